@@ -1,0 +1,57 @@
+import type { Limit } from '../core/limit.ts';
+
+/** What one key has used. A store lends this record to an algorithm, and keeps what it becomes. */
+export interface Usage {
+  /** The limit whose numbers the other fields are counted in. */
+  limit: Limit;
+  /** The time that they are true for, in epoch microseconds. */
+  at: number;
+  /** Whole tokens spent that have not come back. More than the capacity is debt. */
+  used: number;
+  /** What earlier time hands on: part of a token in a bucket, the last count in a sliding window. */
+  carry: number;
+  /** Tokens spent beyond a capacity that was lowered since. They count again if it is raised. */
+  excess: number;
+  log: Log | undefined;
+}
+
+/** The admissions of a sliding log, oldest first. Those before `first` have left the window. */
+export interface Log {
+  first: number;
+  times: number[];
+  /** `totals[i]` is the sum of the costs before entry i, so there is one more than of times. */
+  totals: number[];
+}
+
+/** The arithmetic of a limit. It reads no clock and touches nothing but the usage it is given. */
+export interface Algorithm {
+  /** Lets time pass until `now`, which is not before `usage.at`. */
+  advance(usage: Usage, now: number): void;
+  /** Whole tokens on hand, negative in debt. */
+  available(usage: Usage): number;
+  /** Microseconds until `tokens` are on hand, given that fewer are and that they fit the capacity. */
+  timeUntil(usage: Usage, tokens: number): number;
+  charge(usage: Usage, tokens: number): void;
+  refund(usage: Usage, tokens: number, chargedAt: number | undefined): void;
+  /** Restates `carry` in the numbers of another limit. */
+  convertCarry?(usage: Usage, limit: Limit): number;
+}
+
+export function unspent(usage: Usage): number {
+  return usage.limit.capacity - usage.used;
+}
+
+export function spend(usage: Usage, tokens: number): void {
+  usage.used += tokens;
+}
+
+export function giveBack(usage: Usage, tokens: number): void {
+  const fromExcess = Math.min(usage.excess, tokens);
+  usage.excess -= fromExcess;
+  usage.used = Math.max(0, usage.used - (tokens - fromExcess));
+}
+
+/** What `tokens` used under one limit count as under the next: a lower one adds no debt. */
+export function withoutNewDebt(tokens: number, from: Limit, to: Limit): number {
+  return Math.min(tokens, to.capacity + Math.max(0, tokens - from.capacity));
+}

@@ -1,0 +1,106 @@
+import { MILLISECOND } from './clock.ts';
+import type { Limit } from './limit.ts';
+
+/** What one limit says about one request. */
+export interface Figures {
+  /** Whether this limit has room. A shadow limit says what it would have done. */
+  readonly allowed: boolean;
+  /** The most tokens that a key can hold. */
+  readonly capacity: number;
+  /** Whole tokens left, never negative. */
+  readonly remaining: number;
+  /** The least wait after which the cost fits: 0 when it fits now, `Infinity` when it never will. */
+  readonly retryAfterMs: number;
+  /** The time until the key is as good as unused. */
+  readonly resetMs: number;
+  /** How long a queued request must wait before it proceeds. */
+  readonly delayMs: number;
+}
+
+/** A store's answer to one charge. */
+export interface Outcome extends Omit<Figures, 'capacity'> {
+  readonly limit: Limit;
+  readonly cost: number;
+}
+
+/** `never-fits` means that the cost is more than the limit could ever admit. */
+export type RefusalReason = 'rate-limited' | 'never-fits';
+
+/** The answer to one request, over all of its limits. Shadow limits show only in `limits`. */
+export class Decision<Name extends string = string> {
+  readonly allowed: boolean;
+  /** Whole tokens left in the tightest limit, the one with the least remaining ÷ cost. */
+  readonly remaining: number;
+  /** When refused, the least wait after which every limit fits, or `Infinity`. Otherwise 0. */
+  readonly retryAfterMs: number;
+  /** The time until the tightest limit is as good as unused. */
+  readonly resetMs: number;
+  /** When queued, how long the request must wait before it proceeds. Otherwise 0. */
+  readonly delayMs: number;
+  /** When refused, the limit that needs the longest wait. */
+  readonly limitedBy: Name | undefined;
+  readonly reason: RefusalReason | undefined;
+  /** Whether a shared store was away, so that this was decided without it. */
+  readonly degraded: boolean;
+  /** When it was decided, in epoch milliseconds on the store's clock. */
+  readonly at: number;
+  readonly #outcomes: readonly Outcome[];
+
+  constructor(outcomes: readonly Outcome[], time: number, degraded: boolean) {
+    let blocker: Outcome | undefined;
+    let delayMs = 0;
+    for (const outcome of outcomes) {
+      if (outcome.limit.shadow) continue;
+      if (outcome.retryAfterMs > (blocker?.retryAfterMs ?? 0)) blocker = outcome;
+      if (outcome.delayMs > delayMs) delayMs = outcome.delayMs;
+    }
+    const tightest = tightestOf(outcomes);
+    this.allowed = blocker === undefined;
+    this.remaining = tightest?.remaining ?? Number.POSITIVE_INFINITY;
+    this.retryAfterMs = blocker?.retryAfterMs ?? 0;
+    this.resetMs = tightest?.resetMs ?? 0;
+    this.delayMs = delayMs;
+    this.limitedBy = blocker?.limit.name as Name | undefined;
+    this.reason = blocker && reasonOf(blocker);
+    this.degraded = degraded;
+    this.at = time / MILLISECOND;
+    this.#outcomes = outcomes;
+  }
+
+  /** The figures of each limit, by name. */
+  get limits(): Record<Name, Figures> {
+    const entries = this.#outcomes.map(({ limit, cost, ...figures }): [string, Figures] => [
+      limit.name,
+      { ...figures, capacity: limit.capacity },
+    ]);
+    return Object.fromEntries(entries) as Record<Name, Figures>;
+  }
+
+  /** @internal One for each charge, in the order given. */
+  get outcomes(): readonly Outcome[] {
+    return this.#outcomes;
+  }
+
+  toJSON(): object {
+    return { ...this, limits: this.limits };
+  }
+}
+
+/** The enforced limit with room for the fewest such requests; of equals, the slowest to reset. */
+export function tightestOf(outcomes: readonly Outcome[]): Outcome | undefined {
+  let tightest: Outcome | undefined;
+  for (const outcome of outcomes) {
+    if (outcome.limit.shadow) continue;
+    if (tightest === undefined || isTighter(outcome, tightest)) tightest = outcome;
+  }
+  return tightest;
+}
+
+function isTighter(outcome: Outcome, other: Outcome): boolean {
+  const spare = outcome.remaining / (outcome.cost || 1) - other.remaining / (other.cost || 1);
+  return spare < 0 || (spare === 0 && outcome.resetMs > other.resetMs);
+}
+
+function reasonOf(blocker: Outcome): RefusalReason {
+  return blocker.retryAfterMs === Number.POSITIVE_INFINITY ? 'never-fits' : 'rate-limited';
+}

@@ -1,0 +1,140 @@
+import { MAX_COUNT, parseRate, type Rate } from './rate.ts';
+import { type CalendarUnit, canonicalZone } from './windows.ts';
+
+export const ALGORITHM_NAMES = [
+  'token-bucket',
+  'leaky-bucket',
+  'fixed-window',
+  'sliding-log',
+  'sliding-window',
+] as const;
+
+export type AlgorithmName = (typeof ALGORITHM_NAMES)[number];
+
+/** A limit as it is written, in a policy file or in code. */
+export interface LimitOptions {
+  /** A count and a period, such as `100/min` or `5/10s`. */
+  rate: string;
+  /** Default: `token-bucket`. */
+  algorithm?: AlgorithmName | undefined;
+  /** A token bucket's capacity. Default: the rate's count. */
+  burst?: number | undefined;
+  /** How many tokens' worth of requests may wait in a bucket instead of being refused. */
+  queue?: number | undefined;
+  /** How a new key's bucket starts. Default: `full`. */
+  start?: 'full' | 'empty' | undefined;
+  /** The IANA zone of a fixed window's days, weeks, months or years. Default: `UTC`. */
+  timezone?: string | undefined;
+  /** Count and report, but never refuse or delay. */
+  shadow?: boolean | undefined;
+}
+
+/** The options once read, with those that were left out still undefined. */
+export interface LimitSettings extends Omit<LimitOptions, 'rate'> {
+  rate: Rate;
+}
+
+export interface Problem {
+  readonly key: string;
+  readonly message: string;
+}
+
+const READERS: { [Key in keyof LimitSettings]-?: (value: unknown) => LimitSettings[Key] } = {
+  rate: (value) => parseRate(String(value)),
+  algorithm: (value) => readChoice(value, ALGORITHM_NAMES),
+  burst: (value) => readWholeNumber(value, 1),
+  queue: (value) => readWholeNumber(value, 0),
+  start: (value) => readChoice(value, ['full', 'empty']),
+  timezone: readZone,
+  shadow: (value) => readChoice(String(value), ['true', 'false']) === 'true',
+};
+
+export const LIMIT_KEYS = Object.keys(READERS) as (keyof LimitOptions)[];
+
+/** Reads the keys of `LimitOptions` and no others. Gives the settings, or every problem found. */
+export function readLimitOptions(
+  options: Partial<Record<keyof LimitOptions, unknown>>,
+): LimitSettings | Problem[] {
+  const problems: Problem[] = [];
+  const settings: Partial<LimitSettings> = {};
+  for (const key of LIMIT_KEYS) {
+    if (options[key] === undefined) continue;
+    try {
+      Object.assign(settings, { [key]: READERS[key](options[key]) });
+    } catch (error) {
+      problems.push({ key, message: (error as Error).message });
+    }
+  }
+  if (options.rate === undefined) {
+    problems.push({ key: 'rate', message: 'is required: add one, such as rate: 100/min' });
+  }
+  if (!problems.some(({ key }) => key === 'algorithm')) problems.push(...conflictsIn(settings));
+  return problems.length > 0 ? problems : (settings as LimitSettings);
+}
+
+/** The calendar unit that a fixed window of this rate follows, if it follows one. */
+export function calendarUnitOf({ period: { unit, multiple } }: Rate): CalendarUnit | undefined {
+  const isCalendar = unit === 'day' || unit === 'week' || unit === 'month' || unit === 'year';
+  return isCalendar && Number.isInteger(multiple) ? unit : undefined;
+}
+
+export const isBucket = (algorithm: AlgorithmName): boolean => algorithm.endsWith('-bucket');
+
+function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
+  const { rate, algorithm = 'token-bucket', burst, queue, start, timezone } = settings;
+  const fixed = algorithm === 'fixed-window';
+  if (burst !== undefined && algorithm === 'leaky-bucket' && burst !== 1) {
+    yield { key: 'burst', message: 'is always 1 in a leaky-bucket: use queue, or a token-bucket' };
+  }
+  if (!isBucket(algorithm)) {
+    const message = `needs a bucket, and this is a ${algorithm}: remove it, or use token-bucket`;
+    if (burst !== undefined) yield { key: 'burst', message };
+    if (queue) yield { key: 'queue', message };
+    if (start === 'empty') yield { key: 'start', message };
+  }
+  if (rate === undefined) return;
+
+  const { unit } = rate.period;
+  const followsCalendar = fixed && calendarUnitOf(rate) !== undefined;
+  if ((unit === 'month' || unit === 'year') && !followsCalendar) {
+    const mend = fixed ? `use whole ${unit}s` : 'set algorithm: fixed-window';
+    yield { key: 'rate', message: `a ${unit} varies in length: ${mend}, or count days, as in 30d` };
+  } else if (timezone !== undefined && !followsCalendar) {
+    yield {
+      key: 'timezone',
+      message: 'applies only to a fixed-window of days, weeks, months or years: remove it',
+    };
+  }
+}
+
+/** Reads one of `choices`, in any letter case and with any word separator. */
+export function readChoice<Choice extends string>(
+  value: unknown,
+  choices: readonly Choice[],
+): Choice {
+  const letters = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
+  const choice = choices.find((candidate) => letters(candidate) === letters(String(value)));
+  if (choice === undefined) {
+    throw new RangeError(`${JSON.stringify(value)} is not one of ${choices.join(', ')}`);
+  }
+  return choice;
+}
+
+/** Digits in a string count too, since that is how environment variables arrive. */
+export function readWholeNumber(value: unknown, least: number, most = MAX_COUNT): number {
+  const number = typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value;
+  if (typeof number !== 'number' || !Number.isInteger(number) || number < least || number > most) {
+    const shown = typeof value === 'number' ? value : JSON.stringify(value);
+    const top = most === MAX_COUNT ? '10^12' : most;
+    throw new RangeError(`must be a whole number from ${least} to ${top}, but is ${shown}`);
+  }
+  return number;
+}
+
+function readZone(value: unknown): string {
+  try {
+    return canonicalZone(String(value));
+  } catch {
+    throw new RangeError(`"${value}" is not a time zone: use an IANA name, such as Europe/Paris`);
+  }
+}

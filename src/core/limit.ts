@@ -1,0 +1,78 @@
+import { greatestCommonDivisor, quotient } from './arithmetic.ts';
+import { SECOND } from './clock.ts';
+import { escapeKeyPart } from './key.ts';
+import {
+  type AlgorithmName,
+  calendarUnitOf,
+  isBucket,
+  type LimitSettings,
+} from './limit-options.ts';
+import { calendarWindows, epochWindows, type Windows } from './windows.ts';
+
+/** A limit with every default filled in. Times are in microseconds. */
+export interface Limit {
+  readonly name: string;
+  /** Names the stored usage. It outlives a change of numbers, but not of algorithm or window. */
+  readonly id: string;
+  readonly algorithm: AlgorithmName;
+  readonly count: number;
+  readonly period: number;
+  /** The rate in its lowest terms, which keeps products small: `refillTokens` per `refillTime`. */
+  readonly refillTokens: number;
+  readonly refillTime: number;
+  /** The most tokens that a key can hold. */
+  readonly capacity: number;
+  readonly queue: number;
+  readonly startsEmpty: boolean;
+  readonly shadow: boolean;
+  readonly windowAt: Windows;
+}
+
+const LONGEST_DEFAULT_QUEUE = 30 * SECOND;
+
+const TAGS: Record<AlgorithmName, string> = {
+  'token-bucket': 'tb',
+  'leaky-bucket': 'lb',
+  'fixed-window': 'fw',
+  'sliding-log': 'sl',
+  'sliding-window': 'sw',
+};
+
+export function defineLimit(name: string, settings: LimitSettings): Limit {
+  const { rate, algorithm = 'token-bucket', timezone = 'UTC' } = settings;
+  const { count } = rate;
+  const { multiple, microseconds: period } = rate.period;
+  const common = greatestCommonDivisor(count, period);
+  const calendarUnit = algorithm === 'fixed-window' ? calendarUnitOf(rate) : undefined;
+  const window = calendarUnit ? `${multiple}${calendarUnit}@${timezone}` : `${period / SECOND}s`;
+  const kind = isBucket(algorithm) ? TAGS[algorithm] : `${TAGS[algorithm]}${window}`;
+  return {
+    name,
+    // A limit of 0 has no usage of its own, and leaves alone what was used before it.
+    id: `${escapeKeyPart(name)}:${count === 0 ? 'closed' : escapeKeyPart(kind)}`,
+    algorithm,
+    count,
+    period,
+    refillTokens: count / common,
+    refillTime: period / common,
+    capacity: count === 0 ? 0 : capacityOf(algorithm, settings),
+    queue: count === 0 ? 0 : (settings.queue ?? defaultQueue(algorithm, settings)),
+    startsEmpty: count > 0 && settings.start === 'empty',
+    shadow: settings.shadow ?? false,
+    windowAt: calendarUnit
+      ? calendarWindows(calendarUnit, multiple, timezone)
+      : epochWindows(period),
+  };
+}
+
+function capacityOf(algorithm: AlgorithmName, { rate, burst }: LimitSettings): number {
+  if (algorithm === 'leaky-bucket') return 1;
+  if (algorithm === 'token-bucket') return burst ?? Math.max(1, Math.floor(rate.writtenCount));
+  return rate.count;
+}
+
+function defaultQueue(algorithm: AlgorithmName, { rate }: LimitSettings): number {
+  if (algorithm !== 'leaky-bucket') return 0;
+  const drained = quotient(rate.count, LONGEST_DEFAULT_QUEUE, 0, rate.period.microseconds);
+  return Math.min(Math.ceil(rate.writtenCount), drained);
+}

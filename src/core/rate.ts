@@ -1,0 +1,72 @@
+import { greatestCommonDivisor } from './arithmetic.ts';
+import { MILLISECOND } from './clock.ts';
+import { parseSpan, type Span, UNIT_LENGTH } from './duration.ts';
+
+export const MAX_COUNT = 1e12;
+const MAX_PERIOD = 10 * UNIT_LENGTH.year;
+const MAX_TEXT_LENGTH = 100;
+
+export interface Rate {
+  /** Whole tokens in each period. `2.5/s` becomes 5 in 2 s. */
+  readonly count: number;
+  readonly period: Span;
+  /** The count as written, which may have a fraction. */
+  readonly writtenCount: number;
+}
+
+const RATE =
+  /^(?<count>[\d.][\d.,_'’\s]*)(?<scale>[kmb](?![a-z]{2})|thousand|million|billion)?\s*(?<noun>r|reqs?|requests?|calls?|hits?|tokens?|times?|queries)?\s*(?:\/|\b(?:per|every|each|in|an?)\b)\s*(?<period>.+)$/i;
+const ABBREVIATED = /\s*[rqt]p([smhd])$/i;
+const ZEROS: Record<string, number> = { k: 3, t: 3, m: 6, b: 9 };
+
+/** Reads a rate as people write it. Throws a RangeError that says what to mend. */
+export function parseRate(written: string): Rate {
+  if (written.length > MAX_TEXT_LENGTH) {
+    throw new RangeError(`a rate has at most ${MAX_TEXT_LENGTH} characters`);
+  }
+  const text = written.trim().replace(ABBREVIATED, ' r/$1');
+  if (/^[\d.,_]+k?$/i.test(text)) {
+    throw new RangeError(`"${text}" has no period: write ${text}/s or ${text}/min, for example`);
+  }
+  const { count, scale, noun, period } = RATE.exec(text)?.groups ?? {};
+  if (count === undefined || period === undefined) {
+    throw new RangeError(
+      `"${text}" is not a rate: write a count and a period, such as 100/min or 5/10s`,
+    );
+  }
+  // In nginx's notation, r/m, the m can only be a minute.
+  const span = parseSpan(noun?.toLowerCase() === 'r' ? period.toLowerCase() : period);
+  const [numerator, denominator] = parseCount(count.trim(), scale);
+  const rate: Rate = {
+    count: numerator,
+    period: {
+      unit: span.unit,
+      multiple: span.multiple * denominator,
+      microseconds: span.microseconds * denominator,
+    },
+    writtenCount: numerator / denominator,
+  };
+  if (!(rate.count <= MAX_COUNT)) throw new RangeError(`the count in "${text}" is above 10^12`);
+  if (rate.period.microseconds < MILLISECOND || rate.period.microseconds > MAX_PERIOD) {
+    throw new RangeError(`the period in "${text}" must be between 1 ms and 10 years`);
+  }
+  return rate;
+}
+
+/** Gives the count as a fraction in its lowest terms. */
+function parseCount(text: string, scale = ''): [numerator: number, denominator: number] {
+  if (/^[1-9]\d{0,2}\.\d{3}$/.test(text)) {
+    throw new RangeError(
+      `"${text}" may be a decimal or have a thousands separator: write ${text.replace('.', '')} or ${text}0`,
+    );
+  }
+  const grouped = /^[1-9]\d{0,2}([.,_'’\s])\d{3}(\1\d{3})*$/.test(text);
+  const digits = grouped ? text.replace(/\D/g, '') : text;
+  const [, whole, decimals = ''] = /^(\d+|(?=\.))(?:[.,](\d{1,9}))?$/.exec(digits) ?? [];
+  if (whole === undefined) throw new RangeError(`"${text}" is not a number`);
+
+  const numerator = Number(`${whole}${decimals}e${ZEROS[scale.charAt(0).toLowerCase()] ?? 0}`);
+  const denominator = 10 ** decimals.length;
+  const common = greatestCommonDivisor(numerator, denominator);
+  return [numerator / common, denominator / common];
+}

@@ -1,0 +1,37 @@
+import type { Clock } from './clock.ts';
+import type { Decision } from './decision.ts';
+import type { Limit } from './limit.ts';
+
+/** One key of one limit. */
+export interface Account {
+  readonly limit: Limit;
+  readonly key: string;
+}
+
+export interface Charge extends Account {
+  readonly cost: number;
+}
+
+/** A local store answers at once, and a shared one with a promise. */
+export type Answer<Shared extends boolean, Value> = Shared extends true ? Promise<Value> : Value;
+
+/**
+ * Keeps usage, and decides on it atomically. Callers check keys and costs first, and name an
+ * account at most once in a call. A limit arrives with each call, so its numbers may change.
+ */
+export interface Store<Shared extends boolean = boolean> {
+  readonly shared: Shared;
+  /** Charges every account or none. A shadow limit without room is left out and refuses nothing. */
+  consume(charges: readonly Charge[]): Answer<Shared, Decision>;
+  /** Gives the answer that `consume` would, and changes nothing. */
+  peek(charges: readonly Charge[]): Answer<Shared, Decision>;
+  /**
+   * Charges without asking, even into debt; a negative cost refunds. With `chargedAt`, in epoch
+   * microseconds, a refund returns only to the window that holds that time.
+   */
+  adjust(charges: readonly Charge[], chargedAt?: number): Answer<Shared, void>;
+  reset(accounts: readonly Account[]): Answer<Shared, void>;
+  close(): Answer<Shared, void>;
+  /** Offered by a store that keeps its own time. */
+  useClock?(clock: Clock): void;
+}

@@ -1,0 +1,14 @@
+export type { Decision, Figures, RefusalReason } from './core/decision.ts';
+export type { AlgorithmName, LimitOptions } from './core/limit-options.ts';
+export type { Store } from './core/store.ts';
+export { createLimiter } from './limiter/create-limiter.ts';
+export type {
+  AdjustOptions,
+  Amount,
+  ConsumeOptions,
+  Limiter,
+  ManyLimitsOptions,
+  OneLimitOptions,
+  WaitOptions,
+} from './limiter/types.ts';
+export { type MemoryStoreOptions, memoryStore } from './stores/memory/memory-store.ts';

@@ -1,0 +1,33 @@
+import { clockFrom } from '../core/clock.ts';
+import type { Store } from '../core/store.ts';
+
+interface Claims {
+  readonly names: Set<string>;
+  readonly clock: (() => number) | undefined;
+}
+
+const claimsByStore = new WeakMap<Store, Claims>();
+
+/**
+ * Reserves limit names on a store, so that two limiters never share buckets by accident.
+ * Gives a function that frees them, and tells whether the store is then unused.
+ */
+export function claim(store: Store, names: string[], clock?: () => number): () => boolean {
+  const claims = claimsByStore.get(store) ?? { names: new Set(), clock };
+  const taken = names.find((name) => claims.names.has(name));
+  if (taken !== undefined) {
+    throw new Error(`a limit named "${taken}" already uses this store: give each its own name`);
+  }
+  if (clock && store.useClock) {
+    if (clock !== claims.clock) throw new Error('limiters that share a store must share a clock');
+    if (claims.names.size === 0) store.useClock(clockFrom(clock));
+  }
+  for (const name of names) claims.names.add(name);
+  claimsByStore.set(store, claims);
+
+  return () => {
+    for (const name of names) claims.names.delete(name);
+    if (claims.names.size === 0) claimsByStore.delete(store);
+    return claims.names.size === 0;
+  };
+}

@@ -1,0 +1,53 @@
+import type { Decision } from '../core/decision.ts';
+import { sleep } from '../core/sleep.ts';
+
+type Attempt = () => Decision | Promise<Decision>;
+
+/** Callers that wait on the same keys stand in line, and only the first of them asks the store. */
+export class WaitingLines {
+  /** Settles when everyone now in that line has left it. */
+  readonly #tails = new Map<string, Promise<unknown>>();
+  readonly #waiters = new Set<AbortController>();
+
+  async wait(line: string, attempt: Attempt, callerSignal?: AbortSignal): Promise<Decision> {
+    callerSignal?.throwIfAborted();
+    const waiter = new AbortController();
+    this.#waiters.add(waiter);
+    const signal = callerSignal ? AbortSignal.any([callerSignal, waiter.signal]) : waiter.signal;
+    try {
+      const decision = await this.#takeTurn(line, attempt, signal);
+      if (decision.delayMs > 0) await sleep(decision.delayMs, signal);
+      return decision;
+    } finally {
+      this.#waiters.delete(waiter);
+    }
+  }
+
+  abortAll(reason: Error): void {
+    for (const waiter of this.#waiters) waiter.abort(reason);
+  }
+
+  #takeTurn(line: string, attempt: Attempt, signal: AbortSignal): Promise<Decision> {
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(signal.reason);
+      signal.addEventListener('abort', abort);
+      const tail = (this.#tails.get(line) ?? Promise.resolve())
+        .then(() => retryUntilAdmitted(attempt, signal))
+        .then(resolve, reject)
+        .then(() => {
+          signal.removeEventListener('abort', abort);
+          if (this.#tails.get(line) === tail) this.#tails.delete(line);
+        });
+      this.#tails.set(line, tail);
+    });
+  }
+}
+
+async function retryUntilAdmitted(attempt: Attempt, signal: AbortSignal): Promise<Decision> {
+  for (;;) {
+    signal.throwIfAborted();
+    const decision = await attempt();
+    if (decision.allowed || decision.reason === 'never-fits') return decision;
+    await sleep(decision.retryAfterMs, signal);
+  }
+}

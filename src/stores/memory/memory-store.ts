@@ -1,0 +1,127 @@
+import { type Clock, systemClock } from '../../core/clock.ts';
+import { Decision, type Outcome } from '../../core/decision.ts';
+import type { Limit } from '../../core/limit.ts';
+import type { Account, Charge, Store } from '../../core/store.ts';
+import { type Cursor, Table } from './table.ts';
+
+export interface MemoryStoreOptions {
+  /** The most keys that each limit holds. Default: 1,000,000. */
+  maxKeys?: number | undefined;
+}
+
+const SWEEP_SLICE = 2048;
+const SWEEP_INTERVAL_MS = 500;
+
+/** Keeps usage in this process, and answers at once. */
+export function memoryStore({ maxKeys = 1_000_000 }: MemoryStoreOptions = {}): Store<false> {
+  if (!Number.isInteger(maxKeys) || maxKeys < 1) {
+    throw new RangeError(`maxKeys must be a whole number of 1 or more, but is ${maxKeys}`);
+  }
+  return new MemoryStore(maxKeys);
+}
+
+export class MemoryStore implements Store<false> {
+  readonly shared = false;
+  readonly #tables = new Map<string, Table>();
+  readonly #maxKeys: number;
+  readonly #cursors: Cursor[] = [];
+  #clock: Clock = systemClock;
+  #sweeper: NodeJS.Timeout | undefined;
+
+  constructor(maxKeys: number) {
+    this.#maxKeys = maxKeys;
+  }
+
+  /** How many keys it holds, over all limits. */
+  get size(): number {
+    return [...this.#tables.values()].reduce((keys, table) => keys + table.size, 0);
+  }
+
+  useClock(clock: Clock): void {
+    this.#clock = clock;
+  }
+
+  consume(charges: readonly Charge[]): Decision {
+    return this.#decide(charges, true);
+  }
+
+  peek(charges: readonly Charge[]): Decision {
+    return this.#decide(charges, false);
+  }
+
+  adjust(charges: readonly Charge[], chargedAt?: number): void {
+    const now = this.#clock();
+    for (const { limit, key, cost } of charges) {
+      const cursor = this.#tableOf(limit).open(0, limit, key, now);
+      cursor.adjust(cost, chargedAt);
+      cursor.table.save(cursor);
+    }
+  }
+
+  reset(accounts: readonly Account[]): void {
+    for (const { limit, key } of accounts) this.#tables.get(limit.id)?.forget(key);
+  }
+
+  close(): void {
+    clearTimeout(this.#sweeper);
+    this.#sweeper = undefined;
+  }
+
+  #decide(charges: readonly Charge[], spend: boolean): Decision {
+    const now = this.#clock();
+    const cursors = this.#cursors;
+    let allowed = true;
+    for (let i = 0; i < charges.length; i++) {
+      const { limit, key, cost } = charges[i] as Charge;
+      const cursor = this.#tableOf(limit).open(i, limit, key, now);
+      cursors[i] = cursor;
+      if (!cursor.fits(cost) && !limit.shadow) allowed = false;
+    }
+    const outcomes = new Array<Outcome>(charges.length);
+    for (let i = 0; i < charges.length; i++) {
+      const { cost } = charges[i] as Charge;
+      const cursor = cursors[i] as Cursor;
+      const admitted = allowed && cursor.fits(cost);
+      outcomes[i] = admitted ? cursor.admit(cost) : cursor.decline(cost);
+      if (spend && ((admitted && cost > 0) || cursor.changed)) cursor.table.save(cursor);
+    }
+    return new Decision(outcomes, now, false);
+  }
+
+  #tableOf(limit: Limit): Table {
+    return this.#tables.get(limit.id) ?? this.#addTable(limit);
+  }
+
+  #addTable(limit: Limit): Table {
+    const table = new Table(limit, this.#maxKeys);
+    this.#tables.set(limit.id, table);
+    this.#sweeper ??= MemoryStore.#sweepLater(new WeakRef(this), SWEEP_INTERVAL_MS);
+    return table;
+  }
+
+  /** The timer keeps neither the process nor an abandoned store alive. */
+  static #sweepLater(reference: WeakRef<MemoryStore>, delayMs: number): NodeJS.Timeout {
+    return setTimeout(() => {
+      const store = reference.deref();
+      if (store) store.#sweep(reference);
+    }, delayMs).unref();
+  }
+
+  /** Sweeps one slice. Tables take turns, and the next slice comes sooner while many keys go. */
+  #sweep(reference: WeakRef<MemoryStore>): void {
+    const now = this.#clock();
+    let budget = SWEEP_SLICE;
+    let dropped = 0;
+    for (const [id, table] of [...this.#tables]) {
+      if (budget <= 0) break;
+      const count = Math.min(budget, table.size);
+      dropped += table.sweep(count, now);
+      budget -= count;
+      this.#tables.delete(id);
+      if (table.size > 0) this.#tables.set(id, table);
+    }
+    this.#cursors.length = 0;
+    const delayMs = dropped > SWEEP_SLICE / 10 ? 1 : SWEEP_INTERVAL_MS;
+    this.#sweeper = this.#tables.size > 0 ? MemoryStore.#sweepLater(reference, delayMs) : undefined;
+  }
+}
