@@ -1,19 +1,18 @@
 // Usage: speed.js CONTESTANT KEYS. Prints decisions a second.
 import assert from 'node:assert/strict';
-import { shuffledKeys } from '../lib/keys.js';
+import { randomKeys } from '../lib/keys.js';
 import { contestants } from './contestants.js';
 
 const [name, keyCount] = process.argv.slice(2);
-const keys = shuffledKeys(Number(keyCount));
-const keyAt = (i) => keys[i % keys.length];
+const BATCH = 500_000;
+const batch = randomKeys(Number(keyCount), BATCH);
 const decide = contestants[name]();
-const BATCH = 200_000;
 
 async function measure(ms) {
   const start = performance.now();
   let decisions = 0;
   while (performance.now() - start < ms) {
-    assert.equal(await decide(keyAt, BATCH), BATCH);
+    assert.equal(await decide(batch), BATCH);
     decisions += BATCH;
   }
   return (decisions * 1000) / (performance.now() - start);

@@ -4,15 +4,10 @@ import { type Algorithm, giveBack, spend, type Usage, unspent } from './algorith
 /** The balance is capacity − used + carry ÷ refillTime, so no fraction of a token is ever rounded. */
 export const tokenBucket: Algorithm = {
   advance(usage, now) {
-    const { refillTokens, refillTime } = usage.limit;
     const elapsed = now - usage.at;
-    const refilled = quotient(elapsed, refillTokens, usage.carry, refillTime);
-    if (refilled >= usage.used) {
-      fill(usage);
-    } else {
-      usage.used -= refilled;
-      usage.carry = remainder(elapsed, refillTokens, usage.carry, refillTime);
-    }
+    const carry = usage.carry + elapsed * usage.limit.refillTokens;
+    if (carry >= usage.limit.refillTime) refill(usage, elapsed);
+    else if (usage.used > 0) usage.carry = carry;
     usage.at = now;
   },
 
@@ -34,6 +29,17 @@ export const tokenBucket: Algorithm = {
   convertCarry: (usage, limit) =>
     quotient(usage.carry, limit.refillTime, 0, usage.limit.refillTime),
 };
+
+function refill(usage: Usage, elapsed: number): void {
+  const { refillTokens, refillTime } = usage.limit;
+  const tokens = quotient(elapsed, refillTokens, usage.carry, refillTime);
+  if (tokens >= usage.used) {
+    fill(usage);
+  } else {
+    usage.used -= tokens;
+    usage.carry = remainder(elapsed, refillTokens, usage.carry, refillTime);
+  }
+}
 
 function fill(usage: Usage): void {
   usage.used = 0;

@@ -14,12 +14,14 @@ const anchor = { originMs: performance.timeOrigin, checkAtMs: 0 };
 /** Monotonic time. It catches up with a wall clock that jumps ahead, as it does after a suspend. */
 export const systemClock: Clock = () => {
   const uptimeMs = performance.now();
-  if (uptimeMs >= anchor.checkAtMs) {
-    anchor.originMs = Math.max(anchor.originMs, Date.now() - performance.now());
-    anchor.checkAtMs = uptimeMs + 1000;
-  }
-  return Math.floor((anchor.originMs + uptimeMs) * MILLISECOND);
+  if (uptimeMs >= anchor.checkAtMs) followWallClock();
+  return Math.floor((anchor.originMs + uptimeMs) * 1000);
 };
+
+function followWallClock(): void {
+  anchor.originMs = Math.max(anchor.originMs, Date.now() - performance.now());
+  anchor.checkAtMs = performance.now() + 1000;
+}
 
 /** Turns a caller's clock, which may step back, into one that holds still instead. */
 export function clockFrom(epochMilliseconds: () => number): Clock {

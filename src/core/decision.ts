@@ -44,32 +44,28 @@ export class Decision<Name extends string = string> {
   readonly degraded: boolean;
   /** When it was decided, in epoch milliseconds on the store's clock. */
   readonly at: number;
-  readonly #outcomes: readonly Outcome[];
+  // With one limit, the figures above are its outcome, so only these two need keeping.
+  readonly #parts: Limit | readonly Outcome[];
+  readonly #cost: number;
 
-  constructor(outcomes: readonly Outcome[], time: number, degraded: boolean) {
-    let blocker: Outcome | undefined;
-    let delayMs = 0;
-    for (const outcome of outcomes) {
-      if (outcome.limit.shadow) continue;
-      if (outcome.retryAfterMs > (blocker?.retryAfterMs ?? 0)) blocker = outcome;
-      if (outcome.delayMs > delayMs) delayMs = outcome.delayMs;
-    }
-    const tightest = tightestOf(outcomes);
-    this.allowed = blocker === undefined;
-    this.remaining = tightest?.remaining ?? Number.POSITIVE_INFINITY;
-    this.retryAfterMs = blocker?.retryAfterMs ?? 0;
-    this.resetMs = tightest?.resetMs ?? 0;
-    this.delayMs = delayMs;
-    this.limitedBy = blocker?.limit.name as Name | undefined;
-    this.reason = blocker && reasonOf(blocker);
+  /** @internal `summary` speaks for all the `parts`, which `decide` sees to. */
+  constructor(summary: Outcome, time: number, degraded: boolean, parts?: readonly Outcome[]) {
+    this.allowed = summary.allowed;
+    this.remaining = summary.remaining;
+    this.retryAfterMs = summary.retryAfterMs;
+    this.resetMs = summary.resetMs;
+    this.delayMs = summary.delayMs;
+    this.limitedBy = summary.allowed ? undefined : (summary.limit.name as Name);
+    this.reason = summary.allowed ? undefined : reasonOf(summary);
     this.degraded = degraded;
     this.at = time / MILLISECOND;
-    this.#outcomes = outcomes;
+    this.#parts = parts ?? summary.limit;
+    this.#cost = summary.cost;
   }
 
   /** The figures of each limit, by name. */
   get limits(): Record<Name, Figures> {
-    const entries = this.#outcomes.map(({ limit, cost, ...figures }): [string, Figures] => [
+    const entries = this.outcomes.map(({ limit, cost, ...figures }): [string, Figures] => [
       limit.name,
       { ...figures, capacity: limit.capacity },
     ]);
@@ -78,12 +74,43 @@ export class Decision<Name extends string = string> {
 
   /** @internal One for each charge, in the order given. */
   get outcomes(): readonly Outcome[] {
-    return this.#outcomes;
+    if (!('id' in this.#parts)) return this.#parts;
+    const { allowed, remaining, retryAfterMs, resetMs, delayMs } = this;
+    return [
+      { limit: this.#parts, cost: this.#cost, allowed, remaining, retryAfterMs, resetMs, delayMs },
+    ];
   }
 
   toJSON(): object {
     return { ...this, limits: this.limits };
   }
+}
+
+/** Joins the outcomes of a request's limits, of which there is at least one. */
+export function decide(outcomes: readonly Outcome[], time: number, degraded: boolean): Decision {
+  const first = outcomes[0] as Outcome;
+  if (outcomes.length === 1 && !first.limit.shadow)
+    return new Decision(first, time, degraded, outcomes);
+
+  let blocker: Outcome | undefined;
+  let delayMs = 0;
+  for (const outcome of outcomes) {
+    if (outcome.limit.shadow) continue;
+    if (outcome.retryAfterMs > (blocker?.retryAfterMs ?? 0)) blocker = outcome;
+    if (outcome.delayMs > delayMs) delayMs = outcome.delayMs;
+  }
+  const tightest = tightestOf(outcomes);
+  const { limit, cost, retryAfterMs } = blocker ?? first;
+  const summary: Outcome = {
+    limit,
+    cost,
+    allowed: blocker === undefined,
+    remaining: tightest?.remaining ?? Number.POSITIVE_INFINITY,
+    retryAfterMs: blocker ? retryAfterMs : 0,
+    resetMs: tightest?.resetMs ?? 0,
+    delayMs,
+  };
+  return new Decision(summary, time, degraded, outcomes);
 }
 
 /** The enforced limit with room for the fewest such requests; of equals, the slowest to reset. */

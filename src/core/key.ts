@@ -1,7 +1,7 @@
 /** The longest key, in UTF-16 code units. */
 export const MAX_KEY_LENGTH = 1024;
 
-/** Makes text safe to join with colons: different parts never give the same key. */
+/** Makes text safe to join with `:` or `|`, so that different parts never give the same key. */
 export function escapeKeyPart(part: string): string {
-  return part.replace(/[%:{}]/g, encodeURIComponent);
+  return part.replace(/[%:|]/g, encodeURIComponent);
 }

@@ -23,6 +23,8 @@ export interface Store<Shared extends boolean = boolean> {
   readonly shared: Shared;
   /** Charges every account or none. A shadow limit without room is left out and refuses nothing. */
   consume(charges: readonly Charge[]): Answer<Shared, Decision>;
+  /** `consume` for one limit that is not a shadow, from a store that is quicker without the list. */
+  consumeOne?(limit: Limit, key: string, cost: number): Answer<Shared, Decision>;
   /** Gives the answer that `consume` would, and changes nothing. */
   peek(charges: readonly Charge[]): Answer<Shared, Decision>;
   /**

@@ -44,6 +44,14 @@ export function manyLimitsReader(limits: readonly Limit[]): ChargeReader {
   };
 }
 
+export function isKey(key: unknown): key is string {
+  return typeof key === 'string' && key.length <= MAX_KEY_LENGTH;
+}
+
+export function isCost(cost: unknown): cost is number {
+  return Number.isSafeInteger(cost) && (cost as number) >= 0;
+}
+
 type ByName = Record<string, unknown>;
 
 function checkKeys(keys: unknown, limits: readonly Limit[]): ByName {
@@ -51,14 +59,10 @@ function checkKeys(keys: unknown, limits: readonly Limit[]): ByName {
   throw new TypeError(`keys must be an object with a key for each limit: ${namesOf(limits)}`);
 }
 
-function checkKey(key: unknown, limit: Limit): string {
-  if (typeof key === 'string' && key.length <= MAX_KEY_LENGTH) return key;
-  throw badKey(key, limit);
-}
-
-// Keys may be secrets, so neither message shows one.
-function badKey(key: unknown, { name }: Limit): Error {
-  return typeof key === 'string'
+function checkKey(key: unknown, { name }: Limit): string {
+  if (isKey(key)) return key;
+  // Keys may be secrets, so neither message shows one.
+  throw typeof key === 'string'
     ? new RangeError(`the key for "${name}" is longer than ${MAX_KEY_LENGTH} characters`)
     : new TypeError(`the key for "${name}" must be a string, but is ${typeof key}`);
 }
@@ -66,7 +70,7 @@ function badKey(key: unknown, { name }: Limit): Error {
 function costFor(limit: Limit, cost: unknown, limits: readonly Limit[]): number {
   if (cost === undefined) return 1;
   const own = isMap(cost) ? pick(cost, limit, limits, 1) : cost;
-  if (Number.isSafeInteger(own) && (own as number) >= 0) return own as number;
+  if (isCost(own)) return own;
   throw new RangeError(`a cost must be a whole number of 0 or more, but is ${show(own)}`);
 }
 

@@ -3,7 +3,7 @@ import { LIMIT_KEYS, type LimitOptions, readLimitOptions } from '../core/limit-o
 import { memoryStore } from '../stores/memory/memory-store.ts';
 import { manyLimitsReader, oneLimitReader } from './charges.ts';
 import { claim } from './claims.ts';
-import { StoreLimiter } from './store-limiter.ts';
+import { OneLimitLimiter, StoreLimiter } from './store-limiter.ts';
 import type { Limiter, ManyLimitsOptions, OneLimitOptions } from './types.ts';
 
 /** Several limits, charged all or nothing. Each call gives a key for each of them. */
@@ -24,10 +24,15 @@ export function createLimiter(
   if (typeof store?.consume !== 'function') {
     throw new TypeError('store must be a store object, such as memoryStore() gives');
   }
-  const limits = 'limits' in rest ? manyLimits(rest) : [oneLimit(rest, store.shared)];
-  const reader = 'limits' in rest ? manyLimitsReader(limits) : oneLimitReader(limits[0] as Limit);
-  const names = limits.map(({ name }) => name);
-  return new StoreLimiter(store, reader, claim(store, names, clock));
+  if ('limits' in rest) {
+    const reader = manyLimitsReader(manyLimits(rest));
+    return new StoreLimiter(store, reader, claim(store, Object.keys(rest.limits), clock));
+  }
+  const limit = oneLimit(rest, store.shared);
+  const release = claim(store, [limit.name], clock);
+  return limit.shadow
+    ? new StoreLimiter(store, oneLimitReader(limit), release)
+    : new OneLimitLimiter(store, limit, release);
 }
 
 function oneLimit(

@@ -1,7 +1,8 @@
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
+import type { Limit } from '../core/limit.ts';
 import type { Store } from '../core/store.ts';
-import type { ChargeReader } from './charges.ts';
+import { type ChargeReader, isCost, isKey, oneLimitReader } from './charges.ts';
 import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
 import { WaitingLines } from './waiting-lines.ts';
 
@@ -9,74 +10,74 @@ const CLOSED = 'this limiter is closed';
 
 /** The verbs of a limiter, over any store. */
 export class StoreLimiter implements Limiter<unknown> {
-  readonly #store: Store;
-  readonly #release: () => boolean;
-  readonly #lines = new WaitingLines();
+  protected readonly store: Store;
+  private readonly release: () => boolean;
+  private readonly lines = new WaitingLines();
   /** Undefined once closed. */
-  #reader: ChargeReader | undefined;
+  protected reader: ChargeReader | undefined;
 
   constructor(store: Store, reader: ChargeReader, release: () => boolean) {
-    this.#store = store;
-    this.#reader = reader;
-    this.#release = release;
+    this.store = store;
+    this.reader = reader;
+    this.release = release;
   }
 
   consume(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
     try {
-      return this.#store.consume(this.#read().request(keys, checkOptions(options)?.cost));
+      return this.store.consume(this.read().request(keys, checkOptions(options)?.cost));
     } catch (error) {
-      return this.#fail(error);
+      return this.fail(error);
     }
   }
 
   peek(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
     try {
-      return this.#store.peek(this.#read().request(keys, checkOptions(options)?.cost));
+      return this.store.peek(this.read().request(keys, checkOptions(options)?.cost));
     } catch (error) {
-      return this.#fail(error);
+      return this.fail(error);
     }
   }
 
   async wait(keys: unknown, options?: WaitOptions<string>): Promise<Decision> {
-    const charges = this.#read().request(keys, checkOptions(options)?.cost);
+    const charges = this.read().request(keys, checkOptions(options)?.cost);
     const line = JSON.stringify(charges.map(({ key }) => key));
-    return this.#lines.wait(line, () => this.#store.consume(charges), options?.signal);
+    return this.lines.wait(line, () => this.store.consume(charges), options?.signal);
   }
 
   adjust(keys: unknown, amount: Amount<string>, options?: AdjustOptions): void | Promise<void> {
     try {
       const at = checkOptions(options)?.at;
       const chargedAt = at === undefined ? undefined : toMicroseconds(at);
-      return this.#store.adjust(this.#read().correction(keys, amount), chargedAt);
+      return this.store.adjust(this.read().correction(keys, amount), chargedAt);
     } catch (error) {
-      return this.#fail(error);
+      return this.fail(error);
     }
   }
 
   reset(keys: unknown): void | Promise<void> {
     try {
-      return this.#store.reset(this.#read().correction(keys, 0));
+      return this.store.reset(this.read().correction(keys, 0));
     } catch (error) {
-      return this.#fail(error);
+      return this.fail(error);
     }
   }
 
   close(): void | Promise<void> {
-    const wasOpen = this.#reader !== undefined;
-    this.#reader = undefined;
-    this.#lines.abortAll(new Error(CLOSED));
-    if (wasOpen && this.#release()) return this.#store.close();
-    return this.#store.shared ? Promise.resolve() : undefined;
+    const wasOpen = this.reader !== undefined;
+    this.reader = undefined;
+    this.lines.abortAll(new Error(CLOSED));
+    if (wasOpen && this.release()) return this.store.close();
+    return this.store.shared ? Promise.resolve() : undefined;
   }
 
-  #read(): ChargeReader {
-    if (this.#reader === undefined) throw new Error(CLOSED);
-    return this.#reader;
+  private read(): ChargeReader {
+    if (this.reader === undefined) throw new Error(CLOSED);
+    return this.reader;
   }
 
   /** A verb that gives promises rejects, as an async function would. */
-  #fail(error: unknown): Promise<never> {
-    if (this.#store.shared) return Promise.reject(error);
+  private fail(error: unknown): Promise<never> {
+    if (this.store.shared) return Promise.reject(error);
     throw error;
   }
 }
@@ -85,4 +86,22 @@ export class StoreLimiter implements Limiter<unknown> {
 function checkOptions<Options>(options: Options | undefined): Options | undefined {
   if (options === undefined || typeof options === 'object') return options;
   throw new TypeError(`options must be an object, such as { cost: 5 }, but got ${options}`);
+}
+
+/** Takes the plainest call, one key at a whole cost, straight to a local store. */
+export class OneLimitLimiter extends StoreLimiter {
+  private readonly limit: Limit;
+
+  constructor(store: Store, limit: Limit, release: () => boolean) {
+    super(store, oneLimitReader(limit), release);
+    this.limit = limit;
+  }
+
+  override consume(key: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
+    const cost = options === undefined ? 1 : options?.cost;
+    if (this.store.consumeOne && this.reader && isKey(key) && isCost(cost)) {
+      return this.store.consumeOne(this.limit, key, cost);
+    }
+    return super.consume(key, options);
+  }
 }

@@ -1,5 +1,5 @@
 import { type Clock, systemClock } from '../../core/clock.ts';
-import { Decision, type Outcome } from '../../core/decision.ts';
+import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Account, Charge, Store } from '../../core/store.ts';
 import { type Cursor, Table } from './table.ts';
@@ -22,58 +22,69 @@ export function memoryStore({ maxKeys = 1_000_000 }: MemoryStoreOptions = {}): S
 
 export class MemoryStore implements Store<false> {
   readonly shared = false;
-  readonly #tables = new Map<string, Table>();
-  readonly #maxKeys: number;
-  readonly #cursors: Cursor[] = [];
-  #clock: Clock = systemClock;
-  #sweeper: NodeJS.Timeout | undefined;
+  private readonly tables = new Map<string, Table>();
+  private readonly maxKeys: number;
+  private readonly cursors: Cursor[] = [];
+  private lastLimit: Limit | undefined = undefined;
+  private lastTable: Table | undefined = undefined;
+  private clock: Clock = systemClock;
+  private sweeper: NodeJS.Timeout | undefined;
 
   constructor(maxKeys: number) {
-    this.#maxKeys = maxKeys;
+    this.maxKeys = maxKeys;
   }
 
   /** How many keys it holds, over all limits. */
   get size(): number {
-    return [...this.#tables.values()].reduce((keys, table) => keys + table.size, 0);
+    return [...this.tables.values()].reduce((keys, table) => keys + table.size, 0);
   }
 
   useClock(clock: Clock): void {
-    this.#clock = clock;
+    this.clock = clock;
   }
 
   consume(charges: readonly Charge[]): Decision {
-    return this.#decide(charges, true);
+    return this.decide(charges, true);
+  }
+
+  consumeOne(limit: Limit, key: string, cost: number): Decision {
+    const table = limit === this.lastLimit ? (this.lastTable as Table) : this.tableOf(limit);
+    const cursor = table.hold(limit, key, this.clock);
+    if (!cursor.fits(cost)) return new Decision(cursor.decline(cost), cursor.at, false);
+    if (cost > 0) cursor.changed = true;
+    return new Decision(cursor.admit(cost), cursor.at, false);
   }
 
   peek(charges: readonly Charge[]): Decision {
-    return this.#decide(charges, false);
+    return this.decide(charges, false);
   }
 
   adjust(charges: readonly Charge[], chargedAt?: number): void {
-    const now = this.#clock();
+    const now = this.clock();
     for (const { limit, key, cost } of charges) {
-      const cursor = this.#tableOf(limit).open(0, limit, key, now);
+      const cursor = this.tableOf(limit).open(0, limit, key, now);
       cursor.adjust(cost, chargedAt);
-      cursor.table.save(cursor);
+      cursor.changed = true;
+      cursor.saveChanges();
     }
   }
 
   reset(accounts: readonly Account[]): void {
-    for (const { limit, key } of accounts) this.#tables.get(limit.id)?.forget(key);
+    for (const { limit, key } of accounts) this.tables.get(limit.id)?.forget(key);
   }
 
   close(): void {
-    clearTimeout(this.#sweeper);
-    this.#sweeper = undefined;
+    clearTimeout(this.sweeper);
+    this.sweeper = undefined;
   }
 
-  #decide(charges: readonly Charge[], spend: boolean): Decision {
-    const now = this.#clock();
-    const cursors = this.#cursors;
+  private decide(charges: readonly Charge[], spend: boolean): Decision {
+    const now = this.clock();
+    const cursors = this.cursors;
     let allowed = true;
     for (let i = 0; i < charges.length; i++) {
       const { limit, key, cost } = charges[i] as Charge;
-      const cursor = this.#tableOf(limit).open(i, limit, key, now);
+      const cursor = this.tableOf(limit).open(i, limit, key, now);
       cursors[i] = cursor;
       if (!cursor.fits(cost) && !limit.shadow) allowed = false;
     }
@@ -83,45 +94,52 @@ export class MemoryStore implements Store<false> {
       const cursor = cursors[i] as Cursor;
       const admitted = allowed && cursor.fits(cost);
       outcomes[i] = admitted ? cursor.admit(cost) : cursor.decline(cost);
-      if (spend && ((admitted && cost > 0) || cursor.changed)) cursor.table.save(cursor);
+      if (admitted && cost > 0) cursor.changed = true;
+      if (spend) cursor.saveChanges();
+      // A log is lent, not copied, so a peek must take back what it added.
+      else if (admitted) cursor.adjust(-cost, now);
     }
-    return new Decision(outcomes, now, false);
+    return decide(outcomes, now, false);
   }
 
-  #tableOf(limit: Limit): Table {
-    return this.#tables.get(limit.id) ?? this.#addTable(limit);
+  private tableOf(limit: Limit): Table {
+    this.lastLimit = limit;
+    this.lastTable = this.tables.get(limit.id) ?? this.addTable(limit);
+    return this.lastTable;
   }
 
-  #addTable(limit: Limit): Table {
-    const table = new Table(limit, this.#maxKeys);
-    this.#tables.set(limit.id, table);
-    this.#sweeper ??= MemoryStore.#sweepLater(new WeakRef(this), SWEEP_INTERVAL_MS);
+  private addTable(limit: Limit): Table {
+    const table = new Table(limit, this.maxKeys);
+    this.tables.set(limit.id, table);
+    this.sweeper ??= MemoryStore.sweepLater(new WeakRef(this), SWEEP_INTERVAL_MS);
     return table;
   }
 
   /** The timer keeps neither the process nor an abandoned store alive. */
-  static #sweepLater(reference: WeakRef<MemoryStore>, delayMs: number): NodeJS.Timeout {
+  private static sweepLater(reference: WeakRef<MemoryStore>, delayMs: number): NodeJS.Timeout {
     return setTimeout(() => {
       const store = reference.deref();
-      if (store) store.#sweep(reference);
+      if (store) store.sweep(reference);
     }, delayMs).unref();
   }
 
   /** Sweeps one slice. Tables take turns, and the next slice comes sooner while many keys go. */
-  #sweep(reference: WeakRef<MemoryStore>): void {
-    const now = this.#clock();
+  private sweep(reference: WeakRef<MemoryStore>): void {
+    const now = this.clock();
     let budget = SWEEP_SLICE;
     let dropped = 0;
-    for (const [id, table] of [...this.#tables]) {
+    for (const [id, table] of [...this.tables]) {
       if (budget <= 0) break;
       const count = Math.min(budget, table.size);
       dropped += table.sweep(count, now);
       budget -= count;
-      this.#tables.delete(id);
-      if (table.size > 0) this.#tables.set(id, table);
+      this.tables.delete(id);
+      if (table.size > 0) this.tables.set(id, table);
     }
-    this.#cursors.length = 0;
+    this.cursors.length = 0;
+    this.lastLimit = undefined;
+    this.lastTable = undefined;
     const delayMs = dropped > SWEEP_SLICE / 10 ? 1 : SWEEP_INTERVAL_MS;
-    this.#sweeper = this.#tables.size > 0 ? MemoryStore.#sweepLater(reference, delayMs) : undefined;
+    this.sweeper = this.tables.size > 0 ? MemoryStore.sweepLater(reference, delayMs) : undefined;
   }
 }

@@ -1,65 +1,70 @@
 import type { Usage } from '../../algorithms/algorithm.ts';
-import { PAGE_BITS, Page } from './page.ts';
+import { hashOf } from '../../core/hash.ts';
+import { Shard } from './shard.ts';
 
 const SHARD_BITS = 6;
+const SHARDS = 1 << SHARD_BITS;
 
 /**
- * Keys and their usage, in slots numbered from 0 without gaps. No step grows with the number of
- * keys: one Map of a million would stop the event loop for tens of milliseconds when it rehashes.
+ * Keys and their usage, split over shards so that growing never stops the event loop to move a
+ * million keys. A slot names a shard and a bucket in it, and is good until `version` changes.
  */
 export class Slots {
   size = 0;
-  readonly #shards = new Array<Map<string, number> | undefined>(1 << SHARD_BITS).fill(undefined);
-  readonly #pages: Page[] = [];
+  version = 0;
+  private readonly shards = new Array<Shard | undefined>(SHARDS).fill(undefined);
+  private readonly seed = (Math.random() * 2 ** 32) | 0;
+  private handShard = 0;
+  private handBucket = 0;
 
   find(key: string): number | undefined {
-    return this.#shardOf(key).get(key);
+    const hash = hashOf(key, this.seed);
+    const shard = hash & (SHARDS - 1);
+    const bucket = this.shards[shard]?.find(fractionOf(hash), key);
+    return bucket === undefined ? undefined : (bucket << SHARD_BITS) | shard;
   }
 
   read(slot: number, usage: Usage): void {
-    this.#pageOf(slot).read(slot, usage);
+    this.shardOf(slot).read(slot >> SHARD_BITS, usage);
   }
 
   write(slot: number, usage: Usage): void {
-    this.#pageOf(slot).write(slot, usage);
+    this.shardOf(slot).write(slot >> SHARD_BITS, usage);
   }
 
   add(key: string, usage: Usage): void {
-    const slot = this.size++;
-    if (slot >> PAGE_BITS === this.#pages.length) this.#pages.push(new Page());
-    this.#place(slot, key, usage);
+    const hash = hashOf(key, this.seed);
+    this.shards[hash & (SHARDS - 1)] ??= new Shard();
+    this.shardOf(hash).add(fractionOf(hash), key, usage);
+    this.size++;
+    this.version++;
   }
 
-  /** Fills the gap with the last slot, which passes through `scratch`. */
-  remove(slot: number, scratch: Usage): void {
-    const key = this.#pageOf(slot).keyAt(slot) as string;
-    this.#shardOf(key).delete(key);
-    const last = --this.size;
-    const lastPage = this.#pageOf(last);
-    if (slot !== last) {
-      lastPage.read(last, scratch);
-      this.#place(slot, lastPage.keyAt(last) as string, scratch);
+  remove(slot: number): void {
+    this.shardOf(slot).remove(slot >> SHARD_BITS);
+    this.size--;
+    this.version++;
+  }
+
+  /** Goes round the keys, of which there must be one. Downwards, as removals shift keys down. */
+  next(): number {
+    for (;;) {
+      const shard = this.shards[this.handShard];
+      while (--this.handBucket >= 0) {
+        if (shard?.isTaken(this.handBucket))
+          return (this.handBucket << SHARD_BITS) | this.handShard;
+      }
+      this.handShard = (this.handShard + 1) % SHARDS;
+      const next = this.shards[this.handShard];
+      this.handBucket = next?.size ? next.buckets : 0;
     }
-    lastPage.clear(last);
-    // One spare page stays, in case the size wavers around a boundary.
-    if (this.#pages.length > (last >> PAGE_BITS) + 2) this.#pages.pop();
   }
 
-  #place(slot: number, key: string, usage: Usage): void {
-    this.#shardOf(key).set(key, slot);
-    this.#pageOf(slot).setKey(slot, key);
-    this.write(slot, usage);
+  private shardOf(slot: number): Shard {
+    return this.shards[slot & (SHARDS - 1)] as Shard;
   }
+}
 
-  #pageOf(slot: number): Page {
-    return this.#pages[slot >> PAGE_BITS] as Page;
-  }
-
-  #shardOf(key: string): Map<string, number> {
-    let hash = 0;
-    for (let i = 0; i < key.length; i++) hash = (Math.imul(hash, 31) + key.charCodeAt(i)) | 0;
-    const index = Math.imul(hash, 0x9e3779b1) >>> (32 - SHARD_BITS);
-    this.#shards[index] ??= new Map();
-    return this.#shards[index];
-  }
+function fractionOf(hash: number): number {
+  return (hash >>> 0) * 2 ** -32;
 }

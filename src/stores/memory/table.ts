@@ -1,7 +1,6 @@
 import { Meter } from '../../algorithms/meter.ts';
-import { SECOND } from '../../core/clock.ts';
+import { type Clock, SECOND } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
-import { Page } from './page.ts';
 import { Slots } from './slots.ts';
 
 // A busy key under a generous limit is fresh most of the time, and not worth dropping.
@@ -11,140 +10,139 @@ const EVICTION_SAMPLE = 16;
 const EVICTION_SEARCH = 128;
 const MOST_EVICTABLE_SHARE = 0.5;
 
-/** A meter loaded with one key's usage, and where to put it back. */
+/** A meter loaded with one key's usage, which knows where to put it back. */
 export class Cursor extends Meter {
   key = '';
-  slot: number | undefined = undefined;
-  /** The table's count of removals when `slot` was found. A removal moves slots. */
-  removals = 0;
-  /** Whether the table was full, so that this is the bucket that new keys share. */
-  overflowed = false;
-  /** Whether to save it even if nothing is charged. */
+  /** Whether it differs from what is stored by more than the passing of time. */
   changed = false;
-  readonly table: Table;
+  private slots: Slots | undefined = undefined;
+  private slot: number | undefined = undefined;
+  private version = 0;
 
-  constructor(table: Table, limit: Limit) {
-    super(limit);
-    this.table = table;
+  /** Loads a key's usage as of `now`, and tells whether any was stored. */
+  load(slots: Slots, limit: Limit, key: string, now: number): boolean {
+    this.key = key;
+    this.slots = slots;
+    this.version = slots.version;
+    this.slot = slots.find(key);
+    if (this.slot === undefined) {
+      this.start(limit, now);
+      this.changed = limit.startsEmpty;
+      return false;
+    }
+    slots.read(this.slot, this);
+    this.changed = this.catchUp(limit, now);
+    return true;
+  }
+
+  saveChanges(): void {
+    if (!this.changed) return;
+    const slots = this.slots as Slots;
+    const slot = this.version === slots.version ? this.slot : slots.find(this.key);
+    if (slot === undefined) slots.add(this.key, this);
+    else slots.write(slot, this);
   }
 }
 
-/** The keys of one limit: at most `maxKeys`, and an overflow bucket. */
+/** The keys of one limit: at most `maxKeys`, and a bucket that new keys share when none can go. */
 export class Table {
-  readonly #slots = new Slots();
-  readonly #cursors: Cursor[] = [];
-  readonly #scratch: Meter;
-  readonly #maxKeys: number;
-  #overflow: Page | undefined;
-  #hand = 0;
-  #removals = 0;
+  private readonly slots = new Slots();
+  private readonly overflow = new Slots();
+  private readonly cursors: Cursor[] = [];
+  private readonly scratch: Meter;
+  private readonly maxKeys: number;
+  private held: Cursor | undefined = undefined;
+  private newestKey = '';
 
   constructor(limit: Limit, maxKeys: number) {
-    this.#scratch = new Meter(limit);
-    this.#maxKeys = maxKeys;
+    this.scratch = new Meter(limit);
+    this.maxKeys = maxKeys;
   }
 
   get size(): number {
-    return this.#slots.size;
+    this.release();
+    return this.slots.size;
   }
 
   /** Loads a key's usage as of `now`. Each position in a call has a cursor, which it reuses. */
   open(position: number, limit: Limit, key: string, now: number): Cursor {
-    this.#cursors[position] ??= new Cursor(this, limit);
-    const cursor = this.#cursors[position];
-    cursor.key = key;
-    cursor.slot = this.#slots.find(key);
-    cursor.removals = this.#removals;
-    if (cursor.slot === undefined) {
-      this.#openNew(cursor, limit, now);
-    } else {
-      this.#slots.read(cursor.slot, cursor);
-      cursor.changed = cursor.catchUp(limit, now);
+    this.release();
+    this.cursors[position] ??= new Cursor(limit);
+    const cursor = this.cursors[position];
+    if (!cursor.load(this.slots, limit, key, now) && !this.makeRoom(key, now)) {
+      cursor.load(this.overflow, limit, '', now);
     }
     return cursor;
   }
 
-  save(cursor: Cursor): void {
-    const { slot, removals } = cursor;
-    if (slot !== undefined && removals === this.#removals) this.#slots.write(slot, cursor);
-    else this.#saveByKey(cursor);
+  /** Like `open`, but the key stays loaded, and is saved when the table is next needed. */
+  hold(limit: Limit, key: string, clock: Clock): Cursor {
+    const now = clock();
+    const { held } = this;
+    if (held === undefined || held.key !== key) {
+      this.held = this.open(0, limit, key, now);
+      return this.held;
+    }
+    if (held.catchUp(limit, now)) held.changed = true;
+    return held;
   }
 
   forget(key: string): void {
-    const slot = this.#slots.find(key);
-    if (slot !== undefined) this.#remove(slot);
+    this.release();
+    const slot = this.slots.find(key);
+    if (slot !== undefined) this.slots.remove(slot);
   }
 
   /** Looks at the next `count` keys, drops those that are as good as new, and says how many. */
   sweep(count: number, now: number): number {
     const before = this.size;
     for (let left = Math.min(count, before); left > 0; left--) {
-      const slot = this.#nextSlot();
-      this.#slots.read(slot, this.#scratch);
-      if (this.#scratch.expiresAt() <= now - SWEEP_GRACE) this.#remove(slot);
+      const slot = this.slots.next();
+      this.slots.read(slot, this.scratch);
+      if (this.scratch.expiresAt() <= now - SWEEP_GRACE) this.slots.remove(slot);
     }
-    return before - this.size;
+    return before - this.slots.size;
   }
 
-  #openNew(cursor: Cursor, limit: Limit, now: number): void {
+  private release(): void {
+    this.held?.saveChanges();
+    this.held = undefined;
+  }
+
+  private makeRoom(key: string, now: number): boolean {
     // New keys pay for sweeping, so it keeps up even when timers get no turn.
     this.sweep(SWEPT_PER_NEW_KEY, now);
-    cursor.overflowed = false;
-    while (this.size >= this.#maxKeys && !cursor.overflowed) cursor.overflowed = !this.#evict(now);
-    if (cursor.overflowed && this.#overflow) {
-      this.#overflow.read(0, cursor);
-      cursor.changed = cursor.catchUp(limit, now);
-    } else {
-      cursor.start(limit, now);
-      cursor.changed = limit.startsEmpty;
+    while (this.slots.size >= this.maxKeys) {
+      const victim = this.leastUsed(now);
+      if (victim === undefined) return false;
+      this.slots.remove(victim);
     }
-  }
-
-  #saveByKey(cursor: Cursor): void {
-    if (cursor.slot === undefined && cursor.overflowed) {
-      this.#overflow ??= new Page();
-      this.#overflow.write(0, cursor);
-      return;
-    }
-    const slot = this.#slots.find(cursor.key);
-    if (slot === undefined) this.#slots.add(cursor.key, cursor);
-    else this.#slots.write(slot, cursor);
-  }
-
-  /** Drops the least used key of a sample, unless it has used more than half of its capacity. */
-  #evict(now: number): boolean {
-    let victim = 0;
-    let least = Number.POSITIVE_INFINITY;
-    for (let seen = 0; seen < Math.min(this.size, EVICTION_SEARCH); seen++) {
-      if (least === 0 || (seen >= EVICTION_SAMPLE && least <= MOST_EVICTABLE_SHARE)) break;
-      const slot = this.#nextSlot();
-      const share = this.#usedShare(slot, now);
-      if (share < least) [victim, least] = [slot, share];
-    }
-    // With the newest key in the running, a flood evicts its own keys before any that has used more.
-    const newestShare = this.#usedShare(this.size - 1, now);
-    if (newestShare < least) [victim, least] = [this.size - 1, newestShare];
-    if (least > MOST_EVICTABLE_SHARE) return false;
-    this.#remove(victim);
+    this.newestKey = key;
     return true;
   }
 
-  #usedShare(slot: number, now: number): number {
-    const meter = this.#scratch;
-    this.#slots.read(slot, meter);
+  /** The least used key of a sample, unless it has used more than half of its capacity. */
+  private leastUsed(now: number): number | undefined {
+    let victim: number | undefined;
+    let least = Number.POSITIVE_INFINITY;
+    for (let seen = 0; seen < Math.min(this.slots.size, EVICTION_SEARCH); seen++) {
+      if (least === 0 || (seen >= EVICTION_SAMPLE && least <= MOST_EVICTABLE_SHARE)) break;
+      const slot = this.slots.next();
+      const share = this.usedShare(slot, now);
+      if (share < least) [victim, least] = [slot, share];
+    }
+    // With the newest key in the running, a flood evicts its own keys before any that used more.
+    const newest = this.slots.find(this.newestKey);
+    const newestShare = newest === undefined ? least : this.usedShare(newest, now);
+    if (newestShare < least) [victim, least] = [newest, newestShare];
+    return least <= MOST_EVICTABLE_SHARE ? victim : undefined;
+  }
+
+  private usedShare(slot: number, now: number): number {
+    const meter = this.scratch;
+    this.slots.read(slot, meter);
     if (meter.expiresAt() <= now) return 0;
     meter.catchUp(meter.limit, now);
     return 1 - meter.available() / meter.limit.capacity;
-  }
-
-  /** Walks downwards, so that the slot moved into a gap is one that it has already seen. */
-  #nextSlot(): number {
-    this.#hand = this.#hand > 0 && this.#hand <= this.size ? this.#hand - 1 : this.size - 1;
-    return this.#hand;
-  }
-
-  #remove(slot: number): void {
-    this.#slots.remove(slot, this.#scratch);
-    this.#removals++;
   }
 }
