@@ -1,0 +1,31 @@
+// Usage: programs.js test|bench. Installs the Debian programs that are missing, or says how to.
+import { spawnSync } from 'node:child_process';
+
+/** Commands, and the packages that hold them. */
+const NEEDED = {
+  test: { curl: 'curl', git: 'git', openssl: 'openssl' },
+  bench: { nginx: 'nginx', taskset: 'util-linux', wrk: 'wrk' },
+};
+
+const succeeds = (command, stdio = 'ignore') =>
+  spawnSync('sh', ['-c', `PATH="$PATH:/usr/sbin"; ${command}`], { stdio }).status === 0;
+
+const missing = () =>
+  Object.entries(NEEDED[process.argv[2]])
+    .filter(([command]) => !succeeds(`command -v ${command}`))
+    .map(([, name]) => name)
+    .join(' ');
+
+if (missing() && succeeds('command -v apt-get')) {
+  const isRoot = process.getuid() === 0;
+  if (isRoot || succeeds('sudo -n true')) {
+    const apt = `${isRoot ? '' : 'sudo '}env DEBIAN_FRONTEND=noninteractive apt-get -qq`;
+    succeeds(`${apt} update; ${apt} install -y --no-install-recommends ${missing()}`, 'inherit');
+  }
+}
+if (missing()) {
+  console.error(
+    `Some programs are missing. Install them with:\n  sudo apt-get install ${missing()}`,
+  );
+  process.exit(1);
+}

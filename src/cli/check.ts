@@ -1,0 +1,15 @@
+import { Command } from 'commander';
+import { loadPolicy } from '../policy/file/load.ts';
+
+export const check = new Command('check')
+  .description('check a policy file, and list everything that is wrong with it')
+  .argument('<policy>', 'a YAML policy file')
+  .action(async (file: string) => {
+    const { rules, routes } = await loadPolicy(file);
+    const upstreams = new Set(routes.map(({ upstream }) => upstream.url.origin));
+    const counted = (count: number, noun: string): string =>
+      `${count} ${noun}${count === 1 ? '' : 's'}`;
+    console.log(
+      `${file} is valid: ${counted(rules.length, 'limit')}, ${counted(upstreams.size, 'upstream')}`,
+    );
+  });

@@ -1,0 +1,22 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { SetupError } from '../policy/file/problems.ts';
+import { check } from './check.ts';
+import { serve } from './serve.ts';
+
+const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+const program = new Command('weirgate')
+  .description('A rate limiter for API gateways')
+  .version(version)
+  .addCommand(serve)
+  .addCommand(check);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof SetupError)) throw error;
+  console.error(error.message);
+  process.exitCode = 1;
+}

@@ -1,0 +1,53 @@
+import type { Logger } from '../observe/log.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import { stampOf, watchStamp } from '../policy/file/watch.ts';
+import type { Policy } from '../policy/policy.ts';
+
+export interface PolicySource {
+  readonly file: string;
+  /** The file's stamp from before the running policy was read. */
+  readonly stamp: string;
+  load(): Promise<Policy>;
+}
+
+/** Settings that are fixed once the process has started. */
+const FIXED: Record<string, (policy: Policy) => unknown> = {
+  listen: ({ listen }) => listen,
+  tls: ({ tls }) => tls !== undefined,
+  maxKeys: ({ maxKeys }) => maxKeys,
+};
+
+/** Applies the policy anew when its file changes, and on SIGHUP. Gives a function that stops that. */
+export function reloadOnChange(
+  source: PolicySource,
+  started: Policy,
+  apply: (policy: Policy) => void,
+  log: Logger,
+): () => void {
+  const { file } = source;
+  let latest = Promise.resolve();
+
+  async function reload(): Promise<void> {
+    try {
+      const stamp = await stampOf(file);
+      const policy = await source.load();
+      // It was written to as we read it. The watcher comes back when that is over.
+      if (stamp !== (await stampOf(file))) return;
+      apply(policy);
+      log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
+      const settings = Object.entries(FIXED)
+        .filter(([, read]) => JSON.stringify(read(policy)) !== JSON.stringify(read(started)))
+        .map(([name]) => name);
+      if (settings.length > 0) log.warn({ settings }, 'these changes need a restart');
+    } catch (err) {
+      const detail = err instanceof SetupError ? { problems: err.problems } : { err };
+      log.error({ file, ...detail }, 'the policy has errors, so the running one stays');
+    }
+  }
+
+  const reloadInTurn = (): void => {
+    latest = latest.then(reload);
+  };
+  process.on('SIGHUP', reloadInTurn);
+  return watchStamp(() => stampOf(file), source.stamp, reloadInTurn);
+}

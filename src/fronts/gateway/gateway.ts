@@ -1,0 +1,79 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Readable } from 'node:stream';
+import type { Store } from '../../core/store.ts';
+import type { FaultCode } from '../../http/answers.ts';
+import { Gate } from '../../http/gate.ts';
+import { hasBody, peerOf, readRequest } from '../../http/incoming.ts';
+import type { FrontListener } from '../../http/listener.ts';
+import type { WebSocketAwareMessage } from '../../http/server.ts';
+import { isTrusted } from '../../policy/address.ts';
+import { chargesFor, type Policy, upstreamFor } from '../../policy/policy.ts';
+import { Exchange } from './exchange.ts';
+import { Pools } from './pools.ts';
+import { requestHeaders } from './proxy-headers.ts';
+import { openLateUpload, openUpload, watchForStall } from './upload.ts';
+
+/** A reverse proxy that forwards what its policy admits. */
+export class Gateway {
+  private policy: Policy;
+  private readonly gate: Gate;
+  private readonly listener: FrontListener;
+  private readonly pools = new Pools();
+
+  constructor(policy: Policy, store: Store, listener: FrontListener) {
+    this.policy = policy;
+    this.gate = new Gate(store, listener);
+    this.listener = listener;
+  }
+
+  /** Requests that have already arrived finish under the old policy. */
+  usePolicy(policy: Policy): void {
+    this.policy = policy;
+    this.pools.keepOnly(policy.routes.map(({ upstream }) => upstream));
+  }
+
+  close(): void {
+    this.pools.keepOnly([]);
+  }
+
+  handle(message: IncomingMessage, response: ServerResponse): void {
+    try {
+      const fault = this.proxy(message, response);
+      if (fault) this.gate.reject(response, fault);
+    } catch (error) {
+      this.gate.fail(response, error);
+    }
+  }
+
+  /** Gives the fault of a request that does not get as far as its limits. */
+  private proxy(message: IncomingMessage, response: ServerResponse): FaultCode | undefined {
+    const { policy, gate, listener } = this;
+    const peer = peerOf(message.socket);
+    const request = peer && readRequest(message, peer, policy.trustedProxies);
+    if (peer === undefined || request === undefined) return 'BAD_REQUEST';
+    const upstream = upstreamFor(policy, request);
+    if (upstream === undefined) return 'NO_ROUTE';
+    const trusted = isTrusted(peer, 0, policy.trustedProxies);
+    if (!trusted && message.headers['x-forwarded-for']) listener.ignoredForwardedFor(peer.text);
+    const uploads = hasBody(message);
+    if (uploads) watchForStall(message, response);
+
+    gate.admit(chargesFor(policy, request), policy, response, (quota, waited) => {
+      const { method, target: path, authority } = request;
+      const headers = requestHeaders(message, { peer: peer.text, trusted, authority }, upstream);
+      const upgrade = (message as WebSocketAwareMessage).upgrade ? 'websocket' : null;
+      const forward = (body: Readable | null): void => {
+        const exchange = new Exchange(response, quota, upstream, listener);
+        this.pools.get(upstream).dispatch({ method, path, headers, body, upgrade }, exchange);
+      };
+      if (uploads && waited) {
+        openLateUpload(message, response)
+          .then((body) => body && forward(body))
+          .catch((error) => gate.fail(response, error));
+      } else {
+        forward(uploads ? openUpload(message, response) : null);
+      }
+    });
+    return undefined;
+  }
+}

@@ -1,0 +1,65 @@
+import { type ServerResponse, STATUS_CODES } from 'node:http';
+import type { Decision } from '../core/decision.ts';
+import { MAX_KEY_LENGTH } from '../core/key.ts';
+import type { HeaderList } from './quota-headers.ts';
+
+export const MAX_HEADER_KIB = 64;
+
+/** A response that Weirgate gives itself. */
+export interface HttpAnswer {
+  readonly status: number;
+  readonly headers: HeaderList;
+  /** JSON, in ASCII. */
+  readonly body: string;
+}
+
+const FAULTS = {
+  BAD_REQUEST: [400, 'The request is malformed.'],
+  KEY_TOO_LONG: [
+    400,
+    `A value that the request is limited by passes ${MAX_KEY_LENGTH} characters.`,
+  ],
+  COST_EXCEEDS_LIMIT: [403, 'The request costs more than its limit can ever allow.'],
+  NO_ROUTE: [404, 'No route matches the request.'],
+  REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],
+  HEADERS_TOO_LARGE: [431, `The request line and headers pass ${MAX_HEADER_KIB} KiB.`],
+  INTERNAL_ERROR: [500, 'The rate limiter failed.'],
+  BAD_GATEWAY: [502, 'The upstream server cannot be reached, or broke off its answer.'],
+  TOO_MANY_WAITING: [503, 'Too many requests are waiting.'],
+  GATEWAY_TIMEOUT: [504, 'The upstream server did not answer in time.'],
+} satisfies Record<string, [status: number, message: string]>;
+
+export type FaultCode = keyof typeof FAULTS;
+
+export function faultAnswer(code: FaultCode, headers: readonly string[] = []): HttpAnswer {
+  const [status, message] = FAULTS[code];
+  const retry = status === 503 ? ['retry-after', '1'] : [];
+  return jsonAnswer(status, [...headers, ...retry], JSON.stringify({ error: { code, message } }));
+}
+
+/** Takes `quota` over, and adds to it. */
+export function refusalAnswer(decision: Decision, quota: HeaderList): HttpAnswer {
+  if (decision.reason === 'never-fits') return faultAnswer('COST_EXCEEDS_LIMIT', quota);
+  const seconds = Math.ceil(decision.retryAfterMs / 1000);
+  quota.push('retry-after', `${seconds}`);
+  return jsonAnswer(
+    429,
+    quota,
+    `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Rate limit exceeded. Retry in ${seconds} s.","retryAfter":${seconds}}}`,
+  );
+}
+
+function jsonAnswer(status: number, headers: HeaderList, body: string): HttpAnswer {
+  headers.push('content-type', 'application/json', 'content-length', `${body.length}`);
+  return { status, headers, body };
+}
+
+export function send(response: ServerResponse, { status, headers, body }: HttpAnswer): void {
+  response.writeHead(status, STATUS_CODES[status], headers).end(body, 'latin1');
+}
+
+/** The head of a response, for a socket that node:http has let go of. */
+export function rawHead(status: number, headers: HeaderList): string {
+  const lines = headers.map((text, i) => (i % 2 === 0 ? `${text}: ` : `${text}\r\n`));
+  return `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join('')}\r\n`;
+}

@@ -1,0 +1,103 @@
+import { SECOND } from '../core/clock.ts';
+import { type Decision, type Outcome, tightestOf } from '../core/decision.ts';
+import type { Limit } from '../core/limit.ts';
+import type { HeaderStyle } from '../policy/policy.ts';
+
+/** Names in lower case and values, in turn. */
+export type HeaderList = string[];
+
+type Writer = (headers: HeaderList, decision: Decision, tightest: Outcome) => void;
+
+const WRITERS: Record<HeaderStyle, Writer> = {
+  'x-ratelimit'(headers, decision, { limit, remaining, resetMs }) {
+    headers.push('x-ratelimit-limit', `${limit.capacity}`);
+    headers.push('x-ratelimit-remaining', `${remaining}`);
+    headers.push('x-ratelimit-reset', `${Math.ceil((Math.floor(decision.at) + resetMs) / 1000)}`);
+  },
+  'draft-6'(headers, decision, tightest) {
+    headers.push('ratelimit-limit', `${tightest.limit.capacity}`);
+    headers.push('ratelimit-remaining', `${tightest.remaining}`);
+    headers.push('ratelimit-reset', `${secondsInForce(tightest, decision)}`);
+    headers.push(
+      'ratelimit-policy',
+      listOf(decision, ({ limit }) => quotaOf(limit)),
+    );
+  },
+  'draft-11'(headers, decision) {
+    writeNamedLists(headers, decision, (o) => `r=${o.remaining};t=${secondsInForce(o, decision)}`);
+  },
+  'draft-12'(headers, decision) {
+    writeNamedLists(headers, decision, (outcome) => {
+      const cost = outcome.cost === 1 ? '' : `;c=${outcome.cost}`;
+      return `a=${outcome.remaining};w=${secondsInForce(outcome, decision)}${cost}`;
+    });
+  },
+};
+
+/** The headers that tell a caller its quota. There are none when only shadow limits applied. */
+export function quotaHeaders(decision: Decision, styles: readonly HeaderStyle[]): HeaderList {
+  const headers: HeaderList = [];
+  const tightest = tightestOf(decision.outcomes);
+  if (tightest) for (const style of styles) WRITERS[style](headers, decision, tightest);
+  return headers;
+}
+
+function writeNamedLists(
+  headers: HeaderList,
+  decision: Decision,
+  parametersOf: (outcome: Outcome) => string,
+): void {
+  headers.push(
+    'ratelimit-policy',
+    listOf(decision, ({ limit }) => `${nameOf(limit)};q=${quotaOf(limit)}`),
+  );
+  headers.push(
+    'ratelimit',
+    listOf(decision, (o) => `${nameOf(o.limit)};${parametersOf(o)}`),
+  );
+}
+
+function listOf({ outcomes }: Decision, itemOf: (outcome: Outcome) => string): string {
+  return outcomes
+    .filter(({ limit }) => !limit.shadow)
+    .map(itemOf)
+    .join(', ');
+}
+
+/** A structured field's string, which holds printable ASCII alone. */
+function nameOf({ name }: Limit): string {
+  const toHex = (text: string): string => Buffer.from(text).toString('hex').replace(/../g, '%$&');
+  return JSON.stringify(name.replace(/[^ -~]+/g, toHex));
+}
+
+/** The sustained rate. The drafts count windows in whole seconds. */
+function quotaOf({ count, period }: Limit): string {
+  const seconds = Math.ceil(period / SECOND);
+  return `${period % SECOND === 0 ? count : Math.floor((count * seconds * SECOND) / period)};w=${seconds}`;
+}
+
+/** How long the remaining figure binds. The drafts want it to end no later than Retry-After. */
+function secondsInForce({ resetMs, retryAfterMs }: Outcome, decision: Decision): number {
+  const ms = retryAfterMs > 0 ? Math.min(retryAfterMs, resetMs) : resetMs - decision.delayMs;
+  return Math.max(0, Math.ceil(ms / 1000));
+}
+
+const QUOTA_HEADER =
+  /^(x-rate-?limit-(limit|remaining|reset)|ratelimit(-limit|-remaining|-reset|-policy|-partition)?)$/;
+
+/** Whether a lower-case name is part of a set of quota headers, in any style. */
+export function isQuotaHeader(name: string): boolean {
+  return QUOTA_HEADER.test(name);
+}
+
+/** The least that any of these quota headers says remains. `Infinity` if none says. */
+export function leastRemaining(headers: HeaderList): number {
+  let least = Number.POSITIVE_INFINITY;
+  for (let i = 0; i < headers.length; i += 2) {
+    const [name, value] = [headers[i] as string, headers[i + 1] as string];
+    if (name !== 'ratelimit' && !name.endsWith('-remaining')) continue;
+    const figures = name === 'ratelimit' ? /(?:^|[;,])\s*(?:r|a|remaining)=(\d+)/g : /^\s*(\d+)/g;
+    for (const [, digits] of value.matchAll(figures)) least = Math.min(least, Number(digits));
+  }
+  return least;
+}

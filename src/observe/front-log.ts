@@ -1,0 +1,63 @@
+import type { Decision } from '../core/decision.ts';
+import type { Charge } from '../core/store.ts';
+import type { FaultCode } from '../http/answers.ts';
+import type { FrontListener } from '../http/listener.ts';
+import type { Upstream } from '../policy/policy.ts';
+import { type Logger, LogThrottle } from './log.ts';
+
+/** Logs what goes wrong in a front. Its output does not grow with the traffic. */
+export class FrontLog implements FrontListener {
+  private readonly log: Logger;
+  private readonly refusals = new LogThrottle();
+  private readonly faults = new LogThrottle();
+  private toldOfForwardedFor = false;
+
+  constructor(log: Logger) {
+    this.log = log;
+  }
+
+  decided({ outcomes }: Decision, charges: readonly Charge[]): void {
+    for (let i = 0; i < outcomes.length; i++) {
+      const { limit, key } = charges[i] as Charge;
+      if (outcomes[i]?.allowed || this.refusals.counted(limit.name)) continue;
+      const message = limit.shadow
+        ? 'a shadow limit would have refused requests'
+        : 'refused requests';
+      this.refusals.begin(limit.name, (count, first) =>
+        this.log.info({ limit: limit.name, count, key: first ? key : undefined }, message),
+      );
+    }
+  }
+
+  rejected(code: FaultCode): void {
+    if (this.faults.counted(code)) return;
+    this.faults.begin(code, (count) => this.log.warn({ code, count }, 'rejected requests'));
+  }
+
+  ignoredForwardedFor(peer: string): void {
+    if (this.toldOfForwardedFor) return;
+    this.toldOfForwardedFor = true;
+    this.log.warn(
+      { peer },
+      'ignoring X-Forwarded-For from an untrusted peer. If that is your proxy or load balancer, add it to trustedProxies: until then, all of its clients count as one',
+    );
+  }
+
+  upstreamFailed({ url }: Upstream, { code, message }: NodeJS.ErrnoException): void {
+    const kind = `${url.origin} ${code}`;
+    if (this.faults.counted(kind)) return;
+    this.faults.begin(kind, (count) =>
+      this.log.error({ upstream: url.origin, code, cause: message, count }, 'the upstream failed'),
+    );
+  }
+
+  failed(err: unknown): void {
+    if (this.faults.counted('failed')) return;
+    this.faults.begin('failed', (count) => this.log.error({ err, count }, 'internal error'));
+  }
+
+  close(): void {
+    this.refusals.close();
+    this.faults.close();
+  }
+}

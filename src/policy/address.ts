@@ -1,0 +1,71 @@
+import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
+
+type Ip = ipaddr.IPv4 | ipaddr.IPv6;
+
+export interface Address {
+  readonly ip: Ip;
+  /** The one spelling of this address. */
+  readonly text: string;
+}
+
+export type Range = [network: Ip, prefixLength: number];
+
+/** The proxies in front of us: their addresses, or how many there are. */
+export type Trust = readonly Range[] | number;
+
+const WITH_PORT = /^(?:\[(.+)\]|([\d.]+))(?::\d+)?$/;
+
+/** Reads an address without its port or zone. An IPv4-mapped address is IPv4. */
+export function parseAddress(written: string): Address | undefined {
+  const [, bracketed, dotted] = WITH_PORT.exec(written) ?? [];
+  const bare = (bracketed ?? dotted ?? written).replace(/%.*/, '');
+  // ipaddr.js alone would also take `127.1` and octal.
+  if (isIP(bare) === 0) return undefined;
+  const ip = ipaddr.process(bare);
+  return { ip, text: ip.toString() };
+}
+
+/** Reads an address or a CIDR range. */
+export function parseRange(written: string): Range {
+  const [, network = '', length] = /^([^/]*)(?:\/(\d+))?$/.exec(written.trim()) ?? [];
+  const ip = isIP(network) === 0 ? undefined : parseAddress(network)?.ip;
+  const bits = ip?.kind() === 'ipv4' ? 32 : 128;
+  const mappedBits = bits === 32 && isIP(network) === 6 ? 96 : 0;
+  const prefixLength = length === undefined ? bits : Number(length) - mappedBits;
+  if (ip === undefined || prefixLength < 0 || prefixLength > bits) {
+    throw new RangeError(`"${written}" is not an IP address or a range such as 10.0.0.0/8`);
+  }
+  return [ip, prefixLength];
+}
+
+export function isWithin({ ip }: Address, ranges: readonly Range[]): boolean {
+  return ranges.some(([network, bits]) => network.kind() === ip.kind() && ip.match(network, bits));
+}
+
+/** Whether the address that stands `hop` steps away from us is one of our proxies. */
+export function isTrusted(address: Address, hop: number, trust: Trust): boolean {
+  return typeof trust === 'number' ? hop < trust : isWithin(address, trust);
+}
+
+/** The nearest address that is not a trusted proxy. Whatever lies beyond it may be invented. */
+export function clientAddress(peer: Address, forwardedFor: string, trust: Trust): Address {
+  const entries = forwardedFor.split(',').filter((entry) => entry.trim() !== '');
+  let client = peer;
+  for (let hop = 0; hop < entries.length && isTrusted(client, hop, trust); hop++) {
+    const next = parseAddress((entries.at(-1 - hop) as string).trim());
+    if (next === undefined) break;
+    client = next;
+  }
+  return client;
+}
+
+/** One client holds a whole IPv6 network, so the network is the key. */
+export function addressKey({ ip, text }: Address, ipv6Prefix: number): string {
+  if (ip.kind() === 'ipv4') return text;
+  const bytes = ip.toByteArray().map((byte, i) => {
+    const keptBits = Math.min(8, Math.max(0, ipv6Prefix - i * 8));
+    return byte & (0xff00 >> keptBits);
+  });
+  return `${ipaddr.fromByteArray(bytes)}/${ipv6Prefix}`;
+}

@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import { readChoice } from '../../core/limit-options.ts';
+import { type Endpoint, HEADER_STYLES, type Policy } from '../policy.ts';
+import { duration, either, evenIfFaulty, oneOrList, section, text, wholeNumber } from './fields.ts';
+import { limitSchema, ruleFrom } from './limit-schema.ts';
+import { exemptionSchema, matchSchema, ranges } from './match-schema.ts';
+import { certificateSchema, endpointSchema, pointsAt, upstreamSchema } from './network-schema.ts';
+
+const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
+const STYLE_CHOICES = [...HEADER_STYLES, 'none'] as const;
+
+const headers = oneOrList(
+  text((written) => readChoice(written, STYLE_CHOICES), { enum: STYLE_CHOICES }),
+  { commas: true, mayBeEmpty: true },
+)
+  .refine((styles) => styles.length === 1 || !styles.includes('none'), 'none must stand alone')
+  .refine(
+    (styles) => styles.filter((style) => style.startsWith('draft')).length <= 1,
+    'the drafts share header names: choose one of them',
+  );
+
+const limits = z.record(z.string().min(1).max(64), limitSchema, {
+  error: ({ code, input }) => {
+    if (code === 'invalid_key') return "a limit's name must have 1 to 64 characters";
+    const fault = input === undefined ? 'is required' : 'must be a map of names to limits';
+    return `${fault}, such as limits: { client: { rate: 100/min } }`;
+  },
+});
+
+const isHopCount = (value: unknown): boolean =>
+  typeof value !== 'object' && /^-?\d+$/.test(String(value));
+
+/** The whole policy. Files that it names are read from `folder`. */
+export function policySchema(folder: string): z.ZodType<Policy> {
+  const upstream = upstreamSchema(folder);
+  const route = section({ match: matchSchema.optional(), upstream });
+  return section({
+    $schema: z.string().optional().describe('For editors.'),
+    listen: endpointSchema.optional().describe('host:port, or a port for every interface.'),
+    tls: certificateSchema(folder).optional().describe('Serve HTTPS.'),
+    upstream: upstream.optional().describe('Where requests go that match no route.'),
+    routes: oneOrList(route).optional().describe('The first that matches is taken.'),
+    trustedProxies: either(isHopCount, wholeNumber(0, 32), ranges)
+      .optional()
+      .describe('Whose X-Forwarded-For counts: addresses and ranges, or a number of hops.'),
+    ipv6Prefix: wholeNumber(1, 128).optional().describe('The network of one client. Default: 64.'),
+    limits: limits.describe('By name. Every limit that matches a request applies.'),
+    exempt: oneOrList(exemptionSchema, { mayBeEmpty: true })
+      .optional()
+      .describe('Requests that no limit applies to.'),
+    headers: headers.optional().describe('The quota headers to send. Default: x-ratelimit.'),
+    maxKeys: wholeNumber(1).optional().describe('Keys in memory for each limit. Default: 1000000.'),
+    maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
+    drainTimeout: duration(0).optional().describe('The time to finish on SIGTERM. Default: 25s.'),
+  })
+    .superRefine((written, context) => {
+      const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
+      if (['upstream', 'routes', 'listen'].some((key) => faulty.has(key))) return;
+      const report = (path: PropertyKey[], message: string): void =>
+        context.addIssue({ code: 'custom', path, message });
+      const { listen = DEFAULT_LISTEN, upstream, routes } = written;
+      if (!upstream && !routes) report(['upstream'], 'is required, such as http://127.0.0.1:3000');
+      const loop = "is the gateway's own address: change it, or change listen";
+      if (upstream && pointsAt(upstream, listen)) report(['upstream'], loop);
+      routes?.forEach((route, i) => {
+        if (pointsAt(route.upstream, listen)) report(['routes', i, 'upstream'], loop);
+      });
+    }, evenIfFaulty)
+    .transform((written): Policy => {
+      const { upstream, routes = [], ipv6Prefix = 64, headers = ['x-ratelimit'] } = written;
+      return {
+        listen: written.listen ?? DEFAULT_LISTEN,
+        tls: written.tls,
+        routes: [...routes, ...(upstream ? [{ upstream, match: {} }] : [])].map((route) => ({
+          match: route.match ?? {},
+          upstream: route.upstream,
+        })),
+        trustedProxies: written.trustedProxies ?? 0,
+        rules: Object.entries(written.limits).map(([name, limit]) =>
+          ruleFrom(name, limit, ipv6Prefix),
+        ),
+        exempt: written.exempt ?? [],
+        headers: [...new Set(headers)].filter((style) => style !== 'none'),
+        maxKeys: written.maxKeys ?? 1_000_000,
+        maxWaiting: written.maxWaiting ?? 10_000,
+        drainTimeoutMs: written.drainTimeout ?? 25_000,
+      };
+    });
+}

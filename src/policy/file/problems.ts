@@ -1,0 +1,46 @@
+import { closest, distance } from 'fastest-levenshtein';
+
+export type Path = readonly PropertyKey[];
+
+/** A fault in a policy, at a key. */
+export interface PathProblem {
+  readonly path: Path;
+  readonly message: string;
+}
+
+const MOST_SHOWN = 50;
+
+/** A mistake of the operator's. Its message says all there is to say, so no stack is shown. */
+export class SetupError extends Error {
+  override readonly name = 'SetupError';
+  readonly problems: readonly string[];
+
+  constructor(problems: readonly string[]) {
+    const shown = problems.slice(0, MOST_SHOWN);
+    if (problems.length > MOST_SHOWN) shown.push(`and ${problems.length - MOST_SHOWN} more`);
+    super(shown.join('\n'));
+    this.problems = shown;
+  }
+}
+
+export function unknownKeyMessage(key: string, known: readonly string[]): string {
+  const letters = (text: string): string => text.toLowerCase().replace(/[-_]/g, '');
+  const spellings = known.map(letters);
+  const sought = letters(key.slice(0, 64));
+  const nearest = closest(sought, spellings);
+  return distance(sought, nearest) <= Math.min(2, Math.ceil(nearest.length / 3))
+    ? `unknown key: did you mean "${known[spellings.indexOf(nearest)]}"?`
+    : `unknown key: the keys here are ${known.join(', ')}`;
+}
+
+const FILE_FAULTS: Record<string, string> = {
+  ENOENT: 'there is no such file',
+  EACCES: 'permission to read it is denied',
+  EISDIR: 'it is a folder',
+  ERR_ENCODING_INVALID_ENCODED_DATA: 'it is not UTF-8 text: save it as UTF-8',
+};
+
+export function describeFileFault(error: unknown): string {
+  const { code = '', message } = error as NodeJS.ErrnoException;
+  return FILE_FAULTS[code] ?? message;
+}

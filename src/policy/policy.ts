@@ -1,0 +1,74 @@
+import type { Limit } from '../core/limit.ts';
+import type { Charge } from '../core/store.ts';
+import type { Trust } from './address.ts';
+import type { KeyReader } from './identity.ts';
+import { type Exemption, isExempt, type Match, matchesRoute, matchLimit } from './match.ts';
+import type { PolicyRequest } from './request.ts';
+
+export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
+export type HeaderStyle = (typeof HEADER_STYLES)[number];
+
+/** A limit, with the requests that it applies to and how they are keyed and priced. */
+export interface Rule {
+  readonly limit: Limit;
+  readonly match: Match;
+  readonly keyOf: KeyReader;
+  readonly cost: number;
+}
+
+export interface Endpoint {
+  /** Undefined for every interface. */
+  readonly host: string | undefined;
+  readonly port: number;
+}
+
+export interface Upstream {
+  readonly url: URL;
+  /** How long it may take to connect, and then to begin its answer. */
+  readonly timeoutMs: number;
+  readonly preserveHost: boolean;
+  /** PEM certificates to trust in place of the usual ones. */
+  readonly ca: string | undefined;
+}
+
+export interface Route {
+  readonly match: Match;
+  readonly upstream: Upstream;
+}
+
+/** A PEM certificate chain and its key. */
+export interface Certificate {
+  readonly cert: string;
+  readonly key: string;
+}
+
+/** A policy file, checked and ready to use. */
+export interface Policy {
+  readonly listen: Endpoint;
+  readonly tls: Certificate | undefined;
+  readonly routes: readonly Route[];
+  readonly trustedProxies: Trust;
+  readonly rules: readonly Rule[];
+  readonly exempt: readonly Exemption[];
+  readonly headers: readonly HeaderStyle[];
+  readonly maxKeys: number;
+  readonly maxWaiting: number;
+  readonly drainTimeoutMs: number;
+}
+
+/** What a request must pay: one charge for each limit that matches it. */
+export function chargesFor({ rules, exempt }: Policy, request: PolicyRequest): Charge[] {
+  const charges: Charge[] = [];
+  for (const exemption of exempt) {
+    if (isExempt(exemption, request)) return charges;
+  }
+  for (const { limit, match, keyOf, cost } of rules) {
+    const hit = matchLimit(match, request);
+    if (hit) charges.push({ limit, key: keyOf(request, hit), cost });
+  }
+  return charges;
+}
+
+export function upstreamFor({ routes }: Policy, request: PolicyRequest): Upstream | undefined {
+  return routes.find(({ match }) => matchesRoute(match, request))?.upstream;
+}

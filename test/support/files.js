@@ -1,0 +1,36 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { onTestFinished } from 'vitest';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+export const readProjectFile = (name) => readFileSync(join(ROOT, name), 'utf8');
+
+/** A folder of these files, removed after the test. */
+export function tempFolder(files = {}) {
+  const folder = mkdtempSync(join(tmpdir(), 'weirgate-'));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  for (const [name, contents] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), contents);
+  }
+  return folder;
+}
+
+export const policyFile = (contents) =>
+  join(tempFolder({ 'policy.yaml': contents }), 'policy.yaml');
+
+/** A self-signed certificate: its PEM text, and its files. */
+export function certificate(names = 'DNS:localhost,IP:127.0.0.1') {
+  const folder = tempFolder();
+  const [certFile, keyFile] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
+  const request =
+    'req -x509 -nodes -days 2 -subj /CN=test -newkey ec -pkeyopt ec_paramgen_curve:P-256';
+  const output = ['-addext', `subjectAltName=${names}`, '-out', certFile, '-keyout', keyFile];
+  execFileSync('openssl', [...request.split(' '), ...output], { stdio: 'ignore' });
+  const [cert, key] = [certFile, keyFile].map((file) => readFileSync(file, 'utf8'));
+  return { cert, key, certFile, keyFile };
+}
