@@ -24,9 +24,9 @@ export async function output(cores, command, ...args) {
 
 /** Runs a script in a fresh process, and gives the JSON that it prints. */
 export async function measure(script, args = [], cores = TESTED) {
-  return JSON.parse(
-    await output(cores, process.execPath, '--expose-gc', benchFile(script), ...args),
-  );
+  // V8's four helper threads would push the main thread off its core.
+  const flags = ['--expose-gc', ...(cores === TESTED ? [] : ['--v8-pool-size=1'])];
+  return JSON.parse(await output(cores, process.execPath, ...flags, benchFile(script), ...args));
 }
 
 export async function freePort() {

@@ -9,7 +9,7 @@ export interface MemoryStoreOptions {
   maxKeys?: number | undefined;
 }
 
-const SWEEP_SLICE = 2048;
+const SWEEP_SLICE = 1024;
 const SWEEP_INTERVAL_MS = 500;
 
 /** Keeps usage in this process, and answers at once. */

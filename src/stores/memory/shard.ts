@@ -7,6 +7,9 @@ const MIN_LOAD = 0.25;
 // Small steps, because empty buckets are as large as full ones.
 const GROWTH = 1.2;
 
+const BLOCK_BITS = 3;
+const GOLDEN_RATIO = 0.618;
+
 const NUMBERS = 4;
 const REFERENCES = 2;
 
@@ -28,8 +31,9 @@ class Extras {
  * cache misses, and this has one where a Map of objects has four. Hashes are fractions in [0, 1).
  */
 export class Shard {
-  size = 0;
-  buckets = MIN_BUCKETS;
+  private size = 0;
+  private buckets = MIN_BUCKETS;
+  private steps = 0;
   /** For each bucket: hash, at, used, carry. */
   private numbers = new Float64Array(MIN_BUCKETS * NUMBERS);
   /** For each bucket: key, limit. */
@@ -46,8 +50,22 @@ export class Shard {
     }
   }
 
-  isTaken(bucket: number): boolean {
-    return this.references[bucket * REFERENCES] !== undefined;
+  /**
+   * The next key of a round, or undefined at its end. A round jumps from block to block: keys
+   * removed in the order of their hashes would leave the rest to crowd into one long run.
+   */
+  next(): number | undefined {
+    const blocks = 1 << (32 - Math.clz32((this.buckets - 1) >> BLOCK_BITS));
+    const stride = (blocks * GOLDEN_RATIO) | 1;
+    while (this.size > 0 && this.steps < blocks << BLOCK_BITS) {
+      const step = this.steps++;
+      const block = Math.imul(step >> BLOCK_BITS, stride) & (blocks - 1);
+      // Downwards within a block, because a removal shifts keys down.
+      const bucket = (block << BLOCK_BITS) | (~step & ((1 << BLOCK_BITS) - 1));
+      if (bucket < this.buckets && this.isTaken(bucket)) return bucket;
+    }
+    this.steps = 0;
+    return undefined;
   }
 
   read(bucket: number, usage: Usage): void {
@@ -114,6 +132,10 @@ export class Shard {
     for (let i = 0; i < REFERENCES; i++) {
       this.references[to * REFERENCES + i] = references[from * REFERENCES + i];
     }
+  }
+
+  private isTaken(bucket: number): boolean {
+    return this.references[bucket * REFERENCES] !== undefined;
   }
 
   private freeBucket(hash: number): number {

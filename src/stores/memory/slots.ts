@@ -2,7 +2,7 @@ import type { Usage } from '../../algorithms/algorithm.ts';
 import { hashOf } from '../../core/hash.ts';
 import { Shard } from './shard.ts';
 
-const SHARD_BITS = 6;
+const SHARD_BITS = 7;
 const SHARDS = 1 << SHARD_BITS;
 
 /**
@@ -14,8 +14,7 @@ export class Slots {
   version = 0;
   private readonly shards = new Array<Shard | undefined>(SHARDS).fill(undefined);
   private readonly seed = (Math.random() * 2 ** 32) | 0;
-  private handShard = 0;
-  private handBucket = 0;
+  private hand = 0;
 
   find(key: string): number | undefined {
     const hash = hashOf(key, this.seed);
@@ -46,17 +45,12 @@ export class Slots {
     this.version++;
   }
 
-  /** Goes round the keys, of which there must be one. Downwards, as removals shift keys down. */
+  /** Goes round the keys, of which there must be one. */
   next(): number {
     for (;;) {
-      const shard = this.shards[this.handShard];
-      while (--this.handBucket >= 0) {
-        if (shard?.isTaken(this.handBucket))
-          return (this.handBucket << SHARD_BITS) | this.handShard;
-      }
-      this.handShard = (this.handShard + 1) % SHARDS;
-      const next = this.shards[this.handShard];
-      this.handBucket = next?.size ? next.buckets : 0;
+      const bucket = this.shards[this.hand]?.next();
+      if (bucket !== undefined) return (bucket << SHARD_BITS) | this.hand;
+      this.hand = (this.hand + 1) % SHARDS;
     }
   }
 

@@ -1,0 +1,53 @@
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import Ajv from 'ajv';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { examples, PAGES } from '../support/docs.js';
+import { policyFile, ROOT, readProjectFile } from '../support/files.js';
+import { call, startUpstream } from '../support/http.js';
+import { serve } from '../support/processes.js';
+
+const schema = JSON.parse(readProjectFile('policy.schema.json'));
+
+test.each(examples('yaml'))('the policy $name fits the schema, and serves', async ({ code }) => {
+  const isValid = new Ajv({ allowUnionTypes: true }).compile(schema);
+  expect(isValid(parse(code)), JSON.stringify(isValid.errors)).toBe(true);
+  const upstream = await startUpstream();
+  const { url } = await serve([
+    policyFile(code),
+    '--listen',
+    '127.0.0.1:0',
+    '--upstream',
+    upstream.url,
+  ]);
+  expect(await call(url)).toMatchObject({
+    status: 200,
+    headers: { 'x-ratelimit-limit': expect.any(String) },
+  });
+});
+
+test('the policy reference has every key', () => {
+  const keys = [schema, schema.properties.limits.additionalProperties].flatMap((s) =>
+    Object.keys(s.properties),
+  );
+  const reference = readProjectFile('docs/policy.md');
+  expect(keys.filter((key) => !reference.includes(`| \`${key}\` |`))).toEqual(['$schema']);
+});
+
+test.each(PAGES)('the links in %s lead somewhere', (page) => {
+  const links = [...readProjectFile(page).matchAll(/\]\((?!http)([^)#]*)(?:#([^)]*))?\)/g)];
+  const broken = links.filter(([, file, anchor]) => {
+    const target = file ? join(dirname(page), file) : page;
+    if (!existsSync(join(ROOT, target))) return true;
+    const headings = anchor ? readProjectFile(target).match(/(?<=^#+ ).*/gm) : [];
+    const anchors = headings.map((heading) =>
+      heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+    return anchor && !anchors.includes(anchor);
+  });
+  expect(broken.map(([link]) => link)).toEqual([]);
+});

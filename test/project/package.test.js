@@ -1,0 +1,107 @@
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { expect, test } from 'vitest';
+import { examples } from '../support/docs.js';
+import { ROOT, tempFolder } from '../support/files.js';
+import { startUpstream, statusesOf } from '../support/http.js';
+import { run, start, whenListening } from '../support/processes.js';
+
+const INSTALL_TIMEOUT = 300_000;
+const TSC = join(ROOT, 'node_modules/typescript/bin/tsc');
+const env = { npm_config_prefer_offline: 'true', npm_config_audit: 'false' };
+
+async function succeed(cwd, command, ...args) {
+  const { code, stdout, stderr } = await run(command, args, { cwd, env });
+  expect(code, `${command} ${args.join(' ')}\n${stdout}\n${stderr}`).toBe(0);
+  return stdout;
+}
+
+/** The working tree as a new clone would have it: nothing installed, and nothing built. */
+async function freshClone() {
+  const folder = tempFolder();
+  const filter = (path) => !['node_modules', 'dist', '.git'].includes(basename(path));
+  cpSync(ROOT, folder, { recursive: true, filter });
+  const identity = [
+    '-c',
+    'user.name=test',
+    '-c',
+    'user.email=test@example.com',
+    '-c',
+    'commit.gpgsign=false',
+  ];
+  await succeed(folder, 'git', 'init', '-q');
+  await succeed(folder, 'git', 'add', '.');
+  await succeed(folder, 'git', ...identity, 'commit', '-qm', 'test');
+  await succeed(folder, 'git', 'clean', '-qfdx');
+  return folder;
+}
+
+async function projectWith(dependency) {
+  const project = tempFolder({ 'package.json': '{ "type": "module" }' });
+  await succeed(project, 'npm', 'install', dependency);
+  return project;
+}
+
+async function expectCommandWorks(project) {
+  const upstream = await startUpstream();
+  const flags = ['--upstream', upstream.url, '--rate', '1/h', '--listen', '127.0.0.1:0'];
+  const { url } = await whenListening(
+    start(join(project, 'node_modules/.bin/weirgate'), ['serve', ...flags]),
+  );
+  expect(await statusesOf(url, '/', '/')).toEqual([200, 429]);
+}
+
+/** Compiles the docs' examples strictly against the installed types, and runs them. */
+async function expectExamplesWork(project) {
+  const programs = examples('ts');
+  expect(programs.length).toBeGreaterThan(3);
+  for (const { name, code } of programs) {
+    const checked = code.replace(/^(.*); \/\/ => (.*)$/gm, 'same($1, $2);');
+    const same = `function same<T>(actual: T, expected: T) {
+      if (actual !== expected) throw new Error([actual, 'is not', expected].join(' '));
+    }`;
+    writeFileSync(join(project, `${name}.ts`), `${checked}\n${same}`);
+  }
+  const options = ['--strict', '--module', 'nodenext', '--target', 'es2022'];
+  await succeed(
+    project,
+    process.execPath,
+    TSC,
+    ...options,
+    ...programs.map(({ name }) => `${name}.ts`),
+  );
+  for (const { name } of programs) await succeed(project, process.execPath, `${name}.js`);
+}
+
+test('npm start in a fresh clone prints a curl line that earns a 429', {
+  timeout: INSTALL_TIMEOUT,
+}, async () => {
+  const demo = start('npm', ['start'], { cwd: await freshClone(), env: { ...env, PORT: '0' } });
+  const curlLine = () => demo.lines.find((line) => line.includes('curl '));
+  await expect.poll(() => !demo.running || curlLine(), { timeout: INSTALL_TIMEOUT }).toBeTruthy();
+  expect(curlLine(), demo.stderr).toBeDefined();
+  const output = await succeed(ROOT, 'sh', '-c', `no_proxy=127.0.0.1 ${curlLine()}`);
+  expect(output.match(/(?<=^HTTP\/1.1 )\d+/gm)).toEqual(['200', '200', '200', '200', '200', '429']);
+});
+
+test('the packed package works elsewhere, and its library needs no dependency', {
+  timeout: INSTALL_TIMEOUT,
+}, async () => {
+  const clone = await freshClone();
+  const tarball = (await succeed(clone, 'npm', 'pack', '--silent')).split('\n').at(-1);
+  const project = await projectWith(join(clone, tarball));
+  await expectCommandWorks(project);
+  await expectExamplesWork(project);
+
+  const { dependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  for (const name of Object.keys(dependencies))
+    rmSync(join(project, 'node_modules', name), { recursive: true });
+  await succeed(project, process.execPath, '--input-type=module', '-e', "import 'weirgate'");
+});
+
+test('the package works as a git dependency', { timeout: INSTALL_TIMEOUT }, async () => {
+  const project = await projectWith(`git+${pathToFileURL(await freshClone())}`);
+  await expectCommandWorks(project);
+  await expectExamplesWork(project);
+});
