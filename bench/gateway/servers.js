@@ -1,14 +1,13 @@
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { benchFile, freePort, OTHERS, startServer, TESTED } from '../lib/processes.js';
+import { scratchFolder } from '../lib/scratch.js';
 
 export const BODY = '{"hello":"world"}';
 
 async function startNginx(cores, httpBlock) {
   const port = await freePort();
-  const folder = mkdtempSync(join(tmpdir(), 'weirgate-bench-'));
-  process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+  const folder = scratchFolder();
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
     (use) => `${use}_temp_path ${use};`,
   );
