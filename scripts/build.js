@@ -1,6 +1,7 @@
 // Installs the locked dependencies if they are not in place, then compiles src/ into dist/.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { embedLua } from './embed-lua.js';
 
 const readJson = (file) => JSON.parse(readFileSync(file, 'utf8'));
 
@@ -27,6 +28,7 @@ if (!isInstalled()) {
   const options = ['--include=dev', '--ignore-scripts', '--global=false', '--dry-run=false'];
   run('npm', ['ci', ...options], { shell: process.platform === 'win32' });
 }
+embedLua();
 rmSync('dist', { recursive: true, force: true });
 run(process.execPath, ['node_modules/typescript/bin/tsc']);
 chmodSync('dist/cli/main.js', 0o755);

@@ -3,8 +3,21 @@ import { spawnSync } from 'node:child_process';
 
 /** Commands, and the packages that hold them. */
 const NEEDED = {
-  test: { curl: 'curl', git: 'git', openssl: 'openssl' },
-  bench: { nginx: 'nginx', taskset: 'util-linux', wrk: 'wrk' },
+  test: {
+    curl: 'curl',
+    git: 'git',
+    openssl: 'openssl',
+    'redis-server': 'redis-server',
+    'redis-sentinel': 'redis-sentinel',
+    'redis-cli': 'redis-tools',
+  },
+  bench: {
+    nginx: 'nginx',
+    'redis-server': 'redis-server',
+    'redis-cli': 'redis-tools',
+    taskset: 'util-linux',
+    wrk: 'wrk',
+  },
 };
 
 const succeeds = (command, stdio = 'ignore') =>

@@ -1,6 +1,7 @@
 import { DAY, MILLISECOND } from '../core/clock.ts';
 import type { Outcome } from '../core/decision.ts';
 import type { Limit } from '../core/limit.ts';
+import type { Charge } from '../core/store.ts';
 import { type Algorithm, type Log, type Usage, withoutNewDebt } from './algorithm.ts';
 import { ALGORITHMS } from './index.ts';
 
@@ -34,7 +35,9 @@ export class Meter implements Usage {
   }
 
   /** Brings stored usage up to the present. Tells whether it changed in a way that must be kept. */
-  catchUp(limit: Limit, now: number): boolean {
+  catchUp(limit: Limit, time: number): boolean {
+    // A shared store's clock can step back, as when a replica takes over.
+    const now = Math.max(time, this.at);
     const changed = (limit !== this.limit || limit.startsEmpty) && this.adopt(limit, now);
     this.algorithm.advance(this, now);
     return changed;
@@ -58,6 +61,21 @@ export class Meter implements Usage {
       left < limit.capacity ? toWholeMs(algorithm.timeUntil(this, limit.capacity)) : 0;
     const remaining = Math.max(0, left);
     return { limit, cost, allowed: true, remaining, retryAfterMs: 0, resetMs, delayMs };
+  }
+
+  /** This limit's part in a request. `spend` is false for a peek. */
+  settle(cost: number, requestFits: boolean, spend: boolean): Outcome {
+    if (!requestFits || !this.fits(cost)) return this.decline(cost);
+    return spend ? this.admit(cost) : this.preview(cost);
+  }
+
+  /** The outcome that `admit` would give. */
+  preview(cost: number): Outcome {
+    const { used } = this;
+    const outcome = this.admit(cost);
+    if (this.log) this.algorithm.refund(this, cost, this.at);
+    this.used = used;
+    return outcome;
   }
 
   /** The outcome of a cost that is not charged, for want of room here or in another limit. */
@@ -113,6 +131,15 @@ export class Meter implements Usage {
   private waitMs(tokens: number): number {
     return toWholeMs(this.timeUntil(tokens));
   }
+}
+
+/** Whether the usage of a request's limits has room in all of those that are enforced. */
+export function allFit(meters: readonly Meter[], charges: readonly Charge[]): boolean {
+  for (let i = 0; i < charges.length; i++) {
+    const { limit, cost } = charges[i] as Charge;
+    if (!limit.shadow && !(meters[i] as Meter).fits(cost)) return false;
+  }
+  return true;
 }
 
 function toWholeMs(microseconds: number): number {

@@ -6,6 +6,13 @@ export const check = new Command('check')
   .argument('<policy>', 'a YAML policy file')
   .action(async (file: string) => {
     const { rules, routes } = await loadPolicy(file);
+    for (const { limit, cost } of rules) {
+      if (limit.count > 0 && cost > limit.capacity + limit.queue) {
+        console.error(
+          `${file}: limits.${limit.name}: a cost of ${cost} never fits, so all that it matches gets a 403`,
+        );
+      }
+    }
     const upstreams = new Set(routes.map(({ upstream }) => upstream.url.origin));
     const counted = (count: number, noun: string): string =>
       `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import cluster from 'node:cluster';
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { SetupError } from '../policy/file/problems.ts';
@@ -20,3 +21,5 @@ try {
   console.error(error.message);
   process.exitCode = 1;
 }
+// A worker's channel to its supervisor would keep it alive.
+cluster.worker?.disconnect();

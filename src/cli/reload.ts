@@ -14,6 +14,8 @@ export interface PolicySource {
 const FIXED: Record<string, (policy: Policy) => unknown> = {
   listen: ({ listen }) => listen,
   tls: ({ tls }) => tls !== undefined,
+  store: ({ store }) => store,
+  workers: ({ workers }) => workers,
   maxKeys: ({ maxKeys }) => maxKeys,
 };
 

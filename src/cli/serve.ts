@@ -1,3 +1,4 @@
+import cluster from 'node:cluster';
 import { Command, Option } from 'commander';
 import { Gateway } from '../fronts/gateway/gateway.ts';
 import { HttpServer } from '../http/server.ts';
@@ -7,8 +8,10 @@ import { loadPolicy, type Overrides, policyFromFlags } from '../policy/file/load
 import { SetupError } from '../policy/file/problems.ts';
 import { stampOf } from '../policy/file/watch.ts';
 import type { Policy } from '../policy/policy.ts';
-import { memoryStore } from '../stores/memory/memory-store.ts';
 import { type PolicySource, reloadOnChange } from './reload.ts';
+import { nextStopSignal } from './signals.ts';
+import { openStore } from './store.ts';
+import { serveAsWorker, superviseWorkers } from './workers.ts';
 
 interface Flags extends Overrides {
   logLevel: (typeof LOG_LEVELS)[number];
@@ -25,6 +28,8 @@ export const serve = new Command('serve')
     'host:port, or a port for every interface (default: 127.0.0.1:8080)',
   )
   .option('--trusted-proxies <list>', 'whose X-Forwarded-For counts: ranges, or a number of hops')
+  .option('--store <url>', 'the Redis that a fleet shares (default: memory)')
+  .option('--workers <count>', 'how many processes to run, with --store (default: 1)')
   .option('--rate <rate>', 'the limit, such as 100/min')
   .option('--burst <tokens>', "how many requests may come at once (default: the rate's count)")
   .option('--algorithm <name>', 'the algorithm (default: token-bucket)')
@@ -48,38 +53,38 @@ export const serve = new Command('serve')
   });
 
 async function run(policy: Policy, source: PolicySource | undefined, log: Logger): Promise<void> {
-  const store = memoryStore({ maxKeys: policy.maxKeys });
+  if (policy.workers > 1 && cluster.isPrimary) return superviseWorkers(policy.workers, log);
+  if (cluster.isWorker && policy.store === undefined) {
+    throw new SetupError([
+      'a worker cannot start without store: restore it, or restart the gateway',
+    ]);
+  }
+  const store = await openStore(policy, log);
   const listener = new FrontLog(log);
   const gateway = new Gateway(policy, store, listener);
-  const server = new HttpServer(policy.tls, gateway.handle.bind(gateway), listener);
-  const url = await server.listen(policy.listen);
-
-  let { drainTimeoutMs } = policy;
-  const apply = (next: Policy): void => {
-    if (next.tls) server.useCertificate(next.tls);
-    gateway.usePolicy(next);
-    drainTimeoutMs = next.drainTimeoutMs;
-  };
-  const stopWatching = source && reloadOnChange(source, policy, apply, log);
-  const stopSignal = nextStopSignal();
-  log.info({ url, limits: policy.rules.length }, 'listening');
-
-  log.info({ signal: await stopSignal }, 'draining');
-  stopWatching?.();
-  await server.drain(drainTimeoutMs);
-  gateway.close();
-  await store.close();
-  listener.close();
-  log.info('stopped');
+  try {
+    const server = new HttpServer(policy.tls, gateway.handle.bind(gateway), listener);
+    const url = await server.listen(policy.listen);
+    let { drainTimeoutMs } = policy;
+    const apply = (next: Policy): void => {
+      if (next.tls) server.useCertificate(next.tls);
+      gateway.usePolicy(next);
+      drainTimeoutMs = next.drainTimeoutMs;
+    };
+    const stopWatching = source && reloadOnChange(source, policy, apply, log);
+    await (cluster.isWorker ? serveAsWorker(url) : serveAlone(url, log));
+    stopWatching?.();
+    await server.drain(drainTimeoutMs);
+  } finally {
+    gateway.close();
+    await store.close();
+    listener.close();
+  }
+  if (cluster.isPrimary) log.info('stopped');
 }
 
-/** A second signal is left to end the process at once. */
-function nextStopSignal(): Promise<NodeJS.Signals> {
-  return new Promise((resolve) => {
-    const stop = (signal: NodeJS.Signals): void => {
-      process.off('SIGTERM', stop).off('SIGINT', stop);
-      resolve(signal);
-    };
-    process.on('SIGTERM', stop).on('SIGINT', stop);
-  });
+async function serveAlone(url: string, log: Logger): Promise<void> {
+  const stopSignal = nextStopSignal();
+  log.info({ url }, 'listening');
+  log.info({ signal: await stopSignal }, 'draining');
 }

@@ -21,10 +21,15 @@ export interface Figures {
 export interface Outcome extends Omit<Figures, 'capacity'> {
   readonly limit: Limit;
   readonly cost: number;
+  /** Set when it refuses only because its store is away. */
+  readonly unavailable?: true;
 }
 
-/** `never-fits` means that the cost is more than the limit could ever admit. */
-export type RefusalReason = 'rate-limited' | 'never-fits';
+/**
+ * `never-fits` means that the cost is more than the limit could ever admit, and `store-unavailable`
+ * that Redis is away and `onFailure` is `deny`.
+ */
+export type RefusalReason = 'rate-limited' | 'never-fits' | 'store-unavailable';
 
 /** The answer to one request, over all of its limits. Shadow limits show only in `limits`. */
 export class Decision<Name extends string = string> {
@@ -65,10 +70,12 @@ export class Decision<Name extends string = string> {
 
   /** The figures of each limit, by name. */
   get limits(): Record<Name, Figures> {
-    const entries = this.outcomes.map(({ limit, cost, ...figures }): [string, Figures] => [
-      limit.name,
-      { ...figures, capacity: limit.capacity },
-    ]);
+    const entries = this.outcomes.map(
+      ({ limit, cost, unavailable, ...figures }): [string, Figures] => [
+        limit.name,
+        { ...figures, capacity: limit.capacity },
+      ],
+    );
     return Object.fromEntries(entries) as Record<Name, Figures>;
   }
 
@@ -100,13 +107,14 @@ export function decide(outcomes: readonly Outcome[], time: number, degraded: boo
     if (outcome.delayMs > delayMs) delayMs = outcome.delayMs;
   }
   const tightest = tightestOf(outcomes);
-  const { limit, cost, retryAfterMs } = blocker ?? first;
+  const { limit, cost, unavailable } = blocker ?? first;
   const summary: Outcome = {
     limit,
     cost,
+    unavailable,
     allowed: blocker === undefined,
     remaining: tightest?.remaining ?? Number.POSITIVE_INFINITY,
-    retryAfterMs: blocker ? retryAfterMs : 0,
+    retryAfterMs: blocker?.retryAfterMs ?? 0,
     resetMs: tightest?.resetMs ?? 0,
     delayMs,
   };
@@ -129,5 +137,6 @@ function isTighter(outcome: Outcome, other: Outcome): boolean {
 }
 
 function reasonOf(blocker: Outcome): RefusalReason {
+  if (blocker.unavailable) return 'store-unavailable';
   return blocker.retryAfterMs === Number.POSITIVE_INFINITY ? 'never-fits' : 'rate-limited';
 }

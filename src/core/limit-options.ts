@@ -122,7 +122,10 @@ export function readChoice<Choice extends string>(
 
 /** Digits in a string count too, since that is how environment variables arrive. */
 export function readWholeNumber(value: unknown, least: number, most = MAX_COUNT): number {
-  const number = typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value;
+  const number =
+    typeof value === 'string' && /^\d[\d_]*(\.00?|e\d+)?$/.test(value)
+      ? Number(value.replaceAll('_', ''))
+      : value;
   if (typeof number !== 'number' || !Number.isInteger(number) || number < least || number > most) {
     const shown = typeof value === 'number' ? value : JSON.stringify(value);
     const top = most === MAX_COUNT ? '10^12' : most;

@@ -26,6 +26,8 @@ export interface Limit {
   readonly startsEmpty: boolean;
   readonly shadow: boolean;
   readonly windowAt: Windows;
+  /** Whether its windows follow a calendar, and so differ in length. */
+  readonly followsCalendar: boolean;
 }
 
 const LONGEST_DEFAULT_QUEUE = 30 * SECOND;
@@ -59,6 +61,7 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     queue: count === 0 ? 0 : (settings.queue ?? defaultQueue(algorithm, settings)),
     startsEmpty: count > 0 && settings.start === 'empty',
     shadow: settings.shadow ?? false,
+    followsCalendar: calendarUnit !== undefined,
     windowAt: calendarUnit
       ? calendarWindows(calendarUnit, multiple, timezone)
       : epochWindows(period),

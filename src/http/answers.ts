@@ -4,6 +4,8 @@ import { MAX_KEY_LENGTH } from '../core/key.ts';
 import type { HeaderList } from './quota-headers.ts';
 
 export const MAX_HEADER_KIB = 64;
+// Matching may read an unusual path in dozens of ways.
+export const MAX_PATH_LENGTH = 8192;
 
 /** A response that Weirgate gives itself. */
 export interface HttpAnswer {
@@ -22,10 +24,12 @@ const FAULTS = {
   COST_EXCEEDS_LIMIT: [403, 'The request costs more than its limit can ever allow.'],
   NO_ROUTE: [404, 'No route matches the request.'],
   REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],
+  PATH_TOO_LONG: [414, `The path passes ${MAX_PATH_LENGTH} characters.`],
   HEADERS_TOO_LARGE: [431, `The request line and headers pass ${MAX_HEADER_KIB} KiB.`],
   INTERNAL_ERROR: [500, 'The rate limiter failed.'],
   BAD_GATEWAY: [502, 'The upstream server cannot be reached, or broke off its answer.'],
   TOO_MANY_WAITING: [503, 'Too many requests are waiting.'],
+  STORE_UNAVAILABLE: [503, 'The rate limiter cannot reach its store.'],
   GATEWAY_TIMEOUT: [504, 'The upstream server did not answer in time.'],
 } satisfies Record<string, [status: number, message: string]>;
 
@@ -40,6 +44,7 @@ export function faultAnswer(code: FaultCode, headers: readonly string[] = []): H
 /** Takes `quota` over, and adds to it. */
 export function refusalAnswer(decision: Decision, quota: HeaderList): HttpAnswer {
   if (decision.reason === 'never-fits') return faultAnswer('COST_EXCEEDS_LIMIT', quota);
+  if (decision.reason === 'store-unavailable') return faultAnswer('STORE_UNAVAILABLE');
   const seconds = Math.ceil(decision.retryAfterMs / 1000);
   quota.push('retry-after', `${seconds}`);
   return jsonAnswer(

@@ -4,6 +4,7 @@ import type { Decision } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import type { Charge, Store } from '../core/store.ts';
 import type { Policy } from '../policy/policy.ts';
+import { refundsOf } from '../stores/parts.ts';
 import { type FaultCode, faultAnswer, refusalAnswer, send } from './answers.ts';
 import type { FrontListener } from './listener.ts';
 import { type HeaderList, quotaHeaders } from './quota-headers.ts';
@@ -83,9 +84,7 @@ export class Gate {
     }
   }
 
-  private async refund({ outcomes, at }: Decision, charges: readonly Charge[]): Promise<void> {
-    const charged = charges.filter((_, i) => outcomes[i]?.allowed);
-    const refunds = charged.map((charge) => ({ ...charge, cost: -charge.cost }));
-    await this.store.adjust(refunds, toMicroseconds(at));
+  private async refund(decision: Decision, charges: readonly Charge[]): Promise<void> {
+    await this.store.adjust(refundsOf(charges, decision), toMicroseconds(decision.at));
   }
 }

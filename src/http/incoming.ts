@@ -32,7 +32,7 @@ export function readRequest(
 ): PolicyRequest | undefined {
   const { method = '', url = '', headers, rawHeaders } = message;
   const absolute = url.startsWith('/') ? undefined : ABSOLUTE_TARGET.exec(url);
-  if (absolute === null) return undefined;
+  if (absolute === null || method === 'CONNECT') return undefined;
   const authority = absolute ? absolute[1] : headers.host;
   if (authority === undefined ? message.httpVersion === '1.1' : !AUTHORITY.test(authority)) {
     return undefined;
@@ -46,8 +46,4 @@ export function readRequest(
   const target = absolute ? `/${absolute[2]}` : url;
   const request = new PolicyRequest(method, target, authority, address, rawHeaders);
   return request.headers('host').length > 1 ? undefined : request;
-}
-
-export function hasBody({ headers }: IncomingMessage): boolean {
-  return headers['transfer-encoding'] !== undefined || Number(headers['content-length'] ?? 0) > 0;
 }

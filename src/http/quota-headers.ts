@@ -58,10 +58,9 @@ function writeNamedLists(
 }
 
 function listOf({ outcomes }: Decision, itemOf: (outcome: Outcome) => string): string {
-  return outcomes
-    .filter(({ limit }) => !limit.shadow)
-    .map(itemOf)
-    .join(', ');
+  const isListed = ({ limit }: Outcome, i: number): boolean =>
+    !limit.shadow && limit !== outcomes[i - 1]?.limit;
+  return outcomes.filter(isListed).map(itemOf).join(', ');
 }
 
 /** A structured field's string, which holds printable ASCII alone. */

@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { createServer, IncomingMessage, type Server, ServerResponse } from 'node:http';
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
+import { type Duplex, PassThrough } from 'node:stream';
 import { SetupError } from '../policy/file/problems.ts';
 import type { Certificate, Endpoint } from '../policy/policy.ts';
 import { type FaultCode, faultAnswer, MAX_HEADER_KIB, rawHead, send } from './answers.ts';
-import { hasBody } from './incoming.ts';
+import { guardBody, hasBody } from './bodies.ts';
 import type { FrontListener } from './listener.ts';
 
 // A load balancer that reuses a connection as we close it gives a 502. Google's waits 600 s.
@@ -22,6 +22,8 @@ export type Handler = (message: IncomingMessage, response: ServerResponse) => vo
  * requests that no limit sees, so those are served as the plain requests that they also are.
  */
 export class WebSocketAwareMessage extends IncomingMessage {
+  /** What the caller sends after a WebSocket handshake. */
+  frames: PassThrough | undefined;
   private upgradeAsked: boolean | undefined;
 
   get upgrade(): boolean {
@@ -68,7 +70,10 @@ export class HttpServer {
       .on('secureConnection', (socket) => this.track(socket))
       .on('request', (message, response) => this.takeTurn(message, response))
       .on('checkContinue', (message, response) => this.takeTurn(message, response))
-      .on('upgrade', (message, socket, head) => this.onUpgrade(message, socket as Socket, head))
+      .on('checkExpectation', (_, response) => this.reject(response, 'BAD_REQUEST'))
+      .on('upgrade', (message, socket, head) =>
+        this.onUpgrade(message as WebSocketAwareMessage, socket as Socket, head),
+      )
       .on('clientError', (error, socket) => this.onMalformed(error, socket));
   }
 
@@ -112,6 +117,11 @@ export class HttpServer {
     clearTimeout(deadline);
   }
 
+  private reject(response: ServerResponse, code: FaultCode): void {
+    this.listener.rejected(code);
+    send(response, faultAnswer(code));
+  }
+
   private track(socket: Socket): void {
     this.sockets.add(socket);
     socket.once('close', () => this.sockets.delete(socket));
@@ -120,6 +130,7 @@ export class HttpServer {
   /** A pipelined request hears of no hang-up until it has the socket, so it waits for that. */
   private takeTurn(message: IncomingMessage, response: ServerResponse): void {
     if (this.draining) response.shouldKeepAlive = false;
+    if (hasBody(message)) guardBody(message, response);
     if (response.socket !== null) {
       this.handler(message, response);
       return;
@@ -127,8 +138,7 @@ export class HttpServer {
     const line = this.pipelined.get(message.socket) ?? { waiting: 0 };
     this.pipelined.set(message.socket, line);
     if (line.waiting >= MAX_PIPELINED) {
-      this.listener.rejected('TOO_MANY_WAITING');
-      send(response, faultAnswer('TOO_MANY_WAITING'));
+      this.reject(response, 'TOO_MANY_WAITING');
       return;
     }
     line.waiting++;
@@ -140,13 +150,16 @@ export class HttpServer {
   }
 
   /** Gives the handshake a response like any other, to carry a refusal or an error. */
-  private onUpgrade(message: IncomingMessage, socket: Socket, head: Buffer): void {
+  private onUpgrade(message: WebSocketAwareMessage, socket: Socket, head: Buffer): void {
     socket.on('error', () => socket.destroy());
     if (responseOn(socket)) {
       socket.destroy();
       return;
     }
-    if (head.length > 0) socket.unshift(head);
+    // Reading goes on while the handshake waits, or a hang-up would not be seen.
+    message.frames = new PassThrough();
+    message.frames.write(head);
+    socket.pipe(message.frames);
     const response = new ServerResponse(message);
     response.shouldKeepAlive = false;
     response.assignSocket(socket);

@@ -95,7 +95,8 @@ function checkNames(map: ByName, limits: readonly Limit[]): ByName {
 }
 
 function isMap(value: unknown): value is ByName {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+  // A promise, a Map or an array would pass for a map that names no limit.
+  return typeof value === 'object' && Object.prototype.toString.call(value) === '[object Object]';
 }
 
 const namesOf = (limits: readonly Limit[]): string => limits.map(({ name }) => name).join(', ');

@@ -6,6 +6,7 @@ import { type ChargeReader, isCost, isKey, oneLimitReader } from './charges.ts';
 import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
 import { WaitingLines } from './waiting-lines.ts';
 
+const OPTIONS = ['cost', 'signal', 'at'];
 const CLOSED = 'this limiter is closed';
 
 /** The verbs of a limiter, over any store. */
@@ -82,10 +83,16 @@ export class StoreLimiter implements Limiter<unknown> {
   }
 }
 
-// Other limiters take `consume(key, 5)`. Here that must not quietly cost 1.
+// Other limiters take `consume(key, 5)` or `{ weight: 5 }`. Here those must not quietly cost 1.
 function checkOptions<Options>(options: Options | undefined): Options | undefined {
-  if (options === undefined || typeof options === 'object') return options;
-  throw new TypeError(`options must be an object, such as { cost: 5 }, but got ${options}`);
+  if (options !== undefined && typeof options !== 'object') {
+    throw new TypeError(`options must be an object, such as { cost: 5 }, but got ${options}`);
+  }
+  for (const name in options) {
+    if (!OPTIONS.includes(name))
+      throw new TypeError(`"${name}" is not one of the options ${OPTIONS.join(', ')}`);
+  }
+  return options;
 }
 
 /** Takes the plainest call, one key at a whole cost, straight to a local store. */

@@ -13,13 +13,17 @@ export class WaitingLines {
     callerSignal?.throwIfAborted();
     const waiter = new AbortController();
     this.#waiters.add(waiter);
-    const signal = callerSignal ? AbortSignal.any([callerSignal, waiter.signal]) : waiter.signal;
+    const { signal } = waiter;
+    // `AbortSignal.any` would leave something behind on a long-lived signal for every wait.
+    const abort = (): void => waiter.abort(callerSignal?.reason);
+    callerSignal?.addEventListener('abort', abort);
     try {
       const decision = await this.#takeTurn(line, attempt, signal);
       if (decision.delayMs > 0) await sleep(decision.delayMs, signal);
       return decision;
     } finally {
       this.#waiters.delete(waiter);
+      callerSignal?.removeEventListener('abort', abort);
     }
   }
 

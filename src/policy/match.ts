@@ -27,17 +27,19 @@ export interface Hit {
   readonly reading?: Reading;
 }
 
-const ANY_PATH: Hit = {};
+const ANY_PATH: readonly Hit[] = [{}];
+const NO_HITS: readonly Hit[] = [];
 
-/** Errs towards matching: another spelling of a request must not slip past its limit. */
-export function matchLimit(match: Match, request: PolicyRequest): Hit | undefined {
-  if (!matchesBesidesPath(match, request, holdsLoosely)) return undefined;
+/** Errs towards matching: there is a hit for each way of reading the path that fits. */
+export function matchLimit(match: Match, request: PolicyRequest): readonly Hit[] {
+  if (!matchesBesidesPath(match, request, holdsLoosely)) return NO_HITS;
   if (match.path === undefined) return ANY_PATH;
+  const hits: Hit[] = [];
   for (const reading of request.readings) {
     const pattern = match.path.find((candidate) => matchesReading(candidate, reading));
-    if (pattern) return { pattern, reading };
+    if (pattern) hits.push({ pattern, reading });
   }
-  return undefined;
+  return hits;
 }
 
 export function matchesRoute(match: Match, request: PolicyRequest): boolean {

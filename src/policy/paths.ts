@@ -42,6 +42,7 @@ function checkSegment(segment: string, path: string): void {
     refuse('* can only be the whole last segment; :name is any one segment');
   if (/[?#]/.test(segment)) refuse('a path has no query or fragment: remove it');
   if (/^\{.*\}$/.test(segment)) refuse(`write :${segment.slice(1, -1)} for any one segment`);
+  if (/^:(?![\w-]+$)/.test(segment)) refuse(':name stands for a whole segment, and is one word');
   if (segment === '.' || segment === '..') refuse('write the path without . or .. segments');
 }
 
@@ -84,7 +85,8 @@ export function readingsOf(path: string): Reading[] {
 /** Steps that some servers take before they split a path, and others do not. */
 const CLEANUPS: ((path: string) => string)[] = [
   (path) => path.replace(/%2f/gi, '/'),
-  (path) => path.replace(/\\|%5c/gi, '/'),
+  (path) => path.replace(/%5c/gi, '/'),
+  (path) => path.replaceAll('\\', '/'),
   (path) => path.replace(/;[^/]*/g, ''),
 ];
 

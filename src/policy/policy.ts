@@ -1,5 +1,6 @@
 import type { Limit } from '../core/limit.ts';
 import type { Charge } from '../core/store.ts';
+import type { RedisStoreOptions } from '../stores/redis/options.ts';
 import type { Trust } from './address.ts';
 import type { KeyReader } from './identity.ts';
 import { type Exemption, isExempt, type Match, matchesRoute, matchLimit } from './match.ts';
@@ -47,6 +48,9 @@ export interface Policy {
   readonly listen: Endpoint;
   readonly tls: Certificate | undefined;
   readonly routes: readonly Route[];
+  /** Undefined for the memory store. */
+  readonly store: RedisStoreOptions | undefined;
+  readonly workers: number;
   readonly trustedProxies: Trust;
   readonly rules: readonly Rule[];
   readonly exempt: readonly Exemption[];
@@ -56,15 +60,19 @@ export interface Policy {
   readonly drainTimeoutMs: number;
 }
 
-/** What a request must pay: one charge for each limit that matches it. */
+/** What a request must pay each limit that matches it. A path that reads two ways pays for both. */
 export function chargesFor({ rules, exempt }: Policy, request: PolicyRequest): Charge[] {
   const charges: Charge[] = [];
   for (const exemption of exempt) {
     if (isExempt(exemption, request)) return charges;
   }
   for (const { limit, match, keyOf, cost } of rules) {
-    const hit = matchLimit(match, request);
-    if (hit) charges.push({ limit, key: keyOf(request, hit), cost });
+    const first = charges.length;
+    for (const hit of matchLimit(match, request)) {
+      const key = keyOf(request, hit);
+      if (!charges.some((charge, i) => i >= first && charge.key === key))
+        charges.push({ limit, key, cost });
+    }
   }
   return charges;
 }

@@ -1,3 +1,4 @@
+import { getEventListeners } from 'node:events';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { START, virtualTime } from '../support/limits.js';
@@ -72,6 +73,8 @@ test.each([
   [() => createLimiter({ rate: '1/s' }).consume('k'.repeat(1025)), /longer than 1024/],
   [() => createLimiter({ rate: '1/s' }).consume('k', 5), /such as \{ cost: 5 \}/],
   [() => createLimiter({ rate: '1/s' }).adjust('k', 0.5), /must be a whole number/],
+  [() => createLimiter({ rate: '1/s' }).consume('k', { weight: 5 }), /"weight" is not one of/],
+  [() => createLimiter({ rate: '1/s' }).consume('k', { cost: Promise.resolve(5) }), /a cost must/],
   [() => twoLimits().consume('alice'), /a key for each limit: user, org/],
   [() => twoLimits().consume({ user: 'alice' }), /key for "org" must be a string/],
   [() => twoLimits().consume({ user: 'a', org: 'b' }, { cost: { usr: 2 } }), /"usr" is not one of/],
@@ -155,6 +158,12 @@ describe('wait', () => {
     controller.abort(new Error('gave up'));
     await Promise.all([head, behind].map((wait) => expect(wait).rejects.toThrow('gave up')));
     expect(await admissionTimes([stays])).toEqual([1000]);
+  });
+
+  test('leaves no listener on a signal that lives on', async () => {
+    const { signal } = new AbortController();
+    await limiterOf({ rate: '1/s' }).wait('k', { signal });
+    expect(getEventListeners(signal, 'abort')).toEqual([]);
   });
 
   test('close rejects the waiters and leaves no timer', async () => {

@@ -25,6 +25,8 @@ test('malformed requests get a 400, and none is forwarded', async () => {
     'GET / HTTP/1.1\r\nconnection: close\r\n\r\n',
     `GET / HTTP/1.1\r\n${HEAD}host: b\r\n\r\n`,
     'GET / HTTP/1.1\r\nhost: a/b@c\r\nconnection: close\r\n\r\n',
+    `CONNECT /a HTTP/1.1\r\n${HEAD}\r\n`,
+    `GET / HTTP/1.1\r\n${HEAD}expect: more\r\n\r\n`,
     `OPTIONS * HTTP/1.1\r\n${HEAD}\r\n`,
     `GET ftp://a/ HTTP/1.1\r\n${HEAD}\r\n`,
     `CONNECT 127.0.0.1:${upstream.port} HTTP/1.1\r\n${HEAD}\r\n`,
@@ -48,6 +50,8 @@ test('headers and keys pass up to their limits, and are refused past them', asyn
     /^HTTP\/1.1 431/,
   );
   expect((await call(url, `/items/${'x'.repeat(1000)}`)).status).toBe(200);
+  expect((await call(url, `/${'x'.repeat(8191)}?${'x'.repeat(20_000)}`)).status).toBe(200);
+  expect((await call(url, `/${'x'.repeat(8192)}`)).status).toBe(414);
   const answer = await call(url, `/items/${'x'.repeat(1025)}`);
   expect([answer.status, answer.json().error.code]).toEqual([400, 'KEY_TOO_LONG']);
 });

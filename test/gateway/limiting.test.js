@@ -197,6 +197,18 @@ describe('a queue', () => {
     },
   );
 
+  test('never forwards a WebSocket handshake whose caller sent a byte and left', async () => {
+    const { url, upstream } = await setUp({ slow: { rate: '1/s', burst: 1, queue: 5 } });
+    await call(url, '/first');
+    const leaver = rawSocket(url);
+    leaver.end(
+      'GET /leaver HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nx',
+    );
+    await leaver.ended;
+    await call(url, '/last');
+    expect(upstream.requests.map(({ url }) => url)).toEqual(['/first', '/last']);
+  });
+
   test('past maxWaiting refuses at once and charges nothing, and a hang-up frees a place', async () => {
     const { url, upstream } = await setUp(
       {

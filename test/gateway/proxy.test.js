@@ -159,7 +159,7 @@ describe('a response', () => {
   test('may have no body, or go to an HTTP/1.0 caller', async () => {
     const { url } = await setUp((request, response) => {
       const status = Number(request.url.slice(1));
-      response.writeHead(status, status === 204 ? {} : { 'content-length': 2 }).end('ok');
+      response.writeHead(status, { 'content-length': 2 }).end('ok');
     });
     expect(await statusesOf(url, '/204', '/304')).toEqual([204, 304]);
     expect((await call(url, '/200', { method: 'HEAD' })).headers['content-length']).toBe('2');
@@ -185,6 +185,25 @@ describe('a response', () => {
     request.write('the start');
     const [response] = await once(request, 'response');
     expect([response.statusCode, await text(response)]).toEqual([413, 'too large']);
+  });
+});
+
+describe('a caller who sends a whole upload before it reads', () => {
+  async function upload(url) {
+    const size = 20_000_000;
+    const socket = rawSocket(url).pause();
+    socket.write(
+      `POST / HTTP/1.1\r\nhost: a\r\nconnection: close\r\ncontent-length: ${size}\r\n\r\n`,
+    );
+    socket.write(Buffer.alloc(size), () => socket.resume());
+    return (await socket.ended).slice(9, 12);
+  }
+
+  test("gets the upstream's early refusal, and the gateway's", async () => {
+    const refuse = (_, response) =>
+      response.writeHead(413, { connection: 'close', 'content-length': 0 }).end();
+    const { url } = await setUp(refuse, { limits: { client: { rate: '4/h' } } });
+    expect(await repeat(5, () => upload(url))).toEqual(['413', '413', '413', '413', '429']);
   });
 });
 
@@ -286,6 +305,8 @@ describe('a failing upstream', () => {
   test.each([
     '',
     'nonsense\r\n\r\n',
+    'HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\n',
+    'HTTP/1.1 200 OK\r\ntransfer-encoding: gzip, chunked\r\n\r\n0\r\n\r\n',
     'HTTP/1.1 101 Switching\r\nconnection: upgrade\r\nupgrade: x\r\n\r\n',
   ])('that answers %j gives a 502', async (bytes) => {
     const { url } = await setUp(({ socket }) => socket.end(bytes));

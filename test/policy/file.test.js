@@ -69,6 +69,13 @@ test.each([
   expect((await load(`${BASE}listen: ${written}`)).listen).toEqual(listen);
 });
 
+test('a value that looks like a number keeps its digits', async () => {
+  const { rules } = await load(
+    CLEAN.replace('path: /login', 'header: { x-version: [1.0, 007, 2] }'),
+  );
+  expect(rules[0].match.header[0][0].values).toEqual(['1.0', '007', '2']);
+});
+
 test('a variable fills in a value, and stays text', async () => {
   vi.stubEnv('BURST', '7');
   vi.stubEnv('VALUE', 'a"}\nlisten: 1');
@@ -119,7 +126,7 @@ limits:
     [`${BASE}listen: [::1]:80`, /:3: .*put quotes/],
     [`${BASE}---\n${BASE}`, /one YAML document/],
     [`${BASE}limits: {}`, /:3: limits: is given twice/],
-    [`${BASE}listen: *nowhere`, /nowhere/],
+    [`${BASE}listen: *nowhere`, /:3: \*nowhere names no anchor/],
     [`${BASE}exempt: &a [*a]`, /inside its own anchor/],
     [`${BASE}exempt: ${'['.repeat(40)}${']'.repeat(40)}`, /nested more than 32/],
     [`${BASE}exempt: ${'['.repeat(100_000)}`, /nested more than 32/],
@@ -143,6 +150,9 @@ limits:
     [limit('match: { path: "/a/*/b" }'), /last segment/],
     [limit('match: { path: "/a, /b" }'), /as a list/],
     [limit('match: { method: [] }'), /is empty/],
+    [limit('burst: 1.000'), /whole number .* but is "1.000"/],
+    [limit('burst: 10,000'), /:3: .*put quotes round the one before 000/],
+    [limit('match: { path: "/files/:name.png" }'), /whole segment/],
     [limit('cost: 0.5'), /whole number/],
   ])('case %# is explained', async (contents, message) => {
     expect(await problemsOf(contents)).toEqual([expect.stringMatching(message)]);

@@ -34,6 +34,7 @@ describe('a limit', () => {
     '/api/a%2Fb/../login',
     '/api\\login',
     '/api%5Clogin',
+    '/api/x%5cy/..\\login',
     '/api;v=1/login;jsessionid=1',
     '/api/x/..;/login',
     '//other.host/api/login',
@@ -70,6 +71,13 @@ describe('a limit', () => {
     const key = keyUnder({ match: { path: '/café' } });
     expect(key('/CAF%C3%89')).toBeDefined();
     expect(key(Buffer.from('/café').toString('latin1'))).toBeDefined();
+  });
+
+  test('charges a path that reads two ways to both endpoints', () => {
+    const limits = { only: { rate: '1/s', by: 'endpoint', match: { path: ['/a/*', '/b/*'] } } };
+    const request = new PolicyRequest('GET', '/a/../b/1', 'h', parseAddress('192.0.2.1'), []);
+    const charges = chargesFor(policyFromFlags({ upstream: 'http://up', limits }), request);
+    expect(charges.map(({ key }) => key)).toEqual(['GET /b/*', 'GET /a/*']);
   });
 
   test('counts HEAD as GET', () => {

@@ -48,6 +48,14 @@ describe('at its cap', () => {
     expect(admitted(flood(100, 'later'))).toBe(100);
   });
 
+  test('a peek or a refusal evicts nobody', () => {
+    const { limiter, flood } = setUp({ rate: '10/h' }, 2);
+    flood(2, 'key', 5);
+    limiter.peek('other');
+    limiter.consume('other', { cost: 11 });
+    expect(flood(2, 'key').map(({ remaining }) => remaining)).toEqual([4, 4]);
+  });
+
   test('a newcomer is still limited during a flood', () => {
     const { limiter, flood } = setUp({ rate: '5/h' }, 1000);
     flood(1000, 'before');

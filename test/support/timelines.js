@@ -52,5 +52,8 @@ export const amountOf = (step, limit) =>
   Math.floor(step.share * (limit.capacity + limit.queue)) + step.extra;
 
 export function check(numRuns, ...args) {
-  return fc.assert(fc.asyncProperty(...args), { seed: 20_400_101, numRuns });
+  return fc.assert(fc.asyncProperty(...args), {
+    seed: 20_400_101,
+    numRuns,
+  });
 }

@@ -4,6 +4,7 @@ import type { Dispatcher } from 'undici';
 import { faultAnswer, rawHead, send } from '../../http/answers.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
+import type { WebSocketAwareMessage } from '../../http/server.ts';
 import type { Upstream } from '../../policy/policy.ts';
 import { type ReceivedHeaders, responseHeaders } from './proxy-headers.ts';
 
@@ -21,6 +22,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private readonly upstream: Upstream;
   private readonly listener: FrontListener;
   private controller: Controller | undefined = undefined;
+  /** Held back until some of the body comes, so that a failure before then is still a 502. */
+  private head: HeaderList | undefined = undefined;
   private hungUp = false;
   private relayed = false;
 
@@ -46,22 +49,38 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (this.hungUp) controller.abort(HUNG_UP);
   }
 
-  onResponseStart(_: Controller, status: number, received: ReceivedHeaders, reason = ''): void {
+  onResponseStart(
+    controller: Controller,
+    status: number,
+    received: ReceivedHeaders,
+    reason = '',
+  ): void {
     if (status < 200) return;
-    const headers = responseHeaders(received, this.quota);
+    const coding = received['transfer-encoding'];
+    if (coding !== undefined && String(coding).toLowerCase() !== 'chunked') {
+      controller.abort(new Error(`its transfer coding is ${coding}`));
+      return;
+    }
+    this.response.statusCode = status;
     if (PLAIN_TEXT.test(reason)) this.response.statusMessage = reason;
-    this.response.writeHead(status, headers);
+    if (status === 204) delete received['content-length'];
+    this.head = responseHeaders(received, this.quota);
+    // These may state the length of a body that they leave out, and undici then misses that body.
+    if (status === 204 || status === 304) this.onResponseEnd(controller, {});
     // The first event of a stream may be far off. `flushHeaders` would write the head as UTF-8.
-    if (received['content-length'] === undefined) this.response.write(NO_BYTES);
+    else if (received['content-length'] === undefined) this.onResponseData(controller, NO_BYTES);
   }
 
   onResponseData(controller: Controller, chunk: Buffer): void {
+    this.writeHead();
     if (this.response.write(chunk) || controller.paused) return;
     controller.pause();
     this.response.once('drain', () => controller.resume());
   }
 
   onResponseEnd(_: Controller, trailers: ReceivedHeaders): void {
+    if (this.relayed) return;
+    this.writeHead();
     this.relayed = true;
     if (this.response.chunkedEncoding) this.response.addTrailers(trailers);
     this.response.end();
@@ -74,23 +93,18 @@ export class Exchange implements Dispatcher.DispatchHandler {
     upstream: Duplex,
   ): void {
     this.relayed = true;
-    const caller = this.response.req.socket;
+    const { socket: caller, frames } = this.response.req as WebSocketAwareMessage;
     const headers = responseHeaders(received, this.quota);
     headers.push('connection', 'upgrade', 'upgrade', 'websocket');
     caller.write(rawHead(status, headers), 'latin1');
     // Either side may leave at any time, and the pipeline then closes the other.
-    pipeline(caller, upstream, () => {});
+    pipeline(frames as Duplex, upstream, () => {});
     pipeline(upstream, caller, () => {});
   }
 
   onResponseError(_: Controller, error: NodeJS.ErrnoException): void {
+    if (this.hungUp || this.relayed) return;
     this.relayed = true;
-    if (this.hungUp) return;
-    // A 304 may state the length of a body that it leaves out, and undici then misses that body.
-    if (this.response.statusCode === 304) {
-      this.response.end();
-      return;
-    }
     this.listener.upstreamFailed(this.upstream, error);
     if (this.response.headersSent) {
       // Only a cut connection tells the caller that the body is incomplete.
@@ -99,5 +113,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
       const code = TIMEOUTS.includes(error.code ?? '') ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
       send(this.response, faultAnswer(code, this.quota));
     }
+  }
+
+  private writeHead(): void {
+    if (this.head) this.response.writeHead(this.response.statusCode, this.head);
+    this.head = undefined;
   }
 }

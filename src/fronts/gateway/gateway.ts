@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Store } from '../../core/store.ts';
-import type { FaultCode } from '../../http/answers.ts';
+import { type FaultCode, MAX_PATH_LENGTH } from '../../http/answers.ts';
+import { hasBody } from '../../http/bodies.ts';
 import { Gate } from '../../http/gate.ts';
-import { hasBody, peerOf, readRequest } from '../../http/incoming.ts';
+import { peerOf, readRequest } from '../../http/incoming.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import type { WebSocketAwareMessage } from '../../http/server.ts';
 import { isTrusted } from '../../policy/address.ts';
@@ -11,7 +12,7 @@ import { chargesFor, type Policy, upstreamFor } from '../../policy/policy.ts';
 import { Exchange } from './exchange.ts';
 import { Pools } from './pools.ts';
 import { requestHeaders } from './proxy-headers.ts';
-import { openLateUpload, openUpload, watchForStall } from './upload.ts';
+import { openLateUpload, openUpload } from './upload.ts';
 
 /** A reverse proxy that forwards what its policy admits. */
 export class Gateway {
@@ -51,12 +52,12 @@ export class Gateway {
     const peer = peerOf(message.socket);
     const request = peer && readRequest(message, peer, policy.trustedProxies);
     if (peer === undefined || request === undefined) return 'BAD_REQUEST';
+    if (request.path.length > MAX_PATH_LENGTH) return 'PATH_TOO_LONG';
     const upstream = upstreamFor(policy, request);
     if (upstream === undefined) return 'NO_ROUTE';
     const trusted = isTrusted(peer, 0, policy.trustedProxies);
     if (!trusted && message.headers['x-forwarded-for']) listener.ignoredForwardedFor(peer.text);
     const uploads = hasBody(message);
-    if (uploads) watchForStall(message, response);
 
     gate.admit(chargesFor(policy, request), policy, response, (quota, waited) => {
       const { method, target: path, authority } = request;

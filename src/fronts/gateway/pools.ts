@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import { buildConnector, Pool } from 'undici';
 import { MAX_HEADER_KIB } from '../../http/answers.ts';
 import type { Upstream } from '../../policy/policy.ts';
@@ -41,10 +42,24 @@ function createPool({ url, timeoutMs, ca }: Upstream): Pool {
   const connect = buildConnector({ ca, timeout: Math.min(timeoutMs, LONGEST_CONNECT_MS) });
   return new Pool(url.origin, {
     // undici would check the certificate against the Host header, which is the caller's to choose.
-    connect: ({ servername: _, ...options }, callback) => connect(options, callback),
+    connect: ({ servername: _, ...options }, callback) =>
+      connect(options, (...result) => {
+        if (result[1]) keepReadingAfterWriteErrors(result[1]);
+        callback(...result);
+      }),
     headersTimeout: timeoutMs,
     // An event stream may be silent for as long as it likes.
     bodyTimeout: 0,
     maxHeaderSize: MAX_HEADER_KIB * 1024,
   });
+}
+
+/**
+ * An upstream that refuses an upload may answer and close while we still write. The write's error
+ * would destroy the socket with that answer unread, so the end is left for reading to find.
+ */
+function keepReadingAfterWriteErrors(socket: Socket): void {
+  const { _write, _writev } = socket;
+  socket._write = (chunk, encoding, done) => _write.call(socket, chunk, encoding, () => done());
+  socket._writev = (chunks, done) => _writev?.call(socket, chunks, () => done());
 }

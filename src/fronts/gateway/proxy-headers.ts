@@ -46,7 +46,7 @@ export function requestHeaders(
   const headers: HeaderList = [];
   for (let i = 0; i < rawHeaders.length; i += 2) {
     const name = (rawHeaders[i] as string).toLowerCase();
-    if (HOP_BY_HOP.has(name) || REWRITTEN.has(name) || named?.includes(name)) continue;
+    if (HOP_BY_HOP.has(name) || REWRITTEN.has(name) || named?.has(name)) continue;
     if (trusted || !FORWARDING.test(name)) {
       headers.push(rawHeaders[i] as string, rawHeaders[i + 1] as string);
     }
@@ -71,7 +71,7 @@ export function responseHeaders(received: ReceivedHeaders, ourQuota: HeaderList)
   const headers: HeaderList = [];
   const theirQuota: HeaderList = [];
   for (const name in received) {
-    if (HOP_BY_HOP.has(name) || name === 'content-length' || named?.includes(name)) continue;
+    if (HOP_BY_HOP.has(name) || name === 'content-length' || named?.has(name)) continue;
     const list = isQuotaHeader(name) ? theirQuota : headers;
     const value = received[name] as string | string[];
     if (typeof value === 'string') list.push(name, value);
@@ -88,10 +88,11 @@ export function responseHeaders(received: ReceivedHeaders, ourQuota: HeaderList)
 }
 
 /** The further headers that a Connection header declares to be for this hop alone. */
-function namedIn(connection: string | string[] | undefined): string[] | undefined {
+function namedIn(connection: string | string[] | undefined): Set<string> | undefined {
   if (connection === undefined || connection === 'keep-alive') return undefined;
-  return String(connection)
-    .toLowerCase()
-    .split(',')
-    .map((name) => name.trim());
+  return new Set(
+    String(connection)
+      .toLowerCase()
+      .match(/[^\s,]+/g),
+  );
 }

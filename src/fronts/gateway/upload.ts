@@ -2,18 +2,8 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { PassThrough, type Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-const STALL_MS = 60_000;
 // More than the kernel holds for one connection, at both of its ends.
 const READ_AHEAD_BYTES = 16 * 2 ** 20;
-
-/** Cuts the connection if it is silent for a minute while part of the body is still to come. */
-export function watchForStall(message: IncomingMessage, response: ServerResponse): void {
-  const { socket } = message;
-  // With a listener here, node:http leaves the socket alone. A full buffer means that we are the delay.
-  response.setTimeout(STALL_MS, () => {
-    if (!message.complete && message.readableLength === 0) socket.destroy();
-  });
-}
 
 /** The body, as a stream of its own: undici destroys what it is given, and a 502 needs the socket. */
 export function openUpload(message: IncomingMessage, response: ServerResponse): Readable {

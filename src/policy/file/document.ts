@@ -21,6 +21,10 @@ const HINTS: Partial<Record<YAMLError['code'], string>> = {
   MULTIPLE_DOCS: 'a policy is one YAML document: remove the second ---',
   RESOURCE_EXHAUSTION: `it is nested more than ${MAX_NESTING} levels deep`,
 };
+const STRAYS: [RegExp, string][] = [
+  [/\u00a0/, 'the file has no-break spaces: replace them with plain ones'],
+  [/^```/m, 'remove the ``` lines'],
+];
 const GENERAL_HINT = 'check the indentation, and put quotes round a value that holds : { [ or *';
 
 /** A parsed YAML file that can say on which line each of its keys stands. */
@@ -29,6 +33,7 @@ export class YamlFile {
   private readonly name: string;
   private readonly lines = new LineCounter();
   private readonly document: Document;
+  private readonly pairs = new Map<unknown, Map<string, Pair>>();
 
   /** Throws a SetupError if the text is not well-formed. */
   constructor(name: string, text: string) {
@@ -40,11 +45,12 @@ export class YamlFile {
       uniqueKeys: false,
       prettyErrors: false,
     };
-    this.document = parseDocument(text, { ...options, logLevel: 'error' });
+    this.document = parseDocument(text.replace(/\r\n?/g, '\n'), { ...options, logLevel: 'error' });
     const [error] = this.document.errors;
     // What follows a syntax error is mostly its echoes.
     if (error) {
-      const message = HINTS[error.code] ?? `${error.message}: ${GENERAL_HINT}`;
+      const hint = STRAYS.find(([stray]) => stray.test(text))?.[1] ?? GENERAL_HINT;
+      const message = HINTS[error.code] ?? `${error.message}: ${hint}`;
       throw new SetupError([`${this.placeOf(error.pos[0])}: ${message}`]);
     }
     this.checkShape();
@@ -78,7 +84,7 @@ export class YamlFile {
         offset = isNode(node) ? startOf(node) : offset;
         key += `[${step}]`;
       } else {
-        const pair = isMap(node) ? node.items.find((item) => keyOf(item) === step) : undefined;
+        const pair = isMap(node) ? this.pairs.get(node)?.get(String(step)) : undefined;
         node = pair?.value;
         offset = pair ? startOf(pair.key) : offset;
         key += `${key && '.'}${String(step)}`;
@@ -92,23 +98,43 @@ export class YamlFile {
     const report = (node: unknown, message: string): void => {
       problems.push(`${this.placeOf(startOf(node))}: ${message}`);
     };
+    const anchors = new Set<string>();
     visit(this.document, {
       Collection: (_, collection, ancestors) => {
         if (ancestors.filter(isNode).length > MAX_NESTING) {
           report(collection, HINTS.RESOURCE_EXHAUSTION as string);
           return visit.BREAK;
         }
-        const seen = new Set<string>();
+        if (collection.anchor) anchors.add(collection.anchor);
+        const seen = new Map<string, Pair>();
+        this.pairs.set(collection, seen);
         for (const pair of isMap(collection) ? collection.items : []) {
           const key = keyOf(pair);
           if (seen.has(key)) report(pair.key, `${key}: is given twice: remove or rename one`);
           if (key === '__proto__') report(pair.key, `${key}: cannot be a key: rename it`);
-          seen.add(key);
+          if (pair.value === null && /^\d/.test(key)) {
+            report(
+              pair.key,
+              `between { }, a comma ends a value: put quotes round the one before ${key}`,
+            );
+          }
+          seen.set(key, pair);
         }
         return undefined;
       },
+      Scalar: (_, scalar) => {
+        if (scalar.anchor) anchors.add(scalar.anchor);
+        // As numbers, a version 1.0 or a password 007 would lose digits.
+        if (typeof scalar.value === 'number' && `${scalar.value}` !== scalar.source)
+          scalar.value = scalar.source;
+      },
       Alias: (_, alias, ancestors) => {
-        if (ancestors.some((node) => (node as Node).anchor === alias.source)) {
+        if (!anchors.has(alias.source)) {
+          report(
+            alias,
+            `*${alias.source} names no anchor: put quotes round a value that starts with *`,
+          );
+        } else if (ancestors.some((node) => (node as Node).anchor === alias.source)) {
           report(alias, `*${alias.source} stands inside its own anchor`);
         }
       },
@@ -122,4 +148,4 @@ export class YamlFile {
 }
 
 const startOf = (node: unknown): number => (isNode(node) ? (node.range?.[0] ?? 0) : 0);
-const keyOf = ({ key }: Pair): string => String(isScalar(key) ? key.value : key);
+const keyOf = ({ key }: Pair): string => String(isScalar(key) ? key.source : key);

@@ -44,11 +44,11 @@ export function policyFromFlags(settings: Overrides): Policy {
 
 function check(written: unknown, folder: string, problems: PathProblem[]): Policy | undefined {
   // A value with a missing variable is wrong for that reason alone.
-  const unset = problems.map(({ path }) => path);
+  const unset = new Set(problems.map(({ path }) => path.join('\n')));
   const { data, error } = policySchema(folder).safeParse(written);
   for (const problem of error?.issues.flatMap(problemsOf) ?? []) {
-    const echo = unset.some((path) => path.every((step, i) => step === problem.path[i]));
-    if (!echo) problems.push(problem);
+    const isEcho = problem.path.some((_, i, path) => unset.has(path.slice(0, i + 1).join('\n')));
+    if (!isEcho) problems.push(problem);
   }
   return problems.length === 0 ? data : undefined;
 }

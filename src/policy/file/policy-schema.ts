@@ -5,6 +5,7 @@ import { duration, either, evenIfFaulty, oneOrList, section, text, wholeNumber }
 import { limitSchema, ruleFrom } from './limit-schema.ts';
 import { exemptionSchema, matchSchema, ranges } from './match-schema.ts';
 import { certificateSchema, endpointSchema, pointsAt, upstreamSchema } from './network-schema.ts';
+import { storeSchema } from './store-schema.ts';
 
 const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
 const STYLE_CHOICES = [...HEADER_STYLES, 'none'] as const;
@@ -40,6 +41,10 @@ export function policySchema(folder: string): z.ZodType<Policy> {
     tls: certificateSchema(folder).optional().describe('Serve HTTPS.'),
     upstream: upstream.optional().describe('Where requests go that match no route.'),
     routes: oneOrList(route).optional().describe('The first that matches is taken.'),
+    store: storeSchema(folder)
+      .optional()
+      .describe('The Redis that a fleet shares. Default: memory.'),
+    workers: wholeNumber(1, 256).optional().describe('Processes to run. Needs store. Default: 1.'),
     trustedProxies: either(isHopCount, wholeNumber(0, 32), ranges)
       .optional()
       .describe('Whose X-Forwarded-For counts: addresses and ranges, or a number of hops.'),
@@ -55,10 +60,16 @@ export function policySchema(folder: string): z.ZodType<Policy> {
   })
     .superRefine((written, context) => {
       const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
-      if (['upstream', 'routes', 'listen'].some((key) => faulty.has(key))) return;
       const report = (path: PropertyKey[], message: string): void =>
         context.addIssue({ code: 'custom', path, message });
-      const { listen = DEFAULT_LISTEN, upstream, routes } = written;
+      const { listen = DEFAULT_LISTEN, upstream, routes, store, workers = 1 } = written;
+      if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
+        report(
+          ['workers'],
+          'would multiply every limit, as each would count alone: add a Redis store',
+        );
+      }
+      if (['upstream', 'routes', 'listen'].some((key) => faulty.has(key))) return;
       if (!upstream && !routes) report(['upstream'], 'is required, such as http://127.0.0.1:3000');
       const loop = "is the gateway's own address: change it, or change listen";
       if (upstream && pointsAt(upstream, listen)) report(['upstream'], loop);
@@ -75,6 +86,8 @@ export function policySchema(folder: string): z.ZodType<Policy> {
           match: route.match ?? {},
           upstream: route.upstream,
         })),
+        store: written.store,
+        workers: written.workers ?? 1,
         trustedProxies: written.trustedProxies ?? 0,
         rules: Object.entries(written.limits).map(([name, limit]) =>
           ruleFrom(name, limit, ipv6Prefix),

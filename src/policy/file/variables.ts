@@ -1,6 +1,6 @@
 import type { Path, PathProblem } from './problems.ts';
 
-const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
+const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-((?:[^}$]|\$(?!\{))*))?\}/g;
 
 /** Fills in environment variables. It works on parsed values, so a variable cannot add keys. */
 export function expandVariables(

@@ -1,3 +1,5 @@
+import type { Usage } from '../../algorithms/algorithm.ts';
+import { allFit } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
@@ -13,24 +15,24 @@ const SWEEP_SLICE = 1024;
 const SWEEP_INTERVAL_MS = 500;
 
 /** Keeps usage in this process, and answers at once. */
-export function memoryStore({ maxKeys = 1_000_000 }: MemoryStoreOptions = {}): Store<false> {
-  if (!Number.isInteger(maxKeys) || maxKeys < 1) {
-    throw new RangeError(`maxKeys must be a whole number of 1 or more, but is ${maxKeys}`);
-  }
+export function memoryStore({ maxKeys }: MemoryStoreOptions = {}): Store<false> {
   return new MemoryStore(maxKeys);
 }
 
 export class MemoryStore implements Store<false> {
   readonly shared = false;
   private readonly tables = new Map<string, Table>();
-  private readonly maxKeys: number;
+  readonly maxKeys: number;
   private readonly cursors: Cursor[] = [];
   private lastLimit: Limit | undefined = undefined;
   private lastTable: Table | undefined = undefined;
   private clock: Clock = systemClock;
   private sweeper: NodeJS.Timeout | undefined;
 
-  constructor(maxKeys: number) {
+  constructor(maxKeys = 1_000_000) {
+    if (!Number.isInteger(maxKeys) || maxKeys < 1) {
+      throw new RangeError(`maxKeys must be a whole number of 1 or more, but is ${maxKeys}`);
+    }
     this.maxKeys = maxKeys;
   }
 
@@ -78,26 +80,28 @@ export class MemoryStore implements Store<false> {
     this.sweeper = undefined;
   }
 
-  private decide(charges: readonly Charge[], spend: boolean): Decision {
+  /** Replaces a key's usage with what is known of it elsewhere. */
+  put(key: string, usage: Usage): void {
+    this.tableOf(usage.limit).put(key, usage);
+  }
+
+  /** `refusedElsewhere` is for part of a request, which a limit in another place has refused. */
+  decide(charges: readonly Charge[], spend: boolean, refusedElsewhere = false): Decision {
     const now = this.clock();
     const cursors = this.cursors;
-    let allowed = true;
     for (let i = 0; i < charges.length; i++) {
-      const { limit, key, cost } = charges[i] as Charge;
-      const cursor = this.tableOf(limit).open(i, limit, key, now);
-      cursors[i] = cursor;
-      if (!cursor.fits(cost) && !limit.shadow) allowed = false;
+      const { limit, key } = charges[i] as Charge;
+      cursors[i] = this.tableOf(limit).open(i, limit, key, now);
     }
+    const fits = !refusedElsewhere && allFit(cursors, charges);
     const outcomes = new Array<Outcome>(charges.length);
     for (let i = 0; i < charges.length; i++) {
       const { cost } = charges[i] as Charge;
       const cursor = cursors[i] as Cursor;
-      const admitted = allowed && cursor.fits(cost);
-      outcomes[i] = admitted ? cursor.admit(cost) : cursor.decline(cost);
-      if (admitted && cost > 0) cursor.changed = true;
+      const outcome = cursor.settle(cost, fits, spend);
+      outcomes[i] = outcome;
+      if (fits && outcome.allowed && cost > 0) cursor.changed = true;
       if (spend) cursor.saveChanges();
-      // A log is lent, not copied, so a peek must take back what it added.
-      else if (admitted) cursor.adjust(-cost, now);
     }
     return decide(outcomes, now, false);
   }

@@ -68,6 +68,10 @@ export class Shard {
     return undefined;
   }
 
+  keyAt(bucket: number): string {
+    return this.references[bucket * REFERENCES] as string;
+  }
+
   read(bucket: number, usage: Usage): void {
     const { numbers } = this;
     usage.at = numbers[bucket * NUMBERS + 1] as number;

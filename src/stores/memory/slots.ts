@@ -31,12 +31,22 @@ export class Slots {
     this.shardOf(slot).write(slot >> SHARD_BITS, usage);
   }
 
-  add(key: string, usage: Usage): void {
+  add(key: string, usage: Usage, inPlaceOf?: string): void {
+    if (inPlaceOf !== undefined) this.delete(inPlaceOf);
     const hash = hashOf(key, this.seed);
     this.shards[hash & (SHARDS - 1)] ??= new Shard();
     this.shardOf(hash).add(fractionOf(hash), key, usage);
     this.size++;
     this.version++;
+  }
+
+  keyAt(slot: number): string {
+    return this.shardOf(slot).keyAt(slot >> SHARD_BITS);
+  }
+
+  delete(key: string): void {
+    const slot = this.find(key);
+    if (slot !== undefined) this.remove(slot);
   }
 
   remove(slot: number): void {

@@ -1,3 +1,4 @@
+import type { Usage } from '../../algorithms/algorithm.ts';
 import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, SECOND } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
@@ -15,6 +16,8 @@ export class Cursor extends Meter {
   key = '';
   /** Whether it differs from what is stored by more than the passing of time. */
   changed = false;
+  /** The key that makes way for this one, if it is ever saved. */
+  victim: string | undefined = undefined;
   private slots: Slots | undefined = undefined;
   private slot: number | undefined = undefined;
   private version = 0;
@@ -22,6 +25,7 @@ export class Cursor extends Meter {
   /** Loads a key's usage as of `now`, and tells whether any was stored. */
   load(slots: Slots, limit: Limit, key: string, now: number): boolean {
     this.key = key;
+    this.victim = undefined;
     this.slots = slots;
     this.version = slots.version;
     this.slot = slots.find(key);
@@ -39,7 +43,7 @@ export class Cursor extends Meter {
     if (!this.changed) return;
     const slots = this.slots as Slots;
     const slot = this.version === slots.version ? this.slot : slots.find(this.key);
-    if (slot === undefined) slots.add(this.key, this);
+    if (slot === undefined) slots.add(this.key, this, this.victim);
     else slots.write(slot, this);
   }
 }
@@ -53,6 +57,7 @@ export class Table {
   private readonly maxKeys: number;
   private held: Cursor | undefined = undefined;
   private newestKey = '';
+  private victim: string | undefined = undefined;
 
   constructor(limit: Limit, maxKeys: number) {
     this.scratch = new Meter(limit);
@@ -69,9 +74,9 @@ export class Table {
     this.release();
     this.cursors[position] ??= new Cursor(limit);
     const cursor = this.cursors[position];
-    if (!cursor.load(this.slots, limit, key, now) && !this.makeRoom(key, now)) {
-      cursor.load(this.overflow, limit, '', now);
-    }
+    if (cursor.load(this.slots, limit, key, now)) return cursor;
+    if (this.hasRoomFor(key, now)) cursor.victim = this.victim;
+    else cursor.load(this.overflow, limit, '', now);
     return cursor;
   }
 
@@ -87,10 +92,16 @@ export class Table {
     return held;
   }
 
-  forget(key: string): void {
+  put(key: string, usage: Usage): void {
     this.release();
     const slot = this.slots.find(key);
-    if (slot !== undefined) this.slots.remove(slot);
+    if (slot !== undefined) this.slots.write(slot, usage);
+    else if (this.hasRoomFor(key, usage.at)) this.slots.add(key, usage, this.victim);
+  }
+
+  forget(key: string): void {
+    this.release();
+    this.slots.delete(key);
   }
 
   /** Looks at the next `count` keys, drops those that are as good as new, and says how many. */
@@ -109,20 +120,22 @@ export class Table {
     this.held = undefined;
   }
 
-  private makeRoom(key: string, now: number): boolean {
+  /** Whether a new key can be kept, if need be in place of `this.victim`. */
+  private hasRoomFor(key: string, now: number): boolean {
     // New keys pay for sweeping, so it keeps up even when timers get no turn.
     this.sweep(SWEPT_PER_NEW_KEY, now);
-    while (this.slots.size >= this.maxKeys) {
-      const victim = this.leastUsed(now);
-      if (victim === undefined) return false;
-      this.slots.remove(victim);
-    }
+    // Two new keys of one request may have replaced the same one.
+    const surplus = this.slots.size > this.maxKeys ? this.leastUsed(now) : undefined;
+    if (surplus !== undefined) this.slots.delete(surplus);
+    const full = this.slots.size >= this.maxKeys;
+    this.victim = full ? this.leastUsed(now) : undefined;
+    if (full && this.victim === undefined) return false;
     this.newestKey = key;
     return true;
   }
 
   /** The least used key of a sample, unless it has used more than half of its capacity. */
-  private leastUsed(now: number): number | undefined {
+  private leastUsed(now: number): string | undefined {
     let victim: number | undefined;
     let least = Number.POSITIVE_INFINITY;
     for (let seen = 0; seen < Math.min(this.slots.size, EVICTION_SEARCH); seen++) {
@@ -135,7 +148,7 @@ export class Table {
     const newest = this.slots.find(this.newestKey);
     const newestShare = newest === undefined ? least : this.usedShare(newest, now);
     if (newestShare < least) [victim, least] = [newest, newestShare];
-    return least <= MOST_EVICTABLE_SHARE ? victim : undefined;
+    return least <= MOST_EVICTABLE_SHARE ? this.slots.keyAt(victim as number) : undefined;
   }
 
   private usedShare(slot: number, now: number): number {

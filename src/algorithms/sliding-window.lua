@@ -1,0 +1,45 @@
+-- The twin of sliding-window.ts.
+local function windowStart(usage, time)
+  return floor(time / usage.limit.period) * usage.limit.period
+end
+
+algorithms.sw = {
+  advance = function(usage, now)
+    local start = windowStart(usage, now)
+    if usage.at < start then
+      usage.carry = usage.at < start - usage.limit.period and 0 or usage.used
+      usage.used, usage.excess = 0, 0
+    end
+    usage.at = now
+  end,
+
+  available = function(usage)
+    local period = usage.limit.period
+    local left = windowStart(usage, usage.at) + period - usage.at
+    return unspent(usage) - divide(usage.carry, left, period - 1, period)
+  end,
+
+  timeUntilFresh = function(usage)
+    local period = usage.limit.period
+    local left = windowStart(usage, usage.at) + period - usage.at
+    if usage.used > 0 then
+      return left + period
+    end
+    return usage.carry > 0 and left or 0
+  end,
+
+  charge = spend,
+
+  refund = function(usage, tokens, chargedAt)
+    local start = windowStart(usage, usage.at)
+    if chargedAt >= start then
+      giveBack(usage, tokens)
+    elseif chargedAt >= start - usage.limit.period then
+      usage.carry = max(0, usage.carry - tokens)
+    end
+  end,
+
+  convertCarry = function(usage, limit)
+    return withoutNewDebt(usage.carry, usage.limit, limit)
+  end,
+}

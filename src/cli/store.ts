@@ -1,0 +1,28 @@
+import type { Store } from '../core/store.ts';
+import type { Logger } from '../observe/log.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import type { Policy } from '../policy/policy.ts';
+import { memoryStore } from '../stores/memory/memory-store.ts';
+
+/** A Redis that cannot be reached is an outage, but one that refuses the settings stops the start. */
+export async function openStore({ store: options, maxKeys }: Policy, log: Logger): Promise<Store> {
+  if (options === undefined) return memoryStore({ maxKeys });
+  const { redisStore } = await import('../redis.ts');
+  const store = redisStore({
+    ...options,
+    maxKeys,
+    onStatus({ degraded, cause }) {
+      const { onFailure = 'local' } = options;
+      if (degraded)
+        log.error({ cause, onFailure, nodes: store.fleetSize }, 'deciding without Redis');
+      else log.info('Redis is back');
+    },
+  });
+  try {
+    await store.ready();
+  } catch (error) {
+    await store.close();
+    throw new SetupError([`store: ${(error as Error).message}`]);
+  }
+  return store;
+}

@@ -1,0 +1,34 @@
+import type { Store } from './core/store.ts';
+import {
+  checkOptions,
+  type IoredisClient,
+  type RedisStoreOptions,
+} from './stores/redis/options.ts';
+import { ExactStore } from './stores/redis/redis-store.ts';
+
+export type { FailureMode } from './stores/outage/outage.ts';
+export type { RedisStoreOptions, StoreStatus, TlsOptions } from './stores/redis/options.ts';
+
+export interface RedisStore extends Store<true> {
+  /** Resolves when Redis has answered or has been given 2 s. Rejects if it refuses the settings. */
+  ready(): Promise<void>;
+  /** How many nodes were last seen alive, this one among them. */
+  readonly fleetSize: number;
+}
+
+/** Shares limits through Redis. Takes a URL, options, or an ioredis client to copy settings from. */
+export function redisStore(target: string | RedisStoreOptions | IoredisClient): RedisStore {
+  const options = optionsOf(target);
+  checkOptions(options);
+  return new ExactStore(options);
+}
+
+function optionsOf(target: string | RedisStoreOptions | IoredisClient): RedisStoreOptions {
+  if (typeof target === 'string') return { url: target };
+  if (typeof target !== 'object' || target === null) {
+    throw new TypeError(`redisStore needs a URL, options or an ioredis client, but got ${target}`);
+  }
+  return 'duplicate' in target
+    ? { client: target as IoredisClient }
+    : (target as RedisStoreOptions);
+}

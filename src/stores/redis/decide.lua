@@ -1,0 +1,215 @@
+-- Runs one batch: reads every key, plays the operations in order, and then writes.
+-- The reply is the time and the usage from before, on which the node plays the same operations.
+-- wire.ts has the other side of each format here.
+local unpackBytes, packBytes, call = struct.unpack, struct.pack, redis.call
+local STATE, STATE_BYTES = '<Bddddddd', 57
+local CONSUME, ADJUST, RESTORE = 1, 3, 4
+local LONGEST_LIFE = 100 * 365 * DAY
+
+local input = ARGV[1]
+local now, limitCount, position = unpackBytes('<dH', input)
+if now == 0 then
+  local time = call('TIME')
+  now = time[1] * 1e6 + time[2]
+end
+
+local limits = {}
+for i = 1, limitCount do
+  local kind, flags, capacity, queue, refillTokens, refillTime, period, windowStart, windowEnd
+  kind, flags, capacity, queue, refillTokens, refillTime, period, windowStart, windowEnd, position =
+    unpackBytes('<c2Bddddddd', input, position)
+  if windowEnd > 0 and (now < windowStart or now >= windowEnd) then
+    return { err = string.format('WEIRGATE_CLOCK %d', now) }
+  end
+  limits[i] = {
+    algorithm = algorithms[kind],
+    startsEmpty = flags % 2 == 1,
+    shadow = flags >= 2,
+    capacity = capacity,
+    queue = queue,
+    refillTokens = refillTokens,
+    refillTime = refillTime,
+    period = period,
+    windowStart = windowStart,
+    windowEnd = windowEnd,
+  }
+end
+
+local function withNumbers(limit, startsEmpty, capacity, refillTokens, refillTime)
+  local numbers = { startsEmpty = startsEmpty, capacity = capacity, refillTokens = refillTokens, refillTime = refillTime }
+  return setmetatable(numbers, { __index = limit })
+end
+
+local function readState(limit, state)
+  if #state ~= STATE_BYTES then
+    return nil
+  end
+  local format, at, used, carry, excess, capacity, refillTokens, refillTime = unpackBytes(STATE, state)
+  if not ((format == 1 or format == 2) and at > 0 and used >= 0 and carry >= 0 and excess >= 0 and refillTokens > 0 and refillTime > 0) then
+    return nil
+  end
+  local usage = { limit = limit, at = at, used = used, carry = carry, excess = excess, changed = false, keep = false }
+  local startsEmpty = format == 2
+  if capacity ~= limit.capacity or refillTokens ~= limit.refillTokens or refillTime ~= limit.refillTime or startsEmpty ~= limit.startsEmpty then
+    usage.limit = withNumbers(limit, startsEmpty, capacity, refillTokens, refillTime)
+  end
+  local time = at > now and at or now
+  if startsEmpty or usage.limit ~= limit then
+    adopt(usage, limit, time)
+  end
+  limit.algorithm.advance(usage, time)
+  return usage
+end
+
+local function readLog(limit, key)
+  local log = Log.open(key)
+  if log then
+    local usage = { limit = limit, log = log }
+    limit.algorithm.advance(usage, max(now, log.latest))
+    return usage
+  end
+end
+
+local reply = call('MGET', unpack(KEYS))
+local usages = {}
+
+-- Gives the keys that hold something which this version cannot read.
+local function readKeys()
+  local unreadable, absent = {}, {}
+  for i = 1, #KEYS do
+    local number
+    number, position = unpackBytes('<H', input, position)
+    -- A key without a limit is being reset, whatever it holds.
+    local limit, state = limits[number], reply[i]
+    if not limit then
+      reply[i] = '\0'
+    elseif limit.algorithm.summarize then
+      usages[i], reply[i] = readLog(limit, KEYS[i]), '\0'
+    elseif state then
+      usages[i] = readState(limit, state)
+    else
+      usages[i] = { limit = limit, at = now, used = 0, carry = 0, excess = 0, changed = false, keep = false }
+      reply[i], absent[#absent + 1] = '\0', KEYS[i]
+      if limit.startsEmpty then
+        start(usages[i], limit, now)
+      end
+    end
+    if limit and not usages[i] then
+      unreadable[#unreadable + 1] = KEYS[i]
+    end
+  end
+  -- MGET takes a key of another type for an absent one.
+  if #absent > 0 and call('EXISTS', unpack(absent)) > 0 then
+    for _, key in ipairs(absent) do
+      unreadable[#unreadable + 1] = call('EXISTS', key) == 1 and key or nil
+    end
+  end
+  return unreadable
+end
+
+local function playOperations()
+  local accounts, costs, fitting, count = {}, {}, {}, 0
+  local refused = false
+  while position <= #input do
+    local verb, more, times, number, cost
+    verb, more, times, number, cost, position = unpackBytes('<BBHHd', input, position)
+    local usage = usages[number]
+    local limit = usage.limit
+    local algorithm = limit.algorithm
+    if usage.log then
+      reply[#reply + 1] = packBytes('<ddd', algorithm.summarize(usage, cost))
+    end
+    -- The other verbs only look.
+    usage.keep = usage.keep or verb <= RESTORE
+
+    if verb == CONSUME then
+      local room = algorithm.available(usage) + limit.queue
+      local fits = cost <= room and limit.capacity > 0
+      if count == 0 and more == 0 then
+        -- The same request, `times` over, on one limit.
+        if fits and cost > 0 then
+          algorithm.charge(usage, times == 1 and cost or cost * min(times, floor(room / cost)))
+          usage.changed = true
+        end
+      else
+        count = count + 1
+        accounts[count], costs[count], fitting[count] = usage, cost, fits
+        refused = refused or not (fits or limit.shadow)
+        if more == 0 then
+          for i = 1, refused and 0 or count do
+            if fitting[i] and costs[i] > 0 then
+              accounts[i].limit.algorithm.charge(accounts[i], costs[i])
+              accounts[i].changed = true
+            end
+          end
+          count, refused = 0, false
+        end
+      end
+    elseif verb == ADJUST then
+      local chargedAt
+      chargedAt, position = unpackBytes('<d', input, position)
+      adjust(usage, cost, min(chargedAt, usage.at))
+    elseif verb == RESTORE then
+      adjust(usage, max(0, min(cost, algorithm.available(usage))), usage.at)
+    end
+  end
+end
+
+local function expiryOf(usage)
+  local ending = expiresAt(usage)
+  if ending > usage.at then
+    return string.format('%d', math.ceil(min(ending, now + LONGEST_LIFE) / 1000))
+  end
+end
+
+local function prepareLogs()
+  for i = 1, #KEYS do
+    local usage = usages[i]
+    if usage and usage.log and usage.changed then
+      local expiry = expiryOf(usage)
+      usage.commands = expiry and Log.commands(usage.log, usage.at - usage.limit.period, expiry)
+    end
+  end
+end
+
+local function write(key, usage)
+  local limit = usage.limit
+  if usage.log then
+    for _, command in ipairs(usage.commands or { { 'UNLINK', key } }) do
+      call(unpack(command))
+    end
+    return
+  end
+  local expiry = expiryOf(usage)
+  if expiry then
+    local state = packBytes(STATE, limit.startsEmpty and 2 or 1, usage.at, usage.used, usage.carry, usage.excess, limit.capacity, limit.refillTokens, limit.refillTime)
+    call('SET', key, state, 'PXAT', expiry)
+  else
+    call('UNLINK', key)
+  end
+end
+
+local unreadable = readKeys()
+if #unreadable == 0 then
+  playOperations()
+  if algorithms.sl then
+    prepareLogs()
+  end
+end
+if #unreadable == 0 and algorithms.sl then
+  unreadable = Log.damaged
+end
+if #unreadable > 0 then
+  -- Nothing has been written, so the node may send the rest again.
+  return unreadable
+end
+
+for i = 1, #KEYS do
+  local usage = usages[i]
+  if not usage then
+    call('UNLINK', KEYS[i])
+  elseif usage.changed and usage.keep then
+    write(KEYS[i], usage)
+  end
+end
+return packBytes('<d', now) .. table.concat(reply)

@@ -1,0 +1,168 @@
+import { parseDuration } from '../../core/duration.ts';
+import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
+import { FAILURE_MODES, type FailureMode } from '../outage/outage.ts';
+
+export interface TlsOptions {
+  /** PEM text of the certificates to trust. */
+  ca?: string | undefined;
+  /** PEM text of a client certificate and its key. */
+  cert?: string | undefined;
+  key?: string | undefined;
+  /** The name to expect in the server's certificate. Default: its host. */
+  servername?: string | undefined;
+}
+
+export interface Credentials {
+  username?: string | undefined;
+  password?: string | undefined;
+}
+
+/** An ioredis `Redis` or `Cluster`. The store copies its settings, and leaves it alone. */
+export interface IoredisClient {
+  readonly options: object;
+  readonly isCluster: boolean;
+}
+
+export interface StoreStatus {
+  /** Whether some or all decisions are being made without Redis. */
+  readonly degraded: boolean;
+  /** Why, when they are. It never holds a password. */
+  readonly cause?: string;
+}
+
+/** Give one of `url`, `cluster`, `sentinel` and `client`. */
+export interface RedisStoreOptions extends Credentials {
+  /** `redis://` or `rediss://`, with a user, password and database if need be. */
+  url?: string | undefined;
+  /** Some nodes of a Cluster, as `host:port`. */
+  cluster?: readonly string[] | undefined;
+  /** The primary's name, and Sentinels as `host:port`. These credentials are the Sentinels' own. */
+  sentinel?: ({ name: string; nodes: readonly string[] } & Credentials) | undefined;
+  client?: IoredisClient | undefined;
+  db?: number | undefined;
+  tls?: boolean | TlsOptions | undefined;
+  /** What every key starts with. Nodes with one prefix are one fleet. Default: `weirgate`. */
+  prefix?: string | undefined;
+  /** The longest that a decision waits for Redis. Default: `100ms`. */
+  timeout?: string | undefined;
+  /** How to decide without Redis. Default: `local`. */
+  onFailure?: FailureMode | undefined;
+  /** The most keys of each limit whose last balance is kept for an outage. Default: 1,000,000. */
+  maxKeys?: number | undefined;
+  /** Called as an outage begins and as it ends. Default: a line on standard error. */
+  onStatus?: ((status: StoreStatus) => void) | undefined;
+}
+
+export interface NodeAddress {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface RedisUrl extends NodeAddress, Credentials {
+  readonly db: number | undefined;
+  readonly tls: boolean;
+}
+
+// No message here repeats a URL or an address, which could hold a password.
+
+export function parseRedisUrl(text: string): RedisUrl {
+  const url = URL.parse(text.trim());
+  const db = url && /^\/?(\d*)$/.exec(url.pathname)?.[1];
+  if (!url?.hostname || !/^rediss?:$/.test(url.protocol) || db == null || url.search || url.hash) {
+    throw new RangeError(
+      'must be a URL such as redis://host:6379 or rediss://user:password@host:6380/0, with signs in a password percent-encoded',
+    );
+  }
+  return {
+    host: url.hostname.replace(/^\[|\]$/g, ''),
+    port: Number(url.port || 6379),
+    username: decodeCredential(url.username),
+    password: decodeCredential(url.password),
+    db: db === '' ? undefined : Number(db),
+    tls: url.protocol === 'rediss:',
+  };
+}
+
+function decodeCredential(text: string): string | undefined {
+  try {
+    return decodeURIComponent(text) || undefined;
+  } catch {
+    throw new RangeError('has a % in its user name or password: write it as %25');
+  }
+}
+
+export function parseNodeAddress(text: string): NodeAddress {
+  const [, ipv6, name, port] = /^(?:\[(.+)\]|([\w.-]+)):(\d+)$/.exec(String(text).trim()) ?? [];
+  const host = ipv6 ?? name;
+  if (host === undefined || Number(port) > 65_535) {
+    throw new RangeError('each node must be host:port, such as 10.0.0.1:6379');
+  }
+  return { host, port: Number(port) };
+}
+
+export function parsePrefix(text: string): string {
+  if (/[{}]/.test(text)) throw new RangeError('cannot hold { or }, which choose a Cluster slot');
+  return text.replace(/:$/, '');
+}
+
+export function parseTimeout(text: string): number {
+  const ms = parseDuration(text);
+  if (ms < 1 || ms > 60_000) throw new RangeError(`must be from 1ms to 1min, but is ${text}`);
+  return ms;
+}
+
+const PLACES = ['url', 'cluster', 'sentinel', 'client'] as const;
+
+/** What is wrong with the options as a whole, if anything. */
+export function conflictIn(options: RedisStoreOptions): string | undefined {
+  if (PLACES.filter((place) => options[place] !== undefined).length !== 1) {
+    return 'needs exactly one of url, cluster and sentinel';
+  }
+  return options.cluster && options.db
+    ? 'cannot have a db with cluster, which has only 0'
+    : undefined;
+}
+
+function checkNodes(nodes: readonly string[]): void {
+  if (!Array.isArray(nodes) || nodes.length === 0) throw new RangeError('needs a list of nodes');
+  for (const node of nodes) parseNodeAddress(node);
+}
+
+const anything = (): void => {};
+
+const CHECKS: {
+  [Key in keyof RedisStoreOptions]-?: (value: NonNullable<RedisStoreOptions[Key]>) => void;
+} = {
+  url: parseRedisUrl,
+  cluster: checkNodes,
+  sentinel: ({ name, nodes }) => {
+    if (!name) throw new RangeError("needs the primary's name");
+    checkNodes(nodes);
+  },
+  client: ({ options }) => {
+    if (typeof options !== 'object') throw new RangeError('must be an ioredis client');
+  },
+  username: anything,
+  password: anything,
+  db: (db) => readWholeNumber(db, 0),
+  tls: anything,
+  prefix: parsePrefix,
+  timeout: parseTimeout,
+  onFailure: (mode) => readChoice(mode, FAILURE_MODES),
+  maxKeys: (count) => readWholeNumber(count, 1),
+  onStatus: anything,
+};
+
+export function checkOptions(options: RedisStoreOptions): void {
+  for (const [key, value] of Object.entries(options)) {
+    try {
+      if (!Object.hasOwn(CHECKS, key))
+        throw new Error(`is not one of ${Object.keys(CHECKS).join(', ')}`);
+      if (value !== undefined) CHECKS[key as keyof RedisStoreOptions](value as never);
+    } catch (error) {
+      throw new RangeError(`redisStore: ${key}: ${(error as Error).message}`);
+    }
+  }
+  const conflict = conflictIn(options);
+  if (conflict) throw new RangeError(`redisStore ${conflict}`);
+}

@@ -1,0 +1,241 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Meter } from '../../algorithms/meter.ts';
+import { type Clock, toMicroseconds } from '../../core/clock.ts';
+import type { Decision } from '../../core/decision.ts';
+import { readChoice } from '../../core/limit-options.ts';
+import type { Account, Charge, Store } from '../../core/store.ts';
+import { FAILURE_MODES, Outage } from '../outage/outage.ts';
+import { decideInParts, join, type PartDecider, partsOf } from '../parts.ts';
+import { deploymentOf, keyPrefixOf } from './clients.ts';
+import { Cluster } from './cluster.ts';
+import { Dispatcher, type DispatchListener } from './dispatcher.ts';
+import { Health, warnOfStatus } from './health.ts';
+import { KeyNames } from './keys.ts';
+import { decides, declines, type Operation, spends, Verb } from './operation.ts';
+import { parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
+import { RedisClock } from './redis-clock.ts';
+import { Refusals } from './refusals.ts';
+import type { ShardHost } from './shard.ts';
+import { SinglePrimary, type Topology } from './topology.ts';
+
+const NEVER = Number.POSITIVE_INFINITY;
+const WRITE_BACK_MS = 20;
+const WRITE_BACK_KEYS = 512;
+
+/** Exact limits on Redis, and each node's share of them while it is away. */
+export class ExactStore implements Store<true>, DispatchListener, ShardHost {
+  readonly shared = true;
+  readonly nodeId = randomUUID();
+  readonly timeoutMs: number;
+  readonly fixedTime: Clock | undefined;
+  readonly expectedTime: Clock;
+  private readonly clock = new RedisClock();
+  private readonly refusals: Refusals;
+  private readonly health: Health;
+  private readonly outage: Outage;
+  private readonly topology: Topology;
+  private readonly dispatcher: Dispatcher;
+  private writingBack: NodeJS.Timeout | undefined = undefined;
+  private closing: Promise<void> | undefined = undefined;
+
+  constructor(options: RedisStoreOptions, fixedTime?: Clock) {
+    const { prefix = 'weirgate', timeout = '100ms', onFailure = 'local', maxKeys } = options;
+    const names = new KeyNames(parsePrefix(keyPrefixOf(options) + prefix));
+    const { connect, seeds } = deploymentOf(options);
+    this.timeoutMs = parseTimeout(timeout);
+    this.fixedTime = fixedTime;
+    this.expectedTime = fixedTime ?? this.clock.now;
+    this.refusals = new Refusals(this.expectedTime);
+    const fleetSize = (): number => this.fleetSize;
+    this.outage = new Outage(
+      readChoice(onFailure, FAILURE_MODES),
+      this.expectedTime,
+      fleetSize,
+      maxKeys,
+    );
+    this.health = new Health(options.onStatus ?? warnOfStatus);
+    this.topology = seeds
+      ? new Cluster(seeds, connect, this, names)
+      : new SinglePrimary(connect(), this, names);
+    this.dispatcher = new Dispatcher(this.topology, names, this.timeoutMs, this);
+  }
+
+  /** How many nodes were last seen alive, this one among them. */
+  get fleetSize(): number {
+    return this.topology.shards.reduce((most, { fleetSize }) => Math.max(most, fleetSize), 1);
+  }
+
+  async ready(): Promise<void> {
+    await this.health.started;
+    if (this.health.mistake) throw this.health.mistake;
+  }
+
+  consume(charges: readonly Charge[]): Promise<Decision> {
+    if (this.refusals.covers(charges)) {
+      const decision = this.outage.seen.peek(charges);
+      if (!decision.allowed) return Promise.resolve(decision);
+    }
+    return this.run(Verb.consume, charges, undefined, NEVER) as Promise<Decision>;
+  }
+
+  peek(charges: readonly Charge[]): Promise<Decision> {
+    return this.run(Verb.peek, charges, undefined, NEVER) as Promise<Decision>;
+  }
+
+  async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {
+    this.refusals.forget(charges);
+    await Promise.all(charges.map((charge) => this.run(Verb.adjust, [charge], chargedAt, NEVER)));
+  }
+
+  async reset(accounts: readonly Account[]): Promise<void> {
+    this.refusals.forget(accounts);
+    const charges = accounts.map((account) => ({ ...account, cost: 0 }));
+    await Promise.all(charges.map((charge) => this.run(Verb.reset, [charge], undefined, NEVER)));
+  }
+
+  close(): Promise<void> {
+    this.closing ??= this.finish();
+    return this.closing;
+  }
+
+  statusChanged(): void {
+    if (this.closing === undefined || this.health.starting)
+      this.health.update(this.topology.status);
+  }
+
+  sawTime(now: number, sure = false): void {
+    this.clock.saw(now, sure);
+  }
+
+  sawUsage(key: string, usage: Meter): void {
+    this.outage.saw(key, usage);
+  }
+
+  answered(operation: Operation, decision: Decision | undefined): void {
+    if (operation.settled) return;
+    operation.settled = true;
+    if (operation.verb === Verb.consume && !decision?.allowed) {
+      this.refusals.note(operation.charges, decision as Decision);
+    }
+    operation.resolve(decision);
+  }
+
+  unanswered(operation: Operation, sent: boolean): void {
+    const { verb, charges, chargedAt } = operation;
+    operation.settled = true;
+    let decision: Decision | undefined;
+    if (decides(verb)) {
+      const request = { spend: spends(verb), refusedElsewhere: declines(verb), owed: !sent };
+      decision = this.outage.decide(charges, request);
+    } else if (verb === Verb.adjust) this.outage.adjust(charges, chargedAt, !sent);
+    else if (verb === Verb.reset) this.outage.reset(charges, !sent);
+    else if (!sent) this.outage.ledger.add(charges[0] as Charge, this.fleetSize);
+    if (this.outage.ledger.size > 0) this.keepWritingBack();
+    operation.resolve(decision);
+  }
+
+  mustSplit(operation: Operation): void {
+    if (operation.charges.length === 1) this.unanswered(operation, false);
+    else this.runInParts(operation, (_, i) => i);
+  }
+
+  private run(
+    verb: Verb,
+    charges: readonly Charge[],
+    chargedAt: number | undefined,
+    deadline: number,
+  ): Promise<Decision | undefined> {
+    return new Promise((resolve, reject) => {
+      this.submit({ verb, charges, chargedAt, deadline, settled: false, resolve, reject });
+    });
+  }
+
+  private submit(operation: Operation): void {
+    const { dispatcher, health } = this;
+    const { charges } = operation;
+    const lane = dispatcher.laneOf(charges[0] as Charge);
+    if (health.starting) {
+      health.started.then(() => this.submit(operation));
+    } else if (health.mistake) {
+      operation.reject(health.mistake);
+    } else if (charges.length > 1 && charges.some((charge) => dispatcher.laneOf(charge) !== lane)) {
+      this.runInParts(operation, (charge) => dispatcher.laneOf(charge));
+    } else if (this.topology.shardOf(lane)?.available) {
+      if (this.outage.ledger.size > 0) for (const charge of charges) this.writeBack(charge);
+      dispatcher.submit(operation, lane);
+    } else {
+      this.unanswered(operation, false);
+    }
+  }
+
+  private runInParts(operation: Operation, groupOf: (charge: Charge, i: number) => number): void {
+    const { verb, charges, resolve, reject } = operation;
+    // The parts share one timeout.
+    const deadline = Math.min(operation.deadline, performance.now() + this.timeoutMs);
+    const decider: PartDecider = {
+      decide: (part, spend, refusedElsewhere) => {
+        const [plain, declining] = spend
+          ? [Verb.consume, Verb.decline]
+          : [Verb.peek, Verb.peekDecline];
+        return this.run(
+          refusedElsewhere ? declining : plain,
+          part,
+          undefined,
+          deadline,
+        ) as Promise<Decision>;
+      },
+      undo: (refunds, { at, degraded }) => {
+        if (degraded) this.outage.adjust(refunds, toMicroseconds(at), true);
+        else this.adjust(refunds, toMicroseconds(at)).catch(() => {});
+      },
+    };
+    const parts = partsOf(charges, groupOf);
+    const whole = declines(verb)
+      ? Promise.all(parts.map((part) => decider.decide(part, spends(verb), true))).then((all) =>
+          join(charges, parts, all),
+        )
+      : decideInParts(charges, parts, spends(verb), decider);
+    whole.then((decision) => {
+      if (verb === Verb.consume && !decision.allowed && !decision.degraded)
+        this.refusals.note(charges, decision);
+      resolve(decision);
+    }, reject);
+  }
+
+  /** Tells Redis what a key spent without it, ahead of anything else for that key. */
+  private writeBack(account: Account): void {
+    const arrears = this.outage.ledger.take(account);
+    if (arrears?.reset) this.run(Verb.reset, [arrears], undefined, NEVER).catch(() => {});
+    if (arrears?.cost) this.run(Verb.restore, [arrears], undefined, NEVER).catch(() => {});
+  }
+
+  private keepWritingBack(): void {
+    if (this.closing) return;
+    this.writingBack ??= setInterval(() => {
+      this.writeBackSome(WRITE_BACK_KEYS);
+      if (this.outage.ledger.size > 0) return;
+      clearInterval(this.writingBack);
+      this.writingBack = undefined;
+    }, WRITE_BACK_MS).unref();
+  }
+
+  private writeBackSome(count: number): void {
+    for (const account of this.outage.ledger.next(count)) {
+      if (this.topology.shardOf(this.dispatcher.laneOf(account))?.available)
+        this.writeBack(account);
+    }
+  }
+
+  private async finish(): Promise<void> {
+    await this.health.started;
+    clearInterval(this.writingBack);
+    this.writeBackSome(this.outage.ledger.size);
+    do {
+      this.dispatcher.flush();
+      await sleep(1);
+    } while (this.topology.shards.some(({ busy }) => busy));
+    this.topology.close();
+    this.outage.seen.close();
+  }
+}

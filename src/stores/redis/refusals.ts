@@ -1,0 +1,88 @@
+import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
+import type { Decision } from '../../core/decision.ts';
+import type { Account, Charge } from '../../core/store.ts';
+import { AccountMap } from '../account-map.ts';
+
+const LONGEST_MEMORY = SECOND;
+const MAX_REFUSALS = 100_000;
+const LOOKUPS = 4;
+
+interface Refusal {
+  readonly charge: Charge;
+  readonly until: number;
+  /** The last whole request that Redis refused for it. */
+  request: readonly Charge[];
+  /** How many other requests may still go to Redis, whose other limits may have a longer wait. */
+  lookups: number;
+}
+
+/** Remembers which keys Redis has just refused, so that a flood on them need not reach it. */
+export class Refusals {
+  private refusals = new AccountMap<Refusal>();
+  private earlier = new AccountMap<Refusal>();
+  private rotatedAt = 0;
+  private readonly clock: Clock;
+
+  constructor(clock: Clock) {
+    this.clock = clock;
+  }
+
+  note(charges: readonly Charge[], { outcomes }: Decision): void {
+    const now = this.rotate();
+    charges.forEach((charge, i) => {
+      const waitMs = outcomes[i]?.retryAfterMs ?? 0;
+      if (waitMs === 0 || charge.limit.shadow) return;
+      const known = this.find(charge, now);
+      if (known) known.request = charges;
+      else if (this.refusals.size < MAX_REFUSALS) {
+        const until = now + Math.min(waitMs * MILLISECOND, LONGEST_MEMORY);
+        this.refusals.set(charge, { charge, until, request: charges, lookups: LOOKUPS });
+      }
+    });
+  }
+
+  /** Whether what this node last saw is good enough to refuse the request by. */
+  covers(charges: readonly Charge[]): boolean {
+    if (this.refusals.size === 0 && this.earlier.size === 0) return false;
+    const now = this.rotate();
+    return charges.some((charge) => {
+      const refusal = this.find(charge, now);
+      return refusal && (isSame(refusal.request, charges) || refusal.lookups-- <= 0);
+    });
+  }
+
+  forget(accounts: readonly Account[]): void {
+    for (const account of accounts) {
+      this.refusals.delete(account);
+      this.earlier.delete(account);
+    }
+  }
+
+  private find(charge: Charge, now: number): Refusal | undefined {
+    const refusal = this.refusals.get(charge) ?? this.earlier.get(charge);
+    if (refusal === undefined || now >= refusal.until) return undefined;
+    return charge.limit === refusal.charge.limit && charge.cost >= refusal.charge.cost
+      ? refusal
+      : undefined;
+  }
+
+  /** None lives longer than a generation, so they go a generation at a time. Gives the time. */
+  private rotate(): number {
+    const now = this.clock();
+    if (Math.abs(now - this.rotatedAt) >= LONGEST_MEMORY) {
+      [this.earlier, this.refusals] = [this.refusals, new AccountMap()];
+      this.rotatedAt = now;
+    }
+    return now;
+  }
+}
+
+function isSame(these: readonly Charge[], those: readonly Charge[]): boolean {
+  return (
+    these.length === those.length &&
+    these.every(({ limit, key, cost }, i) => {
+      const other = those[i] as Charge;
+      return limit === other.limit && key === other.key && cost === other.cost;
+    })
+  );
+}

@@ -1,0 +1,138 @@
+// The bytes that pass between a node and decide.lua. Numbers are little-endian doubles, since text
+// would cost Redis more than the arithmetic does.
+import type { Meter } from '../../algorithms/meter.ts';
+import type { Limit } from '../../core/limit.ts';
+import { type Batch, isLog } from './batch.ts';
+import { Verb } from './operation.ts';
+import { decider, type Script, TWINS } from './scripts.ts';
+
+const HEADER_BYTES = 10;
+const LIMIT_BYTES = 59;
+const MOST_CHARGE_BYTES = 22;
+const STATE_BYTES = 57;
+
+export interface Encoded {
+  readonly script: Script;
+  readonly input: Buffer;
+}
+
+/** Calendar windows are those that hold `expectedTime`. `fixedTime` stands in for Redis's clock. */
+export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Encoded {
+  const { accounts, places, resets } = batch;
+  const limits: Limit[] = [];
+  for (const { limit } of accounts) if (!limits.includes(limit)) limits.push(limit);
+  const input = Buffer.allocUnsafe(
+    HEADER_BYTES +
+      limits.length * LIMIT_BYTES +
+      accounts.length * 2 +
+      places.length * MOST_CHARGE_BYTES,
+  );
+
+  let offset = input.writeUInt16LE(limits.length, input.writeDoubleLE(fixedTime));
+  let bits = 0;
+  for (const limit of limits) {
+    bits |= TWINS[limit.algorithm].bit;
+    offset = writeLimit(input, offset, limit, expectedTime);
+  }
+  accounts.forEach(({ limit }, place) => {
+    offset = input.writeUInt16LE(resets?.has(place) ? 0 : limits.indexOf(limit) + 1, offset);
+  });
+  return { script: decider(bits), input: input.subarray(0, writeOperations(input, offset, batch)) };
+}
+
+function writeLimit(input: Buffer, start: number, limit: Limit, time: number): number {
+  const { kind } = TWINS[limit.algorithm];
+  const window = limit.followsCalendar ? limit.windowAt(time) : undefined;
+  input[start] = kind.charCodeAt(0);
+  input[start + 1] = kind.charCodeAt(1);
+  input[start + 2] = (limit.startsEmpty ? 1 : 0) + (limit.shadow ? 2 : 0);
+  input.writeDoubleLE(limit.capacity, start + 3);
+  input.writeDoubleLE(limit.queue, start + 11);
+  input.writeDoubleLE(limit.refillTokens, start + 19);
+  input.writeDoubleLE(limit.refillTime, start + 27);
+  input.writeDoubleLE(limit.period, start + 35);
+  input.writeDoubleLE(window?.start ?? 0, start + 43);
+  return input.writeDoubleLE(window?.end ?? 0, start + 51);
+}
+
+/** Each charge is its verb, whether more of its request follows, a repeat count, its key and cost. */
+function writeOperations(input: Buffer, start: number, { operations, places }: Batch): number {
+  let offset = start;
+  let next = 0;
+  // The last request, if an equal one can be counted into it.
+  let run: { offset: number; place: number; cost: number; times: number } | undefined;
+  for (const { verb, charges, chargedAt } of operations) {
+    let left = charges.length;
+    for (const { limit, cost } of charges) {
+      const place = places[next++] as number;
+      const repeatable = verb === Verb.consume && charges.length === 1 && !isLog(limit);
+      if (verb === Verb.reset) continue;
+      if (repeatable && run?.place === place && run.cost === cost) {
+        input.writeUInt16LE(++run.times, run.offset + 2);
+        continue;
+      }
+      run = repeatable ? { offset, place, cost, times: 1 } : undefined;
+      input[offset] = verb;
+      input[offset + 1] = --left > 0 ? 1 : 0;
+      input.writeUInt16LE(1, offset + 2);
+      input.writeUInt16LE(place + 1, offset + 4);
+      offset = input.writeDoubleLE(cost, offset + 6);
+      if (verb === Verb.adjust) offset = input.writeDoubleLE(chargedAt ?? Infinity, offset);
+    }
+  }
+  return offset;
+}
+
+/** Reads the time, then each key's stored usage, then a summary for each charge to a log. */
+export class ReplyReader {
+  /** Redis's time, in epoch microseconds. */
+  readonly now: number;
+  private readonly reply: Buffer;
+  private offset = 8;
+
+  constructor(reply: Buffer) {
+    this.reply = reply;
+    this.now = reply.readDoubleLE(0);
+  }
+
+  /** Loads the next key's usage, as of now. */
+  readUsage(meter: Meter, limit: Limit): void {
+    const { reply, offset } = this;
+    if (reply[offset] === 0) {
+      this.offset += 1;
+      meter.start(limit, this.now);
+      return;
+    }
+    this.offset += STATE_BYTES;
+    meter.at = reply.readDoubleLE(offset + 1);
+    meter.used = reply.readDoubleLE(offset + 9);
+    meter.carry = reply.readDoubleLE(offset + 17);
+    meter.excess = reply.readDoubleLE(offset + 25);
+    const startsEmpty = reply[offset] === 2;
+    const capacity = reply.readDoubleLE(offset + 33);
+    const refillTokens = reply.readDoubleLE(offset + 41);
+    const refillTime = reply.readDoubleLE(offset + 49);
+    const same =
+      startsEmpty === limit.startsEmpty &&
+      capacity === limit.capacity &&
+      refillTokens === limit.refillTokens &&
+      refillTime === limit.refillTime;
+    meter.limit = same ? limit : { ...limit, startsEmpty, capacity, refillTokens, refillTime };
+    meter.catchUp(limit, this.now);
+  }
+
+  /** Loads a log of two entries that gives the same figures for this cost as the real one. */
+  readLogSummary(meter: Meter, cost: number): void {
+    const { reply, offset } = this;
+    this.offset += 24;
+    const used = reply.readDoubleLE(offset);
+    const blocking = reply.readDoubleLE(offset + 8);
+    const newest = reply.readDoubleLE(offset + 16);
+    const mustLeave = used + cost - meter.limit.capacity;
+    meter.at = Math.max(meter.at, newest);
+    meter.used = used;
+    if (used === 0) meter.log = undefined;
+    else if (blocking === newest) meter.log = { first: 0, times: [newest], totals: [0, used] };
+    else meter.log = { first: 0, times: [blocking, newest], totals: [0, mustLeave, used] };
+  }
+}
