@@ -2,7 +2,7 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 
-const SECTIONS = ['memory', 'gateway', 'traces'];
+const SECTIONS = ['memory', 'gateway', 'redis', 'faults', 'traces'];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -1,6 +1,7 @@
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -41,15 +42,17 @@ export async function freePort() {
 export async function startServer(cores, port, command, ...args) {
   const child = spawn('taskset', ['-c', cores, command, ...args], {
     env,
-    stdio: ['ignore', 'ignore', 2],
+    stdio: ['ignore', 'pipe', 2],
   });
   running.add(child);
+  const log = [];
+  createInterface(child.stdout).on('line', (line) => log.push(line));
   const exited = once(child, 'exit').then(() => running.delete(child));
   for (let tries = 0; !(await accepts(port)); tries++) {
     if (tries > 200 || !running.has(child)) throw new Error(`${command} did not start`);
     await sleep(50);
   }
-  return { port, pid: child.pid, stop: () => child.kill() && exited };
+  return { port, log, pid: child.pid, stop: () => child.kill() && exited };
 }
 
 async function accepts(port) {

@@ -1,4 +1,4 @@
-const ROUNDS = Number(process.env.ROUNDS ?? 5);
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 

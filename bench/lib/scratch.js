@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
@@ -7,3 +7,9 @@ process.on('exit', () => rmSync(root, { recursive: true, force: true }));
 
 /** A new folder, which is removed when the run ends. */
 export const scratchFolder = () => mkdtempSync(join(root, 'server-'));
+
+export function scratchFile(text) {
+  const file = join(scratchFolder(), 'policy.yaml');
+  writeFileSync(file, text);
+  return file;
+}

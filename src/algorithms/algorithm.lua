@@ -1,5 +1,6 @@
 -- The twin of algorithm.ts. Each algorithm adds itself to this table.
 local algorithms = {}
+local floor, min, max = math.floor, math.min, math.max
 
 local function unspent(usage)
   return usage.limit.capacity - usage.used

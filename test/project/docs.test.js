@@ -5,8 +5,10 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { examples, PAGES } from '../support/docs.js';
 import { policyFile, ROOT, readProjectFile } from '../support/files.js';
+import { forThisTest } from '../support/fleet.js';
 import { call, startUpstream } from '../support/http.js';
-import { serve } from '../support/processes.js';
+import { serve, weirgate } from '../support/processes.js';
+import { startRedis } from '../support/redis-servers.js';
 
 const schema = JSON.parse(readProjectFile('policy.schema.json'));
 
@@ -14,8 +16,9 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
   const isValid = new Ajv({ allowUnionTypes: true }).compile(schema);
   expect(isValid(parse(code)), JSON.stringify(isValid.errors)).toBe(true);
   const upstream = await startUpstream();
+  const redis = await forThisTest(startRedis());
   const { url } = await serve([
-    policyFile(code),
+    policyFile(code.replace('127.0.0.1:6379', redis.address)),
     '--listen',
     '127.0.0.1:0',
     '--upstream',
@@ -25,6 +28,12 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
     status: 200,
     headers: { 'x-ratelimit-limit': expect.any(String) },
   });
+});
+
+test('the compose example has a valid policy', async () => {
+  expect((await weirgate(['check', join(ROOT, 'examples/compose/policy/policy.yaml')])).code).toBe(
+    0,
+  );
 });
 
 test('the policy reference has every key', () => {

@@ -4,8 +4,10 @@ import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { examples } from '../support/docs.js';
 import { ROOT, tempFolder } from '../support/files.js';
+import { forThisTest } from '../support/fleet.js';
 import { startUpstream, statusesOf } from '../support/http.js';
 import { run, start, whenListening } from '../support/processes.js';
+import { startRedis } from '../support/redis-servers.js';
 
 const INSTALL_TIMEOUT = 300_000;
 const TSC = join(ROOT, 'node_modules/typescript/bin/tsc');
@@ -56,8 +58,11 @@ async function expectCommandWorks(project) {
 async function expectExamplesWork(project) {
   const programs = examples('ts');
   expect(programs.length).toBeGreaterThan(3);
+  const redis = await forThisTest(startRedis());
   for (const { name, code } of programs) {
-    const checked = code.replace(/^(.*); \/\/ => (.*)$/gm, 'same($1, $2);');
+    const checked = code
+      .replaceAll('127.0.0.1:6379', redis.address)
+      .replace(/^(.*); \/\/ => (.*)$/gm, 'same($1, $2);');
     const same = `function same<T>(actual: T, expected: T) {
       if (actual !== expected) throw new Error([actual, 'is not', expected].join(' '));
     }`;

@@ -53,13 +53,13 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
 
   const figuresOf = (decision) => decision?.outcomes.map(({ limit, ...figures }) => figures);
 
-  /** Steps of one instant go to Redis together, as one batch. */
+  /** Steps of one instant go to Redis together, as one batch, unless they are marked `alone`. */
   async function compare([memory, store], timeline, chargesOf) {
     const [expected, actual, times] = [[], [], []];
     for (const [i, step] of timeline.entries()) {
       const charges = chargesOf(step, i);
       const wait = waitOf(step, charges[0].limit);
-      if (wait > 0) await Promise.all(actual);
+      if (wait > 0 || step.alone) await Promise.all(actual);
       now += wait;
       times.push(now);
       expected.push(figuresOf(play(memory, step, charges, times)));
@@ -82,7 +82,9 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
               : { ...each, rate: each.rate.replace(/\/.*/, `/${period}`) },
           ),
         );
-        await compare(await openBoth(), timeline, (step, i) => {
+        // A batch that meets other numbers is sent again, and later ones may overtake it.
+        const inTurn = timeline.map((step) => ({ ...step, alone: true }));
+        await compare(await openBoth(), inTurn, (step, i) => {
           const limit = limits[(i >> 2) % 3];
           return [{ limit, key: 'k', cost: amountOf(step, limit) }];
         });
@@ -107,10 +109,24 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
       );
     }));
 
+  test('for batches of equal requests', () =>
+    check(
+      200,
+      fc.oneof(...ALGORITHM_NAMES.map(limitOptions)),
+      steps(['consume'], 60),
+      async (options, timeline) => {
+        const limit = limitOf(options);
+        const cost = amountOf(timeline[0], limit);
+        await compare(await openBoth(), timeline, (_, i) => [
+          { limit, key: `k${i % 5 ? 0 : i % 3}`, cost },
+        ]);
+      },
+    ));
+
   test('for requests whose keys lie on different shards', () =>
     check(60, anyLimits, steps(['consume', 'consume', 'peek']), async (set, timeline) => {
       const limits = limitsOf(set);
-      const inTurn = timeline.map((step) => ({ ...step, microseconds: 1 }));
+      const inTurn = timeline.map((step) => ({ ...step, alone: true }));
       await compare(await openBoth(cluster.options), inTurn, (step) =>
         limits.map((limit, n) => ({ limit, key: `k${n}`, cost: amountOf(step, limit) })),
       );

@@ -1,7 +1,7 @@
 import type { Limit } from '../../core/limit.ts';
 import type { Account, Charge } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
-import type { MemoryStore } from '../memory/memory-store.ts';
+import type { LastSeen } from './last-seen.ts';
 
 interface Entry extends Account {
   limit: Limit;
@@ -18,10 +18,10 @@ export interface Arrears extends Charge {
 /** What happened here during an outage, for as many keys as a memory store would hold. */
 export class Ledger {
   private readonly entries = new AccountMap<Entry>();
-  private readonly seen: MemoryStore;
+  private readonly seen: LastSeen;
   private round = this.entries.values();
 
-  constructor(seen: MemoryStore) {
+  constructor(seen: LastSeen) {
     this.seen = seen;
   }
 
@@ -69,7 +69,8 @@ export class Ledger {
   /** What has refilled or left its window is no longer in this node's share of the usage. */
   private outstanding({ limit, key, tokens, nodes }: Entry): number {
     const used =
-      limit.capacity - (this.seen.peek([{ limit, key, cost: 0 }]).outcomes[0]?.remaining ?? 0);
+      limit.capacity -
+      (this.seen.store.peek([{ limit, key, cost: 0 }]).outcomes[0]?.remaining ?? 0);
     return Math.min(tokens, Math.ceil(used / nodes));
   }
 
@@ -81,7 +82,7 @@ export class Ledger {
       nodes: 1,
       reset: false,
     };
-    if (this.size < this.seen.maxKeys) this.entries.set(entry, entry);
+    if (this.size < this.seen.store.maxKeys) this.entries.set(entry, entry);
     return entry;
   }
 }

@@ -1,9 +1,8 @@
-import type { Usage } from '../../algorithms/algorithm.ts';
 import { Meter } from '../../algorithms/meter.ts';
 import type { Clock } from '../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
 import type { Account, Charge } from '../../core/store.ts';
-import { MemoryStore } from '../memory/memory-store.ts';
+import { LastSeen } from './last-seen.ts';
 import { Ledger } from './ledger.ts';
 
 export const FAILURE_MODES = ['local', 'allow', 'deny'] as const;
@@ -24,8 +23,7 @@ export interface LocalRequest {
  * that N times the cost: so each of N nodes gets 1/N of the balance and of the refill.
  */
 export class Outage {
-  /** The last balances seen, less what has been spent here since. */
-  readonly seen: MemoryStore;
+  readonly seen: LastSeen;
   readonly ledger: Ledger;
   private readonly mode: FailureMode;
   private readonly clock: Clock;
@@ -35,13 +33,8 @@ export class Outage {
     this.mode = mode;
     this.clock = clock;
     this.fleetSize = fleetSize;
-    this.seen = new MemoryStore(maxKeys);
-    this.seen.useClock(clock);
+    this.seen = new LastSeen(clock, maxKeys);
     this.ledger = new Ledger(this.seen);
-  }
-
-  saw(key: string, usage: Usage): void {
-    this.seen.put(key, usage);
   }
 
   decide(charges: readonly Charge[], request: LocalRequest): Decision {
@@ -57,7 +50,7 @@ export class Outage {
   adjust(charges: readonly Charge[], chargedAt: number | undefined, owed: boolean): void {
     if (this.mode !== 'local') return;
     const nodes = this.fleetSize();
-    this.seen.adjust(
+    this.seen.store.adjust(
       charges.map((charge) => ({ ...charge, cost: charge.cost * nodes })),
       chargedAt,
     );
@@ -65,7 +58,7 @@ export class Outage {
   }
 
   reset(accounts: readonly Account[], owed: boolean): void {
-    this.seen.reset(accounts);
+    this.seen.store.reset(accounts);
     if (owed) for (const account of accounts) this.ledger.reset(account);
   }
 
@@ -79,12 +72,12 @@ export class Outage {
       const most = Math.max(cost, limit.capacity + limit.queue);
       return { limit, key, cost: Math.min(cost * nodes, most) };
     });
-    const { allowed, outcomes } = this.seen.decide(upFront, spend, refusedElsewhere);
+    const { allowed, outcomes } = this.seen.store.decide(upFront, spend, refusedElsewhere);
     const shares = outcomes.map((outcome, i): Outcome => {
       const charge = charges[i] as Charge;
       if (spend && allowed && !refusedElsewhere && outcome.allowed) {
         const rest = charge.cost * nodes - outcome.cost;
-        if (rest > 0) this.seen.adjust([{ ...charge, cost: rest }]);
+        if (rest > 0) this.seen.store.adjust([{ ...charge, cost: rest }]);
         if (owed) this.ledger.add(charge, nodes);
       }
       return { ...outcome, cost: charge.cost, remaining: Math.floor(outcome.remaining / nodes) };

@@ -1,5 +1,5 @@
 import type { Limit } from '../../core/limit.ts';
-import type { Account, Charge } from '../../core/store.ts';
+import type { Charge } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
 import { type Operation, Verb } from './operation.ts';
 
@@ -10,10 +10,15 @@ const MAX_OPERATIONS = 128;
 const LOG_KEY_WEIGHT = 4;
 const LOG_REFUND_WEIGHT = 16;
 
+const NEW = -1;
+
 /** The operations of one script call, with each key listed once. */
 export class Batch {
   readonly operations: Operation[] = [];
-  readonly accounts: Account[] = [];
+  /** The first charge to each key. */
+  readonly accounts: Charge[] = [];
+  /** Whether every operation consumes the same cost from one and the same limit. */
+  isUniform = true;
   /** For each charge of each operation in turn, its place in `accounts`. */
   readonly places: number[] = [];
   /** The places of the keys that are being reset. */
@@ -26,30 +31,37 @@ export class Batch {
   }
 
   /** Within a call, a key has one set of numbers, and a key that is reset has no other use. */
-  accepts({ verb, charges }: Operation): boolean {
+  tryAdd(operation: Operation): boolean {
+    const { verb, charges } = operation;
+    const { places } = this;
+    const first = places.length;
     for (const charge of charges) {
       const place = this.placeOf.get(charge);
-      if (place === undefined) continue;
-      const reset = verb === Verb.reset || this.resets?.has(place);
-      if (reset || this.accounts[place]?.limit !== charge.limit) return false;
+      if (place !== undefined && !this.mayShare(place, verb, charge)) {
+        places.length = first;
+        return false;
+      }
+      places.push(place ?? NEW);
     }
+    for (let i = 0; i < charges.length; i++) {
+      const charge = charges[i] as Charge;
+      if (places[first + i] === NEW) places[first + i] = this.addAccount(charge, verb);
+      if (charge.cost < 0 && isLog(charge.limit)) this.weight += LOG_REFUND_WEIGHT;
+      const { limit, cost } = this.accounts[0] as Charge;
+      if (i > 0 || verb !== Verb.consume || charge.limit !== limit || charge.cost !== cost) {
+        this.isUniform = false;
+      }
+    }
+    this.operations.push(operation);
     return true;
   }
 
-  add(operation: Operation): void {
-    this.operations.push(operation);
-    for (const charge of operation.charges) {
-      const place = this.placeOf.get(charge) ?? this.addAccount(charge);
-      this.places.push(place);
-      if (charge.cost < 0 && isLog(charge.limit)) this.weight += LOG_REFUND_WEIGHT;
-      if (operation.verb === Verb.reset) {
-        this.resets ??= new Set();
-        this.resets.add(place);
-      }
-    }
+  private mayShare(place: number, verb: Verb, { limit }: Charge): boolean {
+    return verb !== Verb.reset && !this.resets?.has(place) && this.accounts[place]?.limit === limit;
   }
 
-  private addAccount(charge: Charge): number {
+  private addAccount(charge: Charge, verb: Verb): number {
+    if (verb === Verb.reset) this.resets = new Set(this.resets).add(this.accounts.length);
     this.placeOf.set(charge, this.accounts.length);
     this.weight += isLog(charge.limit) ? LOG_KEY_WEIGHT : 1;
     return this.accounts.push(charge) - 1;

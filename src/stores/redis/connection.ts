@@ -1,4 +1,6 @@
+import { performance } from 'node:perf_hooks';
 import type { Redis } from 'ioredis';
+import { ScriptCommand } from './script-command.ts';
 import type { Script } from './scripts.ts';
 import { Watchdog } from './watchdog.ts';
 
@@ -6,7 +8,8 @@ import { Watchdog } from './watchdog.ts';
 export interface Call {
   readonly script: Script;
   readonly keys: readonly string[];
-  readonly args: readonly (string | number | Buffer)[];
+  readonly input: Buffer;
+  readonly sentAt: number;
   /** When `expire` is next wanted. */
   readonly dueAt: number;
   /** Stops waiting for what is due by then. The call may still run. */
@@ -23,8 +26,8 @@ export class Connection {
   private readonly onBroken: (cause: Error) => void;
   private readonly watchdog = new Watchdog((now) => this.check(now));
   private readonly loaded = new Set<Script>();
-  /** When each unanswered call was sent, oldest first. */
-  private readonly sentAt = new Map<Call, number>();
+  /** Oldest first. In a Map, answered calls would stay reachable long enough to burden the collector. */
+  private readonly calls: Call[] = [];
   private heardAt = 0;
   /** Whether a call has passed the timeout while older ones were still being answered. */
   lagging = false;
@@ -37,39 +40,34 @@ export class Connection {
   }
 
   get unanswered(): number {
-    return this.sentAt.size;
+    return this.calls.length;
   }
 
   /** Starts the wait for a call, which may be written a little later. */
   watch(call: Call): void {
-    const now = performance.now();
-    this.sentAt.set(call, now);
-    this.watchdog.wakeBy(Math.min(call.dueAt, now + this.timeoutMs));
+    this.calls.push(call);
+    this.watchdog.wakeBy(call.dueAt);
   }
 
   write(call: Call, asking: boolean): void {
-    if (!this.sentAt.has(call)) return;
-    const { script, keys, args } = call;
+    if (!this.calls.includes(call)) return;
+    const { script, keys, input } = call;
     const known = this.loaded.has(script);
-    this.loaded.add(script);
+    if (!known) this.loaded.add(script);
     if (asking) this.client.asking().catch(() => {});
-    this.client
-      .callBuffer(known ? 'evalsha' : 'eval', [
-        known ? script.sha : script.source,
-        keys.length,
-        ...keys,
-        ...args,
-      ])
-      .then(
-        (reply) => this.heard(call) && call.onReply(reply),
-        (error: Error) => this.failed(call, asking, error),
-      );
+    const command = known
+      ? new ScriptCommand('evalsha', script.sha, keys, input)
+      : new ScriptCommand('eval', script.source, keys, input);
+    this.client.sendCommand(command);
+    command.promise.then(
+      (reply) => this.heard(call) && call.onReply(reply),
+      (error: Error) => this.failed(call, asking, error),
+    );
   }
 
   /** Stops waiting for every call. */
   abandon(): void {
-    const calls = [...this.sentAt.keys()];
-    this.sentAt.clear();
+    const calls = this.calls.splice(0);
     this.lagging = false;
     this.watchdog.stop();
     for (const call of calls) call.expire(Number.POSITIVE_INFINITY);
@@ -77,14 +75,15 @@ export class Connection {
 
   private heard(call: Call): boolean {
     this.heardAt = performance.now();
-    const awaited = this.sentAt.delete(call);
-    if (this.sentAt.size === 0) this.lagging = false;
-    return awaited;
+    const index = this.calls.indexOf(call);
+    if (index !== -1) this.calls.splice(index, 1);
+    if (this.calls.length === 0) this.lagging = false;
+    return index !== -1;
   }
 
   private failed(call: Call, asking: boolean, error: Error): void {
     if (error.name !== 'ReplyError') {
-      if (this.sentAt.has(call)) this.onBroken(new Error('the connection was lost'));
+      if (this.calls.includes(call)) this.onBroken(new Error('the connection was lost'));
     } else if (error.message.startsWith('NOSCRIPT')) {
       // It did not run, so this is no second charge.
       this.heardAt = performance.now();
@@ -96,7 +95,7 @@ export class Connection {
   }
 
   private check(now: number): void {
-    const [oldest] = this.sentAt.values();
+    const oldest = this.calls[0]?.sentAt;
     if (oldest === undefined) return;
     const silentAt = Math.max(oldest, this.heardAt) + this.timeoutMs;
     if (now >= silentAt) {
@@ -105,7 +104,7 @@ export class Connection {
     }
     this.lagging = now >= oldest + this.timeoutMs;
     this.watchdog.wakeBy(silentAt);
-    for (const call of [...this.sentAt.keys()]) {
+    for (const call of [...this.calls]) {
       if (call.dueAt <= now) call.expire(now);
       this.watchdog.wakeBy(call.dueAt);
     }

@@ -1,10 +1,10 @@
 -- Runs one batch: reads every key, plays the operations in order, and then writes.
--- The reply is the time and the usage from before, on which the node plays the same operations.
+-- The reply is the usage from before and the time, on which the node plays the same operations.
 -- wire.ts has the other side of each format here.
 local unpackBytes, packBytes, call = struct.unpack, struct.pack, redis.call
-local STATE, STATE_BYTES = '<Bddddddd', 57
+local STATE, STATE_BYTES = '<dddddddB', 57
 local CONSUME, ADJUST, RESTORE = 1, 3, 4
-local LONGEST_LIFE = 100 * 365 * DAY
+local LATEST_EXPIRY = 9e15
 
 local input = ARGV[1]
 local now, limitCount, position = unpackBytes('<dH', input)
@@ -44,11 +44,11 @@ local function readState(limit, state)
   if #state ~= STATE_BYTES then
     return nil
   end
-  local format, at, used, carry, excess, capacity, refillTokens, refillTime = unpackBytes(STATE, state)
+  local at, used, carry, excess, capacity, refillTokens, refillTime, format = unpackBytes(STATE, state)
   if not ((format == 1 or format == 2) and at > 0 and used >= 0 and carry >= 0 and excess >= 0 and refillTokens > 0 and refillTime > 0) then
     return nil
   end
-  local usage = { limit = limit, at = at, used = used, carry = carry, excess = excess, changed = false, keep = false }
+  local usage = { limit = limit, at = at, used = used, carry = carry, excess = excess, changed = false, keep = false, stored = true }
   local startsEmpty = format == 2
   if capacity ~= limit.capacity or refillTokens ~= limit.refillTokens or refillTime ~= limit.refillTime or startsEmpty ~= limit.startsEmpty then
     usage.limit = withNumbers(limit, startsEmpty, capacity, refillTokens, refillTime)
@@ -82,14 +82,14 @@ local function readKeys()
     -- A key without a limit is being reset, whatever it holds.
     local limit, state = limits[number], reply[i]
     if not limit then
-      reply[i] = '\0'
+      reply[i] = false
     elseif limit.algorithm.summarize then
-      usages[i], reply[i] = readLog(limit, KEYS[i]), '\0'
+      usages[i], reply[i] = readLog(limit, KEYS[i]), false
     elseif state then
       usages[i] = readState(limit, state)
     else
       usages[i] = { limit = limit, at = now, used = 0, carry = 0, excess = 0, changed = false, keep = false }
-      reply[i], absent[#absent + 1] = '\0', KEYS[i]
+      absent[#absent + 1] = KEYS[i]
       if limit.startsEmpty then
         start(usages[i], limit, now)
       end
@@ -158,7 +158,11 @@ end
 local function expiryOf(usage)
   local ending = expiresAt(usage)
   if ending > usage.at then
-    return string.format('%d', math.ceil(min(ending, now + LONGEST_LIFE) / 1000))
+    -- A bucket stays up to a second longer, so that most charges to a busy one leave its expiry be.
+    if usage.limit.algorithm == algorithms.tb then
+      ending = ending - ending % 5e5 + 1e6
+    end
+    return string.format('%d', math.ceil(min(ending, LATEST_EXPIRY) / 1000))
   end
 end
 
@@ -182,8 +186,13 @@ local function write(key, usage)
   end
   local expiry = expiryOf(usage)
   if expiry then
-    local state = packBytes(STATE, limit.startsEmpty and 2 or 1, usage.at, usage.used, usage.carry, usage.excess, limit.capacity, limit.refillTokens, limit.refillTime)
-    call('SET', key, state, 'PXAT', expiry)
+    local state = packBytes(STATE, usage.at, usage.used, usage.carry, usage.excess, limit.capacity, limit.refillTokens, limit.refillTime, limit.startsEmpty and 2 or 1)
+    if usage.stored then
+      call('SETRANGE', key, '0', state)
+      call('PEXPIREAT', key, expiry)
+    else
+      call('SET', key, state, 'PXAT', expiry)
+    end
   else
     call('UNLINK', key)
   end
@@ -201,7 +210,7 @@ if #unreadable == 0 and algorithms.sl then
 end
 if #unreadable > 0 then
   -- Nothing has been written, so the node may send the rest again.
-  return unreadable
+  return { unreadable }
 end
 
 for i = 1, #KEYS do
@@ -212,4 +221,5 @@ for i = 1, #KEYS do
     write(KEYS[i], usage)
   end
 end
-return packBytes('<d', now) .. table.concat(reply)
+reply[#reply + 1] = now
+return reply

@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+import type { Usage } from '../../algorithms/algorithm.ts';
 import type { Account } from '../../core/store.ts';
 import { Batch } from './batch.ts';
 import type { Call } from './connection.ts';
@@ -7,11 +9,16 @@ import { type ReplayListener, replay } from './replay.ts';
 import type { Script } from './scripts.ts';
 import type { Shard } from './shard.ts';
 import type { Redirect, Topology } from './topology.ts';
-import { encode } from './wire.ts';
+import { Turns } from './turns.ts';
+import { encode, encodePlain, type Reply } from './wire.ts';
 
 const MAX_ATTEMPTS = 8;
 
 export interface DispatchListener extends ReplayListener {
+  /** What the keys' usage is once a batch is done. */
+  sawUsage(accounts: readonly Account[], usages: readonly Usage[]): void;
+  /** A good moment for slow work: the callers have had their turn. */
+  keepUsage(): void;
   /** Redis's time as far as it is known, in epoch microseconds. */
   expectedTime(): number;
   /** Stands in for Redis's clock, so that tests can hold the scripts to a timeline. */
@@ -29,7 +36,9 @@ export class Dispatcher {
   readonly listener: DispatchListener;
   readonly timeoutMs: number;
   /** The batches being filled, by tag. */
-  private readonly filling = new Map<number, Batch>();
+  private readonly filling = [] as (Batch | undefined)[];
+  private readonly turns = new Turns(() => this.listener.keepUsage());
+  private expectsOne = false;
   private scheduled = false;
   private readonly flushLater = (): void => this.flush();
 
@@ -46,19 +55,16 @@ export class Dispatcher {
   }
 
   submit(operation: Operation, lane: number): void {
-    let batch = this.filling.get(lane);
-    if (batch && !batch.accepts(operation)) {
-      this.send(batch, lane, 1);
-      batch = undefined;
-    }
-    if (batch === undefined) {
+    let batch = this.filling[lane];
+    if (!batch?.tryAdd(operation)) {
+      this.sendFilling(lane);
       batch = new Batch();
-      this.filling.set(lane, batch);
+      batch.tryAdd(operation);
+      this.filling[lane] = batch;
     }
-    batch.add(operation);
-    if (batch.isFull) {
-      this.filling.delete(lane);
-      this.send(batch, lane, 1);
+    if (batch.isFull || this.expectsOne) {
+      this.expectsOne = false;
+      this.sendFilling(lane);
     } else if (!this.scheduled) {
       this.scheduled = true;
       setImmediate(this.flushLater);
@@ -67,10 +73,22 @@ export class Dispatcher {
 
   flush(): void {
     this.scheduled = false;
-    for (const [lane, batch] of this.filling) {
-      this.filling.delete(lane);
-      this.send(batch, lane, 1);
-    }
+    for (let lane = 0; lane < this.filling.length; lane++) this.sendFilling(lane);
+  }
+
+  /** Gives a batch's callers their answers. */
+  finish(batch: Batch, reply: Reply, shard: Shard): void {
+    this.turns.add(() => {
+      this.listener.sawUsage(batch.accounts, replay(batch, reply, this.listener));
+      // A caller who takes turns with Redis alone gains nothing by waiting for company.
+      this.expectsOne = batch.operations.length === 1 && !shard.busy && !this.scheduled;
+    });
+  }
+
+  private sendFilling(lane: number): void {
+    const batch = this.filling[lane];
+    this.filling[lane] = undefined;
+    if (batch) this.send(batch, lane, 1);
   }
 
   send(batch: Batch, lane: number, attempt: number, redirect?: Redirect): void {
@@ -86,7 +104,9 @@ export class Dispatcher {
 class BatchCall implements Call {
   readonly script: Script;
   readonly keys: string[];
-  readonly args: [Buffer];
+  readonly input: Buffer;
+  // The wait begins here, so a pause of this process before now takes nothing from it.
+  readonly sentAt = performance.now();
   dueAt: number;
   private readonly dispatcher: Dispatcher;
   private readonly batch: Batch;
@@ -96,17 +116,20 @@ class BatchCall implements Call {
 
   constructor(dispatcher: Dispatcher, batch: Batch, lane: number, shard: Shard, attempt: number) {
     const { listener, names, timeoutMs } = dispatcher;
-    const { script, input } = encode(batch, listener.expectedTime(), listener.fixedTime?.());
+    const expectedTime = listener.expectedTime();
+    const fixedTime = listener.fixedTime?.();
+    const { script, input } =
+      (attempt === 1 && encodePlain(batch, expectedTime, fixedTime)) ||
+      encode(batch, expectedTime, fixedTime);
     this.script = script;
     this.keys = batch.accounts.map((account) => names.of(account));
-    this.args = [input];
+    this.input = input;
     this.dispatcher = dispatcher;
     this.batch = batch;
     this.lane = lane;
     this.shard = shard;
     this.attempt = attempt;
-    // The wait begins here, so a pause of this process before now takes nothing from it.
-    const timeoutAt = performance.now() + timeoutMs;
+    const timeoutAt = this.sentAt + timeoutMs;
     this.dueAt = timeoutAt;
     for (const operation of batch.operations) {
       if (operation.deadline < this.dueAt) this.dueAt = operation.deadline;
@@ -123,8 +146,11 @@ class BatchCall implements Call {
   }
 
   onReply(reply: unknown): void {
-    if (Array.isArray(reply)) this.failUnreadable(reply.map(String));
-    else replay(this.batch, reply as Buffer, this.dispatcher.listener);
+    const first = (reply as unknown[] | null)?.[0];
+    // consume.lua has left the batch to decide.lua.
+    if (reply === null) this.resend(this.waiting());
+    else if (Array.isArray(first)) this.failUnreadable(first.map(String));
+    else this.dispatcher.finish(this.batch, reply as Reply, this.shard);
   }
 
   /** The script wrote nothing, so its operations may be sent again or decided here. */
@@ -163,7 +189,7 @@ class BatchCall implements Call {
   private resend(operations: Operation[], redirect?: Redirect, attempt = this.attempt + 1): void {
     if (operations.length === 0) return;
     const batch = new Batch();
-    for (const operation of operations) batch.add(operation);
+    for (const operation of operations) batch.tryAdd(operation);
     this.dispatcher.send(batch, this.lane, attempt, redirect);
   }
 

@@ -8,6 +8,7 @@ const MISTAKES: [RegExp, string][] = [
   [/NOPERM|can't (run|access)/i, 'grant the rights that docs/fleet.md lists'],
   [/CROSSSLOT/, 'this is a Cluster node: list it under cluster'],
   [/cluster support disabled/i, 'this is not a Cluster: give it as url'],
+  [/No such master/i, 'check sentinel.name'],
   [/DB index|SELECT is not allowed/i, 'check the database number'],
   [/certificate|ssl|alert/i, 'check the TLS settings'],
 ];

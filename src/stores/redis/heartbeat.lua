@@ -16,6 +16,7 @@ redis.call('ZREMRANGEBYSCORE', nodes, '-inf', nowMs - lifeMs)
 local scratch = KEYS[2]
 if scratch then
   redis.call('SET', scratch, '', 'PX', lifeMs)
+  redis.call('SETRANGE', scratch, 0, ' ')
   redis.call('MGET', scratch)
   redis.call('EXISTS', scratch)
   redis.call('UNLINK', scratch)

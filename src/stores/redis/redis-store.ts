@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Meter } from '../../algorithms/meter.ts';
+import type { Usage } from '../../algorithms/algorithm.ts';
 import { type Clock, toMicroseconds } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import { readChoice } from '../../core/limit-options.ts';
@@ -73,7 +73,7 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
 
   consume(charges: readonly Charge[]): Promise<Decision> {
     if (this.refusals.covers(charges)) {
-      const decision = this.outage.seen.peek(charges);
+      const decision = this.outage.seen.store.peek(charges);
       if (!decision.allowed) return Promise.resolve(decision);
     }
     return this.run(Verb.consume, charges, undefined, NEVER) as Promise<Decision>;
@@ -108,8 +108,12 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
     this.clock.saw(now, sure);
   }
 
-  sawUsage(key: string, usage: Meter): void {
-    this.outage.saw(key, usage);
+  sawUsage(accounts: readonly Account[], usages: readonly Usage[]): void {
+    this.outage.seen.note(accounts, usages);
+  }
+
+  keepUsage(): void {
+    this.outage.seen.catchUp();
   }
 
   answered(operation: Operation, decision: Decision | undefined): void {
@@ -236,6 +240,6 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
       await sleep(1);
     } while (this.topology.shards.some(({ busy }) => busy));
     this.topology.close();
-    this.outage.seen.close();
+    this.outage.seen.store.close();
   }
 }

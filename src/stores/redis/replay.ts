@@ -1,20 +1,21 @@
 import { allFit, Meter } from '../../algorithms/meter.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
-import type { Account, Charge } from '../../core/store.ts';
+import type { Charge } from '../../core/store.ts';
 import { type Batch, isLog } from './batch.ts';
 import { decides, declines, type Operation, spends, Verb } from './operation.ts';
-import { ReplyReader } from './wire.ts';
+import { type Reply, ReplyReader } from './wire.ts';
 
 export interface ReplayListener {
   /** With `sure`, it replaces what was believed, even if that was later. */
   sawTime(now: number, sure?: boolean): void;
-  /** What a key's usage is once the batch is done. */
-  sawUsage(key: string, usage: Meter): void;
   answered(operation: Operation, decision: Decision | undefined): void;
 }
 
-/** Plays a batch on the usage that Redis found, so that figures are worked out in one place. */
-export function replay(batch: Batch, reply: Buffer, listener: ReplayListener): void {
+/**
+ * Plays a batch on the usage that Redis found, so that figures are worked out in one place.
+ * Gives each key's usage afterwards.
+ */
+export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Meter[] {
   const reader = new ReplyReader(reply);
   const { now } = reader;
   listener.sawTime(now);
@@ -39,9 +40,7 @@ export function replay(batch: Batch, reply: Buffer, listener: ReplayListener): v
     }
     listener.answered(operation, decides(verb) ? decideOn(own, operation, now) : undefined);
   }
-  meters.forEach((meter, place) => {
-    listener.sawUsage((batch.accounts[place] as Account).key, meter);
-  });
+  return meters;
 }
 
 function decideOn(meters: Meter[], { verb, charges }: Operation, now: number): Decision {

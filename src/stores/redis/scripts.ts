@@ -26,7 +26,9 @@ export const TWINS: Record<AlgorithmName, Twin> = {
 
 const scriptOf = (source: string): Script => ({ source, sha: hash('sha1', source) });
 
-export const HEARTBEAT = LUA.heartbeat;
+export const HEARTBEAT = scriptOf(LUA.heartbeat);
+
+export const CONSUMER = scriptOf(LUA.arithmetic + LUA.consume);
 
 const deciders: Script[] = [];
 

@@ -149,7 +149,13 @@ export class Shard {
 
   private runHeartbeat(lifeMs: number): Promise<unknown> {
     const keys = this.placement.ownKeys().slice(0, this.state === 'up' ? 1 : undefined);
-    return this.client.eval(HEARTBEAT, keys.length, ...keys, this.host.nodeId, lifeMs);
+    const args = [keys.length, ...keys, this.host.nodeId, lifeMs] as const;
+    const run = (): Promise<unknown> => this.client.eval(HEARTBEAT.source, ...args);
+    if (lifeMs === 0) return run();
+    return this.client.evalsha(HEARTBEAT.sha, ...args).catch((error: Error) => {
+      if (error.message.startsWith('NOSCRIPT')) return run();
+      throw error;
+    });
   }
 
   private countNodes(nodes: number, wasAlive: boolean): void {

@@ -2,21 +2,54 @@
 // would cost Redis more than the arithmetic does.
 import type { Meter } from '../../algorithms/meter.ts';
 import type { Limit } from '../../core/limit.ts';
+import type { Charge } from '../../core/store.ts';
 import { type Batch, isLog } from './batch.ts';
 import { Verb } from './operation.ts';
-import { decider, type Script, TWINS } from './scripts.ts';
+import { CONSUMER, decider, type Script, TWINS } from './scripts.ts';
 
+const PLAIN_HEADER_BYTES = 83;
 const HEADER_BYTES = 10;
 const LIMIT_BYTES = 59;
 const MOST_CHARGE_BYTES = 22;
-const STATE_BYTES = 57;
 
 export interface Encoded {
   readonly script: Script;
   readonly input: Buffer;
 }
 
-/** Calendar windows are those that hold `expectedTime`. `fixedTime` stands in for Redis's clock. */
+/** The input of consume.lua, if the batch is one that it can run. */
+export function encodePlain(
+  batch: Batch,
+  expectedTime: number,
+  fixedTime = 0,
+): Encoded | undefined {
+  const { accounts, places } = batch;
+  const { limit, cost } = accounts[0] as Charge;
+  if (!batch.isUniform || isLog(limit) || limit.startsEmpty || limit.count === 0 || cost === 0) {
+    return undefined;
+  }
+  const window = limit.followsCalendar ? limit.windowAt(expectedTime) : undefined;
+  const input = Buffer.allocUnsafe(PLAIN_HEADER_BYTES + accounts.length);
+  input.writeDoubleLE(fixedTime, 0);
+  input.writeDoubleLE(cost, 8);
+  input.writeDoubleLE(limit.queue, 16);
+  input.writeDoubleLE(limit.period, 24);
+  input.writeDoubleLE(window?.start ?? 0, 32);
+  input.writeDoubleLE(window?.end ?? 0, 40);
+  // These five are laid out as the end of a stored state is.
+  input.writeDoubleLE(0, 48);
+  input.writeDoubleLE(limit.capacity, 56);
+  input.writeDoubleLE(limit.refillTokens, 64);
+  input.writeDoubleLE(limit.refillTime, 72);
+  input[80] = 1;
+  writeKind(input, 81, limit);
+  // Then how many requests each key has.
+  for (let i = PLAIN_HEADER_BYTES; i < input.length; i++) input[i] = 0;
+  for (const place of places) (input[PLAIN_HEADER_BYTES + place] as number)++;
+  return { script: CONSUMER, input };
+}
+
+/** The input of decide.lua. Calendar windows are those that hold `expectedTime`. `fixedTime` stands in for Redis's clock. */
 export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Encoded {
   const { accounts, places, resets } = batch;
   const limits: Limit[] = [];
@@ -40,11 +73,14 @@ export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Encod
   return { script: decider(bits), input: input.subarray(0, writeOperations(input, offset, batch)) };
 }
 
+function writeKind(input: Buffer, offset: number, { algorithm }: Limit): void {
+  input[offset] = TWINS[algorithm].kind.charCodeAt(0);
+  input[offset + 1] = TWINS[algorithm].kind.charCodeAt(1);
+}
+
 function writeLimit(input: Buffer, start: number, limit: Limit, time: number): number {
-  const { kind } = TWINS[limit.algorithm];
   const window = limit.followsCalendar ? limit.windowAt(time) : undefined;
-  input[start] = kind.charCodeAt(0);
-  input[start + 1] = kind.charCodeAt(1);
+  writeKind(input, start, limit);
   input[start + 2] = (limit.startsEmpty ? 1 : 0) + (limit.shadow ? 2 : 0);
   input.writeDoubleLE(limit.capacity, start + 3);
   input.writeDoubleLE(limit.queue, start + 11);
@@ -83,35 +119,35 @@ function writeOperations(input: Buffer, start: number, { operations, places }: B
   return offset;
 }
 
-/** Reads the time, then each key's stored usage, then a summary for each charge to a log. */
+/** Each key's stored usage, then a summary for each charge to a log, then the time. */
+export type Reply = readonly (Buffer | number | null)[];
+
 export class ReplyReader {
   /** Redis's time, in epoch microseconds. */
   readonly now: number;
-  private readonly reply: Buffer;
-  private offset = 8;
+  private readonly reply: Reply;
+  private next = 0;
 
-  constructor(reply: Buffer) {
+  constructor(reply: Reply) {
     this.reply = reply;
-    this.now = reply.readDoubleLE(0);
+    this.now = reply.at(-1) as number;
   }
 
   /** Loads the next key's usage, as of now. */
   readUsage(meter: Meter, limit: Limit): void {
-    const { reply, offset } = this;
-    if (reply[offset] === 0) {
-      this.offset += 1;
+    const state = this.reply[this.next++] as Buffer | null;
+    if (state === null) {
       meter.start(limit, this.now);
       return;
     }
-    this.offset += STATE_BYTES;
-    meter.at = reply.readDoubleLE(offset + 1);
-    meter.used = reply.readDoubleLE(offset + 9);
-    meter.carry = reply.readDoubleLE(offset + 17);
-    meter.excess = reply.readDoubleLE(offset + 25);
-    const startsEmpty = reply[offset] === 2;
-    const capacity = reply.readDoubleLE(offset + 33);
-    const refillTokens = reply.readDoubleLE(offset + 41);
-    const refillTime = reply.readDoubleLE(offset + 49);
+    meter.at = state.readDoubleLE(0);
+    meter.used = state.readDoubleLE(8);
+    meter.carry = state.readDoubleLE(16);
+    meter.excess = state.readDoubleLE(24);
+    const capacity = state.readDoubleLE(32);
+    const refillTokens = state.readDoubleLE(40);
+    const refillTime = state.readDoubleLE(48);
+    const startsEmpty = state[56] === 2;
     const same =
       startsEmpty === limit.startsEmpty &&
       capacity === limit.capacity &&
@@ -123,11 +159,10 @@ export class ReplyReader {
 
   /** Loads a log of two entries that gives the same figures for this cost as the real one. */
   readLogSummary(meter: Meter, cost: number): void {
-    const { reply, offset } = this;
-    this.offset += 24;
-    const used = reply.readDoubleLE(offset);
-    const blocking = reply.readDoubleLE(offset + 8);
-    const newest = reply.readDoubleLE(offset + 16);
+    const summary = this.reply[this.next++] as Buffer;
+    const used = summary.readDoubleLE(0);
+    const blocking = summary.readDoubleLE(8);
+    const newest = summary.readDoubleLE(16);
     const mustLeave = used + cost - meter.limit.capacity;
     meter.at = Math.max(meter.at, newest);
     meter.used = used;

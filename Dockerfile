@@ -1,0 +1,14 @@
+FROM node:22-slim AS build
+WORKDIR /app
+COPY . .
+RUN npm run build && npm prune --omit=dev --ignore-scripts
+
+FROM node:22-slim
+WORKDIR /app
+COPY --from=build /app/package.json ./
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist dist
+USER node
+EXPOSE 8080
+ENTRYPOINT ["node", "dist/cli/main.js"]
+CMD ["serve", "/etc/weirgate/policy.yaml", "--listen", "8080"]

@@ -1,0 +1,264 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import {
+  atOnce,
+  balanceOf,
+  forThisTest,
+  startFleet,
+  startNode,
+  untilDegraded,
+} from '../support/fleet.js';
+import { admitted, repeat } from '../support/limits.js';
+import { startRedis, startReplicaOf, startSentinel } from '../support/redis-servers.js';
+import { startRelay } from '../support/relay.js';
+
+// Short enough to wait out, and long enough that a busy machine does not pass for an outage.
+const timeout = '1s';
+const HUNDRED = { rate: '1/day', burst: 100 };
+
+const spendAll = async (node, key = 'k') => admitted(await repeat(120, () => node.consume(key)));
+const untilBack = (nodes) => untilDegraded(nodes, false);
+
+describe.each([
+  ['frozen', (redis) => redis.freeze(), (redis) => redis.thaw(), 40],
+  ['killed and restarted empty', (redis) => redis.kill(), (redis) => redis.launch(), 0],
+  [
+    'out of memory',
+    ({ admin }) => admin.config('SET', 'maxmemory', 1),
+    ({ admin }) => admin.config('SET', 'maxmemory', 0),
+    40,
+  ],
+])('with Redis %s', (_, fail, mend, remembered) => {
+  test('each node keeps to its share, and writes its usage back', async () => {
+    const redis = await forThisTest(startRedis());
+    const nodes = await startFleet(4, { url: redis.url, timeout }, HUNDRED);
+    await nodes[0].consume('seen', { cost: 40 });
+    await fail(redis);
+    await untilDegraded(nodes);
+
+    expect(await nodes[0].consume('seen')).toMatchObject({
+      allowed: true,
+      degraded: true,
+      remaining: 14,
+    });
+    expect(await spendAll(nodes[0], 'seen')).toBe(14);
+    expect(await repeat(3, (i) => spendAll(nodes[i], 'unseen'))).toEqual([25, 25, 25]);
+
+    await mend(redis);
+    await untilBack(nodes);
+    await expect.poll(() => balanceOf(nodes[3], 'unseen')).toBe(25);
+    await expect.poll(() => balanceOf(nodes[3], 'seen')).toBe(100 - remembered - 15);
+    expect(await spendAll(nodes[1], 'unseen')).toBe(25);
+    for (const { statuses } of nodes)
+      expect(statuses).toEqual([
+        { degraded: true, cause: expect.any(String) },
+        { degraded: false },
+      ]);
+  });
+});
+
+describe('shares', () => {
+  async function fleetWithoutRedis(size, limit, options) {
+    const redis = await forThisTest(startRedis());
+    const nodes = await startFleet(size, { url: redis.url, timeout, ...options }, limit);
+    await redis.kill();
+    await untilDegraded(nodes);
+    return { redis, nodes };
+  }
+
+  test('survive repeated outages, and the count of nodes does too', async () => {
+    const { redis, nodes } = await fleetWithoutRedis(2, HUNDRED);
+    expect(await spendAll(nodes[0])).toBe(50);
+    await redis.launch();
+    await untilBack([nodes[0]]);
+    await redis.kill();
+    await untilDegraded([nodes[0]]);
+    expect([await spendAll(nodes[0]), await spendAll(nodes[0], 'other')]).toEqual([0, 50]);
+  });
+
+  test('fit one request each, and still keep to the rate', async () => {
+    const { nodes } = await fleetWithoutRedis(3, { rate: '1/h' });
+    const [first, second] = await repeat(2, () => nodes[0].consume('k'));
+    expect([first.allowed, Math.round(second.retryAfterMs / 3_600_000)]).toEqual([true, 3]);
+  });
+
+  test.each(['fixed-window', 'sliding-log', 'sliding-window'])(
+    'hold for a %s, all or nothing',
+    async (algorithm) => {
+      const limits = {
+        small: { algorithm, rate: '10/3650d' },
+        large: { algorithm, rate: '100/3650d' },
+      };
+      const { redis, nodes } = await fleetWithoutRedis(2, { limits });
+      const keys = { small: 'k', large: 'k' };
+      expect(admitted(await repeat(20, () => nodes[0].consume(keys)))).toBe(5);
+      await redis.launch();
+      await untilBack(nodes);
+      await expect
+        .poll(async () => (await nodes[1].peek(keys, { cost: 0 })).limits.large.remaining)
+        .toBe(95);
+    },
+  );
+
+  test('follow nodes that join, leave and die', async () => {
+    const redis = await forThisTest(startRedis());
+    const relay = await forThisTest(startRelay(redis.port));
+    const [stays, leaves] = await startFleet(2, { url: redis.url }, HUNDRED);
+    startNode({ url: relay.url }, HUNDRED);
+    await expect.poll(() => stays.store.fleetSize).toBe(3);
+    await leaves.close();
+    relay.stop();
+    await expect.poll(() => stays.store.fleetSize).toBe(1);
+  });
+
+  test('are written back without what has refilled, never into debt, and after a reset', async () => {
+    const redis = await forThisTest(startRedis());
+    const relay = await forThisTest(startRelay(redis.port));
+    const limits = { slow: HUNDRED, quick: { rate: '100/200ms', algorithm: 'sliding-log' } };
+    const [cutOff, connected] = [relay, redis].map(({ url }) =>
+      startNode({ url, timeout }, { limits }),
+    );
+    await expect.poll(() => cutOff.store.fleetSize).toBe(2);
+    await connected.adjust({ slow: 'forgiven' }, 70);
+    relay.onReply = (_, socket) => !socket.destroy();
+    await untilDegraded([cutOff]);
+    const keys = { slow: 'k', quick: 'k' };
+    await cutOff.consume(keys, { cost: 50 });
+    await cutOff.reset({ slow: 'forgiven' });
+    await connected.adjust({ slow: 'k' }, 80);
+    await sleep(250);
+    relay.onReply = () => true;
+    await untilBack([cutOff]);
+    const { limits: after } = await cutOff.peek(keys, { cost: 0 });
+    expect(after).toMatchObject({
+      slow: { allowed: true, remaining: 0 },
+      quick: { remaining: 100 },
+    });
+    await expect.poll(() => balanceOf(connected, { slow: 'forgiven', quick: 'x' })).toBe(100);
+  });
+
+  test.each([
+    ['allow', { allowed: true }],
+    ['deny', { allowed: false, reason: 'store-unavailable', retryAfterMs: 1000 }],
+  ])('give way to onFailure: %s', async (onFailure, expected) => {
+    const { nodes } = await fleetWithoutRedis(1, { rate: '1/h' }, { onFailure });
+    for (const decision of await repeat(3, () => nodes[0].consume('k'))) {
+      expect(decision).toMatchObject({ ...expected, degraded: true });
+    }
+    expect((await nodes[0].consume('k', { cost: 2 })).reason).toBe('never-fits');
+  });
+});
+
+describe('a call that is not answered', () => {
+  async function nodeBehindRelay(options) {
+    const redis = await forThisTest(startRedis());
+    const relay = await forThisTest(startRelay(redis.port));
+    const node = startNode({ url: relay.url, timeout, ...options }, HUNDRED);
+    await node.consume('k');
+    return { redis, relay, node };
+  }
+
+  test.each([
+    ['the connection stays open', () => false],
+    ['the connection is cut', (_, socket) => !socket.destroy()],
+  ])('is decided here, and charged once, when %s', async (_, loseReply) => {
+    const { relay, node } = await nodeBehindRelay();
+    const lost = new Set(relay.sockets);
+    relay.onReply = (bytes, socket) => !lost.has(socket) || loseReply(bytes, socket);
+    expect(await node.consume('k')).toMatchObject({ allowed: true, degraded: true, remaining: 98 });
+    await untilBack([node]);
+    expect(await balanceOf(node, 'k')).toBe(98);
+  });
+
+  test('opens the breaker, so that the next ones wait for nothing', async () => {
+    const { redis, node } = await nodeBehindRelay();
+    redis.freeze();
+    await node.consume('k');
+    const next = await Promise.race([
+      node.consume('k'),
+      new Promise((resolve) => setImmediate(resolve, 'it waited')),
+    ]);
+    expect(next).toMatchObject({ degraded: true });
+  });
+
+  test('because this process stood still opens nothing', async () => {
+    const redis = await forThisTest(startRedis());
+    const direct = startNode({ url: redis.url, timeout: '300ms' }, HUNDRED);
+    await expect.poll(async () => (await direct.consume('warm')).degraded).toBe(false);
+    direct.statuses.length = 0;
+    const answers = atOnce(100, (i) => direct.consume(`k${i}`));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2500);
+    expect((await answers).filter(({ degraded }) => degraded)).toEqual([]);
+    await sleep(300);
+    expect(direct.statuses).toEqual([]);
+  });
+
+  test('by a Redis that is slower than the timeout makes one outage, not many', async () => {
+    const { relay, node } = await nodeBehindRelay({ timeout: '300ms' });
+    node.statuses.length = 0;
+    relay.delayMs = 450;
+    await repeat(40, () => Promise.all([node.consume('other'), sleep(50)]));
+    expect(node.statuses).toMatchObject([{ degraded: true }]);
+    relay.delayMs = 0;
+    await untilBack([node]);
+  });
+});
+
+test('a Redis that starts late is an outage until it is there', async () => {
+  const redis = await forThisTest(startRedis());
+  await redis.kill();
+  const node = startNode({ url: redis.url, timeout }, HUNDRED);
+  await node.store.ready();
+  expect(await spendAll(node)).toBe(100);
+  await redis.launch();
+  await untilBack([node]);
+  expect(await node.consume('k')).toMatchObject({ allowed: false, degraded: false });
+});
+
+test('a Redis that is silent from the start is given up on', async () => {
+  const redis = await forThisTest(startRedis());
+  redis.freeze();
+  const node = startNode({ url: redis.url, timeout }, HUNDRED);
+  expect((await node.consume('k')).degraded).toBe(true);
+  redis.thaw();
+  await untilBack([node]);
+});
+
+describe('a failover', () => {
+  test('that leaves the sockets open is noticed by READONLY, and the address is tried anew', async () => {
+    const primary = await forThisTest(startRedis());
+    const replica = await forThisTest(startReplicaOf(primary));
+    const endpoint = await forThisTest(startRelay(primary.port));
+    const node = startNode({ url: endpoint.url }, HUNDRED);
+    await node.consume('k', { cost: 10 });
+    endpoint.target = replica.port;
+    await primary.admin.call('FAILOVER', 'TO', '127.0.0.1', replica.port);
+    await expect
+      .poll(() => primary.stat('replication', 'master_failover_state'))
+      .toBe('no-failover');
+    expect((await node.consume('k')).allowed).toBe(true);
+    await untilBack([node]);
+    expect(node.statuses[0].cause).toMatch(/READONLY/);
+    expect(await node.consume('k')).toMatchObject({ degraded: false, remaining: 88 });
+  });
+
+  test.each([
+    ['killed', ({ primary }) => primary.kill()],
+    ['frozen', ({ primary }) => primary.freeze()],
+    ['demoted', ({ sentinel }) => sentinel.admin.call('SENTINEL', 'FAILOVER', 'main')],
+  ])('by Sentinel is followed when the primary is %s', async (_, fail) => {
+    const servers = await forThisTest(startSentinel());
+    const node = startNode({ ...servers.options, timeout }, HUNDRED);
+    await node.consume('k', { cost: 10 });
+    await expect.poll(() => servers.replica.admin.keys('*:k')).toHaveLength(1);
+    await fail(servers);
+    await expect
+      .poll(async () => {
+        await node.consume('probe', { cost: 1 });
+        await node.reset('probe');
+        return servers.replica.calls('mget');
+      })
+      .toBeGreaterThan(1);
+    await expect.poll(() => node.peek('k')).toMatchObject({ degraded: false, remaining: 89 });
+  });
+});
