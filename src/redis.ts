@@ -1,10 +1,10 @@
 import type { Store } from './core/store.ts';
+import { FleetStore } from './stores/redis/fleet-store.ts';
 import {
   checkOptions,
   type IoredisClient,
   type RedisStoreOptions,
 } from './stores/redis/options.ts';
-import { ExactStore } from './stores/redis/redis-store.ts';
 
 export type { FailureMode } from './stores/outage/outage.ts';
 export type { RedisStoreOptions, StoreStatus, TlsOptions } from './stores/redis/options.ts';
@@ -20,7 +20,7 @@ export interface RedisStore extends Store<true> {
 export function redisStore(target: string | RedisStoreOptions | IoredisClient): RedisStore {
   const options = optionsOf(target);
   checkOptions(options);
-  return new ExactStore(options);
+  return new FleetStore(options);
 }
 
 function optionsOf(target: string | RedisStoreOptions | IoredisClient): RedisStoreOptions {

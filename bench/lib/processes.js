@@ -19,7 +19,10 @@ process.on('SIGINT', () => process.exit(130));
 export const benchFile = (name) => fileURLToPath(new URL(`../${name}`, import.meta.url));
 
 export async function output(cores, command, ...args) {
-  const { stdout } = await promisify(execFile)('taskset', ['-c', cores, command, ...args], { env });
+  const { stdout } = await promisify(execFile)('taskset', ['-c', cores, command, ...args], {
+    env,
+    maxBuffer: 2 ** 28,
+  });
   return stdout;
 }
 

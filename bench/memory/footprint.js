@@ -1,20 +1,11 @@
 // Usage: footprint.js CONTESTANT KEYS, under --expose-gc. Prints bytes a key, with the key's text.
 import assert from 'node:assert/strict';
+import { bytesInUse } from '../lib/heap.js';
 import { addressOf } from '../lib/keys.js';
 import { contestants } from './contestants.js';
 
 const [name, count] = [process.argv[2], Number(process.argv[3])];
 const CHUNK = 1000;
-
-async function bytesInUse() {
-  // Array buffers are given back a little after the collection that finds them dead.
-  for (let i = 0; i < 3; i++) {
-    globalThis.gc();
-    await new Promise((resolve) => setTimeout(resolve, 20));
-  }
-  const { heapUsed, arrayBuffers } = process.memoryUsage();
-  return heapUsed + arrayBuffers;
-}
 
 const decide = contestants[name]();
 const before = await bytesInUse();

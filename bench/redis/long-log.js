@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { createLimiter } from 'weirgate';
-import { ExactStore } from '../../dist/stores/redis/redis-store.js';
+import { ExactStore } from '../../dist/stores/redis/exact-store.js';
 
 const ENTRIES = 100_000;
 

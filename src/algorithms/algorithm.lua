@@ -19,3 +19,20 @@ end
 local function withoutNewDebt(tokens, from, to)
   return min(tokens, to.capacity + max(0, tokens - from.capacity))
 end
+
+local function beginWindow(usage, start)
+  local limit = usage.limit
+  local skipped = floor((start - usage.at - 1) / limit.period)
+  if limit.periodic then
+    local count = max(0, usage.used - skipped * limit.capacity)
+    usage.carry = min(count, limit.capacity)
+    usage.used = count - usage.carry
+  else
+    usage.carry, usage.used = skipped == 0 and usage.used or 0, 0
+  end
+  usage.excess = 0
+end
+
+local function windowsToRepay(limit, tokens)
+  return limit.periodic and tokens > limit.capacity and math.ceil(tokens / limit.capacity) - 1 or 0
+end

@@ -55,3 +55,26 @@ export function giveBack(usage: Usage, tokens: number): void {
 export function withoutNewDebt(tokens: number, from: Limit, to: Limit): number {
   return Math.min(tokens, to.capacity + Math.max(0, tokens - from.capacity));
 }
+
+/**
+ * Moves on to the window that begins at `start`, with the count of the one before in `carry`. Debt
+ * ends with its window, except under `sync: periodic`: there it is overshoot, which later ones repay.
+ */
+export function beginWindow(usage: Usage, start: number): void {
+  const { capacity, period, sync } = usage.limit;
+  const skipped = Math.floor((start - usage.at - 1) / period);
+  if (sync === 'periodic') {
+    const count = Math.max(0, usage.used - skipped * capacity);
+    usage.carry = Math.min(count, capacity);
+    usage.used = count - usage.carry;
+  } else {
+    usage.carry = skipped === 0 ? usage.used : 0;
+    usage.used = 0;
+  }
+  usage.excess = 0;
+}
+
+/** How many more windows will be full with what `tokens` hand on from this one. */
+export function windowsToRepay({ capacity, sync }: Limit, tokens: number): number {
+  return sync === 'periodic' && tokens > capacity ? Math.ceil(tokens / capacity) - 1 : 0;
+}

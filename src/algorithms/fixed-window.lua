@@ -13,17 +13,20 @@ end
 
 algorithms.fw = {
   advance = function(usage, now)
-    if usage.at < windowAt(usage.limit, now) then
-      usage.used, usage.excess = 0, 0
+    local start = windowAt(usage.limit, now)
+    if usage.at < start then
+      beginWindow(usage, start)
     end
     usage.at = now
   end,
 
   available = unspent,
+  windowAt = windowAt,
 
   timeUntilFresh = function(usage)
-    local _, ending = windowAt(usage.limit, usage.at)
-    return usage.used > 0 and ending - usage.at or 0
+    local limit = usage.limit
+    local _, ending = windowAt(limit, usage.at)
+    return usage.used > 0 and ending - usage.at + windowsToRepay(limit, usage.used) * limit.period or 0
   end,
 
   charge = spend,

@@ -1,18 +1,28 @@
-import { type Algorithm, giveBack, spend, unspent } from './algorithm.ts';
+import {
+  type Algorithm,
+  beginWindow,
+  giveBack,
+  spend,
+  unspent,
+  windowsToRepay,
+} from './algorithm.ts';
 
-/** Counts within the window that holds `usage.at`. Debt ends with that window. */
+/** Counts within the window that holds `usage.at`. */
 export const fixedWindow: Algorithm = {
   advance(usage, now) {
-    if (usage.at < usage.limit.windowAt(now).start) {
-      usage.used = 0;
-      usage.excess = 0;
-    }
+    const { start } = usage.limit.windowAt(now);
+    if (usage.at < start) beginWindow(usage, start);
     usage.at = now;
   },
 
   available: unspent,
 
-  timeUntil: (usage) => usage.limit.windowAt(usage.at).end - usage.at,
+  timeUntil(usage, tokens) {
+    const { limit, at } = usage;
+    return (
+      limit.windowAt(at).end - at + windowsToRepay(limit, tokens - unspent(usage)) * limit.period
+    );
+  },
 
   charge: spend,
 

@@ -4,12 +4,14 @@ local DAY, MAX_USED = 86400e6, 1e15
 local function start(usage, limit, now)
   usage.limit, usage.at, usage.carry, usage.excess = limit, now, 0, 0
   usage.used = limit.startsEmpty and limit.capacity or 0
-  usage.changed = limit.startsEmpty
+  usage.changed, usage.leases, usage.held = limit.startsEmpty, nil, nil
 end
 
 local function expiresAt(usage)
   local limit = usage.limit
-  return usage.at + limit.algorithm.timeUntilFresh(usage) + (limit.startsEmpty and DAY or 0)
+  -- What is leased out of a bucket begins to refill only when its lease ends.
+  local last = usage.leases and limit.algorithm == algorithms.tb and usage.leases[#usage.leases]
+  return max(usage.at, last and last.ends or 0) + limit.algorithm.timeUntilFresh(usage) + (limit.startsEmpty and DAY or 0)
 end
 
 -- For usage that was stored under other numbers, or that starts empty.

@@ -7,8 +7,7 @@ algorithms.sw = {
   advance = function(usage, now)
     local start = windowStart(usage, now)
     if usage.at < start then
-      usage.carry = usage.at < start - usage.limit.period and 0 or usage.used
-      usage.used, usage.excess = 0, 0
+      beginWindow(usage, start)
     end
     usage.at = now
   end,
@@ -23,7 +22,7 @@ algorithms.sw = {
     local period = usage.limit.period
     local left = windowStart(usage, usage.at) + period - usage.at
     if usage.used > 0 then
-      return left + period
+      return left + (1 + windowsToRepay(usage.limit, usage.used)) * period
     end
     return usage.carry > 0 and left or 0
   end,

@@ -1,16 +1,19 @@
 import { quotient } from '../core/arithmetic.ts';
-import { type Algorithm, giveBack, spend, unspent, withoutNewDebt } from './algorithm.ts';
+import {
+  type Algorithm,
+  beginWindow,
+  giveBack,
+  spend,
+  unspent,
+  windowsToRepay,
+  withoutNewDebt,
+} from './algorithm.ts';
 
 /** Counts this window in `used`, and the one before in `carry`, which fades as this one passes. */
 export const slidingWindow: Algorithm = {
   advance(usage, now) {
-    const { period, windowAt } = usage.limit;
-    const { start } = windowAt(now);
-    if (usage.at < start) {
-      usage.carry = usage.at < start - period ? 0 : usage.used;
-      usage.used = 0;
-      usage.excess = 0;
-    }
+    const { start } = usage.limit.windowAt(now);
+    if (usage.at < start) beginWindow(usage, start);
     usage.at = now;
   },
 
@@ -23,11 +26,13 @@ export const slidingWindow: Algorithm = {
 
   timeUntil(usage, tokens) {
     const { capacity, period, windowAt } = usage.limit;
-    const left = windowAt(usage.at).end - usage.at;
-    const room = unspent(usage) - tokens;
-    if (room >= 0) return left - quotient(room, period, 0, usage.carry);
-    // This window's own count is in the way, and fades during the next.
-    return left + period - quotient(capacity - tokens, period, 0, usage.used);
+    const later = windowsToRepay(usage.limit, usage.used);
+    const left = windowAt(usage.at).end - usage.at + later * period;
+    const used = usage.used - later * capacity;
+    const room = capacity - used - tokens;
+    if (room >= 0) return left - quotient(room, period, 0, later > 0 ? capacity : usage.carry);
+    // That window's own count is in the way, and fades during the next.
+    return left + period - quotient(capacity - tokens, period, 0, used);
   },
 
   charge: spend,

@@ -17,7 +17,7 @@ interface Flags extends Overrides {
   logLevel: (typeof LOG_LEVELS)[number];
 }
 
-const LIMIT_FLAGS = ['rate', 'burst', 'algorithm', 'by'];
+const LIMIT_FLAGS = ['rate', 'burst', 'algorithm', 'by', 'sync'];
 
 export const serve = new Command('serve')
   .description('run the gateway, from a policy file or from --upstream and --rate')
@@ -34,6 +34,7 @@ export const serve = new Command('serve')
   .option('--burst <tokens>', "how many requests may come at once (default: the rate's count)")
   .option('--algorithm <name>', 'the algorithm (default: token-bucket)')
   .option('--by <key>', 'what has a bucket of its own (default: ip)')
+  .option('--sync <mode>', 'with --store: exact, leased or periodic (default: exact)')
   .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
   .action(async (file: string | undefined, { logLevel, ...flags }: Flags) => {
     const entries = Object.entries(flags);

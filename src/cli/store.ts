@@ -5,12 +5,16 @@ import type { Policy } from '../policy/policy.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';
 
 /** A Redis that cannot be reached is an outage, but one that refuses the settings stops the start. */
-export async function openStore({ store: options, maxKeys }: Policy, log: Logger): Promise<Store> {
+export async function openStore(
+  { store: options, maxKeys, workers }: Policy,
+  log: Logger,
+): Promise<Store> {
   if (options === undefined) return memoryStore({ maxKeys });
   const { redisStore } = await import('../redis.ts');
   const store = redisStore({
     ...options,
     maxKeys,
+    minNodes: workers,
     onStatus({ degraded, cause }) {
       const { onFailure = 'local' } = options;
       if (degraded)

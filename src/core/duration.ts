@@ -54,3 +54,10 @@ export function parseDuration(written: string): number {
   }
   return parseSpan(text).microseconds / MILLISECOND;
 }
+
+/** Like `parseDuration`, in whole milliseconds and between two others. */
+export function parseDurationWithin(written: string, least: string, most: string): number {
+  const ms = Math.ceil(parseDuration(written));
+  if (ms >= parseDuration(least) && ms <= parseDuration(most)) return ms;
+  throw new RangeError(`must be from ${least} to ${most}, but is ${written}`);
+}

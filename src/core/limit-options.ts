@@ -1,3 +1,4 @@
+import { parseDurationWithin } from './duration.ts';
 import { MAX_COUNT, parseRate, type Rate } from './rate.ts';
 import { type CalendarUnit, canonicalZone } from './windows.ts';
 
@@ -10,6 +11,22 @@ export const ALGORITHM_NAMES = [
 ] as const;
 
 export type AlgorithmName = (typeof ALGORITHM_NAMES)[number];
+
+export const SYNC_MODES = ['exact', 'leased', 'periodic'] as const;
+
+export type SyncMode = (typeof SYNC_MODES)[number];
+
+const SYNCABLE: Record<SyncMode, readonly AlgorithmName[]> = {
+  exact: ALGORITHM_NAMES,
+  leased: ['token-bucket', 'fixed-window'],
+  periodic: ['token-bucket', 'fixed-window', 'sliding-window'],
+};
+
+const WHY_NOT_SYNCABLE: Partial<Record<AlgorithmName, string>> = {
+  'leaky-bucket': 'it must space out the requests of all nodes',
+  'sliding-log': "it needs each request's time",
+  'sliding-window': 'a token weighs by when it is spent, which a lease leaves open',
+};
 
 /** A limit as it is written, in a policy file or in code. */
 export interface LimitOptions {
@@ -25,13 +42,19 @@ export interface LimitOptions {
   start?: 'full' | 'empty' | undefined;
   /** The IANA zone of a fixed window's days, weeks, months or years. Default: `UTC`. */
   timezone?: string | undefined;
+  /** How nodes share it through Redis. Default: `exact`. */
+  sync?: SyncMode | undefined;
+  /** How often a `periodic` limit is reconciled. Default: the store's, which is `200ms`. */
+  syncInterval?: string | undefined;
   /** Count and report, but never refuse or delay. */
   shadow?: boolean | undefined;
 }
 
 /** The options once read, with those that were left out still undefined. */
-export interface LimitSettings extends Omit<LimitOptions, 'rate'> {
+export interface LimitSettings extends Omit<LimitOptions, 'rate' | 'syncInterval'> {
   rate: Rate;
+  /** In milliseconds. */
+  syncInterval?: number | undefined;
 }
 
 export interface Problem {
@@ -46,6 +69,8 @@ const READERS: { [Key in keyof LimitSettings]-?: (value: unknown) => LimitSettin
   queue: (value) => readWholeNumber(value, 0),
   start: (value) => readChoice(value, ['full', 'empty']),
   timezone: readZone,
+  sync: (value) => readChoice(value, SYNC_MODES),
+  syncInterval: (value) => parseSyncInterval(String(value)),
   shadow: (value) => readChoice(String(value), ['true', 'false']) === 'true',
 };
 
@@ -68,7 +93,9 @@ export function readLimitOptions(
   if (options.rate === undefined) {
     problems.push({ key: 'rate', message: 'is required: add one, such as rate: 100/min' });
   }
-  if (!problems.some(({ key }) => key === 'algorithm')) problems.push(...conflictsIn(settings));
+  if (!problems.some(({ key }) => key === 'algorithm' || key === 'sync')) {
+    problems.push(...conflictsIn(settings), ...syncConflictsIn(settings));
+  }
   return problems.length > 0 ? problems : (settings as LimitSettings);
 }
 
@@ -105,6 +132,27 @@ function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
       message: 'applies only to a fixed-window of days, weeks, months or years: remove it',
     };
   }
+}
+
+function* syncConflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
+  const { algorithm = 'token-bucket', sync = 'exact', syncInterval, queue } = settings;
+  if (!SYNCABLE[sync].includes(algorithm)) {
+    const mend = `use exact, or one of ${SYNCABLE[sync].join(', ')}`;
+    yield {
+      key: 'sync',
+      message: `${sync} cannot serve a ${algorithm}, as ${WHY_NOT_SYNCABLE[algorithm]}: ${mend}`,
+    };
+  } else if (queue && sync !== 'exact') {
+    yield { key: 'queue', message: 'needs sync: exact, as a place in a queue is given by Redis' };
+  }
+  if (syncInterval !== undefined && sync !== 'periodic') {
+    yield { key: 'syncInterval', message: 'applies only to sync: periodic: remove it' };
+  }
+}
+
+/** In milliseconds. */
+export function parseSyncInterval(text: string): number {
+  return parseDurationWithin(text, '10ms', '1min');
 }
 
 /** Reads one of `choices`, in any letter case and with any word separator. */

@@ -6,6 +6,7 @@ import {
   calendarUnitOf,
   isBucket,
   type LimitSettings,
+  type SyncMode,
 } from './limit-options.ts';
 import { calendarWindows, epochWindows, type Windows } from './windows.ts';
 
@@ -25,6 +26,9 @@ export interface Limit {
   readonly queue: number;
   readonly startsEmpty: boolean;
   readonly shadow: boolean;
+  readonly sync: SyncMode;
+  /** Undefined for the store's own. */
+  readonly syncIntervalMs: number | undefined;
   readonly windowAt: Windows;
   /** Whether its windows follow a calendar, and so differ in length. */
   readonly followsCalendar: boolean;
@@ -60,6 +64,8 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     capacity: count === 0 ? 0 : capacityOf(algorithm, settings),
     queue: count === 0 ? 0 : (settings.queue ?? defaultQueue(algorithm, settings)),
     startsEmpty: count > 0 && settings.start === 'empty',
+    sync: count === 0 ? 'exact' : (settings.sync ?? 'exact'),
+    syncIntervalMs: settings.syncInterval,
     shadow: settings.shadow ?? false,
     followsCalendar: calendarUnit !== undefined,
     windowAt: calendarUnit

@@ -28,8 +28,9 @@ export function partsOf(charges: Part, groupOf: (charge: Charge, i: number) => u
 }
 
 /**
- * All or nothing, where no one atomic step reaches every limit: charges part by part, and refunds
- * on a refusal. It may refuse another request for an instant, and never admits too much.
+ * All or nothing, where no one atomic step reaches every limit: charges the narrowest part, then
+ * the others, and refunds on a refusal.
+ * It may refuse another request for an instant, and never admits too much.
  */
 export async function decideInParts(
   charges: Part,
@@ -37,28 +38,30 @@ export async function decideInParts(
   spend: boolean,
   decider: PartDecider,
 ): Promise<Decision> {
-  const admitted: Decision[] = [];
-  const undoAll = (): void => {
-    for (const [i, decision] of spend ? admitted.entries() : []) {
-      decider.undo(refundsOf(parts[i] as Part, decision), decision);
-    }
-  };
-  for (const part of parts) {
-    const decision = await decider.decide(part, spend, false).catch((error) => {
-      undoAll();
-      throw error;
-    });
-    if (!decision.allowed) {
-      undoAll();
-      // Retry-After is true only if every limit has had its say.
-      const all = parts.map((other) =>
-        other === part ? decision : decider.decide(other, spend, true),
-      );
-      return join(charges, parts, await Promise.all(all));
-    }
-    admitted.push(decision);
-  }
-  return join(charges, parts, admitted);
+  const [narrowest, ...others] = parts as [Part, ...Part[]];
+  const first = await decider.decide(narrowest, spend, false);
+  // Retry-After is true only if every limit has had its say.
+  const results = await Promise.allSettled(
+    others.map((part) => decider.decide(part, spend, !first.allowed)),
+  );
+  const decisions = [
+    first,
+    ...results.map((result) => (result.status === 'fulfilled' ? result.value : undefined)),
+  ];
+  if (decisions.every((decision) => decision?.allowed))
+    return join(charges, parts, decisions as Decision[]);
+
+  const wasCharged = (i: number): boolean => first.allowed && decisions[i]?.allowed === true;
+  parts.forEach((part, i) => {
+    const decision = decisions[i] as Decision;
+    if (spend && wasCharged(i)) decider.undo(refundsOf(part, decision), decision);
+  });
+  const failure = results.find((result) => result.status === 'rejected');
+  if (failure) throw failure.reason;
+  const uncharged = parts.map((part, i) =>
+    wasCharged(i) ? decider.decide(part, spend, true) : decisions[i],
+  );
+  return join(charges, parts, (await Promise.all(uncharged)) as Decision[]);
 }
 
 /** What takes back the charges that an admitted request paid. */

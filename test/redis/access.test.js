@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
 import { certificate, readProjectFile } from '../support/files.js';
@@ -29,6 +30,7 @@ async function expectRefusal(options, message) {
   );
   expect(error.message).toMatch(message);
   expect(error.message).not.toMatch(/wr0ng/);
+  await sleep(300);
   await expect(node.store.ready()).rejects.toBe(error);
 }
 
@@ -95,7 +97,7 @@ test('a Cluster works with TLS and the documented ACL, and is not taken for one 
   await gone.stop();
   await expectToWork({ cluster: [gone.address, ...options.cluster], tls, ...user });
   await expectRefusal(
-    { ...options, tls, ...user, password: 'wr0ng' },
+    { cluster: [gone.address, ...options.cluster], tls, ...user, password: 'wr0ng' },
     /check the user name and password/,
   );
   await expectRefusal({ url: shards[0].url, tls, ...user }, /this is a Cluster node/);

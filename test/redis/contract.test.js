@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
 import { memoryStore } from '../../src/index.ts';
-import { ExactStore } from '../../src/stores/redis/redis-store.ts';
+import { ExactStore } from '../../src/stores/redis/exact-store.ts';
 import { storeSuite } from '../stores/store-suite.js';
 import { PATIENT } from '../support/fleet.js';
 import { limitOf, START } from '../support/limits.js';
@@ -108,6 +108,22 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
           .map((limit) => ({ limit, key: `k${i % 2}`, cost: amountOf(step, limit) })),
       );
     }));
+
+  test.each(['fixed-window', 'sliding-window'])(
+    'for a periodic %s, whose debt later windows repay',
+    (algorithm) =>
+      check(
+        100,
+        limitOptions(algorithm),
+        steps([...VERBS, 'charge', 'charge']),
+        async (options, timeline) => {
+          const limit = limitOf({ ...options, sync: 'periodic' });
+          await compare(await openBoth(), timeline, (step) => [
+            { limit, key: 'k', cost: amountOf(step, limit) },
+          ]);
+        },
+      ),
+  );
 
   test('for batches of equal requests', () =>
     check(

@@ -100,6 +100,20 @@ describe('shares', () => {
     },
   );
 
+  test('write back the whole of a cost that was larger than a share', async () => {
+    const { redis, nodes } = await fleetWithoutRedis(4, HUNDRED);
+    expect((await nodes[0].consume('k', { cost: 90 })).allowed).toBe(true);
+    await redis.launch();
+    await untilBack(nodes);
+    await expect.poll(() => balanceOf(nodes[1], 'k')).toBe(10);
+  });
+
+  test('are no larger than minNodes allows, though Redis never answered', async () => {
+    const gone = await startRedis();
+    await gone.stop();
+    expect(await spendAll(startNode({ url: gone.url, minNodes: 4 }, HUNDRED))).toBe(25);
+  });
+
   test('follow nodes that join, leave and die', async () => {
     const redis = await forThisTest(startRedis());
     const relay = await forThisTest(startRelay(redis.port));
@@ -213,6 +227,34 @@ test('a Redis that starts late is an outage until it is there', async () => {
   await redis.launch();
   await untilBack([node]);
   expect(await node.consume('k')).toMatchObject({ allowed: false, degraded: false });
+});
+
+test('a Redis that comes back with another password is reported for that', async () => {
+  const redis = await forThisTest(startRedis(['requirepass new'], { admin: { password: 'new' } }));
+  await redis.kill();
+  const node = startNode({ url: redis.url, password: 'old' }, HUNDRED);
+  await node.store.ready();
+  await redis.launch();
+  await expect
+    .poll(() => node.statuses.map(({ cause }) => cause))
+    .toEqual([
+      expect.stringMatching(/ECONNREFUSED/),
+      expect.stringMatching(/check the user name and password/),
+    ]);
+});
+
+test('a Redis that is full on and off is one outage', async () => {
+  const redis = await forThisTest(startRedis());
+  const node = startNode({ url: redis.url }, HUNDRED);
+  await node.store.ready();
+  for (const maxmemory of [1, 0, 1, 0, 1, 0]) {
+    await redis.admin.config('SET', 'maxmemory', maxmemory);
+    await expect
+      .poll(async () => (await node.consume(`k${Math.random()}`)).degraded)
+      .toBe(maxmemory === 1);
+  }
+  await untilBack([node]);
+  expect(node.statuses).toHaveLength(2);
 });
 
 test('a Redis that is silent from the start is given up on', async () => {

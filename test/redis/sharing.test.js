@@ -53,8 +53,8 @@ test("Redis's clock decides, however wrong a node's is", async () => {
   const [seconds] = await redis.admin.time();
   const decisions = await repeat(3, async (i) => {
     for (const { store } of [node, bucket]) {
-      store.refusals.covers = () => false;
-      store.clock.offset = (i - 1) * 3 * 86_400e6;
+      store.exact.refusals.covers = () => false;
+      store.exact.clock.offset = (i - 1) * 3 * 86_400e6;
     }
     return [await node.consume('k'), await bucket.consume('k')];
   });
@@ -105,6 +105,16 @@ describe('a refusal', () => {
     await there.reset('k');
     await sleep(1100);
     expect((await here.consume('k')).allowed).toBe(true);
+  });
+
+  test('of a log keeps its retry time when another cost is looked at', async () => {
+    const node = startNode({ url }, { rate: '10/h', algorithm: 'sliding-log' });
+    await node.consume('k', { cost: 5 });
+    await sleep(300);
+    await node.consume('k', { cost: 5 });
+    const { retryAfterMs } = await node.consume('k');
+    await node.peek('k', { cost: 8 });
+    expect((await node.consume('k')).retryAfterMs).toBeLessThanOrEqual(retryAfterMs + 100);
   });
 
   test('does not stand for a smaller cost, or hide a longer wait in another limit', async () => {

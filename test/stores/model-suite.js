@@ -87,6 +87,23 @@ export function modelSuite(openStore, runs) {
     });
   });
 
+  test.each(['fixed-window', 'sliding-window'])(
+    'a periodic %s in debt gives a true retry time',
+    (algorithm) =>
+      check(runs / 2, limitOptions(algorithm), steps(['consume'], 8), async (options, timeline) => {
+        const { store, key } = await begin();
+        const limit = limitOf({ ...options, sync: 'periodic' });
+        for (const step of timeline) {
+          await store.adjust([{ limit, key, cost: limit.count + 3 * amountOf(step, limit) }]);
+          const charges = [{ limit, key, cost: Math.min(limit.count, 1 + amountOf(step, limit)) }];
+          now += ((await store.consume(charges)).retryAfterMs - 1) * 1000;
+          expect((await store.peek(charges)).allowed).toBe(false);
+          now += 1000;
+          expect((await store.consume(charges)).allowed).toBe(true);
+        }
+      }),
+  );
+
   test('charges several limits all or nothing, with shadows apart', () => {
     const limitSets = fc.array(fc.tuple(anyLimit, fc.nat(3)), { minLength: 2, maxLength: 4 });
     return check(runs, limitSets, steps(['consume']), async (limitSet, timeline) => {

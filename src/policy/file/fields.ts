@@ -1,6 +1,6 @@
 // The kinds of value that a policy is made of. Each both reads a value and describes it to editors.
 import { z } from 'zod';
-import { parseDuration } from '../../core/duration.ts';
+import { parseDurationWithin } from '../../core/duration.ts';
 import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
 
 export type JsonSchema = Record<string, unknown>;
@@ -9,7 +9,6 @@ export type JsonSchema = Record<string, unknown>;
 export const FORMS = new WeakMap<object, z.ZodType[]>();
 
 export const EMPTY = 'is empty: give it a value, or remove the key';
-const LONGEST_DURATION_MS = 86_400_000;
 
 /** A scalar, read by a function that throws a message for a wrong one. */
 export function scalar<Value>(
@@ -48,11 +47,7 @@ export const flag = scalar(
 
 /** In milliseconds. */
 export function duration(leastMs: number): z.ZodType<number> {
-  return text((written) => {
-    const ms = Math.ceil(parseDuration(written));
-    if (ms >= leastMs && ms <= LONGEST_DURATION_MS) return ms;
-    throw new RangeError(`must be from ${leastMs}ms to 24h, but is ${written}`);
-  });
+  return text((written) => parseDurationWithin(written, `${leastMs}ms`, '24h'));
 }
 
 /** A map with fixed keys. For an unknown key, the message is the list of known ones. */

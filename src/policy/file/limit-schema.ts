@@ -6,6 +6,7 @@ import {
   type LimitSettings,
   type Problem,
   readLimitOptions,
+  SYNC_MODES,
 } from '../../core/limit-options.ts';
 import { KEY_PART_FORMS, type KeyPart, keyReader, parseKeyPart } from '../identity.ts';
 import type { Rule } from '../policy.ts';
@@ -35,6 +36,8 @@ const optionFields: Record<keyof LimitOptions, z.ZodOptional<z.ZodType>> = {
   queue: option({ type: 'integer', minimum: 0 }, "How many tokens' worth of requests may wait."),
   start: option({ enum: ['full', 'empty'] }, "How a new key's bucket starts. Default: full."),
   timezone: option({ type: 'string' }, 'The IANA zone of a calendar window. Default: UTC.'),
+  sync: option({ enum: SYNC_MODES }, 'How nodes share it through Redis. Default: exact.'),
+  syncInterval: option({ type: 'string' }, 'How often periodic reconciles. Default: 200ms.'),
   shadow: option({ type: 'boolean' }, 'Count and report, but never refuse or delay.'),
 };
 

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { readChoice } from '../../core/limit-options.ts';
+import { parseSyncInterval, readChoice } from '../../core/limit-options.ts';
 import { FAILURE_MODES } from '../../stores/outage/outage.ts';
 import {
   conflictIn,
@@ -53,6 +53,9 @@ export function storeSchema(folder: string): z.ZodType<RedisStoreOptions> {
     tls: either(isMapValue, tls, flag).optional(),
     prefix: checkedBy(parsePrefix).optional().describe('Starts every key. Default: weirgate.'),
     timeout: checkedBy(parseTimeout).optional().describe('The wait for Redis. Default: 100ms.'),
+    syncInterval: checkedBy(parseSyncInterval)
+      .optional()
+      .describe('For periodic limits. Default: 200ms.'),
     onFailure: text((mode) => readChoice(mode, FAILURE_MODES), { enum: FAILURE_MODES })
       .optional()
       .describe('How to decide without Redis. Default: local.'),

@@ -80,6 +80,11 @@ export class MemoryStore implements Store<false> {
     this.sweeper = undefined;
   }
 
+  /** A key's whole tokens, which are negative in debt. */
+  available({ limit, key }: Account): number {
+    return this.tableOf(limit).open(0, limit, key, this.clock()).available();
+  }
+
   /** Replaces a key's usage with what is known of it elsewhere. */
   put(key: string, usage: Usage): void {
     this.tableOf(usage.limit).put(key, usage);

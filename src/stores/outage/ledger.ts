@@ -68,9 +68,7 @@ export class Ledger {
 
   /** What has refilled or left its window is no longer in this node's share of the usage. */
   private outstanding({ limit, key, tokens, nodes }: Entry): number {
-    const used =
-      limit.capacity -
-      (this.seen.store.peek([{ limit, key, cost: 0 }]).outcomes[0]?.remaining ?? 0);
+    const used = limit.capacity - this.seen.store.available({ limit, key });
     return Math.min(tokens, Math.ceil(used / nodes));
   }
 

@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis';
+import { mendFor } from './health.ts';
 import { type KeyNames, slotOf, TAG_COUNT } from './keys.ts';
 import type { NodeAddress } from './options.ts';
 import { Shard, type ShardHost } from './shard.ts';
@@ -56,11 +57,13 @@ export class Cluster implements Topology {
   get status(): 'starting' | 'up' | Error {
     if (this.listed.length === 0) {
       const causes = this.shards.map(({ cause }) => cause);
-      return causes.includes(undefined) ? 'starting' : (causes[0] ?? 'starting');
+      // What a live node says matters more than that another is down.
+      const telling = causes.find((cause) => cause && mendFor(cause)) ?? causes[0];
+      return causes.includes(undefined) ? 'starting' : (telling ?? 'starting');
     }
     const shards = this.owners.map((owner) => owner?.shard);
     if (shards.includes(undefined)) return new Error('some slots of the Cluster have no node');
-    const cause = shards.find((shard) => shard?.cause)?.cause;
+    const cause = shards.find((shard) => shard?.fault)?.fault;
     return cause ?? (shards.some((shard) => shard?.state === 'new') ? 'starting' : 'up');
   }
 

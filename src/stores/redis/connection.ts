@@ -19,11 +19,16 @@ export interface Call {
   onRefused(error: Error): void;
 }
 
+export interface ConnectionListener {
+  broke(cause: Error): void;
+  lagChanged(): void;
+}
+
 /** Runs scripts on one Redis, and notices when nothing comes back. A call is never sent twice. */
 export class Connection {
   private readonly client: Redis;
   private readonly timeoutMs: number;
-  private readonly onBroken: (cause: Error) => void;
+  private readonly listener: ConnectionListener;
   private readonly watchdog = new Watchdog((now) => this.check(now));
   private readonly loaded = new Set<Script>();
   /** Oldest first. In a Map, answered calls would stay reachable long enough to burden the collector. */
@@ -32,10 +37,10 @@ export class Connection {
   /** Whether a call has passed the timeout while older ones were still being answered. */
   lagging = false;
 
-  constructor(client: Redis, timeoutMs: number, onBroken: (cause: Error) => void) {
+  constructor(client: Redis, timeoutMs: number, listener: ConnectionListener) {
     this.client = client;
     this.timeoutMs = timeoutMs;
-    this.onBroken = onBroken;
+    this.listener = listener;
     client.on('close', () => this.loaded.clear());
   }
 
@@ -77,13 +82,19 @@ export class Connection {
     this.heardAt = performance.now();
     const index = this.calls.indexOf(call);
     if (index !== -1) this.calls.splice(index, 1);
-    if (this.calls.length === 0) this.lagging = false;
+    if (this.calls.length === 0) this.setLagging(false);
     return index !== -1;
+  }
+
+  private setLagging(lagging: boolean): void {
+    if (lagging === this.lagging) return;
+    this.lagging = lagging;
+    this.listener.lagChanged();
   }
 
   private failed(call: Call, asking: boolean, error: Error): void {
     if (error.name !== 'ReplyError') {
-      if (this.calls.includes(call)) this.onBroken(new Error('the connection was lost'));
+      if (this.calls.includes(call)) this.listener.broke(new Error('the connection was lost'));
     } else if (error.message.startsWith('NOSCRIPT')) {
       // It did not run, so this is no second charge.
       this.heardAt = performance.now();
@@ -99,10 +110,10 @@ export class Connection {
     if (oldest === undefined) return;
     const silentAt = Math.max(oldest, this.heardAt) + this.timeoutMs;
     if (now >= silentAt) {
-      this.onBroken(new Error(`no answer for ${this.timeoutMs} ms`));
+      this.listener.broke(new Error(`no answer for ${this.timeoutMs} ms`));
       return;
     }
-    this.lagging = now >= oldest + this.timeoutMs;
+    this.setLagging(now >= oldest + this.timeoutMs);
     this.watchdog.wakeBy(silentAt);
     for (const call of [...this.calls]) {
       if (call.dueAt <= now) call.expire(now);

@@ -3,7 +3,7 @@
 -- wire.ts has the other side of each format here.
 local unpackBytes, packBytes, call = struct.unpack, struct.pack, redis.call
 local STATE, STATE_BYTES = '<dddddddB', 57
-local CONSUME, ADJUST, RESTORE = 1, 3, 4
+local CONSUME, ADJUST, RESTORE, LEASE, REPORT = 1, 3, 4, 5, 6
 local LATEST_EXPIRY = 9e15
 
 local input = ARGV[1]
@@ -24,7 +24,8 @@ for i = 1, limitCount do
   limits[i] = {
     algorithm = algorithms[kind],
     startsEmpty = flags % 2 == 1,
-    shadow = flags >= 2,
+    shadow = flags % 4 >= 2,
+    periodic = flags >= 4,
     capacity = capacity,
     queue = queue,
     refillTokens = refillTokens,
@@ -40,15 +41,23 @@ local function withNumbers(limit, startsEmpty, capacity, refillTokens, refillTim
   return setmetatable(numbers, { __index = limit })
 end
 
+local function packState(usage)
+  local limit = usage.limit
+  return packBytes(STATE, usage.at, usage.used, usage.carry, usage.excess, limit.capacity, limit.refillTokens, limit.refillTime, limit.startsEmpty and 2 or 1)
+end
+
 local function readState(limit, state)
-  if #state ~= STATE_BYTES then
+  if #state < STATE_BYTES or (#state - STATE_BYTES) % 24 ~= 0 then
     return nil
   end
   local at, used, carry, excess, capacity, refillTokens, refillTime, format = unpackBytes(STATE, state)
   if not ((format == 1 or format == 2) and at > 0 and used >= 0 and carry >= 0 and excess >= 0 and refillTokens > 0 and refillTime > 0) then
     return nil
   end
-  local usage = { limit = limit, at = at, used = used, carry = carry, excess = excess, changed = false, keep = false, stored = true }
+  local usage = { limit = limit, at = at, used = used, carry = carry, excess = excess, changed = false, keep = false, inPlace = #state == STATE_BYTES }
+  if not usage.inPlace then
+    Leases.read(usage, state, STATE_BYTES + 1)
+  end
   local startsEmpty = format == 2
   if capacity ~= limit.capacity or refillTokens ~= limit.refillTokens or refillTime ~= limit.refillTime or startsEmpty ~= limit.startsEmpty then
     usage.limit = withNumbers(limit, startsEmpty, capacity, refillTokens, refillTime)
@@ -57,7 +66,11 @@ local function readState(limit, state)
   if startsEmpty or usage.limit ~= limit then
     adopt(usage, limit, time)
   end
-  limit.algorithm.advance(usage, time)
+  if usage.leases then
+    Leases.advance(usage, time)
+  else
+    limit.algorithm.advance(usage, time)
+  end
   return usage
 end
 
@@ -87,6 +100,10 @@ local function readKeys()
       usages[i], reply[i] = readLog(limit, KEYS[i]), false
     elseif state then
       usages[i] = readState(limit, state)
+      -- The node knows nothing of leases, so it gets the usage as of now, and what is held.
+      if usages[i] and usages[i].leases then
+        reply[i] = packState(usages[i]) .. packBytes('<d', usages[i].held)
+      end
     else
       usages[i] = { limit = limit, at = now, used = 0, carry = 0, excess = 0, changed = false, keep = false }
       absent[#absent + 1] = KEYS[i]
@@ -120,7 +137,7 @@ local function playOperations()
       reply[#reply + 1] = packBytes('<ddd', algorithm.summarize(usage, cost))
     end
     -- The other verbs only look.
-    usage.keep = usage.keep or verb <= RESTORE
+    usage.keep = usage.keep or verb <= REPORT
 
     if verb == CONSUME then
       local room = algorithm.available(usage) + limit.queue
@@ -148,15 +165,25 @@ local function playOperations()
     elseif verb == ADJUST then
       local chargedAt
       chargedAt, position = unpackBytes('<d', input, position)
-      adjust(usage, cost, min(chargedAt, usage.at))
+      -- What is held stays paid for.
+      adjust(usage, (usage.held or 0) > 0 and max(cost, min(0, usage.held - usage.used)) or cost, min(chargedAt, usage.at))
     elseif verb == RESTORE then
       adjust(usage, max(0, min(cost, algorithm.available(usage))), usage.at)
+    elseif verb == LEASE or verb == REPORT then
+      local granted, carriedOver, life
+      if verb == LEASE then
+        granted, carriedOver, life = Leases.exchange(usage, cost, unpackBytes('<dddddd', input, position))
+      else
+        report(usage, reply[number], cost, unpackBytes('<ddd', input, position))
+      end
+      position = position + (verb == LEASE and 48 or 24)
+      reply[#reply + 1] = packBytes('<ddddddd', usage.used, usage.carry, usage.excess, usage.held or 0, granted or 0, carriedOver or 0, life or 0)
     end
   end
 end
 
 local function expiryOf(usage)
-  local ending = expiresAt(usage)
+  local ending = max(expiresAt(usage), usage.keepUntil or 0)
   if ending > usage.at then
     -- A bucket stays up to a second longer, so that most charges to a busy one leave its expiry be.
     if usage.limit.algorithm == algorithms.tb then
@@ -177,7 +204,6 @@ local function prepareLogs()
 end
 
 local function write(key, usage)
-  local limit = usage.limit
   if usage.log then
     for _, command in ipairs(usage.commands or { { 'UNLINK', key } }) do
       call(unpack(command))
@@ -186,8 +212,8 @@ local function write(key, usage)
   end
   local expiry = expiryOf(usage)
   if expiry then
-    local state = packBytes(STATE, usage.at, usage.used, usage.carry, usage.excess, limit.capacity, limit.refillTokens, limit.refillTime, limit.startsEmpty and 2 or 1)
-    if usage.stored then
+    local state = usage.leases and packState(usage) .. Leases.pack(usage) or packState(usage)
+    if usage.inPlace and not usage.leases then
       call('SETRANGE', key, '0', state)
       call('PEXPIREAT', key, expiry)
     else

@@ -13,6 +13,12 @@ const MISTAKES: [RegExp, string][] = [
   [/certificate|ssl|alert/i, 'check the TLS settings'],
 ];
 
+const UNREACHABLE = /ENOTFOUND|EAI_AGAIN|ECONN|ENOENT|ETIMEDOUT|UNREACH/;
+
+// A Redis that is full or overloaded comes and goes, so it is called back only once it has stayed.
+const WAVERING = /\b(OOM|SLOW)\b/;
+const STEADY_MS = 3000;
+
 export class RedisSetupError extends Error {
   override readonly name = 'RedisSetupError';
 }
@@ -22,11 +28,12 @@ export class Health {
   /** Resolves when the first connection is made or given up on. */
   readonly started: Promise<void>;
   starting = true;
-  degraded = false;
   /** Set if Redis turned the store away at the start, until it has let it in. */
   mistake: RedisSetupError | undefined = undefined;
   private readonly onStatus: (status: StoreStatus) => void;
   private readonly timer: NodeJS.Timeout;
+  private outage: { wavers: boolean; mend: string | undefined } | undefined = undefined;
+  private recovery: NodeJS.Timeout | undefined = undefined;
   private finishStart = (): void => {};
 
   constructor(onStatus: (status: StoreStatus) => void) {
@@ -42,28 +49,54 @@ export class Health {
 
   update(status: Topology['status']): void {
     if (status === 'starting') return;
+    const mend = status === 'up' ? undefined : mendFor(status);
     if (status === 'up') this.mistake = undefined;
-    else if (this.starting) this.mistake = mistakeOf(status);
+    else if (this.starting && mend) {
+      this.mistake = new RedisSetupError(
+        `Redis refused the connection: ${mend} (${describe(status)})`,
+      );
+    }
     this.endStart();
-    if (this.mistake || this.degraded === (status !== 'up')) return;
-    this.degraded = status !== 'up';
-    const report =
-      status === 'up' ? { degraded: false } : { degraded: true, cause: describe(status) };
-    // A listener that throws must not leave the store half way through a change.
-    queueMicrotask(() => this.onStatus(report));
+    if (this.mistake) return;
+    if (status === 'up') this.recover();
+    else this.fail(status, mend);
   }
 
-  endStart(): void {
+  private endStart(): void {
     this.starting = false;
     clearTimeout(this.timer);
     this.finishStart();
   }
+
+  /** An outage is reported again only if it turns out to need someone's hand. */
+  private fail(cause: Error, mend: string | undefined): void {
+    clearTimeout(this.recovery);
+    this.recovery = undefined;
+    const known = this.outage;
+    this.outage = { wavers: WAVERING.test(cause.message), mend: mend ?? known?.mend };
+    if (known && known.mend === this.outage.mend) return;
+    this.report({ degraded: true, cause: mend ? `${describe(cause)} (${mend})` : describe(cause) });
+  }
+
+  private recover(): void {
+    const end = (): void => {
+      this.outage = undefined;
+      this.report({ degraded: false });
+    };
+    if (this.outage?.wavers) this.recovery ??= setTimeout(end, STEADY_MS).unref();
+    else if (this.outage) end();
+  }
+
+  /** A listener that throws must not leave the store half way through a change. */
+  private report(status: StoreStatus): void {
+    queueMicrotask(() => this.onStatus(status));
+  }
 }
 
-function mistakeOf(error: Error): RedisSetupError | undefined {
-  const mend = MISTAKES.find(([pattern]) => pattern.test(error.message))?.[1];
-  if (mend === undefined) return undefined;
-  return new RedisSetupError(`Redis refused the connection: ${mend} (${describe(error)})`);
+export function mendFor({ message }: Error): string | undefined {
+  // Such a message holds a host name, which may be anything.
+  if (UNREACHABLE.test(message)) return undefined;
+  return MISTAKES.find(([pattern]) => pattern.test(message))?.[1];
 }
 
 function describe({ message, code }: NodeJS.ErrnoException): string {

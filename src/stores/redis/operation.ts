@@ -1,5 +1,6 @@
 import type { Decision } from '../../core/decision.ts';
 import type { Charge } from '../../core/store.ts';
+import type { Balance } from '../sync/central.ts';
 
 /** The numbers are those in decide.lua. */
 export const Verb = {
@@ -9,12 +10,17 @@ export const Verb = {
   adjust: 3,
   /** Writes back usage from an outage, as far as there is room for it. */
   restore: 4,
-  peek: 5,
-  peekDecline: 6,
-  reset: 7,
+  lease: 5,
+  report: 6,
+  peek: 7,
+  peekDecline: 8,
+  reset: 9,
 } as const;
 
 export type Verb = (typeof Verb)[keyof typeof Verb];
+
+/** A decision for the verbs that decide, and a balance for `lease` and `report` if Redis answered. */
+export type Result = Decision | Balance | undefined;
 
 /** One atomic step, on keys that one script call can reach. */
 export interface Operation {
@@ -26,8 +32,7 @@ export interface Operation {
   deadline: number;
   /** Whether its caller has had an answer. */
   settled: boolean;
-  /** Only the verbs that decide have a decision to give. */
-  readonly resolve: (decision: Decision | undefined) => void;
+  readonly resolve: (result: Result) => void;
   readonly reject: (error: Error) => void;
 }
 
@@ -36,4 +41,4 @@ export const spends = (verb: Verb): boolean => verb === Verb.consume || verb ===
 export const declines = (verb: Verb): boolean => verb === Verb.decline || verb === Verb.peekDecline;
 
 export const decides = (verb: Verb): boolean =>
-  verb !== Verb.adjust && verb !== Verb.restore && verb !== Verb.reset;
+  spends(verb) || declines(verb) || verb === Verb.peek;

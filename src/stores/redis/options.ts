@@ -1,5 +1,5 @@
-import { parseDuration } from '../../core/duration.ts';
-import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
+import { parseDurationWithin } from '../../core/duration.ts';
+import { parseSyncInterval, readChoice, readWholeNumber } from '../../core/limit-options.ts';
 import { FAILURE_MODES, type FailureMode } from '../outage/outage.ts';
 
 export interface TlsOptions {
@@ -47,8 +47,12 @@ export interface RedisStoreOptions extends Credentials {
   timeout?: string | undefined;
   /** How to decide without Redis. Default: `local`. */
   onFailure?: FailureMode | undefined;
+  /** For `periodic` limits that have none of their own. Default: `200ms`. */
+  syncInterval?: string | undefined;
   /** The most keys of each limit whose last balance is kept for an outage. Default: 1,000,000. */
   maxKeys?: number | undefined;
+  /** The fewest nodes to share among in an outage, even before Redis has answered. Default: 1. */
+  minNodes?: number | undefined;
   /** Called as an outage begins and as it ends. Default: a line on standard error. */
   onStatus?: ((status: StoreStatus) => void) | undefined;
 }
@@ -106,9 +110,7 @@ export function parsePrefix(text: string): string {
 }
 
 export function parseTimeout(text: string): number {
-  const ms = parseDuration(text);
-  if (ms < 1 || ms > 60_000) throw new RangeError(`must be from 1ms to 1min, but is ${text}`);
-  return ms;
+  return parseDurationWithin(text, '1ms', '1min');
 }
 
 const PLACES = ['url', 'cluster', 'sentinel', 'client'] as const;
@@ -148,8 +150,10 @@ const CHECKS: {
   tls: anything,
   prefix: parsePrefix,
   timeout: parseTimeout,
+  syncInterval: parseSyncInterval,
   onFailure: (mode) => readChoice(mode, FAILURE_MODES),
   maxKeys: (count) => readWholeNumber(count, 1),
+  minNodes: (count) => readWholeNumber(count, 1),
   onStatus: anything,
 };
 

@@ -1,7 +1,7 @@
 import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Account, Charge } from '../../core/store.ts';
-import { AccountMap } from '../account-map.ts';
+import { Generations } from '../generations.ts';
 
 const LONGEST_MEMORY = SECOND;
 const MAX_REFUSALS = 100_000;
@@ -18,17 +18,19 @@ interface Refusal {
 
 /** Remembers which keys Redis has just refused, so that a flood on them need not reach it. */
 export class Refusals {
-  private refusals = new AccountMap<Refusal>();
-  private earlier = new AccountMap<Refusal>();
-  private rotatedAt = 0;
+  private readonly refusals = new Generations<Refusal>(LONGEST_MEMORY);
   private readonly clock: Clock;
 
   constructor(clock: Clock) {
     this.clock = clock;
   }
 
+  get size(): number {
+    return this.refusals.size;
+  }
+
   note(charges: readonly Charge[], { outcomes }: Decision): void {
-    const now = this.rotate();
+    const now = this.now();
     charges.forEach((charge, i) => {
       const waitMs = outcomes[i]?.retryAfterMs ?? 0;
       if (waitMs === 0 || charge.limit.shadow) return;
@@ -43,8 +45,8 @@ export class Refusals {
 
   /** Whether what this node last saw is good enough to refuse the request by. */
   covers(charges: readonly Charge[]): boolean {
-    if (this.refusals.size === 0 && this.earlier.size === 0) return false;
-    const now = this.rotate();
+    if (this.refusals.size === 0) return false;
+    const now = this.now();
     return charges.some((charge) => {
       const refusal = this.find(charge, now);
       return refusal && (isSame(refusal.request, charges) || refusal.lookups-- <= 0);
@@ -52,27 +54,20 @@ export class Refusals {
   }
 
   forget(accounts: readonly Account[]): void {
-    for (const account of accounts) {
-      this.refusals.delete(account);
-      this.earlier.delete(account);
-    }
+    for (const account of accounts) this.refusals.delete(account);
   }
 
   private find(charge: Charge, now: number): Refusal | undefined {
-    const refusal = this.refusals.get(charge) ?? this.earlier.get(charge);
+    const refusal = this.refusals.get(charge);
     if (refusal === undefined || now >= refusal.until) return undefined;
     return charge.limit === refusal.charge.limit && charge.cost >= refusal.charge.cost
       ? refusal
       : undefined;
   }
 
-  /** None lives longer than a generation, so they go a generation at a time. Gives the time. */
-  private rotate(): number {
+  private now(): number {
     const now = this.clock();
-    if (Math.abs(now - this.rotatedAt) >= LONGEST_MEMORY) {
-      [this.earlier, this.refusals] = [this.refusals, new AccountMap()];
-      this.rotatedAt = now;
-    }
+    this.refusals.age(now);
     return now;
   }
 }

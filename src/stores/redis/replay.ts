@@ -1,14 +1,15 @@
 import { allFit, Meter } from '../../algorithms/meter.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
 import type { Charge } from '../../core/store.ts';
+import type { Balance } from '../sync/central.ts';
 import { type Batch, isLog } from './batch.ts';
-import { decides, declines, type Operation, spends, Verb } from './operation.ts';
+import { decides, declines, type Operation, type Result, spends, Verb } from './operation.ts';
 import { type Reply, ReplyReader } from './wire.ts';
 
 export interface ReplayListener {
   /** With `sure`, it replaces what was believed, even if that was later. */
   sawTime(now: number, sure?: boolean): void;
-  answered(operation: Operation, decision: Decision | undefined): void;
+  answered(operation: Operation, result: Result): void;
 }
 
 /**
@@ -19,9 +20,10 @@ export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Me
   const reader = new ReplyReader(reply);
   const { now } = reader;
   listener.sawTime(now);
+  const held: number[] = [];
   const meters = batch.accounts.map(({ limit }) => {
     const meter = new Meter(limit);
-    reader.readUsage(meter, limit);
+    held.push(reader.readUsage(meter, limit));
     return meter;
   });
 
@@ -29,16 +31,24 @@ export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Me
   let next = 0;
   for (const operation of batch.operations) {
     const { verb, charges } = operation;
+    let balance: Balance | undefined;
     for (let i = 0; i < charges.length; i++) {
       const { limit, cost } = charges[i] as Charge;
-      const meter = meters[batch.places[next++] as number] as Meter;
+      const place = batch.places[next++] as number;
+      const meter = meters[place] as Meter;
       own[i] = meter;
-      if (verb === Verb.reset) continue;
-      if (isLog(limit)) reader.readLogSummary(meter, cost);
-      if (verb === Verb.adjust) meter.adjust(cost, operation.chargedAt);
-      if (verb === Verb.restore) meter.adjust(Math.max(0, Math.min(cost, meter.available())), now);
+      if (isLog(limit) && verb !== Verb.reset) reader.readLogSummary(meter, cost);
+      if (verb === Verb.adjust) {
+        const unheld = Math.max(0, meter.used - (held[place] as number));
+        meter.adjust(held[place] ? Math.max(cost, -unheld) : cost, operation.chargedAt);
+      } else if (verb === Verb.restore) {
+        meter.adjust(Math.max(0, Math.min(cost, meter.available())), now);
+      } else if (verb === Verb.lease || verb === Verb.report) {
+        balance = reader.readBalance(meter);
+        held[place] = balance.held;
+      }
     }
-    listener.answered(operation, decides(verb) ? decideOn(own, operation, now) : undefined);
+    listener.answered(operation, decides(verb) ? decideOn(own, operation, now) : balance);
   }
   return meters;
 }

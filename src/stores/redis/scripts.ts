@@ -41,5 +41,15 @@ export function decider(bits: number): Script {
 function assemble(bits: number): Script {
   const twins = [...new Set(Object.values(TWINS))].filter(({ bit }) => bits & bit);
   const sources = twins.map(({ source }) => source);
-  return scriptOf([LUA.arithmetic, LUA.algorithm, ...sources, LUA.meter, LUA.decide].join('\n'));
+  return scriptOf(
+    [
+      LUA.arithmetic,
+      LUA.algorithm,
+      ...sources,
+      LUA.meter,
+      LUA.leases,
+      LUA.reports,
+      LUA.decide,
+    ].join('\n'),
+  );
 }

@@ -14,6 +14,7 @@ export interface ShardHost {
   readonly nodeId: string;
   readonly timeoutMs: number;
   sawTime(now: number): void;
+  countedNodes(): void;
   statusChanged(): void;
 }
 
@@ -48,9 +49,16 @@ export class Shard {
     this.client = client;
     this.host = host;
     this.placement = placement;
-    this.connection = new Connection(client, host.timeoutMs, (cause) => this.trip(cause));
+    this.connection = new Connection(client, host.timeoutMs, {
+      broke: (cause) => this.trip(cause),
+      lagChanged: () => host.statusChanged(),
+    });
     client
-      .on('error', (error: Error) => this.trip(error))
+      .on('error', (error: Error) => {
+        this.trip(error);
+        // After a refused SELECT, ioredis would carry on in database 0.
+        if (error.name === 'ReplyError') this.reconnectSoon();
+      })
       .on('close', () => this.trip(this.cause ?? new Error('the connection was closed')))
       .on('connecting', () => {
         this.progressAt = performance.now();
@@ -61,6 +69,12 @@ export class Shard {
   /** Whether a call is worth sending. More work would only hold back one that lags. */
   get available(): boolean {
     return this.state === 'up' ? !this.connection.lagging : this.state === 'new';
+  }
+
+  /** Why its keys are being decided without it, if they are. */
+  get fault(): Error | undefined {
+    if (this.cause || !this.connection.lagging) return this.cause;
+    return new Error(`SLOW answers take over ${this.host.timeoutMs} ms`);
   }
 
   /** Whether it is connected and not sitting on a heartbeat, even if it refuses scripts. */
@@ -161,6 +175,7 @@ export class Shard {
   private countNodes(nodes: number, wasAlive: boolean): void {
     this.regrouping = wasAlive && this.state === 'up' ? this.regrouping - 1 : BEATS_TO_REGROUP;
     this.fleetSize = this.regrouping > 0 ? Math.max(this.fleetSize, nodes) : nodes;
+    this.host.countedNodes();
   }
 
   private open(): void {

@@ -33,8 +33,8 @@ export class SinglePrimary implements Topology {
   }
 
   get status(): 'starting' | 'up' | Error {
-    const [{ state, cause }] = this.shards;
-    return cause ?? (state === 'new' ? 'starting' : 'up');
+    const [{ state, fault }] = this.shards;
+    return fault ?? (state === 'new' ? 'starting' : 'up');
   }
 
   shardOf(): Shard {

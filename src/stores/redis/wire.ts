@@ -3,6 +3,7 @@
 import type { Meter } from '../../algorithms/meter.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
+import type { Balance, LeaseRequest, Report } from '../sync/central.ts';
 import { type Batch, isLog } from './batch.ts';
 import { Verb } from './operation.ts';
 import { CONSUMER, decider, type Script, TWINS } from './scripts.ts';
@@ -10,7 +11,7 @@ import { CONSUMER, decider, type Script, TWINS } from './scripts.ts';
 const PLAIN_HEADER_BYTES = 83;
 const HEADER_BYTES = 10;
 const LIMIT_BYTES = 59;
-const MOST_CHARGE_BYTES = 22;
+const MOST_CHARGE_BYTES = 62;
 
 export interface Encoded {
   readonly script: Script;
@@ -25,9 +26,9 @@ export function encodePlain(
 ): Encoded | undefined {
   const { accounts, places } = batch;
   const { limit, cost } = accounts[0] as Charge;
-  if (!batch.isUniform || isLog(limit) || limit.startsEmpty || limit.count === 0 || cost === 0) {
-    return undefined;
-  }
+  const plainLimit =
+    !isLog(limit) && !limit.startsEmpty && limit.count > 0 && limit.sync === 'exact';
+  if (!batch.isUniform || !plainLimit || cost === 0) return undefined;
   const window = limit.followsCalendar ? limit.windowAt(expectedTime) : undefined;
   const input = Buffer.allocUnsafe(PLAIN_HEADER_BYTES + accounts.length);
   input.writeDoubleLE(fixedTime, 0);
@@ -81,7 +82,8 @@ function writeKind(input: Buffer, offset: number, { algorithm }: Limit): void {
 function writeLimit(input: Buffer, start: number, limit: Limit, time: number): number {
   const window = limit.followsCalendar ? limit.windowAt(time) : undefined;
   writeKind(input, start, limit);
-  input[start + 2] = (limit.startsEmpty ? 1 : 0) + (limit.shadow ? 2 : 0);
+  input[start + 2] =
+    (limit.startsEmpty ? 1 : 0) + (limit.shadow ? 2 : 0) + (limit.sync === 'periodic' ? 4 : 0);
   input.writeDoubleLE(limit.capacity, start + 3);
   input.writeDoubleLE(limit.queue, start + 11);
   input.writeDoubleLE(limit.refillTokens, start + 19);
@@ -99,7 +101,8 @@ function writeOperations(input: Buffer, start: number, { operations, places }: B
   let run: { offset: number; place: number; cost: number; times: number } | undefined;
   for (const { verb, charges, chargedAt } of operations) {
     let left = charges.length;
-    for (const { limit, cost } of charges) {
+    for (const charge of charges) {
+      const { limit, cost } = charge;
       const place = places[next++] as number;
       const repeatable = verb === Verb.consume && charges.length === 1 && !isLog(limit);
       if (verb === Verb.reset) continue;
@@ -113,13 +116,27 @@ function writeOperations(input: Buffer, start: number, { operations, places }: B
       input.writeUInt16LE(1, offset + 2);
       input.writeUInt16LE(place + 1, offset + 4);
       offset = input.writeDoubleLE(cost, offset + 6);
-      if (verb === Verb.adjust) offset = input.writeDoubleLE(chargedAt ?? Infinity, offset);
+      if (verb === Verb.consume) continue;
+      for (const detail of detailsOf(verb, charge, chargedAt))
+        offset = input.writeDoubleLE(detail, offset);
     }
   }
   return offset;
 }
 
-/** Each key's stored usage, then a summary for each charge to a log, then the time. */
+function detailsOf(verb: Verb, charge: Charge, chargedAt = Number.POSITIVE_INFINITY): number[] {
+  if (verb === Verb.lease) {
+    const { oldId, newId, keep, back, need, life } = charge as LeaseRequest;
+    return [oldId, newId, keep, back, need, life];
+  }
+  if (verb === Verb.report) {
+    const { spentAt, unrefilled, keepFor } = charge as Report;
+    return [spentAt, unrefilled, keepFor];
+  }
+  return verb === Verb.adjust ? [chargedAt] : [];
+}
+
+/** Each key's stored usage, then a summary for each lease, report or charge to a log, then the time. */
 export type Reply = readonly (Buffer | number | null)[];
 
 export class ReplyReader {
@@ -133,12 +150,12 @@ export class ReplyReader {
     this.now = reply.at(-1) as number;
   }
 
-  /** Loads the next key's usage, as of now. */
-  readUsage(meter: Meter, limit: Limit): void {
+  /** Loads the next key's usage, as of now. Gives how many of its tokens are leased out. */
+  readUsage(meter: Meter, limit: Limit): number {
     const state = this.reply[this.next++] as Buffer | null;
     if (state === null) {
       meter.start(limit, this.now);
-      return;
+      return 0;
     }
     meter.at = state.readDoubleLE(0);
     meter.used = state.readDoubleLE(8);
@@ -155,6 +172,23 @@ export class ReplyReader {
       refillTime === limit.refillTime;
     meter.limit = same ? limit : { ...limit, startsEmpty, capacity, refillTokens, refillTime };
     meter.catchUp(limit, this.now);
+    return state.length > 57 ? state.readDoubleLE(57) : 0;
+  }
+
+  /** Loads the usage after a lease or a report, which Redis alone works out. */
+  readBalance(meter: Meter): Balance {
+    const summary = this.reply[this.next++] as Buffer;
+    meter.used = summary.readDoubleLE(0);
+    meter.carry = summary.readDoubleLE(8);
+    meter.excess = summary.readDoubleLE(16);
+    const { limit, at, used, carry, excess } = meter;
+    return {
+      usage: { limit, at, used, carry, excess, log: undefined },
+      held: summary.readDoubleLE(24),
+      granted: summary.readDoubleLE(32),
+      carriedOver: summary.readDoubleLE(40) === 1,
+      life: summary.readDoubleLE(48),
+    };
   }
 
   /** Loads a log of two entries that gives the same figures for this cost as the real one. */

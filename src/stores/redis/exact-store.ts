@@ -4,15 +4,17 @@ import type { Usage } from '../../algorithms/algorithm.ts';
 import { type Clock, toMicroseconds } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import { readChoice } from '../../core/limit-options.ts';
-import type { Account, Charge, Store } from '../../core/store.ts';
+import type { Account, Charge } from '../../core/store.ts';
 import { FAILURE_MODES, Outage } from '../outage/outage.ts';
 import { decideInParts, join, type PartDecider, partsOf } from '../parts.ts';
+import type { Balance, Central, LeaseRequest, Report } from '../sync/central.ts';
+import { isLog } from './batch.ts';
 import { deploymentOf, keyPrefixOf } from './clients.ts';
 import { Cluster } from './cluster.ts';
 import { Dispatcher, type DispatchListener } from './dispatcher.ts';
 import { Health, warnOfStatus } from './health.ts';
 import { KeyNames } from './keys.ts';
-import { decides, declines, type Operation, spends, Verb } from './operation.ts';
+import { decides, declines, type Operation, type Result, spends, Verb } from './operation.ts';
 import { parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
 import { RedisClock } from './redis-clock.ts';
 import { Refusals } from './refusals.ts';
@@ -24,12 +26,15 @@ const WRITE_BACK_MS = 20;
 const WRITE_BACK_KEYS = 512;
 
 /** Exact limits on Redis, and each node's share of them while it is away. */
-export class ExactStore implements Store<true>, DispatchListener, ShardHost {
+export class ExactStore implements Central, DispatchListener, ShardHost {
   readonly shared = true;
   readonly nodeId = randomUUID();
+  /** How many nodes were last seen alive, this one among them. */
+  fleetSize: number;
   readonly timeoutMs: number;
   readonly fixedTime: Clock | undefined;
   readonly expectedTime: Clock;
+  private readonly minNodes: number;
   private readonly clock = new RedisClock();
   private readonly refusals: Refusals;
   private readonly health: Health;
@@ -44,6 +49,8 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
     const names = new KeyNames(parsePrefix(keyPrefixOf(options) + prefix));
     const { connect, seeds } = deploymentOf(options);
     this.timeoutMs = parseTimeout(timeout);
+    this.minNodes = Number(options.minNodes ?? 1);
+    this.fleetSize = this.minNodes;
     this.fixedTime = fixedTime;
     this.expectedTime = fixedTime ?? this.clock.now;
     this.refusals = new Refusals(this.expectedTime);
@@ -59,11 +66,6 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
       ? new Cluster(seeds, connect, this, names)
       : new SinglePrimary(connect(), this, names);
     this.dispatcher = new Dispatcher(this.topology, names, this.timeoutMs, this);
-  }
-
-  /** How many nodes were last seen alive, this one among them. */
-  get fleetSize(): number {
-    return this.topology.shards.reduce((most, { fleetSize }) => Math.max(most, fleetSize), 1);
   }
 
   async ready(): Promise<void> {
@@ -94,9 +96,41 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
     await Promise.all(charges.map((charge) => this.run(Verb.reset, [charge], undefined, NEVER)));
   }
 
+  isAvailable(account: Account): boolean {
+    const { starting, mistake } = this.health;
+    return (
+      starting ||
+      (!mistake && this.topology.shardOf(this.dispatcher.laneOf(account))?.available === true)
+    );
+  }
+
+  estimate(charges: readonly Charge[]): Decision {
+    return this.outage.seen.store.decide(charges, false, true);
+  }
+
+  undo(refunds: readonly Charge[], { at, degraded }: Decision): void {
+    if (degraded) this.outage.adjust(refunds, toMicroseconds(at), true);
+    else this.adjust(refunds, toMicroseconds(at)).catch(() => {});
+  }
+
+  lease(request: LeaseRequest): Promise<Balance | undefined> {
+    return this.run(Verb.lease, [request], undefined, NEVER) as Promise<Balance | undefined>;
+  }
+
+  report(report: Report): Promise<Balance | undefined> {
+    return this.run(Verb.report, [report], undefined, NEVER) as Promise<Balance | undefined>;
+  }
+
   close(): Promise<void> {
     this.closing ??= this.finish();
     return this.closing;
+  }
+
+  countedNodes(): void {
+    this.fleetSize = Math.max(
+      this.minNodes,
+      ...this.topology.shards.map(({ fleetSize }) => fleetSize),
+    );
   }
 
   statusChanged(): void {
@@ -116,13 +150,16 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
     this.outage.seen.catchUp();
   }
 
-  answered(operation: Operation, decision: Decision | undefined): void {
+  answered(operation: Operation, result: Result): void {
     if (operation.settled) return;
     operation.settled = true;
-    if (operation.verb === Verb.consume && !decision?.allowed) {
-      this.refusals.note(operation.charges, decision as Decision);
+    if (operation.verb === Verb.consume && !(result as Decision).allowed) {
+      this.refusals.note(operation.charges, result as Decision);
+    } else if (this.refusals.size > 0) {
+      // What was just seen of a log holds for this cost, and no longer for the one that was refused.
+      this.refusals.forget(operation.charges.filter(({ limit }) => isLog(limit)));
     }
-    operation.resolve(decision);
+    operation.resolve(result);
   }
 
   unanswered(operation: Operation, sent: boolean): void {
@@ -132,9 +169,11 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
     if (decides(verb)) {
       const request = { spend: spends(verb), refusedElsewhere: declines(verb), owed: !sent };
       decision = this.outage.decide(charges, request);
-    } else if (verb === Verb.adjust) this.outage.adjust(charges, chargedAt, !sent);
+    } else if (verb === Verb.adjust || verb === Verb.report)
+      this.outage.adjust(charges, chargedAt, !sent);
     else if (verb === Verb.reset) this.outage.reset(charges, !sent);
-    else if (!sent) this.outage.ledger.add(charges[0] as Charge, this.fleetSize);
+    else if (verb === Verb.restore && !sent)
+      this.outage.ledger.add(charges[0] as Charge, this.fleetSize);
     if (this.outage.ledger.size > 0) this.keepWritingBack();
     operation.resolve(decision);
   }
@@ -149,7 +188,7 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
     charges: readonly Charge[],
     chargedAt: number | undefined,
     deadline: number,
-  ): Promise<Decision | undefined> {
+  ): Promise<Result> {
     return new Promise((resolve, reject) => {
       this.submit({ verb, charges, chargedAt, deadline, settled: false, resolve, reject });
     });
@@ -175,24 +214,29 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
 
   private runInParts(operation: Operation, groupOf: (charge: Charge, i: number) => number): void {
     const { verb, charges, resolve, reject } = operation;
-    // The parts share one timeout.
-    const deadline = Math.min(operation.deadline, performance.now() + this.timeoutMs);
+    const timeoutAt = performance.now() + this.timeoutMs;
+    let { deadline } = operation;
     const decider: PartDecider = {
-      decide: (part, spend, refusedElsewhere) => {
+      decide: async (part, spend, refusedElsewhere) => {
         const [plain, declining] = spend
           ? [Verb.consume, Verb.decline]
           : [Verb.peek, Verb.peekDecline];
-        return this.run(
+        const decision = (await this.run(
           refusedElsewhere ? declining : plain,
           part,
           undefined,
           deadline,
-        ) as Promise<Decision>;
+        )) as Decision;
+        // While Redis answers, each step has the whole timeout. In an outage they must not add up.
+        if (decision.degraded) {
+          deadline = Math.min(
+            deadline,
+            Math.max(timeoutAt, performance.now() + this.timeoutMs / 4),
+          );
+        }
+        return decision;
       },
-      undo: (refunds, { at, degraded }) => {
-        if (degraded) this.outage.adjust(refunds, toMicroseconds(at), true);
-        else this.adjust(refunds, toMicroseconds(at)).catch(() => {});
-      },
+      undo: (refunds, decision) => this.undo(refunds, decision),
     };
     const parts = partsOf(charges, groupOf);
     const whole = declines(verb)
@@ -226,8 +270,7 @@ export class ExactStore implements Store<true>, DispatchListener, ShardHost {
 
   private writeBackSome(count: number): void {
     for (const account of this.outage.ledger.next(count)) {
-      if (this.topology.shardOf(this.dispatcher.laneOf(account))?.available)
-        this.writeBack(account);
+      if (this.isAvailable(account)) this.writeBack(account);
     }
   }
 

@@ -1,0 +1,37 @@
+import type { Account } from '../core/store.ts';
+import { AccountMap } from './account-map.ts';
+
+/** Values that are wanted for `life` after they are set, and are dropped a generation at a time. */
+export class Generations<Value> {
+  private current = new AccountMap<Value>();
+  private earlier = new AccountMap<Value>();
+  private readonly life: number;
+  private startedAt = 0;
+
+  constructor(life: number) {
+    this.life = life;
+  }
+
+  get size(): number {
+    return this.current.size + this.earlier.size;
+  }
+
+  get(account: Account): Value | undefined {
+    return this.current.get(account) ?? this.earlier.get(account);
+  }
+
+  set(account: Account, value: Value): void {
+    this.current.set(account, value);
+  }
+
+  delete(account: Account): void {
+    this.current.delete(account);
+    this.earlier.delete(account);
+  }
+
+  age(now: number): void {
+    if (Math.abs(now - this.startedAt) < this.life) return;
+    [this.earlier, this.current] = [this.current, new AccountMap()];
+    this.startedAt = now;
+  }
+}

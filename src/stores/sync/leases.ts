@@ -1,0 +1,89 @@
+import { SECOND } from '../../core/clock.ts';
+import type { Account, Charge } from '../../core/store.ts';
+import { AccountMap } from '../account-map.ts';
+import { Generations } from '../generations.ts';
+import type { Central, Timing } from './central.ts';
+import { HORIZON, Lease, largestLease } from './lease.ts';
+
+const TIDY_MS = 100;
+// About 40 requests a second. Below that, a lease would save few calls and strand tokens.
+const BUSY_REQUESTS = 8;
+const MAX_WATCHED = 200_000;
+
+interface Demand {
+  tokens: number;
+  at: number;
+}
+
+/** Watches the demand on each key, and gives the busy ones a lease. */
+export class Leases {
+  private readonly central: Central;
+  private readonly timing: Timing;
+  private readonly leases = new AccountMap<Lease>();
+  private readonly demands = new Generations<Demand>(SECOND);
+  private tidying = false;
+
+  constructor(central: Central, timing: Timing) {
+    this.central = central;
+    this.timing = timing;
+  }
+
+  find(account: Account): Lease | undefined {
+    const lease = this.leases.get(account);
+    if (lease && lease.limit !== account.limit) lease.useLimit(account.limit);
+    return lease;
+  }
+
+  /** Counts a request, and gives the lease that should decide it, if Redis should not. */
+  choose(charge: Charge, now: number): Lease | undefined {
+    const { limit, cost } = charge;
+    const demand = this.count(charge, now);
+    let lease = this.find(charge);
+    if (lease) lease.demand = demand;
+    if (lease?.holds(cost, now)) return lease;
+
+    const busy = cost > 0 && demand >= BUSY_REQUESTS * cost;
+    if (!busy || largestLease(limit, this.central.fleetSize) < 2 * cost) return undefined;
+    if (!this.central.isAvailable(charge)) return undefined;
+    lease ??= this.open(charge);
+    lease.demand = demand;
+    return lease;
+  }
+
+  async close(): Promise<void> {
+    const leases = [...this.leases.values()];
+    // A few at a time, so that none waits behind the rest for longer than the timeout.
+    while (leases.length > 0) await Promise.all(leases.splice(-512).map((lease) => lease.close()));
+  }
+
+  private count(charge: Charge, now: number): number {
+    const demand = this.demands.get(charge) ?? { tokens: 0, at: now - SECOND };
+    const elapsed = now - demand.at;
+    if (elapsed > HORIZON / 100) {
+      demand.tokens *= Math.exp(-elapsed / HORIZON);
+      demand.at = now;
+      if (demand.tokens > 0 || this.demands.size < MAX_WATCHED) this.demands.set(charge, demand);
+      this.keepTidying();
+    }
+    demand.tokens += charge.cost;
+    return demand.tokens;
+  }
+
+  private open(account: Account): Lease {
+    const lease = new Lease(account, this.central, this.timing);
+    this.leases.set(lease, lease);
+    return lease;
+  }
+
+  private keepTidying(): void {
+    if (this.tidying) return;
+    this.tidying = true;
+    this.timing.after(TIDY_MS, () => {
+      const now = this.timing.now();
+      this.demands.age(now);
+      for (const lease of this.leases.values()) if (lease.tidy(now)) this.leases.delete(lease);
+      this.tidying = false;
+      if (this.leases.size + this.demands.size > 0) this.keepTidying();
+    });
+  }
+}

@@ -1,0 +1,175 @@
+import { MILLISECOND, toMicroseconds } from '../../core/clock.ts';
+import type { Decision } from '../../core/decision.ts';
+import type { Account, Charge } from '../../core/store.ts';
+import { AccountMap } from '../account-map.ts';
+import { MemoryStore } from '../memory/memory-store.ts';
+import type { Central, Timing } from './central.ts';
+import { Tally } from './tally.ts';
+
+// A key that only refuses is looked up this often, to learn of a reset or refund on another node.
+const REFRESH_MS = 1000;
+// More at once would wait behind each other for longer than the timeout.
+const MAX_UNANSWERED = 512;
+
+export interface PeriodicOptions {
+  /** For limits that have none of their own. */
+  readonly intervalMs: number;
+  readonly maxKeys: number | undefined;
+}
+
+interface Round {
+  readonly dueAt: number;
+  readonly tallies: Tally[];
+}
+
+/** Decides from this node's own copy, and now and then reports what it spent and learns the balance. */
+export class Periodic {
+  private readonly central: Central;
+  private readonly timing: Timing;
+  private readonly intervalMs: number;
+  private readonly copy: MemoryStore;
+  private readonly tallies = new AccountMap<Tally>();
+  /** By their delay in milliseconds. */
+  private readonly rounds = new Map<number, Round>();
+  /** Tallies whose round has come, oldest last, and those that came after them. */
+  private due: Tally[] = [];
+  private dueNext: Tally[] = [];
+  private unanswered = 0;
+  private onIdle: (() => void) | undefined = undefined;
+
+  constructor(central: Central, timing: Timing, { intervalMs, maxKeys }: PeriodicOptions) {
+    this.central = central;
+    this.timing = timing;
+    this.intervalMs = intervalMs;
+    this.copy = new MemoryStore(maxKeys);
+    this.copy.useClock(central.expectedTime);
+  }
+
+  /** Whether a round is overdue, as it is when a caller's loop gives timers no turn. */
+  isStarved({ limit }: Account): boolean {
+    const round = this.rounds.get(limit.syncIntervalMs ?? this.intervalMs);
+    return round !== undefined && this.timing.now() > round.dueAt + 50 * MILLISECOND;
+  }
+
+  decide(charges: readonly Charge[], spend: boolean, refusedElsewhere: boolean): Decision {
+    const decision = this.copy.decide(charges, spend, refusedElsewhere);
+    const paid = spend && decision.allowed && !refusedElsewhere;
+    const { outcomes, at } = decision;
+    for (let i = 0; i < charges.length; i++) {
+      const charge = charges[i] as Charge;
+      const fits = outcomes[i]?.allowed;
+      if (paid && fits && charge.cost > 0) this.record(charge, toMicroseconds(at));
+      else if (!fits || !spend)
+        this.enrol(this.tallyOf(charge), Math.max(REFRESH_MS, this.intervalOf(charge)));
+    }
+    return decision;
+  }
+
+  adjust(charge: Charge, chargedAt: number | undefined): void {
+    const now = this.central.expectedTime();
+    this.copy.adjust([charge], chargedAt);
+    if (charge.cost > 0) this.record(charge, now);
+    // A refund must not reach Redis ahead of the charge that it is for.
+    const refund = Math.max(0, -charge.cost);
+    const reported = this.tallies.get(charge)?.cancel(refund, chargedAt ?? now) ?? refund;
+    if (reported > 0)
+      this.central.adjust([{ ...charge, cost: -reported }], chargedAt).catch(() => {});
+  }
+
+  /** Leaves a key to the central store, which must know what was spent on it here. */
+  handOver(account: Account): void {
+    const tally = this.tallies.get(account);
+    if (tally && tally.tokens > 0) this.send(tally);
+  }
+
+  /** Keeps the copy up with what the central store decided in its place. */
+  follow(charges: readonly Charge[]): void {
+    this.copy.adjust(charges);
+  }
+
+  reset(account: Account): void {
+    this.copy.reset([account]);
+    this.tallies.delete(account);
+  }
+
+  async close(): Promise<void> {
+    await new Promise<void>((resolve) => {
+      this.onIdle = resolve;
+      for (const delayMs of this.rounds.keys()) this.endRound(delayMs);
+      this.sendDue();
+    });
+    this.copy.close();
+  }
+
+  private intervalOf({ limit }: Account): number {
+    return limit.syncIntervalMs ?? this.intervalMs;
+  }
+
+  private tallyOf(account: Account): Tally {
+    let tally = this.tallies.get(account);
+    if (tally === undefined) {
+      tally = new Tally(account);
+      this.tallies.set(tally, tally);
+    }
+    tally.limit = account.limit;
+    return tally;
+  }
+
+  private record(charge: Charge, now: number): void {
+    const tally = this.tallyOf(charge);
+    tally.add(charge.cost, now);
+    this.enrol(tally, this.intervalOf(charge));
+  }
+
+  private enrol(tally: Tally, delayMs: number): void {
+    if (tally.roundMs > 0 && tally.roundMs <= delayMs) return;
+    tally.roundMs = delayMs;
+    let round = this.rounds.get(delayMs);
+    if (round === undefined) {
+      round = { dueAt: this.timing.now() + delayMs * MILLISECOND, tallies: [] };
+      this.rounds.set(delayMs, round);
+      this.timing.after(delayMs, () => this.endRound(delayMs));
+    }
+    round.tallies.push(tally);
+  }
+
+  private endRound(delayMs: number): void {
+    for (const tally of this.rounds.get(delayMs)?.tallies ?? []) {
+      if (tally.roundMs === delayMs) this.dueNext.push(tally);
+    }
+    this.rounds.delete(delayMs);
+    this.sendDue();
+  }
+
+  private sendDue(): void {
+    while (this.unanswered < MAX_UNANSWERED && this.due.length + this.dueNext.length > 0) {
+      if (this.due.length === 0) [this.due, this.dueNext] = [this.dueNext.reverse(), []];
+      const tally = this.due.pop() as Tally;
+      tally.roundMs = 0;
+      const wasReset = this.tallies.get(tally) !== tally;
+      if (!wasReset && !tally.reporting) this.send(tally);
+    }
+    if (this.unanswered === 0) this.onIdle?.();
+  }
+
+  private async send(tally: Tally): Promise<void> {
+    tally.reporting = true;
+    this.unanswered++;
+    const reports = tally.take(this.central.expectedTime(), this.intervalOf(tally));
+    const answers = reports.map((report) => this.central.report(report).catch(() => undefined));
+    const balance = await answers.at(-1);
+    tally.reporting = false;
+    this.unanswered--;
+    if (this.tallies.get(tally) === tally) {
+      if (balance) this.copy.put(tally.key, balance.usage);
+      const { limit, key, tokens: cost } = tally;
+      const stillCounts = cost > 0 && tally.isInWindowOf(this.central.expectedTime());
+      if (balance && stillCounts) this.copy.adjust([{ limit, key, cost }]);
+      // Its round came while this one was out.
+      if (tally.roundMs === 0 && cost > 0) this.dueNext.push(tally);
+      else if (tally.roundMs === 0) this.tallies.delete(tally);
+    }
+    // In bulk, so that the next reports fill their batches.
+    if (this.unanswered % 64 === 0) queueMicrotask(() => this.sendDue());
+  }
+}
