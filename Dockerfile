@@ -8,6 +8,8 @@ WORKDIR /app
 COPY --from=build /app/package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
+# Deployments of envoyproxy/ratelimit run this path.
+RUN printf '#!/bin/sh\nexec node /app/dist/cli/main.js envoy "$@"\n' > /bin/ratelimit && chmod +x /bin/ratelimit
 USER node
 EXPOSE 8080
 ENTRYPOINT ["node", "dist/cli/main.js"]

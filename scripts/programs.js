@@ -4,7 +4,9 @@ import { spawnSync } from 'node:child_process';
 /** Commands, and the packages that hold them. */
 const NEEDED = {
   test: {
+    caddy: 'caddy',
     curl: 'curl',
+    nginx: 'nginx',
     git: 'git',
     openssl: 'openssl',
     'redis-server': 'redis-server',
@@ -17,6 +19,7 @@ const NEEDED = {
     'redis-cli': 'redis-tools',
     taskset: 'util-linux',
     wrk: 'wrk',
+    h2load: 'nghttp2-client',
   },
 };
 

@@ -23,7 +23,7 @@ local function adopt(usage, limit, now)
   if usage.limit ~= limit then
     local spent = usage.used + usage.excess
     local convertCarry = limit.algorithm.convertCarry
-    usage.used = max(withoutNewDebt(usage.used, usage.limit, limit), min(spent, limit.capacity))
+    usage.used = max(withoutNewDebt(usage.used, usage.limit, limit), limit.countsRefused and spent or min(spent, limit.capacity))
     usage.excess = spent - usage.used
     usage.carry = convertCarry and convertCarry(usage, limit) or 0
     usage.limit = limit

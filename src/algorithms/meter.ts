@@ -6,7 +6,7 @@ import { type Algorithm, type Log, type Usage, withoutNewDebt } from './algorith
 import { ALGORITHMS } from './index.ts';
 
 // Debt stops growing here, so that sums stay exact.
-const MAX_USED = 1e15;
+export const MAX_USED = 1e15;
 
 /** One key's usage, and the rules that are the same for every algorithm. Stores decide through it. */
 export class Meter implements Usage {
@@ -65,6 +65,7 @@ export class Meter implements Usage {
 
   /** This limit's part in a request. `spend` is false for a peek. */
   settle(cost: number, requestFits: boolean, spend: boolean): Outcome {
+    if (spend && this.limit.countsRefused && !this.fits(cost)) return this.overdraw(cost);
     if (!requestFits || !this.fits(cost)) return this.decline(cost);
     return spend ? this.admit(cost) : this.preview(cost);
   }
@@ -108,6 +109,13 @@ export class Meter implements Usage {
     return this.at + this.timeUntil(this.limit.capacity) + (this.limit.startsEmpty ? DAY : 0);
   }
 
+  /** Refuses a cost and charges it all the same. The outcome has the tokens from before. */
+  private overdraw(cost: number): Outcome {
+    const remaining = Math.max(0, this.available());
+    this.adjust(cost, undefined);
+    return { ...this.decline(cost), remaining };
+  }
+
   private adopt(limit: Limit, now: number): boolean {
     if (now >= this.expiresAt()) {
       this.start(limit, now);
@@ -117,7 +125,7 @@ export class Meter implements Usage {
     const spent = this.used + this.excess;
     this.used = withoutNewDebt(this.used, this.limit, limit);
     // Room in a raised capacity goes to the excess first.
-    this.used = Math.max(this.used, Math.min(spent, limit.capacity));
+    this.used = Math.max(this.used, Math.min(spent, limit.countsRefused ? spent : limit.capacity));
     this.excess = spent - this.used;
     this.carry = this.algorithm.convertCarry?.(this, limit) ?? 0;
     this.limit = limit;

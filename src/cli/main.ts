@@ -4,6 +4,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { SetupError } from '../policy/file/problems.ts';
 import { check } from './check.ts';
+import { envoy } from './envoy.ts';
 import { serve } from './serve.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -12,7 +13,8 @@ const program = new Command('weirgate')
   .description('A rate limiter for API gateways')
   .version(version)
   .addCommand(serve)
-  .addCommand(check);
+  .addCommand(check)
+  .addCommand(envoy);
 
 try {
   await program.parseAsync();

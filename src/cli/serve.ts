@@ -1,5 +1,6 @@
 import cluster from 'node:cluster';
 import { Command, Option } from 'commander';
+import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
 import { Gateway } from '../fronts/gateway/gateway.ts';
 import { HttpServer } from '../http/server.ts';
 import { FrontLog } from '../observe/front-log.ts';
@@ -62,14 +63,17 @@ async function run(policy: Policy, source: PolicySource | undefined, log: Logger
   }
   const store = await openStore(policy, log);
   const listener = new FrontLog(log);
-  const gateway = new Gateway(policy, store, listener);
+  const front = new (policy.forwardAuth ? ForwardAuth : Gateway)(policy, store, listener);
   try {
-    const server = new HttpServer(policy.tls, gateway.handle.bind(gateway), listener);
+    const server = new HttpServer(policy.tls, front.handle.bind(front), listener);
     const url = await server.listen(policy.listen);
     let { drainTimeoutMs } = policy;
     const apply = (next: Policy): void => {
+      if (!next.forwardAuth !== !policy.forwardAuth) {
+        throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
+      }
       if (next.tls) server.useCertificate(next.tls);
-      gateway.usePolicy(next);
+      front.usePolicy(next);
       drainTimeoutMs = next.drainTimeoutMs;
     };
     const stopWatching = source && reloadOnChange(source, policy, apply, log);
@@ -77,7 +81,7 @@ async function run(policy: Policy, source: PolicySource | undefined, log: Logger
     stopWatching?.();
     await server.drain(drainTimeoutMs);
   } finally {
-    gateway.close();
+    front.close();
     await store.close();
     listener.close();
   }

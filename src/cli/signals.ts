@@ -1,10 +1,12 @@
 /** A second signal is left to end the process at once. */
-export function nextStopSignal(): Promise<NodeJS.Signals> {
+export function nextStopSignal(
+  signals: NodeJS.Signals[] = ['SIGTERM', 'SIGINT'],
+): Promise<NodeJS.Signals> {
   return new Promise((resolve) => {
     const stop = (signal: NodeJS.Signals): void => {
-      process.off('SIGTERM', stop).off('SIGINT', stop);
+      for (const each of signals) process.off(each, stop);
       resolve(signal);
     };
-    process.on('SIGTERM', stop).on('SIGINT', stop);
+    for (const each of signals) process.on(each, stop);
   });
 }

@@ -6,8 +6,9 @@ import { memoryStore } from '../stores/memory/memory-store.ts';
 
 /** A Redis that cannot be reached is an outage, but one that refuses the settings stops the start. */
 export async function openStore(
-  { store: options, maxKeys, workers }: Policy,
+  { store: options, maxKeys, workers }: Pick<Policy, 'store'> & Partial<Policy>,
   log: Logger,
+  onDegraded?: (degraded: boolean) => void,
 ): Promise<Store> {
   if (options === undefined) return memoryStore({ maxKeys });
   const { redisStore } = await import('../redis.ts');
@@ -16,6 +17,7 @@ export async function openStore(
     maxKeys,
     minNodes: workers,
     onStatus({ degraded, cause }) {
+      onDegraded?.(degraded);
       const { onFailure = 'local' } = options;
       if (degraded)
         log.error({ cause, onFailure, nodes: store.fleetSize }, 'deciding without Redis');

@@ -26,6 +26,8 @@ export interface Limit {
   readonly queue: number;
   readonly startsEmpty: boolean;
   readonly shadow: boolean;
+  /** Whether a refused cost is charged too. Such a limit must be alone in its request, and exact. */
+  readonly countsRefused: boolean;
   readonly sync: SyncMode;
   /** Undefined for the store's own. */
   readonly syncIntervalMs: number | undefined;
@@ -64,6 +66,7 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     capacity: count === 0 ? 0 : capacityOf(algorithm, settings),
     queue: count === 0 ? 0 : (settings.queue ?? defaultQueue(algorithm, settings)),
     startsEmpty: count > 0 && settings.start === 'empty',
+    countsRefused: false,
     sync: count === 0 ? 'exact' : (settings.sync ?? 'exact'),
     syncIntervalMs: settings.syncInterval,
     shadow: settings.shadow ?? false,

@@ -21,12 +21,15 @@ export type Answer<Shared extends boolean, Value> = Shared extends true ? Promis
  */
 export interface Store<Shared extends boolean = boolean> {
   readonly shared: Shared;
-  /** Charges every account or none. A shadow limit without room is left out and refuses nothing. */
-  consume(charges: readonly Charge[]): Answer<Shared, Decision>;
+  /**
+   * Charges every account or none. A shadow limit without room is left out and refuses nothing.
+   * A shared store stops waiting at `deadline`, on `performance.now()`, and decides as in an outage.
+   */
+  consume(charges: readonly Charge[], deadline?: number): Answer<Shared, Decision>;
   /** `consume` for one limit that is not a shadow, from a store that is quicker without the list. */
   consumeOne?(limit: Limit, key: string, cost: number): Answer<Shared, Decision>;
   /** Gives the answer that `consume` would, and changes nothing. */
-  peek(charges: readonly Charge[]): Answer<Shared, Decision>;
+  peek(charges: readonly Charge[], deadline?: number): Answer<Shared, Decision>;
   /**
    * Charges without asking, even into debt; a negative cost refunds. With `chargedAt`, in epoch
    * microseconds, a refund returns only to the window that holds that time.

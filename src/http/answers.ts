@@ -21,6 +21,7 @@ const FAULTS = {
     400,
     `A value that the request is limited by passes ${MAX_KEY_LENGTH} characters.`,
   ],
+  NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   COST_EXCEEDS_LIMIT: [403, 'The request costs more than its limit can ever allow.'],
   NO_ROUTE: [404, 'No route matches the request.'],
   REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],

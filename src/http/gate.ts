@@ -1,11 +1,11 @@
-import type { ServerResponse } from 'node:http';
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import type { Charge, Store } from '../core/store.ts';
 import type { Policy } from '../policy/policy.ts';
 import { refundsOf } from '../stores/parts.ts';
-import { type FaultCode, faultAnswer, refusalAnswer, send } from './answers.ts';
+import { type FaultCode, faultAnswer, refusalAnswer } from './answers.ts';
+import type { Caller } from './caller.ts';
 import type { FrontListener } from './listener.ts';
 import { type HeaderList, quotaHeaders } from './quota-headers.ts';
 import { WaitingRoom } from './waiting-room.ts';
@@ -13,15 +13,17 @@ import { WaitingRoom } from './waiting-room.ts';
 /** Carries on with an admitted request. `waited` tells whether any time has passed in a queue. */
 export type Proceed = (quota: HeaderList, waited: boolean) => void;
 
-type GateSettings = Pick<Policy, 'headers' | 'maxWaiting'>;
+export type GateSettings = Pick<Policy, 'headers' | 'maxWaiting'>;
+
+type GateListener = Pick<FrontListener, 'decided' | 'rejected' | 'failed'>;
 
 /** Charges a request, and then refuses it, queues it or lets it through. */
 export class Gate {
   private readonly store: Store;
-  private readonly listener: FrontListener;
+  private readonly listener: GateListener;
   private readonly room = new WaitingRoom();
 
-  constructor(store: Store, listener: FrontListener) {
+  constructor(store: Store, listener: GateListener) {
     this.store = store;
     this.listener = listener;
   }
@@ -29,58 +31,57 @@ export class Gate {
   admit(
     charges: readonly Charge[],
     settings: GateSettings,
-    response: ServerResponse,
+    caller: Caller,
     proceed: Proceed,
   ): void {
     if (charges.length === 0) {
       proceed([], false);
     } else if (charges.some(({ key }) => key.length > MAX_KEY_LENGTH)) {
-      this.reject(response, 'KEY_TOO_LONG');
+      this.reject(caller, 'KEY_TOO_LONG');
     } else {
       const answer = this.store.consume(charges);
       if (answer instanceof Promise) {
         answer
-          .then((decision) => this.act(decision, charges, settings, response, proceed))
-          .catch((error) => this.fail(response, error));
+          .then((decision) => this.act(decision, charges, settings, caller, proceed))
+          .catch((error) => this.fail(caller, error));
       } else {
-        this.act(answer, charges, settings, response, proceed);
+        this.act(answer, charges, settings, caller, proceed);
       }
     }
   }
 
-  reject(response: ServerResponse, code: FaultCode): void {
+  reject(caller: Caller, code: FaultCode): void {
     this.listener.rejected(code);
-    send(response, faultAnswer(code));
+    caller.send(faultAnswer(code));
   }
 
-  fail(response: ServerResponse, error: unknown): void {
+  fail(caller: Caller, error: unknown): void {
     this.listener.failed(error);
-    if (response.headersSent) response.destroy();
-    else send(response, faultAnswer('INTERNAL_ERROR'));
+    caller.fail(error);
   }
 
   private act(
     decision: Decision,
     charges: readonly Charge[],
     settings: GateSettings,
-    response: ServerResponse,
+    caller: Caller,
     proceed: Proceed,
   ): void {
     this.listener.decided(decision, charges);
-    if (response.destroyed) return;
+    if (caller.gone) return;
     const quota = quotaHeaders(decision, settings.headers);
     if (!decision.allowed) {
-      send(response, refusalAnswer(decision, quota));
+      caller.send(refusalAnswer(decision, quota));
     } else if (decision.delayMs === 0) {
       proceed(quota, false);
     } else if (this.room.size >= settings.maxWaiting) {
       this.refund(decision, charges).catch((error) => this.listener.failed(error));
-      this.reject(response, 'TOO_MANY_WAITING');
+      this.reject(caller, 'TOO_MANY_WAITING');
     } else {
       this.room
-        .hold(response, decision.delayMs)
+        .hold(caller, decision.delayMs)
         .then((stayed) => stayed && proceed(quota, true))
-        .catch((error) => this.fail(response, error));
+        .catch((error) => this.fail(caller, error));
     }
   }
 

@@ -24,6 +24,13 @@ export function peerOf(socket: Socket): Address | undefined {
 const ABSOLUTE_TARGET = /^https?:\/\/([^/?#]*)\/?(.*)$/i;
 const AUTHORITY = /^(?:[\w.~-]*|\[[\w:.%]+\])(?::\d*)?$/;
 
+/** A target's path and query, and its host if it is a whole URL. */
+export function splitTarget(url: string): [target: string, authority?: string] | undefined {
+  if (url.startsWith('/')) return [url];
+  const [, authority, rest] = ABSOLUTE_TARGET.exec(url) ?? [];
+  return authority === undefined ? undefined : [`/${rest}`, authority];
+}
+
 /** Reads what a policy needs. Undefined for a request that an upstream might read another way. */
 export function readRequest(
   message: IncomingMessage,
@@ -31,9 +38,8 @@ export function readRequest(
   trust: Trust,
 ): PolicyRequest | undefined {
   const { method = '', url = '', headers, rawHeaders } = message;
-  const absolute = url.startsWith('/') ? undefined : ABSOLUTE_TARGET.exec(url);
-  if (absolute === null || method === 'CONNECT') return undefined;
-  const authority = absolute ? absolute[1] : headers.host;
+  const [target, authority = headers.host] = splitTarget(url) ?? [];
+  if (target === undefined || method === 'CONNECT') return undefined;
   if (authority === undefined ? message.httpVersion === '1.1' : !AUTHORITY.test(authority)) {
     return undefined;
   }
@@ -43,7 +49,6 @@ export function readRequest(
   const forwardedFor = headers['x-forwarded-for'] as string | undefined;
   const believed = forwardedFor !== undefined && isTrusted(peer, 0, trust);
   const address = believed ? clientAddress(peer, forwardedFor, trust) : peer;
-  const target = absolute ? `/${absolute[2]}` : url;
   const request = new PolicyRequest(method, target, authority, address, rawHeaders);
   return request.headers('host').length > 1 ? undefined : request;
 }

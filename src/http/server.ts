@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { createServer, IncomingMessage, type Server, ServerResponse } from 'node:http';
 import { createServer as createTlsServer, Server as TlsServer } from 'node:https';
-import type { AddressInfo, Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { type Duplex, PassThrough } from 'node:stream';
-import { SetupError } from '../policy/file/problems.ts';
 import type { Certificate, Endpoint } from '../policy/policy.ts';
 import { type FaultCode, faultAnswer, MAX_HEADER_KIB, rawHead, send } from './answers.ts';
 import { guardBody, hasBody } from './bodies.ts';
+import { listen } from './listen.ts';
 import type { FrontListener } from './listener.ts';
 
 // A load balancer that reuses a connection as we close it gives a 502. Google's waits 600 s.
@@ -78,18 +78,10 @@ export class HttpServer {
   }
 
   /** Gives the URL that it serves. */
-  async listen({ host, port }: Endpoint): Promise<string> {
-    try {
-      await once(this.server.listen({ host, port, backlog: 4096 }), 'listening');
-    } catch (error) {
-      const { code = '', message } = error as NodeJS.ErrnoException;
-      const place = `${host ?? ''}:${port}`;
-      throw new SetupError([`cannot listen on ${place}: ${LISTEN_FAULTS[code] ?? message}`]);
-    }
+  async listen(place: Endpoint): Promise<string> {
+    const address = await listen(this.server, place);
     this.server.on('error', (error) => this.listener.failed(error));
-    const bound = this.server.address() as AddressInfo;
-    const name = bound.family === 'IPv6' ? `[${bound.address}]` : bound.address;
-    return `${this.server instanceof TlsServer ? 'https' : 'http'}://${name}:${bound.port}`;
+    return `${this.server instanceof TlsServer ? 'https' : 'http'}://${address}`;
   }
 
   useCertificate(certificate: Certificate): void {
@@ -178,13 +170,6 @@ export class HttpServer {
     socket.destroy();
   }
 }
-
-const LISTEN_FAULTS: Record<string, string> = {
-  EADDRINUSE: 'the port is already in use: stop the other program, or change listen',
-  EACCES: 'this user may not use that port: choose one above 1023',
-  EADDRNOTAVAIL: 'this machine does not have that address',
-  ENOTFOUND: 'the host name is unknown',
-};
 
 /** Undefined for a broken connection, where there is nobody to answer. */
 function faultCodeOf({ code = '' }: NodeJS.ErrnoException): FaultCode | undefined {

@@ -1,15 +1,14 @@
-import type { ServerResponse } from 'node:http';
 import { sleep } from '../core/sleep.ts';
+import type { Caller } from './caller.ts';
 
 /** Holds queued requests until their time. */
 export class WaitingRoom {
   size = 0;
 
   /** Tells whether the caller is still there afterwards. One who hangs up leaves at once. */
-  async hold(response: ServerResponse, delayMs: number): Promise<boolean> {
+  async hold(caller: Caller, delayMs: number): Promise<boolean> {
     const hangUp = new AbortController();
-    const abort = (): void => hangUp.abort();
-    response.once('close', abort);
+    const stopListening = caller.onGone(() => hangUp.abort());
     this.size++;
     try {
       await sleep(delayMs, hangUp.signal);
@@ -18,7 +17,7 @@ export class WaitingRoom {
       return false;
     } finally {
       this.size--;
-      response.off('close', abort);
+      stopListening();
     }
   }
 }

@@ -69,9 +69,12 @@ function checkKey(key: unknown, { name }: Limit): string {
 
 function costFor(limit: Limit, cost: unknown, limits: readonly Limit[]): number {
   if (cost === undefined) return 1;
-  const own = isMap(cost) ? pick(cost, limit, limits, 1) : cost;
-  if (isCost(own)) return own;
-  throw new RangeError(`a cost must be a whole number of 0 or more, but is ${show(own)}`);
+  return checkCost(isMap(cost) ? pick(cost, limit, limits, 1) : cost);
+}
+
+export function checkCost(cost: unknown): number {
+  if (isCost(cost)) return cost;
+  throw new RangeError(`a cost must be a whole number of 0 or more, but is ${show(cost)}`);
 }
 
 function amountFor(limit: Limit, amount: unknown, limits: readonly Limit[]): number {

@@ -1,5 +1,6 @@
 import { defineLimit, type Limit } from '../core/limit.ts';
 import { LIMIT_KEYS, type LimitOptions, readLimitOptions } from '../core/limit-options.ts';
+import type { Store } from '../core/store.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';
 import { manyLimitsReader, oneLimitReader } from './charges.ts';
 import { claim } from './claims.ts';
@@ -21,18 +22,30 @@ export function createLimiter(
     throw new TypeError("createLimiter needs options, such as { rate: '100/min' }");
   }
   const { store = memoryStore(), clock, ...rest } = options;
-  if (typeof store?.consume !== 'function') {
-    throw new TypeError('store must be a store object, such as memoryStore() gives');
-  }
-  if ('limits' in rest) {
-    const reader = manyLimitsReader(manyLimits(rest));
-    return new StoreLimiter(store, reader, claim(store, Object.keys(rest.limits), clock));
-  }
-  const limit = oneLimit(rest, store.shared);
-  const release = claim(store, [limit.name], clock);
+  const limits = limitsFrom(rest, store);
+  const release = claim(
+    store,
+    limits.map(({ name }) => name),
+    clock,
+  );
+  if ('limits' in rest) return new StoreLimiter(store, manyLimitsReader(limits), release);
+  const limit = limits[0] as Limit;
   return limit.shadow
     ? new StoreLimiter(store, oneLimitReader(limit), release)
     : new OneLimitLimiter(store, limit, release);
+}
+
+/** @internal Checks options in either form. */
+export function limitsFrom(
+  options:
+    | (LimitOptions & { name?: string | undefined })
+    | { limits: Record<string, LimitOptions> },
+  store: Store,
+): Limit[] {
+  if (typeof store?.consume !== 'function') {
+    throw new TypeError('store must be a store object, such as memoryStore() gives');
+  }
+  return 'limits' in options ? manyLimits(options) : [oneLimit(options, store.shared)];
 }
 
 function oneLimit(
@@ -50,7 +63,7 @@ function oneLimit(
 function manyLimits({ limits, ...others }: { limits: Record<string, LimitOptions> }): Limit[] {
   const [stray] = Object.keys(others);
   if (stray !== undefined) {
-    throw new TypeError(`"${stray}" cannot stand beside limits: only store and clock can`);
+    throw new TypeError(`"${stray}" cannot stand beside limits: put it in one of them`);
   }
   const entries = Object.entries(limits ?? {});
   if (entries.length === 0) throw new TypeError('limits must name at least one limit');

@@ -39,7 +39,7 @@ export class FrontLog implements FrontListener {
     this.toldOfForwardedFor = true;
     this.log.warn(
       { peer },
-      'ignoring X-Forwarded-For from an untrusted peer. If that is your proxy or load balancer, add it to trustedProxies: until then, all of its clients count as one',
+      'ignoring X-Forwarded-For and the like from an untrusted peer. If that is your proxy or load balancer, add it to trustedProxies: until then, all of its clients count as one',
     );
   }
 

@@ -5,7 +5,7 @@ export type { Logger };
 export const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
 
 /** JSON lines on standard output. */
-export function createLogger(level: (typeof LOG_LEVELS)[number]): Logger {
+export function createLogger(level: string): Logger {
   return pino({
     level,
     timestamp: pino.stdTimeFunctions.isoTime,

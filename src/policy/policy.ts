@@ -9,6 +9,9 @@ import type { PolicyRequest } from './request.ts';
 export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
 export type HeaderStyle = (typeof HEADER_STYLES)[number];
 
+export const PROXY_NAMES = ['nginx', 'caddy', 'traefik', 'envoy'] as const;
+export type ProxyName = (typeof PROXY_NAMES)[number];
+
 /** A limit, with the requests that it applies to and how they are keyed and priced. */
 export interface Rule {
   readonly limit: Limit;
@@ -47,6 +50,8 @@ export interface Certificate {
 export interface Policy {
   readonly listen: Endpoint;
   readonly tls: Certificate | undefined;
+  /** The proxy that asks for decisions, in place of routes. */
+  readonly forwardAuth: ProxyName | undefined;
   readonly routes: readonly Route[];
   /** Undefined for the memory store. */
   readonly store: RedisStoreOptions | undefined;

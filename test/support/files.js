@@ -27,9 +27,17 @@ export const policyFile = (contents) =>
 export function certificate(names = 'DNS:localhost,IP:127.0.0.1') {
   const folder = tempFolder();
   const [certFile, keyFile] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
-  const request =
-    'req -x509 -nodes -days 2 -subj /CN=test -newkey ec -pkeyopt ec_paramgen_curve:P-256';
-  const output = ['-addext', `subjectAltName=${names}`, '-out', certFile, '-keyout', keyFile];
+  const request = 'req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256';
+  const output = [
+    '-subj',
+    `/CN=${names.replace(/\W/g, '-')}`,
+    '-addext',
+    `subjectAltName=${names}`,
+    '-out',
+    certFile,
+    '-keyout',
+    keyFile,
+  ];
   execFileSync('openssl', [...request.split(' '), ...output], { stdio: 'ignore' });
   const [cert, key] = [certFile, keyFile].map((file) => readFileSync(file, 'utf8'));
   return { cert, key, certFile, keyFile };

@@ -3,6 +3,7 @@ import type { Readable } from 'node:stream';
 import type { Store } from '../../core/store.ts';
 import { type FaultCode, MAX_PATH_LENGTH } from '../../http/answers.ts';
 import { hasBody } from '../../http/bodies.ts';
+import { type Caller, ResponseCaller } from '../../http/caller.ts';
 import { Gate } from '../../http/gate.ts';
 import { peerOf, readRequest } from '../../http/incoming.ts';
 import type { FrontListener } from '../../http/listener.ts';
@@ -38,16 +39,21 @@ export class Gateway {
   }
 
   handle(message: IncomingMessage, response: ServerResponse): void {
+    const caller = new ResponseCaller(response);
     try {
-      const fault = this.proxy(message, response);
-      if (fault) this.gate.reject(response, fault);
+      const fault = this.proxy(message, response, caller);
+      if (fault) this.gate.reject(caller, fault);
     } catch (error) {
-      this.gate.fail(response, error);
+      this.gate.fail(caller, error);
     }
   }
 
   /** Gives the fault of a request that does not get as far as its limits. */
-  private proxy(message: IncomingMessage, response: ServerResponse): FaultCode | undefined {
+  private proxy(
+    message: IncomingMessage,
+    response: ServerResponse,
+    caller: Caller,
+  ): FaultCode | undefined {
     const { policy, gate, listener } = this;
     const peer = peerOf(message.socket);
     const request = peer && readRequest(message, peer, policy.trustedProxies);
@@ -59,7 +65,7 @@ export class Gateway {
     if (!trusted && message.headers['x-forwarded-for']) listener.ignoredForwardedFor(peer.text);
     const uploads = hasBody(message);
 
-    gate.admit(chargesFor(policy, request), policy, response, (quota, waited) => {
+    gate.admit(chargesFor(policy, request), policy, caller, (quota, waited) => {
       const { method, target: path, authority } = request;
       const headers = requestHeaders(message, { peer: peer.text, trusted, authority }, upstream);
       const upgrade = (message as WebSocketAwareMessage).upgrade ? 'websocket' : null;
@@ -70,7 +76,7 @@ export class Gateway {
       if (uploads && waited) {
         openLateUpload(message, response)
           .then((body) => body && forward(body))
-          .catch((error) => gate.fail(response, error));
+          .catch((error) => gate.fail(caller, error));
       } else {
         forward(uploads ? openUpload(message, response) : null);
       }

@@ -67,7 +67,7 @@ function describeFlagProblem({ path, message }: PathProblem): string {
   return `--${key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}: ${message}`;
 }
 
-async function readText(file: string): Promise<string> {
+export async function readText(file: string): Promise<string> {
   try {
     const bytes = await buffer(createReadStream(file, { end: MAX_POLICY_BYTES }));
     if (bytes.length > MAX_POLICY_BYTES) throw new Error(`it is larger than ${MAX_POLICY_MIB} MiB`);

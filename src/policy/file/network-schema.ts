@@ -9,14 +9,13 @@ import { describeFileFault } from './problems.ts';
 
 const DEFAULT_UPSTREAM_TIMEOUT_MS = 60_000;
 
-export const endpointSchema = text(
-  (written): Endpoint => {
-    const [, ipv6, host, port] = /^(?:(?:\[(.+)\]|([^:/]*)):)?(\d+)$/.exec(written) ?? [];
-    if (Number(port) <= 65_535) return { host: ipv6 ?? (host || undefined), port: Number(port) };
-    throw new RangeError(`"${written}" is not a port or an address such as 127.0.0.1:8080`);
-  },
-  { type: ['string', 'integer'] },
-);
+export function parseEndpoint(written: string): Endpoint {
+  const [, ipv6, host, port] = /^(?:(?:\[(.+)\]|([^:/]*)):)?(\d+)$/.exec(written) ?? [];
+  if (Number(port) <= 65_535) return { host: ipv6 ?? (host || undefined), port: Number(port) };
+  throw new RangeError(`"${written}" is not a port or an address such as 127.0.0.1:8080`);
+}
+
+export const endpointSchema = text(parseEndpoint, { type: ['string', 'integer'] });
 
 // No message repeats the URL, which could hold a password.
 const upstreamUrl = text((written) => {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { readChoice } from '../../core/limit-options.ts';
-import { type Endpoint, HEADER_STYLES, type Policy } from '../policy.ts';
+import { type Endpoint, HEADER_STYLES, type Policy, PROXY_NAMES } from '../policy.ts';
 import { duration, either, evenIfFaulty, oneOrList, section, text, wholeNumber } from './fields.ts';
 import { limitSchema, ruleFrom } from './limit-schema.ts';
 import { exemptionSchema, matchSchema, ranges } from './match-schema.ts';
@@ -41,6 +41,9 @@ export function policySchema(folder: string): z.ZodType<Policy> {
     tls: certificateSchema(folder).optional().describe('Serve HTTPS.'),
     upstream: upstream.optional().describe('Where requests go that match no route.'),
     routes: oneOrList(route).optional().describe('The first that matches is taken.'),
+    forwardAuth: text((name) => readChoice(name, PROXY_NAMES), { enum: PROXY_NAMES })
+      .optional()
+      .describe('Decide for this proxy, in place of upstream.'),
     store: storeSchema(folder)
       .optional()
       .describe('The Redis that a fleet shares. Default: memory.'),
@@ -69,8 +72,13 @@ export function policySchema(folder: string): z.ZodType<Policy> {
           'would multiply every limit, as each would count alone: add a Redis store',
         );
       }
-      if (['upstream', 'routes', 'listen'].some((key) => faulty.has(key))) return;
-      if (!upstream && !routes) report(['upstream'], 'is required, such as http://127.0.0.1:3000');
+      if (['upstream', 'routes', 'listen', 'forwardAuth'].some((key) => faulty.has(key))) return;
+      if (written.forwardAuth) {
+        if (upstream || routes)
+          report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
+      } else if (!upstream && !routes) {
+        report(['upstream'], 'is required, such as http://127.0.0.1:3000');
+      }
       const loop = "is the gateway's own address: change it, or change listen";
       if (upstream && pointsAt(upstream, listen)) report(['upstream'], loop);
       routes?.forEach((route, i) => {
@@ -86,6 +94,7 @@ export function policySchema(folder: string): z.ZodType<Policy> {
           match: route.match ?? {},
           upstream: route.upstream,
         })),
+        forwardAuth: written.forwardAuth,
         store: written.store,
         workers: written.workers ?? 1,
         trustedProxies: written.trustedProxies ?? 0,

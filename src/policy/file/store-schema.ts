@@ -44,6 +44,7 @@ export function storeSchema(folder: string): z.ZodType<RedisStoreOptions> {
   });
   const asMap = section({
     url: url.optional().describe('redis:// or rediss://'),
+    socket: text(String).optional().describe('The path of a Unix socket.'),
     cluster: nodes.optional().describe('Some nodes of a Cluster, as host:port.'),
     sentinel: section({ name: text(String), nodes, ...credentials })
       .optional()

@@ -105,7 +105,8 @@ export class MemoryStore implements Store<false> {
       const cursor = cursors[i] as Cursor;
       const outcome = cursor.settle(cost, fits, spend);
       outcomes[i] = outcome;
-      if (fits && outcome.allowed && cost > 0) cursor.changed = true;
+      if (cost > 0 && (cursor.limit.countsRefused || (fits && outcome.allowed)))
+        cursor.changed = true;
       if (spend) cursor.saveChanges();
     }
     return decide(outcomes, now, false);

@@ -75,7 +75,8 @@ export class Outage {
     const { allowed, outcomes } = this.seen.store.decide(upFront, spend, refusedElsewhere);
     const shares = outcomes.map((outcome, i): Outcome => {
       const charge = charges[i] as Charge;
-      if (spend && allowed && !refusedElsewhere && outcome.allowed) {
+      const paid = charge.limit.countsRefused || (allowed && !refusedElsewhere && outcome.allowed);
+      if (spend && paid) {
         const rest = charge.cost * nodes - outcome.cost;
         if (rest > 0) this.seen.store.adjust([{ ...charge, cost: rest }]);
         if (owed) this.ledger.add(charge, nodes);

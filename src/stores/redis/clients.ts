@@ -49,7 +49,7 @@ export type Deployment =
   | { readonly connect: (node: NodeAddress) => Redis; readonly seeds: readonly NodeAddress[] };
 
 export function deploymentOf(options: RedisStoreOptions): Deployment {
-  const { url, cluster, sentinel, client } = options;
+  const { url, socket, cluster, sentinel, client } = options;
   if (client?.isCluster) return clusterLike(client as Cluster);
   if (client) return { connect: () => (client as Redis).duplicate(SAFE) };
 
@@ -62,6 +62,7 @@ export function deploymentOf(options: RedisStoreOptions): Deployment {
     tls: tls === true ? {} : tls || undefined,
   };
   if (cluster) return clusterOf(cluster.map(parseNodeAddress), common);
+  if (socket) return { connect: () => new Redis({ ...common, path: socket, ...SAFE }) };
   if (address) return { connect: () => connectTo(address, common, address.host) };
   const sentinels = {
     name: sentinel?.name,

@@ -73,16 +73,16 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     if (this.health.mistake) throw this.health.mistake;
   }
 
-  consume(charges: readonly Charge[]): Promise<Decision> {
+  consume(charges: readonly Charge[], deadline = NEVER): Promise<Decision> {
     if (this.refusals.covers(charges)) {
       const decision = this.outage.seen.store.peek(charges);
       if (!decision.allowed) return Promise.resolve(decision);
     }
-    return this.run(Verb.consume, charges, undefined, NEVER) as Promise<Decision>;
+    return this.run(Verb.consume, charges, undefined, deadline) as Promise<Decision>;
   }
 
-  peek(charges: readonly Charge[]): Promise<Decision> {
-    return this.run(Verb.peek, charges, undefined, NEVER) as Promise<Decision>;
+  peek(charges: readonly Charge[], deadline = NEVER): Promise<Decision> {
+    return this.run(Verb.peek, charges, undefined, deadline) as Promise<Decision>;
   }
 
   async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {

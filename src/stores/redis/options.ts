@@ -30,10 +30,12 @@ export interface StoreStatus {
   readonly cause?: string;
 }
 
-/** Give one of `url`, `cluster`, `sentinel` and `client`. */
+/** Give one of `url`, `socket`, `cluster`, `sentinel` and `client`. */
 export interface RedisStoreOptions extends Credentials {
   /** `redis://` or `rediss://`, with a user, password and database if need be. */
   url?: string | undefined;
+  /** The path of a Unix socket. */
+  socket?: string | undefined;
   /** Some nodes of a Cluster, as `host:port`. */
   cluster?: readonly string[] | undefined;
   /** The primary's name, and Sentinels as `host:port`. These credentials are the Sentinels' own. */
@@ -113,12 +115,12 @@ export function parseTimeout(text: string): number {
   return parseDurationWithin(text, '1ms', '1min');
 }
 
-const PLACES = ['url', 'cluster', 'sentinel', 'client'] as const;
+const PLACES = ['url', 'socket', 'cluster', 'sentinel', 'client'] as const;
 
 /** What is wrong with the options as a whole, if anything. */
 export function conflictIn(options: RedisStoreOptions): string | undefined {
   if (PLACES.filter((place) => options[place] !== undefined).length !== 1) {
-    return 'needs exactly one of url, cluster and sentinel';
+    return 'needs exactly one of url, socket, cluster and sentinel';
   }
   return options.cluster && options.db
     ? 'cannot have a db with cluster, which has only 0'
@@ -136,6 +138,7 @@ const CHECKS: {
   [Key in keyof RedisStoreOptions]-?: (value: NonNullable<RedisStoreOptions[Key]>) => void;
 } = {
   url: parseRedisUrl,
+  socket: anything,
   cluster: checkNodes,
   sentinel: ({ name, nodes }) => {
     if (!name) throw new RangeError("needs the primary's name");

@@ -33,7 +33,7 @@ export class Refusals {
     const now = this.now();
     charges.forEach((charge, i) => {
       const waitMs = outcomes[i]?.retryAfterMs ?? 0;
-      if (waitMs === 0 || charge.limit.shadow) return;
+      if (waitMs === 0 || charge.limit.shadow || charge.limit.countsRefused) return;
       const known = this.find(charge, now);
       if (known) known.request = charges;
       else if (this.refusals.size < MAX_REFUSALS) {

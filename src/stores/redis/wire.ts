@@ -1,6 +1,6 @@
 // The bytes that pass between a node and decide.lua. Numbers are little-endian doubles, since text
 // would cost Redis more than the arithmetic does.
-import type { Meter } from '../../algorithms/meter.ts';
+import { MAX_USED, type Meter } from '../../algorithms/meter.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Balance, LeaseRequest, Report } from '../sync/central.ts';
@@ -33,7 +33,7 @@ export function encodePlain(
   const input = Buffer.allocUnsafe(PLAIN_HEADER_BYTES + accounts.length);
   input.writeDoubleLE(fixedTime, 0);
   input.writeDoubleLE(cost, 8);
-  input.writeDoubleLE(limit.queue, 16);
+  input.writeDoubleLE(overdraftOf(limit), 16);
   input.writeDoubleLE(limit.period, 24);
   input.writeDoubleLE(window?.start ?? 0, 32);
   input.writeDoubleLE(window?.end ?? 0, 40);
@@ -74,6 +74,11 @@ export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Encod
   return { script: decider(bits), input: input.subarray(0, writeOperations(input, offset, batch)) };
 }
 
+/** How far below zero Redis may charge. The node tells a refusal from an admission by itself. */
+function overdraftOf({ countsRefused, queue, capacity }: Limit): number {
+  return countsRefused ? MAX_USED - capacity : queue;
+}
+
 function writeKind(input: Buffer, offset: number, { algorithm }: Limit): void {
   input[offset] = TWINS[algorithm].kind.charCodeAt(0);
   input[offset + 1] = TWINS[algorithm].kind.charCodeAt(1);
@@ -83,9 +88,12 @@ function writeLimit(input: Buffer, start: number, limit: Limit, time: number): n
   const window = limit.followsCalendar ? limit.windowAt(time) : undefined;
   writeKind(input, start, limit);
   input[start + 2] =
-    (limit.startsEmpty ? 1 : 0) + (limit.shadow ? 2 : 0) + (limit.sync === 'periodic' ? 4 : 0);
+    (limit.startsEmpty ? 1 : 0) +
+    (limit.shadow ? 2 : 0) +
+    (limit.sync === 'periodic' ? 4 : 0) +
+    (limit.countsRefused ? 8 : 0);
   input.writeDoubleLE(limit.capacity, start + 3);
-  input.writeDoubleLE(limit.queue, start + 11);
+  input.writeDoubleLE(overdraftOf(limit), start + 11);
   input.writeDoubleLE(limit.refillTokens, start + 19);
   input.writeDoubleLE(limit.refillTime, start + 27);
   input.writeDoubleLE(limit.period, start + 35);

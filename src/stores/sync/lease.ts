@@ -21,6 +21,7 @@ const MAX_ASKS = 3;
 interface Waiter {
   readonly charge: Charge;
   readonly resolve: (decision: Decision | Promise<Decision>) => void;
+  readonly deadline: number | undefined;
   asks: number;
 }
 
@@ -71,7 +72,7 @@ export class Lease implements Account {
     return now < this.pausedUntil && !this.holds(cost, now);
   }
 
-  consume(charge: Charge, now: number): Promise<Decision> {
+  consume(charge: Charge, now: number, deadline?: number): Promise<Decision> {
     if (this.waiters.length === 0 && this.holds(charge.cost, now)) {
       const decision = this.spend(charge.cost, now);
       if (this.tokens < this.size() * RENEW_BELOW || now >= this.renewAt) this.renew(now);
@@ -79,7 +80,11 @@ export class Lease implements Account {
     }
     if (now < this.pausedUntil) return Promise.resolve(this.decline(charge.cost, now));
     return new Promise((resolve) => {
-      this.waiters.push({ charge, resolve, asks: 0 });
+      const waiter = { charge, resolve, deadline, asks: 0 };
+      this.waiters.push(waiter);
+      if (deadline !== undefined && deadline < Infinity) {
+        this.timing.after(deadline - performance.now(), () => this.giveUp(waiter));
+      }
       this.renew(now);
     });
   }
@@ -144,6 +149,13 @@ export class Lease implements Account {
     while (this.exchange) await this.exchange;
     if (this.id !== 0) this.ask(0, this.timing.now());
     await this.exchange;
+  }
+
+  private giveUp(waiter: Waiter): void {
+    const index = this.waiters.indexOf(waiter);
+    if (index === -1) return;
+    this.waiters.splice(index, 1);
+    waiter.resolve(this.central.consume([waiter.charge], waiter.deadline));
   }
 
   private size(): number {
@@ -224,7 +236,7 @@ export class Lease implements Account {
       if (this.holds(charge.cost, now)) resolve(this.spend(charge.cost, now));
       else if (now < this.pausedUntil) resolve(this.decline(charge.cost, now));
       else if (balance && asks < MAX_ASKS) this.waiters.push(waiter);
-      else resolve(this.central.consume([charge]));
+      else resolve(this.central.consume([charge], waiter.deadline));
     }
     if (this.waiters.length > 0) this.renew(now);
   }

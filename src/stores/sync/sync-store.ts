@@ -10,7 +10,7 @@ import { Periodic, type PeriodicOptions } from './periodic.ts';
 /** Those of a request's charges that are decided in one place. */
 interface Part {
   readonly charges: readonly Charge[];
-  consume(): Decision | Promise<Decision>;
+  consume(deadline: number | undefined): Decision | Promise<Decision>;
   /** Its figures when the request is not admitted. They refuse if it knows, unasked, that it would. */
   decline(): Decision;
   undo(refunds: Charge[], decision: Decision): void;
@@ -33,27 +33,30 @@ export class SyncStore implements Store<true> {
     this.periodic = new Periodic(central, timing, options);
   }
 
-  consume(charges: readonly Charge[]): Promise<Decision> {
-    if (charges.every(isExact)) return this.central.consume(charges);
+  consume(charges: readonly Charge[], deadline?: number): Promise<Decision> {
+    if (charges.every(isExact)) return this.central.consume(charges, deadline);
     const first = charges[0] as Charge;
     if (charges.length === 1 && first.limit.sync === 'leased') {
       const now = this.timing.now();
-      return this.leases.choose(first, now)?.consume(first, now) ?? this.central.consume(charges);
+      return (
+        this.leases.choose(first, now)?.consume(first, now, deadline) ??
+        this.central.consume(charges, deadline)
+      );
     }
-    if (!charges.every(this.isOnCopy)) return this.consumeInParts(charges);
+    if (!charges.every(this.isOnCopy)) return this.consumeInParts(charges, deadline);
     const decision = this.periodic.decide(charges, true, false);
     if (!this.periodic.isStarved(first)) return Promise.resolve(decision);
     return new Promise((resolve) => setImmediate(resolve, decision));
   }
 
-  async peek(charges: readonly Charge[]): Promise<Decision> {
+  async peek(charges: readonly Charge[], deadline?: number): Promise<Decision> {
     const now = this.timing.now();
     const leaseOf = (charge: Charge): Lease | undefined => {
       const lease = charge.limit.sync === 'leased' ? this.leases.find(charge) : undefined;
       return lease?.holds(charge.cost, now) ? lease : undefined;
     };
     const [central, copied, leased] = this.sort(charges, leaseOf);
-    const remote = central.length > 0 ? [await this.central.peek(central)] : [];
+    const remote = central.length > 0 ? [await this.central.peek(central, deadline)] : [];
     const local = (refused: boolean): Decision[] => [
       ...(copied.length > 0 ? [this.periodic.decide(copied, false, refused)] : []),
       ...leased.map(([{ cost }, lease]) => (refused ? lease.decline(cost, now) : lease.peek(cost))),
@@ -105,7 +108,10 @@ export class SyncStore implements Store<true> {
   }
 
   /** Redis goes first, so that local tokens are spent at the moment of admission and seldom refunded. */
-  private async consumeInParts(charges: readonly Charge[]): Promise<Decision> {
+  private async consumeInParts(
+    charges: readonly Charge[],
+    deadline: number | undefined,
+  ): Promise<Decision> {
     const now = this.timing.now();
     const [central, copied, leased] = this.sort(charges, (charge) =>
       charge.limit.sync === 'leased' ? this.leases.choose(charge, now) : undefined,
@@ -128,7 +134,7 @@ export class SyncStore implements Store<true> {
     const admitted: Decision[] = [];
     try {
       for (const part of parts) {
-        const decision = await part.consume();
+        const decision = await part.consume(deadline);
         if (!decision.allowed) {
           this.undo(parts, admitted.splice(0));
           return joined(parts.map((other) => (other === part ? decision : other.decline())));
@@ -152,8 +158,8 @@ export class SyncStore implements Store<true> {
   private centralPart(charges: Charge[]): Part {
     return {
       charges,
-      consume: async () => {
-        const decision = await this.central.consume(charges);
+      consume: async (deadline) => {
+        const decision = await this.central.consume(charges, deadline);
         const paid = decision.allowed
           ? charges.filter((_, i) => decision.outcomes[i]?.allowed)
           : [];
@@ -168,7 +174,7 @@ export class SyncStore implements Store<true> {
   private leasedPart(charge: Charge, lease: Lease): Part {
     return {
       charges: [charge],
-      consume: () => lease.consume(charge, this.timing.now()),
+      consume: (deadline) => lease.consume(charge, this.timing.now(), deadline),
       decline: () => lease.decline(charge.cost, this.timing.now()),
       undo: (refunds, decision) => {
         const kept = refunds.length === 0 || lease.tryUndo(decision, charge.cost);

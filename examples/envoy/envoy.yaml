@@ -1,0 +1,47 @@
+# Envoy's HTTP ext_authz filter. Weirgate is on port 8080, and the API on 3000.
+static_resources:
+  listeners:
+    - address: { socket_address: { address: 0.0.0.0, port_value: 8000 } }
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: api
+                # Adds the client's address to X-Forwarded-For.
+                use_remote_address: true
+                route_config:
+                  virtual_hosts:
+                    - name: api
+                      domains: ["*"]
+                      routes: [{ match: { prefix: / }, route: { cluster: api } }]
+                http_filters:
+                  - name: envoy.filters.http.ext_authz
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      # Add each header that a limit is keyed or matched by.
+                      allowed_headers:
+                        patterns: [{ exact: x-forwarded-for }]
+                      http_service:
+                        # No path_prefix: Weirgate reads the path as it arrives.
+                        server_uri:
+                          { uri: "http://127.0.0.1:8080", cluster: weirgate, timeout: 0.25s }
+                        authorization_response:
+                          allowed_client_headers_on_success:
+                            patterns: [{ prefix: x-ratelimit- }]
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+  clusters:
+    - name: weirgate
+      load_assignment:
+        cluster_name: weirgate
+        endpoints:
+          - lb_endpoints:
+              - endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: 8080 } } }
+    - name: api
+      load_assignment:
+        cluster_name: api
+        endpoints:
+          - lb_endpoints:
+              - endpoint: { address: { socket_address: { address: 127.0.0.1, port_value: 3000 } } }

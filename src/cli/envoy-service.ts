@@ -1,0 +1,111 @@
+import { GrpcServer } from '../fronts/envoy/grpc-server.ts';
+import {
+  debugEndpoints,
+  type Endpoints,
+  mainEndpoints,
+  serving,
+} from '../fronts/envoy/http-endpoints.ts';
+import { FolderSource } from '../fronts/envoy/rules/folder-source.ts';
+import { Limits } from '../fronts/envoy/rules/limits.ts';
+import type { RuleSource } from '../fronts/envoy/rules/rule.ts';
+import { RateLimitService } from '../fronts/envoy/service.ts';
+import { type EnvoySettings, readSettings } from '../fronts/envoy/settings.ts';
+import { HttpServer } from '../http/server.ts';
+import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
+import { FrontLog } from '../observe/front-log.ts';
+import { createLogger, type Logger } from '../observe/log.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import type { Endpoint } from '../policy/policy.ts';
+import { nextStopSignal } from './signals.ts';
+import { openStore } from './store.ts';
+
+const DRAIN_MS = 10_000;
+
+export async function checkEnvoy(): Promise<void> {
+  const { rules, calendarMonths } = readSettings(process.env);
+  const domains = await new FolderSource(rules, new Limits(calendarMonths)).load();
+  console.log(
+    `${rules.folder} is valid, with the domains: ${[...domains.keys()].join(', ') || 'none'}`,
+  );
+}
+
+export async function runEnvoy(): Promise<void> {
+  const settings = readSettings(process.env);
+  const log = createLogger(settings.logLevel);
+  if (settings.unheeded.length > 0) {
+    log.warn(
+      { variables: settings.unheeded },
+      'these are not heeded: there is no statsd or tracing output',
+    );
+  }
+  const limits = new Limits(settings.calendarMonths);
+  const metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
+  const state = { stopping: false, degraded: false };
+  const store = await openStore({ store: settings.store }, log, (degraded) => {
+    state.degraded = degraded;
+  });
+  const service = new RateLimitService(store, limits, settings.service, metrics);
+  const isHealthy = (): boolean =>
+    !state.stopping &&
+    !(settings.needsRedis && state.degraded) &&
+    !(settings.needsRules && !service.rules?.size);
+
+  const grpc = new GrpcServer(service, isHealthy);
+  const servers: HttpServer[] = [];
+  const listener = new FrontLog(log);
+  const serve = (place: Endpoint, endpoints: Endpoints): Promise<string> => {
+    const server = new HttpServer(undefined, serving(endpoints), listener);
+    servers.push(server);
+    return server.listen(place);
+  };
+  try {
+    await followRules(new FolderSource(settings.rules, limits), service, {
+      settings,
+      metrics,
+      log,
+    });
+    const { registry } = metrics;
+    const { prometheus } = settings;
+    const addresses = {
+      grpc: await grpc.listen(settings.grpc, settings.grpcTls),
+      url: await serve(settings.http, mainEndpoints(service, isHealthy)),
+      debug: await serve(settings.debug, debugEndpoints(service)),
+      metrics:
+        prometheus &&
+        (await serve(prometheus.listen, {
+          [prometheus.path]: async () => [200, await registry.metrics(), registry.contentType],
+        })),
+    };
+    const stopSignal = nextStopSignal(['SIGTERM', 'SIGINT', 'SIGHUP']);
+    log.info(addresses, 'listening');
+    log.info({ signal: await stopSignal }, 'draining');
+  } finally {
+    state.stopping = true;
+    await grpc.close();
+    await Promise.all(servers.map((server) => server.drain(DRAIN_MS)));
+    await store.close();
+  }
+}
+
+/** Loads the rules, and again whenever they change. Only the first load can stop the start. */
+async function followRules(
+  source: RuleSource,
+  service: RateLimitService,
+  { settings, metrics, log }: { settings: EnvoySettings; metrics: EnvoyMetrics; log: Logger },
+): Promise<void> {
+  const load = async (): Promise<void> => {
+    service.rules = await source.load();
+    metrics.loaded(true);
+    log.info({ domains: service.rules.size }, 'loaded the rules');
+  };
+  const report = (err: unknown): void => {
+    metrics.loaded(false);
+    const detail = err instanceof SetupError ? { problems: err.problems } : { err };
+    log.error(detail, 'the rules have errors, so the running ones stay');
+  };
+  let latest = settings.startWithoutRules ? load().catch(report) : load();
+  await latest;
+  source.watch(() => {
+    latest = latest.then(load).catch(report);
+  });
+}

@@ -1,0 +1,128 @@
+import { toMicroseconds } from '../../core/clock.ts';
+import type { Decision, Outcome } from '../../core/decision.ts';
+import type { Limit } from '../../core/limit.ts';
+import type { Charge, Store } from '../../core/store.ts';
+import { AccountMap } from '../../stores/account-map.ts';
+import { refundsOf } from '../../stores/parts.ts';
+import type { Hit } from './hits.ts';
+
+/** The hits of one call on one counter, as one charge. */
+interface Counter extends Charge {
+  limit: Limit;
+  cost: number;
+  readonly hits: Hit[];
+}
+
+/** Charges the hits of one call, and fills in what came of each. */
+export class Counting {
+  private readonly store: Store;
+  private readonly deadline: number | undefined;
+  /** Each is charged whatever the others say. */
+  private readonly independent: Counter[] = [];
+  /** These are charged all or nothing. */
+  private readonly joint: Counter[] = [];
+  private readonly refunds: Counter[] = [];
+  private jointDecision: Decision | undefined = undefined;
+
+  constructor(hits: readonly (Hit | undefined)[], store: Store, deadline: number | undefined) {
+    this.store = store;
+    this.deadline = deadline;
+    const counters = new AccountMap<Counter>();
+    for (const hit of hits) {
+      if (hit?.rule.limit === undefined) continue;
+      const { limit } = hit.rule;
+      const counter = { limit, key: hit.key, cost: hit.cost, hits: [hit] };
+      const known = hit.isRefund ? undefined : counters.get(counter);
+      if (known?.limit.countsRefused === limit.countsRefused) {
+        known.cost += hit.cost;
+        known.hits.push(hit);
+        // The largest limit sees the count furthest.
+        if (limit.capacity > known.limit.capacity) known.limit = limit;
+      } else if (hit.isRefund) {
+        this.refunds.push(counter);
+      } else {
+        counters.set(counter, counter);
+        (limit.countsRefused ? this.independent : this.joint).push(counter);
+      }
+    }
+  }
+
+  charge(): Promise<unknown> {
+    const steps: Promise<unknown>[] = this.refunds.map((counter) => this.refund(counter));
+    for (const counter of this.independent) steps.push(this.decide('consume', [counter]));
+    if (this.joint.length > 0) steps.push(this.chargeJoint());
+    return Promise.all(steps);
+  }
+
+  /** Looks first. If an enforced rule would go over, only those that would are charged. */
+  async chargeUnlessOver(isEnforced: (hit: Hit) => boolean): Promise<void> {
+    await Promise.all(this.independent.map((counter) => this.decide('peek', [counter])));
+    if (this.independent.some(({ hits }) => hits.some((hit) => hit.over && isEnforced(hit)))) {
+      for (const counter of this.independent.splice(0)) {
+        if (counter.hits.some(({ over }) => over)) this.independent.push(counter);
+        else restoreRemaining(counter);
+      }
+    }
+    await this.charge();
+  }
+
+  /** For a request that is refused, though its joint rules had room. */
+  undoJoint(): void {
+    const decision = this.jointDecision;
+    if (!decision?.allowed) return;
+    for (const counter of this.joint) restoreRemaining(counter);
+    this.adjust(refundsOf(this.joint, decision), toMicroseconds(decision.at));
+  }
+
+  private async chargeJoint(): Promise<void> {
+    this.jointDecision = await this.decide('consume', this.joint);
+  }
+
+  private async refund(counter: Counter): Promise<void> {
+    this.adjust([{ ...counter, cost: -counter.cost }], undefined);
+    await this.decide('peek', [{ ...counter, cost: 0 }]);
+  }
+
+  /** Nothing waits for this. A key that it fails on fails the calls that read it. */
+  private adjust(charges: Charge[], chargedAt: number | undefined): void {
+    Promise.resolve(this.store.adjust(charges, chargedAt)).catch(() => {});
+  }
+
+  private async decide(verb: 'consume' | 'peek', counters: Counter[]): Promise<Decision> {
+    const decision = await this.store[verb](counters, this.deadline);
+    const { outcomes } = decision;
+    counters.forEach((counter, i) => {
+      record(counter, outcomes[i] as Outcome, decision);
+    });
+    return decision;
+  }
+}
+
+function restoreRemaining({ hits }: Counter): void {
+  for (const hit of hits) if (!hit.over) hit.remaining = (hits[0] as Hit).before;
+}
+
+function record({ limit, cost, hits }: Counter, outcome: Outcome, decision: Decision): void {
+  const paid = outcome.allowed && (decision.allowed || limit.countsRefused);
+  const before = outcome.remaining + (paid ? cost : 0);
+  // A cost of 0 is refused only by a count that has already passed the limit.
+  let count = limit.capacity - before + (!outcome.allowed && cost === 0 ? 1 : 0);
+  for (const hit of hits) {
+    if (hit.rule.classic) {
+      const most = hit.rule.rate.requestsPerUnit;
+      const time = toMicroseconds(decision.at);
+      hit.before = Math.max(0, most - count);
+      count += hit.isRefund ? 0 : hit.cost;
+      hit.over = !hit.isRefund && count > most;
+      hit.remaining = Math.max(0, most - count);
+      hit.resetMs = (limit.windowAt(time).end - time) / 1000;
+    } else {
+      hit.before = before;
+      hit.over = !hit.isRefund && !outcome.allowed;
+      hit.remaining = hit.over ? 0 : outcome.remaining;
+      // Envoy makes Retry-After of this.
+      hit.resetMs =
+        hit.over && outcome.retryAfterMs < Infinity ? outcome.retryAfterMs : outcome.resetMs;
+    }
+  }
+}

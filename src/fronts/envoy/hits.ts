@@ -1,0 +1,96 @@
+import { hash } from 'node:crypto';
+import { escapeKeyPart, MAX_KEY_LENGTH } from '../../core/key.ts';
+import {
+  CallError,
+  type Descriptor,
+  type Entry,
+  type Rate,
+  type RateLimitRequest,
+} from './messages.ts';
+import { isUnit, type Limits } from './rules/limits.ts';
+import type { Level, Rule, RuleNode } from './rules/rule.ts';
+
+// Beyond any limit, and small enough to add up exactly.
+const MAX_COST = 2 ** 40;
+
+/** A descriptor that has a rule, and what came of it. */
+export interface Hit {
+  readonly rule: Rule;
+  readonly entries: readonly Entry[];
+  /** The nodes that the entries matched. None for an override. */
+  readonly nodes: readonly RuleNode[];
+  readonly key: string;
+  readonly cost: number;
+  readonly isRefund: boolean;
+  over: boolean;
+  /** What the rule had left before this hit. */
+  before: number;
+  remaining: number;
+  resetMs: number;
+}
+
+/** One for each descriptor, or undefined where no rule applies. */
+export function hitsOf(request: RateLimitRequest, top: Level, limits: Limits): (Hit | undefined)[] {
+  const hits = request.descriptors.map((descriptor) => hitOf(descriptor, request, top, limits));
+  const replaced = hits.flatMap((hit) => hit?.rule.replaces ?? []);
+  return replaced.length === 0
+    ? hits
+    : hits.map((hit) => (hit && replaced.includes(hit.rule.name) ? undefined : hit));
+}
+
+function hitOf(
+  descriptor: Descriptor,
+  request: RateLimitRequest,
+  top: Level,
+  limits: Limits,
+): Hit | undefined {
+  const { entries, limit: override, hitsAddend } = descriptor;
+  const nodes = override ? [] : nodesOf(entries, top);
+  const rule = override ? overrideRule(request.domain, override, limits) : nodes.at(-1)?.rule;
+  if (rule === undefined) return undefined;
+  const cost = hitsAddend ? Math.min(MAX_COST, Number(hitsAddend.value)) : request.hitsAddend || 1;
+  const key = keyOf(entries, nodes);
+  const isRefund = descriptor.isNegativeHits === true;
+  return {
+    rule,
+    entries,
+    nodes,
+    key,
+    cost,
+    isRefund,
+    over: false,
+    before: 0,
+    remaining: 0,
+    resetMs: 0,
+  };
+}
+
+/** There is no going back: once a node fits, its siblings are not tried. */
+function nodesOf(entries: readonly Entry[], top: Level): RuleNode[] {
+  const nodes: RuleNode[] = [];
+  for (const { key, value } of entries) {
+    const node = (nodes.at(-1)?.children ?? top).find(key, value);
+    if (node === undefined) return [];
+    nodes.push(node);
+  }
+  return nodes;
+}
+
+function keyOf(entries: readonly Entry[], nodes: readonly RuleNode[]): string {
+  const parts = entries.map((entry, i) => {
+    const node = nodes[i];
+    const { key, value } = node?.shareThreshold ? node : entry;
+    return `${escapeKeyPart(key)}:${escapeKeyPart(value)}`;
+  });
+  const key = parts.join('|');
+  // To fail the call would let the request through.
+  return key.length > MAX_KEY_LENGTH ? hash('sha256', key, 'base64url') : key;
+}
+
+function overrideRule(domain: string, rate: Rate, limits: Limits): Rule {
+  const limit = isUnit(rate.unit) ? limits.classic(domain, rate) : [];
+  if (Array.isArray(limit))
+    throw new CallError('rate limit override needs a unit, and a period of up to 10 years');
+  const flags = { classic: true, shadow: false, quota: false, detailedMetric: false };
+  return { ...flags, rate, limit, name: '', replaces: [], metadata: undefined };
+}

@@ -1,0 +1,66 @@
+import { defineLimit, type Limit } from '../../../core/limit.ts';
+import { type LimitOptions, type Problem, readLimitOptions } from '../../../core/limit-options.ts';
+import { type Rate, UNITS } from '../messages.ts';
+
+const SECONDS: Record<string, number> = {
+  SECOND: 1,
+  MINUTE: 60,
+  HOUR: 3600,
+  DAY: 86_400,
+  WEEK: 604_800,
+  MONTH: 2_592_000,
+  YEAR: 31_536_000,
+};
+
+// Callers choose the numbers of overrides.
+const MAX_REMEMBERED = 10_000;
+
+export const isUnit = (unit: number): boolean => unit > 0 && unit < UNITS.length;
+
+type Extras = Partial<Record<keyof LimitOptions, unknown>>;
+
+/** Turns Envoy's rates into limits. A counter belongs to a domain, its entries and a window's length. */
+export class Limits {
+  private readonly calendarMonths: boolean;
+  private readonly counters = new Map<string, Limit | Problem[]>();
+
+  constructor(calendarMonths: boolean) {
+    this.calendarMonths = calendarMonths;
+  }
+
+  /** Equal rates give the same object, so that their hits can share a batch. */
+  classic(domain: string, rate: Rate): Limit | Problem[] {
+    const signature = `${rate.requestsPerUnit} ${rate.unit} ${rate.unitMultiplier?.value} ${domain}`;
+    let limit = this.counters.get(signature);
+    if (limit === undefined) {
+      // A limit of 0 must still count its hits. The service compares the count with the real rate.
+      const counting = { ...rate, requestsPerUnit: Math.max(1, rate.requestsPerUnit) };
+      limit = this.withAlgorithm(domain, counting, { algorithm: 'fixed-window' }, true);
+      if (this.counters.size >= MAX_REMEMBERED) this.counters.clear();
+      this.counters.set(signature, limit);
+    }
+    return limit;
+  }
+
+  withAlgorithm(
+    domain: string,
+    rate: Rate,
+    extras: Extras,
+    countsRefused: boolean,
+  ): Limit | Problem[] {
+    const unit = UNITS[rate.unit] as string;
+    const multiple = rate.unitMultiplier?.value ?? 1;
+    const calendar = this.calendarMonths && unit === 'MONTH' && extras.algorithm === 'fixed-window';
+    // In seconds, so that weeks start on Thursday and months have 30 days, as Envoy's service has it.
+    const period = calendar ? `${multiple}month` : `${multiple * (SECONDS[unit] as number)}s`;
+    // Envoy cannot hold a request back, so nothing queues.
+    const settings = readLimitOptions({
+      ...extras,
+      rate: `${rate.requestsPerUnit}/${period}`,
+      queue: 0,
+    });
+    return Array.isArray(settings)
+      ? settings
+      : { ...defineLimit(`envoy.${domain}`, settings), countsRefused };
+  }
+}

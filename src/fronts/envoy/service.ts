@@ -1,0 +1,132 @@
+import type { Store } from '../../core/store.ts';
+import { Counting } from './counting.ts';
+import { type Hit, hitsOf } from './hits.ts';
+import {
+  CallError,
+  OK,
+  OVER_LIMIT,
+  type RateLimitRequest,
+  type RateLimitResponse,
+  UNITS,
+} from './messages.ts';
+import { headersOf, metadataOf, statusOf } from './response.ts';
+import type { Limits } from './rules/limits.ts';
+import { type Level, labelOf, type Rules } from './rules/rule.ts';
+
+const MAX_DESCRIPTORS = 1000;
+
+export interface ServiceOptions {
+  readonly shadowMode: boolean;
+  readonly quotaMode: boolean;
+  readonly stopWhenOver: boolean;
+  readonly dynamicMetadata: boolean;
+  /** The names of the limit, remaining and reset headers, if they are wanted. */
+  readonly headers: readonly string[] | undefined;
+}
+
+export interface ServiceListener {
+  hit(domain: string, hit: Hit): void;
+  unknownDomain(domain: string): void;
+  shadowedRefusal(): void;
+  failed(error: Error): void;
+  /** A gRPC call has been answered. */
+  served(method: string, seconds: number): void;
+}
+
+/** Envoy's rate limit service, apart from any transport. */
+export class RateLimitService {
+  /** Undefined until some have loaded. */
+  rules: Rules | undefined = undefined;
+  readonly listener: ServiceListener;
+  private readonly store: Store;
+  private readonly limits: Limits;
+  private readonly options: ServiceOptions;
+
+  constructor(store: Store, limits: Limits, options: ServiceOptions, listener: ServiceListener) {
+    this.store = store;
+    this.limits = limits;
+    this.options = options;
+    this.listener = listener;
+  }
+
+  /** Past `deadline`, on `performance.now()`, the store's outage policy answers. */
+  async shouldRateLimit(request: RateLimitRequest, deadline?: number): Promise<RateLimitResponse> {
+    try {
+      const hits = this.hitsOf(request);
+      const counting = new Counting(hits, this.store, deadline);
+      const isEnforced = (hit: Hit): boolean => !hit.rule.shadow && !this.isInQuota(hit);
+      await (this.options.stopWhenOver ? counting.chargeUnlessOver(isEnforced) : counting.charge());
+      const refused = this.isRefused(hits);
+      if (refused) counting.undoJoint();
+      for (const hit of hits)
+        if (hit?.rule.limit && !hit.isRefund) this.listener.hit(request.domain, hit);
+      return this.respond(request, hits, refused);
+    } catch (error) {
+      this.listener.failed(error as Error);
+      throw error;
+    }
+  }
+
+  /** One line for each rule. */
+  describeRules(): string {
+    const describe = (path: string, { nodes }: Level): string[] =>
+      nodes.flatMap(({ key, value, rule, children }) => {
+        const own = `${path}.${labelOf(key, value)}`;
+        const rate = `unit=${UNITS[rule?.rate.unit ?? 0]} requests_per_unit=${rule?.rate.requestsPerUnit}`;
+        const line = `${own}: ${rate}, shadow_mode: ${rule?.shadow}, quota_mode: ${rule?.quota}\n`;
+        return [...(rule ? [line] : []), ...describe(own, children)];
+      });
+    return [...(this.rules ?? [])].flatMap(([domain, level]) => describe(domain, level)).join('');
+  }
+
+  private hitsOf(request: RateLimitRequest): (Hit | undefined)[] {
+    const { domain, descriptors } = request;
+    if (domain === '') throw new CallError('rate limit domain must not be empty');
+    if (descriptors.length === 0)
+      throw new CallError('rate limit descriptor list must not be empty');
+    if (this.rules === undefined) throw new CallError('no rate limit configuration loaded');
+    if (descriptors.length > MAX_DESCRIPTORS)
+      throw new CallError(`rate limit descriptor list must not pass ${MAX_DESCRIPTORS}`);
+    const top = this.rules.get(domain);
+    if (top) return hitsOf(request, top, this.limits);
+    this.listener.unknownDomain(domain);
+    return descriptors.map(() => undefined);
+  }
+
+  private isInQuota(hit: Hit | undefined): boolean {
+    if (hit === undefined) return this.options.quotaMode;
+    return hit.rule.limit !== undefined && (this.options.quotaMode || hit.rule.quota);
+  }
+
+  /** The quota group refuses only when all of its members are over. */
+  private isRefused(hits: (Hit | undefined)[]): boolean {
+    const isOver = (hit: Hit | undefined): boolean => hit?.over === true && !hit.rule.shadow;
+    const quota = hits.filter((hit) => this.isInQuota(hit));
+    return (
+      hits.some((hit) => isOver(hit) && !this.isInQuota(hit)) ||
+      (quota.length > 0 && quota.every(isOver))
+    );
+  }
+
+  private respond(
+    request: RateLimitRequest,
+    hits: (Hit | undefined)[],
+    refused: boolean,
+  ): RateLimitResponse {
+    const { shadowMode, headers, dynamicMetadata } = this.options;
+    if (refused && shadowMode) this.listener.shadowedRefusal();
+    const statuses = hits.map(statusOf);
+    const response: RateLimitResponse = {
+      overallCode: refused && !shadowMode ? OVER_LIMIT : OK,
+      statuses,
+    };
+    if (headers)
+      response.responseHeadersToAdd = headersOf(
+        statuses,
+        hits.map((hit) => this.isInQuota(hit)),
+        headers,
+      );
+    if (dynamicMetadata) response.dynamicMetadata = metadataOf(request, hits, statuses);
+    return response;
+  }
+}

@@ -1,0 +1,195 @@
+import { join } from 'node:path';
+import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
+import { parseEndpoint } from '../../policy/file/network-schema.ts';
+import type { Endpoint } from '../../policy/policy.ts';
+import { FAILURE_MODES } from '../../stores/outage/outage.ts';
+import {
+  type Credentials,
+  parseNodeAddress,
+  parsePrefix,
+  parseRedisUrl,
+  parseTimeout,
+  type RedisStoreOptions,
+  type TlsOptions,
+} from '../../stores/redis/options.ts';
+import { Environment } from './environment.ts';
+import type { GrpcTls } from './grpc-server.ts';
+import type { FolderOptions } from './rules/folder-source.ts';
+import type { ServiceOptions } from './service.ts';
+
+const LOG_LEVELS = [
+  'trace',
+  'debug',
+  'info',
+  'warn',
+  'warning',
+  'error',
+  'fatal',
+  'panic',
+] as const;
+const OTHER_NAMES: Record<string, string> = { warning: 'warn', panic: 'fatal' };
+
+export interface EnvoySettings {
+  readonly rules: FolderOptions;
+  readonly calendarMonths: boolean;
+  readonly service: ServiceOptions;
+  /** Undefined for the memory store. */
+  readonly store: RedisStoreOptions | undefined;
+  /** A string is the path of a Unix socket. */
+  readonly grpc: Endpoint | string;
+  readonly grpcTls: GrpcTls | undefined;
+  readonly http: Endpoint;
+  readonly debug: Endpoint;
+  readonly prometheus: { readonly listen: Endpoint; readonly path: string } | undefined;
+  readonly nearLimitRatio: number;
+  readonly needsRules: boolean;
+  readonly needsRedis: boolean;
+  readonly startWithoutRules: boolean;
+  readonly logLevel: string;
+  /** The variables that ask for output which Weirgate does not give. */
+  readonly unheeded: readonly string[];
+}
+
+/** Throws a SetupError that names each variable that is wrong, or that cannot be honoured. */
+export function readSettings(values: NodeJS.ProcessEnv): EnvoySettings {
+  const env = new Environment(values);
+  env.read(
+    'BACKEND_TYPE',
+    only('redis', 'Weirgate keeps counters in Redis, or in memory without REDIS_URL'),
+  );
+  env.read('CONFIG_TYPE', only('FILE', 'Weirgate reads rules from files, and not over xDS'));
+  const endpoint = (host: string, port: string, otherwise: number): Endpoint => ({
+    // Go's 0.0.0.0 takes IPv6 too.
+    host: env.text(host) === '0.0.0.0' ? undefined : env.text(host),
+    port: env.read(port, (text) => readWholeNumber(text, 0, 65_535)) ?? otherwise,
+  });
+  const root = env.text('RUNTIME_ROOT') ?? '/srv/runtime_data/current';
+  const quotaMode = env.flag('QUOTA_MODE');
+  const level = env.read('LOG_LEVEL', (text) => readChoice(text, LOG_LEVELS)) ?? 'warn';
+  const headers = ['Limit', 'Remaining', 'Reset'].map(
+    (name) => env.text(`LIMIT_${name.toUpperCase()}_HEADER`) ?? `RateLimit-${name}`,
+  );
+  const prometheus = {
+    listen: env.read('PROMETHEUS_ADDR', parseEndpoint) ?? { host: undefined, port: 9090 },
+    path: env.text('PROMETHEUS_PATH') ?? '/metrics',
+  };
+  const settings: EnvoySettings = {
+    rules: {
+      root,
+      folder: join(
+        root,
+        env.text('RUNTIME_SUBDIRECTORY') ?? '',
+        env.text('RUNTIME_APPDIRECTORY') ?? 'config',
+      ),
+      watchRoot: env.flag('RUNTIME_WATCH_ROOT', true),
+      ignoreDotFiles: env.flag('RUNTIME_IGNOREDOTFILES'),
+      mergeDomains: env.flag('MERGE_DOMAIN_CONFIG'),
+      quotaMode,
+    },
+    calendarMonths: env.flag('USE_CALENDAR_MONTH_RATE_LIMIT'),
+    service: {
+      quotaMode,
+      shadowMode: env.flag('SHADOW_MODE'),
+      stopWhenOver: env.flag('STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT'),
+      dynamicMetadata: env.flag('RESPONSE_DYNAMIC_METADATA'),
+      headers: env.flag('LIMIT_RESPONSE_HEADERS_ENABLED') ? headers : undefined,
+    },
+    store: env.read('REDIS_URL', (url) => storeOf(url, env)),
+    grpc: env.text('GRPC_UDS') ?? endpoint('GRPC_HOST', 'GRPC_PORT', 8081),
+    grpcTls: env.flag('GRPC_SERVER_USE_TLS') ? grpcTlsOf(env) : undefined,
+    http: endpoint('HOST', 'PORT', 8080),
+    debug: endpoint('DEBUG_HOST', 'DEBUG_PORT', 6070),
+    prometheus: env.flag('USE_PROMETHEUS') ? prometheus : undefined,
+    nearLimitRatio: env.read('NEAR_LIMIT_RATIO', parseRatio) ?? 0.8,
+    needsRules: env.flag('HEALTHY_WITH_AT_LEAST_ONE_CONFIG_LOADED'),
+    needsRedis: env.flag('REDIS_HEALTH_CHECK_ACTIVE_CONNECTION'),
+    startWithoutRules: env.flag('FORCE_START_WITHOUT_INITIAL_CONFIG'),
+    logLevel: OTHER_NAMES[level] ?? level,
+    unheeded: [
+      ...['USE_STATSD', 'USE_DOG_STATSD', 'TRACING_ENABLED'].filter((name) =>
+        env.flag(name, name === 'USE_STATSD'),
+      ),
+      ...['PROMETHEUS_MAPPER_YAML', 'EXTRA_TAGS'].filter((name) => env.text(name)),
+    ],
+  };
+  env.throwIfFaulty();
+  return settings;
+}
+
+function only(supported: string, reason: string): (text: string) => void {
+  return (text) => {
+    if (text.toLowerCase() !== supported.toLowerCase())
+      throw new Error(`${text} is not supported: ${reason}`);
+  };
+}
+
+function parseRatio(text: string): number {
+  if (Number(text) >= 0 && Number(text) <= 1) return Number(text);
+  throw new Error(`must be a number from 0 to 1, but is "${text}"`);
+}
+
+function grpcTlsOf(env: Environment): GrpcTls {
+  const [cert = '', key = ''] = ['GRPC_SERVER_TLS_CERT', 'GRPC_SERVER_TLS_KEY'].map((name) => {
+    if (env.text(name) === undefined) env.report(name, 'is required by GRPC_SERVER_USE_TLS');
+    return env.text(name);
+  });
+  const [ca, san] = [env.text('GRPC_CLIENT_TLS_CACERT'), env.text('GRPC_CLIENT_TLS_SAN')];
+  if (san && !ca)
+    env.report(
+      'GRPC_CLIENT_TLS_SAN',
+      'needs GRPC_CLIENT_TLS_CACERT, or any client would be let in',
+    );
+  return { cert, key, ca, san };
+}
+
+function storeOf(url: string, env: Environment): RedisStoreOptions {
+  return {
+    ...placeOf(url, env),
+    ...credentialsOf(env.text('REDIS_AUTH')),
+    tls: env.flag('REDIS_TLS') ? redisTlsOf(env) : undefined,
+    prefix: `${env.read('CACHE_KEY_PREFIX', (prefix) => parsePrefix(`${prefix}:`)) ?? ''}weirgate`,
+    timeout: env.read('WEIRGATE_TIMEOUT', (text) => `${parseTimeout(text)}ms`),
+    onFailure: env.read('WEIRGATE_ON_FAILURE', (text) => readChoice(text, FAILURE_MODES)),
+  };
+}
+
+function placeOf(text: string, env: Environment): RedisStoreOptions {
+  const type =
+    env.read('REDIS_TYPE', (name) => readChoice(name, ['single', 'cluster', 'sentinel'])) ??
+    'single';
+  const items = text.split(',').map((item) => item.trim());
+  if (type === 'single') {
+    if (text.startsWith('/')) return { socket: text };
+    const url = text.includes('://') ? text : `redis://${text}`;
+    parseRedisUrl(url);
+    return { url };
+  }
+  const nodes = type === 'sentinel' ? items.slice(1) : items;
+  if (nodes.length === 0)
+    throw new Error("must be the primary's name and then the Sentinels, as in main,host:26379");
+  for (const node of nodes) parseNodeAddress(node);
+  if (type === 'cluster') return { cluster: nodes };
+  return {
+    sentinel: {
+      name: items[0] as string,
+      nodes,
+      ...credentialsOf(env.text('REDIS_SENTINEL_AUTH')),
+    },
+  };
+}
+
+function credentialsOf(text: string | undefined): Credentials {
+  const [, username, password] = /^(?:([^:]*):)?(.*)$/s.exec(text ?? '') ?? [];
+  return { username: username || undefined, password: password || undefined };
+}
+
+function redisTlsOf(env: Environment): TlsOptions {
+  return {
+    ca: env.file('REDIS_TLS_CACERT'),
+    cert: env.file('REDIS_TLS_CLIENT_CERT'),
+    key: env.file('REDIS_TLS_CLIENT_KEY'),
+    ...(env.flag('REDIS_TLS_SKIP_HOSTNAME_VERIFICATION') && {
+      checkServerIdentity: () => undefined,
+    }),
+  };
+}

@@ -1,0 +1,154 @@
+import type { Limit } from '../../core/limit.ts';
+import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
+import type { Charge, Store } from '../../core/store.ts';
+import type { Caller } from '../../http/caller.ts';
+import { Gate, type GateSettings, type Proceed } from '../../http/gate.ts';
+import { type HeaderList, leastRemaining } from '../../http/quota-headers.ts';
+import { checkCost } from '../../limiter/charges.ts';
+import { claim } from '../../limiter/claims.ts';
+import { limitsFrom } from '../../limiter/create-limiter.ts';
+import {
+  type Address,
+  addressKey,
+  clientAddress,
+  isTrusted,
+  parseRange,
+  type Trust,
+} from '../../policy/address.ts';
+import { HEADER_STYLES } from '../../policy/policy.ts';
+import { memoryStore } from '../../stores/memory/memory-store.ts';
+import type { Pricing, RateLimitOptions } from './options.ts';
+
+/** How to find where a request came from, in one framework. */
+export interface Origin<Request> {
+  peer(request: Request): Address;
+  forwardedFor(request: Request): string | undefined;
+}
+
+const SILENT = { decided(): void {}, rejected(): void {}, failed(): void {} };
+
+/** All of a middleware that does not depend on its framework. */
+export class Middleware<Request> {
+  private readonly origin: Origin<Request>;
+  private readonly store: Store;
+  private readonly gate: Gate;
+  private readonly rules: (Pricing<Request> & { limit: Limit })[];
+  private readonly settings: GateSettings;
+  private readonly trust: Trust;
+  private readonly ipv6Prefix: number;
+  private readonly skip: ((request: Request) => boolean) | undefined;
+  private readonly release: () => boolean;
+  private warned = false;
+
+  constructor(options: RateLimitOptions<Request>, origin: Origin<Request>) {
+    const {
+      store = memoryStore(),
+      key,
+      cost,
+      skip,
+      trustedProxies = 0,
+      ipv6Prefix = 64,
+      headers = 'x-ratelimit',
+      maxWaiting = 10_000,
+      ...rest
+    } = options;
+    const written = 'limits' in rest ? Object.entries(rest.limits) : [];
+    const plain = written.map(([name, { key, cost, ...limit }]) => [name, limit]);
+    const limits = limitsFrom(
+      'limits' in rest ? { ...rest, limits: Object.fromEntries(plain) } : rest,
+      store,
+    );
+    this.rules = limits.map((limit, i) => ({
+      limit,
+      key: written[i]?.[1].key ?? key,
+      cost: written[i]?.[1].cost ?? cost,
+    }));
+    for (const rule of this.rules) {
+      if (rule.key !== undefined && typeof rule.key !== 'function')
+        throw new TypeError('key must be a function of the request');
+      if (typeof rule.cost !== 'function') checkCost(rule.cost ?? 1);
+    }
+    const styles = [headers]
+      .flat()
+      .map((style) => readChoice(style, [...HEADER_STYLES, 'none'] as const));
+    this.settings = {
+      headers: styles.filter((style) => style !== 'none'),
+      maxWaiting: readWholeNumber(maxWaiting, 0),
+    };
+    this.trust =
+      typeof trustedProxies === 'number'
+        ? readWholeNumber(trustedProxies, 0, 32)
+        : [trustedProxies].flat().map((range) => parseRange(String(range)));
+    this.ipv6Prefix = readWholeNumber(ipv6Prefix, 1, 128);
+    this.skip = skip;
+    this.origin = origin;
+    this.store = store;
+    this.gate = new Gate(store, SILENT);
+    this.release = claim(
+      store,
+      limits.map(({ name }) => name),
+    );
+  }
+
+  admit(request: Request, caller: Caller, proceed: Proceed): void {
+    let charges: Charge[];
+    try {
+      // A promise from `skip` would be truthy, and skip everything.
+      charges = this.skip?.(request) === true ? [] : this.chargesFor(request);
+    } catch (error) {
+      caller.fail(error);
+      return;
+    }
+    this.gate.admit(charges, this.settings, caller, proceed);
+  }
+
+  async close(): Promise<void> {
+    if (this.release()) await this.store.close();
+  }
+
+  private chargesFor(request: Request): Charge[] {
+    return this.rules.map(({ limit, key, cost = 1 }) => ({
+      limit,
+      key: key ? this.ownKey(key(request), request) : this.addressKey(request),
+      cost: typeof cost === 'function' ? checkCost(cost(request)) : cost,
+    }));
+  }
+
+  /** As in the gateway, a value starts with `=`, and an address in its place with `@`. */
+  private ownKey(value: unknown, request: Request): string {
+    if (typeof value === 'number' || (typeof value === 'string' && value !== ''))
+      return `=${value}`;
+    // A list is a parameter that was given twice, and there is no telling which one counts.
+    if (value == null || value === '' || Array.isArray(value))
+      return `@${this.addressKey(request)}`;
+    throw new TypeError(
+      `key must give a string at once, but gave ${Object.prototype.toString.call(value)}`,
+    );
+  }
+
+  private addressKey(request: Request): string {
+    const peer = this.origin.peer(request);
+    const forwardedFor = this.origin.forwardedFor(request);
+    if (forwardedFor === undefined) return addressKey(peer, this.ipv6Prefix);
+    if (!this.warned && !isTrusted(peer, 0, this.trust)) {
+      this.warned = true;
+      console.warn(
+        `weirgate: ignoring X-Forwarded-For from ${peer.text}. If that is your proxy, add it to trustedProxies`,
+      );
+    }
+    return addressKey(clientAddress(peer, forwardedFor, this.trust), this.ipv6Prefix);
+  }
+}
+
+/** Sets the quota headers, unless an earlier limiter on the same response has set tighter ones. */
+export function setQuota(
+  quota: HeaderList,
+  get: (name: string) => unknown,
+  set: (name: string, value: string) => void,
+): void {
+  if (quota.length > 0 && get(quota[0] as string) != null) {
+    const earlier = quota.map((text, i) => (i % 2 === 0 ? text : `${get(quota[i - 1] as string)}`));
+    if (leastRemaining(earlier) < leastRemaining(quota)) return;
+  }
+  for (let i = 0; i < quota.length; i += 2) set(quota[i] as string, quota[i + 1] as string);
+}

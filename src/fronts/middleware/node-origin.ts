@@ -1,0 +1,14 @@
+import type { IncomingMessage } from 'node:http';
+import { peerOf } from '../../http/incoming.ts';
+import { type Address, parseAddress } from '../../policy/address.ts';
+import type { Origin } from './middleware.ts';
+
+const LOOPBACK = parseAddress('127.0.0.1') as Address;
+const NOWHERE = parseAddress('0.0.0.0') as Address;
+
+export const NODE_ORIGIN: Origin<IncomingMessage> = {
+  // A Unix socket has no address, and nor has one that is already closed, which must not be trusted.
+  peer: ({ socket }) =>
+    peerOf(socket) ?? (socket.destroyed || socket.localPort ? NOWHERE : LOOPBACK),
+  forwardedFor: ({ headers }) => headers['x-forwarded-for'] as string | undefined,
+};

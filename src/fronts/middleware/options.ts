@@ -1,0 +1,38 @@
+import type { LimitOptions } from '../../core/limit-options.ts';
+import type { Store } from '../../core/store.ts';
+
+export interface Pricing<Request> {
+  /** Whose bucket a request takes from. Default, and for a missing or empty value: its address's. */
+  key?: ((request: Request) => string | number | readonly string[] | null | undefined) | undefined;
+  /** Whole tokens, 0 or more. Default: 1. */
+  cost?: number | ((request: Request) => number) | undefined;
+}
+
+export interface CommonOptions<Request> extends Pricing<Request> {
+  /** Default: a memory store of its own. */
+  store?: Store | undefined;
+  /** Requests that no limit applies to. */
+  skip?: ((request: Request) => boolean) | undefined;
+  /** Whose X-Forwarded-For counts: addresses and ranges, or a number of hops. Default: nobody's. */
+  trustedProxies?: string | readonly string[] | number | undefined;
+  /** The length of the IPv6 network that counts as one client. Default: 64. */
+  ipv6Prefix?: number | undefined;
+  /** The quota headers to send. Default: `x-ratelimit`. */
+  headers?: HeaderChoice | readonly HeaderChoice[] | undefined;
+  /** The most requests that wait in queues at once. Default: 10,000. */
+  maxWaiting?: number | undefined;
+}
+
+type HeaderChoice = 'x-ratelimit' | 'draft-6' | 'draft-11' | 'draft-12' | 'none';
+
+/** One limit, or several that are charged all or nothing and may each have a `key` and `cost`. */
+export type RateLimitOptions<Request> = CommonOptions<Request> &
+  (
+    | (LimitOptions & { name?: string | undefined })
+    | { limits: Record<string, LimitOptions & Pricing<Request>> }
+  );
+
+export interface Closable {
+  /** Frees the limit names, and closes the store if nothing else uses it. */
+  close(): Promise<void>;
+}

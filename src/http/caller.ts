@@ -1,0 +1,39 @@
+import type { ServerResponse } from 'node:http';
+import { faultAnswer, type HttpAnswer, send } from './answers.ts';
+
+/** Whoever waits for the answer to a request, in whichever server or framework. */
+export interface Caller {
+  readonly gone: boolean;
+  send(answer: HttpAnswer): void;
+  /** Something went wrong that nothing expected. */
+  fail(error: unknown): void;
+  /** Gives a function that stops listening. */
+  onGone(listener: () => void): () => void;
+}
+
+/** A caller of node:http. */
+export class ResponseCaller implements Caller {
+  protected readonly response: ServerResponse;
+
+  constructor(response: ServerResponse) {
+    this.response = response;
+  }
+
+  get gone(): boolean {
+    return this.response.destroyed;
+  }
+
+  send(answer: HttpAnswer): void {
+    send(this.response, answer);
+  }
+
+  fail(_error: unknown): void {
+    if (this.response.headersSent) this.response.destroy();
+    else this.send(faultAnswer('INTERNAL_ERROR'));
+  }
+
+  onGone(listener: () => void): () => void {
+    this.response.once('close', listener);
+    return () => this.response.off('close', listener);
+  }
+}

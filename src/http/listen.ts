@@ -1,0 +1,26 @@
+import { once } from 'node:events';
+import type { Server } from 'node:net';
+import { SetupError } from '../policy/file/problems.ts';
+import type { Endpoint } from '../policy/policy.ts';
+
+const FAULTS: Record<string, string> = {
+  EADDRINUSE: 'the port is already in use: stop the other program, or choose another',
+  EACCES: 'this user may not use that port: choose one above 1023',
+  EADDRNOTAVAIL: 'this machine does not have that address',
+  ENOTFOUND: 'the host name is unknown',
+};
+
+/** Gives the address that it got. A string is the path of a Unix socket. */
+export async function listen(server: Server, place: Endpoint | string): Promise<string> {
+  const options = typeof place === 'string' ? { path: place } : place;
+  try {
+    await once(server.listen({ ...options, backlog: 4096 }), 'listening');
+  } catch (error) {
+    const { code = '', message } = error as NodeJS.ErrnoException;
+    const name = typeof place === 'string' ? place : `${place.host ?? ''}:${place.port}`;
+    throw new SetupError([`cannot listen on ${name}: ${FAULTS[code] ?? message}`]);
+  }
+  const bound = server.address() ?? '';
+  if (typeof bound === 'string') return bound;
+  return `${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`;
+}

@@ -1,0 +1,173 @@
+import { Counter, Histogram, Registry } from 'prom-client';
+import type { Hit } from '../fronts/envoy/hits.ts';
+import { CallError } from '../fronts/envoy/messages.ts';
+import { labelOf } from '../fronts/envoy/rules/rule.ts';
+import type { ServiceListener } from '../fronts/envoy/service.ts';
+import { type Logger, LogThrottle } from './log.ts';
+
+const PREFIX = 'ratelimit_service_';
+// Callers choose the values that detailed metrics, overrides and unknown domains are named by.
+const MAX_CALLER_SERIES = 10_000;
+const MAX_OVERRIDE_SERIES = 100;
+const MAX_UNKNOWN_DOMAINS = 100;
+const MAX_LABEL_LENGTH = 200;
+
+const RULE_COUNTERS = {
+  total_hits: 'Every hit on a rule',
+  within_limit: 'Hits of calls that stayed within the limit',
+  over_limit: 'Hits beyond the limit',
+  near_limit: 'Hits near the limit, and not beyond it',
+  shadow_mode: 'Hits beyond the limit that a shadow rule let through',
+};
+
+type Series = Record<keyof typeof RULE_COUNTERS, number> & {
+  readonly labels: Record<string, string>;
+};
+
+/** The Prometheus metrics of envoyproxy/ratelimit, under its names. */
+export class EnvoyMetrics implements ServiceListener {
+  readonly registry = new Registry();
+  private readonly series = new Map<string, Series>();
+  private readonly unknownDomains = new Map<string, Counter>();
+  private readonly requests = this.counter('total_requests', 'Unary gRPC calls', ['grpc_method']);
+  private readonly errors = this.counter('should_rate_limit_error', 'Calls that failed', [
+    'err_type',
+  ]);
+  private readonly loads = this.counter('config_load_success', 'Loads of the rules that succeeded');
+  private readonly failedLoads = this.counter(
+    'config_load_error',
+    'Loads of the rules that failed',
+  );
+  private readonly shadowed = this.counter(
+    'global_shadow_mode',
+    'Refusals that SHADOW_MODE let through',
+  );
+  private readonly times = new Histogram({
+    name: `${PREFIX}response_time_seconds`,
+    help: 'The time to answer a unary gRPC call',
+    labelNames: ['grpc_method'],
+    buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10],
+    registers: [this.registry],
+  });
+  private readonly faults = new LogThrottle();
+  private readonly nearLimitRatio: number;
+  private readonly log: Logger;
+  private readonly roomFor = { detailed: MAX_CALLER_SERIES, override: MAX_OVERRIDE_SERIES };
+
+  constructor(nearLimitRatio: number, log: Logger) {
+    this.nearLimitRatio = nearLimitRatio;
+    this.log = log;
+    const { series } = this;
+    for (const [name, help] of Object.entries(RULE_COUNTERS)) {
+      // Hits are added up in plain numbers, which costs a call far less than labels would.
+      new Counter({
+        name: `${PREFIX}rate_limit_${name}`,
+        help,
+        labelNames: ['domain', 'key1', 'key2'],
+        registers: [this.registry],
+        collect(): void {
+          this.reset();
+          for (const each of series.values())
+            this.inc(each.labels, each[name as keyof typeof RULE_COUNTERS]);
+        },
+      });
+    }
+  }
+
+  hit(domain: string, hit: Hit): void {
+    const { rule, cost, over, before } = hit;
+    const most = (rule.classic ? rule.rate.requestsPerUnit : rule.limit?.capacity) ?? 0;
+    const fitting = over ? Math.min(cost, before) : cost;
+    const count = most - before;
+    const series = this.seriesOf(domain, hit);
+    series.total_hits += cost;
+    series.near_limit += Math.max(
+      0,
+      count + fitting - Math.max(count, Math.floor(most * this.nearLimitRatio)),
+    );
+    if (!over) series.within_limit += cost;
+    else series.over_limit += cost - fitting;
+    if (over && rule.shadow) series.shadow_mode += cost - fitting;
+  }
+
+  unknownDomain(domain: string): void {
+    const name = `rate_limit_${domain.slice(0, MAX_LABEL_LENGTH).replace(/\W/g, '_')}_domain_not_found`;
+    if (!this.unknownDomains.has(name) && this.unknownDomains.size < MAX_UNKNOWN_DOMAINS) {
+      this.unknownDomains.set(name, this.counter(name, 'Calls for a domain that has no rules'));
+    }
+    this.unknownDomains.get(name)?.inc();
+  }
+
+  shadowedRefusal(): void {
+    this.shadowed.inc();
+  }
+
+  failed(error: Error): void {
+    const type = error instanceof CallError ? 'service_error' : 'redis_error';
+    this.errors.inc({ err_type: type });
+    if (this.faults.counted(type)) return;
+    this.faults.begin(type, (count) =>
+      this.log.warn({ cause: error.message, count }, 'calls failed'),
+    );
+  }
+
+  served(method: string, seconds: number): void {
+    const labels = { grpc_method: method };
+    this.requests.inc(labels);
+    this.times.observe(labels, seconds);
+  }
+
+  loaded(succeeded: boolean): void {
+    (succeeded ? this.loads : this.failedLoads).inc();
+  }
+
+  private counter(name: string, help: string, labelNames: string[] = []): Counter {
+    return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.registry] });
+  }
+
+  /** Once callers have made too many series, their hits go to the one without values. */
+  private seriesOf(domain: string, hit: Hit): Series {
+    const { rule, nodes } = hit;
+    const detailed = rule.detailedMetric || nodes.some(({ valueToMetric }) => valueToMetric);
+    const kind = nodes.length === 0 ? 'override' : detailed && 'detailed';
+    const parts = partsOf(hit, kind !== false);
+    const known = this.series.get(`${domain}\n${parts.join('\n')}`);
+    if (known) return known;
+    const refused = kind && this.roomFor[kind]-- <= 0;
+    const [key1, key2] = refused ? partsOf(hit, false) : parts;
+    const name = [domain, key1, key2].filter((part) => part !== undefined).join('\n');
+    const labels = {
+      domain: clean(domain),
+      key1: clean(key1 ?? ''),
+      ...(key2 && { key2: clean(key2) }),
+    };
+    const series = this.series.get(name) ?? {
+      labels,
+      total_hits: 0,
+      within_limit: 0,
+      over_limit: 0,
+      near_limit: 0,
+      shadow_mode: 0,
+    };
+    this.series.set(name, series);
+    return series;
+  }
+}
+
+/** The first two levels, which are all that Prometheus gets. */
+function partsOf({ rule, entries, nodes }: Hit, withValues: boolean): string[] {
+  if (nodes.length === 0 && !withValues) return ['override'];
+  return entries.slice(0, 2).map((entry, i) => {
+    const node = nodes[i];
+    const shown =
+      !node || (withValues && !node.shareThreshold && (rule.detailedMetric || node.valueToMetric));
+    const { key, value } = shown ? entry : node;
+    return labelOf(key, value).slice(0, MAX_LABEL_LENGTH);
+  });
+}
+
+function clean(part: string): string {
+  return part
+    .replace(/[:|]/g, '_')
+    .replace(/(\d{1,3})\.(\d{1,3})\.(\d{1,3})\.(\d{1,3})/g, '$1_$2_$3_$4');
+}

@@ -1,0 +1,191 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { createAdaptorServer } from '@hono/node-server';
+import express from 'express';
+import Fastify from 'fastify';
+import { Hono } from 'hono';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { rateLimit as forExpress } from '../../src/express.ts';
+import { rateLimit as forFastify } from '../../src/fastify.ts';
+import { rateLimit as forHono } from '../../src/hono.ts';
+import { redisStore } from '../../src/redis.ts';
+import { forThisTest, PATIENT } from '../support/fleet.js';
+import { call, rawSocket, statusesOf } from '../support/http.js';
+import { repeat } from '../support/limits.js';
+import { startRedis } from '../support/redis-servers.js';
+
+const nodeHeader = (request, name) => request.headers[name];
+
+/** `serve` gives a server that runs the handlers in turn, and then `reached`. Errors become 500s. */
+const FRAMEWORKS = {
+  'node:http': {
+    rateLimit: forExpress,
+    header: nodeHeader,
+    serve: (handlers, reached) =>
+      createServer((request, response) => {
+        const step = (i) => (error) => {
+          if (error) response.writeHead(500).end();
+          else if (i < handlers.length) handlers[i](request, response, step(i + 1));
+          else response.end(reached());
+        };
+        step(0)();
+      }),
+  },
+  Express: {
+    rateLimit: forExpress,
+    header: nodeHeader,
+    serve: (handlers, reached) =>
+      createServer(
+        express().use(
+          handlers,
+          (_, response) => response.send(reached()),
+          (_error, _request, response, _next) => response.sendStatus(500),
+        ),
+      ),
+  },
+  Fastify: {
+    rateLimit: forFastify,
+    header: nodeHeader,
+    async serve(handlers, reached) {
+      const app = Fastify();
+      for (const handler of handlers) app.addHook('onRequest', handler);
+      await app.get('/', reached).ready();
+      return app.server;
+    },
+  },
+  Hono: {
+    rateLimit: forHono,
+    header: (context, name) => context.req.header(name),
+    serve: (handlers, reached) =>
+      createAdaptorServer(
+        new Hono()
+          .use(...handlers)
+          .get('/', () => new Response(reached()))
+          .onError((_, context) => context.text('', 500)),
+      ),
+  },
+};
+
+const sending = (headers) => ({ headers });
+
+describe.each(Object.entries(FRAMEWORKS))('in %s', (_, { rateLimit, header, serve }) => {
+  async function appWith(...options) {
+    const [handlers, reached] = [options.map((each) => rateLimit(each)), vi.fn(() => 'ok')];
+    const server = await serve(handlers, reached);
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() =>
+      Promise.all([server.close(), ...handlers.map((handler) => handler.close())]),
+    );
+    return { url: `http://127.0.0.1:${server.address().port}`, reached };
+  }
+
+  test("one line gives the gateway's headers and 429", async () => {
+    const { url, reached } = await appWith({ rate: '1/h', burst: 2 });
+    const [first, , refusal] = await repeat(3, () => call(url));
+    expect(first).toMatchObject({
+      text: 'ok',
+      headers: { 'x-ratelimit-limit': '2', 'x-ratelimit-remaining': '1' },
+    });
+    expect(refusal).toMatchObject({
+      status: 429,
+      headers: { 'content-type': 'application/json', 'x-ratelimit-remaining': '0' },
+    });
+    expect(refusal.json().error).toMatchObject({
+      code: 'RATE_LIMIT_EXCEEDED',
+      retryAfter: Number(refusal.headers['retry-after']),
+    });
+    expect(reached).toHaveBeenCalledTimes(2);
+  });
+
+  test('X-Forwarded-For counts only from trusted proxies', async () => {
+    const warn = vi.spyOn(console, 'warn').mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const chains = ['192.0.2.1, 2001:db8::1', '192.0.2.2, 2001:db8::2', '203.0.113.9:1'].map(
+      (chain) => sending({ 'x-forwarded-for': chain }),
+    );
+    expect(
+      await statusesOf(
+        (await appWith({ rate: '1/h', trustedProxies: ['127.0.0.1'] })).url,
+        ...chains,
+      ),
+    ).toEqual([200, 429, 200]);
+    expect(await statusesOf((await appWith({ rate: '1/h' })).url, ...chains)).toEqual([
+      200, 429, 429,
+    ]);
+    expect(warn.mock.calls).toEqual([[expect.stringMatching(/trustedProxies/)]]);
+  });
+
+  test('key, cost and skip functions apply, and a missing key is the address', async () => {
+    const { url } = await appWith({
+      limits: {
+        user: { rate: '5/h', key: (request) => header(request, 'user') },
+        all: { rate: '4/h', key: () => 'all', cost: 1 },
+      },
+      cost: (request) => Number(header(request, 'cost') ?? 5),
+      skip: (request) => header(request, 'user') === 'admin',
+    });
+    const users = ['a', 'a', undefined, undefined, '127.0.0.1', 'admin', 'admin', 'x'.repeat(2000)];
+    expect(await statusesOf(url, ...users.map((user) => sending(user && { user })))).toEqual([
+      200, 429, 200, 429, 200, 200, 200, 400,
+    ]);
+    expect(
+      await statusesOf(
+        url,
+        ...['6', '0.5', '1'].map((cost) => sending({ user: 'b', cost })),
+        sending({ user: 'c' }),
+      ),
+    ).toEqual([403, 500, 200, 429]);
+  });
+
+  test("a key that throws, or is a promise, goes to the framework's error handling", async () => {
+    for (const key of [() => JSON.parse('{'), async () => 'late']) {
+      expect(await statusesOf((await appWith({ rate: '5/h', key })).url, '/')).toEqual([500]);
+    }
+    expect(() => rateLimit({ rate: '5/h', windowMs: 1 })).toThrow(/windowMs: is not one of/);
+  });
+
+  test.each([[[2, 9]], [[9, 2]]])('of two limiters %j the tighter shows', async (counts) => {
+    const { url } = await appWith(
+      ...counts.map((count) => ({ rate: `${count}/h`, headers: 'draft-6' })),
+    );
+    expect((await call(url)).headers).toMatchObject({
+      'ratelimit-limit': '2',
+      'ratelimit-remaining': '1',
+    });
+  });
+
+  test('a queued request waits, and one who hangs up never reaches the handler', async () => {
+    const { url, reached } = await appWith({ rate: '2/s', algorithm: 'leaky-bucket', queue: 5 });
+    const began = performance.now();
+    await call(url);
+    await rawSocket(url).end('GET / HTTP/1.1\r\nhost: a\r\n\r\n').ended;
+    expect((await call(url)).status).toBe(200);
+    expect(performance.now() - began).toBeGreaterThan(990);
+    expect(reached).toHaveBeenCalledTimes(2);
+  });
+
+  test('two apps share a limit through Redis', async () => {
+    const { url } = await forThisTest(startRedis());
+    const apps = await repeat(2, () =>
+      appWith({ name: 'api', rate: '3/h', store: redisStore({ url, timeout: PATIENT }) }),
+    );
+    expect(await repeat(4, async (i) => (await call(apps[i % 2].url)).status)).toEqual([
+      200, 200, 200, 429,
+    ]);
+  });
+});
+
+test('Hono away from Node needs an address or a key, and never guesses one', async () => {
+  const statusWith = async (options) => {
+    const app = new Hono()
+      .use(forHono({ rate: '1/h', ...options }))
+      .get('/', () => Response.redirect('http://a.test'));
+    const { status, headers } = await app
+      .onError((error, context) => context.text(error.message, 500))
+      .request('/');
+    return [status, headers.get('x-ratelimit-limit')];
+  };
+  expect(await statusWith({})).toEqual([500, null]);
+  expect(await statusWith({ key: () => 'k' })).toEqual([302, '1']);
+  expect(await statusWith({ address: () => '192.0.2.1' })).toEqual([302, '1']);
+});
