@@ -1,16 +1,8 @@
 import assert from 'node:assert/strict';
-import { OTHERS, output } from '../lib/processes.js';
 import { interleave, table, target } from '../lib/report.js';
+import { load } from '../lib/wrk.js';
 import { BODY, gateways, startUpstream } from './servers.js';
 import { peakMemoryAfter } from './streaming.js';
-
-async function load(url, seconds, admits) {
-  const report = await output(OTHERS, 'wrk', '-t1', '-c64', `-d${seconds}s`, url);
-  const figure = (pattern) => Number(pattern.exec(report)?.[1] ?? 0);
-  assert.doesNotMatch(report, /Socket errors/);
-  assert.equal(figure(/Non-2xx.*: (\d+)/), admits ? 0 : figure(/(\d+) requests in/));
-  return figure(/Requests\/sec:\s*([\d.]+)/);
-}
 
 async function throughput(name, upstreamPort, admits) {
   const { port, stop } = await gateways[name](upstreamPort, admits);

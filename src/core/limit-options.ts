@@ -135,7 +135,7 @@ function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
 }
 
 function* syncConflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
-  const { algorithm = 'token-bucket', sync = 'exact', syncInterval, queue } = settings;
+  const { algorithm = 'token-bucket', sync = 'exact', syncInterval, queue, start } = settings;
   if (!SYNCABLE[sync].includes(algorithm)) {
     const mend = `use exact, or one of ${SYNCABLE[sync].join(', ')}`;
     yield {
@@ -144,6 +144,12 @@ function* syncConflictsIn(settings: Partial<LimitSettings>): Generator<Problem> 
     };
   } else if (queue && sync !== 'exact') {
     yield { key: 'queue', message: 'needs sync: exact, as a place in a queue is given by Redis' };
+  }
+  if (start === 'empty' && sync === 'periodic') {
+    yield {
+      key: 'start',
+      message: 'cannot be empty under periodic, where each node would start its own bucket',
+    };
   }
   if (syncInterval !== undefined && sync !== 'periodic') {
     yield { key: 'syncInterval', message: 'applies only to sync: periodic: remove it' };

@@ -13,7 +13,7 @@ import {
   usageKeys,
 } from '../support/fleet.js';
 import { call, startUpstream } from '../support/http.js';
-import { admitted, repeat } from '../support/limits.js';
+import { admitted, limitOf, repeat } from '../support/limits.js';
 import { policyText, startGateway } from '../support/processes.js';
 import { startCluster, startRedis } from '../support/redis-servers.js';
 
@@ -95,7 +95,69 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
   });
 });
 
+describe.each([perDay(1000), { rate: '1000/3650d', algorithm: 'fixed-window' }])(
+  'a leased %o',
+  (numbers) => {
+    const limit = { name: 'g', ...numbers };
+
+    test.each(['periodic', 'leased'])(
+      'is not charged for a crowd that a %s limit refuses',
+      async (sync) => {
+        const node = startNode(
+          { url },
+          { limits: { g: { ...numbers, sync: 'leased' }, own: perDay(20, sync) } },
+        );
+        const passed = admitted(await atOnce(200, () => node.consume({ g: 'k', own: 'k' })));
+        await node.close();
+        expect([passed, await inRedis({ url }, limit)]).toEqual([20, 980]);
+      },
+    );
+
+    test('takes every refund', async () => {
+      const node = startNode({ url }, { ...limit, sync: 'leased' });
+      await atOnce(4, () =>
+        repeat(100, async () =>
+          node.adjust('k', -10, { at: (await node.consume('k', { cost: 10 })).at }),
+        ),
+      );
+      await node.close();
+      expect(await inRedis({ url }, limit)).toBe(1000);
+    });
+  },
+);
+
+test.each(['leased', 'periodic'])(
+  'close, however often, settles %s decisions that are in flight',
+  async (sync) => {
+    const node = startNode({ url }, { limits: { own: perDay(1000), g: perDay(1000, sync) } });
+    const decisions = atOnce(50, () => node.consume({ own: 'k', g: 'k' }));
+    await Promise.all([node.close(), node.store.close()]);
+    expect([
+      admitted(await decisions),
+      await inRedis({ url }, { name: 'g', ...perDay(1000) }),
+    ]).toEqual([50, 950]);
+  },
+);
+
 describe('periodic', () => {
+  test('starts from what the node saw under exact', async () => {
+    const { store } = startNode({ url }, perDay(1));
+    const spend = (sync) =>
+      repeat(20, () => store.consume([{ limit: limitOf(perDay(20, sync)), key: 'k', cost: 1 }]));
+    expect([admitted(await spend('exact')), admitted(await spend('periodic'))]).toEqual([20, 0]);
+  });
+
+  test('owes nothing for what onFailure: allow let through', async () => {
+    const own = await forThisTest(startRedis());
+    await own.kill();
+    const node = startNode({ url: own.url, onFailure: 'allow' }, perDay(10, 'periodic'));
+    await node.store.ready();
+    expect(admitted(await repeat(100, () => node.consume('k')))).toBe(100);
+    await own.launch();
+    await untilDegraded([node], false);
+    expect((await node.consume('k')).remaining).toBe(9);
+  });
+
   test('counts nothing twice after a sync', async () => {
     const node = startNode({ url }, { rate: '10/h', sync: 'periodic', syncInterval: '40ms' });
     const decisions = await repeat(15, () => sleep(40).then(() => node.consume('k')));

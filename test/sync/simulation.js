@@ -59,6 +59,7 @@ class Node {
       fleetSize: settings.knownNodes ?? settings.nodes,
       expectedTime: () => fleet.redisTime(),
       isAvailable: () => true,
+      lastSeen: () => undefined,
       consume: async (charges) => (await this.call('consume', charges)) ?? refusal(),
       lease: (request) => this.call('lease', request),
       report: (report) => this.call('report', report),

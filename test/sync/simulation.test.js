@@ -147,6 +147,20 @@ describe('periodic', () => {
     expect(times.length / allowance).toBeCloseTo(1, 1);
   });
 
+  test.each(['fixed-window', 'sliding-window'])(
+    'holds a %s that is shorter than its interval',
+    async (algorithm) => {
+      const limit = { rate: '10/100ms', algorithm, sync: 'periodic', syncInterval: '1s' };
+      const { times } = await run('periodic', 2, 'own', 'calm', {
+        limit,
+        load: () => 1000,
+        seconds: 20,
+      });
+      expect(times.length).toBeLessThanOrEqual(2000 + 20);
+      expect(times.length).toBeGreaterThan(1800);
+    },
+  );
+
   test('loses nothing of a bucket that is smaller than one round', async () => {
     const limit = { rate: `${rate}/s`, burst: 50, sync: 'periodic' };
     const { times, requests } = await run('periodic', 1, 'own', 'calm', {

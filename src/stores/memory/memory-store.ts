@@ -1,5 +1,5 @@
 import type { Usage } from '../../algorithms/algorithm.ts';
-import { allFit } from '../../algorithms/meter.ts';
+import { allFit, type Meter } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
@@ -80,9 +80,10 @@ export class MemoryStore implements Store<false> {
     this.sweeper = undefined;
   }
 
-  /** A key's whole tokens, which are negative in debt. */
-  available({ limit, key }: Account): number {
-    return this.tableOf(limit).open(0, limit, key, this.clock()).available();
+  /** A key's usage as of now, if any is stored. It is good only until the next call. */
+  usageOf({ limit, key }: Account): Meter | undefined {
+    const cursor = this.tableOf(limit).open(0, limit, key, this.clock());
+    return cursor.isStored ? cursor : undefined;
   }
 
   /** Replaces a key's usage with what is known of it elsewhere. */

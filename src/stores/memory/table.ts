@@ -22,6 +22,10 @@ export class Cursor extends Meter {
   private slot: number | undefined = undefined;
   private version = 0;
 
+  get isStored(): boolean {
+    return this.slot !== undefined;
+  }
+
   /** Loads a key's usage as of `now`, and tells whether any was stored. */
   load(slots: Slots, limit: Limit, key: string, now: number): boolean {
     this.key = key;

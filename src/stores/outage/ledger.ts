@@ -68,7 +68,8 @@ export class Ledger {
 
   /** What has refilled or left its window is no longer in this node's share of the usage. */
   private outstanding({ limit, key, tokens, nodes }: Entry): number {
-    const used = limit.capacity - this.seen.store.available({ limit, key });
+    const usage = this.seen.store.usageOf({ limit, key });
+    const used = usage ? limit.capacity - usage.available() : 0;
     return Math.min(tokens, Math.ceil(used / nodes));
   }
 

@@ -166,8 +166,8 @@ local function playOperations()
     elseif verb == ADJUST then
       local chargedAt
       chargedAt, position = unpackBytes('<d', input, position)
-      -- What is held stays paid for.
-      adjust(usage, (usage.held or 0) > 0 and max(cost, min(0, usage.held - usage.used)) or cost, min(chargedAt, usage.at))
+      -- What is leased out of a bucket stays paid for.
+      adjust(usage, algorithm == algorithms.tb and (usage.held or 0) > 0 and max(cost, min(0, usage.held - usage.used)) or cost, min(chargedAt, usage.at))
     elseif verb == RESTORE then
       adjust(usage, max(0, min(cost, algorithm.available(usage))), usage.at)
     elseif verb == LEASE or verb == REPORT then

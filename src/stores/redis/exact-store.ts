@@ -108,6 +108,10 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     return this.outage.seen.store.decide(charges, false, true);
   }
 
+  lastSeen(account: Account): Usage | undefined {
+    return this.outage.seen.store.usageOf(account);
+  }
+
   undo(refunds: readonly Charge[], { at, degraded }: Decision): void {
     if (degraded) this.outage.adjust(refunds, toMicroseconds(at), true);
     else this.adjust(refunds, toMicroseconds(at)).catch(() => {});

@@ -1,5 +1,6 @@
 import { allFit, Meter } from '../../algorithms/meter.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
+import { isBucket } from '../../core/limit-options.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Balance } from '../sync/central.ts';
 import { type Batch, isLog } from './batch.ts';
@@ -40,7 +41,8 @@ export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Me
       if (isLog(limit) && verb !== Verb.reset) reader.readLogSummary(meter, cost);
       if (verb === Verb.adjust) {
         const unheld = Math.max(0, meter.used - (held[place] as number));
-        meter.adjust(held[place] ? Math.max(cost, -unheld) : cost, operation.chargedAt);
+        const leased = held[place] && isBucket(limit.algorithm);
+        meter.adjust(leased ? Math.max(cost, -unheld) : cost, operation.chargedAt);
       } else if (verb === Verb.restore) {
         meter.adjust(Math.max(0, Math.min(cost, meter.available())), now);
       } else if (verb === Verb.lease || verb === Verb.report) {

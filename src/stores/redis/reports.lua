@@ -18,7 +18,7 @@ local function report(usage, stored, tokens, spentAt, unrefilled, keepFor)
     local start = algorithm == algorithms.fw and algorithm.windowAt(limit, usage.at) or usage.at - usage.at % limit.period
     if spentAt >= start then
       usage.used = usage.used + tokens
-    elseif spentAt >= start - limit.period then
+    else
       -- What the last window had no room for is repaid by this one.
       local fitting = min(tokens, max(0, limit.capacity - usage.carry))
       usage.carry, usage.used = usage.carry + fitting, usage.used + tokens - fitting

@@ -49,6 +49,8 @@ export interface Central extends Store<true> {
   isAvailable(account: Account): boolean;
   /** The figures of charges that another limit has refused, from what this node last saw. */
   estimate(charges: readonly Charge[]): Decision;
+  /** Good only until the next call. */
+  lastSeen(account: Account): Usage | undefined;
   /** Takes back the charges of one of its decisions. */
   undo(refunds: readonly Charge[], decision: Decision): void;
   /** These two give nothing if no answer came. Neither may then be sent again. */

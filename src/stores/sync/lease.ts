@@ -52,8 +52,8 @@ export class Lease implements Account {
   private pausedUntil = 0;
   /** Whether what is being asked for has become useless, by a reset or a change of numbers. */
   private outdated = false;
-  /** The last decision that spent, until Redis is told that its tokens are gone. */
-  private undoable: Decision | undefined = undefined;
+  /** Tokens spent that Redis still counts as held. */
+  private unreported = 0;
 
   constructor({ limit, key }: Account, central: Central, timing: Timing) {
     this.limit = limit;
@@ -106,13 +106,16 @@ export class Lease implements Account {
     return this.decisionOf({ ...outcome, allowed: false, remaining, retryAfterMs });
   }
 
-  /** Takes back the tokens of a decision, if it can without Redis. */
-  tryUndo(decision: Decision, cost: number): boolean {
-    if (decision !== this.undoable) return false;
-    this.undoable = undefined;
-    this.tokens += cost;
-    this.meter.adjust(-cost, undefined);
-    return true;
+  /** Puts as much of a refund as Redis has not heard of back in the lease, and gives the rest. */
+  takeBack(refund: number, chargedAt = this.meter.at): number {
+    const { algorithm, windowAt } = this.limit;
+    const sameWindow = algorithm === 'token-bucket' || chargedAt >= windowAt(this.meter.at).start;
+    const tokens = sameWindow && this.id !== 0 ? Math.min(refund, this.unreported) : 0;
+    this.unreported -= tokens;
+    this.tokens += tokens;
+    this.meter.adjust(-tokens, undefined);
+    this.pausedUntil = 0;
+    return refund - tokens;
   }
 
   /** Tokens that were paid for under other numbers go back. */
@@ -131,10 +134,6 @@ export class Lease implements Account {
   stop(): void {
     this.usableUntil = 0;
     this.outdated = true;
-    this.resume();
-  }
-
-  resume(): void {
     this.pausedUntil = 0;
   }
 
@@ -165,8 +164,8 @@ export class Lease implements Account {
   private spend(cost: number, now: number): Decision {
     this.tokens -= cost;
     this.spentAt = now;
-    this.undoable = this.decisionOf(this.currentMeter().admit(cost));
-    return this.undoable;
+    this.unreported += cost;
+    return this.decisionOf(this.currentMeter().admit(cost));
   }
 
   private currentMeter(): Meter {
@@ -193,7 +192,7 @@ export class Lease implements Account {
     for (const waiter of this.waiters) waiter.asks++;
     this.tokens = keep;
     this.outdated = false;
-    this.undoable = undefined;
+    this.unreported = 0;
     this.exchange = this.central
       .lease({ limit, key, cost, oldId, newId, keep, back: tokens - keep, need, life: LIFE })
       // The waiters hear of the fault when they ask for themselves.
@@ -210,6 +209,7 @@ export class Lease implements Account {
   private accept(balance: Balance, asked: { id: number; keep: number; askedAt: number }): void {
     const { usage, granted, carriedOver, life } = balance;
     this.tokens = (carriedOver ? this.tokens : 0) + granted;
+    if (!carriedOver) this.unreported = 0;
     this.id = granted > 0 || (carriedOver && asked.keep > 0) ? asked.id : 0;
     // Timed from the asking, it ends here before it does in Redis, however slow the answer was.
     this.usableUntil = this.outdated ? 0 : asked.askedAt + life * USABLE_LIFE;

@@ -46,12 +46,13 @@ export class Periodic {
   }
 
   /** Whether a round is overdue, as it is when a caller's loop gives timers no turn. */
-  isStarved({ limit }: Account): boolean {
-    const round = this.rounds.get(limit.syncIntervalMs ?? this.intervalMs);
+  isStarved(account: Account): boolean {
+    const round = this.rounds.get(this.intervalOf(account));
     return round !== undefined && this.timing.now() > round.dueAt + 50 * MILLISECOND;
   }
 
   decide(charges: readonly Charge[], spend: boolean, refusedElsewhere: boolean): Decision {
+    for (const charge of charges) this.seed(charge);
     const decision = this.copy.decide(charges, spend, refusedElsewhere);
     const paid = spend && decision.allowed && !refusedElsewhere;
     const { outcomes, at } = decision;
@@ -67,6 +68,7 @@ export class Periodic {
 
   adjust(charge: Charge, chargedAt: number | undefined): void {
     const now = this.central.expectedTime();
+    this.seed(charge);
     this.copy.adjust([charge], chargedAt);
     if (charge.cost > 0) this.record(charge, now);
     // A refund must not reach Redis ahead of the charge that it is for.
@@ -80,11 +82,6 @@ export class Periodic {
   handOver(account: Account): void {
     const tally = this.tallies.get(account);
     if (tally && tally.tokens > 0) this.send(tally);
-  }
-
-  /** Keeps the copy up with what the central store decided in its place. */
-  follow(charges: readonly Charge[]): void {
-    this.copy.adjust(charges);
   }
 
   reset(account: Account): void {
@@ -102,7 +99,16 @@ export class Periodic {
   }
 
   private intervalOf({ limit }: Account): number {
-    return limit.syncIntervalMs ?? this.intervalMs;
+    const intervalMs = limit.syncIntervalMs ?? this.intervalMs;
+    if (limit.algorithm === 'token-bucket') return intervalMs;
+    // Redis knows only this window and the last, so a report must not be older than that.
+    return Math.min(intervalMs, Math.ceil(limit.period / MILLISECOND / 2));
+  }
+
+  /** Between rounds, the central store knows best: it has also seen outages and other modes. */
+  private seed(account: Account): void {
+    const usage = this.tallies.get(account) ? undefined : this.central.lastSeen(account);
+    if (usage) this.copy.put(account.key, usage);
   }
 
   private tallyOf(account: Account): Tally {

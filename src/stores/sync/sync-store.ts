@@ -25,6 +25,10 @@ export class SyncStore implements Store<true> {
   private readonly timing: Timing;
   private readonly leases: Leases;
   private readonly periodic: Periodic;
+  /** How many requests are between their parts. */
+  private inParts = 0;
+  private onSettled: (() => void) | undefined = undefined;
+  private closing: Promise<void> | undefined = undefined;
 
   constructor(central: Central, timing: Timing, options: PeriodicOptions) {
     this.central = central;
@@ -71,8 +75,7 @@ export class SyncStore implements Store<true> {
   async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {
     const [central, copied] = this.sort(charges, () => undefined);
     for (const charge of copied) this.periodic.adjust(charge, chargedAt);
-    for (const charge of central) this.leases.find(charge)?.resume();
-    await this.central.adjust(central, chargedAt);
+    await this.central.adjust(this.pastLeases(central, chargedAt), chargedAt);
   }
 
   reset(accounts: readonly Account[]): Promise<void> {
@@ -83,13 +86,32 @@ export class SyncStore implements Store<true> {
     return this.central.reset(accounts);
   }
 
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    this.closing ??= this.finish();
+    return this.closing;
+  }
+
+  private async finish(): Promise<void> {
+    if (this.inParts > 0) {
+      await new Promise<void>((resolve) => {
+        this.onSettled = resolve;
+      });
+    }
     await Promise.all([this.leases.close(), this.periodic.close()]);
     await this.central.close();
   }
 
   private readonly isOnCopy = (charge: Charge): boolean =>
     charge.limit.sync === 'periodic' && this.central.isAvailable(charge);
+
+  /** What is left of some adjustments once this node's leases have taken back what they can. */
+  private pastLeases(charges: readonly Charge[], chargedAt: number | undefined): Charge[] {
+    return charges.flatMap((charge) => {
+      const lease = charge.cost < 0 ? this.leases.find(charge) : undefined;
+      const cost = lease ? -lease.takeBack(-charge.cost, chargedAt) : charge.cost;
+      return lease && cost === 0 ? [] : [{ ...charge, cost }];
+    });
+  }
 
   private sort(
     charges: readonly Charge[],
@@ -132,6 +154,7 @@ export class SyncStore implements Store<true> {
       if (!refusal.allowed) return refusal;
     }
     const admitted: Decision[] = [];
+    this.inParts++;
     try {
       for (const part of parts) {
         const decision = await part.consume(deadline);
@@ -144,6 +167,8 @@ export class SyncStore implements Store<true> {
     } catch (error) {
       this.undo(parts, admitted);
       throw error;
+    } finally {
+      if (--this.inParts === 0) this.onSettled?.();
     }
     return joined(admitted);
   }
@@ -158,14 +183,7 @@ export class SyncStore implements Store<true> {
   private centralPart(charges: Charge[]): Part {
     return {
       charges,
-      consume: async (deadline) => {
-        const decision = await this.central.consume(charges, deadline);
-        const paid = decision.allowed
-          ? charges.filter((_, i) => decision.outcomes[i]?.allowed)
-          : [];
-        this.periodic.follow(paid.filter(({ limit }) => limit.sync === 'periodic'));
-        return decision;
-      },
+      consume: (deadline) => this.central.consume(charges, deadline),
       decline: () => this.central.estimate(charges),
       undo: (refunds, decision) => this.central.undo(refunds, decision),
     };
@@ -177,8 +195,10 @@ export class SyncStore implements Store<true> {
       consume: (deadline) => lease.consume(charge, this.timing.now(), deadline),
       decline: () => lease.decline(charge.cost, this.timing.now()),
       undo: (refunds, decision) => {
-        const kept = refunds.length === 0 || lease.tryUndo(decision, charge.cost);
-        if (!kept) this.central.undo(refunds, decision);
+        const rest = decision.degraded
+          ? refunds
+          : this.pastLeases(refunds, toMicroseconds(decision.at));
+        this.central.undo(rest, decision);
       },
     };
   }

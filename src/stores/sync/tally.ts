@@ -14,7 +14,7 @@ export class Tally implements Account {
   reporting = false;
   private spentAt = 0;
   private unrefilled = 0;
-  /** What was spent in the window before that of `tokens`. */
+  /** What was spent in windows before that of `tokens`. */
   private late: { cost: number; spentAt: number } | undefined = undefined;
 
   constructor({ limit, key }: Account) {
@@ -26,7 +26,7 @@ export class Tally implements Account {
     if (this.limit.algorithm === 'token-bucket') {
       this.unrefilled = this.unrefilledAt(now) + cost;
     } else if (this.tokens > 0 && !this.isInWindowOf(now)) {
-      this.late = { cost: this.tokens, spentAt: this.spentAt };
+      this.late = { cost: this.tokens + (this.late?.cost ?? 0), spentAt: this.spentAt };
       this.tokens = 0;
     }
     this.tokens += cost;
