@@ -1,15 +1,23 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { RATE_LIMIT_SERVICE } from '../../dist/fronts/envoy/protocol.js';
 import { startRedis } from '../../test/support/redis-servers.js';
-import { benchFile, freePort, OTHERS, output, startServer, TESTED } from '../lib/processes.js';
+import {
+  benchFile,
+  freePort,
+  measure,
+  OTHERS,
+  output,
+  startServer,
+  TESTED,
+} from '../lib/processes.js';
 import { interleave, table, target } from '../lib/report.js';
 import { scratchFolder } from '../lib/scratch.js';
 import { PINNED } from '../redis/index.js';
 
 const { path, requestSerialize } = RATE_LIMIT_SERVICE.ShouldRateLimit;
-const [CONNECTIONS, STREAMS] = [4, 16];
+const [CONNECTIONS, STREAMS] = [4, 64];
 const RULES = `domain: edge
 descriptors:
   - { key: remote_address, rate_limit: { unit: year, requests_per_unit: 1000000000 } }
@@ -35,28 +43,15 @@ function writeInputs() {
   return folder;
 }
 
-async function load(port, folder, seconds, perSecond) {
-  const log = join(scratchFolder(), 'log');
+async function load(url, request, seconds) {
   const headers = ['content-type: application/grpc', 'te: trailers', 'grpc-timeout: 1S'].flatMap(
     (header) => ['-H', header],
   );
-  const pace = perSecond
-    ? ['--rps', `${Math.round(perSecond / CONNECTIONS)}`, '--log-file', log]
-    : [];
-  const shape = ['-c', CONNECTIONS, '-m', STREAMS, '-D', seconds, '-d', join(folder, 'request')];
-  const report = await output(
-    OTHERS,
-    'h2load',
-    ...shape,
-    ...headers,
-    ...pace,
-    `http://127.0.0.1:${port}${path}`,
-  );
+  const shape = ['-c', CONNECTIONS, '-m', STREAMS, '-D', seconds, '-d', request];
+  const report = await output(OTHERS, 'h2load', ...shape, ...headers, url);
   assert.match(report, /0 failed, 0 errored/);
   const calls = Number(/(\d+) succeeded/.exec(report)[1]);
-  const rows = perSecond ? readFileSync(log, 'utf8').trim().split('\n') : [];
-  const latencies = Float64Array.from(rows, (row) => row.split('\t')[2] / 1000).sort();
-  return { calls, perSecond: calls / seconds, p99: latencies[Math.floor(latencies.length * 0.99)] };
+  return { calls, perSecond: calls / seconds };
 }
 
 async function measureOne(name, redis, folder) {
@@ -77,15 +72,16 @@ async function measureOne(name, redis, folder) {
       : [benchFile('envoy/empty.js'), port];
   await redis.admin.flushall();
   const { stop } = await startServer(TESTED, port, 'env', ...env, process.execPath, ...program);
-  await load(port, folder, 3);
-  const full = await load(port, folder, 3);
-  const half = await load(port, folder, 3, full.perSecond / 2);
+  const [url, request] = [`http://127.0.0.1:${port}${path}`, join(folder, 'request')];
+  await load(url, request, 3);
+  const full = await load(url, request, 3);
+  const half = await measure('envoy/paced.js', [url, request, full.perSecond / 2], OTHERS);
   await stop();
   // A gRPC error is an HTTP 200 too, so the proof of the answers is that Redis counted them.
   const counters = await redis.admin.keys('*envoy.edge*');
   assert.equal(counters.length, name === 'weirgate' ? 2 : 0);
   for (const key of counters)
-    assert.ok((await redis.admin.getBuffer(key)).readDoubleLE(8) >= full.calls + half.calls);
+    assert.ok((await redis.admin.getBuffer(key)).readDoubleLE(8) >= full.calls);
   return { perSecond: full.perSecond, p99: half.p99 };
 }
 

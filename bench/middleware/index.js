@@ -27,7 +27,10 @@ async function timeOf(framework, limiter) {
     limiter !== 'none',
   );
   await load(url, 2, true);
-  const microseconds = 1e6 / (await load(url, 2, true));
+  // The differences are small, and a busy neighbour can only add time, so the best second counts.
+  let best = 0;
+  for (let second = 0; second < 3; second++) best = Math.max(best, await load(url, 1, true));
+  const microseconds = 1e6 / best;
   await stop();
   return { microseconds };
 }

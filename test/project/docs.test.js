@@ -3,11 +3,12 @@ import { dirname, join } from 'node:path';
 import Ajv from 'ajv';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { environmentFor, rulesRoot } from '../envoy/service.js';
 import { examples, PAGES } from '../support/docs.js';
 import { policyFile, ROOT, readProjectFile } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
 import { call, startUpstream } from '../support/http.js';
-import { serve, weirgate } from '../support/processes.js';
+import { run, serve, weirgate } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const schema = JSON.parse(readProjectFile('policy.schema.json'));
@@ -28,6 +29,16 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
     status: 200,
     headers: { 'x-ratelimit-limit': expect.any(String) },
   });
+});
+
+test.each(examples('js'))('the example $name runs', async ({ code }) => {
+  const result = await run(process.execPath, ['--input-type=module', '-e', code], { cwd: ROOT });
+  expect(result).toMatchObject({ code: 0, stderr: '' });
+});
+
+test.each(examples('yml'))("the Envoy rules $name are valid", async ({ code }) => {
+  const env = environmentFor(rulesRoot(code));
+  expect(await weirgate(['envoy', '--check'], { env })).toMatchObject({ code: 0, stderr: '' });
 });
 
 test('the compose example has a valid policy', async () => {

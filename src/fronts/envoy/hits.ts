@@ -32,10 +32,9 @@ export interface Hit {
 /** One for each descriptor, or undefined where no rule applies. */
 export function hitsOf(request: RateLimitRequest, top: Level, limits: Limits): (Hit | undefined)[] {
   const hits = request.descriptors.map((descriptor) => hitOf(descriptor, request, top, limits));
-  const replaced = hits.flatMap((hit) => hit?.rule.replaces ?? []);
-  return replaced.length === 0
-    ? hits
-    : hits.map((hit) => (hit && replaced.includes(hit.rule.name) ? undefined : hit));
+  if (!hits.some((hit) => hit?.rule.replaces.length)) return hits;
+  const replaced = new Set(hits.flatMap((hit) => hit?.rule.replaces ?? []));
+  return hits.map((hit) => (hit && replaced.has(hit.rule.name) ? undefined : hit));
 }
 
 function hitOf(

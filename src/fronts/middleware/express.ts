@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { ResponseCaller } from '../../http/caller.ts';
-import { Middleware, setQuota } from './middleware.ts';
-import { NODE_ORIGIN } from './node-origin.ts';
+import { Middleware } from './middleware.ts';
+import { NODE_ORIGIN, setQuotaOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -32,11 +32,7 @@ export function rateLimit<Request extends IncomingMessage = IncomingMessage>(
   const middleware = new Middleware<Request>(options, NODE_ORIGIN);
   const handler = (request: Request, response: ServerResponse, next: Next): void =>
     middleware.admit(request, new NextCaller(response, next), (quota) => {
-      setQuota(
-        quota,
-        (name) => response.getHeader(name),
-        (name, value) => response.setHeader(name, value),
-      );
+      setQuotaOn(response, quota);
       next();
     });
   return Object.assign(handler, { close: () => middleware.close() });

@@ -2,7 +2,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { ResponseCaller } from '../../http/caller.ts';
 import { Middleware, type Origin, setQuota } from './middleware.ts';
-import { NODE_ORIGIN } from './node-origin.ts';
+import { NODE_ORIGIN } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Context, MiddlewareHandler } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { HttpAnswer } from '../../http/answers.ts';
@@ -6,7 +6,7 @@ import type { Caller } from '../../http/caller.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
 import { Middleware, setQuota } from './middleware.ts';
-import { NODE_ORIGIN } from './node-origin.ts';
+import { NODE_ORIGIN, setQuotaOn } from './node-http.ts';
 import type { Closable, RateLimitOptions as Options } from './options.ts';
 
 export type RateLimitOptions = Options<Context> & {
@@ -51,7 +51,10 @@ const CLIENT_CLOSED_REQUEST = 499;
 export function rateLimit({ address, ...options }: RateLimitOptions): MiddlewareHandler & Closable {
   const middleware = new Middleware<Context>(options, {
     peer: (context) => peerOf(context, address),
-    forwardedFor: (context) => context.req.header('x-forwarded-for'),
+    forwardedFor: (context) => {
+      const { incoming } = nodeOf(context);
+      return incoming ? NODE_ORIGIN.forwardedFor(incoming) : context.req.header('x-forwarded-for');
+    },
   });
   const handler: MiddlewareHandler = async (context, next) => {
     const verdict = await new Promise<Verdict>((resolve, reject) => {
@@ -63,6 +66,11 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
       for (let i = 0; i < headers.length; i += 2)
         context.header(headers[i] as string, headers[i + 1]);
       return context.body(body, status as ContentfulStatusCode);
+    }
+    const { outgoing } = nodeOf(context);
+    if (outgoing) {
+      setQuotaOn(outgoing, verdict);
+      return next();
     }
     await next();
     // Afterwards, so that they also reach a Response that the handler made itself.
@@ -76,6 +84,11 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
   return Object.assign(handler, { close: () => middleware.close() });
 }
 
+/** Under @hono/node-server. Going to these directly spares it building web Headers for every request. */
+function nodeOf({ env }: Context): { incoming?: IncomingMessage; outgoing?: ServerResponse } {
+  return env?.incoming?.socket ? env : {};
+}
+
 function setHeader(context: Context, name: string, value: string): void {
   try {
     context.res.headers.set(name, value);
@@ -86,7 +99,7 @@ function setHeader(context: Context, name: string, value: string): void {
 }
 
 function peerOf(context: Context, address: RateLimitOptions['address']): Address {
-  const incoming = (context.env as { incoming?: IncomingMessage } | undefined)?.incoming;
+  const { incoming } = nodeOf(context);
   const peer = address
     ? parseAddress(address(context) ?? '')
     : incoming && NODE_ORIGIN.peer(incoming);

@@ -71,6 +71,7 @@ export class Periodic {
     this.seed(charge);
     this.copy.adjust([charge], chargedAt);
     if (charge.cost > 0) this.record(charge, now);
+    else this.enrol(this.tallyOf(charge), this.intervalOf(charge));
     // A refund must not reach Redis ahead of the charge that it is for.
     const refund = Math.max(0, -charge.cost);
     const reported = this.tallies.get(charge)?.cancel(refund, chargedAt ?? now) ?? refund;

@@ -1,7 +1,8 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { peerOf } from '../../http/incoming.ts';
+import type { HeaderList } from '../../http/quota-headers.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
-import type { Origin } from './middleware.ts';
+import { type Origin, setQuota } from './middleware.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
 const NOWHERE = parseAddress('0.0.0.0') as Address;
@@ -12,3 +13,11 @@ export const NODE_ORIGIN: Origin<IncomingMessage> = {
     peerOf(socket) ?? (socket.destroyed || socket.localPort ? NOWHERE : LOOPBACK),
   forwardedFor: ({ headers }) => headers['x-forwarded-for'] as string | undefined,
 };
+
+export function setQuotaOn(response: ServerResponse, quota: HeaderList): void {
+  setQuota(
+    quota,
+    (name) => response.getHeader(name),
+    (name, value) => response.setHeader(name, value),
+  );
+}
