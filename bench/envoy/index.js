@@ -1,17 +1,9 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { RATE_LIMIT_SERVICE } from '../../dist/fronts/envoy/protocol.js';
 import { startRedis } from '../../test/support/redis-servers.js';
-import {
-  benchFile,
-  freePort,
-  measure,
-  OTHERS,
-  output,
-  startServer,
-  TESTED,
-} from '../lib/processes.js';
+import { benchFile, freePort, OTHERS, output, startServer, TESTED } from '../lib/processes.js';
 import { interleave, table, target } from '../lib/report.js';
 import { scratchFolder } from '../lib/scratch.js';
 import { PINNED } from '../redis/index.js';
@@ -43,18 +35,45 @@ function writeInputs() {
   return folder;
 }
 
-async function load(url, request, seconds) {
+async function h2load(url, request, ...shape) {
   const headers = ['content-type: application/grpc', 'te: trailers', 'grpc-timeout: 1S'].flatMap(
     (header) => ['-H', header],
   );
-  const shape = ['-c', CONNECTIONS, '-m', STREAMS, '-D', seconds, '-d', request];
-  const report = await output(OTHERS, 'h2load', ...shape, ...headers, url);
+  const report = await output(
+    OTHERS,
+    'h2load',
+    ...shape,
+    '-m',
+    STREAMS,
+    '-d',
+    request,
+    ...headers,
+    url,
+  );
   assert.match(report, /0 failed, 0 errored/);
-  const calls = Number(/(\d+) succeeded/.exec(report)[1]);
+  return Number(/(\d+) succeeded/.exec(report)[1]);
+}
+
+async function load(url, request, seconds) {
+  const calls = await h2load(url, request, '-c', CONNECTIONS, '-D', seconds);
   return { calls, perSecond: calls / seconds };
 }
 
-async function measureOne(name, redis, folder) {
+/** Each connection sends a burst every 10 ms, so ten that start 1 ms apart make the load even. */
+async function p99At(url, request, perSecond) {
+  const log = join(scratchFolder(), 'log');
+  const pace = ['-c', 10, '-r', 1, '--rate-period', '1ms', '--rps', Math.round(perSecond / 10)];
+  await h2load(url, request, ...pace, '-n', Math.round(perSecond * 4), '--log-file', log);
+  const rows = readFileSync(log, 'utf8').trim().split('\n');
+  // The first second has the new connections in it.
+  const latencies = Float64Array.from(
+    rows.slice(perSecond),
+    (row) => row.split('\t')[2] / 1000,
+  ).sort();
+  return latencies[Math.floor(latencies.length * 0.99)];
+}
+
+async function startService(name, redis, folder) {
   const port = await freePort();
   const env = Object.entries({
     ...{ RUNTIME_ROOT: folder, REDIS_URL: redis.address, USE_STATSD: false, USE_PROMETHEUS: true },
@@ -72,17 +91,25 @@ async function measureOne(name, redis, folder) {
       : [benchFile('envoy/empty.js'), port];
   await redis.admin.flushall();
   const { stop } = await startServer(TESTED, port, 'env', ...env, process.execPath, ...program);
-  const [url, request] = [`http://127.0.0.1:${port}${path}`, join(folder, 'request')];
+  return { stop, url: `http://127.0.0.1:${port}${path}` };
+}
+
+async function measureOne(name, redis, folder) {
+  const request = join(folder, 'request');
+  const { url, stop } = await startService(name, redis, folder);
   await load(url, request, 3);
   const full = await load(url, request, 3);
-  const half = await measure('envoy/paced.js', [url, request, full.perSecond / 2], OTHERS);
   await stop();
   // A gRPC error is an HTTP 200 too, so the proof of the answers is that Redis counted them.
   const counters = await redis.admin.keys('*envoy.edge*');
   assert.equal(counters.length, name === 'weirgate' ? 2 : 0);
   for (const key of counters)
     assert.ok((await redis.admin.getBuffer(key)).readDoubleLE(8) >= full.calls);
-  return { perSecond: full.perSecond, p99: half.p99 };
+  const fresh = await startService(name, redis, folder);
+  await p99At(fresh.url, request, full.perSecond / 2);
+  const p99 = await p99At(fresh.url, request, full.perSecond / 2);
+  await fresh.stop();
+  return { perSecond: full.perSecond, p99 };
 }
 
 export async function run() {

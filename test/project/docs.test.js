@@ -36,7 +36,7 @@ test.each(examples('js'))('the example $name runs', async ({ code }) => {
   expect(result).toMatchObject({ code: 0, stderr: '' });
 });
 
-test.each(examples('yml'))("the Envoy rules $name are valid", async ({ code }) => {
+test.each(examples('yml'))('the Envoy rules $name are valid', async ({ code }) => {
   const env = environmentFor(rulesRoot(code));
   expect(await weirgate(['envoy', '--check'], { env })).toMatchObject({ code: 0, stderr: '' });
 });
