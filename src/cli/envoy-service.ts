@@ -40,14 +40,14 @@ export async function runEnvoy(): Promise<void> {
   }
   const limits = new Limits(settings.calendarMonths);
   const metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
-  const state = { stopping: false, degraded: false };
+  let stopping = false;
   const store = await openStore({ store: settings.store }, log, (degraded) => {
-    state.degraded = degraded;
+    metrics.inOutage = degraded;
   });
   const service = new RateLimitService(store, limits, settings.service, metrics);
   const isHealthy = (): boolean =>
-    !state.stopping &&
-    !(settings.needsRedis && state.degraded) &&
+    !stopping &&
+    !(settings.needsRedis && metrics.inOutage) &&
     !(settings.needsRules && !service.rules?.size);
 
   const grpc = new GrpcServer(service, isHealthy);
@@ -80,7 +80,7 @@ export async function runEnvoy(): Promise<void> {
     log.info(addresses, 'listening');
     log.info({ signal: await stopSignal }, 'draining');
   } finally {
-    state.stopping = true;
+    stopping = true;
     await grpc.close();
     await Promise.all(servers.map((server) => server.drain(DRAIN_MS)));
     await store.close();

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import type { Server } from 'node:net';
+import { rm, stat } from 'node:fs/promises';
+import { connect, type Server } from 'node:net';
 import { SetupError } from '../policy/file/problems.ts';
 import type { Endpoint } from '../policy/policy.ts';
 
@@ -13,6 +14,7 @@ const FAULTS: Record<string, string> = {
 /** Gives the address that it got. A string is the path of a Unix socket. */
 export async function listen(server: Server, place: Endpoint | string): Promise<string> {
   const options = typeof place === 'string' ? { path: place } : place;
+  if (typeof place === 'string') await removeIfStale(place);
   try {
     await once(server.listen({ ...options, backlog: 4096 }), 'listening');
   } catch (error) {
@@ -23,4 +25,17 @@ export async function listen(server: Server, place: Endpoint | string): Promise<
   const bound = server.address() ?? '';
   if (typeof bound === 'string') return bound;
   return `${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`;
+}
+
+/** A process that was killed leaves its socket's file behind. */
+async function removeIfStale(path: string): Promise<void> {
+  const found = await stat(path).catch(() => undefined);
+  if (!found?.isSocket()) return;
+  const probe = connect(path);
+  const fault = await once(probe, 'connect').then(
+    () => undefined,
+    (error: NodeJS.ErrnoException) => error.code,
+  );
+  probe.destroy();
+  if (fault === 'ECONNREFUSED') await rm(path);
 }

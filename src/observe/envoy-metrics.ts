@@ -27,6 +27,7 @@ type Series = Record<keyof typeof RULE_COUNTERS, number> & {
 /** The Prometheus metrics of envoyproxy/ratelimit, under its names. */
 export class EnvoyMetrics implements ServiceListener {
   readonly registry = new Registry();
+  inOutage = false;
   private readonly series = new Map<string, Series>();
   private readonly unknownDomains = new Map<string, Counter>();
   private readonly requests = this.counter('total_requests', 'Unary gRPC calls', ['grpc_method']);
@@ -47,6 +48,11 @@ export class EnvoyMetrics implements ServiceListener {
     help: 'The time to answer a unary gRPC call',
     labelNames: ['grpc_method'],
     buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10],
+    registers: [this.registry],
+  });
+  private readonly degradedCalls = new Counter({
+    name: 'weirgate_degraded_calls_total',
+    help: 'Calls that the outage policy answered',
     registers: [this.registry],
   });
   private readonly faults = new LogThrottle();
@@ -100,6 +106,18 @@ export class EnvoyMetrics implements ServiceListener {
 
   shadowedRefusal(): void {
     this.shadowed.inc();
+  }
+
+  decidedWithoutRedis(): void {
+    this.degradedCalls.inc();
+    // An outage has its own two lines in the log.
+    if (this.inOutage || this.faults.counted('late')) return;
+    this.faults.begin('late', (count) =>
+      this.log.warn(
+        { count },
+        "Redis was slower than the calls' deadline, so the outage policy answered",
+      ),
+    );
   }
 
   failed(error: Error): void {

@@ -1,4 +1,5 @@
 import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { credentials } from '@grpc/grpc-js';
 import { describe, expect, test } from 'vitest';
@@ -202,6 +203,21 @@ test('health is served by name, and a watcher is told when SIGHUP stops the serv
   await expect.poll(() => told).toEqual(['0801', '0802']);
 });
 
+test('a Unix socket is served again after a crash, and a frozen peer does not hold up the end', async () => {
+  const env = { GRPC_UDS: join(tempFolder(), 'grpc.sock') };
+  const crashed = await startService(limitOf(5), env);
+  crashed.child.kill('SIGKILL');
+  await crashed.exit;
+  const service = await startService(limitOf(5), env);
+  const frozen = connect(env.GRPC_UDS)
+    .on('error', () => {})
+    .pause();
+  expect((await clientOf(`unix:${env.GRPC_UDS}`).ask(['k=1'])).overallCode).toBe('OK');
+  service.child.kill('SIGTERM');
+  expect(await service.exit).toBe(0);
+  frozen.destroy();
+});
+
 describe('Redis', () => {
   test("that is frozen is waited for only until the call's deadline, which opens no breaker", async () => {
     const redis = await forThisTest(startRedis());
@@ -219,6 +235,8 @@ describe('Redis', () => {
       );
     await expect.poll(ask).toBe('OVER_LIMIT');
     expect(service.logs(/without Redis/)).toEqual([]);
+    await expect.poll(() => service.logs(/slower than/).length).toBeGreaterThan(0);
+    expect(await service.metrics()).toMatch(/^weirgate_degraded_calls_total [1-9]/m);
     redis.thaw();
   });
 

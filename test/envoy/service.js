@@ -94,7 +94,7 @@ export async function startAt(root, env) {
     start(process.execPath, [CLI, 'envoy'], { env: environmentFor(root, env) }),
   );
   const [addresses] = program.logs(/^listening/);
-  const { ask, raw, client } = clientOf(addresses.grpc);
+  const { ask, raw, client } = clientOf(addresses.grpc.replace(/^\//, 'unix:/'));
   return Object.assign(program, {
     root,
     addresses,

@@ -34,7 +34,9 @@ const LAUNCHERS = {
 
 /** The real proxy and the real gateway, from the shipped recipe with only its ports changed. */
 async function startRecipe(proxy) {
-  const upstream = await startUpstream((request, response) => request.pipe(response));
+  const upstream = await startUpstream((request, response) =>
+    request.pipe(response.setHeader('x-ratelimit-remaining', '999')),
+  );
   const limiter = await serve([
     policyFile(readProjectFile(`examples/${proxy}/policy.yaml`)),
     '--listen',

@@ -9,9 +9,11 @@ import { rateLimit as forExpress } from '../../src/express.ts';
 import { rateLimit as forFastify } from '../../src/fastify.ts';
 import { rateLimit as forHono } from '../../src/hono.ts';
 import { redisStore } from '../../src/redis.ts';
+import { ROOT } from '../support/files.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
 import { call, rawSocket, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
+import { run } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const nodeHeader = (request, name) => request.headers[name];
@@ -138,10 +140,21 @@ describe.each(Object.entries(FRAMEWORKS))('in %s', (_, { rateLimit, header, serv
   });
 
   test("a key that throws, or is a promise, goes to the framework's error handling", async () => {
-    for (const key of [() => JSON.parse('{'), async () => 'late']) {
+    for (const key of [() => JSON.parse('{'), async () => 'late', async () => JSON.parse('{')]) {
       expect(await statusesOf((await appWith({ rate: '5/h', key })).url, '/')).toEqual([500]);
     }
     expect(() => rateLimit({ rate: '5/h', windowMs: 1 })).toThrow(/windowMs: is not one of/);
+  });
+
+  test('a list of one value is that value', async () => {
+    const { url } = await appWith({
+      rate: '1/h',
+      key: (request) => JSON.parse(header(request, 'user')),
+    });
+    const users = ['"bob"', '["bob"]', '[["bob"]]', '["bob","bob"]'].map((user) =>
+      sending({ user }),
+    );
+    expect(await statusesOf(url, ...users)).toEqual([200, 429, 429, 429]);
   });
 
   test.each([[[2, 9]], [[9, 2]]])('of two limiters %j the tighter shows', async (counts) => {
@@ -188,4 +201,11 @@ test('Hono away from Node needs an address or a key, and never guesses one', asy
   expect(await statusWith({})).toEqual([500, null]);
   expect(await statusWith({ key: () => 'k' })).toEqual([302, '1']);
   expect(await statusWith({ address: () => '192.0.2.1' })).toEqual([302, '1']);
+});
+
+test('the types suit each framework', async () => {
+  const options =
+    '--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --types node'.split(' ');
+  const args = ['node_modules/typescript/bin/tsc', ...options, 'test/fronts/types/frameworks.ts'];
+  expect(await run(process.execPath, args, { cwd: ROOT })).toMatchObject({ code: 0, stdout: '' });
 });

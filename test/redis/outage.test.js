@@ -70,6 +70,7 @@ describe('shares', () => {
     const { redis, nodes } = await fleetWithoutRedis(2, HUNDRED);
     expect(await spendAll(nodes[0])).toBe(50);
     await redis.launch();
+    await expect.poll(() => redis.admin.keys('*:k')).toHaveLength(1);
     await untilBack([nodes[0]]);
     await redis.kill();
     await untilDegraded([nodes[0]]);

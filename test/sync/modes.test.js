@@ -282,7 +282,7 @@ describe.each(['leased', 'periodic'])('%s', (sync) => {
     expect([admitted(during), during.every(({ degraded }) => degraded)]).toEqual([400, true]);
     own.thaw();
     await untilDegraded(nodes, false);
-    await expect.poll(() => balanceOf(nodes[1], 'k')).toBe(400);
+    for (const node of nodes.toReversed()) await expect.poll(() => balanceOf(node, 'k')).toBe(400);
     expect(admitted(await repeat(1000, () => nodes[0].consume('k')))).toBe(400);
   });
 

@@ -15,6 +15,8 @@ interface Counter extends Charge {
 
 /** Charges the hits of one call, and fills in what came of each. */
 export class Counting {
+  /** Whether any hit was decided without Redis. */
+  degraded = false;
   private readonly store: Store;
   private readonly deadline: number | undefined;
   /** Each is charged whatever the others say. */
@@ -90,7 +92,8 @@ export class Counting {
 
   private async decide(verb: 'consume' | 'peek', counters: Counter[]): Promise<Decision> {
     const decision = await this.store[verb](counters, this.deadline);
-    const { outcomes } = decision;
+    const { outcomes, degraded } = decision;
+    this.degraded ||= degraded;
     counters.forEach((counter, i) => {
       record(counter, outcomes[i] as Outcome, decision);
     });
@@ -120,9 +123,10 @@ function record({ limit, cost, hits }: Counter, outcome: Outcome, decision: Deci
       hit.before = before;
       hit.over = !hit.isRefund && !outcome.allowed;
       hit.remaining = hit.over ? 0 : outcome.remaining;
-      // Envoy makes Retry-After of this.
-      hit.resetMs =
-        hit.over && outcome.retryAfterMs < Infinity ? outcome.retryAfterMs : outcome.resetMs;
+      // Envoy makes Retry-After of this. No wait helps a cost that never fits, so that gets a period.
+      const retryAfterMs =
+        outcome.retryAfterMs < Infinity ? outcome.retryAfterMs : limit.period / 1000;
+      hit.resetMs = hit.over ? retryAfterMs : outcome.resetMs;
     }
   }
 }

@@ -52,6 +52,7 @@ export class GrpcServer {
   private readonly service: RateLimitService;
   private readonly isHealthy: () => boolean;
   private readonly watchers = new Set<() => void>();
+  private readonly sockets = new Set<Socket>();
   private acceptor: NetServer | undefined = undefined;
 
   constructor(service: RateLimitService, isHealthy: () => boolean) {
@@ -68,15 +69,22 @@ export class GrpcServer {
     const injector = this.grpc.createConnectionInjector(ServerCredentials.createInsecure());
     const accept = (socket: Socket): void => injector.injectConnection(socket);
     this.acceptor = tls ? this.tlsAcceptor(tls, accept) : createServer(accept);
+    this.acceptor.on('connection', (socket: Socket) => {
+      this.sockets.add(socket.once('close', () => this.sockets.delete(socket)));
+    });
     return listen(this.acceptor, place);
   }
 
   async close(): Promise<void> {
     this.acceptor?.close();
     for (const finish of this.watchers) finish();
-    const deadline = setTimeout(() => this.grpc.forceShutdown(), DRAIN_MS);
-    await new Promise((resolve) => this.grpc.tryShutdown(resolve));
-    clearTimeout(deadline);
+    await new Promise((resolve) => {
+      this.grpc.tryShutdown(resolve);
+      setTimeout(resolve, DRAIN_MS).unref();
+    });
+    this.grpc.forceShutdown();
+    // A peer that has frozen never closes its end.
+    for (const socket of this.sockets) socket.unref();
   }
 
   private tlsAcceptor(

@@ -27,7 +27,7 @@ export function statusOf(hit: Hit | undefined): Status {
     },
     limitRemaining: Math.min(remaining, MAX_UINT32) || undefined,
     // Envoy reads only the seconds.
-    durationUntilReset: { seconds: Math.max(1, Math.ceil(resetMs / 1000)) },
+    durationUntilReset: { seconds: Math.min(MAX_UINT32, Math.max(1, Math.ceil(resetMs / 1000))) },
   };
   if (over && rule.shadow) status.shadowOverLimit = true;
   return status;

@@ -28,6 +28,7 @@ export interface ServiceListener {
   hit(domain: string, hit: Hit): void;
   unknownDomain(domain: string): void;
   shadowedRefusal(): void;
+  decidedWithoutRedis(): void;
   failed(error: Error): void;
   /** A gRPC call has been answered. */
   served(method: string, seconds: number): void;
@@ -56,6 +57,7 @@ export class RateLimitService {
       const counting = new Counting(hits, this.store, deadline);
       const isEnforced = (hit: Hit): boolean => !hit.rule.shadow && !this.isInQuota(hit);
       await (this.options.stopWhenOver ? counting.chargeUnlessOver(isEnforced) : counting.charge());
+      if (counting.degraded) this.listener.decidedWithoutRedis();
       const refused = this.isRefused(hits);
       if (refused) counting.undoJoint();
       for (const hit of hits)

@@ -134,6 +134,8 @@ function grpcTlsOf(env: Environment): GrpcTls {
     return env.text(name);
   });
   const [ca, san] = [env.text('GRPC_CLIENT_TLS_CACERT'), env.text('GRPC_CLIENT_TLS_SAN')];
+  for (const name of ['GRPC_SERVER_TLS_CERT', 'GRPC_SERVER_TLS_KEY', 'GRPC_CLIENT_TLS_CACERT'])
+    env.file(name);
   if (san && !ca)
     env.report(
       'GRPC_CLIENT_TLS_SAN',
@@ -159,7 +161,8 @@ function placeOf(text: string, env: Environment): RedisStoreOptions {
     'single';
   const items = text.split(',').map((item) => item.trim());
   if (type === 'single') {
-    if (text.startsWith('/')) return { socket: text };
+    if (text.startsWith('/') || env.text('REDIS_SOCKET_TYPE')?.toLowerCase() === 'unix')
+      return { socket: text };
     const url = text.includes('://') ? text : `redis://${text}`;
     parseRedisUrl(url);
     return { url };

@@ -9,8 +9,8 @@ export type { RateLimitOptions };
 
 type Done = (error?: Error) => void;
 
-export interface RateLimitHook extends Closable {
-  (request: FastifyRequest, reply: FastifyReply, done: Done): void;
+export interface RateLimitHook<Request> extends Closable {
+  (request: Request, reply: FastifyReply, done: Done): void;
 }
 
 const ORIGIN: Origin<FastifyRequest> = {
@@ -41,9 +41,11 @@ class ReplyCaller extends ResponseCaller {
 }
 
 /** A hook for `onRequest`, or for `preHandler` when the key needs the body or the user. */
-export function rateLimit(options: RateLimitOptions<FastifyRequest>): RateLimitHook {
-  const middleware = new Middleware(options, ORIGIN);
-  const hook = (request: FastifyRequest, reply: FastifyReply, done: Done): void =>
+export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
+  options: RateLimitOptions<Request>,
+): RateLimitHook<Request> {
+  const middleware = new Middleware<Request>(options, ORIGIN);
+  const hook = (request: Request, reply: FastifyReply, done: Done): void =>
     middleware.admit(request, new ReplyCaller(reply, done), (quota) => {
       setQuota(
         quota,

@@ -93,8 +93,7 @@ export class Middleware<Request> {
   admit(request: Request, caller: Caller, proceed: Proceed): void {
     let charges: Charge[];
     try {
-      // A promise from `skip` would be truthy, and skip everything.
-      charges = this.skip?.(request) === true ? [] : this.chargesFor(request);
+      charges = atOnce('skip', this.skip?.(request)) === true ? [] : this.chargesFor(request);
     } catch (error) {
       caller.fail(error);
       return;
@@ -109,8 +108,8 @@ export class Middleware<Request> {
   private chargesFor(request: Request): Charge[] {
     return this.rules.map(({ limit, key, cost = 1 }) => ({
       limit,
-      key: key ? this.ownKey(key(request), request) : this.addressKey(request),
-      cost: typeof cost === 'function' ? checkCost(cost(request)) : cost,
+      key: key ? this.ownKey(atOnce('key', key(request)), request) : this.addressKey(request),
+      cost: typeof cost === 'function' ? checkCost(atOnce('cost', cost(request))) : cost,
     }));
   }
 
@@ -118,11 +117,14 @@ export class Middleware<Request> {
   private ownKey(value: unknown, request: Request): string {
     if (typeof value === 'number' || (typeof value === 'string' && value !== ''))
       return `=${value}`;
-    // A list is a parameter that was given twice, and there is no telling which one counts.
+    const isOneValue =
+      Array.isArray(value) && value.length > 0 && value.every((item) => item === value[0]);
+    if (isOneValue) return this.ownKey(value[0], request);
+    // Of several values, there is no telling which one the handler believes.
     if (value == null || value === '' || Array.isArray(value))
       return `@${this.addressKey(request)}`;
     throw new TypeError(
-      `key must give a string at once, but gave ${Object.prototype.toString.call(value)}`,
+      `key must give a string, but gave ${Object.prototype.toString.call(value)}`,
     );
   }
 
@@ -138,6 +140,13 @@ export class Middleware<Request> {
     }
     return addressKey(clientAddress(peer, forwardedFor, this.trust), this.ipv6Prefix);
   }
+}
+
+function atOnce(name: string, value: unknown): unknown {
+  if (!(value instanceof Promise)) return value;
+  // Left alone, its rejection would end the process.
+  value.catch(() => {});
+  throw new TypeError(`${name} must answer at once, but gave a promise`);
 }
 
 /** Sets the quota headers, unless an earlier limiter on the same response has set tighter ones. */

@@ -2,8 +2,8 @@ import type { LimitOptions } from '../../core/limit-options.ts';
 import type { Store } from '../../core/store.ts';
 
 export interface Pricing<Request> {
-  /** Whose bucket a request takes from. Default, and for a missing or empty value: its address's. */
-  key?: ((request: Request) => string | number | readonly string[] | null | undefined) | undefined;
+  /** A string or number that names a bucket. Default, and for a missing value: the address. */
+  key?: ((request: Request) => unknown) | undefined;
   /** Whole tokens, 0 or more. Default: 1. */
   cost?: number | ((request: Request) => number) | undefined;
 }

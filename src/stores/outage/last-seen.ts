@@ -7,7 +7,7 @@ import { MemoryStore } from '../memory/memory-store.ts';
 export class LastSeen {
   private readonly memory: MemoryStore;
   private accounts: readonly Account[] = [];
-  private usages: readonly Usage[] | undefined = undefined;
+  private usages: readonly (Usage | undefined)[] | undefined = undefined;
 
   constructor(clock: Clock, maxKeys: number | undefined) {
     this.memory = new MemoryStore(maxKeys);
@@ -20,7 +20,7 @@ export class LastSeen {
   }
 
   /** Storing is the slowest step of reading a reply, so it can wait until Redis is busy again. */
-  note(accounts: readonly Account[], usages: readonly Usage[]): void {
+  note(accounts: readonly Account[], usages: readonly (Usage | undefined)[]): void {
     this.catchUp();
     this.accounts = accounts;
     this.usages = usages;
@@ -31,7 +31,8 @@ export class LastSeen {
     if (usages === undefined) return;
     this.usages = undefined;
     for (let i = 0; i < usages.length; i++) {
-      this.memory.put((accounts[i] as Account).key, usages[i] as Usage);
+      const usage = usages[i];
+      if (usage) this.memory.put((accounts[i] as Account).key, usage);
     }
   }
 }

@@ -16,7 +16,7 @@ const MAX_ATTEMPTS = 8;
 
 export interface DispatchListener extends ReplayListener {
   /** What the keys' usage is once a batch is done. */
-  sawUsage(accounts: readonly Account[], usages: readonly Usage[]): void;
+  sawUsage(accounts: readonly Account[], usages: readonly (Usage | undefined)[]): void;
   /** A good moment for slow work: the callers have had their turn. */
   keepUsage(): void;
   /** Redis's time as far as it is known, in epoch microseconds. */

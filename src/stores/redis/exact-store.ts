@@ -146,7 +146,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     this.clock.saw(now, sure);
   }
 
-  sawUsage(accounts: readonly Account[], usages: readonly Usage[]): void {
+  sawUsage(accounts: readonly Account[], usages: readonly (Usage | undefined)[]): void {
     this.outage.seen.note(accounts, usages);
   }
 

@@ -17,7 +17,11 @@ export interface ReplayListener {
  * Plays a batch on the usage that Redis found, so that figures are worked out in one place.
  * Gives each key's usage afterwards.
  */
-export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Meter[] {
+export function replay(
+  batch: Batch,
+  reply: Reply,
+  listener: ReplayListener,
+): (Meter | undefined)[] {
   const reader = new ReplyReader(reply);
   const { now } = reader;
   listener.sawTime(now);
@@ -30,6 +34,7 @@ export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Me
 
   const own: Meter[] = [];
   let next = 0;
+  let restored: Set<number> | undefined;
   for (const operation of batch.operations) {
     const { verb, charges } = operation;
     let balance: Balance | undefined;
@@ -38,12 +43,15 @@ export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Me
       const place = batch.places[next++] as number;
       const meter = meters[place] as Meter;
       own[i] = meter;
+      restored?.delete(place);
       if (isLog(limit) && verb !== Verb.reset) reader.readLogSummary(meter, cost);
       if (verb === Verb.adjust) {
         const unheld = Math.max(0, meter.used - (held[place] as number));
         const leased = held[place] && isBucket(limit.algorithm);
         meter.adjust(leased ? Math.max(cost, -unheld) : cost, operation.chargedAt);
       } else if (verb === Verb.restore) {
+        restored ??= new Set();
+        restored.add(place);
         meter.adjust(Math.max(0, Math.min(cost, meter.available())), now);
       } else if (verb === Verb.lease || verb === Verb.report) {
         balance = reader.readBalance(meter);
@@ -52,7 +60,10 @@ export function replay(batch: Batch, reply: Reply, listener: ReplayListener): Me
     }
     listener.answered(operation, decides(verb) ? decideOn(own, operation, now) : balance);
   }
-  return meters;
+  // Other nodes may not have written theirs back yet, so a write-back alone shows no true balance.
+  return restored
+    ? meters.map((meter, place) => (restored.has(place) ? undefined : meter))
+    : meters;
 }
 
 function decideOn(meters: Meter[], { verb, charges }: Operation, now: number): Decision {
