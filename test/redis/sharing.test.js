@@ -69,6 +69,13 @@ describe('batching', () => {
     expect(await callsDuring(node, () => atOnce(1000, () => node.consume('hot')))).toBe(8);
   });
 
+  test('sends pairs of decisions as pairs, even after a lone one', async () => {
+    const node = startNode({ url }, { rate: '10000/h' });
+    await node.consume('lone');
+    const pair = () => atOnce(2, (i) => node.consume(`k${i}`));
+    expect(await callsDuring(node, () => repeat(50, pair))).toBe(51);
+  });
+
   test('survives a flush of the scripts, and charges each call once', async () => {
     const node = startNode({ url }, { rate: '10/h' });
     await node.consume('k');

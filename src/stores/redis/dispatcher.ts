@@ -38,6 +38,8 @@ export class Dispatcher {
   /** The batches being filled, by tag. */
   private readonly filling = [] as (Batch | undefined)[];
   private readonly turns = new Turns(() => this.listener.keepUsage());
+  /** How many operations have come since the last reply that left nothing to wait for. */
+  private sinceIdle = 0;
   private expectsOne = false;
   private scheduled = false;
   private readonly flushLater = (): void => this.flush();
@@ -55,6 +57,7 @@ export class Dispatcher {
   }
 
   submit(operation: Operation, lane: number): void {
+    this.sinceIdle++;
     let batch = this.filling[lane];
     if (!batch?.tryAdd(operation)) {
       this.sendFilling(lane);
@@ -81,7 +84,9 @@ export class Dispatcher {
     this.turns.add(() => {
       this.listener.sawUsage(batch.accounts, replay(batch, reply, this.listener));
       // A caller who takes turns with Redis alone gains nothing by waiting for company.
-      this.expectsOne = batch.operations.length === 1 && !shard.busy && !this.scheduled;
+      if (shard.busy || this.scheduled) return;
+      this.expectsOne = this.sinceIdle === 1;
+      this.sinceIdle = 0;
     });
   }
 
