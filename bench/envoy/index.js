@@ -109,6 +109,7 @@ async function measureOne(name, redis, folder) {
   await p99At(fresh.url, request, full.perSecond / 2);
   const p99 = await p99At(fresh.url, request, full.perSecond / 2);
   await fresh.stop();
+  console.log(`${name}: ${Math.round(full.perSecond)} a second, p99 ${p99} ms`);
   return { perSecond: full.perSecond, p99 };
 }
 

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { GrpcServer } from '../fronts/envoy/grpc-server.ts';
 import {
   debugEndpoints,
@@ -30,6 +31,9 @@ export async function checkEnvoy(): Promise<void> {
 }
 
 export async function runEnvoy(): Promise<void> {
+  // After one backlog, V8 would put every call's objects straight into the old generation, and
+  // collecting them there takes the p99 from a few milliseconds to over 50.
+  setFlagsFromString('--no-allocation-site-pretenuring');
   const settings = readSettings(process.env);
   const log = createLogger(settings.logLevel);
   if (settings.unheeded.length > 0) {

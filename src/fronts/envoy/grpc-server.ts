@@ -48,7 +48,7 @@ export interface GrpcTls {
 
 /** The rate limit and health services. It accepts connections itself, to renew and check certificates. */
 export class GrpcServer {
-  private readonly grpc = new Server();
+  private readonly grpc = new Server({ 'grpc.enable_channelz': 0 });
   private readonly service: RateLimitService;
   private readonly isHealthy: () => boolean;
   private readonly watchers = new Set<() => void>();
