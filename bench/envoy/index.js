@@ -10,6 +10,8 @@ import { PINNED } from '../redis/index.js';
 
 const { path, requestSerialize } = RATE_LIMIT_SERVICE.ShouldRateLimit;
 const [CONNECTIONS, STREAMS] = [4, 64];
+// Long enough that a rare collection counts for no more than its share.
+const [WARM_UP_S, PACED_S] = [4, 20];
 const RULES = `domain: edge
 descriptors:
   - { key: remote_address, rate_limit: { unit: year, requests_per_unit: 1000000000 } }
@@ -63,11 +65,18 @@ async function load(url, request, seconds) {
 async function p99At(url, request, perSecond) {
   const log = join(scratchFolder(), 'log');
   const pace = ['-c', 10, '-r', 1, '--rate-period', '1ms', '--rps', Math.round(perSecond / 10)];
-  await h2load(url, request, ...pace, '-n', Math.round(perSecond * 4), '--log-file', log);
+  await h2load(
+    url,
+    request,
+    ...pace,
+    '-n',
+    Math.round(perSecond * (WARM_UP_S + PACED_S)),
+    '--log-file',
+    log,
+  );
   const rows = readFileSync(log, 'utf8').trim().split('\n');
-  // The first second has the new connections in it.
   const latencies = Float64Array.from(
-    rows.slice(perSecond),
+    rows.slice(perSecond * WARM_UP_S),
     (row) => row.split('\t')[2] / 1000,
   ).sort();
   return latencies[Math.floor(latencies.length * 0.99)];
@@ -106,7 +115,6 @@ async function measureOne(name, redis, folder) {
   for (const key of counters)
     assert.ok((await redis.admin.getBuffer(key)).readDoubleLE(8) >= full.calls);
   const fresh = await startService(name, redis, folder);
-  await p99At(fresh.url, request, full.perSecond / 2);
   const p99 = await p99At(fresh.url, request, full.perSecond / 2);
   await fresh.stop();
   console.log(`${name}: ${Math.round(full.perSecond)} a second, p99 ${p99} ms`);
