@@ -31,8 +31,8 @@ export async function checkEnvoy(): Promise<void> {
 }
 
 export async function runEnvoy(): Promise<void> {
-  // After one backlog, V8 would put every call's objects straight into the old generation, and
-  // collecting them there takes the p99 from a few milliseconds to over 50.
+  // After one backlog, V8 would put every call's objects straight into the old generation,
+  // which makes each later scavenge about five times as long.
   setFlagsFromString('--no-allocation-site-pretenuring');
   const settings = readSettings(process.env);
   const log = createLogger(settings.logLevel);
