@@ -7,6 +7,8 @@ const NEEDED = {
     caddy: 'caddy',
     curl: 'curl',
     nginx: 'nginx',
+    chromium: 'chromium',
+    promtool: 'prometheus',
     git: 'git',
     openssl: 'openssl',
     'redis-server': 'redis-server',

@@ -20,6 +20,19 @@ local function withoutNewDebt(tokens, from, to)
   return min(tokens, to.capacity + max(0, tokens - from.capacity))
 end
 
+local function epochWindowStart(usage, time)
+  return floor(time / usage.limit.period) * usage.limit.period
+end
+
+local function refundToEitherWindow(usage, tokens, chargedAt)
+  local start = epochWindowStart(usage, usage.at)
+  if chargedAt >= start then
+    giveBack(usage, tokens)
+  elseif chargedAt >= start - usage.limit.period then
+    usage.carry = max(0, usage.carry - tokens)
+  end
+end
+
 local function beginWindow(usage, start)
   local limit = usage.limit
   local skipped = floor((start - usage.at - 1) / limit.period)

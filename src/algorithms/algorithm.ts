@@ -31,6 +31,8 @@ export interface Algorithm {
   available(usage: Usage): number;
   /** Microseconds until `tokens` are on hand, given that fewer are and that they fit the capacity. */
   timeUntil(usage: Usage, tokens: number): number;
+  /** Microseconds until it may be forgotten, if that is not when the whole capacity is on hand. */
+  timeUntilFresh?(usage: Usage): number;
   charge(usage: Usage, tokens: number): void;
   refund(usage: Usage, tokens: number, chargedAt: number | undefined): void;
   /** Restates `carry` in the numbers of another limit. */
@@ -56,11 +58,25 @@ export function withoutNewDebt(tokens: number, from: Limit, to: Limit): number {
   return Math.min(tokens, to.capacity + Math.max(0, tokens - from.capacity));
 }
 
+/** Returns tokens to this window, or to the one before, whose count is in `carry`. */
+export function refundToEitherWindow(usage: Usage, tokens: number, chargedAt = usage.at): void {
+  const { period, windowAt } = usage.limit;
+  const { start } = windowAt(usage.at);
+  if (chargedAt >= start) giveBack(usage, tokens);
+  else if (chargedAt >= start - period) usage.carry = Math.max(0, usage.carry - tokens);
+}
+
+export function advanceWindow(usage: Usage, now: number): void {
+  const { start } = usage.limit.windowAt(now);
+  if (usage.at < start) beginWindow(usage, start);
+  usage.at = now;
+}
+
 /**
  * Moves on to the window that begins at `start`, with the count of the one before in `carry`. Debt
  * ends with its window, except under `sync: periodic`: there it is overshoot, which later ones repay.
  */
-export function beginWindow(usage: Usage, start: number): void {
+function beginWindow(usage: Usage, start: number): void {
   const { capacity, period, sync } = usage.limit;
   const skipped = Math.floor((start - usage.at - 1) / period);
   if (sync === 'periodic') {

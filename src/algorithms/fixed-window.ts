@@ -1,6 +1,6 @@
 import {
   type Algorithm,
-  beginWindow,
+  advanceWindow,
   giveBack,
   spend,
   unspent,
@@ -9,11 +9,7 @@ import {
 
 /** Counts within the window that holds `usage.at`. */
 export const fixedWindow: Algorithm = {
-  advance(usage, now) {
-    const { start } = usage.limit.windowAt(now);
-    if (usage.at < start) beginWindow(usage, start);
-    usage.at = now;
-  },
+  advance: advanceWindow,
 
   available: unspent,
 

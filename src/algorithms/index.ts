@@ -1,5 +1,6 @@
 import type { AlgorithmName } from '../core/limit-options.ts';
 import type { Algorithm } from './algorithm.ts';
+import { concurrency } from './concurrency.ts';
 import { fixedWindow } from './fixed-window.ts';
 import { slidingLog } from './sliding-log.ts';
 import { slidingWindow } from './sliding-window.ts';
@@ -12,4 +13,5 @@ export const ALGORITHMS: Record<AlgorithmName, Algorithm> = {
   'fixed-window': fixedWindow,
   'sliding-log': slidingLog,
   'sliding-window': slidingWindow,
+  concurrency,
 };

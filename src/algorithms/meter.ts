@@ -106,7 +106,8 @@ export class Meter implements Usage {
 
   /** When this usage may be forgotten. A bucket that starts empty would lose its tokens by that. */
   expiresAt(): number {
-    return this.at + this.timeUntil(this.limit.capacity) + (this.limit.startsEmpty ? DAY : 0);
+    const wait = this.algorithm.timeUntilFresh?.(this) ?? this.timeUntil(this.limit.capacity);
+    return this.at + wait + (this.limit.startsEmpty ? DAY : 0);
   }
 
   /** Refuses a cost and charges it all the same. The outcome has the tokens from before. */

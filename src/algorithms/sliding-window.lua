@@ -1,11 +1,7 @@
 -- The twin of sliding-window.ts.
-local function windowStart(usage, time)
-  return floor(time / usage.limit.period) * usage.limit.period
-end
-
 algorithms.sw = {
   advance = function(usage, now)
-    local start = windowStart(usage, now)
+    local start = epochWindowStart(usage, now)
     if usage.at < start then
       beginWindow(usage, start)
     end
@@ -14,13 +10,13 @@ algorithms.sw = {
 
   available = function(usage)
     local period = usage.limit.period
-    local left = windowStart(usage, usage.at) + period - usage.at
+    local left = epochWindowStart(usage, usage.at) + period - usage.at
     return unspent(usage) - divide(usage.carry, left, period - 1, period)
   end,
 
   timeUntilFresh = function(usage)
     local period = usage.limit.period
-    local left = windowStart(usage, usage.at) + period - usage.at
+    local left = epochWindowStart(usage, usage.at) + period - usage.at
     if usage.used > 0 then
       return left + (1 + windowsToRepay(usage.limit, usage.used)) * period
     end
@@ -29,14 +25,7 @@ algorithms.sw = {
 
   charge = spend,
 
-  refund = function(usage, tokens, chargedAt)
-    local start = windowStart(usage, usage.at)
-    if chargedAt >= start then
-      giveBack(usage, tokens)
-    elseif chargedAt >= start - usage.limit.period then
-      usage.carry = max(0, usage.carry - tokens)
-    end
-  end,
+  refund = refundToEitherWindow,
 
   convertCarry = function(usage, limit)
     return withoutNewDebt(usage.carry, usage.limit, limit)

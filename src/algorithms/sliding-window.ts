@@ -1,8 +1,8 @@
 import { quotient } from '../core/arithmetic.ts';
 import {
   type Algorithm,
-  beginWindow,
-  giveBack,
+  advanceWindow,
+  refundToEitherWindow,
   spend,
   unspent,
   windowsToRepay,
@@ -11,11 +11,7 @@ import {
 
 /** Counts this window in `used`, and the one before in `carry`, which fades as this one passes. */
 export const slidingWindow: Algorithm = {
-  advance(usage, now) {
-    const { start } = usage.limit.windowAt(now);
-    if (usage.at < start) beginWindow(usage, start);
-    usage.at = now;
-  },
+  advance: advanceWindow,
 
   available(usage) {
     const { period, windowAt } = usage.limit;
@@ -37,12 +33,7 @@ export const slidingWindow: Algorithm = {
 
   charge: spend,
 
-  refund(usage, tokens, chargedAt = usage.at) {
-    const { period, windowAt } = usage.limit;
-    const { start } = windowAt(usage.at);
-    if (chargedAt >= start) giveBack(usage, tokens);
-    else if (chargedAt >= start - period) usage.carry = Math.max(0, usage.carry - tokens);
-  },
+  refund: refundToEitherWindow,
 
   convertCarry: (usage, limit) => withoutNewDebt(usage.carry, usage.limit, limit),
 };

@@ -5,13 +5,17 @@ export const check = new Command('check')
   .description('check a policy file, and list everything that is wrong with it')
   .argument('<policy>', 'a YAML policy file')
   .action(async (file: string) => {
-    const { rules, routes, forwardAuth, trustedProxies } = await loadPolicy(file);
+    const { rules, routes, forwardAuth, trustedProxies, directory } = await loadPolicy(file);
     for (const { limit, cost } of rules) {
       if (limit.count > 0 && cost > limit.capacity + limit.queue) {
         console.error(
           `${file}: limits.${limit.name}: a cost of ${cost} never fits, so all that it matches gets a 403`,
         );
       }
+    }
+    for (const plan of new Set([...directory.byName.values()].map(({ plan }) => plan))) {
+      if (plan === undefined || rules.some(({ plans }) => plans.has(plan))) continue;
+      console.error(`${file}: no limit names the plan ${plan}, so it has the ordinary numbers`);
     }
     if (forwardAuth && trustedProxies === 0) {
       console.error(

@@ -23,6 +23,8 @@ export interface Outcome extends Omit<Figures, 'capacity'> {
   readonly cost: number;
   /** Set when it refuses only because its store is away. */
   readonly unavailable?: true;
+  /** Set when a request was decided in parts: the one that has this charge's own time. */
+  readonly part?: Decision;
 }
 
 /**
@@ -71,7 +73,7 @@ export class Decision<Name extends string = string> {
   /** The figures of each limit, by name. */
   get limits(): Record<Name, Figures> {
     const entries = this.outcomes.map(
-      ({ limit, cost, unavailable, ...figures }): [string, Figures] => [
+      ({ limit, cost, unavailable, part, ...figures }): [string, Figures] => [
         limit.name,
         { ...figures, capacity: limit.capacity },
       ],

@@ -1,14 +1,17 @@
-import { parseDurationWithin } from './duration.ts';
+import { SECOND } from './clock.ts';
+import { parseDurationWithin, type Span } from './duration.ts';
 import { MAX_COUNT, parseRate, type Rate } from './rate.ts';
 import { type CalendarUnit, canonicalZone } from './windows.ts';
 
-export const ALGORITHM_NAMES = [
+export const RATE_ALGORITHMS = [
   'token-bucket',
   'leaky-bucket',
   'fixed-window',
   'sliding-log',
   'sliding-window',
 ] as const;
+
+export const ALGORITHM_NAMES = [...RATE_ALGORITHMS, 'concurrency'] as const;
 
 export type AlgorithmName = (typeof ALGORITHM_NAMES)[number];
 
@@ -26,14 +29,23 @@ const WHY_NOT_SYNCABLE: Partial<Record<AlgorithmName, string>> = {
   'leaky-bucket': 'it must space out the requests of all nodes',
   'sliding-log': "it needs each request's time",
   'sliding-window': 'a token weighs by when it is spent, which a lease leaves open',
+  concurrency: 'a slot that one node frees must be open to all at once',
 };
 
 /** A limit as it is written, in a policy file or in code. */
-export interface LimitOptions {
+export type LimitOptions = RateOptions | ConcurrencyOptions;
+
+export interface ConcurrencyOptions extends Pick<RateOptions, 'shadow'> {
+  algorithm: 'concurrency';
+  /** The most requests in flight at once. */
+  max: number;
+}
+
+export interface RateOptions {
   /** A count and a period, such as `100/min` or `5/10s`. */
   rate: string;
   /** Default: `token-bucket`. */
-  algorithm?: AlgorithmName | undefined;
+  algorithm?: (typeof RATE_ALGORITHMS)[number] | undefined;
   /** A token bucket's capacity. Default: the rate's count. */
   burst?: number | undefined;
   /** How many tokens' worth of requests may wait in a bucket instead of being refused. */
@@ -51,20 +63,28 @@ export interface LimitOptions {
 }
 
 /** The options once read, with those that were left out still undefined. */
-export interface LimitSettings extends Omit<LimitOptions, 'rate' | 'syncInterval'> {
+export interface LimitSettings extends Omit<RateOptions, 'rate' | 'algorithm' | 'syncInterval'> {
+  /** For concurrency, `max` in a period that never ends. */
   rate: Rate;
+  algorithm?: AlgorithmName | undefined;
+  max?: number | undefined;
   /** In milliseconds. */
   syncInterval?: number | undefined;
 }
+
+export type LimitKey = keyof LimitSettings;
 
 export interface Problem {
   readonly key: string;
   readonly message: string;
 }
 
-const READERS: { [Key in keyof LimitSettings]-?: (value: unknown) => LimitSettings[Key] } = {
+const FOR_EVER: Span = { unit: 'second', multiple: 2 ** 32, microseconds: 2 ** 32 * SECOND };
+
+const READERS: { [Key in LimitKey]-?: (value: unknown) => LimitSettings[Key] } = {
   rate: (value) => parseRate(String(value)),
   algorithm: (value) => readChoice(value, ALGORITHM_NAMES),
+  max: (value) => readWholeNumber(value, 0),
   burst: (value) => readWholeNumber(value, 1),
   queue: (value) => readWholeNumber(value, 0),
   start: (value) => readChoice(value, ['full', 'empty']),
@@ -74,11 +94,11 @@ const READERS: { [Key in keyof LimitSettings]-?: (value: unknown) => LimitSettin
   shadow: (value) => readChoice(String(value), ['true', 'false']) === 'true',
 };
 
-export const LIMIT_KEYS = Object.keys(READERS) as (keyof LimitOptions)[];
+export const LIMIT_KEYS = Object.keys(READERS) as LimitKey[];
 
 /** Reads the keys of `LimitOptions` and no others. Gives the settings, or every problem found. */
 export function readLimitOptions(
-  options: Partial<Record<keyof LimitOptions, unknown>>,
+  options: Partial<Record<LimitKey, unknown>>,
 ): LimitSettings | Problem[] {
   const problems: Problem[] = [];
   const settings: Partial<LimitSettings> = {};
@@ -90,7 +110,13 @@ export function readLimitOptions(
       problems.push({ key, message: (error as Error).message });
     }
   }
-  if (options.rate === undefined) {
+  if (settings.algorithm === 'concurrency') {
+    problems.push(...slotConflictsIn(options));
+    const { max = 0 } = settings;
+    settings.rate = { count: max, writtenCount: max, period: FOR_EVER };
+  } else if (options.max !== undefined) {
+    problems.push({ key: 'max', message: 'needs algorithm: concurrency. For a rate, use rate' });
+  } else if (options.rate === undefined) {
     problems.push({ key: 'rate', message: 'is required: add one, such as rate: 100/min' });
   }
   if (!problems.some(({ key }) => key === 'algorithm' || key === 'sync')) {
@@ -107,6 +133,13 @@ export function calendarUnitOf({ period: { unit, multiple } }: Rate): CalendarUn
 
 export const isBucket = (algorithm: AlgorithmName): boolean => algorithm.endsWith('-bucket');
 
+function* slotConflictsIn({ rate, max }: { rate?: unknown; max?: unknown }): Generator<Problem> {
+  if (max === undefined) yield { key: 'max', message: 'is required: add one, such as max: 10' };
+  if (rate !== undefined) {
+    yield { key: 'rate', message: 'has no meaning for concurrency: give it a limit of its own' };
+  }
+}
+
 function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
   const { rate, algorithm = 'token-bucket', burst, queue, start, timezone } = settings;
   const fixed = algorithm === 'fixed-window';
@@ -114,7 +147,7 @@ function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
     yield { key: 'burst', message: 'is always 1 in a leaky-bucket: use queue, or a token-bucket' };
   }
   if (!isBucket(algorithm)) {
-    const message = `needs a bucket, and this is a ${algorithm}: remove it, or use token-bucket`;
+    const message = `needs a bucket, and this is a ${algorithm} limit: remove it, or use token-bucket`;
     if (burst !== undefined) yield { key: 'burst', message };
     if (queue) yield { key: 'queue', message };
     if (start === 'empty') yield { key: 'start', message };
@@ -140,7 +173,7 @@ function* syncConflictsIn(settings: Partial<LimitSettings>): Generator<Problem> 
     const mend = `use exact, or one of ${SYNCABLE[sync].join(', ')}`;
     yield {
       key: 'sync',
-      message: `${sync} cannot serve a ${algorithm}, as ${WHY_NOT_SYNCABLE[algorithm]}: ${mend}`,
+      message: `${sync} cannot serve a ${algorithm} limit, as ${WHY_NOT_SYNCABLE[algorithm]}: ${mend}`,
     };
   } else if (queue && sync !== 'exact') {
     yield { key: 'queue', message: 'needs sync: exact, as a place in a queue is given by Redis' };

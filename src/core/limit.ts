@@ -44,7 +44,11 @@ const TAGS: Record<AlgorithmName, string> = {
   'fixed-window': 'fw',
   'sliding-log': 'sl',
   'sliding-window': 'sw',
+  concurrency: 'cc',
 };
+
+/** Whether it counts requests in flight, each of which must free its slot. */
+export const hasSlots = ({ algorithm }: Limit): boolean => algorithm === 'concurrency';
 
 export function defineLimit(name: string, settings: LimitSettings): Limit {
   const { rate, algorithm = 'token-bucket', timezone = 'UTC' } = settings;
@@ -53,7 +57,8 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
   const common = greatestCommonDivisor(count, period);
   const calendarUnit = algorithm === 'fixed-window' ? calendarUnitOf(rate) : undefined;
   const window = calendarUnit ? `${multiple}${calendarUnit}@${timezone}` : `${period / SECOND}s`;
-  const kind = isBucket(algorithm) ? TAGS[algorithm] : `${TAGS[algorithm]}${window}`;
+  const hasWindow = !isBucket(algorithm) && algorithm !== 'concurrency';
+  const kind = hasWindow ? `${TAGS[algorithm]}${window}` : TAGS[algorithm];
   return {
     name,
     // A limit of 0 has no usage of its own, and leaves alone what was used before it.

@@ -35,6 +35,11 @@ export interface Store<Shared extends boolean = boolean> {
    * microseconds, a refund returns only to the window that holds that time.
    */
   adjust(charges: readonly Charge[], chargedAt?: number): Answer<Shared, void>;
+  /**
+   * Keeps the concurrency slot that `decision` gave, until the function that this gives is called.
+   * On a shared store, a slot that nobody holds lapses.
+   */
+  hold(slot: Charge, decision: Decision): () => Answer<Shared, void>;
   reset(accounts: readonly Account[]): Answer<Shared, void>;
   close(): Answer<Shared, void>;
   /** Offered by a store that keeps its own time. */

@@ -22,6 +22,7 @@ const FAULTS = {
     `A value that the request is limited by passes ${MAX_KEY_LENGTH} characters.`,
   ],
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
+  UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],
   COST_EXCEEDS_LIMIT: [403, 'The request costs more than its limit can ever allow.'],
   NO_ROUTE: [404, 'No route matches the request.'],
   REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],
@@ -31,15 +32,24 @@ const FAULTS = {
   BAD_GATEWAY: [502, 'The upstream server cannot be reached, or broke off its answer.'],
   TOO_MANY_WAITING: [503, 'Too many requests are waiting.'],
   STORE_UNAVAILABLE: [503, 'The rate limiter cannot reach its store.'],
+  KEYS_UNAVAILABLE: [503, 'The keys to verify the token cannot be fetched.'],
   GATEWAY_TIMEOUT: [504, 'The upstream server did not answer in time.'],
 } satisfies Record<string, [status: number, message: string]>;
+
+const ADVICE: Record<number, HeaderList> = {
+  401: ['www-authenticate', 'Bearer'],
+  503: ['retry-after', '1'],
+};
 
 export type FaultCode = keyof typeof FAULTS;
 
 export function faultAnswer(code: FaultCode, headers: readonly string[] = []): HttpAnswer {
   const [status, message] = FAULTS[code];
-  const retry = status === 503 ? ['retry-after', '1'] : [];
-  return jsonAnswer(status, [...headers, ...retry], JSON.stringify({ error: { code, message } }));
+  return jsonAnswer(
+    status,
+    [...headers, ...(ADVICE[status] ?? [])],
+    JSON.stringify({ error: { code, message } }),
+  );
 }
 
 /** Takes `quota` over, and adds to it. */

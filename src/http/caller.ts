@@ -9,6 +9,8 @@ export interface Caller {
   fail(error: unknown): void;
   /** Gives a function that stops listening. */
   onGone(listener: () => void): () => void;
+  /** Calls once, when the response is over or the caller has left. */
+  onEnd(listener: () => void): void;
 }
 
 /** A caller of node:http. */
@@ -35,5 +37,9 @@ export class ResponseCaller implements Caller {
   onGone(listener: () => void): () => void {
     this.response.once('close', listener);
     return () => this.response.off('close', listener);
+  }
+
+  onEnd(listener: () => void): void {
+    this.response.once('close', listener);
   }
 }

@@ -1,6 +1,7 @@
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
+import { hasSlots } from '../core/limit.ts';
 import type { Charge, Store } from '../core/store.ts';
 import type { Policy } from '../policy/policy.ts';
 import { refundsOf } from '../stores/parts.ts';
@@ -8,14 +9,15 @@ import { type FaultCode, faultAnswer, refusalAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import type { FrontListener } from './listener.ts';
 import { type HeaderList, quotaHeaders } from './quota-headers.ts';
+import { Tab, type TabListener } from './tab.ts';
 import { WaitingRoom } from './waiting-room.ts';
 
 /** Carries on with an admitted request. `waited` tells whether any time has passed in a queue. */
-export type Proceed = (quota: HeaderList, waited: boolean) => void;
+export type Proceed = (quota: HeaderList, waited: boolean, tab?: Tab) => void;
 
 export type GateSettings = Pick<Policy, 'headers' | 'maxWaiting'>;
 
-type GateListener = Pick<FrontListener, 'decided' | 'rejected' | 'failed'>;
+type GateListener = Pick<FrontListener, 'decided' | 'rejected'> & TabListener;
 
 /** Charges a request, and then refuses it, queues it or lets it through. */
 export class Gate {
@@ -68,24 +70,32 @@ export class Gate {
     proceed: Proceed,
   ): void {
     this.listener.decided(decision, charges);
-    if (caller.gone) return;
+    const tab = decision.allowed
+      ? Tab.open(charges, decision, this.store, this.listener)
+      : undefined;
+    if (caller.gone) {
+      tab?.freeSlots();
+      return;
+    }
+    if (tab) caller.onEnd(() => tab.freeSlots());
     const quota = quotaHeaders(decision, settings.headers);
     if (!decision.allowed) {
       caller.send(refusalAnswer(decision, quota));
     } else if (decision.delayMs === 0) {
-      proceed(quota, false);
+      proceed(quota, false, tab);
     } else if (this.room.size >= settings.maxWaiting) {
       this.refund(decision, charges).catch((error) => this.listener.failed(error));
       this.reject(caller, 'TOO_MANY_WAITING');
     } else {
       this.room
         .hold(caller, decision.delayMs)
-        .then((stayed) => stayed && proceed(quota, true))
+        .then((stayed) => stayed && proceed(quota, true, tab))
         .catch((error) => this.fail(caller, error));
     }
   }
 
   private async refund(decision: Decision, charges: readonly Charge[]): Promise<void> {
-    await this.store.adjust(refundsOf(charges, decision), toMicroseconds(decision.at));
+    const refunds = refundsOf(charges, decision).filter(({ limit }) => !hasSlots(limit));
+    await this.store.adjust(refunds, toMicroseconds(decision.at));
   }
 }

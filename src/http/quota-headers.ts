@@ -1,6 +1,6 @@
 import { SECOND } from '../core/clock.ts';
 import { type Decision, type Outcome, tightestOf } from '../core/decision.ts';
-import type { Limit } from '../core/limit.ts';
+import { hasSlots, type Limit } from '../core/limit.ts';
 import type { HeaderStyle } from '../policy/policy.ts';
 
 /** Names in lower case and values, in turn. */
@@ -20,7 +20,7 @@ const WRITERS: Record<HeaderStyle, Writer> = {
     headers.push('ratelimit-reset', `${secondsInForce(tightest, decision)}`);
     headers.push(
       'ratelimit-policy',
-      listOf(decision, ({ limit }) => quotaOf(limit)),
+      listOf(decision, ({ limit }) => (hasSlots(limit) ? `${limit.count}` : quotaOf(limit))),
     );
   },
   'draft-11'(headers, decision) {
@@ -49,7 +49,10 @@ function writeNamedLists(
 ): void {
   headers.push(
     'ratelimit-policy',
-    listOf(decision, ({ limit }) => `${nameOf(limit)};q=${quotaOf(limit)}`),
+    listOf(
+      decision,
+      ({ limit }) => `${nameOf(limit)};q=${hasSlots(limit) ? slotsOf(limit) : quotaOf(limit)}`,
+    ),
   );
   headers.push(
     'ratelimit',
@@ -68,6 +71,8 @@ function nameOf({ name }: Limit): string {
   const toHex = (text: string): string => Buffer.from(text).toString('hex').replace(/../g, '%$&');
   return JSON.stringify(name.replace(/[^ -~]+/g, toHex));
 }
+
+const slotsOf = ({ count }: Limit): string => `${count};qu="concurrent-requests"`;
 
 /** The sustained rate. The drafts count windows in whole seconds. */
 function quotaOf({ count, period }: Limit): string {

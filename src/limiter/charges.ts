@@ -1,5 +1,5 @@
 import { MAX_KEY_LENGTH } from '../core/key.ts';
-import type { Limit } from '../core/limit.ts';
+import { hasSlots, type Limit } from '../core/limit.ts';
 import type { Charge } from '../core/store.ts';
 
 /** Checks a caller's keys and amounts, and turns them into charges. */
@@ -69,7 +69,12 @@ function checkKey(key: unknown, { name }: Limit): string {
 
 function costFor(limit: Limit, cost: unknown, limits: readonly Limit[]): number {
   if (cost === undefined) return 1;
-  return checkCost(isMap(cost) ? pick(cost, limit, limits, 1) : cost);
+  return costTo(limit, checkCost(isMap(cost) ? pick(cost, limit, limits, 1) : cost));
+}
+
+/** However much a request costs, it is one request in flight. */
+export function costTo(limit: Limit, cost: number): number {
+  return cost > 1 && hasSlots(limit) ? 1 : cost;
 }
 
 export function checkCost(cost: unknown): number {

@@ -1,9 +1,15 @@
 import { clockFrom } from '../core/clock.ts';
+import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 
 interface Claims {
   readonly names: Set<string>;
   readonly clock: (() => number) | undefined;
+}
+
+interface ClaimOptions {
+  readonly clock?: (() => number) | undefined;
+  readonly metrics: Observer | undefined;
 }
 
 const claimsByStore = new WeakMap<Store, Claims>();
@@ -12,7 +18,14 @@ const claimsByStore = new WeakMap<Store, Claims>();
  * Reserves limit names on a store, so that two limiters never share buckets by accident.
  * Gives a function that frees them, and tells whether the store is then unused.
  */
-export function claim(store: Store, names: string[], clock?: () => number): () => boolean {
+export function claim(
+  store: Store,
+  names: string[],
+  { clock, metrics }: ClaimOptions,
+): () => boolean {
+  if (metrics !== undefined && typeof metrics?.decided !== 'function') {
+    throw new TypeError('metrics must be what createMetrics in weirgate/metrics gives');
+  }
   const claims = claimsByStore.get(store) ?? { names: new Set(), clock };
   const taken = names.find((name) => claims.names.has(name));
   if (taken !== undefined) {
@@ -24,8 +37,10 @@ export function claim(store: Store, names: string[], clock?: () => number): () =
   }
   for (const name of names) claims.names.add(name);
   claimsByStore.set(store, claims);
+  const stopWatching = metrics?.watch(store);
 
   return () => {
+    stopWatching?.();
     for (const name of names) claims.names.delete(name);
     if (claims.names.size === 0) claimsByStore.delete(store);
     return claims.names.size === 0;

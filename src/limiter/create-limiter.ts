@@ -1,10 +1,11 @@
-import { defineLimit, type Limit } from '../core/limit.ts';
+import { defineLimit, hasSlots, type Limit } from '../core/limit.ts';
 import { LIMIT_KEYS, type LimitOptions, readLimitOptions } from '../core/limit-options.ts';
 import type { Store } from '../core/store.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';
 import { manyLimitsReader, oneLimitReader } from './charges.ts';
 import { claim } from './claims.ts';
 import { OneLimitLimiter, StoreLimiter } from './store-limiter.ts';
+import { TrackingLimiter } from './tracking-limiter.ts';
 import type { Limiter, ManyLimitsOptions, OneLimitOptions } from './types.ts';
 
 /** Several limits, charged all or nothing. Each call gives a key for each of them. */
@@ -21,17 +22,18 @@ export function createLimiter(
   if (typeof options !== 'object' || options === null) {
     throw new TypeError("createLimiter needs options, such as { rate: '100/min' }");
   }
-  const { store = memoryStore(), clock, ...rest } = options;
+  const { store = memoryStore(), clock, metrics, ...rest } = options;
   const limits = limitsFrom(rest, store);
   const release = claim(
     store,
     limits.map(({ name }) => name),
-    clock,
+    { clock, metrics },
   );
-  if ('limits' in rest) return new StoreLimiter(store, manyLimitsReader(limits), release);
   const limit = limits[0] as Limit;
-  return limit.shadow
-    ? new StoreLimiter(store, oneLimitReader(limit), release)
+  const reader = 'limits' in rest ? manyLimitsReader(limits) : oneLimitReader(limit);
+  if (metrics || limits.some(hasSlots)) return new TrackingLimiter(store, reader, release, metrics);
+  return 'limits' in rest || limit.shadow
+    ? new StoreLimiter(store, reader, release)
     : new OneLimitLimiter(store, limit, release);
 }
 

@@ -1,10 +1,10 @@
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
-import type { Limit } from '../core/limit.ts';
-import type { Store } from '../core/store.ts';
+import { hasSlots, type Limit } from '../core/limit.ts';
+import type { Charge, Store } from '../core/store.ts';
 import { type ChargeReader, isCost, isKey, oneLimitReader } from './charges.ts';
 import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
-import { WaitingLines } from './waiting-lines.ts';
+import { lineOf, WaitingLines } from './waiting-lines.ts';
 
 const OPTIONS = ['cost', 'signal', 'at'];
 const CLOSED = 'this limiter is closed';
@@ -12,20 +12,20 @@ const CLOSED = 'this limiter is closed';
 /** The verbs of a limiter, over any store. */
 export class StoreLimiter implements Limiter<unknown> {
   protected readonly store: Store;
-  private readonly release: () => boolean;
-  private readonly lines = new WaitingLines();
+  private readonly unclaim: () => boolean;
+  protected readonly lines = new WaitingLines();
   /** Undefined once closed. */
   protected reader: ChargeReader | undefined;
 
-  constructor(store: Store, reader: ChargeReader, release: () => boolean) {
+  constructor(store: Store, reader: ChargeReader, unclaim: () => boolean) {
     this.store = store;
     this.reader = reader;
-    this.release = release;
+    this.unclaim = unclaim;
   }
 
   consume(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
     try {
-      return this.store.consume(this.read().request(keys, checkOptions(options)?.cost));
+      return this.decide(this.read().request(keys, checkOptions(options)?.cost));
     } catch (error) {
       return this.fail(error);
     }
@@ -41,15 +41,31 @@ export class StoreLimiter implements Limiter<unknown> {
 
   async wait(keys: unknown, options?: WaitOptions<string>): Promise<Decision> {
     const charges = this.read().request(keys, checkOptions(options)?.cost);
-    const line = JSON.stringify(charges.map(({ key }) => key));
-    return this.lines.wait(line, () => this.store.consume(charges), options?.signal);
+    let latest: Decision | Promise<Decision> | undefined;
+    const attempt = (): Decision | Promise<Decision> => {
+      latest = this.decide(charges);
+      return latest;
+    };
+    try {
+      return await this.lines.wait(lineOf(charges), attempt, options?.signal);
+    } catch (error) {
+      // An abort may come just as the request is admitted, and its caller cannot free the slots.
+      Promise.resolve(latest)
+        .then((decision) => decision && this.release(decision))
+        .catch(() => {});
+      throw error;
+    }
+  }
+
+  release(_decision: Decision): void | Promise<void> {
+    return this.store.shared ? Promise.resolve() : undefined;
   }
 
   adjust(keys: unknown, amount: Amount<string>, options?: AdjustOptions): void | Promise<void> {
     try {
       const at = checkOptions(options)?.at;
       const chargedAt = at === undefined ? undefined : toMicroseconds(at);
-      return this.store.adjust(this.read().correction(keys, amount), chargedAt);
+      return this.store.adjust(this.corrections(keys, amount), chargedAt);
     } catch (error) {
       return this.fail(error);
     }
@@ -57,7 +73,7 @@ export class StoreLimiter implements Limiter<unknown> {
 
   reset(keys: unknown): void | Promise<void> {
     try {
-      return this.store.reset(this.read().correction(keys, 0));
+      return this.store.reset(this.corrections(keys, 0));
     } catch (error) {
       return this.fail(error);
     }
@@ -67,8 +83,19 @@ export class StoreLimiter implements Limiter<unknown> {
     const wasOpen = this.reader !== undefined;
     this.reader = undefined;
     this.lines.abortAll(new Error(CLOSED));
-    if (wasOpen && this.release()) return this.store.close();
+    if (wasOpen && this.unclaim()) return this.store.close();
     return this.store.shared ? Promise.resolve() : undefined;
+  }
+
+  protected decide(charges: Charge[]): Decision | Promise<Decision> {
+    return this.store.consume(charges);
+  }
+
+  /** Slots belong to requests in flight, which alone can free them. */
+  private corrections(keys: unknown, amount: unknown): Charge[] {
+    return this.read()
+      .correction(keys, amount)
+      .filter(({ limit }) => !hasSlots(limit));
   }
 
   private read(): ChargeReader {
@@ -99,8 +126,8 @@ function checkOptions<Options>(options: Options | undefined): Options | undefine
 export class OneLimitLimiter extends StoreLimiter {
   private readonly limit: Limit;
 
-  constructor(store: Store, limit: Limit, release: () => boolean) {
-    super(store, oneLimitReader(limit), release);
+  constructor(store: Store, limit: Limit, unclaim: () => boolean) {
+    super(store, oneLimitReader(limit), unclaim);
     this.limit = limit;
   }
 

@@ -1,5 +1,6 @@
 import type { Decision } from '../core/decision.ts';
 import type { LimitOptions } from '../core/limit-options.ts';
+import type { Observer } from '../core/observer.ts';
 import type { Answer, Store } from '../core/store.ts';
 
 export interface CommonOptions<Shared extends boolean> {
@@ -7,6 +8,8 @@ export interface CommonOptions<Shared extends boolean> {
   store?: Store<Shared> | undefined;
   /** Epoch milliseconds. Drives a memory store, in tests and replays. */
   clock?: (() => number) | undefined;
+  /** From `createMetrics` in weirgate/metrics. */
+  metrics?: Observer | undefined;
 }
 
 export type OneLimitOptions<Shared extends boolean> = LimitOptions &
@@ -45,6 +48,8 @@ export interface Limiter<Keys, Name extends string = string, Shared extends bool
   wait(keys: Keys, options?: WaitOptions<Name>): Promise<Decision<Name>>;
   /** Charges a positive amount even into debt, or refunds a negative one, to the limits given keys. */
   adjust(keys: Partial<Keys>, amount: Amount<Name>, options?: AdjustOptions): Answer<Shared, void>;
+  /** Frees the concurrency slots that a decision took. For any other decision, it does nothing. */
+  release(decision: Decision<Name>): Answer<Shared, void>;
   /** Forgets what the keys have used. */
   reset(keys: Partial<Keys>): Answer<Shared, void>;
   /** Ends pending waits, and closes the store if no other limiter uses it. */

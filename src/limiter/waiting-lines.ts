@@ -1,5 +1,6 @@
 import type { Decision } from '../core/decision.ts';
 import { sleep } from '../core/sleep.ts';
+import type { Charge } from '../core/store.ts';
 
 type Attempt = () => Decision | Promise<Decision>;
 
@@ -8,6 +9,8 @@ export class WaitingLines {
   /** Settles when everyone now in that line has left it. */
   readonly #tails = new Map<string, Promise<unknown>>();
   readonly #waiters = new Set<AbortController>();
+  /** Ends the sleep of the first in a line. */
+  readonly #alarms = new Map<string, AbortController>();
 
   async wait(line: string, attempt: Attempt, callerSignal?: AbortSignal): Promise<Decision> {
     callerSignal?.throwIfAborted();
@@ -27,6 +30,11 @@ export class WaitingLines {
     }
   }
 
+  /** Has the first in a line try again now, since a slot has been freed. */
+  wake(line: string): void {
+    this.#alarms.get(line)?.abort();
+  }
+
   abortAll(reason: Error): void {
     for (const waiter of this.#waiters) waiter.abort(reason);
   }
@@ -36,7 +44,7 @@ export class WaitingLines {
       const abort = (): void => reject(signal.reason);
       signal.addEventListener('abort', abort);
       const tail = (this.#tails.get(line) ?? Promise.resolve())
-        .then(() => retryUntilAdmitted(attempt, signal))
+        .then(() => this.#retryUntilAdmitted(line, attempt, signal))
         .then(resolve, reject)
         .then(() => {
           signal.removeEventListener('abort', abort);
@@ -45,13 +53,32 @@ export class WaitingLines {
       this.#tails.set(line, tail);
     });
   }
+
+  async #retryUntilAdmitted(
+    line: string,
+    attempt: Attempt,
+    signal: AbortSignal,
+  ): Promise<Decision> {
+    for (;;) {
+      signal.throwIfAborted();
+      // Set before the attempt, so that a slot freed meanwhile is not missed.
+      const alarm = new AbortController();
+      const ring = (): void => alarm.abort();
+      this.#alarms.set(line, alarm);
+      signal.addEventListener('abort', ring);
+      try {
+        const decision = await attempt();
+        if (decision.allowed || decision.reason === 'never-fits') return decision;
+        await sleep(decision.retryAfterMs, alarm.signal).catch(() => {});
+      } finally {
+        this.#alarms.delete(line);
+        signal.removeEventListener('abort', ring);
+      }
+    }
+  }
 }
 
-async function retryUntilAdmitted(attempt: Attempt, signal: AbortSignal): Promise<Decision> {
-  for (;;) {
-    signal.throwIfAborted();
-    const decision = await attempt();
-    if (decision.allowed || decision.reason === 'never-fits') return decision;
-    await sleep(decision.retryAfterMs, signal);
-  }
+/** Those who give the same keys stand in one line. */
+export function lineOf(charges: readonly Charge[]): string {
+  return JSON.stringify(charges.map(({ key }) => key));
 }

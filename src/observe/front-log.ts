@@ -1,4 +1,5 @@
 import type { Decision } from '../core/decision.ts';
+import type { Limit } from '../core/limit.ts';
 import type { Charge } from '../core/store.ts';
 import type { FaultCode } from '../http/answers.ts';
 import type { FrontListener } from '../http/listener.ts';
@@ -43,11 +44,30 @@ export class FrontLog implements FrontListener {
     );
   }
 
+  upstreamAnswered(): void {}
+
   upstreamFailed({ url }: Upstream, { code, message }: NodeJS.ErrnoException): void {
     const kind = `${url.origin} ${code}`;
     if (this.faults.counted(kind)) return;
     this.faults.begin(kind, (count) =>
       this.log.error({ upstream: url.origin, code, cause: message, count }, 'the upstream failed'),
+    );
+  }
+
+  unreadableCost({ name }: Limit): void {
+    if (this.faults.counted(`cost ${name}`)) return;
+    this.faults.begin(`cost ${name}`, (count) =>
+      this.log.warn(
+        { limit: name, count },
+        'the settled cost is no number, so the estimate stands',
+      ),
+    );
+  }
+
+  keysUnavailable({ message }: Error): void {
+    if (this.faults.counted('keys')) return;
+    this.faults.begin('keys', (count) =>
+      this.log.error({ cause: message, count }, 'tokens cannot be verified'),
     );
   }
 

@@ -1,16 +1,17 @@
 import { hash } from 'node:crypto';
 import { escapeKeyPart } from '../core/key.ts';
 import { addressKey } from './address.ts';
+import { claimOf, type Identity, onlyValue } from './credentials.ts';
 import { effectiveMethod, type Hit } from './match.ts';
 import type { PolicyRequest } from './request.ts';
 
-const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'host'] as const;
-const NAMED_KINDS = ['header', 'query', 'cookie', 'param'] as const;
+const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'host', 'consumer', 'tenant'] as const;
+const NAMED_KINDS = ['header', 'query', 'cookie', 'param', 'jwt'] as const;
 
 /** One entry of `by`. */
 export interface KeyPart {
   readonly kind: (typeof PLAIN_KINDS)[number] | (typeof NAMED_KINDS)[number];
-  /** Which header, query parameter, cookie or path parameter. Empty for the other kinds. */
+  /** Which header, query parameter, cookie, path parameter or claim. Empty for the other kinds. */
   readonly name: string;
 }
 
@@ -33,6 +34,19 @@ export function parseHeaderName(text: string): string {
   return name;
 }
 
+/** Whether its value comes from an API key or a token, so that callers cannot choose it. */
+export function isVerified({ kind }: KeyPart): boolean {
+  return kind === 'consumer' || kind === 'tenant' || kind === 'jwt';
+}
+
+export function verifiedValue(
+  identity: Identity | undefined,
+  { kind, name }: KeyPart,
+): string | undefined {
+  if (kind === 'jwt') return claimOf(identity?.claims, name);
+  return kind === 'consumer' || kind === 'tenant' ? identity?.[kind] : undefined;
+}
+
 export type KeyReader = (request: PolicyRequest, hit: Hit) => string;
 
 export interface KeyOptions {
@@ -48,16 +62,15 @@ export function keyReader(parts: readonly KeyPart[], options: KeyOptions): KeyRe
   return (request, hit) => readers.map((read) => read(request, hit)).join('|');
 }
 
-function partReader({ kind, name }: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): KeyReader {
+function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): KeyReader {
+  const { kind, name } = part;
   const address: KeyReader = (request) => addressKey(request.address, ipv6Prefix);
   const secret = fingerprint ? fingerprintOf : inClear;
   const orAddress =
     (valuesOf: (request: PolicyRequest, hit: Hit) => string[], keep: typeof inClear): KeyReader =>
     (request, hit) => {
-      const [value, ...repeats] = valuesOf(request, hit);
-      // Of two different values, there is no telling which the upstream believes.
-      const usable = value && repeats.every((repeat) => repeat === value);
-      return usable ? `=${keep(value)}` : `@${address(request, hit)}`;
+      const value = onlyValue(valuesOf(request, hit));
+      return value === undefined ? `@${address(request, hit)}` : `=${keep(value)}`;
     };
 
   switch (kind) {
@@ -70,6 +83,10 @@ function partReader({ kind, name }: KeyPart, { ipv6Prefix, fingerprint }: KeyOpt
         `${effectiveMethod(request)} ${escapeKeyPart(pattern?.text ?? '')}`;
     case 'host':
       return orAddress((request) => [request.host], inClear);
+    case 'consumer':
+    case 'tenant':
+    case 'jwt':
+      return orAddress(({ identity }) => [verifiedValue(identity, part) ?? ''], escapeKeyPart);
     case 'param':
       return orAddress((_, hit) => parameterOf(hit, name), inClear);
     case 'header':

@@ -1,24 +1,16 @@
-import type { Limit } from '../core/limit.ts';
-import type { Charge } from '../core/store.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
 import type { Trust } from './address.ts';
-import type { KeyReader } from './identity.ts';
+import type { Directory } from './credentials.ts';
 import { type Exemption, isExempt, type Match, matchesRoute, matchLimit } from './match.ts';
 import type { PolicyRequest } from './request.ts';
+import { allowanceOf, type Rule, UNLIMITED } from './rule.ts';
+import type { ChargeOnTerms } from './terms.ts';
 
 export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
 export type HeaderStyle = (typeof HEADER_STYLES)[number];
 
 export const PROXY_NAMES = ['nginx', 'caddy', 'traefik', 'envoy'] as const;
 export type ProxyName = (typeof PROXY_NAMES)[number];
-
-/** A limit, with the requests that it applies to and how they are keyed and priced. */
-export interface Rule {
-  readonly limit: Limit;
-  readonly match: Match;
-  readonly keyOf: KeyReader;
-  readonly cost: number;
-}
 
 export interface Endpoint {
   /** Undefined for every interface. */
@@ -46,6 +38,11 @@ export interface Certificate {
   readonly key: string;
 }
 
+export interface Admin {
+  readonly listen: Endpoint;
+  readonly token: string | undefined;
+}
+
 /** A policy file, checked and ready to use. */
 export interface Policy {
   readonly listen: Endpoint;
@@ -58,6 +55,8 @@ export interface Policy {
   readonly workers: number;
   readonly trustedProxies: Trust;
   readonly rules: readonly Rule[];
+  readonly directory: Directory;
+  readonly admin: Admin | undefined;
   readonly exempt: readonly Exemption[];
   readonly headers: readonly HeaderStyle[];
   readonly maxKeys: number;
@@ -65,18 +64,25 @@ export interface Policy {
   readonly drainTimeoutMs: number;
 }
 
-/** What a request must pay each limit that matches it. A path that reads two ways pays for both. */
-export function chargesFor({ rules, exempt }: Policy, request: PolicyRequest): Charge[] {
-  const charges: Charge[] = [];
-  for (const exemption of exempt) {
-    if (isExempt(exemption, request)) return charges;
-  }
-  for (const { limit, match, keyOf, cost } of rules) {
+export function exemptionFor({ exempt }: Policy, request: PolicyRequest): Exemption | undefined {
+  return exempt.find((exemption) => isExempt(exemption, request));
+}
+
+/** What a request that is not exempt must pay each limit. A path that reads two ways pays for both. */
+export function chargesFor(
+  { rules }: Pick<Policy, 'rules'>,
+  request: PolicyRequest,
+): ChargeOnTerms[] {
+  const charges: ChargeOnTerms[] = [];
+  for (const rule of rules) {
+    const { match, keyOf, cost, terms } = rule;
+    const limit = allowanceOf(rule, request.identity);
+    if (limit === UNLIMITED) continue;
     const first = charges.length;
     for (const hit of matchLimit(match, request)) {
       const key = keyOf(request, hit);
       if (!charges.some((charge, i) => i >= first && charge.key === key))
-        charges.push({ limit, key, cost });
+        charges.push({ limit, key, cost, terms });
     }
   }
   return charges;

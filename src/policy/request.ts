@@ -1,5 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring';
 import type { Address } from './address.ts';
+import type { Identity } from './credentials.ts';
 import { type Reading, readingsOf } from './paths.ts';
 
 /** What a policy can see of a request, whichever front it came through. */
@@ -10,6 +11,8 @@ export class PolicyRequest {
   /** The Host header, as sent. */
   readonly authority: string | undefined;
   readonly address: Address;
+  /** Set once the caller's key or token has been verified. */
+  identity: Identity | undefined = undefined;
   private readonly rawHeaders: readonly string[];
   private knownReadings: Reading[] | undefined = undefined;
 

@@ -72,7 +72,7 @@ export function refundsOf(charges: Part, { outcomes }: Decision): Charge[] {
 
 export function join(charges: Part, parts: Part[], decisions: Decision[]): Decision {
   const all = parts.flat();
-  const outcomes = decisions.flatMap((decision) => decision.outcomes);
+  const outcomes = decisions.flatMap((part) => part.outcomes.map((own) => ({ part, ...own })));
   return decide(
     charges.map((charge) => outcomes[all.indexOf(charge)] as Outcome),
     toMicroseconds(Math.max(...decisions.map(({ at }) => at))),

@@ -56,7 +56,7 @@ test.each([
   [() => createLimiter(), /needs options/],
   [
     () => createLimiter({ rate: '1/s', brust: 2 }),
-    /brust: is not one of the options rate, algorithm, burst/,
+    /brust: is not one of the options rate, algorithm, max/,
   ],
   [() => createLimiter({ rate: '1/s', store: 'redis://x' }), /store must be a store object/],
   [() => createLimiter({ limits: {} }), /at least one/],

@@ -90,7 +90,7 @@ describe('a limit', () => {
     [{ rate: '1/s', algorithm: 'leaky-bucket', burst: 2 }, /always 1/],
     [
       { rate: '1/s', algorithm: 'sliding-window', sync: 'leased' },
-      /leased cannot serve a sliding-window, as a token/,
+      /leased cannot serve a sliding-window limit, as a token/,
     ],
     [{ rate: '1/s', algorithm: 'sliding-log', sync: 'periodic' }, /needs each request's time/],
     [{ rate: '1/s', algorithm: 'leaky-bucket', sync: 'leased' }, /must space out/],

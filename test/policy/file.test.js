@@ -112,7 +112,7 @@ limits:
       'policy.yaml:5: limits.a.brust: unknown key: did you mean "burst"?',
       'policy.yaml:6: limits.a.match.method[1]: "FETCH" is not an HTTP method, such as GET or POST',
       `policy.yaml:7: limits.b.rate: the environment variable UNSET_RATE is not set: set it, or write ${variable('UNSET_RATE:-default')}`,
-      'policy.yaml:7: limits.b.queue: needs a bucket, and this is a sliding-log: remove it, or use token-bucket',
+      'policy.yaml:7: limits.b.queue: needs a bucket, and this is a sliding-log limit: remove it, or use token-bucket',
     ]);
   });
 

@@ -1,15 +1,17 @@
 import { describe, expect, test } from 'vitest';
 import { clientAddress, parseAddress, parseRange } from '../../src/policy/address.ts';
 import { policyFromFlags } from '../../src/policy/file/load.ts';
-import { chargesFor } from '../../src/policy/policy.ts';
+import { chargesFor, exemptionFor } from '../../src/policy/policy.ts';
 import { PolicyRequest } from '../../src/policy/request.ts';
 
 /** The key that a request gets under one limit, or undefined if the limit does not apply. */
 function keyUnder(limit, settings) {
   const limits = { only: { rate: '1/s', ...limit } };
   const policy = policyFromFlags({ upstream: 'http://up', limits, ...settings });
-  return (target, { method = 'GET', host = 'api.test', ip = '192.0.2.1', headers = [] } = {}) =>
-    chargesFor(policy, new PolicyRequest(method, target, host, parseAddress(ip), headers))[0]?.key;
+  return (target, { method = 'GET', host = 'api.test', ip = '192.0.2.1', headers = [] } = {}) => {
+    const request = new PolicyRequest(method, target, host, parseAddress(ip), headers);
+    return exemptionFor(policy, request) ? undefined : chargesFor(policy, request)[0]?.key;
+  };
 }
 
 describe('a limit', () => {

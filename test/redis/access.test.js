@@ -1,20 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { certificate, readProjectFile } from '../support/files.js';
 import { atOnce, forThisTest, startNode } from '../support/fleet.js';
 import { repeat } from '../support/limits.js';
 import { startCluster, startRedis, startSentinel } from '../support/redis-servers.js';
 
 const limits = Object.fromEntries(
-  ALGORITHM_NAMES.map((algorithm) => [algorithm, { algorithm, rate: '100/min' }]),
+  RATE_ALGORITHMS.map((algorithm) => [algorithm, { algorithm, rate: '100/min' }]),
 );
 
 /** Uses every algorithm and verb, and expects Redis to have answered them all. */
 async function expectToWork(options) {
   const node = startNode(options, { limits });
   await node.store.ready();
-  const keys = Object.fromEntries(ALGORITHM_NAMES.map((name) => [name, name]));
+  const keys = Object.fromEntries(RATE_ALGORITHMS.map((name) => [name, name]));
   await repeat(2, () => atOnce(2, () => node.consume(keys)));
   await node.adjust(keys, -1);
   expect((await node.peek(keys)).limits['sliding-log'].remaining).toBe(96);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { memoryStore } from '../../src/index.ts';
 import { ExactStore } from '../../src/stores/redis/exact-store.ts';
 import { storeSuite } from '../stores/store-suite.js';
@@ -68,7 +68,7 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
     expect(await Promise.all(actual)).toEqual(expected);
   }
 
-  test.each(ALGORITHM_NAMES)('for a %s whose numbers keep changing', (algorithm) =>
+  test.each(RATE_ALGORITHMS)('for a %s whose numbers keep changing', (algorithm) =>
     check(
       150,
       fc.array(limitOptions(algorithm), { minLength: 3, maxLength: 3 }),
@@ -92,7 +92,7 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
     ),
   );
 
-  const anyLimits = fc.array(fc.tuple(fc.oneof(...ALGORITHM_NAMES.map(limitOptions)), fc.nat(4)), {
+  const anyLimits = fc.array(fc.tuple(fc.oneof(...RATE_ALGORITHMS.map(limitOptions)), fc.nat(4)), {
     minLength: 2,
     maxLength: 4,
   });
@@ -128,7 +128,7 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
   test('for batches of equal requests', () =>
     check(
       200,
-      fc.oneof(...ALGORITHM_NAMES.map(limitOptions)),
+      fc.oneof(...RATE_ALGORITHMS.map(limitOptions)),
       steps(['consume'], 60),
       async (options, timeline) => {
         const limit = limitOf(options);

@@ -10,7 +10,7 @@ import {
   test,
   vi,
 } from 'vitest';
-import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { createLimiter } from '../../src/index.ts';
 import { redisStore } from '../../src/redis.ts';
 import { atOnce, balanceOf, startNode, usageKeys } from '../support/fleet.js';
@@ -148,7 +148,7 @@ describe('keys', () => {
     expect([state.length, ...numbers, state[56]]).toEqual([57, 20, 0, 0, 20, 1, 600_000, 1]);
   });
 
-  test.each(ALGORITHM_NAMES)('of a %s all expire, when their state does', async (algorithm) => {
+  test.each(RATE_ALGORITHMS)('of a %s all expire, when their state does', async (algorithm) => {
     const lifeMs =
       { 'sliding-window': 400, 'token-bucket': 1200, 'leaky-bucket': 1205 }[algorithm] ?? 200;
     const limit = { rate: '50/200ms', algorithm };
@@ -172,7 +172,7 @@ describe('keys', () => {
     await expect.poll(() => redis.admin.keys('*')).toEqual([]);
   });
 
-  test.each(ALGORITHM_NAMES)('of a %s live as long as their state', async (algorithm) => {
+  test.each(RATE_ALGORITHMS)('of a %s live as long as their state', async (algorithm) => {
     const node = startNode(
       { url },
       { rate: '100/h', algorithm, ...(algorithm.endsWith('bucket') && { queue: 50 }) },

@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { Slots } from '../../src/stores/memory/slots.ts';
 import { admitted, limitOf, virtualTime } from '../support/limits.js';
@@ -75,7 +75,7 @@ describe('at its cap', () => {
 describe('fresh keys', () => {
   afterEach(() => vi.useRealTimers());
 
-  test.each(ALGORITHM_NAMES)('of a %s are dropped as new ones come, with no timer', (algorithm) => {
+  test.each(RATE_ALGORITHMS)('of a %s are dropped as new ones come, with no timer', (algorithm) => {
     const { time, store, flood } = setUp({ rate: '5/s', algorithm });
     for (let round = 0; round < 50; round++) {
       flood(500, `${round}-`);
@@ -84,7 +84,7 @@ describe('fresh keys', () => {
     expect(store.size).toBeLessThan(2000);
   });
 
-  test.each(ALGORITHM_NAMES)('of a %s are dropped when idle, by one timer', (algorithm) => {
+  test.each(RATE_ALGORITHMS)('of a %s are dropped when idle, by one timer', (algorithm) => {
     vi.useFakeTimers();
     const { time, store, limiter, flood } = setUp({ rate: '5/min', algorithm });
     flood(10_000, 'key');

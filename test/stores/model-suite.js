@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { ExactModel } from '../support/exact-model.js';
 import { limitOf, START } from '../support/limits.js';
 import { amountOf, check, limitOptions, steps, waitOf } from '../support/timelines.js';
 
 const VERBS = ['consume', 'consume', 'consume', 'consume', 'peek', 'charge', 'refund', 'refund'];
-const anyLimit = fc.oneof(...ALGORITHM_NAMES.map(limitOptions));
+const anyLimit = fc.oneof(...RATE_ALGORITHMS.map(limitOptions));
 
 /** Holds a store against the exact model. `openStore` takes a clock in epoch microseconds. */
 export function modelSuite(openStore, runs) {
@@ -17,7 +17,7 @@ export function modelSuite(openStore, runs) {
     return { store: await openStore(() => now), key: `model-${nextKey++}` };
   };
 
-  describe.each(ALGORITHM_NAMES)('%s', (algorithm) => {
+  describe.each(RATE_ALGORITHMS)('%s', (algorithm) => {
     test('gives the answers of exact fractions', () =>
       check(
         runs,

@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, test } from 'vitest';
-import { ALGORITHM_NAMES } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { createLimiter } from '../../src/index.ts';
 import { admitted, limitOf, repeat, START } from '../support/limits.js';
 import { modelSuite } from './model-suite.js';
@@ -233,7 +233,7 @@ export function storeSuite(openStore, { runs }) {
       },
     );
 
-    test.each(ALGORITHM_NAMES)(
+    test.each(RATE_ALGORITHMS)(
       '%s gives no retry time for one that can never fit',
       async (algorithm) => {
         const decision = await consume(limitOf({ rate: '5/s', algorithm }), 7);
@@ -245,7 +245,7 @@ export function storeSuite(openStore, { runs }) {
       },
     );
 
-    test.each(ALGORITHM_NAMES)('%s at 0/s refuses everything', async (algorithm) => {
+    test.each(RATE_ALGORITHMS)('%s at 0/s refuses everything', async (algorithm) => {
       const limit = limitOf({ rate: '0/s', algorithm });
       await store.adjust([{ limit, key: 'k', cost: 3 }]);
       for (const cost of [0, 1]) {

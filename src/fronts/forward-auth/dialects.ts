@@ -21,7 +21,7 @@ export const DIALECTS: Record<ProxyName, Dialect> = {
     headers: { method: 'x-original-method', uri: 'x-original-uri', host: 'host' },
     // auth_request makes a 500 of anything but 401 and 403, and drops the body.
     deny: ({ status, headers, body }) => ({
-      status: 403,
+      status: status === 401 ? 401 : 403,
       headers: [...headers, 'x-weirgate-status', `${status}`, 'x-weirgate-body', body],
       body,
     }),

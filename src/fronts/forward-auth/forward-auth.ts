@@ -2,11 +2,10 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Store } from '../../core/store.ts';
 import { type FaultCode, type HttpAnswer, MAX_PATH_LENGTH } from '../../http/answers.ts';
 import { ResponseCaller } from '../../http/caller.ts';
-import { Gate } from '../../http/gate.ts';
-import { peerOf, readRequest, splitTarget } from '../../http/incoming.ts';
+import { splitTarget } from '../../http/incoming.ts';
 import type { FrontListener } from '../../http/listener.ts';
-import { isTrusted } from '../../policy/address.ts';
-import { chargesFor, type Policy, type ProxyName } from '../../policy/policy.ts';
+import { arrivalOf, PolicyGate } from '../../http/policy-gate.ts';
+import type { Policy, ProxyName } from '../../policy/policy.ts';
 import { PolicyRequest } from '../../policy/request.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
@@ -26,12 +25,12 @@ class ProxyCaller extends ResponseCaller {
 /** Tells another proxy whether to let a request through. */
 export class ForwardAuth {
   private policy: Policy;
-  private readonly gate: Gate;
+  private readonly gate: PolicyGate;
   private readonly listener: FrontListener;
 
   constructor(policy: Policy, store: Store, listener: FrontListener) {
     this.policy = policy;
-    this.gate = new Gate(store, listener);
+    this.gate = new PolicyGate(store, listener);
     this.listener = listener;
   }
 
@@ -50,7 +49,7 @@ export class ForwardAuth {
       if (typeof request === 'string') gate.reject(caller, request);
       else if (request.path.length > MAX_PATH_LENGTH) gate.reject(caller, 'PATH_TOO_LONG');
       else {
-        gate.admit(chargesFor(policy, request), policy, caller, (quota) => {
+        gate.judge(policy, request, caller, (quota) => {
           // Envoy admits on 200 alone.
           response.writeHead(200, [...quota, 'content-length', '0']).end();
         });
@@ -65,12 +64,10 @@ export class ForwardAuth {
     message: IncomingMessage,
     { headers: names }: Dialect,
   ): PolicyRequest | FaultCode {
-    const { trustedProxies } = this.policy;
-    const peer = peerOf(message.socket);
-    const call = peer && readRequest(message, peer, trustedProxies);
-    if (peer === undefined || call === undefined) return 'BAD_REQUEST';
-    const trusted = isTrusted(peer, 0, trustedProxies);
-    if (!trusted) this.listener.ignoredForwardedFor(peer.text);
+    const arrival = arrivalOf(message, this.policy);
+    if (arrival === undefined) return 'BAD_REQUEST';
+    const { request: call, peer, trusted } = arrival;
+    if (!trusted) this.listener.ignoredForwardedFor(peer);
     if (!trusted || names === undefined) return call;
 
     // A proxy that adds its header after a client's own has the last word.

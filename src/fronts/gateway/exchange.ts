@@ -1,10 +1,12 @@
 import type { ServerResponse } from 'node:http';
+import { performance } from 'node:perf_hooks';
 import { type Duplex, pipeline } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { faultAnswer, rawHead, send } from '../../http/answers.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
 import type { WebSocketAwareMessage } from '../../http/server.ts';
+import type { Tab } from '../../http/tab.ts';
 import type { Upstream } from '../../policy/policy.ts';
 import { type ReceivedHeaders, responseHeaders } from './proxy-headers.ts';
 
@@ -21,6 +23,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private readonly quota: HeaderList;
   private readonly upstream: Upstream;
   private readonly listener: FrontListener;
+  private readonly tab: Tab | undefined;
+  private readonly sentAt = performance.now();
   private controller: Controller | undefined = undefined;
   /** Held back until some of the body comes, so that a failure before then is still a 502. */
   private head: HeaderList | undefined = undefined;
@@ -32,7 +36,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
     quota: HeaderList,
     upstream: Upstream,
     listener: FrontListener,
+    tab: Tab | undefined,
   ) {
+    this.tab = tab;
     this.response = response;
     this.quota = quota;
     this.upstream = upstream;
@@ -61,6 +67,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
       controller.abort(new Error(`its transfer coding is ${coding}`));
       return;
     }
+    this.heard(status, received);
     this.response.statusCode = status;
     if (PLAIN_TEXT.test(reason)) this.response.statusMessage = reason;
     if (status === 204) delete received['content-length'];
@@ -80,6 +87,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   onResponseEnd(_: Controller, trailers: ReceivedHeaders): void {
     if (this.relayed) return;
+    this.tab?.settle((name) => trailers[name]);
     this.writeHead();
     this.relayed = true;
     if (this.response.chunkedEncoding) this.response.addTrailers(trailers);
@@ -93,6 +101,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     upstream: Duplex,
   ): void {
     this.relayed = true;
+    this.heard(status, received);
     const { socket: caller, frames } = this.response.req as WebSocketAwareMessage;
     const headers = responseHeaders(received, this.quota);
     headers.push('connection', 'upgrade', 'upgrade', 'websocket');
@@ -111,8 +120,15 @@ export class Exchange implements Dispatcher.DispatchHandler {
       this.response.destroy();
     } else {
       const code = TIMEOUTS.includes(error.code ?? '') ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
-      send(this.response, faultAnswer(code, this.quota));
+      const answer = faultAnswer(code, this.quota);
+      this.tab?.answered(answer.status, () => undefined);
+      send(this.response, answer);
     }
+  }
+
+  private heard(status: number, headers: ReceivedHeaders): void {
+    this.listener.upstreamAnswered(this.upstream, status, performance.now() - this.sentAt);
+    this.tab?.answered(status, (name) => headers[name]);
   }
 
   private writeHead(): void {

@@ -4,12 +4,10 @@ import type { Store } from '../../core/store.ts';
 import { type FaultCode, MAX_PATH_LENGTH } from '../../http/answers.ts';
 import { hasBody } from '../../http/bodies.ts';
 import { type Caller, ResponseCaller } from '../../http/caller.ts';
-import { Gate } from '../../http/gate.ts';
-import { peerOf, readRequest } from '../../http/incoming.ts';
 import type { FrontListener } from '../../http/listener.ts';
+import { arrivalOf, PolicyGate } from '../../http/policy-gate.ts';
 import type { WebSocketAwareMessage } from '../../http/server.ts';
-import { isTrusted } from '../../policy/address.ts';
-import { chargesFor, type Policy, upstreamFor } from '../../policy/policy.ts';
+import { type Policy, upstreamFor } from '../../policy/policy.ts';
 import { Exchange } from './exchange.ts';
 import { Pools } from './pools.ts';
 import { requestHeaders } from './proxy-headers.ts';
@@ -18,13 +16,13 @@ import { openLateUpload, openUpload } from './upload.ts';
 /** A reverse proxy that forwards what its policy admits. */
 export class Gateway {
   private policy: Policy;
-  private readonly gate: Gate;
+  private readonly gate: PolicyGate;
   private readonly listener: FrontListener;
   private readonly pools = new Pools();
 
   constructor(policy: Policy, store: Store, listener: FrontListener) {
     this.policy = policy;
-    this.gate = new Gate(store, listener);
+    this.gate = new PolicyGate(store, listener);
     this.listener = listener;
   }
 
@@ -55,22 +53,21 @@ export class Gateway {
     caller: Caller,
   ): FaultCode | undefined {
     const { policy, gate, listener } = this;
-    const peer = peerOf(message.socket);
-    const request = peer && readRequest(message, peer, policy.trustedProxies);
-    if (peer === undefined || request === undefined) return 'BAD_REQUEST';
+    const arrival = arrivalOf(message, policy);
+    if (arrival === undefined) return 'BAD_REQUEST';
+    const { request, peer, trusted } = arrival;
     if (request.path.length > MAX_PATH_LENGTH) return 'PATH_TOO_LONG';
     const upstream = upstreamFor(policy, request);
     if (upstream === undefined) return 'NO_ROUTE';
-    const trusted = isTrusted(peer, 0, policy.trustedProxies);
-    if (!trusted && message.headers['x-forwarded-for']) listener.ignoredForwardedFor(peer.text);
+    if (!trusted && message.headers['x-forwarded-for']) listener.ignoredForwardedFor(peer);
     const uploads = hasBody(message);
 
-    gate.admit(chargesFor(policy, request), policy, caller, (quota, waited) => {
+    gate.judge(policy, request, caller, (quota, waited, tab) => {
       const { method, target: path, authority } = request;
-      const headers = requestHeaders(message, { peer: peer.text, trusted, authority }, upstream);
+      const headers = requestHeaders(message, { peer, trusted, authority }, upstream);
       const upgrade = (message as WebSocketAwareMessage).upgrade ? 'websocket' : null;
       const forward = (body: Readable | null): void => {
-        const exchange = new Exchange(response, quota, upstream, listener);
+        const exchange = new Exchange(response, quota, upstream, listener, tab);
         this.pools.get(upstream).dispatch({ method, path, headers, body, upgrade }, exchange);
       };
       if (uploads && waited) {

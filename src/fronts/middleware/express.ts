@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { ResponseCaller } from '../../http/caller.ts';
 import { Middleware } from './middleware.ts';
-import { NODE_ORIGIN, setQuotaOn } from './node-http.ts';
+import { NODE_ORIGIN, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -31,7 +31,8 @@ export function rateLimit<Request extends IncomingMessage = IncomingMessage>(
 ): RateLimitHandler<Request> {
   const middleware = new Middleware<Request>(options, NODE_ORIGIN);
   const handler = (request: Request, response: ServerResponse, next: Next): void =>
-    middleware.admit(request, new NextCaller(response, next), (quota) => {
+    middleware.admit(request, new NextCaller(response, next), (quota, _, tab) => {
+      if (tab) settleOn(response, tab);
       setQuotaOn(response, quota);
       next();
     });

@@ -2,7 +2,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { ResponseCaller } from '../../http/caller.ts';
 import { Middleware, type Origin, setQuota } from './middleware.ts';
-import { NODE_ORIGIN } from './node-http.ts';
+import { NODE_ORIGIN, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -46,7 +46,8 @@ export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
 ): RateLimitHook<Request> {
   const middleware = new Middleware<Request>(options, ORIGIN);
   const hook = (request: Request, reply: FastifyReply, done: Done): void =>
-    middleware.admit(request, new ReplyCaller(reply, done), (quota) => {
+    middleware.admit(request, new ReplyCaller(reply, done), (quota, _, tab) => {
+      if (tab) settleOn(reply.raw, tab);
       setQuota(
         quota,
         (name) => reply.getHeader(name),

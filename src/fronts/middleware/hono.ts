@@ -4,9 +4,10 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { Caller } from '../../http/caller.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
+import type { Tab } from '../../http/tab.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
 import { Middleware, setQuota } from './middleware.ts';
-import { NODE_ORIGIN, setQuotaOn } from './node-http.ts';
+import { NODE_ORIGIN, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions as Options } from './options.ts';
 
 export type RateLimitOptions = Options<Context> & {
@@ -18,20 +19,31 @@ export type RateLimitOptions = Options<Context> & {
 type Verdict = HeaderList | HttpAnswer | 'gone';
 
 class ContextCaller implements Caller {
-  // Node's adapter makes the signal only when it is asked for, so only a queued request does.
-  readonly gone = false;
-  readonly send: (verdict: Verdict) => void;
-  readonly fail: (error: unknown) => void;
+  /** Off Node, what is left to do when the response is over. */
+  end: (() => void) | undefined = undefined;
+  send: (verdict: Verdict) => void = () => {};
+  fail: (error: unknown) => void = () => {};
   private readonly context: Context;
 
-  constructor(
-    context: Context,
-    resolve: (verdict: Verdict) => void,
-    reject: (error: unknown) => void,
-  ) {
+  constructor(context: Context) {
     this.context = context;
-    this.send = resolve;
-    this.fail = reject;
+  }
+
+  // Node's adapter makes the signal only when it is asked for, so only a queued request does.
+  get gone(): boolean {
+    const gone = nodeOf(this.context).outgoing?.destroyed === true;
+    if (gone) this.send('gone');
+    return gone;
+  }
+
+  onEnd(listener: () => void): void {
+    const { outgoing } = nodeOf(this.context);
+    if (outgoing) {
+      outgoing.once('close', listener);
+    } else {
+      this.end = listener;
+      this.context.req.raw.signal.addEventListener('abort', listener);
+    }
   }
 
   onGone(listener: () => void): () => void {
@@ -57,9 +69,17 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
     },
   });
   const handler: MiddlewareHandler = async (context, next) => {
+    const caller = new ContextCaller(context);
+    let tab: Tab | undefined;
     const verdict = await new Promise<Verdict>((resolve, reject) => {
-      middleware.admit(context, new ContextCaller(context, resolve, reject), resolve);
+      caller.send = resolve;
+      caller.fail = reject;
+      middleware.admit(context, caller, (quota, _, open) => {
+        tab = open;
+        resolve(quota);
+      });
     });
+    if (!Array.isArray(verdict)) caller.end?.();
     if (verdict === 'gone') return new Response(null, { status: CLIENT_CLOSED_REQUEST });
     if (!Array.isArray(verdict)) {
       const { status, headers, body } = verdict;
@@ -69,10 +89,18 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
     }
     const { outgoing } = nodeOf(context);
     if (outgoing) {
+      if (tab) settleOn(outgoing, tab);
       setQuotaOn(outgoing, verdict);
       return next();
     }
-    await next();
+    try {
+      await next();
+    } catch (error) {
+      caller.end?.();
+      throw error;
+    }
+    tab?.answered(context.res.status, (name) => context.res.headers.get(name));
+    if (caller.end) context.res = whenSent(context.res, caller.end);
     // Afterwards, so that they also reach a Response that the handler made itself.
     setQuota(
       verdict,
@@ -87,6 +115,17 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
 /** Under @hono/node-server. Going to these directly spares it building web Headers for every request. */
 function nodeOf({ env }: Context): { incoming?: IncomingMessage; outgoing?: ServerResponse } {
   return env?.incoming?.socket ? env : {};
+}
+
+/** The same response, which calls `end` once its body has been read or given up. */
+function whenSent(response: Response, end: () => void): Response {
+  if (response.body === null) {
+    end();
+    return response;
+  }
+  const { readable, writable } = new TransformStream();
+  response.body.pipeTo(writable).then(end, end);
+  return new Response(readable, response);
 }
 
 function setHeader(context: Context, name: string, value: string): void {

@@ -4,7 +4,7 @@ import type { Charge, Store } from '../../core/store.ts';
 import type { Caller } from '../../http/caller.ts';
 import { Gate, type GateSettings, type Proceed } from '../../http/gate.ts';
 import { type HeaderList, leastRemaining } from '../../http/quota-headers.ts';
-import { checkCost } from '../../limiter/charges.ts';
+import { checkCost, costTo } from '../../limiter/charges.ts';
 import { claim } from '../../limiter/claims.ts';
 import { limitsFrom } from '../../limiter/create-limiter.ts';
 import {
@@ -16,6 +16,13 @@ import {
   type Trust,
 } from '../../policy/address.ts';
 import { HEADER_STYLES } from '../../policy/policy.ts';
+import {
+  type ChargeOnTerms,
+  parseSettle,
+  parseStatuses,
+  type Terms,
+  termsOf,
+} from '../../policy/terms.ts';
 import { memoryStore } from '../../stores/memory/memory-store.ts';
 import type { Pricing, RateLimitOptions } from './options.ts';
 
@@ -25,26 +32,42 @@ export interface Origin<Request> {
   forwardedFor(request: Request): string | undefined;
 }
 
-const SILENT = { decided(): void {}, rejected(): void {}, failed(): void {} };
+interface Rule<Request> extends Pick<Pricing<Request>, 'key' | 'cost'> {
+  readonly limit: Limit;
+  readonly terms: Terms | undefined;
+}
+
+function ruleFrom<Request>(limit: Limit, pricing: Pricing<Request>): Rule<Request> {
+  const { key, cost, settle, refundOn = [] } = pricing;
+  if (key !== undefined && typeof key !== 'function')
+    throw new TypeError('key must be a function of the request');
+  if (typeof cost !== 'function') checkCost(cost ?? 1);
+  const statuses = [refundOn].flat().map((status) => parseStatuses(String(status)));
+  const header = settle === undefined ? undefined : parseSettle(String(settle));
+  return { limit, key, cost, terms: termsOf(header, statuses) };
+}
 
 /** All of a middleware that does not depend on its framework. */
 export class Middleware<Request> {
   private readonly origin: Origin<Request>;
   private readonly store: Store;
   private readonly gate: Gate;
-  private readonly rules: (Pricing<Request> & { limit: Limit })[];
+  private readonly rules: Rule<Request>[];
   private readonly settings: GateSettings;
   private readonly trust: Trust;
   private readonly ipv6Prefix: number;
   private readonly skip: ((request: Request) => boolean) | undefined;
   private readonly release: () => boolean;
-  private warned = false;
+  private readonly warned = new Set<string>();
 
   constructor(options: RateLimitOptions<Request>, origin: Origin<Request>) {
     const {
       store = memoryStore(),
       key,
       cost,
+      settle,
+      refundOn,
+      metrics,
       skip,
       trustedProxies = 0,
       ipv6Prefix = 64,
@@ -53,21 +76,20 @@ export class Middleware<Request> {
       ...rest
     } = options;
     const written = 'limits' in rest ? Object.entries(rest.limits) : [];
-    const plain = written.map(([name, { key, cost, ...limit }]) => [name, limit]);
+    const plain = written.map(([name, { key, cost, settle, refundOn, ...limit }]) => [name, limit]);
     const limits = limitsFrom(
       'limits' in rest ? { ...rest, limits: Object.fromEntries(plain) } : rest,
       store,
     );
-    this.rules = limits.map((limit, i) => ({
-      limit,
-      key: written[i]?.[1].key ?? key,
-      cost: written[i]?.[1].cost ?? cost,
-    }));
-    for (const rule of this.rules) {
-      if (rule.key !== undefined && typeof rule.key !== 'function')
-        throw new TypeError('key must be a function of the request');
-      if (typeof rule.cost !== 'function') checkCost(rule.cost ?? 1);
-    }
+    this.rules = limits.map((limit, i) => {
+      const own: Pricing<Request> = written[i]?.[1] ?? {};
+      return ruleFrom(limit, {
+        key: own.key ?? key,
+        cost: own.cost ?? cost,
+        settle: own.settle ?? settle,
+        refundOn: own.refundOn ?? refundOn,
+      });
+    });
     const styles = [headers]
       .flat()
       .map((style) => readChoice(style, [...HEADER_STYLES, 'none'] as const));
@@ -83,10 +105,20 @@ export class Middleware<Request> {
     this.skip = skip;
     this.origin = origin;
     this.store = store;
-    this.gate = new Gate(store, SILENT);
+    this.gate = new Gate(store, {
+      decided: (decision, charges) => metrics?.decided(decision, charges),
+      rejected(): void {},
+      failed(): void {},
+      unreadableCost: ({ name }) =>
+        this.warnOnce(
+          'cost',
+          `the settled cost for "${name}" is no number, so the estimate stands`,
+        ),
+    });
     this.release = claim(
       store,
       limits.map(({ name }) => name),
+      { metrics },
     );
   }
 
@@ -105,11 +137,15 @@ export class Middleware<Request> {
     if (this.release()) await this.store.close();
   }
 
-  private chargesFor(request: Request): Charge[] {
-    return this.rules.map(({ limit, key, cost = 1 }) => ({
+  private chargesFor(request: Request): ChargeOnTerms[] {
+    return this.rules.map(({ limit, key, cost = 1, terms }) => ({
       limit,
       key: key ? this.ownKey(atOnce('key', key(request)), request) : this.addressKey(request),
-      cost: typeof cost === 'function' ? checkCost(atOnce('cost', cost(request))) : cost,
+      cost: costTo(
+        limit,
+        typeof cost === 'function' ? checkCost(atOnce('cost', cost(request))) : cost,
+      ),
+      terms,
     }));
   }
 
@@ -132,13 +168,18 @@ export class Middleware<Request> {
     const peer = this.origin.peer(request);
     const forwardedFor = this.origin.forwardedFor(request);
     if (forwardedFor === undefined) return addressKey(peer, this.ipv6Prefix);
-    if (!this.warned && !isTrusted(peer, 0, this.trust)) {
-      this.warned = true;
-      console.warn(
-        `weirgate: ignoring X-Forwarded-For from ${peer.text}. If that is your proxy, add it to trustedProxies`,
+    if (!isTrusted(peer, 0, this.trust)) {
+      this.warnOnce(
+        'proxy',
+        `ignoring X-Forwarded-For from ${peer.text}. If that is your proxy, add it to trustedProxies`,
       );
     }
     return addressKey(clientAddress(peer, forwardedFor, this.trust), this.ipv6Prefix);
+  }
+
+  private warnOnce(kind: string, message: string): void {
+    if (!this.warned.has(kind)) console.warn(`weirgate: ${message}`);
+    this.warned.add(kind);
   }
 }
 

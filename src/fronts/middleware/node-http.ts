@@ -1,6 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import onHeaders from 'on-headers';
 import { peerOf } from '../../http/incoming.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
+import type { Tab } from '../../http/tab.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
 import { type Origin, setQuota } from './middleware.ts';
 
@@ -13,6 +15,20 @@ export const NODE_ORIGIN: Origin<IncomingMessage> = {
     peerOf(socket) ?? (socket.destroyed || socket.localPort ? NOWHERE : LOOPBACK),
   forwardedFor: ({ headers }) => headers['x-forwarded-for'] as string | undefined,
 };
+
+/** Settles as the head is written, so that the caller's next request already finds it done. */
+export function settleOn(response: ServerResponse, tab: Tab): void {
+  onHeaders(response, () => tab.answered(response.statusCode, (name) => response.getHeader(name)));
+  const { addTrailers } = response;
+  // Trailers cannot be read back from a response.
+  response.addTrailers = (trailers): void => {
+    addTrailers.call(response, trailers);
+    const entries: [string, unknown][] = Array.isArray(trailers)
+      ? trailers
+      : Object.entries(trailers);
+    tab.settle((name) => entries.find(([sent]) => sent.toLowerCase() === name)?.[1]);
+  };
+}
 
 export function setQuotaOn(response: ServerResponse, quota: HeaderList): void {
   setQuota(

@@ -1,4 +1,5 @@
 import type { LimitOptions } from '../../core/limit-options.ts';
+import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 
 export interface Pricing<Request> {
@@ -6,11 +7,17 @@ export interface Pricing<Request> {
   key?: ((request: Request) => unknown) | undefined;
   /** Whole tokens, 0 or more. Default: 1. */
   cost?: number | ((request: Request) => number) | undefined;
+  /** `header:NAME`: the response header that has the real cost. */
+  settle?: string | undefined;
+  /** Statuses that cost nothing, such as `['2xx', 404]`. */
+  refundOn?: string | number | readonly (string | number)[] | undefined;
 }
 
 export interface CommonOptions<Request> extends Pricing<Request> {
   /** Default: a memory store of its own. */
   store?: Store | undefined;
+  /** From `createMetrics` in weirgate/metrics. */
+  metrics?: Observer | undefined;
   /** Requests that no limit applies to. */
   skip?: ((request: Request) => boolean) | undefined;
   /** Whose X-Forwarded-For counts: addresses and ranges, or a number of hops. Default: nobody's. */
@@ -25,7 +32,7 @@ export interface CommonOptions<Request> extends Pricing<Request> {
 
 type HeaderChoice = 'x-ratelimit' | 'draft-6' | 'draft-11' | 'draft-12' | 'none';
 
-/** One limit, or several that are charged all or nothing and may each have a `key` and `cost`. */
+/** One limit, or several that are charged all or nothing and may each have their own pricing. */
 export type RateLimitOptions<Request> = CommonOptions<Request> &
   (
     | (LimitOptions & { name?: string | undefined })

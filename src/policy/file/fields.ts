@@ -108,5 +108,9 @@ function anyOf(...forms: z.ZodType[]): z.ZodUnknown {
 export const isMapValue = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
+/** YAML reads `header: X-Tenant` as a map, where `header:X-Tenant` is meant. */
+export const joinIfMap = (value: unknown): unknown =>
+  isMapValue(value) ? Object.entries(value).flat().join(':') : value;
+
 /** Runs a check across keys even when one of them is wrong, so that all faults show at once. */
 export const evenIfFaulty = { when: ({ value }: { value: unknown }): boolean => isMapValue(value) };

@@ -1,39 +1,20 @@
 import { z } from 'zod';
-import { defineLimit } from '../../core/limit.ts';
 import {
   ALGORITHM_NAMES,
-  type LimitOptions,
-  type LimitSettings,
+  type LimitKey,
   type Problem,
   readLimitOptions,
   SYNC_MODES,
 } from '../../core/limit-options.ts';
-import { KEY_PART_FORMS, type KeyPart, keyReader, parseKeyPart } from '../identity.ts';
-import type { Rule } from '../policy.ts';
-import {
-  evenIfFaulty,
-  flag,
-  isMapValue,
-  type JsonSchema,
-  oneOrList,
-  scalar,
-  section,
-  text,
-  wholeNumber,
-} from './fields.ts';
+import { KEY_PART_FORMS, parseKeyPart } from '../identity.ts';
+import { parseSettle, parseStatuses } from '../terms.ts';
+import { changeSchema, named, numberFields, option } from './allowances.ts';
+import { evenIfFaulty, flag, joinIfMap, oneOrList, section, text, wholeNumber } from './fields.ts';
 import { matchSchema } from './match-schema.ts';
 
-/** Described here, but read by `readLimitOptions`, so that a file and the library agree. */
-const option = (jsonSchema: JsonSchema, description: string): z.ZodOptional<z.ZodType> =>
-  scalar(jsonSchema, (value) => value)
-    .optional()
-    .describe(description);
-
-const optionFields: Record<keyof LimitOptions, z.ZodOptional<z.ZodType>> = {
-  rate: option({ type: 'string' }, 'A count and a period, such as 100/min or 5/10s.'),
+const optionFields: Record<LimitKey, z.ZodOptional<z.ZodType>> = {
+  ...numberFields,
   algorithm: option({ enum: ALGORITHM_NAMES }, 'Default: token-bucket.'),
-  burst: option({ type: 'integer', minimum: 1 }, "A bucket's capacity. Default: the rate's count."),
-  queue: option({ type: 'integer', minimum: 0 }, "How many tokens' worth of requests may wait."),
   start: option({ enum: ['full', 'empty'] }, "How a new key's bucket starts. Default: full."),
   timezone: option({ type: 'string' }, 'The IANA zone of a calendar window. Default: UTC.'),
   sync: option({ enum: SYNC_MODES }, 'How nodes share it through Redis. Default: exact.'),
@@ -41,11 +22,9 @@ const optionFields: Record<keyof LimitOptions, z.ZodOptional<z.ZodType>> = {
   shadow: option({ type: 'boolean' }, 'Count and report, but never refuse or delay.'),
 };
 
-// In a list, YAML reads `header: X-Tenant` as a map.
-const keyPart = z.preprocess(
-  (value) => (isMapValue(value) ? Object.entries(value).flat().join(':') : value),
-  text(parseKeyPart, { examples: KEY_PART_FORMS }),
-);
+const keyPart = z.preprocess(joinIfMap, text(parseKeyPart, { examples: KEY_PART_FORMS }));
+
+const statuses = text(parseStatuses, { type: ['string', 'integer'], examples: ['2xx', 404] });
 
 const limitFields = section({
   ...optionFields,
@@ -53,6 +32,16 @@ const limitFields = section({
   match: matchSchema.optional().describe('The requests that it applies to. Default: all.'),
   cost: wholeNumber(0).optional().describe('The tokens that a request takes. Default: 1.'),
   fingerprint: flag.optional().describe('Hash header, query and cookie values. Default: true.'),
+  plans: named('plan', '{ pro: { rate: 1000/min }, staff: unlimited }', changeSchema)
+    .optional()
+    .describe('Other numbers for the callers on a plan, or unlimited.'),
+  settle: z
+    .preprocess(joinIfMap, text(parseSettle, { examples: ['header:X-Tokens-Used'] }))
+    .optional()
+    .describe('The response header or trailer that has the real cost.'),
+  refundOn: oneOrList(statuses, { commas: true })
+    .optional()
+    .describe('Statuses that cost nothing.'),
 });
 
 export type WrittenLimit = z.output<typeof limitFields>;
@@ -62,12 +51,13 @@ export const limitSchema = limitFields
     const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
     const settings = readLimitOptions(written);
     const problems = Array.isArray(settings) ? settings : [];
+    if (/^concurrency$/i.test(String(written.algorithm))) problems.push(...slotProblems(written));
     if (!faulty.has('by') && !faulty.has('match')) problems.push(...keyProblems(written));
     for (const { key, message } of problems) {
       if (!faulty.has(key)) context.addIssue({ code: 'custom', path: [key], message });
     }
   }, evenIfFaulty)
-  .meta({ required: ['rate'] });
+  .meta({ anyOf: [{ required: ['rate'] }, { required: ['max'] }] });
 
 function* keyProblems({ by = [], match }: WrittenLimit): Generator<Problem> {
   const paths = match?.path ?? [];
@@ -85,14 +75,9 @@ function* keyProblems({ by = [], match }: WrittenLimit): Generator<Problem> {
   }
 }
 
-const BY_ADDRESS: KeyPart[] = [{ kind: 'ip', name: '' }];
-
-export function ruleFrom(name: string, written: WrittenLimit, ipv6Prefix: number): Rule {
-  const { by = BY_ADDRESS, match = {}, cost = 1, fingerprint = true } = written;
-  return {
-    limit: defineLimit(name, readLimitOptions(written) as LimitSettings),
-    match,
-    keyOf: keyReader(by, { ipv6Prefix, fingerprint }),
-    cost,
-  };
+function* slotProblems(written: WrittenLimit): Generator<Problem> {
+  for (const key of ['cost', 'settle', 'refundOn'] as const) {
+    if (written[key] === undefined) continue;
+    yield { key, message: 'has no meaning for concurrency, where a request takes one slot' };
+  }
 }

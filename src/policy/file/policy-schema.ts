@@ -1,13 +1,19 @@
 import { z } from 'zod';
 import { readChoice } from '../../core/limit-options.ts';
 import { type Endpoint, HEADER_STYLES, type Policy, PROXY_NAMES } from '../policy.ts';
+import { adminSchema } from './admin-schema.ts';
+import { named } from './allowances.ts';
+import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
 import { duration, either, evenIfFaulty, oneOrList, section, text, wholeNumber } from './fields.ts';
-import { limitSchema, ruleFrom } from './limit-schema.ts';
+import { limitSchema } from './limit-schema.ts';
 import { exemptionSchema, matchSchema, ranges } from './match-schema.ts';
 import { certificateSchema, endpointSchema, pointsAt, upstreamSchema } from './network-schema.ts';
+import type { Report } from './problems.ts';
+import { rulesFrom } from './rules.ts';
 import { storeSchema } from './store-schema.ts';
 
 const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
+const UNKNOWN_CHOICES = ['limit', 'refuse'] as const;
 const STYLE_CHOICES = [...HEADER_STYLES, 'none'] as const;
 
 const headers = oneOrList(
@@ -20,16 +26,15 @@ const headers = oneOrList(
     'the drafts share header names: choose one of them',
   );
 
-const limits = z.record(z.string().min(1).max(64), limitSchema, {
-  error: ({ code, input }) => {
-    if (code === 'invalid_key') return "a limit's name must have 1 to 64 characters";
-    const fault = input === undefined ? 'is required' : 'must be a map of names to limits';
-    return `${fault}, such as limits: { client: { rate: 100/min } }`;
-  },
-});
+const limits = named('limit', 'limits: { client: { rate: 100/min } }', limitSchema);
 
 const isHopCount = (value: unknown): boolean =>
   typeof value !== 'object' && /^-?\d+$/.test(String(value));
+
+const reporterFor =
+  (context: z.core.$RefinementCtx): Report =>
+  (path, message) =>
+    context.addIssue({ code: 'custom', path: [...path], message });
 
 /** The whole policy. Files that it names are read from `folder`. */
 export function policySchema(folder: string): z.ZodType<Policy> {
@@ -53,6 +58,14 @@ export function policySchema(folder: string): z.ZodType<Policy> {
       .describe('Whose X-Forwarded-For counts: addresses and ranges, or a number of hops.'),
     ipv6Prefix: wholeNumber(1, 128).optional().describe('The network of one client. Default: 64.'),
     limits: limits.describe('By name. Every limit that matches a request applies.'),
+    consumers: consumersSchema.nullish().describe('Callers with API keys, by name.'),
+    jwt: jwtSchema.optional().describe('How to verify Bearer tokens.'),
+    unknownCallers: text((word) => readChoice(word, UNKNOWN_CHOICES), { enum: UNKNOWN_CHOICES })
+      .optional()
+      .describe('Limit them by address, or refuse them with a 401. Default: limit.'),
+    admin: adminSchema
+      .optional()
+      .describe('The port for metrics, the admin API and the dashboard.'),
     exempt: oneOrList(exemptionSchema, { mayBeEmpty: true })
       .optional()
       .describe('Requests that no limit applies to.'),
@@ -63,8 +76,7 @@ export function policySchema(folder: string): z.ZodType<Policy> {
   })
     .superRefine((written, context) => {
       const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
-      const report = (path: PropertyKey[], message: string): void =>
-        context.addIssue({ code: 'custom', path, message });
+      const report = reporterFor(context);
       const { listen = DEFAULT_LISTEN, upstream, routes, store, workers = 1 } = written;
       if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
         report(
@@ -85,8 +97,16 @@ export function policySchema(folder: string): z.ZodType<Policy> {
         if (pointsAt(route.upstream, listen)) report(['routes', i, 'upstream'], loop);
       });
     }, evenIfFaulty)
-    .transform((written): Policy => {
+    .transform((written, context): Policy => {
       const { upstream, routes = [], ipv6Prefix = 64, headers = ['x-ratelimit'] } = written;
+      const report = reporterFor(context);
+      const consumers = written.consumers ?? {};
+      const refusesUnknown = written.unknownCallers === 'refuse';
+      const directory = directoryOf(consumers, { tokens: written.jwt, refusesUnknown }, report);
+      if (refusesUnknown && written.consumers === undefined && written.jwt === undefined) {
+        report(['unknownCallers'], 'would refuse every caller: add consumers or jwt');
+      }
+      const seesResponses = written.forwardAuth === undefined;
       return {
         listen: written.listen ?? DEFAULT_LISTEN,
         tls: written.tls,
@@ -98,9 +118,15 @@ export function policySchema(folder: string): z.ZodType<Policy> {
         store: written.store,
         workers: written.workers ?? 1,
         trustedProxies: written.trustedProxies ?? 0,
-        rules: Object.entries(written.limits).map(([name, limit]) =>
-          ruleFrom(name, limit, ipv6Prefix),
-        ),
+        rules: rulesFrom(written.limits, {
+          consumers,
+          directory,
+          ipv6Prefix,
+          seesResponses,
+          report,
+        }),
+        directory,
+        admin: written.admin,
         exempt: written.exempt ?? [],
         headers: [...new Set(headers)].filter((style) => style !== 'none'),
         maxKeys: written.maxKeys ?? 1_000_000,

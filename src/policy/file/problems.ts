@@ -8,6 +8,8 @@ export interface PathProblem {
   readonly message: string;
 }
 
+export type Report = (path: Path, message: string) => void;
+
 const MOST_SHOWN = 50;
 
 /** A mistake of the operator's. Its message says all there is to say, so no stack is shown. */
@@ -27,6 +29,7 @@ export function unknownKeyMessage(key: string, known: readonly string[]): string
   const letters = (text: string): string => text.toLowerCase().replace(/[-_]/g, '');
   const spellings = known.map(letters);
   const sought = letters(key.slice(0, 64));
+  if (known.length === 0) return 'unknown key: there are none here';
   const nearest = closest(sought, spellings);
   return distance(sought, nearest) <= Math.min(2, Math.ceil(nearest.length / 3))
     ? `unknown key: did you mean "${known[spellings.indexOf(nearest)]}"?`

@@ -2,7 +2,7 @@ import type { Usage } from '../../algorithms/algorithm.ts';
 import { allFit, type Meter } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
-import type { Limit } from '../../core/limit.ts';
+import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Account, Charge, Store } from '../../core/store.ts';
 import { type Cursor, Table } from './table.ts';
 
@@ -71,6 +71,14 @@ export class MemoryStore implements Store<false> {
     }
   }
 
+  hold(slot: Charge): () => void {
+    let { cost } = slot;
+    return () => {
+      this.adjust([{ ...slot, cost: -cost }]);
+      cost = 0;
+    };
+  }
+
   reset(accounts: readonly Account[]): void {
     for (const { limit, key } of accounts) this.tables.get(limit.id)?.forget(key);
   }
@@ -120,7 +128,8 @@ export class MemoryStore implements Store<false> {
   }
 
   private addTable(limit: Limit): Table {
-    const table = new Table(limit, this.maxKeys);
+    // The requests in flight bound the keys that hold slots, and none of those may be forgotten.
+    const table = new Table(limit, hasSlots(limit) ? Number.POSITIVE_INFINITY : this.maxKeys);
     this.tables.set(limit.id, table);
     this.sweeper ??= MemoryStore.sweepLater(new WeakRef(this), SWEEP_INTERVAL_MS);
     return table;

@@ -1,4 +1,4 @@
-import type { Limit } from '../../core/limit.ts';
+import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Account, Charge } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
 import type { LastSeen } from './last-seen.ts';
@@ -30,6 +30,8 @@ export class Ledger {
   }
 
   add(charge: Charge, nodes: number): void {
+    // A slot that is still held comes back with its next renewal.
+    if (hasSlots(charge.limit)) return;
     const entry = this.entryOf(charge);
     entry.limit = charge.limit;
     entry.tokens = Math.max(0, entry.tokens + charge.cost);

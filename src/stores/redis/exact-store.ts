@@ -112,7 +112,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     return this.outage.seen.store.usageOf(account);
   }
 
-  undo(refunds: readonly Charge[], { at, degraded }: Decision): void {
+  undo(refunds: readonly Charge[], { at, degraded }: Pick<Decision, 'at' | 'degraded'>): void {
     if (degraded) this.outage.adjust(refunds, toMicroseconds(at), true);
     else this.adjust(refunds, toMicroseconds(at)).catch(() => {});
   }

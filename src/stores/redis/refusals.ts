@@ -1,5 +1,6 @@
 import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
+import { hasSlots } from '../../core/limit.ts';
 import type { Account, Charge } from '../../core/store.ts';
 import { Generations } from '../generations.ts';
 
@@ -33,7 +34,8 @@ export class Refusals {
     const now = this.now();
     charges.forEach((charge, i) => {
       const waitMs = outcomes[i]?.retryAfterMs ?? 0;
-      if (waitMs === 0 || charge.limit.shadow || charge.limit.countsRefused) return;
+      const { limit } = charge;
+      if (waitMs === 0 || limit.shadow || limit.countsRefused || hasSlots(limit)) return;
       const known = this.find(charge, now);
       if (known) known.request = charges;
       else if (this.refusals.size < MAX_REFUSALS) {

@@ -22,6 +22,7 @@ export const TWINS: Record<AlgorithmName, Twin> = {
   'fixed-window': { kind: 'fw', bit: 2, source: LUA['fixed-window'] },
   'sliding-window': { kind: 'sw', bit: 4, source: LUA['sliding-window'] },
   'sliding-log': { kind: 'sl', bit: 8, source: LUA.log + LUA['sliding-log'] },
+  concurrency: { kind: 'cc', bit: 16, source: LUA.concurrency },
 };
 
 const scriptOf = (source: string): Script => ({ source, sha: hash('sha1', source) });

@@ -1,7 +1,7 @@
 // The bytes that pass between a node and decide.lua. Numbers are little-endian doubles, since text
 // would cost Redis more than the arithmetic does.
 import { MAX_USED, type Meter } from '../../algorithms/meter.ts';
-import type { Limit } from '../../core/limit.ts';
+import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Balance, LeaseRequest, Report } from '../sync/central.ts';
 import { type Batch, isLog } from './batch.ts';
@@ -27,7 +27,11 @@ export function encodePlain(
   const { accounts, places } = batch;
   const { limit, cost } = accounts[0] as Charge;
   const plainLimit =
-    !isLog(limit) && !limit.startsEmpty && limit.count > 0 && limit.sync === 'exact';
+    !isLog(limit) &&
+    !hasSlots(limit) &&
+    !limit.startsEmpty &&
+    limit.count > 0 &&
+    limit.sync === 'exact';
   if (!batch.isUniform || !plainLimit || cost === 0) return undefined;
   const window = limit.followsCalendar ? limit.windowAt(expectedTime) : undefined;
   const input = Buffer.allocUnsafe(PLAIN_HEADER_BYTES + accounts.length);

@@ -41,7 +41,7 @@ export interface Balance {
 }
 
 /** The fleet's exact store, as the modes that decide locally need it. */
-export interface Central extends Store<true> {
+export interface Central extends Omit<Store<true>, 'hold'> {
   readonly fleetSize: number;
   /** Its time, as far as this node can tell. */
   readonly expectedTime: Clock;
@@ -52,7 +52,7 @@ export interface Central extends Store<true> {
   /** Good only until the next call. */
   lastSeen(account: Account): Usage | undefined;
   /** Takes back the charges of one of its decisions. */
-  undo(refunds: readonly Charge[], decision: Decision): void;
+  undo(refunds: readonly Charge[], decision: Pick<Decision, 'at' | 'degraded'>): void;
   /** These two give nothing if no answer came. Neither may then be sent again. */
   lease(request: LeaseRequest): Promise<Balance | undefined>;
   report(report: Report): Promise<Balance | undefined>;

@@ -19,7 +19,7 @@ interface Part {
 const isExact = ({ limit }: Account): boolean => limit.sync === 'exact';
 
 /** Takes each charge to where its `sync` says it is decided, and keeps a request all or nothing. */
-export class SyncStore implements Store<true> {
+export class SyncStore implements Omit<Store<true>, 'hold'> {
   readonly shared = true;
   private readonly central: Central;
   private readonly timing: Timing;

@@ -1,5 +1,5 @@
 import { defineLimit, type Limit } from '../../../core/limit.ts';
-import { type LimitOptions, type Problem, readLimitOptions } from '../../../core/limit-options.ts';
+import { type LimitKey, type Problem, readLimitOptions } from '../../../core/limit-options.ts';
 import { type Rate, UNITS } from '../messages.ts';
 
 const SECONDS: Record<string, number> = {
@@ -17,7 +17,7 @@ const MAX_REMEMBERED = 10_000;
 
 export const isUnit = (unit: number): boolean => unit > 0 && unit < UNITS.length;
 
-type Extras = Partial<Record<keyof LimitOptions, unknown>>;
+type Extras = Partial<Record<LimitKey, unknown>>;
 
 /** Turns Envoy's rates into limits. A counter belongs to a domain, its entries and a window's length. */
 export class Limits {
@@ -48,6 +48,9 @@ export class Limits {
     extras: Extras,
     countsRefused: boolean,
   ): Limit | Problem[] {
+    if (/^concurrency$/i.test(String(extras.algorithm))) {
+      return [{ key: 'algorithm', message: 'needs the response, which this service never sees' }];
+    }
     const unit = UNITS[rate.unit] as string;
     const multiple = rate.unitMultiplier?.value ?? 1;
     const calendar = this.calendarMonths && unit === 'MONTH' && extras.algorithm === 'fixed-window';

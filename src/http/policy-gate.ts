@@ -1,0 +1,59 @@
+import type { IncomingMessage } from 'node:http';
+import type { Store } from '../core/store.ts';
+import { isTrusted } from '../policy/address.ts';
+import { type Identified, identify } from '../policy/credentials.ts';
+import { chargesFor, exemptionFor, type Policy } from '../policy/policy.ts';
+import type { PolicyRequest } from '../policy/request.ts';
+import type { FaultCode } from './answers.ts';
+import type { Caller } from './caller.ts';
+import { Gate, type Proceed } from './gate.ts';
+import { peerOf, readRequest } from './incoming.ts';
+import type { FrontListener } from './listener.ts';
+
+/** A request, and whether the peer that sent it is one of our proxies. */
+export interface Arrival {
+  readonly request: PolicyRequest;
+  readonly peer: string;
+  readonly trusted: boolean;
+}
+
+/** Undefined for a request that is malformed, or whose connection has gone. */
+export function arrivalOf(message: IncomingMessage, policy: Policy): Arrival | undefined {
+  const peer = peerOf(message.socket);
+  const request = peer && readRequest(message, peer, policy.trustedProxies);
+  if (peer === undefined || request === undefined) return undefined;
+  return { request, peer: peer.text, trusted: isTrusted(peer, 0, policy.trustedProxies) };
+}
+
+/** A gate that finds out who is calling, and what a policy charges them. */
+export class PolicyGate extends Gate {
+  private readonly front: FrontListener;
+
+  constructor(store: Store, listener: FrontListener) {
+    super(store, listener);
+    this.front = listener;
+  }
+
+  judge(policy: Policy, request: PolicyRequest, caller: Caller, proceed: Proceed): void {
+    if (exemptionFor(policy, request)) {
+      proceed([], false);
+      return;
+    }
+    const admit = (identity: Identified, ifUnknown: FaultCode = 'UNKNOWN_CALLER'): void => {
+      request.identity = identity;
+      if (identity === undefined && policy.directory.refusesUnknown) this.reject(caller, ifUnknown);
+      else this.admit(chargesFor(policy, request), policy, caller, proceed);
+    };
+    const identity = identify(policy.directory, request);
+    if (!(identity instanceof Promise)) {
+      admit(identity);
+      return;
+    }
+    identity
+      .then(admit, (error: Error) => {
+        this.front.keysUnavailable(error);
+        admit(undefined, 'KEYS_UNAVAILABLE');
+      })
+      .catch((error) => this.fail(caller, error));
+  }
+}

@@ -1,0 +1,114 @@
+import { z } from 'zod';
+import type { Directory, Identity, Tokens } from '../credentials.ts';
+import { TokenVerifier } from '../tokens.ts';
+import { changeSchema, named } from './allowances.ts';
+import { joinIfMap, oneOrList, section, text } from './fields.ts';
+import type { Report } from './problems.ts';
+
+// No message repeats the value, which may be the key itself.
+const keyHash = text(
+  (written) => {
+    const hex = /^sha-?256\s*:\s*([\da-f]{64})$/i.exec(written)?.[1];
+    if (hex) return hex.toLowerCase();
+    throw new RangeError(
+      'must be sha256: and 64 hex digits, never the key itself: make one with weirgate key',
+    );
+  },
+  { examples: ['sha256:'] },
+);
+
+const name = text(String, { type: ['string', 'integer'] });
+
+const consumerSchema = section({
+  keys: oneOrList(z.preprocess(joinIfMap, keyHash), { commas: true, mayBeEmpty: true }).describe(
+    'The hashes of its API keys.',
+  ),
+  tenant: name.optional().describe('Whose quota it shares.'),
+  plan: name.optional().describe("Default: its tenant's."),
+  limits: named('limit', '{ client: { rate: 500/min } }', changeSchema)
+    .optional()
+    .describe('Its own numbers for limits that are by consumer.'),
+});
+
+export type WrittenConsumer = z.output<typeof consumerSchema>;
+
+export const consumersSchema = named(
+  'consumer',
+  'consumers: { acme-ci: { keys: ["sha256:…"] } }',
+  consumerSchema,
+);
+
+const secret = text((written) => {
+  if (written.includes('-----BEGIN')) {
+    throw new RangeError('is a PEM key, which is no shared secret: serve it as a JWKS');
+  }
+  return written;
+});
+
+const jwksUrl = text((written) => {
+  const url = URL.parse(written);
+  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url;
+  throw new RangeError('must be an http or https URL, without a user name or password');
+});
+
+export const jwtSchema = section({
+  secret: secret.optional().describe('For tokens signed with HS256, HS384 or HS512.'),
+  jwks: jwksUrl.optional().describe('The URL of the public keys.'),
+  issuer: oneOrList(name).optional().describe('What iss must be.'),
+  audience: oneOrList(name).optional().describe('What aud must hold.'),
+  tenantClaim: name.optional().describe('The claim that names the tenant.'),
+  planClaim: name.optional().describe('The claim that names the plan.'),
+})
+  .refine(({ secret, jwks }) => !secret !== !jwks, {
+    error: 'needs one of secret and jwks',
+    when: ({ issues }) => issues.length === 0,
+  })
+  .transform(({ secret = '', jwks, issuer, audience, tenantClaim, planClaim }): Tokens => {
+    const verifier = new TokenVerifier({ keys: jwks ?? secret, issuer, audience });
+    return { verifier, tenantClaim, planClaim };
+  });
+
+export function directoryOf(
+  consumers: Record<string, WrittenConsumer>,
+  settings: Pick<Directory, 'tokens' | 'refusesUnknown'>,
+  report: Report,
+): Directory {
+  const tenantPlans = tenantPlansOf(consumers, report);
+  const byKeyHash = new Map<string, Identity>();
+  const byName = new Map<string, Identity>();
+  for (const [consumer, { keys, tenant, plan }] of Object.entries(consumers)) {
+    const identity = {
+      consumer,
+      tenant,
+      plan: tenantPlans.get(tenant ?? '') ?? plan?.toLowerCase(),
+    };
+    byName.set(consumer, identity);
+    keys.forEach((hash, i) => {
+      const holder = byKeyHash.get(hash)?.consumer ?? consumer;
+      if (holder !== consumer) {
+        report(['consumers', consumer, 'keys', i], `is also a key of ${holder}: make another`);
+      }
+      byKeyHash.set(hash, identity);
+    });
+  }
+  return { byKeyHash, byName, tenantPlans, ...settings };
+}
+
+function tenantPlansOf(
+  consumers: Record<string, WrittenConsumer>,
+  report: Report,
+): Map<string, string> {
+  const plans = new Map<string, string>();
+  for (const [consumer, { tenant, plan }] of Object.entries(consumers)) {
+    if (tenant === undefined || plan === undefined) continue;
+    const shared = plans.get(tenant) ?? plan.toLowerCase();
+    plans.set(tenant, shared);
+    if (shared !== plan.toLowerCase()) {
+      report(
+        ['consumers', consumer, 'plan'],
+        `differs from ${shared}, the plan of another consumer of ${tenant}: a tenant has one plan`,
+      );
+    }
+  }
+  return plans;
+}
