@@ -17,6 +17,7 @@ const FIXED: Record<string, (policy: Policy) => unknown> = {
   store: ({ store }) => store,
   workers: ({ workers }) => workers,
   maxKeys: ({ maxKeys }) => maxKeys,
+  'admin.listen': ({ admin }) => admin?.listen,
 };
 
 /** Applies the policy anew when its file changes, and on SIGHUP. Gives a function that stops that. */
@@ -25,6 +26,7 @@ export function reloadOnChange(
   started: Policy,
   apply: (policy: Policy) => void,
   log: Logger,
+  onReload?: (succeeded: boolean) => void,
 ): () => void {
   const { file } = source;
   let latest = Promise.resolve();
@@ -36,12 +38,14 @@ export function reloadOnChange(
       // It was written to as we read it. The watcher comes back when that is over.
       if (stamp !== (await stampOf(file))) return;
       apply(policy);
+      onReload?.(true);
       log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
       const settings = Object.entries(FIXED)
         .filter(([, read]) => JSON.stringify(read(policy)) !== JSON.stringify(read(started)))
         .map(([name]) => name);
       if (settings.length > 0) log.warn({ settings }, 'these changes need a restart');
     } catch (err) {
+      onReload?.(false);
       const detail = err instanceof SetupError ? { problems: err.problems } : { err };
       log.error({ file, ...detail }, 'the policy has errors, so the running one stays');
     }

@@ -1,23 +1,33 @@
 import cluster, { type Worker } from 'node:cluster';
 import { once } from 'node:events';
 import type { Logger } from '../observe/log.ts';
+import type { OpenPort } from './admin.ts';
 import { nextStopSignal } from './signals.ts';
 
 const FIRST_RESTART_MS = 200;
 const LONGEST_RESTART_MS = 10_000;
+const HAS_ADMIN_PORT = 'WEIRGATE_SUPERVISOR_HAS_ADMIN_PORT';
+
+/** In a worker, whose own policy may be newer than the one that the supervisor started with. */
+export const supervisorHasAdminPort = (): boolean => process.env[HAS_ADMIN_PORT] === 'true';
 
 /** Runs this same command in `count` processes that share the port. Each is a node of the fleet. */
-export async function superviseWorkers(count: number, log: Logger): Promise<void> {
+export async function superviseWorkers(
+  count: number,
+  log: Logger,
+  admin?: OpenPort,
+): Promise<void> {
   const workers = new Set<Worker>();
   let stopping = false;
 
   /** Gives the URL that the worker serves, or undefined if it ended first. */
   const fork = (): Promise<string | undefined> =>
     new Promise((resolve) => {
-      const worker = cluster.fork();
+      const worker = cluster.fork({ [HAS_ADMIN_PORT]: admin !== undefined });
       workers.add(worker);
       worker.on('error', (err) => log.error({ err }, 'a worker failed'));
-      worker.once('message', resolve).once('exit', () => {
+      worker.on('message', (message) => typeof message === 'string' && resolve(message));
+      worker.once('exit', () => {
         workers.delete(worker);
         resolve(undefined);
       });
@@ -40,14 +50,17 @@ export async function superviseWorkers(count: number, log: Logger): Promise<void
   // One goes first, so that a busy port or a wrong password is reported once.
   const url = await fork();
   if (url === undefined) {
+    admin?.close();
     process.exitCode = 1;
     return;
   }
   cluster.on('exit', replace);
   await Promise.all(Array.from({ length: count - 1 }, fork));
-  log.info({ url, workers: count }, 'listening');
+  admin?.setServing(true);
+  log.info({ url, admin: admin?.url, workers: count }, 'listening');
 
   log.info({ signal: await stopSignal }, 'draining');
+  admin?.setServing(false);
   stopping = true;
   const exits = [...workers].map((worker) => once(worker, 'exit'));
   for (const worker of workers) worker.process.kill('SIGTERM');
@@ -59,7 +72,7 @@ export async function superviseWorkers(count: number, log: Logger): Promise<void
 
 /** In a worker: tells the supervisor that it serves, and resolves when it should drain. */
 export function serveAsWorker(url: string): Promise<unknown> {
-  process.on('message', () => process.emit('SIGHUP'));
+  process.on('message', (message) => message === 'reload' && process.emit('SIGHUP'));
   // Ctrl+C reaches the whole process group, and then the supervisor's own signal follows.
   const stopSignal = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   process.send?.(url);

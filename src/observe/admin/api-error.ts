@@ -1,0 +1,41 @@
+const STATUSES = {
+  BAD_REQUEST: 400,
+  NOT_A_KEY: 400,
+  UNAUTHORIZED: 401,
+  LOOPBACK_ONLY: 403,
+  UNTRUSTED_HOST: 403,
+  CROSS_SITE: 403,
+  NOT_FOUND: 404,
+  UNKNOWN_LIMIT: 404,
+  UNKNOWN_PLAN: 404,
+  METHOD_NOT_ALLOWED: 405,
+  AMBIGUOUS_KEY: 409,
+  NOT_ADJUSTABLE: 409,
+  BODY_TOO_LARGE: 413,
+  NOT_JSON: 415,
+  INTERNAL_ERROR: 500,
+  NOT_READY: 503,
+  STORE_UNAVAILABLE: 503,
+} as const;
+
+export type ApiErrorCode = keyof typeof STATUSES;
+
+/** An answer other than success. No message repeats a request's text, which may be a secret. */
+export class ApiError extends Error {
+  readonly code: ApiErrorCode;
+  readonly status: number;
+  readonly headers: Record<string, string>;
+
+  constructor(code: ApiErrorCode, message: string, headers: Record<string, string> = {}) {
+    super(message);
+    this.code = code;
+    this.status = STATUSES[code];
+    this.headers = headers;
+  }
+}
+
+export const internalError = (): ApiError =>
+  new ApiError('INTERNAL_ERROR', 'Weirgate has a fault. The log has the cause.');
+
+export const unknownLimit = (): ApiError =>
+  new ApiError('UNKNOWN_LIMIT', 'The policy has no limit of that name.');

@@ -1,0 +1,55 @@
+import { hostname } from 'node:os';
+import type { Report } from './inspector.ts';
+import type { Sample } from './metric-families.ts';
+
+const STARTED_AT = Math.round(performance.timeOrigin);
+const FILL_BOUNDS = Array.from({ length: 11 }, (_, tenths) => tenths / 10);
+
+/** The answer to `/api/status`. It is read off the metrics, so that the two never disagree. */
+export function statusOf({ workers, store, limits, metrics }: Report): object {
+  const series = new Map<string, Sample[]>();
+  for (const { name, values } of metrics) {
+    for (const sample of values) {
+      const samples = series.get(sample.metricName ?? name) ?? [];
+      series.set(sample.metricName ?? name, samples);
+      samples.push(sample);
+    }
+  }
+  const select = (name: string, labels: Sample['labels'] = {}): Sample[] =>
+    (series.get(`weirgate_${name}`) ?? []).filter((sample) =>
+      Object.entries(labels).every(([label, value]) => `${sample.labels[label]}` === `${value}`),
+    );
+  const sum = (name: string, labels?: Sample['labels']): number =>
+    select(name, labels).reduce((total, { value }) => total + value, 0);
+  const fillOf = (limit: string): number[] =>
+    FILL_BOUNDS.map((le) => sum('bucket_fill_ratio_bucket', { limit, le })).map(
+      (upTo, i, all) => upTo - (all[i - 1] ?? 0),
+    );
+
+  return {
+    now: Date.now(),
+    node: { name: hostname(), workers, startedAt: STARTED_AT },
+    store: {
+      kind: store,
+      degraded: sum('degraded') > 0,
+      nodes: Math.max(1, sum('fleet_nodes')),
+      calls: sum('redis_call_duration_seconds_count'),
+      callSeconds: sum('redis_call_duration_seconds_sum'),
+      errors: sum('redis_errors_total'),
+    },
+    requests: {
+      allowed: sum('requests_total', { outcome: 'allowed' }),
+      refused: sum('requests_total', { outcome: 'refused' }),
+    },
+    limits: limits.map((outline) => {
+      const { name: limit, shadow } = outline;
+      return {
+        ...outline,
+        allowed: sum('decisions_total', { limit, outcome: 'allowed' }),
+        refused: sum('decisions_total', { limit, outcome: shadow ? 'shadow_refused' : 'refused' }),
+        fill: fillOf(limit),
+        globalFill: select('global_fill_ratio', { limit })[0]?.value ?? null,
+      };
+    }),
+  };
+}
