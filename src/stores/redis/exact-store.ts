@@ -20,10 +20,9 @@ import { RedisClock } from './redis-clock.ts';
 import { Refusals } from './refusals.ts';
 import type { ShardHost } from './shard.ts';
 import { SinglePrimary, type Topology } from './topology.ts';
+import { WriteBack } from './write-back.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
-const WRITE_BACK_MS = 20;
-const WRITE_BACK_KEYS = 512;
 
 /** Exact limits on Redis, and each node's share of them while it is away. */
 export class ExactStore implements Central, DispatchListener, ShardHost {
@@ -41,7 +40,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
   private readonly outage: Outage;
   private readonly topology: Topology;
   private readonly dispatcher: Dispatcher;
-  private writingBack: NodeJS.Timeout | undefined = undefined;
+  private readonly writeBack: WriteBack;
   private closing: Promise<void> | undefined = undefined;
 
   constructor(options: RedisStoreOptions, fixedTime?: Clock) {
@@ -66,6 +65,10 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
       ? new Cluster(seeds, connect, this, names)
       : new SinglePrimary(connect(), this, names);
     this.dispatcher = new Dispatcher(this.topology, names, this.timeoutMs, this);
+    this.writeBack = new WriteBack(this.outage.ledger, {
+      isAvailable: (account) => this.isAvailable(account),
+      send: (verb, charge) => this.run(verb, [charge], undefined, NEVER),
+    });
   }
 
   async ready(): Promise<void> {
@@ -178,7 +181,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     else if (verb === Verb.reset) this.outage.reset(charges, !sent);
     else if (verb === Verb.restore && !sent)
       this.outage.ledger.add(charges[0] as Charge, this.fleetSize);
-    if (this.outage.ledger.size > 0) this.keepWritingBack();
+    this.writeBack.keepSending();
     operation.resolve(decision);
   }
 
@@ -209,7 +212,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     } else if (charges.length > 1 && charges.some((charge) => dispatcher.laneOf(charge) !== lane)) {
       this.runInParts(operation, (charge) => dispatcher.laneOf(charge));
     } else if (this.topology.shardOf(lane)?.available) {
-      if (this.outage.ledger.size > 0) for (const charge of charges) this.writeBack(charge);
+      this.writeBack.sendFor(charges);
       dispatcher.submit(operation, lane);
     } else {
       this.unanswered(operation, false);
@@ -255,33 +258,9 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     }, reject);
   }
 
-  /** Tells Redis what a key spent without it, ahead of anything else for that key. */
-  private writeBack(account: Account): void {
-    const arrears = this.outage.ledger.take(account);
-    if (arrears?.reset) this.run(Verb.reset, [arrears], undefined, NEVER).catch(() => {});
-    if (arrears?.cost) this.run(Verb.restore, [arrears], undefined, NEVER).catch(() => {});
-  }
-
-  private keepWritingBack(): void {
-    if (this.closing) return;
-    this.writingBack ??= setInterval(() => {
-      this.writeBackSome(WRITE_BACK_KEYS);
-      if (this.outage.ledger.size > 0) return;
-      clearInterval(this.writingBack);
-      this.writingBack = undefined;
-    }, WRITE_BACK_MS).unref();
-  }
-
-  private writeBackSome(count: number): void {
-    for (const account of this.outage.ledger.next(count)) {
-      if (this.isAvailable(account)) this.writeBack(account);
-    }
-  }
-
   private async finish(): Promise<void> {
     await this.health.started;
-    clearInterval(this.writingBack);
-    this.writeBackSome(this.outage.ledger.size);
+    this.writeBack.close();
     do {
       this.dispatcher.flush();
       await sleep(1);
