@@ -1,6 +1,7 @@
 import type { Clock } from './clock.ts';
 import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
+import type { StoreEvents } from './store-events.ts';
 
 /** One key of one limit. */
 export interface Account {
@@ -10,6 +11,15 @@ export interface Account {
 
 export interface Charge extends Account {
   readonly cost: number;
+}
+
+/** How a store stands at this moment. */
+export interface StoreState {
+  /** Whether any of its keys are being decided without Redis. */
+  readonly degraded: boolean;
+  readonly fleetSize: number;
+  /** How many keys this process keeps usage for, by limit name. */
+  readonly keys: ReadonlyMap<string, number>;
 }
 
 /** A local store answers at once, and a shared one with a promise. */
@@ -44,4 +54,10 @@ export interface Store<Shared extends boolean = boolean> {
   close(): Answer<Shared, void>;
   /** Offered by a store that keeps its own time. */
   useClock?(clock: Clock): void;
+  /** @internal For metrics. */
+  readonly events?: StoreEvents;
+  /** @internal For metrics. */
+  state?(): StoreState;
+  /** @internal `peek` past this node's leases and copies, which know little of other nodes. */
+  peekAtFleet?(charges: readonly Charge[]): Promise<Decision>;
 }

@@ -58,6 +58,7 @@ class Node {
     const central = {
       fleetSize: settings.knownNodes ?? settings.nodes,
       expectedTime: () => fleet.redisTime(),
+      events: fleet.redis.events,
       isAvailable: () => true,
       lastSeen: () => undefined,
       consume: async (charges) => (await this.call('consume', charges)) ?? refusal(),

@@ -3,7 +3,8 @@ import { allFit, type Meter } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots, type Limit } from '../../core/limit.ts';
-import type { Account, Charge, Store } from '../../core/store.ts';
+import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
+import { StoreEvents } from '../../core/store-events.ts';
 import { type Cursor, Table } from './table.ts';
 
 export interface MemoryStoreOptions {
@@ -21,6 +22,7 @@ export function memoryStore({ maxKeys }: MemoryStoreOptions = {}): Store<false> 
 
 export class MemoryStore implements Store<false> {
   readonly shared = false;
+  readonly events: StoreEvents;
   private readonly tables = new Map<string, Table>();
   readonly maxKeys: number;
   private readonly cursors: Cursor[] = [];
@@ -29,16 +31,24 @@ export class MemoryStore implements Store<false> {
   private clock: Clock = systemClock;
   private sweeper: NodeJS.Timeout | undefined;
 
-  constructor(maxKeys = 1_000_000) {
+  constructor(maxKeys = 1_000_000, events = new StoreEvents()) {
     if (!Number.isInteger(maxKeys) || maxKeys < 1) {
       throw new RangeError(`maxKeys must be a whole number of 1 or more, but is ${maxKeys}`);
     }
     this.maxKeys = maxKeys;
+    this.events = events;
   }
 
   /** How many keys it holds, over all limits. */
   get size(): number {
     return [...this.tables.values()].reduce((keys, table) => keys + table.size, 0);
+  }
+
+  state(): StoreState {
+    const keys = new Map<string, number>();
+    for (const { limitName, size } of this.tables.values())
+      keys.set(limitName, (keys.get(limitName) ?? 0) + size);
+    return { degraded: false, fleetSize: 1, keys };
   }
 
   useClock(clock: Clock): void {
@@ -129,7 +139,8 @@ export class MemoryStore implements Store<false> {
 
   private addTable(limit: Limit): Table {
     // The requests in flight bound the keys that hold slots, and none of those may be forgotten.
-    const table = new Table(limit, hasSlots(limit) ? Number.POSITIVE_INFINITY : this.maxKeys);
+    const maxKeys = hasSlots(limit) ? Number.POSITIVE_INFINITY : this.maxKeys;
+    const table = new Table(limit, maxKeys, this.events);
     this.tables.set(limit.id, table);
     this.sweeper ??= MemoryStore.sweepLater(new WeakRef(this), SWEEP_INTERVAL_MS);
     return table;

@@ -14,7 +14,12 @@ export class Slots {
   version = 0;
   private readonly shards = new Array<Shard | undefined>(SHARDS).fill(undefined);
   private readonly seed = (Math.random() * 2 ** 32) | 0;
+  private readonly onEvict: (() => void) | undefined;
   private hand = 0;
+
+  constructor(onEvict?: () => void) {
+    this.onEvict = onEvict;
+  }
 
   find(key: string): number | undefined {
     const hash = hashOf(key, this.seed);
@@ -32,7 +37,7 @@ export class Slots {
   }
 
   add(key: string, usage: Usage, inPlaceOf?: string): void {
-    if (inPlaceOf !== undefined) this.delete(inPlaceOf);
+    if (inPlaceOf !== undefined) this.evict(inPlaceOf);
     const hash = hashOf(key, this.seed);
     this.shards[hash & (SHARDS - 1)] ??= new Shard();
     this.shardOf(hash).add(fractionOf(hash), key, usage);
@@ -47,6 +52,14 @@ export class Slots {
   delete(key: string): void {
     const slot = this.find(key);
     if (slot !== undefined) this.remove(slot);
+  }
+
+  /** Deletes a key to make room. */
+  evict(key: string): void {
+    const slot = this.find(key);
+    if (slot === undefined) return;
+    this.remove(slot);
+    this.onEvict?.();
   }
 
   remove(slot: number): void {

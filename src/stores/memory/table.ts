@@ -2,6 +2,7 @@ import type { Usage } from '../../algorithms/algorithm.ts';
 import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, SECOND } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
+import type { StoreListener } from '../../core/store-events.ts';
 import { Slots } from './slots.ts';
 
 // A busy key under a generous limit is fresh most of the time, and not worth dropping.
@@ -54,16 +55,21 @@ export class Cursor extends Meter {
 
 /** The keys of one limit: at most `maxKeys`, and a bucket that new keys share when none can go. */
 export class Table {
-  private readonly slots = new Slots();
+  readonly limitName: string;
+  private readonly slots: Slots;
   private readonly overflow = new Slots();
   private readonly cursors: Cursor[] = [];
   private readonly scratch: Meter;
   private readonly maxKeys: number;
+  private readonly listener: StoreListener;
   private held: Cursor | undefined = undefined;
   private newestKey = '';
   private victim: string | undefined = undefined;
 
-  constructor(limit: Limit, maxKeys: number) {
+  constructor(limit: Limit, maxKeys: number, listener: StoreListener) {
+    this.limitName = limit.name;
+    this.slots = new Slots(() => listener.counted('evicted', limit, 1));
+    this.listener = listener;
     this.scratch = new Meter(limit);
     this.maxKeys = maxKeys;
   }
@@ -79,8 +85,12 @@ export class Table {
     this.cursors[position] ??= new Cursor(limit);
     const cursor = this.cursors[position];
     if (cursor.load(this.slots, limit, key, now)) return cursor;
-    if (this.hasRoomFor(key, now)) cursor.victim = this.victim;
-    else cursor.load(this.overflow, limit, '', now);
+    if (this.hasRoomFor(key, now)) {
+      cursor.victim = this.victim;
+    } else {
+      cursor.load(this.overflow, limit, '', now);
+      this.listener.counted('overflowed', limit, 1);
+    }
     return cursor;
   }
 
@@ -130,7 +140,7 @@ export class Table {
     this.sweep(SWEPT_PER_NEW_KEY, now);
     // Two new keys of one request may have replaced the same one.
     const surplus = this.slots.size > this.maxKeys ? this.leastUsed(now) : undefined;
-    if (surplus !== undefined) this.slots.delete(surplus);
+    if (surplus !== undefined) this.slots.evict(surplus);
     const full = this.slots.size >= this.maxKeys;
     this.victim = full ? this.leastUsed(now) : undefined;
     if (full && this.victim === undefined) return false;

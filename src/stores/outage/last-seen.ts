@@ -1,6 +1,7 @@
 import type { Usage } from '../../algorithms/algorithm.ts';
 import type { Clock } from '../../core/clock.ts';
 import type { Account } from '../../core/store.ts';
+import type { StoreEvents } from '../../core/store-events.ts';
 import { MemoryStore } from '../memory/memory-store.ts';
 
 /** Each key's usage as Redis last showed it, with what has been spent without Redis since. */
@@ -9,8 +10,8 @@ export class LastSeen {
   private accounts: readonly Account[] = [];
   private usages: readonly (Usage | undefined)[] | undefined = undefined;
 
-  constructor(clock: Clock, maxKeys: number | undefined) {
-    this.memory = new MemoryStore(maxKeys);
+  constructor(clock: Clock, maxKeys: number | undefined, events: StoreEvents) {
+    this.memory = new MemoryStore(maxKeys, events);
     this.memory.useClock(clock);
   }
 

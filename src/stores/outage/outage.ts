@@ -2,7 +2,7 @@ import { Meter } from '../../algorithms/meter.ts';
 import type { Clock } from '../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
 import type { Account, Charge } from '../../core/store.ts';
-import { LastSeen } from './last-seen.ts';
+import type { LastSeen } from './last-seen.ts';
 import { Ledger } from './ledger.ts';
 
 export const FAILURE_MODES = ['local', 'allow', 'deny'] as const;
@@ -29,11 +29,11 @@ export class Outage {
   private readonly clock: Clock;
   private readonly fleetSize: () => number;
 
-  constructor(mode: FailureMode, clock: Clock, fleetSize: () => number, maxKeys?: number) {
+  constructor(mode: FailureMode, clock: Clock, fleetSize: () => number, seen: LastSeen) {
     this.mode = mode;
     this.clock = clock;
     this.fleetSize = fleetSize;
-    this.seen = new LastSeen(clock, maxKeys);
+    this.seen = seen;
     this.ledger = new Ledger(this.seen);
   }
 

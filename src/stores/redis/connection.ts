@@ -20,6 +20,7 @@ export interface Call {
 }
 
 export interface ConnectionListener {
+  answered(elapsedMs: number): void;
   broke(cause: Error): void;
   lagChanged(): void;
 }
@@ -80,6 +81,7 @@ export class Connection {
 
   private heard(call: Call): boolean {
     this.heardAt = performance.now();
+    this.listener.answered(this.heardAt - call.sentAt);
     const index = this.calls.indexOf(call);
     if (index !== -1) this.calls.splice(index, 1);
     if (this.calls.length === 0) this.setLagging(false);

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Usage } from '../../algorithms/algorithm.ts';
 import type { Account } from '../../core/store.ts';
+import type { StoreListener } from '../../core/store-events.ts';
 import { Batch } from './batch.ts';
 import type { Call } from './connection.ts';
 import { type KeyNames, tagOf } from './keys.ts';
@@ -15,6 +16,7 @@ import { encode, encodePlain, type Reply } from './wire.ts';
 const MAX_ATTEMPTS = 8;
 
 export interface DispatchListener extends ReplayListener {
+  readonly events: StoreListener;
   /** What the keys' usage is once a batch is done. */
   sawUsage(accounts: readonly Account[], usages: readonly (Usage | undefined)[]): void;
   /** A good moment for slow work: the callers have had their turn. */
@@ -179,7 +181,8 @@ class BatchCall implements Call {
   }
 
   private failUnreadable(keys: string[]): void {
-    const { names } = this.dispatcher;
+    const { names, listener } = this.dispatcher;
+    listener.events.redisFailed('unreadable');
     const others = this.waiting().filter((operation) => {
       const account = operation.charges.find((charge) => keys.includes(names.of(charge)));
       if (account === undefined) return true;

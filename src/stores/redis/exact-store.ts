@@ -4,7 +4,9 @@ import type { Usage } from '../../algorithms/algorithm.ts';
 import { type Clock, toMicroseconds } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import { readChoice } from '../../core/limit-options.ts';
-import type { Account, Charge } from '../../core/store.ts';
+import type { Account, Charge, StoreState } from '../../core/store.ts';
+import { StoreEvents } from '../../core/store-events.ts';
+import { LastSeen } from '../outage/last-seen.ts';
 import { FAILURE_MODES, Outage } from '../outage/outage.ts';
 import { decideInParts, join, type PartDecider, partsOf } from '../parts.ts';
 import type { Balance, Central, LeaseRequest, Report } from '../sync/central.ts';
@@ -27,6 +29,7 @@ const NEVER = Number.POSITIVE_INFINITY;
 /** Exact limits on Redis, and each node's share of them while it is away. */
 export class ExactStore implements Central, DispatchListener, ShardHost {
   readonly shared = true;
+  readonly events = new StoreEvents();
   readonly nodeId = randomUUID();
   /** How many nodes were last seen alive, this one among them. */
   fleetSize: number;
@@ -58,7 +61,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
       readChoice(onFailure, FAILURE_MODES),
       this.expectedTime,
       fleetSize,
-      maxKeys,
+      new LastSeen(this.expectedTime, maxKeys, this.events),
     );
     this.health = new Health(options.onStatus ?? warnOfStatus);
     this.topology = seeds
@@ -97,6 +100,11 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     this.refusals.forget(accounts);
     const charges = accounts.map((account) => ({ ...account, cost: 0 }));
     await Promise.all(charges.map((charge) => this.run(Verb.reset, [charge], undefined, NEVER)));
+  }
+
+  state(): StoreState {
+    const { keys } = this.outage.seen.store.state();
+    return { degraded: this.health.degraded, fleetSize: this.fleetSize, keys };
   }
 
   isAvailable(account: Account): boolean {

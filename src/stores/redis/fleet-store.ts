@@ -1,7 +1,8 @@
 import type { Decision } from '../../core/decision.ts';
 import { hasSlots } from '../../core/limit.ts';
 import { parseSyncInterval } from '../../core/limit-options.ts';
-import type { Charge } from '../../core/store.ts';
+import type { Charge, StoreState } from '../../core/store.ts';
+import type { StoreEvents } from '../../core/store-events.ts';
 import { systemTiming } from '../sync/central.ts';
 import { SyncStore } from '../sync/sync-store.ts';
 import { ExactStore } from './exact-store.ts';
@@ -29,12 +30,24 @@ export class FleetStore extends SyncStore {
     return this.exact.fleetSize;
   }
 
+  get events(): StoreEvents {
+    return this.exact.events;
+  }
+
+  state(): StoreState {
+    return this.exact.state();
+  }
+
   override consume(charges: readonly Charge[], deadline?: number): Promise<Decision> {
     return super.consume(forRedis(charges), deadline);
   }
 
   override peek(charges: readonly Charge[], deadline?: number): Promise<Decision> {
     return super.peek(forRedis(charges), deadline);
+  }
+
+  peekAtFleet(charges: readonly Charge[]): Promise<Decision> {
+    return this.exact.peek(forRedis(charges));
   }
 
   hold(slot: Charge, decision: Decision): () => Promise<void> {

@@ -47,6 +47,10 @@ export class Health {
     this.timer = setTimeout(() => setImmediate(giveUp), CONNECT_TIMEOUT_MS);
   }
 
+  get degraded(): boolean {
+    return this.outage !== undefined || this.mistake !== undefined;
+  }
+
   update(status: Topology['status']): void {
     if (status === 'starting') return;
     const mend = status === 'up' ? undefined : mendFor(status);

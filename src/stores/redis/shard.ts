@@ -1,6 +1,8 @@
 import type { Redis } from 'ioredis';
+import type { StoreListener } from '../../core/store-events.ts';
 import { CONNECT_TIMEOUT_MS } from './clients.ts';
 import { type Call, Connection } from './connection.ts';
+import { kindOf } from './error-kinds.ts';
 import { HEARTBEAT } from './scripts.ts';
 
 const TICK_MS = 200;
@@ -13,6 +15,7 @@ const BEATS_TO_REGROUP = 4;
 export interface ShardHost {
   readonly nodeId: string;
   readonly timeoutMs: number;
+  readonly events: StoreListener;
   sawTime(now: number): void;
   countedNodes(): void;
   statusChanged(): void;
@@ -50,8 +53,12 @@ export class Shard {
     this.host = host;
     this.placement = placement;
     this.connection = new Connection(client, host.timeoutMs, {
+      answered: (elapsedMs) => host.events.redisAnswered(elapsedMs),
       broke: (cause) => this.trip(cause),
-      lagChanged: () => host.statusChanged(),
+      lagChanged: () => {
+        if (this.connection.lagging) host.events.redisFailed('slow');
+        host.statusChanged();
+      },
     });
     client
       .on('error', (error: Error) => {
@@ -96,6 +103,7 @@ export class Shard {
   /** Opens the breaker. */
   trip(cause: Error): void {
     if (this.state === 'closed') return;
+    if (cause !== this.cause) this.host.events.redisFailed(kindOf(cause));
     this.state = 'down';
     this.cause = cause;
     this.unwritten = [];

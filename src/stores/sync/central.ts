@@ -2,6 +2,7 @@ import type { Usage } from '../../algorithms/algorithm.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Account, Charge, Store } from '../../core/store.ts';
+import type { StoreEvents } from '../../core/store-events.ts';
 
 /** Swaps a node's lease for a new one. Its `cost` is how many more tokens the node would like. */
 export interface LeaseRequest extends Charge {
@@ -43,6 +44,7 @@ export interface Balance {
 /** The fleet's exact store, as the modes that decide locally need it. */
 export interface Central extends Omit<Store<true>, 'hold'> {
   readonly fleetSize: number;
+  readonly events: StoreEvents;
   /** Its time, as far as this node can tell. */
   readonly expectedTime: Clock;
   /** False when it would decide at once, without Redis. */

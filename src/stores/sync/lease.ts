@@ -200,10 +200,19 @@ export class Lease implements Account {
       .then((balance) => {
         this.exchange = undefined;
         const now = this.timing.now();
+        this.countTokens(balance, tokens - keep);
         if (balance) this.accept(balance, { id: newId, keep, askedAt });
         else if (keep === 0) this.id = 0;
         this.serveWaiters(now, balance, cost);
       });
+  }
+
+  /** Tokens handed back are lost if no answer came, and those kept too if the lease had expired. */
+  private countTokens(balance: Balance | undefined, handedBack: number): void {
+    const { events } = this.central;
+    events.counted('leased', this.limit, balance?.granted ?? 0);
+    if (balance?.carriedOver) return;
+    events.counted('wasted', this.limit, handedBack + (balance ? this.tokens : 0));
   }
 
   private accept(balance: Balance, asked: { id: number; keep: number; askedAt: number }): void {

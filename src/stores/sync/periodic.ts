@@ -1,9 +1,10 @@
+import { ALGORITHMS } from '../../algorithms/index.ts';
 import { MILLISECOND, toMicroseconds } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Account, Charge } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
 import { MemoryStore } from '../memory/memory-store.ts';
-import type { Central, Timing } from './central.ts';
+import type { Balance, Central, Report, Timing } from './central.ts';
 import { Tally } from './tally.ts';
 
 // A key that only refuses is looked up this often, to learn of a reset or refund on another node.
@@ -41,7 +42,7 @@ export class Periodic {
     this.central = central;
     this.timing = timing;
     this.intervalMs = intervalMs;
-    this.copy = new MemoryStore(maxKeys);
+    this.copy = new MemoryStore(maxKeys, central.events);
     this.copy.useClock(central.expectedTime);
   }
 
@@ -159,12 +160,20 @@ export class Periodic {
     if (this.unanswered === 0) this.onIdle?.();
   }
 
+  /** Of a key's debt, no more than these reports brought is theirs. */
+  private countOvershoot(reports: Report[], { usage }: Balance): void {
+    const reported = reports.reduce((sum, { cost }) => sum + cost, 0);
+    const debt = -ALGORITHMS[usage.limit.algorithm].available(usage);
+    this.central.events.counted('overshot', usage.limit, Math.min(reported, debt));
+  }
+
   private async send(tally: Tally): Promise<void> {
     tally.reporting = true;
     this.unanswered++;
     const reports = tally.take(this.central.expectedTime(), this.intervalOf(tally));
     const answers = reports.map((report) => this.central.report(report).catch(() => undefined));
     const balance = await answers.at(-1);
+    if (balance) this.countOvershoot(reports, balance);
     tally.reporting = false;
     this.unanswered--;
     if (this.tallies.get(tally) === tally) {
