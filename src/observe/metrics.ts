@@ -1,0 +1,117 @@
+import { Registry } from 'prom-client';
+import type { Limit } from '../core/limit.ts';
+import type { Observer } from '../core/observer.ts';
+import type { Charge, Store } from '../core/store.ts';
+import type { FaultCode } from '../http/answers.ts';
+import type { FrontListener } from '../http/listener.ts';
+import type { Upstream } from '../policy/policy.ts';
+import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
+import { Publisher } from './metrics/publisher.ts';
+import { StoreMetrics } from './metrics/store-metrics.ts';
+import { UpstreamMetrics } from './metrics/upstream-metrics.ts';
+
+interface Options {
+  registry?: Registry | undefined;
+  nearLimitRatio?: number | undefined;
+}
+
+export interface LimitInUse {
+  readonly limit: Limit;
+  /** Whether all its requests share the key `global`. */
+  readonly global: boolean;
+}
+
+/** The `weirgate_` metrics. No label takes its value from a caller. */
+export class Metrics implements Observer, FrontListener {
+  readonly registry: Registry;
+  private readonly limits: LimitMetrics;
+  private readonly stores: StoreMetrics;
+  private readonly upstreams: UpstreamMetrics;
+  private readonly rejections = new Map<FaultCode, number>();
+  private readonly faults = { forwardedFor: 0, jwks: 0, internal: 0 };
+  private readonly reloads = { succeeded: 0, failed: 0, lastSucceeded: true };
+
+  constructor({ registry = new Registry(), nearLimitRatio = 0.8 }: Options = {}) {
+    const publish = new Publisher(registry);
+    const { rejections, faults, reloads } = this;
+    this.registry = registry;
+    this.limits = new LimitMetrics(publish, nearLimitRatio);
+    this.stores = new StoreMetrics(publish, this.limits);
+    this.upstreams = new UpstreamMetrics(publish);
+    publish.counter('rejections_total', 'Requests turned away, but not by a limit', ['code'], () =>
+      [...rejections].map(([code, count]) => [{ code }, count]),
+    );
+    publish.counter(
+      'ignored_forwarded_for_total',
+      'Requests with X-Forwarded-For from an untrusted peer',
+      [],
+      () => faults.forwardedFor,
+    );
+    publish.counter(
+      'jwks_failures_total',
+      'Tokens left unverified for want of the JWKS',
+      [],
+      () => faults.jwks,
+    );
+    publish.counter(
+      'internal_errors_total',
+      'Errors that nothing expected',
+      [],
+      () => faults.internal,
+    );
+    publish.counter('reloads_total', 'Reloads of the policy', ['outcome'], () => [
+      [{ outcome: 'succeeded' }, reloads.succeeded],
+      [{ outcome: 'failed' }, reloads.failed],
+    ]);
+    publish.gauge('last_reload_successful', '0 if the last reload failed', [], 'min', () =>
+      Number(reloads.lastSucceeded),
+    );
+  }
+
+  watch(store: Store): () => void {
+    return this.stores.watch(store);
+  }
+
+  /** Starts the series of these limits at 0, and drops those of all others. */
+  useLimits(limits: readonly LimitInUse[]): void {
+    this.limits.use(limits.map(({ limit }) => limit));
+    this.stores.globalLimits = limits.filter(({ global }) => global).map(({ limit }) => limit);
+  }
+
+  reloaded(succeeded: boolean): void {
+    this.reloads[succeeded ? 'succeeded' : 'failed']++;
+    this.reloads.lastSucceeded = succeeded;
+  }
+
+  decided(decision: CountedDecision, _charges?: readonly Charge[]): void {
+    this.limits.decided(decision);
+  }
+
+  rejected(code: FaultCode): void {
+    this.rejections.set(code, (this.rejections.get(code) ?? 0) + 1);
+  }
+
+  ignoredForwardedFor(_peer: string): void {
+    this.faults.forwardedFor++;
+  }
+
+  upstreamAnswered(upstream: Upstream, status: number, elapsedMs: number): void {
+    this.upstreams.answered(upstream, status, elapsedMs);
+  }
+
+  upstreamFailed(upstream: Upstream, error: Error): void {
+    this.upstreams.failed(upstream, error);
+  }
+
+  unreadableCost(limit: Limit): void {
+    this.limits.countsOf(limit).unreadableCosts++;
+  }
+
+  keysUnavailable(_error: Error): void {
+    this.faults.jwks++;
+  }
+
+  failed(_error: unknown): void {
+    this.faults.internal++;
+  }
+}

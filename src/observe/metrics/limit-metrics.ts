@@ -1,0 +1,107 @@
+import type { Limit } from '../../core/limit.ts';
+import { type CountedOutcome, fillOf, LimitCounts, usedShareOf } from './limit-counts.ts';
+import type { Publisher, Series } from './publisher.ts';
+
+/** As much of a decision as is counted. */
+export interface CountedDecision {
+  readonly allowed: boolean;
+  readonly degraded: boolean;
+  readonly outcomes: readonly CountedOutcome[];
+}
+
+const COUNTERS = [
+  ['nearLimit', 'near_limit_total', 'Admitted requests that left their key near the limit'],
+  ['leased', 'leased_tokens_total', 'Tokens that Redis granted in leases'],
+  ['wasted', 'wasted_tokens_total', 'Leased tokens that were neither spent nor handed back'],
+  ['overshot', 'overshot_tokens_total', 'Tokens that a periodic limit admitted beyond its balance'],
+  ['evicted', 'keys_evicted_total', 'Keys dropped from memory to make room for new ones'],
+  ['overflowed', 'key_overflows_total', 'Look-ups of a new key that found no room in memory'],
+  ['unreadableCosts', 'unreadable_costs_total', 'Responses whose settled cost was no number'],
+] as const;
+
+/** Decisions, and everything else that is counted for each limit. */
+export class LimitMetrics {
+  private readonly nearLimitRatio: number;
+  private readonly byName = new Map<string, LimitCounts>();
+  /** Requests that were in flight at the last reload must not bring these back. */
+  private dropped = new Map<string, LimitCounts>();
+  private allowed = 0;
+  private refused = 0;
+  private degraded = 0;
+
+  constructor(publish: Publisher, nearLimitRatio: number) {
+    this.nearLimitRatio = nearLimitRatio;
+    publish.counter('requests_total', 'Requests that limits decided on', ['outcome'], () => [
+      [{ outcome: 'allowed' }, this.allowed],
+      [{ outcome: 'refused' }, this.refused],
+    ]);
+    publish.counter('decisions_total', 'What each limit said', ['limit', 'outcome'], () =>
+      [...this.byName].flatMap(([limit, counts]): Series[] => [
+        [{ limit, outcome: 'allowed' }, counts.allowed],
+        [{ limit, outcome: 'refused' }, counts.refused],
+        [{ limit, outcome: 'shadow_refused' }, counts.shadowRefused],
+      ]),
+    );
+    publish.counter(
+      'degraded_decisions_total',
+      'Requests decided without Redis',
+      [],
+      () => this.degraded,
+    );
+    publish.histogram('bucket_fill_ratio', 'Remaining tokens over capacity, after a decision', () =>
+      this.series(({ fill }) => fill),
+    );
+    publish.histogram('queue_wait_seconds', 'The wait that a queued request was given', () =>
+      this.series(({ waits }) => waits),
+    );
+    for (const [field, name, help] of COUNTERS)
+      publish.counter(name, help, ['limit'], () => this.series((counts) => counts[field]));
+  }
+
+  decided({ allowed: admitted, degraded, outcomes }: CountedDecision): void {
+    if (admitted) this.allowed++;
+    else this.refused++;
+    if (degraded) this.degraded++;
+    for (let i = 0; i < outcomes.length; i++) {
+      const outcome = outcomes[i] as CountedOutcome;
+      const { limit } = outcome;
+      const counts = this.countsOf(limit);
+      // Without Redis, `remaining` is this node's share at best, and says little of the bucket.
+      if (!degraded) counts.fill.add(fillOf(outcome.remaining, limit));
+      if (!outcome.allowed) {
+        if (limit.shadow) counts.shadowRefused++;
+        else counts.refused++;
+      } else if (admitted) {
+        counts.allowed++;
+        if (!degraded && usedShareOf(outcome) > this.nearLimitRatio) counts.nearLimit++;
+        if (outcome.delayMs > 0 && !limit.shadow) counts.queued(outcome.delayMs);
+      }
+    }
+  }
+
+  countsOf(limit: Limit): LimitCounts {
+    return this.byName.get(limit.name) ?? this.dropped.get(limit.name) ?? this.start(limit);
+  }
+
+  use(limits: readonly Limit[]): void {
+    const names = new Set(limits.map(({ name }) => name));
+    this.dropped = new Map([...this.byName].filter(([name]) => !names.has(name)));
+    for (const name of this.dropped.keys()) this.byName.delete(name);
+    for (const limit of limits) this.countsOf(limit).expect(limit);
+  }
+
+  /** One for each limit that has a value. */
+  series<Value>(read: (counts: LimitCounts, name: string) => Value | undefined): Series<Value>[] {
+    return [...this.byName].flatMap(([limit, counts]): Series<Value>[] => {
+      const value = read(counts, limit);
+      return value === undefined ? [] : [[{ limit }, value]];
+    });
+  }
+
+  private start(limit: Limit): LimitCounts {
+    const counts = new LimitCounts();
+    counts.expect(limit);
+    this.byName.set(limit.name, counts);
+    return counts;
+  }
+}

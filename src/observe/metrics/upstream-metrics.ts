@@ -1,0 +1,73 @@
+import type { Upstream } from '../../policy/policy.ts';
+import { Distribution } from './distribution.ts';
+import type { Publisher, Series } from './publisher.ts';
+
+const ANSWER_BOUNDS = [
+  0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60,
+];
+// Classes, since a caller may be able to choose the status itself.
+const STATUSES = ['1xx', '2xx', '3xx', '4xx', '5xx', 'other'];
+
+class UpstreamCounts {
+  readonly times = new Distribution(ANSWER_BOUNDS);
+  readonly statuses = new Float64Array(STATUSES.length);
+  timeouts = 0;
+  breaks = 0;
+}
+
+/** How each upstream answers, by its origin. */
+export class UpstreamMetrics {
+  private readonly byOrigin = new Map<string, UpstreamCounts>();
+  /** A URL works out its origin anew each time. */
+  private readonly known = new WeakMap<Upstream, UpstreamCounts>();
+
+  constructor(publish: Publisher) {
+    publish.histogram(
+      'upstream_duration_seconds',
+      'The time until the head of an answer came',
+      () => [...this.byOrigin].map(([upstream, { times }]) => [{ upstream }, times]),
+    );
+    publish.counter(
+      'upstream_responses_total',
+      'Answers of an upstream',
+      ['upstream', 'status'],
+      () =>
+        [...this.byOrigin].flatMap(([upstream, { statuses }]) =>
+          STATUSES.map((status, i): Series => [{ upstream, status }, statuses[i] as number]),
+        ),
+    );
+    publish.counter(
+      'upstream_failures_total',
+      'Requests that an upstream did not answer in full',
+      ['upstream', 'kind'],
+      () =>
+        [...this.byOrigin].flatMap(([upstream, { timeouts, breaks }]): Series[] => [
+          [{ upstream, kind: 'timeout' }, timeouts],
+          [{ upstream, kind: 'connection' }, breaks],
+        ]),
+    );
+  }
+
+  answered(upstream: Upstream, status: number, elapsedMs: number): void {
+    const { times, statuses } = this.countsOf(upstream);
+    times.add(elapsedMs / 1000);
+    (statuses[Math.min(Math.floor(status / 100), STATUSES.length) - 1] as number)++;
+  }
+
+  failed(upstream: Upstream, { code }: NodeJS.ErrnoException): void {
+    const counts = this.countsOf(upstream);
+    if (/TIMED?OUT/.test(code ?? '')) counts.timeouts++;
+    else counts.breaks++;
+  }
+
+  private countsOf(upstream: Upstream): UpstreamCounts {
+    let counts = this.known.get(upstream);
+    if (counts === undefined) {
+      const { origin } = upstream.url;
+      counts = this.byOrigin.get(origin) ?? new UpstreamCounts();
+      this.byOrigin.set(origin, counts);
+      this.known.set(upstream, counts);
+    }
+    return counts;
+  }
+}
