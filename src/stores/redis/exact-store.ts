@@ -4,7 +4,9 @@ import type { Usage } from '../../algorithms/algorithm.ts';
 import { type Clock, toMicroseconds } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import { readChoice } from '../../core/limit-options.ts';
-import type { Account, Charge } from '../../core/store.ts';
+import type { Account, Charge, StoreState } from '../../core/store.ts';
+import { StoreEvents } from '../../core/store-events.ts';
+import { LastSeen } from '../outage/last-seen.ts';
 import { FAILURE_MODES, Outage } from '../outage/outage.ts';
 import { decideInParts, join, type PartDecider, partsOf } from '../parts.ts';
 import type { Balance, Central, LeaseRequest, Report } from '../sync/central.ts';
@@ -20,14 +22,14 @@ import { RedisClock } from './redis-clock.ts';
 import { Refusals } from './refusals.ts';
 import type { ShardHost } from './shard.ts';
 import { SinglePrimary, type Topology } from './topology.ts';
+import { WriteBack } from './write-back.ts';
 
 const NEVER = Number.POSITIVE_INFINITY;
-const WRITE_BACK_MS = 20;
-const WRITE_BACK_KEYS = 512;
 
 /** Exact limits on Redis, and each node's share of them while it is away. */
 export class ExactStore implements Central, DispatchListener, ShardHost {
   readonly shared = true;
+  readonly events = new StoreEvents();
   readonly nodeId = randomUUID();
   /** How many nodes were last seen alive, this one among them. */
   fleetSize: number;
@@ -41,7 +43,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
   private readonly outage: Outage;
   private readonly topology: Topology;
   private readonly dispatcher: Dispatcher;
-  private writingBack: NodeJS.Timeout | undefined = undefined;
+  private readonly writeBack: WriteBack;
   private closing: Promise<void> | undefined = undefined;
 
   constructor(options: RedisStoreOptions, fixedTime?: Clock) {
@@ -59,13 +61,17 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
       readChoice(onFailure, FAILURE_MODES),
       this.expectedTime,
       fleetSize,
-      maxKeys,
+      new LastSeen(this.expectedTime, maxKeys, this.events),
     );
     this.health = new Health(options.onStatus ?? warnOfStatus);
     this.topology = seeds
       ? new Cluster(seeds, connect, this, names)
       : new SinglePrimary(connect(), this, names);
     this.dispatcher = new Dispatcher(this.topology, names, this.timeoutMs, this);
+    this.writeBack = new WriteBack(this.outage.ledger, {
+      isAvailable: (account) => this.isAvailable(account),
+      send: (verb, charge) => this.run(verb, [charge], undefined, NEVER),
+    });
   }
 
   async ready(): Promise<void> {
@@ -94,6 +100,11 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     this.refusals.forget(accounts);
     const charges = accounts.map((account) => ({ ...account, cost: 0 }));
     await Promise.all(charges.map((charge) => this.run(Verb.reset, [charge], undefined, NEVER)));
+  }
+
+  state(): StoreState {
+    const { keys } = this.outage.seen.store.state();
+    return { degraded: this.health.degraded, fleetSize: this.fleetSize, keys };
   }
 
   isAvailable(account: Account): boolean {
@@ -178,7 +189,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     else if (verb === Verb.reset) this.outage.reset(charges, !sent);
     else if (verb === Verb.restore && !sent)
       this.outage.ledger.add(charges[0] as Charge, this.fleetSize);
-    if (this.outage.ledger.size > 0) this.keepWritingBack();
+    this.writeBack.keepSending();
     operation.resolve(decision);
   }
 
@@ -209,7 +220,7 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     } else if (charges.length > 1 && charges.some((charge) => dispatcher.laneOf(charge) !== lane)) {
       this.runInParts(operation, (charge) => dispatcher.laneOf(charge));
     } else if (this.topology.shardOf(lane)?.available) {
-      if (this.outage.ledger.size > 0) for (const charge of charges) this.writeBack(charge);
+      this.writeBack.sendFor(charges);
       dispatcher.submit(operation, lane);
     } else {
       this.unanswered(operation, false);
@@ -255,33 +266,9 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     }, reject);
   }
 
-  /** Tells Redis what a key spent without it, ahead of anything else for that key. */
-  private writeBack(account: Account): void {
-    const arrears = this.outage.ledger.take(account);
-    if (arrears?.reset) this.run(Verb.reset, [arrears], undefined, NEVER).catch(() => {});
-    if (arrears?.cost) this.run(Verb.restore, [arrears], undefined, NEVER).catch(() => {});
-  }
-
-  private keepWritingBack(): void {
-    if (this.closing) return;
-    this.writingBack ??= setInterval(() => {
-      this.writeBackSome(WRITE_BACK_KEYS);
-      if (this.outage.ledger.size > 0) return;
-      clearInterval(this.writingBack);
-      this.writingBack = undefined;
-    }, WRITE_BACK_MS).unref();
-  }
-
-  private writeBackSome(count: number): void {
-    for (const account of this.outage.ledger.next(count)) {
-      if (this.isAvailable(account)) this.writeBack(account);
-    }
-  }
-
   private async finish(): Promise<void> {
     await this.health.started;
-    clearInterval(this.writingBack);
-    this.writeBackSome(this.outage.ledger.size);
+    this.writeBack.close();
     do {
       this.dispatcher.flush();
       await sleep(1);
