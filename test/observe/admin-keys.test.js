@@ -1,6 +1,9 @@
 import { SignJWT } from 'jose';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { memoryStore } from '../../src/index.ts';
+import { standingOf, topUp } from '../../src/observe/admin/accounts.ts';
 import { faultOf, hashed, perDay, startNode } from '../support/admin.js';
+import { limitOf, virtualTime } from '../support/limits.js';
 
 const brief = (balances) =>
   balances.map(({ limit, key, remaining, capacity }) => `${limit} ${key} ${remaining}/${capacity}`);
@@ -129,6 +132,22 @@ test('a top-up gives back what was used and a reset all of it, and both are logg
 
   expect((await after('lookup', { limit: 'slots' })).balances).toMatchObject([{ capacity: 9 }]);
   expect((await after('reset', { limit: 'slots' })).error.code).toBe('NOT_ADJUSTABLE');
+});
+
+test('a top-up of a sliding window reaches what the window before it still counts', async () => {
+  const time = virtualTime();
+  const store = memoryStore();
+  onTestFinished(() => store.close());
+  store.useClock(() => time.now * 1000);
+  const account = { limit: limitOf({ algorithm: 'sliding-window', rate: '100/min' }), key: 'a' };
+  store.consume([{ ...account, cost: 100 }]);
+  time.now += 90_000;
+  store.consume([{ ...account, cost: 50 }]);
+  const leftAfter = async (tokens) => {
+    await topUp(store, account, tokens);
+    return (await standingOf(store, account)).remaining;
+  };
+  expect([await leftAfter(20), await leftAfter(40), await leftAfter(500)]).toEqual([20, 60, 100]);
 });
 
 test('a change goes to the one reading in use, and is refused if there are two', async () => {

@@ -1,9 +1,10 @@
-import { hasSlots, type Limit } from '../../core/limit.ts';
+import { hasSlots } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { type Candidate, KeyFinder } from '../../policy/lookup.ts';
 import type { Policy } from '../../policy/policy.ts';
 import { type Rule, UNLIMITED } from '../../policy/rule.ts';
 import type { Logger } from '../log.ts';
+import { standingOf, topUp } from './accounts.ts';
 import { ApiError, unknownLimit } from './api-error.ts';
 import { partNames } from './outline.ts';
 import type { KeyRequest } from './requests.ts';
@@ -33,10 +34,6 @@ interface Finding {
   /** Whether requests have been charged to this key. */
   readonly inUse: boolean;
 }
-
-/** A node's lease or copy is only an estimate, so operators go straight to Redis. */
-const inRedis = (limit: Limit): Limit =>
-  limit.sync === 'exact' ? limit : { ...limit, sync: 'exact' };
 
 /** Shows, resets and tops up the keys of one policy. */
 export class KeyDesk {
@@ -107,7 +104,7 @@ export class KeyDesk {
     }
 
     if (tokens === undefined) await this.store.reset([{ limit, key }]);
-    else await this.store.adjust([{ limit: inRedis(limit), key, cost: -tokens }]);
+    else await topUp(this.store, { limit, key }, tokens);
     const after = await this.peek(before.candidate);
     const entry = { limit: limit.name, key, plan, tokens, before: before.balance.remaining, peer };
     if (after.degraded) {
@@ -134,13 +131,14 @@ export class KeyDesk {
       return { candidate, balance, degraded: false, inUse: false };
     }
     const { capacity, startsEmpty } = allowance;
-    const decision = await this.store.peek([{ limit: inRedis(allowance), key, cost: 0 }]);
-    // The decision's own figures leave out a shadow limit.
-    const { remaining = 0, resetMs = 0 } = decision.outcomes[0] ?? {};
+    const { remaining, resetMs, degraded } = await standingOf(this.store, {
+      limit: allowance,
+      key,
+    });
     return {
       candidate,
       balance: { ...account, unlimited: false, capacity, remaining, resetMs },
-      degraded: decision.degraded,
+      degraded,
       inUse: resetMs > 0 && !startsEmpty,
     };
   }
