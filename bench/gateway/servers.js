@@ -1,9 +1,11 @@
+import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { benchFile, freePort, OTHERS, startServer, TESTED } from '../lib/processes.js';
 import { scratchFolder } from '../lib/scratch.js';
 
 export const BODY = '{"hello":"world"}';
+const SCRAPE_MS = 1000;
 
 async function startNginx(cores, httpBlock) {
   const port = await freePort();
@@ -49,6 +51,24 @@ export async function startWeirgate(upstreamPort, ...flags) {
 export const gateways = {
   weirgate: (upstreamPort, admits) =>
     startWeirgate(upstreamPort, '--rate', `${admits ? 1e9 : 1}/h`),
+
+  async 'weirgate with admin'(upstreamPort, admits) {
+    const admin = `127.0.0.1:${await freePort()}`;
+    const flags = ['--rate', `${admits ? 1e9 : 1}/h`, '--admin', admin];
+    const server = await startWeirgate(upstreamPort, ...flags);
+    const scrape = async () =>
+      assert.match(await (await fetch(`http://${admin}/metrics`)).text(), /^weirgate_requests/m);
+    let lastScrape = scrape();
+    const timer = setInterval(() => {
+      lastScrape = lastScrape.then(scrape);
+    }, SCRAPE_MS);
+    const stop = async () => {
+      clearInterval(timer);
+      await lastScrape;
+      await server.stop();
+    };
+    return { ...server, stop };
+  },
 
   async fastify(upstreamPort, admits) {
     const port = await freePort();
