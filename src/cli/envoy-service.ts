@@ -22,6 +22,13 @@ import { openStore } from './store.ts';
 
 const DRAIN_MS = 10_000;
 
+interface RuleContext {
+  readonly settings: EnvoySettings;
+  readonly limits: Limits;
+  readonly metrics: EnvoyMetrics;
+  readonly log: Logger;
+}
+
 export async function checkEnvoy(): Promise<void> {
   const { rules, calendarMonths } = readSettings(process.env);
   const domains = await new FolderSource(rules, new Limits(calendarMonths)).load();
@@ -48,6 +55,7 @@ export async function runEnvoy(): Promise<void> {
   const store = await openStore({ store: settings.store }, log, (degraded) => {
     metrics.inOutage = degraded;
   });
+  metrics.common.watch(store);
   const service = new RateLimitService(store, limits, settings.service, metrics);
   const isHealthy = (): boolean =>
     !stopping &&
@@ -65,6 +73,7 @@ export async function runEnvoy(): Promise<void> {
   try {
     await followRules(new FolderSource(settings.rules, limits), service, {
       settings,
+      limits,
       metrics,
       log,
     });
@@ -95,21 +104,25 @@ export async function runEnvoy(): Promise<void> {
 async function followRules(
   source: RuleSource,
   service: RateLimitService,
-  { settings, metrics, log }: { settings: EnvoySettings; metrics: EnvoyMetrics; log: Logger },
+  { settings, limits, metrics, log }: RuleContext,
 ): Promise<void> {
   const load = async (): Promise<void> => {
     service.rules = await source.load();
     metrics.loaded(true);
+    metrics.common.useLimits(
+      limits.allOf(service.rules).map((limit) => ({ limit, global: false })),
+    );
     log.info({ domains: service.rules.size }, 'loaded the rules');
   };
   const report = (err: unknown): void => {
     metrics.loaded(false);
+    metrics.common.reloaded(false);
     const detail = err instanceof SetupError ? { problems: err.problems } : { err };
     log.error(detail, 'the rules have errors, so the running ones stay');
   };
   let latest = settings.startWithoutRules ? load().catch(report) : load();
   await latest;
   source.watch(() => {
-    latest = latest.then(load).catch(report);
+    latest = latest.then(load).then(() => metrics.common.reloaded(true), report);
   });
 }

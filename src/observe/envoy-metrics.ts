@@ -1,9 +1,12 @@
 import { Counter, Histogram, Registry } from 'prom-client';
+import type { Limit } from '../core/limit.ts';
 import type { Hit } from '../fronts/envoy/hits.ts';
 import { CallError } from '../fronts/envoy/messages.ts';
 import { labelOf } from '../fronts/envoy/rules/rule.ts';
 import type { ServiceListener } from '../fronts/envoy/service.ts';
 import { type Logger, LogThrottle } from './log.ts';
+import type { CountedOutcome } from './metrics/limit-counts.ts';
+import { Metrics } from './metrics.ts';
 
 const PREFIX = 'ratelimit_service_';
 // Callers choose the values that detailed metrics, overrides and unknown domains are named by.
@@ -24,9 +27,10 @@ type Series = Record<keyof typeof RULE_COUNTERS, number> & {
   readonly labels: Record<string, string>;
 };
 
-/** The Prometheus metrics of envoyproxy/ratelimit, under its names. */
+/** The Prometheus metrics of envoyproxy/ratelimit, under its names, beside Weirgate's own. */
 export class EnvoyMetrics implements ServiceListener {
   readonly registry = new Registry();
+  readonly common: Metrics;
   inOutage = false;
   private readonly series = new Map<string, Series>();
   private readonly unknownDomains = new Map<string, Counter>();
@@ -50,11 +54,6 @@ export class EnvoyMetrics implements ServiceListener {
     buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10],
     registers: [this.registry],
   });
-  private readonly degradedCalls = new Counter({
-    name: 'weirgate_degraded_calls_total',
-    help: 'Calls that the outage policy answered',
-    registers: [this.registry],
-  });
   private readonly faults = new LogThrottle();
   private readonly nearLimitRatio: number;
   private readonly log: Logger;
@@ -63,6 +62,7 @@ export class EnvoyMetrics implements ServiceListener {
   constructor(nearLimitRatio: number, log: Logger) {
     this.nearLimitRatio = nearLimitRatio;
     this.log = log;
+    this.common = new Metrics({ registry: this.registry, nearLimitRatio });
     const { series } = this;
     for (const [name, help] of Object.entries(RULE_COUNTERS)) {
       // Hits are added up in plain numbers, which costs a call far less than labels would.
@@ -96,6 +96,14 @@ export class EnvoyMetrics implements ServiceListener {
     if (over && rule.shadow) series.shadow_mode += cost - fitting;
   }
 
+  decided(hits: readonly Hit[], allowed: boolean, degraded: boolean): void {
+    this.common.decided({
+      allowed,
+      degraded,
+      outcomes: hits.map((hit) => outcomeOf(hit, allowed)),
+    });
+  }
+
   unknownDomain(domain: string): void {
     const name = `rate_limit_${domain.slice(0, MAX_LABEL_LENGTH).replace(/\W/g, '_')}_domain_not_found`;
     if (!this.unknownDomains.has(name) && this.unknownDomains.size < MAX_UNKNOWN_DOMAINS) {
@@ -109,7 +117,6 @@ export class EnvoyMetrics implements ServiceListener {
   }
 
   decidedWithoutRedis(): void {
-    this.degradedCalls.inc();
     // An outage has its own two lines in the log.
     if (this.inOutage || this.faults.counted('late')) return;
     this.faults.begin('late', (count) =>
@@ -170,6 +177,14 @@ export class EnvoyMetrics implements ServiceListener {
     this.series.set(name, series);
     return series;
   }
+}
+
+/** A rule that is over in an admitted call has acted as a shadow, whatever made it one. */
+function outcomeOf({ rule, over, remaining }: Hit, admitted: boolean): CountedOutcome {
+  const own = rule.limit as Limit;
+  const shadow = rule.shadow || admitted;
+  const limit = over && shadow !== own.shadow ? { ...own, shadow } : own;
+  return { limit, allowed: !over, remaining, delayMs: 0 };
 }
 
 /** The first two levels, which are all that Prometheus gets. */

@@ -236,7 +236,7 @@ describe('Redis', () => {
     await expect.poll(ask).toBe('OVER_LIMIT');
     expect(service.logs(/without Redis/)).toEqual([]);
     await expect.poll(() => service.logs(/slower than/).length).toBeGreaterThan(0);
-    expect(await service.metrics()).toMatch(/^weirgate_degraded_calls_total [1-9]/m);
+    expect(await service.metrics()).toMatch(/^weirgate_degraded_decisions_total [1-9]/m);
     redis.thaw();
   });
 

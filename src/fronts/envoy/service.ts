@@ -26,6 +26,8 @@ export interface ServiceOptions {
 
 export interface ServiceListener {
   hit(domain: string, hit: Hit): void;
+  /** Once for a call that charged any limit. `allowed` is what its caller is told. */
+  decided(hits: readonly Hit[], allowed: boolean, degraded: boolean): void;
   unknownDomain(domain: string): void;
   shadowedRefusal(): void;
   decidedWithoutRedis(): void;
@@ -33,6 +35,9 @@ export interface ServiceListener {
   /** A gRPC call has been answered. */
   served(method: string, seconds: number): void;
 }
+
+const isCharged = (hit: Hit | undefined): hit is Hit =>
+  hit?.rule.limit !== undefined && !hit.isRefund;
 
 /** Envoy's rate limit service, apart from any transport. */
 export class RateLimitService {
@@ -60,8 +65,10 @@ export class RateLimitService {
       if (counting.degraded) this.listener.decidedWithoutRedis();
       const refused = this.isRefused(hits);
       if (refused) counting.undoJoint();
-      for (const hit of hits)
-        if (hit?.rule.limit && !hit.isRefund) this.listener.hit(request.domain, hit);
+      const charged = hits.filter(isCharged);
+      for (const hit of charged) this.listener.hit(request.domain, hit);
+      if (charged.length > 0)
+        this.listener.decided(charged, !refused || this.options.shadowMode, counting.degraded);
       return this.respond(request, hits, refused);
     } catch (error) {
       this.listener.failed(error as Error);

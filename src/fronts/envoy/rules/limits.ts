@@ -1,6 +1,7 @@
 import { defineLimit, type Limit } from '../../../core/limit.ts';
 import { type LimitKey, type Problem, readLimitOptions } from '../../../core/limit-options.ts';
 import { type Rate, UNITS } from '../messages.ts';
+import type { Level, Rules } from './rule.ts';
 
 const SECONDS: Record<string, number> = {
   SECOND: 1,
@@ -40,6 +41,20 @@ export class Limits {
       this.counters.set(signature, limit);
     }
     return limit;
+  }
+
+  /** The limits of these rules, and in each domain one that stands for its overrides. */
+  allOf(rules: Rules): Limit[] {
+    const under = ({ nodes }: Level): Limit[] =>
+      nodes.flatMap(({ rule, children }) => [
+        ...(rule?.limit ? [rule.limit] : []),
+        ...under(children),
+      ]);
+    const anyRate = { requestsPerUnit: 1, unit: UNITS.indexOf('SECOND') };
+    return [...rules].flatMap(([domain, top]) => [
+      this.classic(domain, anyRate) as Limit,
+      ...under(top),
+    ]);
   }
 
   withAlgorithm(
