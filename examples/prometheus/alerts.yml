@@ -1,0 +1,77 @@
+# List this file under rule_files in prometheus.yml. The thresholds are starting points.
+groups:
+  - name: weirgate
+    rules:
+      - alert: WeirgateDegraded
+        expr: weirgate_degraded == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is deciding without Redis"
+          description: Its outage policy is answering. Its log has the cause.
+
+      - alert: WeirgateRedisErrors
+        expr: sum without (kind) (rate(weirgate_redis_errors_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to use Redis"
+          description: The kind label of weirgate_redis_errors_total says how.
+
+      - alert: WeirgateRedisSlow
+        expr: histogram_quantile(0.99, rate(weirgate_redis_call_duration_seconds_bucket[5m])) > 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Redis answers {{ $labels.instance }} slowly"
+          description: One call in 100 takes over 50 ms, which is half of the default timeout.
+
+      - alert: WeirgateManyRefusals
+        expr: |
+          sum by (job, limit) (rate(weirgate_decisions_total{outcome="refused"}[5m]))
+            / sum by (job, limit) (rate(weirgate_decisions_total[5m])) > 0.25
+          and sum by (job, limit) (rate(weirgate_decisions_total{outcome="refused"}[5m])) > 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.limit }} refuses over a quarter of its requests"
+          description: Either a client is flooding it, or the limit is too low.
+
+      - alert: WeirgateGlobalLimitNearlySpent
+        expr: min by (job, limit) (weirgate_global_fill_ratio) < 0.1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.limit }} has under a tenth left"
+          description: When a global limit runs out, it refuses every caller.
+
+      - alert: WeirgateKeysOverflowing
+        expr: rate(weirgate_key_overflows_total[5m]) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.limit }} has no room for new keys on {{ $labels.instance }}"
+          description: Whenever memory decides, new callers share one bucket. Raise maxKeys.
+
+      - alert: WeirgateUpstreamFailing
+        expr: |
+          (
+            sum by (job, upstream) (rate(weirgate_upstream_responses_total{status="5xx"}[5m]))
+            + sum by (job, upstream) (rate(weirgate_upstream_failures_total[5m]))
+          ) / (
+            sum by (job, upstream) (rate(weirgate_upstream_responses_total[5m]))
+            + sum by (job, upstream) (rate(weirgate_upstream_failures_total[5m]))
+          ) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.upstream }} fails over 5% of its requests"
+          description: It answers 5xx, times out or cannot be reached.
+
+      - alert: WeirgateReloadFailed
+        expr: weirgate_last_reload_successful == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} could not load its changed policy"
+          description: It still runs the last good one, but would not start again. Its log has the errors.
