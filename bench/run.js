@@ -2,7 +2,17 @@
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 
-const SECTIONS = ['memory', 'gateway', 'redis', 'faults', 'sync', 'envoy', 'middleware', 'traces'];
+const SECTIONS = [
+  'memory',
+  'gateway',
+  'tenants',
+  'redis',
+  'faults',
+  'sync',
+  'envoy',
+  'middleware',
+  'traces',
+];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -1,5 +1,5 @@
 export type { Decision, Figures, RefusalReason } from './core/decision.ts';
-export type { AlgorithmName, LimitOptions, SyncMode } from './core/limit-options.ts';
+export type { AlgorithmName, LimitOptions, RateAlgorithm, SyncMode } from './core/limit-options.ts';
 export type { Observer } from './core/observer.ts';
 export type { Store } from './core/store.ts';
 export { createLimiter } from './limiter/create-limiter.ts';

@@ -2,8 +2,9 @@ import assert from 'node:assert/strict';
 import { OTHERS, output } from './processes.js';
 
 /** Gives requests a second, of which all must be admitted or all refused. */
-export async function load(url, seconds, admits) {
-  const report = await output(OTHERS, 'wrk', '-t1', '-c64', `-d${seconds}s`, url);
+export async function load(url, seconds, admits, ...headers) {
+  const flags = headers.flatMap((header) => ['-H', header]);
+  const report = await output(OTHERS, 'wrk', '-t1', '-c64', `-d${seconds}s`, ...flags, url);
   const figure = (pattern) => Number(pattern.exec(report)?.[1] ?? 0);
   assert.doesNotMatch(report, /Socket errors/);
   assert.equal(figure(/Non-2xx.*: (\d+)/), admits ? 0 : figure(/(\d+) requests in/));

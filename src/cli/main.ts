@@ -5,6 +5,8 @@ import { Command } from 'commander';
 import { SetupError } from '../policy/file/problems.ts';
 import { check } from './check.ts';
 import { envoy } from './envoy.ts';
+import { explain } from './explain.ts';
+import { key } from './key.ts';
 import { serve } from './serve.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -14,6 +16,8 @@ const program = new Command('weirgate')
   .version(version)
   .addCommand(serve)
   .addCommand(check)
+  .addCommand(explain)
+  .addCommand(key)
   .addCommand(envoy);
 
 try {

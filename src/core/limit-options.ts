@@ -11,6 +11,8 @@ export const RATE_ALGORITHMS = [
   'sliding-window',
 ] as const;
 
+export type RateAlgorithm = (typeof RATE_ALGORITHMS)[number];
+
 export const ALGORITHM_NAMES = [...RATE_ALGORITHMS, 'concurrency'] as const;
 
 export type AlgorithmName = (typeof ALGORITHM_NAMES)[number];
@@ -45,7 +47,7 @@ export interface RateOptions {
   /** A count and a period, such as `100/min` or `5/10s`. */
   rate: string;
   /** Default: `token-bucket`. */
-  algorithm?: (typeof RATE_ALGORITHMS)[number] | undefined;
+  algorithm?: RateAlgorithm | undefined;
   /** A token bucket's capacity. Default: the rate's count. */
   burst?: number | undefined;
   /** How many tokens' worth of requests may wait in a bucket instead of being refused. */

@@ -8,6 +8,7 @@ import {
   type LimitSettings,
   type SyncMode,
 } from './limit-options.ts';
+import { formatRate, type Rate } from './rate.ts';
 import { calendarWindows, epochWindows, type Windows } from './windows.ts';
 
 /** A limit with every default filled in. Times are in microseconds. */
@@ -16,6 +17,8 @@ export interface Limit {
   /** Names the stored usage. It outlives a change of numbers, but not of algorithm or window. */
   readonly id: string;
   readonly algorithm: AlgorithmName;
+  /** As it was written. */
+  readonly rate: Rate;
   readonly count: number;
   readonly period: number;
   /** The rate in its lowest terms, which keeps products small: `refillTokens` per `refillTime`. */
@@ -64,6 +67,7 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     // A limit of 0 has no usage of its own, and leaves alone what was used before it.
     id: `${escapeKeyPart(name)}:${count === 0 ? 'closed' : escapeKeyPart(kind)}`,
     algorithm,
+    rate,
     count,
     period,
     refillTokens: count / common,
@@ -80,6 +84,14 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
       ? calendarWindows(calendarUnit, multiple, timezone)
       : epochWindows(period),
   };
+}
+
+/** Its numbers, as in `100/min, burst 20`. */
+export function describeLimit(limit: Limit): string {
+  const { algorithm, rate, count, capacity, queue } = limit;
+  if (hasSlots(limit)) return `${count} in flight`;
+  const burst = algorithm === 'token-bucket' && count > 0 ? `, burst ${capacity}` : '';
+  return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${queue}` : ''}`;
 }
 
 function capacityOf(algorithm: AlgorithmName, { rate, burst }: LimitSettings): number {

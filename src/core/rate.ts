@@ -1,6 +1,6 @@
 import { greatestCommonDivisor } from './arithmetic.ts';
 import { MILLISECOND } from './clock.ts';
-import { parseSpan, type Span, UNIT_LENGTH } from './duration.ts';
+import { parseSpan, type Span, UNIT_LENGTH, type Unit } from './duration.ts';
 
 export const MAX_COUNT = 1e12;
 const MAX_PERIOD = 10 * UNIT_LENGTH.year;
@@ -51,6 +51,12 @@ export function parseRate(written: string): Rate {
     throw new RangeError(`the period in "${text}" must be between 1 ms and 10 years`);
   }
   return rate;
+}
+
+const SHORT_UNITS: Partial<Record<Unit, string>> = { second: 's', minute: 'min', hour: 'h' };
+
+export function formatRate({ count, period: { multiple, unit } }: Rate): string {
+  return `${count}/${multiple === 1 ? '' : multiple}${SHORT_UNITS[unit] ?? unit}`;
 }
 
 /** Gives the count as a fraction in its lowest terms. */

@@ -6,6 +6,7 @@ import { call, startUpstream, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { policyText, serve, start, startGateway, weirgate } from '../support/processes.js';
 import { randomPort } from '../support/redis-servers.js';
+import { as, consumer } from '../tenants/callers.js';
 
 const LAUNCHERS = {
   nginx(folder, port, recipe) {
@@ -33,12 +34,12 @@ const LAUNCHERS = {
 };
 
 /** The real proxy and the real gateway, from the shipped recipe with only its ports changed. */
-async function startRecipe(proxy) {
+async function startRecipe(proxy, morePolicy = '') {
   const upstream = await startUpstream((request, response) =>
     request.pipe(response.setHeader('x-ratelimit-remaining', '999')),
   );
   const limiter = await serve([
-    policyFile(readProjectFile(`examples/${proxy}/policy.yaml`)),
+    policyFile(readProjectFile(`examples/${proxy}/policy.yaml`) + morePolicy),
     '--listen',
     '127.0.0.1:0',
   ]);
@@ -160,4 +161,13 @@ describe('a decision service', () => {
     ]);
     expect(stderr).toMatch(/forwardAuth: takes the place of upstream/);
   });
+});
+
+test.each(Object.keys(LAUNCHERS))('behind %s an unknown caller gets the 401', async (proxy) => {
+  const consumers = JSON.stringify(consumer('ci'));
+  const { url } = await startRecipe(proxy, `unknownCallers: refuse\nconsumers: ${consumers}`);
+  const refusal = await call(url, '/', as('other'));
+  expect(refusal).toMatchObject({ status: 401, headers: { 'www-authenticate': 'Bearer' } });
+  expect(refusal.json().error.code).toBe('UNKNOWN_CALLER');
+  expect(await statusesOf(url, as('ci'))).toEqual([200]);
 });

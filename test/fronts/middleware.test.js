@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { Readable } from 'node:stream';
 import { createAdaptorServer } from '@hono/node-server';
 import express from 'express';
 import Fastify from 'fastify';
@@ -11,12 +12,33 @@ import { rateLimit as forHono } from '../../src/hono.ts';
 import { redisStore } from '../../src/redis.ts';
 import { ROOT } from '../support/files.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
-import { call, rawSocket, statusesOf } from '../support/http.js';
+import { call, open, rawSocket, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { run } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const nodeHeader = (request, name) => request.headers[name];
+
+const headersFor = ({ cost }) => (cost ? { 'X-Cost': cost } : {});
+
+async function* bodyFor({ hold }) {
+  yield Buffer.from('ok');
+  if (hold) await new Promise(() => {});
+}
+
+const webResponseFor = (query) =>
+  new Response(Readable.toWeb(Readable.from(bodyFor(query))), {
+    status: Number(query.status ?? 200),
+    headers: headersFor(query),
+  });
+
+/** Answers as the query says: `status`, `cost`, `trailer`, and `hold` for a body that never ends. */
+function scripted(request, response) {
+  const query = Object.fromEntries(new URL(request.url, 'http://h').searchParams);
+  response.writeHead(query.status ?? 200, headersFor(query));
+  if (query.trailer) response.addTrailers({ 'X-Cost': query.trailer });
+  Readable.from(bodyFor(query)).pipe(response);
+}
 
 /** `serve` gives a server that runs the handlers in turn, and then `reached`. Errors become 500s. */
 const FRAMEWORKS = {
@@ -28,7 +50,8 @@ const FRAMEWORKS = {
         const step = (i) => (error) => {
           if (error) response.writeHead(500).end();
           else if (i < handlers.length) handlers[i](request, response, step(i + 1));
-          else response.end(reached());
+          else if (request.url === '/') response.end(reached());
+          else scripted(request, response);
         };
         step(0)();
       }),
@@ -40,7 +63,8 @@ const FRAMEWORKS = {
       createServer(
         express().use(
           handlers,
-          (_, response) => response.send(reached()),
+          (request, response) =>
+            request.url === '/' ? response.send(reached()) : scripted(request, response),
           (_error, _request, response, _next) => response.sendStatus(500),
         ),
       ),
@@ -51,6 +75,11 @@ const FRAMEWORKS = {
     async serve(handlers, reached) {
       const app = Fastify();
       for (const handler of handlers) app.addHook('onRequest', handler);
+      app.get('/script', ({ query }, reply) => {
+        reply.code(Number(query.status ?? 200)).headers(headersFor(query));
+        if (query.trailer) reply.trailer('x-cost', async () => query.trailer);
+        return Readable.from(bodyFor(query));
+      });
       await app.get('/', reached).ready();
       return app.server;
     },
@@ -63,6 +92,7 @@ const FRAMEWORKS = {
         new Hono()
           .use(...handlers)
           .get('/', () => new Response(reached()))
+          .get('/script', ({ req }) => webResponseFor(req.query()))
           .onError((_, context) => context.text('', 500)),
       ),
   },
@@ -70,7 +100,7 @@ const FRAMEWORKS = {
 
 const sending = (headers) => ({ headers });
 
-describe.each(Object.entries(FRAMEWORKS))('in %s', (_, { rateLimit, header, serve }) => {
+describe.each(Object.entries(FRAMEWORKS))('in %s', (name, { rateLimit, header, serve }) => {
   async function appWith(...options) {
     const [handlers, reached] = [options.map((each) => rateLimit(each)), vi.fn(() => 'ok')];
     const server = await serve(handlers, reached);
@@ -97,6 +127,26 @@ describe.each(Object.entries(FRAMEWORKS))('in %s', (_, { rateLimit, header, serv
       retryAfter: Number(refusal.headers['retry-after']),
     });
     expect(reached).toHaveBeenCalledTimes(2);
+  });
+
+  test('the response settles the cost, or refunds it', async () => {
+    const terms = { cost: 10, settle: 'header:X-Cost', refundOn: ['4xx', 500] };
+    const { url } = await appWith({ rate: '1/day', burst: 100, ...terms });
+    // A web Response has no trailers.
+    const late = name === 'Hono' ? 'cost=20' : 'trailer=20';
+    for (const query of ['cost=3', 'status=404&cost=9', '', late])
+      await call(url, `/script?${query}`);
+    expect((await call(url)).headers['x-ratelimit-remaining']).toBe('57');
+  });
+
+  test('a slot is taken until the response ends or the caller leaves', async () => {
+    const { url } = await appWith({ algorithm: 'concurrency', max: 1, cost: 5 });
+    expect(await statusesOf(url, '/', '/script')).toEqual([200, 200]);
+    const request = open(url, '/script?hold=1').end();
+    (await once(request, 'response'))[0].on('error', () => {});
+    expect((await call(url)).status).toBe(429);
+    request.destroy();
+    await expect.poll(async () => (await call(url)).status).toBe(200);
   });
 
   test('X-Forwarded-For counts only from trusted proxies', async () => {
@@ -208,4 +258,22 @@ test('the types suit each framework', async () => {
     '--ignoreConfig --noEmit --strict --skipLibCheck --module nodenext --types node'.split(' ');
   const args = ['node_modules/typescript/bin/tsc', ...options, 'test/fronts/types/frameworks.ts'];
   expect(await run(process.execPath, args, { cwd: ROOT })).toMatchObject({ code: 0, stdout: '' });
+});
+
+test('Hono off Node settles too, and holds a slot until the body is over', async () => {
+  const limits = {
+    busy: { algorithm: 'concurrency', max: 1 },
+    tokens: { rate: '100/day', settle: 'header:x-cost' },
+  };
+  const app = new Hono()
+    .use(forHono({ limits, key: () => 'k', headers: 'draft-11' }))
+    .get('/', ({ req }) => webResponseFor(req.query()));
+  const streaming = await app.request('/?hold=1&cost=40');
+  const refusal = await app.request('/');
+  expect([refusal.status, refusal.headers.get('ratelimit')]).toEqual([
+    429,
+    expect.stringContaining('r=60'),
+  ]);
+  await streaming.body.cancel();
+  await expect.poll(async () => (await app.request('/')).status).toBe(200);
 });

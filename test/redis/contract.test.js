@@ -51,7 +51,7 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
     return store.adjust(signed, stepsBack ? times.at(-stepsBack) : undefined);
   }
 
-  const figuresOf = (decision) => decision?.outcomes.map(({ limit, ...figures }) => figures);
+  const figuresOf = (decision) => decision?.outcomes.map(({ limit, part, ...figures }) => figures);
 
   /** Steps of one instant go to Redis together, as one batch, unless they are marked `alone`. */
   async function compare([memory, store], timeline, chargesOf) {

@@ -18,7 +18,9 @@ export const NODE_ORIGIN: Origin<IncomingMessage> = {
 
 /** Settles as the head is written, so that the caller's next request already finds it done. */
 export function settleOn(response: ServerResponse, tab: Tab): void {
-  onHeaders(response, () => tab.answered(response.statusCode, (name) => response.getHeader(name)));
+  onHeaders(response, () =>
+    tab.answered(Number(response.statusCode), (name) => response.getHeader(name)),
+  );
   const { addTrailers } = response;
   // Trailers cannot be read back from a response.
   response.addTrailers = (trailers): void => {

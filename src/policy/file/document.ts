@@ -1,13 +1,17 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
+  Composer,
+  type CST,
   type Document,
   isMap,
   isNode,
   isScalar,
   isSeq,
+  Lexer,
   LineCounter,
   type Node,
   type Pair,
-  parseDocument,
+  Parser,
   visit,
   type YAMLError,
 } from 'yaml';
@@ -15,10 +19,10 @@ import { type Path, type PathProblem, SetupError } from './problems.ts';
 
 const MAX_NESTING = 32;
 const MAX_ALIASES = 10_000;
+const LEXEMES_IN_A_TURN = 2000;
 
 const HINTS: Partial<Record<YAMLError['code'], string>> = {
   TAB_AS_INDENT: 'indent with spaces, not tabs',
-  MULTIPLE_DOCS: 'a policy is one YAML document: remove the second ---',
   RESOURCE_EXHAUSTION: `it is nested more than ${MAX_NESTING} levels deep`,
 };
 const STRAYS: [RegExp, string][] = [
@@ -31,22 +35,41 @@ const GENERAL_HINT = 'check the indentation, and put quotes round a value that h
 export class YamlFile {
   readonly value: unknown;
   private readonly name: string;
-  private readonly lines = new LineCounter();
+  private readonly lines: LineCounter;
   private readonly document: Document;
   private readonly pairs = new Map<unknown, Map<string, Pair>>();
 
-  /** Throws a SetupError if the text is not well-formed. */
-  constructor(name: string, text: string) {
-    this.name = name;
+  /** Throws a SetupError if the text is not well-formed. Requests get their turns meanwhile. */
+  static async parse(name: string, written: string): Promise<YamlFile> {
+    const text = written.replace(/\r\n?/g, '\n');
+    const lines = new LineCounter();
+    const parser = new Parser(lines.addNewLine);
+    const tokens: CST.Token[] = [];
+    let count = 0;
+    lines.addNewLine(0);
+    for (const lexeme of new Lexer().lex(text)) {
+      for (const token of parser.next(lexeme)) tokens.push(token);
+      if (++count % LEXEMES_IN_A_TURN === 0) await nextTurn();
+    }
+    tokens.push(...parser.end());
     // The library's own check for repeated keys is quadratic.
-    const options = {
-      lineCounter: this.lines,
-      merge: true,
-      uniqueKeys: false,
-      prettyErrors: false,
-    };
-    this.document = parseDocument(text.replace(/\r\n?/g, '\n'), { ...options, logLevel: 'error' });
-    const [error] = this.document.errors;
+    const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' });
+    const [document, second] = composer.compose(tokens, true, text.length);
+    if (second) {
+      const { line } = lines.linePos(second.range[0]);
+      throw new SetupError([
+        `${name}:${line}: a policy is one YAML document: remove the second ---`,
+      ]);
+    }
+    await nextTurn();
+    return new YamlFile(name, text, lines, document as Document);
+  }
+
+  private constructor(name: string, text: string, lines: LineCounter, document: Document) {
+    this.name = name;
+    this.lines = lines;
+    this.document = document;
+    const [error] = document.errors;
     // What follows a syntax error is mostly its echoes.
     if (error) {
       const hint = STRAYS.find(([stray]) => stray.test(text))?.[1] ?? GENERAL_HINT;

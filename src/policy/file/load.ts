@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { z } from 'zod';
 import type { Policy } from '../policy.ts';
 import { YamlFile } from './document.ts';
@@ -17,7 +18,8 @@ export type Overrides = Record<string, unknown>;
 
 /** Throws a SetupError that lists everything that is wrong. */
 export async function loadPolicy(file: string, overrides: Overrides = {}): Promise<Policy> {
-  const yaml = new YamlFile(file, await readText(file));
+  const yaml = await YamlFile.parse(file, await readText(file));
+  await nextTurn();
   if (!isMapValue(yaml.value)) {
     const fault = yaml.value === null ? 'is empty' : 'is not a map of settings';
     throw new SetupError([`${file}: ${fault}: a policy needs upstream and limits`]);

@@ -1,0 +1,59 @@
+import { METHODS } from 'node:http';
+import { Command } from 'commander';
+import { splitTarget } from '../http/incoming.ts';
+import { clientAddress, parseAddress } from '../policy/address.ts';
+import { explainRequest } from '../policy/explain.ts';
+import { loadPolicy } from '../policy/file/load.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import type { Policy } from '../policy/policy.ts';
+import { PolicyRequest } from '../policy/request.ts';
+
+interface Flags {
+  header?: string[];
+  address: string;
+}
+
+export const explain = new Command('explain')
+  .description('show which limits a request would meet, with which keys, and why')
+  .usage('<policy> [method] <url> [options]')
+  .argument('<policy>', 'a YAML policy file')
+  .argument('<request...>', 'a method (default: GET), and a URL or a path')
+  .option(
+    '-H, --header <header>',
+    "a header, as 'Name: value'; may be repeated",
+    (header: string, earlier: string[] = []) => [...earlier, header],
+  )
+  .option('--address <ip>', 'who connects: the client, or a proxy', '192.0.2.1')
+  .action(async (file: string, words: string[], flags: Flags) => {
+    const policy = await loadPolicy(file);
+    console.log((await explainRequest(policy, requestFrom(words, flags, policy))).join('\n'));
+  });
+
+/** As node:http gives them: one character for each byte. */
+const onTheWire = (text: string): string => Buffer.from(text).toString('latin1');
+
+function requestFrom(words: string[], flags: Flags, policy: Policy): PolicyRequest {
+  const url = words.at(-1) as string;
+  const method = words.slice(0, -1).join(' ').toUpperCase() || 'GET';
+  if (!METHODS.includes(method)) {
+    throw new SetupError([`"${method}" is not an HTTP method: write it first, as in POST /login`]);
+  }
+  const [target, authority] = splitTarget(onTheWire(url.replace(/#.*/, ''))) ?? [];
+  if (target === undefined) {
+    throw new SetupError([`"${url}" is not a URL, or a path that starts with a slash`]);
+  }
+  const peer = parseAddress(flags.address);
+  if (peer === undefined) throw new SetupError([`--address: "${flags.address}" is no IP address`]);
+
+  const rawHeaders = (flags.header ?? []).flatMap((header) => {
+    const [, name, value = ''] = /^\s*([^\s:]+)\s*:(.*)$/s.exec(header) ?? [];
+    // The header may hold a key, so the message does not repeat it.
+    if (name === undefined) throw new SetupError(["--header: write it as 'Name: value'"]);
+    return [name, onTheWire(value.trim())];
+  });
+  const sent = new PolicyRequest(method, target, authority, peer, rawHeaders);
+  const forwardedFor = sent.headers('x-forwarded-for').join();
+  const address = clientAddress(peer, forwardedFor, policy.trustedProxies);
+  const host = sent.headers('host')[0] ?? authority;
+  return new PolicyRequest(method, target, host, address, rawHeaders);
+}
