@@ -90,7 +90,7 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
 export function describeLimit(limit: Limit): string {
   const { algorithm, rate, count, capacity, queue } = limit;
   if (hasSlots(limit)) return `${count} in flight`;
-  const burst = algorithm === 'token-bucket' && count > 0 ? `, burst ${capacity}` : '';
+  const burst = algorithm === 'token-bucket' && capacity !== count ? `, burst ${capacity}` : '';
   return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${queue}` : ''}`;
 }
 

@@ -14,6 +14,8 @@ export interface Candidate {
   readonly key: string;
   readonly plan: string | undefined;
   readonly allowance: Allowance;
+  /** Whether its plan is whatever its callers' tokens say, which no look-up can know. */
+  readonly planIsOpen: boolean;
   /** False for a reading so far-fetched that only usage under its key would bear it out. */
   readonly likely: boolean;
   /** Whether the key is a fingerprint of the text. */
@@ -78,6 +80,11 @@ export class KeyFinder {
       key: readings.map(({ key }) => key).join('|'),
       plan,
       allowance: allowanceOf(rule, { ...known, plan }),
+      planIsOpen:
+        plan === undefined &&
+        this.directory.tokens?.planClaim !== undefined &&
+        known.consumer === undefined &&
+        (known.tenant ?? known.claims) !== undefined,
       likely: !readings.some(({ unlikely }) => unlikely),
       conceals: readings.some(({ conceals }) => conceals),
       reveals: this.keepsSecrets && readings.some(({ unvouched }) => unvouched),

@@ -91,6 +91,12 @@ test("a balance has the numbers of the key's plan or overrides", async () => {
   await node.send(3, { authorization: `Bearer ${token}` });
   expect(brief(await node.balances({ key: 'id|7', plan: 'Pro' }))).toEqual(['user =id%7C7 97/100']);
   expect(await node.balances({ key: token })).toEqual([]);
+  const underEach = await node.balances({ key: 'id|7', limit: 'user' });
+  expect(underEach.map(({ plan, remaining }) => [plan, remaining])).toEqual([
+    [null, 12],
+    ['pro', 97],
+    ['staff', null],
+  ]);
   // Strangers share the bucket of an address, so no plan enlarges it.
   const fallback = await node.balances({ key: '127.0.0.1', limit: 'own', plan: 'pro' });
   expect(brief(fallback)).toEqual(['own @127.0.0.1 2/5']);

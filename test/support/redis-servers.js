@@ -121,6 +121,11 @@ async function inSync(replica) {
 export async function startReplicaOf(primary, config = [], options = {}) {
   const replica = await startRedis([`replicaof 127.0.0.1 ${primary.port}`, ...config], options);
   await inSync(replica);
+  // The primary counts it as online only once it has acknowledged the copy.
+  await until(
+    async () => /state=online/.test(await primary.admin.info('replication')),
+    'a replica',
+  );
   return replica;
 }
 

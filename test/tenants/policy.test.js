@@ -135,9 +135,7 @@ describe('explain', () => {
     expect(stdout).toMatch(/^Client: 203.0.113.9 /);
     expect(stdout).toContain('Caller: consumer ci, tenant acme, plan pro');
     expect(stdout).toContain('address: is lifted for the plan pro');
-    expect(stdout).toContain(
-      'numbers: 30/s, burst 30, token-bucket, for the plan pro\n  key: =acme',
-    );
+    expect(stdout).toContain('numbers: 30/s, token-bucket, for the plan pro\n  key: =acme');
     expect(stdout).toContain('login: applies, as its method is POST, and its path is /login');
     expect(stdout).toMatch(/key: @203.0.113.9\n.*x-user: it is missing/);
     expect(stdout).not.toContain('key-ci');

@@ -107,13 +107,15 @@ export class Middleware<Request> {
     this.store = store;
     this.gate = new Gate(store, {
       decided: (decision, charges) => metrics?.decided(decision, charges),
-      rejected(): void {},
-      failed(): void {},
-      unreadableCost: ({ name }) =>
+      rejected: (code) => metrics?.rejected(code),
+      failed: (error) => metrics?.failed(error),
+      unreadableCost: (limit) => {
+        metrics?.unreadableCost(limit);
         this.warnOnce(
           'cost',
-          `the settled cost for "${name}" is no number, so the estimate stands`,
-        ),
+          `the settled cost for "${limit.name}" is no number, so the estimate stands`,
+        );
+      },
     });
     this.release = claim(
       store,

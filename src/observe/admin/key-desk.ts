@@ -51,11 +51,11 @@ export class KeyDesk {
 
   async serve(request: KeyRequest): Promise<KeyAnswer> {
     this.checkPlan(request.plan);
-    if (request.limit === undefined) return this.answer(...(await this.findInAll(request)));
+    if (request.limit === undefined) return this.underEachPlan(await this.findInAll(request));
     const rule = this.policy.rules.find(({ limit }) => limit.name === request.limit);
     if (rule === undefined) throw unknownLimit();
     const found = await this.findIn(rule, request);
-    if (request.action === 'lookup') return this.answer(...found);
+    if (request.action === 'lookup') return this.underEachPlan(found);
     return this.answer(await this.change(found, request));
   }
 
@@ -85,6 +85,17 @@ export class KeyDesk {
     return [...safe, ...rest]
       .filter(({ candidate: { likely, reveals }, inUse }) => inUse || (likely && !reveals))
       .sort((a, b) => candidates.indexOf(a.candidate) - candidates.indexOf(b.candidate));
+  }
+
+  /** One plan's numbers would give a wrong balance for a key that is on another. */
+  private async underEachPlan(found: Finding[]): Promise<KeyAnswer> {
+    const findings = found.map(async (finding) => {
+      const { candidate } = finding;
+      const plans = candidate.planIsOpen ? [...candidate.rule.plans] : [];
+      const others = plans.map(([plan, allowance]) => ({ ...candidate, plan, allowance }));
+      return [finding, ...(await this.peekAll(others))];
+    });
+    return this.answer(...(await Promise.all(findings)).flat());
   }
 
   private async change(found: Finding[], { action, tokens, peer }: KeyRequest): Promise<Finding> {
