@@ -1,0 +1,39 @@
+const LOCALE = 'en';
+const whole = new Intl.NumberFormat(LOCALE, { maximumFractionDigits: 0 });
+const compact = new Intl.NumberFormat(LOCALE, { notation: 'compact', maximumSignificantDigits: 3 });
+const small = new Intl.NumberFormat(LOCALE, { maximumSignificantDigits: 2 });
+
+const UNKNOWN = '–';
+
+export const exact = (count: number): string => whole.format(count);
+
+export const brief = (value: number): string => (value < 10 ? small : compact).format(value);
+
+export const total = (count: number): string => (count < 100_000 ? exact(count) : brief(count));
+
+export const perSecond = (rate: number | null): string =>
+  rate === null ? UNKNOWN : `${brief(rate)}/s`;
+
+export const milliseconds = (ms: number | null): string =>
+  ms === null ? UNKNOWN : `${brief(ms)} ms`;
+
+/** Never rounds a few to none, or most to all. */
+export function percent(share: number | null): string {
+  if (share === null) return UNKNOWN;
+  if (share > 0 && share < 0.01) return '<1%';
+  if (share > 0.99 && share < 1) return '>99%';
+  return `${Math.round(share * 100)}%`;
+}
+
+export function duration(ms: number): string {
+  const seconds = Math.max(0, Math.ceil(ms / 1000));
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 2 * 3600) return `${Math.round(seconds / 60)} min`;
+  if (seconds < 2 * 86_400) return `${Math.round(seconds / 3600)} h`;
+  return `${Math.round(seconds / 86_400)} days`;
+}
+
+export const timeOfDay = (epochMs: number): string => new Date(epochMs).toTimeString().slice(0, 8);
+
+export const counted = (count: number, noun: string): string =>
+  `${exact(count)} ${noun}${count === 1 ? '' : 's'}`;

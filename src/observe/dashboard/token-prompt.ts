@@ -1,0 +1,43 @@
+import { byId, setText } from './dom.ts';
+import { savedToken } from './saved-token.ts';
+
+/** What fetch can put in a header. */
+const SENDABLE = /^[\x20-\x7e\xa0-\xff]+$/;
+
+export class TokenPrompt {
+  readonly #form = byId('token-prompt');
+  readonly #input = byId<HTMLInputElement>('token');
+  readonly #problem = byId('token-problem');
+  readonly #forget = byId('forget-token');
+
+  constructor(onToken: () => void) {
+    this.#form.addEventListener('submit', (event) => {
+      event.preventDefault();
+      const token = this.#input.value.trim();
+      const isSendable = SENDABLE.test(token);
+      setText(this.#problem, isSendable ? '' : 'That cannot be sent in an HTTP header.');
+      if (!isSendable) return;
+      savedToken.set(token);
+      onToken();
+    });
+    this.#forget.addEventListener('click', () => {
+      savedToken.forget();
+      location.reload();
+    });
+  }
+
+  show(): void {
+    if (savedToken.get()) setText(this.#problem, 'The node did not accept that token.');
+    savedToken.forget();
+    this.#forget.hidden = true;
+    this.#form.hidden = false;
+    this.#input.focus();
+    this.#input.select();
+  }
+
+  hide(): void {
+    this.#form.hidden = true;
+    this.#input.value = '';
+    this.#forget.hidden = !savedToken.get();
+  }
+}
