@@ -1,6 +1,8 @@
 # yaml-language-server: $schema=../../policy.schema.json
 listen: 127.0.0.1:${PORT:-8080}
 upstream: ${DEMO_API:-http://127.0.0.1:3000}
+admin:
+  listen: 127.0.0.1:${ADMIN_PORT:-9090}
 
 limits:
   client: { rate: 10/min, burst: 5, by: ip }

@@ -21,21 +21,23 @@ const gateway = spawn(process.execPath, [pathOf('../../dist/cli/main.js'), 'serv
 });
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => gateway.kill());
 gateway.on('close', (code) => {
-  if (code) console.error('To use another port: PORT=8081 npm start');
+  if (code) console.error('To use other ports: PORT=8081 ADMIN_PORT=9091 npm start');
   process.exit(code ?? 0);
 });
 
 for await (const line of createInterface(gateway.stdout)) {
-  const { msg, url } = JSON.parse(line);
-  console.log(msg === 'listening' ? welcome(url) : line);
+  const { msg, url, admin } = JSON.parse(line);
+  console.log(msg === 'listening' ? welcome(url, admin) : line);
 }
 
-function welcome(url) {
+function welcome(url, admin) {
   return `
 Weirgate is at ${url}, in front of a demo API. It allows 5 requests at once, then 10 a minute.
 In another terminal, send six, and the last earns a 429:
 
   curl -i -w '\\n\\n' '${url}/hello?n=[1-6]'
+
+Watch them on the dashboard: ${admin}
 
 Edit ${policy} and the change applies within a second or two. Ctrl+C stops it.
 `;

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { examples } from '../support/docs.js';
 import { ROOT, tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
-import { startUpstream, statusesOf } from '../support/http.js';
+import { call, startUpstream, statusesOf } from '../support/http.js';
 import { run, start, whenListening } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
@@ -79,15 +79,25 @@ async function expectExamplesWork(project) {
   for (const { name } of programs) await succeed(project, process.execPath, `${name}.js`);
 }
 
-test('npm start in a fresh clone prints a curl line that earns a 429', {
+test('npm start in a fresh clone prints a curl line that earns a 429, and the dashboard’s address', {
   timeout: INSTALL_TIMEOUT,
 }, async () => {
-  const demo = start('npm', ['start'], { cwd: await freshClone(), env: { ...env, PORT: '0' } });
+  const demo = start('npm', ['start'], {
+    cwd: await freshClone(),
+    env: { ...env, PORT: '0', ADMIN_PORT: '0' },
+  });
   const curlLine = () => demo.lines.find((line) => line.includes('curl '));
   await expect.poll(() => !demo.running || curlLine(), { timeout: INSTALL_TIMEOUT }).toBeTruthy();
   expect(curlLine(), demo.stderr).toBeDefined();
   const output = await succeed(ROOT, 'sh', '-c', `no_proxy=127.0.0.1 ${curlLine()}`);
   expect(output.match(/(?<=^HTTP\/1.1 )\d+/gm)).toEqual(['200', '200', '200', '200', '200', '429']);
+
+  const [dashboard] = demo.lines.join('\n').match(/(?<=dashboard: )\S+/);
+  expect((await call(dashboard)).text).toContain('<title>Weirgate</title>');
+  expect((await call(dashboard, '/api/status')).json().requests).toEqual({
+    allowed: 5,
+    refused: 1,
+  });
 });
 
 test('the packed package works elsewhere, and its library needs no dependency', {

@@ -4,7 +4,9 @@ import { ROOT, readProjectFile } from './files.js';
 
 export const PAGES = [
   'README.md',
-  ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`),
+  ...readdirSync(join(ROOT, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
 ];
 
 /** Every fenced example in a language, over all pages. */
