@@ -36,13 +36,16 @@ async function openDashboard(settings, pageOptions) {
 
 const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
 
-/** Whether the traffic chart has a pixel in the colour of one of its lines. */
+/** Whether the traffic chart has a pixel in the colour of a line, clear of the zero at its foot. */
 const isDrawn = (page, outcome) =>
   page.locator('#traffic canvas').evaluate((canvas, variable) => {
     const hex = getComputedStyle(canvas).getPropertyValue(variable);
     const colour = hex.match(/\w\w/g).map((pair) => Number.parseInt(pair, 16));
-    const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height);
-    return data.some((_, i) => i % 4 === 0 && colour.every((part, j) => data[i + j] === part));
+    const { data } = canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height - 30);
+    return data.some(
+      (_, i) =>
+        i % 4 === 0 && [...colour, 255].every((part, j) => Math.abs(data[i + j] - part) < 50),
+    );
   }, `--${outcome}`);
 
 test('traffic on Redis fills the charts and lists, and a refused client is put right', async () => {
@@ -58,7 +61,9 @@ test('traffic on Redis fills the charts and lists, and a refused client is put r
   expect(await send(5)).toEqual([200, 200, 200, 429, 429]);
   await textOf('#allowed-total, #refused-total').toBe('3 since start 2 since start');
   expect([await isDrawn(page, 'allowed'), await isDrawn(page, 'refused')]).toEqual([true, true]);
-  await textOf('#limit-rows tr:first-child').toMatch(/^client .* 3 in all .* 2 in all \d+% empty/);
+  await textOf('#limit-rows tr:first-child').toMatch(
+    /^client .* 3 in all .* 2 in all empty for \d+%/,
+  );
   expect(await page.locator('.sparkline .refused').first().getAttribute('d')).toMatch(/^M/);
   await textOf('#limit-rows tr:last-child .fill').toBe('70% left now, whole fleet');
   await textOf('#store-latency').toMatch(/\d ms$/);
@@ -92,10 +97,13 @@ test('traffic on Redis fills the charts and lists, and a refused client is put r
 test('hostile keys stay text, and with 100 limits nothing scrolls sideways on a phone', async () => {
   const idle = Array.from({ length: 99 }, (_, i) => [
     `idle-${'x'.repeat(40)}-${i}`,
-    { rate: '1/s', match: { path: `/idle/${i}` } },
+    { rate: '1/s', match: { path: `/idle/${i}` }, plans: { pro: { rate: '9/s' } } },
   ]);
-  const limits = { user: { rate: '1/day', by: 'query:user' }, ...Object.fromEntries(idle) };
-  const { page, send, textOf } = await openDashboard({ limits, fingerprint: false }, PHONE);
+  const limits = {
+    user: { rate: '1/day', by: 'query:user', fingerprint: false },
+    ...Object.fromEntries(idle),
+  };
+  const { page, send, textOf } = await openDashboard({ limits, consumers }, PHONE);
   const shownAs = {
     '<img src=x onerror=alert(1)>': '=<img src=x onerror=alert(1)>',
     'a\u202Egpj\n\u200Bb': '=a\\u{202E}gpj\\u{A}\\u{200B}b',
@@ -122,7 +130,7 @@ test('hostile keys stay text, and with 100 limits nothing scrolls sideways on a 
 });
 
 test('it asks for the token, turns down a wrong one, and keeps the right one for the tab', async () => {
-  const token = 'correct-horse-battery-staple';
+  const token = 'correct-horse-battery-stäple-✓';
   const { page, textOf } = await openDashboard({ admin: { listen: '127.0.0.1:0', token } });
   const enter = async (text) => {
     await page.getByLabel('Admin token').fill(text);
@@ -137,7 +145,7 @@ test('it asks for the token, turns down a wrong one, and keeps the right one for
   await textOf('#store-title, #lookup-scope').toBe('Memory store This node');
   await press(page, 'Forget token');
   await textOf('#connection').toBe('Locked');
-  expect(page.requested.join()).not.toContain(token);
+  expect(page.requested.join()).not.toContain('horse');
   expect(page.problems.filter((problem) => !problem.includes('401'))).toEqual([]);
 });
 
@@ -170,6 +178,10 @@ test('it says when Redis is away, and when the node is', async () => {
   await send(1);
   await textOf('#store-state, #lookup-scope').toBe('Degraded This node');
   await textOf('#store-banner').toContain('Redis is not answering');
+  await page.getByLabel('Key', { exact: true }).fill('127.0.0.1');
+  await press(page, 'Look up');
+  await textOf('#lookup-outcome').toContain('Redis is away');
+  expect(await page.locator('#balances button').count()).toBe(0);
 
   gateway.child.kill('SIGKILL');
   await textOf('#connection').toBe('Disconnected');

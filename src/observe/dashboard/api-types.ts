@@ -60,8 +60,9 @@ export interface Balance {
   readonly plan: string | null;
   readonly algorithm: string;
   readonly unlimited: boolean;
-  readonly capacity: number;
-  readonly remaining: number;
+  /** Null when unlimited, as is `remaining`. */
+  readonly capacity: number | null;
+  readonly remaining: number | null;
   readonly resetMs: number;
 }
 

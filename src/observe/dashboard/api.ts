@@ -13,10 +13,14 @@ export class ApiError extends Error {
   }
 }
 
+/** A header holds one byte for each character. */
+const asUtf8Bytes = (text: string): string =>
+  String.fromCharCode(...new TextEncoder().encode(text));
+
 async function request<T>(path: string, body?: object): Promise<T> {
   const headers = new Headers(body && { 'content-type': 'application/json' });
   const token = savedToken.get();
-  if (token) headers.set('authorization', `Bearer ${token}`);
+  if (token) headers.set('authorization', `Bearer ${asUtf8Bytes(token)}`);
   const response = await fetch(`api/${path}`, {
     method: body ? 'POST' : 'GET',
     headers,

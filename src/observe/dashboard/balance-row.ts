@@ -17,19 +17,20 @@ export class BalanceRow {
   readonly balance: Balance;
   readonly element: HTMLElement;
 
-  constructor(balance: Balance, actions: BalanceActions) {
+  /** Without Redis a node knows only its own share, and changes nothing. */
+  constructor(balance: Balance, degraded: boolean, actions: BalanceActions) {
     const { limit, key, plan, algorithm, unlimited } = balance;
     this.balance = balance;
     const name = element('strong', '', limit, plan ? element('span', 'tag', plan) : '');
     const footer = element('div', 'spread', this.#refill);
-    if (!unlimited && algorithm !== 'concurrency') footer.append(this.#controls(actions));
+    if (algorithm !== 'concurrency') footer.append(this.#controls(actions));
     this.element = element('li', '', element('div', 'spread', name, this.#left), keyElement(key));
-    if (!unlimited) this.element.append(this.#meter.element, footer);
+    if (!unlimited) this.element.append(this.#meter.element, degraded ? '' : footer);
     this.show(balance);
   }
 
-  show({ unlimited, algorithm, remaining, capacity, resetMs }: Balance): void {
-    if (unlimited) {
+  show({ algorithm, remaining, capacity, resetMs }: Balance): void {
+    if (remaining === null || capacity === null) {
       setText(this.#left, 'Unlimited');
       return;
     }

@@ -49,7 +49,7 @@ export class BucketFill {
     }
     const requests = sum(counts);
     if (requests === 0) this.#label('', 'no requests yet');
-    else this.#label(`${percent((counts[0] ?? 0) / requests)} empty`, period);
+    else this.#label(`empty for ${percent((counts[0] ?? 0) / requests)}`, period);
   }
 
   #label(figure: string, note: string): void {

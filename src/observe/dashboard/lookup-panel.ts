@@ -21,7 +21,6 @@ export class LookupPanel {
   readonly #outcome = byId('lookup-outcome');
   readonly #problem = byId('lookup-problem');
   readonly #balances = byId('balances');
-  #storeScope: Scope = 'node';
   #latestLookup = 0;
 
   constructor() {
@@ -35,10 +34,9 @@ export class LookupPanel {
     const names = limits.map(({ name }) => name);
     const plans = [...new Set(limits.flatMap((limit) => limit.plans))];
     setOptions(this.#limit, 'Every limit', names);
-    setOptions(this.#plan, 'Its own plan', plans);
+    setOptions(this.#plan, 'No token plan', plans);
     this.#plan.hidden = plans.length === 0;
-    this.#storeScope = scopeOf(store);
-    if (!this.#balances.hasChildNodes()) this.#showScope(this.#storeScope);
+    if (!this.#balances.hasChildNodes()) this.#showScope(scopeOf(store));
   }
 
   async open({ key, limit }: TopEntry): Promise<void> {
@@ -70,9 +68,9 @@ export class LookupPanel {
   #showBalances(answer: Balances): void {
     const rows = answer.balances.map(
       (balance) =>
-        new BalanceRow(balance, {
+        new BalanceRow(balance, answer.degraded, {
           reset: async (row) => {
-            if (!(await confirmReset(balance, this.#storeScope))) return;
+            if (!(await confirmReset(balance, answer.scope))) return;
             await this.#change(row, api.reset(queryOf(row)), `Reset ${balance.limit}`);
           },
           topUp: (row, tokens) => {
@@ -98,15 +96,16 @@ export class LookupPanel {
   }
 
   #showOutcome(done: string, { scope, degraded }: Balances): void {
-    const caveat = degraded ? ' Redis did not answer, so this is only this node’s view.' : '';
+    const caveat = degraded
+      ? ' Redis is away: this is the node’s share, and cannot be changed.'
+      : '';
     setText(this.#outcome, `${done} at ${timeOfDay(Date.now())}.${caveat}`);
-    this.#showScope(degraded ? 'node' : scope);
+    this.#showScope(scope);
   }
 
   #showProblem(error: unknown): void {
     setText(this.#outcome, '');
-    // The message may quote the key.
-    setText(this.#problem, escapeKey((error as Error).message));
+    setText(this.#problem, (error as Error).message);
   }
 
   #showScope(scope: Scope): void {

@@ -34,7 +34,7 @@ export class TimeChart {
     const options: uPlot.Options = {
       width: 0,
       height: 0,
-      padding: [8, 8, 0, 0],
+      padding: [8, 24, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false, y: false } },
       scales: {
@@ -51,7 +51,7 @@ export class TimeChart {
         },
         {
           ...axis,
-          size: 42,
+          size: 38,
           space: 28,
           grid: { stroke: themed('--line'), width: 1 },
           values: (_, ticks) => ticks.map(brief),

@@ -1,9 +1,6 @@
 import { byId, setText } from './dom.ts';
 import { savedToken } from './saved-token.ts';
 
-/** What fetch can put in a header. */
-const SENDABLE = /^[\x20-\x7e\xa0-\xff]+$/;
-
 export class TokenPrompt {
   readonly #form = byId('token-prompt');
   readonly #input = byId<HTMLInputElement>('token');
@@ -13,11 +10,8 @@ export class TokenPrompt {
   constructor(onToken: () => void) {
     this.#form.addEventListener('submit', (event) => {
       event.preventDefault();
-      const token = this.#input.value.trim();
-      const isSendable = SENDABLE.test(token);
-      setText(this.#problem, isSendable ? '' : 'That cannot be sent in an HTTP header.');
-      if (!isSendable) return;
-      savedToken.set(token);
+      setText(this.#problem, '');
+      savedToken.set(this.#input.value.trim());
       onToken();
     });
     this.#forget.addEventListener('click', () => {
