@@ -97,12 +97,13 @@ test('traffic on Redis fills the charts and lists, and a refused client is put r
 test('hostile keys stay text, and with 100 limits nothing scrolls sideways on a phone', async () => {
   const idle = Array.from({ length: 99 }, (_, i) => [
     `idle-${'x'.repeat(40)}-${i}`,
-    { rate: '1/s', match: { path: `/idle/${i}` }, plans: { pro: { rate: '9/s' } } },
+    { rate: '1/s', match: { path: `/idle/${i}` }, plans: { pro: 'unlimited' } },
   ]);
   const limits = {
     user: { rate: '1/day', by: 'query:user', fingerprint: false },
     ...Object.fromEntries(idle),
   };
+  const consumers = { ci: { keys: [`sha256:${'0'.repeat(64)}`], plan: 'pro' } };
   const { page, send, textOf } = await openDashboard({ limits, consumers }, PHONE);
   const shownAs = {
     '<img src=x onerror=alert(1)>': '=<img src=x onerror=alert(1)>',
@@ -213,7 +214,7 @@ test('a restart, a falling total or a break leaves a gap in the rates, never a s
 });
 
 test.each([
-  ['=a b', '=a b'],
+  ['=a b |c', '=a b\\u{20}|c'],
   ['=müller|東京', '=müller|東京'],
   [' a  b ', '\\u{20}a \\u{20}b\\u{20}'],
   ['a\u00A0\u3164\u{E0041}', 'a\\u{A0}\\u{3164}\\u{E0041}'],

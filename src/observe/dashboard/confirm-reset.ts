@@ -6,7 +6,7 @@ export function confirmReset({ key, limit }: Balance, scope: Scope): Promise<boo
   const dialog = byId<HTMLDialogElement>('confirm-reset');
   const where = scope === 'fleet' ? 'across the whole fleet' : 'on this node';
   byId('confirm-key').replaceChildren(keyElement(key));
-  setText(byId('confirm-effect'), `What it has used of ${limit} is forgotten ${where}.`);
+  setText(byId('confirm-effect'), `Its usage under the limit ${limit} is forgotten ${where}.`);
   // Escape closes the dialog without setting this.
   dialog.returnValue = '';
   dialog.showModal();

@@ -3,7 +3,7 @@ import { element } from './dom.ts';
 
 /** What has no shape of its own, spaces that would go unseen, and what looks like an escape. */
 const MISLEADING =
-  /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|(?! )\p{Z}|^ | $|(?<= ) |\\(?=u\{)/gu;
+  /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|(?! )\p{Z}|^ | (?=\||$)|(?<= ) |\\(?=u\{)/gu;
 const ESCAPE = /\\u\{(10[\dA-F]{4}|[\dA-F]{1,5})\}/g;
 
 export const escapeKey = (key: string): string =>
