@@ -62,7 +62,9 @@ export class KeyFinder {
     if (texts.length !== rule.by.length) return [];
     let combinations: Reading[][] = [[]];
     rule.by.forEach((part, i) => {
-      const readings = this.readingsOf(rule, part, (texts[i] as string).trim());
+      const typed = (texts[i] as string).trimStart();
+      // A stored value may end in a space.
+      const readings = this.readingsOf(rule, part, typed.startsWith('=') ? typed : typed.trim());
       combinations = combinations.flatMap((start) => readings.map((next) => [...start, next]));
     });
     return combinations

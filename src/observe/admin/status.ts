@@ -5,18 +5,21 @@ import type { Sample } from './metric-families.ts';
 const STARTED_AT = Math.round(performance.timeOrigin);
 const FILL_BOUNDS = Array.from({ length: 11 }, (_, tenths) => tenths / 10);
 
+const idOf = (name: string, { limit }: Sample['labels']): string => `${name} ${limit}`;
+
 /** The answer to `/api/status`. It is read off the metrics, so that the two never disagree. */
 export function statusOf({ workers, store, limits, metrics }: Report): object {
   const series = new Map<string, Sample[]>();
   for (const { name, values } of metrics) {
     for (const sample of values) {
-      const samples = series.get(sample.metricName ?? name) ?? [];
-      series.set(sample.metricName ?? name, samples);
+      const id = idOf(sample.metricName ?? name, sample.labels);
+      const samples = series.get(id) ?? [];
+      series.set(id, samples);
       samples.push(sample);
     }
   }
   const select = (name: string, labels: Sample['labels'] = {}): Sample[] =>
-    (series.get(`weirgate_${name}`) ?? []).filter((sample) =>
+    (series.get(idOf(`weirgate_${name}`, labels)) ?? []).filter((sample) =>
       Object.entries(labels).every(([label, value]) => `${sample.labels[label]}` === `${value}`),
     );
   const sum = (name: string, labels?: Sample['labels']): number =>
