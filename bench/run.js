@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util';
 const SECTIONS = [
   'memory',
   'gateway',
+  'admin',
   'tenants',
   'redis',
   'faults',

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { format, interleave, table, target } from '../lib/report.js';
+import { interleave, table, target } from '../lib/report.js';
 import { load } from '../lib/wrk.js';
 import { BODY, gateways, startUpstream } from './servers.js';
 import { peakMemoryAfter } from './streaming.js';
@@ -27,13 +27,9 @@ export async function run() {
     ['', 'Proxied a second', '429s a second'],
     Object.entries(results).map(([name, { proxied, refused }]) => [name, proxied, refused]),
   );
-  const { weirgate, fastify, 'weirgate with admin': withAdmin } = results;
+  const { weirgate, fastify } = results;
   target('proxied, × fastify', weirgate.proxied / fastify.proxied, { atLeast: 1.6 });
   target('refused, × fastify', weirgate.refused / fastify.refused, { atLeast: 1.6 });
-  target('proxied with admin, × without', withAdmin.proxied / weirgate.proxied, { atLeast: 0.93 });
-  console.log(
-    `       refused with admin, × without: ${format(withAdmin.refused / weirgate.refused)}`,
-  );
 
   const sizes = [1, 256, 1024];
   const peaks = await peakMemoryAfter(sizes);

@@ -52,24 +52,6 @@ export const gateways = {
   weirgate: (upstreamPort, admits) =>
     startWeirgate(upstreamPort, '--rate', `${admits ? 1e9 : 1}/h`),
 
-  async 'weirgate with admin'(upstreamPort, admits) {
-    const admin = `127.0.0.1:${await freePort()}`;
-    const flags = ['--rate', `${admits ? 1e9 : 1}/h`, '--admin', admin];
-    const server = await startWeirgate(upstreamPort, ...flags);
-    const scrape = async () =>
-      assert.match(await (await fetch(`http://${admin}/metrics`)).text(), /^weirgate_requests/m);
-    let lastScrape = scrape();
-    const timer = setInterval(() => {
-      lastScrape = lastScrape.then(scrape);
-    }, SCRAPE_MS);
-    const stop = async () => {
-      clearInterval(timer);
-      await lastScrape;
-      await server.stop();
-    };
-    return { ...server, stop };
-  },
-
   async fastify(upstreamPort, admits) {
     const port = await freePort();
     const args = [port, `http://127.0.0.1:${upstreamPort}`, admits ? 1e9 : 1];
@@ -91,3 +73,22 @@ export const gateways = {
       }`,
     ),
 };
+
+/** As `gateways.weirgate`, with the admin port on and scraped. */
+export async function startWithAdmin(upstreamPort, admits) {
+  const admin = `127.0.0.1:${await freePort()}`;
+  const flags = ['--rate', `${admits ? 1e9 : 1}/h`, '--admin', admin];
+  const server = await startWeirgate(upstreamPort, ...flags);
+  const scrape = async () =>
+    assert.match(await (await fetch(`http://${admin}/metrics`)).text(), /^weirgate_requests/m);
+  let lastScrape = scrape();
+  const timer = setInterval(() => {
+    lastScrape = lastScrape.then(scrape);
+  }, SCRAPE_MS);
+  const stop = async () => {
+    clearInterval(timer);
+    await lastScrape;
+    await server.stop();
+  };
+  return { ...server, stop };
+}

@@ -1,6 +1,6 @@
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Measures the contestants in turn, round after round. Gives the median of each figure, by name. */
 export async function interleave(names, measureOne) {

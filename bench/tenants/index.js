@@ -4,9 +4,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startUpstream, startWeirgate } from '../gateway/servers.js';
+import { paired } from '../lib/paired.js';
 import { interleave, table, target } from '../lib/report.js';
 import { scratchFolder } from '../lib/scratch.js';
-import { load } from '../lib/wrk.js';
 
 const MANY = 10_000;
 const UPGRADED = 2_000_000_000;
@@ -41,28 +41,31 @@ async function upgrade(url, file, text) {
   return { reloadMs: performance.now() - savedAt, slowestMs };
 }
 
-async function measureOne(count, upstreamPort) {
+async function startWith(count, upstreamPort) {
   const file = join(scratchFolder(), 'policy.yaml');
   writeFileSync(file, policyOf(count, 'free'));
   const { port, stop } = await startWeirgate(upstreamPort, file);
-  const url = `http://127.0.0.1:${port}/`;
-  await load(url, 2, true, 'x-api-key: key-0');
-  const perSecond = await load(url, 3, true, 'x-api-key: key-0');
-  const reload = await upgrade(url, file, policyOf(count, 'pro'));
-  await stop();
-  return { perSecond, ...reload };
+  return { file, stop, url: `http://127.0.0.1:${port}/` };
 }
 
 export async function run() {
   const upstream = await startUpstream();
-  const results = await interleave([1, MANY], (count) => measureOne(count, upstream.port));
+  const [one, many] = [await startWith(1, upstream.port), await startWith(MANY, upstream.port)];
+  const { base, other, ratio } = await paired(one.url, many.url, true, 'x-api-key: key-0');
+  await Promise.all([one.stop(), many.stop()]);
+  const reloads = await interleave([1, MANY], async (count) => {
+    const { url, file, stop } = await startWith(count, upstream.port);
+    return upgrade(url, file, policyOf(count, 'pro')).finally(stop);
+  });
   await upstream.stop();
   table(
     'A caller with an API key',
     ['Consumers', 'Proxied a second', 'From saving to the new plan, ms', 'Slowest request, ms'],
-    Object.entries(results).map(([count, figures]) => [count, ...Object.values(figures)]),
+    [
+      [1, base, ...Object.values(reloads[1])],
+      [MANY, other, ...Object.values(reloads[MANY])],
+    ],
   );
-  const { perSecond, reloadMs } = results[MANY];
-  target('10,000 consumers, × one', perSecond / results[1].perSecond, { atLeast: 0.95 });
-  target('reload of 10,000 consumers, ms', reloadMs, { atMost: 2000 });
+  target('10,000 consumers, × one', ratio, { atLeast: 0.95 });
+  target('reload of 10,000 consumers, ms', reloads[MANY].reloadMs, { atMost: 2000 });
 }

@@ -8,6 +8,7 @@ import { envoy } from './envoy.ts';
 import { explain } from './explain.ts';
 import { key } from './key.ts';
 import { serve } from './serve.ts';
+import { keepTicksFast } from './v8-tuning.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -20,6 +21,7 @@ const program = new Command('weirgate')
   .addCommand(key)
   .addCommand(envoy);
 
+keepTicksFast();
 try {
   await program.parseAsync();
 } catch (error) {

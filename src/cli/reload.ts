@@ -10,6 +10,11 @@ export interface PolicySource {
   load(): Promise<Policy>;
 }
 
+interface Reading {
+  readonly stamp: string;
+  readonly loading: Promise<Policy>;
+}
+
 /** Settings that are fixed once the process has started. */
 const FIXED: Record<string, (policy: Policy) => unknown> = {
   listen: ({ listen }) => listen,
@@ -31,17 +36,28 @@ export function reloadOnChange(
   const { file } = source;
   let latest = Promise.resolve();
 
+  /** A large policy is read while the watcher makes sure that the file is whole. */
+  let early: Reading | undefined;
+
+  async function read(): Promise<Reading> {
+    const stamp = await stampOf(file);
+    const loading = source.load();
+    await loading.catch(() => {});
+    return { stamp, loading };
+  }
+
   async function reload(): Promise<void> {
     try {
-      const stamp = await stampOf(file);
-      const policy = await source.load();
+      const { stamp, loading } = early?.stamp === (await stampOf(file)) ? early : await read();
+      early = undefined;
+      const policy = await loading;
       // It was written to as we read it. The watcher comes back when that is over.
       if (stamp !== (await stampOf(file))) return;
       apply(policy);
       onReload?.(true);
       log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
       const settings = Object.entries(FIXED)
-        .filter(([, read]) => JSON.stringify(read(policy)) !== JSON.stringify(read(started)))
+        .filter(([, pick]) => JSON.stringify(pick(policy)) !== JSON.stringify(pick(started)))
         .map(([name]) => name);
       if (settings.length > 0) log.warn({ settings }, 'these changes need a restart');
     } catch (err) {
@@ -54,6 +70,11 @@ export function reloadOnChange(
   const reloadInTurn = (): void => {
     latest = latest.then(reload);
   };
+  const readEarly = (): void => {
+    latest = latest.then(async () => {
+      early = await read();
+    });
+  };
   process.on('SIGHUP', reloadInTurn);
-  return watchStamp(() => stampOf(file), source.stamp, reloadInTurn);
+  return watchStamp(() => stampOf(file), source.stamp, reloadInTurn, readEarly);
 }

@@ -17,18 +17,24 @@ export async function stampOf(file: string): Promise<string> {
   }
 }
 
-/** Calls `onChange` once the stamp has moved on from `since` and come to rest. Gives a stop function. */
+/**
+ * Calls `onChange` once the stamp has moved on from `since` and come to rest, and `onStir` when it
+ * first pauses. Gives a stop function.
+ */
 export function watchStamp(
   readStamp: () => Promise<string>,
   since: string,
   onChange: () => void,
+  onStir?: () => void,
 ): () => void {
   let [reported, latest, quietPolls] = [since, since, 0];
   const timer = setInterval(async () => {
     const stamp = await readStamp();
     quietPolls = stamp === latest ? quietPolls + 1 : 0;
     latest = stamp;
-    if (stamp === reported || quietPolls < QUIET_POLLS) return;
+    if (stamp === reported) return;
+    if (quietPolls === 1) onStir?.();
+    if (quietPolls < QUIET_POLLS) return;
     reported = stamp;
     onChange();
   }, POLL_MS).unref();
