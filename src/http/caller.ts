@@ -1,5 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { faultAnswer, type HttpAnswer, send } from './answers.ts';
+import { isGone, onEnd } from './response-end.ts';
 
 /** Whoever waits for the answer to a request, in whichever server or framework. */
 export interface Caller {
@@ -22,7 +23,7 @@ export class ResponseCaller implements Caller {
   }
 
   get gone(): boolean {
-    return this.response.destroyed;
+    return isGone(this.response);
   }
 
   send(answer: HttpAnswer): void {
@@ -35,11 +36,10 @@ export class ResponseCaller implements Caller {
   }
 
   onGone(listener: () => void): () => void {
-    this.response.once('close', listener);
-    return () => this.response.off('close', listener);
+    return onEnd(this.response, listener);
   }
 
   onEnd(listener: () => void): void {
-    this.response.once('close', listener);
+    onEnd(this.response, listener);
   }
 }

@@ -85,8 +85,8 @@ function withClaims(
   claims: Claims | undefined,
 ): Identified {
   if (claims === undefined) return consumer;
-  if (consumer) return { ...consumer, claims };
+  if (consumer?.tenant !== undefined) return { ...consumer, claims };
   const tenant = claimOf(claims, tokens?.tenantClaim);
   const plan = tenantPlans.get(tenant ?? '') ?? claimOf(claims, tokens?.planClaim)?.toLowerCase();
-  return { tenant, plan, claims };
+  return { consumer: consumer?.consumer, tenant, plan: consumer?.plan ?? plan, claims };
 }

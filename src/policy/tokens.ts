@@ -1,4 +1,4 @@
-import { type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
+import { errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
 import { LRUCache } from 'lru-cache';
 import { KeysUnavailableError, keySetAt } from './key-set.ts';
 
@@ -41,16 +41,30 @@ export class TokenVerifier {
   }
 
   private async verifyAnew(token: string): Promise<Claims | undefined> {
-    const { issuer, audience } = this.options;
     try {
-      const checks = { issuer, audience, clockTolerance: CLOCK_TOLERANCE_S };
-      const { payload } = await jwtVerify(token, this.keyFor, checks);
+      const payload = await this.payloadOf(token, this.keyFor);
       // A slice of a header would keep the whole header in memory.
       this.verified.set(Buffer.from(token).toString(), payload);
       return payload;
     } catch (error) {
       if (error instanceof KeysUnavailableError) throw error;
       return undefined;
+    }
+  }
+
+  private async payloadOf(token: string, keyFor: JWTVerifyGetKey): Promise<Claims> {
+    const { issuer, audience } = this.options;
+    const checks = { issuer, audience, clockTolerance: CLOCK_TOLERANCE_S };
+    try {
+      return (await jwtVerify(token, keyFor, checks)).payload;
+    } catch (error) {
+      if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
+      // A token without a key id may be from any of them, as during a rotation.
+      for await (const key of error) {
+        const payload = await this.payloadOf(token, () => key).catch(() => undefined);
+        if (payload) return payload;
+      }
+      throw error;
     }
   }
 }

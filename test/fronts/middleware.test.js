@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { connect } from 'node:http2';
 import { Readable } from 'node:stream';
 import { createAdaptorServer } from '@hono/node-server';
 import express from 'express';
@@ -12,7 +13,7 @@ import { rateLimit as forHono } from '../../src/hono.ts';
 import { redisStore } from '../../src/redis.ts';
 import { ROOT } from '../support/files.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
-import { call, open, rawSocket, statusesOf } from '../support/http.js';
+import { call, open, rawSocket, startUpstream, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { run } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
@@ -149,6 +150,16 @@ describe.each(Object.entries(FRAMEWORKS))('in %s', (name, { rateLimit, header, s
     await expect.poll(async () => (await call(url)).status).toBe(200);
   });
 
+  test('pipelined requests whose caller hangs up free their slots', async () => {
+    const { url } = await appWith({ algorithm: 'concurrency', max: 20 });
+    const remaining = async () => (await call(url)).headers['x-ratelimit-remaining'];
+    const socket = rawSocket(url);
+    socket.write('GET /script?hold=1 HTTP/1.1\r\nhost: h\r\n\r\n'.repeat(15));
+    await expect.poll(remaining).toBe('4');
+    socket.destroy();
+    await expect.poll(remaining).toBe('19');
+  });
+
   test('X-Forwarded-For counts only from trusted proxies', async () => {
     const warn = vi.spyOn(console, 'warn').mockImplementation(() => {});
     onTestFinished(() => warn.mockRestore());
@@ -276,4 +287,33 @@ test('Hono off Node settles too, and holds a slot until the body is over', async
   ]);
   await streaming.body.cancel();
   await expect.poll(async () => (await app.request('/')).status).toBe(200);
+});
+
+test('an HTTP/2 request that is cancelled before its decision takes no slot', async () => {
+  const app = Fastify({ http2: true });
+  const arrived = vi.fn();
+  app.addHook('onRequest', async ({ url, raw }) => {
+    if (url === '/slow') await Promise.all([once(raw.stream, 'close'), arrived()]);
+  });
+  app.addHook('onRequest', forFastify({ algorithm: 'concurrency', max: 1, key: () => 'k' }));
+  const session = connect(await app.get('/*', () => 'ok').listen({ host: '127.0.0.1', port: 0 }));
+  onTestFinished(() => Promise.all([session.destroy(), app.close()]));
+  const slow = session.request({ ':path': '/slow' }).on('error', () => {});
+  await expect.poll(() => arrived).toHaveBeenCalled();
+  await once(slow.destroy(), 'close');
+  const statusOf = async () =>
+    (await once(session.request({ ':path': '/' }).resume(), 'response'))[0][':status'];
+  expect(await repeat(3, statusOf)).toEqual([200, 200, 200]);
+});
+
+test('a trailer outranks a header that is written after it', async () => {
+  const limit = forExpress({ rate: '100/day', settle: 'header:x-cost' });
+  const { url } = await startUpstream((request, response) =>
+    limit(request, response, () => {
+      response.setHeader('x-cost', 5).addTrailers({ 'x-cost': 30 });
+      response.end();
+    }),
+  );
+  await call(url);
+  expect((await call(url)).headers['x-ratelimit-remaining']).toBe('69');
 });

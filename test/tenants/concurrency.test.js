@@ -143,3 +143,19 @@ test('without Redis each node keeps to its share, which Redis learns of on its r
   await nodes[0].release(decisions[1]);
   expect(await left()).toBe(4);
 });
+
+test('a Redis that has lost its slots is told of them again, and frees none twice', async () => {
+  const own = await forThisTest(startRedis());
+  const node = startNode({ url: own.url }, slots(3));
+  const left = async () => {
+    const { degraded, remaining } = await node.peek('k', { cost: 0 });
+    return degraded || remaining;
+  };
+  const [old] = await repeat(2, () => node.consume('k'));
+  await own.admin.multi().flushall().client('KILL', 'TYPE', 'normal').exec();
+  await untilDegraded([node], false);
+  await node.consume('k');
+  await node.release(old);
+  expect(await left()).toBeLessThanOrEqual(2);
+  await expect.poll(left).toBe(1);
+});

@@ -95,6 +95,10 @@ describe('a policy is refused, with the mend,', () => {
     [forwarded({ algorithm: 'concurrency', max: 1 }), /algorithm: needs the response/],
     [forwarded({ rate: '1/s', settle: 'header:a' }), /settle: needs the response/],
     [forwarded({ rate: '1/s', refundOn: 200 }), /refundOn: needs the response/],
+    [
+      { consumers: consumer('a', { wg_secret_that_has_strayed_here: null }) },
+      /a.wg_sec…: unknown key/,
+    ],
     [{ jwt: {} }, /needs one of secret and jwks/],
     [{ jwt: { secret: '-----BEGIN PUBLIC KEY-----' } }, /no shared secret/],
     [{ unknownCallers: 'refuse' }, /would refuse every caller/],

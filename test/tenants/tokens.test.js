@@ -12,7 +12,11 @@ const sign = (claims, key = Buffer.from(SECRET), header = { alg: 'HS256' }) =>
 async function signer(kid) {
   const { publicKey, privateKey } = await generateKeyPair('ES256');
   const jwk = { ...(await exportJWK(publicKey)), kid };
-  return { jwk, sign: (claims) => sign(claims, privateKey, { alg: 'ES256', kid }) };
+  return {
+    jwk,
+    sign: (claims, named = true) =>
+      sign(claims, privateKey, { alg: 'ES256', kid: named ? kid : undefined }),
+  };
 }
 
 function fakeTime() {
@@ -28,13 +32,15 @@ test('claims name the bucket and the plan, and a bad token earns neither', async
       org: { rate: '10/day', by: 'tenant', plans: { pro: { burst: 50 }, gold: { burst: 70 } } },
       user: { rate: '1000/day', by: 'jwt:sub' },
     },
-    consumers: consumer('ci', { tenant: 'known', plan: 'gold' }),
+    consumers: { ...consumer('ci', { tenant: 'known', plan: 'gold' }), ...consumer('app') },
   });
   const claims = { sub: 'ann', org: { id: 7 }, plan: 'Pro', aud: 'api' };
   const quotaWith = async (token) => quotaOf(await call(url, '/', bearing(await token)));
   expect(await quotaWith(sign(claims))).toBe('49 of 50');
   expect(await quotaWith(sign({ ...claims, sub: 'bob' }))).toBe('48 of 50');
   expect(await quotaWith(sign({ ...claims, org: { id: 'known' } }))).toBe('69 of 70');
+  const both = { ...as('app').headers, ...bearing(await sign(claims)).headers };
+  expect(quotaOf(await call(url, '/', { headers: both }))).toBe('47 of 50');
 
   const bad = [
     sign(claims, Buffer.from('another secret')),
@@ -81,6 +87,7 @@ test('a JWKS is fetched seldom, follows a rotation, and outlasts its server', as
   keys.push(second.jwk);
   vi.advanceTimersByTime(6000);
   expect(await subOf(second.sign({ sub: '2' }))).toBe('2');
+  expect(await subOf(second.sign({ sub: 'no id' }, false))).toBe('no id');
   server.stop();
   vi.advanceTimersByTime(3_600_000);
   await expect(subOf(stranger.sign({}))).rejects.toThrow(/cannot fetch/);

@@ -4,6 +4,7 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { Caller } from '../../http/caller.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
+import { isGone, onEnd } from '../../http/response-end.ts';
 import type { Tab } from '../../http/tab.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
 import { Middleware, setQuota } from './middleware.ts';
@@ -31,7 +32,8 @@ class ContextCaller implements Caller {
 
   // Node's adapter makes the signal only when it is asked for, so only a queued request does.
   get gone(): boolean {
-    const gone = nodeOf(this.context).outgoing?.destroyed === true;
+    const { outgoing } = nodeOf(this.context);
+    const gone = outgoing !== undefined && isGone(outgoing);
     if (gone) this.send('gone');
     return gone;
   }
@@ -39,7 +41,7 @@ class ContextCaller implements Caller {
   onEnd(listener: () => void): void {
     const { outgoing } = nodeOf(this.context);
     if (outgoing) {
-      outgoing.once('close', listener);
+      onEnd(outgoing, listener);
     } else {
       this.end = listener;
       this.context.req.raw.signal.addEventListener('abort', listener);

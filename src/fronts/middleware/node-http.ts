@@ -18,17 +18,18 @@ export const NODE_ORIGIN: Origin<IncomingMessage> = {
 
 /** Settles as the head is written, so that the caller's next request already finds it done. */
 export function settleOn(response: ServerResponse, tab: Tab): void {
+  let trailers: [string, unknown][] = [];
+  const trailer = (name: string): unknown =>
+    trailers.find(([sent]) => sent.toLowerCase() === name)?.[1];
   onHeaders(response, () =>
-    tab.answered(Number(response.statusCode), (name) => response.getHeader(name)),
+    tab.answered(Number(response.statusCode), (name) => trailer(name) ?? response.getHeader(name)),
   );
   const { addTrailers } = response;
   // Trailers cannot be read back from a response.
-  response.addTrailers = (trailers): void => {
-    addTrailers.call(response, trailers);
-    const entries: [string, unknown][] = Array.isArray(trailers)
-      ? trailers
-      : Object.entries(trailers);
-    tab.settle((name) => entries.find(([sent]) => sent.toLowerCase() === name)?.[1]);
+  response.addTrailers = (added): void => {
+    addTrailers.call(response, added);
+    trailers = Array.isArray(added) ? added : Object.entries(added);
+    if (response.headersSent) tab.settle(trailer);
   };
 }
 

@@ -90,7 +90,7 @@ export class YamlFile {
       .map(({ path, message }) => ({ ...this.locate(path), message }))
       .sort((a, b) => a.offset - b.offset)
       .map(({ offset, key, message }) =>
-        [this.placeOf(offset), key, message].filter(Boolean).join(': '),
+        [this.placeOf(offset), masked(key, message), message].filter(Boolean).join(': '),
       );
   }
 
@@ -169,6 +169,10 @@ export class YamlFile {
     return `${this.name}:${this.lines.linePos(offset).line}`;
   }
 }
+
+/** An API key that strays into a policy reads as an unknown key, and must not reach the log. */
+const masked = (key: string, message: string): string =>
+  message.startsWith('unknown key') ? key.replace(/([^.]{6})[^.]{14,}$/, '$1…') : key;
 
 const startOf = (node: unknown): number => (isNode(node) ? (node.range?.[0] ?? 0) : 0);
 const keyOf = ({ key }: Pair): string => String(isScalar(key) ? key.source : key);

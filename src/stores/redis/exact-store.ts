@@ -115,6 +115,11 @@ export class ExactStore implements Central, DispatchListener, ShardHost {
     );
   }
 
+  /** The connection that an account's calls go over. */
+  sessionOf(account: Account): object | undefined {
+    return this.topology.shardOf(this.dispatcher.laneOf(account))?.session;
+  }
+
   estimate(charges: readonly Charge[]): Decision {
     return this.outage.seen.store.decide(charges, false, true);
   }

@@ -3,7 +3,7 @@ import type { Decision } from '../../core/decision.ts';
 import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 import { epochWindows } from '../../core/windows.ts';
-import type { Central } from '../sync/central.ts';
+import type { ExactStore } from './exact-store.ts';
 
 /** A slot lapses at the end of the window after its own. Part of the stored format. */
 const WINDOW = 5 * SECOND;
@@ -28,22 +28,23 @@ interface Slot {
   readonly charge: Charge;
   /** A time in the window that counts it, in epoch microseconds. */
   at: number;
-  /** False if only this node's share of an outage counts it. */
-  inRedis: boolean;
+  /** The connection that it was taken over. Undefined if only this node's share of an outage counts it. */
+  session: object | undefined;
 }
 
 /** Keeps the slots of requests in flight from lapsing, by moving them into each new window. */
 export class HeldSlots {
-  private readonly central: Central;
+  private readonly central: ExactStore;
   private readonly slots = new Set<Slot>();
   private timer: NodeJS.Timeout | undefined = undefined;
 
-  constructor(central: Central) {
+  constructor(central: ExactStore) {
     this.central = central;
   }
 
   hold(charge: Charge, { at, degraded }: Decision): () => Promise<void> {
-    const slot = { charge: lapsing(charge), at: toMicroseconds(at), inRedis: !degraded };
+    const session = degraded ? undefined : this.central.sessionOf(charge);
+    const slot = { charge: lapsing(charge), at: toMicroseconds(at), session };
     this.slots.add(slot);
     this.timer ??= setInterval(() => this.renewSome(), TICK_MS).unref();
     return async () => {
@@ -68,20 +69,29 @@ export class HeldSlots {
     if (now < start + EDGE || now > end - EDGE) return;
     let room = MAX_RENEWALS;
     for (const slot of this.slots) {
-      const isDue = slot.at < start || (!slot.inRedis && this.central.isAvailable(slot.charge));
+      const isDue =
+        slot.at < start || (!this.isInRedis(slot) && this.central.isAvailable(slot.charge));
       if (!isDue) continue;
       if (room-- === 0) return;
       // Taken anew before it is freed, so that nobody slips in between.
-      const inRedis = this.central.isAvailable(slot.charge);
+      const session = this.central.isAvailable(slot.charge)
+        ? this.central.sessionOf(slot.charge)
+        : undefined;
       Promise.allSettled([this.central.adjust([slot.charge]), this.free(slot)]);
       slot.at = now;
-      slot.inRedis = inRedis;
+      slot.session = session;
     }
   }
 
-  private async free({ charge, at, inRedis }: Slot): Promise<void> {
+  /** A Redis that has restarted may have forgotten it, and freeing it would then free another's. */
+  private isInRedis({ charge, session }: Slot): boolean {
+    return session !== undefined && session === this.central.sessionOf(charge);
+  }
+
+  private async free(slot: Slot): Promise<void> {
+    const { charge, at } = slot;
     const refunds = [{ ...charge, cost: -charge.cost }];
-    if (inRedis) await this.central.adjust(refunds, at);
+    if (this.isInRedis(slot)) await this.central.adjust(refunds, at);
     else this.central.undo(refunds, { at: at / 1000, degraded: true });
   }
 }

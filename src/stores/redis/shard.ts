@@ -37,6 +37,8 @@ export class Shard {
   cause: Error | undefined = undefined;
   /** How many nodes it last saw alive. */
   fleetSize = 1;
+  /** Stands for its present connection. What was stored over an earlier one may be lost. */
+  session: object = {};
   private readonly host: ShardHost;
   private readonly placement: Placement;
   private readonly connection: Connection;
@@ -70,7 +72,10 @@ export class Shard {
       .on('connecting', () => {
         this.progressAt = performance.now();
       })
-      .on('ready', () => this.beat());
+      .on('ready', () => {
+        this.session = {};
+        this.beat();
+      });
   }
 
   /** Whether a call is worth sending. More work would only hold back one that lags. */
