@@ -12,6 +12,8 @@ const SECTIONS = [
   'sync',
   'envoy',
   'middleware',
+  'client',
+  'backoff',
   'traces',
 ];
 

@@ -1,3 +1,5 @@
+import { onAbort } from './abort.ts';
+
 // setTimeout fires at once for anything longer.
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -6,12 +8,13 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     let timer: ReturnType<typeof setTimeout>;
-    const abort = (): void => {
+    const stopListening = onAbort(signal, () => {
       clearTimeout(timer);
+      stopListening();
       reject(signal?.reason);
-    };
+    });
     const finish = (): void => {
-      signal?.removeEventListener('abort', abort);
+      stopListening();
       resolve();
     };
     const waitFor = (leftMs: number): void => {
@@ -20,7 +23,6 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
           ? setTimeout(waitFor, LONGEST_TIMER_MS, leftMs - LONGEST_TIMER_MS)
           : setTimeout(finish, leftMs);
     };
-    signal?.addEventListener('abort', abort, { once: true });
     waitFor(ms);
   });
 }

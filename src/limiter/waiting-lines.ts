@@ -1,3 +1,4 @@
+import { onAbort } from '../core/abort.ts';
 import type { Decision } from '../core/decision.ts';
 import { sleep } from '../core/sleep.ts';
 import type { Charge } from '../core/store.ts';
@@ -18,15 +19,14 @@ export class WaitingLines {
     this.#waiters.add(waiter);
     const { signal } = waiter;
     // `AbortSignal.any` would leave something behind on a long-lived signal for every wait.
-    const abort = (): void => waiter.abort(callerSignal?.reason);
-    callerSignal?.addEventListener('abort', abort);
+    const stopListening = onAbort(callerSignal, () => waiter.abort(callerSignal?.reason));
     try {
       const decision = await this.#takeTurn(line, attempt, signal);
       if (decision.delayMs > 0) await sleep(decision.delayMs, signal);
       return decision;
     } finally {
       this.#waiters.delete(waiter);
-      callerSignal?.removeEventListener('abort', abort);
+      stopListening();
     }
   }
 

@@ -38,6 +38,12 @@ export interface Certificate {
   readonly key: string;
 }
 
+export interface Cors {
+  /** As a browser writes them, or `*`. */
+  readonly origins: readonly string[];
+  readonly credentials: boolean;
+}
+
 export interface Admin {
   readonly listen: Endpoint;
   readonly token: string | undefined;
@@ -59,6 +65,7 @@ export interface Policy {
   readonly admin: Admin | undefined;
   readonly exempt: readonly Exemption[];
   readonly headers: readonly HeaderStyle[];
+  readonly cors: Cors | undefined;
   readonly maxKeys: number;
   readonly maxWaiting: number;
   readonly drainTimeoutMs: number;

@@ -3,6 +3,7 @@ import { performance } from 'node:perf_hooks';
 import { type Duplex, pipeline } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { faultAnswer, rawHead, send } from '../../http/answers.ts';
+import { withCors } from '../../http/cors.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
 import type { WebSocketAwareMessage } from '../../http/server.ts';
@@ -24,6 +25,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private readonly upstream: Upstream;
   private readonly listener: FrontListener;
   private readonly tab: Tab | undefined;
+  private readonly cors: HeaderList | undefined;
   private readonly sentAt = performance.now();
   private controller: Controller | undefined = undefined;
   /** Held back until some of the body comes, so that a failure before then is still a 502. */
@@ -37,7 +39,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
     upstream: Upstream,
     listener: FrontListener,
     tab: Tab | undefined,
+    cors: HeaderList | undefined,
   ) {
+    this.cors = cors;
     this.tab = tab;
     this.response = response;
     this.quota = quota;
@@ -71,7 +75,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.response.statusCode = status;
     if (PLAIN_TEXT.test(reason)) this.response.statusMessage = reason;
     if (status === 204) delete received['content-length'];
-    this.head = responseHeaders(received, this.quota);
+    this.head = withCors(responseHeaders(received, this.quota), this.cors);
     // These may state the length of a body that they leave out, and undici then misses that body.
     if (status === 204 || status === 304) this.onResponseEnd(controller, {});
     // The first event of a stream may be far off. `flushHeaders` would write the head as UTF-8.
@@ -120,7 +124,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
       this.response.destroy();
     } else {
       const code = TIMEOUTS.includes(error.code ?? '') ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
-      const answer = faultAnswer(code, this.quota);
+      const answer = faultAnswer(code, withCors(this.quota, this.cors));
       this.tab?.answered(answer.status, () => undefined);
       send(this.response, answer);
     }

@@ -1,17 +1,33 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Store } from '../../core/store.ts';
-import { type FaultCode, MAX_PATH_LENGTH } from '../../http/answers.ts';
+import { type FaultCode, type HttpAnswer, MAX_PATH_LENGTH } from '../../http/answers.ts';
 import { hasBody } from '../../http/bodies.ts';
 import { type Caller, ResponseCaller } from '../../http/caller.ts';
+import { corsHeaders, preflightHeaders, withCors } from '../../http/cors.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import { arrivalOf, PolicyGate } from '../../http/policy-gate.ts';
+import type { HeaderList } from '../../http/quota-headers.ts';
 import type { WebSocketAwareMessage } from '../../http/server.ts';
 import { type Policy, upstreamFor } from '../../policy/policy.ts';
 import { Exchange } from './exchange.ts';
 import { Pools } from './pools.ts';
 import { requestHeaders } from './proxy-headers.ts';
 import { openLateUpload, openUpload } from './upload.ts';
+
+/** A caller that may be a page on another origin. */
+class PageCaller extends ResponseCaller {
+  private readonly cors: HeaderList;
+
+  constructor(response: ServerResponse, cors: HeaderList) {
+    super(response);
+    this.cors = cors;
+  }
+
+  override send(answer: HttpAnswer): void {
+    super.send({ ...answer, headers: withCors(answer.headers, this.cors) });
+  }
+}
 
 /** A reverse proxy that forwards what its policy admits. */
 export class Gateway {
@@ -37,9 +53,15 @@ export class Gateway {
   }
 
   handle(message: IncomingMessage, response: ServerResponse): void {
-    const caller = new ResponseCaller(response);
+    const cors = this.policy.cors && corsHeaders(this.policy.cors, message);
+    const caller = cors ? new PageCaller(response, cors) : new ResponseCaller(response);
     try {
-      const fault = this.proxy(message, response, caller);
+      const preflight = cors && preflightHeaders(cors, message);
+      if (preflight) {
+        response.writeHead(204, preflight).end();
+        return;
+      }
+      const fault = this.proxy(message, response, caller, cors);
       if (fault) this.gate.reject(caller, fault);
     } catch (error) {
       this.gate.fail(caller, error);
@@ -51,6 +73,7 @@ export class Gateway {
     message: IncomingMessage,
     response: ServerResponse,
     caller: Caller,
+    cors: HeaderList | undefined,
   ): FaultCode | undefined {
     const { policy, gate, listener } = this;
     const arrival = arrivalOf(message, policy);
@@ -67,7 +90,7 @@ export class Gateway {
       const headers = requestHeaders(message, { peer, trusted, authority }, upstream);
       const upgrade = (message as WebSocketAwareMessage).upgrade ? 'websocket' : null;
       const forward = (body: Readable | null): void => {
-        const exchange = new Exchange(response, quota, upstream, listener, tab);
+        const exchange = new Exchange(response, quota, upstream, listener, tab, cors);
         this.pools.get(upstream).dispatch({ method, path, headers, body, upgrade }, exchange);
       };
       if (uploads && waited) {

@@ -4,6 +4,7 @@ import { type Endpoint, HEADER_STYLES, type Policy, PROXY_NAMES } from '../polic
 import { adminSchema } from './admin-schema.ts';
 import { named } from './allowances.ts';
 import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
+import { corsSchema } from './cors-schema.ts';
 import { duration, either, evenIfFaulty, oneOrList, section, text, wholeNumber } from './fields.ts';
 import { limitSchema } from './limit-schema.ts';
 import { exemptionSchema, matchSchema, ranges } from './match-schema.ts';
@@ -70,6 +71,7 @@ export function policySchema(folder: string): z.ZodType<Policy> {
       .optional()
       .describe('Requests that no limit applies to.'),
     headers: headers.optional().describe('The quota headers to send. Default: x-ratelimit.'),
+    cors: corsSchema.optional().describe('The origins whose pages may call the API.'),
     maxKeys: wholeNumber(1).optional().describe('Keys in memory for each limit. Default: 1000000.'),
     maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
     drainTimeout: duration(0).optional().describe('The time to finish on SIGTERM. Default: 25s.'),
@@ -86,6 +88,8 @@ export function policySchema(folder: string): z.ZodType<Policy> {
       }
       if (['upstream', 'routes', 'listen', 'forwardAuth'].some((key) => faulty.has(key))) return;
       if (written.forwardAuth) {
+        if (written.cors)
+          report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
         if (upstream || routes)
           report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
       } else if (!upstream && !routes) {
@@ -129,6 +133,7 @@ export function policySchema(folder: string): z.ZodType<Policy> {
         admin: written.admin,
         exempt: written.exempt ?? [],
         headers: [...new Set(headers)].filter((style) => style !== 'none'),
+        cors: written.cors,
         maxKeys: written.maxKeys ?? 1_000_000,
         maxWaiting: written.maxWaiting ?? 10_000,
         drainTimeoutMs: written.drainTimeout ?? 25_000,

@@ -1,0 +1,94 @@
+/** What a response says of its caller's quota. */
+export interface Quota {
+  /** In calls. */
+  readonly remaining: number | undefined;
+  readonly limit: number | undefined;
+  readonly resetMs: number | undefined;
+  /** The reset as it was stated, a time or a wait, which compares exactly with the last one. */
+  readonly statedReset: number | undefined;
+}
+
+const NUMBER = /^\d+(\.\d+)?$/;
+// Date.parse alone would make a date of "-1" or "soon 5".
+const HTTP_DATE = /^[a-z]{3,9},? .* \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4}|\d{4})$/i;
+const RFC_3339 = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
+const MAX_FIELD_LENGTH = 4096;
+const PREFIXES = ['ratelimit-', 'x-ratelimit-', 'x-rate-limit-'];
+
+/** Undefined if it is missing or nonsense. */
+export function retryAfterMs(headers: Headers): number | undefined {
+  const text = field(headers, 'retry-after');
+  if (text === undefined) return undefined;
+  // Two limiters in a row may each add their own.
+  const waits = text.split(/, */);
+  if (waits.every((wait) => NUMBER.test(wait))) return Math.max(...waits.map(Number)) * 1000;
+  return msUntil(readDate(text), headers);
+}
+
+/** Reads the newest form that the response has. */
+export function readQuota(headers: Headers, resetUnitMs: number): Quota | undefined {
+  const combined = field(headers, 'ratelimit');
+  let quota = combined === undefined ? undefined : readCombined(combined);
+  for (const prefix of PREFIXES) quota ??= readSeparate(headers, prefix, resetUnitMs);
+  // A response from a cache tells of an earlier time, and perhaps of another caller.
+  return quota && Number(headers.get('age')) > 0 ? undefined : quota;
+}
+
+function readSeparate(headers: Headers, prefix: string, resetUnitMs: number): Quota | undefined {
+  const remaining = firstCount(field(headers, `${prefix}remaining`));
+  const reset = field(headers, `${prefix}reset`) ?? '';
+  if (remaining === undefined && reset === '') return undefined;
+  const number = NUMBER.test(reset) ? Number(reset) : undefined;
+  const time = number === undefined ? readDate(reset) : epochMsOf(number);
+  const resetMs = msUntil(time, headers) ?? (number && number * resetUnitMs);
+  if (remaining === undefined && resetMs === undefined) return undefined;
+  const limit = firstCount(field(headers, `${prefix}limit`));
+  return { remaining, limit, resetMs, statedReset: time ?? resetMs };
+}
+
+/** The one dictionary of draft 7, or the tightest of the later drafts' list of policies. */
+function readCombined(text: string): Quota | undefined {
+  const bare = text.replace(/"(?:[^"\\]|\\.)*"|:[\w+/=]*:/g, '');
+  const items = /(^|,) *reset=/.test(bare) ? [bare] : bare.split(',');
+  const quotas = items.flatMap((item): Quota[] => {
+    const parameter = (names: string): number | undefined =>
+      firstCount(new RegExp(`(?:^|[;,]) *(?:${names})=(\\d+) *(?:$|[;,])`).exec(item)?.[1]);
+    const [tokens, seconds] = [parameter('remaining|r|a'), parameter('reset|t|w')];
+    if (tokens === undefined && parameter('reset') === undefined) return [];
+    const remaining = tokens && Math.floor(tokens / (parameter('c') || 1));
+    const resetMs = seconds && seconds * 1000;
+    return [{ remaining, limit: parameter('limit'), resetMs, statedReset: resetMs }];
+  });
+  return quotas.sort(
+    (a, b) => (a.remaining ?? 0) - (b.remaining ?? 0) || (b.resetMs ?? 0) - (a.resetMs ?? 0),
+  )[0];
+}
+
+function field(headers: Headers, name: string): string | undefined {
+  const text = headers.get(name);
+  return text === null || text.length > MAX_FIELD_LENGTH ? undefined : text;
+}
+
+/** Envoy follows a limit with its policies, as in `10, 10;w=60`. */
+function firstCount(text: string | undefined): number | undefined {
+  const digits = text && /^(\d+)(\.\d+)?($|[,;])/.exec(text)?.[1];
+  return digits ? Number(digits) : undefined;
+}
+
+/** Undefined for a number too small to be a time, which is then a wait. */
+function epochMsOf(number: number): number | undefined {
+  if (number >= 1e12) return number;
+  return number >= 1e9 ? number * 1000 : undefined;
+}
+
+function readDate(text: string): number | undefined {
+  if (!HTTP_DATE.test(text) && !RFC_3339.test(text)) return undefined;
+  // The asctime form ends with its year, and is in GMT without saying so.
+  return Date.parse(/ \d{4}$/.test(text) ? `${text} GMT` : text) || undefined;
+}
+
+/** By the server's clock, if the response shows it. */
+function msUntil(time: number | undefined, headers: Headers): number | undefined {
+  if (time === undefined) return undefined;
+  return Math.max(0, time - (readDate(field(headers, 'date') ?? '') ?? Date.now()));
+}

@@ -1,0 +1,77 @@
+import { defineLimit, type Limit } from '../core/limit.ts';
+import { readChoice, readLimitOptions, readWholeNumber } from '../core/limit-options.ts';
+import { type BackoffOptions, readOption, type Schedule, scheduleOf } from './backoff.ts';
+
+export interface RetryEvent {
+  readonly url: string;
+  /** 1 for the first retry. */
+  readonly attempt: number;
+  /** The least that it will wait. Pacing may add to that. */
+  readonly delayMs: number;
+  /** The 429 or 503, whose body is discarded once the hook is done. */
+  readonly response: Response | undefined;
+  /** The network error, when there is no response. */
+  readonly error: unknown;
+}
+
+export interface FetchOptions extends BackoffOptions {
+  /** The most retries of one call. Default: 5. */
+  retries?: number | undefined;
+  /** Retries of 503s and network errors, as a share of calls. Default: 0.2. */
+  retryBudget?: number | undefined;
+  /** It is awaited, and what it throws ends the call. */
+  onRetry?: ((event: RetryEvent) => unknown) | undefined;
+  /** A limit that is known in advance, such as `50/s`, for each origin and key. */
+  rate?: string | undefined;
+  /** Default: the rate's count. */
+  burst?: number | undefined;
+  /** Separates the calls to an origin that have different limits. The request has no body. */
+  key?: ((request: Request) => string | null | undefined) | undefined;
+  /** What a reset header counts in when it gives a wait. Default: `s`. */
+  resetUnit?: 's' | 'ms' | undefined;
+  /** Default: the global one. */
+  fetch?: typeof fetch | undefined;
+}
+
+export interface Settings extends Pick<FetchOptions, 'onRetry' | 'key' | 'fetch'> {
+  readonly schedule: Schedule;
+  readonly retries: number;
+  readonly retryBudget: number;
+  readonly limit: Limit | undefined;
+  readonly resetUnitMs: number;
+}
+
+export function settingsOf(options: FetchOptions): Settings {
+  const { baseDelay, maxDelay, jitter, random, onRetry, key, fetch, rate, burst, ...rest } =
+    options;
+  const { retries = 5, retryBudget = 0.2, resetUnit = 's', ...unknown } = rest;
+  const [stray] = Object.keys(unknown);
+  if (stray) throw new TypeError(`"${stray}" is not an option of createFetch`);
+  for (const [name, value] of Object.entries({ random, onRetry, key, fetch })) {
+    if (value !== undefined && typeof value !== 'function') {
+      throw new TypeError(`${name} must be a function`);
+    }
+  }
+  if (!(retryBudget >= 0)) throw new RangeError('retryBudget: must be a share, such as 0.2');
+  return {
+    schedule: scheduleOf(options),
+    retries:
+      retries === Infinity ? retries : readOption('retries', () => readWholeNumber(retries, 0)),
+    retryBudget,
+    limit: rate === undefined && burst === undefined ? undefined : limitOf(rate, burst),
+    resetUnitMs:
+      readOption('resetUnit', () => readChoice(resetUnit, ['s', 'ms'])) === 's' ? 1000 : 1,
+    onRetry,
+    key,
+    fetch,
+  };
+}
+
+function limitOf(rate: unknown, burst: unknown): Limit {
+  const settings = readLimitOptions({ rate, burst });
+  if (Array.isArray(settings)) {
+    throw new RangeError(settings.map(({ key, message }) => `${key}: ${message}`).join('\n'));
+  }
+  if (settings.rate.count === 0) throw new RangeError('rate: 0 would hold every call for ever');
+  return defineLimit('client', settings);
+}
