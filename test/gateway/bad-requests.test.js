@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { seededDraws } from '../support/random.js';
 import { call, rawSocket, sendRaw, startUpstream } from '../support/http.js';
 import { startGateway } from '../support/processes.js';
 
@@ -64,11 +65,7 @@ test('mangled requests and abrupt exits cause no internal error', async () => {
     'GET / HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n',
     'HEAD http://a/items/1 HTTP/1.0\r\nconnection: keep-alive\r\ncontent-length: 2\r\n\r\nab',
   ];
-  let state = 1;
-  const random = (below) => {
-    state = (state * 48_271) % 2_147_483_647;
-    return state % below;
-  };
+  const random = seededDraws(1);
   for (let round = 0; round < 30; round++) {
     const sockets = Array.from({ length: 40 }, () => {
       const bytes = Buffer.from(samples[random(4)] + samples[random(4)]);

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { seededDraws } from '../support/random.js';
 import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { memoryStore } from '../../src/index.ts';
 import { ExactStore } from '../../src/stores/redis/exact-store.ts';
@@ -150,11 +151,7 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
 
   test('for a log of many blocks, with refunds that reach across them', async () => {
     const limit = limitOf({ algorithm: 'sliding-log', rate: '3000/s' });
-    let state = 1;
-    const random = (below) => {
-      state = (state * 48_271) % 2_147_483_647;
-      return state % below;
-    };
+    const random = seededDraws(1);
     const timeline = Array.from({ length: 6000 }, (_, i) => {
       const rare = i % 40 === 39;
       const verb = rare ? ['refund', 'refund', 'peek'][random(3)] : 'consume';

@@ -1,4 +1,5 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { seededDraws } from '../support/random.js';
 import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { Slots } from '../../src/stores/memory/slots.ts';
@@ -121,9 +122,9 @@ test('an abandoned store is collected', async () => {
 test('slots agree with a Map through growth, removal and shrinking', () => {
   const [slots, map] = [new Slots(), new Map()];
   const usage = { limit: limitOf({ rate: '1/s' }), at: 0, used: 0, carry: 0, excess: 0 };
-  let random = 1;
+  const draw = seededDraws(1);
   for (let step = 0; step < 120_000; step++) {
-    random = (random * 48_271) % 2_147_483_647;
+    const random = draw(2 ** 31);
     const key = `key${random % 8000}`;
     const slot = slots.find(key);
     if (slot !== undefined) slots.read(slot, usage);

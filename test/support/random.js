@@ -6,3 +6,9 @@ export function seededRandom(seed) {
     return state / 2 ** 32;
   };
 }
+
+/** Gives a function that draws a whole number below its argument. */
+export function seededDraws(seed) {
+  const random = seededRandom(seed);
+  return (below) => Math.floor(random() * below);
+}

@@ -1,19 +1,12 @@
 // Runs the production code of many nodes on a virtual clock and network. Their calls go to a real
 // Redis, whose scripts are told the virtual time, one at a time and in a seeded order.
+import { seededRandom } from '../support/random.js';
 import { ExactStore } from '../../src/stores/redis/exact-store.ts';
 import { SyncStore } from '../../src/stores/sync/sync-store.ts';
 import { limitOf, START } from '../support/limits.js';
 
 const TIMEOUT = 0.1;
 let runs = 0;
-
-function seeded(seed) {
-  let state = seed;
-  return () => {
-    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
-    return state / 2 ** 32;
-  };
-}
 
 /** Events in the order of their times, which are in seconds. */
 class World {
@@ -108,7 +101,7 @@ class Node {
  */
 export async function simulate(url, settings) {
   const { seed, nodes: count, seconds, load, faults = 0, tamper } = settings;
-  const [world, random] = [new World(), seeded(seed)];
+  const [world, random] = [new World(), seededRandom(seed)];
   const redisTime = () => START * 1000 + Math.floor(world.now * 1e6);
   const redis = new ExactStore({ url, prefix: `run${runs++}`, timeout: '1min' }, redisTime);
   redis.refusals.covers = () => false;
