@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { seededDraws } from '../support/random.js';
 import { call, rawSocket, sendRaw, startUpstream } from '../support/http.js';
 import { startGateway } from '../support/processes.js';
+import { seededDraws } from '../support/random.js';
 
 async function setUp() {
   const upstream = await startUpstream();

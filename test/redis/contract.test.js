@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { seededDraws } from '../support/random.js';
 import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { memoryStore } from '../../src/index.ts';
 import { ExactStore } from '../../src/stores/redis/exact-store.ts';
 import { storeSuite } from '../stores/store-suite.js';
 import { PATIENT } from '../support/fleet.js';
 import { limitOf, START } from '../support/limits.js';
+import { seededDraws } from '../support/random.js';
 import { startCluster, startRedis } from '../support/redis-servers.js';
 import { amountOf, check, limitOptions, steps, waitOf } from '../support/timelines.js';
 

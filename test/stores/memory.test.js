@@ -1,9 +1,9 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { seededDraws } from '../support/random.js';
 import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { Slots } from '../../src/stores/memory/slots.ts';
 import { admitted, limitOf, virtualTime } from '../support/limits.js';
+import { seededDraws } from '../support/random.js';
 import { storeSuite } from './store-suite.js';
 
 describe('the memory store', () => {

@@ -1,9 +1,10 @@
 // Runs the production code of many nodes on a virtual clock and network. Their calls go to a real
 // Redis, whose scripts are told the virtual time, one at a time and in a seeded order.
-import { seededRandom } from '../support/random.js';
+
 import { ExactStore } from '../../src/stores/redis/exact-store.ts';
 import { SyncStore } from '../../src/stores/sync/sync-store.ts';
 import { limitOf, START } from '../support/limits.js';
+import { seededRandom } from '../support/random.js';
 
 const TIMEOUT = 0.1;
 let runs = 0;
