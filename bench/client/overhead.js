@@ -1,15 +1,24 @@
-// Usage: overhead.js URL. Short runs take turns, so that a slow moment falls on both alike.
+// Usage: overhead.js URL. Calls take turns at random, so that a slow moment falls on both alike.
 import { createFetch } from '../../dist/client.js';
+import { median } from '../lib/report.js';
 
-const [WARM_UP, TURNS, CALLS] = [50, 400, 50];
+const [WARM_UP, BLOCKS, PAIRS] = [10, 60, 500];
 const fetches = { plain: fetch, weirgate: createFetch() };
-const times = { plain: [], weirgate: [] };
-for (let turn = -WARM_UP; turn < TURNS; turn++) {
-  for (const name of turn % 2 ? ['plain', 'weirgate'] : ['weirgate', 'plain']) {
-    const began = performance.now();
-    for (let i = 0; i < CALLS; i++) await (await fetches[name](process.argv[2])).text();
-    if (turn >= 0) times[name].push(((performance.now() - began) * 1000) / CALLS);
+
+/** The mean time of a call of each kind, in microseconds. */
+async function block() {
+  const means = { plain: 0, weirgate: 0 };
+  for (let i = 0; i < PAIRS; i++) {
+    for (const name of Math.random() < 0.5 ? ['plain', 'weirgate'] : ['weirgate', 'plain']) {
+      const began = performance.now();
+      await (await fetches[name](process.argv[2])).text();
+      means[name] += ((performance.now() - began) * 1000) / PAIRS;
+    }
   }
+  return means;
 }
-const median = (values) => values.sort((a, b) => a - b)[TURNS / 2];
-console.log(JSON.stringify({ plain: median(times.plain), weirgate: median(times.weirgate) }));
+
+const blocks = [];
+for (let i = 0; i < WARM_UP + BLOCKS; i++) blocks.push(await block());
+const medianOf = (name) => median(blocks.slice(WARM_UP).map((means) => means[name]));
+console.log(JSON.stringify({ plain: medianOf('plain'), weirgate: medianOf('weirgate') }));

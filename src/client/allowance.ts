@@ -35,6 +35,10 @@ export class Allowance {
     this.refillsGradually = refillsGradually;
   }
 
+  get isUnlimited(): boolean {
+    return this.remaining === Number.POSITIVE_INFINITY;
+  }
+
   /** The time from which it has nothing left to say. */
   get bindsUntil(): number {
     return Math.max(this.sentAt, this.probeAt, this.blockedUntil);

@@ -3,6 +3,9 @@ type Body = RequestInit['body'];
 
 const IDEMPOTENT = /^(GET|HEAD|OPTIONS|PUT|DELETE|TRACE|QUERY)$/i;
 
+// Most calls go where the last one went, and need no URL parsed.
+let last = { origin: '', prefix: '\0' };
+
 /** The arguments of one call. They are copied, as fetch does, since the caller may change them. */
 export class Call {
   readonly url: string;
@@ -14,7 +17,7 @@ export class Call {
   private readonly requestBody: Promise<Blob> | undefined;
 
   constructor(input: Input, init: RequestInit | undefined) {
-    if (input instanceof Request || init instanceof Request) {
+    if (isRequest(input) || isRequest(init)) {
       this.request = new Request(input, init);
       this.url = this.request.url;
       this.signal =
@@ -39,8 +42,12 @@ export class Call {
   }
 
   get origin(): string {
-    const base = (globalThis as { location?: { href: string } }).location?.href;
-    return new URL(this.url, base).origin;
+    if (!this.url.startsWith(last.prefix)) {
+      const base = (globalThis as { location?: { href: string } }).location?.href;
+      const { origin } = new URL(this.url, base);
+      last = { origin, prefix: `${origin}/` };
+    }
+    return last.origin;
   }
 
   withoutBody(): Request {
@@ -77,8 +84,13 @@ function takeBody(request: Request): Promise<Blob> | undefined {
   }
 }
 
+function isRequest(value: unknown): value is Request {
+  return typeof value === 'object' && value instanceof Request;
+}
+
 function isStream(body: Body): boolean {
-  return body instanceof ReadableStream || Symbol.asyncIterator in Object(body);
+  if (typeof body !== 'object' || body === null) return false;
+  return body instanceof ReadableStream || Symbol.asyncIterator in body;
 }
 
 function copyOfInit(init: RequestInit): RequestInit {

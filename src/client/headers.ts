@@ -13,7 +13,14 @@ const NUMBER = /^\d+(\.\d+)?$/;
 const HTTP_DATE = /^[a-z]{3,9},? .* \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4}|\d{4})$/i;
 const RFC_3339 = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
 const MAX_FIELD_LENGTH = 4096;
-const PREFIXES = ['ratelimit-', 'x-ratelimit-', 'x-rate-limit-'];
+// Joined once: a name that is built for each response costs more than the rest of a call.
+const SEPARATE_FORMS = ['ratelimit', 'x-ratelimit', 'x-rate-limit'].map((prefix) => ({
+  remaining: `${prefix}-remaining`,
+  reset: `${prefix}-reset`,
+  limit: `${prefix}-limit`,
+}));
+
+type Names = (typeof SEPARATE_FORMS)[number];
 
 /** Undefined if it is missing or nonsense. */
 export function retryAfterMs(headers: Headers): number | undefined {
@@ -25,24 +32,33 @@ export function retryAfterMs(headers: Headers): number | undefined {
   return msUntil(readDate(text), headers);
 }
 
-/** Reads the newest form that the response has. */
-export function readQuota(headers: Headers, resetUnitMs: number): Quota | undefined {
+/** Reads the newest form that the response has. A reset alone matters only to a call that was refused. */
+export function readQuota(
+  headers: Headers,
+  resetUnitMs: number,
+  refused = false,
+): Quota | undefined {
   const combined = field(headers, 'ratelimit');
   let quota = combined === undefined ? undefined : readCombined(combined);
-  for (const prefix of PREFIXES) quota ??= readSeparate(headers, prefix, resetUnitMs);
+  for (const names of SEPARATE_FORMS) quota ??= readSeparate(headers, names, resetUnitMs, refused);
   // A response from a cache tells of an earlier time, and perhaps of another caller.
   return quota && Number(headers.get('age')) > 0 ? undefined : quota;
 }
 
-function readSeparate(headers: Headers, prefix: string, resetUnitMs: number): Quota | undefined {
-  const remaining = firstCount(field(headers, `${prefix}remaining`));
-  const reset = field(headers, `${prefix}reset`) ?? '';
-  if (remaining === undefined && reset === '') return undefined;
+function readSeparate(
+  headers: Headers,
+  names: Names,
+  resetUnitMs: number,
+  refused: boolean,
+): Quota | undefined {
+  const remaining = firstCount(field(headers, names.remaining));
+  if (remaining === undefined && !refused) return undefined;
+  const reset = field(headers, names.reset) ?? '';
   const number = NUMBER.test(reset) ? Number(reset) : undefined;
   const time = number === undefined ? readDate(reset) : epochMsOf(number);
   const resetMs = msUntil(time, headers) ?? (number && number * resetUnitMs);
   if (remaining === undefined && resetMs === undefined) return undefined;
-  const limit = firstCount(field(headers, `${prefix}limit`));
+  const limit = firstCount(field(headers, names.limit));
   return { remaining, limit, resetMs, statedReset: time ?? resetMs };
 }
 

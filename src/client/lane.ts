@@ -54,6 +54,7 @@ export class Lane {
 
   /** Answers at once if nothing holds the call back. */
   turnFor(order: number, signal: AbortSignal | undefined): Flight | Promise<Flight> {
+    if (this.isUnlimited) return this.allowance.depart(0);
     const now = performance.now();
     const isEmpty = this.head === this.queue.length;
     if (isEmpty && this.opensAt(now) <= now) {
@@ -79,7 +80,7 @@ export class Lane {
   }
 
   admitted(flight: Flight, quota: Quota | undefined): void {
-    this.allowance.admitted(flight, quota, this.answered());
+    this.allowance.admitted(flight, quota, this.isUnlimited && !quota ? 0 : this.answered());
     this.advance();
   }
 
@@ -95,6 +96,11 @@ export class Lane {
     this.answered();
     this.allowance.failed();
     this.advance();
+  }
+
+  /** With no limit in sight, a call need not even read the clock. */
+  private get isUnlimited(): boolean {
+    return this.pace === undefined && this.allowance.isUnlimited;
   }
 
   private answered(): number {

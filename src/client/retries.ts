@@ -32,7 +32,7 @@ export class Retries {
   async afterResponse(flight: Flight, response: Response): Promise<boolean> {
     const { headers, status } = response;
     const { schedule, resetUnitMs } = this.settings;
-    const resetMs = status === 429 ? readQuota(headers, resetUnitMs)?.resetMs : undefined;
+    const resetMs = status === 429 ? readQuota(headers, resetUnitMs, true)?.resetMs : undefined;
     // A reset that has passed says nothing of this refusal.
     const toldMs = retryAfterMs(headers) ?? (resetMs || undefined);
     const backoffMs = this.delays.next().value;
