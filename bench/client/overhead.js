@@ -1,24 +1,17 @@
-// Usage: overhead.js URL. Calls take turns at random, so that a slow moment falls on both alike.
+// Usage: overhead.js URL. Short runs take turns, so that a slow moment falls on both alike. Their
+// order and length are drawn at random, or V8's collections would keep step with them.
 import { createFetch } from '../../dist/client.js';
 import { median } from '../lib/report.js';
 
-const [WARM_UP, BLOCKS, PAIRS] = [10, 60, 500];
+const [WARM_UP, PAIRS] = [200, 1500];
 const fetches = { plain: fetch, weirgate: createFetch() };
-
-/** The mean time of a call of each kind, in microseconds. */
-async function block() {
-  const means = { plain: 0, weirgate: 0 };
-  for (let i = 0; i < PAIRS; i++) {
-    for (const name of Math.random() < 0.5 ? ['plain', 'weirgate'] : ['weirgate', 'plain']) {
-      const began = performance.now();
-      await (await fetches[name](process.argv[2])).text();
-      means[name] += ((performance.now() - began) * 1000) / PAIRS;
-    }
+const times = { plain: [], weirgate: [] };
+for (let pair = -WARM_UP; pair < PAIRS; pair++) {
+  const calls = 10 + Math.floor(Math.random() * 20);
+  for (const name of Math.random() < 0.5 ? ['plain', 'weirgate'] : ['weirgate', 'plain']) {
+    const began = performance.now();
+    for (let i = 0; i < calls; i++) await (await fetches[name](process.argv[2])).text();
+    if (pair >= 0) times[name].push(((performance.now() - began) * 1000) / calls);
   }
-  return means;
 }
-
-const blocks = [];
-for (let i = 0; i < WARM_UP + BLOCKS; i++) blocks.push(await block());
-const medianOf = (name) => median(blocks.slice(WARM_UP).map((means) => means[name]));
-console.log(JSON.stringify({ plain: medianOf('plain'), weirgate: medianOf('weirgate') }));
+console.log(JSON.stringify({ plain: median(times.plain), weirgate: median(times.weirgate) }));
