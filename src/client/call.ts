@@ -2,6 +2,11 @@ type Input = Parameters<typeof fetch>[0];
 type Body = RequestInit['body'];
 
 const IDEMPOTENT = /^(GET|HEAD|OPTIONS|PUT|DELETE|TRACE|QUERY)$/i;
+// Faults that Node reports as it does a network's, and that would only happen again.
+const LASTING = /CERT|INVALID|MISMATCH|NOT_SUPPORTED|UNABLE_TO_VERIFY/;
+const STANDARD_MEMBERS =
+  `body cache credentials dispatcher duplex headers integrity keepalive method
+  mode priority redirect referrer referrerPolicy signal`.split(/\s+/) as (keyof RequestInit)[];
 
 // Most calls go where the last one went, and need no URL parsed.
 let last = { origin: '', prefix: '\0' };
@@ -16,22 +21,25 @@ export class Call {
   private readonly init: RequestInit | undefined;
   private readonly requestBody: Promise<Blob> | undefined;
 
-  constructor(input: Input, init: RequestInit | undefined) {
-    if (isRequest(input) || isRequest(init)) {
-      this.request = new Request(input, init);
-      this.url = this.request.url;
-      this.signal =
-        (init?.signal === undefined ? (input as Request).signal : init.signal) ?? undefined;
-      // A Request drops the options that it does not know.
-      this.init = { ...init, headers: undefined, body: undefined };
-      const hasBody = this.request.body !== null && !/^(GET|HEAD)$/.test(this.request.method);
-      this.requestBody = hasBody ? takeBody(this.request) : undefined;
+  constructor(input: Input, given: RequestInit | undefined) {
+    const init = given && copyOfInit(given);
+    if (isRequest(input)) {
+      const request = new (classOf(input))(input, init);
+      const { url, method, referrer, referrerPolicy } = request;
+      const hasBody = request.body !== null && !/^(GET|HEAD)$/.test(method);
+      this.request = request;
+      this.url = url;
+      this.signal = (init?.signal === undefined ? input.signal : init.signal) ?? undefined;
+      // The copy's own signal follows the caller's only until the copy is collected.
+      const kept = { signal: this.signal, referrer, referrerPolicy };
+      this.init = { ...init, ...kept, headers: undefined, body: undefined };
+      this.requestBody = hasBody ? takeBody(request) : undefined;
       this.canRepeat = !hasBody || this.requestBody !== undefined;
     } else {
       this.request = undefined;
       this.url = String(input);
       this.signal = init?.signal ?? undefined;
-      this.init = init && copyOfInit(init);
+      this.init = init;
       this.requestBody = undefined;
       this.canRepeat = !isStream(init?.body);
     }
@@ -50,6 +58,11 @@ export class Call {
     return last.origin;
   }
 
+  /** Whether a redirect has led to another origin, whose limits are not this one's. */
+  strayed(response: Response): boolean {
+    return response.redirected && !response.url.startsWith(`${this.origin}/`);
+  }
+
   withoutBody(): Request {
     const { method, headers } = this.request ?? this.init ?? {};
     return new Request(this.url, { method, headers });
@@ -61,9 +74,13 @@ export class Call {
     return requestBody.then((body) => send(request as Request, { ...init, body }));
   }
 
-  /** Whether the fault is the network's. fetch rejects wrong arguments with a TypeError too. */
+  /** Whether the fault is the network's. fetch has the same TypeError for many others. */
   isNetworkError(error: unknown): boolean {
     if (!(error instanceof TypeError) || this.signal?.aborted) return false;
+    // Browsers give no cause.
+    const { code } = (error.cause ?? { code: 'unknown' }) as { code?: unknown };
+    if (typeof code !== 'string' || LASTING.test(code) || !/^https?:/.test(this.origin))
+      return false;
     try {
       if (this.request === undefined) new Request(this.url, this.init);
       return true;
@@ -73,19 +90,24 @@ export class Call {
   }
 }
 
+// A fetch that was passed in may have classes of its own.
+function isRequest(value: unknown): value is Request {
+  return typeof value === 'object' && Object.prototype.toString.call(value) === '[object Request]';
+}
+
+/** Not a subclass, whose constructor may take other arguments. */
+const classOf = (request: Request): typeof Request =>
+  request instanceof Request ? Request : ((request as object).constructor as typeof Request);
+
 /** Undefined for a body that is a stream, which only the rule against streams in no-cors reveals. */
 function takeBody(request: Request): Promise<Blob> | undefined {
   try {
-    const reading = new Request(request, { method: 'POST', mode: 'no-cors' }).blob();
+    const reading = new (classOf(request))(request, { method: 'POST', mode: 'no-cors' }).blob();
     reading.catch(() => {});
     return reading;
   } catch {
     return undefined;
   }
-}
-
-function isRequest(value: unknown): value is Request {
-  return typeof value === 'object' && value instanceof Request;
 }
 
 function isStream(body: Body): boolean {
@@ -95,7 +117,11 @@ function isStream(body: Body): boolean {
 
 function copyOfInit(init: RequestInit): RequestInit {
   const copy = { ...init };
-  const { headers, body } = init;
+  if (Object.getPrototypeOf(init) !== Object.prototype) {
+    const members = STANDARD_MEMBERS.filter((name) => init[name] !== undefined);
+    Object.assign(copy, Object.fromEntries(members.map((name) => [name, init[name]])));
+  }
+  const { headers, body } = copy;
   if (headers) copy.headers = Symbol.iterator in headers ? new Headers(headers) : { ...headers };
   if (body && typeof body === 'object') copy.body = copyOfBody(body);
   return copy;

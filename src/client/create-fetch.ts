@@ -29,7 +29,8 @@ export function createFetch(options: FetchOptions = {}): typeof fetch {
           throw error;
         }
         if (response.status !== 429 && response.status !== 503) {
-          lane.admitted(flight, readQuota(response.headers, settings.resetUnitMs));
+          const quota = readQuota(response.headers, settings.resetUnitMs);
+          lane.admitted(flight, quota && !call.strayed(response) ? quota : undefined);
           return response;
         }
         retries ??= new Retries(call, lane, settings);

@@ -6,6 +6,11 @@ export interface Quota {
   readonly resetMs: number | undefined;
   /** The reset as it was stated, a time or a wait, which compares exactly with the last one. */
   readonly statedReset: number | undefined;
+  /** The sustained rate. */
+  readonly policy?: { readonly calls: number; readonly windowMs: number } | undefined;
+  /** The name of its policy, in lower case, and the cost of a call, in the drafts that have them. */
+  readonly name?: string;
+  readonly cost?: number;
 }
 
 const NUMBER = /^\d+(\.\d+)?$/;
@@ -42,7 +47,31 @@ export function readQuota(
   let quota = combined === undefined ? undefined : readCombined(combined);
   for (const names of SEPARATE_FORMS) quota ??= readSeparate(headers, names, resetUnitMs, refused);
   // A response from a cache tells of an earlier time, and perhaps of another caller.
-  return quota && Number(headers.get('age')) > 0 ? undefined : quota;
+  if (quota === undefined || (!refused && Number(headers.get('age')) > 0)) return undefined;
+  const policies = field(headers, 'ratelimit-policy');
+  return policies === undefined ? quota : { ...quota, policy: policyOf(quota, policies) };
+}
+
+function policyOf({ name, cost = 1 }: Quota, text: string): Quota['policy'] {
+  const items = itemsOf(text);
+  const item = items.length === 1 ? items[0] : items.find((each) => each.name === name);
+  const tokens = item && (parameterOf(item.parameters, 'q') ?? firstCount(item.name));
+  const seconds = item && parameterOf(item.parameters, 'w');
+  return tokens && seconds ? { calls: tokens / cost, windowMs: seconds * 1000 } : undefined;
+}
+
+/** The members of a structured field's list. Their parameters have no strings or bytes left. */
+function itemsOf(text: string): { name: string; parameters: string }[] {
+  return (text.match(/(?:"(?:[^"\\]|\\.)*"|[^,"])+/g) ?? []).map((item) => ({
+    name: (/^ *"?((?<=")[^"]*|[^;]*)/.exec(item)?.[1] ?? '').toLowerCase(),
+    parameters: item.replace(/"(?:[^"\\]|\\.)*"|:[\w+/=]*:/g, ''),
+  }));
+}
+
+function parameterOf(parameters: string, names: string): number | undefined {
+  return firstCount(
+    new RegExp(`(?:^|[;,]) *(?:${names})=(\\d+) *(?:$|[;,])`).exec(parameters)?.[1],
+  );
 }
 
 function readSeparate(
@@ -64,16 +93,16 @@ function readSeparate(
 
 /** The one dictionary of draft 7, or the tightest of the later drafts' list of policies. */
 function readCombined(text: string): Quota | undefined {
-  const bare = text.replace(/"(?:[^"\\]|\\.)*"|:[\w+/=]*:/g, '');
-  const items = /(^|,) *reset=/.test(bare) ? [bare] : bare.split(',');
-  const quotas = items.flatMap((item): Quota[] => {
-    const parameter = (names: string): number | undefined =>
-      firstCount(new RegExp(`(?:^|[;,]) *(?:${names})=(\\d+) *(?:$|[;,])`).exec(item)?.[1]);
+  const isDictionary = /^[^"]*\breset=/.test(text);
+  const items = isDictionary ? [{ name: '', parameters: text }] : itemsOf(text);
+  const quotas = items.flatMap(({ name, parameters }): Quota[] => {
+    const parameter = (names: string): number | undefined => parameterOf(parameters, names);
+    const cost = parameter('c') || 1;
     const [tokens, seconds] = [parameter('remaining|r|a'), parameter('reset|t|w')];
     if (tokens === undefined && parameter('reset') === undefined) return [];
-    const remaining = tokens && Math.floor(tokens / (parameter('c') || 1));
+    const remaining = tokens && Math.floor(tokens / cost);
     const resetMs = seconds && seconds * 1000;
-    return [{ remaining, limit: parameter('limit'), resetMs, statedReset: resetMs }];
+    return [{ remaining, limit: parameter('limit'), resetMs, statedReset: resetMs, name, cost }];
   });
   return quotas.sort(
     (a, b) => (a.remaining ?? 0) - (b.remaining ?? 0) || (b.resetMs ?? 0) - (a.resetMs ?? 0),

@@ -30,10 +30,15 @@ export class Lane {
   private open = 0;
   private calls = 0;
 
-  constructor({ limit, schedule, retryBudget }: Settings) {
+  constructor(settings: Settings) {
+    const { limit, retryBudget } = settings;
     this.budget = new RetryBudget(retryBudget);
-    this.allowance = new Allowance(schedule.maxMs, limit !== undefined);
+    this.allowance = new Allowance(settings);
     this.pace = limit && new Pace(limit);
+  }
+
+  get isHopeless(): boolean {
+    return this.allowance.isHopeless;
   }
 
   isForgettable(now: number): boolean {
@@ -49,7 +54,7 @@ export class Lane {
   }
 
   end(): void {
-    this.open--;
+    if (--this.open === 0) this.allowance.vainRounds = 0;
   }
 
   /** Answers at once if nothing holds the call back. */
@@ -110,7 +115,7 @@ export class Lane {
   }
 
   private opensAt(now: number): number {
-    return Math.max(this.allowance.opensAt(), this.pace?.opensAt(now) ?? 0);
+    return Math.max(this.allowance.opensAt(now), this.pace?.opensAt(now) ?? 0);
   }
 
   private depart(now: number, afterPause: boolean): Flight {

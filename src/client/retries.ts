@@ -1,3 +1,4 @@
+import { unlessAborted } from '../core/abort.ts';
 import { sleep } from '../core/sleep.ts';
 import type { Flight } from './allowance.ts';
 import { delaysOf } from './backoff.ts';
@@ -30,23 +31,32 @@ export class Retries {
   }
 
   async afterResponse(flight: Flight, response: Response): Promise<boolean> {
-    const { headers, status } = response;
-    const { schedule, resetUnitMs } = this.settings;
-    const resetMs = status === 429 ? readQuota(headers, resetUnitMs, true)?.resetMs : undefined;
-    // A reset that has passed says nothing of this refusal.
-    const toldMs = retryAfterMs(headers) ?? (resetMs || undefined);
+    const { call, lane, settings } = this;
+    const toldMs = this.toldWaitMs(response);
     const backoffMs = this.delays.next().value;
-    const jitterMs = schedule.jitter === 'none' ? 0 : backoffMs;
+    const jitterMs = settings.schedule.jitter === 'none' ? 0 : backoffMs;
+    const isOurRefusal = response.status === 429 && !call.strayed(response);
     let shutMs = 0;
-    if (status === 429) shutMs = this.lane.refused(flight, toldMs, jitterMs);
-    else this.lane.failed();
-    if (!this.mayRetry(toldMs ?? 0) || (status === 503 && !this.mayRetryFailure())) return false;
+    if (isOurRefusal) shutMs = lane.refused(flight, toldMs, jitterMs);
+    else lane.failed();
 
+    // What a redirect's target refuses, the first server may already have carried out.
+    if (!this.mayRetry(toldMs ?? 0) || (response.redirected && !call.isIdempotent)) return false;
+    if (response.status === 503 ? !this.mayRetryFailure() : lane.isHopeless) return false;
     if (toldMs === undefined) await this.wait(backoffMs, response);
-    else if (status === 503) await this.wait(toldMs + jitterMs, response);
     // The lane holds it back, and so it keeps its place.
-    else await this.announce(shutMs, response);
+    else if (isOurRefusal) await this.announce(shutMs, response);
+    else await this.wait(toldMs + jitterMs, response);
     return true;
+  }
+
+  private toldWaitMs({ headers, status }: Response): number | undefined {
+    const retryAfter = retryAfterMs(headers);
+    if (retryAfter !== undefined || status !== 429) return retryAfter;
+    const { schedule, resetUnitMs } = this.settings;
+    const { resetMs = 0, remaining = 0 } = readQuota(headers, resetUnitMs, true) ?? {};
+    // A reset that has passed is not this refusal's, nor is a distant one with quota left.
+    return resetMs === 0 || (remaining > 0 && resetMs > schedule.maxMs) ? undefined : resetMs;
   }
 
   private mayRetry(toldMs: number): boolean {
@@ -70,7 +80,11 @@ export class Retries {
   private async announce(delayMs: number, response?: Response, error?: unknown): Promise<void> {
     const attempt = ++this.made;
     try {
-      await this.settings.onRetry?.({ url: this.call.url, attempt, delayMs, response, error });
+      const { url, signal } = this.call;
+      await unlessAborted(
+        this.settings.onRetry?.({ url, attempt, delayMs, response, error }),
+        signal,
+      );
     } finally {
       response?.body?.cancel().catch(() => {});
     }

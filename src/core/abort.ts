@@ -15,6 +15,15 @@ export function onAbort(signal: AbortSignal | undefined, listener: () => void): 
   };
 }
 
+/** Settles as `work` does, unless the signal aborts first. */
+export function unlessAborted(work: unknown, signal: AbortSignal | undefined): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const stopListening = onAbort(signal, () => reject(signal?.reason));
+    Promise.resolve(work).then(resolve, reject).finally(stopListening);
+    signal?.throwIfAborted();
+  });
+}
+
 function tellAll(this: AbortSignal): void {
   for (const listener of listenersOf.get(this) ?? []) listener();
 }

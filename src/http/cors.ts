@@ -47,7 +47,11 @@ export function preflightHeaders(
 export function withCors(headers: HeaderList, cors: HeaderList | undefined): HeaderList {
   if (cors === undefined) return headers;
   const hasOwn = headers.some((text, i) => i % 2 === 0 && text === ALLOW_ORIGIN);
-  const isKept = (_: string, i: number): boolean =>
-    !hasOwn || !cors[i - (i % 2)]?.startsWith('access-control-allow-');
-  return [...cors.filter(isKept), ...headers];
+  return hasOwn
+    ? [...without(cors, /^access-control-allow-/), ...headers]
+    : [...cors, ...without(headers, /^access-control-allow-credentials$/)];
+}
+
+function without(headers: HeaderList, names: RegExp): HeaderList {
+  return headers.filter((_, i) => !names.test(headers[i - (i % 2)] as string));
 }

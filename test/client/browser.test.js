@@ -66,3 +66,19 @@ test("cors leaves an upstream's own choice alone, and reaches the gateway's 502"
     'access-control-allow-credentials': 'true',
   });
 });
+
+test.each([false, true])(
+  'with credentials: %s, the policy alone decides on cookies',
+  async (credentials) => {
+    const upstream = await startUpstream((_, response) =>
+      response.setHeader('access-control-allow-credentials', 'true').end(),
+    );
+    const origin = 'https://app.test';
+    const { url } = await startGateway({
+      upstream: upstream.url,
+      cors: { origins: origin, credentials },
+    });
+    const { headers } = await call(url, '/', { headers: { origin } });
+    expect(headers['access-control-allow-credentials']).toBe(credentials ? 'true' : undefined);
+  },
+);

@@ -1,6 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
+import * as undici from 'undici';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { createFetch } from '../../src/client.ts';
 import { atOnce } from '../support/fleet.js';
@@ -33,6 +34,8 @@ test.each([
   [{ 'retry-after': 'Tue, 01 Jan 2002 00:00:03 GMT', date }, 3010],
   [{ 'retry-after': 'Mon, 31 Dec 2001 00:00:00 GMT', date }, 10],
   [{ 'retry-after': 'soon' }, 10],
+  [{ 'x-ratelimit-reset': '0.1', age: '1' }, 110],
+  [{ 'x-ratelimit-reset': '3000', 'x-ratelimit-remaining': '4000' }, 10],
   [{ 'retry-after': 'soon', 'x-ratelimit-reset': '0.2' }, 210],
 ])('after a 429 with %j it waits %d ms, and never less', async (headers, delayMs) => {
   const [{ url, seen }, fetch] = [await serverOf([429, headers]), clientOf()];
@@ -115,10 +118,51 @@ test('a Request with a stream is sent as it flows, and once', async () => {
   expect(server.requests).toHaveLength(1);
 });
 
+test('a POST that was redirected is not carried out twice', async () => {
+  const { url, seen } = await serverOf([303, { location: '/receipt' }], 429);
+  expect((await clientOf()(url, { method: 'POST' })).status).toBe(429);
+  expect(seen).toHaveLength(2);
+});
+
+test("another origin's quota holds up nothing", async () => {
+  const other = await serverOf([200, { 'x-ratelimit-remaining': 0, 'x-ratelimit-reset': 3000 }]);
+  const [{ url }, fetch] = [
+    await serverOf([302, { location: other.url }]),
+    clientOf({ maxDelay: '1h' }),
+  ];
+  await fetch(url);
+  expect((await fetch(url)).status).toBe(200);
+});
+
+test("an abort reaches a Request's body, and cuts a slow hook short", async () => {
+  const endless = await startUpstream((_, response) => response.write('more'));
+  const caller = new AbortController();
+  const request = new Request(endless.url, { signal: caller.signal });
+  const reading = (await clientOf()(request)).text();
+  const onRetry = vi.fn(() => new Promise(() => {}));
+  const hooked = clientOf({ onRetry })((await serverOf(429)).url, { signal: caller.signal });
+  await expect.poll(() => onRetry).toHaveBeenCalled();
+  gc();
+  caller.abort();
+  await Promise.all([reading, hooked].map((call) => expect(call).rejects.toThrow(/abort/)));
+  expect(request.signal.aborted).toBe(true);
+});
+
+test('inherited options, a referrer and a foreign Request arrive as with plain fetch', async () => {
+  const { url, requests } = await serverOf();
+  await clientOf()(url, Object.create({ method: 'DELETE' }));
+  await clientOf()(new Request(url, { method: 'PUT', body: 'a', referrer: `${url}/from` }));
+  await clientOf({ fetch: undici.fetch })(new undici.Request(url, { method: 'PATCH', body: 'a' }));
+  expect(requests.map(({ method }) => method)).toEqual(['DELETE', 'PUT', 'PATCH']);
+  expect(requests[1].headers.referer).toBe(`${url}/from`);
+});
+
 test('wrong arguments fail at once', async () => {
   const [{ url }, fetch] = [await serverOf(), clientOf()];
   await expect(fetch('no url')).rejects.toThrow(TypeError);
   await expect(fetch(url, { body: 'on a GET' })).rejects.toThrow(TypeError);
+  await expect(fetch('htp://typo')).rejects.toThrow(TypeError);
+  await expect(fetch(url, { integrity: 'sha256-AAAA' })).rejects.toThrow(TypeError);
   expect(fetch.delays).toEqual([]);
   expect(() => createFetch({ retry: 3 })).toThrow('"retry" is not an option');
   expect(() => createFetch({ baseDelay: '5' })).toThrow(/baseDelay: .*unit/);
