@@ -14,7 +14,7 @@ const SECTIONS = [
   'middleware',
   'client',
   'backoff',
-  'traces',
+  'replay', 'traces',
 ];
 
 const { values, positionals } = parseArgs({

@@ -7,7 +7,12 @@ import { check } from './check.ts';
 import { envoy } from './envoy.ts';
 import { explain } from './explain.ts';
 import { key } from './key.ts';
+import { replay } from './replay.ts';
 import { serve } from './serve.ts';
+
+import { replay } from './replay.ts';
+import { serve } from './serve.ts';
+import { suggest } from './suggest.ts';
 import { keepTicksFast } from './v8-tuning.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -19,6 +24,8 @@ const program = new Command('weirgate')
   .addCommand(check)
   .addCommand(explain)
   .addCommand(key)
+  .addCommand(replay)
+  .addCommand(suggest)
   .addCommand(envoy);
 
 keepTicksFast();

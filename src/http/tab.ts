@@ -1,14 +1,14 @@
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
-import { hasSlots } from '../core/limit.ts';
+import { hasSlots, type Limit } from '../core/limit.ts';
 import type { Store } from '../core/store.ts';
 import { type ChargeOnTerms, readCost, type Terms } from '../policy/terms.ts';
 import type { FrontListener } from './listener.ts';
 
 export type TabListener = Pick<FrontListener, 'unreadableCost' | 'failed'>;
 
-/** Gives the value of a header or trailer, by its lower-case name. */
-export type Fields = (name: string) => unknown;
+/** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
+export type Fields = (name: string, limit: Limit) => unknown;
 
 interface Item {
   readonly charge: ChargeOnTerms;
@@ -65,7 +65,7 @@ export class Tab {
   /** Trailers come last, and so have the last word. */
   settle(fields: Fields): void {
     for (const item of this.items) {
-      const stated = item.terms.settle && fields(item.terms.settle);
+      const stated = item.terms.settle && fields(item.terms.settle, item.charge.limit);
       if (stated === undefined || stated === null) continue;
       const cost = readCost(stated);
       if (cost === undefined) this.listener.unreadableCost(item.charge.limit);

@@ -1,0 +1,94 @@
+import { type Command, Option } from 'commander';
+import { parseDurationWithin } from '../core/duration.ts';
+import { canonicalZone } from '../core/windows.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import { ROLES } from '../replay/input/records.ts';
+import type { TrafficOptions } from '../replay/input/traffic.ts';
+
+const PROGRESS_MS = 500;
+
+export interface LogFlags {
+  time?: string;
+  key?: string;
+  cost?: string;
+  field?: string[];
+  dateOrder?: 'dmy' | 'mdy';
+  timezone?: string;
+  window: string;
+  json?: boolean;
+}
+
+export function withLogFlags(command: Command): Command {
+  return command
+    .argument('[log...]', 'access logs, plain or gzipped, in any order; - is standard input')
+    .option('--json', 'print JSON')
+    .option('--time <name>', 'the CSV column or JSON field that has the time')
+    .option('--key <name>', 'the one that says who the client is')
+    .option('--cost <name>', 'the one that has the cost')
+    .option(
+      '--field <role=name>',
+      `the one for another role, which may be repeated: ${ROLES.join(', ')}`,
+      (field: string, earlier: string[] = []) => [...earlier, field],
+    )
+    .addOption(
+      new Option('--date-order <order>', 'for dates such as 01/02/2030').choices(['dmy', 'mdy']),
+    )
+    .option('--timezone <zone>', 'the IANA zone of times that name none (default: UTC)')
+    .option('--window <duration>', 'how far out of order a line may be', '2min');
+}
+
+/** Runs a job on the logs, with a line of progress while a terminal waits for it. */
+export async function onLogs<Result>(
+  named: string[],
+  flags: LogFlags,
+  job: (files: string[], options: Omit<TrafficOptions, 'wanted'>) => Promise<Result>,
+): Promise<Result> {
+  if (named.length === 0 && process.stdin.isTTY)
+    throw new SetupError(['name a log, or pipe one in']);
+  const { dateOrder, timezone, window } = flags;
+  const { stderr } = process;
+  let shownAt = performance.now();
+  const onProgress = (lines: number, share: number | undefined): void => {
+    if (performance.now() < shownAt + PROGRESS_MS) return;
+    shownAt = performance.now();
+    const percent = share === undefined ? '' : `, ${Math.floor(share * 100)}%`;
+    stderr.write(`\r${lines.toLocaleString('en-US')} lines read${percent}`);
+  };
+  try {
+    return await job(named.length > 0 ? named : ['-'], {
+      fields: fieldsOf(flags),
+      dateOrder,
+      timezone: timezone && readFlag('timezone', () => canonicalZone(timezone)),
+      windowMs: readFlag('window', () => parseDurationWithin(window, '0s', '10year')),
+      onProgress: stderr.isTTY ? onProgress : undefined,
+    });
+  } finally {
+    if (stderr.isTTY) stderr.write('\r\x1b[K');
+  }
+}
+
+export function readFlag<Value>(flag: string, read: () => Value): Value {
+  try {
+    return read();
+  } catch (error) {
+    throw new SetupError([`--${flag}: ${(error as Error).message}`]);
+  }
+}
+
+function fieldsOf({ time, key, cost, field = [] }: LogFlags): Map<string, string> {
+  const pairs = field.map((pair): [string, string] => {
+    const [, word = '', detail = '', name] = /^([^:=]*)(:[^=]+)?=(.+)$/.exec(pair) ?? [];
+    const kind = word.toLowerCase();
+    if (
+      name === undefined ||
+      !ROLES.some((role) => (detail ? role.startsWith(`${kind}:`) : role === kind))
+    ) {
+      throw new SetupError([`--field: write ROLE=NAME, where ROLE is one of ${ROLES.join(', ')}`]);
+    }
+    return [kind + (kind === 'header' ? detail.toLowerCase() : detail), name];
+  });
+  const plain = Object.entries({ time, key, cost }).filter(
+    (pair): pair is [string, string] => !!pair[1],
+  );
+  return new Map([...pairs, ...plain]);
+}

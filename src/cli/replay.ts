@@ -1,0 +1,56 @@
+import { writeFile } from 'node:fs/promises';
+import { basename } from 'node:path';
+import { Command } from 'commander';
+import { readWholeNumber } from '../core/limit-options.ts';
+import { loadPolicy } from '../policy/file/load.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import { replayLogs } from '../replay/replay.ts';
+import { reportHtml } from '../replay/report/html.ts';
+import { jsonOf } from '../replay/report/safe-text.ts';
+import { reportText } from '../replay/report/terminal.ts';
+import { type LogFlags, onLogs, readFlag, withLogFlags } from './log-flags.ts';
+
+interface Flags extends LogFlags {
+  compare?: string;
+  html?: string;
+  top: string;
+}
+
+// A replay reaches no server, so a production policy needs none of its secrets or files.
+const OFFLINE = {
+  ...Object.fromEntries(
+    ['listen', 'tls', 'routes', 'forwardAuth', 'store', 'workers', 'admin'].map((key) => [
+      key,
+      undefined,
+    ]),
+  ),
+  upstream: 'http://upstream.invalid',
+  jwt: { secret: 'unused' },
+};
+
+export const replay = withLogFlags(
+  new Command('replay')
+    .description('run access logs through a policy, and report who would be limited')
+    .argument('<policy>', 'a YAML policy file'),
+)
+  .option('--compare <policy>', 'another policy: show who gains and who loses by it')
+  .option('--html <file>', 'also write a report with charts, as one .html file')
+  .option('--top <count>', 'how many clients to list', '10')
+  .action(async (file: string, logs: string[], flags: Flags) => {
+    const { html, compare, json } = flags;
+    // `--html access.log` would write over the log.
+    if (html !== undefined && !/\.html?$/i.test(html)) {
+      throw new SetupError([`--html: name a file that ends in .html, not ${html}`]);
+    }
+    const top = readFlag('top', () => readWholeNumber(flags.top, 0));
+    const policy = await loadPolicy(file, OFFLINE);
+    const other = compare === undefined ? undefined : await loadPolicy(compare, OFFLINE);
+    const report = await onLogs(logs, flags, (files, options) =>
+      replayLogs(policy, files, { ...options, other, top, tryAlgorithms: html !== undefined }),
+    );
+    console.log(json ? jsonOf(report) : reportText(report));
+    if (html === undefined) return;
+    await writeFile(html, reportHtml(report, basename(file))).catch((error) => {
+      throw new SetupError([`cannot write ${html}: ${(error as Error).message}`]);
+    });
+  });

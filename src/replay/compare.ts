@@ -1,0 +1,49 @@
+import type { Clients } from './clients.ts';
+
+type Hits = { readonly refused: number; readonly delayed: number };
+
+export interface Change {
+  readonly key: string;
+  readonly requests: number;
+  readonly first: Hits;
+  readonly other: Hits;
+}
+
+export interface Side {
+  readonly clients: number;
+  readonly most: Change[];
+}
+
+/** Who fares better under the other policy, and who worse. Refusals weigh before delays. */
+export interface Comparison {
+  readonly gain: Side;
+  readonly lose: Side;
+}
+
+export function compare(first: Clients, other: Clients, top: number): Comparison {
+  const changes = [...new Map([...first.hit, ...other.hit]).values()].map(
+    ({ key, requests }): Change => ({
+      key,
+      requests,
+      first: hitsOf(first, key),
+      other: hitsOf(other, key),
+    }),
+  );
+  const fewer = ({ first, other }: Change, kind: keyof Hits): number => first[kind] - other[kind];
+  const side = (sign: number): Side => {
+    const all = changes
+      .filter((change) => sign * (fewer(change, 'refused') || fewer(change, 'delayed')) > 0)
+      .sort(
+        (a, b) =>
+          sign *
+          (fewer(b, 'refused') - fewer(a, 'refused') || fewer(b, 'delayed') - fewer(a, 'delayed')),
+      );
+    return { clients: all.length, most: all.slice(0, top) };
+  };
+  return { gain: side(1), lose: side(-1) };
+}
+
+function hitsOf({ hit }: Clients, key: string): Hits {
+  const { refused = 0, delayed = 0 } = hit.get(key) ?? {};
+  return { refused, delayed };
+}

@@ -1,0 +1,91 @@
+import { Readable } from 'node:stream';
+import { type Options, parse } from 'csv-parse';
+import { parse as parseAtOnce } from 'csv-parse/sync';
+import { SetupError } from '../../policy/file/problems.ts';
+import type { Fact, ReadOptions } from './entry.ts';
+import { placeOf, RecordReader } from './records.ts';
+import { type Line, MAX_LINE_LENGTH } from './text.ts';
+
+const DELIMITERS = [',', ';', '\t', '|'];
+// A title may stand above the header.
+const HEADER_WITHIN = 20;
+const BATCH_ROWS = 2000;
+
+export interface CsvFormat {
+  readonly facts: ReadonlySet<Fact>;
+  read(text: AsyncIterable<string>): AsyncGenerator<Line[]>;
+}
+
+const optionsFor = (delimiter: string): Options => ({
+  delimiter,
+  record_delimiter: '\n',
+  relax_column_count: true,
+  relax_quotes: true,
+  ltrim: delimiter !== '\t',
+  max_record_size: MAX_LINE_LENGTH,
+});
+
+/** Undefined for text that is no table. */
+export function csvFormat(lines: readonly string[], options: ReadOptions): CsvFormat | undefined {
+  const headers = DELIMITERS.flatMap((delimiter) => {
+    const lenient = { ...optionsFor(delimiter), skip_records_with_error: true };
+    const rows: string[][] = parseAtOnce(lines.join('\n'), lenient);
+    return rows.slice(0, HEADER_WITHIN).map((row, at) => {
+      const names = row.map((name) => name.trim());
+      const isComplete = ['time', ...options.fields.keys()].every(
+        (role) => placeOf(role, names, options) >= 0,
+      );
+      return {
+        delimiter,
+        names,
+        at,
+        sample: rows.slice(at + 1),
+        isComplete,
+        width: row.filter(Boolean).length,
+      };
+    });
+  }).sort(
+    (a, b) => Number(b.isComplete) - Number(a.isComplete) || b.width - a.width || a.at - b.at,
+  );
+  const [header] = headers;
+  if (header === undefined || !(header.isComplete || isTable(header.names, header.sample))) {
+    return undefined;
+  }
+  const { delimiter, names, at, sample } = header;
+  const textOf = (row: string[], place: number): string | undefined => row[place];
+  const decimalMark = delimiter === ';' ? ',' : '.';
+  const reader = new RecordReader({ names, sample, textOf, decimalMark }, options);
+  const isHeader = (row: string[]): boolean => names.every((name, i) => row[i]?.trim() === name);
+
+  return {
+    facts: reader.facts,
+    async *read(text): AsyncGenerator<Line[]> {
+      const source = Readable.from(text);
+      const parser = parse({ ...optionsFor(delimiter), raw: true });
+      source.on('error', (error) => parser.destroy(error)).pipe(parser);
+      let [batch, number, seen]: [Line[], number, number] = [[], 1, 0];
+      try {
+        for await (const { record, raw } of parser as AsyncIterable<{
+          record: string[];
+          raw: string;
+        }>) {
+          if (seen++ > at && record.some((cell) => cell.trim() !== '') && !isHeader(record)) {
+            batch.push({ number, text: raw, reading: reader.read(record) });
+          }
+          number += raw.split('\n').length - 1;
+          if (batch.length >= BATCH_ROWS) yield batch.splice(0);
+        }
+      } catch (error) {
+        if (!(error as { code?: string }).code?.startsWith('CSV_')) throw error;
+        throw new SetupError([`a quote at or after line ${number} is never closed`]);
+      }
+      yield batch;
+    },
+  };
+}
+
+function isTable(names: string[], rows: string[][]): boolean {
+  return (
+    names.length > 1 && rows.filter((row) => row.length === names.length).length * 2 > rows.length
+  );
+}

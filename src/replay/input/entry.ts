@@ -1,0 +1,52 @@
+import type { Address } from '../../policy/address.ts';
+
+/** One logged request. What the log lacks, or no limit needs, is left empty. */
+export class Entry {
+  /** In whole epoch milliseconds. */
+  readonly time: number;
+  /** Of requests at one time, those of the earlier file go first. */
+  fileRank = 0;
+  peer: Address | undefined = undefined;
+  forwardedFor: string | undefined = undefined;
+  method = 'GET';
+  /** With one character for each byte, as the gateway sees it. */
+  target = '/';
+  host: string | undefined = undefined;
+  /** Names and values in turn. */
+  headers: readonly string[] = NO_HEADERS;
+  status = 0;
+  durationMs = 0;
+  /** Named columns and fields by their role, such as `tenant` or `cost`. */
+  extras: Record<string, string | number | undefined> | undefined = undefined;
+
+  constructor(time: number) {
+    this.time = time;
+  }
+}
+
+const NO_HEADERS: readonly string[] = [];
+
+/**
+ * What a log tells of a request: `address`, `method`, `path`, `host`, `status`, `duration`, `cost`,
+ * `consumer`, `tenant`, `plan`, `header:NAME`, `jwt:CLAIM`, `cost:LIMIT` or `response:NAME`.
+ */
+export type Fact = string;
+
+export interface ReadOptions {
+  /** The names of columns or JSON fields, by their role. */
+  readonly fields: ReadonlyMap<string, string>;
+  readonly dateOrder: 'dmy' | 'mdy' | undefined;
+  /** For times that name no zone. */
+  readonly timezone: string | undefined;
+  /** What the limits use. The rest is not kept, since text would pile up in the reorder window. */
+  readonly wanted: ReadonlySet<Fact>;
+}
+
+/** An entry, or why there is none. */
+export type Reading = Entry | string;
+
+export interface LineFormat {
+  readonly name: string;
+  readonly facts: ReadonlySet<Fact>;
+  read(line: string): Reading;
+}

@@ -1,0 +1,114 @@
+import { splitTarget } from '../../http/incoming.ts';
+import { Entry, type Fact, type LineFormat, type Reading, type ReadOptions } from './entry.ts';
+import { given, setChain } from './peers.ts';
+import { Times } from './times.ts';
+
+const QUOTED = String.raw`([^"\\]*(?:\\.[^"\\]*)*)`;
+// Apache may put the virtual host first, and nginx X-Forwarded-For last. A line may be cut short.
+const COMBINED = new RegExp(
+  String.raw`^(?:(\S+):\d+ (?=\S+ \S+ \S+ \[))?([^\s,]+(?:, [^\s,]+)*) \S+ [^[]+\[([^\]]+)\] "${QUOTED}" (\d{3}) \S+(?: "${QUOTED}" "${QUOTED}(?:" "([\w:., -]*)")?)?`,
+);
+// Istio adds fields after the flags.
+const ENVOY =
+  /^\[([^\]]+)\] "([^"]*)" (\d{1,3}) .{1,300}? (\d+) (?:\d+|-) "([^"]*)" "([^"]*)" "[^"]*" "([^"]*)"/;
+const REQUEST_LINE = /^([A-Z-]+) (\/\S*|https?:\/\/\S+)(?: |$)/;
+
+export const NO_TIME = 'its time cannot be read';
+
+/** The common and combined formats of nginx and Apache. */
+export function combinedFormat(sample: readonly string[], options: ReadOptions): LineFormat {
+  const { wanted } = options;
+  const times = new Times(options);
+  const matches = sample.map((line) => COMBINED.exec(line));
+  const has = (group: number): boolean => matches.some((match) => match?.[group] !== undefined);
+  const wantsHeaders = wanted.has('header:referer') || wanted.has('header:user-agent');
+  return {
+    name: has(7) ? 'combined' : 'common',
+    facts: factsOf({
+      address: true,
+      host: has(1),
+      'header:referer': has(7),
+      'header:user-agent': has(7),
+    }),
+    read(line): Reading {
+      const match = COMBINED.exec(line);
+      if (match === null) return 'it is not in the common or combined format';
+      const entry = entryOf(times.read(match[3] as string), match[4] as string, wanted);
+      if (typeof entry === 'string') return entry;
+      if (wanted.has('header:x-forwarded-for')) entry.forwardedFor = given(match[8]);
+      setChain(entry, match[2] as string);
+      entry.status = Number(match[5]);
+      if (wanted.has('host')) entry.host ??= match[1];
+      if (wantsHeaders) entry.headers = headersOf({ referer: match[6], 'user-agent': match[7] });
+      return entry;
+    },
+  };
+}
+
+/** Envoy's default format, whose only address is X-Forwarded-For. */
+export function envoyFormat(sample: readonly string[], options: ReadOptions): LineFormat {
+  const { wanted } = options;
+  const times = new Times(options);
+  const address = sample.some((line) => given(ENVOY.exec(line)?.[5]));
+  return {
+    name: 'envoy',
+    facts: factsOf({ address, host: true, duration: true, 'header:user-agent': true }),
+    read(line): Reading {
+      const [, time, request = '', status, duration, chain, agent, host] = ENVOY.exec(line) ?? [];
+      if (time === undefined) return "it is not in Envoy's default format";
+      const entry = entryOf(times.read(time), request, wanted);
+      if (typeof entry === 'string') return entry;
+      if (given(chain)) setChain(entry, chain as string);
+      else if (address && wanted.has('address')) return 'it has no client address';
+      entry.status = Number(status);
+      entry.durationMs = Number(duration);
+      if (wanted.has('host')) entry.host = given(host);
+      if (wanted.has('header:user-agent')) entry.headers = headersOf({ 'user-agent': agent });
+      return entry;
+    },
+  };
+}
+
+function factsOf(others: Record<Fact, boolean>): Set<Fact> {
+  return new Set([
+    'method',
+    'path',
+    'status',
+    ...Object.keys(others).filter((fact) => others[fact]),
+  ]);
+}
+
+function entryOf(
+  time: number | undefined,
+  requestLine: string,
+  wanted: ReadonlySet<Fact>,
+): Reading {
+  if (time === undefined) return NO_TIME;
+  const request = REQUEST_LINE.exec(requestLine);
+  if (request === null) return 'it has no request that a limit would see';
+  const entry = new Entry(time);
+  if (wanted.has('method')) entry.method = request[1] as string;
+  if (wanted.has('path')) setTarget(entry, request[2] as string);
+  return entry;
+}
+
+export function setTarget(entry: Entry, logged: string): void {
+  [entry.target, entry.host] = splitTarget(asSent(logged)) ?? [`/${asSent(logged)}`];
+}
+
+function headersOf(values: Record<string, string | undefined>): string[] {
+  return Object.entries(values).flatMap(([name, value]) =>
+    given(value) ? [name, asSent(value as string)] : [],
+  );
+}
+
+/** Undoes the escapes of nginx and Apache, and gives one character for each byte. */
+export function asSent(logged: string): string {
+  if (!/[\\\u0080-\uffff]/.test(logged)) return logged;
+  return Buffer.from(logged)
+    .toString('latin1')
+    .replace(
+      /\\(?:x([\da-f]{2})|(["\\]))/gi,
+      (_, hex: string, itself?: string) => itself ?? String.fromCharCode(Number.parseInt(hex, 16)),
+    );
+}

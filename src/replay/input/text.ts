@@ -1,0 +1,86 @@
+import { createReadStream } from 'node:fs';
+import { Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import type { LineFormat, Reading } from './entry.ts';
+
+export const STDIN = '-';
+export const MAX_LINE_LENGTH = 2 ** 20;
+
+const GZIP = Buffer.from([0x1f, 0x8b]);
+
+export interface Line {
+  readonly number: number;
+  readonly text: string;
+  readonly reading: Reading;
+}
+
+/** The first `least` or more of a stream's bytes or characters, and the whole stream still. */
+export async function peek<Chunk extends Buffer | string>(
+  stream: AsyncIterable<Chunk>,
+  least: number,
+): Promise<[head: Chunk[], whole: AsyncIterable<Chunk>]> {
+  const iterator = stream[Symbol.asyncIterator]();
+  const head: Chunk[] = [];
+  for (let length = 0; length < least; ) {
+    const { done, value } = await iterator.next();
+    if (done) break;
+    length += value.length;
+    head.push(value);
+  }
+  async function* whole(): AsyncGenerator<Chunk> {
+    yield* head;
+    yield* { [Symbol.asyncIterator]: () => iterator };
+  }
+  return [head, whole()];
+}
+
+/** A file's text, gzipped or not, with every line ending as `\n`. */
+export async function* textOf(
+  file: string,
+  onBytes: (count: number) => void,
+): AsyncGenerator<string> {
+  async function* counted(): AsyncGenerator<Buffer> {
+    for await (const chunk of file === STDIN ? process.stdin : createReadStream(file)) {
+      onBytes(chunk.length);
+      yield chunk;
+    }
+  }
+  const [head, stored] = await peek(counted(), GZIP.length);
+  const isGzipped = Buffer.concat(head).subarray(0, GZIP.length).equals(GZIP);
+  const bytes = isGzipped
+    ? Readable.from(stored).compose(createGunzip({ chunkSize: 2 ** 16 }))
+    : stored;
+  const decoder = new TextDecoder();
+  let afterReturn = false;
+  for await (const chunk of bytes) {
+    const text = decoder.decode(chunk, { stream: true });
+    const rest: string = afterReturn && text.startsWith('\n') ? text.slice(1) : text;
+    afterReturn = text.endsWith('\r');
+    yield rest.includes('\r') ? rest.replace(/\r\n?/g, '\n') : rest;
+  }
+}
+
+export async function* readLines(
+  text: AsyncIterable<string>,
+  format: LineFormat,
+): AsyncGenerator<Line[]> {
+  let [unfinished, number] = ['', 0];
+  const readAll = (lines: string[]): Line[] => {
+    const batch: Line[] = [];
+    for (const line of lines) {
+      number++;
+      const text = line.trim();
+      if (text === '') continue;
+      const reading = line.length > MAX_LINE_LENGTH ? 'it is longer than 1 MiB' : format.read(text);
+      batch.push({ number, text, reading });
+    }
+    return batch;
+  };
+  for await (const chunk of text) {
+    const lines = chunk.split('\n');
+    lines[0] = unfinished.length > MAX_LINE_LENGTH ? unfinished : unfinished + lines[0];
+    unfinished = lines.pop() as string;
+    yield readAll(lines);
+  }
+  yield readAll([unfinished]);
+}

@@ -1,0 +1,188 @@
+import { stat } from 'node:fs/promises';
+import { greatestCommonDivisor } from '../../core/arithmetic.ts';
+import { SetupError } from '../../policy/file/problems.ts';
+import { shortened } from '../report/safe-text.ts';
+import type { Entry, Fact, ReadOptions } from './entry.ts';
+import { type LogFile, openLogFile } from './log-file.ts';
+import { type Line, STDIN } from './text.ts';
+
+const MAX_EXAMPLES = 5;
+const MAX_HELD = 3_000_000;
+const LEAST_BETWEEN_SORTS = 4096;
+
+export interface TrafficOptions extends ReadOptions {
+  /** How far out of order a line may be. */
+  readonly windowMs: number;
+  readonly onProgress?: ((lines: number, share: number | undefined) => void) | undefined;
+}
+
+/** Lines that were left out for one cause, and the first few of them. */
+export interface Skipped {
+  count: number;
+  readonly examples: { file: string; line: number; reason: string; text: string }[];
+}
+
+export interface InputSummary {
+  readonly files: { name: string; format: string }[];
+  readonly from: string;
+  readonly to: string;
+  readonly windowSeconds: number;
+  /** The step of the timestamps. */
+  readonly resolutionMs: number;
+  readonly unreadable: Skipped;
+  readonly late: Skipped;
+}
+
+interface Source {
+  readonly file: LogFile;
+  rank: number;
+  /** How far the file has come. It takes two lines to move, so that one wrong date does no harm. */
+  reached: number;
+  previous: number;
+}
+
+const inOrder = (a: Entry, b: Entry): number => a.time - b.time || a.fileRank - b.fileRank;
+
+/** The requests of some logs, in the order of their times. */
+export class Traffic {
+  /** What every one of the files tells. */
+  facts: ReadonlySet<Fact> = new Set();
+  private readonly options: TrafficOptions;
+  private readonly files: LogFile[] = [];
+  private readonly unreadable: Skipped = { count: 0, examples: [] };
+  private readonly late: Skipped = { count: 0, examples: [] };
+  private readonly bytes = { read: 0, total: 0 };
+  private readonly times = { first: 0, last: 0, step: 60_000 };
+  private held: Entry[] = [];
+  private taken = 0;
+
+  private constructor(options: TrafficOptions) {
+    this.options = options;
+  }
+
+  static async open(names: readonly string[], options: TrafficOptions): Promise<Traffic> {
+    const traffic = new Traffic(options);
+    const { files, bytes } = traffic;
+    for (const name of new Set(names)) {
+      const file = await openLogFile(name, options, (count) => {
+        bytes.read += count;
+      });
+      if (file) files.push(file);
+      bytes.total += name === STDIN ? Number.NaN : (await stat(name)).size;
+    }
+    if (files[0] === undefined) throw new SetupError([`${names.join(', ')}: the log is empty`]);
+    const isInAll = (fact: Fact): boolean => files.every(({ facts }) => facts.has(fact));
+    traffic.facts = new Set([...files[0].facts].filter(isInAll));
+    return traffic;
+  }
+
+  /** Reads on in whichever file is furthest behind, so that files may overlap or come in any order. */
+  async play(visit: (entry: Entry) => void): Promise<InputSummary> {
+    const sources = await this.startSources();
+    let sortAt = LEAST_BETWEEN_SORTS;
+    while (sources.length > 0) {
+      const behind = sources.reduce((a, b) => (b.reached < a.reached ? b : a));
+      if (this.held.length >= sortAt) {
+        this.release(behind.reached - this.options.windowMs, visit);
+        sortAt = this.held.length * 1.5 + LEAST_BETWEEN_SORTS;
+      }
+      const { done, value } = await behind.file.batches.next();
+      if (done) sources.splice(sources.indexOf(behind), 1);
+      else this.take(value, behind);
+    }
+    this.release(Number.POSITIVE_INFINITY, visit);
+    return this.summary();
+  }
+
+  private async startSources(): Promise<Source[]> {
+    const starts = [];
+    for (const file of this.files) {
+      const lines: Line[] = (await file.batches.next()).value ?? [];
+      const first = lines.find(({ reading }) => typeof reading !== 'string')?.reading as
+        | Entry
+        | undefined;
+      starts.push({ file, lines, time: first?.time ?? 0 });
+    }
+    return starts
+      .sort((a, b) => a.time - b.time)
+      .map(({ file, lines }, rank) => {
+        const source = { file, rank, reached: 0, previous: 0 };
+        this.take(lines, source);
+        return source;
+      });
+  }
+
+  private take(lines: Line[], source: Source): void {
+    const { windowMs, onProgress } = this.options;
+    for (const line of lines) {
+      const entry = line.reading;
+      if (typeof entry === 'string') {
+        skip(this.unreadable, source, line, entry);
+      } else if (entry.time < source.reached - windowMs) {
+        const seconds = Math.ceil((source.reached - entry.time) / 1000);
+        skip(this.late, source, line, `it is ${seconds} s out of order`);
+      } else {
+        source.reached = Math.max(source.reached, Math.min(source.previous, entry.time));
+        source.previous = entry.time;
+        entry.fileRank = source.rank;
+        this.held.push(entry);
+      }
+    }
+    this.taken += lines.length;
+    onProgress?.(this.taken, this.bytes.total ? this.bytes.read / this.bytes.total : undefined);
+  }
+
+  private release(before: number, visit: (entry: Entry) => void): void {
+    const { held, times } = this;
+    held.sort(inOrder);
+    let count = 0;
+    for (const entry of held) {
+      if (entry.time >= before) break;
+      times.first ||= entry.time;
+      times.last = entry.time;
+      if (times.step > 1) times.step = greatestCommonDivisor(entry.time, times.step);
+      visit(entry);
+      count++;
+    }
+    this.held = held.slice(count);
+    if (this.held.length > MAX_HELD) {
+      throw new SetupError(['over 3 million lines are within the reorder window: lower --window']);
+    }
+  }
+
+  private summary(): InputSummary {
+    const { unreadable, late, times, taken } = this;
+    const failure = (headline: string, { examples }: Skipped): SetupError =>
+      new SetupError([headline, ...examples.map(describeSkip)]);
+    if (taken === 0) throw new SetupError(['the log has a header, and no requests']);
+    if (unreadable.count === taken || isMany(unreadable.count, taken / 2)) {
+      throw failure(`${unreadable.count} of ${taken} lines cannot be read:`, unreadable);
+    }
+    if (isMany(late.count, taken / 10)) {
+      const mend =
+        'Is the log newest first, or joined in the wrong order? Sort it, or raise --window';
+      throw failure(`${late.count} of ${taken} lines are too far out of order. ${mend}:`, late);
+    }
+    return {
+      files: this.files.map(({ name, format }) => ({ name, format })),
+      from: new Date(times.first).toISOString(),
+      to: new Date(times.last).toISOString(),
+      windowSeconds: this.options.windowMs / 1000,
+      resolutionMs: times.step === 60_000 && taken < 10 ? 1000 : times.step,
+      unreadable,
+      late,
+    };
+  }
+}
+
+/** So many that a report on the rest would mislead. */
+const isMany = (count: number, most: number): boolean => count > Math.max(most, 10);
+
+function skip(skipped: Skipped, { file }: Source, { number, text }: Line, reason: string): void {
+  if (skipped.count++ >= MAX_EXAMPLES) return;
+  skipped.examples.push({ file: file.name, line: number, reason, text: text.trim().slice(0, 160) });
+}
+
+export function describeSkip({ file, line, reason, text }: Skipped['examples'][number]): string {
+  return `${file}:${line}: ${reason}: ${shortened(text, 100)}`;
+}

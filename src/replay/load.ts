@@ -1,0 +1,105 @@
+export interface PeakLoad {
+  readonly requests: number;
+  /** When that span began. */
+  readonly at: string | null;
+}
+
+/** The most requests in any one clock second, or minute. */
+export class Peak {
+  private readonly spanMs: number;
+  /** Queued requests that go on in later spans. */
+  private readonly ahead = new Map<number, number>();
+  private span = 0;
+  private count = 0;
+  private best = { span: 0, count: 0 };
+
+  constructor(spanMs: number) {
+    this.spanMs = spanMs;
+  }
+
+  /** Times must not fall. */
+  add(time: number, delayMs: number): void {
+    const span = Math.floor(time / this.spanMs);
+    if (span !== this.span) {
+      this.count = this.ahead.get(span) ?? 0;
+      this.span = span;
+      for (const passed of this.ahead.keys()) {
+        if (passed > span) break;
+        this.ahead.delete(passed);
+      }
+    }
+    const due = Math.floor((time + delayMs) / this.spanMs);
+    const count = due === span ? ++this.count : (this.ahead.get(due) ?? 0) + 1;
+    if (due !== span) this.ahead.set(due, count);
+    if (count > this.best.count) this.best = { span: due, count };
+  }
+
+  result(): PeakLoad {
+    const { span, count } = this.best;
+    return { requests: count, at: count > 0 ? new Date(span * this.spanMs).toISOString() : null };
+  }
+}
+
+const MAX_BINS = 240;
+// Each divides the next, so that bins can merge.
+const BIN_SECONDS = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 86_400];
+
+export interface Series {
+  readonly from: string;
+  readonly stepSeconds: number;
+  /** Without those that were delayed. */
+  readonly passed: number[];
+  readonly delayed: number[];
+  readonly refused: number[];
+}
+
+export type Fate = 'passed' | 'delayed' | 'refused';
+
+/** Requests over time, in bins that widen as the log goes on. */
+export class Timeline {
+  private stepMs = 1000;
+  private bins = new Map<number, Record<Fate, number>>();
+  private first: number | undefined = undefined;
+
+  add(time: number, fate: Fate): void {
+    this.first ??= time;
+    while (time - this.first >= MAX_BINS * this.stepMs) this.widen();
+    this.binAt(time)[fate]++;
+  }
+
+  result(): Series {
+    const places = [...this.bins.keys()];
+    const [first = 0, last = -1] = [places[0], places.at(-1)];
+    const counts = (fate: Fate): number[] =>
+      Array.from({ length: last - first + 1 }, (_, i) => this.bins.get(first + i)?.[fate] ?? 0);
+    return {
+      from: new Date(first * this.stepMs).toISOString(),
+      stepSeconds: this.stepMs / 1000,
+      passed: counts('passed'),
+      delayed: counts('delayed'),
+      refused: counts('refused'),
+    };
+  }
+
+  private binAt(time: number): Record<Fate, number> {
+    const place = Math.floor(time / this.stepMs);
+    let bin = this.bins.get(place);
+    if (bin === undefined) {
+      bin = { passed: 0, delayed: 0, refused: 0 };
+      this.bins.set(place, bin);
+    }
+    return bin;
+  }
+
+  private widen(): void {
+    const { bins, stepMs } = this;
+    this.stepMs = (BIN_SECONDS.find((seconds) => seconds * 1000 > stepMs) ?? stepMs / 500) * 1000;
+    this.bins = new Map();
+    for (const [place, { passed, delayed, refused }] of bins) {
+      const bin = this.binAt(place * stepMs);
+      bin.passed += passed;
+      bin.delayed += delayed;
+      bin.refused += refused;
+    }
+  }
+}

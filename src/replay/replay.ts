@@ -1,0 +1,176 @@
+import { SECOND } from '../core/clock.ts';
+import { defineLimit, describeLimit, hasSlots, type Limit } from '../core/limit.ts';
+import { isBucket, RATE_ALGORITHMS, type RateAlgorithm } from '../core/limit-options.ts';
+import type { Policy } from '../policy/policy.ts';
+import { type Allowance, type Rule, UNLIMITED } from '../policy/rule.ts';
+import { type Comparison, compare } from './compare.ts';
+import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
+import { Peak, type PeakLoad } from './load.ts';
+import { factsWantedBy, type Replayable, replayablePart } from './needs.ts';
+import type { Tally, Totals } from './tally.ts';
+import { Trial } from './trial.ts';
+
+export interface ReplayOptions extends Omit<TrafficOptions, 'wanted'> {
+  readonly other: Policy | undefined;
+  /** Whether to try each limit's rate under every algorithm too. */
+  readonly tryAlgorithms: boolean;
+  /** How many clients to list. */
+  readonly top: number;
+}
+
+interface LimitOutline {
+  readonly numbers: string;
+  readonly algorithm: string;
+  readonly shadow: boolean;
+}
+
+export interface ReplayedLimit extends LimitOutline, Totals {
+  readonly replayed: true;
+  readonly algorithms?: Record<string, Totals & { peakPerSecond: number }>;
+}
+
+export type LimitReport = ReplayedLimit | (LimitOutline & { replayed: false; reason: string });
+
+export interface Peaks {
+  readonly second: PeakLoad;
+  readonly minute: PeakLoad;
+}
+
+export interface PolicyReport extends Totals {
+  readonly peakAfter: Peaks;
+  readonly limits: Record<string, LimitReport>;
+  readonly notes: string[];
+}
+
+export interface Report extends PolicyReport {
+  readonly skipped: number;
+  readonly peakBefore: Peaks;
+  readonly input: InputSummary;
+  readonly compare?: PolicyReport & Comparison;
+}
+
+export async function replayLogs(
+  policy: Policy,
+  files: readonly string[],
+  options: ReplayOptions,
+): Promise<Report> {
+  const { other, tryAlgorithms, top } = options;
+  const wanted = new Set([policy, ...(other ? [other] : [])].flatMap(factsWantedBy));
+  const traffic = await Traffic.open(files, { ...options, wanted });
+  const main = new Run(policy, replayablePart(policy, traffic.facts), tryAlgorithms);
+  const rival = other && new Run(other, replayablePart(other, traffic.facts), false);
+  const trials = [...main.trials, ...(rival?.trials ?? [])];
+  const before = { second: new Peak(1000), minute: new Peak(60_000) };
+
+  const input = await traffic.play((entry) => {
+    before.second.add(entry.time, 0);
+    before.minute.add(entry.time, 0);
+    for (const trial of trials) trial.play(entry);
+  });
+  const { requests, allowed, refused, ...rest } = main.report(input, top);
+  return {
+    ...{ requests, allowed, refused, skipped: input.unreadable.count + input.late.count },
+    peakBefore: peaksOf(before),
+    ...rest,
+    input,
+    compare: rival && {
+      ...compare(main.whole.overall.clients, rival.whole.overall.clients, top),
+      ...rival.report(input, top),
+    },
+  };
+}
+
+const peaksOf = ({ second, minute }: Trial['peaks']): Peaks => ({
+  second: second.result(),
+  minute: minute.result(),
+});
+
+/** The trials of one policy. */
+class Run {
+  readonly whole: Trial;
+  private readonly rules: readonly Rule[];
+  private readonly part: Replayable;
+  /** Each limit alone, by its name and then by algorithm. */
+  private readonly variants = new Map<string, [RateAlgorithm, Trial][]>();
+
+  constructor({ rules }: Policy, part: Replayable, tryAlgorithms: boolean) {
+    this.rules = rules;
+    this.part = part;
+    this.whole = new Trial(part.policy);
+    for (const rule of tryAlgorithms ? part.policy.rules : []) {
+      if (hasSlots(rule.limit)) continue;
+      const trialUnder = (algorithm: RateAlgorithm): [RateAlgorithm, Trial] => [
+        algorithm,
+        new Trial({ ...part.policy, rules: [ruleUnder(algorithm, rule)] }),
+      ];
+      this.variants.set(rule.limit.name, RATE_ALGORITHMS.map(trialUnder));
+    }
+  }
+
+  get trials(): Trial[] {
+    return [this.whole, ...[...this.variants.values()].flat().map(([, trial]) => trial)];
+  }
+
+  report({ resolutionMs }: InputSummary, top: number): PolicyReport {
+    const limits = this.rules.map(({ limit }) => [limit.name, this.reportOn(limit, top)]);
+    const coarse = this.part.policy.rules.filter(({ limit }) => isTooCoarse(resolutionMs, limit));
+    const cautions = coarse.map(
+      ({ limit }) =>
+        `${limit.name}: the timestamps, in steps of ${resolutionMs / 1000} s, are too coarse for this limit. Requests of one step seem to come at once, so it may refuse or delay fewer than shown.`,
+    );
+    return {
+      ...this.whole.overall.totals(top),
+      peakAfter: peaksOf(this.whole.peaks),
+      limits: Object.fromEntries(limits),
+      notes: [...this.part.notes, ...cautions],
+    };
+  }
+
+  private reportOn(limit: Limit, top: number): LimitReport {
+    const { name, algorithm, shadow } = limit;
+    const outline = { numbers: describeLimit(limit), algorithm, shadow };
+    const reason = this.part.omitted.get(name);
+    if (reason) return { ...outline, replayed: false, reason };
+    const totalsIn = ({ byLimit }: Trial, count: number): Totals =>
+      (byLimit.get(name) as Tally).totals(count);
+    const algorithms = this.variants
+      .get(name)
+      ?.map(([variant, trial]) => [
+        variant,
+        { ...totalsIn(trial, 0), peakPerSecond: trial.peaks.second.result().requests },
+      ]);
+    return {
+      ...outline,
+      replayed: true,
+      ...totalsIn(this.whole, top),
+      algorithms: algorithms && Object.fromEntries(algorithms),
+    };
+  }
+}
+
+/** The same rates under another algorithm, with that one's default burst and queue. */
+function ruleUnder(algorithm: RateAlgorithm, rule: Rule): Rule {
+  const recast = (limit: Limit): Limit =>
+    limit.algorithm === algorithm
+      ? { ...limit, shadow: false }
+      : defineLimit(limit.name, { algorithm, rate: limit.rate });
+  const recastAll = (allowances: Rule['plans']): Map<string, Allowance> =>
+    new Map(
+      [...allowances].map(([name, each]) => [name, each === UNLIMITED ? each : recast(each)]),
+    );
+  return {
+    ...rule,
+    limit: recast(rule.limit),
+    plans: recastAll(rule.plans),
+    overrides: recastAll(rule.overrides),
+  };
+}
+
+/** Whether a step of the log's clock is over a tenth of the time in which the limit recovers. */
+function isTooCoarse(resolutionMs: number, limit: Limit): boolean {
+  const { algorithm, period, capacity, count } = limit;
+  const step = (resolutionMs * SECOND) / 1000;
+  if (hasSlots(limit)) return resolutionMs >= 1000;
+  if (algorithm === 'fixed-window') return period % step !== 0;
+  return (isBucket(algorithm) ? (period * capacity) / count : period) < 10 * step;
+}

@@ -1,0 +1,61 @@
+import type { Fate, Series } from '../load.ts';
+import { clockOf, count } from './sections.ts';
+
+const LABELS: Record<Fate, string> = {
+  passed: 'allowed at once',
+  delayed: 'delayed',
+  refused: 'refused',
+};
+
+export function tallestOf(series: Series, fates: readonly Fate[]): number {
+  return Math.max(
+    0,
+    ...series.passed.map((_, i) =>
+      fates.reduce((sum, fate) => sum + (series[fate][i] as number), 0),
+    ),
+  );
+}
+
+export function legendOf(fates: readonly Fate[], { stepSeconds }: Series): string {
+  const step =
+    stepSeconds < 60
+      ? `${stepSeconds} s`
+      : stepSeconds < 3600
+        ? `${stepSeconds / 60} min`
+        : `${stepSeconds / 3600} h`;
+  const keys = fates.map((fate) => `<span><i class="${fate}"></i>${LABELS[fate]}</span>`);
+  return `<p class="legend">${keys.join('')}<span>requests in each ${step}</span></p>`;
+}
+
+/** Stacked bars that stretch with the page. The labels are HTML, and so keep their size. */
+export function barChart(
+  series: Series,
+  fates: readonly Fate[],
+  tallest = tallestOf(series, fates),
+): string {
+  const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, tallest)));
+  const top =
+    ([1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= tallest) as number) * magnitude;
+  const bins = series.passed.length;
+  const timeAt = (bin: number): string =>
+    clockOf(new Date(Date.parse(series.from) + bin * series.stepSeconds * 1000).toISOString());
+
+  const bars = series.passed.map((_, bin) => {
+    let y = top;
+    const shown = fates.filter((fate) => series[fate][bin]);
+    const blocks = shown.map((fate) => {
+      const height = series[fate][bin] as number;
+      y -= height;
+      return `<rect class="${fate}" x="${bin}" y="${y}" width="0.9" height="${height}"/>`;
+    });
+    const figures = shown.map((fate) => `${count(series[fate][bin] as number)} ${LABELS[fate]}`);
+    return shown.length > 0
+      ? `<g><title>${timeAt(bin)}: ${figures.join(', ')}</title>${blocks.join('')}</g>`
+      : '';
+  });
+  return `<div class="chart">
+<div class="y"><span>${count(top)}</span><span>${top > 1 ? count(top / 2) : ''}</span><span>0</span></div>
+<svg viewBox="0 0 ${bins} ${top}" preserveAspectRatio="none" role="img" aria-label="Requests over time">${bars.join('')}</svg>
+<div class="x">${[0, bins / 2, bins].map((bin) => `<span>${timeAt(bin)}</span>`).join('')}</div>
+</div>`;
+}

@@ -1,0 +1,153 @@
+import { gzipSync } from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { Traffic } from '../../src/replay/input/traffic.ts';
+import { combined, fileOf, iso, NOON } from './logs.js';
+
+async function read(contents, { fields = {}, ...options } = {}) {
+  const files = (contents.files ?? [contents]).map((each) => fileOf(each));
+  const wanted = new Set(['address', 'method', 'path']);
+  const settings = {
+    fields: new Map(Object.entries(fields)),
+    wanted,
+    windowMs: 120_000,
+    ...options,
+  };
+  const entries = [];
+  const input = await (await Traffic.open(files, settings)).play((entry) => entries.push(entry));
+  const brief = entries.map(
+    ({ time, peer, method, target }) => `${(time - NOON) / 1000} ${peer?.text} ${method} ${target}`,
+  );
+  return { entries, brief, ...input };
+}
+
+describe('two requests read the same from', () => {
+  const EXPECTED = ['0 192.0.2.1 GET /a?b=1', '5 2001:db8::1 POST /login'];
+  const rows = [
+    [0, '192.0.2.1', 'GET', '/a?b=1'],
+    [5, '2001:DB8:0::1', 'POST', '/login'],
+  ];
+  const lines = rows.map(([at, ip, method, path]) => combined(at, ip, `${method} ${path}`));
+  const csv = (delimiter, header = ['timestamp', 'ip', 'method', 'path']) =>
+    [header, ...rows.map(([at, ...rest]) => [iso(at), ...rest])].map((row) => row.join(delimiter));
+  const envoy = (middle) =>
+    rows.map(
+      ([at, ip, method, path]) =>
+        `[${iso(at)}] "${method} ${path} HTTP/2" 200 - ${middle}0 5 12 11 "10.0.0.1,${ip}" "curl" "id" "api" "10.0.0.2:80"`,
+    );
+
+  test.each(
+    Object.entries({
+      combined: lines,
+      common: lines.map((line) => line.replace(' "-" "curl/8"', '')),
+      'a line cut short': lines.map((line) => line.slice(0, -1)),
+      'a virtual host': lines.map((line) => `api.test:443 ${line}`),
+      'another zone': lines.map((line) =>
+        line.replace(':12:00', ':06:30').replace('+0000', '-0530'),
+      ),
+      'a BOM, CRLF and blank lines': `\ufeff${lines.join('\r\n\r\n')}`,
+      'CR alone': lines.join('\r'),
+      gzip: Buffer.concat(lines.map((line) => gzipSync(`${line}\n`))),
+      'rotated files, newest first': { files: ['', [lines[1]], gzipSync(lines[0])] },
+      'lines out of order': lines.toReversed(),
+      Envoy: envoy(''),
+      Istio: envoy('via_upstream - "-" '),
+      Caddy: rows.map(([at, remote_ip, method, uri]) =>
+        JSON.stringify({
+          ts: NOON / 1000 + at + 0.25,
+          duration: 0.25,
+          request: { remote_ip, method, uri },
+        }),
+      ),
+      "nginx's JSON": rows.map(([at, remote_addr, request_method, request_uri]) =>
+        JSON.stringify({ time_iso8601: iso(at), remote_addr, request_method, request_uri }),
+      ),
+      CSV: csv(','),
+      'CSV with semicolons, capitals and a title': [
+        'Calls, March',
+        '',
+        ...csv(';', ['TIMESTAMP', 'Client IP', 'Method', 'Path']),
+        ';;;',
+      ],
+      'CSV with tabs, and its header again': [...csv('\t'), csv('\t')[0]],
+    }),
+  )('%s', async (_, contents) => {
+    expect(await read(contents)).toMatchObject({ brief: EXPECTED, unreadable: { count: 0 } });
+  });
+
+  test('JSON whose fields are named', async () => {
+    const log = rows.map(([at, who, method, path]) =>
+      JSON.stringify({ at: NOON + at * 1000, by: { who }, method, path }),
+    );
+    expect((await read(log, { fields: { time: 'at', key: 'by.who' } })).brief).toEqual(EXPECTED);
+  });
+});
+
+test.each([
+  ['2030-03-14 12:00:01.2509990'],
+  ['2030-03-14T13:00:01,25+01'],
+  ['2030/03/14 12:00:01.25 UTC'],
+  ['14.03.2030 12:00:01.250'],
+  ['3/14/30 12:00:01.25 PM'],
+  ['Mar 14, 2030 @ 12:00:01.250'],
+  ['Thu, 14 Mar 2030 12:00:01.25 GMT'],
+  ['2030-03-14 08:00:01.25', { timezone: 'America/New_York' }],
+  [`${NOON / 1000 + 1}.25`],
+  [`${NOON + 1250}999999`],
+])('the time %s', async (time, options) => {
+  const { entries } = await read(['time;cost', `${time};1`], options);
+  expect(entries[0].time - NOON).toBe(1250);
+});
+
+test('a cost is a whole number, with or without thousands separators', async () => {
+  const costs = ['7', '"1,200"', '3.0', '1.200', '-1', ''].map((cost) => `${iso(0)},${cost}`);
+  const { entries, unreadable } = await read(['time,Tokens', '', ...costs], {
+    fields: { cost: 'tokens' },
+  });
+  expect(entries.map(({ extras }) => extras.cost)).toEqual([7, 1200, 3]);
+  expect(unreadable.examples.map(({ line }) => line)).toEqual([6, 7, 8]);
+});
+
+test('unreadable and late lines are counted and shown, and one wrong date does no harm', async () => {
+  const { brief, unreadable, late } = await read([
+    combined(500),
+    'noise',
+    combined(9e7),
+    combined(501),
+    combined(502, '192.0.2.1', '\\x16\\x03'),
+    combined(100),
+    'x'.repeat(2 ** 21),
+    combined(400),
+  ]);
+  expect(brief.map((text) => Number.parseInt(text, 10))).toEqual([400, 500, 501, 9e7]);
+  expect(unreadable.examples.map(({ line }) => line)).toEqual([2, 5, 7]);
+  expect(late).toMatchObject({
+    count: 1,
+    examples: [{ line: 6, reason: 'it is 401 s out of order' }],
+  });
+});
+
+test('long logs of two servers are merged in order', async () => {
+  const logOf = (offset) =>
+    Array.from({ length: 20_000 }, (_, i) => combined(2 * i + offset - (i % 7) * 10));
+  const { entries, late } = await read({ files: [logOf(1), logOf(0)] });
+  expect([entries.length, late.count]).toEqual([40_000, 0]);
+  expect(entries.every(({ time }, i) => i === 0 || time >= entries[i - 1].time)).toBe(true);
+});
+
+test.each([
+  [['Once upon a time', 'there was no log'], /no known format.*Once upon/],
+  ['\n\n', /the log is empty/],
+  [Buffer.from(`\ufeff${combined(0)}`, 'utf16le'), /UTF-16/],
+  [Buffer.from('PK\x03\x04\0\0'), /not text/],
+  [gzipSync(combined(0)).subarray(0, 30), /gzip data is damaged/],
+  ['[{"time": 1}]', /one object on each line/],
+  [['when,who', `${iso(0)},a`], /name its time with --time. It has: when, who/],
+  [['time,ip', '01/02/2030 10:00,a'], /01\/02\/2030 may have its day or its month first/],
+  [['time,ip', '45000.5,a'], /1 of 1 lines cannot be read:\n.*:2: its time/],
+  [['time,ip', '2030-02-30 10:00,a'], /its time cannot be read/],
+  [['time,ip'], /no requests/],
+  [['time,ip', `${iso(0)},a`, `${iso(0)},"b`], /quote at or after line \d is never closed/],
+  [Array.from({ length: 50 }, (_, i) => combined(-100 * i)), /newest first/],
+])('a file that cannot be replayed names the cause, %#', async (contents, message) => {
+  await expect(read(contents)).rejects.toThrow(message);
+});
