@@ -14,7 +14,8 @@ const SECTIONS = [
   'middleware',
   'client',
   'backoff',
-  'replay', 'traces',
+  'replay',
+  'traces',
 ];
 
 const { values, positionals } = parseArgs({

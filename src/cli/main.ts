@@ -9,9 +9,6 @@ import { explain } from './explain.ts';
 import { key } from './key.ts';
 import { replay } from './replay.ts';
 import { serve } from './serve.ts';
-
-import { replay } from './replay.ts';
-import { serve } from './serve.ts';
 import { suggest } from './suggest.ts';
 import { keepTicksFast } from './v8-tuning.ts';
 

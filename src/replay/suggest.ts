@@ -1,9 +1,11 @@
 import { SetupError } from '../policy/file/problems.ts';
 import type { Policy } from '../policy/policy.ts';
-import { Demand, LADDER } from './demand.ts';
+import { Demand, LADDER, type Step } from './demand.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { factsWantedBy, replayablePart } from './needs.ts';
 import { Pricer } from './requests.ts';
+
+const SLOWER_SHOWN = 5;
 
 export interface SuggestOptions extends Omit<TrafficOptions, 'wanted'> {
   /** The percentage of clients to leave untouched. */
@@ -30,6 +32,7 @@ export interface Suggestion extends Choice {
   readonly input: InputSummary;
 }
 
+/** Suggests the lowest rate that refills its burst within a minute. */
 export async function suggestLimit(
   files: readonly string[],
   options: SuggestOptions,
@@ -54,25 +57,21 @@ export async function suggestLimit(
   });
 
   const choices = LADDER.map(({ rate }, step) => ({ rate, ...burstFor(percent, demands, step) }));
-  const chosen = choices.findLast(
-    (_, step) => step === 0 || !isEnough(choices, step - 1),
-  ) as Choice;
+  const enough = choices.findIndex(
+    ({ burst }, step) => burst * 60 <= (LADDER[step] as Step).perHour,
+  );
+  const chosen = enough === -1 ? choices.length - 1 : enough;
   // Faster rates than this buy no smaller burst.
   const useful = choices.findIndex(({ burst }) => burst === choices.at(-1)?.burst);
   return {
-    ...chosen,
+    ...(choices[chosen] as Choice),
     by,
     requests,
     skipped: input.unreadable.count + input.late.count,
     clients: demands.size,
-    tradeOff: choices.slice(0, Math.max(useful, choices.indexOf(chosen)) + 1),
+    tradeOff: choices.slice(Math.max(0, chosen - SLOWER_SHOWN), Math.max(useful, chosen) + 1),
     input,
   };
-}
-
-/** Whether a step's rate refills its burst within a minute. */
-function isEnough(choices: Choice[], step: number): boolean {
-  return (choices[step] as Choice).burst * 60 <= (LADDER[step]?.perHour as number);
 }
 
 function burstFor(

@@ -99,12 +99,14 @@ test.each([
 });
 
 test('a cost is a whole number, with or without thousands separators', async () => {
-  const costs = ['7', '"1,200"', '3.0', '1.200', '-1', ''].map((cost) => `${iso(0)},${cost}`);
+  const costs = ['7', '"1,200"', '3.0', '9.1E+01', '1.200', '-1', ''].map(
+    (cost) => `${iso(0)},${cost}`,
+  );
   const { entries, unreadable } = await read(['time,Tokens', '', ...costs], {
     fields: { cost: 'tokens' },
   });
-  expect(entries.map(({ extras }) => extras.cost)).toEqual([7, 1200, 3]);
-  expect(unreadable.examples.map(({ line }) => line)).toEqual([6, 7, 8]);
+  expect(entries.map(({ extras }) => extras.cost)).toEqual([7, 1200, 3, 91]);
+  expect(unreadable.examples.map(({ line }) => line)).toEqual([7, 8, 9]);
 });
 
 test('unreadable and late lines are counted and shown, and one wrong date does no harm', async () => {
@@ -136,6 +138,8 @@ test('long logs of two servers are merged in order', async () => {
 
 test.each([
   [['Once upon a time', 'there was no log'], /no known format.*Once upon/],
+  [[`web-1  | ${combined(0)}`], /no known format/],
+  [[`Mar 14 12:00:00 host nginx: ${combined(0)}`], /no known format/],
   ['\n\n', /the log is empty/],
   [Buffer.from(`\ufeff${combined(0)}`, 'utf16le'), /UTF-16/],
   [Buffer.from('PK\x03\x04\0\0'), /not text/],

@@ -127,8 +127,10 @@ export class RecordReader<Row> {
   private costOf(text: string): number {
     const [, separator] = /^[1-9]\d{0,2}([.,'’_\s])\d{3}(\1\d{3})*$/.exec(text) ?? [];
     const isGrouped = separator !== undefined && separator !== this.table.decimalMark;
-    const digits = isGrouped ? text.replace(/\D/g, '') : /^\+?(\d+)([.,]00?)?$/.exec(text)?.[1];
-    return Number(digits) <= MAX_COUNT ? Number(digits) : Number.NaN;
+    const digits = isGrouped ? text.replace(/\D/g, '') : text;
+    const isPlain = /^\+?\d+([.,]00?|([.,]\d+)?e\+?\d+)?$/i.test(digits);
+    const cost = isPlain ? Number(digits.replace(',', '.')) : Number.NaN;
+    return Number.isInteger(cost) && cost <= MAX_COUNT ? cost : Number.NaN;
   }
 }
 

@@ -6,7 +6,7 @@ import { Times } from './times.ts';
 const QUOTED = String.raw`([^"\\]*(?:\\.[^"\\]*)*)`;
 // Apache may put the virtual host first, and nginx X-Forwarded-For last. A line may be cut short.
 const COMBINED = new RegExp(
-  String.raw`^(?:(\S+):\d+ (?=\S+ \S+ \S+ \[))?([^\s,]+(?:, [^\s,]+)*) \S+ [^[]+\[([^\]]+)\] "${QUOTED}" (\d{3}) \S+(?: "${QUOTED}" "${QUOTED}(?:" "([\w:., -]*)")?)?`,
+  String.raw`^(?:(\S+):\d+ (?=\S+ \S+ \S+ \[))?([\w.:%[\]-]+(?:, ?[\w.:%[\]-]+)*) (?:- [^[]+|\S+ \S+ )\[([^\]]+)\] "${QUOTED}" (\d{3}) \S+(?: "${QUOTED}" "${QUOTED}(?:" "([\w:., -]*)")?)?`,
 );
 // Istio adds fields after the flags.
 const ENVOY =

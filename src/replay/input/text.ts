@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import type { LineFormat, Reading } from './entry.ts';
 
@@ -47,8 +47,9 @@ export async function* textOf(
   }
   const [head, stored] = await peek(counted(), GZIP.length);
   const isGzipped = Buffer.concat(head).subarray(0, GZIP.length).equals(GZIP);
+  // A fault reaches the loop below, so the pipeline's own callback has nothing to do.
   const bytes = isGzipped
-    ? Readable.from(stored).compose(createGunzip({ chunkSize: 2 ** 16 }))
+    ? pipeline(stored, createGunzip({ chunkSize: 2 ** 16 }), () => {})
     : stored;
   const decoder = new TextDecoder();
   let afterReturn = false;

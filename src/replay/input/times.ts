@@ -47,7 +47,7 @@ export class Times {
 
   private midnightOf(date: string): number | undefined {
     const numbers = (date.match(/\d+/g) ?? []).map(Number);
-    const words = date.toLowerCase().match(/[a-z]{3}/g) ?? [];
+    const words: string[] = date.toLowerCase().match(/[a-z]{3}/g) ?? [];
     const named = MONTHS.findIndex((month) => words.includes(month)) + 1;
     if (numbers.length !== (named ? 2 : 3)) return undefined;
     const [a = 0, b = 0, c = 0] = numbers;

@@ -70,7 +70,10 @@ export class Traffic {
       if (file) files.push(file);
       bytes.total += name === STDIN ? Number.NaN : (await stat(name)).size;
     }
-    if (files[0] === undefined) throw new SetupError([`${names.join(', ')}: the log is empty`]);
+    if (files[0] === undefined)
+      throw new SetupError([
+        `the log is empty: ${names.join(', ').replace(/^-$/, 'standard input')}`,
+      ]);
     const isInAll = (fact: Fact): boolean => files.every(({ facts }) => facts.has(fact));
     traffic.facts = new Set([...files[0].facts].filter(isInAll));
     return traffic;

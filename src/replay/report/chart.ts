@@ -34,8 +34,8 @@ export function barChart(
   tallest = tallestOf(series, fates),
 ): string {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(1, tallest)));
-  const top =
-    ([1, 2, 4, 6, 8, 10].find((step) => step * magnitude >= tallest) as number) * magnitude;
+  const steps = [1, ...(magnitude > 1 ? [1.2, 1.6, 2, 3] : [2]), 4, 6, 8, 10];
+  const top = Math.round((steps.find((step) => step * magnitude >= tallest) as number) * magnitude);
   const bins = series.passed.length;
   const timeAt = (bin: number): string =>
     clockOf(new Date(Date.parse(series.from) + bin * series.stepSeconds * 1000).toISOString());

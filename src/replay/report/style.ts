@@ -17,6 +17,7 @@ section { margin-top: 1rem; padding: 1rem; background: var(--card); border: 1px 
 .figures span { color: var(--soft) }
 .grid { margin-top: 1rem; grid-template-columns: repeat(auto-fit, minmax(11.5rem, 1fr)) }
 .scroll { overflow-x: auto }
+:is(.chart, .grid) + .scroll { margin-top: 1rem }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .35rem .6rem; border-bottom: 1px solid var(--line); text-align: right; white-space: nowrap }
 th { color: var(--soft); font-weight: 500 }
