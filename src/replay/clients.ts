@@ -60,7 +60,6 @@ export class Clients {
     if ((byte & mask) === 0) this.bitsSet++;
     this.sketch[bit >> 3] = byte | mask;
     this.created++;
-    // A slice would keep a whole block of the log in memory.
-    return { key: Buffer.from(key).toString(), requests: 0, refused: 0, delayed: 0 };
+    return { key, requests: 0, refused: 0, delayed: 0 };
   }
 }

@@ -52,7 +52,7 @@ export async function suggestLimit(
     for (const { key, cost } of pricer.chargesOf(pricer.requestOf(entry), entry)) {
       const demand = demands.get(key);
       if (demand) demand.add(entry.time, cost);
-      else demands.set(Buffer.from(key).toString(), new Demand(entry.time, cost));
+      else demands.set(key, new Demand(entry.time, cost));
     }
   });
 

@@ -62,6 +62,7 @@ describe('two requests read the same from', () => {
         JSON.stringify({ time_iso8601: iso(at), remote_addr, request_method, request_uri }),
       ),
       CSV: csv(','),
+      'CSV with a BOM and quotes': `\ufeff"${csv('","').join('"\r\n"')}"`,
       'CSV with semicolons, capitals and a title': [
         'Calls, March',
         '',

@@ -18,6 +18,7 @@ export interface CsvFormat {
 
 const optionsFor = (delimiter: string): Options => ({
   delimiter,
+  bom: true,
   record_delimiter: '\n',
   relax_column_count: true,
   relax_quotes: true,

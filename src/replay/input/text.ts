@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream';
+import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
 import type { LineFormat, Reading } from './entry.ts';
 
@@ -51,10 +52,10 @@ export async function* textOf(
   const bytes = isGzipped
     ? pipeline(stored, createGunzip({ chunkSize: 2 ** 16 }), () => {})
     : stored;
-  const decoder = new TextDecoder();
+  const decoder = new StringDecoder();
   let afterReturn = false;
   for await (const chunk of bytes) {
-    const text = decoder.decode(chunk, { stream: true });
+    const text = decoder.write(chunk);
     const rest: string = afterReturn && text.startsWith('\n') ? text.slice(1) : text;
     afterReturn = text.endsWith('\r');
     yield rest.includes('\r') ? rest.replace(/\r\n?/g, '\n') : rest;

@@ -4,6 +4,8 @@ import type { ReadOptions } from './entry.ts';
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
 const [MINUTE_MS, QUARTER_HOUR_MS, DAY_MS] = [60_000, 900_000, 86_400_000];
 
+const MAX_KNOWN = 256;
+
 const STAMP =
   /^\[?(.{6,30}?\d)(?:T|:|,? +(?:@ |at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s?([ap]m)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: [A-Z]{3,5})?)?\]?$/i;
 const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
@@ -12,7 +14,8 @@ const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
 export class Times {
   private readonly dateOrder: ReadOptions['dateOrder'];
   private readonly offsets: Intl.DateTimeFormat | undefined;
-  private last = { text: '', time: undefined as number | undefined };
+  /** Whole seconds come again and again. */
+  private readonly known = new Map<string, number>();
   private lastDate = { text: '', time: undefined as number | undefined };
   private lastOffset = { quarter: Number.NaN, ms: 0 };
 
@@ -26,8 +29,12 @@ export class Times {
 
   /** Undefined for what is no date and time. */
   read(text: string): number | undefined {
-    if (text !== this.last.text) this.last = { text, time: this.parse(text) };
-    return this.last.time;
+    const known = this.known.get(text);
+    if (known !== undefined) return known;
+    const time = this.parse(text);
+    if (this.known.size >= MAX_KNOWN) this.known.clear();
+    if (time !== undefined && time % 1000 === 0) this.known.set(text, time);
+    return time;
   }
 
   private parse(text: string): number | undefined {

@@ -4,11 +4,11 @@ import { SetupError } from '../../policy/file/problems.ts';
 import { shortened } from '../report/safe-text.ts';
 import type { Entry, Fact, ReadOptions } from './entry.ts';
 import { type LogFile, openLogFile } from './log-file.ts';
+import { ReorderBuffer } from './reorder.ts';
 import { type Line, STDIN } from './text.ts';
 
 const MAX_EXAMPLES = 5;
 const MAX_HELD = 3_000_000;
-const LEAST_BETWEEN_SORTS = 4096;
 
 export interface TrafficOptions extends ReadOptions {
   /** How far out of order a line may be. */
@@ -41,8 +41,6 @@ interface Source {
   previous: number;
 }
 
-const inOrder = (a: Entry, b: Entry): number => a.time - b.time || a.fileRank - b.fileRank;
-
 /** The requests of some logs, in the order of their times. */
 export class Traffic {
   /** What every one of the files tells. */
@@ -53,7 +51,7 @@ export class Traffic {
   private readonly late: Skipped = { count: 0, examples: [] };
   private readonly bytes = { read: 0, total: 0 };
   private readonly times = { first: 0, last: 0, step: 60_000 };
-  private held: Entry[] = [];
+  private readonly held = new ReorderBuffer();
   private taken = 0;
 
   private constructor(options: TrafficOptions) {
@@ -82,13 +80,9 @@ export class Traffic {
   /** Reads on in whichever file is furthest behind, so that files may overlap or come in any order. */
   async play(visit: (entry: Entry) => void): Promise<InputSummary> {
     const sources = await this.startSources();
-    let sortAt = LEAST_BETWEEN_SORTS;
     while (sources.length > 0) {
       const behind = sources.reduce((a, b) => (b.reached < a.reached ? b : a));
-      if (this.held.length >= sortAt) {
-        this.release(behind.reached - this.options.windowMs, visit);
-        sortAt = this.held.length * 1.5 + LEAST_BETWEEN_SORTS;
-      }
+      this.release(behind.reached - this.options.windowMs, visit);
       const { done, value } = await behind.file.batches.next();
       if (done) sources.splice(sources.indexOf(behind), 1);
       else this.take(value, behind);
@@ -128,7 +122,7 @@ export class Traffic {
         source.reached = Math.max(source.reached, Math.min(source.previous, entry.time));
         source.previous = entry.time;
         entry.fileRank = source.rank;
-        this.held.push(entry);
+        this.held.add(entry);
       }
     }
     this.taken += lines.length;
@@ -137,18 +131,13 @@ export class Traffic {
 
   private release(before: number, visit: (entry: Entry) => void): void {
     const { held, times } = this;
-    held.sort(inOrder);
-    let count = 0;
-    for (const entry of held) {
-      if (entry.time >= before) break;
+    held.release(before, (entry) => {
       times.first ||= entry.time;
+      if (entry.time !== times.last) times.step = greatestCommonDivisor(entry.time, times.step);
       times.last = entry.time;
-      if (times.step > 1) times.step = greatestCommonDivisor(entry.time, times.step);
       visit(entry);
-      count++;
-    }
-    this.held = held.slice(count);
-    if (this.held.length > MAX_HELD) {
+    });
+    if (held.size > MAX_HELD) {
       throw new SetupError(['over 3 million lines are within the reorder window: lower --window']);
     }
   }
