@@ -1,4 +1,4 @@
-import type { Clients } from './clients.ts';
+import type { Client, Clients } from './clients.ts';
 
 type Hits = { readonly refused: number; readonly delayed: number };
 
@@ -20,8 +20,9 @@ export interface Comparison {
   readonly lose: Side;
 }
 
-export function compare(first: Clients, other: Clients, top: number): Comparison {
-  const changes = [...new Map([...first.hit, ...other.hit]).values()].map(
+export function compare(firstClients: Clients, otherClients: Clients, top: number): Comparison {
+  const [first, other] = [byKey(firstClients), byKey(otherClients)];
+  const changes = [...new Map([...first, ...other]).values()].map(
     ({ key, requests }): Change => ({
       key,
       requests,
@@ -43,7 +44,10 @@ export function compare(first: Clients, other: Clients, top: number): Comparison
   return { gain: side(1), lose: side(-1) };
 }
 
-function hitsOf({ hit }: Clients, key: string): Hits {
+const byKey = (clients: Clients): Map<string, Client> =>
+  new Map(clients.list().map((client) => [client.key, client]));
+
+function hitsOf(hit: Map<string, Client>, key: string): Hits {
   const { refused = 0, delayed = 0 } = hit.get(key) ?? {};
   return { refused, delayed };
 }

@@ -1,4 +1,4 @@
-import { type Client, Clients } from './clients.ts';
+import { type Client, Clients, type Registry } from './clients.ts';
 import { type Fate, type Series, Timeline } from './load.ts';
 
 export interface Totals {
@@ -18,10 +18,14 @@ export interface Totals {
 
 /** What became of some requests: all of them, or those that one limit matched. */
 export class Tally {
-  readonly clients = new Clients();
+  readonly clients: Clients;
   private readonly timeline = new Timeline();
   private readonly counts: Record<Fate, number> = { passed: 0, delayed: 0, refused: 0 };
   private longestDelayMs = 0;
+
+  constructor(registry: Registry) {
+    this.clients = new Clients(registry);
+  }
 
   add(time: number, client: string, allowed: boolean, delayMs: number): void {
     const fate = allowed ? (delayMs > 0 ? 'delayed' : 'passed') : 'refused';
@@ -41,8 +45,8 @@ export class Tally {
       longestDelayMs: this.longestDelayMs,
       clients: this.clients.count,
       clientsEstimated: this.clients.isEstimate,
-      clientsHit: this.clients.hit.size,
-      hardestHit: this.clients.hardestHit(top),
+      clientsHit: this.clients.hitCount,
+      hardestHit: this.clients.list().slice(0, top),
       timeline: this.timeline.result(),
     };
   }

@@ -6,6 +6,7 @@ import { addressKey } from '../policy/address.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { ChargeOnTerms } from '../policy/terms.ts';
 import { MemoryStore } from '../stores/memory/memory-store.ts';
+import { Registry } from './clients.ts';
 import type { Entry } from './input/entry.ts';
 import { Peak } from './load.ts';
 import { Pricer } from './requests.ts';
@@ -24,7 +25,8 @@ interface Ending {
 
 /** One policy, deciding on logged requests as the gateway would, on the log's own clock. */
 export class Trial {
-  readonly overall = new Tally();
+  private readonly registry = new Registry();
+  readonly overall = new Tally(this.registry);
   readonly byLimit: ReadonlyMap<string, Tally>;
   /** Of the requests that reach the upstream. */
   readonly peaks = { second: new Peak(1000), minute: new Peak(60_000) };
@@ -35,7 +37,7 @@ export class Trial {
 
   constructor(policy: Policy) {
     this.pricer = new Pricer(policy);
-    this.byLimit = new Map(policy.rules.map(({ limit }) => [limit.name, new Tally()]));
+    this.byLimit = new Map(policy.rules.map(({ limit }) => [limit.name, new Tally(this.registry)]));
     this.store = new MemoryStore(policy.maxKeys);
     this.store.useClock(() => this.now * MILLISECOND);
   }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
-import { Clients } from '../../src/replay/clients.ts';
+import { Clients, Registry } from '../../src/replay/clients.ts';
 import { openPage } from '../support/browser.js';
 import { ExactModel } from '../support/exact-model.js';
 import { tempFolder } from '../support/files.js';
@@ -192,11 +192,12 @@ test.each(['90%', '99', '100'])(
 );
 
 test('of a million clients, only the recent and the hit are kept', () => {
-  const clients = new Clients();
+  const registry = new Registry();
+  const clients = new Clients(registry);
   clients.note('hit', true, false);
   for (let i = 0; i < 1e6; i++) clients.note(`client ${i % 900_000}`, false, false);
   clients.note('hit', true, false);
-  expect(clients.recent.size + clients.earlier.size).toBeLessThanOrEqual(400_000);
+  expect(registry.recent.size + registry.earlier.size).toBeLessThanOrEqual(400_000);
   expect(clients.count / 900_001).toBeCloseTo(1, 2);
-  expect(clients.hardestHit(5)).toEqual([{ key: 'hit', requests: 2, refused: 2, delayed: 0 }]);
+  expect(clients.list()).toEqual([{ key: 'hit', requests: 2, refused: 2, delayed: 0 }]);
 });

@@ -87,7 +87,7 @@ function entryOf(
   const request = REQUEST_LINE.exec(requestLine);
   if (request === null) return 'it has no request that a limit would see';
   const entry = new Entry(time);
-  if (wanted.has('method')) entry.method = request[1] as string;
+  if (wanted.has('method') && request[1] !== entry.method) entry.method = request[1] as string;
   if (wanted.has('path')) setTarget(entry, request[2] as string);
   return entry;
 }

@@ -1,0 +1,89 @@
+import cluster from 'node:cluster';
+import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
+import { Gateway } from '../fronts/gateway/gateway.ts';
+import { HttpServer } from '../http/server.ts';
+import { FrontLog } from '../observe/front-log.ts';
+import type { Logger } from '../observe/log.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import type { Policy } from '../policy/policy.ts';
+import type { Observation, OpenPort } from './admin.ts';
+import { type PolicySource, reloadOnChange } from './reload.ts';
+import { nextStopSignal } from './signals.ts';
+import { openStore } from './store.ts';
+import { serveAsWorker, superviseWorkers, supervisorHasAdminPort } from './workers.ts';
+
+// Only a policy with an admin port pays for loading prom-client.
+const loadAdmin = (): Promise<typeof import('./admin.ts')> => import('./admin.ts');
+
+export async function runNode(
+  policy: Policy,
+  source: PolicySource | undefined,
+  log: Logger,
+): Promise<void> {
+  if (policy.workers > 1 && cluster.isPrimary) {
+    const admin = policy.admin && (await (await loadAdmin()).openForWorkers(policy.admin, log));
+    return superviseWorkers(policy.workers, log, admin);
+  }
+  if (cluster.isWorker && policy.store === undefined) {
+    throw new SetupError([
+      'a worker cannot start without store: restore it, or restart the gateway',
+    ]);
+  }
+  const store = await openStore(policy, log);
+  const frontLog = new FrontLog(log);
+  let observation: Observation | undefined;
+  try {
+    if (cluster.isWorker ? supervisorHasAdminPort() : policy.admin) {
+      observation = await (await loadAdmin()).observe(policy, store, frontLog, log);
+    }
+    await runFront(policy, source, observation ?? { store, listener: frontLog }, log);
+  } finally {
+    observation?.close();
+    await store.close();
+    frontLog.close();
+  }
+  if (cluster.isPrimary) log.info('stopped');
+}
+
+async function runFront(
+  policy: Policy,
+  source: PolicySource | undefined,
+  {
+    store,
+    listener,
+    port,
+    usePolicy,
+    reloaded,
+  }: Pick<Observation, 'store' | 'listener'> & Partial<Observation>,
+  log: Logger,
+): Promise<void> {
+  const front = new (policy.forwardAuth ? ForwardAuth : Gateway)(policy, store, listener);
+  try {
+    const server = new HttpServer(policy.tls, front.handle.bind(front), listener);
+    const url = await server.listen(policy.listen);
+    let { drainTimeoutMs } = policy;
+    const apply = (next: Policy): void => {
+      if (!next.forwardAuth !== !policy.forwardAuth) {
+        throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
+      }
+      if (next.tls) server.useCertificate(next.tls);
+      front.usePolicy(next);
+      usePolicy?.(next);
+      drainTimeoutMs = next.drainTimeoutMs;
+    };
+    const stopWatching = source && reloadOnChange(source, policy, apply, log, reloaded);
+    await (cluster.isWorker ? serveAsWorker(url) : serveAlone(url, port, log));
+    stopWatching?.();
+    await server.drain(drainTimeoutMs);
+  } finally {
+    front.close();
+  }
+}
+
+async function serveAlone(url: string, admin: OpenPort | undefined, log: Logger): Promise<void> {
+  const stopSignal = nextStopSignal();
+  admin?.setServing(true);
+  log.info({ url, admin: admin?.url }, 'listening');
+  log.info({ signal: await stopSignal }, 'draining');
+  admin?.setServing(false);
+}
