@@ -1,6 +1,5 @@
-// Usage: npm run bench -- [SECTION...] [--web-log FILE]
+// Usage: npm run bench -- [SECTION...]
 import { cpus } from 'node:os';
-import { parseArgs } from 'node:util';
 
 const SECTIONS = [
   'memory',
@@ -15,21 +14,17 @@ const SECTIONS = [
   'client',
   'backoff',
   'replay',
-  'traces',
 ];
 
-const { values, positionals } = parseArgs({
-  allowPositionals: true,
-  options: { 'web-log': { type: 'string' } },
-});
-const unknown = positionals.find((name) => !SECTIONS.includes(name));
+const chosen = process.argv.slice(2);
+const unknown = chosen.find((name) => !SECTIONS.includes(name));
 if (unknown) {
   console.error(`"${unknown}" is not one of the sections: ${SECTIONS.join(', ')}`);
   process.exit(1);
 }
 
 console.log(`Node ${process.version}, ${process.arch}, ${cpus().length} cores`);
-for (const section of positionals.length > 0 ? positionals : SECTIONS) {
+for (const section of chosen.length > 0 ? chosen : SECTIONS) {
   const { run } = await import(`./${section}/index.js`);
-  await run(values);
+  await run();
 }

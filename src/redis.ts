@@ -7,6 +7,8 @@ import {
 } from './stores/redis/options.ts';
 
 export type { FailureMode } from './stores/outage/outage.ts';
+export { UnreadableStateError } from './stores/redis/dispatcher.ts';
+export { RedisSetupError } from './stores/redis/health.ts';
 export type { RedisStoreOptions, StoreStatus, TlsOptions } from './stores/redis/options.ts';
 
 export interface RedisStore extends Store<true> {

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { loadPolicy } from '../policy/file/load.ts';
+import { counted } from '../replay/report/sections.ts';
 
 export const check = new Command('check')
   .description('check a policy file, and list everything that is wrong with it')
@@ -23,8 +24,6 @@ export const check = new Command('check')
       );
     }
     const upstreams = new Set(routes.map(({ upstream }) => upstream.url.origin));
-    const counted = (count: number, noun: string): string =>
-      `${count} ${noun}${count === 1 ? '' : 's'}`;
     console.log(
       `${file} is valid: ${counted(rules.length, 'limit')}, ${forwardAuth ? `for ${forwardAuth}` : counted(upstreams.size, 'upstream')}`,
     );

@@ -32,9 +32,8 @@ interface RuleContext {
 export async function checkEnvoy(): Promise<void> {
   const { rules, calendarMonths } = readSettings(process.env);
   const domains = await new FolderSource(rules, new Limits(calendarMonths)).load();
-  console.log(
-    `${rules.folder} is valid, with the domains: ${[...domains.keys()].join(', ') || 'none'}`,
-  );
+  if (domains.size === 0) throw new SetupError([`${rules.folder} has no rule files`]);
+  console.log(`${rules.folder} is valid, with the domains: ${[...domains.keys()].join(', ')}`);
 }
 
 export async function runEnvoy(): Promise<void> {
@@ -94,7 +93,7 @@ export async function runEnvoy(): Promise<void> {
     log.info({ signal: await stopSignal }, 'draining');
   } finally {
     stopping = true;
-    await grpc.close();
+    await grpc.close(DRAIN_MS);
     await Promise.all(servers.map((server) => server.drain(DRAIN_MS)));
     await store.close();
   }

@@ -12,7 +12,7 @@ export interface LogFlags {
   key?: string;
   cost?: string;
   field?: string[];
-  dateOrder?: 'dmy' | 'mdy';
+  dateOrder?: 'dmy' | 'mdy' | 'ymd';
   timezone?: string;
   window: string;
   json?: boolean;
@@ -31,7 +31,11 @@ export function withLogFlags(command: Command): Command {
       (field: string, earlier: string[] = []) => [...earlier, field],
     )
     .addOption(
-      new Option('--date-order <order>', 'for dates such as 01/02/2030').choices(['dmy', 'mdy']),
+      new Option('--date-order <order>', 'for dates such as 01/02/2030').choices([
+        'dmy',
+        'mdy',
+        'ymd',
+      ]),
     )
     .option('--timezone <zone>', 'the IANA zone of times that name none (default: UTC)')
     .option('--window <duration>', 'how far out of order a line may be', '2min');

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { Command } from 'commander';
-import { readWholeNumber } from '../core/limit-options.ts';
+import { readWholeNumber } from '../core/values.ts';
 import { loadPolicy } from '../policy/file/load.ts';
 import { SetupError } from '../policy/file/problems.ts';
 import { replayLogs } from '../replay/replay.ts';
@@ -42,6 +42,9 @@ export const replay = withLogFlags(
     if (html !== undefined && !/\.html?$/i.test(html)) {
       throw new SetupError([`--html: name a file that ends in .html, not ${html}`]);
     }
+    if (/\.(log|gz|csv|jsonl)(\.\d+)?$/i.test(file)) {
+      throw new SetupError([`the policy comes first, as in: weirgate replay policy.yaml ${file}`]);
+    }
     const top = readFlag('top', () => readWholeNumber(flags.top, 0));
     const policy = await loadPolicy(file, OFFLINE);
     const other = compare === undefined ? undefined : await loadPolicy(compare, OFFLINE);
@@ -53,4 +56,5 @@ export const replay = withLogFlags(
     await writeFile(html, reportHtml(report, basename(file))).catch((error) => {
       throw new SetupError([`cannot write ${html}: ${(error as Error).message}`]);
     });
+    if (!json) console.log(`\nThe report with charts is in ${html}`);
   });

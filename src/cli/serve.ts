@@ -1,4 +1,5 @@
 import { Command, Option } from 'commander';
+import { RATE_ALGORITHMS } from '../core/limit-options.ts';
 import { createLogger, LOG_LEVELS } from '../observe/log.ts';
 import { loadPolicy, type Overrides, policyFromFlags } from '../policy/file/load.ts';
 import { parseEndpoint } from '../policy/file/network-schema.ts';
@@ -27,7 +28,7 @@ export const serve = new Command('serve')
   .option('--admin <address>', 'where to serve metrics, the admin API and the dashboard')
   .option('--rate <rate>', 'the limit, such as 100/min')
   .option('--burst <tokens>', "how many requests may come at once (default: the rate's count)")
-  .option('--algorithm <name>', 'the algorithm (default: token-bucket)')
+  .option('--algorithm <name>', `one of ${RATE_ALGORITHMS.join(', ')} (default: the first)`)
   .option('--by <key>', 'what has a bucket of its own (default: ip)')
   .option('--sync <mode>', 'with --store: exact, leased or periodic (default: exact)')
   .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
@@ -41,6 +42,9 @@ export const serve = new Command('serve')
     if (file === undefined) {
       if (flags.upstream === undefined || flags.rate === undefined) {
         throw new SetupError(['serve needs a policy file, or both --upstream and --rate']);
+      }
+      if (/^concurrency$/i.test(`${flags.algorithm}`)) {
+        throw new SetupError(['--algorithm: concurrency needs a policy file, to give its max']);
       }
       const policy = policyFromFlags({ ...settings, limits: { client: limit } });
       return runNode(withAdminAt(admin, policy), undefined, log);

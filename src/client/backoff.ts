@@ -1,5 +1,5 @@
 import { parseDurationWithin } from '../core/duration.ts';
-import { readChoice } from '../core/limit-options.ts';
+import { readChoice } from '../core/values.ts';
 
 const JITTERS = ['full', 'equal', 'decorrelated', 'none'] as const;
 

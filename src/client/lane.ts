@@ -8,7 +8,7 @@ import { RetryBudget } from './retry-budget.ts';
 const PAUSE_MS = 1000;
 const REMEMBER_MS = 60_000;
 // setTimeout fires at once for a wait of 25 days.
-const LONGEST_TIMER_MS = 86_400_000;
+const RECHECK_WITHIN_MS = 86_400_000;
 
 interface Waiter {
   readonly order: number;
@@ -143,7 +143,7 @@ export class Lane {
       const now = performance.now();
       const waitMs = this.opensAt(now) - now;
       if (waitMs > 0) {
-        this.timer = setTimeout(this.advance, Math.min(Math.ceil(waitMs), LONGEST_TIMER_MS));
+        this.timer = setTimeout(this.advance, Math.min(Math.ceil(waitMs), RECHECK_WITHIN_MS));
         break;
       }
       depart(this.depart(now, false));

@@ -1,5 +1,6 @@
 import { defineLimit, type Limit } from '../core/limit.ts';
-import { readChoice, readLimitOptions, readWholeNumber } from '../core/limit-options.ts';
+import { readLimitOptions } from '../core/limit-options.ts';
+import { readChoice, readWholeNumber } from '../core/values.ts';
 import { type BackoffOptions, readOption, type Schedule, scheduleOf } from './backoff.ts';
 
 export interface RetryEvent {

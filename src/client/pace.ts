@@ -4,7 +4,7 @@ import type { Limit } from '../core/limit.ts';
 
 const LONGEST_CONNECT = SECOND;
 
-const toMicroseconds = (ms: number): number => Math.floor(ms * MILLISECOND);
+const ticksOf = (ms: number): number => Math.floor(ms * MILLISECOND);
 
 /** Keeps to a rate that is known in advance. Times are in milliseconds. */
 export class Pace {
@@ -20,7 +20,7 @@ export class Pace {
 
   opensAt(now: number): number {
     const { meter } = this;
-    meter.catchUp(meter.limit, toMicroseconds(now));
+    meter.catchUp(meter.limit, ticksOf(now));
     return meter.fits(1) ? 0 : meter.at / MILLISECOND + meter.decline(1).retryAfterMs;
   }
 
@@ -30,11 +30,11 @@ export class Pace {
    */
   depart(now: number, afterPause: boolean): void {
     const { meter } = this;
-    if (afterPause && meter.used === 0) meter.at = toMicroseconds(now) + LONGEST_CONNECT;
+    if (afterPause && meter.used === 0) meter.at = ticksOf(now) + LONGEST_CONNECT;
     meter.admit(1);
   }
 
   answered(now: number): void {
-    this.meter.at = Math.min(this.meter.at, toMicroseconds(now));
+    this.meter.at = Math.min(this.meter.at, ticksOf(now));
   }
 }

@@ -105,3 +105,16 @@ export function leastRemaining(headers: HeaderList): number {
   }
   return least;
 }
+
+/** Sets the quota headers, unless an earlier limiter on the same response has set tighter ones. */
+export function setQuota(
+  quota: HeaderList,
+  get: (name: string) => unknown,
+  set: (name: string, value: string) => void,
+): void {
+  if (quota.length > 0 && get(quota[0] as string) != null) {
+    const earlier = quota.map((text, i) => (i % 2 === 0 ? text : `${get(quota[i - 1] as string)}`));
+    if (leastRemaining(earlier) < leastRemaining(quota)) return;
+  }
+  for (let i = 0; i < quota.length; i += 2) set(quota[i] as string, quota[i + 1] as string);
+}

@@ -26,6 +26,9 @@ export function parseAddress(written: string): Address | undefined {
   return { ip, text: ip.toString() };
 }
 
+/** Stands in where a request has no address. */
+export const NOWHERE = parseAddress('0.0.0.0') as Address;
+
 /** Reads an address or a CIDR range. */
 export function parseRange(written: string): Range {
   const [, network = '', length] = /^([^/]*)(?:\/(\d+))?$/.exec(written.trim()) ?? [];

@@ -1,7 +1,7 @@
 import { METHODS } from 'node:http';
 import { unescape as percentDecode } from 'node:querystring';
 import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
-import { type Address, addressKey, parseAddress } from './address.ts';
+import { addressKey, NOWHERE, parseAddress } from './address.ts';
 import { type Directory, hashApiKey, type Identity } from './credentials.ts';
 import { type KeyPart, keyReader } from './identity.ts';
 import type { Policy } from './policy.ts';
@@ -37,7 +37,6 @@ interface Reading {
 const STORED_FINGERPRINT = /^=[\w-]{22}$/;
 const CREDENTIAL = /^(wg_[\w-]{43}$|(bearer|basic) |eyJ[\w-]+\.[\w-]+\.)/i;
 const HOST = /^(?:[\w.~-]+|\[[\w:.%]+\])(?::\d*)?$/;
-const NOWHERE = parseAddress('0.0.0.0') as Address;
 
 const isSecretKind = ({ kind }: KeyPart): boolean =>
   kind === 'header' || kind === 'query' || kind === 'cookie';

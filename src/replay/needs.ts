@@ -3,7 +3,7 @@ import type { KeyPart } from '../policy/identity.ts';
 import type { Exemption } from '../policy/match.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { Rule } from '../policy/rule.ts';
-import type { Fact } from './input/entry.ts';
+import { type Fact, FORWARDED_FOR } from './input/entry.ts';
 
 const API_KEY = 'header:x-api-key';
 
@@ -14,8 +14,8 @@ export function factsWantedBy(policy: Policy): Fact[] {
     ...rules.flatMap(factsForRule),
     ...rules.flatMap(({ terms }) => (terms?.settle ? [`response:${terms.settle}`] : [])),
     ...exempt.flatMap(factsForMatch),
-    ...(directory.byKeyHash.size > 0 ? [API_KEY] : []),
-    ...(trustedProxies === 0 ? [] : ['header:x-forwarded-for']),
+    ...(directory.byKeyHash.size > 0 ? [API_KEY, 'consumer'] : []),
+    ...(trustedProxies === 0 ? [] : [FORWARDED_FOR]),
   ];
 }
 
@@ -58,6 +58,11 @@ export function replayablePart(policy: Policy, logged: ReadonlySet<Fact>): Repla
     const lacks = lacking(factsForMatch(exemption));
     if (lacks) notes.push(`exempt[${i}] was not applied: the log has no ${lacks}.`);
   });
+  if (policy.trustedProxies !== 0 && !facts.has(FORWARDED_FOR)) {
+    notes.push(
+      'The log has no X-Forwarded-For. If it has the addresses of your proxies, all of their clients count as one.',
+    );
+  }
   if (directory.refusesUnknown) notes.push('Unknown callers were limited by address, not refused.');
   return {
     policy: {

@@ -65,7 +65,8 @@ export async function replayLogs(
   const input = await traffic.play((entry) => {
     before.second.add(entry.time, 0);
     before.minute.add(entry.time, 0);
-    for (const trial of trials) trial.play(entry);
+    let client: string | undefined;
+    for (const trial of trials) client = trial.play(entry, client);
   });
   const { requests, allowed, refused, ...rest } = main.report(input, top);
   return {

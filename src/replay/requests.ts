@@ -1,11 +1,10 @@
 import { costTo } from '../limiter/charges.ts';
-import { clientAddress } from '../policy/address.ts';
+import { clientAddress, NOWHERE } from '../policy/address.ts';
 import { type Directory, type Identified, identify } from '../policy/credentials.ts';
 import { chargesFor, exemptionFor, type Policy } from '../policy/policy.ts';
 import { PolicyRequest } from '../policy/request.ts';
 import type { ChargeOnTerms } from '../policy/terms.ts';
 import type { Entry } from './input/entry.ts';
-import { NOWHERE } from './input/peers.ts';
 
 /** Turns logged requests into what a policy sees and charges. */
 export class Pricer {

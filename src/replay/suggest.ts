@@ -29,6 +29,7 @@ export interface Suggestion extends Choice {
   readonly skipped: number;
   readonly clients: number;
   readonly tradeOff: Choice[];
+  readonly notes: string[];
   readonly input: InputSummary;
 }
 
@@ -41,8 +42,11 @@ export async function suggestLimit(
   const wanted = new Set(factsWantedBy(policyBy(options.by ?? 'ip')));
   const traffic = await Traffic.open(files, { ...options, wanted });
   const by = options.by ?? (traffic.facts.has('address') ? 'ip' : 'global');
-  const { policy, omitted } = replayablePart(policyBy(by), traffic.facts);
+  const { policy, omitted, notes } = replayablePart(policyBy(by), traffic.facts);
   for (const reason of omitted.values()) throw new SetupError([`--by ${by}: ${reason}`]);
+  if (options.by === undefined && by === 'global') {
+    notes.push('The log names no clients, so all share one bucket. Name their column with --key.');
+  }
 
   const pricer = new Pricer(policy);
   const demands = new Map<string, Demand>();
@@ -70,6 +74,7 @@ export async function suggestLimit(
     skipped: input.unreadable.count + input.late.count,
     clients: demands.size,
     tradeOff: choices.slice(Math.max(0, chosen - SLOWER_SHOWN), Math.max(useful, chosen) + 1),
+    notes,
     input,
   };
 }

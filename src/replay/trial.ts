@@ -12,7 +12,6 @@ import { Peak } from './load.ts';
 import { Pricer } from './requests.ts';
 import { Tally } from './tally.ts';
 
-// The same under every policy, so that two can be compared.
 const CLIENT_IPV6_PREFIX = 64;
 
 const QUIET: TabListener = { unreadableCost(): void {}, failed(): void {} };
@@ -42,7 +41,8 @@ export class Trial {
     this.store.useClock(() => this.now * MILLISECOND);
   }
 
-  play(entry: Entry): void {
+  /** Gives the client's name. Two trials can be compared only if they use the same names. */
+  play(entry: Entry, named?: string): string {
     const { time } = entry;
     while ((this.endings.peek()?.time ?? Number.POSITIVE_INFINITY) <= time) {
       this.end(this.endings.pop() as Ending);
@@ -52,12 +52,14 @@ export class Trial {
     const charges = this.pricer.chargesOf(request, entry);
     const delayMs = charges.length === 0 ? 0 : this.decide(charges, entry);
     const client =
+      named ??
       request.identity?.consumer ??
       (entry.peer ? addressKey(request.address, CLIENT_IPV6_PREFIX) : 'all');
     this.overall.add(time, client, delayMs !== undefined, delayMs ?? 0);
-    if (delayMs === undefined) return;
+    if (delayMs === undefined) return client;
     this.peaks.second.add(time, delayMs);
     this.peaks.minute.add(time, delayMs);
+    return client;
   }
 
   /** Gives the delay of a request that is admitted. */

@@ -100,7 +100,7 @@ test('npm start in a fresh clone prints a curl line that earns a 429, and the da
   });
 });
 
-test('the packed package works elsewhere, and its library needs no dependency', {
+test('the packed package works elsewhere, and its library and client need no dependency', {
   timeout: INSTALL_TIMEOUT,
 }, async () => {
   const clone = await freshClone();
@@ -112,7 +112,13 @@ test('the packed package works elsewhere, and its library needs no dependency', 
   const { dependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
   for (const name of Object.keys(dependencies))
     rmSync(join(project, 'node_modules', name), { recursive: true });
-  await succeed(project, process.execPath, '--input-type=module', '-e', "import 'weirgate'");
+  await succeed(
+    project,
+    process.execPath,
+    '--input-type=module',
+    '-e',
+    "import 'weirgate'; import 'weirgate/client'",
+  );
 });
 
 test('the package works as a git dependency', { timeout: INSTALL_TIMEOUT }, async () => {

@@ -61,6 +61,29 @@ describe('two requests read the same from', () => {
       "nginx's JSON": rows.map(([at, remote_addr, request_method, request_uri]) =>
         JSON.stringify({ time_iso8601: iso(at), remote_addr, request_method, request_uri }),
       ),
+      "nginx's JSON, with end times and request lines": rows.map(([at, remote_addr, ...request]) =>
+        JSON.stringify({
+          msec: `${NOON / 1000 + at + 2}.500`,
+          request_time: '2.500',
+          remote_addr,
+          request: `${request.join(' ')} HTTP/1.1`,
+        }),
+      ),
+      "Caddy's, among its other messages": rows.flatMap(([at, remote_ip, method, uri]) =>
+        ['http.log.error', 'http.log.access.log0']
+          .map((logger) =>
+            JSON.stringify({
+              logger,
+              ts: NOON / 1000 + at + 61.5,
+              duration: '1m1.5s',
+              request: { remote_ip, method, uri },
+            }),
+          )
+          .concat('{"msg":"serving"}'),
+      ),
+      'CSV with the date apart': csv(',', ['date', 'time', 'ip', 'method', 'path']).map((row) =>
+        row.replace(/(?<=\d)T/, ','),
+      ),
       CSV: csv(','),
       'CSV with a BOM and quotes': `\ufeff"${csv('","').join('"\r\n"')}"`,
       'CSV with semicolons, capitals and a title': [
@@ -97,6 +120,14 @@ test.each([
 ])('the time %s', async (time, options) => {
   const { entries } = await read(['time;cost', `${time};1`], options);
   expect(entries[0].time - NOON).toBe(1250);
+});
+
+test('the hour that comes twice is read twice', async () => {
+  const clock = ['01:50', '02:10', '02:35', '02:55', '02:05', '02:30', '02:55', '03:10'];
+  const log = ['time,ip', ...clock.map((time) => `2030-10-27 ${time},a`)];
+  const { entries } = await read(log, { timezone: 'Europe/Paris' });
+  const minutes = entries.map(({ time }) => (time - Date.UTC(2030, 9, 27)) / 60_000);
+  expect(minutes).toEqual([-10, 10, 35, 55, 65, 90, 115, 130]);
 });
 
 test('a cost is a whole number, with or without thousands separators', async () => {
@@ -150,6 +181,8 @@ test.each([
   [['time,ip', '01/02/2030 10:00,a'], /01\/02\/2030 may have its day or its month first/],
   [['time,ip', '45000.5,a'], /1 of 1 lines cannot be read:\n.*:2: its time/],
   [['time,ip', '2030-02-30 10:00,a'], /its time cannot be read/],
+  [['time,ip', '25/01/02 10:00,a'], /dmy, mdy or ymd/],
+  [['time,ip', `${iso(0)},"cut`, `${iso(1)},a`, `${iso(2)},"b"`], /quote at or after line 2/],
   [['time,ip'], /no requests/],
   [['time,ip', `${iso(0)},a`, `${iso(0)},"b`], /quote at or after line \d is never closed/],
   [Array.from({ length: 50 }, (_, i) => combined(-100 * i)), /newest first/],

@@ -139,6 +139,26 @@ test('a comparison shows who gains and who loses', async () => {
   ]);
 });
 
+test('a comparison names a client in one way, and says when its proxy hides it', async () => {
+  const limits = { client: { rate: '1/h' } };
+  const policies = [policyOf(limits, { trustedProxies: 1 }), policyOf(limits)];
+  const replay = (line) =>
+    jsonFrom('replay', policies[0], fileOf(times(3, line)), '--compare', policies[1]);
+  expect(await replay(`${combined(0)} "203.0.113.9"`)).toMatchObject({
+    hardestHit: [{ key: '203.0.113.9' }],
+    notes: [],
+    compare: { gain: { clients: 0 }, lose: { clients: 0 } },
+  });
+  expect((await replay(combined(0))).notes).toEqual([expect.stringMatching(/no X-Forwarded-For/)]);
+});
+
+test('a key leaves the logged address to the limits by ip, where there are consumers', async () => {
+  const policy = policyOf({ address: { rate: '1/h' }, own: { rate: '3/h', by: 'consumer' } });
+  const rows = ['a', 'a', 'a', 'a', '', ''].map((who, i) => `${iso(0)},192.0.2.${i},${who}`);
+  const report = await jsonFrom('replay', policy, fileOf(['time,ip,who', ...rows]), '--key', 'who');
+  expect(report).toMatchObject({ requests: 6, refused: 1, limits: { address: { refused: 0 } } });
+});
+
 test('log text stays text, in the terminal and in a page that asks for nothing', async () => {
   const name = '<img src=x onerror=alert(1)>\x1b[2J\u202e';
   const log = fileOf([

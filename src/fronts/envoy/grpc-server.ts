@@ -34,7 +34,6 @@ import type { RateLimitService } from './service.ts';
 // What the answer needs to get back, and a timer to be late by.
 const REPLY_MARGIN_MS = 7;
 const WATCH_MS = 250;
-const DRAIN_MS = 10_000;
 
 /** Names of files. */
 export interface GrpcTls {
@@ -75,12 +74,12 @@ export class GrpcServer {
     return listen(this.acceptor, place);
   }
 
-  async close(): Promise<void> {
+  async close(drainMs: number): Promise<void> {
     this.acceptor?.close();
     for (const finish of this.watchers) finish();
     await new Promise((resolve) => {
       this.grpc.tryShutdown(resolve);
-      setTimeout(resolve, DRAIN_MS).unref();
+      setTimeout(resolve, drainMs).unref();
     });
     this.grpc.forceShutdown();
     // A peer that has frozen never closes its end.

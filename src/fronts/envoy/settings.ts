@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
+import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { parseEndpoint } from '../../policy/file/network-schema.ts';
 import type { Endpoint } from '../../policy/policy.ts';
 import { FAILURE_MODES } from '../../stores/outage/outage.ts';

@@ -1,7 +1,8 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { ResponseCaller } from '../../http/caller.ts';
-import { Middleware, type Origin, setQuota } from './middleware.ts';
+import { setQuota } from '../../http/quota-headers.ts';
+import { Middleware, type Origin } from './middleware.ts';
 import { NODE_ORIGIN, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 

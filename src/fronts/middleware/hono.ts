@@ -4,10 +4,11 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { Caller } from '../../http/caller.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
+import { setQuota } from '../../http/quota-headers.ts';
 import { isGone, onEnd } from '../../http/response-end.ts';
 import type { Tab } from '../../http/tab.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
-import { Middleware, setQuota } from './middleware.ts';
+import { Middleware } from './middleware.ts';
 import { NODE_ORIGIN, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions as Options } from './options.ts';
 

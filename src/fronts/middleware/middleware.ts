@@ -1,9 +1,8 @@
 import type { Limit } from '../../core/limit.ts';
-import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
 import type { Charge, Store } from '../../core/store.ts';
+import { readChoice, readWholeNumber } from '../../core/values.ts';
 import type { Caller } from '../../http/caller.ts';
 import { Gate, type GateSettings, type Proceed } from '../../http/gate.ts';
-import { type HeaderList, leastRemaining } from '../../http/quota-headers.ts';
 import { checkCost, costTo } from '../../limiter/charges.ts';
 import { claim } from '../../limiter/claims.ts';
 import { limitsFrom } from '../../limiter/create-limiter.ts';
@@ -190,17 +189,4 @@ function atOnce(name: string, value: unknown): unknown {
   // Left alone, its rejection would end the process.
   value.catch(() => {});
   throw new TypeError(`${name} must answer at once, but gave a promise`);
-}
-
-/** Sets the quota headers, unless an earlier limiter on the same response has set tighter ones. */
-export function setQuota(
-  quota: HeaderList,
-  get: (name: string) => unknown,
-  set: (name: string, value: string) => void,
-): void {
-  if (quota.length > 0 && get(quota[0] as string) != null) {
-    const earlier = quota.map((text, i) => (i % 2 === 0 ? text : `${get(quota[i - 1] as string)}`));
-    if (leastRemaining(earlier) < leastRemaining(quota)) return;
-  }
-  for (let i = 0; i < quota.length; i += 2) set(quota[i] as string, quota[i + 1] as string);
 }

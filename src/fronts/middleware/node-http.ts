@@ -2,12 +2,12 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import onHeaders from 'on-headers';
 import { peerOf } from '../../http/incoming.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
+import { setQuota } from '../../http/quota-headers.ts';
 import type { Tab } from '../../http/tab.ts';
-import { type Address, parseAddress } from '../../policy/address.ts';
-import { type Origin, setQuota } from './middleware.ts';
+import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
+import type { Origin } from './middleware.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
-const NOWHERE = parseAddress('0.0.0.0') as Address;
 
 export const NODE_ORIGIN: Origin<IncomingMessage> = {
   // A Unix socket has no address, and nor has one that is already closed, which must not be trusted.

@@ -1,5 +1,5 @@
+import type { Balances } from '../dashboard/api-types.ts';
 import type { TopLists } from '../top-keys.ts';
-import type { KeyAnswer } from './key-desk.ts';
 import type { MetricFamily } from './metric-families.ts';
 import type { LimitOutline } from './outline.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
@@ -15,5 +15,5 @@ export interface Report {
 export interface Inspector {
   report(): Promise<Report>;
   top(query: TopQuery): Promise<TopLists>;
-  keys(request: KeyRequest): Promise<KeyAnswer>;
+  keys(request: KeyRequest): Promise<Balances>;
 }

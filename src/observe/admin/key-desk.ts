@@ -3,29 +3,12 @@ import type { Store } from '../../core/store.ts';
 import { type Candidate, KeyFinder } from '../../policy/lookup.ts';
 import type { Policy } from '../../policy/policy.ts';
 import { type Rule, UNLIMITED } from '../../policy/rule.ts';
+import type { Balance, Balances } from '../dashboard/api-types.ts';
 import type { Logger } from '../log.ts';
 import { standingOf, topUp } from './accounts.ts';
 import { ApiError, unknownLimit } from './api-error.ts';
 import { partNames } from './outline.ts';
 import type { KeyRequest } from './requests.ts';
-
-export interface Balance {
-  readonly limit: string;
-  readonly key: string;
-  readonly plan: string | null;
-  readonly algorithm: string;
-  readonly unlimited: boolean;
-  /** Null when unlimited, as is `remaining`. */
-  readonly capacity: number | null;
-  readonly remaining: number | null;
-  readonly resetMs: number;
-}
-
-export interface KeyAnswer {
-  readonly scope: 'fleet' | 'node';
-  readonly degraded: boolean;
-  readonly balances: Balance[];
-}
 
 interface Finding {
   readonly candidate: Candidate;
@@ -49,7 +32,7 @@ export class KeyDesk {
     this.log = log;
   }
 
-  async serve(request: KeyRequest): Promise<KeyAnswer> {
+  async serve(request: KeyRequest): Promise<Balances> {
     this.checkPlan(request.plan);
     if (request.limit === undefined) return this.underEachPlan(await this.findInAll(request));
     const rule = this.policy.rules.find(({ limit }) => limit.name === request.limit);
@@ -88,7 +71,7 @@ export class KeyDesk {
   }
 
   /** One plan's numbers would give a wrong balance for a key that is on another. */
-  private async underEachPlan(found: Finding[]): Promise<KeyAnswer> {
+  private async underEachPlan(found: Finding[]): Promise<Balances> {
     const findings = found.map(async (finding) => {
       const { candidate } = finding;
       const plans = candidate.planIsOpen ? [...candidate.rule.plans] : [];
@@ -154,7 +137,7 @@ export class KeyDesk {
     };
   }
 
-  private answer(...findings: Finding[]): KeyAnswer {
+  private answer(...findings: Finding[]): Balances {
     const degraded = findings.some((finding) => finding.degraded);
     return {
       scope: this.store.shared && !degraded ? 'fleet' : 'node',

@@ -1,12 +1,13 @@
 import type { Store } from '../../core/store.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import type { Policy } from '../../policy/policy.ts';
+import type { Balances } from '../dashboard/api-types.ts';
 import type { Logger } from '../log.ts';
 import { Metrics } from '../metrics.ts';
 import { TopKeys, type TopLists } from '../top-keys.ts';
 import { unknownLimit } from './api-error.ts';
 import type { Inspector, Report } from './inspector.ts';
-import { type KeyAnswer, KeyDesk } from './key-desk.ts';
+import { KeyDesk } from './key-desk.ts';
 import { familiesOf } from './metric-families.ts';
 import { type LimitOutline, outlineOf } from './outline.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
@@ -94,7 +95,7 @@ export class Probe implements Inspector {
     return this.topKeys.lists(limit, count);
   }
 
-  keys(request: KeyRequest): Promise<KeyAnswer> {
+  keys(request: KeyRequest): Promise<Balances> {
     return this.desk.serve(request);
   }
 

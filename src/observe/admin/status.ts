@@ -1,14 +1,15 @@
 import { hostname } from 'node:os';
+import type { Status } from '../dashboard/api-types.ts';
+import { FILL_BOUNDS } from '../metrics/limit-counts.ts';
 import type { Report } from './inspector.ts';
 import type { Sample } from './metric-families.ts';
 
 const STARTED_AT = Math.round(performance.timeOrigin);
-const FILL_BOUNDS = Array.from({ length: 11 }, (_, tenths) => tenths / 10);
 
 const idOf = (name: string, { limit }: Sample['labels']): string => `${name} ${limit}`;
 
 /** The answer to `/api/status`. It is read off the metrics, so that the two never disagree. */
-export function statusOf({ workers, store, limits, metrics }: Report): object {
+export function statusOf({ workers, store, limits, metrics }: Report): Status {
   const series = new Map<string, Sample[]>();
   for (const { name, values } of metrics) {
     for (const sample of values) {

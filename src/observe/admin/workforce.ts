@@ -1,9 +1,9 @@
 import type { Worker } from 'node:cluster';
 import type { Admin } from '../../policy/policy.ts';
+import type { Balances } from '../dashboard/api-types.ts';
 import { largestOf, type TopKey, type TopLists } from '../top-keys.ts';
 import { ApiError } from './api-error.ts';
 import type { Inspector, Report } from './inspector.ts';
-import type { KeyAnswer } from './key-desk.ts';
 import { joined, type MetricFamily } from './metric-families.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
 import { WorkerLink } from './worker-link.ts';
@@ -68,7 +68,7 @@ export class Workforce implements Inspector {
   }
 
   /** Any one worker will do, since they share Redis. It is never asked twice: a top-up would double. */
-  async keys(request: KeyRequest): Promise<KeyAnswer> {
+  async keys(request: KeyRequest): Promise<Balances> {
     const links = [...this.reports.keys()];
     const link = links.find(({ silent }) => !silent) ?? links[0];
     if (link === undefined) throw noWorker();

@@ -3,7 +3,7 @@ import type { Outcome } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import { Distribution } from './distribution.ts';
 
-const FILL_BOUNDS = [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1];
+export const FILL_BOUNDS = [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1];
 const WAIT_BOUNDS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
 /** As much of an outcome as is counted. */

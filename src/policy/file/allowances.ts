@@ -1,11 +1,7 @@
 import { z } from 'zod';
 import { defineLimit, type Limit } from '../../core/limit.ts';
-import {
-  type LimitKey,
-  type Problem,
-  readChoice,
-  readLimitOptions,
-} from '../../core/limit-options.ts';
+import { type LimitKey, type Problem, readLimitOptions } from '../../core/limit-options.ts';
+import { readChoice } from '../../core/values.ts';
 import { type Allowance, UNLIMITED } from '../rule.ts';
 import { either, isMapValue, type JsonSchema, scalar, section, text } from './fields.ts';
 

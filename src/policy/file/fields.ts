@@ -1,7 +1,7 @@
 // The kinds of value that a policy is made of. Each both reads a value and describes it to editors.
 import { z } from 'zod';
 import { parseDurationWithin } from '../../core/duration.ts';
-import { readChoice, readWholeNumber } from '../../core/limit-options.ts';
+import { readChoice, readWholeNumber } from '../../core/values.ts';
 
 export type JsonSchema = Record<string, unknown>;
 

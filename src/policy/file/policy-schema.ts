@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { readChoice } from '../../core/limit-options.ts';
+import { readChoice } from '../../core/values.ts';
 import { type Endpoint, HEADER_STYLES, type Policy, PROXY_NAMES } from '../policy.ts';
 import { adminSchema } from './admin-schema.ts';
 import { named } from './allowances.ts';

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
-import { parseSyncInterval, readChoice } from '../../core/limit-options.ts';
+import { parseSyncInterval } from '../../core/limit-options.ts';
+import { readChoice } from '../../core/values.ts';
 import { FAILURE_MODES } from '../../stores/outage/outage.ts';
 import {
   conflictIn,

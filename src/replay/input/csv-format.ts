@@ -5,6 +5,7 @@ import { SetupError } from '../../policy/file/problems.ts';
 import type { Fact, ReadOptions } from './entry.ts';
 import { placeOf, RecordReader } from './records.ts';
 import { type Line, MAX_LINE_LENGTH } from './text.ts';
+import { NO_TIME } from './text-formats.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 // A title may stand above the header.
@@ -73,17 +74,28 @@ export function csvFormat(lines: readonly string[], options: ReadOptions): CsvFo
           if (seen++ > at && record.some((cell) => cell.trim() !== '') && !isHeader(record)) {
             batch.push({ number, text: raw, reading: reader.read(record) });
           }
-          number += raw.split('\n').length - 1;
+          const [, ...more] = raw.split('\n');
+          // A stray quote joins every row up to the next one into one cell.
+          if (
+            seen > at &&
+            more.some((line) => line && reader.read(line.split(delimiter)) !== NO_TIME)
+          ) {
+            throw unclosed(number);
+          }
+          number += more.length;
           if (batch.length >= BATCH_ROWS) yield batch.splice(0);
         }
       } catch (error) {
         if (!(error as { code?: string }).code?.startsWith('CSV_')) throw error;
-        throw new SetupError([`a quote at or after line ${number} is never closed`]);
+        throw unclosed(number);
       }
       yield batch;
     },
   };
 }
+
+const unclosed = (line: number): SetupError =>
+  new SetupError([`a quote at or after line ${line} is never closed`]);
 
 function isTable(names: string[], rows: string[][]): boolean {
   return (

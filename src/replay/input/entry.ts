@@ -32,15 +32,20 @@ const NO_HEADERS: readonly string[] = [];
  */
 export type Fact = string;
 
+export const FORWARDED_FOR: Fact = 'header:x-forwarded-for';
+
 export interface ReadOptions {
   /** The names of columns or JSON fields, by their role. */
   readonly fields: ReadonlyMap<string, string>;
-  readonly dateOrder: 'dmy' | 'mdy' | undefined;
+  readonly dateOrder: 'dmy' | 'mdy' | 'ymd' | undefined;
   /** For times that name no zone. */
   readonly timezone: string | undefined;
   /** What the limits use. The rest is not kept, since text would pile up in the reorder window. */
   readonly wanted: ReadonlySet<Fact>;
 }
+
+/** The reading of a line that is about something else, which counts for nothing. */
+export const NO_REQUEST = 'it is about no request';
 
 /** An entry, or why there is none. */
 export type Reading = Entry | string;

@@ -1,5 +1,13 @@
 import { isMapValue } from '../../policy/file/fields.ts';
-import type { Entry, Fact, LineFormat, Reading, ReadOptions } from './entry.ts';
+import {
+  type Entry,
+  type Fact,
+  FORWARDED_FOR,
+  type LineFormat,
+  NO_REQUEST,
+  type Reading,
+  type ReadOptions,
+} from './entry.ts';
 import { RecordReader, type Table } from './records.ts';
 import { asSent } from './text-formats.ts';
 
@@ -47,7 +55,10 @@ class CaddyReader extends RecordReader<Json> {
   private readonly fieldFacts: Fact[];
 
   constructor(table: Table<Json>, options: ReadOptions) {
-    super(table, { ...options, fields: new Map([['seconds', 'duration'], ...options.fields]) });
+    super(
+      { ...table, endStepMs: 1 },
+      { ...options, fields: new Map([['seconds', 'duration'], ...options.fields]) },
+    );
     const sendsKeys = table.names.some((name) => /^request\.headers\.x-api-key$/i.test(name));
     const unknowable = [...REDACTED, ...(sendsKeys ? [] : ['header:x-api-key'])];
     this.fieldFacts = [...options.wanted].filter(
@@ -58,16 +69,13 @@ class CaddyReader extends RecordReader<Json> {
   }
 
   override read(row: Json): Reading {
-    if (!isMapValue(row.request)) return 'it is about no request';
+    // The error log tells of a failed request a second time.
+    if (!isMapValue(row.request) || /^http\.log\.error/.test(`${row.logger}`)) return NO_REQUEST;
     const entry = super.read(row);
     if (typeof entry !== 'string') {
       for (const fact of this.fieldFacts) addField(entry, fact, row);
     }
     return entry;
-  }
-
-  protected override leadMs(row: Json): number {
-    return Math.round(this.number(row, 'seconds') * 1000);
   }
 }
 
@@ -79,7 +87,7 @@ function addField(entry: Entry, fact: Fact, row: Json): void {
   const values = [found[1]].flat().map((value) => asSent(String(value)));
   if (side === 'response') entry.extras = { ...entry.extras, [fact]: values.join() };
   else entry.headers = [...entry.headers, ...values.flatMap((value) => [name, value])];
-  if (fact === 'header:x-forwarded-for') entry.forwardedFor = values.join();
+  if (fact === FORWARDED_FOR) entry.forwardedFor = values.join();
 }
 
 function addPaths(value: unknown, path: string[], paths: Map<string, string[]>): void {

@@ -1,11 +1,9 @@
 import { escapeKeyPart } from '../../core/key.ts';
-import { type Address, parseAddress } from '../../policy/address.ts';
+import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
 import type { Entry } from './entry.ts';
 
 const DOT = '.'.charCodeAt(0) - 48;
 const MAX_REMEMBERED = 100_000;
-
-export const NOWHERE = parseAddress('0.0.0.0') as Address;
 
 const remembered = new Map<string | number, Address>();
 

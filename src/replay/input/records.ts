@@ -1,16 +1,17 @@
 import { MAX_COUNT } from '../../core/rate.ts';
 import { SetupError } from '../../policy/file/problems.ts';
-import { Entry, type Fact, type Reading, type ReadOptions } from './entry.ts';
+import { Entry, type Fact, FORWARDED_FOR, type Reading, type ReadOptions } from './entry.ts';
 import { given, peerNamed, setChain } from './peers.ts';
-import { asSent, NO_TIME, setTarget } from './text-formats.ts';
+import { asSent, NO_TIME, REQUEST_LINE, setTarget } from './text-formats.ts';
 import { Times } from './times.ts';
 
 /** The roles that need no naming when a column has one of these names, the best first. */
 const USUAL_NAMES: Record<string, string> = {
-  time: 'timestamp start_time time_iso8601 msec time_local datetime ts time date',
+  time: 'timestamp start_time msec time_iso8601 time_local datetime ts time date',
+  date: 'date day',
   address: 'request.client_ip request.remote_ip request.remote_addr client_ip remote_addr ip',
   method: 'request.method request_method method',
-  path: 'request.uri request_uri uri path url',
+  path: 'request.uri request_uri uri path url request',
   host: 'request.host http_host authority',
   status: 'status status_code response_code',
   seconds: 'request_time',
@@ -23,6 +24,10 @@ export const ROLES = [
   ...Object.keys(USUAL_NAMES).filter((role) => !role.includes(':')),
   ...['key', 'cost', 'tenant', 'plan', 'header:NAME', 'jwt:CLAIM', 'cost:LIMIT'],
 ];
+
+// nginx logs when a request ends.
+const NGINX_STEPS_MS = new Map(Object.entries({ msec: 1, time_iso8601: 1000, time_local: 1000 }));
+const UNITS_MS: Record<string, number> = { ns: 1e-6, µs: 1e-3, us: 1e-3, ms: 1, s: 1000 };
 
 const lettersOf = (name: string): string => name.toLowerCase().replace(/[^\p{L}\d]/gu, '');
 
@@ -43,6 +48,8 @@ export interface Table<Row> {
   readonly sample: readonly Row[];
   readonly textOf: Columns<Row>;
   readonly decimalMark: '.' | ',';
+  /** The step of its times, if they are those at which requests ended. */
+  readonly endStepMs?: number;
 }
 
 /** Reads rows of named values, as CSV and JSON lines have. */
@@ -52,6 +59,7 @@ export class RecordReader<Row> {
   private readonly wanted: ReadonlySet<Fact>;
   private readonly places = new Map<string, number>();
   private readonly times: Times;
+  private readonly endStepMs: number | undefined;
   /** The roles that are kept in `extras`, and those that are headers. */
   private readonly extras: string[];
   private readonly headers: string[];
@@ -66,33 +74,51 @@ export class RecordReader<Row> {
       else if (fields.has(role) || role === 'time')
         throw missing(role, fields.get(role), table.names);
     }
-    if (fields.has('key') && !fields.has('address')) this.places.delete('address');
+    // A policy that knows no consumers can only mean the key by its `ip`.
+    if (fields.has('key') && !fields.has('address') && !wanted.has('consumer')) {
+      this.places.delete('address');
+    }
+    const timeName = table.names[this.places.get('time') as number] as string;
+    this.endStepMs = table.endStepMs ?? NGINX_STEPS_MS.get(timeName);
     const roles = [...this.places.keys()];
     for (const role of roles) for (const fact of FACTS[role] ?? [role]) this.facts.add(fact);
+    if (table.sample.some((row) => REQUEST_LINE.test(this.text(row, 'path') ?? '')))
+      this.facts.add('method');
+    if (table.sample.some((row) => this.text(row, 'address')?.includes(',')))
+      this.facts.add(FORWARDED_FOR);
     this.extras = roles.filter((role) => /^(key$|tenant|plan|jwt:|cost)/.test(role));
     this.headers = roles.filter((role) => role.startsWith('header:') && wanted.has(role));
     this.times = new Times(
       options,
-      table.sample.map((row) => this.text(row, 'time') ?? ''),
+      table.sample.map((row) => this.timeText(row)),
     );
   }
 
   read(row: Row): Reading {
     const { wanted } = this;
-    const time = this.times.read(this.text(row, 'time') ?? '');
+    const time = this.times.read(this.timeText(row));
     if (time === undefined) return NO_TIME;
-    const entry = new Entry(time - this.leadMs(row));
+    const durationMs = this.durationOf(row, 'ms', 1) ?? this.durationOf(row, 'seconds', 1000);
+    if (wanted.has('duration') && this.facts.has('duration') && durationMs === undefined) {
+      return 'its duration cannot be read';
+    }
+    const step = this.endStepMs;
+    const entry = new Entry(step ? time - Math.floor((durationMs ?? 0) / step) * step : time);
+    entry.durationMs = durationMs ?? 0;
     const [address, key] = [this.text(row, 'address'), this.text(row, 'key')];
     entry.forwardedFor = this.text(row, 'header:x-forwarded-for');
     if (address) setChain(entry, address);
     else if (key) entry.peer = peerNamed(key);
     else if (this.facts.has('address') && wanted.has('address')) return 'it names no client';
 
-    if (wanted.has('method')) entry.method = this.text(row, 'method')?.toUpperCase() ?? 'GET';
-    if (wanted.has('path')) setTarget(entry, this.text(row, 'path') ?? '/');
+    if (wanted.has('method') || wanted.has('path')) {
+      const path = this.text(row, 'path') ?? '/';
+      const [, method = 'GET', target = path] = REQUEST_LINE.exec(path) ?? [];
+      entry.method = this.text(row, 'method')?.toUpperCase() ?? method;
+      setTarget(entry, target);
+    }
     if (wanted.has('host')) entry.host ??= this.text(row, 'host');
     entry.status = Number(this.text(row, 'status') ?? 0);
-    entry.durationMs = this.number(row, 'ms') || this.number(row, 'seconds') * 1000;
     if (this.headers.length > 0) {
       entry.headers = this.headers.flatMap((role) => {
         const value = this.text(row, role);
@@ -109,13 +135,19 @@ export class RecordReader<Row> {
     return entry;
   }
 
-  /** How long before its logged time a request arrived. */
-  protected leadMs(_row: Row): number {
-    return 0;
+  /** The date may have a column of its own. */
+  private timeText(row: Row): string {
+    const time = this.text(row, 'time') ?? '';
+    return /^\d\d?:/.test(time) ? `${this.text(row, 'date')} ${time}` : time;
   }
 
-  protected number(row: Row, role: string): number {
-    return Math.max(0, Number(this.text(row, role)?.replace(',', '.')) || 0);
+  /** In whole milliseconds. */
+  private durationOf(row: Row, role: string, unitMs: number): number | undefined {
+    const text = this.text(row, role)?.replace(',', '.') ?? '';
+    const [, minutes = 0, number, unit = ''] =
+      /^(?:(\d+)m)?([\d.]+(?:e-?\d+)?) ?([nµum]?s)?$/.exec(text) ?? [];
+    const ms = Math.round(Number(minutes) * 60_000 + Number(number) * (UNITS_MS[unit] ?? unitMs));
+    return Number.isFinite(ms) ? ms : undefined;
   }
 
   private text(row: Row, role: string): string | undefined {

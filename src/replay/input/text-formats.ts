@@ -1,5 +1,12 @@
 import { splitTarget } from '../../http/incoming.ts';
-import { Entry, type Fact, type LineFormat, type Reading, type ReadOptions } from './entry.ts';
+import {
+  Entry,
+  type Fact,
+  FORWARDED_FOR,
+  type LineFormat,
+  type Reading,
+  type ReadOptions,
+} from './entry.ts';
 import { given, setChain } from './peers.ts';
 import { Times } from './times.ts';
 
@@ -11,7 +18,9 @@ const COMBINED = new RegExp(
 // Istio adds fields after the flags.
 const ENVOY =
   /^\[([^\]]+)\] "([^"]*)" (\d{1,3}) .{1,300}? (\d+) (?:\d+|-) "([^"]*)" "([^"]*)" "[^"]*" "([^"]*)"/;
-const REQUEST_LINE = /^([A-Z-]+) (\/\S*|https?:\/\/\S+)(?: |$)/;
+export const REQUEST_LINE = /^([A-Z-]+) (\/\S*|https?:\/\/\S+)(?: |$)/;
+
+const isHeader = (fact: Fact): boolean => fact.startsWith('header:');
 
 export const NO_TIME = 'its time cannot be read';
 
@@ -21,12 +30,13 @@ export function combinedFormat(sample: readonly string[], options: ReadOptions):
   const times = new Times(options);
   const matches = sample.map((line) => COMBINED.exec(line));
   const has = (group: number): boolean => matches.some((match) => match?.[group] !== undefined);
-  const wantsHeaders = wanted.has('header:referer') || wanted.has('header:user-agent');
+  const wantsHeaders = [...wanted].some(isHeader);
   return {
     name: has(7) ? 'combined' : 'common',
     facts: factsOf({
       address: true,
       host: has(1),
+      [FORWARDED_FOR]: has(8) || matches.some((match) => match?.[2]?.includes(',')),
       'header:referer': has(7),
       'header:user-agent': has(7),
     }),
@@ -35,11 +45,17 @@ export function combinedFormat(sample: readonly string[], options: ReadOptions):
       if (match === null) return 'it is not in the common or combined format';
       const entry = entryOf(times.read(match[3] as string), match[4] as string, wanted);
       if (typeof entry === 'string') return entry;
-      if (wanted.has('header:x-forwarded-for')) entry.forwardedFor = given(match[8]);
+      if (wanted.has(FORWARDED_FOR)) entry.forwardedFor = given(match[8]);
       setChain(entry, match[2] as string);
       entry.status = Number(match[5]);
       if (wanted.has('host')) entry.host ??= match[1];
-      if (wantsHeaders) entry.headers = headersOf({ referer: match[6], 'user-agent': match[7] });
+      if (wantsHeaders) {
+        entry.headers = headersOf({
+          referer: match[6],
+          'user-agent': match[7],
+          'x-forwarded-for': entry.forwardedFor,
+        });
+      }
       return entry;
     },
   };
@@ -49,10 +65,17 @@ export function combinedFormat(sample: readonly string[], options: ReadOptions):
 export function envoyFormat(sample: readonly string[], options: ReadOptions): LineFormat {
   const { wanted } = options;
   const times = new Times(options);
+  const wantsHeaders = [...wanted].some(isHeader);
   const address = sample.some((line) => given(ENVOY.exec(line)?.[5]));
   return {
     name: 'envoy',
-    facts: factsOf({ address, host: true, duration: true, 'header:user-agent': true }),
+    facts: factsOf({
+      address,
+      host: true,
+      duration: true,
+      [FORWARDED_FOR]: true,
+      'header:user-agent': true,
+    }),
     read(line): Reading {
       const [, time, request = '', status, duration, chain, agent, host] = ENVOY.exec(line) ?? [];
       if (time === undefined) return "it is not in Envoy's default format";
@@ -63,7 +86,8 @@ export function envoyFormat(sample: readonly string[], options: ReadOptions): Li
       entry.status = Number(status);
       entry.durationMs = Number(duration);
       if (wanted.has('host')) entry.host = given(host);
-      if (wanted.has('header:user-agent')) entry.headers = headersOf({ 'user-agent': agent });
+      if (wantsHeaders)
+        entry.headers = headersOf({ 'user-agent': agent, 'x-forwarded-for': chain });
       return entry;
     },
   };

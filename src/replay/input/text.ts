@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
-import type { LineFormat, Reading } from './entry.ts';
+import { type LineFormat, NO_REQUEST, type Reading } from './entry.ts';
 
 export const STDIN = '-';
 export const MAX_LINE_LENGTH = 2 ** 20;
@@ -74,7 +74,7 @@ export async function* readLines(
       const text = line.trim();
       if (text === '') continue;
       const reading = line.length > MAX_LINE_LENGTH ? 'it is longer than 1 MiB' : format.read(text);
-      batch.push({ number, text, reading });
+      if (reading !== NO_REQUEST) batch.push({ number, text, reading });
     }
     return batch;
   };

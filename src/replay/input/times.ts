@@ -13,16 +13,17 @@ const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
 /** Reads the times of one file, as whole epoch milliseconds. */
 export class Times {
   private readonly dateOrder: ReadOptions['dateOrder'];
-  private readonly offsets: Intl.DateTimeFormat | undefined;
+  private readonly zone: Intl.DateTimeFormat | undefined;
   /** Whole seconds come again and again. */
   private readonly known = new Map<string, number>();
   private lastDate = { text: '', time: undefined as number | undefined };
-  private lastOffset = { quarter: Number.NaN, ms: 0 };
+  private lastOffsets = { quarter: Number.NaN, ms: [0] };
+  private lastTime = 0;
 
   /** `samples` settle whether the day or the month comes first. */
   constructor({ dateOrder, timezone }: ReadOptions, samples: readonly string[] = []) {
     this.dateOrder = dateOrder ?? dateOrderOf(samples);
-    this.offsets = timezone
+    this.zone = timezone
       ? new Intl.DateTimeFormat('en-US', { timeZone: timezone, timeZoneName: 'longOffset' })
       : undefined;
   }
@@ -33,7 +34,7 @@ export class Times {
     if (known !== undefined) return known;
     const time = this.parse(text);
     if (this.known.size >= MAX_KNOWN) this.known.clear();
-    if (time !== undefined && time % 1000 === 0) this.known.set(text, time);
+    if (time !== undefined && time % 1000 === 0 && !this.zone) this.known.set(text, time);
     return time;
   }
 
@@ -49,7 +50,7 @@ export class Times {
     const ms = Number(s) * 1000 + Number(fraction.slice(0, 3).padEnd(3, '0'));
     const local = this.lastDate.time + (hour * 60 + Number(m)) * MINUTE_MS + ms;
     if (sign) return local - offsetMs(sign, zoneH, zoneM);
-    return utc ? local : local - this.zoneOffsetAt(local);
+    return utc || !this.zone ? local : this.fromZone(local, this.zone);
   }
 
   private midnightOf(date: string): number | undefined {
@@ -60,24 +61,29 @@ export class Times {
     const [a = 0, b = 0, c = 0] = numbers;
     let [year, month, day] = [c, b, a];
     if (named) [year, month, day] = a > 31 ? [a, named, b] : [b, named, a];
-    else if (a > 31) [year, month, day] = [a, b, c];
+    else if (a > 31 || this.dateOrder === 'ymd') [year, month, day] = [a, b, c];
     else if (this.dateOrder === 'mdy') [month, day] = [a, b];
     const time = Date.UTC(year < 100 ? 2000 + year : year, month - 1, day);
     const exists = new Date(time).getUTCMonth() === month - 1 && day <= 31;
     return exists && time > DAY_MS && year < 2200 ? time : undefined;
   }
 
-  private zoneOffsetAt(local: number): number {
-    const { offsets } = this;
+  /** When the clocks go back, an hour comes twice: the one nearer to the last line is meant. */
+  private fromZone(local: number, zone: Intl.DateTimeFormat): number {
     const quarter = Math.floor(local / QUARTER_HOUR_MS);
-    if (offsets && quarter !== this.lastOffset.quarter) {
+    if (quarter !== this.lastOffsets.quarter) {
       const at = (time: number): number => {
-        const [, sign, hours, minutes] = /([+-])(\d\d):(\d\d)$/.exec(offsets.format(time)) ?? [];
+        const [, sign, hours, minutes] = /([+-])(\d\d):(\d\d)$/.exec(zone.format(time)) ?? [];
         return offsetMs(sign, hours, minutes);
       };
-      this.lastOffset = { quarter, ms: at(local - at(local)) };
+      const near = [at(local - DAY_MS), at(local + DAY_MS)];
+      const fitting = near.filter((offset) => at(local - offset) === offset);
+      this.lastOffsets = { quarter, ms: fitting.length > 0 ? fitting : near };
     }
-    return this.lastOffset.ms;
+    const [one = 0, other = one] = this.lastOffsets.ms.map((offset) => local - offset);
+    const isNearer = Math.abs(one - this.lastTime) <= Math.abs(other - this.lastTime);
+    this.lastTime = isNearer ? one : other;
+    return this.lastTime;
   }
 }
 
@@ -95,6 +101,13 @@ function dateOrderOf(samples: readonly string[]): ReadOptions['dateOrder'] {
   const dates = samples.map((text) => YEAR_LAST.exec(text)).filter((date) => date !== null);
   const [first] = dates;
   if (first === undefined) return undefined;
+  const mayBeYearFirst = ([, a = '', mark, b, c = '']: RegExpExecArray): boolean =>
+    mark !== '.' && a.length === 2 && c.length === 2 && Number(b) <= 12 && Number(c) <= 31;
+  if (dates.every(mayBeYearFirst)) {
+    throw new SetupError([
+      `the date ${first[0]} may be in any order: add --date-order dmy, mdy or ymd`,
+    ]);
+  }
   // Nobody writes the month first with dots.
   const dayFirst = first[2] === '.' || dates.some((date) => Number(date[1]) > 12);
   const monthFirst = dates.some((date) => Number(date[3]) > 12);

@@ -50,7 +50,7 @@ export class Traffic {
   private readonly unreadable: Skipped = { count: 0, examples: [] };
   private readonly late: Skipped = { count: 0, examples: [] };
   private readonly bytes = { read: 0, total: 0 };
-  private readonly times = { first: 0, last: 0, step: 60_000 };
+  private readonly times = { first: 0, last: 0, step: 60_000, distinct: 0 };
   private readonly held = new ReorderBuffer();
   private taken = 0;
 
@@ -117,7 +117,8 @@ export class Traffic {
         skip(this.unreadable, source, line, entry);
       } else if (entry.time < source.reached - windowMs) {
         const seconds = Math.ceil((source.reached - entry.time) / 1000);
-        skip(this.late, source, line, `it is ${seconds} s out of order`);
+        const lasted = entry.durationMs > windowMs ? ', as its request lasted so long' : '';
+        skip(this.late, source, line, `it is ${seconds} s out of order${lasted}`);
       } else {
         source.reached = Math.max(source.reached, Math.min(source.previous, entry.time));
         source.previous = entry.time;
@@ -133,7 +134,10 @@ export class Traffic {
     const { held, times } = this;
     held.release(before, (entry) => {
       times.first ||= entry.time;
-      if (entry.time !== times.last) times.step = greatestCommonDivisor(entry.time, times.step);
+      if (entry.time !== times.last) {
+        times.step = greatestCommonDivisor(entry.time, times.step);
+        times.distinct++;
+      }
       times.last = entry.time;
       visit(entry);
     });
@@ -146,13 +150,12 @@ export class Traffic {
     const { unreadable, late, times, taken } = this;
     const failure = (headline: string, { examples }: Skipped): SetupError =>
       new SetupError([headline, ...examples.map(describeSkip)]);
-    if (taken === 0) throw new SetupError(['the log has a header, and no requests']);
+    if (taken === 0) throw new SetupError(['the log has no requests']);
     if (unreadable.count === taken || isMany(unreadable.count, taken / 2)) {
       throw failure(`${unreadable.count} of ${taken} lines cannot be read:`, unreadable);
     }
     if (isMany(late.count, taken / 10)) {
-      const mend =
-        'Is the log newest first, or joined in the wrong order? Sort it, or raise --window';
+      const mend = 'Raise --window for long requests, or sort a log that is newest first';
       throw failure(`${late.count} of ${taken} lines are too far out of order. ${mend}:`, late);
     }
     return {
@@ -160,7 +163,8 @@ export class Traffic {
       from: new Date(times.first).toISOString(),
       to: new Date(times.last).toISOString(),
       windowSeconds: this.options.windowMs / 1000,
-      resolutionMs: times.step === 60_000 && taken < 10 ? 1000 : times.step,
+      resolutionMs:
+        times.step === 60_000 && times.distinct > 2 ? times.step : times.step >= 1000 ? 1000 : 1,
       unreadable,
       late,
     };

@@ -101,8 +101,14 @@ function algorithmsCard(name: string, { algorithms, timeline }: ReplayedLimit): 
 
 function card({ title, table, lines = [] }: Section, chartHtml = ''): string {
   const rows = table?.map((row, i) => {
-    const tag = i === 0 ? 'th' : 'td';
-    return `<tr>${row.map((cell) => `<${tag}>${escapeHtml(cell)}</${tag}>`).join('')}</tr>`;
+    const cells = row
+      .map(escapeHtml)
+      .map((cell, column) =>
+        i === 0
+          ? `<th>${cell}</th>`
+          : `<td data-label="${escapeHtml(table[0]?.[column] ?? '')}">${cell}</td>`,
+      );
+    return `<tr>${cells.join('')}</tr>`;
   });
   return [
     `<section><h2>${escapeHtml(title)}</h2>`,

@@ -35,5 +35,11 @@ th:first-child, td:first-child { padding-left: 0; text-align: left; unicode-bidi
 .x { grid-column: 2 }
 .grid svg { height: 6rem }
 .grid .x { display: none }
-@media (max-width: 40rem) { .x :nth-child(2) { display: none } }
+@media (max-width: 40rem) {
+  .x :nth-child(2), tr:first-child { display: none }
+  tr { display: flex; flex-wrap: wrap; gap: .1rem 1rem; padding: .4rem 0; border-bottom: 1px solid var(--line) }
+  td { padding: 0; border: 0; text-align: left; white-space: normal }
+  td:first-child { width: 100%; font-weight: 600; overflow-wrap: anywhere }
+  td + td::before { content: attr(data-label) " "; color: var(--soft) }
+}
 `;

@@ -54,6 +54,7 @@ export function suggestionText(suggestion: Suggestion, policy: string, notes: st
       lines: [
         'It is the lowest of these rates that refills its burst within a minute.',
         ...(input.resolutionMs >= 1000 ? [coarse] : []),
+        ...suggestion.notes,
         ...notes,
       ],
     },

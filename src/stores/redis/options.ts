@@ -1,5 +1,6 @@
 import { parseDurationWithin } from '../../core/duration.ts';
-import { parseSyncInterval, readChoice, readWholeNumber } from '../../core/limit-options.ts';
+import { parseSyncInterval } from '../../core/limit-options.ts';
+import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { FAILURE_MODES, type FailureMode } from '../outage/outage.ts';
 
 export interface TlsOptions {

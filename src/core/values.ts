@@ -1,0 +1,28 @@
+import { MAX_COUNT } from './rate.ts';
+
+/** Reads one of `choices`, in any letter case and with any word separator. */
+export function readChoice<Choice extends string>(
+  value: unknown,
+  choices: readonly Choice[],
+): Choice {
+  const letters = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
+  const choice = choices.find((candidate) => letters(candidate) === letters(String(value)));
+  if (choice === undefined) {
+    throw new RangeError(`${JSON.stringify(value)} is not one of ${choices.join(', ')}`);
+  }
+  return choice;
+}
+
+/** Digits in a string count too, since that is how environment variables arrive. */
+export function readWholeNumber(value: unknown, least: number, most = MAX_COUNT): number {
+  const number =
+    typeof value === 'string' && /^\d[\d_]*(\.00?|e\d+)?$/.test(value)
+      ? Number(value.replaceAll('_', ''))
+      : value;
+  if (typeof number !== 'number' || !Number.isInteger(number) || number < least || number > most) {
+    const shown = typeof value === 'number' ? value : JSON.stringify(value);
+    const top = most === MAX_COUNT ? '10^12' : most;
+    throw new RangeError(`must be a whole number from ${least} to ${top}, but is ${shown}`);
+  }
+  return number;
+}
