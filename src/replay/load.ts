@@ -59,12 +59,18 @@ export type Fate = 'passed' | 'delayed' | 'refused';
 export class Timeline {
   private stepMs = 1000;
   private bins = new Map<number, Record<Fate, number>>();
+  private current = { passed: 0, delayed: 0, refused: 0 };
+  private currentUntil = 0;
   private first: number | undefined = undefined;
 
-  add(time: number, fate: Fate): void {
+  /** The counts to add a request to. Times must not fall. */
+  countsAt(time: number): Record<Fate, number> {
+    if (time < this.currentUntil) return this.current;
     this.first ??= time;
     while (time - this.first >= MAX_BINS * this.stepMs) this.widen();
-    this.binAt(time)[fate]++;
+    this.current = this.binAt(time);
+    this.currentUntil = (Math.floor(time / this.stepMs) + 1) * this.stepMs;
+    return this.current;
   }
 
   result(): Series {

@@ -20,7 +20,6 @@ export interface Totals {
 export class Tally {
   readonly clients: Clients;
   private readonly timeline = new Timeline();
-  private readonly counts: Record<Fate, number> = { passed: 0, delayed: 0, refused: 0 };
   private longestDelayMs = 0;
 
   constructor(registry: Registry) {
@@ -28,15 +27,18 @@ export class Tally {
   }
 
   add(time: number, client: string, allowed: boolean, delayMs: number): void {
-    const fate = allowed ? (delayMs > 0 ? 'delayed' : 'passed') : 'refused';
-    this.counts[fate]++;
-    this.timeline.add(time, fate);
+    const counts = this.timeline.countsAt(time);
+    if (!allowed) counts.refused++;
+    else if (delayMs > 0) counts.delayed++;
+    else counts.passed++;
     this.clients.note(client, !allowed, delayMs > 0);
     if (delayMs > this.longestDelayMs) this.longestDelayMs = delayMs;
   }
 
   totals(top: number): Totals {
-    const { passed, delayed, refused } = this.counts;
+    const timeline = this.timeline.result();
+    const sum = (fate: Fate): number => timeline[fate].reduce((total, count) => total + count, 0);
+    const [passed, delayed, refused] = [sum('passed'), sum('delayed'), sum('refused')];
     return {
       requests: passed + delayed + refused,
       allowed: passed + delayed,
@@ -47,7 +49,7 @@ export class Tally {
       clientsEstimated: this.clients.isEstimate,
       clientsHit: this.clients.hitCount,
       hardestHit: this.clients.list().slice(0, top),
-      timeline: this.timeline.result(),
+      timeline,
     };
   }
 }

@@ -25,8 +25,9 @@ export async function openLogFile(
   const name = file === STDIN ? 'standard input' : file;
   try {
     const [head, text] = await peek(textOf(file, onBytes), SAMPLE_LENGTH);
-    const lines = head.join('').split('\n');
-    if (head.join('').length >= SAMPLE_LENGTH && lines.length > 1) lines.pop();
+    const start = head.join('').slice(0, SAMPLE_LENGTH);
+    const lines = start.split('\n');
+    if (start.length === SAMPLE_LENGTH && lines.length > 1) lines.pop();
     const sample = lines.map((line) => line.trim()).filter(Boolean);
     if (sample.length === 0) return undefined;
 

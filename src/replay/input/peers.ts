@@ -3,7 +3,7 @@ import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
 import type { Entry } from './entry.ts';
 
 const DOT = '.'.charCodeAt(0) - 48;
-const MAX_REMEMBERED = 100_000;
+const MAX_REMEMBERED = 50_000;
 
 const remembered = new Map<string | number, Address>();
 

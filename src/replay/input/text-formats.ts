@@ -12,8 +12,11 @@ import { Times } from './times.ts';
 
 const QUOTED = String.raw`([^"\\]*(?:\\.[^"\\]*)*)`;
 // Apache may put the virtual host first, and nginx X-Forwarded-For last. A line may be cut short.
+const COMMON = new RegExp(
+  String.raw`^(?:(\S+):\d+ (?=\S+ \S+ \S+ \[))?([\w.:%[\]-]+(?:, ?[\w.:%[\]-]+)*) (?:- [^[]+|\S+ \S+ )\[([^\]]+)\] "${QUOTED}" (\d{3}) \S`,
+);
 const COMBINED = new RegExp(
-  String.raw`^(?:(\S+):\d+ (?=\S+ \S+ \S+ \[))?([\w.:%[\]-]+(?:, ?[\w.:%[\]-]+)*) (?:- [^[]+|\S+ \S+ )\[([^\]]+)\] "${QUOTED}" (\d{3}) \S+(?: "${QUOTED}" "${QUOTED}(?:" "([\w:., -]*)")?)?`,
+  String.raw`${COMMON.source}\S*(?: "${QUOTED}" "${QUOTED}(?:" "([\w:., -]*)")?)?`,
 );
 // Istio adds fields after the flags.
 const ENVOY =
@@ -41,7 +44,7 @@ export function combinedFormat(sample: readonly string[], options: ReadOptions):
       'header:user-agent': has(7),
     }),
     read(line): Reading {
-      const match = COMBINED.exec(line);
+      const match = (wantsHeaders ? COMBINED : COMMON).exec(line);
       if (match === null) return 'it is not in the common or combined format';
       const entry = entryOf(times.read(match[3] as string), match[4] as string, wanted);
       if (typeof entry === 'string') return entry;

@@ -7,6 +7,8 @@ import { type LineFormat, NO_REQUEST, type Reading } from './entry.ts';
 export const STDIN = '-';
 export const MAX_LINE_LENGTH = 2 ** 20;
 
+// V8 moves a string of this size between its generations without copying it.
+const CHUNK_BYTES = 2 ** 18;
 const GZIP = Buffer.from([0x1f, 0x8b]);
 
 export interface Line {
@@ -41,7 +43,9 @@ export async function* textOf(
   onBytes: (count: number) => void,
 ): AsyncGenerator<string> {
   async function* counted(): AsyncGenerator<Buffer> {
-    for await (const chunk of file === STDIN ? process.stdin : createReadStream(file)) {
+    for await (const chunk of file === STDIN
+      ? process.stdin
+      : createReadStream(file, { highWaterMark: CHUNK_BYTES })) {
       onBytes(chunk.length);
       yield chunk;
     }
@@ -50,7 +54,7 @@ export async function* textOf(
   const isGzipped = Buffer.concat(head).subarray(0, GZIP.length).equals(GZIP);
   // A fault reaches the loop below, so the pipeline's own callback has nothing to do.
   const bytes = isGzipped
-    ? pipeline(stored, createGunzip({ chunkSize: 2 ** 16 }), () => {})
+    ? pipeline(stored, createGunzip({ chunkSize: CHUNK_BYTES }), () => {})
     : stored;
   const decoder = new StringDecoder();
   let afterReturn = false;

@@ -14,7 +14,7 @@ const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
 export class Times {
   private readonly dateOrder: ReadOptions['dateOrder'];
   private readonly zone: Intl.DateTimeFormat | undefined;
-  /** Whole seconds come again and again. */
+  /** Whole seconds come again and again. The keys are copies, which keep no block of the log alive. */
   private readonly known = new Map<string, number>();
   private lastDate = { text: '', time: undefined as number | undefined };
   private lastOffsets = { quarter: Number.NaN, ms: [0] };
@@ -34,7 +34,8 @@ export class Times {
     if (known !== undefined) return known;
     const time = this.parse(text);
     if (this.known.size >= MAX_KNOWN) this.known.clear();
-    if (time !== undefined && time % 1000 === 0 && !this.zone) this.known.set(text, time);
+    if (time !== undefined && time % 1000 === 0 && !this.zone)
+      this.known.set(Buffer.from(text).toString(), time);
     return time;
   }
 
