@@ -2,7 +2,7 @@ import type { Log, Usage } from '../../algorithms/algorithm.ts';
 import type { Limit } from '../../core/limit.ts';
 
 // Smaller ones would grow and shrink with every few keys that come and go.
-const MIN_BUCKETS = 32;
+const MIN_BUCKETS = 33;
 const MAX_LOAD = 0.8;
 const MIN_LOAD = 0.25;
 // Small steps, because empty buckets are as large as full ones.
