@@ -3,6 +3,8 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.js'],
+    // Tests mostly wait for real servers, so two at a time halve the run even on two cores.
+    maxWorkers: 2,
     // These bound a hang. No test asserts on speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,
