@@ -140,7 +140,10 @@ export class Lease implements Account {
   /** Hands back what is idle. Tells whether there is nothing left to keep track of. */
   tidy(now: number): boolean {
     if (this.exchange) return false;
-    if (this.id !== 0 && (now - this.spentAt > IDLE || now >= this.usableUntil)) this.ask(0, now);
+    // One that is due for renewal would expire, and so be wasted, before it had been idle for long.
+    const idleEnough = now >= this.renewAt ? IDLE / 5 : IDLE;
+    if (this.id !== 0 && (now - this.spentAt > idleEnough || now >= this.usableUntil))
+      this.ask(0, now);
     return this.id === 0 && this.exchange === undefined && now >= this.pausedUntil;
   }
 
