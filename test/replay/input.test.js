@@ -189,3 +189,10 @@ test.each([
 ])('a file that cannot be replayed names the cause, %#', async (contents, message) => {
   await expect(read(contents)).rejects.toThrow(message);
 });
+
+test('within a second, requests go by time, and at one time by file and line', async () => {
+  const newer = ['time,ip', `${iso(1.5)},d`, `${iso(1.1)},a`, `${iso(1.5)},e`];
+  const older = ['time,ip', `${iso(0)},first`, `${iso(1.5)},b`, `${iso(1.5)},c`];
+  const { entries } = await read({ files: [newer, older] });
+  expect(entries.map(({ peer }) => peer.text)).toEqual(['first', 'a', 'b', 'c', 'd', 'e']);
+});
