@@ -19,7 +19,7 @@ interface Flags extends LogFlags {
 // A replay reaches no server, so a production policy needs none of its secrets or files.
 const OFFLINE = {
   ...Object.fromEntries(
-    ['listen', 'tls', 'routes', 'forwardAuth', 'store', 'workers', 'admin'].map((key) => [
+    ['listen', 'tls', 'routes', 'forwardAuth', 'store', 'state', 'workers', 'admin'].map((key) => [
       key,
       undefined,
     ]),

@@ -15,7 +15,7 @@ export async function openStore(
   const store = redisStore({
     ...options,
     maxKeys,
-    minNodes: workers,
+    minNodes: Math.max(options.minNodes ?? 1, workers ?? 1),
     onStatus({ degraded, cause }) {
       onDegraded?.(degraded);
       const { onFailure = 'local' } = options;

@@ -27,6 +27,8 @@ export interface Limit {
   /** The most tokens that a key can hold. */
   readonly capacity: number;
   readonly queue: number;
+  /** How long a key that has spent its whole capacity may take to get it all back. */
+  readonly recoveryTime: number;
   readonly startsEmpty: boolean;
   readonly shadow: boolean;
   /** Whether a refused cost is charged too. Such a limit must be alone in its request, and exact. */
@@ -62,6 +64,8 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
   const window = calendarUnit ? `${multiple}${calendarUnit}@${timezone}` : `${period / SECOND}s`;
   const hasWindow = !isBucket(algorithm) && algorithm !== 'concurrency';
   const kind = hasWindow ? `${TAGS[algorithm]}${window}` : TAGS[algorithm];
+  const capacity = count === 0 ? 0 : capacityOf(algorithm, settings);
+  const recovers = count > 0 && algorithm !== 'concurrency';
   return {
     name,
     // A limit of 0 has no usage of its own, and leaves alone what was used before it.
@@ -72,7 +76,8 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     period,
     refillTokens: count / common,
     refillTime: period / common,
-    capacity: count === 0 ? 0 : capacityOf(algorithm, settings),
+    capacity,
+    recoveryTime: recovers ? (capacity / count) * period : 0,
     queue: count === 0 ? 0 : (settings.queue ?? defaultQueue(algorithm, settings)),
     startsEmpty: count > 0 && settings.start === 'empty',
     countsRefused: false,

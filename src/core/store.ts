@@ -54,6 +54,11 @@ export interface Store<Shared extends boolean = boolean> {
   close(): Answer<Shared, void>;
   /** Offered by a store that keeps its own time. */
   useClock?(clock: Clock): void;
+  /**
+   * @internal Tells it of limits that this process enforces, with every plan's variant of each,
+   * until the function that this gives is called. It throws if the store has been closed for good.
+   */
+  declare?(limits: readonly Limit[]): () => void;
   /** @internal For metrics. */
   readonly events?: StoreEvents;
   /** @internal For metrics. */

@@ -1,4 +1,5 @@
 import { clockFrom } from '../core/clock.ts';
+import type { Limit } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 
@@ -20,12 +21,13 @@ const claimsByStore = new WeakMap<Store, Claims>();
  */
 export function claim(
   store: Store,
-  names: string[],
+  limits: readonly Limit[],
   { clock, metrics }: ClaimOptions,
 ): () => boolean {
   if (metrics !== undefined && typeof metrics?.decided !== 'function') {
     throw new TypeError('metrics must be what createMetrics in weirgate/metrics gives');
   }
+  const names = limits.map(({ name }) => name);
   const claims = claimsByStore.get(store) ?? { names: new Set(), clock };
   const taken = names.find((name) => claims.names.has(name));
   if (taken !== undefined) {
@@ -35,11 +37,13 @@ export function claim(
     if (clock !== claims.clock) throw new Error('limiters that share a store must share a clock');
     if (claims.names.size === 0) store.useClock(clockFrom(clock));
   }
+  const withdraw = store.declare?.(limits);
   for (const name of names) claims.names.add(name);
   claimsByStore.set(store, claims);
   const stopWatching = metrics?.watch(store);
 
   return () => {
+    withdraw?.();
     stopWatching?.();
     for (const name of names) claims.names.delete(name);
     if (claims.names.size === 0) claimsByStore.delete(store);

@@ -24,11 +24,7 @@ export function createLimiter(
   }
   const { store = memoryStore(), clock, metrics, ...rest } = options;
   const limits = limitsFrom(rest, store);
-  const release = claim(
-    store,
-    limits.map(({ name }) => name),
-    { clock, metrics },
-  );
+  const release = claim(store, limits, { clock, metrics });
   const limit = limits[0] as Limit;
   const reader = 'limits' in rest ? manyLimitsReader(limits) : oneLimitReader(limit);
   if (metrics || limits.some(hasSlots)) return new TrackingLimiter(store, reader, release, metrics);

@@ -58,6 +58,8 @@ export interface Policy {
   readonly routes: readonly Route[];
   /** Undefined for the memory store. */
   readonly store: RedisStoreOptions | undefined;
+  /** The state folder as it is written, which may be `none`. */
+  readonly state: string | undefined;
   readonly workers: number;
   readonly trustedProxies: Trust;
   readonly rules: readonly Rule[];

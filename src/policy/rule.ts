@@ -25,6 +25,16 @@ export interface Rule {
   readonly overrides: ReadonlyMap<string, Allowance>;
 }
 
+/** Every set of numbers that these rules can charge under. */
+export function limitsOf(rules: readonly Rule[]): Limit[] {
+  const all = rules.flatMap(({ limit, plans, overrides }) => [
+    limit,
+    ...plans.values(),
+    ...overrides.values(),
+  ]);
+  return [...new Set(all)].filter((allowance) => allowance !== UNLIMITED);
+}
+
 export function allowanceOf(rule: Rule, identity: Identity | undefined): Allowance {
   if (identity === undefined) return rule.limit;
   const special =

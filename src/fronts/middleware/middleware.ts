@@ -116,11 +116,7 @@ export class Middleware<Request> {
         );
       },
     });
-    this.release = claim(
-      store,
-      limits.map(({ name }) => name),
-      { metrics },
-    );
+    this.release = claim(store, limits, { metrics });
   }
 
   admit(request: Request, caller: Caller, proceed: Proceed): void {

@@ -53,6 +53,11 @@ export function policySchema(folder: string): z.ZodType<Policy> {
     store: storeSchema(folder)
       .optional()
       .describe('The Redis that a fleet shares. Default: memory.'),
+    state: text(String)
+      .optional()
+      .describe(
+        'The folder that keeps usage through a restart, or none. Default: beside this file.',
+      ),
     workers: wholeNumber(1, 256).optional().describe('Processes to run. Needs store. Default: 1.'),
     trustedProxies: either(isHopCount, wholeNumber(0, 32), ranges)
       .optional()
@@ -120,6 +125,7 @@ export function policySchema(folder: string): z.ZodType<Policy> {
         })),
         forwardAuth: written.forwardAuth,
         store: written.store,
+        state: written.state,
         workers: written.workers ?? 1,
         trustedProxies: written.trustedProxies ?? 0,
         rules: rulesFrom(written.limits, {

@@ -58,6 +58,9 @@ export function storeSchema(folder: string): z.ZodType<RedisStoreOptions> {
     syncInterval: checkedBy(parseSyncInterval)
       .optional()
       .describe('For periodic limits. Default: 200ms.'),
+    minNodes: wholeNumber(1)
+      .optional()
+      .describe('The fewest nodes to share among in an outage. Default: workers.'),
     onFailure: text((mode) => readChoice(mode, FAILURE_MODES), { enum: FAILURE_MODES })
       .optional()
       .describe('How to decide without Redis. Default: local.'),

@@ -1,5 +1,5 @@
 import type { Usage } from '../../algorithms/algorithm.ts';
-import { allFit, type Meter } from '../../algorithms/meter.ts';
+import { allFit, Meter } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots, type Limit } from '../../core/limit.ts';
@@ -46,8 +46,8 @@ export class MemoryStore implements Store<false> {
 
   state(): StoreState {
     const keys = new Map<string, number>();
-    for (const { limitName, size } of this.tables.values())
-      keys.set(limitName, (keys.get(limitName) ?? 0) + size);
+    for (const { firstLimit, size } of this.tables.values())
+      keys.set(firstLimit.name, (keys.get(firstLimit.name) ?? 0) + size);
     return { degraded: false, fleetSize: 1, keys };
   }
 
@@ -102,6 +102,18 @@ export class MemoryStore implements Store<false> {
   usageOf({ limit, key }: Account): Meter | undefined {
     const cursor = this.tableOf(limit).open(0, limit, key, this.clock());
     return cursor.isStored ? cursor : undefined;
+  }
+
+  /** A key's usage as it was stored, under the numbers that it had then. */
+  storedUsage(limitId: string, key: string): Meter | undefined {
+    const table = this.tables.get(limitId);
+    const meter = table && new Meter(table.firstLimit);
+    return meter && table.read(key, meter) ? meter : undefined;
+  }
+
+  /** The limit id and the short key of all that is stored. It may be changed while this runs. */
+  *entries(): Generator<[limitId: string, key: string]> {
+    for (const [id, table] of [...this.tables]) for (const key of table.keys()) yield [id, key];
   }
 
   /** Replaces a key's usage with what is known of it elsewhere. */

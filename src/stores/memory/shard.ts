@@ -69,6 +69,10 @@ export class Shard {
     return undefined;
   }
 
+  keys(): string[] {
+    return this.references.filter((reference) => typeof reference === 'string');
+  }
+
   keyAt(bucket: number): string {
     return this.references[bucket * REFERENCES] as string;
   }

@@ -68,6 +68,11 @@ export class Slots {
     this.version++;
   }
 
+  /** Keys may come and go while this runs. One that is there throughout is given once. */
+  *keys(): Generator<string> {
+    for (const shard of this.shards) if (shard) yield* shard.keys();
+  }
+
   /** Goes round the keys, of which there must be one. */
   next(): number {
     for (;;) {

@@ -3,6 +3,7 @@ import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, SECOND } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { StoreListener } from '../../core/store-events.ts';
+import { shortKey } from '../short-key.ts';
 import { Slots } from './slots.ts';
 
 // A busy key under a generous limit is fresh most of the time, and not worth dropping.
@@ -55,7 +56,8 @@ export class Cursor extends Meter {
 
 /** The keys of one limit: at most `maxKeys`, and a bucket that new keys share when none can go. */
 export class Table {
-  readonly limitName: string;
+  /** Later ones have the same name and algorithm, and perhaps other numbers. */
+  readonly firstLimit: Limit;
   private readonly slots: Slots;
   private readonly overflow = new Slots();
   private readonly cursors: Cursor[] = [];
@@ -67,7 +69,7 @@ export class Table {
   private victim: string | undefined = undefined;
 
   constructor(limit: Limit, maxKeys: number, listener: StoreListener) {
-    this.limitName = limit.name;
+    this.firstLimit = limit;
     this.slots = new Slots(() => listener.counted('evicted', limit, 1));
     this.listener = listener;
     this.scratch = new Meter(limit);
@@ -80,7 +82,8 @@ export class Table {
   }
 
   /** Loads a key's usage as of `now`. Each position in a call has a cursor, which it reuses. */
-  open(position: number, limit: Limit, key: string, now: number): Cursor {
+  open(position: number, limit: Limit, wholeKey: string, now: number): Cursor {
+    const key = shortKey(wholeKey);
     this.release();
     this.cursors[position] ??= new Cursor(limit);
     const cursor = this.cursors[position];
@@ -106,7 +109,8 @@ export class Table {
     return held;
   }
 
-  put(key: string, usage: Usage): void {
+  put(wholeKey: string, usage: Usage): void {
+    const key = shortKey(wholeKey);
     this.release();
     const slot = this.slots.find(key);
     if (slot !== undefined) this.slots.write(slot, usage);
@@ -115,7 +119,20 @@ export class Table {
 
   forget(key: string): void {
     this.release();
-    this.slots.delete(key);
+    this.slots.delete(shortKey(key));
+  }
+
+  /** Loads a key's usage as it was stored, without bringing it up to the present. */
+  read(key: string, usage: Usage): boolean {
+    this.release();
+    const slot = this.slots.find(shortKey(key));
+    if (slot !== undefined) this.slots.read(slot, usage);
+    return slot !== undefined;
+  }
+
+  keys(): Generator<string> {
+    this.release();
+    return this.slots.keys();
   }
 
   /** Looks at the next `count` keys, drops those that are as good as new, and says how many. */

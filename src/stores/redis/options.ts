@@ -56,6 +56,10 @@ export interface RedisStoreOptions extends Credentials {
   maxKeys?: number | undefined;
   /** The fewest nodes to share among in an outage, even before Redis has answered. Default: 1. */
   minNodes?: number | undefined;
+  /** @internal How many nodes had each limit, by its name, when this one last ran. */
+  rememberedNodes?: Readonly<Record<string, number>> | undefined;
+  /** @internal Called with those counts whenever one of them changes. */
+  onNodes?: ((nodes: Record<string, number>) => void) | undefined;
   /** Called as an outage begins and as it ends. Default: a line on standard error. */
   onStatus?: ((status: StoreStatus) => void) | undefined;
 }
@@ -158,6 +162,8 @@ const CHECKS: {
   onFailure: (mode) => readChoice(mode, FAILURE_MODES),
   maxKeys: (count) => readWholeNumber(count, 1),
   minNodes: (count) => readWholeNumber(count, 1),
+  rememberedNodes: anything,
+  onNodes: anything,
   onStatus: anything,
 };
 
