@@ -1,15 +1,15 @@
 import type { Store } from './core/store.ts';
-import { FleetStore } from './stores/redis/fleet-store.ts';
+import { FleetStore } from './stores/fleet/fleet-store.ts';
 import {
   checkOptions,
   type IoredisClient,
   type RedisStoreOptions,
 } from './stores/redis/options.ts';
+import { RedisBackend } from './stores/redis/redis-backend.ts';
 
-export type { FailureMode } from './stores/outage/outage.ts';
-export { UnreadableStateError } from './stores/redis/dispatcher.ts';
-export { RedisSetupError } from './stores/redis/health.ts';
-export type { RedisStoreOptions, StoreStatus, TlsOptions } from './stores/redis/options.ts';
+export type { FailureMode, StoreStatus } from './stores/fleet/options.ts';
+export { RedisSetupError, UnreadableStateError } from './stores/redis/errors.ts';
+export type { RedisStoreOptions, TlsOptions } from './stores/redis/options.ts';
 
 export interface RedisStore extends Store<true> {
   /** Resolves when Redis has answered or has been given 2 s. Rejects if it refuses the settings. */
@@ -22,7 +22,7 @@ export interface RedisStore extends Store<true> {
 export function redisStore(target: string | RedisStoreOptions | IoredisClient): RedisStore {
   const options = optionsOf(target);
   checkOptions(options);
-  return new FleetStore(options);
+  return new FleetStore(options, (listener) => new RedisBackend(options, listener));
 }
 
 function optionsOf(target: string | RedisStoreOptions | IoredisClient): RedisStoreOptions {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { createLimiter } from 'weirgate';
-import { ExactStore } from '../../dist/stores/redis/exact-store.js';
+import { redisStore } from 'weirgate/redis';
 
 const ENTRIES = 100_000;
 
@@ -8,7 +8,7 @@ const ENTRIES = 100_000;
 export async function longLogCalls({ url, admin }) {
   // The script is told the time, so that each entry has its own and an hour can pass at once.
   let now = (Date.now() + 86_400_000) * 1000;
-  const store = new ExactStore({ url, timeout: '5s' }, () => now);
+  const store = redisStore({ url, timeout: '5s', fixedTime: () => now });
   const limiter = createLimiter({
     name: 'log',
     rate: '1100000/h',

@@ -2,6 +2,11 @@
 local algorithms = {}
 local floor, min, max = math.floor, math.min, math.max
 
+-- Lua 5.4 writes a whole double as 1.0, and refuses to format any other as a whole number.
+local function whole(number)
+  return string.format('%d', floor(number))
+end
+
 local function unspent(usage)
   return usage.limit.capacity - usage.used
 end

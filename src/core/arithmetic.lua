@@ -8,7 +8,7 @@ local function divide(a, b, c, divisor)
 
   -- Lua has no wide integers. By Dekker's method, x * y is exactly the sum of the two results.
   local function exactProduct(x, y)
-    local scaledX, scaledY = x * 134217729, y * 134217729
+    local scaledX, scaledY = x * 134217729.0, y * 134217729.0
     local highX, highY = scaledX - (scaledX - x), scaledY - (scaledY - y)
     local lowX, lowY = x - highX, y - highY
     return x * y, highX * highY - x * y + highX * lowY + lowX * highY + lowX * lowY

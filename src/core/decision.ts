@@ -142,3 +142,12 @@ function reasonOf(blocker: Outcome): RefusalReason {
   if (blocker.unavailable) return 'store-unavailable';
   return blocker.retryAfterMs === Number.POSITIVE_INFINITY ? 'never-fits' : 'rate-limited';
 }
+
+/** What takes back the charges that an admitted request paid. */
+export function refundsOf<Charge extends { readonly cost: number }>(
+  charges: readonly Charge[],
+  { outcomes }: Decision,
+): Charge[] {
+  const paid = charges.filter(({ cost }, i) => cost > 0 && outcomes[i]?.allowed);
+  return paid.map((charge) => ({ ...charge, cost: -charge.cost }));
+}

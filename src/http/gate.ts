@@ -1,10 +1,10 @@
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
+import { refundsOf } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { hasSlots } from '../core/limit.ts';
 import type { Charge, Store } from '../core/store.ts';
 import type { Policy } from '../policy/policy.ts';
-import { refundsOf } from '../stores/parts.ts';
 import { type FaultCode, faultAnswer, refusalAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import type { FrontListener } from './listener.ts';

@@ -5,8 +5,10 @@ const MARK = '\0#';
 
 /** The form in which a node keeps a key: a long one becomes its digest. Its name in Redis stays whole. */
 export function shortKey(key: string): string {
-  return key.length <= LONGEST_KEPT_WHOLE ? key : digestOf(key);
+  return isLong(key) ? digestOf(key) : key;
 }
+
+export const isLong = (key: string): boolean => key.length > LONGEST_KEPT_WHOLE;
 
 export const isDigest = (key: string): boolean => key.startsWith(MARK);
 

@@ -1,9 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Metrics } from '../../src/observe/metrics.ts';
 import { redisStore } from '../../src/redis.ts';
-import { ExactStore } from '../../src/stores/redis/exact-store.ts';
-import { Leases } from '../../src/stores/sync/leases.ts';
-import { forThisTest, PATIENT, startNode, untilDegraded } from '../support/fleet.js';
+import { Leases } from '../../src/stores/fleet/sync/leases.ts';
+import { forThisTest, PATIENT, startNode, storeOnClock, untilDegraded } from '../support/fleet.js';
 import { admitted, limitOf, repeat, virtualTime } from '../support/limits.js';
 import { scrape } from '../support/metrics.js';
 import { startRedis } from '../support/redis-servers.js';
@@ -109,13 +108,14 @@ test.each(['exact', 'leased', 'periodic'])(
 test('leased tokens are wasted only if they cannot be handed back', async () => {
   const [redis, metrics] = [await forThisTest(startRedis()), new Metrics()];
   const time = virtualTime();
-  const exact = new ExactStore({ url: redis.url, timeout: PATIENT }, () => time.now * 1000);
+  const store = storeOnClock({ url: redis.url }, () => time.now * 1000);
+  const { exact } = store;
   // No timer fires, so a lease is handed back only on closing.
   const timing = { now: () => 1e9, after() {}, random: Math.random };
   const limit = limitOf({ rate: SLOW, burst: 10_000, sync: 'leased' });
   const balanceOf = async (key) => (await exact.peek([{ limit, key, cost: 0 }])).remaining;
-  onTestFinished(() => exact.close());
-  metrics.watch(exact);
+  onTestFinished(() => store.close());
+  metrics.watch(store);
 
   async function spendAndClose(key, pauseMs) {
     const leases = new Leases(exact, timing);

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { certificate, readProjectFile } from '../support/files.js';
 import { atOnce, forThisTest, startNode } from '../support/fleet.js';
-import { repeat } from '../support/limits.js';
+import { startUpstream } from '../support/http.js';
+import { admitted, repeat } from '../support/limits.js';
 import { startCluster, startRedis, startSentinel } from '../support/redis-servers.js';
 
 const limits = Object.fromEntries(
@@ -59,6 +60,84 @@ describe('one Redis', () => {
       await expectRefusal({ url: redis.url, ...user }, /grant the rights/);
       await redis.admin.acl('SETUSER', 'weirgate', `+${command}`);
     }
+  });
+});
+
+describe('a Redis that is not quite like the others', () => {
+  test.each([
+    ['without INFO', ['rename-command INFO ""']],
+    ['without publishing', ['rename-command PUBLISH ""', 'rename-command SUBSCRIBE ""']],
+  ])('works %s', async (_, config) => {
+    const redis = await forThisTest(startRedis(config, { admin: { enableReadyCheck: false } }));
+    await expectToWork({ url: redis.url });
+    const nodes = await repeat(2, () => startNode({ url: redis.url }, { rate: '4/h' }));
+    expect(admitted(await repeat(10, (i) => nodes[i % 2].consume('k')))).toBe(4);
+  });
+
+  test('gets no command or option that came after Redis 6.0', async () => {
+    const redis = await forThisTest(startRedis());
+    const monitor = await redis.admin.monitor();
+    onTestFinished(() => monitor.disconnect());
+    const commands = [];
+    monitor.on('monitor', (_, [name, ...args]) => commands.push([name, args[2]]));
+    await expectToWork({ url: redis.url });
+    await startNode({ url: redis.url }, { rate: '1/day' }).consume('k');
+    await expect.poll(() => commands.some(([name]) => name === 'PUBLISH')).toBe(true);
+    const granted = DOCUMENTED_ACL.toUpperCase().match(/(?<=\+)\w+/g);
+    expect(commands.filter(([name]) => !granted.includes(name.toUpperCase()))).toEqual([]);
+    expect(new Set(commands.filter(([name]) => name === 'SET').map(([, unit]) => unit))).toEqual(
+      new Set(['PX']),
+    );
+  });
+
+  test('with the rules of Lua 5.4 is never given a fraction for a whole number', async () => {
+    const redis = await forThisTest(startRedis());
+    const strict = `local lenient = string
+      local string = setmetatable({ format = function(form, number)
+        assert(number % 1 == 0, 'number has no integer representation')
+        return lenient.format(form, number)
+      end }, { __index = lenient })\n`;
+    const options = { url: redis.url, rewriteScript: (source) => strict + source };
+    await expectToWork(options);
+    const node = startNode(options, { rate: '7/3day' });
+    const decisions = await repeat(9, (i) => atOnce(1 + (i % 2), (n) => node.consume(`k${n}`)));
+    expect([admitted(decisions.flat()), node.statuses]).toEqual([11, []]);
+  });
+
+  test('that hides a Cluster behind one address gets one call for each hash tag', async () => {
+    const config = ['cluster-enabled yes', 'user default on nopass ~* +@all -cluster'];
+    const operator = { username: 'operator', password: 'secret' };
+    const redis = await forThisTest(
+      startRedis([...config, 'user operator on >secret ~* +@all'], { admin: operator }),
+    );
+    await redis.admin.cluster('ADDSLOTS', [...Array(16_384).keys()]);
+    await expect.poll(() => redis.admin.cluster('INFO')).toMatch('cluster_state:ok');
+    await expectToWork({ url: redis.url });
+  });
+
+  test.each([
+    ['lacks a command', ['rename-command MGET ""'], {}, /must run the Lua scripts.*Unknown Redis/],
+    [
+      'runs no scripts',
+      ['rename-command EVAL ""'],
+      {},
+      /must run the Lua scripts.*unknown command/,
+    ],
+    [
+      'lacks a library that only decisions use',
+      [],
+      { rewriteScript: (source) => source.replace('struct.unpack', 'lacking.unpack') },
+      /must run the Lua scripts.*lacking/,
+    ],
+    ['is a replica', ['replicaof 127.0.0.1 1'], {}, /this is a replica/],
+  ])('stops the start if it %s', async (_, config, options, message) => {
+    const redis = await forThisTest(startRedis(config));
+    await expectRefusal({ url: redis.url, ...options }, message);
+  });
+
+  test('stops the start if it is a web server', async () => {
+    const { port } = await startUpstream();
+    await expectRefusal({ url: `redis://127.0.0.1:${port}` }, /not a Redis port/);
   });
 });
 

@@ -2,9 +2,8 @@ import fc from 'fast-check';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
 import { memoryStore } from '../../src/index.ts';
-import { ExactStore } from '../../src/stores/redis/exact-store.ts';
 import { storeSuite } from '../stores/store-suite.js';
-import { PATIENT } from '../support/fleet.js';
+import { storeOnClock } from '../support/fleet.js';
 import { limitOf, START } from '../support/limits.js';
 import { seededDraws } from '../support/random.js';
 import { startCluster, startRedis } from '../support/redis-servers.js';
@@ -21,11 +20,14 @@ afterAll(() => Promise.all([redis.stop(), cluster.stop()]));
 /** The scripts run on the given clock in place of Redis's. */
 async function openStore(options, clock) {
   await open?.close();
-  open = new ExactStore({ ...options, prefix: `p${prefixes++}`, timeout: PATIENT }, clock);
+  open = storeOnClock({ ...options, prefix: `p${prefixes++}` }, clock);
   return open;
 }
 
-describe('Redis', () => storeSuite((clock) => openStore({ url: redis.url }, clock), { runs: 100 }));
+describe('Redis', () =>
+  storeSuite((clock) => openStore({ url: redis.url, remembersRefusals: true }, clock), {
+    runs: 100,
+  }));
 describe('Redis Cluster', () =>
   storeSuite((clock) => openStore(cluster.options, clock), { runs: 10 }));
 
@@ -35,10 +37,8 @@ describe('each Lua twin gives the answers of its TypeScript', () => {
     now = START * 1000;
     const memory = memoryStore();
     memory.useClock(() => now);
-    const store = await openStore(options, () => now);
-    // Every step must reach the script, even one that is sure to be refused.
-    store.refusals.covers = () => false;
-    return [memory, store];
+    // Past the layer that would decide a periodic limit on this node.
+    return [memory, (await openStore(options, () => now)).exact];
   }
 
   const VERBS = ['consume', 'consume', 'consume', 'consume', 'peek', 'charge', 'refund', 'reset'];

@@ -20,15 +20,14 @@ const spendAll = async (node, key = 'k') => admitted(await repeat(120, () => nod
 const untilBack = (nodes) => untilDegraded(nodes, false);
 
 describe.each([
-  ['frozen', (redis) => redis.freeze(), (redis) => redis.thaw(), 40],
-  ['killed and restarted empty', (redis) => redis.kill(), (redis) => redis.launch(), 0],
+  ['frozen', (redis) => redis.freeze(), (redis) => redis.thaw()],
+  ['killed and restarted empty', (redis) => redis.kill(), (redis) => redis.launch()],
   [
     'out of memory',
     ({ admin }) => admin.config('SET', 'maxmemory', 1),
     ({ admin }) => admin.config('SET', 'maxmemory', 0),
-    40,
   ],
-])('with Redis %s', (_, fail, mend, remembered) => {
+])('with Redis %s', (_, fail, mend) => {
   test('each node keeps to its share, and writes its usage back', async () => {
     const redis = await forThisTest(startRedis());
     const nodes = await startFleet(4, { url: redis.url, timeout }, HUNDRED);
@@ -47,7 +46,7 @@ describe.each([
     await mend(redis);
     await untilBack(nodes);
     await expect.poll(() => balanceOf(nodes[3], 'unseen')).toBe(25);
-    await expect.poll(() => balanceOf(nodes[3], 'seen')).toBe(100 - remembered - 15);
+    await expect.poll(() => balanceOf(nodes[3], 'seen')).toBe(100 - 40 - 15);
     expect(await spendAll(nodes[1], 'unseen')).toBe(25);
     for (const { statuses } of nodes)
       expect(statuses).toEqual([
@@ -56,6 +55,12 @@ describe.each([
       ]);
   });
 });
+
+/** Nodes of the same fleet, each with a limit of its own. */
+async function startFleetBeside(node, count, options) {
+  for (let i = 0; i < count; i++) startNode(options, { name: `other ${i}`, ...HUNDRED });
+  await expect.poll(() => node.store.fleetSize).toBe(count + 1);
+}
 
 describe('shares', () => {
   async function fleetWithoutRedis(size, limit, options) {
@@ -78,9 +83,57 @@ describe('shares', () => {
   });
 
   test('fit one request each, and still keep to the rate', async () => {
-    const { nodes } = await fleetWithoutRedis(3, { rate: '1/h' });
+    const { nodes } = await fleetWithoutRedis(3, { rate: '1/2s' });
     const [first, second] = await repeat(2, () => nodes[0].consume('k'));
-    expect([first.allowed, Math.round(second.retryAfterMs / 3_600_000)]).toEqual([true, 3]);
+    await sleep(2100);
+    const third = await nodes[0].consume('k');
+    expect([first.allowed, second.allowed, third.allowed]).toEqual([true, false, false]);
+  });
+
+  test('ask for a retry within 5 s, unless the whole limit is spent', async () => {
+    const { nodes } = await fleetWithoutRedis(4, HUNDRED);
+    expect(await spendAll(nodes[0])).toBe(25);
+    expect((await nodes[0].consume('k')).retryAfterMs).toBe(5000);
+    expect((await nodes[0].consume('k', { cost: 76 })).retryAfterMs).toBeGreaterThan(80_000_000);
+  });
+
+  test('count only the nodes that have the limit', async () => {
+    const redis = await forThisTest(startRedis());
+    const options = { url: redis.url, timeout };
+    const node = startNode(options, HUNDRED);
+    await startFleetBeside(node, 9, options);
+    await redis.kill();
+    await untilDegraded([node]);
+    expect(await spendAll(node)).toBe(100);
+  });
+
+  test('count a node of the first release, which lists no limits, for every limit', async () => {
+    const redis = await forThisTest(startRedis());
+    await redis.admin.zadd('weirgate:v1:{53t}:nodes', Date.now() + 60_000, 'an old node');
+    const node = startNode({ url: redis.url, timeout }, HUNDRED);
+    await node.store.ready();
+    await redis.kill();
+    await untilDegraded([node]);
+    expect(await spendAll(node)).toBe(50);
+  });
+
+  test('are not renewed when the link comes back for a moment', async () => {
+    const redis = await forThisTest(startRedis());
+    const relay = await forThisTest(startRelay(redis.port));
+    const [flapping] = await startFleet(
+      2,
+      { url: relay.url, timeout },
+      { ...HUNDRED, rate: '100/h' },
+    );
+    const passed = await repeat(3, async () => {
+      relay.onReply = (_, socket) => !socket.destroy();
+      await expect.poll(async () => (await flapping.peek('k')).degraded).toBe(true);
+      const spent = await spendAll(flapping);
+      relay.onReply = () => true;
+      await expect.poll(async () => (await flapping.peek('k')).degraded).toBe(false);
+      return spent;
+    });
+    expect(passed).toEqual([50, 0, 0]);
   });
 
   test.each(['fixed-window', 'sliding-log', 'sliding-window'])(
@@ -109,11 +162,24 @@ describe('shares', () => {
     await expect.poll(() => balanceOf(nodes[1], 'k')).toBe(10);
   });
 
-  test('are no larger than minNodes allows, though Redis never answered', async () => {
-    const gone = await startRedis();
-    await gone.stop();
-    expect(await spendAll(startNode({ url: gone.url, minNodes: 4 }, HUNDRED))).toBe(25);
-  });
+  test.each([
+    [{ minNodes: 4 }, { rate: '100/h' }, 25],
+    [{ rememberedNodes: { test: 5, other: 50 } }, { rate: '100/h' }, 20],
+    [{}, { rate: '2400/day' }, 100],
+    [{ minNodes: 4 }, { rate: '2400/day' }, 25],
+    [{}, { rate: '30/day' }, 1],
+    [{}, { rate: '100/month', algorithm: 'fixed-window' }, 1],
+  ])(
+    'of a node that never reached Redis, with %j and %j, are %i',
+    async (options, limit, share) => {
+      const gone = await startRedis();
+      await gone.stop();
+      const node = startNode({ url: gone.url, ...options }, limit);
+      expect(await spendAll(node)).toBe(share);
+      expect((await node.consume('k')).retryAfterMs).toBeLessThanOrEqual(5000);
+      expect((await node.consume('other', { cost: 20 })).allowed).toBe(true);
+    },
+  );
 
   test('follow nodes that join, leave and die', async () => {
     const redis = await forThisTest(startRedis());
@@ -185,6 +251,47 @@ describe('a call that is not answered', () => {
     expect(await balanceOf(node, 'k')).toBe(98);
   });
 
+  test('is charged all the same if it never arrived', async () => {
+    const { relay, node } = await nodeBehindRelay();
+    relay.onRequest = (_, socket) => !socket.destroy();
+    expect(await node.consume('k', { cost: 9 })).toMatchObject({ allowed: true, degraded: true });
+    relay.onRequest = () => true;
+    await untilBack([node]);
+    expect(await balanceOf(node, 'k')).toBe(90);
+  });
+
+  test('is refunded if Redis turns out to have charged what was refused here', async () => {
+    const { redis, node } = await nodeBehindRelay({ timeout: '300ms', onFailure: 'deny' });
+    redis.freeze();
+    expect((await node.consume('k', { cost: 9 })).allowed).toBe(false);
+    redis.thaw();
+    await untilBack([node]);
+    await expect.poll(() => balanceOf(node, 'k')).toBe(99);
+  });
+
+  test('loses no refund of what Redis had charged', async () => {
+    const { redis, node } = await nodeBehindRelay();
+    const { at } = await node.consume('k', { cost: 29 });
+    await redis.admin.config('SET', 'maxmemory', 1);
+    await untilDegraded([node]);
+    await node.adjust('k', -20, { at });
+    await redis.admin.config('SET', 'maxmemory', 0);
+    await untilBack([node]);
+    expect(await balanceOf(node, 'k')).toBe(90);
+  });
+
+  test('because it waits behind our own is no outage, and admits nothing extra', async () => {
+    const redis = await forThisTest(startRedis());
+    const limit = { rate: '1/h' };
+    const spender = startNode({ url: redis.url }, limit);
+    await atOnce(100_000, (i) => spender.consume(`k${i}`));
+    // All of these take far longer than this to answer.
+    const node = startNode({ url: redis.url, timeout: '400ms' }, limit);
+    await node.store.ready();
+    const decisions = await atOnce(300_000, (i) => node.consume(`k${i % 100_000}`));
+    expect([admitted(decisions), node.statuses]).toEqual([0, []]);
+  });
+
   test('opens the breaker, so that the next ones wait for nothing', async () => {
     const { redis, node } = await nodeBehindRelay();
     redis.freeze();
@@ -224,10 +331,10 @@ test('a Redis that starts late is an outage until it is there', async () => {
   await redis.kill();
   const node = startNode({ url: redis.url, timeout }, HUNDRED);
   await node.store.ready();
-  expect(await spendAll(node)).toBe(100);
+  expect(await spendAll(node)).toBe(1);
   await redis.launch();
   await untilBack([node]);
-  expect(await node.consume('k')).toMatchObject({ allowed: false, degraded: false });
+  expect(await node.consume('k')).toMatchObject({ remaining: 98, degraded: false });
 });
 
 test('a Redis that comes back with another password is reported for that', async () => {

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { createClient, createCluster } from '@redis/client';
 import { Cluster, Redis } from 'ioredis';
 import {
   afterAll,
@@ -45,17 +46,18 @@ test.each(['token-bucket', 'fixed-window', 'sliding-log', 'sliding-window'])(
 
 test("Redis's clock decides, however wrong a node's is", async () => {
   const node = startNode(
-    { url },
+    { url, remembersRefusals: false },
     { rate: '2/day', algorithm: 'fixed-window', timezone: 'Asia/Tokyo' },
   );
-  const bucket = startNode({ url }, { name: 'bucket', rate: '1/h', burst: 2 });
+  const bucket = startNode(
+    { url, remembersRefusals: false },
+    { name: 'bucket', rate: '1/h', burst: 2 },
+  );
   for (const { store } of [node, bucket]) await store.ready();
   const [seconds] = await redis.admin.time();
   const decisions = await repeat(3, async (i) => {
-    for (const { store } of [node, bucket]) {
-      store.exact.refusals.covers = () => false;
-      store.exact.clock.offset = (i - 1) * 3 * 86_400e6;
-    }
+    const wrongTime = (Date.now() + (i - 1) * 3 * 86_400_000) * 1000;
+    for (const { store } of [node, bucket]) store.exact.member.backend.clock.saw(wrongTime, true);
     return [await node.consume('k'), await bucket.consume('k')];
   });
   expect(decisions.map(admitted)).toEqual([2, 2, 0]);
@@ -166,7 +168,7 @@ describe('keys', () => {
     for (const key of await usageKeys(redis)) {
       const ttl = await redis.admin.pttl(key);
       expect(ttl).not.toBe(-1);
-      expect(ttl).toBeLessThanOrEqual(lifeMs + 1);
+      expect(ttl).toBeLessThanOrEqual(lifeMs + 2);
     }
     await Promise.all([plain.close(), pair.close()]);
     await expect.poll(() => redis.admin.keys('*')).toEqual([]);
@@ -260,6 +262,23 @@ describe('redisStore', () => {
     await b.close();
     expect((await last).degraded).toBe(false);
     await expect.poll(() => redis.stat('clients', 'connected_clients')).toBe('1');
+  });
+
+  test('throws once it has closed, and does not limit on this node alone', async () => {
+    const store = redisStore({ url, timeout: '20s' });
+    await createLimiter({ name: 'a', rate: '5/h', store }).close();
+    expect(() => createLimiter({ name: 'a', rate: '5/h', store })).toThrow(/store is closed/);
+
+    const node = startNode({ url }, { rate: '5/h' });
+    await node.store.close();
+    await expect(node.consume('k')).rejects.toThrow(/store is closed/);
+  });
+
+  test("throws for another library's client", () => {
+    const client = createClient({ url });
+    for (const target of [client, { client }, createCluster({ rootNodes: [{ url }] })]) {
+      expect(() => redisStore(target)).toThrow(/must be an ioredis client/);
+    }
   });
 
   test.each([

@@ -25,6 +25,10 @@ export function startNode(storeOptions, options) {
   return Object.assign(limiter, { store, statuses });
 }
 
+/** The store that ships, on a clock that the test holds. Every call reaches the scripts. */
+export const storeOnClock = (options, fixedTime) =>
+  redisStore({ timeout: PATIENT, remembersRefusals: false, ...options, fixedTime });
+
 /** Nodes that have all seen each other. */
 export async function startFleet(size, storeOptions, options) {
   const nodes = Array.from({ length: size }, () => startNode(storeOptions, options));
@@ -44,4 +48,4 @@ export const balanceOf = async (limiter, key) => (await limiter.peek(key, { cost
 
 /** The keys that hold usage, without the store's own. */
 export const usageKeys = async ({ admin }) =>
-  (await admin.keys('*')).filter((key) => !/}:(nodes|probe)$/.test(key));
+  (await admin.keys('*')).filter((key) => !/}:(nodes[^:]*|notices|probe|[^:]*:cc~.*)$/.test(key));

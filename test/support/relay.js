@@ -4,10 +4,11 @@ import { connect, createServer } from 'node:net';
 /**
  * Passes TCP on to a port. Its fields may be changed at any time: `target`, `delayMs` for replies,
  * and `onReply`, which gets each piece of a reply and the caller's socket, and returns false to drop it.
+ * `onRequest` does the same for what the caller sends.
  */
 export async function startRelay(target) {
   const sockets = new Set();
-  const relay = { target, delayMs: 0, onReply: () => true };
+  const relay = { target, delayMs: 0, onReply: () => true, onRequest: () => true };
   const server = createServer({ noDelay: true }, (caller) => {
     const callee = connect({ port: relay.target, host: '127.0.0.1', noDelay: true });
     for (const socket of [caller, callee]) {
@@ -20,7 +21,7 @@ export async function startRelay(target) {
           callee.end();
         });
     }
-    caller.pipe(callee);
+    caller.on('data', (bytes) => relay.onRequest(bytes, caller) && callee.write(bytes));
     let previous;
     callee.on('data', (bytes) => {
       if (!relay.onReply(bytes, caller)) return;

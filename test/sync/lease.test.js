@@ -1,7 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { ExactStore } from '../../src/stores/redis/exact-store.ts';
-import { Lease } from '../../src/stores/sync/lease.ts';
-import { forThisTest, PATIENT } from '../support/fleet.js';
+import { Lease } from '../../src/stores/fleet/sync/lease.ts';
+import { forThisTest, storeOnClock } from '../support/fleet.js';
 import { limitOf, START } from '../support/limits.js';
 import { startRedis } from '../support/redis-servers.js';
 
@@ -9,8 +8,9 @@ test('a lease that goes idle just before its renewal is handed back before it ex
   const { url } = await forThisTest(startRedis());
   let ms = 0;
   const now = () => (START + ms) * 1000;
-  const central = new ExactStore({ url, timeout: PATIENT }, now);
-  onTestFinished(() => central.close());
+  const store = storeOnClock({ url }, now);
+  const central = store.exact;
+  onTestFinished(() => store.close());
   const charge = {
     limit: limitOf({ rate: '1/day', burst: 1000, sync: 'leased' }),
     key: 'k',

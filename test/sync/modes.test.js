@@ -201,7 +201,7 @@ describe('periodic', () => {
     const calls = (await redis.calls('mget')) - before;
     await sleep(600);
     expect([calls < 100, (await redis.calls('mget')) - before]).toEqual([true, calls]);
-    expect(node.store.periodic.tallies.size).toBe(0);
+    expect(node.store.router.periodic.tallies.size).toBe(0);
   });
 
   test('takes a refund before or after its charge is reported', async () => {
@@ -249,7 +249,9 @@ describe('leased', () => {
     expect((await redis.calls('mget')) - before).toBeLessThan(200);
     const exact = startNode({ url }, { ...limit, sync: 'exact' });
     await expect.poll(() => balanceOf(exact, 'k')).toBe(80_000);
-    await expect.poll(() => node.store.leases.leases.size + node.store.leases.demands.size).toBe(0);
+    await expect
+      .poll(() => node.store.router.leases.leases.size + node.store.router.leases.demands.size)
+      .toBe(0);
   });
 
   test('lets one node spend all of a small limit at once', async () => {

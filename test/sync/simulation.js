@@ -1,8 +1,8 @@
 // Runs the production code of many nodes on a virtual clock and network. Their calls go to a real
 // Redis, whose scripts are told the virtual time, one at a time and in a seeded order.
 
-import { ExactStore } from '../../src/stores/redis/exact-store.ts';
-import { SyncStore } from '../../src/stores/sync/sync-store.ts';
+import { SyncRouter } from '../../src/stores/fleet/sync/sync-router.ts';
+import { storeOnClock } from '../support/fleet.js';
 import { limitOf, START } from '../support/limits.js';
 import { seededRandom } from '../support/random.js';
 
@@ -50,7 +50,7 @@ class Node {
     // Without an answer a request is refused, so that all that passes is the mode's own doing.
     const refusal = async () => ({ allowed: false, degraded: true });
     const central = {
-      fleetSize: settings.knownNodes ?? settings.nodes,
+      nodesWith: () => settings.knownNodes ?? settings.nodes,
       expectedTime: () => fleet.redisTime(),
       events: fleet.redis.events,
       isAvailable: () => true,
@@ -58,9 +58,8 @@ class Node {
       consume: async (charges) => (await this.call('consume', charges)) ?? refusal(),
       lease: (request) => this.call('lease', request),
       report: (report) => this.call('report', report),
-      close: async () => {},
     };
-    this.store = new SyncStore(central, timing, { intervalMs: 200 });
+    this.store = new SyncRouter(central, timing, { intervalMs: 200 });
   }
 
   /** A paused node does everything late, and a dead one never. */
@@ -98,15 +97,14 @@ class Node {
 
 /**
  * `load(node, time)` is each node's requests a second, and `faults` how many pauses and crashes
- * there are. `tamper` may change the store that stands for Redis.
+ * there are. `rewriteScript` may change the Lua.
  */
 export async function simulate(url, settings) {
-  const { seed, nodes: count, seconds, load, faults = 0, tamper } = settings;
+  const { seed, nodes: count, seconds, load, faults = 0, rewriteScript } = settings;
   const [world, random] = [new World(), seededRandom(seed)];
   const redisTime = () => START * 1000 + Math.floor(world.now * 1e6);
-  const redis = new ExactStore({ url, prefix: `run${runs++}`, timeout: '1min' }, redisTime);
-  redis.refusals.covers = () => false;
-  tamper?.(redis);
+  const store = storeOnClock({ url, prefix: `run${runs++}`, rewriteScript }, redisTime);
+  const redis = store.exact;
   const figures = { requests: 0, calls: 0, waited: 0, disruptions: 0, times: [], admittedBy: [] };
   const fleet = {
     world,
@@ -152,6 +150,6 @@ export async function simulate(url, settings) {
     });
   }
   await world.runUntil(seconds + 0.5);
-  await redis.close();
+  await store.close();
   return figures;
 }

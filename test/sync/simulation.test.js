@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { periodicBound, worstExcess } from '../support/bound.js';
 import { startRedis } from '../support/redis-servers.js';
@@ -69,17 +68,8 @@ describe('leased', () => {
   });
 
   test('would fail that check if leases were not counted against capacity', async () => {
-    const tamper = ({ topology }) => {
-      const [shard] = topology.shards;
-      const send = shard.send.bind(shard);
-      shard.send = (call, asking) => {
-        const source = call.script.source.replace('usage.used <= usage.held', 'false');
-        expect(source).not.toBe(call.script.source);
-        call.script = { source, sha: hash('sha1', source) };
-        send(call, asking);
-      };
-    };
-    const { times } = await run('leased', 4, 'spiky', 'calm', { tamper });
+    const rewriteScript = (source) => source.replace('usage.used <= usage.held', 'false');
+    const { times } = await run('leased', 4, 'spiky', 'calm', { rewriteScript });
     expect(worstExcess(times, { rate, burst })).toBeGreaterThan(20);
   });
 

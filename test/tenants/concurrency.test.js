@@ -2,19 +2,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createLimiter, memoryStore } from '../../src/index.ts';
-import { ExactStore } from '../../src/stores/redis/exact-store.ts';
-import { lapsing } from '../../src/stores/redis/held-slots.ts';
+import { lapsing } from '../../src/stores/fleet/slot-session.ts';
 import {
   atOnce,
+  balanceOf,
   forThisTest,
-  PATIENT,
   startFleet,
   startNode,
+  storeOnClock,
   untilDegraded,
   usageKeys,
 } from '../support/fleet.js';
 import { admitted, limitOf, repeat, START, virtualTime } from '../support/limits.js';
 import { startCluster, startRedis } from '../support/redis-servers.js';
+import { startRelay } from '../support/relay.js';
 import { check } from '../support/timelines.js';
 
 const slots = (max) => ({ algorithm: 'concurrency', max });
@@ -99,7 +100,7 @@ test('Redis counts the slots of this window and the last, while max changes', as
     max: fc.integer({ min: 1, max: 4 }),
   });
   let now = START * 1000;
-  const store = new ExactStore({ url: redis.url, prefix: 'model', timeout: PATIENT }, () => now);
+  const store = storeOnClock({ url: redis.url, prefix: 'model' }, () => now);
   onTestFinished(() => store.close());
   const windowOf = (time) => Math.floor(time / 5e6);
   await check(50, fc.array(step, { minLength: 30, maxLength: 60 }), async (steps) => {
@@ -158,4 +159,40 @@ test('a Redis that has lost its slots is told of them again, and frees none twic
   await node.release(old);
   expect(await left()).toBeLessThanOrEqual(2);
   await expect.poll(left).toBe(1);
+});
+
+describe.each([
+  ['come late', ({ redis }) => redis.freeze(), ({ redis }) => redis.thaw()],
+  [
+    'are lost',
+    ({ relay }) => Object.assign(relay, { onReply: () => false }),
+    ({ relay }) => {
+      relay.onReply = () => true;
+      for (const socket of relay.sockets) socket.destroy();
+    },
+  ],
+])('when replies %s', (_, fail, mend) => {
+  test('only the slots of requests in flight are taken once Redis is back', async () => {
+    const own = await forThisTest(startRedis());
+    const relay = await forThisTest(startRelay(own.port));
+    // Time stands still in Redis, so no slot can come back by lapsing.
+    const options = { timeout: '300ms', fixedTime: () => START * 1000 };
+    const node = startNode({ url: relay.url, ...options }, slots(10));
+    const other = startNode({ url: own.url, ...options, timeout: '20s' }, slots(10));
+    const [kept, freed] = await repeat(2, () => node.consume('k'));
+    await other.consume('k');
+
+    await fail({ redis: own, relay });
+    const [, ...decisions] = await Promise.all([
+      node.release(freed),
+      ...Array.from({ length: 20 }, () => node.consume('k')),
+    ]);
+    const [alsoKept, ...ended] = decisions.filter(({ allowed }) => allowed);
+    for (const decision of ended) await node.release(decision);
+    await mend({ redis: own, relay });
+
+    await expect.poll(() => balanceOf(other, 'k')).toBe(7);
+    for (const decision of [kept, alsoKept]) await node.release(decision);
+    await expect.poll(() => balanceOf(other, 'k')).toBe(9);
+  });
 });

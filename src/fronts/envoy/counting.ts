@@ -1,9 +1,9 @@
 import { toMicroseconds } from '../../core/clock.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
+import { refundsOf } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Charge, Store } from '../../core/store.ts';
 import { AccountMap } from '../../stores/account-map.ts';
-import { refundsOf } from '../../stores/parts.ts';
 import type { Hit } from './hits.ts';
 
 /** The hits of one call on one counter, as one charge. */

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { parseEndpoint } from '../../policy/file/network-schema.ts';
 import type { Endpoint } from '../../policy/policy.ts';
-import { FAILURE_MODES } from '../../stores/outage/outage.ts';
+import { FAILURE_MODES } from '../../stores/fleet/options.ts';
 import {
   type Credentials,
   parseNodeAddress,

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { parseSyncInterval } from '../../core/limit-options.ts';
 import { readChoice } from '../../core/values.ts';
-import { FAILURE_MODES } from '../../stores/outage/outage.ts';
+import { FAILURE_MODES } from '../../stores/fleet/options.ts';
 import {
   conflictIn,
   parseNodeAddress,

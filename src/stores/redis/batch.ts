@@ -1,7 +1,7 @@
 import type { Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
-import { type Operation, Verb } from './operation.ts';
+import { type Operation, Verb } from '../fleet/operation.ts';
 
 // Small enough that Redis works on one batch while this process fills the next.
 const MAX_KEYS = 64;
@@ -24,7 +24,14 @@ export class Batch {
   /** The places of the keys that are being reset. */
   resets: Set<number> | undefined = undefined;
   private readonly placeOf = new AccountMap<number>();
-  private weight = 0;
+  /** About how many keys' worth of work it is. */
+  weight = 0;
+
+  static of(operations: readonly Operation[]): Batch {
+    const batch = new Batch();
+    for (const operation of operations) batch.tryAdd(operation);
+    return batch;
+  }
 
   get isFull(): boolean {
     return this.weight >= MAX_KEYS || this.operations.length >= MAX_OPERATIONS;

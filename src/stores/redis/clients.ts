@@ -32,8 +32,8 @@ const SAFE = {
   retryStrategy: backOff,
   connectTimeout: CONNECT_TIMEOUT_MS,
   disconnectTimeout: 100,
-  enableReadyCheck: true,
-  maxLoadingRetryTime: 500,
+  // It needs INFO, which some servers lack. The heartbeat is the check.
+  enableReadyCheck: false,
   role: 'master',
   failoverDetector: true,
   sentinelRetryStrategy: backOff,

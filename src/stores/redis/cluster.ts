@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
-import { mendFor } from './health.ts';
-import { type KeyNames, slotOf, TAG_COUNT } from './keys.ts';
+import { isRefusal, mendFor } from './errors.ts';
+import { slotOf, TAG_COUNT } from './keys.ts';
 import type { NodeAddress } from './options.ts';
 import { Shard, type ShardHost } from './shard.ts';
 import type { Redirect, Topology } from './topology.ts';
@@ -24,9 +24,9 @@ interface Member {
  */
 export class Cluster implements Topology {
   readonly sharded = true;
+  readonly isFixed = false;
   private readonly connect: (node: NodeAddress) => Redis;
   private readonly host: ShardHost;
-  private readonly names: KeyNames;
   private readonly seeds: readonly NodeAddress[];
   private readonly members = new Map<string, Member>();
   private readonly owners = new Array<Member | undefined>(TAG_COUNT).fill(undefined);
@@ -41,12 +41,10 @@ export class Cluster implements Topology {
     seeds: readonly NodeAddress[],
     connect: (node: NodeAddress) => Redis,
     host: ShardHost,
-    names: KeyNames,
   ) {
     this.seeds = seeds;
     this.connect = connect;
     this.host = host;
-    this.names = names;
     for (const seed of seeds) this.memberAt(seed).shard.client.once('ready', () => this.refresh());
   }
 
@@ -63,7 +61,7 @@ export class Cluster implements Topology {
     }
     const shards = this.owners.map((owner) => owner?.shard);
     if (shards.includes(undefined)) return new Error('some slots of the Cluster have no node');
-    const cause = shards.find((shard) => shard?.fault)?.fault;
+    const cause = shards.find((shard) => shard?.cause)?.cause;
     return cause ?? (shards.some((shard) => shard?.state === 'new') ? 'starting' : 'up');
   }
 
@@ -79,6 +77,7 @@ export class Cluster implements Topology {
     if (kind === 'MOVED') {
       this.owners[tag] = member;
       this.stale = true;
+      this.host.statusChanged();
     }
     return { shard: member.shard, asking: kind === 'ASK' };
   }
@@ -95,13 +94,11 @@ export class Cluster implements Topology {
       address,
       wantedAt: 0,
       shard: new Shard(this.connect(address), this.host, {
-        ownKeys: () => {
-          const tag = Math.max(0, this.owners.indexOf(member));
-          return [this.names.own(tag, 'nodes'), this.names.own(tag, 'probe')];
-        },
-        handlesRedirect: ({ message }) => {
+        ownTag: () => Math.max(0, this.owners.indexOf(member)),
+        tagsToTry: () => [],
+        handle: ({ message }) => {
           this.stale ||= message.startsWith('MOVED') && this.owners.includes(member);
-          return /^(MOVED|ASK|TRYAGAIN)/.test(message);
+          return /^(MOVED|ASK|TRYAGAIN)/.test(message) ? 'ignore' : undefined;
         },
       }),
     };
@@ -131,7 +128,7 @@ export class Cluster implements Topology {
     const asked = reachable[this.turn++ % reachable.length];
     asked?.shard.client.cluster('SLOTS').then(
       (ranges) => this.adopt(ranges as unknown as SlotRange[], asked.address),
-      (error: Error) => error.name === 'ReplyError' && asked.shard.trip(error),
+      (error: Error) => isRefusal(error) && asked.shard.trip(error),
     );
   }
 

@@ -1,63 +1,124 @@
 import { performance } from 'node:perf_hooks';
 import type { Redis } from 'ioredis';
+import { isRefusal } from './errors.ts';
 import { ScriptCommand } from './script-command.ts';
-import type { Script } from './scripts.ts';
+import type { Script, ScriptRequest } from './scripts.ts';
 import { Watchdog } from './watchdog.ts';
 
-/** One script call, and whoever waits for it. Times are on `performance.now()`. */
+// Redis gets this much work at a time, which takes it well under the timeout. The rest waits here,
+// where the wait is known to be our own doing.
+const MAX_WEIGHT_IN_FLIGHT = 2048;
+const LONGEST_BACKLOG_MS = 10_000;
+
+/** One script call. It ends in exactly one of the `on` methods. Times are on `performance.now()`. */
 export interface Call {
-  readonly script: Script;
-  readonly keys: readonly string[];
-  readonly input: Buffer;
-  readonly sentAt: number;
-  /** When `expire` is next wanted. */
+  /** About how many keys' worth of work it is. */
+  readonly weight: number;
+  /** Whether it is exempt from the timeout. */
+  patient: boolean;
+  /** When it was queued, and then when it was written. */
+  since: number;
+  /** The earliest deadline of those who wait for it. */
   readonly dueAt: number;
-  /** Stops waiting for what is due by then. The call may still run. */
+  /** Undefined if nobody wants it any more. */
+  request(): ScriptRequest | undefined;
+  /** Stops waiting for what is due by then. */
   expire(now: number): void;
-  onReply(reply: unknown): void;
-  /** Redis answered with an error. */
-  onRefused(error: Error): void;
+  onReply(reply: unknown, elapsedMs: number): void;
+  /** Redis answered with an error, or else the call was never written. */
+  onRefused(error: Error | undefined): void;
+  onLost(): void;
 }
 
-export interface ConnectionListener {
-  answered(elapsedMs: number): void;
-  broke(cause: Error): void;
-  lagChanged(): void;
-}
-
-/** Runs scripts on one Redis, and notices when nothing comes back. A call is never sent twice. */
+/** Runs scripts on one Redis, and notices when they are late. A call never runs twice. */
 export class Connection {
+  /** When the last reply came, and how long it had taken. */
+  heardAt = 0;
+  roundTripMs = 0;
   private readonly client: Redis;
   private readonly timeoutMs: number;
-  private readonly listener: ConnectionListener;
+  private readonly onTimeout: (cause: Error) => void;
   private readonly watchdog = new Watchdog((now) => this.check(now));
   private readonly loaded = new Set<Script>();
   /** Oldest first. In a Map, answered calls would stay reachable long enough to burden the collector. */
-  private readonly calls: Call[] = [];
-  private heardAt = 0;
-  /** Whether a call has passed the timeout while older ones were still being answered. */
-  lagging = false;
+  private readonly written: Call[] = [];
+  private readonly backlog: Call[] = [];
+  private weightInFlight = 0;
+  private paused = true;
 
-  constructor(client: Redis, timeoutMs: number, listener: ConnectionListener) {
+  constructor(client: Redis, timeoutMs: number, onTimeout: (cause: Error) => void) {
     this.client = client;
     this.timeoutMs = timeoutMs;
-    this.listener = listener;
-    client.on('close', () => this.loaded.clear());
+    this.onTimeout = onTimeout;
+  }
+
+  /** Whether a caller is waiting. */
+  get busy(): boolean {
+    return this.backlog.length > 0 || this.written.some(({ patient }) => !patient);
   }
 
   get unanswered(): number {
-    return this.calls.length;
+    return this.written.length;
   }
 
-  /** Starts the wait for a call, which may be written a little later. */
-  watch(call: Call): void {
-    this.calls.push(call);
-    this.watchdog.wakeBy(call.dueAt);
+  /** Calls wait for this at first. */
+  resume(): void {
+    this.paused = false;
+    this.writeBacklog();
   }
 
-  write(call: Call, asking: boolean): void {
-    if (!this.calls.includes(call)) return;
-    const { script, keys, input } = call;
+  send(call: Call): void {
+    if (this.paused || this.backlog.length > 0 || this.weightInFlight >= MAX_WEIGHT_IN_FLIGHT) {
+      call.since = performance.now();
+      this.backlog.push(call);
+      this.watchdog.wakeBy(Math.min(call.dueAt, call.since + this.backlogMs));
+    } else {
+      this.sendNow(call);
+    }
+  }
+
+  /** Goes past the backlog. */
+  sendNow(call: Call): void {
+    const request = call.request();
+    if (request === undefined) return;
+    // The wait begins here, so a pause of this process before now takes nothing from it.
+    call.since = performance.now();
+    this.written.push(call);
+    this.weightInFlight += call.weight;
+    if (!call.patient) this.watchdog.wakeBy(Math.min(call.dueAt, call.since + this.timeoutMs));
+    this.write(call, request);
+  }
+
+  /** Has every caller answered without Redis. What has been written may still be answered. */
+  stopWaiting(): void {
+    this.paused = false;
+    this.watchdog.stop();
+    for (const call of [...this.written]) {
+      if (!call.patient) call.expire(Number.POSITIVE_INFINITY);
+      call.patient = true;
+    }
+    for (const call of this.backlog.splice(0)) call.onRefused(undefined);
+  }
+
+  /** The socket has closed. */
+  lose(): void {
+    this.loaded.clear();
+    this.weightInFlight = 0;
+    for (const call of this.written.splice(0)) call.onLost();
+  }
+
+  private get backlogMs(): number {
+    return this.paused ? this.timeoutMs : Math.max(LONGEST_BACKLOG_MS, this.timeoutMs);
+  }
+
+  private writeBacklog(): void {
+    while (!this.paused && this.backlog.length > 0 && this.weightInFlight < MAX_WEIGHT_IN_FLIGHT) {
+      this.sendNow(this.backlog.shift() as Call);
+    }
+  }
+
+  private write(call: Call, request: ScriptRequest): void {
+    const { script, keys, input, asking } = request;
     const known = this.loaded.has(script);
     if (!known) this.loaded.add(script);
     if (asking) this.client.asking().catch(() => {});
@@ -66,60 +127,76 @@ export class Connection {
       : new ScriptCommand('eval', script.source, keys, input);
     this.client.sendCommand(command);
     command.promise.then(
-      (reply) => this.heard(call) && call.onReply(reply),
-      (error: Error) => this.failed(call, asking, error),
+      (reply) => this.heard(call) && call.onReply(reply, this.roundTripMs),
+      (error: Error) => this.failed(call, request, error),
     );
   }
 
-  /** Stops waiting for every call. */
-  abandon(): void {
-    const calls = this.calls.splice(0);
-    this.lagging = false;
-    this.watchdog.stop();
-    for (const call of calls) call.expire(Number.POSITIVE_INFINITY);
-  }
-
   private heard(call: Call): boolean {
+    if (!this.strikeOff(call)) return false;
     this.heardAt = performance.now();
-    this.listener.answered(this.heardAt - call.sentAt);
-    const index = this.calls.indexOf(call);
-    if (index !== -1) this.calls.splice(index, 1);
-    if (this.calls.length === 0) this.setLagging(false);
-    return index !== -1;
+    this.roundTripMs = this.heardAt - call.since;
+    this.writeBacklog();
+    return true;
   }
 
-  private setLagging(lagging: boolean): void {
-    if (lagging === this.lagging) return;
-    this.lagging = lagging;
-    this.listener.lagChanged();
+  private strikeOff(call: Call): boolean {
+    const index = this.written.indexOf(call);
+    if (index === -1) return false;
+    this.written.splice(index, 1);
+    this.weightInFlight -= call.weight;
+    return true;
   }
 
-  private failed(call: Call, asking: boolean, error: Error): void {
-    if (error.name !== 'ReplyError') {
-      if (this.calls.includes(call)) this.listener.broke(new Error('the connection was lost'));
-    } else if (error.message.startsWith('NOSCRIPT')) {
+  private failed(call: Call, request: ScriptRequest, error: Error): void {
+    if (!isRefusal(error)) {
+      if (this.strikeOff(call)) call.onLost();
+    } else if (error.message.startsWith('NOSCRIPT') && this.written.includes(call)) {
       // It did not run, so this is no second charge.
-      this.heardAt = performance.now();
-      this.loaded.delete(call.script);
-      this.write(call, asking);
+      this.loaded.delete(request.script);
+      this.write(call, request);
     } else if (this.heard(call)) {
       call.onRefused(error);
     }
   }
 
   private check(now: number): void {
-    const oldest = this.calls[0]?.sentAt;
-    if (oldest === undefined) return;
-    const silentAt = Math.max(oldest, this.heardAt) + this.timeoutMs;
-    if (now >= silentAt) {
-      this.listener.broke(new Error(`no answer for ${this.timeoutMs} ms`));
+    const { timeoutMs, backlogMs } = this;
+    const oldest = this.written.find(({ patient }) => !patient);
+    const writtenDue = (oldest?.since ?? Number.POSITIVE_INFINITY) + timeoutMs;
+    const backlogDue = (this.backlog[0]?.since ?? Number.POSITIVE_INFINITY) + backlogMs;
+    if (now >= Math.min(writtenDue, backlogDue)) {
+      const isSilent = now - this.heardAt >= timeoutMs;
+      const cause = isSilent ? 'no answer for' : 'SLOW answers take over';
+      this.onTimeout(new Error(`${cause} ${timeoutMs} ms`));
       return;
     }
-    this.setLagging(now >= oldest + this.timeoutMs);
-    this.watchdog.wakeBy(silentAt);
-    for (const call of [...this.calls]) {
+    this.watchdog.wakeBy(Math.min(writtenDue, backlogDue));
+    for (const call of [...this.written, ...this.backlog]) {
       if (call.dueAt <= now) call.expire(now);
       this.watchdog.wakeBy(call.dueAt);
     }
   }
+}
+
+/** A call of the store's own. It gives the reply, or else why none came. */
+export function ask(
+  send: (call: Call) => void,
+  request: ScriptRequest,
+  patient: boolean,
+): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (error?: Error): void => reject(error ?? new Error('the call was not answered'));
+    send({
+      weight: 1,
+      patient,
+      since: 0,
+      dueAt: Number.POSITIVE_INFINITY,
+      request: () => request,
+      expire: () => giveUp(),
+      onReply: resolve,
+      onRefused: giveUp,
+      onLost: giveUp,
+    });
+  });
 }

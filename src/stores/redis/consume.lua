@@ -5,9 +5,10 @@ local call, unpackBytes, packBytes, input, keys = redis.call, struct.unpack, str
 local byte, find, format = string.byte, string.find, string.format
 local now, cost, queue, period, windowStart, windowEnd, _, capacity, refillTokens, refillTime, _, kind =
   unpackBytes('<ddddddddddBc2', input)
+local time = call('TIME')
+local realNow = time[1] * 1e6 + time[2]
 if now == 0 then
-  local time = call('TIME')
-  now = time[1] * 1e6 + time[2]
+  now = realNow
 end
 if windowEnd == 0 then
   windowStart = now - now % period
@@ -74,15 +75,16 @@ for i = 1, #keys do
       expiry, oldExpiry = expiry - expiry % 5e5 + 1e6, oldExpiry - oldExpiry % 5e5 + 1e6
     end
     local packed = packBytes('<ddd', at, used, carry)
-    local expiryMs = expiry ~= oldExpiry and format('%d', expiry < 9e15 and (expiry + 999) / 1000 or 9e12)
+    local expiryMs = expiry ~= oldExpiry and (expiry < 9e15 and (expiry + 999 - (expiry + 999) % 1000) / 1000 or 9e12)
     -- A change in place costs less than SET, but for a lone key one command costs less than two.
     if state and not (expiryMs and #keys == 1) then
       call('SETRANGE', keys[i], '0', packed)
       if expiryMs then
-        call('PEXPIREAT', keys[i], expiryMs)
+        call('PEXPIREAT', keys[i], format('%d', expiryMs))
       end
     else
-      call('SET', keys[i], packed .. terms, 'PXAT', expiryMs)
+      local lifeMs = expiryMs + 1 - (realNow - realNow % 1000) / 1000
+      call('SET', keys[i], packed .. terms, 'PX', format('%d', lifeMs > 1 and lifeMs or 1))
     end
   end
 end

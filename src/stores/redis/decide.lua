@@ -3,14 +3,15 @@
 -- wire.ts has the other side of each format here.
 local unpackBytes, packBytes, call = struct.unpack, struct.pack, redis.call
 local STATE, STATE_BYTES = '<dddddddB', 57
-local CONSUME, ADJUST, RESTORE, LEASE, REPORT = 1, 3, 4, 5, 6
+local CONSUME, ADJUST, WRITE_BACK, LEASE, REPORT, PUT_BACK = 1, 3, 4, 5, 6, 10
 local LATEST_EXPIRY = 9e15
 
 local input = ARGV[1]
 local now, limitCount, position = unpackBytes('<dH', input)
+local time = call('TIME')
+local realNow = time[1] * 1e6 + time[2]
 if now == 0 then
-  local time = call('TIME')
-  now = time[1] * 1e6 + time[2]
+  now = realNow
 end
 
 local limits = {}
@@ -19,7 +20,7 @@ for i = 1, limitCount do
   kind, flags, capacity, queue, refillTokens, refillTime, period, windowStart, windowEnd, position =
     unpackBytes('<c2Bddddddd', input, position)
   if windowEnd > 0 and (now < windowStart or now >= windowEnd) then
-    return { err = string.format('WEIRGATE_CLOCK %d', now) }
+    return { err = 'WEIRGATE_CLOCK ' .. whole(now) }
   end
   limits[i] = {
     algorithm = algorithms[kind],
@@ -63,14 +64,14 @@ local function readState(limit, state)
   if capacity ~= limit.capacity or refillTokens ~= limit.refillTokens or refillTime ~= limit.refillTime or startsEmpty ~= limit.startsEmpty then
     usage.limit = withNumbers(limit, startsEmpty, capacity, refillTokens, refillTime)
   end
-  local time = at > now and at or now
+  local latest = at > now and at or now
   if startsEmpty or usage.limit ~= limit then
-    adopt(usage, limit, time)
+    adopt(usage, limit, latest)
   end
   if usage.leases then
-    Leases.advance(usage, time)
+    Leases.advance(usage, latest)
   else
-    limit.algorithm.advance(usage, time)
+    limit.algorithm.advance(usage, latest)
   end
   return usage
 end
@@ -168,8 +169,13 @@ local function playOperations()
       chargedAt, position = unpackBytes('<d', input, position)
       -- What is leased out of a bucket stays paid for.
       adjust(usage, algorithm == algorithms.tb and (usage.held or 0) > 0 and max(cost, min(0, usage.held - usage.used)) or cost, min(chargedAt, usage.at))
-    elseif verb == RESTORE then
+    elseif verb == WRITE_BACK then
       adjust(usage, max(0, min(cost, algorithm.available(usage))), usage.at)
+    elseif verb == PUT_BACK then
+      local seen = {}
+      seen.at, seen.used, seen.carry, seen.excess, position = unpackBytes('<dddd', input, position)
+      putBack(usage, reply[number], seen)
+      reply[#reply + 1] = usage.log and packBytes('<ddd', algorithm.summarize(usage, 0)) or packBytes('<ddddddd', usage.used, usage.carry, usage.excess, usage.held or 0, 0, 0, 0)
     elseif verb == LEASE or verb == REPORT then
       local granted, carriedOver, life
       if verb == LEASE then
@@ -190,7 +196,7 @@ local function expiryOf(usage)
     if usage.limit.algorithm == algorithms.tb then
       ending = ending - ending % 5e5 + 1e6
     end
-    return string.format('%d', math.ceil(min(ending, LATEST_EXPIRY) / 1000))
+    return math.ceil(min(ending, LATEST_EXPIRY) / 1000)
   end
 end
 
@@ -199,7 +205,7 @@ local function prepareLogs()
     local usage = usages[i]
     if usage and usage.log and usage.changed then
       local expiry = expiryOf(usage)
-      usage.commands = expiry and Log.commands(usage.log, usage.at - usage.limit.period, expiry)
+      usage.commands = expiry and Log.commands(usage.log, usage.at - usage.limit.period, whole(expiry))
     end
   end
 end
@@ -213,12 +219,14 @@ local function write(key, usage)
   end
   local expiry = expiryOf(usage)
   if expiry then
-    local state = usage.leases and packState(usage) .. Leases.pack(usage) or packState(usage)
+    local isAsSeen = usage.asSeen and usage.asSeen.usedNow == usage.used
+    local state = usage.leases and packState(usage) .. Leases.pack(usage) or packState(isAsSeen and usage.asSeen or usage)
     if usage.inPlace and not usage.leases then
       call('SETRANGE', key, '0', state)
-      call('PEXPIREAT', key, expiry)
+      call('PEXPIREAT', key, whole(expiry))
     else
-      call('SET', key, state, 'PXAT', expiry)
+      -- PXAT would need Redis 6.2.
+      call('SET', key, state, 'PX', whole(max(1, expiry + 1 - floor(realNow / 1000))))
     end
   else
     call('UNLINK', key)

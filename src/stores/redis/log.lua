@@ -42,7 +42,7 @@ do
 
   local function blockAt(log, i)
     if not log.blocks[i] then
-      local block = redis.call('HGET', log.key, log.first + i - 1)
+      local block = redis.call('HGET', log.key, whole(log.first + i - 1))
       if not block or #block == 0 or #block % PAIR ~= 0 then
         -- The batch goes on with a stand-in, and is thrown away before it writes.
         table.insert(Log.damaged, log.key)
@@ -140,14 +140,14 @@ do
     end
     local set = { 'HSET', log.key, 'log', struct.pack('<Bdd', FORMAT, log.first + gone, base) .. index }
     for i in pairs(log.dirty) do
-      set[#set + 1], set[#set + 2] = log.first + i - 1, log.blocks[i]
+      set[#set + 1], set[#set + 2] = whole(log.first + i - 1), log.blocks[i]
     end
     local commands = { set, { 'PEXPIREAT', log.key, expiry } }
     for i = 1, gone do
       if i % 1000 == 1 then
         commands[#commands + 1] = { 'HDEL', log.key }
       end
-      table.insert(commands[#commands], log.first + i - 1)
+      table.insert(commands[#commands], whole(log.first + i - 1))
     end
     return commands
   end

@@ -1,7 +1,8 @@
+import type { Clock } from '../../core/clock.ts';
 import { parseDurationWithin } from '../../core/duration.ts';
 import { parseSyncInterval } from '../../core/limit-options.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
-import { FAILURE_MODES, type FailureMode } from '../outage/outage.ts';
+import { FAILURE_MODES, type FleetOptions } from '../fleet/options.ts';
 
 export interface TlsOptions {
   /** PEM text of the certificates to trust. */
@@ -24,15 +25,8 @@ export interface IoredisClient {
   readonly isCluster: boolean;
 }
 
-export interface StoreStatus {
-  /** Whether some or all decisions are being made without Redis. */
-  readonly degraded: boolean;
-  /** Why, when they are. It never holds a password. */
-  readonly cause?: string;
-}
-
 /** Give one of `url`, `socket`, `cluster`, `sentinel` and `client`. */
-export interface RedisStoreOptions extends Credentials {
+export interface RedisStoreOptions extends Credentials, FleetOptions {
   /** `redis://` or `rediss://`, with a user, password and database if need be. */
   url?: string | undefined;
   /** The path of a Unix socket. */
@@ -48,20 +42,10 @@ export interface RedisStoreOptions extends Credentials {
   prefix?: string | undefined;
   /** The longest that a decision waits for Redis. Default: `100ms`. */
   timeout?: string | undefined;
-  /** How to decide without Redis. Default: `local`. */
-  onFailure?: FailureMode | undefined;
-  /** For `periodic` limits that have none of their own. Default: `200ms`. */
-  syncInterval?: string | undefined;
-  /** The most keys of each limit whose last balance is kept for an outage. Default: 1,000,000. */
-  maxKeys?: number | undefined;
-  /** The fewest nodes to share among in an outage, even before Redis has answered. Default: 1. */
-  minNodes?: number | undefined;
-  /** @internal How many nodes had each limit, by its name, when this one last ran. */
-  rememberedNodes?: Readonly<Record<string, number>> | undefined;
-  /** @internal Called with those counts whenever one of them changes. */
-  onNodes?: ((nodes: Record<string, number>) => void) | undefined;
-  /** Called as an outage begins and as it ends. Default: a line on standard error. */
-  onStatus?: ((status: StoreStatus) => void) | undefined;
+  /** @internal Stands in for Redis's clock, so that tests can hold the scripts to a timeline. */
+  fixedTime?: Clock | undefined;
+  /** @internal Lets a test change the Lua. */
+  rewriteScript?: ((source: string) => string) | undefined;
 }
 
 export interface NodeAddress {
@@ -139,8 +123,10 @@ function checkNodes(nodes: readonly string[]): void {
 
 const anything = (): void => {};
 
+type Option = Exclude<keyof RedisStoreOptions, (typeof INTERNAL)[number]>;
+
 const CHECKS: {
-  [Key in keyof RedisStoreOptions]-?: (value: NonNullable<RedisStoreOptions[Key]>) => void;
+  [Key in Option]: (value: NonNullable<RedisStoreOptions[Key]>) => void;
 } = {
   url: parseRedisUrl,
   socket: anything,
@@ -149,8 +135,11 @@ const CHECKS: {
     if (!name) throw new RangeError("needs the primary's name");
     checkNodes(nodes);
   },
-  client: ({ options }) => {
-    if (typeof options !== 'object') throw new RangeError('must be an ioredis client');
+  client: (client) => {
+    // Another library's client has options too, and they would be taken for ioredis's defaults.
+    if (typeof client.options !== 'object' || typeof client.isCluster !== 'boolean') {
+      throw new RangeError("must be an ioredis client: for any other, give the server's URL");
+    }
   },
   username: anything,
   password: anything,
@@ -162,17 +151,24 @@ const CHECKS: {
   onFailure: (mode) => readChoice(mode, FAILURE_MODES),
   maxKeys: (count) => readWholeNumber(count, 1),
   minNodes: (count) => readWholeNumber(count, 1),
-  rememberedNodes: anything,
-  onNodes: anything,
   onStatus: anything,
 };
 
+const INTERNAL = [
+  'rememberedNodes',
+  'onNodes',
+  'remembersRefusals',
+  'fixedTime',
+  'rewriteScript',
+] as const;
+
 export function checkOptions(options: RedisStoreOptions): void {
   for (const [key, value] of Object.entries(options)) {
+    if (INTERNAL.some((name) => name === key)) continue;
     try {
       if (!Object.hasOwn(CHECKS, key))
         throw new Error(`is not one of ${Object.keys(CHECKS).join(', ')}`);
-      if (value !== undefined) CHECKS[key as keyof RedisStoreOptions](value as never);
+      if (value !== undefined) CHECKS[key as Option](value as never);
     } catch (error) {
       throw new RangeError(`redisStore: ${key}: ${(error as Error).message}`);
     }

@@ -1,10 +1,19 @@
 import { hash } from 'node:crypto';
+import type { Limit } from '../../core/limit.ts';
 import type { AlgorithmName } from '../../core/limit-options.ts';
 import { LUA } from './lua.generated.ts';
 
 export interface Script {
   readonly source: string;
   readonly sha: string;
+}
+
+export interface ScriptRequest {
+  readonly script: Script;
+  readonly keys: readonly string[];
+  readonly input: Buffer;
+  /** Whether it goes to a Cluster node that is still importing its keys. */
+  readonly asking?: boolean | undefined;
 }
 
 interface Twin {
@@ -25,32 +34,45 @@ export const TWINS: Record<AlgorithmName, Twin> = {
   concurrency: { kind: 'cc', bit: 16, source: LUA.concurrency },
 };
 
-const scriptOf = (source: string): Script => ({ source, sha: hash('sha1', source) });
+const EVERY_TWIN = -1;
 
-export const HEARTBEAT = scriptOf(LUA.heartbeat);
+export class Scripts {
+  readonly heartbeat: Script;
+  readonly notices: Script;
+  readonly exists: Script;
+  readonly consumer: Script;
+  private readonly deciders = new Map<number, Script>();
+  private readonly rewrite: (source: string) => string;
 
-export const CONSUMER = scriptOf(LUA.arithmetic + LUA.consume);
+  constructor(rewrite = (source: string): string => source) {
+    this.rewrite = rewrite;
+    this.heartbeat = this.join(LUA.heartbeat);
+    this.notices = this.join(LUA.notices);
+    this.exists = this.join("return redis.call('EXISTS', unpack(KEYS))");
+    this.consumer = this.join(LUA.arithmetic, LUA.consume);
+  }
 
-const deciders: Script[] = [];
+  /** Has only the algorithms of these accounts, since Redis defines its functions on every call. */
+  decider(accounts?: readonly { limit: Limit }[]): Script {
+    const bits = accounts?.reduce((sum, { limit }) => sum | TWINS[limit.algorithm].bit, 0);
+    return this.deciderOf(bits ?? EVERY_TWIN);
+  }
 
-/** The script for a set of algorithms. Redis defines a script's functions anew on every call. */
-export function decider(bits: number): Script {
-  deciders[bits] ??= assemble(bits);
-  return deciders[bits];
-}
+  private deciderOf(bits: number): Script {
+    let script = this.deciders.get(bits);
+    if (script === undefined) {
+      const twins = [...new Set(Object.values(TWINS))].filter(({ bit }) => bits & bit);
+      script = this.join(
+        ...[LUA.arithmetic, LUA.algorithm, ...twins.map(({ source }) => source), LUA.meter],
+        ...[LUA.leases, LUA.reports, LUA['put-back'], LUA.decide],
+      );
+      this.deciders.set(bits, script);
+    }
+    return script;
+  }
 
-function assemble(bits: number): Script {
-  const twins = [...new Set(Object.values(TWINS))].filter(({ bit }) => bits & bit);
-  const sources = twins.map(({ source }) => source);
-  return scriptOf(
-    [
-      LUA.arithmetic,
-      LUA.algorithm,
-      ...sources,
-      LUA.meter,
-      LUA.leases,
-      LUA.reports,
-      LUA.decide,
-    ].join('\n'),
-  );
+  private join(...parts: string[]): Script {
+    const source = this.rewrite(parts.join('\n'));
+    return { source, sha: hash('sha1', source) };
+  }
 }

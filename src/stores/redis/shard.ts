@@ -1,108 +1,117 @@
 import type { Redis } from 'ioredis';
 import type { StoreListener } from '../../core/store-events.ts';
+import type { Reach } from '../fleet/backend.ts';
 import { CONNECT_TIMEOUT_MS } from './clients.ts';
-import { type Call, Connection } from './connection.ts';
-import { kindOf } from './error-kinds.ts';
-import { HEARTBEAT } from './scripts.ts';
+import { ask, type Call, Connection } from './connection.ts';
+import { isRefusal, kindOf } from './errors.ts';
+import { type Beat, Heartbeat, type HeartbeatHost } from './heartbeat.ts';
+import type { ScriptRequest } from './scripts.ts';
 
 const TICK_MS = 200;
 const BEAT_MS = 1000;
-const NODE_LIFE_MS = 3500;
-// After a gap, the other nodes need this many beats to show up again.
-const BEATS_TO_REGROUP = 4;
+// For this long after an outage, a late heartbeat opens the breaker again.
+const WARY_MS = 3000;
+const SLOW_UNTIL_SILENT_MS = 1000;
 
 /** What a shard needs from the store that it serves. */
-export interface ShardHost {
-  readonly nodeId: string;
+export interface ShardHost extends HeartbeatHost {
   readonly timeoutMs: number;
   readonly events: StoreListener;
-  sawTime(now: number): void;
-  countedNodes(): void;
+  heardBeat(shard: Shard, beat: Beat): void;
   statusChanged(): void;
 }
 
 /** What depends on a shard's place in its deployment. */
 export interface Placement {
-  /** The set of live nodes, then keys to try commands on. All are served by this shard. */
-  ownKeys(): string[];
-  /** Deals with an error that only says that keys have moved. Tells whether it was one. */
-  handlesRedirect(error: Error): boolean;
+  /** A hash tag that it serves. */
+  ownTag(): number;
+  /** Groups of tags, each of which one call must be shown to reach before it is used. */
+  tagsToTry(): number[][];
+  /** Deals with an error that only says where keys belong, and tells what the heartbeat should do. */
+  handle(error: Error): 'retry' | 'ignore' | undefined;
 }
 
 /** One Redis primary behind a circuit breaker. Its heartbeat is also the probe that closes that. */
 export class Shard {
   readonly client: Redis;
+  readonly heartbeat: Heartbeat;
   state: 'new' | 'up' | 'down' | 'closed' = 'new';
   /** Why it is down. */
   cause: Error | undefined = undefined;
-  /** How many nodes it last saw alive. */
-  fleetSize = 1;
-  /** Stands for its present connection. What was stored over an earlier one may be lost. */
-  session: object = {};
+  /** Counts its connections. */
+  generation = 0;
   private readonly host: ShardHost;
   private readonly placement: Placement;
   private readonly connection: Connection;
   private readonly ticker = setInterval(() => this.tick(), TICK_MS).unref();
-  private unwritten: [call: Call, asking: boolean][] = [];
-  private beating = false;
+  private beats = 0;
   private beatAt = 0;
-  private regrouping = 0;
-  /** When Redis last answered a heartbeat, or a new connection began. */
+  private waryUntil = 0;
+  /** When a heartbeat or a new connection began. */
   private progressAt = performance.now();
+  private wasStuck = false;
+  /** Whether the present connection has been given up, though it is still open. */
+  private isLeaving = false;
+  private soon: NodeJS.Immediate | undefined = undefined;
 
   constructor(client: Redis, host: ShardHost, placement: Placement) {
     this.client = client;
     this.host = host;
     this.placement = placement;
-    this.connection = new Connection(client, host.timeoutMs, {
-      answered: (elapsedMs) => host.events.redisAnswered(elapsedMs),
-      broke: (cause) => this.trip(cause),
-      lagChanged: () => {
-        if (this.connection.lagging) host.events.redisFailed('slow');
-        host.statusChanged();
-      },
-    });
+    this.heartbeat = new Heartbeat(host);
+    this.connection = new Connection(client, host.timeoutMs, (cause) => this.trip(cause));
     client
       .on('error', (error: Error) => {
         this.trip(error);
         // After a refused SELECT, ioredis would carry on in database 0.
-        if (error.name === 'ReplyError') this.reconnectSoon();
+        if (isRefusal(error)) this.reconnectSoon();
       })
-      .on('close', () => this.trip(this.cause ?? new Error('the connection was closed')))
+      .on('close', () => {
+        this.trip(this.cause ?? new Error('the connection was closed'));
+        this.connection.lose();
+        this.isLeaving = false;
+      })
       .on('connecting', () => {
         this.progressAt = performance.now();
       })
       .on('ready', () => {
-        this.session = {};
+        this.generation++;
         this.beat();
       });
   }
 
-  /** Whether a call is worth sending. More work would only hold back one that lags. */
-  get available(): boolean {
-    return this.state === 'up' ? !this.connection.lagging : this.state === 'new';
-  }
-
-  /** Why its keys are being decided without it, if they are. */
-  get fault(): Error | undefined {
-    if (this.cause || !this.connection.lagging) return this.cause;
-    return new Error(`SLOW answers take over ${this.host.timeoutMs} ms`);
+  get reach(): Reach {
+    if (this.state === 'up' || this.state === 'new') return 'up';
+    if (this.client.status !== 'ready' || !this.cause || isRefusal(this.cause)) return 'down';
+    // After quick answers, silence means that it is gone. After slow ones, the next may be on its way.
+    const { heardAt, roundTripMs } = this.connection;
+    const isHeard = performance.now() - heardAt < SLOW_UNTIL_SILENT_MS + roundTripMs;
+    const isSlow = isHeard && roundTripMs > this.host.timeoutMs / 2;
+    return isSlow && this.heartbeat.generation === this.generation ? 'slow' : 'down';
   }
 
   /** Whether it is connected and not sitting on a heartbeat, even if it refuses scripts. */
   get answering(): boolean {
-    const stuck = this.beating && performance.now() - this.beatAt > TICK_MS;
+    const stuck = this.beats > 0 && performance.now() - this.beatAt > TICK_MS;
     return this.client.status === 'ready' && !stuck;
   }
 
   get busy(): boolean {
-    return this.connection.unanswered > 0;
+    return this.connection.busy;
   }
 
-  send(call: Call, asking: boolean): void {
-    this.connection.watch(call);
-    if (this.state === 'new') this.unwritten.push([call, asking]);
-    else this.connection.write(call, asking);
+  /** Whether any call is unanswered, background work included. */
+  get working(): boolean {
+    return this.busy || this.connection.unanswered > this.beats;
+  }
+
+  send(call: Call): void {
+    this.connection.send(call);
+  }
+
+  /** Runs a script of the store's own, ahead of any backlog. */
+  ask(request: ScriptRequest, patient: boolean): Promise<unknown> {
+    return ask((call) => this.connection.sendNow(call), request, patient);
   }
 
   /** Opens the breaker. */
@@ -111,90 +120,103 @@ export class Shard {
     if (cause !== this.cause) this.host.events.redisFailed(kindOf(cause));
     this.state = 'down';
     this.cause = cause;
-    this.unwritten = [];
-    this.connection.abandon();
+    this.host.statusChanged();
+    this.connection.stopWaiting();
     // A primary that was demoted keeps its connections, and a new one may lead to its successor.
     if (cause.message.includes('READONLY')) this.reconnectSoon();
-    this.host.statusChanged();
+  }
+
+  /** Sends a heartbeat now, and tells whether it was answered. */
+  async beat(patient = performance.now() > this.waryUntil): Promise<boolean> {
+    if (this.client.status !== 'ready' || this.isLeaving || this.state === 'closed') return false;
+    if (this.beats++ === 0) [this.beatAt, this.progressAt] = [performance.now(), performance.now()];
+    try {
+      await (this.state === 'up' ? this.exchange([], patient) : this.probe());
+      return true;
+    } catch (error) {
+      if (!isRefusal(error as Error)) return false;
+      const next = this.placement.handle(error as Error);
+      if (next === 'retry') return await this.beat(patient);
+      if (next === undefined) this.trip(error as Error);
+      else if (this.state !== 'up') this.open();
+      return false;
+    } finally {
+      this.beats--;
+    }
+  }
+
+  /** Many changes in one turn of the event loop share one heartbeat. */
+  beatSoon(): void {
+    this.soon ??= setImmediate(() => {
+      this.soon = undefined;
+      this.beat();
+    });
   }
 
   /** Tells the fleet that this node has gone, without waiting to hear that it was told. */
   close(): void {
-    if (this.state === 'up') this.runHeartbeat(0).catch(() => {});
+    if (this.state === 'up') {
+      this.ask(this.heartbeat.request(this.placement.ownTag(), 'leave'), true).catch(() => {});
+    }
     this.state = 'closed';
     clearInterval(this.ticker);
-    this.connection.abandon();
+    this.connection.stopWaiting();
     this.client.disconnect();
+  }
+
+  /** Tries everything that decisions need, and closes the breaker if that is answered in time. */
+  private async probe(): Promise<void> {
+    const tag = this.placement.ownTag();
+    // Redis hangs up on a long command from a stranger, and would not say that it wants a password.
+    if (this.heartbeat.generation !== this.generation) {
+      await this.ask(this.heartbeat.reaching([tag]), true);
+    }
+    const sentAt = performance.now();
+    await this.exchange(this.heartbeat.probes(tag, this.placement.tagsToTry()), true);
+    const isPrompt = performance.now() - sentAt <= this.host.timeoutMs;
+    if (this.state === 'new' || (this.state === 'down' && isPrompt)) this.open();
+  }
+
+  private async exchange(probes: ScriptRequest[], patient: boolean): Promise<void> {
+    const { heartbeat, generation } = this;
+    const [tag, wasUp] = [this.placement.ownTag(), this.state === 'up'];
+    const requests = [...probes, heartbeat.request(tag, wasUp ? 'beat' : 'probe')];
+    const replies = await Promise.all(requests.map((request) => this.ask(request, patient)));
+    this.host.heardBeat(this, heartbeat.read(replies.at(-1), tag, generation, wasUp));
   }
 
   private tick(): void {
     const now = performance.now();
     const patienceMs = Math.max(CONNECT_TIMEOUT_MS, 2 * this.host.timeoutMs);
-    const waiting = this.beating || this.client.status === 'connect';
-    if (waiting && now - this.progressAt > patienceMs) {
+    const waiting = this.beats > 0 || this.client.status === 'connect';
+    const isStuck =
+      waiting && now - Math.max(this.progressAt, this.connection.heardAt) > patienceMs;
+    // Replies are read between two ticks, so a pause of this process is not taken for Redis's.
+    const staysStuck = isStuck && this.wasStuck;
+    this.wasStuck = isStuck;
+    if (staysStuck) {
       // The other end may have gone without a word.
-      this.trip(
-        this.state === 'down' ? (this.cause as Error) : new Error(`no answer for ${patienceMs} ms`),
-      );
+      this.trip(this.cause ?? new Error(`no answer for ${patienceMs} ms`));
       this.reconnectSoon();
-    } else if (this.state !== 'up' || now - this.beatAt >= BEAT_MS - TICK_MS / 2) {
-      this.beat();
+    } else if (this.beats === 0) {
+      const isCalm = this.state === 'up' && now > this.waryUntil;
+      if (!isCalm || now - this.beatAt >= BEAT_MS - TICK_MS / 2) this.beat();
     }
   }
 
   private reconnectSoon(): void {
     this.progressAt = performance.now();
-    if (['ready', 'connect'].includes(this.client.status)) this.client.disconnect(true);
-  }
-
-  private async beat(): Promise<void> {
-    if (this.beating || this.client.status !== 'ready' || this.state === 'closed') return;
-    const sentAt = performance.now();
-    const wasDown = this.state === 'down';
-    this.beating = true;
-    this.beatAt = sentAt;
-    this.progressAt = sentAt;
-    try {
-      const [now, nodes, wasAlive] = (await this.runHeartbeat(NODE_LIFE_MS)) as [
-        number,
-        number,
-        number,
-      ];
-      this.host.sawTime(now);
-      this.countNodes(nodes, wasAlive === 1);
-    } catch (error) {
-      const refusal = error as Error;
-      if (refusal.name !== 'ReplyError') return;
-      if (!this.placement.handlesRedirect(refusal)) return this.trip(refusal);
-    } finally {
-      this.beating = false;
-    }
-    // Only a probe that was answered in time shows that decisions would be.
-    const prompt = performance.now() - sentAt <= this.host.timeoutMs;
-    if (this.state === 'new' || (wasDown && prompt && this.state === 'down')) this.open();
-  }
-
-  private runHeartbeat(lifeMs: number): Promise<unknown> {
-    const keys = this.placement.ownKeys().slice(0, this.state === 'up' ? 1 : undefined);
-    const args = [keys.length, ...keys, this.host.nodeId, lifeMs] as const;
-    const run = (): Promise<unknown> => this.client.eval(HEARTBEAT.source, ...args);
-    if (lifeMs === 0) return run();
-    return this.client.evalsha(HEARTBEAT.sha, ...args).catch((error: Error) => {
-      if (error.message.startsWith('NOSCRIPT')) return run();
-      throw error;
-    });
-  }
-
-  private countNodes(nodes: number, wasAlive: boolean): void {
-    this.regrouping = wasAlive && this.state === 'up' ? this.regrouping - 1 : BEATS_TO_REGROUP;
-    this.fleetSize = this.regrouping > 0 ? Math.max(this.fleetSize, nodes) : nodes;
-    this.host.countedNodes();
+    if (!['ready', 'connect'].includes(this.client.status)) return;
+    this.isLeaving = true;
+    this.client.disconnect(true);
   }
 
   private open(): void {
+    if (this.state === 'closed' || this.isLeaving) return;
+    if (this.state === 'down') this.waryUntil = performance.now() + WARY_MS;
     this.state = 'up';
     this.cause = undefined;
-    for (const [call, asking] of this.unwritten.splice(0)) this.connection.write(call, asking);
+    this.connection.resume();
     this.host.statusChanged();
   }
 }

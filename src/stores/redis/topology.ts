@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { KeyNames } from './keys.ts';
+import { TAG_COUNT } from './keys.ts';
 import { Shard, type ShardHost } from './shard.ts';
 
 export interface Redirect {
@@ -11,6 +11,8 @@ export interface Redirect {
 export interface Topology {
   /** Whether one script call can reach only the keys of one tag. */
   readonly sharded: boolean;
+  /** Whether it is one address, where nothing tells of a new primary. */
+  readonly isFixed: boolean;
   /** Every connection, whether or not it serves a tag. */
   readonly shards: readonly Shard[];
   /** `starting`, `up`, or why some of the keys cannot be reached. */
@@ -23,18 +25,29 @@ export interface Topology {
 
 /** One primary, whether it is named outright or found through Sentinel. */
 export class SinglePrimary implements Topology {
-  readonly sharded = false;
+  /** An endpoint that hides a Cluster behind it still wants each call kept to one slot. */
+  sharded = false;
+  readonly isFixed: boolean;
   readonly shards: readonly [Shard];
 
-  constructor(client: Redis, host: ShardHost, names: KeyNames) {
-    // With two tags, a Cluster node that is taken for a lone Redis fails at the start.
-    const ownKeys = (): string[] => [names.own(0, 'nodes'), names.own(1, 'probe')];
-    this.shards = [new Shard(client, host, { ownKeys, handlesRedirect: () => false })];
+  constructor(client: Redis, host: ShardHost) {
+    this.isFixed = !client.options.sentinels;
+    const shard = new Shard(client, host, {
+      ownTag: () => 0,
+      // A Cluster node that is taken for such an endpoint serves only some of the tags.
+      tagsToTry: () => (this.sharded ? Array.from({ length: TAG_COUNT }, (_, i) => [i]) : [[0, 1]]),
+      handle: ({ message }) => {
+        if (this.sharded || !message.includes('CROSSSLOT')) return undefined;
+        this.sharded = true;
+        return 'retry';
+      },
+    });
+    this.shards = [shard];
   }
 
   get status(): 'starting' | 'up' | Error {
-    const [{ state, fault }] = this.shards;
-    return fault ?? (state === 'new' ? 'starting' : 'up');
+    const [{ state, cause }] = this.shards;
+    return cause ?? (state === 'new' ? 'starting' : 'up');
   }
 
   shardOf(): Shard {

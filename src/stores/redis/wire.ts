@@ -3,27 +3,23 @@
 import { MAX_USED, type Meter } from '../../algorithms/meter.ts';
 import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
-import type { Balance, LeaseRequest, Report } from '../sync/central.ts';
+import {
+  type Balance,
+  type LeaseRequest,
+  type PutBack,
+  type Report,
+  Verb,
+} from '../fleet/operation.ts';
 import { type Batch, isLog } from './batch.ts';
-import { Verb } from './operation.ts';
-import { CONSUMER, decider, type Script, TWINS } from './scripts.ts';
+import { TWINS } from './scripts.ts';
 
 const PLAIN_HEADER_BYTES = 83;
 const HEADER_BYTES = 10;
 const LIMIT_BYTES = 59;
 const MOST_CHARGE_BYTES = 62;
 
-export interface Encoded {
-  readonly script: Script;
-  readonly input: Buffer;
-}
-
 /** The input of consume.lua, if the batch is one that it can run. */
-export function encodePlain(
-  batch: Batch,
-  expectedTime: number,
-  fixedTime = 0,
-): Encoded | undefined {
+export function encodePlain(batch: Batch, expectedTime: number, fixedTime = 0): Buffer | undefined {
   const { accounts, places } = batch;
   const { limit, cost } = accounts[0] as Charge;
   const plainLimit =
@@ -51,11 +47,11 @@ export function encodePlain(
   // Then how many requests each key has.
   for (let i = PLAIN_HEADER_BYTES; i < input.length; i++) input[i] = 0;
   for (const place of places) (input[PLAIN_HEADER_BYTES + place] as number)++;
-  return { script: CONSUMER, input };
+  return input;
 }
 
 /** The input of decide.lua. Calendar windows are those that hold `expectedTime`. `fixedTime` stands in for Redis's clock. */
-export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Encoded {
+export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Buffer {
   const { accounts, places, resets } = batch;
   const limits: Limit[] = [];
   for (const { limit } of accounts) if (!limits.includes(limit)) limits.push(limit);
@@ -67,15 +63,11 @@ export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Encod
   );
 
   let offset = input.writeUInt16LE(limits.length, input.writeDoubleLE(fixedTime));
-  let bits = 0;
-  for (const limit of limits) {
-    bits |= TWINS[limit.algorithm].bit;
-    offset = writeLimit(input, offset, limit, expectedTime);
-  }
+  for (const limit of limits) offset = writeLimit(input, offset, limit, expectedTime);
   accounts.forEach(({ limit }, place) => {
     offset = input.writeUInt16LE(resets?.has(place) ? 0 : limits.indexOf(limit) + 1, offset);
   });
-  return { script: decider(bits), input: input.subarray(0, writeOperations(input, offset, batch)) };
+  return input.subarray(0, writeOperations(input, offset, batch));
 }
 
 /** How far below zero Redis may charge. The node tells a refusal from an admission by itself. */
@@ -145,6 +137,10 @@ function detailsOf(verb: Verb, charge: Charge, chargedAt = Number.POSITIVE_INFIN
     const { spentAt, unrefilled, keepFor } = charge as Report;
     return [spentAt, unrefilled, keepFor];
   }
+  if (verb === Verb.putBack) {
+    const { at, used, carry, excess, log } = (charge as PutBack).usage;
+    return [log?.times.at(-1) ?? at, used, carry, excess];
+  }
   return verb === Verb.adjust ? [chargedAt] : [];
 }
 
@@ -154,6 +150,8 @@ export type Reply = readonly (Buffer | number | null)[];
 export class ReplyReader {
   /** Redis's time, in epoch microseconds. */
   readonly now: number;
+  /** When the key that was last read had been written, or 0 if it is absent. */
+  writtenAt = 0;
   private readonly reply: Reply;
   private next = 0;
 
@@ -166,10 +164,12 @@ export class ReplyReader {
   readUsage(meter: Meter, limit: Limit): number {
     const state = this.reply[this.next++] as Buffer | null;
     if (state === null) {
+      this.writtenAt = 0;
       meter.start(limit, this.now);
       return 0;
     }
-    meter.at = state.readDoubleLE(0);
+    this.writtenAt = state.readDoubleLE(0);
+    meter.at = this.writtenAt;
     meter.used = state.readDoubleLE(8);
     meter.carry = state.readDoubleLE(16);
     meter.excess = state.readDoubleLE(24);
@@ -210,6 +210,7 @@ export class ReplyReader {
     const blocking = summary.readDoubleLE(8);
     const newest = summary.readDoubleLE(16);
     const mustLeave = used + cost - meter.limit.capacity;
+    this.writtenAt = newest;
     meter.at = Math.max(meter.at, newest);
     meter.used = used;
     if (used === 0) meter.log = undefined;

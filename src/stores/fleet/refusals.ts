@@ -2,10 +2,14 @@ import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import { hasSlots } from '../../core/limit.ts';
 import type { Account, Charge } from '../../core/store.ts';
-import { Generations } from '../generations.ts';
+import { isLong } from '../short-key.ts';
+import { Generations } from './generations.ts';
+import { type Operation, type Result, Verb } from './operation.ts';
 
 const LONGEST_MEMORY = SECOND;
 const MAX_REFUSALS = 100_000;
+// A refusal holds its request's keys whole.
+const MAX_LONG_REFUSALS = 2000;
 const LOOKUPS = 4;
 
 interface Refusal {
@@ -30,15 +34,26 @@ export class Refusals {
     return this.refusals.size;
   }
 
+  /** Takes in what Redis has answered. */
+  update({ verb, charges }: Operation, result: Result): void {
+    if (verb === Verb.consume && !(result as Decision).allowed) {
+      this.note(charges, result as Decision);
+    } else if (this.size > 0) {
+      // What was just seen of a log holds for this cost, and no longer for the one that was refused.
+      this.forget(charges.filter(({ limit }) => limit.algorithm === 'sliding-log'));
+    }
+  }
+
   note(charges: readonly Charge[], { outcomes }: Decision): void {
     const now = this.now();
+    const most = charges.some(({ key }) => isLong(key)) ? MAX_LONG_REFUSALS : MAX_REFUSALS;
     charges.forEach((charge, i) => {
       const waitMs = outcomes[i]?.retryAfterMs ?? 0;
       const { limit } = charge;
       if (waitMs === 0 || limit.shadow || limit.countsRefused || hasSlots(limit)) return;
       const known = this.find(charge, now);
       if (known) known.request = charges;
-      else if (this.refusals.size < MAX_REFUSALS) {
+      else if (this.refusals.size < most) {
         const until = now + Math.min(waitMs * MILLISECOND, LONGEST_MEMORY);
         this.refusals.set(charge, { charge, until, request: charges, lookups: LOOKUPS });
       }

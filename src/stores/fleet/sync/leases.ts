@@ -1,6 +1,7 @@
-import { SECOND } from '../../core/clock.ts';
-import type { Account, Charge } from '../../core/store.ts';
-import { AccountMap } from '../account-map.ts';
+import { SECOND } from '../../../core/clock.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import { AccountMap } from '../../account-map.ts';
+import { isLong, shortKey } from '../../short-key.ts';
 import { Generations } from '../generations.ts';
 import type { Central, Timing } from './central.ts';
 import { HORIZON, Lease, largestLease } from './lease.ts';
@@ -43,7 +44,7 @@ export class Leases {
     if (lease?.holds(cost, now)) return lease;
 
     const busy = cost > 0 && demand >= BUSY_REQUESTS * cost;
-    if (!busy || largestLease(limit, this.central.fleetSize) < 2 * cost) return undefined;
+    if (!busy || largestLease(limit, this.central.nodesWith(limit)) < 2 * cost) return undefined;
     if (!this.central.isAvailable(charge)) return undefined;
     lease ??= this.open(charge);
     lease.demand = demand;
@@ -57,12 +58,13 @@ export class Leases {
   }
 
   private count(charge: Charge, now: number): number {
-    const demand = this.demands.get(charge) ?? { tokens: 0, at: now - SECOND };
+    const account = isLong(charge.key) ? { ...charge, key: shortKey(charge.key) } : charge;
+    const demand = this.demands.get(account) ?? { tokens: 0, at: now - SECOND };
     const elapsed = now - demand.at;
     if (elapsed > HORIZON / 100) {
       demand.tokens *= Math.exp(-elapsed / HORIZON);
       demand.at = now;
-      if (demand.tokens > 0 || this.demands.size < MAX_WATCHED) this.demands.set(charge, demand);
+      if (demand.tokens > 0 || this.demands.size < MAX_WATCHED) this.demands.set(account, demand);
       this.keepTidying();
     }
     demand.tokens += charge.cost;

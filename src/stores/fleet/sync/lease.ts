@@ -1,9 +1,10 @@
-import { Meter } from '../../algorithms/meter.ts';
-import { MILLISECOND, SECOND } from '../../core/clock.ts';
-import { type Decision, decide, type Outcome } from '../../core/decision.ts';
-import type { Limit } from '../../core/limit.ts';
-import type { Account, Charge } from '../../core/store.ts';
-import type { Balance, Central, Timing } from './central.ts';
+import { Meter } from '../../../algorithms/meter.ts';
+import { MILLISECOND, SECOND } from '../../../core/clock.ts';
+import { type Decision, decide, type Outcome } from '../../../core/decision.ts';
+import type { Limit } from '../../../core/limit.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import type { Balance } from '../operation.ts';
+import type { Central, Timing } from './central.ts';
 
 const LIFE = SECOND;
 // The node stops a little early, in case its clock runs slower than Redis's.
@@ -26,8 +27,8 @@ interface Waiter {
 }
 
 /** The most that one node may hold, so that the leases of all leave half of the bucket free. */
-export function largestLease({ capacity }: Limit, fleetSize: number): number {
-  return Math.floor(capacity / (2 * fleetSize));
+export function largestLease({ capacity }: Limit, nodes: number): number {
+  return Math.floor(capacity / (2 * nodes));
 }
 
 /** The tokens that this node has paid for on one key. Its times are on the node's own clock. */
@@ -161,7 +162,10 @@ export class Lease implements Account {
   }
 
   private size(): number {
-    return Math.min(Math.ceil(this.demand), largestLease(this.limit, this.central.fleetSize));
+    return Math.min(
+      Math.ceil(this.demand),
+      largestLease(this.limit, this.central.nodesWith(this.limit)),
+    );
   }
 
   private spend(cost: number, now: number): Decision {
@@ -257,7 +261,10 @@ export class Lease implements Account {
   private pauseIfEmpty(now: number, { usage, held }: Balance, cost: number): void {
     const { algorithm, capacity, refillTokens, refillTime } = this.limit;
     const rate = algorithm === 'token-bucket' ? refillTokens / refillTime : 0;
-    const usual = Math.max(SHORTEST_PAUSE, PAUSE_FOR_EACH_NODE * this.central.fleetSize);
+    const usual = Math.max(
+      SHORTEST_PAUSE,
+      PAUSE_FOR_EACH_NODE * this.central.nodesWith(this.limit),
+    );
     // A small bucket must not fill up meanwhile. Jitter keeps one node from always asking last.
     const pause = Math.min(usual, capacity / rate / 4) * (0.75 + this.timing.random() / 2);
     const left = capacity - usage.used;

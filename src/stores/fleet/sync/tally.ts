@@ -1,7 +1,7 @@
-import { MILLISECOND, SECOND } from '../../core/clock.ts';
-import type { Limit } from '../../core/limit.ts';
-import type { Account } from '../../core/store.ts';
-import type { Report } from './central.ts';
+import { MILLISECOND, SECOND } from '../../../core/clock.ts';
+import type { Limit } from '../../../core/limit.ts';
+import type { Account } from '../../../core/store.ts';
+import type { Report } from '../operation.ts';
 
 /** What this node has admitted on one key and not yet reported. Times are on the central clock. */
 export class Tally implements Account {

@@ -1,5 +1,5 @@
-import type { Account } from '../core/store.ts';
-import { AccountMap } from './account-map.ts';
+import type { Account } from '../../core/store.ts';
+import { AccountMap } from '../account-map.ts';
 
 /** Values that are wanted for `life` after they are set, and are dropped a generation at a time. */
 export class Generations<Value> {

@@ -2,68 +2,65 @@ import { allFit, Meter } from '../../algorithms/meter.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
 import { isBucket } from '../../core/limit-options.ts';
 import type { Charge } from '../../core/store.ts';
-import type { Balance } from '../sync/central.ts';
+import type { BackendListener } from '../fleet/backend.ts';
+import {
+  type Balance,
+  decides,
+  declines,
+  type Operation,
+  spends,
+  Verb,
+} from '../fleet/operation.ts';
 import { type Batch, isLog } from './batch.ts';
-import { decides, declines, type Operation, type Result, spends, Verb } from './operation.ts';
-import { type Reply, ReplyReader } from './wire.ts';
+import type { ReplyReader } from './wire.ts';
 
-export interface ReplayListener {
-  /** With `sure`, it replaces what was believed, even if that was later. */
-  sawTime(now: number, sure?: boolean): void;
-  answered(operation: Operation, result: Result): void;
-}
-
-/**
- * Plays a batch on the usage that Redis found, so that figures are worked out in one place.
- * Gives each key's usage afterwards.
- */
-export function replay(
-  batch: Batch,
-  reply: Reply,
-  listener: ReplayListener,
-): (Meter | undefined)[] {
-  const reader = new ReplyReader(reply);
+/** Plays a batch on the usage that Redis found, so that figures are worked out in one place. */
+export function applyReply(batch: Batch, reader: ReplyReader, listener: BackendListener): void {
   const { now } = reader;
-  listener.sawTime(now);
   const held: number[] = [];
+  /** Until a key's first operation, when it was written. */
+  const writtenAt: (number | undefined)[] = [];
   const meters = batch.accounts.map(({ limit }) => {
     const meter = new Meter(limit);
     held.push(reader.readUsage(meter, limit));
+    writtenAt.push(reader.writtenAt);
     return meter;
   });
 
   const own: Meter[] = [];
   let next = 0;
-  let restored: Set<number> | undefined;
   for (const operation of batch.operations) {
     const { verb, charges } = operation;
     let balance: Balance | undefined;
     for (let i = 0; i < charges.length; i++) {
-      const { limit, cost } = charges[i] as Charge;
+      const charge = charges[i] as Charge;
+      const { limit, cost } = charge;
       const place = batch.places[next++] as number;
       const meter = meters[place] as Meter;
       own[i] = meter;
-      restored?.delete(place);
-      if (isLog(limit) && verb !== Verb.reset) reader.readLogSummary(meter, cost);
+      if (verb === Verb.reset) continue;
+      if (isLog(limit)) reader.readLogSummary(meter, cost);
+      const at = writtenAt[place];
+      if (at !== undefined && verb !== Verb.putBack) {
+        listener.found(charge, meter, isLog(limit) ? reader.writtenAt : at);
+      }
+      writtenAt[place] = undefined;
       if (verb === Verb.adjust) {
         const unheld = Math.max(0, meter.used - (held[place] as number));
         const leased = held[place] && isBucket(limit.algorithm);
         meter.adjust(leased ? Math.max(cost, -unheld) : cost, operation.chargedAt);
-      } else if (verb === Verb.restore) {
-        restored ??= new Set();
-        restored.add(place);
+      } else if (verb === Verb.writeBack) {
         meter.adjust(Math.max(0, Math.min(cost, meter.available())), now);
-      } else if (verb === Verb.lease || verb === Verb.report) {
+      } else if (verb === Verb.putBack && isLog(limit)) {
+        reader.readLogSummary(meter, 0);
+      } else if (verb === Verb.lease || verb === Verb.report || verb === Verb.putBack) {
         balance = reader.readBalance(meter);
         held[place] = balance.held;
       }
     }
-    listener.answered(operation, decides(verb) ? decideOn(own, operation, now) : balance);
+    listener.answered(operation, decides(verb) ? decideOn(own, operation, now) : (balance ?? now));
   }
-  // Other nodes may not have written theirs back yet, so a write-back alone shows no true balance.
-  return restored
-    ? meters.map((meter, place) => (restored.has(place) ? undefined : meter))
-    : meters;
+  listener.sawUsage(batch.accounts, meters);
 }
 
 function decideOn(meters: Meter[], { verb, charges }: Operation, now: number): Decision {

@@ -1,10 +1,11 @@
-import { ALGORITHMS } from '../../algorithms/index.ts';
-import { MILLISECOND, toMicroseconds } from '../../core/clock.ts';
-import type { Decision } from '../../core/decision.ts';
-import type { Account, Charge } from '../../core/store.ts';
-import { AccountMap } from '../account-map.ts';
-import { MemoryStore } from '../memory/memory-store.ts';
-import type { Balance, Central, Report, Timing } from './central.ts';
+import { ALGORITHMS } from '../../../algorithms/index.ts';
+import { MILLISECOND, toMicroseconds } from '../../../core/clock.ts';
+import type { Decision } from '../../../core/decision.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import { AccountMap } from '../../account-map.ts';
+import { MemoryStore } from '../../memory/memory-store.ts';
+import type { Balance, Report } from '../operation.ts';
+import type { Central, Timing } from './central.ts';
 import { Tally } from './tally.ts';
 
 // A key that only refuses is looked up this often, to learn of a reset or refund on another node.

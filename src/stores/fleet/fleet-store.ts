@@ -1,0 +1,93 @@
+import type { Decision } from '../../core/decision.ts';
+import type { Limit } from '../../core/limit.ts';
+import { parseSyncInterval } from '../../core/limit-options.ts';
+import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
+import type { StoreEvents } from '../../core/store-events.ts';
+import type { Backend, BackendListener } from './backend.ts';
+import { Exact } from './exact.ts';
+import { HeldSlots, takesSlot } from './held-slots.ts';
+import type { FleetOptions } from './options.ts';
+import { lapsing } from './slot-session.ts';
+import { systemTiming } from './sync/central.ts';
+import { SyncRouter } from './sync/sync-router.ts';
+
+const closedError = (): Error =>
+  new Error('this store is closed, as happens with its last limiter: make a new one');
+
+/** Limits that nodes share through a backend: every `sync` mode, concurrency slots, and outages. */
+export class FleetStore implements Store<true> {
+  readonly shared = true;
+  readonly exact: Exact;
+  readonly events: StoreEvents;
+  private readonly router: SyncRouter;
+  private readonly slots: HeldSlots;
+  private closing: Promise<void> | undefined = undefined;
+
+  constructor(options: FleetOptions, connect: (listener: BackendListener) => Backend) {
+    const intervalMs = parseSyncInterval(options.syncInterval ?? '200ms');
+    this.exact = new Exact(options, connect);
+    this.events = this.exact.events;
+    const { maxKeys } = this.exact.member.seen.store;
+    this.router = new SyncRouter(this.exact, systemTiming, { intervalMs, maxKeys });
+    this.slots = new HeldSlots(this.exact);
+  }
+
+  get fleetSize(): number {
+    return this.exact.member.census.fleetSize;
+  }
+
+  async ready(): Promise<void> {
+    if (this.closing) throw closedError();
+    const { backend } = this.exact.member;
+    await backend.started;
+    if (backend.mistake) throw backend.mistake;
+  }
+
+  declare(limits: readonly Limit[]): () => void {
+    if (this.closing) throw closedError();
+    return this.exact.member.census.declare(limits);
+  }
+
+  consume(charges: readonly Charge[], deadline?: number): Promise<Decision> {
+    if (this.closing) return Promise.reject(closedError());
+    if (!charges.some(takesSlot)) return this.router.consume(charges, deadline);
+    return this.slots.consume(charges, (all) => this.router.consume(all, deadline));
+  }
+
+  peek(charges: readonly Charge[], deadline?: number): Promise<Decision> {
+    return this.ifOpen(() => this.router.peek(charges.map(lapsing), deadline));
+  }
+
+  peekAtFleet(charges: readonly Charge[]): Promise<Decision> {
+    return this.ifOpen(() => this.exact.peek(charges.map(lapsing)));
+  }
+
+  adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {
+    return this.ifOpen(() => this.router.adjust(charges, chargedAt));
+  }
+
+  reset(accounts: readonly Account[]): Promise<void> {
+    return this.ifOpen(() => this.router.reset(accounts));
+  }
+
+  hold(slot: Charge, decision: Decision): () => Promise<void> {
+    return this.slots.hold(slot, decision);
+  }
+
+  state(): StoreState {
+    const { backend, health, seen } = this.exact.member;
+    const degraded = health.inOutage || backend.mistake !== undefined;
+    return { degraded, fleetSize: this.fleetSize, keys: seen.store.state().keys };
+  }
+
+  close(): Promise<void> {
+    this.closing ??= Promise.all([this.slots.close(), this.router.close()]).then(() =>
+      this.exact.member.close(),
+    );
+    return this.closing;
+  }
+
+  private ifOpen<Value>(call: () => Promise<Value>): Promise<Value> {
+    return this.closing ? Promise.reject(closedError()) : call();
+  }
+}

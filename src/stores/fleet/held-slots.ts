@@ -1,0 +1,195 @@
+import { toMicroseconds } from '../../core/clock.ts';
+import { type Decision, decide } from '../../core/decision.ts';
+import { hasSlots } from '../../core/limit.ts';
+import type { Account, Charge } from '../../core/store.ts';
+import { AccountMap } from '../account-map.ts';
+import type { Exact } from './exact.ts';
+import { lapsing, Session, SLOT_WINDOW, slotWindowAt } from './slot-session.ts';
+
+const TICK_MS = 200;
+// Decisions would wait behind more.
+const MAX_RENEWALS = 2048;
+
+interface Slot {
+  readonly charge: Charge;
+  /** A time in the window that counts it, in epoch microseconds. */
+  at: number;
+  /** Undefined if only this node's share of an outage counts it. */
+  session: Session | undefined;
+  /** Settles when Redis has been asked to take it anew. */
+  moving: Promise<void> | undefined;
+}
+
+/** A key whose slots of one session are to be freed all at once. */
+interface Orphan extends Account {
+  readonly slot: Charge;
+  state: 'waiting' | 'freeing' | 'freeAgain';
+}
+
+export const takesSlot = ({ limit }: Charge): boolean => hasSlots(limit);
+
+/**
+ * Keeps the slots of requests in flight from lapsing, by moving them into each new window. After a
+ * call that was not answered, it takes them anew in another session and frees all of the old one's.
+ */
+export class HeldSlots {
+  private readonly exact: Exact;
+  private readonly slots = new Set<Slot>();
+  private readonly orphans = new AccountMap<Orphan>();
+  private readonly sessions = new WeakMap<Decision, Session>();
+  private session = new Session();
+  private timer: NodeJS.Timeout | undefined = undefined;
+  private soon: NodeJS.Immediate | undefined = undefined;
+
+  constructor(exact: Exact) {
+    this.exact = exact;
+    exact.member.onRecovery = (lostData) => {
+      if (lostData) this.session = new Session();
+      this.tickSoon();
+    };
+  }
+
+  /** Has a request decided, with each slot that it takes also counted in the session's tally. */
+  async consume(
+    charges: readonly Charge[],
+    consume: (charges: readonly Charge[]) => Promise<Decision>,
+  ): Promise<Decision> {
+    const { session } = this;
+    const all = charges.map(lapsing);
+    const sent = all.filter((charge) => takesSlot(charge) && this.exact.isAvailable(charge));
+    const whole = await consume([...all, ...sent.map((slot) => session.tallyOf(slot))]);
+    const outcomes = whole.outcomes.slice(0, all.length);
+    const decision = decide(outcomes, toMicroseconds(whole.at), whole.degraded);
+    outcomes.forEach(({ part = decision }, i) => {
+      const charge = all[i] as Charge;
+      if (!sent.includes(charge)) return;
+      if (part.degraded) this.abandon(session, charge);
+      else this.sessions.set(part, session);
+    });
+    return decision;
+  }
+
+  hold(charge: Charge, decision: Decision): () => Promise<void> {
+    const [at, session] = [toMicroseconds(decision.at), this.sessions.get(decision)];
+    const slot: Slot = { charge: lapsing(charge), at, session, moving: undefined };
+    this.slots.add(slot);
+    this.keepTicking();
+    return () => this.release(slot);
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.slots].map((slot) => this.release(slot)));
+    await Promise.allSettled(this.freeOrphans());
+    clearInterval(this.timer);
+    clearImmediate(this.soon);
+  }
+
+  private async release(slot: Slot): Promise<void> {
+    if (!this.slots.delete(slot)) return;
+    if (slot.moving) await slot.moving;
+    await this.free(slot);
+  }
+
+  private keepTicking(): void {
+    this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
+  }
+
+  private tickSoon(): void {
+    this.soon ??= setImmediate(() => {
+      this.soon = undefined;
+      this.tick();
+    });
+  }
+
+  private tick(): void {
+    if (this.slots.size + this.orphans.size === 0) {
+      clearInterval(this.timer);
+      this.timer = undefined;
+    }
+    const now = this.exact.expectedTime();
+    const { start } = slotWindowAt(now);
+    let room = MAX_RENEWALS;
+    for (const slot of this.slots) {
+      const isAvailable = this.exact.isAvailable(slot.charge);
+      const isDue = slot.at < start || (isAvailable && slot.session !== this.session);
+      if (!isDue || slot.moving) continue;
+      if (room-- === 0) return;
+      if (isAvailable) slot.moving = this.move(slot);
+      else this.renewHere(slot, now);
+    }
+    this.freeOrphans();
+  }
+
+  /** It is taken anew before it is freed, so that nobody slips in between. */
+  private async move(slot: Slot): Promise<void> {
+    const { session } = this;
+    const at = await this.adjust(session, slot.charge, 1).catch(() => undefined);
+    slot.moving = undefined;
+    if (at === undefined) return;
+    this.free({ ...slot }).catch(() => {});
+    Object.assign(slot, { at, session });
+  }
+
+  private renewHere(slot: Slot, now: number): void {
+    this.exact.member.fallback.correct([slot.charge], undefined);
+    this.free({ ...slot }).catch(() => {});
+    Object.assign(slot, { at: now, session: undefined });
+  }
+
+  private async free({ charge, at, session }: Slot): Promise<void> {
+    const { fallback } = this.exact.member;
+    const refund = { ...charge, cost: -charge.cost };
+    if (session === undefined) return fallback.correct([refund], at);
+    if (session !== this.session) this.abandon(session, charge);
+    else if ((await this.adjust(session, charge, -charge.cost, at)) !== undefined) return;
+    fallback.shares.freeSeenSlot(refund, at);
+    if (this.exact.isAvailable(charge)) this.tickSoon();
+  }
+
+  /** Gives Redis's time, if it answered. */
+  private async adjust(
+    session: Session,
+    slot: Charge,
+    cost: number,
+    chargedAt?: number,
+  ): Promise<number | undefined> {
+    const charge = { ...slot, cost };
+    const at = await this.exact.adjustTogether([charge, session.tallyOf(charge)], chargedAt);
+    if (at === undefined) this.abandon(session, slot);
+    return at;
+  }
+
+  /** This node no longer knows how many of a key's slots Redis counts for that session. */
+  private abandon(session: Session, slot: Charge): void {
+    if (session === this.session) this.session = new Session();
+    const tally = session.tallyOf(slot);
+    const orphan = this.orphans.get(tally);
+    if (orphan === undefined) this.orphans.set(tally, { ...tally, slot, state: 'waiting' });
+    else if (orphan.state === 'freeing') orphan.state = 'freeAgain';
+    this.keepTicking();
+  }
+
+  private freeOrphans(): Promise<void>[] {
+    return [...this.orphans.values()]
+      .filter(({ state, slot }) => state === 'waiting' && this.exact.isAvailable(slot))
+      .map(async (orphan) => {
+        Object.assign(orphan, { state: 'freeing' });
+        const isDone = await this.freeAll(orphan).catch(() => true);
+        if (isDone && orphan.state === 'freeing') this.orphans.delete(orphan);
+        orphan.state = 'waiting';
+      });
+  }
+
+  /** The tally falls with the slots, so doing this twice frees nothing twice. */
+  private async freeAll({ limit, key, slot }: Orphan): Promise<boolean> {
+    const tally = { limit, key, cost: 0 };
+    const balance = await this.exact.report({ ...tally, spentAt: 0, unrefilled: 0, keepFor: 0 });
+    if (balance === undefined) return false;
+    const { at, used, carry } = balance.usage;
+    const free = async (count: number, chargedAt: number): Promise<boolean> => {
+      const refunds = [slot, tally].map((charge) => ({ ...charge, cost: -count }));
+      return count === 0 || (await this.exact.adjustTogether(refunds, chargedAt)) !== undefined;
+    };
+    return (await Promise.all([free(used, at), free(carry, at - SLOT_WINDOW)])).every(Boolean);
+  }
+}

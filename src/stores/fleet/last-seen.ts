@@ -1,0 +1,98 @@
+import { LRUCache } from 'lru-cache';
+import type { Usage } from '../../algorithms/algorithm.ts';
+import { Meter } from '../../algorithms/meter.ts';
+import type { Clock } from '../../core/clock.ts';
+import type { Account } from '../../core/store.ts';
+import type { StoreEvents } from '../../core/store-events.ts';
+import { MemoryStore } from '../memory/memory-store.ts';
+import { isDigest, isLong, shortKey } from '../short-key.ts';
+import { isSlow } from './backend.ts';
+
+const LONG_KEY_CHARACTERS = 2 ** 22;
+
+/** Each key's usage as Redis last showed it, to this node or to one that passed it on. */
+export class LastSeen {
+  private readonly clock: Clock;
+  private memory: MemoryStore;
+  /** The latest long keys, by digest. Work on any other waits until a request names it again. */
+  private readonly longKeys = new LRUCache<string, string>({
+    maxSize: LONG_KEY_CHARACTERS,
+    sizeCalculation: (key) => key.length,
+  });
+  private accounts: readonly Account[] = [];
+  private usages: readonly Usage[] | undefined = undefined;
+
+  constructor(clock: Clock, maxKeys: number | undefined, events: StoreEvents) {
+    this.clock = clock;
+    this.memory = memoryOn(clock, maxKeys, events);
+  }
+
+  get store(): MemoryStore {
+    this.catchUp();
+    return this.memory;
+  }
+
+  /** A key's usage as of `time`, which the caller may change. A key never seen is taken to be fresh. */
+  copyOf(account: Account, time = this.clock()): Meter {
+    const copy = this.asSeen(account);
+    if (copy) copy.catchUp(account.limit, time);
+    return copy ?? freshMeter(account, time);
+  }
+
+  /** The same as of when it was seen, under the numbers that it had then. */
+  asSeen({ limit, key }: Account): Meter | undefined {
+    const usage = this.store.storedUsage(limit.id, key);
+    return usage && cloneOf(usage);
+  }
+
+  /** Gives the short form of a key, and remembers for a while what that stands for. */
+  shorten(key: string): string {
+    const short = shortKey(key);
+    if (isLong(key)) this.longKeys.set(short, key);
+    return short;
+  }
+
+  wholeKey(short: string): string | undefined {
+    return isDigest(short) ? this.longKeys.peek(short) : short;
+  }
+
+  forgetAll(): void {
+    const { maxKeys, events } = this.store;
+    this.memory.close();
+    this.memory = memoryOn(this.clock, maxKeys, events);
+  }
+
+  /** Storing is the slowest step of reading a reply, so it can wait until Redis is busy again. */
+  note(accounts: readonly Account[], usages: readonly Usage[]): void {
+    this.catchUp();
+    this.accounts = accounts;
+    this.usages = usages;
+  }
+
+  catchUp(): void {
+    const { accounts, usages } = this;
+    if (usages === undefined) return;
+    this.usages = undefined;
+    for (let i = 0; i < usages.length; i++) {
+      const { limit, key } = accounts[i] as Account;
+      this.memory.put(isLong(key) && isSlow(limit) ? this.shorten(key) : key, usages[i] as Usage);
+    }
+  }
+}
+
+export function memoryOn(clock: Clock, maxKeys?: number, events?: StoreEvents): MemoryStore {
+  const memory = new MemoryStore(maxKeys, events);
+  memory.useClock(clock);
+  return memory;
+}
+
+export function cloneOf({ limit, at, used, carry, excess, log }: Usage): Meter {
+  const ownLog = log && { first: log.first, times: [...log.times], totals: [...log.totals] };
+  return Object.assign(new Meter(limit), { at, used, carry, excess, log: ownLog });
+}
+
+function freshMeter({ limit }: Account, time: number): Meter {
+  const meter = new Meter(limit);
+  meter.start(limit, time);
+  return meter;
+}

@@ -1,0 +1,82 @@
+import type { Limit } from '../../core/limit.ts';
+import type { Account, Charge } from '../../core/store.ts';
+import { AccountMap } from '../account-map.ts';
+import { shortKey } from '../short-key.ts';
+import type { LastSeen } from './last-seen.ts';
+
+/** What Redis has yet to hear of one key. Its `key` is the short form. */
+export interface Entry extends Account {
+  limit: Limit;
+  /** Tokens that were spent here. Negative for a refund of what Redis had charged. */
+  owed: number;
+  /** When the earliest of those refunds was charged, if it names a time. */
+  chargedAt: number | undefined;
+  /** Tokens in calls that are on their way. */
+  inFlight: number;
+  /** Whether a call was lost, so that Redis may have less than this node last saw. */
+  inDoubt: boolean;
+  reset: boolean;
+}
+
+export const needsWriting = ({ owed, inDoubt, reset }: Entry): boolean =>
+  owed !== 0 || inDoubt || reset;
+
+/** What happened here without Redis, for as many keys as a memory store would hold. */
+export class Ledger {
+  private readonly entries = new AccountMap<Entry>();
+  private readonly seen: LastSeen;
+  private round = this.entries.values();
+
+  constructor(seen: LastSeen) {
+    this.seen = seen;
+  }
+
+  get size(): number {
+    return this.entries.size;
+  }
+
+  find({ limit, key }: Account): Entry | undefined {
+    return this.entries.get({ limit, key: shortKey(key) });
+  }
+
+  owe(charge: Charge, chargedAt?: number): void {
+    const entry = this.entryOf(charge);
+    entry.owed += charge.cost;
+    if (entry.owed >= 0) entry.chargedAt = undefined;
+    else if (chargedAt) entry.chargedAt = Math.min(chargedAt, entry.chargedAt ?? chargedAt);
+  }
+
+  /** Goes on round the keys for `count` of them, and strikes off those that are square. */
+  *next(count: number): Generator<Entry> {
+    for (let left = Math.min(count, this.size); left > 0 && this.size > 0; left--) {
+      let entry = this.round.next().value;
+      if (entry === undefined) {
+        this.round = this.entries.values();
+        entry = this.round.next().value as Entry;
+      }
+      if (needsWriting(entry)) yield entry;
+      else if (entry.inFlight === 0) this.entries.delete(entry);
+    }
+  }
+
+  all(): Iterable<Entry> {
+    return this.entries.values();
+  }
+
+  entryOf(account: Account): Entry {
+    const { limit } = account;
+    const key = this.seen.shorten(account.key);
+    const entry = this.entries.get({ limit, key }) ?? {
+      limit,
+      key,
+      owed: 0,
+      chargedAt: undefined,
+      inFlight: 0,
+      inDoubt: false,
+      reset: false,
+    };
+    entry.limit = limit;
+    if (this.size < this.seen.store.maxKeys) this.entries.set(entry, entry);
+    return entry;
+  }
+}

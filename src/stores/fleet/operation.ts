@@ -1,0 +1,99 @@
+import type { Usage } from '../../algorithms/algorithm.ts';
+import type { Decision } from '../../core/decision.ts';
+import type { Charge } from '../../core/store.ts';
+
+/** The numbers are those in decide.lua. */
+export const Verb = {
+  consume: 1,
+  /** The figures of part of a request that another part has refused. */
+  decline: 2,
+  adjust: 3,
+  /** Writes back usage from an outage, as far as there is room for it. */
+  writeBack: 4,
+  lease: 5,
+  report: 6,
+  peek: 7,
+  peekDecline: 8,
+  reset: 9,
+  /** Raises the usage to what a node last saw, and never lowers it. */
+  putBack: 10,
+} as const;
+
+export type Verb = (typeof Verb)[keyof typeof Verb];
+
+/** Swaps a node's lease for a new one. Its `cost` is how many more tokens the node would like. */
+export interface LeaseRequest extends Charge {
+  /** 0 if the node has none. */
+  readonly oldId: number;
+  readonly newId: number;
+  /** Tokens of the old lease that the node may yet spend. */
+  readonly keep: number;
+  /** Tokens of it that the node will not spend. The rest have been spent. */
+  readonly back: number;
+  /** Tokens that requests are waiting for. */
+  readonly need: number;
+  /** In microseconds. */
+  readonly life: number;
+}
+
+/** What a node has admitted unasked. Its `cost` is the sum. */
+export interface Report extends Charge {
+  /** A time within the window where it was spent. */
+  readonly spentAt: number;
+  /** How much of it a bucket of the node's own would not have refilled yet. */
+  readonly unrefilled: number;
+  /** How long the key must be kept, in microseconds. */
+  readonly keepFor: number;
+}
+
+export interface PutBack extends Charge {
+  readonly usage: Usage;
+}
+
+/** The answer to a lease request or a report. */
+export interface Balance {
+  readonly usage: Usage;
+  /** Tokens in all nodes' leases. */
+  readonly held: number;
+  readonly granted: number;
+  /** Whether the old lease was still there, so that its tokens live on in the new one. */
+  readonly carriedOver: boolean;
+  /** How long the new lease lasts, in microseconds. */
+  readonly life: number;
+}
+
+/**
+ * A decision for the verbs that decide, a balance for `lease` and `report`, and for the others the
+ * time at which they ran. Only a decision can be had without an answer.
+ */
+export type Result = Decision | Balance | number | undefined;
+
+/** One atomic step, on keys of one lane. */
+export interface Operation {
+  readonly verb: Verb;
+  readonly charges: readonly Charge[];
+  /** For a refund, in epoch microseconds. */
+  readonly chargedAt: number | undefined;
+  /** When its caller stops waiting, on `performance.now()`, if that is sooner than the timeout. */
+  readonly deadline: number;
+  /** Background work has no timeout, and waits for as long as its connection lasts. */
+  readonly background: boolean;
+  /** Whether its caller has had an answer. */
+  settled: boolean;
+  /** What this node has charged in its place, and must square with Redis once its fate is known. */
+  chargedHere: readonly Charge[] | undefined;
+  readonly resolve: (result: Result) => void;
+  readonly reject: (error: Error) => void;
+}
+
+export const NO_DEADLINE = Number.POSITIVE_INFINITY;
+
+export const spends = (verb: Verb): boolean => verb === Verb.consume || verb === Verb.decline;
+
+export const declines = (verb: Verb): boolean => verb === Verb.decline || verb === Verb.peekDecline;
+
+export const decides = (verb: Verb): boolean =>
+  spends(verb) || declines(verb) || verb === Verb.peek;
+
+/** Sends one charge as background work, and resolves when its fate is known. */
+export type SendBehind = (verb: Verb, charge: Charge, chargedAt?: number) => Promise<Result>;

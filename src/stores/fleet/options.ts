@@ -1,0 +1,28 @@
+export const FAILURE_MODES = ['local', 'allow', 'deny'] as const;
+export type FailureMode = (typeof FAILURE_MODES)[number];
+
+export interface StoreStatus {
+  /** Whether some or all decisions are being made without Redis. */
+  readonly degraded: boolean;
+  /** Why, when they are. It never holds a password. */
+  readonly cause?: string;
+}
+
+export interface FleetOptions {
+  /** How to decide without Redis. Default: `local`. */
+  onFailure?: FailureMode | undefined;
+  /** For `periodic` limits that have none of their own. Default: `200ms`. */
+  syncInterval?: string | undefined;
+  /** The most keys of each limit whose last balance is kept for an outage. Default: 1,000,000. */
+  maxKeys?: number | undefined;
+  /** The fewest nodes to share among in an outage, even before Redis has answered. Default: 1. */
+  minNodes?: number | undefined;
+  /** @internal How many nodes had each limit, by its name, when this one last ran. */
+  rememberedNodes?: Readonly<Record<string, number>> | undefined;
+  /** @internal Called with those counts whenever one of them changes. */
+  onNodes?: ((nodes: Record<string, number>) => void) | undefined;
+  /** @internal False sends Redis even the requests that it is sure to refuse. */
+  remembersRefusals?: boolean | undefined;
+  /** Called as an outage begins and as it ends. Default: a line on standard error. */
+  onStatus?: ((status: StoreStatus) => void) | undefined;
+}

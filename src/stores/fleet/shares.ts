@@ -1,0 +1,197 @@
+import type { Meter } from '../../algorithms/meter.ts';
+import { HOUR } from '../../core/clock.ts';
+import { type Decision, decide, type Outcome } from '../../core/decision.ts';
+import { defineLimit, hasSlots, type Limit } from '../../core/limit.ts';
+import { parseRate } from '../../core/rate.ts';
+import type { Account, Charge } from '../../core/store.ts';
+import { AccountMap } from '../account-map.ts';
+import type { MemoryStore } from '../memory/memory-store.ts';
+import { shortKey } from '../short-key.ts';
+import { isSlow } from './backend.ts';
+import type { FleetContext } from './context.ts';
+import { memoryOn } from './last-seen.ts';
+import type { Ledger } from './ledger.ts';
+
+// The fleet may have room, and Redis may be back at any moment.
+const LONGEST_SHARE_RETRY_MS = 5000;
+// Other nodes spend too while a balance is on its way here, so only half of it is shared out.
+const MARGIN = 2;
+
+/**
+ * Gives this node its share of each key while Redis is away. A share starts from the balance last
+ * seen, and is charged N times the cost, so each of N nodes gets 1/N of the balance and the refill.
+ */
+export class Shares {
+  private readonly fleet: FleetContext;
+  private readonly ledger: Ledger;
+  private memory: MemoryStore;
+  private slots = new AccountMap<Account>();
+  private readonly rations = new WeakMap<Limit, Limit>();
+
+  constructor(fleet: FleetContext, ledger: Ledger) {
+    this.fleet = fleet;
+    this.ledger = ledger;
+    this.memory = this.newMemory();
+  }
+
+  /** Adds to `paid` what it charges. */
+  decide(
+    charges: readonly Charge[],
+    spend: boolean,
+    refusedElsewhere: boolean,
+    paid: Charge[],
+  ): Decision {
+    const room = charges.map((charge) => this.roomBesidesShare(charge));
+    const isHeldBack = ({ cost }: Charge, i: number): boolean => cost > (room[i] as number);
+    const refused =
+      refusedElsewhere ||
+      charges.some((charge, i) => isHeldBack(charge, i) && !charge.limit.shadow);
+    // A whole bucket always fits one request. The rest of its price becomes debt, to keep the rate.
+    const upFront = charges.map((charge, i) => {
+      const { limit, key, cost } = charge;
+      const most = Math.max(cost, limit.capacity + limit.queue);
+      this.seed(charge);
+      return { limit, key, cost: isHeldBack(charge, i) ? 0 : Math.min(this.priceOf(charge), most) };
+    });
+    const { allowed, outcomes } = this.memory.decide(upFront, spend, refused);
+    const shares = outcomes.map((outcome, i): Outcome => {
+      const charge = charges[i] as Charge;
+      const { limit, cost } = charge;
+      const fits = outcome.allowed && !isHeldBack(charge, i);
+      const passes = fits && allowed && !refused;
+      const ownShare = Math.floor(outcome.remaining / this.fleet.census.nodesWith(limit));
+      const remaining = Math.min(ownShare, Math.max(0, (room[i] as number) - (passes ? cost : 0)));
+      const retryAfterMs = fits ? 0 : this.retryAfterMs(charge, outcome, isHeldBack(charge, i));
+      if (spend && cost > 0 && (passes || limit.countsRefused)) {
+        this.charge(charge, this.priceOf(charge) - outcome.cost);
+        paid.push(charge);
+      }
+      return { ...outcome, cost, allowed: fits, remaining, retryAfterMs };
+    });
+    return decide(shares, this.fleet.backend.expectedTime(), true);
+  }
+
+  adjust(charge: Charge, chargedAt: number | undefined): void {
+    this.seed(charge);
+    this.charge(charge, this.priceOf(charge), chargedAt);
+  }
+
+  /** Frees a slot that Redis gave, which the balance last seen counts only once. */
+  freeSeenSlot(refund: Charge, chargedAt: number): void {
+    this.fleet.seen.store.adjust([refund], chargedAt);
+    this.memory.adjust([refund], chargedAt);
+  }
+
+  /** The key's next share starts from the balance last seen, even if that is higher. */
+  renew(account: Account): void {
+    this.memory.reset([account, { ...account, limit: this.rationOf(account.limit) }]);
+  }
+
+  /** Slots come back by themselves, so a share of them need not outlive its outage. */
+  renewSlots(): void {
+    this.memory.reset([...this.slots.values()]);
+    this.slots = new AccountMap();
+  }
+
+  renewAll(): void {
+    this.memory.close();
+    this.memory = this.newMemory();
+  }
+
+  /** Of the tokens that this node has spent, those that have not refilled or left their window. */
+  stillUsed(account: Account, tokens: number): number {
+    const { limit } = account;
+    const used = limit.capacity - (this.memory.usageOf(account)?.available() ?? limit.capacity);
+    return Math.min(tokens, Math.ceil(used / this.fleet.census.nodesWith(limit)));
+  }
+
+  /** The fleet's usage as far as this node knows: what it last saw, and what it has spent since. */
+  bestKnown(account: Account): Meter {
+    const usage = this.fleet.seen.copyOf(account);
+    usage.adjust(this.unconfirmed(account), undefined);
+    return usage;
+  }
+
+  ifKnown(account: Account): Meter | undefined {
+    const isKnown = this.fleet.seen.store.usageOf(account) ?? this.ledger.find(account);
+    return isKnown && this.bestKnown(account);
+  }
+
+  private newMemory(): MemoryStore {
+    return memoryOn(this.fleet.backend.expectedTime, this.fleet.seen.store.maxKeys);
+  }
+
+  private priceOf({ limit, cost }: Charge): number {
+    return cost * this.fleet.census.nodesWith(limit);
+  }
+
+  private charge({ limit, key, cost }: Charge, price: number, chargedAt?: number): void {
+    if (price !== 0) this.memory.adjust([{ limit, key, cost: price }], chargedAt);
+    if (!this.isRationed(limit)) return;
+    const ration = this.rationOf(limit);
+    this.memory.adjust([{ limit: ration, key, cost: Math.min(cost, ration.capacity) }], chargedAt);
+  }
+
+  /** A balance that Redis shows later can lower a share, but never renews it. */
+  private seed(account: Account): void {
+    const { limit, key } = account;
+    const share = this.memory.usageOf(account)?.available();
+    if (hasSlots(limit)) {
+      if (share !== undefined) return;
+      const slot = { limit, key: shortKey(key) };
+      this.slots.set(slot, slot);
+    }
+    const seen = this.fleet.seen.store.usageOf(account)?.available();
+    if (seen !== undefined && seen < (share ?? Number.POSITIVE_INFINITY)) {
+      this.memory.put(key, this.fleet.seen.copyOf(account));
+    }
+  }
+
+  private unconfirmed(account: Account): number {
+    const entry = this.ledger.find(account);
+    return entry ? this.stillUsed(account, Math.max(0, entry.owed + entry.inFlight)) : 0;
+  }
+
+  /** How many tokens a slow limit's further rules leave. An untouched key always fits one request. */
+  private roomBesidesShare(charge: Charge): number {
+    const { backend, census, health, seen } = this.fleet;
+    const { limit, key, cost } = charge;
+    if (this.isRationed(limit)) {
+      const ration = this.rationOf(limit);
+      const left = this.memory.usageOf({ limit: ration, key })?.available() ?? ration.capacity;
+      return left === ration.capacity ? Math.max(left, cost) : left;
+    }
+    const nodes = census.nodesWith(limit);
+    const canConfirm = health.inOutage && backend.reachOf(backend.laneOf(charge)) !== 'down';
+    if (!canConfirm || nodes === 1 || !isSlow(limit)) return Number.POSITIVE_INFINITY;
+    // While Redis can still be told, each node keeps little that it does not know of.
+    const [balance, unconfirmed] = [seen.copyOf(charge).available(), this.unconfirmed(charge)];
+    const room = Math.max(0, Math.floor(balance / (MARGIN * nodes)) - unconfirmed);
+    return balance === limit.capacity && unconfirmed === 0 ? Math.max(room, cost) : room;
+  }
+
+  /** A node that has never reached Redis cannot know which keys are spent. */
+  private isRationed(limit: Limit): boolean {
+    return !this.fleet.backend.reached && isSlow(limit);
+  }
+
+  /** This node's part of what a limit earns in an hour. */
+  private rationOf(limit: Limit): Limit {
+    let ration = this.rations.get(limit);
+    if (ration === undefined) {
+      const earned = (limit.count * HOUR) / limit.period / this.fleet.census.nodesWith(limit);
+      const rate = parseRate(`${Math.max(1, Math.floor(Math.min(earned, limit.capacity)))}/h`);
+      ration = defineLimit(`${limit.id} ration`, { rate, algorithm: 'sliding-log' });
+      this.rations.set(limit, ration);
+    }
+    return ration;
+  }
+
+  private retryAfterMs(charge: Charge, share: Outcome, isHeldBack: boolean): number {
+    const isWholeLimit = !isHeldBack && this.fleet.census.nodesWith(charge.limit) === 1;
+    if (isWholeLimit) return share.retryAfterMs;
+    const fleetMs = this.bestKnown(charge).decline(charge.cost).retryAfterMs;
+    const shareMs = isHeldBack ? Number.POSITIVE_INFINITY : share.retryAfterMs;
+    return Math.min(shareMs, fleetMs || LONGEST_SHARE_RETRY_MS);
+  }
+}

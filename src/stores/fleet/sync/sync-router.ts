@@ -1,0 +1,177 @@
+import { toMicroseconds } from '../../../core/clock.ts';
+import type { Decision } from '../../../core/decision.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import { allOrNothing, join, type Part } from '../all-or-nothing.ts';
+import type { Central, Timing } from './central.ts';
+import type { Lease } from './lease.ts';
+import { Leases } from './leases.ts';
+import { Periodic, type PeriodicOptions } from './periodic.ts';
+
+/** A part that knows its figures without asking Redis. */
+interface KnownPart extends Part {
+  decline(): Decision;
+}
+
+const isExact = ({ limit }: Account): boolean => limit.sync === 'exact';
+
+/** Takes each charge to where its `sync` says it is decided. */
+export class SyncRouter {
+  private readonly central: Central;
+  private readonly timing: Timing;
+  private readonly leases: Leases;
+  private readonly periodic: Periodic;
+  /** Requests that are between their parts. */
+  private readonly inParts = new Set<Promise<Decision>>();
+
+  constructor(central: Central, timing: Timing, options: PeriodicOptions) {
+    this.central = central;
+    this.timing = timing;
+    this.leases = new Leases(central, timing);
+    this.periodic = new Periodic(central, timing, options);
+  }
+
+  consume(charges: readonly Charge[], deadline?: number): Promise<Decision> {
+    if (charges.every(isExact)) return this.central.consume(charges, deadline);
+    const first = charges[0] as Charge;
+    if (charges.length === 1 && first.limit.sync === 'leased') {
+      const now = this.timing.now();
+      return (
+        this.leases.choose(first, now)?.consume(first, now, deadline) ??
+        this.central.consume(charges, deadline)
+      );
+    }
+    if (!charges.every(this.isOnCopy)) return this.consumeInParts(charges, deadline);
+    const decision = this.periodic.decide(charges, true, false);
+    if (!this.periodic.isStarved(first)) return Promise.resolve(decision);
+    return new Promise((resolve) => setImmediate(resolve, decision));
+  }
+
+  peek(charges: readonly Charge[], deadline?: number): Promise<Decision> {
+    if (charges.every(isExact)) return this.central.peek(charges, deadline);
+    const stages = this.partsOf(charges, false, deadline).map((part) => [
+      { ...part, undo: (): void => {} },
+    ]);
+    return allOrNothing(charges, stages);
+  }
+
+  async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {
+    const [central, copied] = this.sort(charges, () => undefined);
+    for (const charge of copied) this.periodic.adjust(charge, chargedAt);
+    await this.central.adjust(this.pastLeases(central, chargedAt), chargedAt);
+  }
+
+  reset(accounts: readonly Account[]): Promise<void> {
+    for (const account of accounts) {
+      this.periodic.reset(account);
+      this.leases.find(account)?.stop();
+    }
+    return this.central.reset(accounts);
+  }
+
+  /** Hands back the leases, and reports what was spent. */
+  async close(): Promise<void> {
+    await Promise.allSettled(this.inParts);
+    await Promise.all([this.leases.close(), this.periodic.close()]);
+  }
+
+  private readonly isOnCopy = (charge: Charge): boolean =>
+    charge.limit.sync === 'periodic' && this.central.isAvailable(charge);
+
+  /** What is left of some adjustments once this node's leases have taken back what they can. */
+  private pastLeases(charges: readonly Charge[], chargedAt: number | undefined): Charge[] {
+    return charges.flatMap((charge) => {
+      const lease = charge.cost < 0 ? this.leases.find(charge) : undefined;
+      const cost = lease ? -lease.takeBack(-charge.cost, chargedAt) : charge.cost;
+      return lease && cost === 0 ? [] : [{ ...charge, cost }];
+    });
+  }
+
+  private sort(
+    charges: readonly Charge[],
+    leaseOf: (charge: Charge) => Lease | undefined,
+  ): [central: Charge[], copied: Charge[], leased: [Charge, Lease][]] {
+    const [central, copied, leased]: [Charge[], Charge[], [Charge, Lease][]] = [[], [], []];
+    for (const charge of charges) {
+      const lease = charge.limit.sync === 'leased' ? leaseOf(charge) : undefined;
+      if (lease) leased.push([charge, lease]);
+      else if (this.isOnCopy(charge)) copied.push(charge);
+      else central.push(charge);
+      if (charge.limit.sync === 'periodic' && central.at(-1) === charge)
+        this.periodic.handOver(charge);
+    }
+    return [central, copied, leased];
+  }
+
+  private async consumeInParts(charges: readonly Charge[], deadline?: number): Promise<Decision> {
+    const parts = this.partsOf(charges, true, deadline);
+    // A flood that a local limit refuses costs Redis nothing.
+    const refusesUnasked = (part: KnownPart): boolean =>
+      part.charges.every((charge) => this.isLocal(charge)) && !part.decline().allowed;
+    if (parts.length > 1 && parts.some(refusesUnasked)) {
+      const figures = parts.map((part) => part.decline());
+      const refusal = join(charges, parts, figures);
+      if (!refusal.allowed) return refusal;
+    }
+    const stages = parts.map((part) => [part]);
+    const deciding = allOrNothing(charges, stages);
+    this.inParts.add(deciding);
+    return deciding.finally(() => this.inParts.delete(deciding));
+  }
+
+  private isLocal(charge: Charge): boolean {
+    return (
+      this.isOnCopy(charge) ||
+      this.leases.find(charge)?.refuses(charge.cost, this.timing.now()) === true
+    );
+  }
+
+  /** Redis goes first, so that local tokens are spent at the moment of admission and seldom refunded. */
+  private partsOf(charges: readonly Charge[], spend: boolean, deadline?: number): KnownPart[] {
+    const now = this.timing.now();
+    const [central, copied, leased] = this.sort(charges, (charge) => {
+      if (spend) return this.leases.choose(charge, now);
+      const lease = this.leases.find(charge);
+      return lease?.holds(charge.cost, now) ? lease : undefined;
+    });
+    return [
+      ...(central.length > 0 ? [this.centralPart(central, spend, deadline)] : []),
+      ...leased.map(([charge, lease]) => this.leasedPart(charge, lease, spend, deadline)),
+      ...(copied.length > 0 ? [this.copiedPart(copied, spend)] : []),
+    ];
+  }
+
+  private centralPart(charges: Charge[], spend: boolean, deadline?: number): KnownPart {
+    return {
+      charges,
+      decide: () => this.central[spend ? 'consume' : 'peek'](charges, deadline),
+      decline: () => this.central.estimate(charges),
+      undo: (refunds, decision) => this.central.undo(refunds, decision),
+    };
+  }
+
+  private leasedPart(charge: Charge, lease: Lease, spend: boolean, deadline?: number): KnownPart {
+    return {
+      charges: [charge],
+      decide: () =>
+        spend ? lease.consume(charge, this.timing.now(), deadline) : lease.peek(charge.cost),
+      decline: () => lease.decline(charge.cost, this.timing.now()),
+      undo: (refunds, decision) => {
+        const rest = decision.degraded
+          ? refunds
+          : this.pastLeases(refunds, toMicroseconds(decision.at));
+        this.central.undo(rest, decision);
+      },
+    };
+  }
+
+  private copiedPart(charges: Charge[], spend: boolean): KnownPart {
+    return {
+      charges,
+      decide: () => this.periodic.decide(charges, spend, false),
+      decline: () => this.periodic.decide(charges, spend, true),
+      undo: (refunds, { at }) => {
+        for (const refund of refunds) this.periodic.adjust(refund, toMicroseconds(at));
+      },
+    };
+  }
+}

@@ -1,0 +1,80 @@
+import type { Account } from '../../core/store.ts';
+import type { FleetContext } from './context.ts';
+import { type Entry, type Ledger, needsWriting } from './ledger.ts';
+import { Verb } from './operation.ts';
+import { putBack } from './recovery.ts';
+import type { Shares } from './shares.ts';
+
+const INTERVAL_MS = 20;
+const KEYS_PER_INTERVAL = 512;
+const MAX_UNANSWERED = 2048;
+
+/** Tells Redis what was spent, refunded and reset without it. */
+export class WriteBack {
+  private readonly fleet: FleetContext;
+  private readonly ledger: Ledger;
+  private readonly shares: Shares;
+  private timer: NodeJS.Timeout | undefined = undefined;
+  private unanswered = 0;
+  private closed = false;
+
+  constructor(fleet: FleetContext, ledger: Ledger, shares: Shares) {
+    this.fleet = fleet;
+    this.ledger = ledger;
+    this.shares = shares;
+  }
+
+  /** Sends what these keys owe, ahead of anything else for them. */
+  sendFor(accounts: readonly Account[]): void {
+    if (this.ledger.size === 0) return;
+    for (const account of accounts) {
+      const entry = this.ledger.find(account);
+      if (entry && needsWriting(entry)) this.send(entry, account.key);
+    }
+  }
+
+  /** Works through the ledger in the background, until it is empty. */
+  keepSending(): void {
+    if (this.closed || this.ledger.size === 0) return;
+    this.timer ??= setInterval(() => {
+      if (this.unanswered < MAX_UNANSWERED) this.sendSome(KEYS_PER_INTERVAL);
+      if (this.ledger.size > 0) return;
+      clearInterval(this.timer);
+      this.timer = undefined;
+    }, INTERVAL_MS).unref();
+  }
+
+  /** Sends all that Redis can take now, and stops. */
+  close(): void {
+    this.closed = true;
+    clearInterval(this.timer);
+    this.sendSome(this.ledger.size);
+  }
+
+  private sendSome(count: number): void {
+    const { backend, health, seen } = this.fleet;
+    for (const entry of this.ledger.next(count)) {
+      const { limit } = entry;
+      if (entry.owed > 0) entry.owed = this.shares.stillUsed(entry, entry.owed);
+      const key = seen.wholeKey(entry.key);
+      if (key === undefined) continue;
+      const isDue = this.closed || health.mayWriteBack(backend.laneOf({ limit, key }), limit);
+      if (isDue) this.send(entry, key);
+    }
+  }
+
+  private async send(entry: Entry, key: string): Promise<void> {
+    const { limit, owed, chargedAt, inDoubt, reset } = entry;
+    const { send, seen } = this.fleet;
+    Object.assign(entry, { owed: 0, chargedAt: undefined, inDoubt: false, reset: false });
+    const cost = owed > 0 ? this.shares.stillUsed(entry, owed) : owed;
+    const usage = inDoubt ? seen.asSeen(entry) : undefined;
+    this.unanswered++;
+    await Promise.all([
+      reset && send(Verb.reset, { limit, key, cost: 0 }),
+      usage && putBack(this.fleet, key, usage),
+      cost !== 0 && send(cost > 0 ? Verb.writeBack : Verb.adjust, { limit, key, cost }, chargedAt),
+    ]);
+    this.unanswered--;
+  }
+}

@@ -1,0 +1,140 @@
+import type { Operation } from '../fleet/operation.ts';
+import { Batch } from './batch.ts';
+import type { Call } from './connection.ts';
+import type { Dispatcher, DispatchHost } from './dispatcher.ts';
+import { UnreadableStateError } from './errors.ts';
+import type { ScriptRequest } from './scripts.ts';
+import type { Shard } from './shard.ts';
+import type { Redirect } from './topology.ts';
+import { encode, encodePlain, type Reply } from './wire.ts';
+
+// What a call costs Redis besides its keys.
+const CALL_WEIGHT = 4;
+
+interface Route {
+  readonly lane: number;
+  readonly attempt: number;
+  readonly asking: boolean;
+}
+
+/** Sees one batch through one script call. */
+export class BatchCall implements Call {
+  readonly weight: number;
+  patient = true;
+  since = 0;
+  dueAt = Number.POSITIVE_INFINITY;
+  private readonly host: DispatchHost;
+  private readonly dispatcher: Dispatcher;
+  private readonly shard: Shard;
+  private readonly route: Route;
+  private batch: Batch;
+  private hasExpired = false;
+
+  constructor(
+    host: DispatchHost,
+    dispatcher: Dispatcher,
+    batch: Batch,
+    shard: Shard,
+    route: Route,
+  ) {
+    this.host = host;
+    this.dispatcher = dispatcher;
+    this.batch = batch;
+    this.shard = shard;
+    this.route = route;
+    this.weight = batch.weight + CALL_WEIGHT;
+    for (const { deadline, background } of batch.operations) {
+      if (deadline < this.dueAt) this.dueAt = deadline;
+      if (!background) this.patient = false;
+    }
+  }
+
+  request(): ScriptRequest | undefined {
+    if (this.hasExpired) this.batch = Batch.of(this.dropSettled(this.batch.operations));
+    const { batch, host, route } = this;
+    if (batch.operations.length === 0) return undefined;
+    const [expectedTime, fixedTime] = [host.expectedTime(), host.fixedTime?.()];
+    const plain = route.attempt === 1 ? encodePlain(batch, expectedTime, fixedTime) : undefined;
+    return {
+      script: plain ? host.scripts.consumer : host.scripts.decider(batch.accounts),
+      keys: batch.accounts.map((account) => host.names.of(account)),
+      input: plain ?? encode(batch, expectedTime, fixedTime),
+      asking: route.asking,
+    };
+  }
+
+  expire(now: number): void {
+    this.hasExpired = true;
+    this.dueAt = Number.POSITIVE_INFINITY;
+    for (const operation of this.batch.operations) {
+      if (operation.settled || operation.background) continue;
+      if (operation.deadline <= now) this.host.listener.overdue(operation);
+      else this.dueAt = Math.min(this.dueAt, operation.deadline);
+    }
+  }
+
+  onReply(reply: unknown, elapsedMs: number): void {
+    const first = (reply as unknown[] | null)?.[0];
+    this.host.listener.events.redisAnswered(elapsedMs);
+    // consume.lua has left the batch to decide.lua.
+    if (reply === null) this.resend(this.batch.operations);
+    else if (Array.isArray(first)) this.failUnreadable(first.map(String));
+    else this.dispatcher.finish(this.batch, reply as Reply, this.shard);
+  }
+
+  /** Nothing was written, so its operations may be sent again or decided here. */
+  onRefused(error: Error | undefined): void {
+    const { listener, topology, clock } = this.host;
+    const { operations } = this.batch;
+    const message = error?.message ?? '';
+    const redirect = error && topology.redirect(this.route.lane, error);
+    const redisTime = /WEIRGATE_CLOCK (\d+)/.exec(message)?.[1];
+    if (redisTime) clock.saw(Number(redisTime), true);
+
+    if (redirect || redisTime) {
+      this.resend(operations, redirect);
+    } else if (!message.startsWith('TRYAGAIN')) {
+      if (error) this.shard.trip(error);
+      for (const operation of operations) listener.skipped(operation);
+    } else if (operations.length > 1) {
+      for (const operation of operations) this.resend([operation]);
+    } else {
+      for (const operation of this.dropSettled(operations)) listener.mustSplit(operation);
+    }
+  }
+
+  onLost(): void {
+    for (const operation of this.batch.operations) this.host.listener.lost(operation);
+  }
+
+  private failUnreadable(keys: string[]): void {
+    const { names, listener } = this.host;
+    listener.events.redisFailed('unreadable');
+    const others = this.batch.operations.filter((operation) => {
+      const account = operation.charges.find((charge) => keys.includes(names.of(charge)));
+      if (account) listener.failed(operation, new UnreadableStateError(account));
+      return account === undefined;
+    });
+    // Each round leaves fewer keys, so it is not counted as an attempt.
+    this.resend(others, undefined, this.route.attempt);
+  }
+
+  private resend(
+    operations: readonly Operation[],
+    redirect?: Redirect,
+    attempt = this.route.attempt + 1,
+  ): void {
+    const waiting = this.dropSettled(operations);
+    if (waiting.length === 0) return;
+    this.dispatcher.send(Batch.of(waiting), this.route.lane, attempt, redirect);
+  }
+
+  /** Those whose callers have been answered without Redis are not sent at all. */
+  private dropSettled(operations: readonly Operation[]): Operation[] {
+    const waiting = operations.filter(({ settled }) => !settled);
+    for (const operation of operations) {
+      if (operation.settled) this.host.listener.skipped(operation);
+    }
+    return waiting;
+  }
+}

@@ -1,0 +1,140 @@
+import { hash } from 'node:crypto';
+import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
+import { defineLimit } from '../../core/limit.ts';
+import { parseRate } from '../../core/rate.ts';
+import type { Charge } from '../../core/store.ts';
+import type { Loss } from '../fleet/backend.ts';
+import { type Operation, Verb } from '../fleet/operation.ts';
+import { Batch } from './batch.ts';
+import type { KeyNames } from './keys.ts';
+import type { ScriptRequest, Scripts } from './scripts.ts';
+import { encode, encodePlain } from './wire.ts';
+
+const NODE_LIFE_MS = 3500;
+// After a gap, the other nodes need this long to show up again.
+const REGROUP_MS = 4000;
+
+export interface HeartbeatHost {
+  readonly nodeId: string;
+  readonly names: KeyNames;
+  readonly scripts: Scripts;
+  readonly fixedTime: Clock | undefined;
+  readonly limitNames: readonly string[];
+}
+
+/** What one heartbeat has learnt. */
+export interface Beat {
+  /** Redis's time, in epoch microseconds. */
+  readonly at: number;
+  readonly loss: Loss | undefined;
+  /** The number of the latest notice, if this shard keeps them. */
+  readonly lastNotice: number | undefined;
+}
+
+/** As heartbeat.lua gives it. `server` and `evicted` are empty without INFO. */
+type Reply = [
+  at: number,
+  wasAlive: number,
+  server: Buffer,
+  evicted: Buffer,
+  lastNotice: number,
+  limits: Buffer,
+  nodes: number,
+  ...nodesWithLimit: number[],
+];
+
+interface Sighting {
+  readonly at: number;
+  readonly tag: number;
+  readonly server: string;
+  readonly evicted: string;
+}
+
+const PROBE_LIMIT = defineLimit('probe', { rate: parseRate('1/ms') });
+
+/** One shard's heartbeat, which counts the nodes and notices when Redis has lost data. */
+export class Heartbeat {
+  nodes = 1;
+  nodesWith = new Map<string, number>();
+  /** The connection that last answered one. */
+  generation = 0;
+  private readonly host: HeartbeatHost;
+  private readonly asked = new Map<string, readonly string[]>();
+  private last: Sighting | undefined = undefined;
+  private regroupUntil = 0;
+
+  constructor(host: HeartbeatHost) {
+    this.host = host;
+  }
+
+  request(tag: number, mode: 'beat' | 'probe' | 'leave'): ScriptRequest {
+    const { names, nodeId, scripts, fixedTime } = this.host;
+    const limitNames = mode === 'leave' ? [...this.nodesWith.keys()] : this.host.limitNames;
+    const sets = limitNames.map(
+      (name) => `nodes.${hash('sha256', name, 'base64url').slice(0, 11)}`,
+    );
+    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...sets];
+    const limits = hash('sha256', sets.join(), 'base64url').slice(0, 8);
+    this.asked.set(limits, limitNames);
+    // Asking a Redis that refuses INFO would fill its logs.
+    const info = mode === 'probe' || this.last?.server !== '';
+    const input = [mode, nodeId, NODE_LIFE_MS, fixedTime?.() ?? 0, info, limits];
+    return {
+      script: scripts.heartbeat,
+      keys: keys.map((name) => names.own(tag, name)),
+      input: Buffer.from(JSON.stringify(input)),
+    };
+  }
+
+  /** A short call that does nothing, on keys of these tags. */
+  reaching(tags: readonly number[]): ScriptRequest {
+    const { names, scripts } = this.host;
+    const keys = tags.map((tag) => names.own(tag, 'probe'));
+    return { script: scripts.exists, keys, input: Buffer.alloc(0) };
+  }
+
+  /** Calls that try the real scripts on a scratch key, and one call for each group of tags. */
+  probes(tag: number, groups: readonly number[][]): ScriptRequest[] {
+    const { names, scripts } = this.host;
+    const charges: readonly Charge[] = [{ limit: PROBE_LIMIT, key: '', cost: 1 }];
+    const batch = Batch.of([{ verb: Verb.consume, charges } as Operation]);
+    const keys = [names.own(tag, 'probe')];
+    return [
+      ...[[tag], ...groups].map((tags) => this.reaching(tags)),
+      { script: scripts.consumer, keys, input: encodePlain(batch, 0) as Buffer },
+      { script: scripts.decider(), keys, input: encode(batch, 0) },
+    ];
+  }
+
+  read(reply: unknown, tag: number, generation: number, wasUp: boolean): Beat {
+    const [at, wasAlive, server, evicted, lastNotice, limits, nodes, ...counts] = reply as Reply;
+    const sighting = { at, tag, server: `${server}`, evicted: `${evicted}` };
+    const loss = this.lossSince(sighting, wasAlive === 1, generation !== this.generation);
+    this.last = sighting;
+    this.generation = generation;
+
+    const now = performance.now();
+    if (wasAlive !== 1 || !wasUp) this.regroupUntil = now + REGROUP_MS;
+    const orEarlier = (count: number, earlier = 1): number =>
+      now < this.regroupUntil ? Math.max(count, earlier) : count;
+    this.nodes = orEarlier(nodes, this.nodes);
+    this.nodesWith = new Map(
+      (this.asked.get(`${limits}`) ?? []).map((name, i) => [
+        name,
+        orEarlier(counts[i] as number, this.nodesWith.get(name)),
+      ]),
+    );
+    return { at, loss, lastNotice: tag === 0 ? lastNotice : undefined };
+  }
+
+  private lossSince(now: Sighting, wasAlive: boolean, reconnected: boolean): Loss | undefined {
+    const { last } = this;
+    if (last === undefined) return undefined;
+    const shouldBeAlive = now.at - last.at < NODE_LIFE_MS * MILLISECOND - SECOND / 2;
+    const vanished = !wasAlive && shouldBeAlive && now.tag === last.tag;
+    if (now.server === '') return reconnected || vanished ? 'replaced' : 'evicting';
+    if (now.server !== last.server) return 'replaced';
+    if (now.evicted !== last.evicted) return 'evicting';
+    return vanished ? 'flushed' : undefined;
+  }
+}

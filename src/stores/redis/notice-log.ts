@@ -1,0 +1,135 @@
+import type { Redis } from 'ioredis';
+import { MILLISECOND } from '../../core/clock.ts';
+import type { BackendListener, Notice } from '../fleet/backend.ts';
+import { isRefusal } from './errors.ts';
+import type { HeartbeatHost } from './heartbeat.ts';
+import type { Shard } from './shard.ts';
+
+// Redis takes no later expiry in a script's numbers.
+const LATEST_EXPIRY_MS = 9e12;
+
+/**
+ * Posts notices, and hears those of other nodes: at once through a subscription, and from the stored
+ * log whenever a heartbeat shows that some were missed.
+ */
+export class NoticeLog {
+  private readonly host: HeartbeatHost;
+  private readonly listener: BackendListener;
+  private readonly key: string;
+  private isWanted = false;
+  /** The numbers of the last notice that was heard, and of the last that there is. */
+  private heardUpTo = 0;
+  private last = 0;
+  private reading: Promise<void> | undefined = undefined;
+  private subscriber: { client: Redis; shard: Shard; generation: number } | undefined = undefined;
+
+  constructor(host: HeartbeatHost, listener: BackendListener) {
+    this.host = host;
+    this.listener = listener;
+    this.key = host.names.own(0, 'notices');
+  }
+
+  get upToDate(): boolean {
+    return !this.isWanted || this.heardUpTo >= this.last;
+  }
+
+  /** Only a node with a slow limit listens. One with a new one hears everything again. */
+  want(isWanted: boolean, fromTheStart: boolean): void {
+    this.isWanted = isWanted;
+    if (fromTheStart) this.rewind();
+  }
+
+  rewind(): void {
+    this.heardUpTo = 0;
+  }
+
+  /** A heartbeat has given the number of the last notice, which is 0 if there is no log. */
+  sawLast(shard: Shard, last: number): void {
+    if (last < this.last) this.rewind();
+    if (last === 0 && this.last > 0) this.listener.noticesLost();
+    this.last = last;
+    if (!this.isWanted) return;
+    this.subscribe(shard);
+    this.catchUp(shard);
+  }
+
+  catchUp(shard: Shard): Promise<void> {
+    this.reading ??= this.read(shard)
+      // The next heartbeat tries again.
+      .catch(() => {})
+      .finally(() => {
+        this.reading = undefined;
+      });
+    return this.reading;
+  }
+
+  async post(shard: Shard, notices: readonly Notice[]): Promise<void> {
+    const records = notices.map(({ keepUntil, at, subject, text }) => {
+      const endsMs = Math.min(Math.ceil(keepUntil / MILLISECOND), LATEST_EXPIRY_MS);
+      return [endsMs, at, subject, text].join('\t');
+    });
+    await this.run(shard, 'post', [this.channelOf(shard), ...records].join('\n'));
+  }
+
+  close(): void {
+    this.isWanted = false;
+    this.subscriber?.client.disconnect();
+  }
+
+  private async read(shard: Shard): Promise<void> {
+    while (!this.upToDate) {
+      const from = this.heardUpTo;
+      const [upTo, records] = (await this.run(shard, 'read', `${from}`)) as [number, Buffer];
+      this.hear(`${records}`);
+      if (upTo <= from) this.last = from;
+      else if (this.heardUpTo >= from) this.heardUpTo = Math.max(this.heardUpTo, upTo);
+    }
+  }
+
+  private run(shard: Shard, verb: string, text: string): Promise<unknown> {
+    const { scripts, fixedTime } = this.host;
+    const nowMs = Math.floor((fixedTime?.() ?? 0) / MILLISECOND);
+    const input = Buffer.from(`${verb} ${nowMs} ${text}`);
+    return shard.ask({ script: scripts.notices, keys: [this.key], input }, true);
+  }
+
+  private hear(records: string): void {
+    for (const record of records.split('\n').filter(Boolean)) {
+      const [endsMs, at, subject = '', text = ''] = record.split('\t');
+      const keepUntil = Number(endsMs) * MILLISECOND;
+      try {
+        this.listener.heard({ keepUntil, at: Number(at), subject, text });
+      } catch {
+        this.listener.events.redisFailed('unreadable');
+      }
+    }
+  }
+
+  /** Channels know no databases, so fleets that differ only in theirs need different names. */
+  private channelOf({ client }: Shard): string {
+    return `${this.key}:${client.options.db ?? 0}`;
+  }
+
+  /** The subscription follows the shard's own connection, whose heartbeat finds a dead link. */
+  private subscribe(shard: Shard): void {
+    const { generation } = shard;
+    if (this.subscriber?.shard === shard && this.subscriber.generation === generation) return;
+    this.subscriber?.client.disconnect();
+    const client = shard.client.duplicate({ autoResubscribe: false });
+    this.subscriber = { client, shard, generation };
+    client
+      .on('error', () => {})
+      .on('ready', () => {
+        // Without the right to subscribe, the heartbeat still finds every notice.
+        client.subscribe(this.channelOf(shard)).catch((error: Error) => {
+          if (isRefusal(error)) client.disconnect();
+        });
+      })
+      .on('message', (_: string, message: string) => {
+        const [head = '', before, last] = /^(\d+) (\d+)\n/.exec(message) ?? [];
+        if (head === '') return;
+        this.hear(message.slice(head.length));
+        if (Number(before) === this.heardUpTo) this.heardUpTo = Number(last);
+      });
+  }
+}

@@ -1,0 +1,184 @@
+import { randomUUID } from 'node:crypto';
+import type { Clock } from '../../core/clock.ts';
+import type { Limit } from '../../core/limit.ts';
+import { sleep } from '../../core/sleep.ts';
+import type { Account } from '../../core/store.ts';
+import type { StoreListener } from '../../core/store-events.ts';
+import {
+  type Backend,
+  type BackendListener,
+  type Fault,
+  isSlow,
+  type Notice,
+  type Reach,
+} from '../fleet/backend.ts';
+import type { Operation } from '../fleet/operation.ts';
+import { deploymentOf, keyPrefixOf } from './clients.ts';
+import { Cluster } from './cluster.ts';
+import { Dispatcher } from './dispatcher.ts';
+import { faultOf } from './errors.ts';
+import type { Beat } from './heartbeat.ts';
+import { KeyNames, TAG_COUNT, tagOf } from './keys.ts';
+import { NoticeLog } from './notice-log.ts';
+import { parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
+import { RedisClock } from './redis-clock.ts';
+import { Scripts } from './scripts.ts';
+import type { Shard, ShardHost } from './shard.ts';
+import { Startup } from './startup.ts';
+import { SinglePrimary, type Topology } from './topology.ts';
+
+const LANES = Array.from({ length: TAG_COUNT }, (_, lane) => lane);
+const CLOSE_WAIT_MS = 2000;
+
+/** Runs operations on Redis, whether that is standalone, under Sentinel or a Cluster. */
+export class RedisBackend implements Backend, ShardHost {
+  readonly nodeId = randomUUID();
+  readonly laneCount = TAG_COUNT;
+  readonly timeoutMs: number;
+  readonly names: KeyNames;
+  readonly scripts: Scripts;
+  readonly events: StoreListener;
+  readonly clock = new RedisClock();
+  readonly fixedTime: Clock | undefined;
+  readonly expectedTime: Clock;
+  readonly topology: Topology;
+  readonly listener: BackendListener;
+  limitNames: readonly string[] = [];
+  reached = false;
+  private slowIds = new Set<string>();
+  private readonly startup: Startup;
+  private readonly notices: NoticeLog;
+  private readonly dispatcher: Dispatcher;
+  private readonly owners: (Shard | undefined)[] = [];
+  private closed = false;
+
+  constructor(options: RedisStoreOptions, listener: BackendListener) {
+    const { prefix = 'weirgate', timeout = '100ms', fixedTime, rewriteScript } = options;
+    const { connect, seeds } = deploymentOf(options);
+    this.timeoutMs = parseTimeout(timeout);
+    this.names = new KeyNames(parsePrefix(keyPrefixOf(options) + prefix));
+    this.scripts = new Scripts(rewriteScript);
+    this.listener = listener;
+    this.events = listener.events;
+    this.fixedTime = fixedTime;
+    this.expectedTime = fixedTime ?? this.clock.now;
+    this.notices = new NoticeLog(this, listener);
+    this.topology = seeds ? new Cluster(seeds, connect, this) : new SinglePrimary(connect(), this);
+    this.startup = new Startup(this.topology, () => listener.changed());
+    this.dispatcher = new Dispatcher(this);
+  }
+
+  get started(): Promise<void> {
+    return this.startup.started;
+  }
+
+  get starting(): boolean {
+    return this.startup.starting;
+  }
+
+  get mistake(): Error | undefined {
+    return this.startup.mistake;
+  }
+
+  get fault(): Fault | undefined {
+    const { status } = this.startup;
+    return status instanceof Error ? faultOf(status) : undefined;
+  }
+
+  get upToDate(): boolean {
+    return this.notices.upToDate;
+  }
+
+  get nodes(): number {
+    return Math.max(1, ...this.topology.shards.map(({ heartbeat }) => heartbeat.nodes));
+  }
+
+  laneOf({ key }: Account): number {
+    return this.topology.sharded ? tagOf(key) : 0;
+  }
+
+  reachOf(lane: number): Reach {
+    const shard = this.topology.shardOf(lane);
+    // Calls wait for a new shard, but not for one that the start has given up on.
+    return shard === undefined || (shard.state === 'new' && !this.reached) ? 'down' : shard.reach;
+  }
+
+  nodesWith(limitName: string): number | undefined {
+    const counts = this.topology.shards.map(({ heartbeat }) => heartbeat.nodesWith.get(limitName));
+    return Math.max(0, ...counts.map((count) => count ?? 0)) || undefined;
+  }
+
+  useLimits(limits: readonly Limit[]): void {
+    const names = [...new Set(limits.map(({ name }) => name))];
+    const slowIds = new Set(limits.filter(isSlow).map(({ id }) => id));
+    const hasNewName = names.some((name) => !this.limitNames.includes(name));
+    const hasNewSlow = [...slowIds].some((id) => !this.slowIds.has(id));
+    [this.limitNames, this.slowIds] = [names, slowIds];
+    this.notices.want(slowIds.size > 0, hasNewSlow);
+    if (hasNewName || hasNewSlow) for (const shard of this.topology.shards) shard.beatSoon();
+  }
+
+  submit(operation: Operation, lane: number): void {
+    this.dispatcher.submit(operation, lane);
+  }
+
+  async post(notices: readonly Notice[]): Promise<boolean> {
+    const shard = this.topology.shardOf(0);
+    if (shard === undefined || shard.state === 'new' || shard.reach === 'down') return false;
+    return this.notices.post(shard, notices).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  async checkIn(lanes: readonly number[]): Promise<boolean> {
+    const shards = new Set(lanes.map((lane) => this.topology.shardOf(lane)));
+    const keeper = this.topology.shardOf(0);
+    const beats = [...shards].map((shard) => shard?.state === 'up' && shard.beat(false));
+    // If the shard that keeps the notices is away, there are none to wait for.
+    const beat = keeper?.state === 'up' && !shards.has(keeper) && keeper.beat(false);
+    const [answered] = await Promise.all([Promise.all(beats), beat]);
+    if (keeper?.state === 'up') await Promise.race([this.notices.catchUp(keeper), this.timeout()]);
+    return answered.every(Boolean);
+  }
+
+  async close(): Promise<void> {
+    const giveUpAt = performance.now() + CLOSE_WAIT_MS;
+    const isWorking = (shard: Shard): boolean =>
+      shard.busy || (shard.working && shard.reach !== 'down' && performance.now() < giveUpAt);
+    this.closed = true;
+    do {
+      this.dispatcher.flush();
+      await sleep(1);
+    } while (this.topology.shards.some(isWorking));
+    this.notices.close();
+    this.topology.close();
+  }
+
+  heardBeat(shard: Shard, { at, loss, lastNotice }: Beat): void {
+    if (this.closed) return;
+    const lanes = LANES.filter((lane) => this.topology.shardOf(lane) === shard);
+    this.reached = true;
+    this.clock.saw(at, false);
+    this.listener.countedNodes();
+    if (lanes[0] === 0 && loss === 'replaced') this.notices.rewind();
+    if (lanes[0] === 0 && lastNotice !== undefined) this.notices.sawLast(shard, lastNotice);
+    if (loss) this.listener.lostData(lanes, loss, at);
+  }
+
+  statusChanged(): void {
+    if (this.closed) return;
+    // A shard that takes over from one that failed has only what had been copied to it.
+    const failedOver = LANES.filter((lane) => {
+      const [before, now] = [this.owners[lane], this.topology.shardOf(lane)];
+      this.owners[lane] = now ?? before;
+      return before && now && now !== before && before.state !== 'up';
+    });
+    if (failedOver.length > 0) this.listener.lostData(failedOver, 'replaced', this.expectedTime());
+    this.startup.update();
+  }
+
+  private timeout(): Promise<void> {
+    return new Promise((resolve) => setTimeout(resolve, this.timeoutMs).unref());
+  }
+}

@@ -1,0 +1,52 @@
+import { CONNECT_TIMEOUT_MS } from './clients.ts';
+import { faultOf, RedisSetupError } from './errors.ts';
+import type { Topology } from './topology.ts';
+
+/** Follows the first connection, and tells a Redis that refuses the settings from one that is away. */
+export class Startup {
+  /** Resolves when the first connection is made or given up on. */
+  readonly started: Promise<void>;
+  starting = true;
+  /** Set if Redis turned the store away at the start, until it has let it in. */
+  mistake: RedisSetupError | undefined = undefined;
+  /** The topology's, except that it is `starting` only at first. */
+  status: Topology['status'] = 'starting';
+  private readonly topology: Topology;
+  private readonly onChange: () => void;
+  private readonly timer: NodeJS.Timeout;
+  private finish = (): void => {};
+
+  constructor(topology: Topology, onChange: () => void) {
+    this.topology = topology;
+    this.onChange = onChange;
+    this.started = new Promise((resolve) => {
+      this.finish = resolve;
+    });
+    const giveUp = (): void => {
+      if (this.starting) this.update(new Error(`no connection within ${CONNECT_TIMEOUT_MS} ms`));
+    };
+    this.timer = setTimeout(() => setImmediate(giveUp), CONNECT_TIMEOUT_MS);
+  }
+
+  update(status = this.topology.status): void {
+    if (status === 'up') this.mistake = undefined;
+    else if (status !== 'starting' && this.starting) this.mistake = this.mistakeIn(status);
+    if (status !== 'starting') {
+      this.status = status;
+      this.starting = false;
+      clearTimeout(this.timer);
+      this.finish();
+    }
+    this.onChange();
+  }
+
+  private mistakeIn(error: Error): RedisSetupError | undefined {
+    const { cause, mend } = faultOf(error);
+    // Sentinel or a Cluster will name another primary, but nothing will change an address.
+    const isReplica = /\bREADONLY\b/.test(cause) && this.topology.isFixed;
+    const advice = isReplica ? "this is a replica: give the primary's address" : mend;
+    return advice
+      ? new RedisSetupError(`Redis refused the connection: ${advice} (${cause})`)
+      : undefined;
+  }
+}
