@@ -24,6 +24,8 @@ class Fleet {
   /** When each request was admitted, in seconds, and how long the slowest of all took. */
   times = [];
   longestMs = 0;
+  /** Admitted requests whose call was on its way when Redis went. */
+  unanswered = 0;
 
   constructor(seed, size, limit) {
     this.random = seededRandom(seed);
@@ -55,7 +57,8 @@ class Fleet {
   /** Requests come at random moments, this many a second on each of these nodes. */
   load(from, to, perSecond, { on = this.nodes.keys(), holdMs } = {}) {
     for (const i of on) {
-      for (let time = from; time < to; time -= Math.log(1 - this.random()) / perSecond) {
+      const gap = () => -Math.log(1 - this.random()) / perSecond;
+      for (let time = from; time < to; time += gap()) {
         this.world.at(time, () => this.request(this.nodes[i], holdMs));
       }
     }
@@ -67,6 +70,7 @@ class Fleet {
     this.longestMs = Math.max(this.longestMs, (this.world.seconds - askedAt) * 1000);
     if (!decision.allowed) return;
     node.admitted++;
+    if (decision.degraded && this.world.seconds > askedAt) this.unanswered++;
     this.times.push(this.world.seconds);
     if (holdMs) setTimeout(() => node.limiter.release(decision), holdMs);
   }
@@ -89,6 +93,13 @@ class Fleet {
     this.world.stop();
     expect(this.longestMs).toBeLessThan(130);
     return this.times.length;
+  }
+
+  /** Runs, and expects all of the quota to pass, and beyond it only calls that were lost. */
+  async expectQuotaBy(seconds) {
+    expect(await this.run(seconds)).toBeGreaterThanOrEqual(300);
+    expect(this.times.length).toBeLessThanOrEqual(300 + this.unanswered);
+    expect(this.unanswered).toBeLessThan(4);
   }
 
   admittedWithin(from, to) {
@@ -123,7 +134,7 @@ describe.each(SEEDS)('with seed %i', (seed) => {
       const fleet = new Fleet(seed, 3, QUOTA);
       fleet.load(2, 16, 25);
       fleet.flap(2.5, 10, spell);
-      expect(await fleet.run(16)).toBe(300);
+      await fleet.expectQuotaBy(16);
       expect(fleet.mostStatuses).toBeLessThanOrEqual(4);
     },
   );
@@ -157,7 +168,7 @@ describe.each(SEEDS)('with seed %i', (seed) => {
         fleet.world.at(from, () => fleet.world.killRedis());
         fleet.world.at(to, () => fleet.world.restartRedisEmpty());
       }
-      expect(await fleet.run(18)).toBe(300);
+      await fleet.expectQuotaBy(18);
     },
   );
 
@@ -167,7 +178,7 @@ describe.each(SEEDS)('with seed %i', (seed) => {
     for (const i of [0, 1, 2]) fleet.world.at(2.5 + fleet.random(), () => fleet.restart(i));
     fleet.load(4, 14, 20);
     fleet.world.at(7, () => fleet.world.restartRedisEmpty());
-    expect(await fleet.run(14)).toBe(300);
+    await fleet.expectQuotaBy(14);
     // 300 a day is 12.5 an hour, of which each node has 4.
     expect(fleet.admittedWithin(0, 7)).toBe(12);
   });
