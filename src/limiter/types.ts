@@ -44,7 +44,7 @@ export interface Limiter<Keys, Name extends string = string, Shared extends bool
   consume(keys: Keys, options?: ConsumeOptions<Name>): Answer<Shared, Decision<Name>>;
   /** Gives the answer that `consume` would, and spends nothing. */
   peek(keys: Keys, options?: ConsumeOptions<Name>): Answer<Shared, Decision<Name>>;
-  /** Resolves once admitted, in order of arrival. A cost that can never fit gives its refusal. */
+  /** Resolves once admitted, in order of arrival. Rejects if the cost can never fit. */
   wait(keys: Keys, options?: WaitOptions<Name>): Promise<Decision<Name>>;
   /** Charges a positive amount even into debt, or refunds a negative one, to the limits given keys. */
   adjust(keys: Partial<Keys>, amount: Amount<Name>, options?: AdjustOptions): Answer<Shared, void>;

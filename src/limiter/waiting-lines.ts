@@ -68,7 +68,8 @@ export class WaitingLines {
       signal.addEventListener('abort', ring);
       try {
         const decision = await attempt();
-        if (decision.allowed || decision.reason === 'never-fits') return decision;
+        if (decision.allowed) return decision;
+        if (decision.reason === 'never-fits') throw neverFits(decision);
         await sleep(decision.retryAfterMs, alarm.signal).catch(() => {});
       } finally {
         this.#alarms.delete(line);
@@ -76,6 +77,11 @@ export class WaitingLines {
       }
     }
   }
+}
+
+function neverFits(decision: Decision): RangeError {
+  const message = `the cost is more than the limit "${decision.limitedBy}" can ever admit`;
+  return new RangeError(message, { cause: decision });
 }
 
 /** Those who give the same keys stand in one line. */

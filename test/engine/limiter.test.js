@@ -142,8 +142,14 @@ describe('wait', () => {
     expect(await waiting).toBe(30 * 86_400_000);
   });
 
-  test('gives the refusal of a cost that can never fit', async () => {
-    expect((await limiterOf({ rate: '1/s' }).wait('k', { cost: 2 })).reason).toBe('never-fits');
+  test('rejects a cost that can never fit, and serves the next in line', async () => {
+    const limiter = limiterOf({ rate: '1/s' });
+    const [huge, next] = [limiter.wait('k', { cost: 1e6 }), limiter.wait('k')];
+    await expect(huge).rejects.toMatchObject({
+      name: 'RangeError',
+      cause: { reason: 'never-fits' },
+    });
+    expect((await next).allowed).toBe(true);
   });
 
   test('an abort rejects at once, wherever in line, and spends nothing', async () => {
