@@ -48,6 +48,11 @@ export async function runEnvoy(): Promise<void> {
       'these are not heeded: there is no statsd or tracing output',
     );
   }
+  if (settings.store === undefined) {
+    log.warn(
+      'REDIS_URL is not set, so this process counts alone in memory: each replica admits the whole of every limit, and a restart forgets what was used',
+    );
+  }
   const limits = new Limits(settings.calendarMonths);
   const metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
   let stopping = false;

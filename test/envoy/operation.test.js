@@ -8,7 +8,7 @@ import { certificate, tempFolder } from '../support/files.js';
 import { atOnce, forThisTest } from '../support/fleet.js';
 import { call } from '../support/http.js';
 import { repeat } from '../support/limits.js';
-import { weirgate } from '../support/processes.js';
+import { CLI, start, weirgate } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 import {
   clientOf,
@@ -291,4 +291,10 @@ test('mutual TLS lets in only the named client, and a renewed certificate is tak
   writeFileSync(server.certFile, renewed.cert);
   writeFileSync(server.keyFile, renewed.key);
   await expect.poll(() => askAs(envoy, renewed), { interval: 200 }).toBe('served');
+});
+
+test('without REDIS_URL, the start says at the default level that it counts alone', async () => {
+  const env = environmentFor(rulesRoot([{ key: 'a' }]), { LOG_LEVEL: '' });
+  const { lines } = start(process.execPath, [CLI, 'envoy'], { env });
+  await expect.poll(() => lines.join()).toMatch(/"warn".*REDIS_URL is not set.*counts alone/);
 });
