@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { parseDurationWithin } from '../../core/duration.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
+import { problemsOf } from './problems.ts';
 
 export type JsonSchema = Record<string, unknown>;
 
@@ -94,7 +95,10 @@ export function either<First, Second>(
   // A union would report the faults of both forms.
   return anyOf(first, second).transform((value, context) => {
     const { data, error } = (isFirst(value) ? first : second).safeParse(value);
-    context.issues.push(...((error?.issues ?? []) as z.core.$ZodRawIssue[]));
+    // zod carries on past an unknown key, and the next step would get no value.
+    for (const { path, message } of error?.issues.flatMap(problemsOf) ?? []) {
+      context.issues.push({ code: 'custom', path: [...path], message, input: value });
+    }
     return data as First | Second;
   });
 }

@@ -2,12 +2,11 @@ import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { z } from 'zod';
 import type { Policy } from '../policy.ts';
 import { YamlFile } from './document.ts';
 import { isMapValue } from './fields.ts';
 import { policySchema } from './policy-schema.ts';
-import { describeFileFault, type PathProblem, SetupError, unknownKeyMessage } from './problems.ts';
+import { describeFileFault, type PathProblem, problemsOf, SetupError } from './problems.ts';
 import { expandVariables } from './variables.ts';
 
 const MAX_POLICY_MIB = 4;
@@ -53,15 +52,6 @@ function check(written: unknown, folder: string, problems: PathProblem[]): Polic
     if (!isEcho) problems.push(problem);
   }
   return problems.length === 0 ? data : undefined;
-}
-
-function problemsOf(issue: z.core.$ZodIssue): PathProblem[] {
-  if (issue.code !== 'unrecognized_keys') return [issue];
-  const known = issue.message.split(', ');
-  return issue.keys.map((key) => ({
-    path: [...issue.path, key],
-    message: unknownKeyMessage(key, known),
-  }));
 }
 
 function describeFlagProblem({ path, message }: PathProblem): string {

@@ -1,4 +1,5 @@
 import { closest, distance } from 'fastest-levenshtein';
+import type { z } from 'zod';
 
 export type Path = readonly PropertyKey[];
 
@@ -23,6 +24,15 @@ export class SetupError extends Error {
     super(shown.join('\n'));
     this.problems = shown;
   }
+}
+
+export function problemsOf(issue: z.core.$ZodIssue): PathProblem[] {
+  if (issue.code !== 'unrecognized_keys') return [issue];
+  const known = issue.message.split(', ');
+  return issue.keys.map((key) => ({
+    path: [...issue.path, key],
+    message: unknownKeyMessage(key, known),
+  }));
 }
 
 export function unknownKeyMessage(key: string, known: readonly string[]): string {
