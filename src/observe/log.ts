@@ -1,4 +1,5 @@
 import { type Logger, pino } from 'pino';
+import { logOutput } from './log-output.ts';
 
 export type { Logger };
 
@@ -6,11 +7,14 @@ export const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
 
 /** JSON lines on standard output. */
 export function createLogger(level: string): Logger {
-  return pino({
-    level,
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (label) => ({ level: label }) },
-  });
+  return pino(
+    {
+      level,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (label) => ({ level: label }) },
+    },
+    logOutput,
+  );
 }
 
 const SUMMARY_INTERVAL_MS = 10_000;
