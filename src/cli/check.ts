@@ -1,12 +1,17 @@
 import { Command } from 'commander';
+import { describeLimit } from '../core/limit.ts';
 import { loadPolicy } from '../policy/file/load.ts';
+import { describeExcess } from '../policy/most-in-period.ts';
+import { addressRules } from '../policy/policy.ts';
+import { limitsOf } from '../policy/rule.ts';
 import { counted } from '../replay/report/sections.ts';
 
 export const check = new Command('check')
   .description('check a policy file, and list everything that is wrong with it')
   .argument('<policy>', 'a YAML policy file')
   .action(async (file: string) => {
-    const { rules, routes, forwardAuth, trustedProxies, directory } = await loadPolicy(file);
+    const policy = await loadPolicy(file);
+    const { rules, routes, forwardAuth, trustedProxies, directory } = policy;
     for (const { limit, cost } of rules) {
       if (limit.count > 0 && cost > limit.capacity + limit.queue) {
         console.error(
@@ -22,6 +27,17 @@ export const check = new Command('check')
       console.error(
         `${file}: without trustedProxies, nothing that ${forwardAuth} says of a request is believed`,
       );
+    }
+    if (policy.public.length > 0 && !directory.refusesUnknown) {
+      console.error(`${file}: public has no effect without unknownCallers: refuse`);
+    }
+    if (directory.refusesUnknown && addressRules(policy).length === 0) {
+      console.error(`${file}: no limit is by ip, so nothing slows a caller who guesses keys`);
+    }
+    for (const limit of limitsOf(rules)) {
+      const excess = describeExcess(limit);
+      if (excess)
+        console.log(`${file}: limits.${limit.name}: at ${describeLimit(limit)}, ${excess}`);
     }
     const upstreams = new Set(routes.map(({ upstream }) => upstream.url.origin));
     console.log(

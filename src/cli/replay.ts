@@ -25,7 +25,7 @@ const OFFLINE = {
     ]),
   ),
   upstream: 'http://upstream.invalid',
-  jwt: { secret: 'unused' },
+  jwt: { secret: 'a stand-in, as a replay verifies no token' },
 };
 
 export const replay = withLogFlags(

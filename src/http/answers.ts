@@ -1,6 +1,7 @@
 import { type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Decision } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
+import { MAX_KEYS_PER_LIMIT } from '../policy/key-count.ts';
 import type { HeaderList } from './quota-headers.ts';
 
 export const MAX_HEADER_KIB = 64;
@@ -20,6 +21,14 @@ const FAULTS = {
   KEY_TOO_LONG: [
     400,
     `A value that the request is limited by passes ${MAX_KEY_LENGTH} characters.`,
+  ],
+  TOO_MANY_VALUES: [
+    400,
+    `The request gives over ${MAX_KEYS_PER_LIMIT} different values for what it is limited by.`,
+  ],
+  AMBIGUOUS_CREDENTIALS: [
+    400,
+    'The credentials can be read in several ways. Send one key or token, with nothing around it.',
   ],
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],

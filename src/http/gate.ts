@@ -1,10 +1,10 @@
 import { toMicroseconds } from '../core/clock.ts';
-import type { Decision } from '../core/decision.ts';
+import { type Decision, decide } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { hasSlots } from '../core/limit.ts';
 import type { Charge, Store } from '../core/store.ts';
+import { hasTooManyKeys } from '../policy/key-count.ts';
 import type { Policy } from '../policy/policy.ts';
-import { refundsOf } from '../stores/parts.ts';
 import { type FaultCode, faultAnswer, refusalAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import type { FrontListener } from './listener.ts';
@@ -12,8 +12,11 @@ import { type HeaderList, quotaHeaders } from './quota-headers.ts';
 import { Tab, type TabListener } from './tab.ts';
 import { WaitingRoom } from './waiting-room.ts';
 
+/** Gives back all that a request was charged, in place of settling it. Gives the new quota headers. */
+export type Cancel = () => HeaderList;
+
 /** Carries on with an admitted request. `waited` tells whether any time has passed in a queue. */
-export type Proceed = (quota: HeaderList, waited: boolean, tab?: Tab) => void;
+export type Proceed = (quota: HeaderList, waited: boolean, tab?: Tab, cancel?: Cancel) => void;
 
 export type GateSettings = Pick<Policy, 'headers' | 'maxWaiting'>;
 
@@ -40,6 +43,8 @@ export class Gate {
       proceed([], false);
     } else if (charges.some(({ key }) => key.length > MAX_KEY_LENGTH)) {
       this.reject(caller, 'KEY_TOO_LONG');
+    } else if (hasTooManyKeys(charges)) {
+      this.reject(caller, 'TOO_MANY_VALUES');
     } else {
       const answer = this.store.consume(charges);
       if (answer instanceof Promise) {
@@ -52,9 +57,9 @@ export class Gate {
     }
   }
 
-  reject(caller: Caller, code: FaultCode): void {
+  reject(caller: Caller, code: FaultCode, quota?: HeaderList): void {
     this.listener.rejected(code);
-    caller.send(faultAnswer(code));
+    caller.send(faultAnswer(code, quota));
   }
 
   fail(caller: Caller, error: unknown): void {
@@ -79,23 +84,41 @@ export class Gate {
     }
     if (tab) caller.onEnd(() => tab.freeSlots());
     const quota = quotaHeaders(decision, settings.headers);
+    const cancel: Cancel = () => {
+      this.refund(decision, charges).catch((error) => this.listener.failed(error));
+      return quotaHeaders(refunded(decision), settings.headers);
+    };
     if (!decision.allowed) {
       caller.send(refusalAnswer(decision, quota));
     } else if (decision.delayMs === 0) {
-      proceed(quota, false, tab);
+      proceed(quota, false, tab, cancel);
     } else if (this.room.size >= settings.maxWaiting) {
-      this.refund(decision, charges).catch((error) => this.listener.failed(error));
+      cancel();
       this.reject(caller, 'TOO_MANY_WAITING');
     } else {
       this.room
         .hold(caller, decision.delayMs)
-        .then((stayed) => stayed && proceed(quota, true, tab))
+        .then((stayed) => stayed && proceed(quota, true, tab, cancel))
         .catch((error) => this.fail(caller, error));
     }
   }
 
   private async refund(decision: Decision, charges: readonly Charge[]): Promise<void> {
-    const refunds = refundsOf(charges, decision).filter(({ limit }) => !hasSlots(limit));
-    await this.store.adjust(refunds, toMicroseconds(decision.at));
+    const refunds = decision.outcomes.map(({ allowed, part = decision }, i) => {
+      const { limit, key, cost } = charges[i] as Charge;
+      // A shadow limit without room was not charged, and a slot is freed with its response.
+      if (!allowed || cost === 0 || hasSlots(limit)) return undefined;
+      return this.store.adjust([{ limit, key, cost: -cost }], toMicroseconds(part.at));
+    });
+    await Promise.all(refunds);
   }
+}
+
+/** A decision's figures, with its costs given back. */
+function refunded({ outcomes, at, degraded }: Decision): Decision {
+  const restored = outcomes.map((outcome) =>
+    // A queued request was charged into debt, so nothing is known to be left.
+    outcome.delayMs > 0 ? outcome : { ...outcome, remaining: outcome.remaining + outcome.cost },
+  );
+  return decide(restored, toMicroseconds(at), degraded);
 }

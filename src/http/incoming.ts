@@ -24,6 +24,8 @@ export function peerOf(socket: Socket): Address | undefined {
 const ABSOLUTE_TARGET = /^https?:\/\/([^/?#]*)\/?(.*)$/i;
 const AUTHORITY = /^(?:[\w.~-]*|\[[\w:.%]+\])(?::\d*)?$/;
 
+export const isAuthority = (text: string): boolean => AUTHORITY.test(text);
+
 /** A target's path and query, and its host if it is a whole URL. */
 export function splitTarget(url: string): [target: string, authority?: string] | undefined {
   if (url.startsWith('/')) return [url];
@@ -40,7 +42,7 @@ export function readRequest(
   const { method = '', url = '', headers, rawHeaders } = message;
   const [target, authority = headers.host] = splitTarget(url) ?? [];
   if (target === undefined || method === 'CONNECT') return undefined;
-  if (authority === undefined ? message.httpVersion === '1.1' : !AUTHORITY.test(authority)) {
+  if (authority === undefined ? message.httpVersion === '1.1' : !isAuthority(authority)) {
     return undefined;
   }
   const encoding = headers['transfer-encoding'];

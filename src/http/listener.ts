@@ -2,6 +2,7 @@ import type { Decision } from '../core/decision.ts';
 import type { Limit } from '../core/limit.ts';
 import type { Charge } from '../core/store.ts';
 import type { Upstream } from '../policy/policy.ts';
+import type { TokenFault } from '../policy/tokens.ts';
 import type { FaultCode } from './answers.ts';
 
 /** Hears what an HTTP front does. Any of these may come with every request, so they must be cheap. */
@@ -15,6 +16,8 @@ export interface FrontListener {
   upstreamFailed(upstream: Upstream, error: Error): void;
   /** The header that a limit settles from held no number, so the estimate stands. */
   unreadableCost(limit: Limit): void;
+  /** A token failed a check, and so counts as none. */
+  badToken(fault: TokenFault): void;
   /** A token could not be verified, for want of the JWKS. */
   keysUnavailable(error: Error): void;
   /** Something went wrong that nothing expected. */

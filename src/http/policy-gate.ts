@@ -2,8 +2,16 @@ import type { IncomingMessage } from 'node:http';
 import type { Store } from '../core/store.ts';
 import { isTrusted } from '../policy/address.ts';
 import { type Identified, identify } from '../policy/credentials.ts';
-import { chargesFor, exemptionFor, type Policy } from '../policy/policy.ts';
+import {
+  chargesFor,
+  chargesForGuess,
+  exemptionFor,
+  lacksCredential,
+  type Policy,
+} from '../policy/policy.ts';
+import { AMBIGUOUS } from '../policy/presented.ts';
 import type { PolicyRequest } from '../policy/request.ts';
+import type { OnBadToken } from '../policy/tokens.ts';
 import type { FaultCode } from './answers.ts';
 import type { Caller } from './caller.ts';
 import { Gate, type Proceed } from './gate.ts';
@@ -28,6 +36,7 @@ export function arrivalOf(message: IncomingMessage, policy: Policy): Arrival | u
 /** A gate that finds out who is calling, and what a policy charges them. */
 export class PolicyGate extends Gate {
   private readonly front: FrontListener;
+  private readonly onBadToken: OnBadToken = (fault) => this.front.badToken(fault);
 
   constructor(store: Store, listener: FrontListener) {
     super(store, listener);
@@ -39,21 +48,31 @@ export class PolicyGate extends Gate {
       proceed([], false);
       return;
     }
-    const admit = (identity: Identified, ifUnknown: FaultCode = 'UNKNOWN_CALLER'): void => {
+    const admit = (identity: Identified): void => {
       request.identity = identity;
-      if (identity === undefined && policy.directory.refusesUnknown) this.reject(caller, ifUnknown);
+      if (lacksCredential(policy, request))
+        this.turnAway(policy, request, caller, 'UNKNOWN_CALLER');
       else this.admit(chargesFor(policy, request), policy, caller, proceed);
     };
-    const identity = identify(policy.directory, request);
-    if (!(identity instanceof Promise)) {
+    const identity = identify(policy.directory, request, this.onBadToken);
+    if (identity === AMBIGUOUS) {
+      this.turnAway(policy, request, caller, 'AMBIGUOUS_CREDENTIALS');
+    } else if (identity instanceof Promise) {
+      identity
+        .then(admit, (error: Error) => {
+          this.front.keysUnavailable(error);
+          if (lacksCredential(policy, request)) this.reject(caller, 'KEYS_UNAVAILABLE');
+          else admit(undefined);
+        })
+        .catch((error) => this.fail(caller, error));
+    } else {
       admit(identity);
-      return;
     }
-    identity
-      .then(admit, (error: Error) => {
-        this.front.keysUnavailable(error);
-        admit(undefined, 'KEYS_UNAVAILABLE');
-      })
-      .catch((error) => this.fail(caller, error));
+  }
+
+  /** The answer tells whether a key was right, so it is limited too. */
+  private turnAway(policy: Policy, request: PolicyRequest, caller: Caller, code: FaultCode): void {
+    const charges = chargesForGuess(policy, request);
+    this.admit(charges, policy, caller, (quota) => this.reject(caller, code, quota));
   }
 }

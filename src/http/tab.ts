@@ -10,6 +10,9 @@ export type TabListener = Pick<FrontListener, 'unreadableCost' | 'failed'>;
 /** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
 export type Fields = (name: string, limit: Limit) => unknown;
 
+/** How long a handler whose caller has left may keep its slots without ending its response. */
+const ABANDONED_SLOT_MS = 30_000;
+
 interface Item {
   readonly charge: ChargeOnTerms;
   readonly terms: Terms;
@@ -24,6 +27,9 @@ export class Tab {
   private readonly listener: TabListener;
   private readonly releases: (() => unknown)[] = [];
   private items: Item[] = [];
+  private handlerRuns = false;
+  /** Set while the slots wait for the handler alone. */
+  private deadline: ReturnType<typeof setTimeout> | undefined = undefined;
 
   /** Undefined for a request whose charges are final. */
   static open(
@@ -73,7 +79,32 @@ export class Tab {
     }
   }
 
+  get holdsSlots(): boolean {
+    return this.releases.length > 0;
+  }
+
+  /** A hang-up does not stop a handler, so its slots wait for the function that this gives. */
+  awaitHandler(): () => void {
+    this.handlerRuns = this.holdsSlots;
+    return () => {
+      this.handlerRuns = false;
+      if (this.deadline !== undefined) this.releaseSlots();
+    };
+  }
+
+  /** The response is over, or its caller has left. */
   freeSlots(): void {
+    if (!this.handlerRuns) {
+      this.releaseSlots();
+    } else if (this.deadline === undefined) {
+      this.deadline = setTimeout(() => this.releaseSlots(), ABANDONED_SLOT_MS);
+      // Off Node, a timer is a number.
+      this.deadline.unref?.();
+    }
+  }
+
+  private releaseSlots(): void {
+    clearTimeout(this.deadline);
     for (const release of this.releases.splice(0)) this.unawaited(release());
   }
 

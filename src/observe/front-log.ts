@@ -4,6 +4,7 @@ import type { Charge } from '../core/store.ts';
 import type { FaultCode } from '../http/answers.ts';
 import type { FrontListener } from '../http/listener.ts';
 import type { Upstream } from '../policy/policy.ts';
+import type { TokenFault } from '../policy/tokens.ts';
 import { type Logger, LogThrottle } from './log.ts';
 
 /** Logs what goes wrong in a front. Its output does not grow with the traffic. */
@@ -61,6 +62,13 @@ export class FrontLog implements FrontListener {
         { limit: name, count },
         'the settled cost is no number, so the estimate stands',
       ),
+    );
+  }
+
+  badToken(reason: TokenFault): void {
+    if (this.faults.counted(`token ${reason}`)) return;
+    this.faults.begin(`token ${reason}`, (count) =>
+      this.log.warn({ reason, count }, 'tokens failed a check, and count as none'),
     );
   }
 

@@ -5,6 +5,8 @@ import type { Charge, Store } from '../core/store.ts';
 import type { FaultCode } from '../http/answers.ts';
 import type { FrontListener } from '../http/listener.ts';
 import type { Upstream } from '../policy/policy.ts';
+import type { TokenFault } from '../policy/tokens.ts';
+import { logOutput } from './log-output.ts';
 import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
 import { Publisher } from './metrics/publisher.ts';
 import { StoreMetrics } from './metrics/store-metrics.ts';
@@ -28,12 +30,13 @@ export class Metrics implements Observer, FrontListener {
   private readonly stores: StoreMetrics;
   private readonly upstreams: UpstreamMetrics;
   private readonly rejections = new Map<FaultCode, number>();
+  private readonly badTokens = new Map<TokenFault, number>();
   private readonly faults = { forwardedFor: 0, jwks: 0, internal: 0 };
   private readonly reloads = { succeeded: 0, failed: 0, lastSucceeded: true };
 
   constructor({ registry = new Registry(), nearLimitRatio = 0.8 }: Options = {}) {
     const publish = new Publisher(registry);
-    const { rejections, faults, reloads } = this;
+    const { rejections, badTokens, faults, reloads } = this;
     this.registry = registry;
     this.limits = new LimitMetrics(publish, nearLimitRatio);
     this.stores = new StoreMetrics(publish, this.limits);
@@ -46,6 +49,15 @@ export class Metrics implements Observer, FrontListener {
       'Requests with X-Forwarded-For from an untrusted peer',
       [],
       () => faults.forwardedFor,
+    );
+    publish.counter('invalid_tokens_total', 'Tokens that failed a check', ['reason'], () =>
+      [...badTokens].map(([reason, count]) => [{ reason }, count]),
+    );
+    publish.counter(
+      'log_lines_dropped_total',
+      'Log lines that standard output would not take',
+      [],
+      () => logOutput.dropped,
     );
     publish.counter(
       'jwks_failures_total',
@@ -105,6 +117,10 @@ export class Metrics implements Observer, FrontListener {
 
   unreadableCost(limit: Limit): void {
     this.limits.countsOf(limit).unreadableCosts++;
+  }
+
+  badToken(fault: TokenFault): void {
+    this.badTokens.set(fault, (this.badTokens.get(fault) ?? 0) + 1);
   }
 
   keysUnavailable(_error: Error): void {

@@ -1,6 +1,13 @@
 import { hash, randomBytes } from 'node:crypto';
+import { AMBIGUOUS, NOTHING, type Presented, presentedIn } from './presented.ts';
 import type { PolicyRequest } from './request.ts';
-import type { Claims, TokenVerifier } from './tokens.ts';
+import {
+  type Claims,
+  isTokenShaped,
+  type OnBadToken,
+  resemblesToken,
+  type TokenVerifier,
+} from './tokens.ts';
 
 /** What a policy has verified about a caller. */
 export interface Identity {
@@ -42,13 +49,17 @@ export function hashApiKey(key: string | Buffer): string {
 export function identify(
   directory: Directory,
   request: PolicyRequest,
-): Identified | Promise<Identified> {
+  onBadToken?: OnBadToken,
+): Identified | typeof AMBIGUOUS | Promise<Identified> {
   const { byKeyHash, tokens } = directory;
   if (byKeyHash.size === 0 && tokens === undefined) return undefined;
-  const bearer = /^bearer +(\S+)$/i.exec(onlyValue(request.headers('authorization')) ?? '')?.[1];
-  const consumer =
-    holderOf(onlyValue(request.headers('x-api-key')), byKeyHash) ?? holderOf(bearer, byKeyHash);
-  const claims = bearer === undefined ? undefined : tokens?.verifier.verify(bearer);
+  const authorization = presentedIn(request, 'authorization');
+  const apiKey = byKeyHash.size === 0 ? NOTHING : presentedIn(request, 'x-api-key');
+  if (authorization === AMBIGUOUS || apiKey === AMBIGUOUS) return AMBIGUOUS;
+  const consumer = byKeyHash.size === 0 ? undefined : holderOf([apiKey, authorization], byKeyHash);
+  const token = tokens && tokenIn(authorization);
+  if (consumer === AMBIGUOUS || token === AMBIGUOUS) return AMBIGUOUS;
+  const claims = token === undefined ? undefined : tokens?.verifier.verify(token, onBadToken);
   return claims instanceof Promise
     ? claims.then(
         (verified) => withClaims(directory, consumer, verified),
@@ -68,14 +79,28 @@ export function claimOf(claims: Claims | undefined, name: string | undefined): s
     : undefined;
 }
 
-/** Of two different values, there is no telling which the upstream believes. */
-export function onlyValue(values: readonly string[]): string | undefined {
-  const [first] = values;
-  return first && values.every((value) => value === first) ? first : undefined;
+function holderOf(
+  headers: readonly Presented[],
+  byKeyHash: Directory['byKeyHash'],
+): Identified | typeof AMBIGUOUS {
+  let holder: Identified;
+  for (const { offered, buried } of headers) {
+    for (const key of offered) {
+      const found = byKeyHash.get(hashApiKey(key));
+      if (found && holder && found !== holder) return AMBIGUOUS;
+      holder ??= found;
+    }
+    if (buried.some((key) => byKeyHash.has(hashApiKey(key)))) return AMBIGUOUS;
+  }
+  return holder;
 }
 
-function holderOf(key: string | undefined, byKeyHash: Directory['byKeyHash']): Identified {
-  return key === undefined || byKeyHash.size === 0 ? undefined : byKeyHash.get(hashApiKey(key));
+function tokenIn({ offered, buried }: Presented): string | undefined | typeof AMBIGUOUS {
+  if (buried.some(resemblesToken)) return AMBIGUOUS;
+  const [token, second] = offered.filter(resemblesToken);
+  if (token === undefined) return offered.length === 1 ? offered[0] : undefined;
+  // Lenient decoders skip padding and stray characters in a signature.
+  return second === undefined && isTokenShaped(token) ? token : AMBIGUOUS;
 }
 
 /** What the policy says of a consumer or a tenant outranks what a token says. */

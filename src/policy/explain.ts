@@ -1,8 +1,19 @@
 import { describeLimit, hasSlots } from '../core/limit.ts';
 import { type Identified, identify } from './credentials.ts';
 import { isVerified, type KeyPart, keyReader } from './identity.ts';
+import { hasTooManyKeys, MAX_KEYS_PER_LIMIT } from './key-count.ts';
 import { type Hit, type Match, matchLimit } from './match.ts';
-import { chargesFor, exemptionFor, type Policy, upstreamFor } from './policy.ts';
+import { describeExcess } from './most-in-period.ts';
+import {
+  addressRules,
+  chargesFor,
+  exemptionFor,
+  lacksCredential,
+  type Policy,
+  publicEntryFor,
+  upstreamFor,
+} from './policy.ts';
+import { AMBIGUOUS } from './presented.ts';
 import type { PolicyRequest } from './request.ts';
 import { allowanceOf, type Rule, UNLIMITED } from './rule.ts';
 
@@ -21,16 +32,41 @@ export async function explainRequest(policy: Policy, request: PolicyRequest): Pr
     const entry = `exempt[${policy.exempt.indexOf(exemption)}]`;
     return [...lines, `No limit applies: ${entry} matches its ${keys}.`];
   }
+  const caller = await explainCaller(policy, request);
+  const rules = caller.isTurnedAway ? addressRules(policy) : policy.rules;
+  lines.push(...caller.lines);
+  if (hasTooManyKeys(chargesFor({ rules }, request))) {
+    return [...lines, `It has over ${MAX_KEYS_PER_LIMIT} keys for one limit, so it gets a 400.`];
+  }
+  return [...lines, ...rules.flatMap((rule) => ['', ...explainRule(rule, request)])];
+}
+
+/** Sets the request's identity, as the gateway would. */
+async function explainCaller(
+  policy: Policy,
+  request: PolicyRequest,
+): Promise<{ lines: string[]; isTurnedAway: boolean }> {
+  const lines: string[] = [];
+  const turnedAway = (why: string): { lines: string[]; isTurnedAway: boolean } => ({
+    lines: [...lines, `${why}, and only limits by ip are charged.`],
+    isTurnedAway: true,
+  });
   try {
-    request.identity = await identify(policy.directory, request);
-    lines.push(`Caller: ${describeCaller(request.identity)}`);
+    const identity = await identify(policy.directory, request, (fault) =>
+      lines.push(`Token: not valid (${fault})`),
+    );
+    if (identity === AMBIGUOUS) {
+      return turnedAway('Its credentials can be read in several ways, so it gets a 400');
+    }
+    request.identity = identity;
+    lines.push(`Caller: ${describeCaller(identity)}`);
   } catch (error) {
     lines.push(`Caller: unknown, as its token cannot be verified: ${(error as Error).message}`);
   }
-  if (request.identity === undefined && policy.directory.refusesUnknown) {
-    return [...lines, 'Unknown callers are refused, so no limit is charged.'];
-  }
-  return [...lines, ...policy.rules.flatMap((rule) => ['', ...explainRule(rule, request)])];
+  if (lacksCredential(policy, request)) return turnedAway('Unknown callers are refused');
+  const entry = publicEntryFor(policy, request);
+  if (entry) lines.push(`It needs no key: public[${policy.public.indexOf(entry)}] matches it.`);
+  return { lines, isTurnedAway: false };
 }
 
 function forwardingNote({ trustedProxies }: Policy, request: PolicyRequest): string {
@@ -67,12 +103,13 @@ function explainRule(rule: Rule, request: PolicyRequest): string[] {
   if (allowance === UNLIMITED) return [`${limit.name}: is lifted for ${source}`];
 
   const reasons = given.map((key) => `its ${key} is ${wanted(match, key)}`);
-  const [hit] = matchLimit(match, request) as [Hit];
+  const hits = matchLimit(match, request);
   const details = [
     `numbers: ${describeLimit(allowance)}, ${limit.algorithm}${allowance === limit ? '' : `, for ${source}`}`,
     ...chargesFor({ rules: [rule] }, request).map(({ key }) => `key: ${key}`),
-    ...rule.by.map((part) => explainPart(part, rule, request, hit)),
+    ...rule.by.map((part) => explainPart(part, rule, request, hits)),
     hasSlots(limit) ? 'cost: one slot' : `cost: ${rule.cost}`,
+    describeExcess(allowance),
     terms?.settle && `settled from the response's ${terms.settle}`,
     terms?.refundOn.size && 'refunded on the statuses in refundOn',
     limit.shadow && 'a shadow, which counts and never refuses',
@@ -97,13 +134,19 @@ function wanted(match: Match, key: (typeof CONDITIONS)[number]): string {
   return choices[key]?.join(' or ') ?? '';
 }
 
-function explainPart(part: KeyPart, rule: Rule, request: PolicyRequest, hit: Hit): string {
-  const value = keyReader([part], rule.keyOptions)(request, hit);
-  const label = `by ${part.kind}${part.name && `:${part.name}`}`;
-  if (value.startsWith('@')) {
-    const lack = isVerified(part) ? 'the caller has none' : 'it is missing, or given two ways';
-    return `${label}: ${lack}, so the address stands in`;
-  }
+function explainPart(
+  part: KeyPart,
+  rule: Rule,
+  request: PolicyRequest,
+  hits: readonly Hit[],
+): string {
   const isHashed = rule.keyOptions.fingerprint && /^(header|query|cookie)$/.test(part.kind);
-  return `${label}: ${isHashed ? 'a fingerprint of its value' : value.replace(/^=/, '')}`;
+  const lack = isVerified(part) ? 'the caller has none' : 'it is missing';
+  const values = keyReader([part], rule.keyOptions)(request, hits).map((value) => {
+    if (value.startsWith('@')) return `${lack}, so the address stands in`;
+    return isHashed ? 'a fingerprint of its value' : value.replace(/^=/, '');
+  });
+  const label = `by ${part.kind}${part.name && `:${part.name}`}`;
+  if (values.length === 1) return `${label}: ${values[0]}`;
+  return `${label}: it can be read in ${values.length} ways, and each is charged: ${values.join('; ')}`;
 }

@@ -1,9 +1,11 @@
 import { hash } from 'node:crypto';
 import { escapeKeyPart } from '../core/key.ts';
 import { addressKey } from './address.ts';
-import { claimOf, type Identity, onlyValue } from './credentials.ts';
-import { effectiveMethod, type Hit } from './match.ts';
+import { claimOf, type Identity } from './credentials.ts';
+import { distinct } from './key-count.ts';
+import { effectiveMethod, type Hit, isAmong } from './match.ts';
 import type { PolicyRequest } from './request.ts';
+import { cookieValues, headerValues, MISSING, queryValues } from './sent-values.ts';
 
 const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'host', 'consumer', 'tenant'] as const;
 const NAMED_KINDS = ['header', 'query', 'cookie', 'param', 'jwt'] as const;
@@ -47,7 +49,8 @@ export function verifiedValue(
   return kind === 'consumer' || kind === 'tenant' ? identity?.[kind] : undefined;
 }
 
-export type KeyReader = (request: PolicyRequest, hit: Hit) => string;
+/** Gives a key for each value that an upstream may read, and never the same one twice. */
+export type KeyReader = (request: PolicyRequest, hits: readonly Hit[]) => string[];
 
 export interface KeyOptions {
   readonly ipv6Prefix: number;
@@ -59,57 +62,56 @@ export interface KeyOptions {
 export function keyReader(parts: readonly KeyPart[], options: KeyOptions): KeyReader {
   const readers = parts.map((part) => partReader(part, options));
   if (readers.length === 1) return readers[0] as KeyReader;
-  return (request, hit) => readers.map((read) => read(request, hit)).join('|');
+  return (request, hits) =>
+    readers
+      .map((read) => read(request, hits))
+      .reduce((starts, ends) =>
+        distinct(starts.flatMap((start) => ends.map((end) => `${start}|${end}`))),
+      );
 }
 
 function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): KeyReader {
   const { kind, name } = part;
-  const address: KeyReader = (request) => addressKey(request.address, ipv6Prefix);
   const secret = fingerprint ? fingerprintOf : inClear;
   const orAddress =
-    (valuesOf: (request: PolicyRequest, hit: Hit) => string[], keep: typeof inClear): KeyReader =>
-    (request, hit) => {
-      const value = onlyValue(valuesOf(request, hit));
-      return value === undefined ? `@${address(request, hit)}` : `=${keep(value)}`;
-    };
+    (valuesOf: KeyReader, keep: typeof inClear): KeyReader =>
+    (request, hits) =>
+      distinct(valuesOf(request, hits)).map((value) =>
+        value === MISSING ? `@${addressKey(request.address, ipv6Prefix)}` : `=${keep(value)}`,
+      );
 
   switch (kind) {
     case 'ip':
-      return address;
+      return (request) => [addressKey(request.address, ipv6Prefix)];
     case 'global':
-      return () => 'global';
+      return () => ['global'];
     case 'endpoint':
-      return (request, { pattern }) =>
-        `${effectiveMethod(request)} ${escapeKeyPart(pattern?.text ?? '')}`;
+      return (request, hits) => distinct(hits.flatMap((hit) => endpointsOf(request, hit)));
     case 'host':
-      return orAddress((request) => [request.host], inClear);
+      return orAddress((request) => request.hosts, inClear);
     case 'consumer':
     case 'tenant':
     case 'jwt':
-      return orAddress(({ identity }) => [verifiedValue(identity, part) ?? ''], escapeKeyPart);
+      return orAddress(({ identity }) => [verifiedValue(identity, part) ?? MISSING], escapeKeyPart);
     case 'param':
-      return orAddress((_, hit) => parameterOf(hit, name), inClear);
+      return orAddress((_, hits) => hits.map((hit) => parameterOf(hit, name)), inClear);
     case 'header':
       return orAddress((request) => headerValues(request, name), secret);
     case 'query':
-      return orAddress((request) => request.queries(name), secret);
+      return orAddress((request) => queryValues(request, name), secret);
     case 'cookie':
-      return orAddress((request) => request.cookies(name), secret);
+      return orAddress((request) => cookieValues(request, name), secret);
   }
 }
 
-function parameterOf({ pattern, reading }: Hit, name: string): string[] {
-  const value = reading?.[pattern?.segments.indexOf(`:${name}`) ?? -1];
-  return value === undefined ? [] : [value];
+function endpointsOf(request: PolicyRequest, { pattern, methods }: Hit): string[] {
+  return request.methods
+    .filter((method) => methods === undefined || isAmong(method, methods))
+    .map((method) => `${effectiveMethod(method)} ${escapeKeyPart(pattern?.text ?? '')}`);
 }
 
-function headerValues(request: PolicyRequest, name: string): string[] {
-  const values = request.headers(name);
-  if (name !== 'authorization') return values;
-  // `bearer   x` is the same credential as `Bearer x`.
-  return values.map((value) =>
-    value.replace(/^\S+\s+/, (scheme) => `${scheme.trim().toLowerCase()} `),
-  );
+function parameterOf({ pattern, reading }: Hit, name: string): string {
+  return reading?.[pattern?.segments.indexOf(`:${name}`) ?? -1] ?? MISSING;
 }
 
 /** 132 bits of SHA-256. */

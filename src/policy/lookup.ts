@@ -4,6 +4,7 @@ import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
 import { addressKey, NOWHERE, parseAddress } from './address.ts';
 import { type Directory, hashApiKey, type Identity } from './credentials.ts';
 import { type KeyPart, keyReader } from './identity.ts';
+import { effectiveMethod } from './match.ts';
 import type { Policy } from './policy.ts';
 import { normalHost, PolicyRequest } from './request.ts';
 import { type Allowance, allowanceOf, type Rule } from './rule.ts';
@@ -122,7 +123,7 @@ export class KeyFinder {
     const read = keyReader([{ kind: 'header', name: header }], keyOptions);
     const isOtherwiseKnown = text.startsWith('=') || this.isName(text);
     return (lacksScheme ? [`Bearer ${value}`, value] : [value]).map((sent, i) => ({
-      key: read(new PolicyRequest('GET', '/', undefined, NOWHERE, [header, sent]), {}),
+      key: read(new PolicyRequest('GET', '/', undefined, NOWHERE, [header, sent]), [])[0] as string,
       identity: this.holderOf(text),
       unlikely: i > 0 || isOtherwiseKnown,
       conceals: fingerprint,
@@ -184,7 +185,7 @@ function addressKeyOf(text: string, { keyOptions: { ipv6Prefix } }: Rule): strin
 
 function endpointsOf({ match }: Rule, text: string): Reading[] {
   const [, word = '', path = ''] = /^(\S+)\s*(.*)$/s.exec(text) ?? [];
-  const method = word.toUpperCase() === 'HEAD' ? 'GET' : word.toUpperCase();
+  const method = effectiveMethod(word.toUpperCase());
   const pattern = (match.path?.map((each) => each.text) ?? ['']).find(
     (each) => each === path.toLowerCase() || escapeKeyPart(each) === path,
   );

@@ -1,5 +1,12 @@
 import { isWithin, type Range } from './address.ts';
-import { matchesPlainly, matchesReading, type PathPattern, type Reading } from './paths.ts';
+import {
+  isFormatAfter,
+  matchesPlainly,
+  matchesReading,
+  type PathPattern,
+  type Reading,
+  withoutSuffix,
+} from './paths.ts';
 import type { PolicyRequest } from './request.ts';
 
 /** A header that must be present, and have one of `values` if any are given. */
@@ -17,7 +24,8 @@ export interface Match {
   readonly header?: readonly (readonly HeaderCondition[])[] | undefined;
 }
 
-export interface Exemption extends Match {
+/** An entry of `exempt` or `public`. */
+export interface StrictMatch extends Match {
   readonly ip?: readonly Range[] | undefined;
 }
 
@@ -25,6 +33,8 @@ export interface Exemption extends Match {
 export interface Hit {
   readonly pattern?: PathPattern;
   readonly reading?: Reading;
+  /** The methods that the match is confined to. */
+  readonly methods?: readonly string[] | undefined;
 }
 
 const ANY_PATH: readonly Hit[] = [{}];
@@ -32,63 +42,98 @@ const NO_HITS: readonly Hit[] = [];
 
 /** Errs towards matching: there is a hit for each way of reading the path that fits. */
 export function matchLimit(match: Match, request: PolicyRequest): readonly Hit[] {
-  if (!matchesBesidesPath(match, request, holdsLoosely)) return NO_HITS;
-  if (match.path === undefined) return ANY_PATH;
+  if (!matchesBesidesPath(match, request, IN_ANY_READING)) return NO_HITS;
+  const { path: patterns, method: methods } = match;
+  if (patterns === undefined) return ANY_PATH;
   const hits: Hit[] = [];
   for (const reading of request.readings) {
-    const pattern = match.path.find((candidate) => matchesReading(candidate, reading));
-    if (pattern) hits.push({ pattern, reading });
+    const pattern = patterns.find((candidate) => matchesReading(candidate, reading));
+    if (pattern) hits.push({ pattern, reading, methods });
+    // A pattern that spells the last segment out has said what its suffix means.
+    if (pattern && pattern.segments[reading.length - 1] === reading.at(-1)) continue;
+    for (const bare of withoutSuffix(reading)) {
+      const other = patterns.find((candidate) => matchesBare(candidate, bare, reading));
+      if (other) hits.push({ pattern: other, reading: bare, methods });
+    }
   }
   return hits;
 }
 
+function matchesBare(pattern: PathPattern, bare: Reading, whole: Reading): boolean {
+  const last = pattern.segments[bare.length - 1];
+  if (last === undefined || !matchesReading(pattern, bare)) return false;
+  return !last.startsWith(':') || isFormatAfter(bare.at(-1) as string, whole.at(-1) as string);
+}
+
 export function matchesRoute(match: Match, request: PolicyRequest): boolean {
   return (
-    matchesBesidesPath(match, request, holdsLoosely) &&
+    matchesBesidesPath(match, request, AS_SENT) &&
     (match.path?.some((pattern) => matchesReading(pattern, request.readings[0] as Reading)) ?? true)
   );
 }
 
-/** Errs towards not matching: no spelling of a limited request may pass for an exempt one. */
-export function isExempt(exemption: Exemption, request: PolicyRequest): boolean {
+/** Errs towards not matching: no spelling of another request may pass for an exempt or public one. */
+export function matchesStrictly(match: StrictMatch, request: PolicyRequest): boolean {
   return (
-    (exemption.ip === undefined || isWithin(request.address, exemption.ip)) &&
-    (exemption.path?.some((pattern) => matchesPlainly(pattern, request.path)) ?? true) &&
-    matchesBesidesPath(exemption, request, holdsExactly)
+    (match.ip === undefined || isWithin(request.address, match.ip)) &&
+    (match.path?.some((pattern) => matchesPlainly(pattern, request.path)) ?? true) &&
+    matchesBesidesPath(match, request, IN_EVERY_READING)
   );
 }
 
 /** Upstreams answer HEAD with the work of a GET. */
-export function effectiveMethod({ method }: PolicyRequest): string {
-  return method === 'HEAD' ? 'GET' : method;
+export const effectiveMethod = (method: string): string => (method === 'HEAD' ? 'GET' : method);
+
+export function isAmong(method: string, wanted: readonly string[]): boolean {
+  return wanted.includes(method) || wanted.includes(effectiveMethod(method));
 }
 
-type ValueTest = (sent: string[], wanted: readonly string[]) => boolean;
+/** How to judge a request that upstreams may read in several ways. */
+interface Standard {
+  method(request: PolicyRequest, wanted: readonly string[]): boolean;
+  host(request: PolicyRequest, wanted: readonly string[]): boolean;
+  header(request: PolicyRequest, condition: HeaderCondition): boolean;
+}
 
-function matchesBesidesPath(match: Match, request: PolicyRequest, test: ValueTest): boolean {
+const AS_SENT: Standard = {
+  method: ({ method }, wanted) => isAmong(method, wanted),
+  host: ({ host }, wanted) => matchesHost(host, wanted),
+  header: (request, { name, values }) => holdsLoosely(request.headers(name), values),
+};
+
+const IN_ANY_READING: Standard = {
+  method: (request, wanted) =>
+    isAmong(request.method, wanted) || request.methods.some((method) => isAmong(method, wanted)),
+  host: ({ hosts }, wanted) => hosts.some((host) => matchesHost(host, wanted)),
+  header: (request, { name, values }) => holdsLoosely(request.headersInAnySpelling(name), values),
+};
+
+const IN_EVERY_READING: Standard = {
+  method: ({ methods }, wanted) => methods.every((method) => isAmong(method, wanted)),
+  host: ({ hosts }, wanted) => hosts.every((host) => matchesHost(host, wanted)),
+  header: (request, { name, values }) =>
+    request.headers(name).length > 0 &&
+    !request.isForThisHop(name) &&
+    request.headersInAnySpelling(name).every((sent) => values?.includes(sent) ?? true),
+};
+
+function matchesBesidesPath(match: Match, request: PolicyRequest, standard: Standard): boolean {
   const { method, host, header } = match;
-  if (method && !method.includes(request.method) && !method.includes(effectiveMethod(request))) {
-    return false;
-  }
-  if (host && !host.some((pattern) => matchesHost(pattern, request.host))) return false;
-  if (header === undefined) return true;
-  return header.some((conditions) =>
-    conditions.every(({ name, values }) => {
-      const sent = request.headers(name);
-      return sent.length > 0 && (values === undefined || test(sent, values));
-    }),
+  if (method && !standard.method(request, method)) return false;
+  if (host && !standard.host(request, host)) return false;
+  return header?.some((all) => all.every((each) => standard.header(request, each))) ?? true;
+}
+
+function matchesHost(host: string, patterns: readonly string[]): boolean {
+  return patterns.some((pattern) =>
+    pattern.startsWith('*.') ? host.endsWith(pattern.slice(1)) : host === pattern,
   );
 }
 
-function matchesHost(pattern: string, host: string): boolean {
-  return pattern.startsWith('*.') ? host.endsWith(pattern.slice(1)) : host === pattern;
-}
-
-const holdsExactly: ValueTest = (sent, wanted) => sent.every((value) => wanted.includes(value));
-
 /** Takes a value in any letter case, within a list, or with parameters after it. */
-const holdsLoosely: ValueTest = (sent, wanted) => {
+function holdsLoosely(sent: readonly string[], wanted: readonly string[] | undefined): boolean {
+  if (wanted === undefined || sent.length === 0) return sent.length > 0;
   const parts = sent.flatMap((value) => [value, ...value.split(/[,;]/)]);
   const spellings = new Set(parts.map((part) => part.trim().toLowerCase()));
   return wanted.some((value) => spellings.has(value.toLowerCase()));
-};
+}

@@ -100,3 +100,20 @@ function withoutDots(segments: string[]): string[] {
   }
   return kept;
 }
+
+/** The same path without a format suffix: to Rails and others, `/login.json` is `/login`. */
+export function withoutSuffix(reading: Reading): Reading[] {
+  const last = reading.at(-1) ?? '';
+  if (!last.includes('.')) return [];
+  const cuts = [...new Set([last.lastIndexOf('.'), last.indexOf('.')])].filter((cut) => cut > 0);
+  return cuts.map((cut) => [...reading.slice(0, -1), last.slice(0, cut)]);
+}
+
+const FORMAT = /^\.(json|xml|html?|js|csv|te?xt|ya?ml|rss|atom|pdf|turbo_stream)$/;
+const NUMBER_OR_UUID = /^(\d+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12})$/;
+
+/** Whether what follows `stem` in a segment is a format. In `ann.lee` and `1.2` it is part of a name. */
+export function isFormatAfter(stem: string, segment: string): boolean {
+  const suffix = segment.slice(stem.length);
+  return FORMAT.test(suffix) || (NUMBER_OR_UUID.test(stem) && /^\.[a-z][^.]*$/.test(suffix));
+}

@@ -16,7 +16,7 @@ export interface Rule {
   readonly match: Match;
   readonly by: readonly KeyPart[];
   readonly keyOptions: KeyOptions;
-  readonly keyOf: KeyReader;
+  readonly keysOf: KeyReader;
   readonly cost: number;
   readonly terms: Terms | undefined;
   /** By the plan's name in lower case. */

@@ -15,7 +15,46 @@ const CLOCK_TOLERANCE_S = 5;
 // A token whose key is withdrawn is believed for this much longer at most.
 const REMEMBER_MS = 60_000;
 const REMEMBERED_CHARACTERS = 2 ** 24;
-const TOKEN_SHAPE = /^[\w-]+\.[\w-]+\.[\w-]+$/;
+const TOKEN_SHAPE = /^[\w-]+\.[\w-]+\.[\w-]*$/;
+// A JSON header and a payload, in base64. An encrypted token has five parts, and is not for us.
+const SIGNED_START = /^e[wy][\w-]{14,}\.[\w-]+\.(?![\w-]+\.[\w-]+\.[\w-]+$)/;
+
+export const isTokenShaped = (text: string): boolean => TOKEN_SHAPE.test(text);
+
+/** Whether it starts as a signed token does, whatever follows. */
+export const resemblesToken = (text: string): boolean => SIGNED_START.test(text);
+
+/** Why a token counts as none. */
+export type TokenFault =
+  | 'malformed'
+  | 'algorithm'
+  | 'unknown_key'
+  | 'signature'
+  | 'expired'
+  | 'not_yet_valid'
+  | 'issuer'
+  | 'audience';
+
+export type OnBadToken = (fault: TokenFault) => void;
+
+/** By jose's code, or by the claim that it names. */
+const FAULTS: Record<string, TokenFault> = {
+  ERR_JOSE_NOT_SUPPORTED: 'algorithm',
+  ERR_JWKS_NO_MATCHING_KEY: 'unknown_key',
+  ERR_JWKS_MULTIPLE_MATCHING_KEYS: 'signature',
+  ERR_JWS_SIGNATURE_VERIFICATION_FAILED: 'signature',
+  exp: 'expired',
+  nbf: 'not_yet_valid',
+  iss: 'issuer',
+  aud: 'audience',
+};
+
+function faultOf(error: unknown): TokenFault {
+  // jose throws this for a key that does not suit the token's algorithm.
+  if (error instanceof TypeError) return 'algorithm';
+  const { claim, code = '' } = error as { claim?: string; code?: string };
+  return FAULTS[claim ?? code] ?? 'malformed';
+}
 
 /** Verifies JWTs, and remembers the good ones, since a signature costs more than a whole request. */
 export class TokenVerifier {
@@ -34,13 +73,13 @@ export class TokenVerifier {
   }
 
   /** Undefined for a token that is not valid. */
-  verify(token: string): Claims | undefined | Promise<Claims | undefined> {
+  verify(token: string, onBadToken?: OnBadToken): Claims | undefined | Promise<Claims | undefined> {
     const known = this.verified.get(token);
     if (known && Date.now() / 1000 < (known.exp ?? Infinity) + CLOCK_TOLERANCE_S) return known;
-    return TOKEN_SHAPE.test(token) ? this.verifyAnew(token) : undefined;
+    return isTokenShaped(token) ? this.verifyAnew(token, onBadToken) : undefined;
   }
 
-  private async verifyAnew(token: string): Promise<Claims | undefined> {
+  private async verifyAnew(token: string, onBadToken?: OnBadToken): Promise<Claims | undefined> {
     try {
       const payload = await this.payloadOf(token, this.keyFor);
       // A slice of a header would keep the whole header in memory.
@@ -48,6 +87,7 @@ export class TokenVerifier {
       return payload;
     } catch (error) {
       if (error instanceof KeysUnavailableError) throw error;
+      onBadToken?.(faultOf(error));
       return undefined;
     }
   }
@@ -61,8 +101,12 @@ export class TokenVerifier {
       if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
       // A token without a key id may be from any of them, as during a rotation.
       for await (const key of error) {
-        const payload = await this.payloadOf(token, () => key).catch(() => undefined);
-        if (payload) return payload;
+        try {
+          return await this.payloadOf(token, () => key);
+        } catch (fault) {
+          // Its claims are read only once its signature is good.
+          if ((fault as { claim?: string }).claim) throw fault;
+        }
       }
       throw error;
     }

@@ -1,6 +1,6 @@
 import { hasSlots } from '../core/limit.ts';
 import type { KeyPart } from '../policy/identity.ts';
-import type { Exemption } from '../policy/match.ts';
+import type { StrictMatch } from '../policy/match.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { Rule } from '../policy/rule.ts';
 import { type Fact, FORWARDED_FOR } from './input/entry.ts';
@@ -93,7 +93,7 @@ function factsForKey({ kind, name }: KeyPart): Fact[] {
   return [name ? `${kind}:${name}` : kind];
 }
 
-function factsForMatch({ method, path, host, header = [], ip }: Exemption): Fact[] {
+function factsForMatch({ method, path, host, header = [], ip }: StrictMatch): Fact[] {
   const plain = Object.entries({ method, path, host, address: ip }).filter(([, given]) => given);
   return [...plain.map(([fact]) => fact), ...header.flat().map(({ name }) => `header:${name}`)];
 }

@@ -1,10 +1,19 @@
 import { costTo } from '../limiter/charges.ts';
 import { clientAddress, NOWHERE } from '../policy/address.ts';
 import { type Directory, type Identified, identify } from '../policy/credentials.ts';
-import { chargesFor, exemptionFor, type Policy } from '../policy/policy.ts';
+import { hasTooManyKeys } from '../policy/key-count.ts';
+import { chargesFor, chargesForGuess, exemptionFor, type Policy } from '../policy/policy.ts';
+import { AMBIGUOUS } from '../policy/presented.ts';
 import { PolicyRequest } from '../policy/request.ts';
 import type { ChargeOnTerms } from '../policy/terms.ts';
 import type { Entry } from './input/entry.ts';
+
+export interface Priced {
+  readonly request: PolicyRequest;
+  readonly charges: ChargeOnTerms[];
+  /** Whether it gets a 400 even if its limits have room. */
+  readonly isMalformed: boolean;
+}
 
 /** Turns logged requests into what a policy sees and charges. */
 export class Pricer {
@@ -20,20 +29,24 @@ export class Pricer {
     this.settles = policy.rules.some(({ terms }) => terms?.settle);
   }
 
-  requestOf(entry: Entry): PolicyRequest {
+  price(entry: Entry): Priced {
+    const { policy } = this;
     const { method, target, host, headers, peer = NOWHERE, forwardedFor, extras } = entry;
-    const address = forwardedFor
-      ? clientAddress(peer, forwardedFor, this.policy.trustedProxies)
-      : peer;
+    const address = forwardedFor ? clientAddress(peer, forwardedFor, policy.trustedProxies) : peer;
     const request = new PolicyRequest(method, target, host, address, headers);
-    const holder =
-      headers.length > 0 ? (identify(this.directory, request) as Identified) : undefined;
-    request.identity = extras ? this.namedIn(extras, holder) : holder;
-    return request;
+    const holder = headers.length > 0 ? identify(this.directory, request) : undefined;
+    const isAmbiguous = holder === AMBIGUOUS;
+    if (!isAmbiguous) {
+      const known = holder as Identified;
+      request.identity = extras ? this.namedIn(extras, known) : known;
+    }
+    if (exemptionFor(policy, request)) return { request, charges: [], isMalformed: false };
+    const charges = isAmbiguous ? chargesForGuess(policy, request) : this.chargesOf(request, entry);
+    if (hasTooManyKeys(charges)) return { request, charges: [], isMalformed: true };
+    return { request, charges, isMalformed: isAmbiguous };
   }
 
-  chargesOf(request: PolicyRequest, { extras }: Entry): ChargeOnTerms[] {
-    if (exemptionFor(this.policy, request)) return [];
+  private chargesOf(request: PolicyRequest, { extras }: Entry): ChargeOnTerms[] {
     const charges = chargesFor(this.policy, request);
     if (extras === undefined) return charges;
     return charges.map((charge) => {

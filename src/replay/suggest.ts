@@ -53,7 +53,7 @@ export async function suggestLimit(
   let requests = 0;
   const input = await traffic.play((entry) => {
     requests++;
-    for (const { key, cost } of pricer.chargesOf(pricer.requestOf(entry), entry)) {
+    for (const { key, cost } of pricer.price(entry).charges) {
       const demand = demands.get(key);
       if (demand) demand.add(entry.time, cost);
       else demands.set(key, new Demand(entry.time, cost));

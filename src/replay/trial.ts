@@ -48,9 +48,9 @@ export class Trial {
       this.end(this.endings.pop() as Ending);
     }
     this.now = time;
-    const request = this.pricer.requestOf(entry);
-    const charges = this.pricer.chargesOf(request, entry);
-    const delayMs = charges.length === 0 ? 0 : this.decide(charges, entry);
+    const { request, charges, isMalformed } = this.pricer.price(entry);
+    const waitMs = charges.length === 0 ? 0 : this.decide(charges, entry);
+    const delayMs = isMalformed ? undefined : waitMs;
     const client =
       named ??
       request.identity?.consumer ??

@@ -51,7 +51,8 @@ const FRAMEWORKS = {
         const step = (i) => (error) => {
           if (error) response.writeHead(500).end();
           else if (i < handlers.length) handlers[i](request, response, step(i + 1));
-          else if (request.url === '/') response.end(reached());
+          else if (request.url === '/')
+            Promise.resolve(reached()).then((text) => response.end(text));
           else scripted(request, response);
         };
         step(0)();
@@ -64,8 +65,8 @@ const FRAMEWORKS = {
       createServer(
         express().use(
           handlers,
-          (request, response) =>
-            request.url === '/' ? response.send(reached()) : scripted(request, response),
+          async (request, response) =>
+            request.url === '/' ? response.send(await reached()) : scripted(request, response),
           (_error, _request, response, _next) => response.sendStatus(500),
         ),
       ),
@@ -92,7 +93,7 @@ const FRAMEWORKS = {
       createAdaptorServer(
         new Hono()
           .use(...handlers)
-          .get('/', () => new Response(reached()))
+          .get('/', async () => new Response(await reached()))
           .get('/script', ({ req }) => webResponseFor(req.query()))
           .onError((_, context) => context.text('', 500)),
       ),
@@ -140,7 +141,38 @@ describe.each(Object.entries(FRAMEWORKS))('in %s', (name, { rateLimit, header, s
     expect((await call(url)).headers['x-ratelimit-remaining']).toBe('57');
   });
 
-  test('a slot is taken until the response ends or the caller leaves', async () => {
+  test('a key function that gives several values is charged to each, up to 16', async () => {
+    const key = (request) => JSON.parse(header(request, 'x-keys'));
+    const { url } = await appWith({ rate: '1/day', key });
+    const many = (count) => Array.from({ length: count }, (_, i) => i);
+    const keys = ['a', ['b', 'a'], ['b', 'c', 'c'], 'c', [[]], null, many(17), many(16)];
+    const calls = keys.map((each) => sending({ 'x-keys': JSON.stringify(each) }));
+    expect(await statusesOf(url, ...calls)).toEqual([200, 429, 200, 429, 200, 429, 400, 200]);
+  });
+
+  test('a slot outlasts a hang-up, until the handler ends its response', async () => {
+    const limit = rateLimit({ algorithm: 'concurrency', max: 1 });
+    let finish;
+    const work = new Promise((resolve) => {
+      finish = resolve;
+    });
+    const reached = vi.fn(() => 'ok').mockImplementationOnce(() => work);
+    const server = await serve([limit], reached);
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => Promise.all([server.close(), limit.close()]));
+    const url = `http://127.0.0.1:${server.address().port}`;
+
+    const request = open(url).end();
+    const [, response] = await once(server, 'request');
+    await expect.poll(() => reached.mock.calls.length).toBe(1);
+    request.destroy();
+    await once(response, 'close');
+    expect(await statusesOf(url, '/', '/')).toEqual([429, 429]);
+    finish('late');
+    await expect.poll(async () => (await call(url)).status).toBe(200);
+  });
+
+  test('a streamed response frees its slot when the caller leaves', async () => {
     const { url } = await appWith({ algorithm: 'concurrency', max: 1, cost: 5 });
     expect(await statusesOf(url, '/', '/script')).toEqual([200, 200]);
     const request = open(url, '/script?hold=1').end();
@@ -316,4 +348,22 @@ test('a trailer outranks a header that is written after it', async () => {
   );
   await call(url);
   expect((await call(url)).headers['x-ratelimit-remaining']).toBe('69');
+});
+
+test('a handler that never ends keeps its slot for 30 s after the hang-up', async () => {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => vi.useRealTimers());
+  const hangUp = new AbortController();
+  const app = new Hono()
+    .use(forHono({ algorithm: 'concurrency', max: 1, key: () => 'all' }))
+    .get('/', () => new Response(null))
+    .get('/stuck', () => new Promise(() => {}));
+  const stuck = new Request('http://h/stuck', { signal: hangUp.signal });
+  app.request(stuck);
+  await vi.advanceTimersByTimeAsync(60_000);
+  hangUp.abort();
+  await vi.advanceTimersByTimeAsync(29_999);
+  expect([stuck.signal.aborted, (await app.request('/')).status]).toEqual([true, 429]);
+  await vi.advanceTimersByTimeAsync(1);
+  expect((await app.request('/')).status).toBe(200);
 });

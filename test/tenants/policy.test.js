@@ -44,7 +44,6 @@ test.each([
   ['no key', [], STRANGER],
   ['an invented key', ['x-api-key', 'key-other'], STRANGER],
   ['the hash for a key', ['x-api-key', hashOf('key-ci')], STRANGER],
-  ['two keys', ['x-api-key', 'key-ci', 'x-api-key', 'key-web'], STRANGER],
 ])('a caller with %s', async (_, headers, expected) => {
   expect(charged(await loadPolicy(fileOf(PLANS)), ...headers)).toEqual(expected);
 });
@@ -101,6 +100,8 @@ describe('a policy is refused, with the mend,', () => {
     ],
     [{ jwt: {} }, /needs one of secret and jwks/],
     [{ jwt: { secret: '-----BEGIN PUBLIC KEY-----' } }, /no shared secret/],
+    [{ jwt: { secret: 'wg_secret'.padEnd(31, 'x') } }, /jwt.secret: must have at least 32 bytes/],
+    [{ public: [{}] }, /would make every request public/],
     [{ unknownCallers: 'refuse' }, /would refuse every caller/],
   ])('for %j', async (policy, message) => {
     const loading = loadPolicy(fileOf(policy));
@@ -115,6 +116,13 @@ test('check names a plan that no limit has', async () => {
     fileOf({ consumers: consumer('a', { plan: 'prro' }) }),
   ]);
   expect(stderr).toMatch(/no limit names the plan prro/);
+});
+
+test.each([
+  [{ public: { path: '/login' } }, /public has no effect/],
+  [{ unknownCallers: 'refuse', consumers: consumer('a'), limits: {} }, /guesses keys/],
+])('check remarks on %j', async (policy, remark) => {
+  expect((await weirgate(['check', fileOf(policy)])).stderr).toMatch(remark);
 });
 
 test('the key command makes a key and its hash, or hashes given keys', async () => {
@@ -143,6 +151,32 @@ describe('explain', () => {
     expect(stdout).toContain('login: applies, as its method is POST, and its path is /login');
     expect(stdout).toMatch(/key: @203.0.113.9\n.*x-user: it is missing/);
     expect(stdout).not.toContain('key-ci');
+  });
+
+  test('states the most that can pass in a period, as check does', async () => {
+    const file = fileOf({ limits: { hourly: { rate: '1000/h' } } });
+    for (const args of [
+      ['check', file],
+      ['explain', file, '/'],
+    ]) {
+      expect((await weirgate(args)).stdout).toContain('up to 1999 can pass in one period');
+    }
+  });
+
+  test('knows of public pages, guessed keys and values given twice', async () => {
+    const file = fileOf({
+      unknownCallers: 'refuse',
+      consumers: consumer('ci'),
+      public: { path: '/login' },
+      limits: { address: { rate: '5/min' }, item: { rate: '5/min', by: 'query:k' } },
+    });
+    const said = async (...args) => (await weirgate(['explain', file, ...args])).stdout;
+    const [guess, login] = [await said('/'), await said('/login?k=a&k=b')];
+    expect(guess).toMatch(/only limits by ip are charged.\n\naddress: applies/);
+    expect(guess).not.toContain('item');
+    expect(login).toContain('It needs no key: public[0]');
+    expect(login).toContain('by query:k: it can be read in 2 ways');
+    expect(await said('/', '-H', 'Authorization: Bearer key-ci x')).toContain('so it gets a 400');
   });
 
   test('says why none does', async () => {

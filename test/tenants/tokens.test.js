@@ -1,7 +1,9 @@
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { TokenVerifier } from '../../src/policy/tokens.ts';
+import { startNode } from '../support/admin.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
+import { samplesOf } from '../support/metrics.js';
 import { startGateway } from '../support/processes.js';
 import { as, bearing, consumer, quotaOf } from './callers.js';
 
@@ -102,4 +104,52 @@ test('a remembered token is answered at once, and still expires', async () => {
   expect(verifier.verify(token).sub).toBe('ann');
   vi.setSystemTime(Date.now() + 16_000);
   expect(await verifier.verify(token)).toBeUndefined();
+});
+
+test('the log and a metric say why tokens fail', async () => {
+  const node = await startNode({ jwt: { secret: SECRET, audience: 'api', issuer: 'us' } });
+  const good = { aud: 'api', iss: 'us' };
+  const tokens = {
+    audience: sign({ iss: 'us', client_id: 'api' }),
+    issuer: sign({ ...good, iss: 'them' }),
+    expired: sign({ ...good, exp: 1 }),
+    not_yet_valid: sign({ ...good, nbf: 2 ** 40 }),
+    signature: sign(good, Buffer.from('another secret')),
+    algorithm: (await signer('a')).sign(good),
+    malformed: 'a.b.c',
+  };
+  for (const token of [...Object.values(tokens), sign(good), 'opaque']) {
+    await node.send(2, bearing(await token).headers);
+  }
+  const samples = Object.entries(samplesOf((await call(node.admin, '/metrics')).text));
+  expect(samples.filter(([name]) => name.includes('invalid_tokens'))).toEqual(
+    Object.keys(tokens).map((reason) => [`weirgate_invalid_tokens_total{reason="${reason}"}`, 2]),
+  );
+  await expect
+    .poll(() => node.logs(/^tokens failed/).map(({ reason }) => reason))
+    .toEqual(Object.keys(tokens));
+  expect(node.lines.join()).not.toContain('eyJ');
+});
+
+test('no spelling of a token makes its caller anonymous', async () => {
+  const node = await startNode({
+    jwt: { secret: SECRET },
+    limits: { user: { rate: '1/day', by: 'jwt:sub' } },
+  });
+  const [token, other] = [await sign({ sub: 'ann' }), await sign({ sub: 'bob' })];
+  const statusWith = async (authorization) => (await node.send(1, { authorization }))[0];
+  expect(await statusWith(`Bearer ${token}`)).toBe(200);
+  for (const sent of [token, `JWT ${token}`, `Token token="${token}"`]) {
+    expect(await statusWith(sent), sent).toBe(429);
+  }
+  const tails = [' x', ',', '=', '!', '.x', `, Bearer ${other}`];
+  for (const sent of [
+    ...tails.map((tail) => `Bearer ${token}${tail}`),
+    `Bearer\t${token}`,
+    `JWT ${other} ${token}`,
+  ]) {
+    expect(await statusWith(sent), sent).toBe(400);
+  }
+  // An encrypted token is the upstream's own.
+  expect(await statusWith(`Bearer ${token}.cipher.tag`)).toBe(200);
 });

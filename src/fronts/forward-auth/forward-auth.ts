@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Store } from '../../core/store.ts';
 import { type FaultCode, type HttpAnswer, MAX_PATH_LENGTH } from '../../http/answers.ts';
 import { ResponseCaller } from '../../http/caller.ts';
-import { splitTarget } from '../../http/incoming.ts';
+import { isAuthority, splitTarget } from '../../http/incoming.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import { arrivalOf, PolicyGate } from '../../http/policy-gate.ts';
 import type { Policy, ProxyName } from '../../policy/policy.ts';
@@ -60,23 +60,18 @@ export class ForwardAuth {
   }
 
   /** The request that the proxy asks about. Anyone else's call is judged as the request that it is. */
-  private originalOf(
-    message: IncomingMessage,
-    { headers: names }: Dialect,
-  ): PolicyRequest | FaultCode {
+  private originalOf(message: IncomingMessage, { original }: Dialect): PolicyRequest | FaultCode {
     const arrival = arrivalOf(message, this.policy);
     if (arrival === undefined) return 'BAD_REQUEST';
     const { request: call, peer, trusted } = arrival;
     if (!trusted) this.listener.ignoredForwardedFor(peer);
-    if (!trusted || names === undefined) return call;
+    if (!trusted || original === undefined) return call;
 
     // A proxy that adds its header after a client's own has the last word.
-    const [method, uri, host] = [names.method, names.uri, names.host].map((name) =>
-      call.headers(name).at(-1),
-    );
+    const { method, uri, host } = original((name) => call.headers(name).at(-1));
     if (!method || !uri) return 'NOT_FORWARDED';
     const [target, authority = host ?? call.authority] = splitTarget(uri) ?? [];
-    if (target === undefined) return 'BAD_REQUEST';
+    if (target === undefined || !isAuthority(authority ?? '')) return 'BAD_REQUEST';
     return new PolicyRequest(
       method.toUpperCase(),
       target,

@@ -4,6 +4,7 @@ import { type Duplex, pipeline } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { faultAnswer, rawHead, send } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
+import type { Cancel } from '../../http/gate.ts';
 import type { FrontListener } from '../../http/listener.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
 import type { WebSocketAwareMessage } from '../../http/server.ts';
@@ -25,8 +26,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private readonly upstream: Upstream;
   private readonly listener: FrontListener;
   private readonly tab: Tab | undefined;
+  private readonly cancel: Cancel | undefined;
   private readonly cors: HeaderList | undefined;
   private readonly sentAt = performance.now();
+  /** Set once there is a connection to write the request to. */
   private controller: Controller | undefined = undefined;
   /** Held back until some of the body comes, so that a failure before then is still a 502. */
   private head: HeaderList | undefined = undefined;
@@ -39,8 +42,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
     upstream: Upstream,
     listener: FrontListener,
     tab: Tab | undefined,
+    cancel: Cancel | undefined,
     cors: HeaderList | undefined,
   ) {
+    this.cancel = cancel;
     this.cors = cors;
     this.tab = tab;
     this.response = response;
@@ -124,8 +129,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
       this.response.destroy();
     } else {
       const code = TIMEOUTS.includes(error.code ?? '') ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
-      const answer = faultAnswer(code, withCors(this.quota, this.cors));
-      this.tab?.answered(answer.status, () => undefined);
+      const mayBeSeen = this.controller !== undefined;
+      const quota = mayBeSeen ? this.quota : (this.cancel?.() ?? this.quota);
+      const answer = faultAnswer(code, withCors(quota, this.cors));
+      if (mayBeSeen) this.tab?.answered(answer.status, () => undefined);
       send(this.response, answer);
     }
   }

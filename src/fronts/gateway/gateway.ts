@@ -85,12 +85,12 @@ export class Gateway {
     if (!trusted && message.headers['x-forwarded-for']) listener.ignoredForwardedFor(peer);
     const uploads = hasBody(message);
 
-    gate.judge(policy, request, caller, (quota, waited, tab) => {
+    gate.judge(policy, request, caller, (quota, waited, tab, cancel) => {
       const { method, target: path, authority } = request;
       const headers = requestHeaders(message, { peer, trusted, authority }, upstream);
       const upgrade = (message as WebSocketAwareMessage).upgrade ? 'websocket' : null;
       const forward = (body: Readable | null): void => {
-        const exchange = new Exchange(response, quota, upstream, listener, tab, cors);
+        const exchange = new Exchange(response, quota, upstream, listener, tab, cancel, cors);
         this.pools.get(upstream).dispatch({ method, path, headers, body, upgrade }, exchange);
       };
       if (uploads && waited) {

@@ -24,8 +24,8 @@ const REWRITTEN = new Set([
   'x-forwarded-proto',
 ]);
 
-// Some servers read an underscore in a name as a hyphen.
-const FORWARDING = /^(x[-_]forwarded[-_]|x[-_]real[-_]ip$|forwarded$)/;
+// Some servers read `_` or `.` in a name as a hyphen, and some serve X-Original-URL for the path.
+const FORWARDING = /^(x[-_.](forwarded[-_.]|real[-_.]ip$|(original|rewrite)[-_.]url$)|forwarded$)/;
 
 /** Who sent a request, as far as the gateway can vouch. */
 export interface Sender {

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { ResponseCaller } from '../../http/caller.ts';
 import { Middleware } from './middleware.ts';
-import { NODE_ORIGIN, setQuotaOn, settleOn } from './node-http.ts';
+import { keepSlotsFor, NODE_ORIGIN, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -33,6 +33,7 @@ export function rateLimit<Request extends IncomingMessage = IncomingMessage>(
   const handler = (request: Request, response: ServerResponse, next: Next): void =>
     middleware.admit(request, new NextCaller(response, next), (quota, _, tab) => {
       if (tab) settleOn(response, tab);
+      if (tab?.holdsSlots) keepSlotsFor(response, tab);
       setQuotaOn(response, quota);
       next();
     });

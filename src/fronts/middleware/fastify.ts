@@ -3,7 +3,7 @@ import type { HttpAnswer } from '../../http/answers.ts';
 import { ResponseCaller } from '../../http/caller.ts';
 import { setQuota } from '../../http/quota-headers.ts';
 import { Middleware, type Origin } from './middleware.ts';
-import { NODE_ORIGIN, settleOn } from './node-http.ts';
+import { afterCall, keepSlotsFor, NODE_ORIGIN, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -49,6 +49,10 @@ export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
   const hook = (request: Request, reply: FastifyReply, done: Done): void =>
     middleware.admit(request, new ReplyCaller(reply, done), (quota, _, tab) => {
       if (tab) settleOn(reply.raw, tab);
+      if (tab?.holdsSlots) {
+        const handled = keepSlotsFor(reply.raw, tab);
+        for (const verb of ['send', 'hijack'] as const) afterCall(reply, verb, handled);
+      }
       setQuota(
         quota,
         (name) => reply.getHeader(name),

@@ -90,17 +90,20 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
         context.header(headers[i] as string, headers[i + 1]);
       return context.body(body, status as ContentfulStatusCode);
     }
+    const handled = tab?.holdsSlots ? tab.awaitHandler() : undefined;
     const { outgoing } = nodeOf(context);
     if (outgoing) {
       if (tab) settleOn(outgoing, tab);
       setQuotaOn(outgoing, verdict);
-      return next();
+      return handled ? next().finally(handled) : next();
     }
     try {
       await next();
     } catch (error) {
       caller.end?.();
       throw error;
+    } finally {
+      handled?.();
     }
     tab?.answered(context.res.status, (name) => context.res.headers.get(name));
     if (caller.end) context.res = whenSent(context.res, caller.end);

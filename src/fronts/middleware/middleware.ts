@@ -14,6 +14,7 @@ import {
   parseRange,
   type Trust,
 } from '../../policy/address.ts';
+import { distinct, keysToCharge } from '../../policy/key-count.ts';
 import { HEADER_STYLES } from '../../policy/policy.ts';
 import {
   type ChargeOnTerms,
@@ -135,27 +136,34 @@ export class Middleware<Request> {
   }
 
   private chargesFor(request: Request): ChargeOnTerms[] {
-    return this.rules.map(({ limit, key, cost = 1, terms }) => ({
-      limit,
-      key: key ? this.ownKey(atOnce('key', key(request)), request) : this.addressKey(request),
-      cost: costTo(
+    const charges: ChargeOnTerms[] = [];
+    for (const { limit, key: keyOf, cost: price = 1, terms } of this.rules) {
+      const keys = keyOf
+        ? this.ownKeys(atOnce('key', keyOf(request)), request)
+        : [this.addressKey(request)];
+      const cost = costTo(
         limit,
-        typeof cost === 'function' ? checkCost(atOnce('cost', cost(request))) : cost,
-      ),
-      terms,
-    }));
+        typeof price === 'function' ? checkCost(atOnce('cost', price(request))) : price,
+      );
+      for (const key of keysToCharge(limit, keys)) charges.push({ limit, key, cost, terms });
+    }
+    return charges;
+  }
+
+  /** Of several values, there is no telling which one the handler believes, so each is charged. */
+  private ownKeys(given: unknown, request: Request): string[] {
+    if (!Array.isArray(given)) return [this.ownKey(given, request)];
+    const values: unknown[] = given.flat(Number.POSITIVE_INFINITY);
+    // An empty list must not skip the limit.
+    if (values.length === 0) values.push(undefined);
+    return distinct(values.map((value) => this.ownKey(value, request)));
   }
 
   /** As in the gateway, a value starts with `=`, and an address in its place with `@`. */
   private ownKey(value: unknown, request: Request): string {
     if (typeof value === 'number' || (typeof value === 'string' && value !== ''))
       return `=${value}`;
-    const isOneValue =
-      Array.isArray(value) && value.length > 0 && value.every((item) => item === value[0]);
-    if (isOneValue) return this.ownKey(value[0], request);
-    // Of several values, there is no telling which one the handler believes.
-    if (value == null || value === '' || Array.isArray(value))
-      return `@${this.addressKey(request)}`;
+    if (value == null || value === '') return `@${this.addressKey(request)}`;
     throw new TypeError(
       `key must give a string, but gave ${Object.prototype.toString.call(value)}`,
     );

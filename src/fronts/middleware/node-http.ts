@@ -33,6 +33,33 @@ export function settleOn(response: ServerResponse, tab: Tab): void {
   };
 }
 
+/**
+ * Keeps a request's slots until its handler ends the response, or hands it to a stream, which a
+ * hang-up does stop. Gives a function for a framework that has other ways to tell.
+ */
+export function keepSlotsFor(response: ServerResponse, tab: Tab): () => void {
+  const handled = tab.awaitHandler();
+  for (const verb of ['end', 'destroy'] as const) afterCall(response, verb, handled);
+  response.once('pipe', handled).once('finish', handled);
+  return handled;
+}
+
+/** A response whose caller has left emits nothing more, so its methods are watched. */
+export function afterCall<Verb extends string>(
+  target: Record<Verb, (...args: never[]) => unknown>,
+  verb: Verb,
+  listener: () => void,
+): void {
+  const original = target[verb];
+  target[verb] = (...args) => {
+    try {
+      return original.apply(target, args);
+    } finally {
+      listener();
+    }
+  };
+}
+
 export function setQuotaOn(response: ServerResponse, quota: HeaderList): void {
   setQuota(
     quota,

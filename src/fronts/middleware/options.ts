@@ -3,7 +3,7 @@ import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 
 export interface Pricing<Request> {
-  /** A string or number that names a bucket. Default, and for a missing value: the address. */
+  /** A string or number that names a bucket, or a list of them to charge each. Default, and for a missing value: the address. */
   key?: ((request: Request) => unknown) | undefined;
   /** Whole tokens, 0 or more. Default: 1. */
   cost?: number | ((request: Request) => number) | undefined;

@@ -78,6 +78,7 @@ export class Probe implements Inspector {
       ignoredForwardedFor: (peer) => both((each) => each.ignoredForwardedFor(peer)),
       upstreamFailed: (upstream, error) => both((each) => each.upstreamFailed(upstream, error)),
       unreadableCost: (limit) => both((each) => each.unreadableCost(limit)),
+      badToken: (fault) => both((each) => each.badToken(fault)),
       keysUnavailable: (error) => both((each) => each.keysUnavailable(error)),
       failed: (error) => both((each) => each.failed(error)),
     };

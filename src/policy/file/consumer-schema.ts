@@ -38,9 +38,17 @@ export const consumersSchema = named(
   consumerSchema,
 );
 
+// RFC 7518, 3.2. One token is enough to guess a shorter secret offline.
+const LEAST_SECRET_BYTES = 32;
+
 const secret = text((written) => {
   if (written.includes('-----BEGIN')) {
     throw new RangeError('is a PEM key, which is no shared secret: serve it as a JWKS');
+  }
+  if (Buffer.byteLength(written) < LEAST_SECRET_BYTES) {
+    throw new RangeError(
+      `must have at least ${LEAST_SECRET_BYTES} bytes, or tokens can be forged: make one with openssl rand -base64 48`,
+    );
   }
   return written;
 });
@@ -52,7 +60,9 @@ const jwksUrl = text((written) => {
 });
 
 export const jwtSchema = section({
-  secret: secret.optional().describe('For tokens signed with HS256, HS384 or HS512.'),
+  secret: secret
+    .optional()
+    .describe('For tokens signed with HS256, HS384 or HS512. At least 32 bytes.'),
   jwks: jwksUrl.optional().describe('The URL of the public keys.'),
   issuer: oneOrList(name).optional().describe('What iss must be.'),
   audience: oneOrList(name).optional().describe('What aud must hold.'),

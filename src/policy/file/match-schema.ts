@@ -2,7 +2,7 @@ import { METHODS } from 'node:http';
 import { z } from 'zod';
 import { parseRange } from '../address.ts';
 import { parseHeaderName } from '../identity.ts';
-import type { HeaderCondition } from '../match.ts';
+import type { HeaderCondition, StrictMatch } from '../match.ts';
 import { parsePathPattern } from '../paths.ts';
 import { normalHost } from '../request.ts';
 import { EMPTY, either, isMapValue, oneOrList, section, text } from './fields.ts';
@@ -55,10 +55,14 @@ const matchFields = {
 
 export const matchSchema = section(matchFields);
 
-export const exemptionSchema = section({
-  ...matchFields,
-  ip: ranges.optional().describe('Client addresses or CIDR ranges.'),
-}).refine((exemption) => Object.keys(exemption).length > 0, {
-  error: 'would exempt every request: give it a path, an ip or another condition',
-  when: ({ issues }) => issues.length === 0,
-});
+/** The entries of `exempt` or `public`. `effect` is what one with no condition would do. */
+export function strictMatches(effect: string): z.ZodType<StrictMatch[]> {
+  const entry = section({
+    ...matchFields,
+    ip: ranges.optional().describe('Client addresses or CIDR ranges.'),
+  }).refine((match) => Object.keys(match).length > 0, {
+    error: `would ${effect}: give it a path, an ip or another condition`,
+    when: ({ issues }) => issues.length === 0,
+  });
+  return oneOrList(entry, { mayBeEmpty: true });
+}

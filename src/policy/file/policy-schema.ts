@@ -7,7 +7,7 @@ import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
 import { corsSchema } from './cors-schema.ts';
 import { duration, either, evenIfFaulty, oneOrList, section, text, wholeNumber } from './fields.ts';
 import { limitSchema } from './limit-schema.ts';
-import { exemptionSchema, matchSchema, ranges } from './match-schema.ts';
+import { matchSchema, ranges, strictMatches } from './match-schema.ts';
 import { certificateSchema, endpointSchema, pointsAt, upstreamSchema } from './network-schema.ts';
 import type { Report } from './problems.ts';
 import { rulesFrom } from './rules.ts';
@@ -72,9 +72,12 @@ export function policySchema(folder: string): z.ZodType<Policy> {
     admin: adminSchema
       .optional()
       .describe('The port for metrics, the admin API and the dashboard.'),
-    exempt: oneOrList(exemptionSchema, { mayBeEmpty: true })
+    exempt: strictMatches('exempt every request')
       .optional()
       .describe('Requests that no limit applies to.'),
+    public: strictMatches('make every request public')
+      .optional()
+      .describe('Requests that need no key or token, and keep their limits.'),
     headers: headers.optional().describe('The quota headers to send. Default: x-ratelimit.'),
     cors: corsSchema.optional().describe('The origins whose pages may call the API.'),
     maxKeys: wholeNumber(1).optional().describe('Keys in memory for each limit. Default: 1000000.'),
@@ -138,6 +141,7 @@ export function policySchema(folder: string): z.ZodType<Policy> {
         directory,
         admin: written.admin,
         exempt: written.exempt ?? [],
+        public: written.public ?? [],
         headers: [...new Set(headers)].filter((style) => style !== 'none'),
         cors: written.cors,
         maxKeys: written.maxKeys ?? 1_000_000,

@@ -80,8 +80,8 @@ function ruleFrom(
 
   const keyOptions = { ipv6Prefix, fingerprint };
   const terms = termsOf(written.settle, written.refundOn);
-  const keyOf = keyReader(by, keyOptions);
-  return { limit, match, by, keyOptions, keyOf, cost, terms, plans, overrides };
+  const keysOf = keyReader(by, keyOptions);
+  return { limit, match, by, keyOptions, keysOf, cost, terms, plans, overrides };
 }
 
 function* misfitsOf(

@@ -1,0 +1,164 @@
+import { describe, expect, test } from 'vitest';
+import { createLimiter } from '../../src/index.ts';
+import { parseAddress } from '../../src/policy/address.ts';
+import { policyFromFlags } from '../../src/policy/file/load.ts';
+import { mostInPeriod } from '../../src/policy/most-in-period.ts';
+import { chargesFor, exemptionFor, publicEntryFor, upstreamFor } from '../../src/policy/policy.ts';
+import { PolicyRequest } from '../../src/policy/request.ts';
+import { limitOf } from '../support/limits.js';
+
+const policyOf = (settings) => policyFromFlags({ upstream: 'http://up', limits: {}, ...settings });
+
+/** `line` is a target, with a method before it unless that is GET. */
+function requestOf(line, ...headers) {
+  const [target, method = 'GET'] = line.split(' ').reverse();
+  return new PolicyRequest(method, target, 'api.test', parseAddress('192.0.2.1'), headers);
+}
+
+function keysUnder(limit, ...request) {
+  const policy = policyOf({ limits: { only: { rate: '1/s', fingerprint: false, ...limit } } });
+  return chargesFor(policy, requestOf(...request)).map(({ key }) => key);
+}
+
+const ADDRESS = '@192.0.2.1';
+
+describe('each value that an upstream may read is charged', () => {
+  test.each([
+    ['k=a', ['=a']],
+    ['k=a,b', ['=a,b']],
+    ['k=a&k=b&k=a', ['=a', '=b']],
+    ['k=a&k=', ['=a', ADDRESS]],
+    ['k[]=a', ['=a', ADDRESS]],
+    ['k=b&k%5B0%5D=a', ['=b', '=a']],
+    ['k=b&[k]=a', ['=b', '=a']],
+    ['k=b&K=a', ['=b', '=a']],
+    ['x=1;k=a', [ADDRESS, '=a']],
+    ['k=a;x', ['=a;x', '=a']],
+    ['k=b#&k=a', ['=b', '=b#', '=a']],
+    ['kk=a&k[x]=b', [ADDRESS]],
+  ])('in the query %s', (query, keys) => {
+    expect(keysUnder({ by: 'query:k' }, `/?${query}`)).toEqual(keys);
+  });
+
+  test.each([
+    ['header:X-T', ['X-T', 'a', 'x-t', 'b'], ['=a', '=b']],
+    ['header:X-T', ['X-T', 'b', 'X_T', 'a'], ['=b', '=a']],
+    ['header:X-T', ['X.T', 'a'], ['=a', ADDRESS]],
+    ['header:X-T', ['X-T', 'a', 'Connection', 'close, X-T'], ['=a', ADDRESS]],
+    ['header:User-Agent', ['User-Agent', 'A (b, c)'], ['=A (b, c)']],
+    ['header:X-API-Key', ['X-API-Key', '"a", b'], ['="a", b', '=a', '=b']],
+    [
+      'header:Authorization',
+      ['Authorization', 'Bearer a x'],
+      ['=bearer a x', '=bearer a', '=bearer x'],
+    ],
+    ['header:Authorization', ['Authorization', 'Bearer a=='], ['=bearer a==']],
+    ['header:Authorization', ['Authorization', 'Digest a=1, b=2'], ['=digest a=1, b=2']],
+    ['cookie:sid', ['Cookie', 'sid=a; sid=b', 'Cookie', 'sid="c"'], ['=a', '=b', '=c']],
+    ['cookie:sid', ['Cookie', 'sid=b; %73ID=a'], ['=b', '=a']],
+    ['host', ['X-Forwarded-Host', 'B.test:80'], ['=api.test', '=b.test']],
+  ])('by %s, in %j', (by, headers, keys) => {
+    expect(keysUnder({ by }, '/', ...headers)).toEqual(keys);
+  });
+
+  test('in each combination', () => {
+    const keys = keysUnder({ by: ['query:a', 'query:b'] }, '/?a=1&a=2&b=3&b=4');
+    expect(keys).toEqual(['=1|=3', '=1|=4', '=2|=3', '=2|=4']);
+  });
+});
+
+describe('a format suffix', () => {
+  test.each([
+    ['/login.json', ['GET /login']],
+    ['/LOGIN%2Eanything/', ['GET /login']],
+    ['/login.a.b', ['GET /login']],
+    ['/search.xml', ['GET /search/*']],
+    ['/v1.0.json', ['GET /v1.0']],
+    ['/login.csv', ['GET /login.csv']],
+    ['/users/me.json', ['GET /users/%3Aid', 'GET /users/me']],
+    ['/loginx.json', []],
+    ['/login.json/x', []],
+  ])('as in %s is charged to %j', (target, keys) => {
+    const path = ['/login', '/login.csv', '/search/*', '/v1.0', '/users/me', '/users/:id'];
+    expect(keysUnder({ by: 'endpoint', match: { path } }, target)).toEqual(keys);
+  });
+
+  test.each([
+    ['7.json', ['=7.json', '=7']],
+    ['7.odd', ['=7.odd', '=7']],
+    ['ann.lee.xml', ['=ann.lee.xml', '=ann.lee']],
+    ['ann.lee', ['=ann.lee']],
+    ['10.0.0.1', ['=10.0.0.1']],
+    ['1.2', ['=1.2']],
+  ])('after the parameter in %s gives %j', (id, keys) => {
+    expect(keysUnder({ by: 'param:id', match: { path: '/u/:id' } }, `/u/${id}`)).toEqual(keys);
+  });
+});
+
+test.each([
+  ['POST /a', 'X-HTTP-Method-Override', 'delete'],
+  ['POST /a', 'X_HTTP_Method', 'DELETE'],
+  ['POST /a', 'X-Method-Override', 'DELETE, junk'],
+  ['POST /a?%5Fmetho%64=DELETE'],
+])('%s %s is limited as the method that it asks for', (...request) => {
+  const limit = (match) => ({ by: 'endpoint', match: { path: '/a', ...match } });
+  expect(keysUnder(limit({ method: 'DELETE' }), ...request)).toEqual(['DELETE /a']);
+  expect(keysUnder(limit(), ...request)).toEqual(['POST /a', 'DELETE /a']);
+});
+
+test('a limit matches a forwarded host and a respelt header, and a route does not', () => {
+  const match = { host: 'b.test', header: 'X-Debug' };
+  const request = ['/', 'X-Forwarded-Host', 'b.test', 'X_Debug', '1'];
+  expect(keysUnder({ match }, ...request)).toHaveLength(1);
+  const policy = policyOf({ routes: [{ match, upstream: 'http://other' }] });
+  expect(upstreamFor(policy, requestOf(...request)).url.host).toBe('up');
+});
+
+describe.each([
+  ['exempt', exemptionFor],
+  ['public', publicEntryFor],
+])('%s', (setting, entryFor) => {
+  const policy = policyOf({
+    [setting]: [
+      { method: 'POST', path: '/login', host: 'api.test' },
+      { header: { 'X-Dry-Run': 'yes' } },
+    ],
+  });
+
+  test.each([['POST /login?a=b'], ['/', 'X-Dry-Run', 'yes']])('covers %s %s', (...request) => {
+    expect(entryFor(policy, requestOf(...request))).toBeDefined();
+  });
+
+  test.each([
+    ['POST /login.json'],
+    ['POST /LOGIN'],
+    ['POST /x/../login'],
+    ['POST /login?_method=DELETE'],
+    ['POST /login', 'X-HTTP-Method-Override', 'PUT'],
+    ['POST /login', 'X-Forwarded-Host', 'b.test'],
+    ['/', 'X_Dry_Run', 'yes'],
+    ['/', 'X-Dry-Run', 'yes', 'X_Dry_Run', 'no'],
+    ['/', 'X-Dry-Run', 'yes', 'Connection', 'x-dry-run'],
+  ])('does not cover %s %s %s %s', (...request) => {
+    expect(entryFor(policy, requestOf(...request))).toBeUndefined();
+  });
+});
+
+test.each([
+  {},
+  { burst: 3 },
+  { algorithm: 'leaky-bucket', queue: 0 },
+  { algorithm: 'fixed-window' },
+  { algorithm: 'sliding-window' },
+  { algorithm: 'sliding-log' },
+])('the stated most in a period is what a greedy caller gets under %j', (more) => {
+  const options = { rate: '10/s', ...more };
+  const passedFrom = (start) => {
+    let [now, passed] = [start, 0];
+    const limiter = createLimiter({ ...options, clock: () => now });
+    for (; now < start + 1000; now++) while (limiter.consume('k').allowed) passed++;
+    return passed;
+  };
+  const most = Math.max(...[0, 500, 999].map((offset) => passedFrom(1e12 + offset)));
+  expect(most).toBe(mostInPeriod(limitOf(options)));
+});
