@@ -21,7 +21,13 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
                       # Add each header that a limit is keyed or matched by.
                       allowed_headers:
-                        patterns: [{ exact: x-forwarded-for }, { exact: x-api-key }]
+                        patterns:
+                          - { exact: x-forwarded-for }
+                          - { exact: x-forwarded-host }
+                          - { exact: x-api-key }
+                          - { exact: x_api_key }
+                          - { prefix: x-http-method }
+                          - { exact: x-method-override }
                       http_service:
                         # No path_prefix: Weirgate reads the path as it arrives.
                         server_uri:

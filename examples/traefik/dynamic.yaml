@@ -2,8 +2,20 @@
 http:
   middlewares:
     weirgate:
+      chain:
+        middlewares: [weirgate-clean, weirgate-ask]
+    # A load balancer passes these on from its callers, and Traefik would then believe them.
+    weirgate-clean:
+      headers:
+        customRequestHeaders:
+          X-Forwarded-Method: ""
+          X-Forwarded-Uri: ""
+          X-Forwarded-Host: ""
+    weirgate-ask:
       forwardAuth:
         address: http://127.0.0.1:8080
+        # Without this, all the clients of a load balancer count as one.
+        trustForwardHeader: true
   routers:
     api:
       rule: PathPrefix(`/`)

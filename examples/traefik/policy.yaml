@@ -1,4 +1,5 @@
 forwardAuth: traefik
+# Traefik, and any load balancer in front of it.
 trustedProxies: [127.0.0.1]
 
 limits:

@@ -1,27 +1,59 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { policyFile, readProjectFile, tempFolder } from '../support/files.js';
-import { call, startUpstream, statusesOf } from '../support/http.js';
+import { call, sendRaw, startUpstream, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { policyText, serve, start, startGateway, weirgate } from '../support/processes.js';
 import { randomPort } from '../support/redis-servers.js';
 import { as, consumer } from '../tenants/callers.js';
 
+function startNginx(folder, server) {
+  const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
+    (use) => `${use}_temp_path ${use};`,
+  );
+  const main = 'daemon off; master_process off; pid nginx.pid; events {}';
+  writeFileSync(
+    join(folder, 'nginx.conf'),
+    `${main} http { access_log off; ${paths.join(' ')}\n${server} }`,
+  );
+  return start('nginx', ['-p', folder, '-c', 'nginx.conf', '-e', 'stderr'], {
+    env: { PATH: `${process.env.PATH}:/usr/sbin` },
+  });
+}
+
 const LAUNCHERS = {
-  nginx(folder, port, recipe) {
-    const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
-      (use) => `${use}_temp_path ${use};`,
+  nginx: (folder, port, recipe) =>
+    startNginx(folder, recipe('nginx.conf').replace('listen 8000', `listen 127.0.0.1:${port}`)),
+  // Plain nginx, with the annotations in the places where the controller puts them.
+  'ingress-nginx'(folder, port, recipe, upstream) {
+    const { annotations } = parse(recipe('ingress.yaml')).metadata;
+    const annotation = (name) => annotations[`nginx.ingress.kubernetes.io/${name}`];
+    return startNginx(
+      folder,
+      `server {
+        listen 127.0.0.1:${port};
+        ${annotation('server-snippet')}
+        location = /_external-auth {
+          internal;
+          proxy_pass_request_body off;
+          proxy_set_header Content-Length "";
+          proxy_set_header Host weirgate;
+          proxy_set_header X-Original-URL $scheme://$http_host$request_uri;
+          proxy_set_header X-Original-Method $request_method;
+          proxy_set_header X-Forwarded-For $remote_addr;
+          ${annotation('auth-snippet')}
+          set $target ${annotation('auth-url')};
+          proxy_pass $target;
+        }
+        location / {
+          auth_request /_external-auth;
+          ${annotation('configuration-snippet')}
+          proxy_pass ${upstream.url};
+        }
+      }`,
     );
-    const server = recipe('nginx.conf').replace('listen 8000', `listen 127.0.0.1:${port}`);
-    const main = 'daemon off; master_process off; pid nginx.pid; events {}';
-    writeFileSync(
-      join(folder, 'nginx.conf'),
-      `${main} http { access_log off; ${paths.join(' ')}\n${server} }`,
-    );
-    return start('nginx', ['-p', folder, '-c', 'nginx.conf', '-e', 'stderr'], {
-      env: { PATH: `${process.env.PATH}:/usr/sbin` },
-    });
   },
   caddy(folder, port, recipe) {
     const site = recipe('Caddyfile').replace(':8000 {', `:${port} {\nbind 127.0.0.1`);
@@ -34,23 +66,26 @@ const LAUNCHERS = {
 };
 
 /** The real proxy and the real gateway, from the shipped recipe with only its ports changed. */
-async function startRecipe(proxy, morePolicy = '') {
-  const upstream = await startUpstream((request, response) =>
-    request.pipe(response.setHeader('x-ratelimit-remaining', '999')),
-  );
+async function startRecipe(proxy, editPolicy = (text) => text, edit = (text) => text) {
+  const upstream = await startUpstream((request, response) => {
+    if (request.url === '/download') response.setHeader('x-accel-redirect', '/file');
+    request.pipe(response.setHeader('x-ratelimit-remaining', '999'));
+  });
   const limiter = await serve([
-    policyFile(readProjectFile(`examples/${proxy}/policy.yaml`) + morePolicy),
+    policyFile(editPolicy(readProjectFile(`examples/${proxy}/policy.yaml`))),
     '--listen',
     '127.0.0.1:0',
+    '--trusted-proxies',
+    '127.0.0.1',
   ]);
   const recipe = (name) =>
-    readProjectFile(`examples/${proxy}/${name}`)
-      .replace('127.0.0.1:8080', new URL(limiter.url).host)
+    edit(readProjectFile(`examples/${proxy}/${name}`))
+      .replace(/(127\.0\.0\.1|weirgate\.default[\w.]+):8080/, new URL(limiter.url).host)
       .replace('127.0.0.1:3000', new URL(upstream.url).host);
   for (let tries = 0; ; tries++) {
     const port = randomPort();
     const [program, url] = [
-      LAUNCHERS[proxy](tempFolder(), port, recipe),
+      LAUNCHERS[proxy](tempFolder(), port, recipe, upstream),
       `http://127.0.0.1:${port}`,
     ];
     const health = () =>
@@ -59,7 +94,7 @@ async function startRecipe(proxy, morePolicy = '') {
         () => 0,
       );
     await expect.poll(async () => !program.running || (await health()) === 200).toBe(true);
-    if (program.running) return { url, upstream };
+    if (program.running) return { url, upstream, limiter };
     expect(tries, program.stderr).toBeLessThan(3);
   }
 }
@@ -72,6 +107,7 @@ test.each(Object.keys(LAUNCHERS))(
     const headers = {
       'x-forwarded-uri': '/healthz',
       'x-original-uri': '/healthz',
+      'x-original-url': 'http://api.test/healthz',
       'x-forwarded-method': 'GET',
       'x-original-method': 'GET',
     };
@@ -118,6 +154,18 @@ describe('a decision service', () => {
   test.each([
     ['traefik', { headers: { ...forwarded, 'x-original-uri': '/' } }, 429],
     ['nginx', { headers: { ...original, 'x-forwarded-uri': '/' } }, 403],
+    ['nginx', { headers: { ...original, 'x-original-url': 'http://other/' } }, 403],
+    [
+      'ingress-nginx',
+      {
+        headers: {
+          'x-original-method': 'POST',
+          'x-original-url': 'https://api.test/login',
+          'x-original-uri': '/',
+        },
+      },
+      403,
+    ],
     [
       'envoy',
       { path: '/login', method: 'POST', headers: { host: 'api.test', 'x-forwarded-uri': '/' } },
@@ -165,9 +213,66 @@ describe('a decision service', () => {
 
 test.each(Object.keys(LAUNCHERS))('behind %s an unknown caller gets the 401', async (proxy) => {
   const consumers = JSON.stringify(consumer('ci'));
-  const { url } = await startRecipe(proxy, `unknownCallers: refuse\nconsumers: ${consumers}`);
+  const { url } = await startRecipe(
+    proxy,
+    (policy) => `${policy}unknownCallers: refuse\nconsumers: ${consumers}`,
+  );
   const refusal = await call(url, '/', as('other'));
   expect(refusal).toMatchObject({ status: 401, headers: { 'www-authenticate': 'Bearer' } });
   expect(refusal.json().error.code).toBe('UNKNOWN_CALLER');
   expect(await statusesOf(url, as('ci'))).toEqual([200]);
+});
+
+test.each([
+  ['X-Accel-Redirect', '/download', (text) => text],
+  [
+    'try_files',
+    '/page',
+    (text) =>
+      text.replace(
+        'proxy_pass http://127.0.0.1:3000;',
+        'try_files $uri /app; }\n' +
+          `location /app { ${/auth_request .*?_refused;/s.exec(text)[0]} proxy_pass http://127.0.0.1:3000;`,
+      ),
+  ],
+])('nginx charges once for a request that %s redirects', async (_, path, edit) => {
+  const hourly = `  hourly: { rate: 10/h, algorithm: sliding-log, match: { path: ${path} } }\n`;
+  const { url } = await startRecipe(
+    'nginx',
+    (policy) => policy.replace('limits:\n', `$&${hourly}`),
+    edit,
+  );
+  const answers = await repeat(11, () => call(url, path));
+  expect(answers.map(({ status }) => status)).toEqual([...Array(10).fill(200), 429]);
+  expect(answers[0].headers['x-ratelimit-remaining']).toBe('9');
+});
+
+describe.each(['nginx', 'ingress-nginx'])('behind %s', (proxy) => {
+  test.each([
+    ['lets traffic through', undefined, 200],
+    ['can refuse it instead', (text) => text.replace(/error_page 502 504.*/, ''), 500],
+  ])('while Weirgate is down, the recipe %s', async (_, edit, status) => {
+    const { url, limiter } = await startRecipe(proxy, undefined, edit);
+    limiter.child.kill('SIGKILL');
+    await limiter.exit;
+    expect((await call(url, '/login', { method: 'POST', body: 'a' })).status).toBe(status);
+  });
+
+  test('no odd request gets past a closed limit', async () => {
+    const closed = '  closed: { rate: 0/s, match: { host: api.test, path: /admin } }\n';
+    const { url, upstream } = await startRecipe(proxy, (policy) =>
+      policy.replace('limits:\n', `$&${closed}`),
+    );
+    for (const head of [
+      '/admin HTTP/1.1\r\nHost: api.test:80#',
+      '/admin HTTP/1.1\r\nHost: api.test:?',
+      'http://api.test/admin HTTP/1.1\r\nHost: other.test',
+      '/admin HTTP/1.1\r\nHost: other.test\r\nX-Forwarded-Host: api.test',
+      '/admin HTTP/1.1\r\nHost: api.test\r\nX-Odd: \x01',
+    ]) {
+      const answer = await sendRaw(url, `GET ${head}\r\nConnection: close\r\n\r\n`);
+      expect(answer, head).toMatch(/^HTTP\/1.1 (400|403|500)/);
+    }
+    expect(upstream.requests.filter((request) => request.url === '/admin')).toEqual([]);
+  });
 });
