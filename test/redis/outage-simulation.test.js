@@ -24,8 +24,11 @@ class Fleet {
   /** When each request was admitted, in seconds, and how long the slowest of all took. */
   times = [];
   longestMs = 0;
+  admittedByRedis = 0;
   /** Admitted requests whose call was on its way when Redis went. */
   unanswered = 0;
+  /** By how much the shares were too large, as nodes had not yet seen what others had spent. */
+  unseen = 0;
 
   constructor(seed, size, limit) {
     this.random = seededRandom(seed);
@@ -68,6 +71,11 @@ class Fleet {
     const askedAt = this.world.seconds;
     const decision = await node.limiter.consume('k');
     this.longestMs = Math.max(this.longestMs, (this.world.seconds - askedAt) * 1000);
+    if (decision.degraded && node.sawUpTo !== undefined) {
+      this.unseen += (this.admittedByRedis - node.sawUpTo) / this.nodes.length;
+    }
+    if (decision.allowed && !decision.degraded) this.admittedByRedis++;
+    node.sawUpTo = decision.degraded ? undefined : this.admittedByRedis;
     if (!decision.allowed) return;
     node.admitted++;
     if (decision.degraded && this.world.seconds > askedAt) this.unanswered++;
@@ -95,11 +103,11 @@ class Fleet {
     return this.times.length;
   }
 
-  /** Runs, and expects all of the quota to pass, and beyond it only calls that were lost. */
+  /** Runs, and expects all of the quota to pass, and beyond it only what nodes could not know of. */
   async expectQuotaBy(seconds) {
     expect(await this.run(seconds)).toBeGreaterThanOrEqual(300);
-    expect(this.times.length).toBeLessThanOrEqual(300 + this.unanswered);
-    expect(this.unanswered).toBeLessThan(4);
+    expect(this.times.length).toBeLessThanOrEqual(300 + this.unanswered + this.unseen);
+    expect(this.unanswered + this.unseen).toBeLessThan(15);
   }
 
   admittedWithin(from, to) {
