@@ -1,4 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
+import type { Store } from '../core/store.ts';
 import { GrpcServer } from '../fronts/envoy/grpc-server.ts';
 import {
   debugEndpoints,
@@ -25,6 +26,7 @@ const DRAIN_MS = 10_000;
 interface RuleContext {
   readonly settings: EnvoySettings;
   readonly limits: Limits;
+  readonly store: Store;
   readonly metrics: EnvoyMetrics;
   readonly log: Logger;
 }
@@ -78,6 +80,7 @@ export async function runEnvoy(): Promise<void> {
     await followRules(new FolderSource(settings.rules, limits), service, {
       settings,
       limits,
+      store,
       metrics,
       log,
     });
@@ -108,14 +111,17 @@ export async function runEnvoy(): Promise<void> {
 async function followRules(
   source: RuleSource,
   service: RateLimitService,
-  { settings, limits, metrics, log }: RuleContext,
+  { settings, limits, store, metrics, log }: RuleContext,
 ): Promise<void> {
+  let withdraw: (() => void) | undefined;
   const load = async (): Promise<void> => {
     service.rules = await source.load();
     metrics.loaded(true);
-    metrics.common.useLimits(
-      limits.allOf(service.rules).map((limit) => ({ limit, global: false })),
-    );
+    const all = limits.allOf(service.rules);
+    const withdrawEarlier = withdraw;
+    withdraw = store.declare?.(all);
+    withdrawEarlier?.();
+    metrics.common.useLimits(all.map((limit) => ({ limit, global: false })));
     log.info({ domains: service.rules.size }, 'loaded the rules');
   };
   const report = (err: unknown): void => {

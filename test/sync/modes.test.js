@@ -16,6 +16,7 @@ import { call, startUpstream } from '../support/http.js';
 import { admitted, limitOf, repeat } from '../support/limits.js';
 import { policyText, startGateway } from '../support/processes.js';
 import { startCluster, startRedis } from '../support/redis-servers.js';
+import { startRelay } from '../support/relay.js';
 
 let [redis, cluster, url] = [];
 beforeAll(async () => {
@@ -252,6 +253,18 @@ describe('leased', () => {
     await expect
       .poll(() => node.store.router.leases.leases.size + node.store.router.leases.demands.size)
       .toBe(0);
+  });
+
+  test('hands back a lease whose request first had to wait for an exact limit', async () => {
+    const relay = await forThisTest(startRelay(redis.port));
+    const node = startNode({ url: relay.url }, { limits: { own: perDay(1000), g: limit } });
+    await node.store.ready();
+    relay.delayMs = 250;
+    await atOnce(20, () => node.consume({ own: 'k', g: 'k' }));
+    relay.delayMs = 0;
+    await node.consume({ own: 'k', g: 'other' });
+    await node.close();
+    expect(await inRedis({ url }, { name: 'g', ...limit })).toBe(99_980);
   });
 
   test('lets one node spend all of a small limit at once', async () => {

@@ -51,6 +51,14 @@ export class Leases {
     return lease;
   }
 
+  /** The lease that decides now. One that was chosen a while ago may have been tidied away since. */
+  current(lease: Lease): Lease {
+    const current = this.leases.get(lease) ?? lease;
+    this.leases.set(current, current);
+    this.keepTidying();
+    return current;
+  }
+
   async close(): Promise<void> {
     const leases = [...this.leases.values()];
     // A few at a time, so that none waits behind the rest for longer than the timeout.

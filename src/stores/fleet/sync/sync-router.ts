@@ -153,7 +153,9 @@ export class SyncRouter {
     return {
       charges: [charge],
       decide: () =>
-        spend ? lease.consume(charge, this.timing.now(), deadline) : lease.peek(charge.cost),
+        spend
+          ? this.leases.current(lease).consume(charge, this.timing.now(), deadline)
+          : lease.peek(charge.cost),
       decline: () => lease.decline(charge.cost, this.timing.now()),
       undo: (refunds, decision) => {
         const rest = decision.degraded
