@@ -382,10 +382,9 @@ describe('a failover', () => {
     const node = startNode({ url: endpoint.url }, HUNDRED);
     await node.consume('k', { cost: 10 });
     endpoint.target = replica.port;
-    await primary.admin.call('FAILOVER', 'TO', '127.0.0.1', replica.port);
-    await expect
-      .poll(() => primary.stat('replication', 'master_failover_state'))
-      .toBe('no-failover');
+    await expect.poll(() => replica.admin.keys('*:k')).toHaveLength(1);
+    await replica.admin.replicaof('NO', 'ONE');
+    await primary.admin.replicaof('127.0.0.1', replica.port);
     expect((await node.consume('k')).allowed).toBe(true);
     await untilBack([node]);
     expect(node.statuses[0].cause).toMatch(/READONLY/);
