@@ -10,6 +10,9 @@ COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 # Deployments of envoyproxy/ratelimit run this path.
 RUN printf '#!/bin/sh\nexec node /app/dist/cli/main.js envoy "$@"\n' > /bin/ratelimit && chmod +x /bin/ratelimit
+RUN install -d -o node -g node -m 700 /var/lib/weirgate
+ENV WEIRGATE_STATE=/var/lib/weirgate
+VOLUME /var/lib/weirgate
 USER node
 EXPOSE 8080
 ENTRYPOINT ["node", "dist/cli/main.js"]

@@ -5,6 +5,7 @@ const SECTIONS = [
   'memory',
   'gateway',
   'admin',
+  'state',
   'tenants',
   'redis',
   'faults',

@@ -43,6 +43,8 @@ export async function startWeirgate(upstreamPort, ...flags) {
     benchFile('../dist/cli/main.js'),
     'serve',
     ...addresses,
+    // Each has a state folder of its own, unless a later flag says otherwise.
+    ...['--state', scratchFolder()],
     ...flags,
   );
 }

@@ -3,6 +3,8 @@ listen: 127.0.0.1:${PORT:-8080}
 upstream: ${DEMO_API:-http://127.0.0.1:3000}
 admin:
   listen: 127.0.0.1:${ADMIN_PORT:-9090}
+# Each run of the demo starts afresh. Without this line, slow limits outlive a restart.
+state: none
 
 limits:
   client: { rate: 10/min, burst: 5, by: ip }

@@ -20,6 +20,7 @@ const FIXED: Record<string, (policy: Policy) => unknown> = {
   listen: ({ listen }) => listen,
   tls: ({ tls }) => tls !== undefined,
   store: ({ store }) => store,
+  state: ({ state }) => state,
   workers: ({ workers }) => workers,
   maxKeys: ({ maxKeys }) => maxKeys,
   'admin.listen': ({ admin }) => admin?.listen,
@@ -29,7 +30,7 @@ const FIXED: Record<string, (policy: Policy) => unknown> = {
 export function reloadOnChange(
   source: PolicySource,
   started: Policy,
-  apply: (policy: Policy) => void,
+  apply: (policy: Policy) => void | Promise<void>,
   log: Logger,
   onReload?: (succeeded: boolean) => void,
 ): () => void {
@@ -53,7 +54,7 @@ export function reloadOnChange(
       const policy = await loading;
       // It was written to as we read it. The watcher comes back when that is over.
       if (stamp !== (await stampOf(file))) return;
-      apply(policy);
+      await apply(policy);
       onReload?.(true);
       log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
       const settings = Object.entries(FIXED)

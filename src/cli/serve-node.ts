@@ -7,9 +7,9 @@ import type { Logger } from '../observe/log.ts';
 import { SetupError } from '../policy/file/problems.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { Observation, OpenPort } from './admin.ts';
+import { type NodeStore, openNodeStore } from './node-store.ts';
 import { type PolicySource, reloadOnChange } from './reload.ts';
 import { nextStopSignal } from './signals.ts';
-import { openStore } from './store.ts';
 import { serveAsWorker, superviseWorkers, supervisorHasAdminPort } from './workers.ts';
 
 // Only a policy with an admin port pays for loading prom-client.
@@ -29,17 +29,18 @@ export async function runNode(
       'a worker cannot start without store: restore it, or restart the gateway',
     ]);
   }
-  const store = await openStore(policy, log);
+  const nodeStore = await openNodeStore(policy, source?.file, log);
+  const { store } = nodeStore;
   const frontLog = new FrontLog(log);
   let observation: Observation | undefined;
   try {
     if (cluster.isWorker ? supervisorHasAdminPort() : policy.admin) {
       observation = await (await loadAdmin()).observe(policy, store, frontLog, log);
     }
-    await runFront(policy, source, observation ?? { store, listener: frontLog }, log);
+    await runFront(policy, source, nodeStore, observation ?? { store, listener: frontLog }, log);
   } finally {
     observation?.close();
-    await store.close();
+    await nodeStore.close();
     frontLog.close();
   }
   if (cluster.isPrimary) log.info('stopped');
@@ -48,6 +49,7 @@ export async function runNode(
 async function runFront(
   policy: Policy,
   source: PolicySource | undefined,
+  nodeStore: NodeStore,
   {
     store,
     listener,
@@ -57,19 +59,25 @@ async function runFront(
   }: Pick<Observation, 'store' | 'listener'> & Partial<Observation>,
   log: Logger,
 ): Promise<void> {
-  const front = new (policy.forwardAuth ? ForwardAuth : Gateway)(policy, store, listener);
+  const front = new (policy.forwardAuth ? ForwardAuth : Gateway)(
+    policy,
+    nodeStore.forFront(store),
+    listener,
+  );
   try {
     const server = new HttpServer(policy.tls, front.handle.bind(front), listener);
     const url = await server.listen(policy.listen);
     let { drainTimeoutMs } = policy;
-    const apply = (next: Policy): void => {
+    const apply = async (next: Policy): Promise<void> => {
       if (!next.forwardAuth !== !policy.forwardAuth) {
         throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
       }
-      if (next.tls) server.useCertificate(next.tls);
-      front.usePolicy(next);
-      usePolicy?.(next);
-      drainTimeoutMs = next.drainTimeoutMs;
+      await nodeStore.changeLimits(next, () => {
+        if (next.tls) server.useCertificate(next.tls);
+        front.usePolicy(next);
+        usePolicy?.(next);
+        drainTimeoutMs = next.drainTimeoutMs;
+      });
     };
     const stopWatching = source && reloadOnChange(source, policy, apply, log, reloaded);
     await (cluster.isWorker ? serveAsWorker(url) : serveAlone(url, port, log));

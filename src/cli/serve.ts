@@ -6,10 +6,12 @@ import { parseEndpoint } from '../policy/file/network-schema.ts';
 import { SetupError } from '../policy/file/problems.ts';
 import { stampOf } from '../policy/file/watch.ts';
 import type { Policy } from '../policy/policy.ts';
+import { stateOverride } from './state-folder.ts';
 
 interface Flags extends Overrides {
   logLevel: (typeof LOG_LEVELS)[number];
   admin?: string;
+  state?: string;
 }
 
 const LIMIT_FLAGS = ['rate', 'burst', 'algorithm', 'by', 'sync'];
@@ -24,6 +26,10 @@ export const serve = new Command('serve')
   )
   .option('--trusted-proxies <list>', 'whose X-Forwarded-For counts: ranges, or a number of hops')
   .option('--store <url>', 'the Redis that a fleet shares (default: memory)')
+  .option(
+    '--state <folder>',
+    'where usage outlives a restart, or none (default: beside the policy)',
+  )
   .option('--workers <count>', 'how many processes to run, with --store (default: 1)')
   .option('--admin <address>', 'where to serve metrics, the admin API and the dashboard')
   .option('--rate <rate>', 'the limit, such as 100/min')
@@ -32,8 +38,8 @@ export const serve = new Command('serve')
   .option('--by <key>', 'what has a bucket of its own (default: ip)')
   .option('--sync <mode>', 'with --store: exact, leased or periodic (default: exact)')
   .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
-  .action(async (file: string | undefined, { logLevel, admin, ...flags }: Flags) => {
-    const entries = Object.entries(flags);
+  .action(async (file: string | undefined, { logLevel, admin, state, ...flags }: Flags) => {
+    const entries = Object.entries({ ...flags, ...stateOverride(state) });
     const limit = Object.fromEntries(entries.filter(([flag]) => LIMIT_FLAGS.includes(flag)));
     const settings = Object.fromEntries(entries.filter(([flag]) => !LIMIT_FLAGS.includes(flag)));
     const log = createLogger(logLevel);

@@ -3,17 +3,26 @@ import type { Logger } from '../observe/log.ts';
 import { SetupError } from '../policy/file/problems.ts';
 import type { Policy } from '../policy/policy.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';
+import type { RedisStoreOptions } from '../stores/redis/options.ts';
+
+/** What `serve` adds to a policy's settings for Redis. */
+interface FleetSettings extends Pick<RedisStoreOptions, 'rememberedNodes' | 'onNodes'> {
+  /** Called before the wait for Redis. */
+  readonly onMade?: (store: Store) => void;
+}
 
 /** A Redis that cannot be reached is an outage, but one that refuses the settings stops the start. */
 export async function openStore(
   { store: options, maxKeys, workers }: Pick<Policy, 'store'> & Partial<Policy>,
   log: Logger,
   onDegraded?: (degraded: boolean) => void,
+  { onMade, ...remembered }: FleetSettings = {},
 ): Promise<Store> {
   if (options === undefined) return memoryStore({ maxKeys });
   const { redisStore } = await import('../redis.ts');
   const store = redisStore({
     ...options,
+    ...remembered,
     maxKeys,
     minNodes: Math.max(options.minNodes ?? 1, workers ?? 1),
     onStatus({ degraded, cause }) {
@@ -25,6 +34,7 @@ export async function openStore(
     },
   });
   try {
+    onMade?.(store);
     await store.ready();
   } catch (error) {
     await store.close();

@@ -3,13 +3,16 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
-import { policyFile, ROOT } from './files.js';
+import { policyFile, ROOT, tempFolder } from './files.js';
 
 export const CLI = join(ROOT, 'dist/cli/main.js');
 
 /** Starts a program, which is ended with its children after the test. */
 export function start(command, args, { env, cwd } = {}) {
-  const child = spawn(command, args, { cwd, env: { ...process.env, ...env }, detached: true });
+  // A gateway that is started from flags keeps its state in the working folder.
+  cwd ??= args.includes('serve') ? tempFolder() : undefined;
+  env = { ...process.env, WEIRGATE_STATE: undefined, ...env };
+  const child = spawn(command, args, { cwd, env, detached: true });
   const program = { child, lines: [], stderr: '', running: true };
   createInterface(child.stdout).on('line', (line) => program.lines.push(line));
   child.stderr.on('data', (text) => {

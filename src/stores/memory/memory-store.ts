@@ -143,6 +143,11 @@ export class MemoryStore implements Store<false> {
     return decide(outcomes, now, false);
   }
 
+  /** For a caller that sets watchers on it. A watched table stays even when it is empty. */
+  tableToWatch(limit: Limit): Table {
+    return this.tableOf(limit);
+  }
+
   private tableOf(limit: Limit): Table {
     this.lastLimit = limit;
     this.lastTable = this.tables.get(limit.id) ?? this.addTable(limit);
@@ -177,7 +182,7 @@ export class MemoryStore implements Store<false> {
       dropped += table.sweep(count, now);
       budget -= count;
       this.tables.delete(id);
-      if (table.size > 0) this.tables.set(id, table);
+      if (table.size > 0 || table.slots.watcher) this.tables.set(id, table);
     }
     this.cursors.length = 0;
     this.lastLimit = undefined;

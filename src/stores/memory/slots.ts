@@ -1,9 +1,18 @@
-import type { Usage } from '../../algorithms/algorithm.ts';
+import type { Log, Usage } from '../../algorithms/algorithm.ts';
 import { hashOf } from '../../core/hash.ts';
 import { Shard } from './shard.ts';
 
 const SHARD_BITS = 7;
 const SHARDS = 1 << SHARD_BITS;
+
+/** Hears of every change to usage, other than the passing of time. */
+export interface KeyWatcher {
+  /** The key was added, reset or evicted. */
+  replaced(key: string): void;
+  updated(key: string, usage: Usage): void;
+  /** Comes before a refund, the one change that reaches back into a log. */
+  refunding(key: string, log: Log, tokens: number, chargedAt: number): void;
+}
 
 /**
  * Keys and their usage, split over shards so that growing never stops the event loop to move a
@@ -12,8 +21,9 @@ const SHARDS = 1 << SHARD_BITS;
 export class Slots {
   size = 0;
   version = 0;
-  private readonly shards = new Array<Shard | undefined>(SHARDS).fill(undefined);
-  private readonly seed = (Math.random() * 2 ** 32) | 0;
+  watcher: KeyWatcher | undefined = undefined;
+  private shards = new Array<Shard | undefined>(SHARDS).fill(undefined);
+  private seed = (Math.random() * 2 ** 32) | 0;
   private readonly onEvict: (() => void) | undefined;
   private hand = 0;
 
@@ -34,6 +44,7 @@ export class Slots {
 
   write(slot: number, usage: Usage): void {
     this.shardOf(slot).write(slot >> SHARD_BITS, usage);
+    this.watcher?.updated(this.keyAt(slot), usage);
   }
 
   add(key: string, usage: Usage, inPlaceOf?: string): void {
@@ -43,6 +54,16 @@ export class Slots {
     this.shardOf(hash).add(fractionOf(hash), key, usage);
     this.size++;
     this.version++;
+    this.watcher?.replaced(key);
+  }
+
+  /** Trades all keys with `other` at once. No watcher hears of it. */
+  swap(other: Slots): void {
+    [this.shards, other.shards] = [other.shards, this.shards];
+    [this.seed, other.seed] = [other.seed, this.seed];
+    [this.size, other.size] = [other.size, this.size];
+    this.version++;
+    other.version++;
   }
 
   keyAt(slot: number): string {
@@ -51,7 +72,9 @@ export class Slots {
 
   delete(key: string): void {
     const slot = this.find(key);
-    if (slot !== undefined) this.remove(slot);
+    if (slot === undefined) return;
+    this.remove(slot);
+    this.watcher?.replaced(key);
   }
 
   /** Deletes a key to make room. */
@@ -59,6 +82,7 @@ export class Slots {
     const slot = this.find(key);
     if (slot === undefined) return;
     this.remove(slot);
+    this.watcher?.replaced(key);
     this.onEvict?.();
   }
 

@@ -45,6 +45,12 @@ export class Cursor extends Meter {
     return true;
   }
 
+  override adjust(amount: number, chargedAt: number | undefined): void {
+    if (amount < 0 && this.log)
+      this.slots?.watcher?.refunding(this.key, this.log, -amount, chargedAt ?? this.at);
+    super.adjust(amount, chargedAt);
+  }
+
   saveChanges(): void {
     if (!this.changed) return;
     const slots = this.slots as Slots;
@@ -58,8 +64,8 @@ export class Cursor extends Meter {
 export class Table {
   /** Later ones have the same name and algorithm, and perhaps other numbers. */
   readonly firstLimit: Limit;
-  private readonly slots: Slots;
-  private readonly overflow = new Slots();
+  readonly slots: Slots;
+  readonly overflow = new Slots();
   private readonly cursors: Cursor[] = [];
   private readonly scratch: Meter;
   private readonly maxKeys: number;

@@ -1,0 +1,102 @@
+import type { Store } from '../core/store.ts';
+import type { Logger } from '../observe/log.ts';
+import { SetupError } from '../policy/file/problems.ts';
+import type { Policy } from '../policy/policy.ts';
+import { limitsOf } from '../policy/rule.ts';
+import { DiskStore } from '../stores/disk/disk-store.ts';
+import { FleetSizes } from '../stores/disk/fleet-sizes.ts';
+import { StateError } from '../stores/disk/state-error.ts';
+import { stateFolderOf } from './state-folder.ts';
+import { openStore } from './store.ts';
+
+/** The store of a process that serves traffic, with its state folder. */
+export interface NodeStore {
+  /** With a state folder, its `adjust` and `reset` answer once the change is on disk. */
+  readonly store: Store;
+  /** Makes `store`, or a wrapper of it, fit for requests, which never wait for the disk. */
+  forFront(store: Store): Store;
+  /** Readies the store for a policy's limits and calls `apply`. If either fails, the old ones stay. */
+  changeLimits(policy: Policy, apply: () => void): Promise<void>;
+  close(): Promise<void>;
+}
+
+type Withdraw = (() => void) | undefined;
+
+const declare = (store: Store, { rules }: Policy): Withdraw => store.declare?.(limitsOf(rules));
+
+export async function openNodeStore(
+  policy: Policy,
+  policyFile: string | undefined,
+  log: Logger,
+): Promise<NodeStore> {
+  const folder = stateFolderOf(policy.state, policyFile);
+  const disk = folder && !policy.store ? diskStore(folder, policy, log) : undefined;
+  const sizes = folder && policy.store ? await fleetSizes(folder, log) : undefined;
+  let withdraw: Withdraw;
+  const store =
+    disk ??
+    (await openStore(policy, log, undefined, {
+      rememberedNodes: sizes?.remembered,
+      onNodes: sizes && ((nodes) => sizes.keep(nodes)),
+      onMade(redis) {
+        withdraw = declare(redis, policy);
+      },
+    }));
+
+  async function changeLimits(next: Policy, apply?: () => void): Promise<void> {
+    let unwanted = declare(store, next);
+    try {
+      await disk?.ready().catch(asSetupError);
+      apply?.();
+      [withdraw, unwanted] = [unwanted, withdraw];
+    } finally {
+      unwanted?.();
+    }
+  }
+
+  if (!policy.store) await changeLimits(policy);
+  return {
+    store,
+    forFront: disk ? withoutWaiting : (same) => same,
+    changeLimits,
+    async close() {
+      await (disk ? disk.close().catch(asSetupError) : store.close());
+      await sizes?.close();
+    },
+  };
+}
+
+function diskStore(folder: string, { maxKeys }: Policy, log: Logger): DiskStore {
+  return new DiskStore(folder, maxKeys, {
+    opened({ keys, clockBehindMs }) {
+      log.info({ state: folder, keys }, 'keeping usage on disk');
+      if (clockBehindMs > 0)
+        log.warn({ clockBehindMs }, 'the clock is behind the state, so time goes on from there');
+    },
+    failed: ({ message }) =>
+      log.error({ state: folder, cause: message }, 'cannot save usage, but limiting goes on'),
+    recovered: () => log.info({ state: folder }, 'saving usage again'),
+  });
+}
+
+function fleetSizes(folder: string, log: Logger): Promise<FleetSizes> {
+  return FleetSizes.read(folder, ({ message }) =>
+    log.warn({ state: folder, cause: message }, "cannot remember the fleet's size"),
+  );
+}
+
+function withoutWaiting(store: Store): Store {
+  return {
+    shared: store.shared,
+    consume: store.consume.bind(store),
+    peek: store.peek.bind(store),
+    hold: store.hold.bind(store),
+    close: store.close.bind(store),
+    adjust: (charges, chargedAt) => void store.adjust(charges, chargedAt),
+    reset: (accounts) => void store.reset(accounts),
+  };
+}
+
+function asSetupError(error: unknown): never {
+  throw error instanceof StateError ? new SetupError([`state: ${error.message}`]) : error;
+}

@@ -1,0 +1,183 @@
+import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
+import type { Decision } from '../../core/decision.ts';
+import type { Limit } from '../../core/limit.ts';
+import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
+import type { StoreEvents } from '../../core/store-events.ts';
+import { MemoryStore } from '../memory/memory-store.ts';
+import type { Database } from './database.ts';
+import { KeptTable } from './kept-table.ts';
+import { type SaveListener, Saver } from './saver.ts';
+import { StateError } from './state-error.ts';
+import { isWorthKeeping } from './stored-limit.ts';
+
+export interface DiskListener extends SaveListener {
+  opened(found: { keys: number; clockBehindMs: number }): void;
+}
+
+type TablePair = readonly [keys: KeptTable, overflow: KeptTable];
+
+/**
+ * Decides in memory, and keeps the usage of slow limits in a folder. Declare the limits, and then
+ * wait for `ready`. The folder is left alone until one of them is worth keeping.
+ */
+export class DiskStore implements Store {
+  readonly shared = false;
+  readonly events: StoreEvents;
+  private readonly memory: MemoryStore;
+  private readonly folder: string;
+  private readonly listener: DiskListener;
+  private readonly declarations = new Set<{ readonly limits: readonly Limit[] }>();
+  private readonly tablesById = new Map<string, TablePair>();
+  private readonly tables: KeptTable[] = [];
+  private clock: Clock = systemClock;
+  private opened: { database: Database; saver: Saver } | undefined;
+  private turn: Promise<unknown> = Promise.resolve();
+  private isClosed = false;
+
+  constructor(folder: string, maxKeys: number | undefined, listener: DiskListener) {
+    this.memory = new MemoryStore(maxKeys);
+    this.events = this.memory.events;
+    this.folder = folder;
+    this.listener = listener;
+  }
+
+  consume(charges: readonly Charge[]): Decision {
+    return this.memory.consume(charges);
+  }
+
+  peek(charges: readonly Charge[]): Decision {
+    return this.memory.peek(charges);
+  }
+
+  hold(slot: Charge): () => void {
+    return this.memory.hold(slot);
+  }
+
+  /** The change counts at once. The promise, which may be ignored, is for when it is on disk. */
+  adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> | undefined {
+    this.memory.adjust(charges, chargedAt);
+    // Requests settle their costs through this too, so it must bring no commit of its own.
+    return this.saverOf(charges)?.saveSoon();
+  }
+
+  /** Answers as `adjust` does. */
+  reset(accounts: readonly Account[]): Promise<void> | undefined {
+    this.memory.reset(accounts);
+    return this.saverOf(accounts)?.saveNow();
+  }
+
+  state(): StoreState {
+    return this.memory.state();
+  }
+
+  useClock(clock: Clock): void {
+    this.clock = clock;
+    this.memory.useClock(clock);
+  }
+
+  declare(limits: readonly Limit[]): () => void {
+    if (this.isClosed) throw new Error('the store is closed');
+    const declaration = { limits };
+    this.declarations.add(declaration);
+    return () => {
+      this.declarations.delete(declaration);
+      if (this.opened) this.keepDeclared();
+    };
+  }
+
+  /** Resolves when the declared limits have their usage back, and are being kept. */
+  ready(): Promise<void> {
+    return this.inTurn(async () => {
+      if (!this.opened && !this.isClosed && this.declared().some(isWorthKeeping)) await this.open();
+      if (this.opened) this.keepDeclared();
+    });
+  }
+
+  /** Resolves when every change so far is on disk. */
+  async save(): Promise<void> {
+    await this.opened?.saver.saveNow();
+  }
+
+  close(): Promise<void> {
+    this.isClosed = true;
+    return this.inTurn(async () => {
+      const { opened } = this;
+      this.opened = undefined;
+      this.memory.close();
+      try {
+        await opened?.saver.close();
+      } catch (error) {
+        const { message } = error as Error;
+        throw new StateError(`the latest usage could not be saved in ${this.folder} (${message})`);
+      } finally {
+        await opened?.database.close();
+      }
+    });
+  }
+
+  private async open(): Promise<void> {
+    // Only a process with something to keep pays for loading LMDB.
+    const { load } = await import('./load.ts');
+    const { database, journal, tables, behind } = await load(
+      this.folder,
+      this.declared(),
+      this.clock,
+    );
+    if (behind > 0) this.useClock(goingOnFrom(journal.head.at, this.clock));
+    const keys = tables.reduce((count, { slots }) => count + slots.size, 0);
+    this.keepDeclared();
+    for (const table of tables)
+      await table.moveTo(this.keep(table.limit)[table.overflow ? 1 : 0].slots);
+
+    // Only now, since a rewrite drops from the disk whatever is not in memory.
+    const saver = new Saver(journal, this.tables, () => this.clock(), this.listener);
+    this.opened = { database, saver };
+    // Or a process that never lives through a rewrite would add part of one at each start.
+    if (journal.head.rewriting) saver.rewriteAll();
+    await saver.saveNow().catch(() => {});
+    this.listener.opened({ keys, clockBehindMs: Math.ceil(behind / MILLISECOND) });
+  }
+
+  /** Plans share a bucket, so one slow plan is a reason to keep its usage under all of them. */
+  private keepDeclared(): void {
+    const slow = this.declared().filter(isWorthKeeping);
+    const wanted = new Set(slow.flatMap((limit) => this.keep(limit)));
+    for (const table of this.tables) {
+      if (wanted.has(table) && !table.isWanted && table.slots.size > 0)
+        table.changes.isPartial = true;
+      table.isWanted = wanted.has(table);
+    }
+  }
+
+  private keep(limit: Limit): TablePair {
+    let pair = this.tablesById.get(limit.id);
+    if (pair === undefined) {
+      const { slots, overflow } = this.memory.tableToWatch(limit);
+      pair = [new KeptTable(limit, slots, false), new KeptTable(limit, overflow, true)];
+      this.tablesById.set(limit.id, pair);
+      this.tables.push(...pair);
+    }
+    return pair;
+  }
+
+  private declared(): Limit[] {
+    return [...this.declarations].flatMap(({ limits }) => limits);
+  }
+
+  private saverOf(accounts: readonly Account[]): Saver | undefined {
+    const isKept = accounts.some(({ limit }) => this.tablesById.has(limit.id));
+    return isKept ? this.opened?.saver : undefined;
+  }
+
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.turn.then(work);
+    this.turn = done.catch(() => {});
+    return done;
+  }
+}
+
+/** Time runs on from `start` until the clock catches up, so it never steps back over a restart. */
+function goingOnFrom(start: number, clock: Clock): Clock {
+  const originMs = performance.now();
+  return () => Math.max(clock(), start + Math.floor((performance.now() - originMs) * MILLISECOND));
+}

@@ -1,0 +1,54 @@
+// Usage: node examine.js DATABASE COPY
+// Prints a verdict on a database, and makes a compact copy of a sound one. This is a process of
+// its own because LMDB trusts its file, and crashes on a damaged one.
+import { writeSync } from 'node:fs';
+import { checkJournal } from './journal.ts';
+import { FORMAT, FORMAT_KEY, isIntact, Records, type SealedRecord } from './records.ts';
+
+/** With neither field, the database is sound. */
+export interface Verdict {
+  readonly damage?: string;
+  readonly laterFormat?: number;
+}
+
+const COPY_BATCH_BYTES = 16 * 2 ** 20;
+
+function examine(records: Records): Verdict {
+  const format = records.get<number>(FORMAT_KEY)?.value;
+  if (format === undefined) return { damage: 'it names no format' };
+  if (format > FORMAT) return { laterFormat: format };
+  let unseen = records.count;
+  for (const record of records.all()) {
+    if (!isIntact(record)) return { damage: 'a checksum is wrong' };
+    if (--unseen < 0) break;
+  }
+  if (unseen !== 0) return { damage: 'its count of records is wrong' };
+  checkJournal(records);
+  return {};
+}
+
+async function copy(from: Records, to: Records): Promise<void> {
+  let batch: SealedRecord[] = [];
+  let bytes = 0;
+  for (const record of from.all()) {
+    batch.push(record);
+    bytes += record[1].length;
+    if (bytes < COPY_BATCH_BYTES) continue;
+    await to.commit(batch);
+    [batch, bytes] = [[], 0];
+  }
+  await to.commit(batch);
+  await to.close();
+}
+
+const [path, copyPath] = process.argv.slice(2) as [string, string];
+let records: Records | undefined;
+let verdict: Verdict;
+try {
+  records = new Records(path, true);
+  verdict = examine(records);
+} catch (error) {
+  verdict = { damage: (error as Error).message };
+}
+writeSync(1, JSON.stringify(verdict));
+if (records && !verdict.damage && !verdict.laterFormat) await copy(records, new Records(copyPath));

@@ -1,0 +1,122 @@
+import type { Log } from '../../algorithms/algorithm.ts';
+import { Meter } from '../../algorithms/meter.ts';
+import type { Limit } from '../../core/limit.ts';
+import type { Slots } from '../memory/slots.ts';
+import { type Change, Changes, WHOLE } from './changes.ts';
+import { END_OF_TIME, firstAtLeast, type Page, type Row, type Span } from './page.ts';
+import { isWorthKeeping, toStoredLimit } from './stored-limit.ts';
+
+// In rows and log entries. A page takes under a millisecond to make.
+const PAGE_WEIGHT = 500;
+const LIMIT_WEIGHT = 3;
+const ENTRIES_IN_A_ROW = 500;
+const ALL_TIME: Span[] = [[0, END_OF_TIME]];
+
+/**
+ * The keys of one limit id, or its overflow bucket, as pages for the disk. A row tells how things
+ * stand when it is made, so keys may change between two pages.
+ */
+export class KeptTable {
+  readonly changes = new Changes();
+  readonly slots: Slots;
+  readonly limit: Limit;
+  /** Whether the policy has a limit worth keeping under this id. If not, usage is only winding down. */
+  isWanted = false;
+  private readonly overflow: boolean;
+  private readonly meter: Meter;
+
+  constructor(limit: Limit, slots: Slots, overflow: boolean) {
+    this.limit = limit;
+    this.slots = slots;
+    this.overflow = overflow;
+    this.meter = new Meter(limit);
+    slots.watcher = this.changes;
+  }
+
+  *changedPages(now: number): Generator<Page> {
+    if (this.changes.isEmpty) return;
+    yield* this.pagesOf(this.changes.take(), now);
+  }
+
+  allPages(now: number): Generator<Page> {
+    return this.pagesOf(wholeOfEach(this.slots.keys()), now);
+  }
+
+  private *pagesOf(changes: Iterable<[string, Change]>, now: number): Generator<Page> {
+    let page = new PageBuilder(this.limit, this.overflow);
+    for (const [key, change] of changes) {
+      for (const [from, end] of change ?? ALL_TIME) {
+        // Later entries are left to the next save, or this could chase a busy log for ever.
+        const to = Math.min(end, now);
+        let rest: number | undefined = from;
+        while (rest !== undefined) {
+          rest = this.addRow(page, key, rest, to);
+          if (page.weight < PAGE_WEIGHT) continue;
+          yield page.page;
+          page = new PageBuilder(this.limit, this.overflow);
+        }
+      }
+    }
+    if (page.weight > 0) yield page.page;
+  }
+
+  /** Gives the time from which a log goes on, if one row cannot hold the span. */
+  private addRow(page: PageBuilder, key: string, from: number, to: number): number | undefined {
+    const { meter, slots } = this;
+    const slot = slots.find(key);
+    if (slot !== undefined) slots.read(slot, meter);
+    if (slot === undefined || !(this.isWanted || isWorthKeeping(meter.limit))) {
+      page.add([key]);
+      return undefined;
+    }
+    const { limit, at, used, carry, excess, log } = meter;
+    if (log === undefined) {
+      page.add([key, page.positionOf(limit), at, used, carry, excess]);
+      return undefined;
+    }
+    const start = firstAtLeast(log.times, from, log.first);
+    const end = firstAtLeast(log.times, to + 1, start);
+    const cut = Math.min(end, start + ENTRIES_IN_A_ROW);
+    const rest = cut < end ? log.times[cut] : undefined;
+    const span: Span = [from, rest === undefined ? to : rest - 1];
+    page.add([key, page.positionOf(limit), at, span, entriesOf(log, start, cut)], 1 + cut - start);
+    return rest;
+  }
+}
+
+class PageBuilder {
+  readonly page: Page;
+  weight = 0;
+  private readonly positions = new Map<Limit, number>();
+  private readonly anyLimit: Limit;
+
+  constructor(anyLimit: Limit, overflow: boolean) {
+    this.anyLimit = anyLimit;
+    this.page = { limits: [], overflow, rows: [] };
+  }
+
+  add(row: Row, weight = 1): void {
+    if (this.positions.size === 0) this.positionOf(this.anyLimit);
+    this.page.rows.push(row);
+    this.weight += weight;
+  }
+
+  positionOf(limit: Limit): number {
+    const known = this.positions.get(limit);
+    if (known !== undefined) return known;
+    this.positions.set(limit, this.positions.size);
+    this.weight += LIMIT_WEIGHT;
+    return this.page.limits.push(toStoredLimit(limit)) - 1;
+  }
+}
+
+function* wholeOfEach(keys: Iterable<string>): Generator<[string, Change]> {
+  for (const key of keys) yield [key, WHOLE];
+}
+
+function entriesOf({ times, totals }: Log, start: number, end: number): number[] {
+  const entries: number[] = [];
+  for (let i = start; i < end; i++)
+    entries.push(times[i] as number, (totals[i + 1] as number) - (totals[i] as number));
+  return entries;
+}

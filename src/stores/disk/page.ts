@@ -1,0 +1,42 @@
+import type { StoredLimit } from './stored-limit.ts';
+
+/** Some keys of one limit id, as they are stored. Times are in epoch microseconds. */
+export interface Page {
+  /** Rows name these by position. The first also tells which limit the page is about. */
+  readonly limits: StoredLimit[];
+  /** Whether it is about the bucket that new keys share when the table is full. */
+  readonly overflow: boolean;
+  readonly rows: Row[];
+}
+
+export type Row = GoneRow | CountRow | LogRow;
+
+export type GoneRow = [key: string];
+
+export type CountRow = [
+  key: string,
+  limit: number,
+  at: number,
+  used: number,
+  carry: number,
+  excess: number,
+];
+
+/** Replaces a log's entries within a span of time. `entries` has a time and a cost for each. */
+export type LogRow = [key: string, limit: number, at: number, span: Span, entries: number[]];
+
+/** Both ends are included. */
+export type Span = [from: number, to: number];
+
+export const END_OF_TIME = Number.MAX_SAFE_INTEGER;
+
+/** The first index, from `low` on, at which the ascending `values` reach `bound`. */
+export function firstAtLeast(values: readonly number[], bound: number, low = 0): number {
+  let high = values.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((values[middle] as number) >= bound) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

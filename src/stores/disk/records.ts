@@ -1,0 +1,91 @@
+import { crc32 } from 'node:zlib';
+import { open, type RootDatabase } from 'lmdb';
+import { PRIVATE_FILE } from './privacy.ts';
+
+/** Goes up with any change that an earlier version would misread. */
+export const FORMAT = 1;
+/** This record must stay readable in every format. */
+export const FORMAT_KEY = 'format';
+
+const CHECKSUM_BYTES = 4;
+
+/** A key, and its value as `seal` gives it. */
+export type SealedRecord = readonly [key: string, bytes: Buffer];
+
+// LMDB has no checksums of its own. This one covers the key too.
+const checksumOf = (key: string, json: Buffer): number => crc32(json, crc32(key));
+
+/** A value is stored as a CRC-32, and then its JSON. */
+export function seal(key: string, value: unknown): SealedRecord {
+  const json = Buffer.from(JSON.stringify(value));
+  const checksum = Buffer.alloc(CHECKSUM_BYTES);
+  checksum.writeUInt32BE(checksumOf(key, json));
+  return [key, Buffer.concat([checksum, json])];
+}
+
+export function isIntact([key, bytes]: SealedRecord): boolean {
+  if (bytes.length < CHECKSUM_BYTES) return false;
+  return bytes.readUInt32BE() === checksumOf(key, bytes.subarray(CHECKSUM_BYTES));
+}
+
+export function openLmdb(path: string, readOnly = false): RootDatabase<Buffer, string> {
+  const options = {
+    path,
+    readOnly,
+    noSubdir: true,
+    encoding: 'binary' as const,
+    permissionsMode: PRIVATE_FILE,
+    // So that a commit is flushed when it resolves.
+    overlappingSync: false,
+    // With it, a failed commit rejects a promise that nobody can handle.
+    eventTurnBatching: false,
+  };
+  return open<Buffer, string>(options);
+}
+
+/** One LMDB file of checksummed JSON values. On a damaged file, LMDB can crash the process. */
+export class Records {
+  private readonly lmdb: RootDatabase<Buffer, string>;
+
+  constructor(path: string, readOnly = false) {
+    this.lmdb = openLmdb(path, readOnly);
+  }
+
+  /** How many there should be. */
+  get count(): number {
+    return (this.lmdb.getStats() as { entryCount: number }).entryCount;
+  }
+
+  all(): Iterable<SealedRecord> {
+    return this.lmdb.getRange().map(({ key, value }) => [key, value] as const);
+  }
+
+  has(key: string): boolean {
+    return this.lmdb.doesExist(key);
+  }
+
+  get<Value>(key: string): { value: Value; bytes: number } | undefined {
+    const bytes = this.lmdb.getBinary(key);
+    if (bytes === undefined) return undefined;
+    if (!isIntact([key, bytes])) throw new Error('a checksum is wrong');
+    return { value: JSON.parse(bytes.toString('utf8', CHECKSUM_BYTES)), bytes: bytes.length };
+  }
+
+  /** Makes all the changes or none, on another thread, and resolves when they are on disk. */
+  async commit(puts: readonly SealedRecord[], removals: readonly string[] = []): Promise<void> {
+    try {
+      await this.lmdb.batch(() => {
+        for (const key of removals) this.lmdb.remove(key);
+        for (const [key, bytes] of puts) this.lmdb.put(key, bytes);
+      });
+    } catch (error) {
+      // The cause comes as the rejection of a second promise.
+      await (error as { commitError?: Promise<never> }).commitError;
+      throw error;
+    }
+  }
+
+  close(): Promise<void> {
+    return this.lmdb.close();
+  }
+}

@@ -1,0 +1,130 @@
+import type { Log } from '../../algorithms/algorithm.ts';
+import { Meter } from '../../algorithms/meter.ts';
+import type { Limit } from '../../core/limit.ts';
+import { Slots } from '../memory/slots.ts';
+import { pace } from './pace.ts';
+import { type CountRow, firstAtLeast, type LogRow, type Page } from './page.ts';
+import { limitReader, type StoredLimit } from './stored-limit.ts';
+
+const KEYS_IN_A_STEP = 250;
+
+/** A log while it is put together. Costs are easier to patch than running totals. */
+interface Draft {
+  limit: Limit;
+  at: number;
+  readonly times: number[];
+  readonly costs: number[];
+}
+
+/** Reads pages back into tables, without what has expired. Traffic gets its turns meanwhile. */
+export async function restore(
+  pages: Iterable<Page>,
+  known: Iterable<Limit>,
+  now: number,
+): Promise<RestoredTable[]> {
+  const readLimit = limitReader(known);
+  const tables = new Map<string, RestoredTable>();
+  const pause = pace();
+  for (const page of pages) {
+    const limit = readLimit(page.limits[0] as StoredLimit);
+    const name = `${page.overflow}:${limit.id}`;
+    const table = tables.get(name) ?? new RestoredTable(limit, page.overflow, now);
+    tables.set(name, table);
+    table.apply(page, page.limits.map(readLimit));
+    await pause();
+  }
+  for (const table of tables.values()) await table.finishLogs();
+  return [...tables.values()].filter(({ slots }) => slots.size > 0);
+}
+
+export class RestoredTable {
+  readonly slots = new Slots();
+  readonly limit: Limit;
+  readonly overflow: boolean;
+  private readonly drafts = new Map<string, Draft>();
+  private readonly meter: Meter;
+  private readonly now: number;
+
+  constructor(limit: Limit, overflow: boolean, now: number) {
+    this.limit = limit;
+    this.overflow = overflow;
+    this.meter = new Meter(limit);
+    this.now = now;
+  }
+
+  apply({ rows }: Page, limits: readonly Limit[]): void {
+    for (const row of rows) {
+      if (row.length === 5) {
+        this.patchLog(row, limits[row[1]] as Limit);
+        continue;
+      }
+      if (this.drafts.size > 0) this.drafts.delete(row[0]);
+      if (row.length === 1) this.slots.delete(row[0]);
+      else this.putCount(row, limits[row[1]] as Limit);
+    }
+  }
+
+  async finishLogs(): Promise<void> {
+    const pause = pace();
+    let count = 0;
+    for (const [key, draft] of this.drafts) {
+      const log = logOf(draft);
+      this.meter.start(draft.limit, draft.at);
+      this.meter.log = log;
+      this.meter.used = log.totals.at(-1) as number;
+      this.put(key);
+      // What is done with may go, or a million logs would be in memory twice.
+      draft.times.length = draft.costs.length = 0;
+      if (++count % KEYS_IN_A_STEP === 0) await pause();
+    }
+    this.drafts.clear();
+  }
+
+  /** A key that is already there is newer, and stays as it is. */
+  async moveTo(target: Slots): Promise<void> {
+    const { slots, meter } = this;
+    if (target.size === 0) return target.swap(slots);
+    const pause = pace();
+    let count = 0;
+    for (const key of slots.keys()) {
+      slots.read(slots.find(key) as number, meter);
+      if (target.find(key) === undefined) target.add(key, meter);
+      if (++count % KEYS_IN_A_STEP === 0) await pause();
+    }
+  }
+
+  private putCount([key, , at, used, carry, excess]: CountRow, limit: Limit): void {
+    const { meter } = this;
+    meter.start(limit, at);
+    meter.used = used;
+    meter.carry = carry;
+    meter.excess = excess;
+    this.put(key);
+  }
+
+  private put(key: string): void {
+    const { slots, meter } = this;
+    const slot = slots.find(key);
+    if (meter.expiresAt() <= this.now) slots.delete(key);
+    else if (slot === undefined) slots.add(key, meter);
+    else slots.write(slot, meter);
+  }
+
+  private patchLog([key, , at, [from, to], entries]: LogRow, limit: Limit): void {
+    const draft = this.drafts.get(key) ?? { limit, at, times: [], costs: [] };
+    this.drafts.set(key, draft);
+    draft.limit = limit;
+    draft.at = at;
+    const start = firstAtLeast(draft.times, from);
+    const replaced = firstAtLeast(draft.times, to + 1, start) - start;
+    draft.times.splice(start, replaced, ...entries.filter((_, i) => i % 2 === 0));
+    draft.costs.splice(start, replaced, ...entries.filter((_, i) => i % 2 === 1));
+  }
+}
+
+function logOf({ limit, at, times, costs }: Draft): Log {
+  const first = firstAtLeast(times, at - limit.period + 1);
+  let total = 0;
+  const totals = [0].concat(costs.slice(first).map((cost) => (total += cost)));
+  return { first: 0, times: times.slice(first), totals };
+}

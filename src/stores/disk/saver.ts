@@ -1,0 +1,160 @@
+import type { Clock } from '../../core/clock.ts';
+import type { Journal } from './journal.ts';
+import type { KeptTable } from './kept-table.ts';
+import { type Pause, pace } from './pace.ts';
+import type { Page } from './page.ts';
+
+// A change waits for one interval at worst, and for two commits.
+const INTERVAL_MS = 200;
+const RETRY_MS = 5000;
+const LEAST_REWRITTEN_BYTES = 512 * 1024;
+// Less would let the journal outgrow the rewrite.
+const REWRITTEN_PER_CHANGED_BYTE = 2;
+
+export interface SaveListener {
+  /** Called once, and not again until it has recovered. */
+  failed(error: Error): void;
+  recovered(): void;
+}
+
+/** Takes changes to the journal several times a second, and rewrites it when it has grown. */
+export class Saver {
+  private readonly journal: Journal;
+  private readonly tables: readonly KeptTable[];
+  private readonly clock: Clock;
+  private readonly listener: SaveListener;
+  private readonly timer: NodeJS.Timeout;
+  private rewrite: Iterator<Page> | undefined;
+  /** Whether the journal lacks usage that only a whole rewrite will give it. */
+  private isIncomplete = false;
+  private mustBeginRewrite = false;
+  private running: Promise<unknown> = Promise.resolve();
+  private queued: Promise<void> | undefined;
+  private coming: { promise: Promise<void>; follow(save: Promise<void>): void } | undefined;
+  private failure: { error: Error; retryAtMs: number } | undefined;
+
+  /** `tables` may grow. */
+  constructor(
+    journal: Journal,
+    tables: readonly KeptTable[],
+    clock: Clock,
+    listener: SaveListener,
+  ) {
+    this.journal = journal;
+    this.tables = tables;
+    this.clock = clock;
+    this.listener = listener;
+    this.timer = setInterval(() => this.tick(), INTERVAL_MS).unref();
+  }
+
+  /** For usage that no table lists as changed. */
+  rewriteAll(): void {
+    this.isIncomplete = this.mustBeginRewrite = true;
+  }
+
+  /** Resolves when every change so far is on disk. A caller may ignore it, even if it fails. */
+  saveNow(): Promise<void> {
+    if (this.queued === undefined) {
+      this.queued = this.running.then(() => this.save());
+      this.running = this.queued.catch(() => {});
+    }
+    return this.queued;
+  }
+
+  /** Like `saveNow`, but costs nothing, since it waits for the next save. */
+  saveSoon(): Promise<void> {
+    if (this.coming === undefined) {
+      let follow!: (save: Promise<void>) => void;
+      const promise = new Promise<void>((resolve) => {
+        follow = resolve;
+      });
+      promise.catch(() => {});
+      this.coming = { promise, follow };
+      this.timer.ref();
+    }
+    return this.coming.promise;
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.timer);
+    this.release(this.saveNow());
+    await this.saveNow();
+    // LMDB goes back one commit if the header of the last is damaged. That then loses nothing.
+    await this.journal.commit(this.clock());
+  }
+
+  private tick(): void {
+    const { failure } = this;
+    if (failure === undefined || performance.now() >= failure.retryAtMs)
+      this.release(this.saveNow());
+    else if (this.coming) this.release(Promise.reject(failure.error));
+  }
+
+  private release(save: Promise<void>): void {
+    this.coming?.follow(save);
+    this.coming = undefined;
+    this.timer.unref();
+  }
+
+  private async save(): Promise<void> {
+    this.queued = undefined;
+    try {
+      // Until what is in hand can be written, later changes wait as mere keys.
+      if (this.failure) await this.journal.commit(this.clock());
+      const pause = pace();
+      do {
+        const changedBytes = await this.addChanges(pause);
+        await this.goOnRewriting(changedBytes, pause);
+        if (this.journal.hasUnsaved) await this.journal.commit(this.clock());
+      } while (this.isIncomplete);
+    } catch (error) {
+      if (this.failure === undefined) this.listener.failed(error as Error);
+      this.failure = { error: error as Error, retryAtMs: performance.now() + RETRY_MS };
+      throw error;
+    }
+    if (this.failure) this.listener.recovered();
+    this.failure = undefined;
+  }
+
+  private async addChanges(pause: Pause): Promise<number> {
+    let bytes = 0;
+    for (const table of this.tables) {
+      if (table.changes.isPartial) this.rewriteAll();
+      table.changes.isPartial = false;
+      for (const page of table.changedPages(this.clock())) {
+        bytes += this.journal.add(page);
+        await pause();
+      }
+    }
+    return bytes;
+  }
+
+  private async goOnRewriting(changedBytes: number, pause: Pause): Promise<void> {
+    const { journal } = this;
+    if (this.mustBeginRewrite || (!this.rewrite && journal.isWasteful(this.keyCount()))) {
+      this.mustBeginRewrite = false;
+      this.rewrite = this.allPages();
+      journal.beginRewrite();
+    }
+    let budget = LEAST_REWRITTEN_BYTES + REWRITTEN_PER_CHANGED_BYTE * changedBytes;
+    while (this.rewrite && budget > 0) {
+      const next = this.rewrite.next();
+      if (next.done) {
+        journal.endRewrite(this.keyCount());
+        this.rewrite = undefined;
+        this.isIncomplete = this.mustBeginRewrite;
+      } else {
+        budget -= journal.addToRewrite(next.value);
+        await pause();
+      }
+    }
+  }
+
+  private *allPages(): Generator<Page> {
+    for (const table of this.tables) yield* table.allPages(this.clock());
+  }
+
+  private keyCount(): number {
+    return this.tables.reduce((keys, { slots }) => keys + slots.size, 0);
+  }
+}

@@ -1,0 +1,56 @@
+import { MINUTE } from '../../core/clock.ts';
+import { defineLimit, type Limit } from '../../core/limit.ts';
+import type { AlgorithmName } from '../../core/limit-options.ts';
+import type { Rate } from '../../core/rate.ts';
+
+/** Whether a restart would give back enough of it to matter. */
+export const isWorthKeeping = ({ recoveryTime }: Limit): boolean => recoveryTime > MINUTE;
+
+/** The numbers that usage is counted in. They are kept with it, since the policy may change. */
+export interface StoredLimit {
+  readonly name: string;
+  readonly algorithm: AlgorithmName;
+  readonly count: number;
+  readonly writtenCount: number;
+  readonly period: readonly [multiple: number, unit: Rate['period']['unit'], microseconds: number];
+  readonly capacity: number;
+  readonly start: 'full' | 'empty';
+  readonly timezone: string | undefined;
+}
+
+export function toStoredLimit(limit: Limit): StoredLimit {
+  const { name, id, algorithm, rate, capacity } = limit;
+  const { multiple, unit, microseconds } = rate.period;
+  return {
+    name,
+    algorithm,
+    count: rate.count,
+    writtenCount: rate.writtenCount,
+    period: [multiple, unit, microseconds],
+    capacity,
+    start: limit.startsEmpty ? 'empty' : 'full',
+    // A limit has its zone only at the end of its id.
+    timezone: limit.followsCalendar
+      ? decodeURIComponent(id.slice(id.lastIndexOf('@') + 1))
+      : undefined,
+  };
+}
+
+/** Gives a function that turns stored numbers back into a limit: a `known` one, if any has them. */
+export function limitReader(known: Iterable<Limit>): (stored: StoredLimit) => Limit {
+  const byText = new Map<string, Limit>();
+  for (const limit of known) byText.set(JSON.stringify(toStoredLimit(limit)), limit);
+  return (stored) => {
+    const text = JSON.stringify(stored);
+    const limit = byText.get(text) ?? fromStoredLimit(stored);
+    byText.set(text, limit);
+    return limit;
+  };
+}
+
+function fromStoredLimit(stored: StoredLimit): Limit {
+  const { name, algorithm, count, writtenCount, capacity, start, timezone } = stored;
+  const [multiple, unit, microseconds] = stored.period;
+  const rate = { count, writtenCount, period: { multiple, unit, microseconds } };
+  return defineLimit(name, { rate, algorithm, burst: capacity, start, timezone });
+}
