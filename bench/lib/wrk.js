@@ -1,9 +1,12 @@
 import assert from 'node:assert/strict';
 import { OTHERS, output } from './processes.js';
 
-/** Gives requests a second, of which all must be admitted or all refused. */
-export async function load(url, seconds, admits, ...headers) {
-  const flags = headers.flatMap((header) => ['-H', header]);
+/**
+ * Gives requests a second, of which all must be admitted or all refused. Each of `extras` is a
+ * header, or `{ script }` for a Lua file.
+ */
+export async function load(url, seconds, admits, ...extras) {
+  const flags = extras.flatMap((extra) => (extra.script ? ['-s', extra.script] : ['-H', extra]));
   const report = await output(OTHERS, 'wrk', '-t1', '-c64', `-d${seconds}s`, ...flags, url);
   const figure = (pattern) => Number(pattern.exec(report)?.[1] ?? 0);
   assert.doesNotMatch(report, /Socket errors/);

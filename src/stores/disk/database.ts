@@ -9,10 +9,10 @@ import { emptyJournal } from './journal.ts';
 import { lockFolder } from './lock.ts';
 import { makePrivateFolder } from './privacy.ts';
 import { FORMAT, FORMAT_KEY, Records, seal } from './records.ts';
+import { clearScratch, scratchPathIn } from './scratch.ts';
 import { damaged, StateError, tooNew, unwritable } from './state-error.ts';
 
 const FILE = 'state.mdb';
-const SCRATCH_PREFIX = 'state.mdb-opening-';
 const EXAMINE = fileURLToPath(new URL('./examine.js', import.meta.url));
 const OUTSIDE_SIGNALS = ['SIGKILL', 'SIGTERM', 'SIGINT', 'SIGHUP'];
 
@@ -42,9 +42,9 @@ export async function openDatabase(folder: string): Promise<Database> {
  */
 async function renewFile(folder: string): Promise<void> {
   const names = await fs.readdir(folder);
-  for (const name of names.filter((name) => name.startsWith(SCRATCH_PREFIX)))
-    await discard(join(folder, name));
-  const scratch = await fs.mkdtemp(join(folder, SCRATCH_PREFIX));
+  await clearScratch(folder);
+  const scratch = scratchPathIn(folder);
+  await makePrivateFolder(scratch);
   const [file, next] = [join(folder, FILE), join(scratch, 'next')];
   try {
     if (!names.includes(FILE)) await create(next);
@@ -57,7 +57,7 @@ async function renewFile(folder: string): Promise<void> {
     await fs.rename(next, file);
     await flushFolder(folder);
   } finally {
-    await discard(scratch);
+    await clearScratch(folder);
   }
 }
 
@@ -95,7 +95,3 @@ async function flushFolder(folder: string): Promise<void> {
   await handle?.sync().catch(() => {});
   await handle?.close();
 }
-
-/** The child of a killed process may still be writing there. The next start then tries again. */
-const discard = (scratch: string): Promise<void> =>
-  fs.rm(scratch, { recursive: true, force: true }).catch(() => {});

@@ -30,7 +30,7 @@ export class FleetSizes {
 
   /** It never throws. `onFault` hears of the first in each run of faults. */
   static async read(folder: string, onFault: (error: Error) => void): Promise<FleetSizes> {
-    const counts = await readCounts(folder).catch(onFault);
+    const counts = await readCounts(folder).catch((error: Error) => void onFault(error));
     const sizes = new FleetSizes(folder, onFault, counts ?? {});
     sizes.isFailing = counts === undefined;
     return sizes;

@@ -1,7 +1,9 @@
 import { appendFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { RootDatabase } from 'lmdb';
 import { PRIVATE_FILE } from './privacy.ts';
 import { openLmdb } from './records.ts';
+import { scratchPathIn } from './scratch.ts';
 import { inUse } from './state-error.ts';
 
 const ROOM_TO_OPEN = 64 * 1024;
@@ -18,21 +20,35 @@ export async function lockFolder(folder: string): Promise<() => Promise<void>> {
   await prepare(path);
   const lmdb = openLmdb(path);
   try {
+    if (await holderHasOurPid(lmdb, scratchPathIn(folder))) throw inUse(folder);
     const reading = lmdb.useReadTransaction();
     lmdb.readerCheck();
     const pids = lmdb.readerList().match(/^ *\d+/gm) ?? [];
-    if (pids.every((pid) => Number(pid) === process.pid)) {
-      return () => {
-        reading.done();
-        return lmdb.close();
-      };
+    if (pids.some((pid) => Number(pid) !== process.pid)) {
+      reading.done();
+      throw inUse(folder);
     }
-    reading.done();
-  } catch {
-    // The holder has our pid.
+    return () => {
+      reading.done();
+      return lmdb.close();
+    };
+  } catch (error) {
+    await lmdb.close();
+    throw error;
   }
-  await lmdb.close();
-  throw inUse(folder);
+}
+
+/** A backup is the one reading that fails at once. Any other holds the event loop for 10 s first. */
+async function holderHasOurPid(lmdb: RootDatabase<Buffer, string>, copy: string): Promise<boolean> {
+  try {
+    await lmdb.backup(copy, false);
+    return false;
+  } catch (error) {
+    if (/temporarily unavailable/i.test((error as Error).message)) return true;
+    throw error;
+  } finally {
+    await rm(copy, { force: true });
+  }
 }
 
 /** Meets as errors the faults that would crash LMDB: no access, no room, and a damaged file. */

@@ -75,8 +75,9 @@ export class Records {
   async commit(puts: readonly SealedRecord[], removals: readonly string[] = []): Promise<void> {
     try {
       await this.lmdb.batch(() => {
-        for (const key of removals) this.lmdb.remove(key);
         for (const [key, bytes] of puts) this.lmdb.put(key, bytes);
+        // Last, since a key may be in both lists.
+        for (const key of removals) this.lmdb.remove(key);
       });
     } catch (error) {
       // The cause comes as the rejection of a second promise.
