@@ -3,7 +3,7 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { startUpstream, startWeirgate } from '../gateway/servers.js';
 import { paired } from '../lib/paired.js';
-import { benchFile, measure } from '../lib/processes.js';
+import { benchFile, measure, OTHERS, TESTED } from '../lib/processes.js';
 import { interleave, table, target } from '../lib/report.js';
 import { scratchFolder } from '../lib/scratch.js';
 import { load } from '../lib/wrk.js';
@@ -38,7 +38,8 @@ async function compare(upstreamPort, { by, extras }) {
 /** Writes a folder under load, and then starts the command on it. */
 async function writeAndLoad(shape, upstreamPort) {
   const folder = scratchFolder();
-  const { keys, ...pauses } = await measure('state/writes.js', [shape, folder]);
+  // On one core, a turn of the writer thread would look like a hold.
+  const { keys, ...pauses } = await measure('state/writes.js', [shape, folder], `${TESTED},${OTHERS}`);
   const megabytes = statSync(join(folder, 'state.mdb')).size / 1e6;
   const start = performance.now();
   const gateway = await startWeirgate(upstreamPort, ...SLOW_LIMIT, '--state', folder);
@@ -65,8 +66,8 @@ export async function run() {
     Object.entries(speeds).map(([name, figures]) => [name, ...Object.values(figures)]),
   );
   table(
-    'A state folder, on one core',
-    ['', 'Longest hold by a write, ms', 'Longest collection, ms', 'File, MB', 'Start, s'],
+    'A state folder',
+    ['', 'Longest hold by a write, ms', 'Longest collection, ms', 'File, MB', 'Start on one core, s'],
     Object.entries(stored).map(([shape, figures]) => [shapes[shape], ...Object.values(figures)]),
   );
   for (const [name, { atLeast }] of Object.entries(TRAFFIC))

@@ -218,8 +218,8 @@ test('with Redis, nodes share a folder, and start whatever is in it', async () =
 });
 
 test('long keys do not fill a small heap', { timeout: 240_000 }, async () => {
-  // Kept whole, these 90,000 keys of 1,000 characters would need more than the heap.
-  const [count, names] = [6000, [...'abcdefghijklmno']];
+  // Kept whole, these 77,000 keys of 1,000 characters would need more than the heap.
+  const [count, names] = [11_000, [...'abcdefg']];
   const match = { path: names.map((name) => `/:${name}`).join('') };
   const limits = Object.fromEntries(
     names.map((name) => [name, { rate: '1/day', by: `param:${name}`, match }]),

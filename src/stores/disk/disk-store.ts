@@ -132,8 +132,7 @@ export class DiskStore implements Store {
     // Only now, since a rewrite drops from the disk whatever is not in memory.
     const saver = new Saver(journal, this.tables, () => this.clock(), this.listener);
     this.opened = { database, saver };
-    // Or a process that never lives through a rewrite would add part of one at each start.
-    if (journal.head.rewriting) saver.rewriteAll();
+    if (journal.isOvergrown) saver.rewriteAll();
     await saver.saveNow().catch(() => {});
     this.listener.opened({ keys, clockBehindMs: Math.ceil(behind / MILLISECOND) });
   }

@@ -5,24 +5,27 @@ const HEAD_KEY = 'usage';
 const pageKey = (number: number): string => `usage/${String(number).padStart(16, '0')}`;
 
 const SLACK_BYTES = 256 * 1024;
-const MOST_REMOVED_AT_ONCE = 256;
+// As multiples of what a rewrite would come to.
+const WASTEFUL = 1.5;
+const OVERGROWN = 4;
+const REMOVED_PER_COMMIT = 256;
 
 /** Goes with every commit. */
 interface Head {
   /** The pages are numbered from `first` up to, and not including, `next`. */
   first: number;
   next: number;
+  /** Pages from here up to `first` are obsolete, and have yet to be removed. */
+  oldest: number;
   /** The store's time, in epoch microseconds. */
   at: number;
-  /** Whether a rewrite is under way. */
-  rewriting: boolean;
   /** What the last rewrite came to. */
   keys: number;
   bytes: number;
 }
 
 export function emptyJournal(): SealedRecord {
-  const head: Head = { first: 0, next: 0, at: 0, rewriting: false, keys: 0, bytes: 0 };
+  const head: Head = { first: 0, next: 0, oldest: 0, at: 0, keys: 0, bytes: 0 };
   return seal(HEAD_KEY, head);
 }
 
@@ -47,14 +50,11 @@ export function checkJournal(records: Records): void {
 export class Journal {
   readonly head: Head;
   private readonly records: Records;
-  /** The size of each page from `head.first` on. */
-  private readonly sizes: number[] = [];
+  /** The size of the pages from `head.first` on. */
   private bytes = 0;
   private unsaved: SealedRecord[] = [];
   private removals: string[] = [];
-  private rewriteFrom = 0;
-  private obsoleteBefore = 0;
-  private rewrittenBytes = 0;
+  private rewrite = { from: 0, bytesBefore: 0, bytes: 0 };
   private isHeadSaved = true;
 
   constructor(records: Records) {
@@ -67,7 +67,7 @@ export class Journal {
     for (let number = this.head.first; number < this.head.next; number++) {
       const page = this.records.get<Page>(pageKey(number));
       if (page === undefined) throw new Error('a page is missing');
-      this.count(page.bytes);
+      this.bytes += page.bytes;
       yield page.value;
     }
   }
@@ -76,54 +76,52 @@ export class Journal {
   add(page: Page): number {
     const record = seal(pageKey(this.head.next++), page);
     this.unsaved.push(record);
-    this.count(record[1].length);
+    this.bytes += record[1].length;
     return record[1].length;
   }
 
-  /** Whether it is over twice the size that a rewrite of so many keys is likely to have. */
+  /** Whether a rewrite is due, with so many keys in memory. */
   isWasteful(keys: number): boolean {
     const { head } = this;
     const likelyBytes = head.bytes * Math.min(1, keys / Math.max(1, head.keys));
-    return head.first >= this.obsoleteBefore && this.bytes > 2 * likelyBytes + SLACK_BYTES;
+    return this.bytes > WASTEFUL * likelyBytes + SLACK_BYTES;
+  }
+
+  /** It gets so large only if one process after another ends in the middle of a rewrite. */
+  get isOvergrown(): boolean {
+    return this.bytes > OVERGROWN * (this.head.bytes + SLACK_BYTES);
   }
 
   beginRewrite(): void {
-    this.rewriteFrom = this.head.next;
-    this.rewrittenBytes = 0;
-    this.head.rewriting = true;
+    this.rewrite = { from: this.head.next, bytesBefore: this.bytes, bytes: 0 };
   }
 
   addToRewrite(page: Page): number {
     const bytes = this.add(page);
-    this.rewrittenBytes += bytes;
+    this.rewrite.bytes += bytes;
     return bytes;
   }
 
   endRewrite(keys: number): void {
-    Object.assign(this.head, { rewriting: false, keys, bytes: this.rewrittenBytes });
-    this.obsoleteBefore = this.rewriteFrom;
+    const { from, bytesBefore, bytes } = this.rewrite;
+    Object.assign(this.head, { first: from, keys, bytes });
+    this.bytes -= bytesBefore;
     this.isHeadSaved = false;
   }
 
   get hasUnsaved(): boolean {
-    return this.unsaved.length > 0 || !this.isHeadSaved || this.head.first < this.obsoleteBefore;
+    return this.unsaved.length > 0 || !this.isHeadSaved || this.head.oldest < this.head.first;
   }
 
   /** After a failure, the next call tries the same changes again. */
   async commit(now: number): Promise<void> {
     const { head } = this;
-    while (head.first < this.obsoleteBefore && this.removals.length < MOST_REMOVED_AT_ONCE) {
-      this.removals.push(pageKey(head.first++));
-      this.bytes -= this.sizes.shift() as number;
-    }
+    const most = REMOVED_PER_COMMIT + this.unsaved.length;
+    while (head.oldest < head.first && this.removals.length < most)
+      this.removals.push(pageKey(head.oldest++));
     head.at = now;
     this.isHeadSaved = false;
     await this.records.commit([...this.unsaved, seal(HEAD_KEY, head)], this.removals);
     [this.unsaved, this.removals, this.isHeadSaved] = [[], [], true];
-  }
-
-  private count(bytes: number): void {
-    this.sizes.push(bytes);
-    this.bytes += bytes;
   }
 }

@@ -43,7 +43,7 @@ export class KeptTable {
   }
 
   private *pagesOf(changes: Iterable<[string, Change]>, now: number): Generator<Page> {
-    let page = new PageBuilder(this.limit, this.overflow);
+    let page = new PageBuilder(this.limit, this.overflow, this.slots.size);
     for (const [key, change] of changes) {
       for (const [from, end] of change ?? ALL_TIME) {
         // Later entries are left to the next save, or this could chase a busy log for ever.
@@ -53,7 +53,7 @@ export class KeptTable {
           rest = this.addRow(page, key, rest, to);
           if (page.weight < PAGE_WEIGHT) continue;
           yield page.page;
-          page = new PageBuilder(this.limit, this.overflow);
+          page = new PageBuilder(this.limit, this.overflow, this.slots.size);
         }
       }
     }
@@ -90,9 +90,9 @@ class PageBuilder {
   private readonly positions = new Map<Limit, number>();
   private readonly anyLimit: Limit;
 
-  constructor(anyLimit: Limit, overflow: boolean) {
+  constructor(anyLimit: Limit, overflow: boolean, keys: number) {
     this.anyLimit = anyLimit;
-    this.page = { limits: [], overflow, rows: [] };
+    this.page = { limits: [], overflow, keys, rows: [] };
   }
 
   add(row: Row, weight = 1): void {

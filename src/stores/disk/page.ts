@@ -6,6 +6,8 @@ export interface Page {
   readonly limits: StoredLimit[];
   /** Whether it is about the bucket that new keys share when the table is full. */
   readonly overflow: boolean;
+  /** How many keys the table had in all. */
+  readonly keys: number;
   readonly rows: Row[];
 }
 

@@ -28,8 +28,12 @@ export async function restore(
   for (const page of pages) {
     const limit = readLimit(page.limits[0] as StoredLimit);
     const name = `${page.overflow}:${limit.id}`;
-    const table = tables.get(name) ?? new RestoredTable(limit, page.overflow, now);
-    tables.set(name, table);
+    let table = tables.get(name);
+    if (table === undefined) {
+      table = new RestoredTable(limit, page.overflow, now);
+      tables.set(name, table);
+      for (const _ of table.slots.reserve(page.keys)) await pause();
+    }
     table.apply(page, page.limits.map(readLimit));
     await pause();
   }

@@ -106,6 +106,12 @@ export class Shard {
     this.write(bucket, usage);
   }
 
+  /** Makes room for about so many keys in one step. */
+  reserve(keys: number): void {
+    const buckets = Math.ceil((keys * Math.sqrt(GROWTH)) / MAX_LOAD);
+    if (buckets > this.buckets) this.resize(buckets);
+  }
+
   remove(bucket: number): void {
     const { numbers, references } = this;
     let gap = bucket;

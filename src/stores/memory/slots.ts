@@ -57,6 +57,14 @@ export class Slots {
     this.watcher?.replaced(key);
   }
 
+  /** Makes room for about so many keys, a shard at each step. That is quicker than growing. */
+  *reserve(keys: number): Generator<void> {
+    for (let i = 0; keys > SHARDS && i < SHARDS; i++) {
+      this.shards[i] ??= new Shard();
+      yield this.shardOf(i).reserve(keys / SHARDS);
+    }
+  }
+
   /** Trades all keys with `other` at once. No watcher hears of it. */
   swap(other: Slots): void {
     [this.shards, other.shards] = [other.shards, this.shards];
