@@ -39,7 +39,11 @@ async function compare(upstreamPort, { by, extras }) {
 async function writeAndLoad(shape, upstreamPort) {
   const folder = scratchFolder();
   // On one core, a turn of the writer thread would look like a hold.
-  const { keys, ...pauses } = await measure('state/writes.js', [shape, folder], `${TESTED},${OTHERS}`);
+  const { keys, ...pauses } = await measure(
+    'state/writes.js',
+    [shape, folder],
+    `${TESTED},${OTHERS}`,
+  );
   const megabytes = statSync(join(folder, 'state.mdb')).size / 1e6;
   const start = performance.now();
   const gateway = await startWeirgate(upstreamPort, ...SLOW_LIMIT, '--state', folder);
@@ -67,7 +71,13 @@ export async function run() {
   );
   table(
     'A state folder',
-    ['', 'Longest hold by a write, ms', 'Longest collection, ms', 'File, MB', 'Start on one core, s'],
+    [
+      '',
+      'Longest hold by a write, ms',
+      'Longest collection, ms',
+      'File, MB',
+      'Start on one core, s',
+    ],
     Object.entries(stored).map(([shape, figures]) => [shapes[shape], ...Object.values(figures)]),
   );
   for (const [name, { atLeast }] of Object.entries(TRAFFIC))

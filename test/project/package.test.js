@@ -48,10 +48,16 @@ async function projectWith(dependency) {
 async function expectCommandWorks(project) {
   const upstream = await startUpstream();
   const flags = ['--upstream', upstream.url, '--rate', '1/h', '--listen', '127.0.0.1:0'];
-  const { url } = await whenListening(
-    start(join(project, 'node_modules/.bin/weirgate'), ['serve', ...flags]),
-  );
-  expect(await statusesOf(url, '/', '/')).toEqual([200, 429]);
+  const command = [join(project, 'node_modules/.bin/weirgate'), ['serve', ...flags]];
+  for (const statuses of [
+    [200, 429],
+    [429, 429],
+  ]) {
+    const { url, child, exit } = await whenListening(start(...command, { cwd: project }));
+    expect(await statusesOf(url, '/', '/')).toEqual(statuses);
+    child.kill();
+    await exit;
+  }
 }
 
 /** Compiles the docs' examples strictly against the installed types, and runs them. */

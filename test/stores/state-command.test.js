@@ -203,6 +203,14 @@ test.runIf(isLinux)(
   },
 );
 
+test.runIf(isLinux)('a stop that cannot save says so', async () => {
+  const gateway = await serve([await policyWith()]);
+  execFileSync('prlimit', [`--pid=${gateway.child.pid}`, '--fsize=0:']);
+  await spendOne(gateway);
+  expect(await stop(gateway)).toBe(1);
+  expect(gateway.stderr).toMatch(/^state: the latest usage could not be saved/m);
+});
+
 test('with Redis, nodes share a folder, and start whatever is in it', async () => {
   const redis = await forThisTest(startRedis());
   const state = tempFolder({ 'state.mdb': 'garbage' });

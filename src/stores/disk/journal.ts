@@ -8,7 +8,7 @@ const SLACK_BYTES = 256 * 1024;
 // As multiples of what a rewrite would come to.
 const WASTEFUL = 1.5;
 const OVERGROWN = 4;
-const REMOVED_PER_COMMIT = 256;
+const REMOVED_PER_COMMIT = 128;
 
 /** Goes with every commit. */
 interface Head {

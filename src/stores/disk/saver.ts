@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../../core/clock.ts';
 import type { Journal } from './journal.ts';
 import type { KeptTable } from './kept-table.ts';
@@ -8,8 +9,8 @@ import type { Page } from './page.ts';
 const INTERVAL_MS = 200;
 const RETRY_MS = 5000;
 const LEAST_REWRITTEN_BYTES = 512 * 1024;
-// Less would let the journal outgrow the rewrite.
-const REWRITTEN_PER_CHANGED_BYTE = 2;
+// A rewrite must outrun the changes, which make the journal longer meanwhile.
+const REWRITTEN_PER_CHANGED_BYTE = 3;
 
 export interface SaveListener {
   /** Called once, and not again until it has recovered. */
@@ -79,6 +80,14 @@ export class Saver {
     clearInterval(this.timer);
     this.release(this.saveNow());
     await this.saveNow();
+    await this.tidy().catch(() => {});
+  }
+
+  /** No usage depends on this. */
+  private async tidy(): Promise<void> {
+    // The next start would read an unfinished rewrite as well as all that it was to replace.
+    this.isIncomplete = this.rewrite !== undefined;
+    await this.saveNow();
     // LMDB goes back one commit if the header of the last is damaged. That then loses nothing.
     await this.journal.commit(this.clock());
   }
@@ -105,7 +114,10 @@ export class Saver {
       do {
         const changedBytes = await this.addChanges(pause);
         await this.goOnRewriting(changedBytes, pause);
-        if (this.journal.hasUnsaved) await this.journal.commit(this.clock());
+        if (!this.journal.hasUnsaved) continue;
+        // Handing many pages to LMDB is work for a turn of its own.
+        await nextTurn();
+        await this.journal.commit(this.clock());
       } while (this.isIncomplete);
     } catch (error) {
       if (this.failure === undefined) this.listener.failed(error as Error);
