@@ -1,0 +1,65 @@
+import { appendFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { RootDatabase } from 'lmdb';
+import { PRIVATE_FILE } from './privacy.ts';
+import { openLmdb } from './records.ts';
+import { scratchPathIn } from './scratch.ts';
+import { inUse } from './state-error.ts';
+
+const ROOM_TO_OPEN = 64 * 1024;
+
+/**
+ * Takes the folder for this process, and gives the function that frees it.
+ *
+ * Node has no file locks, so this borrows LMDB's, by reading an empty database. Each reader holds
+ * a kernel lock on the byte of the lock file that its pid numbers. The kernel frees that however
+ * the process ends, and refuses it to a process with the same pid in another container.
+ */
+export async function lockFolder(folder: string): Promise<() => Promise<void>> {
+  const path = join(folder, 'owner');
+  await prepare(path);
+  const lmdb = openLmdb(path);
+  try {
+    if (await holderHasOurPid(lmdb, scratchPathIn(folder))) throw inUse(folder);
+    const reading = lmdb.useReadTransaction();
+    lmdb.readerCheck();
+    const pids = lmdb.readerList().match(/^ *\d+/gm) ?? [];
+    if (pids.some((pid) => Number(pid) !== process.pid)) {
+      reading.done();
+      throw inUse(folder);
+    }
+    return () => {
+      reading.done();
+      return lmdb.close();
+    };
+  } catch (error) {
+    await lmdb.close();
+    throw error;
+  }
+}
+
+/** A backup is the one reading that fails at once. Any other holds the event loop for 10 s first. */
+async function holderHasOurPid(lmdb: RootDatabase<Buffer, string>, copy: string): Promise<boolean> {
+  try {
+    await lmdb.backup(copy, false);
+    return false;
+  } catch (error) {
+    if (/temporarily unavailable/i.test((error as Error).message)) return true;
+    throw error;
+  } finally {
+    await rm(copy, { force: true });
+  }
+}
+
+/** Meets as errors the faults that would crash LMDB: no access, no room, and a damaged file. */
+async function prepare(path: string): Promise<void> {
+  await appendFile(`${path}-lock`, '', { mode: PRIVATE_FILE });
+  const trial = `${path}-trial`;
+  try {
+    await writeFile(trial, Buffer.alloc(ROOM_TO_OPEN), { mode: PRIVATE_FILE });
+  } finally {
+    await rm(trial, { force: true });
+  }
+  // Only the lock file matters, and a holder keeps its own copy of this one open.
+  await rm(path, { force: true });
+}
