@@ -1,3 +1,4 @@
+import { constants } from 'node:os';
 import { crc32 } from 'node:zlib';
 import { open, type RootDatabase } from 'lmdb';
 import { PRIVATE_FILE } from './privacy.ts';
@@ -81,8 +82,11 @@ export class Records {
       });
     } catch (error) {
       // The cause comes as the rejection of a second promise.
-      await (error as { commitError?: Promise<never> }).commitError;
-      throw error;
+      const { commitError } = error as { commitError?: Promise<never> };
+      const cause = (await commitError?.catch((reason: unknown) => reason)) ?? error;
+      // LMDB gives this code to a write that was cut short.
+      const { code } = cause as { code?: number };
+      throw code === constants.errno.EIO ? new Error('the disk is full or failing') : cause;
     }
   }
 
