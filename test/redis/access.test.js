@@ -116,7 +116,12 @@ describe('a Redis that is not quite like the others', () => {
   });
 
   test.each([
-    ['lacks a command', ['rename-command MGET ""'], {}, /must run the Lua scripts.*Unknown Redis/],
+    [
+      'lacks a command',
+      ['rename-command MGET ""'],
+      {},
+      /must run the Lua scripts.*Unknown (Redis )?command/,
+    ],
     [
       'runs no scripts',
       ['rename-command EVAL ""'],

@@ -24,13 +24,13 @@ const KINDS: [RegExp, RedisErrorKind][] = [
   [/\bOOM\b/, 'oom'],
   [/\bLOADING\b/, 'loading'],
   [/\bREADONLY\b/, 'readonly'],
-  [/WRONGPASS|NOAUTH|NOPERM|invalid password|can't (run|access)/i, 'auth'],
+  [/WRONGPASS|NOAUTH|NOPERM|invalid password|can't (run|access)|ACL failure/i, 'auth'],
 ];
 
 /** Errors that no amount of waiting will mend, and what would. */
 const MISTAKES: [RegExp, string][] = [
   [/WRONGPASS|NOAUTH|invalid password/i, 'check the user name and password'],
-  [/NOPERM|can't (run|access)/i, 'grant the rights that docs/fleet.md lists'],
+  [/NOPERM|can't (run|access)|ACL failure/i, 'grant the rights that docs/fleet.md lists'],
   [/^(MOVED|ASK) /, 'this is a Cluster node: list it under cluster'],
   [/cluster support disabled/i, 'this is not a Cluster: give it as url'],
   [/No such master/i, 'check sentinel.name'],
