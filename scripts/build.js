@@ -35,7 +35,7 @@ const compile = (project) =>
   run(process.execPath, ['node_modules/typescript/bin/tsc', '-p', project]);
 
 function buildDashboard() {
-  const [source, target] = ['src/observe/dashboard', 'dist/observe/dashboard'];
+  const [source, target] = ['src/admin/dashboard', 'dist/admin/dashboard'];
   compile(source);
   for (const name of readdirSync(source).filter((name) => /\.(html|css|svg)$/.test(name))) {
     copyFileSync(`${source}/${name}`, `${target}/${name}`);

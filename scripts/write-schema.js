@@ -1,4 +1,4 @@
 import { writeFileSync } from 'node:fs';
-import { policyJsonSchema } from '../dist/policy/file/json-schema.js';
+import { policyJsonSchema } from '../dist/config/json-schema.js';
 
 writeFileSync('policy.schema.json', `${JSON.stringify(policyJsonSchema(), null, 2)}\n`);

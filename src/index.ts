@@ -1,5 +1,7 @@
+export type { AlgorithmName, RateAlgorithm } from './algorithms/index.ts';
+export type { LimitOptions } from './algorithms/limit-options.ts';
 export type { Decision, Figures, RefusalReason } from './core/decision.ts';
-export type { AlgorithmName, LimitOptions, RateAlgorithm, SyncMode } from './core/limit-options.ts';
+export type { SyncMode } from './core/limit.ts';
 export type { Observer } from './core/observer.ts';
 export type { Store } from './core/store.ts';
 export { createLimiter } from './limiter/create-limiter.ts';

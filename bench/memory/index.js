@@ -6,26 +6,36 @@ const PEER = 'rate-limiter-flexible';
 
 export async function run() {
   const names = Object.keys(contestants);
-  const each = (script, keys) => interleave(names, (name) => measure(script, [name, keys]));
+  const each = (script, keys, only = names) =>
+    interleave(only, (name) => measure(script, [name, keys]));
   const hot = await each('memory/speed.js', 1);
+  const few = await each('memory/speed.js', 1000);
   const many = await each('memory/speed.js', 100_000);
-  const small = await each('memory/footprint.js', 100_000);
-  const large = await each('memory/footprint.js', 1_000_000);
   table(
-    'Decisions in memory',
-    ['', 'Hot key, M/s', '100,000 keys, M/s', 'Bytes a key at 100,000', 'Bytes a key at 1M'],
-    names.map((name) => [
-      name,
-      hot[name].perSecond / 1e6,
-      many[name].perSecond / 1e6,
-      small[name].bytesPerKey,
-      large[name].bytesPerKey,
-    ]),
+    'Decisions in memory, millions a second',
+    ['', 'One key', '1,000 keys', '100,000 keys'],
+    names.map((name) => [name, ...[hot, few, many].map((run) => run[name].perSecond / 1e6)]),
   );
-  target(`hot key, × ${PEER}`, hot.weirgate.perSecond / hot[PEER].perSecond, { atLeast: 3.5 });
-  target(`100,000 keys, × ${PEER}`, many.weirgate.perSecond / many[PEER].perSecond, {
-    atLeast: 2.4,
-  });
+  const times = (run, name, peer = PEER) => run[name].perSecond / run[peer].perSecond;
+  target(`one key, × ${PEER}`, times(hot, 'weirgate'), { atLeast: 3.5 });
+  for (const [keys, run, atLeast] of [
+    ['1,000', few, 2],
+    ['100,000', many, 2.5],
+  ]) {
+    for (const name of ['weirgate', 'weirgate under limits']) {
+      target(`${keys} keys, ${name}, × ${PEER}`, times(run, name), { atLeast });
+    }
+    const two = times(run, 'weirgate, two limits', `${PEER}, two calls`);
+    target(`${keys} keys, two limits, × its two calls`, two, { atLeast: 2.5 });
+  }
+
+  const small = await each('memory/footprint.js', 100_000, ['weirgate', PEER]);
+  const large = await each('memory/footprint.js', 1_000_000, ['weirgate', PEER]);
+  table(
+    'Bytes a key',
+    ['', 'At 100,000', 'At 1M'],
+    Object.keys(small).map((name) => [name, small[name].bytesPerKey, large[name].bytesPerKey]),
+  );
   target('bytes a key at 1M', large.weirgate.bytesPerKey, { atMost: 110 });
   const growth = (10 * large.weirgate.bytesPerKey) / small.weirgate.bytesPerKey;
   target('memory for 10 times the keys, ×', growth, { atMost: 10 });

@@ -4,20 +4,27 @@ import { randomKeys } from '../lib/keys.js';
 import { contestants } from './contestants.js';
 
 const [name, keyCount] = process.argv.slice(2);
-const BATCH = 500_000;
-const batch = randomKeys(Number(keyCount), BATCH);
+const BATCH = 1000;
+const drawn = randomKeys(Number(keyCount), 500 * BATCH);
+const batches = Array.from({ length: 500 }, (_, i) => drawn.slice(i * BATCH, (i + 1) * BATCH));
 const decide = contestants[name]();
 
+// A server's keys are new strings, with no hash cached. Making them is not timed.
+const anew = (keys) => (keyCount === '1' ? keys : keys.map((key) => Buffer.from(key).toString()));
+
 async function measure(ms) {
-  const start = performance.now();
-  let decisions = 0;
-  while (performance.now() - start < ms) {
-    assert.equal(await decide(batch), BATCH);
+  let [elapsed, decisions] = [0, 0];
+  for (let i = 0; elapsed < ms; i++) {
+    const keys = anew(batches[i % batches.length]);
+    const start = performance.now();
+    const charged = await decide(keys);
+    elapsed += performance.now() - start;
+    assert.equal(charged, BATCH);
     decisions += BATCH;
   }
-  return (decisions * 1000) / (performance.now() - start);
+  return (decisions * 1000) / elapsed;
 }
 
-await measure(500);
-console.log(JSON.stringify({ perSecond: await measure(1500) }));
+await measure(400);
+console.log(JSON.stringify({ perSecond: await measure(800) }));
 process.exit(0);

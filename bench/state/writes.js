@@ -3,8 +3,8 @@
 // rewritten. Prints the longest that writing held the event loop, and the longest collection.
 import assert from 'node:assert/strict';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
-import { defineLimit } from '../../dist/core/limit.js';
-import { readLimitOptions } from '../../dist/core/limit-options.js';
+import { defineLimit } from '../../dist/algorithms/define-limit.js';
+import { readLimitOptions } from '../../dist/algorithms/limit-options.js';
 import { DiskStore } from '../../dist/stores/disk/disk-store.js';
 import { addressOf } from '../lib/keys.js';
 import { longestCollection, longestOwn } from '../lib/pauses.js';

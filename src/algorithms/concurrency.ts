@@ -1,5 +1,6 @@
 import { SECOND } from '../core/clock.ts';
-import { type Algorithm, refundToEitherWindow, spend, type Usage, unspent } from './algorithm.ts';
+import type { Algorithm, Usage } from '../core/limit.ts';
+import { onlyExact, refundToEitherWindow, spend, unspent } from './steps.ts';
 
 // Nobody knows when a request will end, so this is advice.
 const RETRY_AFTER = SECOND;
@@ -10,7 +11,15 @@ const taken = ({ used, excess }: Usage): number => used + excess;
  * Counts the slots taken in this window in `used`, and those of the one before in `carry`. So a slot
  * that nobody frees or renews lapses after two windows. In memory, one window lasts for ever.
  */
-export const concurrency: Algorithm = {
+export const concurrency: Algorithm<'concurrency'> = {
+  name: 'concurrency',
+  tag: 'cc',
+  luaTwin: 'concurrency',
+  hasSlots: true,
+  cannotSync: onlyExact('a slot that one node frees must be open to all at once'),
+
+  mostInPeriod: ({ count }) => count,
+
   advance(usage, now) {
     const { start } = usage.limit.windowAt(now);
     if (usage.at < start) {

@@ -1,14 +1,16 @@
-import {
-  type Algorithm,
-  advanceWindow,
-  giveBack,
-  spend,
-  unspent,
-  windowsToRepay,
-} from './algorithm.ts';
+import type { Algorithm } from '../core/limit.ts';
+import { advanceWindow, giveBack, spend, unspent, windowsToRepay } from './steps.ts';
 
 /** Counts within the window that holds `usage.at`. */
-export const fixedWindow: Algorithm = {
+export const fixedWindow: Algorithm<'fixed-window'> = {
+  name: 'fixed-window',
+  tag: 'fw',
+  luaTwin: 'fixed-window',
+  luaInline: 'fixed-window.inline',
+  resets: true,
+
+  mostInPeriod: ({ count }) => 2 * count,
+
   advance: advanceWindow,
 
   available: unspent,

@@ -10,7 +10,7 @@ end
 local function expiresAt(usage)
   local limit = usage.limit
   -- What is leased out of a bucket begins to refill only when its lease ends.
-  local last = usage.leases and limit.algorithm == algorithms.tb and usage.leases[#usage.leases]
+  local last = usage.leases and limit.algorithm.refills and usage.leases[#usage.leases]
   return max(usage.at, last and last.ends or 0) + limit.algorithm.timeUntilFresh(usage) + (limit.startsEmpty and DAY or 0)
 end
 

@@ -1,9 +1,8 @@
 import { DAY, MILLISECOND } from '../core/clock.ts';
 import type { Outcome } from '../core/decision.ts';
-import type { Limit } from '../core/limit.ts';
+import type { Algorithm, Limit, Log, Usage } from '../core/limit.ts';
 import type { Charge } from '../core/store.ts';
-import { type Algorithm, type Log, type Usage, withoutNewDebt } from './algorithm.ts';
-import { ALGORITHMS } from './index.ts';
+import { withoutNewDebt } from './steps.ts';
 
 // Debt stops growing here, so that sums stay exact.
 export const MAX_USED = 1e15;
@@ -21,7 +20,7 @@ export class Meter implements Usage {
   /** A meter serves any key of this limit's id. */
   constructor(limit: Limit) {
     this.limit = limit;
-    this.algorithm = ALGORITHMS[limit.algorithm];
+    this.algorithm = limit.algorithm;
   }
 
   /** Becomes the usage of a key that has never been seen. */
@@ -64,7 +63,7 @@ export class Meter implements Usage {
   }
 
   /** This limit's part in a request. `spend` is false for a peek. */
-  settle(cost: number, requestFits: boolean, spend: boolean): Outcome {
+  decide(cost: number, requestFits: boolean, spend: boolean): Outcome {
     if (spend && this.limit.countsRefused && !this.fits(cost)) return this.overdraw(cost);
     if (!requestFits || !this.fits(cost)) return this.decline(cost);
     return spend ? this.admit(cost) : this.preview(cost);

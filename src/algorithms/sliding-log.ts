@@ -1,10 +1,19 @@
-import type { Algorithm, Log, Usage } from './algorithm.ts';
+import type { Algorithm, Log, Usage } from '../core/limit.ts';
+import { onlyExact } from './steps.ts';
 
 // Running totals restart before they could lose precision.
 const RESTART_TOTALS_AT = 2 ** 50;
 
 /** Keeps each admission for one period. Running totals make every question a binary search. */
-export const slidingLog: Algorithm = {
+export const slidingLog: Algorithm<'sliding-log'> = {
+  name: 'sliding-log',
+  tag: 'sl',
+  luaTwin: 'sliding-log',
+  keepsLog: true,
+  cannotSync: onlyExact("it needs each request's time"),
+
+  mostInPeriod: ({ count }) => count,
+
   advance(usage, now) {
     usage.at = now;
     const { log } = usage;

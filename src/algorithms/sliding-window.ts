@@ -1,16 +1,24 @@
 import { quotient } from '../core/arithmetic.ts';
+import type { Algorithm } from '../core/limit.ts';
 import {
-  type Algorithm,
   advanceWindow,
   refundToEitherWindow,
   spend,
   unspent,
   windowsToRepay,
   withoutNewDebt,
-} from './algorithm.ts';
+} from './steps.ts';
 
 /** Counts this window in `used`, and the one before in `carry`, which fades as this one passes. */
-export const slidingWindow: Algorithm = {
+export const slidingWindow: Algorithm<'sliding-window'> = {
+  name: 'sliding-window',
+  tag: 'sw',
+  luaTwin: 'sliding-window',
+  luaInline: 'sliding-window.inline',
+  cannotSync: { leased: 'a token weighs by when it is spent, which a lease leaves open' },
+
+  mostInPeriod: ({ count }) => 2 * count - 1,
+
   advance: advanceWindow,
 
   available(usage) {
@@ -34,6 +42,9 @@ export const slidingWindow: Algorithm = {
   charge: spend,
 
   refund: refundToEitherWindow,
+
+  beforeFading: ({ capacity, period }, tokens, timeLeft) =>
+    Math.min(capacity, Math.ceil((tokens * period) / timeLeft)),
 
   convertCarry: (usage, limit) => withoutNewDebt(usage.carry, usage.limit, limit),
 };

@@ -1,5 +1,7 @@
 -- The twin of token-bucket.ts.
 algorithms.tb = {
+  refills = true,
+
   advance = function(usage, now)
     local limit = usage.limit
     local tokens, carry = divide(now - usage.at, limit.refillTokens, usage.carry, limit.refillTime)
@@ -31,3 +33,4 @@ algorithms.tb = {
     return (divide(usage.carry, limit.refillTime, 0, usage.limit.refillTime))
   end,
 }
+algorithms.lb = algorithms.tb

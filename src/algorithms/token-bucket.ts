@@ -1,8 +1,18 @@
 import { quotient, remainder } from '../core/arithmetic.ts';
-import { type Algorithm, giveBack, spend, type Usage, unspent } from './algorithm.ts';
+import type { Algorithm, Usage } from '../core/limit.ts';
+import { giveBack, spend, unspent } from './steps.ts';
 
 /** The balance is capacity − used + carry ÷ refillTime, so no fraction of a token is ever rounded. */
-export const tokenBucket: Algorithm = {
+export const tokenBucket: Algorithm<'token-bucket'> = {
+  name: 'token-bucket',
+  tag: 'tb',
+  luaTwin: 'token-bucket',
+  luaInline: 'token-bucket.inline',
+  refills: true,
+
+  // The last token of the refill comes just as the span ends.
+  mostInPeriod: ({ capacity, count }) => capacity + count - 1,
+
   advance(usage, now) {
     const elapsed = now - usage.at;
     const carry = usage.carry + elapsed * usage.limit.refillTokens;

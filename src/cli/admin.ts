@@ -1,12 +1,13 @@
 import cluster from 'node:cluster';
+import { AdminPort } from '../admin/admin-port.ts';
+import { LocalInspector } from '../admin/local-inspector.ts';
+import { WorkerInspector } from '../admin/worker-inspector.ts';
+import { answerSupervisor, tellSupervisor } from '../admin/worker-link.ts';
+import type { Admin, Config } from '../config/config.ts';
+import type { Observer } from '../core/observer.ts';
+import { together } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
-import type { FrontListener } from '../http/listener.ts';
-import { AdminPort } from '../observe/admin/admin-port.ts';
-import { Probe } from '../observe/admin/probe.ts';
-import { answerSupervisor, tellSupervisor } from '../observe/admin/worker-link.ts';
-import { Workforce } from '../observe/admin/workforce.ts';
 import type { Logger } from '../observe/log.ts';
-import type { Admin, Policy } from '../policy/policy.ts';
 
 /** The admin port, as the process that serves it sees it. */
 export interface OpenPort {
@@ -18,58 +19,52 @@ export interface OpenPort {
 
 /** What a process that serves traffic does for the admin port. */
 export interface Observation {
-  /** For the front, in place of the plain ones. */
-  readonly store: Store;
-  readonly listener: FrontListener;
+  readonly observer: Observer;
   /** Undefined in a worker, whose supervisor has it. */
   readonly port: OpenPort | undefined;
-  usePolicy(policy: Policy): void;
+  usePolicy(policy: Config): void;
   reloaded(succeeded: boolean): void;
   close(): void;
 }
 
-export async function observe(
-  policy: Policy,
-  store: Store,
-  listener: FrontListener,
-  log: Logger,
-): Promise<Observation> {
-  const probe = new Probe(policy, store, log);
+export async function observe(policy: Config, store: Store, log: Logger): Promise<Observation> {
+  const inspector = new LocalInspector(policy, store, log);
   const port =
-    cluster.isPrimary && policy.admin ? await AdminPort.open(policy.admin, probe, log) : undefined;
-  const useToken = ({ admin }: Policy): void => {
+    cluster.isPrimary && policy.admin
+      ? await AdminPort.open(policy.admin, inspector, log)
+      : undefined;
+  const useToken = ({ admin }: Config): void => {
     // A port stays open until a restart, so a policy without one must not take its token away.
     if (cluster.isWorker) tellSupervisor({ admin });
     else if (port && admin) port.token = admin.token;
   };
-  if (cluster.isWorker) answerSupervisor(probe, log);
+  if (cluster.isWorker) answerSupervisor(inspector, log);
   useToken(policy);
   return {
-    store: probe.tappedStore(),
-    listener: probe.listenerWith(listener),
+    observer: together(inspector.metrics, inspector.topKeys),
     port: port && controlsOf(port, () => true),
     usePolicy(next) {
-      probe.usePolicy(next);
+      inspector.usePolicy(next);
       useToken(next);
     },
-    reloaded: (succeeded) => probe.metrics.reloaded(succeeded),
+    reloaded: (succeeded) => inspector.metrics.reloaded(succeeded),
     close() {
       port?.close();
-      probe.close();
+      inspector.close();
     },
   };
 }
 
 /** In the supervisor, before it starts any worker. */
 export async function openForWorkers(admin: Admin, log: Logger): Promise<OpenPort> {
-  const workforce = new Workforce();
-  const port = await AdminPort.open(admin, workforce, log);
+  const inspector = new WorkerInspector();
+  const port = await AdminPort.open(admin, inspector, log);
   cluster.on('fork', (worker) =>
-    workforce.add(worker, ({ token }) => {
+    inspector.add(worker, ({ token }) => {
       port.token = token;
     }),
   );
-  return controlsOf(port, () => workforce.size > 0);
+  return controlsOf(port, () => inspector.size > 0);
 }
 
 function controlsOf(port: AdminPort, canServe: () => boolean): OpenPort {

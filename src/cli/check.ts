@@ -1,8 +1,7 @@
 import { Command } from 'commander';
-import { describeLimit } from '../core/limit.ts';
-import { loadPolicy } from '../policy/file/load.ts';
-import { describeExcess } from '../policy/most-in-period.ts';
-import { addressRules } from '../policy/policy.ts';
+import { loadPolicy } from '../config/load.ts';
+import { describeExcess, describeLimit } from '../core/limit.ts';
+import { addressRules } from '../policy/evaluation.ts';
 import { limitsOf } from '../policy/rule.ts';
 import { counted } from '../replay/report/sections.ts';
 
@@ -11,15 +10,15 @@ export const check = new Command('check')
   .argument('<policy>', 'a YAML policy file')
   .action(async (file: string) => {
     const policy = await loadPolicy(file);
-    const { rules, routes, forwardAuth, trustedProxies, directory } = policy;
+    const { rules, routes = [], forwardAuth, trustedProxies, directory, refusesUnknown } = policy;
     for (const { limit, cost } of rules) {
-      if (limit.count > 0 && cost > limit.capacity + limit.queue) {
+      if (limit.count > 0 && Number(cost) > limit.capacity + limit.queue) {
         console.error(
           `${file}: limits.${limit.name}: a cost of ${cost} never fits, so all that it matches gets a 403`,
         );
       }
     }
-    for (const plan of new Set([...directory.byName.values()].map(({ plan }) => plan))) {
+    for (const plan of new Set(directory.consumers().map(({ plan }) => plan))) {
       if (plan === undefined || rules.some(({ plans }) => plans.has(plan))) continue;
       console.error(`${file}: no limit names the plan ${plan}, so it has the ordinary numbers`);
     }
@@ -28,10 +27,10 @@ export const check = new Command('check')
         `${file}: without trustedProxies, nothing that ${forwardAuth} says of a request is believed`,
       );
     }
-    if (policy.public.length > 0 && !directory.refusesUnknown) {
+    if (policy.public.length > 0 && !refusesUnknown) {
       console.error(`${file}: public has no effect without unknownCallers: refuse`);
     }
-    if (directory.refusesUnknown && addressRules(policy).length === 0) {
+    if (refusesUnknown && addressRules(policy).length === 0) {
       console.error(`${file}: no limit is by ip, so nothing slows a caller who guesses keys`);
     }
     for (const limit of limitsOf(rules)) {
@@ -39,7 +38,7 @@ export const check = new Command('check')
       if (excess)
         console.log(`${file}: limits.${limit.name}: at ${describeLimit(limit)}, ${excess}`);
     }
-    const upstreams = new Set(routes.map(({ upstream }) => upstream.url.origin));
+    const upstreams = new Set(routes.map(({ upstream }) => upstream.origin));
     console.log(
       `${file} is valid: ${counted(rules.length, 'limit')}, ${forwardAuth ? `for ${forwardAuth}` : counted(upstreams.size, 'upstream')}`,
     );

@@ -1,4 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
+import type { Endpoint } from '../config/config.ts';
+import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import { GrpcServer } from '../fronts/envoy/grpc-server.ts';
 import {
@@ -12,12 +14,10 @@ import { Limits } from '../fronts/envoy/rules/limits.ts';
 import type { RuleSource } from '../fronts/envoy/rules/rule.ts';
 import { RateLimitService } from '../fronts/envoy/service.ts';
 import { type EnvoySettings, readSettings } from '../fronts/envoy/settings.ts';
-import { HttpServer } from '../http/server.ts';
 import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import type { Endpoint } from '../policy/policy.ts';
+import { HttpServer } from '../transport/http-server.ts';
 import { nextStopSignal } from './signals.ts';
 import { openStore } from './store.ts';
 

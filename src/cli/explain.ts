@@ -1,12 +1,13 @@
 import { METHODS } from 'node:http';
 import { Command } from 'commander';
-import { splitTarget } from '../http/incoming.ts';
-import { clientAddress, parseAddress } from '../policy/address.ts';
-import { explainRequest } from '../policy/explain.ts';
-import { loadPolicy } from '../policy/file/load.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import type { Policy } from '../policy/policy.ts';
-import { PolicyRequest } from '../policy/request.ts';
+import { loadPolicy } from '../config/load.ts';
+import { SetupError } from '../core/setup-error.ts';
+import { toWire } from '../core/text.ts';
+import { splitTarget } from '../http/target.ts';
+import { parseAddress } from '../policy/address.ts';
+import { valuesOfHeader } from '../policy/headers.ts';
+import type { SentRequest } from '../policy/request.ts';
+import { explainRequest } from './explanation.ts';
 
 interface Flags {
   header?: string[];
@@ -26,19 +27,16 @@ export const explain = new Command('explain')
   .option('--address <ip>', 'who connects: the client, or a proxy', '192.0.2.1')
   .action(async (file: string, words: string[], flags: Flags) => {
     const policy = await loadPolicy(file);
-    console.log((await explainRequest(policy, requestFrom(words, flags, policy))).join('\n'));
+    console.log((await explainRequest(policy, requestFrom(words, flags))).join('\n'));
   });
 
-/** As node:http gives them: one character for each byte. */
-const onTheWire = (text: string): string => Buffer.from(text).toString('latin1');
-
-function requestFrom(words: string[], flags: Flags, policy: Policy): PolicyRequest {
+function requestFrom(words: string[], flags: Flags): SentRequest {
   const url = words.at(-1) as string;
   const method = words.slice(0, -1).join(' ').toUpperCase() || 'GET';
   if (!METHODS.includes(method)) {
     throw new SetupError([`"${method}" is not an HTTP method: write it first, as in POST /login`]);
   }
-  const [target, authority] = splitTarget(onTheWire(url.replace(/#.*/, ''))) ?? [];
+  const [target, authority] = splitTarget(toWire(url.replace(/#.*/, ''))) ?? [];
   if (target === undefined) {
     throw new SetupError([`"${url}" is not a URL, or a path that starts with a slash`]);
   }
@@ -49,11 +47,9 @@ function requestFrom(words: string[], flags: Flags, policy: Policy): PolicyReque
     const [, name, value = ''] = /^\s*([^\s:]+)\s*:(.*)$/s.exec(header) ?? [];
     // The header may hold a key, so the message does not repeat it.
     if (name === undefined) throw new SetupError(["--header: write it as 'Name: value'"]);
-    return [name, onTheWire(value.trim())];
+    return [name, toWire(value.trim())];
   });
-  const sent = new PolicyRequest(method, target, authority, peer, rawHeaders);
-  const forwardedFor = sent.headers('x-forwarded-for').join();
-  const address = clientAddress(peer, forwardedFor, policy.trustedProxies);
-  const host = sent.headers('host')[0] ?? authority;
-  return new PolicyRequest(method, target, host, address, rawHeaders);
+  const forwardedFor = valuesOfHeader(rawHeaders, 'x-forwarded-for').join() || undefined;
+  const host = valuesOfHeader(rawHeaders, 'host')[0] ?? authority;
+  return { method, target, authority: host, rawHeaders, peer, forwardedFor };
 }

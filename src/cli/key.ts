@@ -1,7 +1,8 @@
+import { randomBytes } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { Command } from 'commander';
-import { hashApiKey, newApiKey } from '../policy/credentials.ts';
-import { SetupError } from '../policy/file/problems.ts';
+import { SetupError } from '../core/setup-error.ts';
+import { hashApiKey } from '../policy/identity.ts';
 
 export const key = new Command('key')
   .description('make an API key, and the hash of it that goes in a policy')
@@ -11,7 +12,7 @@ export const key = new Command('key')
       for (const given of await keysOnStdin()) console.log(`sha256:${hashApiKey(given)}`);
       return;
     }
-    const made = newApiKey();
+    const made = `wg_${randomBytes(32).toString('base64url')}`;
     console.log(`key:  ${made}\nhash: sha256:${hashApiKey(made)}`);
     console.error(
       'Give the key to its consumer, and put the hash in the policy. Neither is stored.',

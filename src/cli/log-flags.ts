@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { parseDurationWithin } from '../core/duration.ts';
+import { SetupError } from '../core/setup-error.ts';
 import { canonicalZone } from '../core/windows.ts';
-import { SetupError } from '../policy/file/problems.ts';
 import { ROLES } from '../replay/input/records.ts';
 import type { TrafficOptions } from '../replay/input/traffic.ts';
 

@@ -2,7 +2,7 @@
 import cluster from 'node:cluster';
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { SetupError } from '../policy/file/problems.ts';
+import { SetupError } from '../core/setup-error.ts';
 import { check } from './check.ts';
 import { envoy } from './envoy.ts';
 import { explain } from './explain.ts';

@@ -1,7 +1,7 @@
+import type { Config } from '../config/config.ts';
+import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import type { Policy } from '../policy/policy.ts';
 import { limitsOf } from '../policy/rule.ts';
 import { DiskStore } from '../stores/disk/disk-store.ts';
 import { FleetSizes } from '../stores/disk/fleet-sizes.ts';
@@ -11,21 +11,18 @@ import { openStore } from './store.ts';
 
 /** The store of a process that serves traffic, with its state folder. */
 export interface NodeStore {
-  /** With a state folder, its `adjust` and `reset` answer once the change is on disk. */
   readonly store: Store;
-  /** Makes `store`, or a wrapper of it, fit for requests, which never wait for the disk. */
-  forFront(store: Store): Store;
   /** Readies the store for a policy's limits and calls `apply`. If either fails, the old ones stay. */
-  changeLimits(policy: Policy, apply: () => void): Promise<void>;
+  changeLimits(policy: Config, apply: () => void): Promise<void>;
   close(): Promise<void>;
 }
 
 type Withdraw = (() => void) | undefined;
 
-const declare = (store: Store, { rules }: Policy): Withdraw => store.declare?.(limitsOf(rules));
+const declare = (store: Store, { rules }: Config): Withdraw => store.declare?.(limitsOf(rules));
 
 export async function openNodeStore(
-  policy: Policy,
+  policy: Config,
   policyFile: string | undefined,
   log: Logger,
 ): Promise<NodeStore> {
@@ -43,7 +40,7 @@ export async function openNodeStore(
       },
     }));
 
-  async function changeLimits(next: Policy, apply?: () => void): Promise<void> {
+  async function changeLimits(next: Config, apply?: () => void): Promise<void> {
     let unwanted = declare(store, next);
     try {
       await disk?.ready().catch(asSetupError);
@@ -57,7 +54,6 @@ export async function openNodeStore(
   if (!policy.store) await changeLimits(policy);
   return {
     store,
-    forFront: disk ? withoutWaiting : (same) => same,
     changeLimits,
     async close() {
       await (disk ? disk.close().catch(asSetupError) : store.close());
@@ -66,7 +62,7 @@ export async function openNodeStore(
   };
 }
 
-function diskStore(folder: string, { maxKeys }: Policy, log: Logger): DiskStore {
+function diskStore(folder: string, { maxKeys }: Config, log: Logger): DiskStore {
   return new DiskStore(folder, maxKeys, {
     opened({ keys, clockBehindMs }) {
       log.info({ state: folder, keys }, 'keeping usage on disk');
@@ -83,18 +79,6 @@ function fleetSizes(folder: string, log: Logger): Promise<FleetSizes> {
   return FleetSizes.read(folder, ({ message }) =>
     log.warn({ state: folder, cause: message }, "cannot remember the fleet's size"),
   );
-}
-
-function withoutWaiting(store: Store): Store {
-  return {
-    shared: store.shared,
-    consume: store.consume.bind(store),
-    peek: store.peek.bind(store),
-    hold: store.hold.bind(store),
-    close: store.close.bind(store),
-    adjust: (charges, chargedAt) => void store.adjust(charges, chargedAt),
-    reset: (accounts) => void store.reset(accounts),
-  };
 }
 
 function asSetupError(error: unknown): never {

@@ -1,22 +1,22 @@
+import type { Config } from '../config/config.ts';
+import { stampOf, watchStamp } from '../config/watch.ts';
+import { SetupError } from '../core/setup-error.ts';
 import type { Logger } from '../observe/log.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import { stampOf, watchStamp } from '../policy/file/watch.ts';
-import type { Policy } from '../policy/policy.ts';
 
 export interface PolicySource {
   readonly file: string;
   /** The file's stamp from before the running policy was read. */
   readonly stamp: string;
-  load(): Promise<Policy>;
+  load(): Promise<Config>;
 }
 
-interface Reading {
+interface Load {
   readonly stamp: string;
-  readonly loading: Promise<Policy>;
+  readonly loading: Promise<Config>;
 }
 
 /** Settings that are fixed once the process has started. */
-const FIXED: Record<string, (policy: Policy) => unknown> = {
+const FIXED: Record<string, (policy: Config) => unknown> = {
   listen: ({ listen }) => listen,
   tls: ({ tls }) => tls !== undefined,
   store: ({ store }) => store,
@@ -29,8 +29,8 @@ const FIXED: Record<string, (policy: Policy) => unknown> = {
 /** Applies the policy anew when its file changes, and on SIGHUP. Gives a function that stops that. */
 export function reloadOnChange(
   source: PolicySource,
-  started: Policy,
-  apply: (policy: Policy) => void | Promise<void>,
+  started: Config,
+  apply: (policy: Config) => void | Promise<void>,
   log: Logger,
   onReload?: (succeeded: boolean) => void,
 ): () => void {
@@ -38,9 +38,9 @@ export function reloadOnChange(
   let latest = Promise.resolve();
 
   /** A large policy is read while the watcher makes sure that the file is whole. */
-  let early: Reading | undefined;
+  let early: Load | undefined;
 
-  async function read(): Promise<Reading> {
+  async function read(): Promise<Load> {
     const stamp = await stampOf(file);
     const loading = source.load();
     await loading.catch(() => {});

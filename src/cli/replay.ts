@@ -1,9 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { Command } from 'commander';
+import { isMapValue } from '../config/fields.ts';
+import type { Overrides } from '../config/load.ts';
+import { loadPolicy } from '../config/load.ts';
+import { SetupError } from '../core/setup-error.ts';
 import { readWholeNumber } from '../core/values.ts';
-import { loadPolicy } from '../policy/file/load.ts';
-import { SetupError } from '../policy/file/problems.ts';
 import { replayLogs } from '../replay/replay.ts';
 import { reportHtml } from '../replay/report/html.ts';
 import { jsonOf } from '../replay/report/safe-text.ts';
@@ -16,17 +18,21 @@ interface Flags extends LogFlags {
   top: string;
 }
 
-// A replay reaches no server, so a production policy needs none of its secrets or files.
-const OFFLINE = {
-  ...Object.fromEntries(
-    ['listen', 'tls', 'routes', 'forwardAuth', 'store', 'state', 'workers', 'admin'].map((key) => [
-      key,
-      undefined,
-    ]),
-  ),
-  upstream: 'http://upstream.invalid',
-  jwt: { secret: 'a stand-in, as a replay verifies no token' },
-};
+const STAND_IN = 'http://upstream.invalid';
+
+/** A replay reaches no server, so a production policy needs none of its secrets or files. */
+function offline(written: Overrides): Overrides {
+  const { listen, tls, forwardAuth, store, state, workers, admin, upstream, routes, ...rest } =
+    written;
+  const unplugged = (route: unknown): unknown =>
+    isMapValue(route) ? { ...route, upstream: STAND_IN } : route;
+  return {
+    ...rest,
+    routes: routes === undefined ? routes : [routes].flat().map(unplugged),
+    upstream: upstream === undefined && routes !== undefined ? upstream : STAND_IN,
+    jwt: written.jwt && { secret: 'a stand-in, as a replay verifies no token' },
+  };
+}
 
 export const replay = withLogFlags(
   new Command('replay')
@@ -46,8 +52,8 @@ export const replay = withLogFlags(
       throw new SetupError([`the policy comes first, as in: weirgate replay policy.yaml ${file}`]);
     }
     const top = readFlag('top', () => readWholeNumber(flags.top, 0));
-    const policy = await loadPolicy(file, OFFLINE);
-    const other = compare === undefined ? undefined : await loadPolicy(compare, OFFLINE);
+    const policy = await loadPolicy(file, {}, offline);
+    const other = compare === undefined ? undefined : await loadPolicy(compare, {}, offline);
     const report = await onLogs(logs, flags, (files, options) =>
       replayLogs(policy, files, { ...options, other, top, tryAlgorithms: html !== undefined }),
     );

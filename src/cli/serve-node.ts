@@ -1,11 +1,13 @@
 import cluster from 'node:cluster';
+import type { Config } from '../config/config.ts';
+import type { Observer } from '../core/observer.ts';
+import { together } from '../core/observer.ts';
+import { SetupError } from '../core/setup-error.ts';
 import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
 import { Gateway } from '../fronts/gateway/gateway.ts';
-import { HttpServer } from '../http/server.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import type { Policy } from '../policy/policy.ts';
+import { HttpServer } from '../transport/http-server.ts';
 import type { Observation, OpenPort } from './admin.ts';
 import { type NodeStore, openNodeStore } from './node-store.ts';
 import { type PolicySource, reloadOnChange } from './reload.ts';
@@ -16,7 +18,7 @@ import { serveAsWorker, superviseWorkers, supervisorHasAdminPort } from './worke
 const loadAdmin = (): Promise<typeof import('./admin.ts')> => import('./admin.ts');
 
 export async function runNode(
-  policy: Policy,
+  policy: Config,
   source: PolicySource | undefined,
   log: Logger,
 ): Promise<void> {
@@ -35,9 +37,16 @@ export async function runNode(
   let observation: Observation | undefined;
   try {
     if (cluster.isWorker ? supervisorHasAdminPort() : policy.admin) {
-      observation = await (await loadAdmin()).observe(policy, store, frontLog, log);
+      observation = await (await loadAdmin()).observe(policy, store, log);
     }
-    await runFront(policy, source, nodeStore, observation ?? { store, listener: frontLog }, log);
+    await runFront(
+      policy,
+      source,
+      nodeStore,
+      together(frontLog, observation?.observer),
+      observation,
+      log,
+    );
   } finally {
     observation?.close();
     await nodeStore.close();
@@ -47,28 +56,20 @@ export async function runNode(
 }
 
 async function runFront(
-  policy: Policy,
+  policy: Config,
   source: PolicySource | undefined,
   nodeStore: NodeStore,
-  {
-    store,
-    listener,
-    port,
-    usePolicy,
-    reloaded,
-  }: Pick<Observation, 'store' | 'listener'> & Partial<Observation>,
+  observer: Observer,
+  observation: Observation | undefined,
   log: Logger,
 ): Promise<void> {
-  const front = new (policy.forwardAuth ? ForwardAuth : Gateway)(
-    policy,
-    nodeStore.forFront(store),
-    listener,
-  );
+  const { port, usePolicy, reloaded } = observation ?? {};
+  const front = new (policy.forwardAuth ? ForwardAuth : Gateway)(policy, nodeStore.store, observer);
   try {
-    const server = new HttpServer(policy.tls, front.handle.bind(front), listener);
+    const server = new HttpServer(policy.tls, front.handle.bind(front), observer);
     const url = await server.listen(policy.listen);
     let { drainTimeoutMs } = policy;
-    const apply = async (next: Policy): Promise<void> => {
+    const apply = async (next: Config): Promise<void> => {
       if (!next.forwardAuth !== !policy.forwardAuth) {
         throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
       }

@@ -1,11 +1,11 @@
 import { Command, Option } from 'commander';
-import { RATE_ALGORITHMS } from '../core/limit-options.ts';
+import { namesSlots, RATE_ALGORITHMS } from '../algorithms/index.ts';
+import type { Config } from '../config/config.ts';
+import { loadPolicy, type Overrides, policyFromFlags } from '../config/load.ts';
+import { parseEndpoint } from '../config/network-schema.ts';
+import { stampOf } from '../config/watch.ts';
+import { SetupError } from '../core/setup-error.ts';
 import { createLogger, LOG_LEVELS } from '../observe/log.ts';
-import { loadPolicy, type Overrides, policyFromFlags } from '../policy/file/load.ts';
-import { parseEndpoint } from '../policy/file/network-schema.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import { stampOf } from '../policy/file/watch.ts';
-import type { Policy } from '../policy/policy.ts';
 import { stateOverride } from './state-folder.ts';
 
 interface Flags extends Overrides {
@@ -49,7 +49,7 @@ export const serve = new Command('serve')
       if (flags.upstream === undefined || flags.rate === undefined) {
         throw new SetupError(['serve needs a policy file, or both --upstream and --rate']);
       }
-      if (/^concurrency$/i.test(`${flags.algorithm}`)) {
+      if (namesSlots(flags.algorithm)) {
         throw new SetupError(['--algorithm: concurrency needs a policy file, to give its max']);
       }
       const policy = policyFromFlags({ ...settings, limits: { client: limit } });
@@ -57,13 +57,13 @@ export const serve = new Command('serve')
     }
     const [stray] = Object.keys(limit);
     if (stray) throw new SetupError([`--${stray} cannot go with a policy file: set it in ${file}`]);
-    const load = async (): Promise<Policy> => withAdminAt(admin, await loadPolicy(file, settings));
+    const load = async (): Promise<Config> => withAdminAt(admin, await loadPolicy(file, settings));
     const source = { file, stamp: await stampOf(file), load };
     return runNode(await source.load(), source, log);
   });
 
 /** The flag moves the port, and leaves a file's token in force. */
-function withAdminAt(address: string | undefined, policy: Policy): Policy {
+function withAdminAt(address: string | undefined, policy: Config): Config {
   if (address === undefined) return policy;
   try {
     return { ...policy, admin: { listen: parseEndpoint(address), token: policy.admin?.token } };

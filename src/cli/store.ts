@@ -1,7 +1,7 @@
+import type { Config } from '../config/config.ts';
+import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import type { Policy } from '../policy/policy.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
 
@@ -13,7 +13,7 @@ interface FleetSettings extends Pick<RedisStoreOptions, 'rememberedNodes' | 'onN
 
 /** A Redis that cannot be reached is an outage, but one that refuses the settings stops the start. */
 export async function openStore(
-  { store: options, maxKeys, workers }: Pick<Policy, 'store'> & Partial<Policy>,
+  { store: options, maxKeys, workers }: Pick<Config, 'store'> & Partial<Config>,
   log: Logger,
   onDegraded?: (degraded: boolean) => void,
   { onMade, ...remembered }: FleetSettings = {},

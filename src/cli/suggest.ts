@@ -1,7 +1,7 @@
 import { Command } from 'commander';
-import { policyFromFlags } from '../policy/file/load.ts';
-import { SetupError } from '../policy/file/problems.ts';
-import type { Policy } from '../policy/policy.ts';
+import type { Config } from '../config/config.ts';
+import { policyFromFlags } from '../config/load.ts';
+import { SetupError } from '../core/setup-error.ts';
 import { jsonOf } from '../replay/report/safe-text.ts';
 import { suggestedPolicy, suggestionText } from '../replay/report/terminal.ts';
 import { suggestLimit } from '../replay/suggest.ts';
@@ -22,7 +22,7 @@ export const suggest = withLogFlags(
   .action(async (logs: string[], flags: Flags) => {
     const { by, trustedProxies, key, cost } = flags;
     const percent = readPercent(flags.untouched);
-    const policyBy = (by: string): Policy =>
+    const policyBy = (by: string): Config =>
       policyFromFlags({
         upstream: 'http://upstream.invalid',
         trustedProxies,

@@ -1,9 +1,9 @@
 import { onAbort } from '../core/abort.ts';
-import { Allowance, type Flight } from './allowance.ts';
 import type { Quota } from './headers.ts';
 import type { Settings } from './options.ts';
 import { Pace } from './pace.ts';
 import { RetryBudget } from './retry-budget.ts';
+import { type Flight, ServerQuota } from './server-quota.ts';
 
 const PAUSE_MS = 1000;
 const REMEMBER_MS = 60_000;
@@ -19,7 +19,7 @@ interface Waiter {
 /** The calls to one origin under one key. They leave in the order in which they were made. */
 export class Lane {
   readonly budget: RetryBudget;
-  private readonly allowance: Allowance;
+  private readonly allowance: ServerQuota;
   private readonly pace: Pace | undefined;
   /** Those before `head` have left. */
   private queue: Waiter[] = [];
@@ -33,7 +33,7 @@ export class Lane {
   constructor(settings: Settings) {
     const { limit, retryBudget } = settings;
     this.budget = new RetryBudget(retryBudget);
-    this.allowance = new Allowance(settings);
+    this.allowance = new ServerQuota(settings);
     this.pace = limit && new Pace(limit);
   }
 

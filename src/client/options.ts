@@ -1,5 +1,6 @@
-import { defineLimit, type Limit } from '../core/limit.ts';
-import { readLimitOptions } from '../core/limit-options.ts';
+import { defineLimit } from '../algorithms/define-limit.ts';
+import { readLimitOptions } from '../algorithms/limit-options.ts';
+import type { Limit } from '../core/limit.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { type BackoffOptions, readOption, type Schedule, scheduleOf } from './backoff.ts';
 

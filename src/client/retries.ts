@@ -1,11 +1,11 @@
 import { unlessAborted } from '../core/abort.ts';
 import { sleep } from '../core/sleep.ts';
-import type { Flight } from './allowance.ts';
 import { delaysOf } from './backoff.ts';
 import type { Call } from './call.ts';
 import { readQuota, retryAfterMs } from './headers.ts';
 import type { Lane } from './lane.ts';
 import type { Settings } from './options.ts';
+import type { Flight } from './server-quota.ts';
 
 /** Decides whether one call tries again. Each method resolves with that, once any wait is over. */
 export class Retries {

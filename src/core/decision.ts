@@ -101,14 +101,17 @@ export function decide(outcomes: readonly Outcome[], time: number, degraded: boo
   if (outcomes.length === 1 && !first.limit.shadow)
     return new Decision(first, time, degraded, outcomes);
 
+  const tightest = tightestOf(outcomes);
   let blocker: Outcome | undefined;
   let delayMs = 0;
-  for (const outcome of outcomes) {
+  for (let i = 0; i < outcomes.length; i++) {
+    const outcome = outcomes[i] as Outcome;
     if (outcome.limit.shadow) continue;
     if (outcome.retryAfterMs > (blocker?.retryAfterMs ?? 0)) blocker = outcome;
     if (outcome.delayMs > delayMs) delayMs = outcome.delayMs;
   }
-  const tightest = tightestOf(outcomes);
+  if (tightest?.delayMs === delayMs && !blocker)
+    return new Decision(tightest, time, degraded, outcomes);
   const { limit, cost, unavailable } = blocker ?? first;
   const summary: Outcome = {
     limit,
@@ -126,7 +129,8 @@ export function decide(outcomes: readonly Outcome[], time: number, degraded: boo
 /** The enforced limit with room for the fewest such requests; of equals, the slowest to reset. */
 export function tightestOf(outcomes: readonly Outcome[]): Outcome | undefined {
   let tightest: Outcome | undefined;
-  for (const outcome of outcomes) {
+  for (let i = 0; i < outcomes.length; i++) {
+    const outcome = outcomes[i] as Outcome;
     if (outcome.limit.shadow) continue;
     if (tightest === undefined || isTighter(outcome, tightest)) tightest = outcome;
   }
@@ -134,7 +138,7 @@ export function tightestOf(outcomes: readonly Outcome[]): Outcome | undefined {
 }
 
 function isTighter(outcome: Outcome, other: Outcome): boolean {
-  const spare = outcome.remaining / (outcome.cost || 1) - other.remaining / (other.cost || 1);
+  const spare = outcome.remaining * (other.cost || 1) - other.remaining * (outcome.cost || 1);
   return spare < 0 || (spare === 0 && outcome.resetMs > other.resetMs);
 }
 
@@ -143,7 +147,7 @@ function reasonOf(blocker: Outcome): RefusalReason {
   return blocker.retryAfterMs === Number.POSITIVE_INFINITY ? 'never-fits' : 'rate-limited';
 }
 
-/** What takes back the charges that an admitted request paid. */
+/** @internal What takes back the charges that an admitted request paid. */
 export function refundsOf<Charge extends { readonly cost: number }>(
   charges: readonly Charge[],
   { outcomes }: Decision,

@@ -1,22 +1,16 @@
-import { greatestCommonDivisor, quotient } from './arithmetic.ts';
-import { SECOND } from './clock.ts';
-import { escapeKeyPart } from './key.ts';
-import {
-  type AlgorithmName,
-  calendarUnitOf,
-  isBucket,
-  type LimitSettings,
-  type SyncMode,
-} from './limit-options.ts';
 import { formatRate, type Rate } from './rate.ts';
-import { calendarWindows, epochWindows, type Windows } from './windows.ts';
+import type { Windows } from './windows.ts';
+
+export const SYNC_MODES = ['exact', 'leased', 'periodic'] as const;
+
+export type SyncMode = (typeof SYNC_MODES)[number];
 
 /** A limit with every default filled in. Times are in microseconds. */
 export interface Limit {
   readonly name: string;
   /** Names the stored usage. It outlives a change of numbers, but not of algorithm or window. */
   readonly id: string;
-  readonly algorithm: AlgorithmName;
+  readonly algorithm: Algorithm;
   /** As it was written. */
   readonly rate: Rate;
   readonly count: number;
@@ -41,72 +35,89 @@ export interface Limit {
   readonly followsCalendar: boolean;
 }
 
-const LONGEST_DEFAULT_QUEUE = 30 * SECOND;
-
-const TAGS: Record<AlgorithmName, string> = {
-  'token-bucket': 'tb',
-  'leaky-bucket': 'lb',
-  'fixed-window': 'fw',
-  'sliding-log': 'sl',
-  'sliding-window': 'sw',
-  concurrency: 'cc',
-};
-
-/** Whether it counts requests in flight, each of which must free its slot. */
-export const hasSlots = ({ algorithm }: Limit): boolean => algorithm === 'concurrency';
-
-export function defineLimit(name: string, settings: LimitSettings): Limit {
-  const { rate, algorithm = 'token-bucket', timezone = 'UTC' } = settings;
-  const { count } = rate;
-  const { multiple, microseconds: period } = rate.period;
-  const common = greatestCommonDivisor(count, period);
-  const calendarUnit = algorithm === 'fixed-window' ? calendarUnitOf(rate) : undefined;
-  const window = calendarUnit ? `${multiple}${calendarUnit}@${timezone}` : `${period / SECOND}s`;
-  const hasWindow = !isBucket(algorithm) && algorithm !== 'concurrency';
-  const kind = hasWindow ? `${TAGS[algorithm]}${window}` : TAGS[algorithm];
-  const capacity = count === 0 ? 0 : capacityOf(algorithm, settings);
-  const recovers = count > 0 && algorithm !== 'concurrency';
-  return {
-    name,
-    // A limit of 0 has no usage of its own, and leaves alone what was used before it.
-    id: `${escapeKeyPart(name)}:${count === 0 ? 'closed' : escapeKeyPart(kind)}`,
-    algorithm,
-    rate,
-    count,
-    period,
-    refillTokens: count / common,
-    refillTime: period / common,
-    capacity,
-    recoveryTime: recovers ? (capacity / count) * period : 0,
-    queue: count === 0 ? 0 : (settings.queue ?? defaultQueue(algorithm, settings)),
-    startsEmpty: count > 0 && settings.start === 'empty',
-    countsRefused: false,
-    sync: count === 0 ? 'exact' : (settings.sync ?? 'exact'),
-    syncIntervalMs: settings.syncInterval,
-    shadow: settings.shadow ?? false,
-    followsCalendar: calendarUnit !== undefined,
-    windowAt: calendarUnit
-      ? calendarWindows(calendarUnit, multiple, timezone)
-      : epochWindows(period),
-  };
+/** What one key has used. A store lends this record to an algorithm, and keeps what it becomes. */
+export interface Usage {
+  /** The limit whose numbers the other fields are counted in. */
+  limit: Limit;
+  /** The time that they are true for, in epoch microseconds. */
+  at: number;
+  /** Whole tokens spent that have not come back. More than the capacity is debt. */
+  used: number;
+  /** What earlier time hands on: part of a token in a bucket, the last count in a sliding window. */
+  carry: number;
+  /** Tokens spent beyond a capacity that was lowered since. They count again if it is raised. */
+  excess: number;
+  log: Log | undefined;
 }
 
+/** The admissions of a sliding log, oldest first. Those before `first` have left the window. */
+export interface Log {
+  first: number;
+  times: number[];
+  /** `totals[i]` is the sum of the costs before entry i, so there is one more than of times. */
+  totals: number[];
+}
+
+/** All that other code may know of an algorithm. It asks what one can do, and never for its name. */
+export interface Algorithm<Name extends string = string> extends Arithmetic {
+  readonly name: Name;
+  /** Two letters that stand for it in stored keys. */
+  readonly tag: string;
+  /** The file of the same arithmetic in Lua. */
+  readonly luaTwin: string;
+  /** The file of its part in consume.lua, if it takes that faster path. */
+  readonly luaInline?: string;
+  /** Tokens come back one by one, as in a bucket. It takes `burst`, `queue` and `start`. */
+  readonly refills?: boolean;
+  /** All tokens come back when a window ends. Such windows can follow a calendar. */
+  readonly resets?: boolean;
+  /** It keeps every admission, in `Usage.log`. */
+  readonly keepsLog?: boolean;
+  /** It counts requests in flight, each of which must free its slot. */
+  readonly hasSlots?: boolean;
+  /** Its capacity, where `burst` cannot choose one. */
+  readonly fixedBurst?: number;
+  /** The sync modes that cannot serve it, each with the reason. */
+  readonly cannotSync?: Partial<Record<SyncMode, string>>;
+  defaultQueue?(rate: Rate): number;
+  /** The most tokens that one key can get through in any span that is as long as the period. */
+  mostInPeriod(limit: Limit): number;
+}
+
+/** The arithmetic of a limit. It reads no clock and touches nothing but the usage it is given. */
+export interface Arithmetic {
+  /** Lets time pass until `now`, which is not before `usage.at`. */
+  advance(usage: Usage, now: number): void;
+  /** Whole tokens on hand, negative in debt. */
+  available(usage: Usage): number;
+  /** Microseconds until `tokens` are on hand, given that fewer are and that they fit the capacity. */
+  timeUntil(usage: Usage, tokens: number): number;
+  /** Microseconds until it may be forgotten, if that is not when the whole capacity is on hand. */
+  timeUntilFresh?(usage: Usage): number;
+  charge(usage: Usage, tokens: number): void;
+  refund(usage: Usage, tokens: number, chargedAt: number | undefined): void;
+  /** What to refund to the last window, so that `tokens` more are on hand `timeLeft` before this one ends. */
+  beforeFading?(limit: Limit, tokens: number, timeLeft: number): number;
+  /** Restates `carry` in the numbers of another limit. */
+  convertCarry?(usage: Usage, limit: Limit): number;
+}
+
+export const hasSlots = ({ algorithm }: Limit): boolean => algorithm.hasSlots === true;
+
 /** Its numbers, as in `100/min, burst 20`. */
-export function describeLimit(limit: Limit): string {
-  const { algorithm, rate, count, capacity, queue } = limit;
-  if (hasSlots(limit)) return `${count} in flight`;
-  const burst = algorithm === 'token-bucket' && capacity !== count ? `, burst ${capacity}` : '';
+export function describeLimit({ algorithm, rate, count, capacity, queue }: Limit): string {
+  if (algorithm.hasSlots) return `${count} in flight`;
+  const burst = capacity !== count && !algorithm.fixedBurst ? `, burst ${capacity}` : '';
   return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${queue}` : ''}`;
 }
 
-function capacityOf(algorithm: AlgorithmName, { rate, burst }: LimitSettings): number {
-  if (algorithm === 'leaky-bucket') return 1;
-  if (algorithm === 'token-bucket') return burst ?? Math.max(1, Math.floor(rate.writtenCount));
-  return rate.count;
-}
-
-function defaultQueue(algorithm: AlgorithmName, { rate }: LimitSettings): number {
-  if (algorithm !== 'leaky-bucket') return 0;
-  const drained = quotient(rate.count, LONGEST_DEFAULT_QUEUE, 0, rate.period.microseconds);
-  return Math.min(Math.ceil(rate.writtenCount), drained);
+/** Says so where more can pass in a period than the rate's count suggests. */
+export function describeExcess(limit: Limit): string | undefined {
+  const { algorithm, count } = limit;
+  const most = algorithm.mostInPeriod(limit);
+  if (count === 0 || most <= count) return undefined;
+  const when = algorithm.refills
+    ? 'from a full bucket'
+    : `across the start of a window (${count} within one)`;
+  return `up to ${most} can pass in one period, ${when}`;
 }

@@ -2,16 +2,73 @@ import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
 import type { Charge, Store } from './store.ts';
 
-/** Listens to a limiter or a middleware, and never decides. */
+/** Why a request is turned away, other than for going over a limit. */
+export type FaultCode =
+  | 'BAD_REQUEST'
+  | 'KEY_TOO_LONG'
+  | 'TOO_MANY_VALUES'
+  | 'AMBIGUOUS_CREDENTIALS'
+  | 'NOT_FORWARDED'
+  | 'UNKNOWN_CALLER'
+  | 'NO_ROUTE'
+  | 'REQUEST_TIMEOUT'
+  | 'PATH_TOO_LONG'
+  | 'HEADERS_TOO_LARGE'
+  | 'TOO_MANY_WAITING'
+  | 'KEYS_UNAVAILABLE';
+
+/**
+ * Hears what a front does, and never decides. A request ends in one call of `decided` or of
+ * `rejected`, unless no limit applies to it. Any call may come with every request, so all must be cheap.
+ */
 export interface Observer {
   /** @internal Gives a function that stops watching. */
-  watch(store: Store): () => void;
-  /** @internal It comes with every request, so it must be cheap. */
-  decided(decision: Decision, charges: readonly Charge[]): void;
-  /** @internal A middleware turned a request away for a reason other than a limit. */
-  rejected(code: string): void;
+  watch?(store: Store): () => void;
   /** @internal */
-  unreadableCost(limit: Limit): void;
+  decided?(decision: Decision, charges: readonly Charge[]): void;
   /** @internal */
-  failed(error: unknown): void;
+  rejected?(code: FaultCode): void;
+  /** @internal A charge was settled or refunded, by this signed cost. */
+  corrected?(charge: Charge): void;
+  /** @internal The header that a limit settles from held no number, so the estimate stands. */
+  unreadableCost?(limit: Limit): void;
+  /** @internal */
+  ignoredForwardedFor?(peer: string): void;
+  /** @internal A token failed a check, and so counts as none. */
+  badToken?(reason: string): void;
+  /** @internal A token could not be verified, for want of the JWKS. */
+  keysUnavailable?(error: Error): void;
+  /** @internal The head of its answer came, this long after the request was sent. */
+  upstreamAnswered?(origin: string, status: number, elapsedMs: number): void;
+  /** @internal */
+  upstreamFailed?(origin: string, error: Error): void;
+  /** @internal Something went wrong that nothing expected. */
+  failed?(error: unknown): void;
+}
+
+type Listener = (a: unknown, b: unknown, c: unknown) => void;
+
+const EVENTS = [
+  'decided',
+  'rejected',
+  'corrected',
+  'unreadableCost',
+  'ignoredForwardedFor',
+  'badToken',
+  'keysUnavailable',
+  'upstreamAnswered',
+  'upstreamFailed',
+  'failed',
+] as const;
+
+/** One observer that tells each of these. */
+export function together(...observers: (Observer | undefined)[]): Observer {
+  const entries = EVENTS.map((event): [string, Listener | undefined] => {
+    const listeners = observers.flatMap((each) => each?.[event]?.bind(each) ?? []) as Listener[];
+    const tellAll: Listener = (a, b, c) => {
+      for (const listener of listeners) listener(a, b, c);
+    };
+    return [event, listeners.length > 1 ? tellAll : listeners[0]];
+  });
+  return Object.fromEntries(entries);
 }

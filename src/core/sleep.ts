@@ -26,3 +26,9 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
     waitFor(ms);
   });
 }
+
+/** Lets the process exit before a timer fires. Off Node a timer is a number, and holds nothing. */
+export function unref(timer: ReturnType<typeof setTimeout>): ReturnType<typeof setTimeout> {
+  timer.unref?.();
+  return timer;
+}

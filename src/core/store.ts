@@ -36,7 +36,7 @@ export interface Store<Shared extends boolean = boolean> {
    * A shared store stops waiting at `deadline`, on `performance.now()`, and decides as in an outage.
    */
   consume(charges: readonly Charge[], deadline?: number): Answer<Shared, Decision>;
-  /** `consume` for one limit that is not a shadow, from a store that is quicker without the list. */
+  /** `consume` for one limit that is not a shadow, from a store that is quicker without the lists. */
   consumeOne?(limit: Limit, key: string, cost: number): Answer<Shared, Decision>;
   /** Gives the answer that `consume` would, and changes nothing. */
   peek(charges: readonly Charge[], deadline?: number): Answer<Shared, Decision>;
@@ -59,10 +59,20 @@ export interface Store<Shared extends boolean = boolean> {
    * until the function that this gives is called. It throws if the store has been closed for good.
    */
   declare?(limits: readonly Limit[]): () => void;
+  /** @internal Resolves when every change so far is on disk. */
+  save?(): Promise<void>;
   /** @internal For metrics. */
   readonly events?: StoreEvents;
   /** @internal For metrics. */
   state?(): StoreState;
   /** @internal `peek` past this node's leases and copies, which know little of other nodes. */
   peekAtFleet?(charges: readonly Charge[]): Promise<Decision>;
+}
+
+/** Goes on from an answer, at once if it is not a promise. */
+export function whenAnswered<Value, Next>(
+  answer: Value | Promise<Value>,
+  next: (value: Value) => Next,
+): Next | Promise<Next> {
+  return answer instanceof Promise ? answer.then(next) : next(answer);
 }

@@ -1,12 +1,10 @@
-import { type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Decision } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { MAX_KEYS_PER_LIMIT } from '../policy/key-count.ts';
+import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
+import { MAX_KEYS_PER_LIMIT } from '../policy/keys.ts';
 import type { HeaderList } from './quota-headers.ts';
 
 export const MAX_HEADER_KIB = 64;
-// Matching may read an unusual path in dozens of ways.
-export const MAX_PATH_LENGTH = 8192;
 
 /** A response that Weirgate gives itself. */
 export interface HttpAnswer {
@@ -50,9 +48,10 @@ const ADVICE: Record<number, HeaderList> = {
   503: ['retry-after', '1'],
 };
 
-export type FaultCode = keyof typeof FAULTS;
-
-export function faultAnswer(code: FaultCode, headers: readonly string[] = []): HttpAnswer {
+export function faultAnswer(
+  code: keyof typeof FAULTS,
+  headers: readonly string[] = [],
+): HttpAnswer {
   const [status, message] = FAULTS[code];
   return jsonAnswer(
     status,
@@ -77,14 +76,4 @@ export function refusalAnswer(decision: Decision, quota: HeaderList): HttpAnswer
 function jsonAnswer(status: number, headers: HeaderList, body: string): HttpAnswer {
   headers.push('content-type', 'application/json', 'content-length', `${body.length}`);
   return { status, headers, body };
-}
-
-export function send(response: ServerResponse, { status, headers, body }: HttpAnswer): void {
-  response.writeHead(status, STATUS_CODES[status], headers).end(body, 'latin1');
-}
-
-/** The head of a response, for a socket that node:http has let go of. */
-export function rawHead(status: number, headers: HeaderList): string {
-  const lines = headers.map((text, i) => (i % 2 === 0 ? `${text}: ` : `${text}\r\n`));
-  return `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${lines.join('')}\r\n`;
 }

@@ -1,5 +1,7 @@
-import type { IncomingMessage } from 'node:http';
-import type { Cors } from '../policy/policy.ts';
+import { allowsOrigin } from '../policy/evaluation.ts';
+import type { PolicyRequest } from '../policy/request.ts';
+import type { Cors } from '../policy/settings.ts';
+import type { HttpAnswer } from './answers.ts';
 import type { HeaderList } from './quota-headers.ts';
 
 const ALLOW_ORIGIN = 'access-control-allow-origin';
@@ -12,35 +14,28 @@ const EXPOSED = [
 ].join(', ');
 
 /** What lets the calling page read a response, if its origin is allowed. */
-export function corsHeaders(
-  { origins, credentials }: Cors,
-  { headers }: IncomingMessage,
-): HeaderList {
-  const { origin } = headers;
+export function corsHeaders(cors: Cors, request: PolicyRequest): HeaderList {
+  const { origins, credentials } = cors;
   if (origins.includes('*')) return [ALLOW_ORIGIN, '*', 'access-control-expose-headers', EXPOSED];
-  if (origin === undefined || !origins.includes(origin)) return ['vary', 'origin'];
+  if (!allowsOrigin(cors, request)) return ['vary', 'origin'];
+  const origin = request.headers('origin').join();
   return [
     ...[ALLOW_ORIGIN, origin, 'access-control-expose-headers', EXPOSED, 'vary', 'origin'],
     ...(credentials ? ['access-control-allow-credentials', 'true'] : []),
   ];
 }
 
-/**
- * The headers that answer a preflight from an allowed origin. It is neither charged nor forwarded:
- * a page cannot read its refusal, and it would take the token that its request had waited for.
- */
-export function preflightHeaders(
-  cors: HeaderList,
-  message: IncomingMessage,
-): HeaderList | undefined {
-  const method = message.headers['access-control-request-method'];
-  if (message.method !== 'OPTIONS' || !method || cors[0] !== ALLOW_ORIGIN) return undefined;
-  const names = message.headers['access-control-request-headers'];
-  return [
-    ...cors,
-    ...['access-control-allow-methods', method, 'access-control-max-age', PREFLIGHT_LIFE_S],
-    ...(names ? ['access-control-allow-headers', names] : []),
+export function preflightAnswer(request: PolicyRequest): HttpAnswer {
+  const method = request.headers('access-control-request-method').join(', ');
+  const names = request.headers('access-control-request-headers').join(', ');
+  const headers = [
+    'access-control-allow-methods',
+    method,
+    'access-control-max-age',
+    PREFLIGHT_LIFE_S,
   ];
+  if (names) headers.push('access-control-allow-headers', names);
+  return { status: 204, headers, body: '' };
 }
 
 /** Where the upstream has said who may read its response, that stands. */

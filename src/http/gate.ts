@@ -1,124 +1,97 @@
-import { toMicroseconds } from '../core/clock.ts';
-import { type Decision, decide } from '../core/decision.ts';
-import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { hasSlots } from '../core/limit.ts';
-import type { Charge, Store } from '../core/store.ts';
-import { hasTooManyKeys } from '../policy/key-count.ts';
+import type { Admission } from '../admission/admission.ts';
+import { Admitter } from '../admission/admitter.ts';
+import type { Observer } from '../core/observer.ts';
+import { sleep } from '../core/sleep.ts';
+import type { Store } from '../core/store.ts';
+import { whenAnswered } from '../core/store.ts';
+import type { Evaluation } from '../policy/evaluation.ts';
 import type { Policy } from '../policy/policy.ts';
-import { type FaultCode, faultAnswer, refusalAnswer } from './answers.ts';
+import type { SentRequest } from '../policy/request.ts';
+import type { HttpAnswer } from './answers.ts';
+import { faultAnswer, refusalAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
-import type { FrontListener } from './listener.ts';
-import { type HeaderList, quotaHeaders } from './quota-headers.ts';
-import { Tab, type TabListener } from './tab.ts';
-import { WaitingRoom } from './waiting-room.ts';
+import { corsHeaders, preflightAnswer, withCors } from './cors.ts';
+import type { HeaderList } from './quota-headers.ts';
+import { quotaHeaders } from './quota-headers.ts';
 
-/** Gives back all that a request was charged, in place of settling it. Gives the new quota headers. */
-export type Cancel = () => HeaderList;
+/** An admitted request, as its front carries on with it. */
+export interface Passage {
+  readonly evaluation: Evaluation;
+  readonly admission: Admission;
+  readonly quota: HeaderList;
+  readonly cors: HeaderList | undefined;
+}
 
-/** Carries on with an admitted request. `waited` tells whether any time has passed in a queue. */
-export type Proceed = (quota: HeaderList, waited: boolean, tab?: Tab, cancel?: Cancel) => void;
+export type Proceed = (passage: Passage) => void;
 
-export type GateSettings = Pick<Policy, 'headers' | 'maxWaiting'>;
-
-type GateListener = Pick<FrontListener, 'decided' | 'rejected'> & TabListener;
-
-/** Charges a request, and then refuses it, queues it or lets it through. */
+/** Takes an HTTP request through `evaluate` and `admit`, and answers it unless it may go on. */
 export class Gate {
-  private readonly store: Store;
-  private readonly listener: GateListener;
-  private readonly room = new WaitingRoom();
+  private readonly admitter: Admitter;
+  private readonly observer: Observer;
 
-  constructor(store: Store, listener: GateListener) {
-    this.store = store;
-    this.listener = listener;
+  constructor(store: Store, observer: Observer) {
+    this.admitter = new Admitter(store, observer);
+    this.observer = observer;
   }
 
-  admit(
-    charges: readonly Charge[],
-    settings: GateSettings,
-    caller: Caller,
-    proceed: Proceed,
-  ): void {
-    if (charges.length === 0) {
-      proceed([], false);
-    } else if (charges.some(({ key }) => key.length > MAX_KEY_LENGTH)) {
-      this.reject(caller, 'KEY_TOO_LONG');
-    } else if (hasTooManyKeys(charges)) {
-      this.reject(caller, 'TOO_MANY_VALUES');
-    } else {
-      const answer = this.store.consume(charges);
-      if (answer instanceof Promise) {
-        answer
-          .then((decision) => this.act(decision, charges, settings, caller, proceed))
-          .catch((error) => this.fail(caller, error));
-      } else {
-        this.act(answer, charges, settings, caller, proceed);
-      }
+  pass(policy: Policy, sent: SentRequest, caller: Caller, proceed: Proceed): void {
+    let evaluation: Evaluation | Promise<Evaluation>;
+    try {
+      evaluation = policy.evaluate(sent, this.observer);
+    } catch (error) {
+      this.fail(caller, error);
+      return;
     }
-  }
-
-  reject(caller: Caller, code: FaultCode, quota?: HeaderList): void {
-    this.listener.rejected(code);
-    caller.send(faultAnswer(code, quota));
+    const done = whenAnswered(evaluation, (ready) =>
+      whenAnswered(this.admitter.admit(ready.charges, ready), (admission) =>
+        this.act(ready, admission, caller, proceed),
+      ),
+    );
+    if (done instanceof Promise) done.catch((error) => this.fail(caller, error));
   }
 
   fail(caller: Caller, error: unknown): void {
-    this.listener.failed(error);
+    this.observer.failed?.(error);
     caller.fail(error);
   }
 
   private act(
-    decision: Decision,
-    charges: readonly Charge[],
-    settings: GateSettings,
+    evaluation: Evaluation,
+    admission: Admission,
     caller: Caller,
     proceed: Proceed,
-  ): void {
-    this.listener.decided(decision, charges);
-    const tab = decision.allowed
-      ? Tab.open(charges, decision, this.store, this.listener)
-      : undefined;
-    if (caller.gone) {
-      tab?.freeSlots();
-      return;
-    }
-    if (tab) caller.onEnd(() => tab.freeSlots());
-    const quota = quotaHeaders(decision, settings.headers);
-    const cancel: Cancel = () => {
-      this.refund(decision, charges).catch((error) => this.listener.failed(error));
-      return quotaHeaders(refunded(decision), settings.headers);
+  ): void | Promise<void> {
+    const { policy } = evaluation;
+    if (admission.decision && caller.gone) return void admission.release();
+    if (admission.holdsSlots) caller.onEnd(() => admission.release());
+    const quota = quotaHeaders(admission.decision, policy.headers);
+    const cors = policy.cors && corsHeaders(policy.cors, evaluation.request);
+    const goOn = (): void => {
+      const answer = answerTo(evaluation, admission, quota);
+      if (answer === undefined) proceed({ evaluation, admission, quota, cors });
+      else caller.send(cors ? { ...answer, headers: withCors(answer.headers, cors) } : answer);
     };
-    if (!decision.allowed) {
-      caller.send(refusalAnswer(decision, quota));
-    } else if (decision.delayMs === 0) {
-      proceed(quota, false, tab, cancel);
-    } else if (this.room.size >= settings.maxWaiting) {
-      cancel();
-      this.reject(caller, 'TOO_MANY_WAITING');
-    } else {
-      this.room
-        .hold(caller, decision.delayMs)
-        .then((stayed) => stayed && proceed(quota, true, tab, cancel))
-        .catch((error) => this.fail(caller, error));
-    }
-  }
-
-  private async refund(decision: Decision, charges: readonly Charge[]): Promise<void> {
-    const refunds = decision.outcomes.map(({ allowed, part = decision }, i) => {
-      const { limit, key, cost } = charges[i] as Charge;
-      // A shadow limit without room was not charged, and a slot is freed with its response.
-      if (!allowed || cost === 0 || hasSlots(limit)) return undefined;
-      return this.store.adjust([{ limit, key, cost: -cost }], toMicroseconds(part.at));
-    });
-    await Promise.all(refunds);
+    return admission.isQueued ? waitInQueue(admission, caller, goOn) : goOn();
   }
 }
 
-/** A decision's figures, with its costs given back. */
-function refunded({ outcomes, at, degraded }: Decision): Decision {
-  const restored = outcomes.map((outcome) =>
-    // A queued request was charged into debt, so nothing is known to be left.
-    outcome.delayMs > 0 ? outcome : { ...outcome, remaining: outcome.remaining + outcome.cost },
-  );
-  return decide(restored, toMicroseconds(at), degraded);
+/** Undefined for a request that may go on. */
+function answerTo(
+  { isPreflight, request }: Evaluation,
+  { decision, fault }: Admission,
+  quota: HeaderList,
+): HttpAnswer | undefined {
+  if (isPreflight) return preflightAnswer(request);
+  if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota);
+  return decision && !decision.allowed ? refusalAnswer(decision, quota) : undefined;
+}
+
+/** A caller who hangs up leaves the queue at once. */
+async function waitInQueue(admission: Admission, caller: Caller, goOn: () => void): Promise<void> {
+  const hangUp = new AbortController();
+  const stopListening = caller.onGone(() => hangUp.abort());
+  await sleep(admission.delayMs, hangUp.signal).catch(() => {});
+  admission.leaveQueue();
+  stopListening();
+  if (!hangUp.signal.aborted) goOn();
 }

@@ -1,7 +1,7 @@
 import { SECOND } from '../core/clock.ts';
 import { type Decision, type Outcome, tightestOf } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
-import type { HeaderStyle } from '../policy/policy.ts';
+import type { HeaderStyle } from '../policy/options.ts';
 
 /** Names in lower case and values, in turn. */
 export type HeaderList = string[];
@@ -35,8 +35,12 @@ const WRITERS: Record<HeaderStyle, Writer> = {
 };
 
 /** The headers that tell a caller its quota. There are none when only shadow limits applied. */
-export function quotaHeaders(decision: Decision, styles: readonly HeaderStyle[]): HeaderList {
+export function quotaHeaders(
+  decision: Decision | undefined,
+  styles: readonly HeaderStyle[],
+): HeaderList {
   const headers: HeaderList = [];
+  if (decision === undefined) return headers;
   const tightest = tightestOf(decision.outcomes);
   if (tightest) for (const style of styles) WRITERS[style](headers, decision, tightest);
   return headers;
@@ -68,7 +72,7 @@ function listOf({ outcomes }: Decision, itemOf: (outcome: Outcome) => string): s
 
 /** A structured field's string, which holds printable ASCII alone. */
 function nameOf({ name }: Limit): string {
-  const toHex = (text: string): string => Buffer.from(text).toString('hex').replace(/../g, '%$&');
+  const toHex = (text: string): string => encodeURIComponent(text.toWellFormed()).toLowerCase();
   return JSON.stringify(name.replace(/[^ -~]+/g, toHex));
 }
 

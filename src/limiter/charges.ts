@@ -3,78 +3,72 @@ import { hasSlots, type Limit } from '../core/limit.ts';
 import type { Charge } from '../core/store.ts';
 
 /** Checks a caller's keys and amounts, and turns them into charges. */
-export interface ChargeReader {
+export class ChargeReader {
+  readonly limits: readonly Limit[];
+  /** Whether keys come as a map, by the names of the limits. */
+  readonly byName: boolean;
+
+  constructor(limits: readonly Limit[], byName: boolean) {
+    this.limits = limits;
+    this.byName = byName;
+  }
+
   /** A request: every limit needs a key, and costs 1 unless told otherwise. */
-  request(keys: unknown, cost: unknown): Charge[];
+  request(keys: unknown, cost: unknown): Charge[] {
+    const { limits } = this;
+    const charges = new Array<Charge>(limits.length);
+    for (let i = 0; i < limits.length; i++) {
+      const limit = limits[i] as Limit;
+      charges[i] = { limit, key: this.keyFor(limit, keys), cost: this.costFor(limit, cost) };
+    }
+    return charges;
+  }
+
   /** A correction: signed amounts, for those limits that are given a key. */
-  correction(keys: unknown, amount: unknown): Charge[];
+  correction(keys: unknown, amount: unknown): Charge[] {
+    const { limits } = this;
+    const named = this.byName ? checkNames(checkKeys(keys, limits), limits) : undefined;
+    const keyed = limits.filter(({ name }) => named === undefined || name in named);
+    return keyed.map((limit) => ({
+      limit,
+      key: this.keyFor(limit, keys),
+      cost: amountFor(limit, amount, keyed),
+    }));
+  }
+
+  private costFor(limit: Limit, cost: unknown): number {
+    if (cost === undefined) return 1;
+    const own = checkCost(isMap(cost) ? pick(cost, limit, this.limits, 1) : cost);
+    // However much a request costs, it is one request in flight.
+    return own > 1 && hasSlots(limit) ? 1 : own;
+  }
+
+  private keyFor({ name }: Limit, keys: unknown): string {
+    const key = this.byName ? (keys as ByName | undefined)?.[name] : keys;
+    if (isKey(key)) return key;
+    throw this.keyError(name, key, keys);
+  }
+
+  /** Keys may be secrets, so no message shows one. */
+  private keyError(name: string, key: unknown, keys: unknown): Error {
+    if (this.byName) checkKeys(keys, this.limits);
+    return typeof key === 'string'
+      ? new RangeError(`the key for "${name}" is longer than ${MAX_KEY_LENGTH} characters`)
+      : new TypeError(`the key for "${name}" must be a string, but is ${typeof key}`);
+  }
 }
 
-export function oneLimitReader(limit: Limit): ChargeReader {
-  const limits = [limit];
-  return {
-    request(key, cost) {
-      return [{ limit, key: checkKey(key, limit), cost: costFor(limit, cost, limits) }];
-    },
-    correction(key, amount) {
-      return [{ limit, key: checkKey(key, limit), cost: amountFor(limit, amount, limits) }];
-    },
-  };
-}
+export const isKey = (key: unknown): key is string =>
+  typeof key === 'string' && key.length <= MAX_KEY_LENGTH;
 
-export function manyLimitsReader(limits: readonly Limit[]): ChargeReader {
-  return {
-    request(keys, cost) {
-      const byName = checkKeys(keys, limits);
-      return limits.map((limit) => ({
-        limit,
-        key: checkKey(byName[limit.name], limit),
-        cost: costFor(limit, cost, limits),
-      }));
-    },
-    correction(keys, amount) {
-      const byName = checkNames(checkKeys(keys, limits), limits);
-      const keyed = limits.filter(({ name }) => name in byName);
-      return keyed.map((limit) => ({
-        limit,
-        key: checkKey(byName[limit.name], limit),
-        cost: amountFor(limit, amount, keyed),
-      }));
-    },
-  };
-}
-
-export function isKey(key: unknown): key is string {
-  return typeof key === 'string' && key.length <= MAX_KEY_LENGTH;
-}
-
-export function isCost(cost: unknown): cost is number {
-  return Number.isSafeInteger(cost) && (cost as number) >= 0;
-}
+export const isCost = (cost: unknown): cost is number =>
+  Number.isSafeInteger(cost) && (cost as number) >= 0;
 
 type ByName = Record<string, unknown>;
 
 function checkKeys(keys: unknown, limits: readonly Limit[]): ByName {
   if (isMap(keys)) return keys;
   throw new TypeError(`keys must be an object with a key for each limit: ${namesOf(limits)}`);
-}
-
-function checkKey(key: unknown, { name }: Limit): string {
-  if (isKey(key)) return key;
-  // Keys may be secrets, so neither message shows one.
-  throw typeof key === 'string'
-    ? new RangeError(`the key for "${name}" is longer than ${MAX_KEY_LENGTH} characters`)
-    : new TypeError(`the key for "${name}" must be a string, but is ${typeof key}`);
-}
-
-function costFor(limit: Limit, cost: unknown, limits: readonly Limit[]): number {
-  if (cost === undefined) return 1;
-  return costTo(limit, checkCost(isMap(cost) ? pick(cost, limit, limits, 1) : cost));
-}
-
-/** However much a request costs, it is one request in flight. */
-export function costTo(limit: Limit, cost: number): number {
-  return cost > 1 && hasSlots(limit) ? 1 : cost;
 }
 
 export function checkCost(cost: unknown): number {

@@ -3,7 +3,7 @@ import type { Limit } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 
-interface Claims {
+interface TakenNames {
   readonly names: Set<string>;
   readonly clock: (() => number) | undefined;
 }
@@ -13,7 +13,7 @@ interface ClaimOptions {
   readonly metrics: Observer | undefined;
 }
 
-const claimsByStore = new WeakMap<Store, Claims>();
+const claimsByStore = new WeakMap<Store, TakenNames>();
 
 /**
  * Reserves limit names on a store, so that two limiters never share buckets by accident.
@@ -40,9 +40,13 @@ export function claim(
   const withdraw = store.declare?.(limits);
   for (const name of names) claims.names.add(name);
   claimsByStore.set(store, claims);
-  const stopWatching = metrics?.watch(store);
+  const stopWatching = metrics?.watch?.(store);
 
+  let isHeld = true;
   return () => {
+    // By now the names may be another's.
+    if (!isHeld) return false;
+    isHeld = false;
     withdraw?.();
     stopWatching?.();
     for (const name of names) claims.names.delete(name);

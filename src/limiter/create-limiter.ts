@@ -1,11 +1,12 @@
-import { defineLimit, hasSlots, type Limit } from '../core/limit.ts';
-import { LIMIT_KEYS, type LimitOptions, readLimitOptions } from '../core/limit-options.ts';
+import { Admitter } from '../admission/admitter.ts';
+import { defineLimit } from '../algorithms/define-limit.ts';
+import { LIMIT_KEYS, type LimitOptions, readLimitOptions } from '../algorithms/limit-options.ts';
+import type { Limit } from '../core/limit.ts';
 import type { Store } from '../core/store.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';
-import { manyLimitsReader, oneLimitReader } from './charges.ts';
+import { ChargeReader } from './charges.ts';
 import { claim } from './claims.ts';
-import { OneLimitLimiter, StoreLimiter } from './store-limiter.ts';
-import { TrackingLimiter } from './tracking-limiter.ts';
+import { StoreLimiter } from './store-limiter.ts';
 import type { Limiter, ManyLimitsOptions, OneLimitOptions } from './types.ts';
 
 /** Several limits, charged all or nothing. Each call gives a key for each of them. */
@@ -25,12 +26,11 @@ export function createLimiter(
   const { store = memoryStore(), clock, metrics, ...rest } = options;
   const limits = limitsFrom(rest, store);
   const release = claim(store, limits, { clock, metrics });
-  const limit = limits[0] as Limit;
-  const reader = 'limits' in rest ? manyLimitsReader(limits) : oneLimitReader(limit);
-  if (metrics || limits.some(hasSlots)) return new TrackingLimiter(store, reader, release, metrics);
-  return 'limits' in rest || limit.shadow
-    ? new StoreLimiter(store, reader, release)
-    : new OneLimitLimiter(store, limit, release);
+  return new StoreLimiter(
+    new Admitter(store, metrics),
+    new ChargeReader(limits, 'limits' in rest),
+    release,
+  );
 }
 
 /** @internal Checks options in either form. */

@@ -1,29 +1,63 @@
+import type { Admission } from '../admission/admission.ts';
+import type { Admitter } from '../admission/admitter.ts';
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
-import { hasSlots, type Limit } from '../core/limit.ts';
+import type { Limit } from '../core/limit.ts';
+import { hasSlots } from '../core/limit.ts';
 import type { Charge, Store } from '../core/store.ts';
-import { type ChargeReader, isCost, isKey, oneLimitReader } from './charges.ts';
+import { whenAnswered } from '../core/store.ts';
+import type { ChargeReader } from './charges.ts';
+import { isCost, isKey } from './charges.ts';
 import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
 import { lineOf, WaitingLines } from './waiting-lines.ts';
+
+type KeysByName = Record<string, unknown> | undefined;
+type QuickStore = Required<Pick<Store, 'consumeOne'>>;
 
 const OPTIONS = ['cost', 'signal', 'at'];
 const CLOSED = 'this limiter is closed';
 
 /** The verbs of a limiter, over any store. */
 export class StoreLimiter implements Limiter<unknown> {
-  protected readonly store: Store;
+  private readonly store: Store;
+  private readonly admitter: Admitter;
+  private readonly takesSlots: boolean;
+  /** Set if it has one limit, and nothing to do but charge it. */
+  private only: Limit | undefined;
+  private readonly keyName: string | undefined;
   private readonly unclaim: () => boolean;
-  protected readonly lines = new WaitingLines();
+  private readonly lines = new WaitingLines();
+  private readonly holdings = new WeakMap<Decision, Admission>();
   /** Undefined once closed. */
-  protected reader: ChargeReader | undefined;
+  private reader: ChargeReader | undefined;
 
-  constructor(store: Store, reader: ChargeReader, unclaim: () => boolean) {
-    this.store = store;
+  constructor(admitter: Admitter, reader: ChargeReader, unclaim: () => boolean) {
+    this.store = admitter.store;
+    this.admitter = admitter;
+    this.takesSlots = reader.limits.some(hasSlots);
+    const [first, second] = reader.limits;
+    const isPlain = !(second || first?.shadow || this.takesSlots || admitter.observer.decided);
+    this.only = isPlain && this.store.consumeOne ? first : undefined;
+    this.keyName = reader.byName ? first?.name : undefined;
     this.reader = reader;
     this.unclaim = unclaim;
   }
 
   consume(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
+    const { only } = this;
+    if (only !== undefined) {
+      const key = this.keyName === undefined ? keys : (keys as KeysByName)?.[this.keyName];
+      const cost = options === undefined ? 1 : plainCostOf(options);
+      if (isKey(key) && cost !== undefined)
+        return (this.store as QuickStore).consumeOne(only, key, cost);
+    }
+    return this.consumeAll(keys, options);
+  }
+
+  private consumeAll(
+    keys: unknown,
+    options?: ConsumeOptions<string>,
+  ): Decision | Promise<Decision> {
     try {
       return this.decide(this.read().request(keys, checkOptions(options)?.cost));
     } catch (error) {
@@ -57,8 +91,12 @@ export class StoreLimiter implements Limiter<unknown> {
     }
   }
 
-  release(_decision: Decision): void | Promise<void> {
-    return this.store.shared ? Promise.resolve() : undefined;
+  release(decision: Decision): void | Promise<void> {
+    const admission = this.holdings.get(decision);
+    this.holdings.delete(decision);
+    const freed = admission?.release() ?? [];
+    if (admission) this.lines.wake(lineOf(admission.charges));
+    return this.store.shared ? Promise.all(freed).then(() => {}) : undefined;
   }
 
   adjust(keys: unknown, amount: Amount<string>, options?: AdjustOptions): void | Promise<void> {
@@ -80,15 +118,20 @@ export class StoreLimiter implements Limiter<unknown> {
   }
 
   close(): void | Promise<void> {
-    const wasOpen = this.reader !== undefined;
     this.reader = undefined;
+    this.only = undefined;
     this.lines.abortAll(new Error(CLOSED));
-    if (wasOpen && this.unclaim()) return this.store.close();
+    if (this.unclaim()) return this.store.close();
     return this.store.shared ? Promise.resolve() : undefined;
   }
 
-  protected decide(charges: Charge[]): Decision | Promise<Decision> {
-    return this.store.consume(charges);
+  private decide(charges: Charge[]): Decision | Promise<Decision> {
+    if (!this.takesSlots) return this.admitter.decide(charges);
+    return whenAnswered(this.admitter.admit(charges), (admission) => {
+      const decision = admission.decision as Decision;
+      if (admission.holdsSlots) this.holdings.set(decision, admission);
+      return decision;
+    });
   }
 
   /** Slots belong to requests in flight, which alone can free them. */
@@ -122,20 +165,8 @@ function checkOptions<Options>(options: Options | undefined): Options | undefine
   return options;
 }
 
-/** Takes the plainest call, one key at a whole cost, straight to a local store. */
-export class OneLimitLimiter extends StoreLimiter {
-  private readonly limit: Limit;
-
-  constructor(store: Store, limit: Limit, unclaim: () => boolean) {
-    super(store, oneLimitReader(limit), unclaim);
-    this.limit = limit;
-  }
-
-  override consume(key: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
-    const cost = options === undefined ? 1 : options?.cost;
-    if (this.store.consumeOne && this.reader && isKey(key) && isCost(cost)) {
-      return this.store.consumeOne(this.limit, key, cost);
-    }
-    return super.consume(key, options);
-  }
+/** Undefined for options that need the full reading. */
+function plainCostOf(options: ConsumeOptions<string>): number | undefined {
+  for (const name in options) if (name !== 'cost') return undefined;
+  return isCost(options?.cost) ? options.cost : undefined;
 }

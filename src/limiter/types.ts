@@ -1,5 +1,5 @@
+import type { LimitOptions } from '../algorithms/limit-options.ts';
 import type { Decision } from '../core/decision.ts';
-import type { LimitOptions } from '../core/limit-options.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Answer, Store } from '../core/store.ts';
 

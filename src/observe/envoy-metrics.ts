@@ -23,7 +23,7 @@ const RULE_COUNTERS = {
   shadow_mode: 'Hits beyond the limit that a shadow rule let through',
 };
 
-type Series = Record<keyof typeof RULE_COUNTERS, number> & {
+type RuleCounts = Record<keyof typeof RULE_COUNTERS, number> & {
   readonly labels: Record<string, string>;
 };
 
@@ -32,7 +32,7 @@ export class EnvoyMetrics implements ServiceListener {
   readonly registry = new Registry();
   readonly common: Metrics;
   inOutage = false;
-  private readonly series = new Map<string, Series>();
+  private readonly series = new Map<string, RuleCounts>();
   private readonly unknownDomains = new Map<string, Counter>();
   private readonly requests = this.counter('total_requests', 'Unary gRPC calls', ['grpc_method']);
   private readonly errors = this.counter('should_rate_limit_error', 'Calls that failed', [
@@ -118,8 +118,8 @@ export class EnvoyMetrics implements ServiceListener {
 
   decidedWithoutRedis(): void {
     // An outage has its own two lines in the log.
-    if (this.inOutage || this.faults.counted('late')) return;
-    this.faults.begin('late', (count) =>
+    if (this.inOutage) return;
+    this.faults.note('late', (count) =>
       this.log.warn(
         { count },
         "Redis was slower than the calls' deadline, so the outage policy answered",
@@ -130,8 +130,7 @@ export class EnvoyMetrics implements ServiceListener {
   failed(error: Error): void {
     const type = error instanceof CallError ? 'service_error' : 'redis_error';
     this.errors.inc({ err_type: type });
-    if (this.faults.counted(type)) return;
-    this.faults.begin(type, (count) =>
+    this.faults.note(type, (count) =>
       this.log.warn({ cause: error.message, count }, 'calls failed'),
     );
   }
@@ -151,7 +150,7 @@ export class EnvoyMetrics implements ServiceListener {
   }
 
   /** Once callers have made too many series, their hits go to the one without values. */
-  private seriesOf(domain: string, hit: Hit): Series {
+  private seriesOf(domain: string, hit: Hit): RuleCounts {
     const { rule, nodes } = hit;
     const detailed = rule.detailedMetric || nodes.some(({ valueToMetric }) => valueToMetric);
     const kind = nodes.length === 0 ? 'override' : detailed && 'detailed';

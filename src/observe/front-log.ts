@@ -1,14 +1,11 @@
 import type { Decision } from '../core/decision.ts';
 import type { Limit } from '../core/limit.ts';
+import type { FaultCode, Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
-import type { FaultCode } from '../http/answers.ts';
-import type { FrontListener } from '../http/listener.ts';
-import type { Upstream } from '../policy/policy.ts';
-import type { TokenFault } from '../policy/tokens.ts';
 import { type Logger, LogThrottle } from './log.ts';
 
 /** Logs what goes wrong in a front. Its output does not grow with the traffic. */
-export class FrontLog implements FrontListener {
+export class FrontLog implements Observer {
   private readonly log: Logger;
   private readonly refusals = new LogThrottle();
   private readonly faults = new LogThrottle();
@@ -21,19 +18,18 @@ export class FrontLog implements FrontListener {
   decided({ outcomes }: Decision, charges: readonly Charge[]): void {
     for (let i = 0; i < outcomes.length; i++) {
       const { limit, key } = charges[i] as Charge;
-      if (outcomes[i]?.allowed || this.refusals.counted(limit.name)) continue;
+      if (outcomes[i]?.allowed) continue;
       const message = limit.shadow
         ? 'a shadow limit would have refused requests'
         : 'refused requests';
-      this.refusals.begin(limit.name, (count, first) =>
+      this.refusals.note(limit.name, (count, first) =>
         this.log.info({ limit: limit.name, count, key: first ? key : undefined }, message),
       );
     }
   }
 
   rejected(code: FaultCode): void {
-    if (this.faults.counted(code)) return;
-    this.faults.begin(code, (count) => this.log.warn({ code, count }, 'rejected requests'));
+    this.faults.note(code, (count) => this.log.warn({ code, count }, 'rejected requests'));
   }
 
   ignoredForwardedFor(peer: string): void {
@@ -45,19 +41,14 @@ export class FrontLog implements FrontListener {
     );
   }
 
-  upstreamAnswered(): void {}
-
-  upstreamFailed({ url }: Upstream, { code, message }: NodeJS.ErrnoException): void {
-    const kind = `${url.origin} ${code}`;
-    if (this.faults.counted(kind)) return;
-    this.faults.begin(kind, (count) =>
-      this.log.error({ upstream: url.origin, code, cause: message, count }, 'the upstream failed'),
+  upstreamFailed(origin: string, { code, message }: NodeJS.ErrnoException): void {
+    this.faults.note(`${origin} ${code}`, (count) =>
+      this.log.error({ upstream: origin, code, cause: message, count }, 'the upstream failed'),
     );
   }
 
   unreadableCost({ name }: Limit): void {
-    if (this.faults.counted(`cost ${name}`)) return;
-    this.faults.begin(`cost ${name}`, (count) =>
+    this.faults.note(`cost ${name}`, (count) =>
       this.log.warn(
         { limit: name, count },
         'the settled cost is no number, so the estimate stands',
@@ -65,23 +56,20 @@ export class FrontLog implements FrontListener {
     );
   }
 
-  badToken(reason: TokenFault): void {
-    if (this.faults.counted(`token ${reason}`)) return;
-    this.faults.begin(`token ${reason}`, (count) =>
+  badToken(reason: string): void {
+    this.faults.note(`token ${reason}`, (count) =>
       this.log.warn({ reason, count }, 'tokens failed a check, and count as none'),
     );
   }
 
   keysUnavailable({ message }: Error): void {
-    if (this.faults.counted('keys')) return;
-    this.faults.begin('keys', (count) =>
+    this.faults.note('keys', (count) =>
       this.log.error({ cause: message, count }, 'tokens cannot be verified'),
     );
   }
 
   failed(err: unknown): void {
-    if (this.faults.counted('failed')) return;
-    this.faults.begin('failed', (count) => this.log.error({ err, count }, 'internal error'));
+    this.faults.note('failed', (count) => this.log.error({ err, count }, 'internal error'));
   }
 
   close(): void {

@@ -1,4 +1,4 @@
-interface Entry {
+interface Counted {
   /** What the key has weighed since it was last taken in, so never more than the truth. */
   count: number;
   /** The count, less what evictions have taken. The key is dropped when none is left. */
@@ -11,7 +11,7 @@ interface Entry {
  */
 export class HeavyHitters {
   private readonly capacity: number;
-  private entries = new Map<string, Entry>();
+  private entries = new Map<string, Counted>();
 
   constructor(capacity: number) {
     this.capacity = capacity;
@@ -40,7 +40,7 @@ export class HeavyHitters {
     let i = 0;
     for (const { credit } of this.entries.values()) credits[i++] = credit;
     const median = Math.max(0, credits.sort()[credits.length >> 1] as number);
-    const kept = new Map<string, Entry>();
+    const kept = new Map<string, Counted>();
     this.entries.forEach((entry, key) => {
       entry.credit -= median;
       if (entry.credit > 0) kept.set(key, entry);

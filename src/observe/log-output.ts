@@ -8,7 +8,7 @@ const EXIT_POLL_MS = 5;
 const EXIT_PATIENCE_MS = 2000;
 
 /** What became of an attempt to write. A `busy` output may take more later. */
-type Result = 'written' | 'busy' | 'failed';
+type WriteResult = 'written' | 'busy' | 'failed';
 
 /**
  * Standard output, which never holds up the process: what it will not take is dropped and counted.
@@ -56,7 +56,7 @@ class LogOutput {
     }
   }
 
-  private flush(): Result {
+  private flush(): WriteResult {
     try {
       stopBlocking();
       this.finishLine();

@@ -19,27 +19,22 @@ export function createLogger(level: string): Logger {
 
 const SUMMARY_INTERVAL_MS = 10_000;
 
-interface Tally {
-  count: number;
-  readonly write: (count: number) => void;
-}
+type Write = (count: number, first: boolean) => void;
 
 /** Logs the first event of a kind at once, and then one line every 10 s that counts the rest. */
 export class LogThrottle {
-  private readonly tallies = new Map<string, Tally>();
+  private readonly tallies = new Map<string, { count: number; readonly write: Write }>();
   private readonly timer = setInterval(() => this.flush(), SUMMARY_INTERVAL_MS).unref();
 
-  /** Counts an event if its kind is being tallied. Otherwise the caller should `begin` that. */
-  counted(kind: string): boolean {
-    const tally = this.tallies.get(kind);
-    if (tally) tally.count++;
-    return tally !== undefined;
-  }
-
   /** A kind must never come from a caller, or there would be no bound on their number. */
-  begin(kind: string, write: (count: number, first: boolean) => void): void {
-    this.tallies.set(kind, { count: 0, write: (count) => write(count, false) });
-    write(1, true);
+  note(kind: string, write: Write): void {
+    const tally = this.tallies.get(kind);
+    if (tally) {
+      tally.count++;
+    } else {
+      this.tallies.set(kind, { count: 0, write });
+      write(1, true);
+    }
   }
 
   close(): void {
@@ -50,7 +45,7 @@ export class LogThrottle {
   private flush(): void {
     for (const [kind, tally] of this.tallies) {
       if (tally.count === 0) this.tallies.delete(kind);
-      else tally.write(tally.count);
+      else tally.write(tally.count, false);
       tally.count = 0;
     }
   }

@@ -1,11 +1,7 @@
 import { Registry } from 'prom-client';
 import type { Limit } from '../core/limit.ts';
-import type { Observer } from '../core/observer.ts';
-import type { Charge, Store } from '../core/store.ts';
-import type { FaultCode } from '../http/answers.ts';
-import type { FrontListener } from '../http/listener.ts';
-import type { Upstream } from '../policy/policy.ts';
-import type { TokenFault } from '../policy/tokens.ts';
+import type { FaultCode, Observer } from '../core/observer.ts';
+import type { Store } from '../core/store.ts';
 import { logOutput } from './log-output.ts';
 import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
 import { Publisher } from './metrics/publisher.ts';
@@ -24,13 +20,13 @@ export interface LimitInUse {
 }
 
 /** The `weirgate_` metrics. No label takes its value from a caller. */
-export class Metrics implements Observer, FrontListener {
+export class Metrics implements Observer {
   readonly registry: Registry;
   private readonly limits: LimitMetrics;
   private readonly stores: StoreMetrics;
   private readonly upstreams: UpstreamMetrics;
   private readonly rejections = new Map<FaultCode, number>();
-  private readonly badTokens = new Map<TokenFault, number>();
+  private readonly badTokens = new Map<string, number>();
   private readonly faults = { forwardedFor: 0, jwks: 0, internal: 0 };
   private readonly reloads = { succeeded: 0, failed: 0, lastSucceeded: true };
 
@@ -95,7 +91,7 @@ export class Metrics implements Observer, FrontListener {
     this.reloads.lastSucceeded = succeeded;
   }
 
-  decided(decision: CountedDecision, _charges?: readonly Charge[]): void {
+  decided(decision: CountedDecision): void {
     this.limits.decided(decision);
   }
 
@@ -103,31 +99,31 @@ export class Metrics implements Observer, FrontListener {
     this.rejections.set(code, (this.rejections.get(code) ?? 0) + 1);
   }
 
-  ignoredForwardedFor(_peer: string): void {
+  ignoredForwardedFor(): void {
     this.faults.forwardedFor++;
   }
 
-  upstreamAnswered(upstream: Upstream, status: number, elapsedMs: number): void {
-    this.upstreams.answered(upstream, status, elapsedMs);
+  upstreamAnswered(origin: string, status: number, elapsedMs: number): void {
+    this.upstreams.answered(origin, status, elapsedMs);
   }
 
-  upstreamFailed(upstream: Upstream, error: Error): void {
-    this.upstreams.failed(upstream, error);
+  upstreamFailed(origin: string, error: Error): void {
+    this.upstreams.failed(origin, error);
   }
 
   unreadableCost(limit: Limit): void {
     this.limits.countsOf(limit).unreadableCosts++;
   }
 
-  badToken(fault: TokenFault): void {
+  badToken(fault: string): void {
     this.badTokens.set(fault, (this.badTokens.get(fault) ?? 0) + 1);
   }
 
-  keysUnavailable(_error: Error): void {
+  keysUnavailable(): void {
     this.faults.jwks++;
   }
 
-  failed(_error: unknown): void {
+  failed(): void {
     this.faults.internal++;
   }
 }

@@ -1,4 +1,5 @@
 import type { Decision, Outcome } from '../core/decision.ts';
+import type { Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
 import { HeavyHitters } from './heavy-hitters.ts';
 
@@ -57,7 +58,7 @@ class RecentKeys {
 type Lists = Record<keyof TopLists, RecentKeys>;
 
 /** The keys that were refused most, and those that spent most, of late and in bounded memory. */
-export class TopKeys {
+export class TopKeys implements Observer {
   private byLimit = new Map<string, Lists>();
   private readonly timer = setInterval(
     () => this.endSlice(),
@@ -83,11 +84,8 @@ export class TopKeys {
     }
   }
 
-  /** Costs were settled or refunded. */
-  adjusted(charges: readonly Charge[]): void {
-    for (const { limit, key, cost } of charges) {
-      this.byLimit.get(limit.name)?.heaviest.current.add(key, cost);
-    }
+  corrected({ limit, key, cost }: Charge): void {
+    this.byLimit.get(limit.name)?.heaviest.current.add(key, cost);
   }
 
   /** Of one limit, or of all. */

@@ -1,4 +1,3 @@
-import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 
 type Ip = ipaddr.IPv4 | ipaddr.IPv6;
@@ -16,12 +15,15 @@ export type Trust = readonly Range[] | number;
 
 const WITH_PORT = /^(?:\[(.+)\]|([\d.]+))(?::\d+)?$/;
 
+const DOTTED = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}$/;
+
 /** Reads an address without its port or zone. An IPv4-mapped address is IPv4. */
 export function parseAddress(written: string): Address | undefined {
   const [, bracketed, dotted] = WITH_PORT.exec(written) ?? [];
   const bare = (bracketed ?? dotted ?? written).replace(/%.*/, '');
   // ipaddr.js alone would also take `127.1` and octal.
-  if (isIP(bare) === 0) return undefined;
+  if (bare.includes('.') && !DOTTED.test(bare.slice(bare.lastIndexOf(':') + 1))) return undefined;
+  if (bare.includes(':') ? !ipaddr.IPv6.isValid(bare) : !bare.includes('.')) return undefined;
   const ip = ipaddr.process(bare);
   return { ip, text: ip.toString() };
 }
@@ -32,9 +34,10 @@ export const NOWHERE = parseAddress('0.0.0.0') as Address;
 /** Reads an address or a CIDR range. */
 export function parseRange(written: string): Range {
   const [, network = '', length] = /^([^/]*)(?:\/(\d+))?$/.exec(written.trim()) ?? [];
-  const ip = isIP(network) === 0 ? undefined : parseAddress(network)?.ip;
+  const ip =
+    WITH_PORT.test(network) && !DOTTED.test(network) ? undefined : parseAddress(network)?.ip;
   const bits = ip?.kind() === 'ipv4' ? 32 : 128;
-  const mappedBits = bits === 32 && isIP(network) === 6 ? 96 : 0;
+  const mappedBits = bits === 32 && network.includes(':') ? 96 : 0;
   const prefixLength = length === undefined ? bits : Number(length) - mappedBits;
   if (ip === undefined || prefixLength < 0 || prefixLength > bits) {
     throw new RangeError(`"${written}" is not an IP address or a range such as 10.0.0.0/8`);

@@ -1,129 +1,109 @@
-import { hash } from 'node:crypto';
-import { escapeKeyPart } from '../core/key.ts';
-import { addressKey } from './address.ts';
-import { claimOf, type Identity } from './credentials.ts';
-import { distinct } from './key-count.ts';
-import { effectiveMethod, type Hit, isAmong } from './match.ts';
+import { sha256 } from '@noble/hashes/sha2.js';
+import { bytesToHex } from '@noble/hashes/utils.js';
+import type { Observer } from '../core/observer.ts';
+import { bytesOf } from '../core/text.ts';
+import type { Claims, Directory, Identity, Tokens } from './directory.ts';
+import {
+  AMBIGUOUS,
+  BURIED,
+  isTokenShaped,
+  NOTHING,
+  type Presented,
+  presentedIn,
+  resemblesToken,
+} from './presented.ts';
 import type { PolicyRequest } from './request.ts';
-import { cookieValues, headerValues, MISSING, queryValues } from './sent-values.ts';
 
-const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'host', 'consumer', 'tenant'] as const;
-const NAMED_KINDS = ['header', 'query', 'cookie', 'param', 'jwt'] as const;
+/** Undefined for a caller who has no valid key or token. */
+export type Identified = Identity | undefined;
 
-/** One entry of `by`. */
-export interface KeyPart {
-  readonly kind: (typeof PLAIN_KINDS)[number] | (typeof NAMED_KINDS)[number];
-  /** Which header, query parameter, cookie, path parameter or claim. Empty for the other kinds. */
-  readonly name: string;
+export type Unclear = typeof AMBIGUOUS | typeof BURIED;
+
+/** Who a policy knows. */
+export interface Callers {
+  readonly directory: Directory | undefined;
+  readonly tokens: Tokens | undefined;
 }
 
-export const KEY_PART_FORMS = [...PLAIN_KINDS, ...NAMED_KINDS.map((kind) => `${kind}:NAME`)];
+/** In hex. A header's text has one character for each byte. */
+export function hashApiKey(key: string | Uint8Array): string {
+  return bytesToHex(sha256(typeof key === 'string' ? bytesOf(key) : key));
+}
 
-export function parseKeyPart(text: string): KeyPart {
-  const [, word = '', name = ''] = /^([^:]*)(?::(.*))?$/s.exec(text) ?? [];
-  const kinds: readonly KeyPart['kind'][] = name.trim() === '' ? PLAIN_KINDS : NAMED_KINDS;
-  const kind = kinds.find((candidate) => candidate === word.trim().toLowerCase());
-  if (kind === undefined) {
-    throw new RangeError(`"${text}" is not one of ${KEY_PART_FORMS.join(', ')}`);
+/** Answers at once, unless a token is new. Rejects only if the keys to verify it cannot be had. */
+export function identify(
+  callers: Callers,
+  request: PolicyRequest,
+  observer: Observer,
+): Identified | Unclear | Promise<Identified> {
+  const { tokens } = callers;
+  const directory = callers.directory?.hasKeys ? callers.directory : undefined;
+  if (directory === undefined && tokens === undefined) return undefined;
+  const authorization = presentedIn(request, 'authorization');
+  const apiKey = directory ? presentedIn(request, 'x-api-key') : NOTHING;
+  if (authorization === AMBIGUOUS || apiKey === AMBIGUOUS) return AMBIGUOUS;
+  const consumer = directory && holderOf([apiKey, authorization], directory);
+  if (typeof consumer === 'symbol') return consumer;
+  const token = tokens && tokenIn(authorization);
+  if (token === AMBIGUOUS) return AMBIGUOUS;
+  const claims = token === undefined ? undefined : tokens?.verify(token, observer);
+  return claims instanceof Promise
+    ? claims.then(
+        (verified) => withClaims(callers, consumer, verified),
+        (error) => consumer ?? Promise.reject(error),
+      )
+    : withClaims(callers, consumer, claims);
+}
+
+/** Adds what a front vouches for. What the policy says of a consumer or a tenant outranks that. */
+export function withVouched(
+  { directory }: Callers,
+  holder: Identified,
+  vouched: Identity,
+): Identity {
+  const consumer = holder?.consumer ?? vouched.consumer;
+  const known = holder ?? directory?.consumer(consumer ?? '');
+  const tenant = known?.tenant ?? vouched.tenant;
+  const plan = known?.plan ?? directory?.planOf(tenant) ?? vouched.plan;
+  return { consumer, tenant, plan, claims: vouched.claims };
+}
+
+/** A claim that is text or a number. `a.b` is a claim of that name, or else `b` within `a`. */
+export function claimOf(claims: Claims | undefined, name: string | undefined): string | undefined {
+  if (claims === undefined || name === undefined) return undefined;
+  const value = Object.hasOwn(claims, name)
+    ? claims[name]
+    : name.split('.').reduce((outer: unknown, step) => (outer as Claims | null)?.[step], claims);
+  return (typeof value === 'string' && value !== '') || typeof value === 'number'
+    ? `${value}`
+    : undefined;
+}
+
+function holderOf(headers: readonly Presented[], directory: Directory): Identified | Unclear {
+  let holder: Identified;
+  for (const { offered, buried } of headers) {
+    for (const key of offered) {
+      const found = directory.holderOf(hashApiKey(key));
+      if (found && holder && found.consumer !== holder.consumer) return AMBIGUOUS;
+      holder ??= found;
+    }
+    if (buried.some((key) => directory.holderOf(hashApiKey(key)))) return BURIED;
   }
-  if (kind === 'header') return { kind, name: parseHeaderName(name) };
-  return { kind, name: kind === 'param' ? name.trim().toLowerCase() : name.trim() };
+  return holder;
 }
 
-export function parseHeaderName(text: string): string {
-  const name = text.trim().toLowerCase();
-  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw new RangeError(`"${text}" is not a header name`);
-  return name;
+function tokenIn({ offered, buried }: Presented): string | undefined | typeof AMBIGUOUS {
+  if (buried.some(resemblesToken)) return AMBIGUOUS;
+  const [token, second] = offered.filter(resemblesToken);
+  if (token === undefined) return offered.length === 1 ? offered[0] : undefined;
+  // Lenient decoders skip padding and stray characters in a signature.
+  return second === undefined && isTokenShaped(token) ? token : AMBIGUOUS;
 }
 
-/** Whether its value comes from an API key or a token, so that callers cannot choose it. */
-export function isVerified({ kind }: KeyPart): boolean {
-  return kind === 'consumer' || kind === 'tenant' || kind === 'jwt';
-}
-
-export function verifiedValue(
-  identity: Identity | undefined,
-  { kind, name }: KeyPart,
-): string | undefined {
-  if (kind === 'jwt') return claimOf(identity?.claims, name);
-  return kind === 'consumer' || kind === 'tenant' ? identity?.[kind] : undefined;
-}
-
-/** Gives a key for each value that an upstream may read, and never the same one twice. */
-export type KeyReader = (request: PolicyRequest, hits: readonly Hit[]) => string[];
-
-export interface KeyOptions {
-  readonly ipv6Prefix: number;
-  /** Whether to keep only a fingerprint of values that may be secrets. */
-  readonly fingerprint: boolean;
-}
-
-/** Parts are joined by `|`. A caller's value starts with `=`, and an address in its place with `@`. */
-export function keyReader(parts: readonly KeyPart[], options: KeyOptions): KeyReader {
-  const readers = parts.map((part) => partReader(part, options));
-  if (readers.length === 1) return readers[0] as KeyReader;
-  return (request, hits) =>
-    readers
-      .map((read) => read(request, hits))
-      .reduce((starts, ends) =>
-        distinct(starts.flatMap((start) => ends.map((end) => `${start}|${end}`))),
-      );
-}
-
-function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): KeyReader {
-  const { kind, name } = part;
-  const secret = fingerprint ? fingerprintOf : inClear;
-  const orAddress =
-    (valuesOf: KeyReader, keep: typeof inClear): KeyReader =>
-    (request, hits) =>
-      distinct(valuesOf(request, hits)).map((value) =>
-        value === MISSING ? `@${addressKey(request.address, ipv6Prefix)}` : `=${keep(value)}`,
-      );
-
-  switch (kind) {
-    case 'ip':
-      return (request) => [addressKey(request.address, ipv6Prefix)];
-    case 'global':
-      return () => ['global'];
-    case 'endpoint':
-      return (request, hits) => distinct(hits.flatMap((hit) => endpointsOf(request, hit)));
-    case 'host':
-      return orAddress((request) => request.hosts, inClear);
-    case 'consumer':
-    case 'tenant':
-    case 'jwt':
-      return orAddress(({ identity }) => [verifiedValue(identity, part) ?? MISSING], escapeKeyPart);
-    case 'param':
-      return orAddress((_, hits) => hits.map((hit) => parameterOf(hit, name)), inClear);
-    case 'header':
-      return orAddress((request) => headerValues(request, name), secret);
-    case 'query':
-      return orAddress((request) => queryValues(request, name), secret);
-    case 'cookie':
-      return orAddress((request) => cookieValues(request, name), secret);
-  }
-}
-
-function endpointsOf(request: PolicyRequest, { pattern, methods }: Hit): string[] {
-  return request.methods
-    .filter((method) => methods === undefined || isAmong(method, methods))
-    .map((method) => `${effectiveMethod(method)} ${escapeKeyPart(pattern?.text ?? '')}`);
-}
-
-function parameterOf({ pattern, reading }: Hit, name: string): string {
-  return reading?.[pattern?.segments.indexOf(`:${name}`) ?? -1] ?? MISSING;
-}
-
-/** 132 bits of SHA-256. */
-function fingerprintOf(value: string): string {
-  return copyOf(hash('sha256', value, 'base64url').slice(0, 22));
-}
-
-function inClear(value: string): string {
-  return copyOf(escapeKeyPart(value));
-}
-
-/** A slice would keep the whole of its source in memory for as long as the key lives. */
-function copyOf(text: string): string {
-  return Buffer.from(text).toString();
+function withClaims(callers: Callers, holder: Identified, claims: Claims | undefined): Identified {
+  if (claims === undefined) return holder;
+  if (holder?.tenant !== undefined) return { ...holder, claims };
+  const tenant = claimOf(claims, callers.tokens?.tenantClaim);
+  const plan = claimOf(claims, callers.tokens?.planClaim)?.toLowerCase();
+  return withVouched(callers, holder, { tenant, plan, claims });
 }

@@ -7,7 +7,7 @@ import {
   type Reading,
   withoutSuffix,
 } from './paths.ts';
-import type { PolicyRequest } from './request.ts';
+import type { PolicyRequest, SentRequest } from './request.ts';
 
 /** A header that must be present, and have one of `values` if any are given. */
 export interface HeaderCondition {
@@ -27,25 +27,27 @@ export interface Match {
 /** An entry of `exempt` or `public`. */
 export interface StrictMatch extends Match {
   readonly ip?: readonly Range[] | undefined;
+  /** A condition in code, as a middleware's `skip` is. */
+  readonly test?: ((sent: SentRequest) => boolean) | undefined;
 }
 
 /** Which of a match's paths a request has, and the reading of its path that fitted. */
-export interface Hit {
+export interface PathMatch {
   readonly pattern?: PathPattern;
   readonly reading?: Reading;
   /** The methods that the match is confined to. */
   readonly methods?: readonly string[] | undefined;
 }
 
-const ANY_PATH: readonly Hit[] = [{}];
-const NO_HITS: readonly Hit[] = [];
+const ANY_PATH: readonly PathMatch[] = [{}];
+const NO_HITS: readonly PathMatch[] = [];
 
 /** Errs towards matching: there is a hit for each way of reading the path that fits. */
-export function matchLimit(match: Match, request: PolicyRequest): readonly Hit[] {
+export function matchLimit(match: Match, request: PolicyRequest): readonly PathMatch[] {
   if (!matchesBesidesPath(match, request, IN_ANY_READING)) return NO_HITS;
   const { path: patterns, method: methods } = match;
   if (patterns === undefined) return ANY_PATH;
-  const hits: Hit[] = [];
+  const hits: PathMatch[] = [];
   for (const reading of request.readings) {
     const pattern = patterns.find((candidate) => matchesReading(candidate, reading));
     if (pattern) hits.push({ pattern, reading, methods });
@@ -74,9 +76,12 @@ export function matchesRoute(match: Match, request: PolicyRequest): boolean {
 
 /** Errs towards not matching: no spelling of another request may pass for an exempt or public one. */
 export function matchesStrictly(match: StrictMatch, request: PolicyRequest): boolean {
+  const { path: patterns } = match;
   return (
+    (match.test?.(request.sent) ?? true) &&
     (match.ip === undefined || isWithin(request.address, match.ip)) &&
-    (match.path?.some((pattern) => matchesPlainly(pattern, request.path)) ?? true) &&
+    (patterns === undefined ||
+      request.paths.every((path) => patterns.some((pattern) => matchesPlainly(pattern, path)))) &&
     matchesBesidesPath(match, request, IN_EVERY_READING)
   );
 }

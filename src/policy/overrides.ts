@@ -1,22 +1,33 @@
-// A request can ask an upstream to take it for another method or host than its own.
-import { METHODS } from 'node:http';
-import type { PolicyRequest } from './request.ts';
+// A request can ask an upstream to take it for another method, host or path than its own.
+import type { HeaderReader } from './headers.ts';
 import { queryValues } from './sent-values.ts';
 
 const METHOD_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-override'];
 
 /** Its own method, and then any that it asks to be taken for. */
-export function methodsOf(request: PolicyRequest): string[] {
+export function methodsOf(own: string, query: string, request: HeaderReader): string[] {
   const asked = METHOD_HEADERS.flatMap((name) => request.headersInAnySpelling(name));
-  const inQuery = /method|%/i.test(request.query) ? queryValues(request, '_method') : [];
-  if (asked.length === 0 && inQuery.length === 0) return [request.method];
+  const inQuery = /method|%/i.test(query) ? queryValues({ query }, '_method') : [];
+  if (asked.length === 0 && inQuery.length === 0) return [own];
   const methods = itemsOf([...asked, ...inQuery]).map((method) => method.toUpperCase());
-  return [...new Set([request.method, ...methods.filter((method) => METHODS.includes(method))])];
+  return [...new Set([own, ...methods.filter((method) => /^[A-Z-]{1,20}$/.test(method))])];
 }
 
 /** Load balancers pass a caller's X-Forwarded-Host on, and frameworks prefer it to Host. */
-export function forwardedHostsOf(request: PolicyRequest): string[] {
-  return itemsOf(request.headersInAnySpelling('x-forwarded-host'));
+export function forwardedHostsOf(request: HeaderReader): string[] {
+  const named = request
+    .headers('forwarded')
+    .join()
+    .matchAll(/(?:^|[\s;,])host\s*=\s*"?([^\s";,]+)/gi);
+  const hosts = itemsOf(request.headersInAnySpelling('x-forwarded-host'));
+  return [...hosts, ...Array.from(named, ([, host]) => host as string)];
+}
+
+/** Load balancers pass these on too, and some frameworks serve them in place of the real path. */
+export function askedTargetsOf(request: HeaderReader): string[] {
+  const urls = request.headersInAnySpelling('x-original-url');
+  urls.push(...request.headersInAnySpelling('x-rewrite-url'));
+  return urls.map((url) => url.replace(/^https?:\/\/[^/]*/i, ''));
 }
 
 function itemsOf(lists: readonly string[]): string[] {

@@ -1,4 +1,4 @@
-import { unescape as percentDecode } from 'node:querystring';
+import { fromWire, percentDecode } from '../core/text.ts';
 
 /** A path as its segments, in lower case, without empty ones. */
 export type Reading = readonly string[];
@@ -67,7 +67,7 @@ export function readingsOf(path: string): Reading[] {
   if (!UNUSUAL.test(path)) return [path.toLowerCase().split('/').filter(Boolean)];
 
   // A target's bytes arrive as Latin-1, and a path is UTF-8.
-  const text = Buffer.from(path, 'latin1').toString().replace(/#.*/, '');
+  const text = fromWire(path).replace(/#.*/, '');
   // `new URL(path, base)` takes what follows two slashes for a host.
   const withoutHost = text.replace(/^[/\\]{2,}[^/\\]*/, '');
   let spellings = new Set([text, withoutHost]);

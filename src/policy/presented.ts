@@ -1,6 +1,6 @@
 // Finds the keys and tokens that a request presents. Upstreams read these headers in many lenient
 // ways, and whatever one of them could accept must not pass here as anonymous.
-import type { PolicyRequest } from './request.ts';
+import type { HeaderReader } from './headers.ts';
 
 /** What an upstream may take for a credential in one header. */
 export interface Presented {
@@ -13,6 +13,9 @@ export interface Presented {
 /** There is no telling which credential the upstream will believe. */
 export const AMBIGUOUS = Symbol('ambiguous credentials');
 
+/** A credential stands among other words, where only some upstreams would find it. */
+export const BURIED = Symbol('a buried credential');
+
 export const NOTHING: Presented = { offered: [], buried: [] };
 
 // Each word costs a hash. Digest, OAuth 1 and AWS signatures have fewer.
@@ -21,11 +24,27 @@ const BEARER = 'bearer ';
 // Printable ASCII, less quotes, commas and semicolons.
 const WORD = /[!#-&(-+\--:<-~]+/g;
 const PLAIN_KEY = /^[\w.~+/-]+=*$/;
+const TOKEN_SHAPE = /^[\w-]+\.[\w-]+\.[\w-]*$/;
+// A JSON header and a payload, in base64.
+const TOKEN_START = /^(e[wy][\w-]{14,})\.[\w-]+\./;
+
+export const isTokenShaped = (text: string): boolean => TOKEN_SHAPE.test(text);
+
+/** Whether it starts as a signed token does, whatever follows. An encrypted token is not for us. */
+export function resemblesToken(text: string): boolean {
+  const header = TOKEN_START.exec(text)?.[1];
+  if (header === undefined || isTokenShaped(text)) return header !== undefined;
+  const base64 = header
+    .slice(0, header.length & ~3)
+    .replaceAll('-', '+')
+    .replaceAll('_', '/');
+  return !atob(base64).includes('"enc"');
+}
 
 export const wordsOf = (value: string): string[] => value.match(WORD) ?? [];
 
 export function presentedIn(
-  request: PolicyRequest,
+  request: HeaderReader,
   header: 'authorization' | 'x-api-key',
 ): Presented | typeof AMBIGUOUS {
   const lines = request.headersInAnySpelling(header);
@@ -45,6 +64,7 @@ export function presentedIn(
   }
   const others = [...new Set(parts)].filter((part) => part !== '' && part !== plain);
   if (plain !== undefined) return { offered: [plain], buried: others };
-  // Another scheme is the upstream's own affair, and has its own syntax.
-  return /^bearer/i.test(value) ? { offered: [], buried: others } : { offered: others, buried: [] };
+  // Another scheme has its own syntax, as in `Token token="KEY"`. More would be free guesses.
+  const isOffered = words.length <= 3 && !/^bearer/i.test(value);
+  return isOffered ? { offered: others, buried: [] } : { offered: [], buried: others };
 }

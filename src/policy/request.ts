@@ -1,54 +1,93 @@
-import type { Address } from './address.ts';
-import type { Identity } from './credentials.ts';
-import { forwardedHostsOf, methodsOf } from './overrides.ts';
+import type { FaultCode, Observer } from '../core/observer.ts';
+import type { Address, Trust } from './address.ts';
+import { clientAddress, isTrusted } from './address.ts';
+import type { Identity } from './directory.ts';
+import { HeaderReader } from './headers.ts';
+import { askedTargetsOf, forwardedHostsOf, methodsOf } from './overrides.ts';
 import { type Reading, readingsOf } from './paths.ts';
 
-/** What a policy can see of a request, whichever front it came through. */
-export class PolicyRequest {
+/** A request as a front hands it over, whatever server or log it came from. */
+export interface SentRequest {
   readonly method: string;
-  /** The path and query, as sent. */
+  /** The path and query. */
   readonly target: string;
-  /** The Host header, as sent. */
+  /** The Host header. */
   readonly authority: string | undefined;
-  readonly address: Address;
+  /** Names and values in turn. */
+  readonly rawHeaders: readonly string[];
+  /** The other end of the connection. */
+  readonly peer: Address;
+  readonly forwardedFor: string | undefined;
+  /** Set if the front has found it malformed. */
+  readonly fault?: FaultCode | undefined;
+  /** Who is calling, where the front knows that without a key or token. */
+  readonly vouched?: Identity | undefined;
+}
+
+/** What a policy reads from a request. Each thing is worked out when it is first needed. */
+export class PolicyRequest extends HeaderReader {
+  readonly sent: SentRequest;
   /** Set once the caller's key or token has been verified. */
   identity: Identity | undefined = undefined;
-  private readonly rawHeaders: readonly string[];
+  private readonly trust: Trust;
+  private readonly observer: Observer;
+  private knownTrust: boolean | undefined = undefined;
+  private knownAddress: Address | undefined = undefined;
   private knownReadings: Reading[] | undefined = undefined;
   private knownMethods: string[] | undefined = undefined;
+  private knownPaths: string[] | undefined = undefined;
 
-  /** `rawHeaders` holds names and values in turn. */
-  constructor(
-    method: string,
-    target: string,
-    authority: string | undefined,
-    address: Address,
-    rawHeaders: readonly string[],
-  ) {
-    this.method = method;
-    this.target = target;
-    this.authority = authority;
-    this.address = address;
-    this.rawHeaders = rawHeaders;
+  constructor(sent: SentRequest, trust: Trust, observer: Observer) {
+    super();
+    this.sent = sent;
+    this.trust = trust;
+    this.observer = observer;
+  }
+
+  get method(): string {
+    return this.sent.method;
+  }
+
+  get rawHeaders(): readonly string[] {
+    return this.sent.rawHeaders;
+  }
+
+  get isFromProxy(): boolean {
+    this.knownTrust ??= this.judgePeer();
+    return this.knownTrust;
+  }
+
+  /** The client's. */
+  get address(): Address {
+    const { peer, forwardedFor } = this.sent;
+    this.knownAddress ??=
+      forwardedFor && this.isFromProxy ? clientAddress(peer, forwardedFor, this.trust) : peer;
+    return this.knownAddress;
   }
 
   get path(): string {
-    const end = this.target.indexOf('?');
-    return end === -1 ? this.target : this.target.slice(0, end);
+    return pathOf(this.sent.target);
+  }
+
+  /** Every path that an upstream may take it to be for, its own first. */
+  get paths(): string[] {
+    this.knownPaths ??= [this.path, ...askedTargetsOf(this).map(pathOf)];
+    return this.knownPaths;
   }
 
   get readings(): Reading[] {
-    this.knownReadings ??= readingsOf(this.path);
+    const { paths } = this;
+    this.knownReadings ??= paths.length === 1 ? readingsOf(this.path) : paths.flatMap(readingsOf);
     return this.knownReadings;
   }
 
   /** With its question mark. */
   get query(): string {
-    return this.target.slice(this.path.length);
+    return this.sent.target.slice(this.path.length);
   }
 
   get host(): string {
-    return normalHost(this.authority ?? '');
+    return normalHost(this.sent.authority ?? '');
   }
 
   /** Every host that an upstream may take it to be for, its own first. */
@@ -58,45 +97,22 @@ export class PolicyRequest {
 
   /** Every method that an upstream may take it for, its own first. */
   get methods(): string[] {
-    this.knownMethods ??= methodsOf(this);
+    this.knownMethods ??= methodsOf(this.method, this.query, this);
     return this.knownMethods;
   }
 
-  /** Each value of the header whose lower-case name is given. */
-  headers(name: string): string[] {
-    const values: string[] = [];
-    for (let i = 0; i < this.rawHeaders.length; i += 2) {
-      const sent = this.rawHeaders[i] as string;
-      if (sent.length === name.length && sent.toLowerCase() === name) {
-        values.push(this.rawHeaders[i + 1] as string);
-      }
-    }
-    return values;
-  }
-
-  /** Also those of names such as `X_Tenant`, which CGI and its heirs read as `X-Tenant`. */
-  headersInAnySpelling(name: string): string[] {
-    const values: string[] = [];
-    for (let i = 0; i < this.rawHeaders.length; i += 2) {
-      const sent = this.rawHeaders[i] as string;
-      if (sent.length !== name.length) continue;
-      if (sent.toLowerCase() === name || hyphenated(sent) === hyphenated(name)) {
-        values.push(this.rawHeaders[i + 1] as string);
-      }
-    }
-    return values;
-  }
-
-  /** Whether Connection names this header, so that a proxy drops it before the upstream. */
-  isForThisHop(name: string): boolean {
-    return this.headers('connection').some((sent) => {
-      const list = sent.toLowerCase();
-      return list.includes(name) && list.split(/[\s,]+/).includes(name);
-    });
+  private judgePeer(): boolean {
+    const { peer, forwardedFor } = this.sent;
+    const trusted = isTrusted(peer, 0, this.trust);
+    if (forwardedFor && !trusted) this.observer.ignoredForwardedFor?.(peer.text);
+    return trusted;
   }
 }
 
-const hyphenated = (name: string): string => name.toLowerCase().replace(/[_.]/g, '-');
+function pathOf(target: string): string {
+  const end = target.indexOf('?');
+  return end === -1 ? target : target.slice(0, end);
+}
 
 /** A host in lower case, without a port or a final dot. */
 export function normalHost(authority: string): string {

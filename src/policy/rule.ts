@@ -1,8 +1,9 @@
+import type { Settlement } from '../admission/settlement.ts';
 import type { Limit } from '../core/limit.ts';
-import type { Identity } from './credentials.ts';
-import { type KeyOptions, type KeyPart, type KeyReader, verifiedValue } from './identity.ts';
+import type { Identity } from './directory.ts';
+import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
 import type { Match } from './match.ts';
-import type { Terms } from './terms.ts';
+import type { SentRequest } from './request.ts';
 
 export const UNLIMITED = 'unlimited';
 
@@ -17,12 +18,19 @@ export interface Rule {
   readonly by: readonly KeyPart[];
   readonly keyOptions: KeyOptions;
   readonly keysOf: KeyReader;
-  readonly cost: number;
-  readonly terms: Terms | undefined;
+  readonly cost: number | ((sent: SentRequest) => number);
+  readonly settlement: Settlement | undefined;
   /** By the plan's name in lower case. */
   readonly plans: ReadonlyMap<string, Allowance>;
   /** By the consumer's name. */
   readonly overrides: ReadonlyMap<string, Allowance>;
+}
+
+/** A rule that matches every request, is by address and costs 1, unless `parts` says otherwise. */
+export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule>): Rule {
+  const { by = [{ kind: 'ip', name: '' }], match = {}, cost = 1, settlement } = parts;
+  const { keysOf = keyReader(by, keyOptions), plans = new Map(), overrides = new Map() } = parts;
+  return { limit, match, by, keyOptions, keysOf, cost, settlement, plans, overrides };
 }
 
 /** Every set of numbers that these rules can charge under. */

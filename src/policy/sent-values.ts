@@ -1,14 +1,18 @@
 // Servers disagree about repeated and oddly spelt fields, so each reader here gives every value
 // that one of them may see. `MISSING` among them means that one may see none.
-import { unescape as percentDecode } from 'node:querystring';
+
+import { percentDecode } from '../core/text.ts';
+import type { HeaderReader } from './headers.ts';
 import { wordsOf } from './presented.ts';
-import type { PolicyRequest } from './request.ts';
 
 export const MISSING = '';
 
+const SCHEME_AND_KEY = /^(\S+) "?([\w.~+/-]+=*)(?:[\s,;]|"?$)/;
+const COMMON_SCHEME = /^(basic|token|jwt|oauth|(api-?)?key)$/;
+
 type Field = [name: string, value: string];
 
-export function headerValues(request: PolicyRequest, name: string): string[] {
+export function headerValues(request: HeaderReader, name: string): string[] {
   const values = request.headersInAnySpelling(name);
   if (request.headers(name).length === 0 || request.isForThisHop(name)) values.push(MISSING);
   if (name === 'authorization') return values.flatMap(authorizationsIn);
@@ -19,23 +23,30 @@ export function headerValues(request: PolicyRequest, name: string): string[] {
 function authorizationsIn(sent: string): string[] {
   // `bearer   x` is the same credential as `Bearer x`.
   const value = sent.replace(/^\S+\s+/, (scheme) => `${scheme.trim().toLowerCase()} `);
-  if (!value.startsWith('bearer ')) return [value];
+  if (!value.startsWith('bearer ')) return [value, ...respellingsOf(value)];
   const tokens = wordsOf(value).filter((word) => word.toLowerCase() !== 'bearer');
   return [value, ...tokens.map((token) => `bearer ${token}`)];
+}
+
+/** What is left of a credential under another scheme, for an upstream that reads it loosely. */
+function respellingsOf(value: string): string[] {
+  const [, scheme = '', key] = SCHEME_AND_KEY.exec(value.replace(/^bearer(?! )/i, 'bearer ')) ?? [];
+  if (key === undefined) return [];
+  return [`${COMMON_SCHEME.test(scheme) ? scheme : 'bearer'} ${key}`];
 }
 
 function apiKeysIn(value: string): string[] {
   return /[,"]/.test(value) ? [value, ...value.split(',').map(unquoted).filter(Boolean)] : [value];
 }
 
-export function queryValues({ query }: Pick<PolicyRequest, 'query'>, name: string): string[] {
+export function queryValues({ query }: { query: string }, name: string): string[] {
   const readings = [query.replace(/#.*/, '')];
   // Some servers know of no fragment, and some take a semicolon for an ampersand.
   if (/[#;]/.test(query)) readings.push(query, query.replaceAll(';', '&'));
   return readings.flatMap((reading) => valuesOf([...new URLSearchParams(reading)], name));
 }
 
-export function cookieValues(request: PolicyRequest, name: string): string[] {
+export function cookieValues(request: HeaderReader, name: string): string[] {
   const pairs = request.headers('cookie').flatMap((header) => header.split(';'));
   const fields = pairs.flatMap((pair): Field[] => {
     const equals = pair.indexOf('=');

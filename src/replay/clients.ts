@@ -14,13 +14,13 @@ export interface Client {
 /** A key's requests in each tally. As plain numbers, they cost one wait for memory. */
 type Counts = number[];
 
-interface Hit {
+interface HitClient {
   counts: Counts;
   refused: number;
   delayed: number;
 }
 
-/** The keys of one trial, of which it remembers those that are active. */
+/** The keys of one simulation, of which it remembers those that are active. */
 export class Registry {
   /** Whether any keys have been forgotten. */
   hasForgotten = false;
@@ -55,7 +55,7 @@ export class Registry {
 /** How each client fared. Memory follows those that are active, and those that were hit. */
 export class Clients {
   /** Those that had a request refused or delayed. */
-  private readonly hit = new Map<string, Hit>();
+  private readonly hit = new Map<string, HitClient>();
   private readonly registry: Registry;
   private readonly column: number;
   private created = 0;

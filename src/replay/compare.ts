@@ -2,7 +2,7 @@ import type { Client, Clients } from './clients.ts';
 
 type Hits = { readonly refused: number; readonly delayed: number };
 
-export interface Change {
+export interface ClientChange {
   readonly key: string;
   readonly requests: number;
   readonly first: Hits;
@@ -11,7 +11,7 @@ export interface Change {
 
 export interface Side {
   readonly clients: number;
-  readonly most: Change[];
+  readonly most: ClientChange[];
 }
 
 /** Who fares better under the other policy, and who worse. Refusals weigh before delays. */
@@ -23,14 +23,15 @@ export interface Comparison {
 export function compare(firstClients: Clients, otherClients: Clients, top: number): Comparison {
   const [first, other] = [byKey(firstClients), byKey(otherClients)];
   const changes = [...new Map([...first, ...other]).values()].map(
-    ({ key, requests }): Change => ({
+    ({ key, requests }): ClientChange => ({
       key,
       requests,
       first: hitsOf(first, key),
       other: hitsOf(other, key),
     }),
   );
-  const fewer = ({ first, other }: Change, kind: keyof Hits): number => first[kind] - other[kind];
+  const fewer = ({ first, other }: ClientChange, kind: keyof Hits): number =>
+    first[kind] - other[kind];
   const side = (sign: number): Side => {
     const all = changes
       .filter((change) => sign * (fewer(change, 'refused') || fewer(change, 'delayed')) > 0)

@@ -44,7 +44,7 @@ const MAX_BINS = 240;
 // Each divides the next, so that bins can merge.
 const BIN_SECONDS = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 86_400];
 
-export interface Series {
+export interface TimelineData {
   readonly from: string;
   readonly stepSeconds: number;
   /** Without those that were delayed. */
@@ -73,7 +73,7 @@ export class Timeline {
     return this.current;
   }
 
-  result(): Series {
+  result(): TimelineData {
     const places = [...this.bins.keys()];
     const [first = 0, last = -1] = [places[0], places.at(-1)];
     const counts = (fate: Fate): number[] =>

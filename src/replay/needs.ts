@@ -1,37 +1,42 @@
+import type { Config } from '../config/config.ts';
 import { hasSlots } from '../core/limit.ts';
-import type { KeyPart } from '../policy/identity.ts';
+import type { KeyPart } from '../policy/keys.ts';
 import type { StrictMatch } from '../policy/match.ts';
-import type { Policy } from '../policy/policy.ts';
 import type { Rule } from '../policy/rule.ts';
 import { type Fact, FORWARDED_FOR } from './input/entry.ts';
 
 const API_KEY = 'header:x-api-key';
+export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
 
 /** Everything that a replay of this policy can use. */
-export function factsWantedBy(policy: Policy): Fact[] {
-  const { rules, exempt, directory, trustedProxies } = policy;
+export function factsWantedBy(policy: Config): Fact[] {
+  const { rules, exempt, directory, trustedProxies, routes = [], cors } = policy;
   return [
     ...rules.flatMap(factsForRule),
-    ...rules.flatMap(({ terms }) => (terms?.settle ? [`response:${terms.settle}`] : [])),
-    ...exempt.flatMap(factsForMatch),
-    ...(directory.byKeyHash.size > 0 ? [API_KEY, 'consumer'] : []),
+    ...rules.flatMap(({ settlement }) =>
+      settlement?.settle ? [`response:${settlement.settle}`] : [],
+    ),
+    ...[...exempt, ...policy.public, ...routes.map(({ match }) => match)].flatMap(factsForMatch),
+    ...(cors ? ['method', ...PREFLIGHT_FACTS] : []),
+    ...(directory.hasKeys ? [API_KEY, 'header:authorization', 'consumer'] : []),
     ...(trustedProxies === 0 ? [] : [FORWARDED_FOR]),
   ];
 }
 
 /** The part of a policy that a log has the facts for. */
 export interface Replayable {
-  readonly policy: Policy;
+  readonly policy: Config;
+  readonly facts: ReadonlySet<Fact>;
   /** Why each of the other limits was left out, by its name. */
   readonly omitted: ReadonlyMap<string, string>;
   readonly notes: string[];
 }
 
-export function replayablePart(policy: Policy, logged: ReadonlySet<Fact>): Replayable {
+export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Replayable {
   const { rules, exempt, directory } = policy;
   const facts = new Set(logged);
-  if (facts.has(API_KEY) && directory.byKeyHash.size > 0) facts.add('consumer');
-  const hasTenants = [...directory.byName.values()].some(({ tenant }) => tenant);
+  if (facts.has(API_KEY) && directory.hasKeys) facts.add('consumer');
+  const hasTenants = directory.consumers().some(({ tenant }) => tenant);
   if (facts.has('consumer') && hasTenants) facts.add('tenant');
   const lacking = (needed: Fact[]): string =>
     [...new Set(needed)].filter((fact) => !facts.has(fact)).join(', ');
@@ -40,7 +45,7 @@ export function replayablePart(policy: Policy, logged: ReadonlySet<Fact>): Repla
   const notes: string[] = [];
   const knowsCallers = ['consumer', 'tenant', 'plan'].some((fact) => facts.has(fact));
   for (const rule of rules) {
-    const { limit, terms, plans } = rule;
+    const { limit, settlement, plans } = rule;
     const lacks = lacking(factsForRule(rule));
     if (lacks) {
       omitted.set(limit.name, `the log has no ${lacks}`);
@@ -49,8 +54,8 @@ export function replayablePart(policy: Policy, logged: ReadonlySet<Fact>): Repla
     if (plans.size > 0 && !knowsCallers) {
       notes.push(`${limit.name}: the log does not say who called, so no plan was applied.`);
     }
-    const costs = ['cost', `cost:${limit.name}`, `response:${terms?.settle}`];
-    if (terms?.settle && !costs.some((fact) => facts.has(fact))) {
+    const costs = ['cost', `cost:${limit.name}`, `response:${settlement?.settle}`];
+    if (settlement?.settle && !costs.some((fact) => facts.has(fact))) {
       notes.push(`${limit.name}: the log has no real costs, so the estimates stand.`);
     }
   }
@@ -63,10 +68,31 @@ export function replayablePart(policy: Policy, logged: ReadonlySet<Fact>): Repla
       'The log has no X-Forwarded-For. If it has the addresses of your proxies, all of their clients count as one.',
     );
   }
-  if (directory.refusesUnknown) notes.push('Unknown callers were limited by address, not refused.');
+  const { routes = [], cors, tokens } = policy;
+  const lacksForRoutes = routes.some(({ match }) => factsForMatch(match).length === 0)
+    ? undefined
+    : lacking(routes.flatMap(({ match }) => factsForMatch(match)));
+  if (lacksForRoutes)
+    notes.push(`Every request was given a route: the log has no ${lacksForRoutes}.`);
+  if (cors && lacking(PREFLIGHT_FACTS))
+    notes.push('Every OPTIONS request was taken for a preflight.');
+  // A caller with a token has no API key, so the log must name it in some other way.
+  const namesCallers = tokens
+    ? [...logged].some((fact) => /^(consumer$|tenant$|jwt:)/.test(fact))
+    : facts.has('consumer');
+  const refusesUnknown =
+    policy.refusesUnknown && namesCallers && !lacking(policy.public.flatMap(factsForMatch));
+  if (policy.refusesUnknown && !refusesUnknown) {
+    notes.push(
+      'Unknown callers were limited by address, not refused: the log does not show who they were.',
+    );
+  }
   return {
+    facts,
     policy: {
       ...policy,
+      refusesUnknown,
+      routes: lacksForRoutes === '' ? policy.routes : undefined,
       rules: rules.filter(({ limit }) => !omitted.has(limit.name)),
       exempt: exempt.filter((exemption) => !lacking(factsForMatch(exemption))),
     },
@@ -75,12 +101,12 @@ export function replayablePart(policy: Policy, logged: ReadonlySet<Fact>): Repla
   };
 }
 
-function factsForRule({ limit, by, match, terms }: Rule): Fact[] {
+function factsForRule({ limit, by, match, settlement }: Rule): Fact[] {
   return [
     ...by.flatMap(factsForKey),
     ...factsForMatch(match),
     ...(hasSlots(limit) ? ['duration'] : []),
-    ...(terms?.refundOn.size ? ['status'] : []),
+    ...(settlement?.refundOn.size ? ['status'] : []),
   ];
 }
 

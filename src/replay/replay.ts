@@ -1,35 +1,37 @@
-import { SECOND } from '../core/clock.ts';
-import { defineLimit, describeLimit, hasSlots, type Limit } from '../core/limit.ts';
-import { isBucket, RATE_ALGORITHMS, type RateAlgorithm } from '../core/limit-options.ts';
-import type { Policy } from '../policy/policy.ts';
+import { defineLimit } from '../algorithms/define-limit.ts';
+import { algorithmNamed, RATE_ALGORITHMS, type RateAlgorithm } from '../algorithms/index.ts';
+import type { Config } from '../config/config.ts';
+import { MILLISECOND } from '../core/clock.ts';
+import type { Algorithm } from '../core/limit.ts';
+import { describeLimit, hasSlots, type Limit } from '../core/limit.ts';
 import { type Allowance, type Rule, UNLIMITED } from '../policy/rule.ts';
 import { type Comparison, compare } from './compare.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { Peak, type PeakLoad } from './load.ts';
 import { factsWantedBy, type Replayable, replayablePart } from './needs.ts';
+import { Simulation } from './simulation.ts';
 import type { Tally, Totals } from './tally.ts';
-import { Trial } from './trial.ts';
 
 export interface ReplayOptions extends Omit<TrafficOptions, 'wanted'> {
-  readonly other: Policy | undefined;
+  readonly other: Config | undefined;
   /** Whether to try each limit's rate under every algorithm too. */
   readonly tryAlgorithms: boolean;
   /** How many clients to list. */
   readonly top: number;
 }
 
-interface LimitOutline {
+interface LimitHeading {
   readonly numbers: string;
   readonly algorithm: string;
   readonly shadow: boolean;
 }
 
-export interface ReplayedLimit extends LimitOutline, Totals {
+export interface ReplayedLimit extends LimitHeading, Totals {
   readonly replayed: true;
   readonly algorithms?: Record<string, Totals & { peakPerSecond: number }>;
 }
 
-export type LimitReport = ReplayedLimit | (LimitOutline & { replayed: false; reason: string });
+export type LimitReport = ReplayedLimit | (LimitHeading & { replayed: false; reason: string });
 
 export interface Peaks {
   readonly second: PeakLoad;
@@ -50,7 +52,7 @@ export interface Report extends PolicyReport {
 }
 
 export async function replayLogs(
-  policy: Policy,
+  policy: Config,
   files: readonly string[],
   options: ReplayOptions,
 ): Promise<Report> {
@@ -59,14 +61,14 @@ export async function replayLogs(
   const traffic = await Traffic.open(files, { ...options, wanted });
   const main = new Run(policy, replayablePart(policy, traffic.facts), tryAlgorithms);
   const rival = other && new Run(other, replayablePart(other, traffic.facts), false);
-  const trials = [...main.trials, ...(rival?.trials ?? [])];
+  const simulations = [...main.simulations, ...(rival?.simulations ?? [])];
   const before = { second: new Peak(1000), minute: new Peak(60_000) };
 
   const input = await traffic.play((entry) => {
     before.second.add(entry.time, 0);
     before.minute.add(entry.time, 0);
     let client: string | undefined;
-    for (const trial of trials) client = trial.play(entry, client);
+    for (const simulation of simulations) client = simulation.play(entry, client);
   });
   const { requests, allowed, refused, ...rest } = main.report(input, top);
   return {
@@ -81,35 +83,38 @@ export async function replayLogs(
   };
 }
 
-const peaksOf = ({ second, minute }: Trial['peaks']): Peaks => ({
+const peaksOf = ({ second, minute }: Simulation['peaks']): Peaks => ({
   second: second.result(),
   minute: minute.result(),
 });
 
-/** The trials of one policy. */
+/** The simulations of one policy. */
 class Run {
-  readonly whole: Trial;
+  readonly whole: Simulation;
   private readonly rules: readonly Rule[];
   private readonly part: Replayable;
   /** Each limit alone, by its name and then by algorithm. */
-  private readonly variants = new Map<string, [RateAlgorithm, Trial][]>();
+  private readonly variants = new Map<string, [RateAlgorithm, Simulation][]>();
 
-  constructor({ rules }: Policy, part: Replayable, tryAlgorithms: boolean) {
+  constructor({ rules }: Config, part: Replayable, tryAlgorithms: boolean) {
     this.rules = rules;
     this.part = part;
-    this.whole = new Trial(part.policy);
+    this.whole = new Simulation(part.policy, part.facts);
     for (const rule of tryAlgorithms ? part.policy.rules : []) {
       if (hasSlots(rule.limit)) continue;
-      const trialUnder = (algorithm: RateAlgorithm): [RateAlgorithm, Trial] => [
+      const simulationUnder = (algorithm: RateAlgorithm): [RateAlgorithm, Simulation] => [
         algorithm,
-        new Trial({ ...part.policy, rules: [ruleUnder(algorithm, rule)] }),
+        new Simulation(
+          { ...part.policy, rules: [ruleUnder(algorithmNamed(algorithm), rule)] },
+          part.facts,
+        ),
       ];
-      this.variants.set(rule.limit.name, RATE_ALGORITHMS.map(trialUnder));
+      this.variants.set(rule.limit.name, RATE_ALGORITHMS.map(simulationUnder));
     }
   }
 
-  get trials(): Trial[] {
-    return [this.whole, ...[...this.variants.values()].flat().map(([, trial]) => trial)];
+  get simulations(): Simulation[] {
+    return [this.whole, ...[...this.variants.values()].flat().map(([, simulation]) => simulation)];
   }
 
   report({ resolutionMs }: InputSummary, top: number): PolicyReport {
@@ -119,26 +124,30 @@ class Run {
       ({ limit }) =>
         `${limit.name}: the timestamps, in steps of ${resolutionMs / 1000} s, are too coarse for this limit. Requests of one step seem to come at once, so it may refuse or delay fewer than shown.`,
     );
+    const faults = [...this.whole.faults].map(
+      ([code, count]) =>
+        `Of the refused requests, ${count} would get the error ${code}, and not a 429.`,
+    );
     return {
       ...this.whole.overall.totals(top),
       peakAfter: peaksOf(this.whole.peaks),
       limits: Object.fromEntries(limits),
-      notes: [...this.part.notes, ...cautions],
+      notes: [...this.part.notes, ...faults, ...cautions],
     };
   }
 
   private reportOn(limit: Limit, top: number): LimitReport {
     const { name, algorithm, shadow } = limit;
-    const outline = { numbers: describeLimit(limit), algorithm, shadow };
+    const outline = { numbers: describeLimit(limit), algorithm: algorithm.name, shadow };
     const reason = this.part.omitted.get(name);
     if (reason) return { ...outline, replayed: false, reason };
-    const totalsIn = ({ byLimit }: Trial, count: number): Totals =>
+    const totalsIn = ({ byLimit }: Simulation, count: number): Totals =>
       (byLimit.get(name) as Tally).totals(count);
     const algorithms = this.variants
       .get(name)
-      ?.map(([variant, trial]) => [
+      ?.map(([variant, simulation]) => [
         variant,
-        { ...totalsIn(trial, 0), peakPerSecond: trial.peaks.second.result().requests },
+        { ...totalsIn(simulation, 0), peakPerSecond: simulation.peaks.second.result().requests },
       ]);
     return {
       ...outline,
@@ -150,7 +159,7 @@ class Run {
 }
 
 /** The same rates under another algorithm, with that one's default burst and queue. */
-function ruleUnder(algorithm: RateAlgorithm, rule: Rule): Rule {
+function ruleUnder(algorithm: Algorithm, rule: Rule): Rule {
   const recast = (limit: Limit): Limit =>
     limit.algorithm === algorithm
       ? { ...limit, shadow: false }
@@ -169,9 +178,8 @@ function ruleUnder(algorithm: RateAlgorithm, rule: Rule): Rule {
 
 /** Whether a step of the log's clock is over a tenth of the time in which the limit recovers. */
 function isTooCoarse(resolutionMs: number, limit: Limit): boolean {
-  const { algorithm, period, capacity, count } = limit;
-  const step = (resolutionMs * SECOND) / 1000;
+  const step = resolutionMs * MILLISECOND;
   if (hasSlots(limit)) return resolutionMs >= 1000;
-  if (algorithm === 'fixed-window') return period % step !== 0;
-  return (isBucket(algorithm) ? (period * capacity) / count : period) < 10 * step;
+  if (limit.algorithm.resets) return limit.period % step !== 0;
+  return limit.count > 0 && limit.recoveryTime < 10 * step;
 }

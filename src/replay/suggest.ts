@@ -1,9 +1,9 @@
-import { SetupError } from '../policy/file/problems.ts';
-import type { Policy } from '../policy/policy.ts';
+import type { Config } from '../config/config.ts';
+import { SetupError } from '../core/setup-error.ts';
 import { Demand, LADDER, type Step } from './demand.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
+import { LogEvaluator } from './logged.ts';
 import { factsWantedBy, replayablePart } from './needs.ts';
-import { Pricer } from './requests.ts';
 
 const SLOWER_SHOWN = 5;
 
@@ -13,7 +13,7 @@ export interface SuggestOptions extends Omit<TrafficOptions, 'wanted'> {
   /** Undefined for the address, or for `global` in a log that names no clients. */
   readonly by: string | undefined;
   /** A policy with one limit, which has that key. */
-  policyBy(by: string): Policy;
+  policyBy(by: string): Config;
 }
 
 export interface Choice {
@@ -48,12 +48,12 @@ export async function suggestLimit(
     notes.push('The log names no clients, so all share one bucket. Name their column with --key.');
   }
 
-  const pricer = new Pricer(policy);
+  const evaluator = new LogEvaluator(policy, traffic.facts);
   const demands = new Map<string, Demand>();
   let requests = 0;
   const input = await traffic.play((entry) => {
     requests++;
-    for (const { key, cost } of pricer.price(entry).charges) {
+    for (const { key, cost } of evaluator.evaluate(entry).charges) {
       const demand = demands.get(key);
       if (demand) demand.add(entry.time, cost);
       else demands.set(key, new Demand(entry.time, cost));

@@ -1,5 +1,5 @@
 import { type Client, Clients, type Registry } from './clients.ts';
-import { type Fate, type Series, Timeline } from './load.ts';
+import { type Fate, Timeline, type TimelineData } from './load.ts';
 
 export interface Totals {
   readonly requests: number;
@@ -13,7 +13,7 @@ export interface Totals {
   readonly clientsEstimated: boolean;
   readonly clientsHit: number;
   readonly hardestHit: Client[];
-  readonly timeline: Series;
+  readonly timeline: TimelineData;
 }
 
 /** What became of some requests: all of them, or those that one limit matched. */

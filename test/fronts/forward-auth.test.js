@@ -2,12 +2,12 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { as, consumer } from '../support/callers.js';
 import { policyFile, readProjectFile, tempFolder } from '../support/files.js';
 import { call, sendRaw, startUpstream, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { policyText, serve, start, startGateway, weirgate } from '../support/processes.js';
 import { randomPort } from '../support/redis-servers.js';
-import { as, consumer } from '../tenants/callers.js';
 
 function startNginx(folder, server) {
   const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(

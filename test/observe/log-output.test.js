@@ -43,7 +43,8 @@ test.runIf(existsSync('/dev/full'))(
     onTestFinished(() => closeSync(full));
     const gateway = await serveTo(full, { client: { rate: '1/day' } });
     expect(await statusesOf(gateway.url, '/', '/', '/')).toEqual([200, 429, 429]);
-    expect(await gateway.dropped()).toBe(2);
+    // The state folder, the port and the first refusal each have a line.
+    expect(await gateway.dropped()).toBe(3);
     gateway.kill('SIGTERM');
     expect(await gateway.exited).toBe(0);
   },

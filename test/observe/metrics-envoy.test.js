@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { descriptor, startService, yearly } from '../envoy/service.js';
+import { descriptor, startService, yearly } from '../fronts/envoy/service.js';
 import { repeat } from '../support/limits.js';
 import { samplesOf } from '../support/metrics.js';
 

@@ -1,17 +1,13 @@
 import { describe, expect, test } from 'vitest';
+import { policyFromFlags } from '../../src/config/load.ts';
 import { clientAddress, parseAddress, parseRange } from '../../src/policy/address.ts';
-import { policyFromFlags } from '../../src/policy/file/load.ts';
-import { chargesFor, exemptionFor } from '../../src/policy/policy.ts';
-import { PolicyRequest } from '../../src/policy/request.ts';
+import { sentRequest } from '../support/requests.js';
 
 /** The key that a request gets under one limit, or undefined if the limit does not apply. */
 function keyUnder(limit, settings) {
   const limits = { only: { rate: '1/s', ...limit } };
   const policy = policyFromFlags({ upstream: 'http://up', limits, ...settings });
-  return (target, { method = 'GET', host = 'api.test', ip = '192.0.2.1', headers = [] } = {}) => {
-    const request = new PolicyRequest(method, target, host, parseAddress(ip), headers);
-    return exemptionFor(policy, request) ? undefined : chargesFor(policy, request)[0]?.key;
-  };
+  return (...request) => policy.evaluate(sentRequest(...request)).charges[0]?.key;
 }
 
 describe('a limit', () => {
@@ -77,8 +73,8 @@ describe('a limit', () => {
 
   test('charges a path that reads two ways to both endpoints', () => {
     const limits = { only: { rate: '1/s', by: 'endpoint', match: { path: ['/a/*', '/b/*'] } } };
-    const request = new PolicyRequest('GET', '/a/../b/1', 'h', parseAddress('192.0.2.1'), []);
-    const charges = chargesFor(policyFromFlags({ upstream: 'http://up', limits }), request);
+    const policy = policyFromFlags({ upstream: 'http://up', limits });
+    const { charges } = policy.evaluate(sentRequest('/a/../b/1'));
     expect(charges.map(({ key }) => key)).toEqual(['GET /b/*', 'GET /a/*']);
   });
 

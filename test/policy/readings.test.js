@@ -1,23 +1,21 @@
 import { describe, expect, test } from 'vitest';
+import { policyFromFlags } from '../../src/config/load.ts';
 import { createLimiter } from '../../src/index.ts';
-import { parseAddress } from '../../src/policy/address.ts';
-import { policyFromFlags } from '../../src/policy/file/load.ts';
-import { mostInPeriod } from '../../src/policy/most-in-period.ts';
-import { chargesFor, exemptionFor, publicEntryFor, upstreamFor } from '../../src/policy/policy.ts';
-import { PolicyRequest } from '../../src/policy/request.ts';
+import { consumer } from '../support/callers.js';
 import { limitOf } from '../support/limits.js';
+import { sentRequest } from '../support/requests.js';
 
 const policyOf = (settings) => policyFromFlags({ upstream: 'http://up', limits: {}, ...settings });
 
 /** `line` is a target, with a method before it unless that is GET. */
 function requestOf(line, ...headers) {
   const [target, method = 'GET'] = line.split(' ').reverse();
-  return new PolicyRequest(method, target, 'api.test', parseAddress('192.0.2.1'), headers);
+  return sentRequest(target, { method, headers });
 }
 
 function keysUnder(limit, ...request) {
   const policy = policyOf({ limits: { only: { rate: '1/s', fingerprint: false, ...limit } } });
-  return chargesFor(policy, requestOf(...request)).map(({ key }) => key);
+  return policy.evaluate(requestOf(...request)).charges.map(({ key }) => key);
 }
 
 const ADDRESS = '@192.0.2.1';
@@ -98,7 +96,7 @@ describe('a format suffix', () => {
 test.each([
   ['POST /a', 'X-HTTP-Method-Override', 'delete'],
   ['POST /a', 'X_HTTP_Method', 'DELETE'],
-  ['POST /a', 'X-Method-Override', 'DELETE, junk'],
+  ['POST /a', 'X-Method-Override', 'DELETE, j/nk'],
   ['POST /a?%5Fmetho%64=DELETE'],
 ])('%s %s is limited as the method that it asks for', (...request) => {
   const limit = (match) => ({ by: 'endpoint', match: { path: '/a', ...match } });
@@ -111,12 +109,12 @@ test('a limit matches a forwarded host and a respelt header, and a route does no
   const request = ['/', 'X-Forwarded-Host', 'b.test', 'X_Debug', '1'];
   expect(keysUnder({ match }, ...request)).toHaveLength(1);
   const policy = policyOf({ routes: [{ match, upstream: 'http://other' }] });
-  expect(upstreamFor(policy, requestOf(...request)).url.host).toBe('up');
+  expect(policy.evaluate(requestOf(...request)).upstream.url.host).toBe('up');
 });
 
 describe.each([
-  ['exempt', exemptionFor],
-  ['public', publicEntryFor],
+  ['exempt', (policy, sent) => policy.evaluate(sent).exemption],
+  ['public', (policy, sent) => policy.evaluate(sent).publicEntry],
 ])('%s', (setting, entryFor) => {
   const policy = policyOf({
     [setting]: [
@@ -160,5 +158,76 @@ test.each([
     return passed;
   };
   const most = Math.max(...[0, 500, 999].map((offset) => passedFrom(1e12 + offset)));
-  expect(most).toBe(mostInPeriod(limitOf(options)));
+  const limit = limitOf(options);
+  expect(most).toBe(limit.algorithm.mostInPeriod(limit));
+});
+
+describe('a path or a host that a header asks for', () => {
+  const policy = policyOf({
+    exempt: [{ path: '/healthz' }],
+    limits: {
+      login: { rate: '1/s', match: { path: '/login' } },
+      admin: { rate: '1/s', match: { host: 'admin.test' } },
+    },
+  });
+
+  test.each([
+    [['/healthz', 'X-Original-URL', '/login?a'], ['login']],
+    [['/', 'X_Rewrite_URL', 'https://api.test/Login/'], ['login']],
+    [['/', 'Forwarded', 'for=192.0.2.9;Host="admin.test:443"'], ['admin']],
+    [['/healthz', 'X-Original-URL', 'https://api.test/healthz'], []],
+  ])('is limited too: %j', (request, names) => {
+    const { charges } = policy.evaluate(requestOf(...request));
+    expect(charges.map(({ limit }) => limit.name)).toEqual(names);
+  });
+});
+
+test.each([
+  ['Token K', 'Token K x'],
+  ['Token K', 'token "K"'],
+  ['Bearer K', 'BearerK'],
+  ['Bearer K', 'xxxxxx K'],
+])('by Authorization, the bucket of %j is also charged for %j', (plain, respelt) => {
+  const keysOf = (value) => keysUnder({ by: 'header:Authorization' }, '/', 'Authorization', value);
+  expect(keysOf(plain)).toHaveLength(1);
+  expect(keysOf(respelt)).toContain(keysOf(plain)[0]);
+});
+
+test('by Authorization, callers share no bucket through the name of a parameter', () => {
+  const digest = 'Digest username="ann", realm="api"';
+  expect(keysUnder({ by: 'header:Authorization' }, '/', 'Authorization', digest)).toHaveLength(1);
+});
+
+describe('a caller who guesses keys', () => {
+  const policy = policyOf({
+    unknownCallers: 'refuse',
+    consumers: consumer('ann'),
+    limits: { address: { rate: '5/min' }, other: { rate: '5/min', by: 'query:k' } },
+  });
+  const outcomeOf = (...request) => {
+    const { fault, charges } = policy.evaluate(requestOf(...request));
+    return [fault, charges.map(({ limit }) => limit.name)];
+  };
+
+  test('pays for a guess that is turned away for another reason', () => {
+    const target = `/?${Array.from({ length: 17 }, (_, i) => `k=${i}`).join('&')}`;
+    expect(outcomeOf(target, 'X-API-Key', 'key-ann')).toEqual(['TOO_MANY_VALUES', ['address']]);
+  });
+
+  test.each(['X a b key-ann', 'Bearer a b key-ann', 'X a b c'])(
+    'learns nothing from %j',
+    (value) => {
+      expect(outcomeOf('/', 'Authorization', value)).toEqual(['UNKNOWN_CALLER', ['address']]);
+    },
+  );
+});
+
+test('a signed token with more parts after it is refused, and an encrypted one is left alone', () => {
+  const policy = policyOf({ jwt: { secret: 's'.repeat(32) } });
+  const faultOf = (header) => {
+    const token = `${Buffer.from(JSON.stringify(header)).toString('base64url')}.a.b.c.d`;
+    return policy.evaluate(requestOf('/', 'Authorization', `Bearer ${token}`)).fault;
+  };
+  expect(faultOf({ alg: 'HS256', typ: 'JWT' })).toBe('AMBIGUOUS_CREDENTIALS');
+  expect(faultOf({ alg: 'dir', enc: 'A256GCM' })).toBeUndefined();
 });

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import Ajv from 'ajv';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { environmentFor, rulesRoot } from '../envoy/service.js';
+import { environmentFor, rulesRoot } from '../fronts/envoy/service.js';
 import { examples, PAGES } from '../support/docs.js';
 import { policyFile, ROOT, readProjectFile } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';

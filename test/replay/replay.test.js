@@ -4,11 +4,11 @@ import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { Clients, Registry } from '../../src/replay/clients.ts';
 import { openPage } from '../support/browser.js';
+import { consumer } from '../support/callers.js';
 import { ExactModel } from '../support/exact-model.js';
 import { tempFolder } from '../support/files.js';
 import { CLI, run, weirgate } from '../support/processes.js';
 import { seededDraws } from '../support/random.js';
-import { consumer } from '../tenants/callers.js';
 import { combined, fileOf, iso, jsonFrom, NOON, policyOf } from './logs.js';
 
 const times = (count, line) => Array(count).fill(line);

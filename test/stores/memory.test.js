@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/algorithms/index.ts';
 import { createLimiter, memoryStore } from '../../src/index.ts';
-import { Slots } from '../../src/stores/memory/slots.ts';
+import { KeyTable } from '../../src/stores/memory/key-table.ts';
 import { admitted, limitOf, virtualTime } from '../support/limits.js';
 import { seededDraws } from '../support/random.js';
 import { storeSuite } from './store-suite.js';
@@ -120,7 +120,7 @@ test('an abandoned store is collected', async () => {
 });
 
 test('slots agree with a Map through growth, removal and shrinking', () => {
-  const [slots, map] = [new Slots(), new Map()];
+  const [slots, map] = [new KeyTable(), new Map()];
   const usage = { limit: limitOf({ rate: '1/s' }), at: 0, used: 0, carry: 0, excess: 0 };
   const draw = seededDraws(1);
   for (let step = 0; step < 120_000; step++) {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/algorithms/index.ts';
 import { ExactModel } from '../support/exact-model.js';
 import { limitOf, START } from '../support/limits.js';
 import { amountOf, check, limitOptions, steps, waitOf } from '../support/timelines.js';
@@ -34,9 +34,7 @@ export function modelSuite(openStore, runs) {
             const cost = amountOf(step, limit);
             const [t, amount] = [BigInt(now), BigInt(cost)];
             if (step.verb === 'consume') {
-              const decision = await (store.consumeOne && step.stepsBack
-                ? store.consumeOne(limit, key, cost)
-                : store.consume([{ limit, key, cost }]));
+              const decision = await store.consume([{ limit, key, cost }]);
               const expected = model.consume(t, amount);
               expect(decision.limits.test).toEqual(expected);
               expect({ ...decision, capacity: limit.capacity }).toMatchObject(expected);

@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, test } from 'vitest';
-import { RATE_ALGORITHMS } from '../../src/core/limit-options.ts';
+import { RATE_ALGORITHMS } from '../../src/algorithms/index.ts';
 import { createLimiter } from '../../src/index.ts';
 import { admitted, limitOf, repeat, START } from '../support/limits.js';
 import { modelSuite } from './model-suite.js';

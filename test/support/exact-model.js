@@ -9,7 +9,7 @@ const sum = (entries) => entries.reduce((total, { cost }) => total + cost, 0n);
 /** Times are epoch microseconds. Balances are numerators over the period. */
 export class ExactModel {
   constructor({ algorithm, count, period, capacity, queue, startsEmpty }) {
-    Object.assign(this, { algorithm, startsEmpty });
+    Object.assign(this, { algorithm: algorithm.name, startsEmpty });
     [this.n, this.W, this.capacity, this.queue] = [count, period, capacity, queue].map(BigInt);
     this.reset();
   }

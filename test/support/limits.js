@@ -1,5 +1,5 @@
-import { defineLimit } from '../../src/core/limit.ts';
-import { readLimitOptions } from '../../src/core/limit-options.ts';
+import { defineLimit } from '../../src/algorithms/define-limit.ts';
+import { readLimitOptions } from '../../src/algorithms/limit-options.ts';
 
 /** A Sunday at midnight UTC. It is far ahead, so that a real server expires nothing by itself. */
 export const START = Date.UTC(2040, 0, 1);

@@ -1,8 +1,9 @@
+import type { Admission } from '../../admission/admission.ts';
+import type { Admitter } from '../../admission/admitter.ts';
 import { toMicroseconds } from '../../core/clock.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
-import { refundsOf } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
-import type { Charge, Store } from '../../core/store.ts';
+import type { Charge } from '../../core/store.ts';
 import { AccountMap } from '../../stores/account-map.ts';
 import type { Hit } from './hits.ts';
 
@@ -17,17 +18,21 @@ interface Counter extends Charge {
 export class Counting {
   /** Whether any hit was decided without Redis. */
   degraded = false;
-  private readonly store: Store;
+  private readonly admitter: Admitter;
   private readonly deadline: number | undefined;
   /** Each is charged whatever the others say. */
   private readonly independent: Counter[] = [];
   /** These are charged all or nothing. */
   private readonly joint: Counter[] = [];
   private readonly refunds: Counter[] = [];
-  private jointDecision: Decision | undefined = undefined;
+  private admission: Admission | undefined = undefined;
 
-  constructor(hits: readonly (Hit | undefined)[], store: Store, deadline: number | undefined) {
-    this.store = store;
+  constructor(
+    hits: readonly (Hit | undefined)[],
+    admitter: Admitter,
+    deadline: number | undefined,
+  ) {
+    this.admitter = admitter;
     this.deadline = deadline;
     const counters = new AccountMap<Counter>();
     for (const hit of hits) {
@@ -51,14 +56,15 @@ export class Counting {
 
   charge(): Promise<unknown> {
     const steps: Promise<unknown>[] = this.refunds.map((counter) => this.refund(counter));
-    for (const counter of this.independent) steps.push(this.decide('consume', [counter]));
+    for (const counter of this.independent)
+      steps.push(this.read([counter], this.admitter.decide([counter], this.deadline)));
     if (this.joint.length > 0) steps.push(this.chargeJoint());
     return Promise.all(steps);
   }
 
   /** Looks first. If an enforced rule would go over, only those that would are charged. */
   async chargeUnlessOver(isEnforced: (hit: Hit) => boolean): Promise<void> {
-    await Promise.all(this.independent.map((counter) => this.decide('peek', [counter])));
+    await Promise.all(this.independent.map((counter) => this.peek(counter)));
     if (this.independent.some(({ hits }) => hits.some((hit) => hit.over && isEnforced(hit)))) {
       for (const counter of this.independent.splice(0)) {
         if (counter.hits.some(({ over }) => over)) this.independent.push(counter);
@@ -70,34 +76,34 @@ export class Counting {
 
   /** For a request that is refused, though its joint rules had room. */
   undoJoint(): void {
-    const decision = this.jointDecision;
-    if (!decision?.allowed) return;
+    if (!this.admission?.allowed) return;
     for (const counter of this.joint) restoreRemaining(counter);
-    this.adjust(refundsOf(this.joint, decision), toMicroseconds(decision.at));
+    this.admission.cancel();
   }
 
   private async chargeJoint(): Promise<void> {
-    this.jointDecision = await this.decide('consume', this.joint);
+    this.admission = await this.admitter.admit(this.joint, { deadline: this.deadline });
+    await this.read(this.joint, this.admission.decision as Decision);
   }
 
-  private async refund(counter: Counter): Promise<void> {
-    this.adjust([{ ...counter, cost: -counter.cost }], undefined);
-    await this.decide('peek', [{ ...counter, cost: 0 }]);
+  private refund(counter: Counter): Promise<void> {
+    const adjusted = this.admitter.store.adjust([{ ...counter, cost: -counter.cost }]);
+    // Nothing waits for that. A key that it fails on fails this look at it too.
+    Promise.resolve(adjusted).catch(() => {});
+    return this.peek({ ...counter, cost: 0 });
   }
 
-  /** Nothing waits for this. A key that it fails on fails the calls that read it. */
-  private adjust(charges: Charge[], chargedAt: number | undefined): void {
-    Promise.resolve(this.store.adjust(charges, chargedAt)).catch(() => {});
+  private peek(counter: Counter): Promise<void> {
+    return this.read([counter], this.admitter.store.peek([counter], this.deadline));
   }
 
-  private async decide(verb: 'consume' | 'peek', counters: Counter[]): Promise<Decision> {
-    const decision = await this.store[verb](counters, this.deadline);
+  private async read(counters: Counter[], answer: Decision | Promise<Decision>): Promise<void> {
+    const decision = await answer;
     const { outcomes, degraded } = decision;
     this.degraded ||= degraded;
     counters.forEach((counter, i) => {
       record(counter, outcomes[i] as Outcome, decision);
     });
-    return decision;
   }
 }
 

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { SetupError } from '../../policy/file/problems.ts';
+import { SetupError } from '../../core/setup-error.ts';
 
 /** Reads environment variables as envoyproxy/ratelimit does, and notes every fault by its name. */
 export class Environment {

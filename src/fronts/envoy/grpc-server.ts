@@ -15,10 +15,10 @@ import {
   type sendUnaryData,
   status,
 } from '@grpc/grpc-js';
-import { listen } from '../../http/listen.ts';
-import { SetupError } from '../../policy/file/problems.ts';
-import { stampOf, watchStamp } from '../../policy/file/watch.ts';
-import type { Endpoint } from '../../policy/policy.ts';
+import type { Endpoint } from '../../config/config.ts';
+import { stampOf, watchStamp } from '../../config/watch.ts';
+import { SetupError } from '../../core/setup-error.ts';
+import { listen } from '../../transport/listen.ts';
 import type { RateLimitRequest, RateLimitResponse } from './messages.ts';
 import {
   HEALTH_SERVICE,

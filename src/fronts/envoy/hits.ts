@@ -3,20 +3,20 @@ import { escapeKeyPart, MAX_KEY_LENGTH } from '../../core/key.ts';
 import {
   CallError,
   type Descriptor,
-  type Entry,
-  type Rate,
+  type DescriptorEntry,
   type RateLimitRequest,
+  type UnitRate,
 } from './messages.ts';
 import { isUnit, type Limits } from './rules/limits.ts';
-import type { Level, Rule, RuleNode } from './rules/rule.ts';
+import type { DescriptorRule, Level, RuleNode } from './rules/rule.ts';
 
 // Beyond any limit, and small enough to add up exactly.
 const MAX_COST = 2 ** 40;
 
 /** A descriptor that has a rule, and what came of it. */
 export interface Hit {
-  readonly rule: Rule;
-  readonly entries: readonly Entry[];
+  readonly rule: DescriptorRule;
+  readonly entries: readonly DescriptorEntry[];
   /** The nodes that the entries matched. None for an override. */
   readonly nodes: readonly RuleNode[];
   readonly key: string;
@@ -65,7 +65,7 @@ function hitOf(
 }
 
 /** There is no going back: once a node fits, its siblings are not tried. */
-function nodesOf(entries: readonly Entry[], top: Level): RuleNode[] {
+function nodesOf(entries: readonly DescriptorEntry[], top: Level): RuleNode[] {
   const nodes: RuleNode[] = [];
   for (const { key, value } of entries) {
     const node = (nodes.at(-1)?.children ?? top).find(key, value);
@@ -75,7 +75,7 @@ function nodesOf(entries: readonly Entry[], top: Level): RuleNode[] {
   return nodes;
 }
 
-function keyOf(entries: readonly Entry[], nodes: readonly RuleNode[]): string {
+function keyOf(entries: readonly DescriptorEntry[], nodes: readonly RuleNode[]): string {
   const parts = entries.map((entry, i) => {
     const node = nodes[i];
     const { key, value } = node?.shareThreshold ? node : entry;
@@ -86,7 +86,7 @@ function keyOf(entries: readonly Entry[], nodes: readonly RuleNode[]): string {
   return key.length > MAX_KEY_LENGTH ? hash('sha256', key, 'base64url') : key;
 }
 
-function overrideRule(domain: string, rate: Rate, limits: Limits): Rule {
+function overrideRule(domain: string, rate: UnitRate, limits: Limits): DescriptorRule {
   const limit = isUnit(rate.unit) ? limits.classic(domain, rate) : [];
   if (Array.isArray(limit))
     throw new CallError('rate limit override needs a unit, and a period of up to 10 years');

@@ -6,21 +6,24 @@ import type { RateLimitService } from './service.ts';
 // As for a gRPC message.
 const MAX_BODY_BYTES = 4 * 2 ** 20;
 
-export type Reply = [status: number, body: string, type?: string];
-export type Endpoints = Record<string, (message: IncomingMessage) => Reply | Promise<Reply>>;
+export type HttpReply = [status: number, body: string, type?: string];
+export type Endpoints = Record<
+  string,
+  (message: IncomingMessage) => HttpReply | Promise<HttpReply>
+>;
 
 /** A handler that serves each path by any method. */
 export function serving(
   endpoints: Endpoints,
 ): (message: IncomingMessage, response: ServerResponse) => void {
-  const replyTo = async (message: IncomingMessage): Promise<Reply> => {
+  const replyTo = async (message: IncomingMessage): Promise<HttpReply> => {
     const path = (message.url ?? '').replace(/\?.*/s, '');
     const endpoint = Object.hasOwn(endpoints, path) ? endpoints[path] : undefined;
     return endpoint ? endpoint(message) : [404, 'Not Found\n'];
   };
   return async (message, response) => {
     const [status, body, type = 'text/plain; charset=utf-8'] = await replyTo(message).catch(
-      (): Reply => [500, 'Internal Server Error\n'],
+      (): HttpReply => [500, 'Internal Server Error\n'],
     );
     const length = Buffer.byteLength(body);
     response.writeHead(status, { 'content-type': type, 'content-length': length }).end(body);
@@ -45,8 +48,8 @@ export function mainEndpoints(service: RateLimitService, isHealthy: () => boolea
   };
 }
 
-async function answerJson(service: RateLimitService, text: string): Promise<Reply> {
-  const badRequest: Reply = [400, 'Bad Request\n'];
+async function answerJson(service: RateLimitService, text: string): Promise<HttpReply> {
+  const badRequest: HttpReply = [400, 'Bad Request\n'];
   const request = requestFromJson(text);
   if (request === undefined) return badRequest;
   try {

@@ -14,12 +14,12 @@ export const CODES = ['UNKNOWN', 'OK', 'OVER_LIMIT'] as const;
 export const [OK, OVER_LIMIT] = [1, 2];
 export const MAX_UINT32 = 2 ** 32 - 1;
 
-export interface Entry {
+export interface DescriptorEntry {
   readonly key: string;
   readonly value: string;
 }
 
-export interface Rate {
+export interface UnitRate {
   readonly requestsPerUnit: number;
   /** An index into `UNITS`. */
   readonly unit: number;
@@ -27,8 +27,8 @@ export interface Rate {
 }
 
 export interface Descriptor {
-  readonly entries: readonly Entry[];
-  readonly limit?: Rate | null | undefined;
+  readonly entries: readonly DescriptorEntry[];
+  readonly limit?: UnitRate | null | undefined;
   /** The value is a 64-bit integer, which `Number` can read. */
   readonly hitsAddend?: { readonly value: unknown } | null | undefined;
   readonly isNegativeHits?: boolean | undefined;
@@ -41,9 +41,9 @@ export interface RateLimitRequest {
 }
 
 /** Fields that are zero are left out, as proto3 has it. */
-export interface Status {
+export interface DescriptorStatus {
   code: number;
-  currentLimit?: Partial<Rate> & { readonly name?: string | undefined };
+  currentLimit?: Partial<UnitRate> & { readonly name?: string | undefined };
   limitRemaining?: number | undefined;
   durationUntilReset?: { readonly seconds: number };
   shadowOverLimit?: boolean;
@@ -56,8 +56,8 @@ export interface JsonObject {
 
 export interface RateLimitResponse {
   overallCode: number;
-  statuses: Status[];
-  responseHeadersToAdd?: Entry[] | undefined;
+  statuses: DescriptorStatus[];
+  responseHeadersToAdd?: DescriptorEntry[] | undefined;
   dynamicMetadata?: JsonObject;
 }
 

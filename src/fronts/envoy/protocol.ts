@@ -14,8 +14,8 @@ const { root } = protobuf.parse(`
   message Request { string domain = 1; repeated Descriptor descriptors = 2; uint32 hitsAddend = 3; }
   message Descriptor { repeated Pair entries = 1; Override limit = 2; UInt64 hitsAddend = 3; bool isNegativeHits = 4; }
   message Override { uint32 requestsPerUnit = 1; int32 unit = 2; UInt32 unitMultiplier = 3; }
-  message Response { int32 overallCode = 1; repeated Status statuses = 2; repeated Pair responseHeadersToAdd = 3; Struct dynamicMetadata = 6; }
-  message Status { int32 code = 1; Limit currentLimit = 2; uint32 limitRemaining = 3; Duration durationUntilReset = 4; bool shadowOverLimit = 6; }
+  message Response { int32 overallCode = 1; repeated DescriptorStatus statuses = 2; repeated Pair responseHeadersToAdd = 3; Struct dynamicMetadata = 6; }
+  message DescriptorStatus { int32 code = 1; Limit currentLimit = 2; uint32 limitRemaining = 3; Duration durationUntilReset = 4; bool shadowOverLimit = 6; }
   message Limit { uint32 requestsPerUnit = 1; int32 unit = 2; string name = 3; UInt32 unitMultiplier = 4; }
   message Pair { string key = 1; string value = 2; }
   message Duration { int64 seconds = 1; }

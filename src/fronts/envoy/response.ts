@@ -1,23 +1,23 @@
 import type { Hit } from './hits.ts';
 import {
   type Descriptor,
-  type Entry,
+  type DescriptorEntry,
+  type DescriptorStatus,
   isJsonObject,
   type JsonObject,
   MAX_UINT32,
   OK,
   OVER_LIMIT,
   type RateLimitRequest,
-  type Status,
   UNITS,
 } from './messages.ts';
 
-export function statusOf(hit: Hit | undefined): Status {
+export function statusOf(hit: Hit | undefined): DescriptorStatus {
   if (hit === undefined) return { code: OK };
   const { rule, over, remaining, resetMs } = hit;
   if (rule.limit === undefined) return { code: OK, limitRemaining: MAX_UINT32 };
   const { requestsPerUnit, unit, unitMultiplier } = rule.rate;
-  const status: Status = {
+  const status: DescriptorStatus = {
     code: over && !rule.shadow ? OVER_LIMIT : OK,
     currentLimit: {
       requestsPerUnit: requestsPerUnit || undefined,
@@ -35,10 +35,10 @@ export function statusOf(hit: Hit | undefined): Status {
 
 /** Of the last status that refuses outside the quota group, or else the first with the least left. */
 export function headersOf(
-  statuses: Status[],
+  statuses: DescriptorStatus[],
   inQuota: boolean[],
   names: readonly string[],
-): Entry[] | undefined {
+): DescriptorEntry[] | undefined {
   const limited = statuses.filter(({ currentLimit }) => currentLimit);
   const least = Math.min(...limited.map(({ limitRemaining = 0 }) => limitRemaining));
   const chosen =
@@ -56,7 +56,7 @@ export function headersOf(
 export function metadataOf(
   request: RateLimitRequest,
   hits: (Hit | undefined)[],
-  statuses: Status[],
+  statuses: DescriptorStatus[],
 ): JsonObject {
   const { domain, descriptors, hitsAddend } = request;
   const metadata = hits.reduce<JsonObject>(

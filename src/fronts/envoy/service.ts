@@ -1,3 +1,4 @@
+import { Admitter } from '../../admission/admitter.ts';
 import type { Store } from '../../core/store.ts';
 import { Counting } from './counting.ts';
 import { type Hit, hitsOf } from './hits.ts';
@@ -44,12 +45,12 @@ export class RateLimitService {
   /** Undefined until some have loaded. */
   rules: Rules | undefined = undefined;
   readonly listener: ServiceListener;
-  private readonly store: Store;
+  private readonly admitter: Admitter;
   private readonly limits: Limits;
   private readonly options: ServiceOptions;
 
   constructor(store: Store, limits: Limits, options: ServiceOptions, listener: ServiceListener) {
-    this.store = store;
+    this.admitter = new Admitter(store, { failed: (error) => listener.failed(error as Error) });
     this.limits = limits;
     this.options = options;
     this.listener = listener;
@@ -59,7 +60,7 @@ export class RateLimitService {
   async shouldRateLimit(request: RateLimitRequest, deadline?: number): Promise<RateLimitResponse> {
     try {
       const hits = this.hitsOf(request);
-      const counting = new Counting(hits, this.store, deadline);
+      const counting = new Counting(hits, this.admitter, deadline);
       const isEnforced = (hit: Hit): boolean => !hit.rule.shadow && !this.isInQuota(hit);
       await (this.options.stopWhenOver ? counting.chargeUnlessOver(isEnforced) : counting.charge());
       if (counting.degraded) this.listener.decidedWithoutRedis();

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
+import type { Endpoint } from '../../config/config.ts';
+import { parseEndpoint } from '../../config/network-schema.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
-import { parseEndpoint } from '../../policy/file/network-schema.ts';
-import type { Endpoint } from '../../policy/policy.ts';
 import { FAILURE_MODES } from '../../stores/fleet/options.ts';
 import {
   type Credentials,

@@ -1,5 +1,5 @@
+import type { ProxyName } from '../../config/config.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import type { ProxyName } from '../../policy/policy.ts';
 
 /** What a proxy says of the request that it asks about. */
 export interface Original {

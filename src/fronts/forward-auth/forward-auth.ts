@@ -1,12 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Config, ProxyName } from '../../config/config.ts';
+import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
-import { type FaultCode, type HttpAnswer, MAX_PATH_LENGTH } from '../../http/answers.ts';
-import { ResponseCaller } from '../../http/caller.ts';
-import { isAuthority, splitTarget } from '../../http/incoming.ts';
-import type { FrontListener } from '../../http/listener.ts';
-import { arrivalOf, PolicyGate } from '../../http/policy-gate.ts';
-import type { Policy, ProxyName } from '../../policy/policy.ts';
-import { PolicyRequest } from '../../policy/request.ts';
+import type { HttpAnswer } from '../../http/answers.ts';
+import { Gate } from '../../http/gate.ts';
+import { isAuthority, splitTarget } from '../../http/target.ts';
+import { isTrusted } from '../../policy/address.ts';
+import { valuesOfHeader } from '../../policy/headers.ts';
+import type { SentRequest } from '../../policy/request.ts';
+import { readRequest } from '../../transport/incoming.ts';
+import { ResponseCaller } from '../../transport/response-caller.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
 class ProxyCaller extends ResponseCaller {
@@ -24,17 +27,17 @@ class ProxyCaller extends ResponseCaller {
 
 /** Tells another proxy whether to let a request through. */
 export class ForwardAuth {
-  private policy: Policy;
-  private readonly gate: PolicyGate;
-  private readonly listener: FrontListener;
+  private policy: Config;
+  private readonly gate: Gate;
+  private readonly observer: Observer;
 
-  constructor(policy: Policy, store: Store, listener: FrontListener) {
+  constructor(policy: Config, store: Store, observer: Observer) {
     this.policy = policy;
-    this.gate = new PolicyGate(store, listener);
-    this.listener = listener;
+    this.gate = new Gate(store, observer);
+    this.observer = observer;
   }
 
-  usePolicy(policy: Policy): void {
+  usePolicy(policy: Config): void {
     this.policy = policy;
   }
 
@@ -45,39 +48,29 @@ export class ForwardAuth {
     const dialect = DIALECTS[policy.forwardAuth as ProxyName];
     const caller = new ProxyCaller(response, dialect);
     try {
-      const request = this.originalOf(message, dialect);
-      if (typeof request === 'string') gate.reject(caller, request);
-      else if (request.path.length > MAX_PATH_LENGTH) gate.reject(caller, 'PATH_TOO_LONG');
-      else {
-        gate.judge(policy, request, caller, (quota) => {
-          // Envoy admits on 200 alone.
-          response.writeHead(200, [...quota, 'content-length', '0']).end();
-        });
-      }
+      gate.pass(policy, this.originalOf(readRequest(message), dialect), caller, ({ quota }) => {
+        // Envoy admits on 200 alone.
+        response.writeHead(200, [...quota, 'content-length', '0']).end();
+      });
     } catch (error) {
       gate.fail(caller, error);
     }
   }
 
   /** The request that the proxy asks about. Anyone else's call is judged as the request that it is. */
-  private originalOf(message: IncomingMessage, { original }: Dialect): PolicyRequest | FaultCode {
-    const arrival = arrivalOf(message, this.policy);
-    if (arrival === undefined) return 'BAD_REQUEST';
-    const { request: call, peer, trusted } = arrival;
-    if (!trusted) this.listener.ignoredForwardedFor(peer);
-    if (!trusted || original === undefined) return call;
+  private originalOf(call: SentRequest, { original }: Dialect): SentRequest {
+    if (call.fault) return call;
+    if (!isTrusted(call.peer, 0, this.policy.trustedProxies)) {
+      this.observer.ignoredForwardedFor?.(call.peer.text);
+      return { ...call, forwardedFor: undefined };
+    }
+    if (original === undefined) return call;
 
     // A proxy that adds its header after a client's own has the last word.
-    const { method, uri, host } = original((name) => call.headers(name).at(-1));
-    if (!method || !uri) return 'NOT_FORWARDED';
+    const { method, uri, host } = original((name) => valuesOfHeader(call.rawHeaders, name).at(-1));
+    if (!method || !uri) return { ...call, fault: 'NOT_FORWARDED' };
     const [target, authority = host ?? call.authority] = splitTarget(uri) ?? [];
-    if (target === undefined || !isAuthority(authority ?? '')) return 'BAD_REQUEST';
-    return new PolicyRequest(
-      method.toUpperCase(),
-      target,
-      authority,
-      call.address,
-      message.rawHeaders,
-    );
+    if (!target || !isAuthority(authority ?? '')) return { ...call, fault: 'BAD_REQUEST' };
+    return { ...call, method: method.toUpperCase(), target, authority };
   }
 }

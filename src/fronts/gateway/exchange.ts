@@ -2,14 +2,14 @@ import type { ServerResponse } from 'node:http';
 import { performance } from 'node:perf_hooks';
 import { type Duplex, pipeline } from 'node:stream';
 import type { Dispatcher } from 'undici';
-import { faultAnswer, rawHead, send } from '../../http/answers.ts';
+import type { Observer } from '../../core/observer.ts';
+import { faultAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
-import type { Cancel } from '../../http/gate.ts';
-import type { FrontListener } from '../../http/listener.ts';
+import type { Passage } from '../../http/gate.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
-import type { WebSocketAwareMessage } from '../../http/server.ts';
-import type { Tab } from '../../http/tab.ts';
-import type { Upstream } from '../../policy/policy.ts';
+import { quotaHeaders } from '../../http/quota-headers.ts';
+import type { WebSocketAwareMessage } from '../../transport/http-server.ts';
+import { rawHead, send } from '../../transport/response-caller.ts';
 import { type ReceivedHeaders, responseHeaders } from './proxy-headers.ts';
 
 type Controller = Dispatcher.DispatchController;
@@ -22,12 +22,9 @@ const TIMEOUTS = ['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_CONNECT_TIMEOUT', 'ETIMEDO
 /** Relays one answer from the upstream to the caller, at the pace of the slower of them. */
 export class Exchange implements Dispatcher.DispatchHandler {
   private readonly response: ServerResponse;
-  private readonly quota: HeaderList;
-  private readonly upstream: Upstream;
-  private readonly listener: FrontListener;
-  private readonly tab: Tab | undefined;
-  private readonly cancel: Cancel | undefined;
-  private readonly cors: HeaderList | undefined;
+  private readonly passage: Passage;
+  private readonly origin: string;
+  private readonly observer: Observer;
   private readonly sentAt = performance.now();
   /** Set once there is a connection to write the request to. */
   private controller: Controller | undefined = undefined;
@@ -36,22 +33,11 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private hungUp = false;
   private relayed = false;
 
-  constructor(
-    response: ServerResponse,
-    quota: HeaderList,
-    upstream: Upstream,
-    listener: FrontListener,
-    tab: Tab | undefined,
-    cancel: Cancel | undefined,
-    cors: HeaderList | undefined,
-  ) {
-    this.cancel = cancel;
-    this.cors = cors;
-    this.tab = tab;
+  constructor(response: ServerResponse, passage: Passage, origin: string, observer: Observer) {
     this.response = response;
-    this.quota = quota;
-    this.upstream = upstream;
-    this.listener = listener;
+    this.passage = passage;
+    this.origin = origin;
+    this.observer = observer;
     response.on('close', () => {
       if (this.relayed) return;
       this.hungUp = true;
@@ -80,7 +66,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.response.statusCode = status;
     if (PLAIN_TEXT.test(reason)) this.response.statusMessage = reason;
     if (status === 204) delete received['content-length'];
-    this.head = withCors(responseHeaders(received, this.quota), this.cors);
+    this.head = withCors(responseHeaders(received, this.passage.quota), this.passage.cors);
     // These may state the length of a body that they leave out, and undici then misses that body.
     if (status === 204 || status === 304) this.onResponseEnd(controller, {});
     // The first event of a stream may be far off. `flushHeaders` would write the head as UTF-8.
@@ -96,7 +82,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   onResponseEnd(_: Controller, trailers: ReceivedHeaders): void {
     if (this.relayed) return;
-    this.tab?.settle((name) => trailers[name]);
+    this.passage.admission.settle((name) => trailers[name]);
     this.writeHead();
     this.relayed = true;
     if (this.response.chunkedEncoding) this.response.addTrailers(trailers);
@@ -112,7 +98,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.relayed = true;
     this.heard(status, received);
     const { socket: caller, frames } = this.response.req as WebSocketAwareMessage;
-    const headers = responseHeaders(received, this.quota);
+    const headers = responseHeaders(received, this.passage.quota);
     headers.push('connection', 'upgrade', 'upgrade', 'websocket');
     caller.write(rawHead(status, headers), 'latin1');
     // Either side may leave at any time, and the pipeline then closes the other.
@@ -123,23 +109,26 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseError(_: Controller, error: NodeJS.ErrnoException): void {
     if (this.hungUp || this.relayed) return;
     this.relayed = true;
-    this.listener.upstreamFailed(this.upstream, error);
+    this.observer.upstreamFailed?.(this.origin, error);
     if (this.response.headersSent) {
       // Only a cut connection tells the caller that the body is incomplete.
       this.response.destroy();
     } else {
       const code = TIMEOUTS.includes(error.code ?? '') ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
+      const { evaluation, admission, quota, cors } = this.passage;
       const mayBeSeen = this.controller !== undefined;
-      const quota = mayBeSeen ? this.quota : (this.cancel?.() ?? this.quota);
-      const answer = faultAnswer(code, withCors(quota, this.cors));
-      if (mayBeSeen) this.tab?.answered(answer.status, () => undefined);
+      const headers = mayBeSeen
+        ? quota
+        : quotaHeaders(admission.cancel(), evaluation.policy.headers);
+      const answer = faultAnswer(code, withCors(headers, cors));
+      admission.settle(() => undefined, answer.status);
       send(this.response, answer);
     }
   }
 
   private heard(status: number, headers: ReceivedHeaders): void {
-    this.listener.upstreamAnswered(this.upstream, status, performance.now() - this.sentAt);
-    this.tab?.answered(status, (name) => headers[name]);
+    this.observer.upstreamAnswered?.(this.origin, status, performance.now() - this.sentAt);
+    this.passage.admission.settle((name) => headers[name], status);
   }
 
   private writeHead(): void {

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { buildConnector, Pool } from 'undici';
 import { MAX_HEADER_KIB } from '../../http/answers.ts';
-import type { Upstream } from '../../policy/policy.ts';
+import type { Upstream } from '../../policy/settings.ts';
 
 const LONGEST_CONNECT_MS = 10_000;
 

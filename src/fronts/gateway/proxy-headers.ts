@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import { type HeaderList, isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
-import type { Upstream } from '../../policy/policy.ts';
+import type { PolicyRequest } from '../../policy/request.ts';
+import type { Upstream } from '../../policy/settings.ts';
 
 const HOP_BY_HOP = new Set([
   'connection',
@@ -27,21 +28,18 @@ const REWRITTEN = new Set([
 // Some servers read `_` or `.` in a name as a hyphen, and some serve X-Original-URL for the path.
 const FORWARDING = /^(x[-_.](forwarded[-_.]|real[-_.]ip$|(original|rewrite)[-_.]url$)|forwarded$)/;
 
-/** Who sent a request, as far as the gateway can vouch. */
-export interface Sender {
-  readonly peer: string;
-  readonly trusted: boolean;
-  readonly authority: string | undefined;
-}
-
 /** What an untrusted peer says about earlier hops is dropped, so that an upstream can rely on it. */
 export function requestHeaders(
   message: IncomingMessage,
-  sender: Sender,
+  request: PolicyRequest,
   upstream: Upstream,
 ): HeaderList {
   const { rawHeaders, headers: sent } = message;
-  const { peer, trusted, authority } = sender;
+  const {
+    peer: { text: peer },
+    authority,
+  } = request.sent;
+  const trusted = request.isFromProxy;
   const named = namedIn(sent.connection);
   const headers: HeaderList = [];
   for (let i = 0; i < rawHeaders.length; i += 2) {

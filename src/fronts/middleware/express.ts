@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { ResponseCaller } from '../../http/caller.ts';
+import { ResponseCaller } from '../../transport/response-caller.ts';
 import { Middleware } from './middleware.ts';
-import { keepSlotsFor, NODE_ORIGIN, setQuotaOn, settleOn } from './node-http.ts';
+import { fromNode, keepSlotsFor, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -29,13 +29,17 @@ class NextCaller extends ResponseCaller {
 export function rateLimit<Request extends IncomingMessage = IncomingMessage>(
   options: RateLimitOptions<Request>,
 ): RateLimitHandler<Request> {
-  const middleware = new Middleware<Request>(options, NODE_ORIGIN);
+  const middleware = new Middleware<Request>(options);
   const handler = (request: Request, response: ServerResponse, next: Next): void =>
-    middleware.admit(request, new NextCaller(response, next), (quota, _, tab) => {
-      if (tab) settleOn(response, tab);
-      if (tab?.holdsSlots) keepSlotsFor(response, tab);
-      setQuotaOn(response, quota);
-      next();
-    });
+    middleware.pass(
+      fromNode(request, request),
+      new NextCaller(response, next),
+      ({ quota, admission }) => {
+        if (admission.isOpen) settleOn(response, admission);
+        if (admission.holdsSlots) keepSlotsFor(response, admission);
+        setQuotaOn(response, quota);
+        next();
+      },
+    );
   return Object.assign(handler, { close: () => middleware.close() });
 }

@@ -1,9 +1,9 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { HttpAnswer } from '../../http/answers.ts';
-import { ResponseCaller } from '../../http/caller.ts';
 import { setQuota } from '../../http/quota-headers.ts';
-import { Middleware, type Origin } from './middleware.ts';
-import { afterCall, keepSlotsFor, NODE_ORIGIN, settleOn } from './node-http.ts';
+import { ResponseCaller } from '../../transport/response-caller.ts';
+import { Middleware } from './middleware.ts';
+import { afterCall, fromNode, keepSlotsFor, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -13,11 +13,6 @@ type Done = (error?: Error) => void;
 export interface RateLimitHook<Request> extends Closable {
   (request: Request, reply: FastifyReply, done: Done): void;
 }
-
-const ORIGIN: Origin<FastifyRequest> = {
-  peer: ({ raw }) => NODE_ORIGIN.peer(raw),
-  forwardedFor: ({ raw }) => NODE_ORIGIN.forwardedFor(raw),
-};
 
 /** Answers through the reply, so that other hooks and their headers still apply. */
 class ReplyCaller extends ResponseCaller {
@@ -45,20 +40,24 @@ class ReplyCaller extends ResponseCaller {
 export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
   options: RateLimitOptions<Request>,
 ): RateLimitHook<Request> {
-  const middleware = new Middleware<Request>(options, ORIGIN);
+  const middleware = new Middleware<Request>(options);
   const hook = (request: Request, reply: FastifyReply, done: Done): void =>
-    middleware.admit(request, new ReplyCaller(reply, done), (quota, _, tab) => {
-      if (tab) settleOn(reply.raw, tab);
-      if (tab?.holdsSlots) {
-        const handled = keepSlotsFor(reply.raw, tab);
-        for (const verb of ['send', 'hijack'] as const) afterCall(reply, verb, handled);
-      }
-      setQuota(
-        quota,
-        (name) => reply.getHeader(name),
-        (name, value) => reply.header(name, value),
-      );
-      done();
-    });
+    middleware.pass(
+      fromNode(request.raw, request),
+      new ReplyCaller(reply, done),
+      ({ quota, admission }) => {
+        if (admission.isOpen) settleOn(reply.raw, admission);
+        if (admission.holdsSlots) {
+          const handled = keepSlotsFor(reply.raw, admission);
+          for (const verb of ['send', 'hijack'] as const) afterCall(reply, verb, handled);
+        }
+        setQuota(
+          quota,
+          (name) => reply.getHeader(name),
+          (name, value) => reply.header(name, value),
+        );
+        done();
+      },
+    );
   return Object.assign(hook, { close: () => middleware.close() });
 }

@@ -3,13 +3,13 @@ import type { Context, MiddlewareHandler } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { Caller } from '../../http/caller.ts';
-import type { HeaderList } from '../../http/quota-headers.ts';
+import type { Passage } from '../../http/gate.ts';
 import { setQuota } from '../../http/quota-headers.ts';
-import { isGone, onEnd } from '../../http/response-end.ts';
-import type { Tab } from '../../http/tab.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
+import { isGone, onEnd } from '../../transport/response-end.ts';
+import type { AppRequest } from './middleware.ts';
 import { Middleware } from './middleware.ts';
-import { NODE_ORIGIN, setQuotaOn, settleOn } from './node-http.ts';
+import { fromNode, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions as Options } from './options.ts';
 
 export type RateLimitOptions = Options<Context> & {
@@ -17,8 +17,8 @@ export type RateLimitOptions = Options<Context> & {
   address?: ((context: Context) => string | undefined) | undefined;
 };
 
-/** The quota headers of a request that may go on, an answer to one that may not, or that it has left. */
-type Verdict = HeaderList | HttpAnswer | 'gone';
+/** A request may go on, or has an answer, or its caller has left. */
+type Verdict = Passage | HttpAnswer | 'gone';
 
 class ContextCaller implements Caller {
   /** Off Node, what is left to do when the response is over. */
@@ -64,37 +64,28 @@ class ContextCaller implements Caller {
 const CLIENT_CLOSED_REQUEST = 499;
 
 export function rateLimit({ address, ...options }: RateLimitOptions): MiddlewareHandler & Closable {
-  const middleware = new Middleware<Context>(options, {
-    peer: (context) => peerOf(context, address),
-    forwardedFor: (context) => {
-      const { incoming } = nodeOf(context);
-      return incoming ? NODE_ORIGIN.forwardedFor(incoming) : context.req.header('x-forwarded-for');
-    },
-  });
+  const middleware = new Middleware<Context>(options);
   const handler: MiddlewareHandler = async (context, next) => {
     const caller = new ContextCaller(context);
-    let tab: Tab | undefined;
     const verdict = await new Promise<Verdict>((resolve, reject) => {
       caller.send = resolve;
       caller.fail = reject;
-      middleware.admit(context, caller, (quota, _, open) => {
-        tab = open;
-        resolve(quota);
-      });
+      middleware.pass(requestOf(context, address), caller, resolve);
     });
-    if (!Array.isArray(verdict)) caller.end?.();
-    if (verdict === 'gone') return new Response(null, { status: CLIENT_CLOSED_REQUEST });
-    if (!Array.isArray(verdict)) {
+    if (verdict === 'gone' || 'status' in verdict) {
+      caller.end?.();
+      if (verdict === 'gone') return new Response(null, { status: CLIENT_CLOSED_REQUEST });
       const { status, headers, body } = verdict;
       for (let i = 0; i < headers.length; i += 2)
         context.header(headers[i] as string, headers[i + 1]);
       return context.body(body, status as ContentfulStatusCode);
     }
-    const handled = tab?.holdsSlots ? tab.awaitHandler() : undefined;
+    const { admission, quota } = verdict;
+    const handled = admission.holdsSlots ? admission.awaitHandler() : undefined;
     const { outgoing } = nodeOf(context);
     if (outgoing) {
-      if (tab) settleOn(outgoing, tab);
-      setQuotaOn(outgoing, verdict);
+      if (admission.isOpen) settleOn(outgoing, admission);
+      setQuotaOn(outgoing, quota);
       return handled ? next().finally(handled) : next();
     }
     try {
@@ -105,11 +96,11 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
     } finally {
       handled?.();
     }
-    tab?.answered(context.res.status, (name) => context.res.headers.get(name));
+    admission.settle((name) => context.res.headers.get(name), context.res.status);
     if (caller.end) context.res = whenSent(context.res, caller.end);
     // Afterwards, so that they also reach a Response that the handler made itself.
     setQuota(
-      verdict,
+      quota,
       (name) => context.res.headers.get(name),
       (name, value) => setHeader(context, name, value),
     );
@@ -143,13 +134,26 @@ function setHeader(context: Context, name: string, value: string): void {
   }
 }
 
-function peerOf(context: Context, address: RateLimitOptions['address']): Address {
+function requestOf(context: Context, address: RateLimitOptions['address']): AppRequest<Context> {
   const { incoming } = nodeOf(context);
-  const peer = address
-    ? parseAddress(address(context) ?? '')
-    : incoming && NODE_ORIGIN.peer(incoming);
-  if (peer) return peer;
-  throw new Error(
-    "weirgate cannot tell the caller's address here: give the option address, or a key",
-  );
+  if (incoming && !address) return fromNode(incoming, context);
+  const { req } = context;
+  return {
+    native: context,
+    method: req.method,
+    target: req.path,
+    authority: req.header('host'),
+    forwardedFor: req.header('x-forwarded-for'),
+    get rawHeaders(): string[] {
+      return [...req.raw.headers].flat();
+    },
+    // Only a limit that needs the address asks for it.
+    get peer(): Address {
+      const peer = parseAddress(address?.(context) ?? '');
+      if (peer) return peer;
+      throw new Error(
+        "weirgate cannot tell the caller's address here: give the option address, or a key",
+      );
+    },
+  };
 }

@@ -1,35 +1,39 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import onHeaders from 'on-headers';
-import { peerOf } from '../../http/incoming.ts';
+import type { Admission } from '../../admission/admission.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
 import { setQuota } from '../../http/quota-headers.ts';
-import type { Tab } from '../../http/tab.ts';
 import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
-import type { Origin } from './middleware.ts';
+import { peerOf } from '../../transport/incoming.ts';
+import type { AppRequest } from './middleware.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
 
-export const NODE_ORIGIN: Origin<IncomingMessage> = {
+export function fromNode<Request>(message: IncomingMessage, native: Request): AppRequest<Request> {
+  const { method = 'GET', url: target = '/', headers, rawHeaders, socket } = message;
   // A Unix socket has no address, and nor has one that is already closed, which must not be trusted.
-  peer: ({ socket }) =>
-    peerOf(socket) ?? (socket.destroyed || socket.localPort ? NOWHERE : LOOPBACK),
-  forwardedFor: ({ headers }) => headers['x-forwarded-for'] as string | undefined,
-};
+  const peer = peerOf(socket) ?? (socket.destroyed || socket.localPort ? NOWHERE : LOOPBACK);
+  const forwardedFor = headers['x-forwarded-for'] as string | undefined;
+  return { native, method, target, authority: headers.host, rawHeaders, peer, forwardedFor };
+}
 
 /** Settles as the head is written, so that the caller's next request already finds it done. */
-export function settleOn(response: ServerResponse, tab: Tab): void {
+export function settleOn(response: ServerResponse, admission: Admission): void {
   let trailers: [string, unknown][] = [];
   const trailer = (name: string): unknown =>
     trailers.find(([sent]) => sent.toLowerCase() === name)?.[1];
   onHeaders(response, () =>
-    tab.answered(Number(response.statusCode), (name) => trailer(name) ?? response.getHeader(name)),
+    admission.settle(
+      (name) => trailer(name) ?? response.getHeader(name),
+      Number(response.statusCode),
+    ),
   );
   const { addTrailers } = response;
   // Trailers cannot be read back from a response.
   response.addTrailers = (added): void => {
     addTrailers.call(response, added);
     trailers = Array.isArray(added) ? added : Object.entries(added);
-    if (response.headersSent) tab.settle(trailer);
+    if (response.headersSent) admission.settle(trailer);
   };
 }
 
@@ -37,8 +41,8 @@ export function settleOn(response: ServerResponse, tab: Tab): void {
  * Keeps a request's slots until its handler ends the response, or hands it to a stream, which a
  * hang-up does stop. Gives a function for a framework that has other ways to tell.
  */
-export function keepSlotsFor(response: ServerResponse, tab: Tab): () => void {
-  const handled = tab.awaitHandler();
+export function keepSlotsFor(response: ServerResponse, admission: Admission): () => void {
+  const handled = admission.awaitHandler();
   for (const verb of ['end', 'destroy'] as const) afterCall(response, verb, handled);
   response.once('pipe', handled).once('finish', handled);
   return handled;

@@ -1,6 +1,7 @@
-import type { LimitOptions } from '../../core/limit-options.ts';
+import type { LimitOptions } from '../../algorithms/limit-options.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
+import type { HeaderStyle } from '../../policy/options.ts';
 
 export interface Pricing<Request> {
   /** A string or number that names a bucket, or a list of them to charge each. Default, and for a missing value: the address. */
@@ -13,7 +14,7 @@ export interface Pricing<Request> {
   refundOn?: string | number | readonly (string | number)[] | undefined;
 }
 
-export interface CommonOptions<Request> extends Pricing<Request> {
+export interface MiddlewareOptions<Request> extends Pricing<Request> {
   /** Default: a memory store of its own. */
   store?: Store | undefined;
   /** From `createMetrics` in weirgate/metrics. */
@@ -30,10 +31,10 @@ export interface CommonOptions<Request> extends Pricing<Request> {
   maxWaiting?: number | undefined;
 }
 
-type HeaderChoice = 'x-ratelimit' | 'draft-6' | 'draft-11' | 'draft-12' | 'none';
+type HeaderChoice = HeaderStyle | 'none';
 
 /** One limit, or several that are charged all or nothing and may each have their own pricing. */
-export type RateLimitOptions<Request> = CommonOptions<Request> &
+export type RateLimitOptions<Request> = MiddlewareOptions<Request> &
   (
     | (LimitOptions & { name?: string | undefined })
     | { limits: Record<string, LimitOptions & Pricing<Request>> }

@@ -5,9 +5,9 @@ const PREFIX = 'weirgate_';
 
 type Labels = Record<string, string>;
 export type Series<Value = number> = [labels: Labels, value: Value];
-type Reading = number | Series[];
+type Values = number | Series[];
 
-const seriesOf = (reading: Reading): Series[] =>
+const seriesOf = (reading: Values): Series[] =>
   typeof reading === 'number' ? [[{}, reading]] : reading;
 
 /** Registers metrics whose values are kept elsewhere, and read at each scrape. */
@@ -18,7 +18,7 @@ export class Publisher {
     this.registers = [registry];
   }
 
-  counter(name: string, help: string, labelNames: string[], read: () => Reading): void {
+  counter(name: string, help: string, labelNames: string[], read: () => Values): void {
     new Counter({
       name: PREFIX + name,
       help,
@@ -37,7 +37,7 @@ export class Publisher {
     help: string,
     labelNames: string[],
     aggregator: Aggregator,
-    read: () => Reading | Promise<Reading>,
+    read: () => Values | Promise<Values>,
   ): void {
     new Gauge({
       name: PREFIX + name,

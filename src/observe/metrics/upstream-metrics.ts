@@ -1,4 +1,3 @@
-import type { Upstream } from '../../policy/policy.ts';
 import { Distribution } from './distribution.ts';
 import type { Publisher, Series } from './publisher.ts';
 
@@ -18,8 +17,6 @@ class UpstreamCounts {
 /** How each upstream answers, by its origin. */
 export class UpstreamMetrics {
   private readonly byOrigin = new Map<string, UpstreamCounts>();
-  /** A URL works out its origin anew each time. */
-  private readonly known = new WeakMap<Upstream, UpstreamCounts>();
 
   constructor(publish: Publisher) {
     publish.histogram(
@@ -48,26 +45,20 @@ export class UpstreamMetrics {
     );
   }
 
-  answered(upstream: Upstream, status: number, elapsedMs: number): void {
-    const { times, statuses } = this.countsOf(upstream);
+  answered(origin: string, status: number, elapsedMs: number): void {
+    const { times, statuses } = this.countsOf(origin);
     times.add(elapsedMs / 1000);
     (statuses[Math.min(Math.floor(status / 100), STATUSES.length) - 1] as number)++;
   }
 
-  failed(upstream: Upstream, { code }: NodeJS.ErrnoException): void {
-    const counts = this.countsOf(upstream);
+  failed(origin: string, { code }: NodeJS.ErrnoException): void {
+    const counts = this.countsOf(origin);
     if (/TIMED?OUT/.test(code ?? '')) counts.timeouts++;
     else counts.breaks++;
   }
 
-  private countsOf(upstream: Upstream): UpstreamCounts {
-    let counts = this.known.get(upstream);
-    if (counts === undefined) {
-      const { origin } = upstream.url;
-      counts = this.byOrigin.get(origin) ?? new UpstreamCounts();
-      this.byOrigin.set(origin, counts);
-      this.known.set(upstream, counts);
-    }
-    return counts;
+  private countsOf(origin: string): UpstreamCounts {
+    if (!this.byOrigin.has(origin)) this.byOrigin.set(origin, new UpstreamCounts());
+    return this.byOrigin.get(origin) as UpstreamCounts;
   }
 }

@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { type Options, parse } from 'csv-parse';
 import { parse as parseAtOnce } from 'csv-parse/sync';
-import { SetupError } from '../../policy/file/problems.ts';
+import { SetupError } from '../../core/setup-error.ts';
 import type { Fact, ReadOptions } from './entry.ts';
 import { placeOf, RecordReader } from './records.ts';
 import { type Line, MAX_LINE_LENGTH } from './text.ts';

@@ -48,10 +48,10 @@ export interface ReadOptions {
 export const NO_REQUEST = 'it is about no request';
 
 /** An entry, or why there is none. */
-export type Reading = Entry | string;
+export type ParsedLine = Entry | string;
 
 export interface LineFormat {
   readonly name: string;
   readonly facts: ReadonlySet<Fact>;
-  read(line: string): Reading;
+  read(line: string): ParsedLine;
 }

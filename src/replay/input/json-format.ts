@@ -1,11 +1,11 @@
-import { isMapValue } from '../../policy/file/fields.ts';
+import { isMapValue } from '../../config/fields.ts';
 import {
   type Entry,
   type Fact,
   FORWARDED_FOR,
   type LineFormat,
   NO_REQUEST,
-  type Reading,
+  type ParsedLine,
   type ReadOptions,
 } from './entry.ts';
 import { RecordReader, type Table } from './records.ts';
@@ -43,7 +43,7 @@ export function jsonFormat(lines: readonly string[], options: ReadOptions): Line
   return {
     name: isCaddy ? 'caddy' : 'json',
     facts: reader.facts,
-    read(line): Reading {
+    read(line): ParsedLine {
       const row = objectOf(line);
       return row ? reader.read(row) : 'it is not a JSON object';
     },
@@ -68,7 +68,7 @@ class CaddyReader extends RecordReader<Json> {
     for (const fact of this.fieldFacts) this.facts.add(fact);
   }
 
-  override read(row: Json): Reading {
+  override read(row: Json): ParsedLine {
     // The error log tells of a failed request a second time.
     if (!isMapValue(row.request) || /^http\.log\.error/.test(`${row.logger}`)) return NO_REQUEST;
     const entry = super.read(row);

@@ -1,4 +1,5 @@
-import { describeFileFault, SetupError } from '../../policy/file/problems.ts';
+import { describeFileFault } from '../../config/problems.ts';
+import { SetupError } from '../../core/setup-error.ts';
 import { shortened } from '../report/safe-text.ts';
 import { csvFormat } from './csv-format.ts';
 import type { Fact, LineFormat, ReadOptions } from './entry.ts';

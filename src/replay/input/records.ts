@@ -1,6 +1,6 @@
 import { MAX_COUNT } from '../../core/rate.ts';
-import { SetupError } from '../../policy/file/problems.ts';
-import { Entry, type Fact, FORWARDED_FOR, type Reading, type ReadOptions } from './entry.ts';
+import { SetupError } from '../../core/setup-error.ts';
+import { Entry, type Fact, FORWARDED_FOR, type ParsedLine, type ReadOptions } from './entry.ts';
 import { given, peerNamed, setChain } from './peers.ts';
 import { asSent, NO_TIME, REQUEST_LINE, setTarget } from './text-formats.ts';
 import { Times } from './times.ts';
@@ -94,7 +94,7 @@ export class RecordReader<Row> {
     );
   }
 
-  read(row: Row): Reading {
+  read(row: Row): ParsedLine {
     const { wanted } = this;
     const time = this.times.read(this.timeText(row));
     if (time === undefined) return NO_TIME;

@@ -1,10 +1,10 @@
-import { splitTarget } from '../../http/incoming.ts';
+import { splitTarget } from '../../http/target.ts';
 import {
   Entry,
   type Fact,
   FORWARDED_FOR,
   type LineFormat,
-  type Reading,
+  type ParsedLine,
   type ReadOptions,
 } from './entry.ts';
 import { given, setChain } from './peers.ts';
@@ -43,7 +43,7 @@ export function combinedFormat(sample: readonly string[], options: ReadOptions):
       'header:referer': has(7),
       'header:user-agent': has(7),
     }),
-    read(line): Reading {
+    read(line): ParsedLine {
       const match = (wantsHeaders ? COMBINED : COMMON).exec(line);
       if (match === null) return 'it is not in the common or combined format';
       const entry = entryOf(times.read(match[3] as string), match[4] as string, wanted);
@@ -79,7 +79,7 @@ export function envoyFormat(sample: readonly string[], options: ReadOptions): Li
       [FORWARDED_FOR]: true,
       'header:user-agent': true,
     }),
-    read(line): Reading {
+    read(line): ParsedLine {
       const [, time, request = '', status, duration, chain, agent, host] = ENVOY.exec(line) ?? [];
       if (time === undefined) return "it is not in Envoy's default format";
       const entry = entryOf(times.read(time), request, wanted);
@@ -109,7 +109,7 @@ function entryOf(
   time: number | undefined,
   requestLine: string,
   wanted: ReadonlySet<Fact>,
-): Reading {
+): ParsedLine {
   if (time === undefined) return NO_TIME;
   const request = REQUEST_LINE.exec(requestLine);
   if (request === null) return 'it has no request that a limit would see';

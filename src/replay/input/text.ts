@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
-import { type LineFormat, NO_REQUEST, type Reading } from './entry.ts';
+import { type LineFormat, NO_REQUEST, type ParsedLine } from './entry.ts';
 
 export const STDIN = '-';
 export const MAX_LINE_LENGTH = 2 ** 20;
@@ -14,7 +14,7 @@ const GZIP = Buffer.from([0x1f, 0x8b]);
 export interface Line {
   readonly number: number;
   readonly text: string;
-  readonly reading: Reading;
+  readonly reading: ParsedLine;
 }
 
 /** The first `least` or more of a stream's bytes or characters, and the whole stream still. */

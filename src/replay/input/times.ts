@@ -1,4 +1,4 @@
-import { SetupError } from '../../policy/file/problems.ts';
+import { SetupError } from '../../core/setup-error.ts';
 import type { ReadOptions } from './entry.ts';
 
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];

@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { greatestCommonDivisor } from '../../core/arithmetic.ts';
-import { SetupError } from '../../policy/file/problems.ts';
+import { SetupError } from '../../core/setup-error.ts';
 import { shortened } from '../report/safe-text.ts';
 import type { Entry, Fact, ReadOptions } from './entry.ts';
 import { type LogFile, openLogFile } from './log-file.ts';

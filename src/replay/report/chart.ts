@@ -1,4 +1,4 @@
-import type { Fate, Series } from '../load.ts';
+import type { Fate, TimelineData } from '../load.ts';
 import { clockOf, count } from './sections.ts';
 
 const LABELS: Record<Fate, string> = {
@@ -7,7 +7,7 @@ const LABELS: Record<Fate, string> = {
   refused: 'refused',
 };
 
-export function tallestOf(series: Series, fates: readonly Fate[]): number {
+export function tallestOf(series: TimelineData, fates: readonly Fate[]): number {
   return Math.max(
     0,
     ...series.passed.map((_, i) =>
@@ -16,7 +16,7 @@ export function tallestOf(series: Series, fates: readonly Fate[]): number {
   );
 }
 
-export function legendOf(fates: readonly Fate[], { stepSeconds }: Series): string {
+export function legendOf(fates: readonly Fate[], { stepSeconds }: TimelineData): string {
   const step =
     stepSeconds < 60
       ? `${stepSeconds} s`
@@ -29,7 +29,7 @@ export function legendOf(fates: readonly Fate[], { stepSeconds }: Series): strin
 
 /** Stacked bars that stretch with the page. The labels are HTML, and so keep their size. */
 export function barChart(
-  series: Series,
+  series: TimelineData,
   fates: readonly Fate[],
   tallest = tallestOf(series, fates),
 ): string {

@@ -1,4 +1,4 @@
-import type { Fate, Series } from '../load.ts';
+import type { Fate, TimelineData } from '../load.ts';
 import type { ReplayedLimit, Report } from '../replay.ts';
 import { barChart, legendOf, tallestOf } from './chart.ts';
 import { escapeHtml } from './safe-text.ts';
@@ -68,7 +68,7 @@ function figuresOf(report: Report): string {
   return `<section class="figures">${tiles.join('')}</section>`;
 }
 
-const chart = (series: Series, fates: Fate[]): string =>
+const chart = (series: TimelineData, fates: Fate[]): string =>
   legendOf(fates, series) + barChart(series, fates);
 
 function algorithmsCard(name: string, { algorithms, timeline }: ReplayedLimit): string {

@@ -1,5 +1,5 @@
 import type { Client } from '../clients.ts';
-import type { Change, Comparison } from '../compare.ts';
+import type { ClientChange, Comparison } from '../compare.ts';
 import { describeSkip, type InputSummary } from '../input/traffic.ts';
 import type { PeakLoad } from '../load.ts';
 import type { PolicyReport, ReplayedLimit, Report } from '../replay.ts';
@@ -101,7 +101,7 @@ export function clientsSection(name: string, { hardestHit }: Totals): Section[] 
 }
 
 export function comparisonSections(other: PolicyReport & Comparison): Section[] {
-  const rowOf = ({ key, requests, first, other }: Change): string[] => [
+  const rowOf = ({ key, requests, first, other }: ClientChange): string[] => [
     nameOf(key),
     count(requests),
     `${count(first.delayed)} → ${count(other.delayed)}`,

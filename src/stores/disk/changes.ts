@@ -1,9 +1,9 @@
-import type { Log, Usage } from '../../algorithms/algorithm.ts';
-import type { KeyWatcher } from '../memory/slots.ts';
-import { END_OF_TIME, firstAtLeast, type Span } from './page.ts';
+import type { Log, Usage } from '../../core/limit.ts';
+import type { KeyWatcher } from '../memory/key-table.ts';
+import { END_OF_TIME, firstAtLeast, type LogSpan } from './page.ts';
 
 /** What has changed of a key: spans of its log, oldest first and apart, or else all of it. */
-export type Change = Span[] | typeof WHOLE;
+export type KeyChange = LogSpan[] | typeof WHOLE;
 
 export const WHOLE = null;
 
@@ -16,8 +16,8 @@ const MOST_SPANS = 64;
 export class Changes implements KeyWatcher {
   /** Whether some are not listed: they came before the watch, or too many piled up on a full disk. */
   isPartial = false;
-  private latest = new Map<string, Change>();
-  private earlier: Map<string, Change>[] = [];
+  private latest = new Map<string, KeyChange>();
+  private earlier: Map<string, KeyChange>[] = [];
 
   get isEmpty(): boolean {
     return this.latest.size === 0 && this.earlier.length === 0;
@@ -40,7 +40,7 @@ export class Changes implements KeyWatcher {
   }
 
   /** Hands over the changes, oldest first, and starts afresh. A key may come more than once. */
-  take(): Iterable<[string, Change]> {
+  take(): Iterable<[string, KeyChange]> {
     const maps = [...this.earlier, this.latest];
     [this.earlier, this.latest] = [[], new Map()];
     return (function* () {
@@ -56,7 +56,7 @@ export class Changes implements KeyWatcher {
     this.note(key, withSpan(spans ?? [], from, to));
   }
 
-  private note(key: string, change: Change): void {
+  private note(key: string, change: KeyChange): void {
     if (this.latest.set(key, change).size < MOST_IN_A_MAP) return;
     this.earlier.push(this.latest);
     this.latest = new Map();
@@ -66,17 +66,20 @@ export class Changes implements KeyWatcher {
   }
 }
 
-function withSpan(spans: Span[], from: number, to: number): Span[] {
+function withSpan(spans: LogSpan[], from: number, to: number): LogSpan[] {
   const before = spans.filter((span) => span[1] < from);
   const after = spans.filter((span) => span[0] > to);
   const met = spans.slice(before.length, spans.length - after.length);
-  const joined: Span = [Math.min(from, met[0]?.[0] ?? from), Math.max(to, met.at(-1)?.[1] ?? to)];
+  const joined: LogSpan = [
+    Math.min(from, met[0]?.[0] ?? from),
+    Math.max(to, met.at(-1)?.[1] ?? to),
+  ];
   const all = [...before, joined, ...after];
   return all.length > MOST_SPANS ? withoutSmallestGap(all) : all;
 }
 
-function withoutSmallestGap(spans: Span[]): Span[] {
-  const gaps = spans.slice(1).map(([from], i) => from - (spans[i] as Span)[1]);
+function withoutSmallestGap(spans: LogSpan[]): LogSpan[] {
+  const gaps = spans.slice(1).map(([from], i) => from - (spans[i] as LogSpan)[1]);
   const i = gaps.indexOf(Math.min(...gaps));
-  return spans.toSpliced(i, 2, [(spans[i] as Span)[0], (spans[i + 1] as Span)[1]]);
+  return spans.toSpliced(i, 2, [(spans[i] as LogSpan)[0], (spans[i + 1] as LogSpan)[1]]);
 }

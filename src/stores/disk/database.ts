@@ -4,7 +4,7 @@ import * as fs from 'node:fs/promises';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import type { Verdict } from './examine.ts';
+import type { Examination } from './examine.ts';
 import { emptyJournal } from './journal.ts';
 import { lockFolder } from './lock.ts';
 import { makePrivateFolder } from './privacy.ts';
@@ -83,7 +83,7 @@ async function examineAndCopy(folder: string, alias: string, copy: string): Prom
       );
     throw damaged(folder, `reading it ends in ${signal}`);
   }
-  const { damage, laterFormat }: Verdict = JSON.parse(output);
+  const { damage, laterFormat }: Examination = JSON.parse(output);
   if (damage) throw damaged(folder, damage);
   if (laterFormat) throw tooNew(folder, laterFormat);
   return code === 0;

@@ -49,21 +49,16 @@ export class DiskStore implements Store {
     return this.memory.peek(charges);
   }
 
-  hold(slot: Charge): () => void {
-    return this.memory.hold(slot);
+  hold(place: Charge): () => void {
+    return this.memory.hold(place);
   }
 
-  /** The change counts at once. The promise, which may be ignored, is for when it is on disk. */
-  adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> | undefined {
+  adjust(charges: readonly Charge[], chargedAt?: number): void {
     this.memory.adjust(charges, chargedAt);
-    // Requests settle their costs through this too, so it must bring no commit of its own.
-    return this.saverOf(charges)?.saveSoon();
   }
 
-  /** Answers as `adjust` does. */
-  reset(accounts: readonly Account[]): Promise<void> | undefined {
+  reset(accounts: readonly Account[]): void {
     this.memory.reset(accounts);
-    return this.saverOf(accounts)?.saveNow();
   }
 
   state(): StoreState {
@@ -93,7 +88,6 @@ export class DiskStore implements Store {
     });
   }
 
-  /** Resolves when every change so far is on disk. */
   async save(): Promise<void> {
     await this.opened?.saver.saveNow();
   }
@@ -124,10 +118,10 @@ export class DiskStore implements Store {
       this.clock,
     );
     if (behind > 0) this.useClock(goingOnFrom(journal.head.at, this.clock));
-    const keys = tables.reduce((count, { slots }) => count + slots.size, 0);
+    const keys = tables.reduce((count, { entries }) => count + entries.size, 0);
     this.keepDeclared();
     for (const table of tables)
-      await table.moveTo(this.keep(table.limit)[table.overflow ? 1 : 0].slots);
+      await table.moveTo(this.keep(table.limit)[table.overflow ? 1 : 0].entries);
 
     // Only now, since a rewrite drops from the disk whatever is not in memory.
     const saver = new Saver(journal, this.tables, () => this.clock(), this.listener);
@@ -142,7 +136,7 @@ export class DiskStore implements Store {
     const slow = this.declared().filter(isWorthKeeping);
     const wanted = new Set(slow.flatMap((limit) => this.keep(limit)));
     for (const table of this.tables) {
-      if (wanted.has(table) && !table.isWanted && table.slots.size > 0)
+      if (wanted.has(table) && !table.isWanted && table.entries.size > 0)
         table.changes.isPartial = true;
       table.isWanted = wanted.has(table);
     }
@@ -151,8 +145,8 @@ export class DiskStore implements Store {
   private keep(limit: Limit): TablePair {
     let pair = this.tablesById.get(limit.id);
     if (pair === undefined) {
-      const { slots, overflow } = this.memory.tableToWatch(limit);
-      pair = [new KeptTable(limit, slots, false), new KeptTable(limit, overflow, true)];
+      const { entries, overflow } = this.memory.tableToWatch(limit);
+      pair = [new KeptTable(limit, entries, false), new KeptTable(limit, overflow, true)];
       this.tablesById.set(limit.id, pair);
       this.tables.push(...pair);
     }
@@ -161,11 +155,6 @@ export class DiskStore implements Store {
 
   private declared(): Limit[] {
     return [...this.declarations].flatMap(({ limits }) => limits);
-  }
-
-  private saverOf(accounts: readonly Account[]): Saver | undefined {
-    const isKept = accounts.some(({ limit }) => this.tablesById.has(limit.id));
-    return isKept ? this.opened?.saver : undefined;
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {

@@ -6,14 +6,14 @@ import { checkJournal } from './journal.ts';
 import { FORMAT, FORMAT_KEY, isIntact, Records, type SealedRecord } from './records.ts';
 
 /** With neither field, the database is sound. */
-export interface Verdict {
+export interface Examination {
   readonly damage?: string;
   readonly laterFormat?: number;
 }
 
 const COPY_BATCH_BYTES = 16 * 2 ** 20;
 
-function examine(records: Records): Verdict {
+function examine(records: Records): Examination {
   const format = records.get<number>(FORMAT_KEY)?.value;
   if (format === undefined) return { damage: 'it names no format' };
   if (format > FORMAT) return { laterFormat: format };
@@ -43,7 +43,7 @@ async function copy(from: Records, to: Records): Promise<void> {
 
 const [path, copyPath] = process.argv.slice(2) as [string, string];
 let records: Records | undefined;
-let verdict: Verdict;
+let verdict: Examination;
 try {
   records = new Records(path, true);
   verdict = examine(records);

@@ -9,20 +9,20 @@ const FILE = 'fleet.json';
 const FORMAT = 1;
 
 /** How many nodes have each limit, by its name. */
-type Counts = Record<string, number>;
+type NodeCounts = Record<string, number>;
 
 /**
  * Remembers the fleet's size for a start while Redis is away. It is a small file that is replaced
  * whole, so nodes can share it without a lock, and no fault in it can crash one.
  */
 export class FleetSizes {
-  readonly remembered: Counts;
+  readonly remembered: NodeCounts;
   private readonly folder: string;
   private readonly onFault: (error: Error) => void;
   private writing = Promise.resolve();
   private isFailing = false;
 
-  private constructor(folder: string, onFault: (error: Error) => void, remembered: Counts) {
+  private constructor(folder: string, onFault: (error: Error) => void, remembered: NodeCounts) {
     this.folder = folder;
     this.onFault = onFault;
     this.remembered = remembered;
@@ -36,7 +36,7 @@ export class FleetSizes {
     return sizes;
   }
 
-  keep(counts: Counts): void {
+  keep(counts: NodeCounts): void {
     const latest = { ...counts };
     this.writing = this.writing.then(async () => {
       try {
@@ -53,7 +53,7 @@ export class FleetSizes {
     return this.writing;
   }
 
-  private async merge(counts: Counts): Promise<void> {
+  private async merge(counts: NodeCounts): Promise<void> {
     const { folder } = this;
     // Other nodes may have added limits of their own.
     const stored = await readCounts(folder);
@@ -72,8 +72,8 @@ export class FleetSizes {
   }
 }
 
-async function readCounts(folder: string): Promise<Counts> {
-  let stored: { format?: unknown; nodes?: Counts } | null = null;
+async function readCounts(folder: string): Promise<NodeCounts> {
+  let stored: { format?: unknown; nodes?: NodeCounts } | null = null;
   try {
     stored = JSON.parse(await readFile(join(folder, FILE), 'utf8'));
   } catch (error) {

@@ -1,16 +1,15 @@
-import type { Log } from '../../algorithms/algorithm.ts';
 import { Meter } from '../../algorithms/meter.ts';
-import type { Limit } from '../../core/limit.ts';
-import type { Slots } from '../memory/slots.ts';
-import { type Change, Changes, WHOLE } from './changes.ts';
-import { END_OF_TIME, firstAtLeast, type Page, type Row, type Span } from './page.ts';
+import type { Limit, Log } from '../../core/limit.ts';
+import type { KeyTable } from '../memory/key-table.ts';
+import { Changes, type KeyChange, WHOLE } from './changes.ts';
+import { END_OF_TIME, firstAtLeast, type LogSpan, type Page, type PageRow } from './page.ts';
 import { isWorthKeeping, toStoredLimit } from './stored-limit.ts';
 
 // In rows and log entries. A page takes under a millisecond to make.
 const PAGE_WEIGHT = 500;
 const LIMIT_WEIGHT = 3;
 const ENTRIES_IN_A_ROW = 500;
-const ALL_TIME: Span[] = [[0, END_OF_TIME]];
+const ALL_TIME: LogSpan[] = [[0, END_OF_TIME]];
 
 /**
  * The keys of one limit id, or its overflow bucket, as pages for the disk. A row tells how things
@@ -18,19 +17,19 @@ const ALL_TIME: Span[] = [[0, END_OF_TIME]];
  */
 export class KeptTable {
   readonly changes = new Changes();
-  readonly slots: Slots;
+  readonly entries: KeyTable;
   readonly limit: Limit;
   /** Whether the policy has a limit worth keeping under this id. If not, usage is only winding down. */
   isWanted = false;
   private readonly overflow: boolean;
   private readonly meter: Meter;
 
-  constructor(limit: Limit, slots: Slots, overflow: boolean) {
+  constructor(limit: Limit, entries: KeyTable, overflow: boolean) {
     this.limit = limit;
-    this.slots = slots;
+    this.entries = entries;
     this.overflow = overflow;
     this.meter = new Meter(limit);
-    slots.watcher = this.changes;
+    entries.watcher = this.changes;
   }
 
   *changedPages(now: number): Generator<Page> {
@@ -39,11 +38,11 @@ export class KeptTable {
   }
 
   allPages(now: number): Generator<Page> {
-    return this.pagesOf(wholeOfEach(this.slots.keys()), now);
+    return this.pagesOf(wholeOfEach(this.entries.keys()), now);
   }
 
-  private *pagesOf(changes: Iterable<[string, Change]>, now: number): Generator<Page> {
-    let page = new PageBuilder(this.limit, this.overflow, this.slots.size);
+  private *pagesOf(changes: Iterable<[string, KeyChange]>, now: number): Generator<Page> {
+    let page = new PageBuilder(this.limit, this.overflow, this.entries.size);
     for (const [key, change] of changes) {
       for (const [from, end] of change ?? ALL_TIME) {
         // Later entries are left to the next save, or this could chase a busy log for ever.
@@ -53,7 +52,7 @@ export class KeptTable {
           rest = this.addRow(page, key, rest, to);
           if (page.weight < PAGE_WEIGHT) continue;
           yield page.page;
-          page = new PageBuilder(this.limit, this.overflow, this.slots.size);
+          page = new PageBuilder(this.limit, this.overflow, this.entries.size);
         }
       }
     }
@@ -62,10 +61,10 @@ export class KeptTable {
 
   /** Gives the time from which a log goes on, if one row cannot hold the span. */
   private addRow(page: PageBuilder, key: string, from: number, to: number): number | undefined {
-    const { meter, slots } = this;
-    const slot = slots.find(key);
-    if (slot !== undefined) slots.read(slot, meter);
-    if (slot === undefined || !(this.isWanted || isWorthKeeping(meter.limit))) {
+    const { meter, entries } = this;
+    const place = entries.find(key);
+    if (place !== undefined) entries.read(place, meter);
+    if (place === undefined || !(this.isWanted || isWorthKeeping(meter.limit))) {
       page.add([key]);
       return undefined;
     }
@@ -78,7 +77,7 @@ export class KeptTable {
     const end = firstAtLeast(log.times, to + 1, start);
     const cut = Math.min(end, start + ENTRIES_IN_A_ROW);
     const rest = cut < end ? log.times[cut] : undefined;
-    const span: Span = [from, rest === undefined ? to : rest - 1];
+    const span: LogSpan = [from, rest === undefined ? to : rest - 1];
     page.add([key, page.positionOf(limit), at, span, entriesOf(log, start, cut)], 1 + cut - start);
     return rest;
   }
@@ -95,7 +94,7 @@ class PageBuilder {
     this.page = { limits: [], overflow, keys, rows: [] };
   }
 
-  add(row: Row, weight = 1): void {
+  add(row: PageRow, weight = 1): void {
     if (this.positions.size === 0) this.positionOf(this.anyLimit);
     this.page.rows.push(row);
     this.weight += weight;
@@ -110,7 +109,7 @@ class PageBuilder {
   }
 }
 
-function* wholeOfEach(keys: Iterable<string>): Generator<[string, Change]> {
+function* wholeOfEach(keys: Iterable<string>): Generator<[string, KeyChange]> {
   for (const key of keys) yield [key, WHOLE];
 }
 

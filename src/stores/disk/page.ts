@@ -8,10 +8,10 @@ export interface Page {
   readonly overflow: boolean;
   /** How many keys the table had in all. */
   readonly keys: number;
-  readonly rows: Row[];
+  readonly rows: PageRow[];
 }
 
-export type Row = GoneRow | CountRow | LogRow;
+export type PageRow = GoneRow | CountRow | LogRow;
 
 export type GoneRow = [key: string];
 
@@ -25,10 +25,10 @@ export type CountRow = [
 ];
 
 /** Replaces a log's entries within a span of time. `entries` has a time and a cost for each. */
-export type LogRow = [key: string, limit: number, at: number, span: Span, entries: number[]];
+export type LogRow = [key: string, limit: number, at: number, span: LogSpan, entries: number[]];
 
 /** Both ends are included. */
-export type Span = [from: number, to: number];
+export type LogSpan = [from: number, to: number];
 
 export const END_OF_TIME = Number.MAX_SAFE_INTEGER;
 

@@ -1,7 +1,6 @@
-import type { Log } from '../../algorithms/algorithm.ts';
 import { Meter } from '../../algorithms/meter.ts';
-import type { Limit } from '../../core/limit.ts';
-import { Slots } from '../memory/slots.ts';
+import type { Limit, Log } from '../../core/limit.ts';
+import { KeyTable } from '../memory/key-table.ts';
 import { pace } from './pace.ts';
 import { type CountRow, firstAtLeast, type LogRow, type Page } from './page.ts';
 import { limitReader, type StoredLimit } from './stored-limit.ts';
@@ -32,17 +31,17 @@ export async function restore(
     if (table === undefined) {
       table = new RestoredTable(limit, page.overflow, now);
       tables.set(name, table);
-      for (const _ of table.slots.reserve(page.keys)) await pause();
+      for (const _ of table.entries.reserve(page.keys)) await pause();
     }
     table.apply(page, page.limits.map(readLimit));
     await pause();
   }
   for (const table of tables.values()) await table.finishLogs();
-  return [...tables.values()].filter(({ slots }) => slots.size > 0);
+  return [...tables.values()].filter(({ entries }) => entries.size > 0);
 }
 
 export class RestoredTable {
-  readonly slots = new Slots();
+  readonly entries = new KeyTable();
   readonly limit: Limit;
   readonly overflow: boolean;
   private readonly drafts = new Map<string, Draft>();
@@ -63,7 +62,7 @@ export class RestoredTable {
         continue;
       }
       if (this.drafts.size > 0) this.drafts.delete(row[0]);
-      if (row.length === 1) this.slots.delete(row[0]);
+      if (row.length === 1) this.entries.delete(row[0]);
       else this.putCount(row, limits[row[1]] as Limit);
     }
   }
@@ -85,13 +84,13 @@ export class RestoredTable {
   }
 
   /** A key that is already there is newer, and stays as it is. */
-  async moveTo(target: Slots): Promise<void> {
-    const { slots, meter } = this;
-    if (target.size === 0) return target.swap(slots);
+  async moveTo(target: KeyTable): Promise<void> {
+    const { entries, meter } = this;
+    if (target.size === 0) return target.swap(entries);
     const pause = pace();
     let count = 0;
-    for (const key of slots.keys()) {
-      slots.read(slots.find(key) as number, meter);
+    for (const key of entries.keys()) {
+      entries.read(entries.find(key) as number, meter);
       if (target.find(key) === undefined) target.add(key, meter);
       if (++count % KEYS_IN_A_STEP === 0) await pause();
     }
@@ -107,11 +106,11 @@ export class RestoredTable {
   }
 
   private put(key: string): void {
-    const { slots, meter } = this;
-    const slot = slots.find(key);
-    if (meter.expiresAt() <= this.now) slots.delete(key);
-    else if (slot === undefined) slots.add(key, meter);
-    else slots.write(slot, meter);
+    const { entries, meter } = this;
+    const place = entries.find(key);
+    if (meter.expiresAt() <= this.now) entries.delete(key);
+    else if (place === undefined) entries.add(key, meter);
+    else entries.write(place, meter);
   }
 
   private patchLog([key, , at, [from, to], entries]: LogRow, limit: Limit): void {

@@ -167,6 +167,6 @@ export class Saver {
   }
 
   private keyCount(): number {
-    return this.tables.reduce((keys, { slots }) => keys + slots.size, 0);
+    return this.tables.reduce((keys, { entries }) => keys + entries.size, 0);
   }
 }

@@ -1,6 +1,7 @@
+import { defineLimit } from '../../algorithms/define-limit.ts';
+import { algorithmNamed } from '../../algorithms/index.ts';
 import { MINUTE } from '../../core/clock.ts';
-import { defineLimit, type Limit } from '../../core/limit.ts';
-import type { AlgorithmName } from '../../core/limit-options.ts';
+import type { Limit } from '../../core/limit.ts';
 import type { Rate } from '../../core/rate.ts';
 
 /** Whether a restart would give back enough of it to matter. */
@@ -9,7 +10,7 @@ export const isWorthKeeping = ({ recoveryTime }: Limit): boolean => recoveryTime
 /** The numbers that usage is counted in. They are kept with it, since the policy may change. */
 export interface StoredLimit {
   readonly name: string;
-  readonly algorithm: AlgorithmName;
+  readonly algorithm: string;
   readonly count: number;
   readonly writtenCount: number;
   readonly period: readonly [multiple: number, unit: Rate['period']['unit'], microseconds: number];
@@ -23,7 +24,7 @@ export function toStoredLimit(limit: Limit): StoredLimit {
   const { multiple, unit, microseconds } = rate.period;
   return {
     name,
-    algorithm,
+    algorithm: algorithm.name,
     count: rate.count,
     writtenCount: rate.writtenCount,
     period: [multiple, unit, microseconds],
@@ -49,8 +50,9 @@ export function limitReader(known: Iterable<Limit>): (stored: StoredLimit) => Li
 }
 
 function fromStoredLimit(stored: StoredLimit): Limit {
-  const { name, algorithm, count, writtenCount, capacity, start, timezone } = stored;
+  const { name, count, writtenCount, capacity, start, timezone } = stored;
   const [multiple, unit, microseconds] = stored.period;
   const rate = { count, writtenCount, period: { multiple, unit, microseconds } };
+  const algorithm = algorithmNamed(stored.algorithm);
   return defineLimit(name, { rate, algorithm, burst: capacity, start, timezone });
 }

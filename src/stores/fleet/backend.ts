@@ -1,9 +1,9 @@
 // What the fleet layer needs of the server that its nodes share. Comments here call that server
 // Redis, but nothing in this folder depends on which one it is.
-import type { Usage } from '../../algorithms/algorithm.ts';
+
 import type { Meter } from '../../algorithms/meter.ts';
 import { type Clock, HOUR } from '../../core/clock.ts';
-import type { Limit } from '../../core/limit.ts';
+import type { Limit, Usage } from '../../core/limit.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { Operation, Result } from './operation.ts';
@@ -92,6 +92,8 @@ export interface BackendListener {
   found(account: Account, usage: Meter, writtenAt: number): void;
   /** The keys' usage once their operations are done. */
   sawUsage(accounts: readonly Account[], usages: readonly Usage[]): void;
+  /** Keys of slow limits that no node may have posted a notice of. */
+  discovered(accounts: readonly Account[]): Promise<void>;
   /** A good moment for slow work: the callers have had their turn. */
   idle(): void;
   /** Throws for a notice that it cannot read. */

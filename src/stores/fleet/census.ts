@@ -71,6 +71,6 @@ export class Census {
     // Where one plan's variant is slow, that is the one that counts.
     limits.sort((a, b) => a.recoveryTime - b.recoveryTime);
     this.byId = new Map(limits.map((limit) => [limit.id, limit]));
-    this.backend.useLimits([...this.byId.values()]);
+    this.backend.useLimits(limits);
   }
 }

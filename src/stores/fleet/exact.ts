@@ -1,31 +1,30 @@
-import type { Usage } from '../../algorithms/algorithm.ts';
 import { type Clock, toMicroseconds } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
-import type { Limit } from '../../core/limit.ts';
+import type { Limit, Usage } from '../../core/limit.ts';
 import type { Account, Charge } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import { allOrNothing, join, narrowestFirst, type Part } from './all-or-nothing.ts';
 import type { Backend, BackendListener } from './backend.ts';
 import { Member } from './member.ts';
 import {
-  type Balance,
   declines,
   type LeaseRequest,
   NO_DEADLINE,
   type Operation,
-  type Report,
   type Result,
+  type SharedUsage,
   spends,
+  type UsageReport,
   Verb,
 } from './operation.ts';
 import type { FleetOptions } from './options.ts';
-import type { Central } from './sync/central.ts';
+import type { SharedBackend } from './sync/shared-backend.ts';
 
 /** In place of a lane, for a key that this node must decide by itself. */
 const HERE = -1;
 
 /** Has Redis decide each request if it can, and this node's share if it cannot. */
-export class Exact implements Central {
+export class Exact implements SharedBackend {
   readonly member: Member;
   readonly events: StoreEvents;
   readonly expectedTime: Clock;
@@ -75,12 +74,12 @@ export class Exact implements Central {
     else this.adjust(refunds, toMicroseconds(at)).catch(() => {});
   }
 
-  lease(request: LeaseRequest): Promise<Balance | undefined> {
-    return this.run(Verb.lease, [request]) as Promise<Balance | undefined>;
+  lease(request: LeaseRequest): Promise<SharedUsage | undefined> {
+    return this.run(Verb.lease, [request]) as Promise<SharedUsage | undefined>;
   }
 
-  report(report: Report): Promise<Balance | undefined> {
-    return this.run(Verb.report, [report]) as Promise<Balance | undefined>;
+  report(report: UsageReport): Promise<SharedUsage | undefined> {
+    return this.run(Verb.report, [report]) as Promise<SharedUsage | undefined>;
   }
 
   nodesWith(limit: Limit): number {

@@ -3,6 +3,7 @@ import { toMicroseconds } from '../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots } from '../../core/limit.ts';
 import type { Account, Charge } from '../../core/store.ts';
+import { isSlow } from './backend.ts';
 import type { FleetContext } from './context.ts';
 import { Ledger } from './ledger.ts';
 import { decides, declines, type Operation, type Result, spends, Verb } from './operation.ts';
@@ -119,6 +120,11 @@ export class Fallback {
       if (this.fleet.health.inOutage || this.ledger.size > 0) this.renewal?.refresh();
       else this.shares.renewAll();
     }, RENEW_SHARES_AFTER_MS).unref();
+  }
+
+  /** How many keys have spent a slow limit here that Redis has not heard of. */
+  get unreported(): number {
+    return [...this.ledger.all()].filter(({ limit, owed }) => owed > 0 && isSlow(limit)).length;
   }
 
   close(): void {

@@ -1,6 +1,6 @@
+import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
-import { parseSyncInterval } from '../../core/limit-options.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import type { Backend, BackendListener } from './backend.ts';
@@ -8,7 +8,7 @@ import { Exact } from './exact.ts';
 import { HeldSlots, takesSlot } from './held-slots.ts';
 import type { FleetOptions } from './options.ts';
 import { lapsing } from './slot-session.ts';
-import { systemTiming } from './sync/central.ts';
+import { systemTiming } from './sync/shared-backend.ts';
 import { SyncRouter } from './sync/sync-router.ts';
 
 const closedError = (): Error =>

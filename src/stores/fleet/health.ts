@@ -14,7 +14,7 @@ const RELAPSE_MS = 10_000;
 const LONG_AGO = Number.NEGATIVE_INFINITY;
 
 /** Times are on `performance.now()`. */
-interface Lane {
+interface LaneHealth {
   isUp: boolean;
   backAt: number;
   replacedAt: number;
@@ -27,7 +27,7 @@ export class Health {
   private readonly backend: Backend;
   private readonly census: Census;
   private readonly onStatus: (status: StoreStatus) => void;
-  private readonly lanes: Lane[];
+  private readonly lanes: LaneHealth[];
   private outage: Fault | undefined = undefined;
   private recovery: NodeJS.Timeout | undefined = undefined;
 
@@ -83,8 +83,8 @@ export class Health {
     clearTimeout(this.recovery);
   }
 
-  private laneAt(lane: number): Lane {
-    return this.lanes[lane] as Lane;
+  private laneAt(lane: number): LaneHealth {
+    return this.lanes[lane] as LaneHealth;
   }
 
   private hasWaited(limit: Limit, since: number, waitMs: number): boolean {
@@ -122,7 +122,7 @@ export class Health {
   }
 
   /** A listener that throws must not leave the store half way through a change. */
-  private report(status: StoreStatus): void {
+  report(status: StoreStatus): void {
     queueMicrotask(() => this.onStatus(status));
   }
 }

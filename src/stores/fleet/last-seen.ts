@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
-import type { Usage } from '../../algorithms/algorithm.ts';
 import { Meter } from '../../algorithms/meter.ts';
 import type { Clock } from '../../core/clock.ts';
+import type { Usage } from '../../core/limit.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import { MemoryStore } from '../memory/memory-store.ts';

@@ -5,7 +5,7 @@ import { shortKey } from '../short-key.ts';
 import type { LastSeen } from './last-seen.ts';
 
 /** What Redis has yet to hear of one key. Its `key` is the short form. */
-export interface Entry extends Account {
+export interface LedgerEntry extends Account {
   limit: Limit;
   /** Tokens that were spent here. Negative for a refund of what Redis had charged. */
   owed: number;
@@ -18,12 +18,12 @@ export interface Entry extends Account {
   reset: boolean;
 }
 
-export const needsWriting = ({ owed, inDoubt, reset }: Entry): boolean =>
+export const needsWriting = ({ owed, inDoubt, reset }: LedgerEntry): boolean =>
   owed !== 0 || inDoubt || reset;
 
 /** What happened here without Redis, for as many keys as a memory store would hold. */
 export class Ledger {
-  private readonly entries = new AccountMap<Entry>();
+  private readonly entries = new AccountMap<LedgerEntry>();
   private readonly seen: LastSeen;
   private round = this.entries.values();
 
@@ -35,7 +35,7 @@ export class Ledger {
     return this.entries.size;
   }
 
-  find({ limit, key }: Account): Entry | undefined {
+  find({ limit, key }: Account): LedgerEntry | undefined {
     return this.entries.get({ limit, key: shortKey(key) });
   }
 
@@ -47,23 +47,23 @@ export class Ledger {
   }
 
   /** Goes on round the keys for `count` of them, and strikes off those that are square. */
-  *next(count: number): Generator<Entry> {
+  *next(count: number): Generator<LedgerEntry> {
     for (let left = Math.min(count, this.size); left > 0 && this.size > 0; left--) {
       let entry = this.round.next().value;
       if (entry === undefined) {
         this.round = this.entries.values();
-        entry = this.round.next().value as Entry;
+        entry = this.round.next().value as LedgerEntry;
       }
       if (needsWriting(entry)) yield entry;
       else if (entry.inFlight === 0) this.entries.delete(entry);
     }
   }
 
-  all(): Iterable<Entry> {
+  all(): Iterable<LedgerEntry> {
     return this.entries.values();
   }
 
-  entryOf(account: Account): Entry {
+  entryOf(account: Account): LedgerEntry {
     const { limit } = account;
     const key = this.seen.shorten(account.key);
     const entry = this.entries.get({ limit, key }) ?? {

@@ -1,6 +1,6 @@
-import type { Usage } from '../../algorithms/algorithm.ts';
 import type { Meter } from '../../algorithms/meter.ts';
 import { type Decision, refundsOf } from '../../core/decision.ts';
+import type { Usage } from '../../core/limit.ts';
 import type { Account, Charge } from '../../core/store.ts';
 import { StoreEvents } from '../../core/store-events.ts';
 import { readChoice } from '../../core/values.ts';
@@ -139,7 +139,14 @@ export class Member implements BackendListener, FleetContext {
     this.seen.note(accounts, usages);
     this.notices.saw(accounts, usages);
     if (this.credits.length === 0) return;
-    for (const credit of this.credits.splice(0)) this.notices.credited(...credit);
+    for (const [account, isDeliberate] of this.credits.splice(0)) {
+      // While Redis is losing data, other nodes would take a refund for a loss.
+      this.notices.credited(account, isDeliberate || this.recovery.isRunning);
+    }
+  }
+
+  async discovered(accounts: readonly Account[]): Promise<void> {
+    await Promise.all(accounts.map((account) => this.send(Verb.peek, { ...account, cost: 0 })));
   }
 
   idle(): void {
@@ -184,6 +191,13 @@ export class Member implements BackendListener, FleetContext {
     this.recovery.close();
     this.fallback.close();
     await this.backend.close();
+    const { unreported } = this.fallback;
+    if (unreported > 0) {
+      this.health.report({
+        degraded: true,
+        cause: `this node has stopped, and what ${unreported} keys spent of slow limits without Redis is lost`,
+      });
+    }
     this.health.close();
     this.notices.close();
     this.seen.store.close();

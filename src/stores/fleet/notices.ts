@@ -1,7 +1,5 @@
-import type { Log, Usage } from '../../algorithms/algorithm.ts';
-import { ALGORITHMS } from '../../algorithms/index.ts';
 import { HOUR } from '../../core/clock.ts';
-import type { Limit } from '../../core/limit.ts';
+import type { Limit, Log, Usage } from '../../core/limit.ts';
 import type { Account } from '../../core/store.ts';
 import type { MemoryStore } from '../memory/memory-store.ts';
 import { shortKey } from '../short-key.ts';
@@ -22,8 +20,7 @@ interface Written extends Numbers, Pick<Usage, 'used' | 'carry' | 'excess'> {
   log?: Log | undefined;
 }
 
-const balanceOf = (usage: Usage): number =>
-  Math.max(0, ALGORITHMS[usage.limit.algorithm].available(usage));
+const balanceOf = (usage: Usage): number => Math.max(0, usage.limit.algorithm.available(usage));
 
 /**
  * Keeps every node informed of the keys that are using up a slow limit. A key is told of each time

@@ -1,5 +1,5 @@
-import type { Usage } from '../../algorithms/algorithm.ts';
 import type { Decision } from '../../core/decision.ts';
+import type { Usage } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 
 /** The numbers are those in decide.lua. */
@@ -37,7 +37,7 @@ export interface LeaseRequest extends Charge {
 }
 
 /** What a node has admitted unasked. Its `cost` is the sum. */
-export interface Report extends Charge {
+export interface UsageReport extends Charge {
   /** A time within the window where it was spent. */
   readonly spentAt: number;
   /** How much of it a bucket of the node's own would not have refilled yet. */
@@ -51,7 +51,7 @@ export interface PutBack extends Charge {
 }
 
 /** The answer to a lease request or a report. */
-export interface Balance {
+export interface SharedUsage {
   readonly usage: Usage;
   /** Tokens in all nodes' leases. */
   readonly held: number;
@@ -66,7 +66,7 @@ export interface Balance {
  * A decision for the verbs that decide, a balance for `lease` and `report`, and for the others the
  * time at which they ran. Only a decision can be had without an answer.
  */
-export type Result = Decision | Balance | number | undefined;
+export type Result = Decision | SharedUsage | number | undefined;
 
 /** One atomic step, on keys of one lane. */
 export interface Operation {

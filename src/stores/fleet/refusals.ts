@@ -40,7 +40,7 @@ export class Refusals {
       this.note(charges, result as Decision);
     } else if (this.size > 0) {
       // What was just seen of a log holds for this cost, and no longer for the one that was refused.
-      this.forget(charges.filter(({ limit }) => limit.algorithm === 'sliding-log'));
+      this.forget(charges.filter(({ limit }) => limit.algorithm.keepsLog));
     }
   }
 

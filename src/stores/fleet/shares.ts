@@ -1,7 +1,9 @@
+import { defineLimit } from '../../algorithms/define-limit.ts';
 import type { Meter } from '../../algorithms/meter.ts';
+import { slidingLog } from '../../algorithms/sliding-log.ts';
 import { HOUR } from '../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
-import { defineLimit, hasSlots, type Limit } from '../../core/limit.ts';
+import { hasSlots, type Limit } from '../../core/limit.ts';
 import { parseRate } from '../../core/rate.ts';
 import type { Account, Charge } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
@@ -181,7 +183,7 @@ export class Shares {
     if (ration === undefined) {
       const earned = (limit.count * HOUR) / limit.period / this.fleet.census.nodesWith(limit);
       const rate = parseRate(`${Math.max(1, Math.floor(Math.min(earned, limit.capacity)))}/h`);
-      ration = defineLimit(`${limit.id} ration`, { rate, algorithm: 'sliding-log' });
+      ration = defineLimit(`${limit.id} ration`, { rate, algorithm: slidingLog });
       this.rations.set(limit, ration);
     }
     return ration;

@@ -46,8 +46,7 @@ export class Suspects {
     // A log is known only by its count and its newest entry, and shrinks as old entries leave.
     const isOlder = writtenAt < (usage.log?.times.at(-1) ?? usage.at);
     // Another node may have made the key anew. Had it given this much back, it would have said so.
-    const hasFallen =
-      !usage.log && seenUsed * 2 >= now.limit.capacity && usedIn(now) * 2 < seenUsed;
+    const hasFallen = !usage.log && usedIn(now) * 2 < seenUsed;
     if (isOlder || hasFallen) this.add(account, usage);
   }
 

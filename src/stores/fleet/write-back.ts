@@ -1,6 +1,6 @@
 import type { Account } from '../../core/store.ts';
 import type { FleetContext } from './context.ts';
-import { type Entry, type Ledger, needsWriting } from './ledger.ts';
+import { type Ledger, type LedgerEntry, needsWriting } from './ledger.ts';
 import { Verb } from './operation.ts';
 import { putBack } from './recovery.ts';
 import type { Shares } from './shares.ts';
@@ -63,7 +63,7 @@ export class WriteBack {
     }
   }
 
-  private async send(entry: Entry, key: string): Promise<void> {
+  private async send(entry: LedgerEntry, key: string): Promise<void> {
     const { limit, owed, chargedAt, inDoubt, reset } = entry;
     const { send, seen } = this.fleet;
     Object.assign(entry, { owed: 0, chargedAt: undefined, inDoubt: false, reset: false });

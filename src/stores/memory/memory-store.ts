@@ -1,11 +1,12 @@
-import type { Usage } from '../../algorithms/algorithm.ts';
-import { allFit, Meter } from '../../algorithms/meter.ts';
+import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
+import type { Usage } from '../../core/limit.ts';
 import { hasSlots, type Limit } from '../../core/limit.ts';
+import { unref } from '../../core/sleep.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import { StoreEvents } from '../../core/store-events.ts';
-import { type Cursor, Table } from './table.ts';
+import { type Cursor, LimitTable } from './limit-table.ts';
 
 export interface MemoryStoreOptions {
   /** The most keys that each limit holds. Default: 1,000,000. */
@@ -23,11 +24,12 @@ export function memoryStore({ maxKeys }: MemoryStoreOptions = {}): Store<false> 
 export class MemoryStore implements Store<false> {
   readonly shared = false;
   readonly events: StoreEvents;
-  private readonly tables = new Map<string, Table>();
+  private readonly tables = new Map<string, LimitTable>();
   readonly maxKeys: number;
   private readonly cursors: Cursor[] = [];
-  private lastLimit: Limit | undefined = undefined;
-  private lastTable: Table | undefined = undefined;
+  /** The limit at each position of the last call, and its table. */
+  private lastLimits: Limit[] = [];
+  private lastTables: LimitTable[] = [];
   private clock: Clock = systemClock;
   private sweeper: NodeJS.Timeout | undefined;
 
@@ -60,7 +62,8 @@ export class MemoryStore implements Store<false> {
   }
 
   consumeOne(limit: Limit, key: string, cost: number): Decision {
-    const table = limit === this.lastLimit ? (this.lastTable as Table) : this.tableOf(limit);
+    const table =
+      limit === this.lastLimits[0] ? (this.lastTables[0] as LimitTable) : this.tableOf(limit);
     const cursor = table.hold(limit, key, this.clock);
     if (!cursor.fits(cost)) return new Decision(cursor.decline(cost), cursor.at, false);
     if (cost > 0) cursor.changed = true;
@@ -124,40 +127,44 @@ export class MemoryStore implements Store<false> {
   /** `refusedElsewhere` is for part of a request, which a limit in another place has refused. */
   decide(charges: readonly Charge[], spend: boolean, refusedElsewhere = false): Decision {
     const now = this.clock();
-    const cursors = this.cursors;
+    const { cursors } = this;
+    let fits = !refusedElsewhere;
     for (let i = 0; i < charges.length; i++) {
-      const { limit, key } = charges[i] as Charge;
-      cursors[i] = this.tableOf(limit).open(i, limit, key, now);
+      const { limit, key, cost } = charges[i] as Charge;
+      const cursor = this.tableOf(limit, i).open(i, limit, key, now);
+      if (cursors[i] !== cursor) cursors[i] = cursor;
+      fits &&= limit.shadow || cursor.fits(cost);
     }
-    const fits = !refusedElsewhere && allFit(cursors, charges);
     const outcomes = new Array<Outcome>(charges.length);
     for (let i = 0; i < charges.length; i++) {
-      const { cost } = charges[i] as Charge;
+      const { limit, cost } = charges[i] as Charge;
       const cursor = cursors[i] as Cursor;
-      const outcome = cursor.settle(cost, fits, spend);
+      const isSure = fits && spend && !limit.shadow;
+      const outcome = isSure ? cursor.admit(cost) : cursor.decide(cost, fits, spend);
       outcomes[i] = outcome;
-      if (cost > 0 && (cursor.limit.countsRefused || (fits && outcome.allowed)))
-        cursor.changed = true;
+      if (cost > 0 && (limit.countsRefused || (fits && outcome.allowed))) cursor.changed = true;
       if (spend) cursor.saveChanges();
     }
     return decide(outcomes, now, false);
   }
 
   /** For a caller that sets watchers on it. A watched table stays even when it is empty. */
-  tableToWatch(limit: Limit): Table {
+  tableToWatch(limit: Limit): LimitTable {
     return this.tableOf(limit);
   }
 
-  private tableOf(limit: Limit): Table {
-    this.lastLimit = limit;
-    this.lastTable = this.tables.get(limit.id) ?? this.addTable(limit);
-    return this.lastTable;
+  private tableOf(limit: Limit, position = 0): LimitTable {
+    if (this.lastLimits[position] !== limit) {
+      this.lastLimits[position] = limit;
+      this.lastTables[position] = this.tables.get(limit.id) ?? this.addTable(limit);
+    }
+    return this.lastTables[position] as LimitTable;
   }
 
-  private addTable(limit: Limit): Table {
+  private addTable(limit: Limit): LimitTable {
     // The requests in flight bound the keys that hold slots, and none of those may be forgotten.
     const maxKeys = hasSlots(limit) ? Number.POSITIVE_INFINITY : this.maxKeys;
-    const table = new Table(limit, maxKeys, this.events);
+    const table = new LimitTable(limit, maxKeys, this.events);
     this.tables.set(limit.id, table);
     this.sweeper ??= MemoryStore.sweepLater(new WeakRef(this), SWEEP_INTERVAL_MS);
     return table;
@@ -165,10 +172,7 @@ export class MemoryStore implements Store<false> {
 
   /** The timer keeps neither the process nor an abandoned store alive. */
   private static sweepLater(reference: WeakRef<MemoryStore>, delayMs: number): NodeJS.Timeout {
-    return setTimeout(() => {
-      const store = reference.deref();
-      if (store) store.sweep(reference);
-    }, delayMs).unref();
+    return unref(setTimeout(() => reference.deref()?.sweep(reference), delayMs));
   }
 
   /** Sweeps one slice. Tables take turns, and the next slice comes sooner while many keys go. */
@@ -182,11 +186,10 @@ export class MemoryStore implements Store<false> {
       dropped += table.sweep(count, now);
       budget -= count;
       this.tables.delete(id);
-      if (table.size > 0 || table.slots.watcher) this.tables.set(id, table);
+      if (table.size > 0 || table.entries.watcher) this.tables.set(id, table);
     }
     this.cursors.length = 0;
-    this.lastLimit = undefined;
-    this.lastTable = undefined;
+    [this.lastLimits, this.lastTables] = [[], []];
     const delayMs = dropped > SWEEP_SLICE / 10 ? 1 : SWEEP_INTERVAL_MS;
     this.sweeper = this.tables.size > 0 ? MemoryStore.sweepLater(reference, delayMs) : undefined;
   }

@@ -1,13 +1,12 @@
 import { allFit, Meter } from '../../algorithms/meter.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
-import { isBucket } from '../../core/limit-options.ts';
 import type { Charge } from '../../core/store.ts';
 import type { BackendListener } from '../fleet/backend.ts';
 import {
-  type Balance,
   decides,
   declines,
   type Operation,
+  type SharedUsage,
   spends,
   Verb,
 } from '../fleet/operation.ts';
@@ -31,7 +30,7 @@ export function applyReply(batch: Batch, reader: ReplyReader, listener: BackendL
   let next = 0;
   for (const operation of batch.operations) {
     const { verb, charges } = operation;
-    let balance: Balance | undefined;
+    let balance: SharedUsage | undefined;
     for (let i = 0; i < charges.length; i++) {
       const charge = charges[i] as Charge;
       const { limit, cost } = charge;
@@ -47,7 +46,7 @@ export function applyReply(batch: Batch, reader: ReplyReader, listener: BackendL
       writtenAt[place] = undefined;
       if (verb === Verb.adjust) {
         const unheld = Math.max(0, meter.used - (held[place] as number));
-        const leased = held[place] && isBucket(limit.algorithm);
+        const leased = held[place] && limit.algorithm.refills;
         meter.adjust(leased ? Math.max(cost, -unheld) : cost, operation.chargedAt);
       } else if (verb === Verb.writeBack) {
         meter.adjust(Math.max(0, Math.min(cost, meter.available())), now);
@@ -69,7 +68,7 @@ function decideOn(meters: Meter[], { verb, charges }: Operation, now: number): D
   let time = now;
   for (let i = 0; i < charges.length; i++) {
     const meter = meters[i] as Meter;
-    const outcome = meter.settle((charges[i] as Charge).cost, fits, spends(verb));
+    const outcome = meter.decide((charges[i] as Charge).cost, fits, spends(verb));
     outcomes[i] = meter.at > now ? delayed(outcome, meter.at - now) : outcome;
     time = Math.max(time, meter.at);
   }

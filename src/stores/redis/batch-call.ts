@@ -1,41 +1,62 @@
+import type { Clock } from '../../core/clock.ts';
+import type { Charge } from '../../core/store.ts';
+import type { BackendListener } from '../fleet/backend.ts';
 import type { Operation } from '../fleet/operation.ts';
 import { Batch } from './batch.ts';
-import type { Call } from './connection.ts';
-import type { Dispatcher, DispatchHost } from './dispatcher.ts';
+import type { ScriptCall } from './connection.ts';
 import { UnreadableStateError } from './errors.ts';
-import type { ScriptRequest } from './scripts.ts';
+import type { KeyNames } from './keys.ts';
+import type { RedisClock } from './redis-clock.ts';
+import type { ScriptRequest, Scripts } from './scripts.ts';
 import type { Shard } from './shard.ts';
-import type { Redirect } from './topology.ts';
+import type { Redirect, Topology } from './topology.ts';
 import { encode, encodePlain, type Reply } from './wire.ts';
 
 // What a call costs Redis besides its keys.
 const CALL_WEIGHT = 4;
 
-interface Route {
+export interface DispatchHost {
+  readonly topology: Topology;
+  readonly names: KeyNames;
+  readonly scripts: Scripts;
+  readonly listener: BackendListener;
+  readonly clock: RedisClock;
+  readonly expectedTime: Clock;
+  readonly fixedTime: Clock | undefined;
+}
+
+/** Where a call goes next. */
+export interface BatchSender {
+  send(batch: Batch, lane: number, attempt: number, redirect?: Redirect): void;
+  /** Gives a batch's callers their answers. */
+  finish(batch: Batch, reply: Reply): void;
+}
+
+interface Destination {
   readonly lane: number;
   readonly attempt: number;
   readonly asking: boolean;
 }
 
 /** Sees one batch through one script call. */
-export class BatchCall implements Call {
+export class BatchCall implements ScriptCall {
   readonly weight: number;
   patient = true;
   since = 0;
   dueAt = Number.POSITIVE_INFINITY;
   private readonly host: DispatchHost;
-  private readonly dispatcher: Dispatcher;
+  private readonly dispatcher: BatchSender;
   private readonly shard: Shard;
-  private readonly route: Route;
+  private readonly route: Destination;
   private batch: Batch;
   private hasExpired = false;
 
   constructor(
     host: DispatchHost,
-    dispatcher: Dispatcher,
+    dispatcher: BatchSender,
     batch: Batch,
     shard: Shard,
-    route: Route,
+    route: Destination,
   ) {
     this.host = host;
     this.dispatcher = dispatcher;
@@ -55,8 +76,9 @@ export class BatchCall implements Call {
     if (batch.operations.length === 0) return undefined;
     const [expectedTime, fixedTime] = [host.expectedTime(), host.fixedTime?.()];
     const plain = route.attempt === 1 ? encodePlain(batch, expectedTime, fixedTime) : undefined;
+    const { algorithm } = (batch.accounts[0] as Charge).limit;
     return {
-      script: plain ? host.scripts.consumer : host.scripts.decider(batch.accounts),
+      script: plain ? host.scripts.consumer(algorithm) : host.scripts.decider(batch.accounts),
       keys: batch.accounts.map((account) => host.names.of(account)),
       input: plain ?? encode(batch, expectedTime, fixedTime),
       asking: route.asking,
@@ -79,7 +101,7 @@ export class BatchCall implements Call {
     // consume.lua has left the batch to decide.lua.
     if (reply === null) this.resend(this.batch.operations);
     else if (Array.isArray(first)) this.failUnreadable(first.map(String));
-    else this.dispatcher.finish(this.batch, reply as Reply, this.shard);
+    else this.dispatcher.finish(this.batch, reply as Reply);
   }
 
   /** Nothing was written, so its operations may be sent again or decided here. */

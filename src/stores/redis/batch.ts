@@ -75,4 +75,4 @@ export class Batch {
   }
 }
 
-export const isLog = (limit: Limit): boolean => limit.algorithm === 'sliding-log';
+export const isLog = (limit: Limit): boolean => limit.algorithm.keepsLog === true;

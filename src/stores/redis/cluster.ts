@@ -12,7 +12,7 @@ const REDIRECT = /^(MOVED|ASK) \d+ (.*):(\d+)$/;
 
 type SlotRange = [first: number, last: number, ...nodes: [host: string | null, port: number][]];
 
-interface Member {
+interface ClusterNode {
   readonly address: NodeAddress;
   readonly shard: Shard;
   wantedAt: number;
@@ -28,8 +28,8 @@ export class Cluster implements Topology {
   private readonly connect: (node: NodeAddress) => Redis;
   private readonly host: ShardHost;
   private readonly seeds: readonly NodeAddress[];
-  private readonly members = new Map<string, Member>();
-  private readonly owners = new Array<Member | undefined>(TAG_COUNT).fill(undefined);
+  private readonly members = new Map<string, ClusterNode>();
+  private readonly owners = new Array<ClusterNode | undefined>(TAG_COUNT).fill(undefined);
   private readonly ticker = setInterval(() => this.tick(), TICK_MS).unref();
   /** Every node that the Cluster last listed, replicas too. */
   private listed: NodeAddress[] = [];
@@ -88,9 +88,9 @@ export class Cluster implements Topology {
     for (const shard of this.shards) shard.close();
   }
 
-  private memberAt(address: NodeAddress): Member {
+  private memberAt(address: NodeAddress): ClusterNode {
     const name = `${address.host}:${address.port}`;
-    const member: Member = this.members.get(name) ?? {
+    const member: ClusterNode = this.members.get(name) ?? {
       address,
       wantedAt: 0,
       shard: new Shard(this.connect(address), this.host, {

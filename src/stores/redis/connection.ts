@@ -11,7 +11,7 @@ const MAX_WEIGHT_IN_FLIGHT = 2048;
 const LONGEST_BACKLOG_MS = 10_000;
 
 /** One script call. It ends in exactly one of the `on` methods. Times are on `performance.now()`. */
-export interface Call {
+export interface ScriptCall {
   /** About how many keys' worth of work it is. */
   readonly weight: number;
   /** Whether it is exempt from the timeout. */
@@ -41,8 +41,8 @@ export class Connection {
   private readonly watchdog = new Watchdog((now) => this.check(now));
   private readonly loaded = new Set<Script>();
   /** Oldest first. In a Map, answered calls would stay reachable long enough to burden the collector. */
-  private readonly written: Call[] = [];
-  private readonly backlog: Call[] = [];
+  private readonly written: ScriptCall[] = [];
+  private readonly backlog: ScriptCall[] = [];
   private weightInFlight = 0;
   private paused = true;
 
@@ -67,7 +67,7 @@ export class Connection {
     this.writeBacklog();
   }
 
-  send(call: Call): void {
+  send(call: ScriptCall): void {
     if (this.paused || this.backlog.length > 0 || this.weightInFlight >= MAX_WEIGHT_IN_FLIGHT) {
       call.since = performance.now();
       this.backlog.push(call);
@@ -78,7 +78,7 @@ export class Connection {
   }
 
   /** Goes past the backlog. */
-  sendNow(call: Call): void {
+  sendNow(call: ScriptCall): void {
     const request = call.request();
     if (request === undefined) return;
     // The wait begins here, so a pause of this process before now takes nothing from it.
@@ -113,11 +113,11 @@ export class Connection {
 
   private writeBacklog(): void {
     while (!this.paused && this.backlog.length > 0 && this.weightInFlight < MAX_WEIGHT_IN_FLIGHT) {
-      this.sendNow(this.backlog.shift() as Call);
+      this.sendNow(this.backlog.shift() as ScriptCall);
     }
   }
 
-  private write(call: Call, request: ScriptRequest): void {
+  private write(call: ScriptCall, request: ScriptRequest): void {
     const { script, keys, input, asking } = request;
     const known = this.loaded.has(script);
     if (!known) this.loaded.add(script);
@@ -132,7 +132,7 @@ export class Connection {
     );
   }
 
-  private heard(call: Call): boolean {
+  private heard(call: ScriptCall): boolean {
     if (!this.strikeOff(call)) return false;
     this.heardAt = performance.now();
     this.roundTripMs = this.heardAt - call.since;
@@ -140,7 +140,7 @@ export class Connection {
     return true;
   }
 
-  private strikeOff(call: Call): boolean {
+  private strikeOff(call: ScriptCall): boolean {
     const index = this.written.indexOf(call);
     if (index === -1) return false;
     this.written.splice(index, 1);
@@ -148,7 +148,7 @@ export class Connection {
     return true;
   }
 
-  private failed(call: Call, request: ScriptRequest, error: Error): void {
+  private failed(call: ScriptCall, request: ScriptRequest, error: Error): void {
     if (!isRefusal(error)) {
       if (this.strikeOff(call)) call.onLost();
     } else if (error.message.startsWith('NOSCRIPT') && this.written.includes(call)) {
@@ -181,7 +181,7 @@ export class Connection {
 
 /** A call of the store's own. It gives the reply, or else why none came. */
 export function ask(
-  send: (call: Call) => void,
+  send: (call: ScriptCall) => void,
   request: ScriptRequest,
   patient: boolean,
 ): Promise<unknown> {

@@ -1,8 +1,8 @@
 -- Runs one batch: reads every key, plays the operations in order, and then writes.
 -- The reply is the usage from before and the time, on which the node plays the same operations.
--- wire.ts has the other side of each format here.
+-- layout.ts has the records that the $ names stand for, and wire.ts the node's side of each format.
 local unpackBytes, packBytes, call = struct.unpack, struct.pack, redis.call
-local STATE, STATE_BYTES = '<dddddddB', 57
+local STATE_BYTES = $STATE.bytes
 local CONSUME, ADJUST, WRITE_BACK, LEASE, REPORT, PUT_BACK = 1, 3, 4, 5, 6, 10
 local LATEST_EXPIRY = 9e15
 
@@ -16,14 +16,13 @@ end
 
 local limits = {}
 for i = 1, limitCount do
-  local kind, flags, capacity, queue, refillTokens, refillTime, period, windowStart, windowEnd
-  kind, flags, capacity, queue, refillTokens, refillTime, period, windowStart, windowEnd, position =
-    unpackBytes('<c2Bddddddd', input, position)
+  local $LIMIT.fields = unpackBytes($LIMIT.format, input, position)
+  position = position + $LIMIT.bytes
   if windowEnd > 0 and (now < windowStart or now >= windowEnd) then
     return { err = 'WEIRGATE_CLOCK ' .. whole(now) }
   end
   limits[i] = {
-    algorithm = algorithms[kind],
+    algorithm = algorithms[tag],
     startsEmpty = flags % 2 == 1,
     shadow = flags % 4 >= 2,
     periodic = flags % 8 >= 4,
@@ -45,22 +44,24 @@ end
 
 local function packState(usage)
   local limit = usage.limit
-  return packBytes(STATE, usage.at, usage.used, usage.carry, usage.excess, limit.capacity, limit.refillTokens, limit.refillTime, limit.startsEmpty and 2 or 1)
+  local at, used, carry, excess, version = usage.at, usage.used, usage.carry, usage.excess, limit.startsEmpty and 2 or 1
+  local capacity, refillTokens, refillTime = limit.capacity, limit.refillTokens, limit.refillTime
+  return packBytes($STATE.format, $STATE.fields)
 end
 
 local function readState(limit, state)
   if #state < STATE_BYTES or (#state - STATE_BYTES) % 24 ~= 0 then
     return nil
   end
-  local at, used, carry, excess, capacity, refillTokens, refillTime, format = unpackBytes(STATE, state)
-  if not ((format == 1 or format == 2) and at > 0 and used >= 0 and carry >= 0 and excess >= 0 and refillTokens > 0 and refillTime > 0) then
+  local $STATE.fields = unpackBytes($STATE.format, state)
+  if not ((version == 1 or version == 2) and at > 0 and used >= 0 and carry >= 0 and excess >= 0 and refillTokens > 0 and refillTime > 0) then
     return nil
   end
   local usage = { limit = limit, at = at, used = used, carry = carry, excess = excess, changed = false, keep = false, inPlace = #state == STATE_BYTES }
   if not usage.inPlace then
     Leases.read(usage, state, STATE_BYTES + 1)
   end
-  local startsEmpty = format == 2
+  local startsEmpty = version == 2
   if capacity ~= limit.capacity or refillTokens ~= limit.refillTokens or refillTime ~= limit.refillTime or startsEmpty ~= limit.startsEmpty then
     usage.limit = withNumbers(limit, startsEmpty, capacity, refillTokens, refillTime)
   end
@@ -168,7 +169,7 @@ local function playOperations()
       local chargedAt
       chargedAt, position = unpackBytes('<d', input, position)
       -- What is leased out of a bucket stays paid for.
-      adjust(usage, algorithm == algorithms.tb and (usage.held or 0) > 0 and max(cost, min(0, usage.held - usage.used)) or cost, min(chargedAt, usage.at))
+      adjust(usage, algorithm.refills and (usage.held or 0) > 0 and max(cost, min(0, usage.held - usage.used)) or cost, min(chargedAt, usage.at))
     elseif verb == WRITE_BACK then
       adjust(usage, max(0, min(cost, algorithm.available(usage))), usage.at)
     elseif verb == PUT_BACK then
@@ -193,7 +194,7 @@ local function expiryOf(usage)
   local ending = max(expiresAt(usage), usage.keepUntil or 0)
   if ending > usage.at then
     -- A bucket stays up to a second longer, so that most charges to a busy one leave its expiry be.
-    if usage.limit.algorithm == algorithms.tb then
+    if usage.limit.algorithm.refills then
       ending = ending - ending % 5e5 + 1e6
     end
     return math.ceil(min(ending, LATEST_EXPIRY) / 1000)
@@ -236,11 +237,11 @@ end
 local unreadable = readKeys()
 if #unreadable == 0 then
   playOperations()
-  if algorithms.sl then
+  if Log then
     prepareLogs()
   end
 end
-if #unreadable == 0 and algorithms.sl then
+if #unreadable == 0 and Log then
   unreadable = Log.damaged
 end
 if #unreadable > 0 then

@@ -1,47 +1,27 @@
-import type { Clock } from '../../core/clock.ts';
-import type { BackendListener } from '../fleet/backend.ts';
 import type { Operation } from '../fleet/operation.ts';
 import { applyReply } from './apply-reply.ts';
 import { Batch } from './batch.ts';
+import type { BatchSender, DispatchHost } from './batch-call.ts';
 import { BatchCall } from './batch-call.ts';
-import type { KeyNames } from './keys.ts';
-import type { RedisClock } from './redis-clock.ts';
-import type { Scripts } from './scripts.ts';
-import type { Shard } from './shard.ts';
-import type { Redirect, Topology } from './topology.ts';
-import { Turns } from './turns.ts';
+import type { Redirect } from './topology.ts';
 import { type Reply, ReplyReader } from './wire.ts';
 
 const MAX_ATTEMPTS = 8;
 
-export interface DispatchHost {
-  readonly topology: Topology;
-  readonly names: KeyNames;
-  readonly scripts: Scripts;
-  readonly listener: BackendListener;
-  readonly clock: RedisClock;
-  readonly expectedTime: Clock;
-  readonly fixedTime: Clock | undefined;
-}
-
 /** Gathers the operations of one turn of the event loop into script calls, and sees them through. */
-export class Dispatcher {
+export class Dispatcher implements BatchSender {
   private readonly host: DispatchHost;
   /** The batches being filled, by tag. */
   private readonly filling = [] as (Batch | undefined)[];
-  private readonly turns = new Turns(() => this.host.listener.idle());
-  /** How many operations have come since the last reply that left nothing to wait for. */
-  private sinceIdle = 0;
-  private expectsOne = false;
   private scheduled = false;
   private readonly flushLater = (): void => this.flush();
+  private readonly idle = (): void => this.host.listener.idle();
 
   constructor(host: DispatchHost) {
     this.host = host;
   }
 
   submit(operation: Operation, lane: number): void {
-    this.sinceIdle++;
     let batch = this.filling[lane];
     if (!batch?.tryAdd(operation)) {
       this.sendFilling(lane);
@@ -49,12 +29,13 @@ export class Dispatcher {
       batch.tryAdd(operation);
       this.filling[lane] = batch;
     }
-    if (batch.isFull || this.expectsOne) {
-      this.expectsOne = false;
+    if (batch.isFull) {
       this.sendFilling(lane);
     } else if (!this.scheduled) {
       this.scheduled = true;
-      setImmediate(this.flushLater);
+      // While Redis is at work, a batch may as well fill for a whole turn of the event loop.
+      if (this.host.topology.shardOf(lane)?.busy) setImmediate(this.flushLater);
+      else process.nextTick(this.flushLater);
     }
   }
 
@@ -63,17 +44,11 @@ export class Dispatcher {
     for (let lane = 0; lane < this.filling.length; lane++) this.sendFilling(lane);
   }
 
-  /** Gives a batch's callers their answers. */
-  finish(batch: Batch, reply: Reply, shard: Shard): void {
-    this.turns.add(() => {
-      const reader = new ReplyReader(reply);
-      this.host.clock.saw(reader.now, false);
-      applyReply(batch, reader, this.host.listener);
-      // A caller who takes turns with Redis alone gains nothing by waiting for company.
-      if (shard.busy || this.scheduled) return;
-      this.expectsOne = this.sinceIdle === 1;
-      this.sinceIdle = 0;
-    });
+  finish(batch: Batch, reply: Reply): void {
+    const reader = new ReplyReader(reply);
+    this.host.clock.saw(reader.now, false);
+    applyReply(batch, reader, this.host.listener);
+    setImmediate(this.idle);
   }
 
   private sendFilling(lane: number): void {

@@ -64,7 +64,7 @@ export function mendFor(error: Error): string | undefined {
   return 'it must run the Lua scripts and the commands that docs/fleet.md lists';
 }
 
-export function faultOf(error: NodeJS.ErrnoException): Fault {
+export function faultOf(error: Error & { code?: string }): Fault {
   // An unknown command is quoted back with its arguments, and that command may be AUTH.
   const cause = (error.message || error.code || 'unknown error')
     .replace(/,? with args beginning with.*/s, '')

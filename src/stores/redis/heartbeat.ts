@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
+import { defineLimit } from '../../algorithms/define-limit.ts';
 import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
-import { defineLimit } from '../../core/limit.ts';
 import { parseRate } from '../../core/rate.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Loss } from '../fleet/backend.ts';
@@ -32,7 +32,7 @@ export interface Beat {
 }
 
 /** As heartbeat.lua gives it. `server` and `evicted` are empty without INFO. */
-type Reply = [
+type BeatReply = [
   at: number,
   wasAlive: number,
   server: Buffer,
@@ -101,13 +101,18 @@ export class Heartbeat {
     const keys = [names.own(tag, 'probe')];
     return [
       ...[[tag], ...groups].map((tags) => this.reaching(tags)),
-      { script: scripts.consumer, keys, input: encodePlain(batch, 0) as Buffer },
+      {
+        script: scripts.consumer(PROBE_LIMIT.algorithm),
+        keys,
+        input: encodePlain(batch, 0) as Buffer,
+      },
       { script: scripts.decider(), keys, input: encode(batch, 0) },
     ];
   }
 
   read(reply: unknown, tag: number, generation: number, wasUp: boolean): Beat {
-    const [at, wasAlive, server, evicted, lastNotice, limits, nodes, ...counts] = reply as Reply;
+    const [at, wasAlive, server, evicted, lastNotice, limits, nodes, ...counts] =
+      reply as BeatReply;
     const sighting = { at, tag, server: `${server}`, evicted: `${evicted}` };
     const loss = this.lossSince(sighting, wasAlive === 1, generation !== this.generation);
     this.last = sighting;

@@ -1,4 +1,5 @@
 import { hashOf } from '../../core/hash.ts';
+import type { Limit } from '../../core/limit.ts';
 import type { Account } from '../../core/store.ts';
 
 /** Changes whenever stored state would mean something else, so that versions never misread it. */
@@ -33,6 +34,16 @@ export class KeyNames {
     // UTF-8 would turn every lone surrogate into the same character.
     const tail = key.isWellFormed() ? `:${key}` : `!${JSON.stringify(key)}`;
     return this.heads[tagOf(key)] + limit.id + tail;
+  }
+
+  /** A pattern for SCAN that matches the names of this limit's keys. */
+  patternFor({ id }: Limit): string {
+    const escaped = `${this.heads[0]}${id}:`.replace(/[*?[\]\\]/g, '\\$&');
+    return `${escaped.replace(`{${TAGS[0]}}`, '{???}')}*`;
+  }
+
+  keyIn(name: string, { id }: Limit): string {
+    return name.slice((this.heads[0] as string).length + id.length + 1);
   }
 
   /** One of the store's own keys. An account's has more colons. */

@@ -5,7 +5,7 @@ local Leases = {}
 -- A bucket refills only up to its capacity less what is held, or a spike could spend both.
 local function advanceBelowHeld(usage, now)
   usage.limit.algorithm.advance(usage, now)
-  if usage.limit.algorithm == algorithms.tb and usage.used <= usage.held then
+  if usage.limit.algorithm.refills and usage.used <= usage.held then
     usage.used, usage.carry = usage.held, 0
   end
 end
@@ -62,7 +62,7 @@ function Leases.exchange(usage, want, oldId, newId, keep, back, need, life)
   local available = max(0, algorithm.available(usage))
   local granted = min(available, max(need, min(want, floor(available / 2))))
   algorithm.charge(usage, granted)
-  if algorithm == algorithms.fw then
+  if algorithm.windowAt then
     life = min(life, select(2, algorithm.windowAt(limit, usage.at)) - usage.at)
   end
   if keep + granted > 0 then

@@ -4,7 +4,7 @@
 -- totals count from its own start. The field `log` is a header, and then the index: a run with the
 -- last time and the whole total at the end of each block. The index has the last word on a block's
 -- sum, so that a refund can empty many blocks without visiting them.
-local Log = { damaged = {} }
+Log = { damaged = {} }
 do
   local PAIR, HEADER, FORMAT = 16, 17, 76
   local BLOCK_PAIRS, BLOCK_SUM, RESTART_TOTALS_AT = 256, 2 ^ 40, 2 ^ 50

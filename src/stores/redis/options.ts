@@ -1,6 +1,6 @@
+import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Clock } from '../../core/clock.ts';
 import { parseDurationWithin } from '../../core/duration.ts';
-import { parseSyncInterval } from '../../core/limit-options.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { FAILURE_MODES, type FleetOptions } from '../fleet/options.ts';
 

@@ -17,10 +17,10 @@ local function putBack(usage, stored, seen)
   algorithm.advance(now, usage.at)
   if algorithm.available(now) < algorithm.available(usage) then
     usage.used, usage.excess = max(usage.used, now.used), max(usage.excess, now.excess)
-    usage.carry = algorithm == algorithms.tb and now.carry or max(usage.carry, now.carry)
+    usage.carry = algorithm.refills and now.carry or max(usage.carry, now.carry)
     usage.changed, usage.keep = true, true
     -- Stored with its own time, it still looks out of date to a node that saw more.
-    if not stored or struct.unpack('<d', stored) < seen.at then
+    if not stored or struct.unpack('<d', stored, $STATE.at) < seen.at then
       usage.asSeen, seen.usedNow = seen, usage.used == now.used and now.used
     end
   end

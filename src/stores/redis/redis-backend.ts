@@ -25,6 +25,7 @@ import { RedisClock } from './redis-clock.ts';
 import { Scripts } from './scripts.ts';
 import type { Shard, ShardHost } from './shard.ts';
 import { Startup } from './startup.ts';
+import { Survey } from './survey.ts';
 import { SinglePrimary, type Topology } from './topology.ts';
 
 const LANES = Array.from({ length: TAG_COUNT }, (_, lane) => lane);
@@ -48,6 +49,7 @@ export class RedisBackend implements Backend, ShardHost {
   private slowIds = new Set<string>();
   private readonly startup: Startup;
   private readonly notices: NoticeLog;
+  private readonly survey: Survey;
   private readonly dispatcher: Dispatcher;
   private readonly owners: (Shard | undefined)[] = [];
   private closed = false;
@@ -63,6 +65,7 @@ export class RedisBackend implements Backend, ShardHost {
     this.fixedTime = fixedTime;
     this.expectedTime = fixedTime ?? this.clock.now;
     this.notices = new NoticeLog(this, listener);
+    this.survey = new Survey(this, listener);
     this.topology = seeds ? new Cluster(seeds, connect, this) : new SinglePrimary(connect(), this);
     this.startup = new Startup(this.topology, () => listener.changed());
     this.dispatcher = new Dispatcher(this);
@@ -115,6 +118,7 @@ export class RedisBackend implements Backend, ShardHost {
     const hasNewSlow = [...slowIds].some((id) => !this.slowIds.has(id));
     [this.limitNames, this.slowIds] = [names, slowIds];
     this.notices.want(slowIds.size > 0, hasNewSlow);
+    this.survey.useLimits(limits.filter(isSlow));
     if (hasNewName || hasNewSlow) for (const shard of this.topology.shards) shard.beatSoon();
   }
 
@@ -161,9 +165,10 @@ export class RedisBackend implements Backend, ShardHost {
     this.reached = true;
     this.clock.saw(at, false);
     this.listener.countedNodes();
-    if (lanes[0] === 0 && loss === 'replaced') this.notices.rewind();
+    if (lanes[0] === 0 && (loss === 'replaced' || loss === 'flushed')) this.notices.rewind();
     if (lanes[0] === 0 && lastNotice !== undefined) this.notices.sawLast(shard, lastNotice);
     if (loss) this.listener.lostData(lanes, loss, at);
+    else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
   }
 
   statusChanged(): void {

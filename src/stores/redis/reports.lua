@@ -6,16 +6,16 @@ local function report(usage, stored, tokens, spentAt, unrefilled, keepFor)
   end
   local limit, algorithm = usage.limit, usage.limit.algorithm
   tokens = min(tokens, MAX_USED - usage.used)
-  if algorithm == algorithms.tb then
+  if algorithm.refills then
     -- Refill that overflowed since the last write would have paid for this, had it been known.
     local overflow = limit.startsEmpty and 0 or tokens
     if stored then
-      local at, used = struct.unpack('<dd', stored)
+      local $USAGE.fields = struct.unpack($USAGE.format, stored)
       overflow = max(0, floor((usage.at - at) * limit.refillTokens / limit.refillTime) - used)
     end
     usage.used = max(usage.used + tokens - min(tokens, overflow), unrefilled)
   else
-    local start = algorithm == algorithms.fw and algorithm.windowAt(limit, usage.at) or usage.at - usage.at % limit.period
+    local start = algorithm.windowAt and algorithm.windowAt(limit, usage.at) or usage.at - usage.at % limit.period
     if spentAt >= start then
       usage.used = usage.used + tokens
     else

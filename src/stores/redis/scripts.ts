@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
-import type { Limit } from '../../core/limit.ts';
-import type { AlgorithmName } from '../../core/limit-options.ts';
+import { ALGORITHMS } from '../../algorithms/index.ts';
+import type { Algorithm, Limit } from '../../core/limit.ts';
+import { LUA_MACROS } from './layout.ts';
 import { LUA } from './lua.generated.ts';
 
 export interface Script {
@@ -16,31 +17,17 @@ export interface ScriptRequest {
   readonly asking?: boolean | undefined;
 }
 
-interface Twin {
-  /** Its name in the Lua table of algorithms. */
-  readonly kind: string;
-  readonly bit: number;
-  readonly source: string;
-}
+const sourceOf = (file: string): string => LUA[file as keyof typeof LUA];
 
-const BUCKET: Twin = { kind: 'tb', bit: 1, source: LUA['token-bucket'] };
-
-export const TWINS: Record<AlgorithmName, Twin> = {
-  'token-bucket': BUCKET,
-  'leaky-bucket': BUCKET,
-  'fixed-window': { kind: 'fw', bit: 2, source: LUA['fixed-window'] },
-  'sliding-window': { kind: 'sw', bit: 4, source: LUA['sliding-window'] },
-  'sliding-log': { kind: 'sl', bit: 8, source: LUA.log + LUA['sliding-log'] },
-  concurrency: { kind: 'cc', bit: 16, source: LUA.concurrency },
-};
-
-const EVERY_TWIN = -1;
+const bitOf = (algorithm: Algorithm): number =>
+  1 << (ALGORITHMS as readonly Algorithm[]).indexOf(algorithm);
 
 export class Scripts {
   readonly heartbeat: Script;
   readonly notices: Script;
+  readonly survey: Script;
   readonly exists: Script;
-  readonly consumer: Script;
+  private readonly consumers = new Map<Algorithm, Script>();
   private readonly deciders = new Map<number, Script>();
   private readonly rewrite: (source: string) => string;
 
@@ -48,23 +35,31 @@ export class Scripts {
     this.rewrite = rewrite;
     this.heartbeat = this.join(LUA.heartbeat);
     this.notices = this.join(LUA.notices);
+    this.survey = this.join(LUA.survey);
     this.exists = this.join("return redis.call('EXISTS', unpack(KEYS))");
-    this.consumer = this.join(LUA.arithmetic, LUA.consume);
+    for (const algorithm of ALGORITHMS) {
+      if (algorithm.luaInline === undefined) continue;
+      const [before = '', after = ''] = sourceOf(algorithm.luaInline).split('$afterCharge');
+      const source = LUA.consume.replace('$beforeCharge', before).replace('$afterCharge', after);
+      this.consumers.set(algorithm, this.join(LUA.arithmetic, source));
+    }
+  }
+
+  /** consume.lua, for an algorithm that takes that path. */
+  consumer(algorithm: Algorithm): Script {
+    return this.consumers.get(algorithm) as Script;
   }
 
   /** Has only the algorithms of these accounts, since Redis defines its functions on every call. */
   decider(accounts?: readonly { limit: Limit }[]): Script {
-    const bits = accounts?.reduce((sum, { limit }) => sum | TWINS[limit.algorithm].bit, 0);
-    return this.deciderOf(bits ?? EVERY_TWIN);
-  }
-
-  private deciderOf(bits: number): Script {
+    const bits = accounts?.reduce((sum, { limit }) => sum | bitOf(limit.algorithm), 0) ?? -1;
     let script = this.deciders.get(bits);
     if (script === undefined) {
-      const twins = [...new Set(Object.values(TWINS))].filter(({ bit }) => bits & bit);
+      const used = ALGORITHMS.filter((algorithm) => bits & bitOf(algorithm));
       script = this.join(
-        ...[LUA.arithmetic, LUA.algorithm, ...twins.map(({ source }) => source), LUA.meter],
-        ...[LUA.leases, LUA.reports, LUA['put-back'], LUA.decide],
+        ...[LUA.arithmetic, LUA.steps, used.some(({ keepsLog }) => keepsLog) ? LUA.log : ''],
+        ...new Set(used.map(({ luaTwin }) => sourceOf(luaTwin))),
+        ...[LUA.meter, LUA.leases, LUA.reports, LUA['put-back'], LUA.decide],
       );
       this.deciders.set(bits, script);
     }
@@ -72,7 +67,8 @@ export class Scripts {
   }
 
   private join(...parts: string[]): Script {
-    const source = this.rewrite(parts.join('\n'));
+    const filled = parts.join('\n').replace(/\$[A-Z]+\.\w+/g, (name) => `${LUA_MACROS.get(name)}`);
+    const source = this.rewrite(filled);
     return { source, sha: hash('sha1', source) };
   }
 }

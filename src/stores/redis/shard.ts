@@ -2,7 +2,7 @@ import type { Redis } from 'ioredis';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { Reach } from '../fleet/backend.ts';
 import { CONNECT_TIMEOUT_MS } from './clients.ts';
-import { ask, type Call, Connection } from './connection.ts';
+import { ask, Connection, type ScriptCall } from './connection.ts';
 import { isRefusal, kindOf } from './errors.ts';
 import { type Beat, Heartbeat, type HeartbeatHost } from './heartbeat.ts';
 import type { ScriptRequest } from './scripts.ts';
@@ -105,7 +105,7 @@ export class Shard {
     return this.busy || this.connection.unanswered > this.beats;
   }
 
-  send(call: Call): void {
+  send(call: ScriptCall): void {
     this.connection.send(call);
   }
 

@@ -1,52 +1,36 @@
 // The bytes that pass between a node and decide.lua. Numbers are little-endian doubles, since text
 // would cost Redis more than the arithmetic does.
+
 import { MAX_USED, type Meter } from '../../algorithms/meter.ts';
-import { hasSlots, type Limit } from '../../core/limit.ts';
+import type { Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 import {
-  type Balance,
   type LeaseRequest,
   type PutBack,
-  type Report,
+  type SharedUsage,
+  type UsageReport,
   Verb,
 } from '../fleet/operation.ts';
 import { type Batch, isLog } from './batch.ts';
-import { TWINS } from './scripts.ts';
+import { LIMIT, STATE, UNIFORM } from './layout.ts';
 
-const PLAIN_HEADER_BYTES = 83;
 const HEADER_BYTES = 10;
-const LIMIT_BYTES = 59;
 const MOST_CHARGE_BYTES = 62;
 
 /** The input of consume.lua, if the batch is one that it can run. */
 export function encodePlain(batch: Batch, expectedTime: number, fixedTime = 0): Buffer | undefined {
   const { accounts, places } = batch;
   const { limit, cost } = accounts[0] as Charge;
-  const plainLimit =
-    !isLog(limit) &&
-    !hasSlots(limit) &&
-    !limit.startsEmpty &&
-    limit.count > 0 &&
-    limit.sync === 'exact';
-  if (!batch.isUniform || !plainLimit || cost === 0) return undefined;
-  const window = limit.followsCalendar ? limit.windowAt(expectedTime) : undefined;
-  const input = Buffer.allocUnsafe(PLAIN_HEADER_BYTES + accounts.length);
-  input.writeDoubleLE(fixedTime, 0);
-  input.writeDoubleLE(cost, 8);
-  input.writeDoubleLE(overdraftOf(limit), 16);
-  input.writeDoubleLE(limit.period, 24);
-  input.writeDoubleLE(window?.start ?? 0, 32);
-  input.writeDoubleLE(window?.end ?? 0, 40);
-  // These five are laid out as the end of a stored state is.
-  input.writeDoubleLE(0, 48);
-  input.writeDoubleLE(limit.capacity, 56);
-  input.writeDoubleLE(limit.refillTokens, 64);
-  input.writeDoubleLE(limit.refillTime, 72);
-  input[80] = 1;
-  writeKind(input, 81, limit);
-  // Then how many requests each key has.
-  for (let i = PLAIN_HEADER_BYTES; i < input.length; i++) input[i] = 0;
-  for (const place of places) (input[PLAIN_HEADER_BYTES + place] as number)++;
+  const isPlain = !limit.startsEmpty && limit.count > 0 && limit.sync === 'exact';
+  if (!batch.isUniform || !limit.algorithm.luaInline || !isPlain || cost === 0) return undefined;
+  const counts = UNIFORM.bytes + STATE.bytes;
+  const input = Buffer.allocUnsafe(counts + accounts.length).fill(0);
+  input.writeDoubleLE(fixedTime, UNIFORM.now);
+  input.writeDoubleLE(cost, UNIFORM.cost);
+  writeWindow(input, 0, UNIFORM, limit, expectedTime);
+  writeNumbers(input, UNIFORM.bytes, STATE, limit);
+  input[UNIFORM.bytes + STATE.version] = 1;
+  for (const place of places) (input[counts + place] as number)++;
   return input;
 }
 
@@ -57,7 +41,7 @@ export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Buffe
   for (const { limit } of accounts) if (!limits.includes(limit)) limits.push(limit);
   const input = Buffer.allocUnsafe(
     HEADER_BYTES +
-      limits.length * LIMIT_BYTES +
+      limits.length * LIMIT.bytes +
       accounts.length * 2 +
       places.length * MOST_CHARGE_BYTES,
   );
@@ -70,31 +54,43 @@ export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Buffe
   return input.subarray(0, writeOperations(input, offset, batch));
 }
 
-/** How far below zero Redis may charge. The node tells a refusal from an admission by itself. */
-function overdraftOf({ countsRefused, queue, capacity }: Limit): number {
-  return countsRefused ? MAX_USED - capacity : queue;
-}
-
-function writeKind(input: Buffer, offset: number, { algorithm }: Limit): void {
-  input[offset] = TWINS[algorithm].kind.charCodeAt(0);
-  input[offset + 1] = TWINS[algorithm].kind.charCodeAt(1);
-}
-
 function writeLimit(input: Buffer, start: number, limit: Limit, time: number): number {
-  const window = limit.followsCalendar ? limit.windowAt(time) : undefined;
-  writeKind(input, start, limit);
-  input[start + 2] =
+  input.write(limit.algorithm.tag, start + LIMIT.tag, 'latin1');
+  input[start + LIMIT.flags] =
     (limit.startsEmpty ? 1 : 0) +
     (limit.shadow ? 2 : 0) +
     (limit.sync === 'periodic' ? 4 : 0) +
     (limit.countsRefused ? 8 : 0);
-  input.writeDoubleLE(limit.capacity, start + 3);
-  input.writeDoubleLE(overdraftOf(limit), start + 11);
-  input.writeDoubleLE(limit.refillTokens, start + 19);
-  input.writeDoubleLE(limit.refillTime, start + 27);
-  input.writeDoubleLE(limit.period, start + 35);
-  input.writeDoubleLE(window?.start ?? 0, start + 43);
-  return input.writeDoubleLE(window?.end ?? 0, start + 51);
+  writeNumbers(input, start, LIMIT, limit);
+  writeWindow(input, start, LIMIT, limit, time);
+  return start + LIMIT.bytes;
+}
+
+function writeNumbers(
+  input: Buffer,
+  start: number,
+  record: typeof LIMIT | typeof STATE,
+  limit: Limit,
+): void {
+  input.writeDoubleLE(limit.capacity, start + record.capacity);
+  input.writeDoubleLE(limit.refillTokens, start + record.refillTokens);
+  input.writeDoubleLE(limit.refillTime, start + record.refillTime);
+}
+
+function writeWindow(
+  input: Buffer,
+  start: number,
+  record: typeof LIMIT | typeof UNIFORM,
+  limit: Limit,
+  time: number,
+): void {
+  const window = limit.followsCalendar ? limit.windowAt(time) : undefined;
+  // How far below zero Redis may charge. The node tells a refusal from an admission by itself.
+  const overdraft = limit.countsRefused ? MAX_USED - limit.capacity : limit.queue;
+  input.writeDoubleLE(overdraft, start + record.queue);
+  input.writeDoubleLE(limit.period, start + record.period);
+  input.writeDoubleLE(window?.start ?? 0, start + record.windowStart);
+  input.writeDoubleLE(window?.end ?? 0, start + record.windowEnd);
 }
 
 /** Each charge is its verb, whether more of its request follows, a repeat count, its key and cost. */
@@ -134,7 +130,7 @@ function detailsOf(verb: Verb, charge: Charge, chargedAt = Number.POSITIVE_INFIN
     return [oldId, newId, keep, back, need, life];
   }
   if (verb === Verb.report) {
-    const { spentAt, unrefilled, keepFor } = charge as Report;
+    const { spentAt, unrefilled, keepFor } = charge as UsageReport;
     return [spentAt, unrefilled, keepFor];
   }
   if (verb === Verb.putBack) {
@@ -168,15 +164,15 @@ export class ReplyReader {
       meter.start(limit, this.now);
       return 0;
     }
-    this.writtenAt = state.readDoubleLE(0);
+    this.writtenAt = state.readDoubleLE(STATE.at);
     meter.at = this.writtenAt;
-    meter.used = state.readDoubleLE(8);
-    meter.carry = state.readDoubleLE(16);
-    meter.excess = state.readDoubleLE(24);
-    const capacity = state.readDoubleLE(32);
-    const refillTokens = state.readDoubleLE(40);
-    const refillTime = state.readDoubleLE(48);
-    const startsEmpty = state[56] === 2;
+    meter.used = state.readDoubleLE(STATE.used);
+    meter.carry = state.readDoubleLE(STATE.carry);
+    meter.excess = state.readDoubleLE(STATE.excess);
+    const capacity = state.readDoubleLE(STATE.capacity);
+    const refillTokens = state.readDoubleLE(STATE.refillTokens);
+    const refillTime = state.readDoubleLE(STATE.refillTime);
+    const startsEmpty = state[STATE.version] === 2;
     const same =
       startsEmpty === limit.startsEmpty &&
       capacity === limit.capacity &&
@@ -184,11 +180,11 @@ export class ReplyReader {
       refillTime === limit.refillTime;
     meter.limit = same ? limit : { ...limit, startsEmpty, capacity, refillTokens, refillTime };
     meter.catchUp(limit, this.now);
-    return state.length > 57 ? state.readDoubleLE(57) : 0;
+    return state.length > STATE.bytes ? state.readDoubleLE(STATE.bytes) : 0;
   }
 
   /** Loads the usage after a lease or a report, which Redis alone works out. */
-  readBalance(meter: Meter): Balance {
+  readBalance(meter: Meter): SharedUsage {
     const summary = this.reply[this.next++] as Buffer;
     meter.used = summary.readDoubleLE(0);
     meter.carry = summary.readDoubleLE(8);

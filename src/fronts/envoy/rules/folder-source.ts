@@ -1,8 +1,9 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readText } from '../../../policy/file/load.ts';
-import { describeFileFault, SetupError } from '../../../policy/file/problems.ts';
-import { stampOf, watchStamp } from '../../../policy/file/watch.ts';
+import { readText } from '../../../config/load.ts';
+import { describeFileFault } from '../../../config/problems.ts';
+import { stampOf, watchStamp } from '../../../config/watch.ts';
+import { SetupError } from '../../../core/setup-error.ts';
 import type { Limits } from './limits.ts';
 import type { Level, RuleSource, Rules } from './rule.ts';
 import { readRuleFile } from './rule-file.ts';
@@ -37,7 +38,7 @@ export class FolderSource implements RuleSource {
     const context = { ...this.options, limits: this.limits, domains: new Map<string, Level>() };
     const problems: string[][] = [];
     for (const file of files) {
-      const read = (text: string): string[] => readRuleFile(file, text, context);
+      const read = (text: string): Promise<string[]> => readRuleFile(file, text, context);
       problems.push(await readText(file).then(read, (error: Error) => [error.message]));
     }
     if (problems.flat().length > 0) throw new SetupError(problems.flat());

@@ -1,6 +1,13 @@
-import { defineLimit, type Limit } from '../../../core/limit.ts';
-import { type LimitKey, type Problem, readLimitOptions } from '../../../core/limit-options.ts';
-import { type Rate, UNITS } from '../messages.ts';
+import { defineLimit } from '../../../algorithms/define-limit.ts';
+import { fixedWindow } from '../../../algorithms/fixed-window.ts';
+import { ALGORITHMS, namesSlots } from '../../../algorithms/index.ts';
+import {
+  type LimitKey,
+  type Problem,
+  readLimitOptions,
+} from '../../../algorithms/limit-options.ts';
+import type { Limit } from '../../../core/limit.ts';
+import { UNITS, type UnitRate } from '../messages.ts';
 import type { Level, Rules } from './rule.ts';
 
 const SECONDS: Record<string, number> = {
@@ -18,7 +25,7 @@ const MAX_REMEMBERED = 10_000;
 
 export const isUnit = (unit: number): boolean => unit > 0 && unit < UNITS.length;
 
-type Extras = Partial<Record<LimitKey, unknown>>;
+type ExtraOptions = Partial<Record<LimitKey, unknown>>;
 
 /** Turns Envoy's rates into limits. A counter belongs to a domain, its entries and a window's length. */
 export class Limits {
@@ -30,13 +37,13 @@ export class Limits {
   }
 
   /** Equal rates give the same object, so that their hits can share a batch. */
-  classic(domain: string, rate: Rate): Limit | Problem[] {
+  classic(domain: string, rate: UnitRate): Limit | Problem[] {
     const signature = `${rate.requestsPerUnit} ${rate.unit} ${rate.unitMultiplier?.value} ${domain}`;
     let limit = this.counters.get(signature);
     if (limit === undefined) {
       // A limit of 0 must still count its hits. The service compares the count with the real rate.
       const counting = { ...rate, requestsPerUnit: Math.max(1, rate.requestsPerUnit) };
-      limit = this.withAlgorithm(domain, counting, { algorithm: 'fixed-window' }, true);
+      limit = this.withAlgorithm(domain, counting, { algorithm: fixedWindow.name }, true);
       if (this.counters.size >= MAX_REMEMBERED) this.counters.clear();
       this.counters.set(signature, limit);
     }
@@ -59,16 +66,17 @@ export class Limits {
 
   withAlgorithm(
     domain: string,
-    rate: Rate,
-    extras: Extras,
+    rate: UnitRate,
+    extras: ExtraOptions,
     countsRefused: boolean,
   ): Limit | Problem[] {
-    if (/^concurrency$/i.test(String(extras.algorithm))) {
+    if (namesSlots(extras.algorithm)) {
       return [{ key: 'algorithm', message: 'needs the response, which this service never sees' }];
     }
     const unit = UNITS[rate.unit] as string;
     const multiple = rate.unitMultiplier?.value ?? 1;
-    const calendar = this.calendarMonths && unit === 'MONTH' && extras.algorithm === 'fixed-window';
+    const resets = ALGORITHMS.some(({ name, resets }) => resets && name === extras.algorithm);
+    const calendar = this.calendarMonths && unit === 'MONTH' && resets;
     // In seconds, so that weeks start on Thursday and months have 30 days, as Envoy's service has it.
     const period = calendar ? `${multiple}month` : `${multiple * (SECONDS[unit] as number)}s`;
     // Envoy cannot hold a request back, so nothing queues.

@@ -1,10 +1,17 @@
 import type { Node } from 'yaml';
+import { fixedWindow } from '../../../algorithms/fixed-window.ts';
+import { tokenBucket } from '../../../algorithms/token-bucket.ts';
+import { unknownKeyMessage } from '../../../config/problems.ts';
+import { YamlFile } from '../../../config/yaml-document.ts';
+import { type Fields, YamlFields } from '../../../config/yaml-fields.ts';
 import type { Limit } from '../../../core/limit.ts';
-import { unknownKeyMessage } from '../../../policy/file/problems.ts';
-import { MAX_UINT32, type Rate, UNITS } from '../messages.ts';
+import type { JsonObject } from '../messages.ts';
+import { MAX_UINT32, UNITS, type UnitRate } from '../messages.ts';
 import { isUnit, type Limits } from './limits.ts';
-import { isWildcard, Level, labelOf, type Rule } from './rule.ts';
-import { type Fields, YamlReader } from './yaml-reader.ts';
+import { type DescriptorRule, isWildcard, Level, labelOf } from './rule.ts';
+
+// Each level of descriptors is a list and a map.
+const MAX_NESTING = 132;
 
 /** The original takes these anywhere, and ignores one that is out of place. */
 const CLASSIC_KEYS =
@@ -28,18 +35,22 @@ export interface RuleFileContext {
 }
 
 /** Adds one file's rules to the domains, and gives what is wrong with it. */
-export function readRuleFile(file: string, text: string, context: RuleFileContext): string[] {
-  const yaml = new YamlReader(file, text);
+export async function readRuleFile(
+  file: string,
+  text: string,
+  context: RuleFileContext,
+): Promise<string[]> {
+  const yaml = new YamlFields(await YamlFile.parse(file, text, '1.1', MAX_NESTING));
   if (yaml.problems.size === 0) new RuleFile(yaml, context).read();
   return [...yaml.problems];
 }
 
 class RuleFile {
-  private readonly yaml: YamlReader;
+  private readonly yaml: YamlFields;
   private readonly context: RuleFileContext;
   private domain = '';
 
-  constructor(yaml: YamlReader, context: RuleFileContext) {
+  constructor(yaml: YamlFields, context: RuleFileContext) {
     this.yaml = yaml;
     this.context = context;
   }
@@ -97,13 +108,13 @@ class RuleFile {
     return level;
   }
 
-  private readRule(node: Fields): Rule | undefined {
+  private readRule(node: Fields): DescriptorRule | undefined {
     const { yaml } = this;
     const flags = {
       shadow: yaml.flag(node.get('shadow_mode'), 'shadow_mode'),
       quota: yaml.flag(node.get('quota_mode'), 'quota_mode'),
       detailedMetric: yaml.flag(node.get('detailed_metric'), 'detailed_metric'),
-      metadata: yaml.json(node.get('metadata'), 'metadata'),
+      metadata: yaml.json(node.get('metadata'), 'metadata') as JsonObject | undefined,
     };
     const place = node.get('rate_limit');
     if (place === undefined) return undefined;
@@ -137,7 +148,7 @@ class RuleFile {
     return { ...flags, name, replaces, rate, classic, limit };
   }
 
-  private readRate(fields: Fields): Rate {
+  private readRate(fields: Fields): UnitRate {
     const { yaml } = this;
     const unit = yaml.text(fields.get('unit'), 'unit').toUpperCase();
     const multiplier =
@@ -154,13 +165,13 @@ class RuleFile {
   private limitOf(
     place: Node,
     fields: Fields,
-    rate: Rate,
+    rate: UnitRate,
     kind: { classic: boolean; advisory: boolean },
   ): Limit | undefined {
     const { yaml, domain } = this;
     const burst = yaml.count(fields.get('burst'), 'burst', 1, MAX_UINT32);
     const algorithm =
-      yaml.text(fields.get('algorithm'), 'algorithm') || (burst ? 'token-bucket' : 'fixed-window');
+      yaml.text(fields.get('algorithm'), 'algorithm') || (burst ? tokenBucket : fixedWindow).name;
     const sync = yaml.text(fields.get('sync'), 'sync') || undefined;
     const countsRefused = yaml.flag(fields.get('count_refused'), 'count_refused');
     const { limits } = this.context;

@@ -1,8 +1,8 @@
 import type { Limit } from '../../../core/limit.ts';
-import type { JsonObject, Rate } from '../messages.ts';
+import type { JsonObject, UnitRate } from '../messages.ts';
 
-export interface Rule {
-  readonly rate: Rate;
+export interface DescriptorRule {
+  readonly rate: UnitRate;
   /** Undefined when it is unlimited. */
   readonly limit: Limit | undefined;
   /** Whether it behaves as envoyproxy/ratelimit's do: a fixed window, on its own, that counts every hit. */
@@ -19,7 +19,7 @@ export interface RuleNode {
   readonly key: string;
   /** Empty for a node that matches any value. */
   readonly value: string;
-  readonly rule: Rule | undefined;
+  readonly rule: DescriptorRule | undefined;
   readonly children: Level;
   readonly shareThreshold: boolean;
   readonly valueToMetric: boolean;

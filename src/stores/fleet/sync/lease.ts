@@ -3,8 +3,8 @@ import { MILLISECOND, SECOND } from '../../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../../core/decision.ts';
 import type { Limit } from '../../../core/limit.ts';
 import type { Account, Charge } from '../../../core/store.ts';
-import type { Balance } from '../operation.ts';
-import type { Central, Timing } from './central.ts';
+import type { SharedUsage } from '../operation.ts';
+import type { SharedBackend, Timing } from './shared-backend.ts';
 
 const LIFE = SECOND;
 // The node stops a little early, in case its clock runs slower than Redis's.
@@ -19,7 +19,7 @@ const SHORTEST_PAUSE = 20 * MILLISECOND;
 const LONGEST_PAUSE = SECOND;
 const MAX_ASKS = 3;
 
-interface Waiter {
+interface LeaseWaiter {
   readonly charge: Charge;
   readonly resolve: (decision: Decision | Promise<Decision>) => void;
   readonly deadline: number | undefined;
@@ -39,11 +39,11 @@ export class Lease implements Account {
   demand = 0;
   /** Settles when the exchange with Redis that is under way is over. */
   exchange: Promise<void> | undefined = undefined;
-  private readonly central: Central;
+  private readonly backend: SharedBackend;
   private readonly timing: Timing;
   /** The fleet's balance as last heard, with these tokens counted as unspent. */
   private readonly meter: Meter;
-  private readonly waiters: Waiter[] = [];
+  private readonly waiters: LeaseWaiter[] = [];
   private id = 0;
   private tokens = 0;
   private usableUntil = 0;
@@ -56,10 +56,10 @@ export class Lease implements Account {
   /** Tokens spent that Redis still counts as held. */
   private unreported = 0;
 
-  constructor({ limit, key }: Account, central: Central, timing: Timing) {
+  constructor({ limit, key }: Account, backend: SharedBackend, timing: Timing) {
     this.limit = limit;
     this.key = key;
-    this.central = central;
+    this.backend = backend;
     this.timing = timing;
     this.meter = new Meter(limit);
   }
@@ -110,7 +110,7 @@ export class Lease implements Account {
   /** Puts as much of a refund as Redis has not heard of back in the lease, and gives the rest. */
   takeBack(refund: number, chargedAt = this.meter.at): number {
     const { algorithm, windowAt } = this.limit;
-    const sameWindow = algorithm === 'token-bucket' || chargedAt >= windowAt(this.meter.at).start;
+    const sameWindow = algorithm.refills || chargedAt >= windowAt(this.meter.at).start;
     const tokens = sameWindow && this.id !== 0 ? Math.min(refund, this.unreported) : 0;
     this.unreported -= tokens;
     this.tokens += tokens;
@@ -154,17 +154,17 @@ export class Lease implements Account {
     await this.exchange;
   }
 
-  private giveUp(waiter: Waiter): void {
+  private giveUp(waiter: LeaseWaiter): void {
     const index = this.waiters.indexOf(waiter);
     if (index === -1) return;
     this.waiters.splice(index, 1);
-    waiter.resolve(this.central.consume([waiter.charge], waiter.deadline));
+    waiter.resolve(this.backend.consume([waiter.charge], waiter.deadline));
   }
 
   private size(): number {
     return Math.min(
       Math.ceil(this.demand),
-      largestLease(this.limit, this.central.nodesWith(this.limit)),
+      largestLease(this.limit, this.backend.nodesWith(this.limit)),
     );
   }
 
@@ -176,7 +176,7 @@ export class Lease implements Account {
   }
 
   private currentMeter(): Meter {
-    this.meter.catchUp(this.limit, this.central.expectedTime());
+    this.meter.catchUp(this.limit, this.backend.expectedTime());
     return this.meter;
   }
 
@@ -186,7 +186,7 @@ export class Lease implements Account {
 
   private renew(now: number): void {
     if (this.exchange || now < this.pausedUntil) return;
-    if (this.waiters.length > 0 || this.central.isAvailable(this)) this.ask(this.size(), now);
+    if (this.waiters.length > 0 || this.backend.isAvailable(this)) this.ask(this.size(), now);
   }
 
   private ask(size: number, askedAt: number): void {
@@ -200,7 +200,7 @@ export class Lease implements Account {
     this.tokens = keep;
     this.outdated = false;
     this.unreported = 0;
-    this.exchange = this.central
+    this.exchange = this.backend
       .lease({ limit, key, cost, oldId, newId, keep, back: tokens - keep, need, life: LIFE })
       // The waiters hear of the fault when they ask for themselves.
       .catch(() => undefined)
@@ -215,14 +215,14 @@ export class Lease implements Account {
   }
 
   /** Tokens handed back are lost if no answer came, and those kept too if the lease had expired. */
-  private countTokens(balance: Balance | undefined, handedBack: number): void {
-    const { events } = this.central;
+  private countTokens(balance: SharedUsage | undefined, handedBack: number): void {
+    const { events } = this.backend;
     events.counted('leased', this.limit, balance?.granted ?? 0);
     if (balance?.carriedOver) return;
     events.counted('wasted', this.limit, handedBack + (balance ? this.tokens : 0));
   }
 
-  private accept(balance: Balance, asked: { id: number; keep: number; askedAt: number }): void {
+  private accept(balance: SharedUsage, asked: { id: number; keep: number; askedAt: number }): void {
     const { usage, granted, carriedOver, life } = balance;
     this.tokens = (carriedOver ? this.tokens : 0) + granted;
     if (!carriedOver) this.unreported = 0;
@@ -242,7 +242,7 @@ export class Lease implements Account {
     });
   }
 
-  private serveWaiters(now: number, balance: Balance | undefined, wanted: number): void {
+  private serveWaiters(now: number, balance: SharedUsage | undefined, wanted: number): void {
     const waiters = this.waiters.splice(0);
     const cost = waiters.at(-1)?.charge.cost ?? 1;
     if (balance && balance.granted < wanted && !this.outdated)
@@ -252,18 +252,18 @@ export class Lease implements Account {
       if (this.holds(charge.cost, now)) resolve(this.spend(charge.cost, now));
       else if (now < this.pausedUntil) resolve(this.decline(charge.cost, now));
       else if (balance && asks < MAX_ASKS) this.waiters.push(waiter);
-      else resolve(this.central.consume([charge], waiter.deadline));
+      else resolve(this.backend.consume([charge], waiter.deadline));
     }
     if (this.waiters.length > 0) this.renew(now);
   }
 
   /** After a short grant, asking again at once would only fetch the next few tokens. */
-  private pauseIfEmpty(now: number, { usage, held }: Balance, cost: number): void {
+  private pauseIfEmpty(now: number, { usage, held }: SharedUsage, cost: number): void {
     const { algorithm, capacity, refillTokens, refillTime } = this.limit;
-    const rate = algorithm === 'token-bucket' ? refillTokens / refillTime : 0;
+    const rate = algorithm.refills ? refillTokens / refillTime : 0;
     const usual = Math.max(
       SHORTEST_PAUSE,
-      PAUSE_FOR_EACH_NODE * this.central.nodesWith(this.limit),
+      PAUSE_FOR_EACH_NODE * this.backend.nodesWith(this.limit),
     );
     // A small bucket must not fill up meanwhile. Jitter keeps one node from always asking last.
     const pause = Math.min(usual, capacity / rate / 4) * (0.75 + this.timing.random() / 2);

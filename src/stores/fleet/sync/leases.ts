@@ -3,29 +3,29 @@ import type { Account, Charge } from '../../../core/store.ts';
 import { AccountMap } from '../../account-map.ts';
 import { isLong, shortKey } from '../../short-key.ts';
 import { Generations } from '../generations.ts';
-import type { Central, Timing } from './central.ts';
 import { HORIZON, Lease, largestLease } from './lease.ts';
+import type { SharedBackend, Timing } from './shared-backend.ts';
 
 const TIDY_MS = 100;
 // About 40 requests a second. Below that, a lease would save few calls and strand tokens.
 const BUSY_REQUESTS = 8;
 const MAX_WATCHED = 200_000;
 
-interface Demand {
+interface KeyDemand {
   tokens: number;
   at: number;
 }
 
 /** Watches the demand on each key, and gives the busy ones a lease. */
 export class Leases {
-  private readonly central: Central;
+  private readonly backend: SharedBackend;
   private readonly timing: Timing;
   private readonly leases = new AccountMap<Lease>();
-  private readonly demands = new Generations<Demand>(SECOND);
+  private readonly demands = new Generations<KeyDemand>(SECOND);
   private tidying = false;
 
-  constructor(central: Central, timing: Timing) {
-    this.central = central;
+  constructor(backend: SharedBackend, timing: Timing) {
+    this.backend = backend;
     this.timing = timing;
   }
 
@@ -44,8 +44,8 @@ export class Leases {
     if (lease?.holds(cost, now)) return lease;
 
     const busy = cost > 0 && demand >= BUSY_REQUESTS * cost;
-    if (!busy || largestLease(limit, this.central.nodesWith(limit)) < 2 * cost) return undefined;
-    if (!this.central.isAvailable(charge)) return undefined;
+    if (!busy || largestLease(limit, this.backend.nodesWith(limit)) < 2 * cost) return undefined;
+    if (!this.backend.isAvailable(charge)) return undefined;
     lease ??= this.open(charge);
     lease.demand = demand;
     return lease;
@@ -80,7 +80,7 @@ export class Leases {
   }
 
   private open(account: Account): Lease {
-    const lease = new Lease(account, this.central, this.timing);
+    const lease = new Lease(account, this.backend, this.timing);
     this.leases.set(lease, lease);
     return lease;
   }

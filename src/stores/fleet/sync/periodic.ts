@@ -1,12 +1,11 @@
-import { ALGORITHMS } from '../../../algorithms/index.ts';
 import { MILLISECOND, toMicroseconds } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import { AccountMap } from '../../account-map.ts';
 import { MemoryStore } from '../../memory/memory-store.ts';
-import type { Balance, Report } from '../operation.ts';
-import type { Central, Timing } from './central.ts';
-import { Tally } from './tally.ts';
+import type { SharedUsage, UsageReport } from '../operation.ts';
+import type { SharedBackend, Timing } from './shared-backend.ts';
+import { Unreported } from './unreported.ts';
 
 // A key that only refuses is looked up this often, to learn of a reset or refund on another node.
 const REFRESH_MS = 1000;
@@ -21,30 +20,30 @@ export interface PeriodicOptions {
 
 interface Round {
   readonly dueAt: number;
-  readonly tallies: Tally[];
+  readonly tallies: Unreported[];
 }
 
 /** Decides from this node's own copy, and now and then reports what it spent and learns the balance. */
 export class Periodic {
-  private readonly central: Central;
+  private readonly backend: SharedBackend;
   private readonly timing: Timing;
   private readonly intervalMs: number;
   private readonly copy: MemoryStore;
-  private readonly tallies = new AccountMap<Tally>();
+  private readonly tallies = new AccountMap<Unreported>();
   /** By their delay in milliseconds. */
   private readonly rounds = new Map<number, Round>();
   /** Tallies whose round has come, oldest last, and those that came after them. */
-  private due: Tally[] = [];
-  private dueNext: Tally[] = [];
+  private due: Unreported[] = [];
+  private dueNext: Unreported[] = [];
   private unanswered = 0;
   private onIdle: (() => void) | undefined = undefined;
 
-  constructor(central: Central, timing: Timing, { intervalMs, maxKeys }: PeriodicOptions) {
-    this.central = central;
+  constructor(backend: SharedBackend, timing: Timing, { intervalMs, maxKeys }: PeriodicOptions) {
+    this.backend = backend;
     this.timing = timing;
     this.intervalMs = intervalMs;
-    this.copy = new MemoryStore(maxKeys, central.events);
-    this.copy.useClock(central.expectedTime);
+    this.copy = new MemoryStore(maxKeys, backend.events);
+    this.copy.useClock(backend.expectedTime);
   }
 
   /** Whether a round is overdue, as it is when a caller's loop gives timers no turn. */
@@ -69,7 +68,7 @@ export class Periodic {
   }
 
   adjust(charge: Charge, chargedAt: number | undefined): void {
-    const now = this.central.expectedTime();
+    const now = this.backend.expectedTime();
     this.seed(charge);
     this.copy.adjust([charge], chargedAt);
     if (charge.cost > 0) this.record(charge, now);
@@ -78,10 +77,10 @@ export class Periodic {
     const refund = Math.max(0, -charge.cost);
     const reported = this.tallies.get(charge)?.cancel(refund, chargedAt ?? now) ?? refund;
     if (reported > 0)
-      this.central.adjust([{ ...charge, cost: -reported }], chargedAt).catch(() => {});
+      this.backend.adjust([{ ...charge, cost: -reported }], chargedAt).catch(() => {});
   }
 
-  /** Leaves a key to the central store, which must know what was spent on it here. */
+  /** Leaves a key to the backend, which must know what was spent on it here. */
   handOver(account: Account): void {
     const tally = this.tallies.get(account);
     if (tally && tally.tokens > 0) this.send(tally);
@@ -103,21 +102,21 @@ export class Periodic {
 
   private intervalOf({ limit }: Account): number {
     const intervalMs = limit.syncIntervalMs ?? this.intervalMs;
-    if (limit.algorithm === 'token-bucket') return intervalMs;
+    if (limit.algorithm.refills) return intervalMs;
     // Redis knows only this window and the last, so a report must not be older than that.
     return Math.min(intervalMs, Math.ceil(limit.period / MILLISECOND / 2));
   }
 
-  /** Between rounds, the central store knows best: it has also seen outages and other modes. */
+  /** Between rounds, the backend knows best: it has also seen outages and other modes. */
   private seed(account: Account): void {
-    const usage = this.tallies.get(account) ? undefined : this.central.lastSeen(account);
+    const usage = this.tallies.get(account) ? undefined : this.backend.lastSeen(account);
     if (usage) this.copy.put(account.key, usage);
   }
 
-  private tallyOf(account: Account): Tally {
+  private tallyOf(account: Account): Unreported {
     let tally = this.tallies.get(account);
     if (tally === undefined) {
-      tally = new Tally(account);
+      tally = new Unreported(account);
       this.tallies.set(tally, tally);
     }
     tally.limit = account.limit;
@@ -130,7 +129,7 @@ export class Periodic {
     this.enrol(tally, this.intervalOf(charge));
   }
 
-  private enrol(tally: Tally, delayMs: number): void {
+  private enrol(tally: Unreported, delayMs: number): void {
     if (tally.roundMs > 0 && tally.roundMs <= delayMs) return;
     tally.roundMs = delayMs;
     let round = this.rounds.get(delayMs);
@@ -153,7 +152,7 @@ export class Periodic {
   private sendDue(): void {
     while (this.unanswered < MAX_UNANSWERED && this.due.length + this.dueNext.length > 0) {
       if (this.due.length === 0) [this.due, this.dueNext] = [this.dueNext.reverse(), []];
-      const tally = this.due.pop() as Tally;
+      const tally = this.due.pop() as Unreported;
       tally.roundMs = 0;
       const wasReset = this.tallies.get(tally) !== tally;
       if (!wasReset && !tally.reporting) this.send(tally);
@@ -162,17 +161,17 @@ export class Periodic {
   }
 
   /** Of a key's debt, no more than these reports brought is theirs. */
-  private countOvershoot(reports: Report[], { usage }: Balance): void {
+  private countOvershoot(reports: UsageReport[], { usage }: SharedUsage): void {
     const reported = reports.reduce((sum, { cost }) => sum + cost, 0);
-    const debt = -ALGORITHMS[usage.limit.algorithm].available(usage);
-    this.central.events.counted('overshot', usage.limit, Math.min(reported, debt));
+    const debt = -usage.limit.algorithm.available(usage);
+    this.backend.events.counted('overshot', usage.limit, Math.min(reported, debt));
   }
 
-  private async send(tally: Tally): Promise<void> {
+  private async send(tally: Unreported): Promise<void> {
     tally.reporting = true;
     this.unanswered++;
-    const reports = tally.take(this.central.expectedTime(), this.intervalOf(tally));
-    const answers = reports.map((report) => this.central.report(report).catch(() => undefined));
+    const reports = tally.take(this.backend.expectedTime(), this.intervalOf(tally));
+    const answers = reports.map((report) => this.backend.report(report).catch(() => undefined));
     const balance = await answers.at(-1);
     if (balance) this.countOvershoot(reports, balance);
     tally.reporting = false;
@@ -180,7 +179,7 @@ export class Periodic {
     if (this.tallies.get(tally) === tally) {
       if (balance) this.copy.put(tally.key, balance.usage);
       const { limit, key, tokens: cost } = tally;
-      const stillCounts = cost > 0 && tally.isInWindowOf(this.central.expectedTime());
+      const stillCounts = cost > 0 && tally.isInWindowOf(this.backend.expectedTime());
       if (balance && stillCounts) this.copy.adjust([{ limit, key, cost }]);
       // Its round came while this one was out.
       if (tally.roundMs === 0 && cost > 0) this.dueNext.push(tally);

@@ -2,10 +2,10 @@ import { toMicroseconds } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import { allOrNothing, join, type Part } from '../all-or-nothing.ts';
-import type { Central, Timing } from './central.ts';
 import type { Lease } from './lease.ts';
 import { Leases } from './leases.ts';
 import { Periodic, type PeriodicOptions } from './periodic.ts';
+import type { SharedBackend, Timing } from './shared-backend.ts';
 
 /** A part that knows its figures without asking Redis. */
 interface KnownPart extends Part {
@@ -16,28 +16,28 @@ const isExact = ({ limit }: Account): boolean => limit.sync === 'exact';
 
 /** Takes each charge to where its `sync` says it is decided. */
 export class SyncRouter {
-  private readonly central: Central;
+  private readonly backend: SharedBackend;
   private readonly timing: Timing;
   private readonly leases: Leases;
   private readonly periodic: Periodic;
   /** Requests that are between their parts. */
   private readonly inParts = new Set<Promise<Decision>>();
 
-  constructor(central: Central, timing: Timing, options: PeriodicOptions) {
-    this.central = central;
+  constructor(backend: SharedBackend, timing: Timing, options: PeriodicOptions) {
+    this.backend = backend;
     this.timing = timing;
-    this.leases = new Leases(central, timing);
-    this.periodic = new Periodic(central, timing, options);
+    this.leases = new Leases(backend, timing);
+    this.periodic = new Periodic(backend, timing, options);
   }
 
   consume(charges: readonly Charge[], deadline?: number): Promise<Decision> {
-    if (charges.every(isExact)) return this.central.consume(charges, deadline);
+    if (charges.every(isExact)) return this.backend.consume(charges, deadline);
     const first = charges[0] as Charge;
     if (charges.length === 1 && first.limit.sync === 'leased') {
       const now = this.timing.now();
       return (
         this.leases.choose(first, now)?.consume(first, now, deadline) ??
-        this.central.consume(charges, deadline)
+        this.backend.consume(charges, deadline)
       );
     }
     if (!charges.every(this.isOnCopy)) return this.consumeInParts(charges, deadline);
@@ -47,7 +47,7 @@ export class SyncRouter {
   }
 
   peek(charges: readonly Charge[], deadline?: number): Promise<Decision> {
-    if (charges.every(isExact)) return this.central.peek(charges, deadline);
+    if (charges.every(isExact)) return this.backend.peek(charges, deadline);
     const stages = this.partsOf(charges, false, deadline).map((part) => [
       { ...part, undo: (): void => {} },
     ]);
@@ -55,9 +55,9 @@ export class SyncRouter {
   }
 
   async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {
-    const [central, copied] = this.sort(charges, () => undefined);
+    const [backend, copied] = this.sort(charges, () => undefined);
     for (const charge of copied) this.periodic.adjust(charge, chargedAt);
-    await this.central.adjust(this.pastLeases(central, chargedAt), chargedAt);
+    await this.backend.adjust(this.pastLeases(backend, chargedAt), chargedAt);
   }
 
   reset(accounts: readonly Account[]): Promise<void> {
@@ -65,7 +65,7 @@ export class SyncRouter {
       this.periodic.reset(account);
       this.leases.find(account)?.stop();
     }
-    return this.central.reset(accounts);
+    return this.backend.reset(accounts);
   }
 
   /** Hands back the leases, and reports what was spent. */
@@ -75,7 +75,7 @@ export class SyncRouter {
   }
 
   private readonly isOnCopy = (charge: Charge): boolean =>
-    charge.limit.sync === 'periodic' && this.central.isAvailable(charge);
+    charge.limit.sync === 'periodic' && this.backend.isAvailable(charge);
 
   /** What is left of some adjustments once this node's leases have taken back what they can. */
   private pastLeases(charges: readonly Charge[], chargedAt: number | undefined): Charge[] {
@@ -89,17 +89,17 @@ export class SyncRouter {
   private sort(
     charges: readonly Charge[],
     leaseOf: (charge: Charge) => Lease | undefined,
-  ): [central: Charge[], copied: Charge[], leased: [Charge, Lease][]] {
-    const [central, copied, leased]: [Charge[], Charge[], [Charge, Lease][]] = [[], [], []];
+  ): [backend: Charge[], copied: Charge[], leased: [Charge, Lease][]] {
+    const [backend, copied, leased]: [Charge[], Charge[], [Charge, Lease][]] = [[], [], []];
     for (const charge of charges) {
       const lease = charge.limit.sync === 'leased' ? leaseOf(charge) : undefined;
       if (lease) leased.push([charge, lease]);
       else if (this.isOnCopy(charge)) copied.push(charge);
-      else central.push(charge);
-      if (charge.limit.sync === 'periodic' && central.at(-1) === charge)
+      else backend.push(charge);
+      if (charge.limit.sync === 'periodic' && backend.at(-1) === charge)
         this.periodic.handOver(charge);
     }
-    return [central, copied, leased];
+    return [backend, copied, leased];
   }
 
   private async consumeInParts(charges: readonly Charge[], deadline?: number): Promise<Decision> {
@@ -128,13 +128,13 @@ export class SyncRouter {
   /** Redis goes first, so that local tokens are spent at the moment of admission and seldom refunded. */
   private partsOf(charges: readonly Charge[], spend: boolean, deadline?: number): KnownPart[] {
     const now = this.timing.now();
-    const [central, copied, leased] = this.sort(charges, (charge) => {
+    const [backend, copied, leased] = this.sort(charges, (charge) => {
       if (spend) return this.leases.choose(charge, now);
       const lease = this.leases.find(charge);
       return lease?.holds(charge.cost, now) ? lease : undefined;
     });
     return [
-      ...(central.length > 0 ? [this.centralPart(central, spend, deadline)] : []),
+      ...(backend.length > 0 ? [this.centralPart(backend, spend, deadline)] : []),
       ...leased.map(([charge, lease]) => this.leasedPart(charge, lease, spend, deadline)),
       ...(copied.length > 0 ? [this.copiedPart(copied, spend)] : []),
     ];
@@ -143,9 +143,9 @@ export class SyncRouter {
   private centralPart(charges: Charge[], spend: boolean, deadline?: number): KnownPart {
     return {
       charges,
-      decide: () => this.central[spend ? 'consume' : 'peek'](charges, deadline),
-      decline: () => this.central.estimate(charges),
-      undo: (refunds, decision) => this.central.undo(refunds, decision),
+      decide: () => this.backend[spend ? 'consume' : 'peek'](charges, deadline),
+      decline: () => this.backend.estimate(charges),
+      undo: (refunds, decision) => this.backend.undo(refunds, decision),
     };
   }
 
@@ -161,7 +161,7 @@ export class SyncRouter {
         const rest = decision.degraded
           ? refunds
           : this.pastLeases(refunds, toMicroseconds(decision.at));
-        this.central.undo(rest, decision);
+        this.backend.undo(rest, decision);
       },
     };
   }

@@ -1,0 +1,39 @@
+import { MILLISECOND, toMicroseconds } from '../core/clock.ts';
+import type { Outcome } from '../core/decision.ts';
+import type { Account, Store } from '../core/store.ts';
+
+export interface Standing {
+  readonly remaining: number;
+  readonly resetMs: number;
+  readonly degraded: boolean;
+  /** In epoch microseconds. */
+  readonly at: number;
+}
+
+/** As Redis has it, where there is one: a node's lease or copy is only an estimate. */
+export async function standingOf(store: Store, account: Account): Promise<Standing> {
+  const charges = [{ ...account, cost: 0 }];
+  const { outcomes, degraded, at } = await (store.peekAtFleet?.(charges) ?? store.peek(charges));
+  // The decision's own figures leave out a shadow limit.
+  const { remaining, resetMs } = outcomes[0] as Outcome;
+  return { remaining, resetMs, degraded, at: toMicroseconds(at) };
+}
+
+/** Gives back up to `tokens` of what was used. */
+export async function topUp(store: Store, account: Account, tokens: number): Promise<void> {
+  const { key } = account;
+  // A refund into this node's lease would help no other node.
+  const limit =
+    account.limit.sync === 'leased' ? { ...account.limit, sync: 'exact' as const } : account.limit;
+  const { beforeFading } = limit.algorithm;
+  const before = beforeFading && (await standingOf(store, account));
+  await store.adjust([{ limit, key, cost: -tokens }]);
+  if (!before) return;
+
+  // That reached only this window's count. Once it is empty, the rest comes off the fading one.
+  const { remaining, resetMs, at } = await standingOf(store, account);
+  const { start, end } = limit.windowAt(at);
+  const rest = tokens - (remaining - before.remaining);
+  if (rest <= 0 || resetMs === 0 || (resetMs - 1) * MILLISECOND > end - at) return;
+  await store.adjust([{ limit, key, cost: -beforeFading(limit, rest, end - at) }], start - 1);
+}

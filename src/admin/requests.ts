@@ -1,0 +1,101 @@
+import type { IncomingMessage } from 'node:http';
+import { MAX_COUNT } from '../core/rate.ts';
+import { ApiError } from './api-error.ts';
+
+const MAX_BODY_KIB = 16;
+const DEFAULT_TOP_COUNT = 10;
+const MAX_TOP_COUNT = 100;
+
+export const KEY_ACTIONS = ['lookup', 'reset', 'top-up'] as const;
+export type KeyAction = (typeof KEY_ACTIONS)[number];
+
+export interface KeyRequest {
+  readonly action: KeyAction;
+  readonly key: string;
+  readonly limit: string | undefined;
+  /** In lower case. */
+  readonly plan: string | undefined;
+  /** Set for a top-up. */
+  readonly tokens: number | undefined;
+  /** Who asks, for the log. */
+  readonly peer: string | undefined;
+}
+
+export interface TopQuery {
+  readonly limit: string | undefined;
+  readonly count: number;
+}
+
+const badRequest = (message: string): ApiError => new ApiError('BAD_REQUEST', message);
+
+export function readTopQuery(query: URLSearchParams): TopQuery {
+  const count = Number(query.get('count') || DEFAULT_TOP_COUNT);
+  if (!Number.isInteger(count) || count < 1 || count > MAX_TOP_COUNT) {
+    throw badRequest(`count must be a whole number from 1 to ${MAX_TOP_COUNT}.`);
+  }
+  return { limit: query.get('limit') || undefined, count };
+}
+
+export async function readKeyRequest(
+  action: KeyAction,
+  message: IncomingMessage,
+): Promise<KeyRequest> {
+  const peer = message.socket.remoteAddress;
+  const body = await readJsonObject(message);
+  const fields = ['key', 'limit', 'plan', ...(action === 'top-up' ? ['tokens'] : [])];
+  if (Object.keys(body).some((name) => !fields.includes(name))) {
+    throw badRequest(`The body may have only these fields: ${fields.join(', ')}.`);
+  }
+  const text = (name: string): string | undefined => {
+    const value = body[name] ?? '';
+    if (typeof value !== 'string') throw badRequest(`${name} must be a string.`);
+    return value.trim() === '' ? undefined : value;
+  };
+  const [key, limit, plan] = [text('key'), text('limit'), text('plan')?.trim().toLowerCase()];
+  if (key === undefined) throw badRequest('key is required.');
+  if (limit === undefined && action !== 'lookup') throw badRequest('limit is required.');
+  const tokens = action === 'top-up' ? readTokens(body.tokens) : undefined;
+  return { action, key, limit, plan, tokens, peer };
+}
+
+function readTokens(value: unknown): number {
+  const isWhole = typeof value === 'number' && Number.isInteger(value);
+  if (isWhole && value >= 1 && value <= MAX_COUNT) return value;
+  throw badRequest('tokens must be a whole number from 1 to 10^12.');
+}
+
+async function readJsonObject(message: IncomingMessage): Promise<Record<string, unknown>> {
+  // Another site can send this type only after a preflight, which is never granted.
+  if (!/^application\/json\s*(;|$)/i.test(message.headers['content-type'] ?? '')) {
+    throw new ApiError('NOT_JSON', 'Send the body with Content-Type: application/json.');
+  }
+  const text = await readBody(message);
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    throw badRequest('The body is not valid JSON.');
+  }
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    throw badRequest('The body must be a JSON object.');
+  }
+  return value as Record<string, unknown>;
+}
+
+function readBody(message: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const keep = (chunk: Buffer): void => {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= MAX_BODY_KIB * 1024) return;
+      message.off('data', keep);
+      reject(new ApiError('BODY_TOO_LARGE', `The body may have up to ${MAX_BODY_KIB} KiB.`));
+    };
+    message
+      .on('data', keep)
+      .on('end', () => resolve(Buffer.concat(chunks).toString()))
+      .on('error', () => reject(badRequest('The body was cut short.')));
+  });
+}

@@ -1,0 +1,59 @@
+import { hostname } from 'node:os';
+import { FILL_BOUNDS } from '../observe/metrics/limit-counts.ts';
+import type { Status } from './dashboard/api-types.ts';
+import type { NodeReport } from './inspector.ts';
+import type { Sample } from './metric-families.ts';
+
+const STARTED_AT = Math.round(performance.timeOrigin);
+
+const idOf = (name: string, { limit }: Sample['labels']): string => `${name} ${limit}`;
+
+/** The answer to `/api/status`. It is read off the metrics, so that the two never disagree. */
+export function statusOf({ workers, store, limits, metrics }: NodeReport): Status {
+  const series = new Map<string, Sample[]>();
+  for (const { name, values } of metrics) {
+    for (const sample of values) {
+      const id = idOf(sample.metricName ?? name, sample.labels);
+      const samples = series.get(id) ?? [];
+      series.set(id, samples);
+      samples.push(sample);
+    }
+  }
+  const select = (name: string, labels: Sample['labels'] = {}): Sample[] =>
+    (series.get(idOf(`weirgate_${name}`, labels)) ?? []).filter((sample) =>
+      Object.entries(labels).every(([label, value]) => `${sample.labels[label]}` === `${value}`),
+    );
+  const sum = (name: string, labels?: Sample['labels']): number =>
+    select(name, labels).reduce((total, { value }) => total + value, 0);
+  const fillOf = (limit: string): number[] =>
+    FILL_BOUNDS.map((le) => sum('bucket_fill_ratio_bucket', { limit, le })).map(
+      (upTo, i, all) => upTo - (all[i - 1] ?? 0),
+    );
+
+  return {
+    now: Date.now(),
+    node: { name: hostname(), workers, startedAt: STARTED_AT },
+    store: {
+      kind: store,
+      degraded: sum('degraded') > 0,
+      nodes: Math.max(1, sum('fleet_nodes')),
+      calls: sum('redis_call_duration_seconds_count'),
+      callSeconds: sum('redis_call_duration_seconds_sum'),
+      errors: sum('redis_errors_total'),
+    },
+    requests: {
+      allowed: sum('requests_total', { outcome: 'allowed' }),
+      refused: sum('requests_total', { outcome: 'refused' }),
+    },
+    limits: limits.map((outline) => {
+      const { name: limit, shadow } = outline;
+      return {
+        ...outline,
+        allowed: sum('decisions_total', { limit, outcome: 'allowed' }),
+        refused: sum('decisions_total', { limit, outcome: shadow ? 'shadow_refused' : 'refused' }),
+        fill: fillOf(limit),
+        globalFill: select('global_fill_ratio', { limit })[0]?.value ?? null,
+      };
+    }),
+  };
+}

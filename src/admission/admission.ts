@@ -1,0 +1,168 @@
+import { toMicroseconds } from '../core/clock.ts';
+import { type Decision, decide } from '../core/decision.ts';
+import type { Limit } from '../core/limit.ts';
+import { hasSlots } from '../core/limit.ts';
+import type { FaultCode, Observer } from '../core/observer.ts';
+import { unref } from '../core/sleep.ts';
+import type { Store } from '../core/store.ts';
+import type { SettledCharge } from './settlement.ts';
+import { readCost } from './settlement.ts';
+
+/** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
+export type FieldReader = (name: string, limit: Limit) => unknown;
+
+/** What the admissions of one front share. */
+export interface FrontState {
+  readonly store: Store;
+  readonly observer: Observer;
+  /** How many requests have a place in a queue. */
+  waiting: number;
+}
+
+/** How long a handler whose caller has left may keep its slots without ending its response. */
+const ABANDONED_SLOT_MS = 30_000;
+
+interface Payment {
+  readonly charge: SettledCharge;
+  /** In epoch microseconds. */
+  readonly at: number;
+  cost: number;
+}
+
+const isFinal = ({ limit, settlement }: SettledCharge): boolean => !settlement && !hasSlots(limit);
+
+/** What became of one request, and what it has yet to put right: its slots, and its estimated costs. */
+export class Admission {
+  readonly charges: readonly SettledCharge[];
+  /** Undefined if no limit applied. */
+  readonly decision: Decision | undefined;
+  /** Set if it was turned away, though its limits had room. */
+  fault: FaultCode | undefined = undefined;
+  /** Whether it needs `settle` or `release`. */
+  readonly isOpen: boolean;
+  /** Whether it has a place in a queue, which its front must give up after `delayMs`. */
+  isQueued = false;
+  private readonly front: FrontState;
+  private payments: Payment[] | undefined = undefined;
+  private releases: (() => void | Promise<void>)[] | undefined = undefined;
+  private handlerRuns = false;
+  /** Set while the slots wait for the handler alone. */
+  private deadline: ReturnType<typeof setTimeout> | undefined = undefined;
+
+  constructor(
+    charges: readonly SettledCharge[],
+    decision: Decision | undefined,
+    front: FrontState,
+  ) {
+    this.charges = charges;
+    this.decision = decision;
+    this.front = front;
+    this.isOpen = decision?.allowed === true && !charges.every(isFinal);
+    if (!this.isOpen) return;
+    this.releases = this.charged(true).map(([slot, part]) => front.store.hold(slot, part));
+  }
+
+  get allowed(): boolean {
+    return this.fault === undefined && (this.decision?.allowed ?? true);
+  }
+
+  /** How long it must wait before it proceeds. */
+  get delayMs(): number {
+    return this.decision?.delayMs ?? 0;
+  }
+
+  get holdsSlots(): boolean {
+    return Boolean(this.releases?.length);
+  }
+
+  joinQueue(): void {
+    this.isQueued = true;
+    this.front.waiting++;
+  }
+
+  leaveQueue(): void {
+    if (this.isQueued) this.front.waiting--;
+    this.isQueued = false;
+  }
+
+  /** Corrects its costs from a response's head, and again from its trailers, which have no status. */
+  settle(fields: FieldReader, status = 0): void {
+    if (!this.isOpen) return;
+    this.payments = this.paid().filter((payment) => {
+      const { limit, settlement } = payment.charge;
+      const isRefunded = settlement?.refundOn.has(status);
+      const stated = isRefunded ? 0 : settlement?.settle && fields(settlement.settle, limit);
+      if (stated === undefined || stated === null) return true;
+      const cost = readCost(stated);
+      if (cost === undefined) this.front.observer.unreadableCost?.(limit);
+      else this.correct(payment, cost);
+      return !isRefunded;
+    });
+  }
+
+  /** Gives back all that it was charged, in place of settling. Gives its figures after that. */
+  cancel(): Decision | undefined {
+    if (!this.decision?.allowed) return this.decision;
+    for (const payment of this.paid()) this.correct(payment, 0);
+    this.payments = [];
+    const { outcomes, at, degraded } = this.decision;
+    const restored = outcomes.map((outcome) =>
+      // A queued request was charged into debt, so nothing is known to be left.
+      outcome.delayMs > 0 ? outcome : { ...outcome, remaining: outcome.remaining + outcome.cost },
+    );
+    return decide(restored, toMicroseconds(at), degraded);
+  }
+
+  /** A hang-up does not stop a handler, so its slots wait for the function that this gives. */
+  awaitHandler(): () => void {
+    this.handlerRuns = this.holdsSlots;
+    return () => {
+      this.handlerRuns = false;
+      if (this.deadline !== undefined) this.freeSlots();
+    };
+  }
+
+  /** The response is over, or its caller has left. Gives what the store answers for each slot. */
+  release(): (void | Promise<void>)[] {
+    this.leaveQueue();
+    if (!this.handlerRuns) return this.freeSlots();
+    this.deadline ??= unref(setTimeout(() => this.freeSlots(), ABANDONED_SLOT_MS));
+    return [];
+  }
+
+  private freeSlots(): (void | Promise<void>)[] {
+    clearTimeout(this.deadline);
+    return this.releases?.splice(0).map((release) => this.watch(release())) ?? [];
+  }
+
+  /** The charges that took slots, or those that took tokens, each with the decision that has its time. */
+  private charged(slots: boolean): [SettledCharge, Decision][] {
+    const decision = this.decision as Decision;
+    // A shadow limit without room was not charged.
+    return decision.outcomes.flatMap(({ limit, allowed, part = decision }, i) =>
+      allowed && hasSlots(limit) === slots ? [[this.charges[i] as SettledCharge, part]] : [],
+    );
+  }
+
+  private paid(): Payment[] {
+    this.payments ??= this.charged(false).map(([charge, { at }]) => {
+      return { charge, at: toMicroseconds(at), cost: charge.cost };
+    });
+    return this.payments;
+  }
+
+  private correct(payment: Payment, cost: number): void {
+    if (cost === payment.cost) return;
+    const { limit, key } = payment.charge;
+    const correction = { limit, key, cost: cost - payment.cost };
+    payment.cost = cost;
+    // A request that is turned away was never reported as charged.
+    if (this.fault === undefined) this.front.observer.corrected?.(correction);
+    this.watch(this.front.store.adjust([correction], payment.at));
+  }
+
+  private watch(answer: void | Promise<void>): void | Promise<void> {
+    if (answer instanceof Promise) answer.catch((error) => this.front.observer.failed?.(error));
+    return answer;
+  }
+}

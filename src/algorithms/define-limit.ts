@@ -1,0 +1,45 @@
+import { greatestCommonDivisor } from '../core/arithmetic.ts';
+import { SECOND } from '../core/clock.ts';
+import { escapeKeyPart } from '../core/key.ts';
+import type { Limit } from '../core/limit.ts';
+import { calendarWindows, epochWindows } from '../core/windows.ts';
+import { algorithmNamed } from './index.ts';
+import type { LimitSettings } from './limit-options.ts';
+import { calendarUnitOf } from './limit-options.ts';
+
+export function defineLimit(name: string, settings: LimitSettings): Limit {
+  const { rate, algorithm = algorithmNamed(), timezone = 'UTC' } = settings;
+  const { count } = rate;
+  const { multiple, microseconds: period } = rate.period;
+  const common = greatestCommonDivisor(count, period);
+  const calendarUnit = algorithm.resets ? calendarUnitOf(rate) : undefined;
+  const window = calendarUnit ? `${multiple}${calendarUnit}@${timezone}` : `${period / SECOND}s`;
+  const { tag, refills, hasSlots, fixedBurst } = algorithm;
+  const kind = refills || hasSlots ? tag : `${tag}${window}`;
+  const burst = fixedBurst ?? settings.burst ?? Math.max(1, Math.floor(rate.writtenCount));
+  const capacity = refills && count > 0 ? burst : count;
+  const recovers = count > 0 && !hasSlots;
+  return {
+    name,
+    // A limit of 0 has no usage of its own, and leaves alone what was used before it.
+    id: `${escapeKeyPart(name)}:${count === 0 ? 'closed' : escapeKeyPart(kind)}`,
+    algorithm,
+    rate,
+    count,
+    period,
+    refillTokens: count / common,
+    refillTime: period / common,
+    capacity,
+    recoveryTime: recovers ? (capacity / count) * period : 0,
+    queue: count === 0 ? 0 : (settings.queue ?? algorithm.defaultQueue?.(rate) ?? 0),
+    startsEmpty: count > 0 && settings.start === 'empty',
+    countsRefused: false,
+    sync: count === 0 ? 'exact' : (settings.sync ?? 'exact'),
+    syncIntervalMs: settings.syncInterval,
+    shadow: settings.shadow ?? false,
+    followsCalendar: calendarUnit !== undefined,
+    windowAt: calendarUnit
+      ? calendarWindows(calendarUnit, multiple, timezone)
+      : epochWindows(period),
+  };
+}

@@ -1,0 +1,178 @@
+import { SECOND } from '../core/clock.ts';
+import { parseDurationWithin, type Span } from '../core/duration.ts';
+import type { Algorithm, SyncMode } from '../core/limit.ts';
+import { SYNC_MODES } from '../core/limit.ts';
+import { parseRate, type Rate } from '../core/rate.ts';
+import { readChoice, readWholeNumber } from '../core/values.ts';
+import { type CalendarUnit, canonicalZone } from '../core/windows.ts';
+import type { RateAlgorithm } from './index.ts';
+import { ALGORITHMS, algorithmNamed } from './index.ts';
+
+/** A limit as it is written, in a policy file or in code. */
+export type LimitOptions = RateOptions | ConcurrencyOptions;
+
+export interface ConcurrencyOptions extends Pick<RateOptions, 'shadow'> {
+  algorithm: 'concurrency';
+  /** The most requests in flight at once. */
+  max: number;
+}
+
+export interface RateOptions {
+  /** A count and a period, such as `100/min` or `5/10s`. */
+  rate: string;
+  /** Default: `token-bucket`. */
+  algorithm?: RateAlgorithm | undefined;
+  /** A token bucket's capacity. Default: the rate's count. */
+  burst?: number | undefined;
+  /** How many tokens' worth of requests may wait in a bucket instead of being refused. */
+  queue?: number | undefined;
+  /** How a new key's bucket starts. Default: `full`. */
+  start?: 'full' | 'empty' | undefined;
+  /** The IANA zone of a fixed window's days, weeks, months or years. Default: `UTC`. */
+  timezone?: string | undefined;
+  /** How nodes share it through Redis. Default: `exact`. */
+  sync?: SyncMode | undefined;
+  /** How often a `periodic` limit is reconciled. Default: the store's, which is `200ms`. */
+  syncInterval?: string | undefined;
+  /** Count and report, but never refuse or delay. */
+  shadow?: boolean | undefined;
+}
+
+/** The options once read, with those that were left out still undefined. */
+export interface LimitSettings extends Omit<RateOptions, 'rate' | 'algorithm' | 'syncInterval'> {
+  /** For concurrency, `max` in a period that never ends. */
+  rate: Rate;
+  algorithm?: Algorithm | undefined;
+  max?: number | undefined;
+  /** In milliseconds. */
+  syncInterval?: number | undefined;
+}
+
+export type LimitKey = keyof LimitSettings;
+
+export interface Problem {
+  readonly key: string;
+  readonly message: string;
+}
+
+const FOR_EVER: Span = { unit: 'second', multiple: 2 ** 32, microseconds: 2 ** 32 * SECOND };
+
+const READERS: { [Key in LimitKey]-?: (value: unknown) => LimitSettings[Key] } = {
+  rate: (value) => parseRate(String(value)),
+  algorithm: algorithmNamed,
+  max: (value) => readWholeNumber(value, 0),
+  burst: (value) => readWholeNumber(value, 1),
+  queue: (value) => readWholeNumber(value, 0),
+  start: (value) => readChoice(value, ['full', 'empty']),
+  timezone: readZone,
+  sync: (value) => readChoice(value, SYNC_MODES),
+  syncInterval: (value) => parseSyncInterval(String(value)),
+  shadow: (value) => readChoice(String(value), ['true', 'false']) === 'true',
+};
+
+export const LIMIT_KEYS = Object.keys(READERS) as LimitKey[];
+
+/** Reads the keys of `LimitOptions` and no others. Gives the settings, or every problem found. */
+export function readLimitOptions(
+  options: Partial<Record<LimitKey, unknown>>,
+): LimitSettings | Problem[] {
+  const problems: Problem[] = [];
+  const settings: Partial<LimitSettings> = {};
+  for (const key of LIMIT_KEYS) {
+    if (options[key] === undefined) continue;
+    try {
+      Object.assign(settings, { [key]: READERS[key](options[key]) });
+    } catch (error) {
+      problems.push({ key, message: (error as Error).message });
+    }
+  }
+  if (settings.algorithm?.hasSlots) {
+    problems.push(...slotConflictsIn(options));
+    const { max = 0 } = settings;
+    settings.rate = { count: max, writtenCount: max, period: FOR_EVER };
+  } else if (options.max !== undefined) {
+    problems.push({ key: 'max', message: 'needs algorithm: concurrency. For a rate, use rate' });
+  } else if (options.rate === undefined) {
+    problems.push({ key: 'rate', message: 'is required: add one, such as rate: 100/min' });
+  }
+  if (!problems.some(({ key }) => key === 'algorithm' || key === 'sync')) {
+    problems.push(...conflictsIn(settings), ...syncConflictsIn(settings));
+  }
+  return problems.length > 0 ? problems : (settings as LimitSettings);
+}
+
+/** The calendar unit that a fixed window of this rate follows, if it follows one. */
+export function calendarUnitOf({ period: { unit, multiple } }: Rate): CalendarUnit | undefined {
+  const isCalendar = unit === 'day' || unit === 'week' || unit === 'month' || unit === 'year';
+  return isCalendar && Number.isInteger(multiple) ? unit : undefined;
+}
+
+function* slotConflictsIn({ rate, max }: { rate?: unknown; max?: unknown }): Generator<Problem> {
+  if (max === undefined) yield { key: 'max', message: 'is required: add one, such as max: 10' };
+  if (rate !== undefined) {
+    yield { key: 'rate', message: 'has no meaning for concurrency: give it a limit of its own' };
+  }
+}
+
+function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
+  const { rate, algorithm = algorithmNamed(), burst, queue, start, timezone } = settings;
+  const { name, refills, resets, fixedBurst } = algorithm;
+  if (burst !== undefined && burst !== (fixedBurst ?? burst)) {
+    const message = `is always ${fixedBurst} in a ${name}: use queue, or a token-bucket`;
+    yield { key: 'burst', message };
+  }
+  if (!refills) {
+    const message = `needs a bucket, and this is a ${name} limit: remove it, or use token-bucket`;
+    if (burst !== undefined) yield { key: 'burst', message };
+    if (queue) yield { key: 'queue', message };
+    if (start === 'empty') yield { key: 'start', message };
+  }
+  if (rate === undefined) return;
+
+  const { unit } = rate.period;
+  const followsCalendar = resets && calendarUnitOf(rate) !== undefined;
+  if ((unit === 'month' || unit === 'year') && !followsCalendar) {
+    const mend = resets ? `use whole ${unit}s` : 'set algorithm: fixed-window';
+    yield { key: 'rate', message: `a ${unit} varies in length: ${mend}, or count days, as in 30d` };
+  } else if (timezone !== undefined && !followsCalendar) {
+    yield {
+      key: 'timezone',
+      message: 'applies only to a fixed-window of days, weeks, months or years: remove it',
+    };
+  }
+}
+
+function* syncConflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
+  const { algorithm = algorithmNamed(), sync = 'exact', syncInterval, queue, start } = settings;
+  const reason = algorithm.cannotSync?.[sync];
+  if (reason) {
+    const others = ALGORITHMS.filter(({ cannotSync }) => !cannotSync?.[sync]);
+    const mend = `use exact, or one of ${others.map(({ name }) => name).join(', ')}`;
+    const message = `${sync} cannot serve a ${algorithm.name} limit, as ${reason}: ${mend}`;
+    yield { key: 'sync', message };
+  } else if (queue && sync !== 'exact') {
+    yield { key: 'queue', message: 'needs sync: exact, as a place in a queue is given by Redis' };
+  }
+  if (start === 'empty' && sync === 'periodic') {
+    yield {
+      key: 'start',
+      message: 'cannot be empty under periodic, where each node would start its own bucket',
+    };
+  }
+  if (syncInterval !== undefined && sync !== 'periodic') {
+    yield { key: 'syncInterval', message: 'applies only to sync: periodic: remove it' };
+  }
+}
+
+/** In milliseconds. */
+export function parseSyncInterval(text: string): number {
+  return parseDurationWithin(text, '10ms', '1min');
+}
+
+function readZone(value: unknown): string {
+  try {
+    return canonicalZone(String(value));
+  } catch {
+    throw new RangeError(`"${value}" is not a time zone: use an IANA name, such as Europe/Paris`);
+  }
+}

@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import { defineLimit } from '../algorithms/define-limit.ts';
+import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
+import type { Limit } from '../core/limit.ts';
+import { readChoice } from '../core/values.ts';
+import { type Allowance, UNLIMITED } from '../policy/rule.ts';
+import { either, isMapValue, type JsonSchema, scalar, section, text } from './fields.ts';
+
+/** Described here, but read by `readLimitOptions`, so that a file and the library agree. */
+export const option = (jsonSchema: JsonSchema, description: string): z.ZodOptional<z.ZodType> =>
+  scalar(jsonSchema, (value) => value)
+    .optional()
+    .describe(description);
+
+export const numberFields = {
+  rate: option({ type: 'string' }, 'A count and a period, such as 100/min or 5/10s.'),
+  burst: option({ type: 'integer', minimum: 1 }, "A bucket's capacity. Default: the rate's count."),
+  queue: option({ type: 'integer', minimum: 0 }, "How many tokens' worth of requests may wait."),
+  max: option({ type: 'integer', minimum: 0 }, 'For concurrency: the most requests in flight.'),
+};
+
+const lifted = text(
+  (word) => {
+    try {
+      return readChoice(word, [UNLIMITED]);
+    } catch {
+      throw new RangeError('must be unlimited, or a map such as { rate: 100/min }');
+    }
+  },
+  { enum: [UNLIMITED] },
+);
+
+/** What a plan or a consumer says of one limit. */
+export const changeSchema = either(isMapValue, section(numberFields), lifted);
+
+export type Change = z.output<typeof changeSchema>;
+
+/** A map whose keys are names of the operator's choosing. */
+export function named<Value>(
+  noun: string,
+  example: string,
+  value: z.ZodType<Value>,
+): z.ZodType<Record<string, Value>> {
+  return z.record(z.string().min(1).max(64), value, {
+    error: ({ code, input }) => {
+      if (code === 'invalid_key') return `a ${noun}'s name must have 1 to 64 characters`;
+      const fault = input === undefined ? 'is required' : `must be a map of names to ${noun}s`;
+      return `${fault}, such as ${example}`;
+    },
+  });
+}
+
+/** Makes the variants of one limit, which all keep their usage in the same place. */
+export class Allowances {
+  private readonly name: string;
+  private readonly options: Partial<Record<LimitKey, unknown>>;
+  /** Equal numbers give the same object, so that their charges can share a batch. */
+  private readonly known = new Map<string, Limit | Problem[]>();
+  /** The first that is not closed. */
+  private model: Limit | undefined = undefined;
+
+  constructor(name: string, options: Partial<Record<LimitKey, unknown>>) {
+    this.name = name;
+    this.options = options;
+  }
+
+  /** Later changes outrank earlier ones. */
+  after(...changes: (Change | undefined)[]): Allowance | Problem[] {
+    if (changes.at(-1) === UNLIMITED) return UNLIMITED;
+    const numbers = Object.assign({}, ...changes.filter(isMapValue));
+    const signature = JSON.stringify(numbers);
+    const limit = this.known.get(signature) ?? this.define(numbers);
+    this.known.set(signature, limit);
+    return limit;
+  }
+
+  private define(numbers: object): Limit | Problem[] {
+    const settings = readLimitOptions({ ...this.options, ...numbers });
+    if (Array.isArray(settings)) return settings;
+    const limit = defineLimit(this.name, settings);
+    if (limit.count === 0) return limit;
+    this.model ??= limit;
+    if (limit.id !== this.model.id) {
+      const message = "has another period than the limit's, so usage could not be kept: match it";
+      return [{ key: 'rate', message }];
+    }
+    // Finding a calendar's window is slow, and its answer is remembered.
+    return limit.followsCalendar ? { ...limit, windowAt: this.model.windowAt } : limit;
+  }
+}

@@ -1,0 +1,40 @@
+import type { Directory } from '../policy/directory.ts';
+import type { Policy } from '../policy/policy.ts';
+import type { RedisStoreOptions } from '../stores/redis/options.ts';
+
+export const PROXY_NAMES = ['nginx', 'ingress-nginx', 'caddy', 'traefik', 'envoy'] as const;
+export type ProxyName = (typeof PROXY_NAMES)[number];
+
+export interface Endpoint {
+  /** Undefined for every interface. */
+  readonly host: string | undefined;
+  readonly port: number;
+}
+
+/** A PEM certificate chain and its key. */
+export interface Certificate {
+  readonly cert: string;
+  readonly key: string;
+}
+
+export interface Admin {
+  readonly listen: Endpoint;
+  readonly token: string | undefined;
+}
+
+/** A policy file, checked and ready to use: its policy, and the settings of the server. */
+export interface Config extends Policy {
+  readonly listen: Endpoint;
+  readonly tls: Certificate | undefined;
+  /** The proxy that asks for decisions, in place of routes. */
+  readonly forwardAuth: ProxyName | undefined;
+  /** Undefined for the memory store. */
+  readonly store: RedisStoreOptions | undefined;
+  /** The state folder as it is written, which may be `none`. */
+  readonly state: string | undefined;
+  readonly workers: number;
+  readonly admin: Admin | undefined;
+  readonly directory: Directory;
+  readonly maxKeys: number;
+  readonly drainTimeoutMs: number;
+}

@@ -1,0 +1,101 @@
+import { z } from 'zod';
+import { ListedCustomers } from '../customers/listed-customers.ts';
+import { TokenVerifier } from '../customers/token-verifier.ts';
+import type { Directory, Tokens } from '../policy/directory.ts';
+import { changeSchema, named } from './allowances.ts';
+import { joinIfMap, oneOrList, section, text } from './fields.ts';
+import type { ReportProblem } from './problems.ts';
+
+// No message repeats the value, which may be the key itself.
+const keyHash = text(
+  (written) => {
+    const hex = /^sha-?256\s*:\s*([\da-f]{64})$/i.exec(written)?.[1];
+    if (hex) return hex.toLowerCase();
+    throw new RangeError(
+      'must be sha256: and 64 hex digits, never the key itself: make one with weirgate key',
+    );
+  },
+  { examples: ['sha256:'] },
+);
+
+const name = text(String, { type: ['string', 'integer'] });
+
+const consumerSchema = section({
+  keys: oneOrList(z.preprocess(joinIfMap, keyHash), { commas: true, mayBeEmpty: true }).describe(
+    'The hashes of its API keys.',
+  ),
+  tenant: name.optional().describe('Whose quota it shares.'),
+  plan: name.optional().describe("Default: its tenant's."),
+  limits: named('limit', '{ client: { rate: 500/min } }', changeSchema)
+    .optional()
+    .describe('Its own numbers for limits that are by consumer.'),
+});
+
+export type WrittenConsumer = z.output<typeof consumerSchema>;
+
+export const consumersSchema = named(
+  'consumer',
+  'consumers: { acme-ci: { keys: ["sha256:…"] } }',
+  consumerSchema,
+);
+
+// RFC 7518, 3.2. One token is enough to guess a shorter secret offline.
+const LEAST_SECRET_BYTES = 32;
+
+const secret = text((written) => {
+  if (written.includes('-----BEGIN')) {
+    throw new RangeError('is a PEM key, which is no shared secret: serve it as a JWKS');
+  }
+  if (Buffer.byteLength(written) < LEAST_SECRET_BYTES) {
+    throw new RangeError(
+      `must have at least ${LEAST_SECRET_BYTES} bytes, or tokens can be forged: make one with openssl rand -base64 48`,
+    );
+  }
+  return written;
+});
+
+const jwksUrl = text((written) => {
+  const url = URL.parse(written);
+  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url;
+  throw new RangeError('must be an http or https URL, without a user name or password');
+});
+
+export const jwtSchema = section({
+  secret: secret
+    .optional()
+    .describe('For tokens signed with HS256, HS384 or HS512. At least 32 bytes.'),
+  jwks: jwksUrl.optional().describe('The URL of the public keys.'),
+  issuer: oneOrList(name).optional().describe('What iss must be.'),
+  audience: oneOrList(name).optional().describe('What aud must hold.'),
+  tenantClaim: name.optional().describe('The claim that names the tenant.'),
+  planClaim: name.optional().describe('The claim that names the plan.'),
+})
+  .refine(({ secret, jwks }) => !secret !== !jwks, {
+    error: 'needs one of secret and jwks',
+    when: ({ issues }) => issues.length === 0,
+  })
+  .transform(({ secret = '', jwks, issuer, audience, ...claims }): Tokens => {
+    return new TokenVerifier({ keys: jwks ?? secret, issuer, audience, ...claims });
+  });
+
+export function directoryOf(
+  consumers: Record<string, WrittenConsumer>,
+  report: ReportProblem,
+): Directory {
+  const directory = new ListedCustomers(consumers);
+  for (const [consumer, { keys, tenant, plan }] of Object.entries(consumers)) {
+    const shared = directory.planOf(tenant);
+    if (plan !== undefined && shared !== undefined && shared !== plan.toLowerCase()) {
+      report(
+        ['consumers', consumer, 'plan'],
+        `differs from ${shared}, the plan of another consumer of ${tenant}: a tenant has one plan`,
+      );
+    }
+    keys.forEach((hash, i) => {
+      const holder = directory.holderOf(hash)?.consumer;
+      if (holder === consumer) return;
+      report(['consumers', consumer, 'keys', i], `is also a key of ${holder}: make another`);
+    });
+  }
+  return directory;
+}

@@ -1,0 +1,88 @@
+import { z } from 'zod';
+import { ALGORITHM_NAMES, namesSlots } from '../algorithms/index.ts';
+import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
+import { SYNC_MODES } from '../core/limit.ts';
+import { KEY_PART_FORMS, parseKeyPart } from '../policy/keys.ts';
+import { parseSettle, readStatuses } from '../policy/options.ts';
+import { changeSchema, named, numberFields, option } from './allowances.ts';
+import {
+  evenIfFaulty,
+  flag,
+  joinIfMap,
+  oneOrList,
+  readWhole,
+  section,
+  text,
+  wholeNumber,
+} from './fields.ts';
+import { matchSchema } from './match-schema.ts';
+
+const optionFields: Record<LimitKey, z.ZodOptional<z.ZodType>> = {
+  ...numberFields,
+  algorithm: option({ enum: ALGORITHM_NAMES }, 'Default: token-bucket.'),
+  start: option({ enum: ['full', 'empty'] }, "How a new key's bucket starts. Default: full."),
+  timezone: option({ type: 'string' }, 'The IANA zone of a calendar window. Default: UTC.'),
+  sync: option({ enum: SYNC_MODES }, 'How nodes share it through Redis. Default: exact.'),
+  syncInterval: option({ type: 'string' }, 'How often periodic reconciles. Default: 200ms.'),
+  shadow: option({ type: 'boolean' }, 'Count and report, but never refuse or delay.'),
+};
+
+const keyPart = z.preprocess(joinIfMap, text(parseKeyPart, { examples: KEY_PART_FORMS }));
+
+const status = text(String, { type: ['string', 'integer'], examples: ['2xx', 404] });
+
+const limitFields = section({
+  ...optionFields,
+  by: oneOrList(keyPart, { commas: true }).optional().describe('What has a bucket. Default: ip.'),
+  match: matchSchema.optional().describe('The requests that it applies to. Default: all.'),
+  cost: wholeNumber(0).optional().describe('The tokens that a request takes. Default: 1.'),
+  fingerprint: flag.optional().describe('Hash header, query and cookie values. Default: true.'),
+  plans: named('plan', '{ pro: { rate: 1000/min }, staff: unlimited }', changeSchema)
+    .optional()
+    .describe('Other numbers for the callers on a plan, or unlimited.'),
+  settle: z
+    .preprocess(joinIfMap, text(parseSettle, { examples: ['header:X-Tokens-Used'] }))
+    .optional()
+    .describe('The response header or trailer that has the real cost.'),
+  refundOn: readWhole(readStatuses, status, z.array(status).min(1))
+    .optional()
+    .describe('Statuses that cost nothing.'),
+});
+
+export type WrittenLimit = z.output<typeof limitFields>;
+
+export const limitSchema = limitFields
+  .superRefine((written, context) => {
+    const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
+    const settings = readLimitOptions(written);
+    const problems = Array.isArray(settings) ? settings : [];
+    if (namesSlots(written.algorithm)) problems.push(...slotProblems(written));
+    if (!faulty.has('by') && !faulty.has('match')) problems.push(...keyProblems(written));
+    for (const { key, message } of problems) {
+      if (!faulty.has(key)) context.addIssue({ code: 'custom', path: [key], message });
+    }
+  }, evenIfFaulty)
+  .meta({ anyOf: [{ required: ['rate'] }, { required: ['max'] }] });
+
+function* keyProblems({ by = [], match }: WrittenLimit): Generator<Problem> {
+  const paths = match?.path ?? [];
+  for (const { kind, name } of by) {
+    if (kind === 'endpoint' && paths.length === 0) {
+      yield {
+        key: 'by',
+        message:
+          'endpoint needs the endpoints listed, as in match: { path: [/users/:id, /search] }',
+      };
+    }
+    if (kind === 'param' && !paths.some(({ segments }) => segments.includes(`:${name}`))) {
+      yield { key: 'by', message: `param:${name} needs a match.path with the segment :${name}` };
+    }
+  }
+}
+
+function* slotProblems(written: WrittenLimit): Generator<Problem> {
+  for (const key of ['cost', 'settle', 'refundOn'] as const) {
+    if (written[key] === undefined) continue;
+    yield { key, message: 'has no meaning for concurrency, where a request takes one slot' };
+  }
+}

@@ -1,0 +1,79 @@
+import { createReadStream } from 'node:fs';
+import { dirname } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { SetupError } from '../core/setup-error.ts';
+import type { Config } from './config.ts';
+import { isMapValue } from './fields.ts';
+import { policySchema } from './policy-schema.ts';
+import { PolicyYaml } from './policy-yaml.ts';
+import { describeFileFault, type PathProblem, problemsOf } from './problems.ts';
+import { expandVariables } from './variables.ts';
+import { YamlFile } from './yaml-document.ts';
+
+const MAX_NESTING = 32;
+const MAX_POLICY_MIB = 4;
+const MAX_POLICY_BYTES = MAX_POLICY_MIB * 2 ** 20;
+
+/** Settings from the command line, in the shape of a policy. They replace a file's own. */
+export type Overrides = Record<string, unknown>;
+
+/** Throws a SetupError that lists everything that is wrong. `prepare` sees the settings as written. */
+export async function loadPolicy(
+  file: string,
+  overrides: Overrides = {},
+  prepare = (settings: Overrides): Overrides => settings,
+): Promise<Config> {
+  const yaml = new PolicyYaml(await YamlFile.parse(file, await readText(file), '1.2', MAX_NESTING));
+  await nextTurn();
+  if (!isMapValue(yaml.value)) {
+    const fault = yaml.value === null ? 'is empty' : 'is not a map of settings';
+    throw new SetupError([`${file}: ${fault}: a policy needs upstream and limits`]);
+  }
+  const problems: PathProblem[] = [];
+  const kept = Object.entries(prepare(yaml.value)).filter(
+    ([key]) => !Object.hasOwn(overrides, key),
+  );
+  const written = expandVariables(Object.fromEntries(kept), process.env, problems) as Overrides;
+  const policy = check({ ...written, ...overrides }, dirname(file), problems);
+  if (policy) return policy;
+
+  const isFlag = ({ path }: PathProblem): boolean => Object.hasOwn(overrides, path[0] ?? '');
+  throw new SetupError([
+    ...problems.filter(isFlag).map(describeFlagProblem),
+    ...yaml.describe(problems.filter((problem) => !isFlag(problem))),
+  ]);
+}
+
+export function policyFromFlags(settings: Overrides): Config {
+  const problems: PathProblem[] = [];
+  const policy = check(settings, '.', problems);
+  if (policy) return policy;
+  throw new SetupError(problems.map(describeFlagProblem));
+}
+
+function check(written: unknown, folder: string, problems: PathProblem[]): Config | undefined {
+  // A value with a missing variable is wrong for that reason alone.
+  const unset = new Set(problems.map(({ path }) => path.join('\n')));
+  const { data, error } = policySchema(folder).safeParse(written);
+  for (const problem of error?.issues.flatMap(problemsOf) ?? []) {
+    const isEcho = problem.path.some((_, i, path) => unset.has(path.slice(0, i + 1).join('\n')));
+    if (!isEcho) problems.push(problem);
+  }
+  return problems.length === 0 ? data : undefined;
+}
+
+function describeFlagProblem({ path, message }: PathProblem): string {
+  const key = String(path.findLast((step) => typeof step === 'string'));
+  return `--${key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}: ${message}`;
+}
+
+export async function readText(file: string): Promise<string> {
+  try {
+    const bytes = await buffer(createReadStream(file, { end: MAX_POLICY_BYTES }));
+    if (bytes.length > MAX_POLICY_BYTES) throw new Error(`it is larger than ${MAX_POLICY_MIB} MiB`);
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch (error) {
+    throw new SetupError([`cannot read ${file}: ${describeFileFault(error)}`]);
+  }
+}

@@ -1,0 +1,152 @@
+import { z } from 'zod';
+import { readChoice } from '../core/values.ts';
+import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
+import { MAX_HOPS, readHeaderStyles, readTrust, STYLE_CHOICES } from '../policy/options.ts';
+import { createPolicy } from '../policy/policy.ts';
+import { adminSchema } from './admin-schema.ts';
+import { named } from './allowances.ts';
+import { type Config, type Endpoint, PROXY_NAMES } from './config.ts';
+import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
+import { corsSchema } from './cors-schema.ts';
+import {
+  duration,
+  evenIfFaulty,
+  oneOrList,
+  readWhole,
+  section,
+  text,
+  wholeNumber,
+} from './fields.ts';
+import { limitSchema } from './limit-schema.ts';
+import { matchSchema, ranges, strictMatches } from './match-schema.ts';
+import { certificateSchema, endpointSchema, pointsAt, upstreamSchema } from './network-schema.ts';
+import type { ReportProblem } from './problems.ts';
+import { rulesFrom } from './rules.ts';
+import { storeSchema } from './store-schema.ts';
+
+const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
+const UNKNOWN_CHOICES = ['limit', 'refuse'] as const;
+
+const style = text(String, { enum: STYLE_CHOICES });
+const headers = readWhole(readHeaderStyles, style, z.array(style));
+
+const limits = named('limit', 'limits: { client: { rate: 100/min } }', limitSchema);
+
+const reporterFor =
+  (context: z.core.$RefinementCtx): ReportProblem =>
+  (path, message) =>
+    context.addIssue({ code: 'custom', path: [...path], message });
+
+/** The whole policy. Files that it names are read from `folder`. */
+export function policySchema(folder: string): z.ZodType<Config> {
+  const upstream = upstreamSchema(folder);
+  const route = section({ match: matchSchema.optional(), upstream });
+  return section({
+    $schema: z.string().optional().describe('For editors.'),
+    listen: endpointSchema.optional().describe('host:port, or a port for every interface.'),
+    tls: certificateSchema(folder).optional().describe('Serve HTTPS.'),
+    upstream: upstream.optional().describe('Where requests go that match no route.'),
+    routes: oneOrList(route).optional().describe('The first that matches is taken.'),
+    forwardAuth: text((name) => readChoice(name, PROXY_NAMES), { enum: PROXY_NAMES })
+      .optional()
+      .describe('Decide for this proxy, in place of upstream.'),
+    store: storeSchema(folder)
+      .optional()
+      .describe('The Redis that a fleet shares. Default: memory.'),
+    state: text(String)
+      .optional()
+      .describe(
+        'The folder that keeps usage through a restart, or none. Default: beside this file.',
+      ),
+    workers: wholeNumber(1, 256).optional().describe('Processes to run. Needs store. Default: 1.'),
+    trustedProxies: readWhole(readTrust, wholeNumber(0, MAX_HOPS), ranges)
+      .optional()
+      .describe('Whose X-Forwarded-For counts: addresses and ranges, or a number of hops.'),
+    ipv6Prefix: wholeNumber(1, 128).optional().describe('The network of one client. Default: 64.'),
+    limits: limits.describe('By name. Every limit that matches a request applies.'),
+    consumers: consumersSchema.nullish().describe('Callers with API keys, by name.'),
+    jwt: jwtSchema.optional().describe('How to verify Bearer tokens.'),
+    unknownCallers: text((word) => readChoice(word, UNKNOWN_CHOICES), { enum: UNKNOWN_CHOICES })
+      .optional()
+      .describe('Limit them by address, or refuse them with a 401. Default: limit.'),
+    admin: adminSchema
+      .optional()
+      .describe('The port for metrics, the admin API and the dashboard.'),
+    exempt: strictMatches('exempt every request')
+      .optional()
+      .describe('Requests that no limit applies to.'),
+    public: strictMatches('make every request public')
+      .optional()
+      .describe('Requests that need no key or token, and keep their limits.'),
+    headers: headers.optional().describe('The quota headers to send. Default: x-ratelimit.'),
+    cors: corsSchema.optional().describe('The origins whose pages may call the API.'),
+    maxKeys: wholeNumber(1).optional().describe('Keys in memory for each limit. Default: 1000000.'),
+    maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
+    drainTimeout: duration(0).optional().describe('The time to finish on SIGTERM. Default: 25s.'),
+  })
+    .superRefine((written, context) => {
+      const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
+      const report = reporterFor(context);
+      const { listen = DEFAULT_LISTEN, upstream, routes, store, workers = 1 } = written;
+      if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
+        report(
+          ['workers'],
+          'would multiply every limit, as each would count alone: add a Redis store',
+        );
+      }
+      if (['upstream', 'routes', 'listen', 'forwardAuth'].some((key) => faulty.has(key))) return;
+      if (written.forwardAuth) {
+        if (written.cors)
+          report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
+        if (upstream || routes)
+          report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
+      } else if (!upstream && !routes) {
+        report(['upstream'], 'is required, such as http://127.0.0.1:3000');
+      }
+      const loop = "is the gateway's own address: change it, or change listen";
+      if (upstream && pointsAt(upstream, listen)) report(['upstream'], loop);
+      routes?.forEach((route, i) => {
+        if (pointsAt(route.upstream, listen)) report(['routes', i, 'upstream'], loop);
+      });
+    }, evenIfFaulty)
+    .transform((written, context): Config => {
+      const { upstream, routes = [], ipv6Prefix, jwt: tokens, forwardAuth } = written;
+      const report = reporterFor(context);
+      const consumers = written.consumers ?? {};
+      const refusesUnknown = written.unknownCallers === 'refuse';
+      const directory = directoryOf(consumers, report);
+      if (refusesUnknown && written.consumers === undefined && tokens === undefined) {
+        report(['unknownCallers'], 'would refuse every caller: add consumers or jwt');
+      }
+      const around = { consumers, directory, ipv6Prefix, report };
+      const all = [...routes, ...(upstream ? [{ upstream, match: {} }] : [])];
+      const policy = createPolicy({
+        ...written,
+        rules: rulesFrom(written.limits, {
+          ...around,
+          hasTokens: !!tokens,
+          seesResponses: !forwardAuth,
+        }),
+        routes: forwardAuth
+          ? undefined
+          : all.map(({ match = {}, upstream }) => ({ match, upstream })),
+        tokens,
+        refusesUnknown,
+        maxPathLength: MAX_PATH_LENGTH,
+      });
+      const { listen = DEFAULT_LISTEN, tls, store, state, workers = 1, admin } = written;
+      const { maxKeys = 1_000_000, drainTimeout: drainTimeoutMs = 25_000 } = written;
+      const server = {
+        listen,
+        tls,
+        forwardAuth,
+        store,
+        state,
+        workers,
+        admin,
+        maxKeys,
+        drainTimeoutMs,
+      };
+      return { ...policy, ...server, directory };
+    });
+}

@@ -1,0 +1,111 @@
+import type { Problem } from '../algorithms/limit-options.ts';
+import { hasSlots, type Limit } from '../core/limit.ts';
+import type { Directory, Identity } from '../policy/directory.ts';
+import { isVerified } from '../policy/keys.ts';
+import { readKeyOptions, settlementOf } from '../policy/options.ts';
+import { type Allowance, type Rule, ruleOf, UNLIMITED } from '../policy/rule.ts';
+import { Allowances, type Change } from './allowances.ts';
+import type { WrittenConsumer } from './consumer-schema.ts';
+import type { WrittenLimit } from './limit-schema.ts';
+import { type Path, type ReportProblem, unknownKeyMessage } from './problems.ts';
+
+/** What a limit depends on in the rest of its policy. */
+export interface Surroundings {
+  readonly consumers: Record<string, WrittenConsumer>;
+  readonly directory: Directory;
+  readonly hasTokens: boolean;
+  readonly ipv6Prefix: number | undefined;
+  readonly seesResponses: boolean;
+  readonly report: ReportProblem;
+}
+
+/** Joins limits, plans and consumers, each of which is valid on its own. */
+export function rulesFrom(limits: Record<string, WrittenLimit>, around: Surroundings): Rule[] {
+  const names = Object.keys(limits);
+  const changes = new Map(names.map((name) => [name, new Map<string, Change>()]));
+  for (const [consumer, { limits: own = {} }] of Object.entries(around.consumers)) {
+    for (const [name, change] of Object.entries(own)) {
+      if (changes.get(name)?.set(consumer, change)) continue;
+      around.report(['consumers', consumer, 'limits', name], unknownKeyMessage(name, names));
+    }
+  }
+  return Object.entries(limits).map(([name, written]) => {
+    const rule = ruleFrom(name, written, changes.get(name) as Map<string, Change>, around);
+    for (const { key, message } of misfitsOf(rule, around)) {
+      around.report(['limits', name, key], message);
+    }
+    checkTenants(rule, around);
+    return rule;
+  });
+}
+
+function ruleFrom(
+  name: string,
+  written: WrittenLimit,
+  consumerChanges: Map<string, Change>,
+  { directory, ipv6Prefix, report }: Surroundings,
+): Rule {
+  const { by, match, cost, fingerprint, settle, refundOn } = written;
+  const allowances = new Allowances(name, written);
+  const limit = allowances.after() as Limit;
+  const allowanceAt = (path: Path, ...changes: (Change | undefined)[]): Allowance => {
+    const allowance = allowances.after(...changes);
+    if (!Array.isArray(allowance)) return allowance;
+    for (const { key, message } of allowance) report([...path, key], message);
+    return limit;
+  };
+
+  const planChanges = new Map<string, Change>();
+  const plans = new Map<string, Allowance>();
+  for (const [plan, change] of Object.entries(written.plans ?? {})) {
+    const path = ['limits', name, 'plans', plan];
+    if (plans.has(plan.toLowerCase())) report(path, 'is given twice, in two letter cases');
+    if (change !== UNLIMITED && !by?.some(isVerified)) {
+      report(path, 'can only be unlimited, unless the limit is by consumer, tenant or jwt:CLAIM');
+    }
+    planChanges.set(plan.toLowerCase(), change);
+    plans.set(plan.toLowerCase(), allowanceAt(path, change));
+  }
+
+  const overrides = new Map<string, Allowance>();
+  for (const [consumer, change] of consumerChanges) {
+    const path = ['consumers', consumer, 'limits', name];
+    if (!by?.some(({ kind }) => kind === 'consumer')) {
+      report(path, 'is not by consumer, so no consumer can have its own numbers: use a plan');
+    }
+    const { plan = '' } = directory.consumer(consumer) as Identity;
+    overrides.set(consumer, allowanceAt(path, planChanges.get(plan), change));
+  }
+
+  const parts = { match, by, cost, settlement: settlementOf(settle, refundOn), plans, overrides };
+  return ruleOf(limit, readKeyOptions(ipv6Prefix, fingerprint), parts);
+}
+
+function* misfitsOf(
+  { limit, by, settlement }: Rule,
+  { hasTokens, seesResponses }: Surroundings,
+): Generator<Problem> {
+  for (const { kind, name } of by) {
+    if (kind === 'jwt' && !hasTokens) {
+      yield { key: 'by', message: `jwt:${name} needs the setting jwt, with a secret or jwks` };
+    }
+  }
+  if (seesResponses) return;
+  const message = 'needs the response, which forwardAuth never sees: use the gateway or middleware';
+  if (hasSlots(limit)) yield { key: 'algorithm', message };
+  if (settlement?.settle) yield { key: 'settle', message };
+  if (settlement?.refundOn.size) yield { key: 'refundOn', message };
+}
+
+/** Such a consumer would be limited by its address, and quietly not get what it pays for. */
+function checkTenants({ limit, by, plans }: Rule, { directory, report }: Surroundings): void {
+  const verified = by.filter(isVerified);
+  if (verified.length === 0 || verified.some(({ kind }) => kind !== 'tenant')) return;
+  for (const { consumer = '', tenant, plan = '' } of directory.consumers()) {
+    if (tenant !== undefined || (plans.get(plan) ?? UNLIMITED) === UNLIMITED) continue;
+    report(
+      ['consumers', consumer, 'plan'],
+      `changes the limit ${limit.name}, which is by tenant: give this consumer a tenant`,
+    );
+  }
+}

@@ -1,0 +1,32 @@
+import type { Observer } from '../core/observer.ts';
+
+/** The claims of a verified token. */
+export type Claims = Readonly<Record<string, unknown>>;
+
+/** What a policy has verified about a caller. */
+export interface Identity {
+  readonly consumer?: string | undefined;
+  readonly tenant?: string | undefined;
+  /** In lower case. */
+  readonly plan?: string | undefined;
+  readonly claims?: Claims | undefined;
+}
+
+/** The consumers and tenants that a policy knows. It answers at once, and may change between requests. */
+export interface Directory {
+  readonly hasKeys: boolean;
+  /** By the SHA-256 of an API key, in hex. */
+  holderOf(keyHash: string): Identity | undefined;
+  consumer(name: string): Identity | undefined;
+  consumers(): Identity[];
+  hasTenant(name: string): boolean;
+  planOf(tenant: string | undefined): string | undefined;
+}
+
+/** How a policy reads Bearer tokens. */
+export interface Tokens {
+  readonly tenantClaim: string | undefined;
+  readonly planClaim: string | undefined;
+  /** Undefined for a token that is not valid. Rejects only if the keys to verify it cannot be had. */
+  verify(token: string, observer: Observer): Claims | undefined | Promise<Claims | undefined>;
+}

@@ -1,0 +1,156 @@
+// Matching may read an unusual path in dozens of ways.
+
+import type { AdmitOptions } from '../admission/admitter.ts';
+import type { SettledCharge } from '../admission/settlement.ts';
+import { MAX_KEY_LENGTH } from '../core/key.ts';
+import { hasSlots } from '../core/limit.ts';
+import type { FaultCode, Observer } from '../core/observer.ts';
+import type { Identified, Unclear } from './identity.ts';
+import { identify, withVouched } from './identity.ts';
+import { MAX_KEYS_PER_LIMIT } from './keys.ts';
+import type { StrictMatch } from './match.ts';
+import { matchesRoute, matchesStrictly, matchLimit } from './match.ts';
+import { BURIED } from './presented.ts';
+import type { SentRequest } from './request.ts';
+import { PolicyRequest } from './request.ts';
+import type { Rule } from './rule.ts';
+import { allowanceOf, UNLIMITED } from './rule.ts';
+import type { Cors, PolicySettings, Upstream } from './settings.ts';
+
+export const MAX_PATH_LENGTH = 8192;
+
+/** What a policy makes of one request. It is what `admit` takes, and it charges nothing itself. */
+export class Evaluation implements AdmitOptions {
+  readonly policy: PolicySettings;
+  readonly request: PolicyRequest;
+  readonly maxWaiting: number;
+  charges: SettledCharge[] = [];
+  /** Set if the request is turned away, whatever its limits say. */
+  fault: FaultCode | undefined = undefined;
+  /** Whether it is a browser's preflight from an allowed origin, which the front answers itself. */
+  isPreflight = false;
+  upstream: Upstream | undefined = undefined;
+  exemption: StrictMatch | undefined = undefined;
+  private readonly observer: Observer;
+
+  constructor(policy: PolicySettings, sent: SentRequest, observer: Observer) {
+    this.request = new PolicyRequest(sent, policy.trustedProxies, observer);
+    this.maxWaiting = policy.maxWaiting;
+    this.policy = policy;
+    this.observer = observer;
+  }
+
+  /** The entry of `public` that lets it through without a key. */
+  get publicEntry(): StrictMatch | undefined {
+    return this.policy.public.find((match) => matchesStrictly(match, this.request));
+  }
+
+  run(): this | Promise<this> {
+    const { policy, request, observer } = this;
+    // A page cannot read a refused preflight, and one that is charged takes its request's token.
+    this.isPreflight = policy.cors !== undefined && isPreflight(policy.cors, request);
+    if (this.isPreflight) return this;
+    this.fault = request.sent.fault ?? this.route();
+    if (this.fault) return this;
+    this.exemption = policy.exempt.find((match) => matchesStrictly(match, request));
+    if (this.exemption) return this;
+
+    const identity = identify(policy, request, observer);
+    if (!(identity instanceof Promise)) return this.priceFor(identity);
+    return identity.then(
+      (verified) => this.priceFor(verified),
+      (error: Error) => {
+        observer.keysUnavailable?.(error);
+        if (!this.needsCredential()) return this.priceFor(undefined);
+        this.fault = 'KEYS_UNAVAILABLE';
+        return this;
+      },
+    );
+  }
+
+  private route(): FaultCode | undefined {
+    const { policy, request } = this;
+    const { routes, maxPathLength } = policy;
+    if (maxPathLength && request.paths.join('').length > maxPathLength) return 'PATH_TOO_LONG';
+    this.upstream = routes?.find(({ match }) => matchesRoute(match, request))?.upstream;
+    return routes && !this.upstream ? 'NO_ROUTE' : undefined;
+  }
+
+  private needsCredential(): boolean {
+    return this.policy.refusesUnknown && this.publicEntry === undefined;
+  }
+
+  private priceFor(holder: Identified | Unclear): this {
+    const { policy, request } = this;
+    if (typeof holder === 'symbol') {
+      // A 400 would tell a stranger that one of its many words was a key.
+      const isGuess = holder === BURIED && this.needsCredential();
+      return this.turnAway(isGuess ? 'UNKNOWN_CALLER' : 'AMBIGUOUS_CREDENTIALS');
+    }
+    const { vouched } = request.sent;
+    request.identity = vouched ? withVouched(policy, holder, vouched) : holder;
+    if (!request.identity && this.needsCredential()) return this.turnAway('UNKNOWN_CALLER');
+    const fault = this.price(policy.rules);
+    if (fault === undefined) return this;
+    if (policy.refusesUnknown) return this.turnAway(fault);
+    this.fault = fault;
+    this.charges = [];
+    return this;
+  }
+
+  /** The answer tells whether a key was right, so it is limited too. Nothing refunds it. */
+  private turnAway(fault: FaultCode): this {
+    this.fault = fault;
+    this.request.identity = undefined;
+    this.price(addressRules(this.policy));
+    this.charges = this.charges.map(({ limit, key, cost }) => ({ limit, key, cost }));
+    return this;
+  }
+
+  /** Sets the charges. Keys that are too many or too long are cut short, and give a fault. */
+  private price(rules: readonly Rule[]): FaultCode | undefined {
+    const { request } = this;
+    let fault: FaultCode | undefined;
+    this.charges = [];
+    for (const rule of rules) {
+      const limit = allowanceOf(rule, request.identity);
+      if (limit === UNLIMITED) continue;
+      const hits = matchLimit(rule.match, request);
+      if (hits.length === 0) continue;
+      let keys = rule.keysOf(request, hits);
+      const misfit = faultOf(keys);
+      if (misfit) {
+        keys = [
+          ...new Set(keys.slice(0, MAX_KEYS_PER_LIMIT).map((key) => key.slice(0, MAX_KEY_LENGTH))),
+        ];
+        if (!limit.shadow) fault ??= misfit;
+      }
+      const { cost: price, settlement } = rule;
+      // Whatever a request costs, it is one request in flight.
+      const cost = hasSlots(limit) ? 1 : typeof price === 'number' ? price : price(request.sent);
+      for (const key of keys) this.charges.push({ limit, key, cost, settlement });
+    }
+    return fault;
+  }
+}
+
+/** The limits that slow the guessing of keys. A stranger must not spend any that others share. */
+export function addressRules({ rules }: Pick<PolicySettings, 'rules'>): Rule[] {
+  return rules.filter(({ by, limit }) => !hasSlots(limit) && by.some(({ kind }) => kind === 'ip'));
+}
+
+function faultOf(keys: readonly string[]): FaultCode | undefined {
+  for (const key of keys) if (key.length > MAX_KEY_LENGTH) return 'KEY_TOO_LONG';
+  return keys.length > MAX_KEYS_PER_LIMIT ? 'TOO_MANY_VALUES' : undefined;
+}
+
+export function allowsOrigin({ origins }: Cors, request: PolicyRequest): boolean {
+  return origins.includes('*') || origins.includes(request.headers('origin').join());
+}
+
+function isPreflight(cors: Cors, request: PolicyRequest): boolean {
+  if (request.method !== 'OPTIONS') return false;
+  return (
+    request.headers('access-control-request-method').some(Boolean) && allowsOrigin(cors, request)
+  );
+}

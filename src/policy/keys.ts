@@ -1,0 +1,140 @@
+import { sha256 } from '@noble/hashes/sha2.js';
+import { escapeKeyPart } from '../core/key.ts';
+import { copyOf, utf8Of } from '../core/text.ts';
+import { addressKey } from './address.ts';
+import type { Identity } from './directory.ts';
+import { claimOf } from './identity.ts';
+import { effectiveMethod, isAmong, type PathMatch } from './match.ts';
+import type { PolicyRequest } from './request.ts';
+import { cookieValues, headerValues, MISSING, queryValues } from './sent-values.ts';
+
+/** A request that gives several values is charged to each, up to this many keys of one limit. */
+export const MAX_KEYS_PER_LIMIT = 16;
+
+const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'host', 'consumer', 'tenant'] as const;
+const NAMED_KINDS = ['header', 'query', 'cookie', 'param', 'jwt'] as const;
+
+/** One entry of `by`. */
+export interface KeyPart {
+  readonly kind: (typeof PLAIN_KINDS)[number] | (typeof NAMED_KINDS)[number];
+  /** Which header, query parameter, cookie, path parameter or claim. Empty for the other kinds. */
+  readonly name: string;
+}
+
+export const KEY_PART_FORMS = [...PLAIN_KINDS, ...NAMED_KINDS.map((kind) => `${kind}:NAME`)];
+
+export function parseKeyPart(text: string): KeyPart {
+  const [, word = '', name = ''] = /^([^:]*)(?::(.*))?$/s.exec(text) ?? [];
+  const kinds: readonly KeyPart['kind'][] = name.trim() === '' ? PLAIN_KINDS : NAMED_KINDS;
+  const kind = kinds.find((candidate) => candidate === word.trim().toLowerCase());
+  if (kind === undefined) {
+    throw new RangeError(`"${text}" is not one of ${KEY_PART_FORMS.join(', ')}`);
+  }
+  if (kind === 'header') return { kind, name: parseHeaderName(name) };
+  return { kind, name: kind === 'param' ? name.trim().toLowerCase() : name.trim() };
+}
+
+export function parseHeaderName(text: string): string {
+  const name = text.trim().toLowerCase();
+  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw new RangeError(`"${text}" is not a header name`);
+  return name;
+}
+
+/** Whether its value comes from an API key or a token, so that callers cannot choose it. */
+export function isVerified({ kind }: KeyPart): boolean {
+  return kind === 'consumer' || kind === 'tenant' || kind === 'jwt';
+}
+
+export function verifiedValue(
+  identity: Identity | undefined,
+  { kind, name }: KeyPart,
+): string | undefined {
+  if (kind === 'jwt') return claimOf(identity?.claims, name);
+  return kind === 'consumer' || kind === 'tenant' ? identity?.[kind] : undefined;
+}
+
+/** Gives a key for each value that an upstream may read, and never the same one twice. */
+export type KeyReader = (request: PolicyRequest, hits: readonly PathMatch[]) => string[];
+
+export interface KeyOptions {
+  readonly ipv6Prefix: number;
+  /** Whether to keep only a fingerprint of values that may be secrets. */
+  readonly fingerprint: boolean;
+}
+
+/** Parts are joined by `|`. A caller's value starts with `=`, and an address in its place with `@`. */
+export function keyReader(parts: readonly KeyPart[], options: KeyOptions): KeyReader {
+  const readers = parts.map((part) => partReader(part, options));
+  if (readers.length === 1) return readers[0] as KeyReader;
+  return (request, hits) =>
+    readers
+      .map((read) => read(request, hits))
+      .reduce((starts, ends) =>
+        distinct(starts.flatMap((start) => ends.map((end) => `${start}|${end}`))),
+      );
+}
+
+/** Makes a key of what `keep` leaves of each value, and of the address where one is missing. */
+export function valuesOrAddress(
+  valuesOf: KeyReader,
+  keep: (value: string) => string,
+  ipv6Prefix: number,
+): KeyReader {
+  return (request, hits) =>
+    distinct(valuesOf(request, hits)).map((value) =>
+      value === MISSING ? `@${addressKey(request.address, ipv6Prefix)}` : `=${keep(value)}`,
+    );
+}
+
+function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): KeyReader {
+  const { kind, name } = part;
+  const secret = fingerprint ? fingerprintOf : inClear;
+  const orAddress = (valuesOf: KeyReader, keep: typeof inClear): KeyReader =>
+    valuesOrAddress(valuesOf, keep, ipv6Prefix);
+
+  switch (kind) {
+    case 'ip':
+      return (request) => [addressKey(request.address, ipv6Prefix)];
+    case 'global':
+      return () => ['global'];
+    case 'endpoint':
+      return (request, hits) => distinct(hits.flatMap((hit) => endpointsOf(request, hit)));
+    case 'host':
+      return orAddress((request) => request.hosts, inClear);
+    case 'consumer':
+    case 'tenant':
+    case 'jwt':
+      return orAddress(({ identity }) => [verifiedValue(identity, part) ?? MISSING], escapeKeyPart);
+    case 'param':
+      return orAddress((_, hits) => hits.map((hit) => parameterOf(hit, name)), inClear);
+    case 'header':
+      return orAddress((request) => headerValues(request, name), secret);
+    case 'query':
+      return orAddress((request) => queryValues(request, name), secret);
+    case 'cookie':
+      return orAddress((request) => cookieValues(request, name), secret);
+  }
+}
+
+function endpointsOf(request: PolicyRequest, { pattern, methods }: PathMatch): string[] {
+  return request.methods
+    .filter((method) => methods === undefined || isAmong(method, methods))
+    .map((method) => `${effectiveMethod(method)} ${escapeKeyPart(pattern?.text ?? '')}`);
+}
+
+function parameterOf({ pattern, reading }: PathMatch, name: string): string {
+  return reading?.[pattern?.segments.indexOf(`:${name}`) ?? -1] ?? MISSING;
+}
+
+/** The first 132 bits of SHA-256, in base64url. */
+function fingerprintOf(value: string): string {
+  const base64 = btoa(Reflect.apply(String.fromCharCode, null, sha256(utf8Of(value))));
+  return copyOf(base64.slice(0, 22).replaceAll('+', '-').replaceAll('/', '_'));
+}
+
+const inClear = (value: string): string => copyOf(escapeKeyPart(value));
+
+/** The different ones, up to one more than a request may have, which shows that it has too many. */
+function distinct(values: string[]): string[] {
+  return values.length === 1 ? values : [...new Set(values)].slice(0, MAX_KEYS_PER_LIMIT + 1);
+}

@@ -1,0 +1,62 @@
+// Readers of the options that a policy file and a middleware share. Each throws a RangeError.
+
+import type { Settlement } from '../admission/settlement.ts';
+import { readChoice, readWholeNumber } from '../core/values.ts';
+import type { Trust } from './address.ts';
+import { parseRange } from './address.ts';
+import type { KeyOptions } from './keys.ts';
+import { parseHeaderName } from './keys.ts';
+
+export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
+export type HeaderStyle = (typeof HEADER_STYLES)[number];
+
+export const STYLE_CHOICES = [...HEADER_STYLES, 'none'] as const;
+export const MAX_HOPS = 32;
+
+/** A list, one entry, or entries between commas. */
+function entriesOf(value: unknown): string[] {
+  const entries = typeof value === 'string' ? value.split(',') : [value].flat();
+  return entries.map((entry) => String(entry).trim());
+}
+
+export function readHeaderStyles(value: unknown): HeaderStyle[] {
+  const styles = [...new Set(entriesOf(value).map((entry) => readChoice(entry, STYLE_CHOICES)))];
+  if (styles.length > 1 && styles.includes('none')) throw new RangeError('none must stand alone');
+  if (styles.filter((style) => style.startsWith('draft')).length > 1) {
+    throw new RangeError('the drafts share header names: choose one of them');
+  }
+  return styles.filter((style) => style !== 'none');
+}
+
+export function readTrust(value: unknown): Trust {
+  const isHopCount = typeof value !== 'object' && /^-?\d+$/.test(String(value));
+  return isHopCount ? readWholeNumber(value, 0, MAX_HOPS) : entriesOf(value).map(parseRange);
+}
+
+export function readKeyOptions(ipv6Prefix: unknown = 64, fingerprint = true): KeyOptions {
+  return { ipv6Prefix: readWholeNumber(ipv6Prefix, 1, 128), fingerprint };
+}
+
+/** The statuses that entries such as `404` and `4xx` stand for. */
+export const readStatuses = (value: unknown): number[] => entriesOf(value).flatMap(parseStatuses);
+
+export function settlementOf(
+  settle: string | undefined,
+  refundOn: number[] = [],
+): Settlement | undefined {
+  if (settle === undefined && refundOn.length === 0) return undefined;
+  return { settle, refundOn: new Set(refundOn) };
+}
+
+export function parseSettle(text: string): string {
+  const name = /^\s*(?:header|trailer)\s*:(.+)$/is.exec(text)?.[1];
+  if (name === undefined) throw new RangeError(`"${text}" is not of the form header:NAME`);
+  return parseHeaderName(name);
+}
+
+function parseStatuses(text: string): number[] {
+  const [, hundreds, rest] = /^\s*([1-5])(\d\d|xx)\s*$/i.exec(text) ?? [];
+  if (rest === undefined) throw new RangeError(`"${text}" is not a status such as 404 or 5xx`);
+  if (rest.toLowerCase() !== 'xx') return [Number(text)];
+  return Array.from({ length: 100 }, (_, i) => Number(hundreds) * 100 + i);
+}

@@ -1,0 +1,56 @@
+import { NOWHERE } from '../policy/address.ts';
+import type { Identity } from '../policy/directory.ts';
+import type { Evaluation } from '../policy/evaluation.ts';
+import type { Policy } from '../policy/policy.ts';
+import type { SentRequest } from '../policy/request.ts';
+import type { Rule } from '../policy/rule.ts';
+import type { Entry, Fact } from './input/entry.ts';
+import { PREFLIGHT_FACTS } from './needs.ts';
+
+/** A request as a log tells of it. */
+interface LoggedRequest extends SentRequest {
+  readonly extras: Entry['extras'];
+}
+
+/** Evaluates logged requests under a policy, with the callers and the costs that the log names. */
+export class LogEvaluator {
+  private readonly policy: Policy;
+  private readonly preflight: string[] | undefined;
+
+  constructor(policy: Policy, facts: ReadonlySet<Fact>) {
+    // Where a limit settles, a log's one cost is that limit's, and the others count requests.
+    const settles = policy.rules.some(({ settlement }) => settlement?.settle);
+    const priced = (rule: Rule): Rule => {
+      const column = `cost:${rule.limit.name}`;
+      const cost = (sent: SentRequest): number => {
+        const { extras } = sent as LoggedRequest;
+        return (extras?.[column] ?? (settles ? undefined : extras?.cost) ?? rule.cost) as number;
+      };
+      return rule.settlement?.settle ? rule : { ...rule, cost };
+    };
+    // A logged token has expired, and its keys are not fetched.
+    this.policy = { ...policy, tokens: undefined, rules: policy.rules.map(priced) };
+    const guesses = policy.cors && !PREFLIGHT_FACTS.every((fact) => facts.has(fact));
+    this.preflight = guesses
+      ? ['origin', policy.cors.origins[0] as string, 'access-control-request-method', 'GET']
+      : undefined;
+  }
+
+  evaluate(entry: Entry): Evaluation {
+    const { method, target, host: authority, peer = NOWHERE, forwardedFor, extras } = entry;
+    const rawHeaders = this.preflight && method === 'OPTIONS' ? this.preflight : entry.headers;
+    const vouched = extras && callerIn(extras);
+    const sent = { method, target, authority, rawHeaders, peer, forwardedFor, vouched, extras };
+    return this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation;
+  }
+}
+
+function callerIn(extras: NonNullable<Entry['extras']>): Identity | undefined {
+  const { key: consumer, tenant, plan } = extras as Record<string, string | undefined>;
+  let claims: Record<string, unknown> | undefined;
+  for (const role in extras) {
+    if (role.startsWith('jwt:')) claims = { ...claims, [role.slice(4)]: extras[role] };
+  }
+  if ((consumer ?? tenant ?? plan ?? claims) === undefined) return undefined;
+  return { consumer, tenant, plan: plan?.toLowerCase(), claims };
+}

@@ -1,0 +1,37 @@
+import { type Clock, systemClock } from '../../../core/clock.ts';
+import type { Decision } from '../../../core/decision.ts';
+import type { Limit, Usage } from '../../../core/limit.ts';
+import type { Account, Charge, Store } from '../../../core/store.ts';
+import type { StoreEvents } from '../../../core/store-events.ts';
+import type { LeaseRequest, SharedUsage, UsageReport } from '../operation.ts';
+
+/** Exact limiting, as the modes that decide locally need it. */
+export interface SharedBackend extends Pick<Store<true>, 'consume' | 'peek' | 'adjust' | 'reset'> {
+  readonly events: StoreEvents;
+  /** Its time, as far as this node can tell. */
+  readonly expectedTime: Clock;
+  nodesWith(limit: Limit): number;
+  /** False when it would decide at once, without Redis. */
+  isAvailable(account: Account): boolean;
+  /** The figures of charges that another limit has refused, from what this node last saw. */
+  estimate(charges: readonly Charge[]): Decision;
+  lastSeen(account: Account): Usage | undefined;
+  /** Takes back the charges of one of its decisions. */
+  undo(refunds: readonly Charge[], decision: Pick<Decision, 'at' | 'degraded'>): void;
+  /** These two give nothing if no answer came. Neither may then be sent again. */
+  lease(request: LeaseRequest): Promise<SharedUsage | undefined>;
+  report(report: UsageReport): Promise<SharedUsage | undefined>;
+}
+
+/** A node's own sense of time and chance, which a simulation replaces. */
+export interface Timing {
+  readonly now: Clock;
+  after(ms: number, callback: () => void): void;
+  random(): number;
+}
+
+export const systemTiming: Timing = {
+  now: systemClock,
+  after: (ms, callback) => setTimeout(callback, ms).unref(),
+  random: Math.random,
+};

@@ -1,0 +1,329 @@
+// Every front goes through `policy.evaluate` and `admit`, so all must give the same answers.
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { stringify } from 'yaml';
+import { explainRequest } from '../../src/cli/explanation.ts';
+import { loadPolicy } from '../../src/config/load.ts';
+import { rateLimit } from '../../src/express.ts';
+import { ForwardAuth } from '../../src/fronts/forward-auth/forward-auth.ts';
+import { Gateway } from '../../src/fronts/gateway/gateway.ts';
+import { createLimiter, memoryStore } from '../../src/index.ts';
+import { createMetrics } from '../../src/metrics.ts';
+import { Traffic } from '../../src/replay/input/traffic.ts';
+import { factsWantedBy, replayablePart } from '../../src/replay/needs.ts';
+import { Simulation } from '../../src/replay/simulation.ts';
+import { HttpServer } from '../../src/transport/http-server.ts';
+import { combined, fileOf, iso, jsonFrom, policyOf } from '../replay/logs.js';
+import { consumer } from '../support/callers.js';
+import { policyFile } from '../support/files.js';
+import { call, open, startUpstream, statusesOf } from '../support/http.js';
+import { samplesOf } from '../support/metrics.js';
+import { seededDraws } from '../support/random.js';
+import { sentRequest } from '../support/requests.js';
+
+const ORIGIN = 'https://app.test';
+const HEADERS = ['x-api-key', 'x-team', 'origin', 'access-control-request-method'];
+const load = (settings) =>
+  loadPolicy(policyFile(stringify({ listen: '127.0.0.1:0', ...settings })));
+
+async function serve(Front, settings, observer = {}, store = memoryStore()) {
+  const policy = await load(settings);
+  const front = new Front(policy, store, observer);
+  const server = new HttpServer(undefined, front.handle.bind(front), observer);
+  onTestFinished(() => server.drain(0).then(() => front.close()));
+  return server.listen(policy.listen);
+}
+
+async function serveMiddleware(options, handler = (response) => response.end()) {
+  const limit = rateLimit(options);
+  onTestFinished(() => limit.close());
+  return (await startUpstream((req, res) => limit(req, res, () => handler(res)))).url;
+}
+
+/** A plain one has only what a middleware can say. No token comes back while a test runs. */
+function randomPolicy(draw, isPlain) {
+  const pick = (...choices) => choices[draw(choices.length)];
+  const limit = () => ({
+    rate: `${pick(2, 4, 9, 25)}/3650d`,
+    algorithm: pick('token-bucket', 'fixed-window', 'sliding-log', 'sliding-window'),
+    cost: pick(1, 1, 1, 0, 2, 5),
+    shadow: draw(5) === 0,
+    by: pick(
+      'ip',
+      'header:x-team',
+      ...(isPlain ? [] : ['consumer', 'tenant', 'global', 'query:k']),
+    ),
+    ...(!isPlain && {
+      match: pick(undefined, { path: '/a/*' }, { method: 'POST' }, { header: 'x-team' }),
+      plans: pick(undefined, { pro: 'unlimited' }),
+    }),
+  });
+  return {
+    trustedProxies: 1,
+    limits: Object.fromEntries(Array.from({ length: 1 + draw(3) }, (_, i) => [`l${i}`, limit()])),
+    exempt: pick(undefined, [{ path: '/healthz' }]),
+    ...(!isPlain && {
+      consumers: {
+        ...consumer('ann', { tenant: 't', plan: 'pro' }),
+        ...consumer('bob', { tenant: 'u' }),
+      },
+      unknownCallers: pick('limit', 'refuse'),
+      public: pick(undefined, [{ path: '/login' }]),
+    }),
+  };
+}
+
+function randomRequest(draw) {
+  const pick = (...choices) => choices[draw(choices.length)];
+  const method = pick('GET', 'GET', 'POST', 'OPTIONS');
+  const values = [
+    pick('', 'key-ann', 'key-bob', 'wrong'),
+    pick('', 'red', 'blue'),
+    ...(method === 'OPTIONS'
+      ? pick(['', ''], [ORIGIN, 'POST'], ['https://other.test', 'POST'])
+      : ['', '']),
+  ];
+  const many = Array.from({ length: 17 }, (_, i) => `k=${i}`).join('&');
+  const path =
+    pick('/a/1', '/A//2', '/b/../a/3', '/login', '/healthz', '/b') +
+    pick('', '', '?k=1', '?k=1&k=2', `?${many}`);
+  const headers = Object.fromEntries(
+    HEADERS.map((name, i) => [name, values[i]]).filter(([, value]) => value),
+  );
+  return { method, path, ip: `192.0.2.${1 + draw(3)}`, headers };
+}
+
+/** Each answer's status, and the tokens that it says are left. */
+async function answersOf(url, requests, optionsOf = ({ method, path }) => ({ method, path })) {
+  const answers = [];
+  for (const request of requests) {
+    const { path, method, headers } = optionsOf(request);
+    const sent = { ...request.headers, ...headers, 'x-forwarded-for': request.ip };
+    const answer = await call(url, path, { method, headers: sent });
+    answers.push([answer.status, answer.headers['x-ratelimit-remaining']]);
+  }
+  return answers;
+}
+
+const toCaddy = ({ method, path }) => ({
+  path: '/',
+  headers: { 'x-forwarded-method': method, 'x-forwarded-uri': path },
+});
+
+function middlewareOptions({ limits, exempt }) {
+  const entries = Object.entries(limits).map(([name, { by, ...limit }]) => [
+    name,
+    { ...limit, key: by === 'ip' ? undefined : (request) => request.headers['x-team'] },
+  ]);
+  const skip = exempt && (({ url }) => url.split('?')[0] === '/healthz');
+  return { trustedProxies: 1, limits: Object.fromEntries(entries), skip };
+}
+
+/** The statuses that follow from the keys, costs and faults that `explain` prints. */
+async function explainedStatuses(settings, requests) {
+  const policy = await load(settings);
+  const used = new Map();
+  const statuses = [];
+  for (const { path, method, ip, headers } of requests) {
+    const sent = sentRequest(path, { method, ip, headers: Object.entries(headers).flat() });
+    const [head, ...sections] = (await explainRequest(policy, sent)).join('\n').split('\n\n');
+    const charges = sections
+      .filter((text) => !text.includes('a shadow'))
+      .flatMap((text) =>
+        [...text.matchAll(/key: (.*)/g)].map(([, key]) => ({
+          id: `${text.split(':')[0]} ${key}`,
+          most: Number(/numbers: (\d+)/.exec(text)[1]),
+          cost: Number(/cost: (\d+)/.exec(text)[1]),
+        })),
+      );
+    const fits = charges.every(({ id, most, cost }) => (used.get(id) ?? 0) + cost <= most);
+    if (fits) for (const { id, cost } of charges) used.set(id, (used.get(id) ?? 0) + cost);
+    const refusal = charges.some(({ most, cost }) => cost > most) ? 403 : 429;
+    statuses.push(fits ? Number(/gets a (\d+)/.exec(head)?.[1] ?? 200) : refusal);
+  }
+  return statuses;
+}
+
+/** Whether a replay of their log lets each request through. */
+async function replayed(settings, requests) {
+  const rows = requests.map(({ method, path, ip, headers }, i) =>
+    [iso(i), '127.0.0.1', ip, method, path, ...HEADERS.map((name) => headers[name] ?? '')].join(),
+  );
+  const log = fileOf(
+    [['time,ip,x_forwarded_for,method,path', ...HEADERS].join(), ...rows],
+    'log.csv',
+  );
+  const policy = await load(settings);
+  const traffic = await Traffic.open([log], {
+    fields: new Map(HEADERS.map((name) => [`header:${name}`, name])),
+    wanted: new Set(factsWantedBy(policy)),
+    windowMs: 0,
+  });
+  const part = replayablePart(policy, traffic.facts);
+  const simulation = new Simulation(part.policy, part.facts);
+  const allowed = [0];
+  await traffic.play((entry) => {
+    simulation.play(entry);
+    allowed.push(simulation.overall.totals(0).allowed);
+  });
+  return requests.map((_, i) => allowed[i + 1] > allowed[i]);
+}
+
+test('random requests and policies get the same answers from every front', async () => {
+  const upstream = await startUpstream();
+  const seen = new Set();
+  for (let seed = 1; seed <= 36; seed++) {
+    const draw = seededDraws(seed * 7919);
+    const [isPlain, isProxyOnly] = [seed % 3 === 0, seed % 3 === 1];
+    const policy = randomPolicy(draw, isPlain);
+    const routes = [{ match: { path: ['/a/*', '/login', '/healthz'] }, upstream: upstream.url }];
+    const proxied = {
+      ...policy,
+      ...(isProxyOnly ? { routes, cors: ORIGIN } : { upstream: upstream.url }),
+    };
+    const requests = Array.from({ length: 40 }, () => randomRequest(draw));
+    const context = `seed ${seed}:\n${stringify(proxied)}`;
+
+    const answers = await answersOf(await serve(Gateway, proxied), requests);
+    const statuses = answers.map(([status]) => status);
+    for (const status of statuses) seen.add(status);
+    expect(await explainedStatuses(proxied, requests), context).toEqual(statuses);
+    expect(await replayed(proxied, requests), context).toEqual(
+      statuses.map((status) => status < 300),
+    );
+    if (isProxyOnly) continue;
+    const forwardAuth = await serve(ForwardAuth, { ...policy, forwardAuth: 'caddy' });
+    expect(await answersOf(forwardAuth, requests, toCaddy), context).toEqual(answers);
+    if (!isPlain) continue;
+    const app = await serveMiddleware(middlewareOptions(policy));
+    expect(await answersOf(app, requests), context).toEqual(answers);
+  }
+  expect([...seen].sort()).toEqual([200, 204, 400, 401, 403, 404, 429]);
+});
+
+test('a shadow never refuses, even for a key that is too long', async () => {
+  const { url: upstream } = await startUpstream();
+  const limit = { rate: '1/h', by: 'param:id', match: { path: '/:id' } };
+  const path = `/${'x'.repeat(1100)}`;
+  const statusUnder = async (only) =>
+    (await call(await serve(Gateway, { upstream, limits: { only } }), path)).status;
+  expect([await statusUnder({ ...limit, shadow: true }), await statusUnder(limit)]).toEqual([
+    200, 400,
+  ]);
+});
+
+test('a request that finds the queue full is not counted as allowed', async () => {
+  const { url: upstream } = await startUpstream();
+  const metrics = createMetrics();
+  const limits = { slow: { rate: '1/h', burst: 1, queue: 100 } };
+  const url = await serve(Gateway, { upstream, limits, maxWaiting: 2 }, metrics);
+  const requests = Array.from({ length: 10 }, () => open(url).end());
+  onTestFinished(() => requests.map((request) => request.destroy()));
+  await expect
+    .poll(async () => samplesOf(await metrics.registry.metrics()))
+    .toMatchObject({
+      'weirgate_requests_total{outcome="allowed"}': 3,
+      'weirgate_rejections_total{code="TOO_MANY_WAITING"}': 7,
+    });
+});
+
+describe('a replay', () => {
+  const reportOn = (limits, settings, lines, ...flags) =>
+    jsonFrom('replay', policyOf(limits, settings), fileOf(lines), ...flags);
+
+  test('charges no preflight', async () => {
+    const pairs = [0, 1, 2, 3, 4].flatMap((i) =>
+      ['OPTIONS /', 'POST /'].map((line) => combined(i, '192.0.2.1', line)),
+    );
+    const report = await reportOn({ x: { rate: '5/h' } }, { cors: ORIGIN }, pairs);
+    expect(report).toMatchObject({ allowed: 10, refused: 0 });
+  });
+
+  test('charges nothing that has no route, and needs no secret of an upstream', async () => {
+    // biome-ignore lint/suspicious/noTemplateCurlyInString: it is a variable of the policy.
+    const routes = [{ match: { path: '/a' }, upstream: '${NOT_SET}' }];
+    const lines = ['/b', '/b', '/a'].map((path) => combined(0, '192.0.2.1', `GET ${path}`));
+    const report = await reportOn({ x: { rate: '1/h' } }, { routes }, lines);
+    expect(report).toMatchObject({ allowed: 1, limits: { x: { requests: 1 } } });
+    expect(report.notes.join()).toMatch(/2 would get the error NO_ROUTE/);
+  });
+
+  test('keeps to maxWaiting, and frees a place when its wait is over', async () => {
+    const lines = [0, 0, 0, 0, 0, 61].map((seconds) => combined(seconds));
+    const report = await reportOn({ x: { rate: '1/min', queue: 100 } }, { maxWaiting: 2 }, lines);
+    expect(report).toMatchObject({ allowed: 4, delayed: 3, refused: 2 });
+  });
+
+  test('refuses unknown callers, where the log says who called', async () => {
+    const settings = { consumers: consumer('ann'), unknownCallers: 'refuse' };
+    const lines = ['time,ip,user', `${iso(0)},192.0.2.1,ann`, `${iso(1)},192.0.2.1,`];
+    const limits = { x: { rate: '9/h' } };
+    expect(await reportOn(limits, settings, lines, '--key', 'user')).toMatchObject({ refused: 1 });
+    const blind = await reportOn(limits, settings, lines);
+    expect([blind.refused, blind.notes.join()]).toEqual([
+      0,
+      expect.stringMatching(/Unknown callers/),
+    ]);
+  });
+});
+
+describe('a middleware', () => {
+  test('takes a slot for a request that costs nothing', async () => {
+    const held = [];
+    const url = await serveMiddleware(
+      { algorithm: 'concurrency', max: 1, cost: () => 0 },
+      (response) => held.push(response),
+    );
+    const first = call(url);
+    await expect.poll(() => held).toHaveLength(1);
+    expect(await statusesOf(url, '/', '/', '/')).toEqual([429, 429, 429]);
+    held[0].end();
+    await first;
+  });
+
+  test.each([
+    [{ headers: ['draft-6', 'draft-11'] }, /headers: the drafts share header names/],
+    [{ headers: ['none', 'draft-6'] }, /headers: none must stand alone/],
+    [{ trustedProxies: 33 }, /trustedProxies: must be a whole number from 0 to 32/],
+    [{ trustedProxies: '10.0.0.0/8, nowhere' }, /trustedProxies: "nowhere" is not an IP address/],
+  ])('refuses %j, as a policy does', async (options, message) => {
+    expect(() => rateLimit({ rate: '1/h', ...options })).toThrow(message);
+    await expect(load({ upstream: 'http://up', limits: {}, ...options })).rejects.toThrow(message);
+  });
+
+  test('reads a number of hops from text, as a policy does', async () => {
+    const url = await serveMiddleware({ rate: '1/h', trustedProxies: '1' });
+    const from = (ip) => ({ path: '/', headers: { 'x-forwarded-for': ip } });
+    expect(await statusesOf(url, from('192.0.2.1'), from('192.0.2.2'), from('192.0.2.1'))).toEqual([
+      200, 200, 429,
+    ]);
+  });
+
+  test("that is closed twice leaves its successor's name alone", async () => {
+    const options = { name: 'api', rate: '1/h', store: memoryStore() };
+    const other = rateLimit({ ...options, name: 'other' });
+    const first = rateLimit(options);
+    await first.close();
+    const successor = rateLimit(options);
+    await first.close();
+    expect(() => rateLimit(options)).toThrow(/already uses this store/);
+    await Promise.all([successor.close(), other.close()]);
+  });
+});
+
+describe('the library', () => {
+  test('refuses an unknown option, however many limits it has', () => {
+    const one = createLimiter({ rate: '9/h' });
+    const two = createLimiter({ limits: { a: { rate: '9/h' }, b: { rate: '9/h' } } });
+    expect(() => one.consume('k', { cost: 1, weight: 5 })).toThrow(/"weight" is not one of/);
+    expect(() => two.consume({ a: 'k', b: 'k' }, { cost: 1, weight: 5 })).toThrow(/"weight"/);
+  });
+
+  test('works where a timer is a number, as on the web', () => {
+    vi.stubGlobal('setTimeout', () => 1);
+    try {
+      expect(createLimiter({ rate: '9/h' }).consume('k').remaining).toBe(8);
+    } finally {
+      vi.unstubAllGlobals();
+    }
+  });
+});
