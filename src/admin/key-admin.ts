@@ -1,9 +1,10 @@
+import { standingOf } from '../admission/standing.ts';
+import { topUp } from '../admission/top-up.ts';
 import type { Config } from '../config/config.ts';
 import { hasSlots } from '../core/limit.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
 import { type Rule, UNLIMITED } from '../policy/rule.ts';
-import { standingOf, topUp } from './accounts.ts';
 import { ApiError, unknownLimit } from './api-error.ts';
 import type { Balance, Balances } from './dashboard/api-types.ts';
 import { type Candidate, KeyFinder } from './key-finder.ts';

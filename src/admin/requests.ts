@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { MAX_COUNT } from '../core/rate.ts';
+import { readBody } from '../transport/bodies.ts';
 import { ApiError } from './api-error.ts';
 
 const MAX_BODY_KIB = 16;
@@ -69,7 +70,11 @@ async function readJsonObject(message: IncomingMessage): Promise<Record<string, 
   if (!/^application\/json\s*(;|$)/i.test(message.headers['content-type'] ?? '')) {
     throw new ApiError('NOT_JSON', 'Send the body with Content-Type: application/json.');
   }
-  const text = await readBody(message);
+  const text = await readBody(message, MAX_BODY_KIB * 1024).catch(() => {
+    throw badRequest('The body was cut short.');
+  });
+  if (text === undefined)
+    throw new ApiError('BODY_TOO_LARGE', `The body may have up to ${MAX_BODY_KIB} KiB.`);
   let value: unknown;
   try {
     value = JSON.parse(text);
@@ -80,22 +85,4 @@ async function readJsonObject(message: IncomingMessage): Promise<Record<string, 
     throw badRequest('The body must be a JSON object.');
   }
   return value as Record<string, unknown>;
-}
-
-function readBody(message: IncomingMessage): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const keep = (chunk: Buffer): void => {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size <= MAX_BODY_KIB * 1024) return;
-      message.off('data', keep);
-      reject(new ApiError('BODY_TOO_LARGE', `The body may have up to ${MAX_BODY_KIB} KiB.`));
-    };
-    message
-      .on('data', keep)
-      .on('end', () => resolve(Buffer.concat(chunks).toString()))
-      .on('error', () => reject(badRequest('The body was cut short.')));
-  });
 }

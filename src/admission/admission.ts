@@ -1,12 +1,10 @@
 import { toMicroseconds } from '../core/clock.ts';
 import { type Decision, decide } from '../core/decision.ts';
-import type { Limit } from '../core/limit.ts';
-import { hasSlots } from '../core/limit.ts';
+import { hasSlots, type Limit } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { unref } from '../core/sleep.ts';
 import type { Store } from '../core/store.ts';
-import type { SettledCharge } from './settlement.ts';
-import { readCost } from './settlement.ts';
+import { readCost, type SettledCharge } from './settlement.ts';
 
 /** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
 export type FieldReader = (name: string, limit: Limit) => unknown;

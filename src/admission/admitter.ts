@@ -1,9 +1,7 @@
 import type { Decision } from '../core/decision.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
-import type { Charge, Store } from '../core/store.ts';
-import { whenAnswered } from '../core/store.ts';
-import type { FrontState } from './admission.ts';
-import { Admission } from './admission.ts';
+import { type Charge, type Store, whenAnswered } from '../core/store.ts';
+import { Admission, type FrontState } from './admission.ts';
 import type { SettledCharge } from './settlement.ts';
 
 export interface AdmitOptions {

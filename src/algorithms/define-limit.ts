@@ -4,8 +4,7 @@ import { escapeKeyPart } from '../core/key.ts';
 import type { Limit } from '../core/limit.ts';
 import { calendarWindows, epochWindows } from '../core/windows.ts';
 import { algorithmNamed } from './index.ts';
-import type { LimitSettings } from './limit-options.ts';
-import { calendarUnitOf } from './limit-options.ts';
+import { calendarUnitOf, type LimitSettings } from './limit-options.ts';
 
 export function defineLimit(name: string, settings: LimitSettings): Limit {
   const { rate, algorithm = algorithmNamed(), timezone = 'UTC' } = settings;

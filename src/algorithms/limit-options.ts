@@ -1,12 +1,10 @@
 import { SECOND } from '../core/clock.ts';
 import { parseDurationWithin, type Span } from '../core/duration.ts';
-import type { Algorithm, SyncMode } from '../core/limit.ts';
-import { SYNC_MODES } from '../core/limit.ts';
+import { type Algorithm, SYNC_MODES, type SyncMode } from '../core/limit.ts';
 import { parseRate, type Rate } from '../core/rate.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { type CalendarUnit, canonicalZone } from '../core/windows.ts';
-import type { RateAlgorithm } from './index.ts';
-import { ALGORITHMS, algorithmNamed } from './index.ts';
+import { ALGORITHMS, algorithmNamed, type RateAlgorithm } from './index.ts';
 
 /** A limit as it is written, in a policy file or in code. */
 export type LimitOptions = RateOptions | ConcurrencyOptions;

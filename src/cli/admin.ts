@@ -4,8 +4,7 @@ import { LocalInspector } from '../admin/local-inspector.ts';
 import { WorkerInspector } from '../admin/worker-inspector.ts';
 import { answerSupervisor, tellSupervisor } from '../admin/worker-link.ts';
 import type { Admin, Config } from '../config/config.ts';
-import type { Observer } from '../core/observer.ts';
-import { together } from '../core/observer.ts';
+import { type Observer, together } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
 

@@ -1,7 +1,6 @@
 import cluster from 'node:cluster';
 import type { Config } from '../config/config.ts';
-import type { Observer } from '../core/observer.ts';
-import { together } from '../core/observer.ts';
+import { type Observer, together } from '../core/observer.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
 import { Gateway } from '../fronts/gateway/gateway.ts';

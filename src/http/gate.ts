@@ -2,17 +2,14 @@ import type { Admission } from '../admission/admission.ts';
 import { Admitter } from '../admission/admitter.ts';
 import type { Observer } from '../core/observer.ts';
 import { sleep } from '../core/sleep.ts';
-import type { Store } from '../core/store.ts';
-import { whenAnswered } from '../core/store.ts';
+import { type Store, whenAnswered } from '../core/store.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { SentRequest } from '../policy/request.ts';
-import type { HttpAnswer } from './answers.ts';
-import { faultAnswer, refusalAnswer } from './answers.ts';
+import { faultAnswer, type HttpAnswer, refusalAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import { corsHeaders, preflightAnswer, withCors } from './cors.ts';
-import type { HeaderList } from './quota-headers.ts';
-import { quotaHeaders } from './quota-headers.ts';
+import { type HeaderList, quotaHeaders } from './quota-headers.ts';
 
 /** An admitted request, as its front carries on with it. */
 export interface Passage {

@@ -2,12 +2,9 @@ import type { Admission } from '../admission/admission.ts';
 import type { Admitter } from '../admission/admitter.ts';
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
-import type { Limit } from '../core/limit.ts';
-import { hasSlots } from '../core/limit.ts';
-import type { Charge, Store } from '../core/store.ts';
-import { whenAnswered } from '../core/store.ts';
-import type { ChargeReader } from './charges.ts';
-import { isCost, isKey } from './charges.ts';
+import { hasSlots, type Limit } from '../core/limit.ts';
+import { type Charge, type Store, whenAnswered } from '../core/store.ts';
+import { type ChargeReader, isCost, isKey } from './charges.ts';
 import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
 import { lineOf, WaitingLines } from './waiting-lines.ts';
 

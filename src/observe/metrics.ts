@@ -19,6 +19,12 @@ export interface LimitInUse {
   readonly global: boolean;
 }
 
+const FAULTS = [
+  ['forwardedFor', 'ignored_forwarded_for_total', 'Requests with an untrusted X-Forwarded-For'],
+  ['jwks', 'jwks_failures_total', 'Tokens left unverified for want of the JWKS'],
+  ['internal', 'internal_errors_total', 'Errors that nothing expected'],
+] as const;
+
 /** The `weirgate_` metrics. No label takes its value from a caller. */
 export class Metrics implements Observer {
   readonly registry: Registry;
@@ -40,33 +46,12 @@ export class Metrics implements Observer {
     publish.counter('rejections_total', 'Requests turned away, but not by a limit', ['code'], () =>
       [...rejections].map(([code, count]) => [{ code }, count]),
     );
-    publish.counter(
-      'ignored_forwarded_for_total',
-      'Requests with X-Forwarded-For from an untrusted peer',
-      [],
-      () => faults.forwardedFor,
-    );
     publish.counter('invalid_tokens_total', 'Tokens that failed a check', ['reason'], () =>
       [...badTokens].map(([reason, count]) => [{ reason }, count]),
     );
-    publish.counter(
-      'log_lines_dropped_total',
-      'Log lines that standard output would not take',
-      [],
-      () => logOutput.dropped,
-    );
-    publish.counter(
-      'jwks_failures_total',
-      'Tokens left unverified for want of the JWKS',
-      [],
-      () => faults.jwks,
-    );
-    publish.counter(
-      'internal_errors_total',
-      'Errors that nothing expected',
-      [],
-      () => faults.internal,
-    );
+    const dropped = 'Log lines that standard output would not take';
+    publish.counter('log_lines_dropped_total', dropped, [], () => logOutput.dropped);
+    for (const [field, name, help] of FAULTS) publish.counter(name, help, [], () => faults[field]);
     publish.counter('reloads_total', 'Reloads of the policy', ['outcome'], () => [
       [{ outcome: 'succeeded' }, reloads.succeeded],
       [{ outcome: 'failed' }, reloads.failed],

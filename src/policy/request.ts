@@ -1,6 +1,5 @@
 import type { FaultCode, Observer } from '../core/observer.ts';
-import type { Address, Trust } from './address.ts';
-import { clientAddress, isTrusted } from './address.ts';
+import { type Address, clientAddress, isTrusted, type Trust } from './address.ts';
 import type { Identity } from './directory.ts';
 import { HeaderReader } from './headers.ts';
 import { askedTargetsOf, forwardedHostsOf, methodsOf } from './overrides.ts';

@@ -26,3 +26,19 @@ export function guardBody(message: IncomingMessage, response: ServerResponse): v
     }
   };
 }
+
+/** Undefined for a body that is longer, whose rest is thrown away. */
+export async function readBody(
+  message: IncomingMessage,
+  maxBytes: number,
+): Promise<string | undefined> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of message.iterator({ destroyOnReturn: false })) {
+    bytes += chunk.length;
+    if (bytes > maxBytes) break;
+    chunks.push(chunk);
+  }
+  message.resume();
+  return bytes > maxBytes ? undefined : Buffer.concat(chunks).toString();
+}

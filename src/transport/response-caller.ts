@@ -1,6 +1,5 @@
 import { type ServerResponse, STATUS_CODES } from 'node:http';
-import type { HttpAnswer } from '../http/answers.ts';
-import { faultAnswer } from '../http/answers.ts';
+import { faultAnswer, type HttpAnswer } from '../http/answers.ts';
 import type { Caller } from '../http/caller.ts';
 import type { HeaderList } from '../http/quota-headers.ts';
 import { isGone, onEnd } from './response-end.ts';

@@ -1,6 +1,7 @@
 import { SignJWT } from 'jose';
 import { expect, onTestFinished, test } from 'vitest';
-import { standingOf, topUp } from '../../src/admin/accounts.ts';
+import { standingOf } from '../../src/admission/standing.ts';
+import { topUp } from '../../src/admission/top-up.ts';
 import { memoryStore } from '../../src/index.ts';
 import { faultOf, hashed, perDay, startNode } from '../support/admin.js';
 import { limitOf, virtualTime } from '../support/limits.js';

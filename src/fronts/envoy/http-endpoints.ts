@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { readBody } from '../../transport/bodies.ts';
 import { requestFromJson, responseToJson } from './json.ts';
 import { CallError, OK } from './messages.ts';
 import type { RateLimitService } from './service.ts';
@@ -34,16 +35,8 @@ export function mainEndpoints(service: RateLimitService, isHealthy: () => boolea
   return {
     '/healthcheck': () => (isHealthy() ? [200, 'OK'] : [500, '']),
     '/json': async (message) => {
-      const chunks: Buffer[] = [];
-      let bytes = 0;
-      for await (const chunk of message.iterator({ destroyOnReturn: false })) {
-        bytes += chunk.length;
-        if (bytes > MAX_BODY_BYTES) break;
-        chunks.push(chunk);
-      }
-      message.resume();
-      if (bytes > MAX_BODY_BYTES) return [413, 'Content Too Large\n'];
-      return answerJson(service, Buffer.concat(chunks).toString());
+      const text = await readBody(message, MAX_BODY_BYTES);
+      return text === undefined ? [413, 'Content Too Large\n'] : answerJson(service, text);
     },
   };
 }

@@ -7,8 +7,7 @@ import type { Passage } from '../../http/gate.ts';
 import { setQuota } from '../../http/quota-headers.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
 import { isGone, onEnd } from '../../transport/response-end.ts';
-import type { AppRequest } from './middleware.ts';
-import { Middleware } from './middleware.ts';
+import { type AppRequest, Middleware } from './middleware.ts';
 import { fromNode, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions as Options } from './options.ts';
 

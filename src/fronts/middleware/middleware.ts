@@ -1,16 +1,13 @@
 import type { Limit } from '../../core/limit.ts';
-import type { Observer } from '../../core/observer.ts';
-import { together } from '../../core/observer.ts';
+import { type Observer, together } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 import { readWholeNumber } from '../../core/values.ts';
 import type { Caller } from '../../http/caller.ts';
-import type { Proceed } from '../../http/gate.ts';
-import { Gate } from '../../http/gate.ts';
+import { Gate, type Proceed } from '../../http/gate.ts';
 import { checkCost } from '../../limiter/charges.ts';
 import { claim } from '../../limiter/claims.ts';
 import { limitsFrom } from '../../limiter/create-limiter.ts';
-import type { KeyOptions } from '../../policy/keys.ts';
-import { valuesOrAddress } from '../../policy/keys.ts';
+import { type KeyOptions, valuesOrAddress } from '../../policy/keys.ts';
 import {
   parseSettle,
   readHeaderStyles,
@@ -19,11 +16,9 @@ import {
   readTrust,
   settlementOf,
 } from '../../policy/options.ts';
-import type { Policy } from '../../policy/policy.ts';
-import { createPolicy } from '../../policy/policy.ts';
+import { createPolicy, type Policy } from '../../policy/policy.ts';
 import type { SentRequest } from '../../policy/request.ts';
-import type { Rule } from '../../policy/rule.ts';
-import { ruleOf } from '../../policy/rule.ts';
+import { type Rule, ruleOf } from '../../policy/rule.ts';
 import { MISSING } from '../../policy/sent-values.ts';
 import { memoryStore } from '../../stores/memory/memory-store.ts';
 import type { Pricing, RateLimitOptions } from './options.ts';

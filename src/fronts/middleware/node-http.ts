@@ -1,8 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import onHeaders from 'on-headers';
 import type { Admission } from '../../admission/admission.ts';
-import type { HeaderList } from '../../http/quota-headers.ts';
-import { setQuota } from '../../http/quota-headers.ts';
+import { type HeaderList, setQuota } from '../../http/quota-headers.ts';
 import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
 import { peerOf } from '../../transport/incoming.ts';
 import type { AppRequest } from './middleware.ts';

@@ -1,3 +1,4 @@
+import { standingOf } from '../../admission/standing.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { fillOf } from './limit-counts.ts';
@@ -21,8 +22,6 @@ export async function globalFills(store: Store, limits: readonly Limit[]): Promi
 }
 
 async function peekAt(store: Store, limit: Limit): Promise<Series[]> {
-  const charges = [{ limit, key: GLOBAL_KEY, cost: 0 }];
-  const { degraded, outcomes } = await (store.peekAtFleet?.(charges) ?? store.peek(charges));
-  if (degraded) return [];
-  return outcomes.map(({ remaining }) => [{ limit: limit.name }, fillOf(remaining, limit)]);
+  const { degraded, remaining } = await standingOf(store, { limit, key: GLOBAL_KEY });
+  return degraded ? [] : [[{ limit: limit.name }, fillOf(remaining, limit)]];
 }

@@ -31,7 +31,6 @@ export class Saver {
   private mustBeginRewrite = false;
   private running: Promise<unknown> = Promise.resolve();
   private queued: Promise<void> | undefined;
-  private coming: { promise: Promise<void>; follow(save: Promise<void>): void } | undefined;
   private failure: { error: Error; retryAtMs: number } | undefined;
 
   /** `tables` may grow. */
@@ -62,23 +61,8 @@ export class Saver {
     return this.queued;
   }
 
-  /** Like `saveNow`, but costs nothing, since it waits for the next save. */
-  saveSoon(): Promise<void> {
-    if (this.coming === undefined) {
-      let follow!: (save: Promise<void>) => void;
-      const promise = new Promise<void>((resolve) => {
-        follow = resolve;
-      });
-      promise.catch(() => {});
-      this.coming = { promise, follow };
-      this.timer.ref();
-    }
-    return this.coming.promise;
-  }
-
   async close(): Promise<void> {
     clearInterval(this.timer);
-    this.release(this.saveNow());
     await this.saveNow();
     await this.tidy().catch(() => {});
   }
@@ -94,15 +78,7 @@ export class Saver {
 
   private tick(): void {
     const { failure } = this;
-    if (failure === undefined || performance.now() >= failure.retryAtMs)
-      this.release(this.saveNow());
-    else if (this.coming) this.release(Promise.reject(failure.error));
-  }
-
-  private release(save: Promise<void>): void {
-    this.coming?.follow(save);
-    this.coming = undefined;
-    this.timer.unref();
+    if (failure === undefined || performance.now() >= failure.retryAtMs) this.saveNow();
   }
 
   private async save(): Promise<void> {

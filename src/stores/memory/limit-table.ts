@@ -1,6 +1,5 @@
 import { Meter } from '../../algorithms/meter.ts';
-import type { Clock } from '../../core/clock.ts';
-import { SECOND } from '../../core/clock.ts';
+import { type Clock, SECOND } from '../../core/clock.ts';
 import type { Limit, Usage } from '../../core/limit.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import { shortKey } from '../short-key.ts';

@@ -1,8 +1,7 @@
 import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
-import type { Usage } from '../../core/limit.ts';
-import { hasSlots, type Limit } from '../../core/limit.ts';
+import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
 import { unref } from '../../core/sleep.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import { StoreEvents } from '../../core/store-events.ts';

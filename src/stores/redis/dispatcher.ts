@@ -1,8 +1,7 @@
 import type { Operation } from '../fleet/operation.ts';
 import { applyReply } from './apply-reply.ts';
 import { Batch } from './batch.ts';
-import type { BatchSender, DispatchHost } from './batch-call.ts';
-import { BatchCall } from './batch-call.ts';
+import { BatchCall, type BatchSender, type DispatchHost } from './batch-call.ts';
 import type { Redirect } from './topology.ts';
 import { type Reply, ReplyReader } from './wire.ts';
 

@@ -5,8 +5,7 @@ import { unknownKeyMessage } from '../../../config/problems.ts';
 import { YamlFile } from '../../../config/yaml-document.ts';
 import { type Fields, YamlFields } from '../../../config/yaml-fields.ts';
 import type { Limit } from '../../../core/limit.ts';
-import type { JsonObject } from '../messages.ts';
-import { MAX_UINT32, UNITS, type UnitRate } from '../messages.ts';
+import { type JsonObject, MAX_UINT32, UNITS, type UnitRate } from '../messages.ts';
 import { isUnit, type Limits } from './limits.ts';
 import { type DescriptorRule, isWildcard, Level, labelOf } from './rule.ts';
 

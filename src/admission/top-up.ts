@@ -1,23 +1,6 @@
-import { MILLISECOND, toMicroseconds } from '../core/clock.ts';
-import type { Outcome } from '../core/decision.ts';
+import { MILLISECOND } from '../core/clock.ts';
 import type { Account, Store } from '../core/store.ts';
-
-export interface Standing {
-  readonly remaining: number;
-  readonly resetMs: number;
-  readonly degraded: boolean;
-  /** In epoch microseconds. */
-  readonly at: number;
-}
-
-/** As Redis has it, where there is one: a node's lease or copy is only an estimate. */
-export async function standingOf(store: Store, account: Account): Promise<Standing> {
-  const charges = [{ ...account, cost: 0 }];
-  const { outcomes, degraded, at } = await (store.peekAtFleet?.(charges) ?? store.peek(charges));
-  // The decision's own figures leave out a shadow limit.
-  const { remaining, resetMs } = outcomes[0] as Outcome;
-  return { remaining, resetMs, degraded, at: toMicroseconds(at) };
-}
+import { standingOf } from './standing.ts';
 
 /** Gives back up to `tokens` of what was used. */
 export async function topUp(store: Store, account: Account, tokens: number): Promise<void> {
