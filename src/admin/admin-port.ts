@@ -43,12 +43,10 @@ const json = (value: object): Content => ({
 /** Serves metrics, health, the API and the dashboard of one node. */
 export class AdminPort {
   url = '';
-  token: string | undefined;
   /** Whether the node takes traffic. */
   isReady: () => boolean = () => false;
   private readonly routes: Map<string, AdminRoute>;
   private readonly server: Server;
-  private readonly log: Logger;
 
   static async open(admin: Admin, inspector: Inspector, log: Logger): Promise<AdminPort> {
     const port = new AdminPort(admin.token, inspector, await readStaticFiles(), log);
@@ -58,13 +56,11 @@ export class AdminPort {
   }
 
   private constructor(
-    token: string | undefined,
+    public token: string | undefined,
     inspector: Inspector,
     files: ReadonlyMap<string, Content>,
-    log: Logger,
+    private readonly log: Logger,
   ) {
-    this.token = token;
-    this.log = log;
     this.routes = routesOf(inspector, () => this.isReady());
     for (const [path, file] of files) this.routes.set(path, { methods: READ, answer: () => file });
     this.server = createServer(

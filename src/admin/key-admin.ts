@@ -21,16 +21,14 @@ interface Finding {
 
 /** Shows, resets and tops up the keys of one policy. */
 export class KeyAdmin {
-  private readonly policy: Config;
   private readonly finder: KeyFinder;
-  private readonly store: Store;
-  private readonly log: Logger;
 
-  constructor(policy: Config, store: Store, log: Logger) {
-    this.policy = policy;
+  constructor(
+    private readonly policy: Config,
+    private readonly store: Store,
+    private readonly log: Logger,
+  ) {
     this.finder = new KeyFinder(policy);
-    this.store = store;
-    this.log = log;
   }
 
   async serve(request: KeyRequest): Promise<Balances> {

@@ -15,15 +15,15 @@ import type { KeyRequest, TopQuery } from './requests.ts';
 export class LocalInspector implements Inspector {
   readonly metrics = new Metrics();
   readonly topKeys = new TopKeys();
-  private readonly store: Store;
-  private readonly log: Logger;
   private readonly stopWatching: () => void;
   private limits!: LimitOutline[];
   private keyAdmin!: KeyAdmin;
 
-  constructor(policy: Config, store: Store, log: Logger) {
-    this.store = store;
-    this.log = log;
+  constructor(
+    policy: Config,
+    private readonly store: Store,
+    private readonly log: Logger,
+  ) {
     this.stopWatching = this.metrics.watch(store);
     this.usePolicy(policy);
   }

@@ -29,12 +29,13 @@ type FromWorker = WorkerReply | PolicyNews | string;
 export class WorkerLink {
   /** Whether it let its last question go unanswered. */
   silent = false;
-  private readonly worker: Worker;
   private readonly waiting = new Map<number, (reply?: WorkerReply) => void>();
   private lastId = 0;
 
-  constructor(worker: Worker, onPolicy: (news: PolicyNews) => void) {
-    this.worker = worker;
+  constructor(
+    private readonly worker: Worker,
+    onPolicy: (news: PolicyNews) => void,
+  ) {
     worker
       .on('message', (message: FromWorker) => {
         if (typeof message === 'string') return;

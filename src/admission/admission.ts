@@ -31,16 +31,12 @@ const isFinal = ({ limit, settlement }: SettledCharge): boolean => !settlement &
 
 /** What became of one request, and what it has yet to put right: its slots, and its estimated costs. */
 export class Admission {
-  readonly charges: readonly SettledCharge[];
-  /** Undefined if no limit applied. */
-  readonly decision: Decision | undefined;
   /** Set if it was turned away, though its limits had room. */
   fault: FaultCode | undefined = undefined;
   /** Whether it needs `settle` or `release`. */
   readonly isOpen: boolean;
   /** Whether it has a place in a queue, which its front must give up after `delayMs`. */
   isQueued = false;
-  private readonly front: FrontState;
   private payments: Payment[] | undefined = undefined;
   private releases: (() => void | Promise<void>)[] | undefined = undefined;
   private handlerRuns = false;
@@ -48,13 +44,11 @@ export class Admission {
   private deadline: ReturnType<typeof setTimeout> | undefined = undefined;
 
   constructor(
-    charges: readonly SettledCharge[],
-    decision: Decision | undefined,
-    front: FrontState,
+    readonly charges: readonly SettledCharge[],
+    /** Undefined if no limit applied. */
+    readonly decision: Decision | undefined,
+    private readonly front: FrontState,
   ) {
-    this.charges = charges;
-    this.decision = decision;
-    this.front = front;
     this.isOpen = decision?.allowed === true && !charges.every(isFinal);
     if (!this.isOpen) return;
     this.releases = this.charged(true).map(([slot, part]) => front.store.hold(slot, part));

@@ -15,14 +15,12 @@ export interface AdmitOptions {
 
 /** The one place where a front's requests are charged. */
 export class Admitter implements FrontState {
-  readonly store: Store;
-  readonly observer: Observer;
   waiting = 0;
 
-  constructor(store: Store, observer: Observer = {}) {
-    this.store = store;
-    this.observer = observer;
-  }
+  constructor(
+    readonly store: Store,
+    readonly observer: Observer = {},
+  ) {}
 
   /** Charges all or nothing, takes slots and a place in the queue, and reports the final outcome. */
   admit(

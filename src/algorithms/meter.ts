@@ -9,7 +9,6 @@ export const MAX_USED = 1e15;
 
 /** One key's usage, and the rules that are the same for every algorithm. Stores decide through it. */
 export class Meter implements Usage {
-  limit: Limit;
   at = 0;
   used = 0;
   carry = 0;
@@ -18,8 +17,7 @@ export class Meter implements Usage {
   private readonly algorithm: Algorithm;
 
   /** A meter serves any key of this limit's id. */
-  constructor(limit: Limit) {
-    this.limit = limit;
+  constructor(public limit: Limit) {
     this.algorithm = limit.algorithm;
   }
 

@@ -5,13 +5,10 @@ const FIRST_SWEEP = 256;
 
 /** Lanes by name. Those that hold nothing worth knowing are dropped as new ones come. */
 export class Lanes {
-  private readonly settings: Settings;
   private readonly byName = new Map<string, Lane>();
   private sweepAt = FIRST_SWEEP;
 
-  constructor(settings: Settings) {
-    this.settings = settings;
-  }
+  constructor(private readonly settings: Settings) {}
 
   get(name: string): Lane {
     return this.byName.get(name) ?? this.add(name);

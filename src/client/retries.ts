@@ -9,16 +9,14 @@ import type { Flight } from './server-quota.ts';
 
 /** Decides whether one call tries again. Each method resolves with that, once any wait is over. */
 export class Retries {
-  private readonly call: Call;
-  private readonly lane: Lane;
-  private readonly settings: Settings;
   private readonly delays: Generator<number, never>;
   private made = 0;
 
-  constructor(call: Call, lane: Lane, settings: Settings) {
-    this.call = call;
-    this.lane = lane;
-    this.settings = settings;
+  constructor(
+    private readonly call: Call,
+    private readonly lane: Lane,
+    private readonly settings: Settings,
+  ) {
     this.delays = delaysOf(settings.schedule);
   }
 

@@ -4,14 +4,11 @@ const MOST_SAVED = 100;
 
 /** Retries that calls have earned, and a small reserve that time refills, for a lone caller. */
 export class RetryBudget {
-  private readonly share: number;
   private saved = 0;
   private reserve = RESERVE;
   private reserveAt = 0;
 
-  constructor(share: number) {
-    this.share = share;
-  }
+  constructor(private readonly share: number) {}
 
   earn(): void {
     this.saved = Math.min(this.saved + this.share, MOST_SAVED);

@@ -52,17 +52,15 @@ export function named<Value>(
 
 /** Makes the variants of one limit, which all keep their usage in the same place. */
 export class Allowances {
-  private readonly name: string;
-  private readonly options: Partial<Record<LimitKey, unknown>>;
   /** Equal numbers give the same object, so that their charges can share a batch. */
   private readonly known = new Map<string, Limit | Problem[]>();
   /** The first that is not closed. */
   private model: Limit | undefined = undefined;
 
-  constructor(name: string, options: Partial<Record<LimitKey, unknown>>) {
-    this.name = name;
-    this.options = options;
-  }
+  constructor(
+    private readonly name: string,
+    private readonly options: Partial<Record<LimitKey, unknown>>,
+  ) {}
 
   /** Later changes outrank earlier ones. */
   after(...changes: (Change | undefined)[]): Allowance | Problem[] {

@@ -8,12 +8,10 @@ const MAX_ALIASES = 10_000;
 /** A policy's YAML as plain values, which can say on which line each of its keys stands. */
 export class PolicyYaml {
   readonly value: unknown;
-  private readonly file: YamlFile;
   private readonly pairs = new Map<unknown, Map<string, Pair>>();
 
   /** Throws a SetupError if the text is not well-formed. */
-  constructor(file: YamlFile) {
-    this.file = file;
+  constructor(private readonly file: YamlFile) {
     if (file.secondAt !== undefined) {
       file.report(file.secondAt, 'a policy is one YAML document: remove the second ---');
     }

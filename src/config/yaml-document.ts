@@ -26,13 +26,8 @@ const GENERAL_HINT = 'check the indentation, and put quotes round a value that h
 export class YamlFile {
   /** Each with its file and line. After a syntax error, the document is not fit to read. */
   readonly problems = new Set<string>();
-  readonly document: Document;
-  /** Where a second document begins, if there is one. */
-  readonly secondAt: number | undefined;
   /** The node that each alias stands for. */
   readonly targets = new Map<Alias, Node>();
-  private readonly name: string;
-  private readonly lines: LineCounter;
 
   /** Requests get their turns meanwhile. */
   static async parse(
@@ -64,12 +59,13 @@ export class YamlFile {
     return file;
   }
 
-  private constructor(name: string, lines: LineCounter, document: Document, secondAt?: number) {
-    this.name = name;
-    this.lines = lines;
-    this.document = document;
-    this.secondAt = secondAt;
-  }
+  private constructor(
+    private readonly name: string,
+    private readonly lines: LineCounter,
+    readonly document: Document,
+    /** Where a second document begins, if there is one. */
+    readonly secondAt?: number,
+  ) {}
 
   /** `place` is a node, or an offset in the text. */
   report(place: unknown, message: string): void {

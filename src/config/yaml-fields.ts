@@ -11,11 +11,9 @@ export type Fields = ReadonlyMap<string, Node | undefined>;
 export class YamlFields {
   readonly problems: ReadonlySet<string>;
   readonly root: Node | undefined;
-  private readonly file: YamlFile;
   private maps = 0;
 
-  constructor(file: YamlFile) {
-    this.file = file;
+  constructor(private readonly file: YamlFile) {
     this.problems = file.problems;
     this.root = this.resolve(file.document.contents);
   }

@@ -14,16 +14,13 @@ export class KeysUnavailableError extends Error {
  * where jose's own remote set would fail or hold up every request.
  */
 class KeySet {
-  private readonly url: URL;
   private keys: JWTVerifyGetKey | undefined = undefined;
   private fetching: Promise<void> | undefined = undefined;
   private fault: KeysUnavailableError | undefined = undefined;
   private fetchedAt = Number.NEGATIVE_INFINITY;
   private triedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(url: URL) {
-    this.url = url;
-  }
+  constructor(private readonly url: URL) {}
 
   readonly keyFor: JWTVerifyGetKey = async (header, token) => {
     if (performance.now() > this.fetchedAt + REFRESH_MS) this.refresh();

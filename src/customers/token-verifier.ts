@@ -52,7 +52,6 @@ function faultOf(error: unknown): TokenFault {
 export class TokenVerifier implements Tokens {
   readonly tenantClaim: string | undefined;
   readonly planClaim: string | undefined;
-  private readonly options: TokenOptions;
   private readonly keyFor: JWTVerifyGetKey;
   private readonly verified = new LRUCache<string, JWTPayload>({
     ttl: REMEMBER_MS,
@@ -60,9 +59,8 @@ export class TokenVerifier implements Tokens {
     sizeCalculation: (_, token) => token.length,
   });
 
-  constructor(options: TokenOptions) {
+  constructor(private readonly options: TokenOptions) {
     const { keys } = options;
-    this.options = options;
     this.tenantClaim = options.tenantClaim;
     this.planClaim = options.planClaim;
     this.keyFor = keys instanceof URL ? keySetAt(keys) : () => Buffer.from(keys);

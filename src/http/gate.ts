@@ -24,11 +24,12 @@ export type Proceed = (passage: Passage) => void;
 /** Takes an HTTP request through `evaluate` and `admit`, and answers it unless it may go on. */
 export class Gate {
   private readonly admitter: Admitter;
-  private readonly observer: Observer;
 
-  constructor(store: Store, observer: Observer) {
+  constructor(
+    store: Store,
+    private readonly observer: Observer,
+  ) {
     this.admitter = new Admitter(store, observer);
-    this.observer = observer;
   }
 
   pass(policy: Policy, sent: SentRequest, caller: Caller, proceed: Proceed): void {

@@ -4,14 +4,11 @@ import type { Charge } from '../core/store.ts';
 
 /** Checks a caller's keys and amounts, and turns them into charges. */
 export class ChargeReader {
-  readonly limits: readonly Limit[];
-  /** Whether keys come as a map, by the names of the limits. */
-  readonly byName: boolean;
-
-  constructor(limits: readonly Limit[], byName: boolean) {
-    this.limits = limits;
-    this.byName = byName;
-  }
+  constructor(
+    readonly limits: readonly Limit[],
+    /** Whether keys come as a map, by the names of the limits. */
+    readonly byName: boolean,
+  ) {}
 
   /** A request: every limit needs a key, and costs 1 unless told otherwise. */
   request(keys: unknown, cost: unknown): Charge[] {

@@ -17,27 +17,27 @@ const CLOSED = 'this limiter is closed';
 /** The verbs of a limiter, over any store. */
 export class StoreLimiter implements Limiter<unknown> {
   private readonly store: Store;
-  private readonly admitter: Admitter;
   private readonly takesSlots: boolean;
   /** Set if it has one limit, and nothing to do but charge it. */
   private only: Limit | undefined;
   private readonly keyName: string | undefined;
-  private readonly unclaim: () => boolean;
   private readonly lines = new WaitingLines();
   private readonly holdings = new WeakMap<Decision, Admission>();
   /** Undefined once closed. */
   private reader: ChargeReader | undefined;
 
-  constructor(admitter: Admitter, reader: ChargeReader, unclaim: () => boolean) {
+  constructor(
+    private readonly admitter: Admitter,
+    reader: ChargeReader,
+    private readonly unclaim: () => boolean,
+  ) {
     this.store = admitter.store;
-    this.admitter = admitter;
     this.takesSlots = reader.limits.some(hasSlots);
     const [first, second] = reader.limits;
     const isPlain = !(second || first?.shadow || this.takesSlots || admitter.observer.decided);
     this.only = isPlain && this.store.consumeOne ? first : undefined;
     this.keyName = reader.byName ? first?.name : undefined;
     this.reader = reader;
-    this.unclaim = unclaim;
   }
 
   consume(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {

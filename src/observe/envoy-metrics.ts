@@ -55,13 +55,12 @@ export class EnvoyMetrics implements ServiceListener {
     registers: [this.registry],
   });
   private readonly faults = new LogThrottle();
-  private readonly nearLimitRatio: number;
-  private readonly log: Logger;
   private readonly roomFor = { detailed: MAX_CALLER_SERIES, override: MAX_OVERRIDE_SERIES };
 
-  constructor(nearLimitRatio: number, log: Logger) {
-    this.nearLimitRatio = nearLimitRatio;
-    this.log = log;
+  constructor(
+    private readonly nearLimitRatio: number,
+    private readonly log: Logger,
+  ) {
     this.common = new Metrics({ registry: this.registry, nearLimitRatio });
     const { series } = this;
     for (const [name, help] of Object.entries(RULE_COUNTERS)) {

@@ -6,14 +6,11 @@ import { type Logger, LogThrottle } from './log.ts';
 
 /** Logs what goes wrong in a front. Its output does not grow with the traffic. */
 export class FrontLog implements Observer {
-  private readonly log: Logger;
   private readonly refusals = new LogThrottle();
   private readonly faults = new LogThrottle();
   private toldOfForwardedFor = false;
 
-  constructor(log: Logger) {
-    this.log = log;
-  }
+  constructor(private readonly log: Logger) {}
 
   decided({ outcomes }: Decision, charges: readonly Charge[]): void {
     for (let i = 0; i < outcomes.length; i++) {

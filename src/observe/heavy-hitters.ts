@@ -10,12 +10,9 @@ interface Counted {
  * 2 ÷ `capacity` of all the weight, and its count is short by no more than that share.
  */
 export class HeavyHitters {
-  private readonly capacity: number;
   private entries = new Map<string, Counted>();
 
-  constructor(capacity: number) {
-    this.capacity = capacity;
-  }
+  constructor(private readonly capacity: number) {}
 
   /** A negative weight takes back what was added. */
   add(key: string, weight: number): void {

@@ -34,11 +34,8 @@ export function largestOf(keys: readonly TopKey[], count: number): TopKey[] {
 class RecentKeys {
   current = new HeavyHitters(SKETCH_KEYS);
   private past: TopKey[][] = [];
-  private readonly limit: string;
 
-  constructor(limit: string) {
-    this.limit = limit;
-  }
+  constructor(private readonly limit: string) {}
 
   endSlice(): void {
     this.past = [largestOf(this.inCurrent(), KEYS_OF_A_PAST_SLICE), ...this.past];

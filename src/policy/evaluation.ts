@@ -17,7 +17,6 @@ export const MAX_PATH_LENGTH = 8192;
 
 /** What a policy makes of one request. It is what `admit` takes, and it charges nothing itself. */
 export class Evaluation implements AdmitOptions {
-  readonly policy: PolicySettings;
   readonly request: PolicyRequest;
   readonly maxWaiting: number;
   charges: SettledCharge[] = [];
@@ -27,13 +26,14 @@ export class Evaluation implements AdmitOptions {
   isPreflight = false;
   upstream: Upstream | undefined = undefined;
   exemption: StrictMatch | undefined = undefined;
-  private readonly observer: Observer;
 
-  constructor(policy: PolicySettings, sent: SentRequest, observer: Observer) {
+  constructor(
+    readonly policy: PolicySettings,
+    sent: SentRequest,
+    private readonly observer: Observer,
+  ) {
     this.request = new PolicyRequest(sent, policy.trustedProxies, observer);
     this.maxWaiting = policy.maxWaiting;
-    this.policy = policy;
-    this.observer = observer;
   }
 
   /** The entry of `public` that lets it through without a key. */

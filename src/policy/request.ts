@@ -25,22 +25,20 @@ export interface SentRequest {
 
 /** What a policy reads from a request. Each thing is worked out when it is first needed. */
 export class PolicyRequest extends HeaderReader {
-  readonly sent: SentRequest;
   /** Set once the caller's key or token has been verified. */
   identity: Identity | undefined = undefined;
-  private readonly trust: Trust;
-  private readonly observer: Observer;
   private knownTrust: boolean | undefined = undefined;
   private knownAddress: Address | undefined = undefined;
   private knownReadings: Reading[] | undefined = undefined;
   private knownMethods: string[] | undefined = undefined;
   private knownPaths: string[] | undefined = undefined;
 
-  constructor(sent: SentRequest, trust: Trust, observer: Observer) {
+  constructor(
+    readonly sent: SentRequest,
+    private readonly trust: Trust,
+    private readonly observer: Observer,
+  ) {
     super();
-    this.sent = sent;
-    this.trust = trust;
-    this.observer = observer;
   }
 
   get method(): string {

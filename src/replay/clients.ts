@@ -56,14 +56,12 @@ export class Registry {
 export class Clients {
   /** Those that had a request refused or delayed. */
   private readonly hit = new Map<string, HitClient>();
-  private readonly registry: Registry;
   private readonly column: number;
   private created = 0;
   private readonly sketch = new Uint8Array(SKETCH_BITS / 8);
   private bitsSet = 0;
 
-  constructor(registry: Registry) {
-    this.registry = registry;
+  constructor(private readonly registry: Registry) {
     this.column = registry.addColumn();
   }
 

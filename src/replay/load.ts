@@ -6,16 +6,13 @@ export interface PeakLoad {
 
 /** The most requests in any one clock second, or minute. */
 export class Peak {
-  private readonly spanMs: number;
   /** Queued requests that go on in later spans. */
   private readonly ahead = new Map<number, number>();
   private span = 0;
   private count = 0;
   private best = { span: 0, count: 0 };
 
-  constructor(spanMs: number) {
-    this.spanMs = spanMs;
-  }
+  constructor(private readonly spanMs: number) {}
 
   /** Times must not fall. */
   add(time: number, delayMs: number): void {

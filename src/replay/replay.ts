@@ -91,13 +91,15 @@ const peaksOf = ({ second, minute }: Simulation['peaks']): Peaks => ({
 class Run {
   readonly whole: Simulation;
   private readonly rules: readonly Rule[];
-  private readonly part: Replayable;
   /** Each limit alone, by its name and then by algorithm. */
   private readonly variants = new Map<string, [RateAlgorithm, Simulation][]>();
 
-  constructor({ rules }: Config, part: Replayable, tryAlgorithms: boolean) {
+  constructor(
+    { rules }: Config,
+    private readonly part: Replayable,
+    tryAlgorithms: boolean,
+  ) {
     this.rules = rules;
-    this.part = part;
     this.whole = new Simulation(part.policy, part.facts);
     for (const rule of tryAlgorithms ? part.policy.rules : []) {
       if (hasSlots(rule.limit)) continue;

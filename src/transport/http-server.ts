@@ -44,15 +44,15 @@ export class WebSocketAwareMessage extends IncomingMessage {
 /** A server that hands over one request of a connection at a time, and can drain. */
 export class HttpServer {
   private readonly server: Server;
-  private readonly handler: Handler;
-  private readonly observer: Observer;
   private readonly sockets = new Set<Socket>();
   private readonly pipelined = new WeakMap<Socket, { waiting: number }>();
   private draining = false;
 
-  constructor(tls: Certificate | undefined, handler: Handler, observer: Observer) {
-    this.handler = handler;
-    this.observer = observer;
+  constructor(
+    tls: Certificate | undefined,
+    private readonly handler: Handler,
+    private readonly observer: Observer,
+  ) {
     const options = {
       IncomingMessage: WebSocketAwareMessage,
       maxHeaderSize: MAX_HEADER_KIB * 1024,

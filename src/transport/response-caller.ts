@@ -6,11 +6,7 @@ import { isGone, onEnd } from './response-end.ts';
 
 /** A caller of node:http. */
 export class ResponseCaller implements Caller {
-  protected readonly response: ServerResponse;
-
-  constructor(response: ServerResponse) {
-    this.response = response;
-  }
+  constructor(protected readonly response: ServerResponse) {}
 
   get gone(): boolean {
     return isGone(this.response);

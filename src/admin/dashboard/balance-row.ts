@@ -14,13 +14,15 @@ export class BalanceRow {
   readonly #left = element('span', 'left');
   readonly #refill = element('small');
   readonly #meter = new Meter();
-  readonly balance: Balance;
   readonly element: HTMLElement;
 
   /** Without Redis a node knows only its own share, and changes nothing. */
-  constructor(balance: Balance, degraded: boolean, actions: BalanceActions) {
+  constructor(
+    readonly balance: Balance,
+    degraded: boolean,
+    actions: BalanceActions,
+  ) {
     const { limit, key, plan, slots, unlimited } = balance;
-    this.balance = balance;
     const name = element('strong', '', limit, plan ? element('span', 'tag', plan) : '');
     const footer = element('div', 'spread', this.#refill);
     if (!slots) footer.append(this.#controls(actions));

@@ -18,8 +18,6 @@ interface Counter extends Charge {
 export class Counting {
   /** Whether any hit was decided without Redis. */
   degraded = false;
-  private readonly admitter: Admitter;
-  private readonly deadline: number | undefined;
   /** Each is charged whatever the others say. */
   private readonly independent: Counter[] = [];
   /** These are charged all or nothing. */
@@ -29,11 +27,9 @@ export class Counting {
 
   constructor(
     hits: readonly (Hit | undefined)[],
-    admitter: Admitter,
-    deadline: number | undefined,
+    private readonly admitter: Admitter,
+    private readonly deadline: number | undefined,
   ) {
-    this.admitter = admitter;
-    this.deadline = deadline;
     const counters = new AccountMap<Counter>();
     for (const hit of hits) {
       if (hit?.rule.limit === undefined) continue;

@@ -3,12 +3,9 @@ import { SetupError } from '../../core/setup-error.ts';
 
 /** Reads environment variables as envoyproxy/ratelimit does, and notes every fault by its name. */
 export class Environment {
-  private readonly values: NodeJS.ProcessEnv;
   private readonly problems: string[] = [];
 
-  constructor(values: NodeJS.ProcessEnv) {
-    this.values = values;
-  }
+  constructor(private readonly values: NodeJS.ProcessEnv) {}
 
   /** An empty variable is the same as one that is not set. */
   text(name: string): string | undefined {

@@ -48,15 +48,14 @@ export interface GrpcTls {
 /** The rate limit and health services. It accepts connections itself, to renew and check certificates. */
 export class GrpcServer {
   private readonly grpc = new Server({ 'grpc.enable_channelz': 0 });
-  private readonly service: RateLimitService;
-  private readonly isHealthy: () => boolean;
   private readonly watchers = new Set<() => void>();
   private readonly sockets = new Set<Socket>();
   private acceptor: NetServer | undefined = undefined;
 
-  constructor(service: RateLimitService, isHealthy: () => boolean) {
-    this.service = service;
-    this.isHealthy = isHealthy;
+  constructor(
+    private readonly service: RateLimitService,
+    private readonly isHealthy: () => boolean,
+  ) {
     this.grpc.addService(RATE_LIMIT_SERVICE, { ShouldRateLimit: this.shouldRateLimit.bind(this) });
     this.grpc.addService(HEALTH_SERVICE, {
       Check: this.check.bind(this),

@@ -44,16 +44,15 @@ const isCharged = (hit: Hit | undefined): hit is Hit =>
 export class RateLimitService {
   /** Undefined until some have loaded. */
   rules: Rules | undefined = undefined;
-  readonly listener: ServiceListener;
   private readonly admitter: Admitter;
-  private readonly limits: Limits;
-  private readonly options: ServiceOptions;
 
-  constructor(store: Store, limits: Limits, options: ServiceOptions, listener: ServiceListener) {
+  constructor(
+    store: Store,
+    private readonly limits: Limits,
+    private readonly options: ServiceOptions,
+    readonly listener: ServiceListener,
+  ) {
     this.admitter = new Admitter(store, { failed: (error) => listener.failed(error as Error) });
-    this.limits = limits;
-    this.options = options;
-    this.listener = listener;
   }
 
   /** Past `deadline`, on `performance.now()`, the store's outage policy answers. */

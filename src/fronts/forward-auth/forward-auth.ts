@@ -13,11 +13,11 @@ import { ResponseCaller } from '../../transport/response-caller.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
 class ProxyCaller extends ResponseCaller {
-  private readonly dialect: Dialect;
-
-  constructor(response: ServerResponse, dialect: Dialect) {
+  constructor(
+    response: ServerResponse,
+    private readonly dialect: Dialect,
+  ) {
     super(response);
-    this.dialect = dialect;
   }
 
   override send(answer: HttpAnswer): void {
@@ -27,14 +27,14 @@ class ProxyCaller extends ResponseCaller {
 
 /** Tells another proxy whether to let a request through. */
 export class ForwardAuth {
-  private policy: Config;
   private readonly gate: Gate;
-  private readonly observer: Observer;
 
-  constructor(policy: Config, store: Store, observer: Observer) {
-    this.policy = policy;
+  constructor(
+    private policy: Config,
+    store: Store,
+    private readonly observer: Observer,
+  ) {
     this.gate = new Gate(store, observer);
-    this.observer = observer;
   }
 
   usePolicy(policy: Config): void {

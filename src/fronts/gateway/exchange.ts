@@ -20,10 +20,6 @@ const TIMEOUTS = ['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_CONNECT_TIMEOUT', 'ETIMEDO
 
 /** Relays one answer from the upstream to the caller, at the pace of the slower of them. */
 export class Exchange implements Dispatcher.DispatchHandler {
-  private readonly response: ServerResponse;
-  private readonly passage: Passage;
-  private readonly origin: string;
-  private readonly observer: Observer;
   private readonly sentAt = performance.now();
   /** Set once there is a connection to write the request to. */
   private controller: Controller | undefined = undefined;
@@ -32,11 +28,12 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private hungUp = false;
   private relayed = false;
 
-  constructor(response: ServerResponse, passage: Passage, origin: string, observer: Observer) {
-    this.response = response;
-    this.passage = passage;
-    this.origin = origin;
-    this.observer = observer;
+  constructor(
+    private readonly response: ServerResponse,
+    private readonly passage: Passage,
+    private readonly origin: string,
+    private readonly observer: Observer,
+  ) {
     response.on('close', () => {
       if (this.relayed) return;
       this.hungUp = true;

@@ -16,15 +16,15 @@ import { openLateUpload, openUpload } from './upload.ts';
 
 /** A reverse proxy that forwards what its policy admits. */
 export class Gateway {
-  private policy: Policy;
   private readonly gate: Gate;
-  private readonly observer: Observer;
   private readonly pools = new Pools();
 
-  constructor(policy: Policy, store: Store, observer: Observer) {
-    this.policy = policy;
+  constructor(
+    private policy: Policy,
+    store: Store,
+    private readonly observer: Observer,
+  ) {
     this.gate = new Gate(store, observer);
-    this.observer = observer;
   }
 
   /** Requests that have already arrived finish under the old policy. */

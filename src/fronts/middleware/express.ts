@@ -13,11 +13,11 @@ export interface RateLimitHandler<Request> extends Closable {
 }
 
 class NextCaller extends ResponseCaller {
-  private readonly next: Next;
-
-  constructor(response: ServerResponse, next: Next) {
+  constructor(
+    response: ServerResponse,
+    private readonly next: Next,
+  ) {
     super(response);
-    this.next = next;
   }
 
   override fail(error: unknown): void {

@@ -16,13 +16,11 @@ export interface RateLimitHook<Request> extends Closable {
 
 /** Answers through the reply, so that other hooks and their headers still apply. */
 class ReplyCaller extends ResponseCaller {
-  private readonly reply: FastifyReply;
-  private readonly done: Done;
-
-  constructor(reply: FastifyReply, done: Done) {
+  constructor(
+    private readonly reply: FastifyReply,
+    private readonly done: Done,
+  ) {
     super(reply.raw);
-    this.reply = reply;
-    this.done = done;
   }
 
   override send({ status, headers, body }: HttpAnswer): void {

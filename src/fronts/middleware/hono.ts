@@ -24,11 +24,8 @@ class ContextCaller implements Caller {
   end: (() => void) | undefined = undefined;
   send: (verdict: Verdict) => void = () => {};
   fail: (error: unknown) => void = () => {};
-  private readonly context: Context;
 
-  constructor(context: Context) {
-    this.context = context;
-  }
+  constructor(private readonly context: Context) {}
 
   // Node's adapter makes the signal only when it is asked for, so only a queued request does.
   get gone(): boolean {

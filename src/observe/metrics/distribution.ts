@@ -1,12 +1,10 @@
 /** A histogram in plain numbers, which costs a request far less than prom-client's would. */
 export class Distribution {
-  readonly bounds: readonly number[];
   /** How many values each bound was the first to hold. The last has those above them all. */
   readonly counts: Float64Array;
   sum = 0;
 
-  constructor(bounds: readonly number[]) {
-    this.bounds = bounds;
+  constructor(readonly bounds: readonly number[]) {
     this.counts = new Float64Array(bounds.length + 1);
   }
 

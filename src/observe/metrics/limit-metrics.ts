@@ -21,7 +21,6 @@ const COUNTERS = [
 
 /** Decisions, and everything else that is counted for each limit. */
 export class LimitMetrics {
-  private readonly nearLimitRatio: number;
   private readonly byName = new Map<string, LimitCounts>();
   /** Requests that were in flight at the last reload must not bring these back. */
   private dropped = new Map<string, LimitCounts>();
@@ -29,8 +28,10 @@ export class LimitMetrics {
   private refused = 0;
   private degraded = 0;
 
-  constructor(publish: Publisher, nearLimitRatio: number) {
-    this.nearLimitRatio = nearLimitRatio;
+  constructor(
+    publish: Publisher,
+    private readonly nearLimitRatio: number,
+  ) {
     publish.counter('requests_total', 'Requests that limits decided on', ['outcome'], () => [
       [{ outcome: 'allowed' }, this.allowed],
       [{ outcome: 'refused' }, this.refused],

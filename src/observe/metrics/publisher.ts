@@ -63,18 +63,16 @@ type Snapshot = Awaited<ReturnType<Histogram['get']>>;
 /** prom-client's own can only be told of one value at a time. */
 class CountedHistogram extends Histogram {
   private readonly heading: Omit<Snapshot, 'values'>;
-  private readonly read: () => Series<Distribution>[];
 
   constructor(
     name: string,
     help: string,
     registers: Registry[],
-    read: () => Series<Distribution>[],
+    private readonly read: () => Series<Distribution>[],
   ) {
     super({ name, help, registers });
     // Its typings have an enum for the type, which at run time is a string.
     this.heading = { name, help, type: 'histogram', aggregator: 'sum' } as unknown as Snapshot;
-    this.read = read;
   }
 
   override async get(): Promise<Snapshot> {

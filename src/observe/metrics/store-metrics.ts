@@ -16,14 +16,15 @@ const CALL_BOUNDS = [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0
 /** What the watched stores report, and how they stand at a scrape. */
 export class StoreMetrics implements StoreListener {
   globalLimits: readonly Limit[] = [];
-  private readonly limits: LimitMetrics;
   /** Limiters may share a store, so each has a set of those that watch it. */
   private readonly watchers = new Map<Store, Set<object>>();
   private readonly calls = new Distribution(CALL_BOUNDS);
   private readonly errors = new Map(REDIS_ERROR_KINDS.map((kind) => [kind, 0]));
 
-  constructor(publish: Publisher, limits: LimitMetrics) {
-    this.limits = limits;
+  constructor(
+    publish: Publisher,
+    private readonly limits: LimitMetrics,
+  ) {
     publish.histogram(
       'redis_call_duration_seconds',
       'The time for Redis to answer a script call',

@@ -2,8 +2,6 @@ import type { Address } from '../../policy/address.ts';
 
 /** One logged request. What the log lacks, or no limit needs, is left empty. */
 export class Entry {
-  /** In whole epoch milliseconds. */
-  readonly time: number;
   /** Of requests at one time, those of the earlier file go first. */
   fileRank = 0;
   peer: Address | undefined = undefined;
@@ -19,9 +17,10 @@ export class Entry {
   /** Named columns and fields by their role, such as `tenant` or `cost`. */
   extras: Record<string, string | number | undefined> | undefined = undefined;
 
-  constructor(time: number) {
-    this.time = time;
-  }
+  constructor(
+    /** In whole epoch milliseconds. */
+    readonly time: number,
+  ) {}
 }
 
 const NO_HEADERS: readonly string[] = [];

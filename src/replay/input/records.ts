@@ -55,7 +55,6 @@ export interface Table<Row> {
 /** Reads rows of named values, as CSV and JSON lines have. */
 export class RecordReader<Row> {
   readonly facts = new Set<Fact>();
-  private readonly table: Table<Row>;
   private readonly wanted: ReadonlySet<Fact>;
   private readonly places = new Map<string, number>();
   private readonly times: Times;
@@ -64,9 +63,11 @@ export class RecordReader<Row> {
   private readonly extras: string[];
   private readonly headers: string[];
 
-  constructor(table: Table<Row>, options: ReadOptions) {
+  constructor(
+    private readonly table: Table<Row>,
+    options: ReadOptions,
+  ) {
     const { fields, wanted } = options;
-    this.table = table;
     this.wanted = wanted;
     for (const role of new Set([...Object.keys(USUAL_NAMES), ...fields.keys()])) {
       const place = placeOf(role, table.names, options);

@@ -45,7 +45,6 @@ interface Source {
 export class Traffic {
   /** What every one of the files tells. */
   facts: ReadonlySet<Fact> = new Set();
-  private readonly options: TrafficOptions;
   private readonly files: LogFile[] = [];
   private readonly unreadable: Skipped = { count: 0, examples: [] };
   private readonly late: Skipped = { count: 0, examples: [] };
@@ -54,9 +53,7 @@ export class Traffic {
   private readonly held = new ReorderBuffer();
   private taken = 0;
 
-  private constructor(options: TrafficOptions) {
-    this.options = options;
-  }
+  private constructor(private readonly options: TrafficOptions) {}
 
   static async open(names: readonly string[], options: TrafficOptions): Promise<Traffic> {
     const traffic = new Traffic(options);

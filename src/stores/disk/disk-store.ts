@@ -24,8 +24,6 @@ export class DiskStore implements Store {
   readonly shared = false;
   readonly events: StoreEvents;
   private readonly memory: MemoryStore;
-  private readonly folder: string;
-  private readonly listener: DiskListener;
   private readonly declarations = new Set<{ readonly limits: readonly Limit[] }>();
   private readonly tablesById = new Map<string, TablePair>();
   private readonly tables: KeptTable[] = [];
@@ -34,11 +32,13 @@ export class DiskStore implements Store {
   private turn: Promise<unknown> = Promise.resolve();
   private isClosed = false;
 
-  constructor(folder: string, maxKeys: number | undefined, listener: DiskListener) {
+  constructor(
+    private readonly folder: string,
+    maxKeys: number | undefined,
+    private readonly listener: DiskListener,
+  ) {
     this.memory = new MemoryStore(maxKeys);
     this.events = this.memory.events;
-    this.folder = folder;
-    this.listener = listener;
   }
 
   consume(charges: readonly Charge[]): Decision {

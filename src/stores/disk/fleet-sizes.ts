@@ -16,17 +16,14 @@ type NodeCounts = Record<string, number>;
  * whole, so nodes can share it without a lock, and no fault in it can crash one.
  */
 export class FleetSizes {
-  readonly remembered: NodeCounts;
-  private readonly folder: string;
-  private readonly onFault: (error: Error) => void;
   private writing = Promise.resolve();
   private isFailing = false;
 
-  private constructor(folder: string, onFault: (error: Error) => void, remembered: NodeCounts) {
-    this.folder = folder;
-    this.onFault = onFault;
-    this.remembered = remembered;
-  }
+  private constructor(
+    private readonly folder: string,
+    private readonly onFault: (error: Error) => void,
+    readonly remembered: NodeCounts,
+  ) {}
 
   /** It never throws. `onFault` hears of the first in each run of faults. */
   static async read(folder: string, onFault: (error: Error) => void): Promise<FleetSizes> {

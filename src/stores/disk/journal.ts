@@ -49,7 +49,6 @@ export function checkJournal(records: Records): void {
  */
 export class Journal {
   readonly head: Head;
-  private readonly records: Records;
   /** The size of the pages from `head.first` on. */
   private bytes = 0;
   private unsaved: SealedRecord[] = [];
@@ -57,8 +56,7 @@ export class Journal {
   private rewrite = { from: 0, bytesBefore: 0, bytes: 0 };
   private isHeadSaved = true;
 
-  constructor(records: Records) {
-    this.records = records;
+  constructor(private readonly records: Records) {
     this.head = headOf(records);
   }
 

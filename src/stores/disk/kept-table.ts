@@ -17,17 +17,15 @@ const ALL_TIME: LogSpan[] = [[0, END_OF_TIME]];
  */
 export class KeptTable {
   readonly changes = new Changes();
-  readonly entries: KeyTable;
-  readonly limit: Limit;
   /** Whether the policy has a limit worth keeping under this id. If not, usage is only winding down. */
   isWanted = false;
-  private readonly overflow: boolean;
   private readonly meter: Meter;
 
-  constructor(limit: Limit, entries: KeyTable, overflow: boolean) {
-    this.limit = limit;
-    this.entries = entries;
-    this.overflow = overflow;
+  constructor(
+    readonly limit: Limit,
+    readonly entries: KeyTable,
+    private readonly overflow: boolean,
+  ) {
     this.meter = new Meter(limit);
     entries.watcher = this.changes;
   }
@@ -87,10 +85,12 @@ class PageBuilder {
   readonly page: Page;
   weight = 0;
   private readonly positions = new Map<Limit, number>();
-  private readonly anyLimit: Limit;
 
-  constructor(anyLimit: Limit, overflow: boolean, keys: number) {
-    this.anyLimit = anyLimit;
+  constructor(
+    private readonly anyLimit: Limit,
+    overflow: boolean,
+    keys: number,
+  ) {
     this.page = { limits: [], overflow, keys, rows: [] };
   }
 

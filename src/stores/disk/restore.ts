@@ -42,17 +42,15 @@ export async function restore(
 
 export class RestoredTable {
   readonly entries = new KeyTable();
-  readonly limit: Limit;
-  readonly overflow: boolean;
   private readonly drafts = new Map<string, Draft>();
   private readonly meter: Meter;
-  private readonly now: number;
 
-  constructor(limit: Limit, overflow: boolean, now: number) {
-    this.limit = limit;
-    this.overflow = overflow;
+  constructor(
+    readonly limit: Limit,
+    readonly overflow: boolean,
+    private readonly now: number,
+  ) {
     this.meter = new Meter(limit);
-    this.now = now;
   }
 
   apply({ rows }: Page, limits: readonly Limit[]): void {

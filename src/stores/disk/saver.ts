@@ -20,10 +20,6 @@ export interface SaveListener {
 
 /** Takes changes to the journal several times a second, and rewrites it when it has grown. */
 export class Saver {
-  private readonly journal: Journal;
-  private readonly tables: readonly KeptTable[];
-  private readonly clock: Clock;
-  private readonly listener: SaveListener;
   private readonly timer: NodeJS.Timeout;
   private rewrite: Iterator<Page> | undefined;
   /** Whether the journal lacks usage that only a whole rewrite will give it. */
@@ -35,15 +31,11 @@ export class Saver {
 
   /** `tables` may grow. */
   constructor(
-    journal: Journal,
-    tables: readonly KeptTable[],
-    clock: Clock,
-    listener: SaveListener,
+    private readonly journal: Journal,
+    private readonly tables: readonly KeptTable[],
+    private readonly clock: Clock,
+    private readonly listener: SaveListener,
   ) {
-    this.journal = journal;
-    this.tables = tables;
-    this.clock = clock;
-    this.listener = listener;
     this.timer = setInterval(() => this.tick(), INTERVAL_MS).unref();
   }
 

@@ -7,7 +7,6 @@ const TRUST_MEMORY_MS = 4000;
 
 /** Knows the limits that this node has, and how many nodes have each. */
 export class Census {
-  private readonly backend: Backend;
   private readonly onNodes: FleetOptions['onNodes'];
   private readonly remembered: ReadonlyMap<string, number>;
   private readonly minNodes: number;
@@ -16,8 +15,10 @@ export class Census {
   private counts: Map<string, number>;
   private reachedAt = Number.POSITIVE_INFINITY;
 
-  constructor(backend: Backend, options: FleetOptions) {
-    this.backend = backend;
+  constructor(
+    private readonly backend: Backend,
+    options: FleetOptions,
+  ) {
     this.onNodes = options.onNodes;
     this.minNodes = Number(options.minNodes ?? 1);
     this.remembered = new Map(Object.entries(options.rememberedNodes ?? {}));

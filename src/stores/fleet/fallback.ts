@@ -22,14 +22,13 @@ const isBooked = ({ limit }: Charge): boolean => !hasSlots(limit);
 export class Fallback {
   readonly shares: Shares;
   readonly writeBack: WriteBack;
-  private readonly fleet: FleetContext;
-  private readonly mode: FailureMode;
   private readonly ledger: Ledger;
   private renewal: NodeJS.Timeout | undefined = undefined;
 
-  constructor(fleet: FleetContext, mode: FailureMode) {
-    this.fleet = fleet;
-    this.mode = mode;
+  constructor(
+    private readonly fleet: FleetContext,
+    private readonly mode: FailureMode,
+  ) {
     this.ledger = new Ledger(fleet.seen);
     this.shares = new Shares(fleet, this.ledger);
     this.writeBack = new WriteBack(fleet, this.ledger, this.shares);

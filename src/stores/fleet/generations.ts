@@ -5,12 +5,9 @@ import { AccountMap } from '../account-map.ts';
 export class Generations<Value> {
   private current = new AccountMap<Value>();
   private earlier = new AccountMap<Value>();
-  private readonly life: number;
   private startedAt = 0;
 
-  constructor(life: number) {
-    this.life = life;
-  }
+  constructor(private readonly life: number) {}
 
   get size(): number {
     return this.current.size + this.earlier.size;

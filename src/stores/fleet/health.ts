@@ -24,16 +24,16 @@ interface LaneHealth {
 export class Health {
   /** When the last outage ended, on `performance.now()`. */
   calmSince = LONG_AGO;
-  private readonly backend: Backend;
-  private readonly census: Census;
   private readonly onStatus: (status: StoreStatus) => void;
   private readonly lanes: LaneHealth[];
   private outage: Fault | undefined = undefined;
   private recovery: NodeJS.Timeout | undefined = undefined;
 
-  constructor(backend: Backend, census: Census, onStatus = warnOfStatus) {
-    this.backend = backend;
-    this.census = census;
+  constructor(
+    private readonly backend: Backend,
+    private readonly census: Census,
+    onStatus = warnOfStatus,
+  ) {
     this.onStatus = onStatus;
     this.lanes = Array.from({ length: backend.laneCount }, () => ({
       isUp: true,

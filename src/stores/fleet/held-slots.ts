@@ -33,7 +33,6 @@ export const takesSlot = ({ limit }: Charge): boolean => hasSlots(limit);
  * call that was not answered, it takes them anew in another session and frees all of the old one's.
  */
 export class HeldSlots {
-  private readonly exact: Exact;
   private readonly slots = new Set<Slot>();
   private readonly orphans = new AccountMap<Orphan>();
   private readonly sessions = new WeakMap<Decision, Session>();
@@ -41,8 +40,7 @@ export class HeldSlots {
   private timer: NodeJS.Timeout | undefined = undefined;
   private soon: NodeJS.Immediate | undefined = undefined;
 
-  constructor(exact: Exact) {
-    this.exact = exact;
+  constructor(private readonly exact: Exact) {
     exact.member.onRecovery = (lostData) => {
       if (lostData) this.session = new Session();
       this.tickSoon();

@@ -12,7 +12,6 @@ const LONG_KEY_CHARACTERS = 2 ** 22;
 
 /** Each key's usage as Redis last showed it, to this node or to one that passed it on. */
 export class LastSeen {
-  private readonly clock: Clock;
   private memory: MemoryStore;
   /** The latest long keys, by digest. Work on any other waits until a request names it again. */
   private readonly longKeys = new LRUCache<string, string>({
@@ -22,8 +21,11 @@ export class LastSeen {
   private accounts: readonly Account[] = [];
   private usages: readonly Usage[] | undefined = undefined;
 
-  constructor(clock: Clock, maxKeys: number | undefined, events: StoreEvents) {
-    this.clock = clock;
+  constructor(
+    private readonly clock: Clock,
+    maxKeys: number | undefined,
+    events: StoreEvents,
+  ) {
     this.memory = memoryOn(clock, maxKeys, events);
   }
 

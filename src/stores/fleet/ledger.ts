@@ -24,12 +24,9 @@ export const needsWriting = ({ owed, inDoubt, reset }: LedgerEntry): boolean =>
 /** What happened here without Redis, for as many keys as a memory store would hold. */
 export class Ledger {
   private readonly entries = new AccountMap<LedgerEntry>();
-  private readonly seen: LastSeen;
   private round = this.entries.values();
 
-  constructor(seen: LastSeen) {
-    this.seen = seen;
-  }
+  constructor(private readonly seen: LastSeen) {}
 
   get size(): number {
     return this.entries.size;

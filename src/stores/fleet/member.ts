@@ -35,7 +35,6 @@ export class Member implements BackendListener, FleetContext {
   readonly refusals: Refusals | undefined;
   /** Told when Redis comes back, or turns out to have lost data. */
   onRecovery: (lostData: boolean) => void = () => {};
-  private readonly router: Router;
   private readonly notices: Notices;
   private readonly recovery = new Recovery(this);
   private readonly suspects = new Suspects(this, this.recovery);
@@ -45,10 +44,9 @@ export class Member implements BackendListener, FleetContext {
   constructor(
     options: FleetOptions,
     connect: (listener: BackendListener) => Backend,
-    router: Router,
+    private readonly router: Router,
   ) {
     const { onFailure = 'local', remembersRefusals = true, maxKeys, onStatus } = options;
-    this.router = router;
     this.backend = connect(this);
     const { expectedTime } = this.backend;
     this.census = new Census(this.backend, options);

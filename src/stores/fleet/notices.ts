@@ -27,8 +27,6 @@ const balanceOf = (usage: Usage): number => Math.max(0, usage.limit.algorithm.av
  * its balance halves, so that nobody believes in more than twice what it has, or in any of none.
  */
 export class Notices {
-  private readonly fleet: FleetContext;
-  private readonly onCredit: (account: Account) => void;
   /** What the fleet was last told of each key. */
   private told: MemoryStore;
   private readonly unsent = new Map<string, Notice>();
@@ -37,9 +35,10 @@ export class Notices {
   private retry: NodeJS.Timeout | undefined = undefined;
 
   /** `onCredit` hears of each key that another node has reset or given tokens back to. */
-  constructor(fleet: FleetContext, onCredit: (account: Account) => void) {
-    this.fleet = fleet;
-    this.onCredit = onCredit;
+  constructor(
+    private readonly fleet: FleetContext,
+    private readonly onCredit: (account: Account) => void,
+  ) {
     this.told = this.newMemory();
   }
 

@@ -18,7 +18,6 @@ export function putBack({ send }: FleetContext, key: string, usage: Meter): Prom
 
 /** Goes through what this node last saw of slow limits, after Redis may have lost some of it. */
 export class Recovery {
-  private readonly fleet: FleetContext;
   /** By lane, on Redis's clock: what was seen before these times may be gone. */
   private readonly replacedAt: number[] = [];
   private readonly lostAt: number[] = [];
@@ -29,9 +28,7 @@ export class Recovery {
   private isWanted = false;
   isRunning = false;
 
-  constructor(fleet: FleetContext) {
-    this.fleet = fleet;
-  }
+  constructor(private readonly fleet: FleetContext) {}
 
   lostData(lanes: readonly number[], loss: Exclude<Loss, 'flushed'>, at: number): void {
     for (const lane of lanes) {

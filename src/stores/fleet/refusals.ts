@@ -24,11 +24,8 @@ interface Refusal {
 /** Remembers which keys Redis has just refused, so that a flood on them need not reach it. */
 export class Refusals {
   private readonly refusals = new Generations<Refusal>(LONGEST_MEMORY);
-  private readonly clock: Clock;
 
-  constructor(clock: Clock) {
-    this.clock = clock;
-  }
+  constructor(private readonly clock: Clock) {}
 
   get size(): number {
     return this.refusals.size;

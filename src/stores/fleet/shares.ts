@@ -24,15 +24,14 @@ const MARGIN = 2;
  * seen, and is charged N times the cost, so each of N nodes gets 1/N of the balance and the refill.
  */
 export class Shares {
-  private readonly fleet: FleetContext;
-  private readonly ledger: Ledger;
   private memory: MemoryStore;
   private slots = new AccountMap<Account>();
   private readonly rations = new WeakMap<Limit, Limit>();
 
-  constructor(fleet: FleetContext, ledger: Ledger) {
-    this.fleet = fleet;
-    this.ledger = ledger;
+  constructor(
+    private readonly fleet: FleetContext,
+    private readonly ledger: Ledger,
+  ) {
     this.memory = this.newMemory();
   }
 

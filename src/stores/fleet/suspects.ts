@@ -18,15 +18,13 @@ interface Suspect extends Account {
  * else reset or deleted on purpose. Requests on it wait until Redis has said which.
  */
 export class Suspects {
-  private readonly fleet: FleetContext;
-  private readonly recovery: Recovery;
   private readonly suspects = new AccountMap<Suspect>();
   private gathering: { group: Suspect[]; verdict: Promise<boolean> } | undefined = undefined;
 
-  constructor(fleet: FleetContext, recovery: Recovery) {
-    this.fleet = fleet;
-    this.recovery = recovery;
-  }
+  constructor(
+    private readonly fleet: FleetContext,
+    private readonly recovery: Recovery,
+  ) {}
 
   get size(): number {
     return this.suspects.size;

@@ -11,18 +11,15 @@ const MAX_UNANSWERED = 2048;
 
 /** Tells Redis what was spent, refunded and reset without it. */
 export class WriteBack {
-  private readonly fleet: FleetContext;
-  private readonly ledger: Ledger;
-  private readonly shares: Shares;
   private timer: NodeJS.Timeout | undefined = undefined;
   private unanswered = 0;
   private closed = false;
 
-  constructor(fleet: FleetContext, ledger: Ledger, shares: Shares) {
-    this.fleet = fleet;
-    this.ledger = ledger;
-    this.shares = shares;
-  }
+  constructor(
+    private readonly fleet: FleetContext,
+    private readonly ledger: Ledger,
+    private readonly shares: Shares,
+  ) {}
 
   /** Sends what these keys owe, ahead of anything else for them. */
   sendFor(accounts: readonly Account[]): void {

@@ -67,18 +67,18 @@ export class LimitTable {
   readonly overflow = new KeyTable();
   private readonly cursors: Cursor[] = [];
   private readonly scratch: Meter;
-  private readonly maxKeys: number;
-  private readonly listener: StoreListener;
   private held: Cursor | undefined = undefined;
   private newestKey = '';
   private victim: string | undefined = undefined;
 
-  constructor(limit: Limit, maxKeys: number, listener: StoreListener) {
+  constructor(
+    limit: Limit,
+    private readonly maxKeys: number,
+    private readonly listener: StoreListener,
+  ) {
     this.firstLimit = limit;
     this.entries = new KeyTable(() => listener.counted('evicted', limit, 1));
-    this.listener = listener;
     this.scratch = new Meter(limit);
-    this.maxKeys = maxKeys;
   }
 
   get size(): number {

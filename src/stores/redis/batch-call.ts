@@ -44,25 +44,15 @@ export class BatchCall implements ScriptCall {
   patient = true;
   since = 0;
   dueAt = Number.POSITIVE_INFINITY;
-  private readonly host: DispatchHost;
-  private readonly dispatcher: BatchSender;
-  private readonly shard: Shard;
-  private readonly route: Destination;
-  private batch: Batch;
   private hasExpired = false;
 
   constructor(
-    host: DispatchHost,
-    dispatcher: BatchSender,
-    batch: Batch,
-    shard: Shard,
-    route: Destination,
+    private readonly host: DispatchHost,
+    private readonly dispatcher: BatchSender,
+    private batch: Batch,
+    private readonly shard: Shard,
+    private readonly route: Destination,
   ) {
-    this.host = host;
-    this.dispatcher = dispatcher;
-    this.batch = batch;
-    this.shard = shard;
-    this.route = route;
     this.weight = batch.weight + CALL_WEIGHT;
     for (const { deadline, background } of batch.operations) {
       if (deadline < this.dueAt) this.dueAt = deadline;

@@ -25,9 +25,6 @@ interface ClusterNode {
 export class Cluster implements Topology {
   readonly sharded = true;
   readonly isFixed = false;
-  private readonly connect: (node: NodeAddress) => Redis;
-  private readonly host: ShardHost;
-  private readonly seeds: readonly NodeAddress[];
   private readonly members = new Map<string, ClusterNode>();
   private readonly owners = new Array<ClusterNode | undefined>(TAG_COUNT).fill(undefined);
   private readonly ticker = setInterval(() => this.tick(), TICK_MS).unref();
@@ -38,13 +35,10 @@ export class Cluster implements Topology {
   private turn = 0;
 
   constructor(
-    seeds: readonly NodeAddress[],
-    connect: (node: NodeAddress) => Redis,
-    host: ShardHost,
+    private readonly seeds: readonly NodeAddress[],
+    private readonly connect: (node: NodeAddress) => Redis,
+    private readonly host: ShardHost,
   ) {
-    this.seeds = seeds;
-    this.connect = connect;
-    this.host = host;
     for (const seed of seeds) this.memberAt(seed).shard.client.once('ready', () => this.refresh());
   }
 

@@ -35,9 +35,6 @@ export class Connection {
   /** When the last reply came, and how long it had taken. */
   heardAt = 0;
   roundTripMs = 0;
-  private readonly client: Redis;
-  private readonly timeoutMs: number;
-  private readonly onTimeout: (cause: Error) => void;
   private readonly watchdog = new Watchdog((now) => this.check(now));
   private readonly loaded = new Set<Script>();
   /** Oldest first. In a Map, answered calls would stay reachable long enough to burden the collector. */
@@ -46,11 +43,11 @@ export class Connection {
   private weightInFlight = 0;
   private paused = true;
 
-  constructor(client: Redis, timeoutMs: number, onTimeout: (cause: Error) => void) {
-    this.client = client;
-    this.timeoutMs = timeoutMs;
-    this.onTimeout = onTimeout;
-  }
+  constructor(
+    private readonly client: Redis,
+    private readonly timeoutMs: number,
+    private readonly onTimeout: (cause: Error) => void,
+  ) {}
 
   /** Whether a caller is waiting. */
   get busy(): boolean {

@@ -9,16 +9,13 @@ const MAX_ATTEMPTS = 8;
 
 /** Gathers the operations of one turn of the event loop into script calls, and sees them through. */
 export class Dispatcher implements BatchSender {
-  private readonly host: DispatchHost;
   /** The batches being filled, by tag. */
   private readonly filling = [] as (Batch | undefined)[];
   private scheduled = false;
   private readonly flushLater = (): void => this.flush();
   private readonly idle = (): void => this.host.listener.idle();
 
-  constructor(host: DispatchHost) {
-    this.host = host;
-  }
+  constructor(private readonly host: DispatchHost) {}
 
   submit(operation: Operation, lane: number): void {
     let batch = this.filling[lane];

@@ -58,14 +58,11 @@ export class Heartbeat {
   nodesWith = new Map<string, number>();
   /** The connection that last answered one. */
   generation = 0;
-  private readonly host: HeartbeatHost;
   private readonly asked = new Map<string, readonly string[]>();
   private last: Sighting | undefined = undefined;
   private regroupUntil = 0;
 
-  constructor(host: HeartbeatHost) {
-    this.host = host;
-  }
+  constructor(private readonly host: HeartbeatHost) {}
 
   request(tag: number, mode: 'beat' | 'probe' | 'leave'): ScriptRequest {
     const { names, nodeId, scripts, fixedTime } = this.host;

@@ -13,8 +13,6 @@ const LATEST_EXPIRY_MS = 9e12;
  * log whenever a heartbeat shows that some were missed.
  */
 export class NoticeLog {
-  private readonly host: HeartbeatHost;
-  private readonly listener: BackendListener;
   private readonly key: string;
   private isWanted = false;
   /** The numbers of the last notice that was heard, and of the last that there is. */
@@ -23,9 +21,10 @@ export class NoticeLog {
   private reading: Promise<void> | undefined = undefined;
   private subscriber: { client: Redis; shard: Shard; generation: number } | undefined = undefined;
 
-  constructor(host: HeartbeatHost, listener: BackendListener) {
-    this.host = host;
-    this.listener = listener;
+  constructor(
+    private readonly host: HeartbeatHost,
+    private readonly listener: BackendListener,
+  ) {
     this.key = host.names.own(0, 'notices');
   }
 

@@ -43,7 +43,6 @@ export class RedisBackend implements Backend, ShardHost {
   readonly fixedTime: Clock | undefined;
   readonly expectedTime: Clock;
   readonly topology: Topology;
-  readonly listener: BackendListener;
   limitNames: readonly string[] = [];
   reached = false;
   private slowIds = new Set<string>();
@@ -54,13 +53,15 @@ export class RedisBackend implements Backend, ShardHost {
   private readonly owners: (Shard | undefined)[] = [];
   private closed = false;
 
-  constructor(options: RedisStoreOptions, listener: BackendListener) {
+  constructor(
+    options: RedisStoreOptions,
+    readonly listener: BackendListener,
+  ) {
     const { prefix = 'weirgate', timeout = '100ms', fixedTime, rewriteScript } = options;
     const { connect, seeds } = deploymentOf(options);
     this.timeoutMs = parseTimeout(timeout);
     this.names = new KeyNames(parsePrefix(keyPrefixOf(options) + prefix));
     this.scripts = new Scripts(rewriteScript);
-    this.listener = listener;
     this.events = listener.events;
     this.fixedTime = fixedTime;
     this.expectedTime = fixedTime ?? this.clock.now;

@@ -33,15 +33,12 @@ export interface Placement {
 
 /** One Redis primary behind a circuit breaker. Its heartbeat is also the probe that closes that. */
 export class Shard {
-  readonly client: Redis;
   readonly heartbeat: Heartbeat;
   state: 'new' | 'up' | 'down' | 'closed' = 'new';
   /** Why it is down. */
   cause: Error | undefined = undefined;
   /** Counts its connections. */
   generation = 0;
-  private readonly host: ShardHost;
-  private readonly placement: Placement;
   private readonly connection: Connection;
   private readonly ticker = setInterval(() => this.tick(), TICK_MS).unref();
   private beats = 0;
@@ -54,10 +51,11 @@ export class Shard {
   private isLeaving = false;
   private soon: NodeJS.Immediate | undefined = undefined;
 
-  constructor(client: Redis, host: ShardHost, placement: Placement) {
-    this.client = client;
-    this.host = host;
-    this.placement = placement;
+  constructor(
+    readonly client: Redis,
+    private readonly host: ShardHost,
+    private readonly placement: Placement,
+  ) {
     this.heartbeat = new Heartbeat(host);
     this.connection = new Connection(client, host.timeoutMs, (cause) => this.trip(cause));
     client

@@ -11,14 +11,13 @@ export class Startup {
   mistake: RedisSetupError | undefined = undefined;
   /** The topology's, except that it is `starting` only at first. */
   status: Topology['status'] = 'starting';
-  private readonly topology: Topology;
-  private readonly onChange: () => void;
   private readonly timer: NodeJS.Timeout;
   private finish = (): void => {};
 
-  constructor(topology: Topology, onChange: () => void) {
-    this.topology = topology;
-    this.onChange = onChange;
+  constructor(
+    private readonly topology: Topology,
+    private readonly onChange: () => void,
+  ) {
     this.started = new Promise((resolve) => {
       this.finish = resolve;
     });

@@ -11,15 +11,13 @@ import type { Shard } from './shard.ts';
  * already, with no notice to say so.
  */
 export class Survey {
-  private readonly host: HeartbeatHost;
-  private readonly listener: BackendListener;
   private limits: Limit[] = [];
   private begun = new WeakSet<Shard>();
 
-  constructor(host: HeartbeatHost, listener: BackendListener) {
-    this.host = host;
-    this.listener = listener;
-  }
+  constructor(
+    private readonly host: HeartbeatHost,
+    private readonly listener: BackendListener,
+  ) {}
 
   useLimits(slow: readonly Limit[]): void {
     // What is spent under any plan shows as spent under the smallest.

@@ -4,14 +4,11 @@ const GRACE_MS = 10;
 
 /** One timer for many deadlines, on `performance.now()`. It is not reset as they are met. */
 export class Watchdog {
-  private readonly check: (now: number) => void;
   private timer: NodeJS.Timeout | undefined = undefined;
   private dueAt = Number.POSITIVE_INFINITY;
 
   /** `check` must ask again for whatever is not yet due. */
-  constructor(check: (now: number) => void) {
-    this.check = check;
-  }
+  constructor(private readonly check: (now: number) => void) {}
 
   wakeBy(dueAt: number): void {
     if (dueAt >= this.dueAt) return;

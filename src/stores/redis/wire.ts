@@ -148,11 +148,9 @@ export class ReplyReader {
   readonly now: number;
   /** When the key that was last read had been written, or 0 if it is absent. */
   writtenAt = 0;
-  private readonly reply: Reply;
   private next = 0;
 
-  constructor(reply: Reply) {
-    this.reply = reply;
+  constructor(private readonly reply: Reply) {
     this.now = reply.at(-1) as number;
   }
 

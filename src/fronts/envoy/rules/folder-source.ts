@@ -20,14 +20,12 @@ export interface FolderOptions {
 
 /** The rules in every file under a folder. */
 export class FolderSource implements RuleSource {
-  private readonly options: FolderOptions;
-  private readonly limits: Limits;
   private loadedStamp = '';
 
-  constructor(options: FolderOptions, limits: Limits) {
-    this.options = options;
-    this.limits = limits;
-  }
+  constructor(
+    private readonly options: FolderOptions,
+    private readonly limits: Limits,
+  ) {}
 
   async load(): Promise<Rules> {
     const { folder } = this.options;

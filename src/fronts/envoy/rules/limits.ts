@@ -29,12 +29,9 @@ type ExtraOptions = Partial<Record<LimitKey, unknown>>;
 
 /** Turns Envoy's rates into limits. A counter belongs to a domain, its entries and a window's length. */
 export class Limits {
-  private readonly calendarMonths: boolean;
   private readonly counters = new Map<string, Limit | Problem[]>();
 
-  constructor(calendarMonths: boolean) {
-    this.calendarMonths = calendarMonths;
-  }
+  constructor(private readonly calendarMonths: boolean) {}
 
   /** Equal rates give the same object, so that their hits can share a batch. */
   classic(domain: string, rate: UnitRate): Limit | Problem[] {

@@ -45,14 +45,12 @@ export async function readRuleFile(
 }
 
 class RuleFile {
-  private readonly yaml: YamlFields;
-  private readonly context: RuleFileContext;
   private domain = '';
 
-  constructor(yaml: YamlFields, context: RuleFileContext) {
-    this.yaml = yaml;
-    this.context = context;
-  }
+  constructor(
+    private readonly yaml: YamlFields,
+    private readonly context: RuleFileContext,
+  ) {}
 
   read(): void {
     const { yaml } = this;

@@ -39,8 +39,6 @@ export class Lease implements Account {
   demand = 0;
   /** Settles when the exchange with Redis that is under way is over. */
   exchange: Promise<void> | undefined = undefined;
-  private readonly backend: SharedBackend;
-  private readonly timing: Timing;
   /** The fleet's balance as last heard, with these tokens counted as unspent. */
   private readonly meter: Meter;
   private readonly waiters: LeaseWaiter[] = [];
@@ -56,11 +54,13 @@ export class Lease implements Account {
   /** Tokens spent that Redis still counts as held. */
   private unreported = 0;
 
-  constructor({ limit, key }: Account, backend: SharedBackend, timing: Timing) {
+  constructor(
+    { limit, key }: Account,
+    private readonly backend: SharedBackend,
+    private readonly timing: Timing,
+  ) {
     this.limit = limit;
     this.key = key;
-    this.backend = backend;
-    this.timing = timing;
     this.meter = new Meter(limit);
   }
 

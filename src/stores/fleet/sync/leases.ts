@@ -18,16 +18,14 @@ interface KeyDemand {
 
 /** Watches the demand on each key, and gives the busy ones a lease. */
 export class Leases {
-  private readonly backend: SharedBackend;
-  private readonly timing: Timing;
   private readonly leases = new AccountMap<Lease>();
   private readonly demands = new Generations<KeyDemand>(SECOND);
   private tidying = false;
 
-  constructor(backend: SharedBackend, timing: Timing) {
-    this.backend = backend;
-    this.timing = timing;
-  }
+  constructor(
+    private readonly backend: SharedBackend,
+    private readonly timing: Timing,
+  ) {}
 
   find(account: Account): Lease | undefined {
     const lease = this.leases.get(account);

@@ -25,8 +25,6 @@ interface Round {
 
 /** Decides from this node's own copy, and now and then reports what it spent and learns the balance. */
 export class Periodic {
-  private readonly backend: SharedBackend;
-  private readonly timing: Timing;
   private readonly intervalMs: number;
   private readonly copy: MemoryStore;
   private readonly tallies = new AccountMap<Unreported>();
@@ -38,9 +36,11 @@ export class Periodic {
   private unanswered = 0;
   private onIdle: (() => void) | undefined = undefined;
 
-  constructor(backend: SharedBackend, timing: Timing, { intervalMs, maxKeys }: PeriodicOptions) {
-    this.backend = backend;
-    this.timing = timing;
+  constructor(
+    private readonly backend: SharedBackend,
+    private readonly timing: Timing,
+    { intervalMs, maxKeys }: PeriodicOptions,
+  ) {
     this.intervalMs = intervalMs;
     this.copy = new MemoryStore(maxKeys, backend.events);
     this.copy.useClock(backend.expectedTime);

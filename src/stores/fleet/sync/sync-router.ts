@@ -16,16 +16,16 @@ const isExact = ({ limit }: Account): boolean => limit.sync === 'exact';
 
 /** Takes each charge to where its `sync` says it is decided. */
 export class SyncRouter {
-  private readonly backend: SharedBackend;
-  private readonly timing: Timing;
   private readonly leases: Leases;
   private readonly periodic: Periodic;
   /** Requests that are between their parts. */
   private readonly inParts = new Set<Promise<Decision>>();
 
-  constructor(backend: SharedBackend, timing: Timing, options: PeriodicOptions) {
-    this.backend = backend;
-    this.timing = timing;
+  constructor(
+    private readonly backend: SharedBackend,
+    private readonly timing: Timing,
+    options: PeriodicOptions,
+  ) {
     this.leases = new Leases(backend, timing);
     this.periodic = new Periodic(backend, timing, options);
   }
