@@ -1,22 +1,42 @@
-import { measure, OTHERS, TESTED } from '../lib/processes.js';
-import { interleave, table, target } from '../lib/report.js';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { benchFile, measure, OTHERS, TESTED } from '../lib/processes.js';
+import { interleave, median, table, target } from '../lib/report.js';
 import { contestants } from './contestants.js';
 
 const PEER = 'rate-limiter-flexible';
 
+const names = Object.keys(contestants);
+const [TURNS, TURN_MS] = [31, 40];
+
+/** Each has a process of its own. They take short turns, so a slow moment of the machine falls on all. */
+async function inTurns(keys) {
+  const children = [];
+  for (const name of names) {
+    const args = ['-c', TESTED, process.execPath, benchFile('memory/speed.js'), name, keys];
+    children.push(spawn('taskset', args, { stdio: ['ignore', 1, 2, 'ipc'] }));
+    await once(children.at(-1), 'message');
+  }
+  const speeds = names.map(() => []);
+  for (let turn = 0; turn < TURNS; turn++) {
+    for (const [i, child] of children.entries()) {
+      child.send(TURN_MS);
+      speeds[i].push((await once(child, 'message'))[0]);
+    }
+  }
+  for (const child of children) child.kill();
+  return Object.fromEntries(names.map((name, i) => [name, speeds[i]]));
+}
+
 export async function run() {
-  const names = Object.keys(contestants);
-  const each = (script, keys, only = names) =>
-    interleave(only, (name) => measure(script, [name, keys]));
-  const hot = await each('memory/speed.js', 1);
-  const few = await each('memory/speed.js', 1000);
-  const many = await each('memory/speed.js', 100_000);
+  const [hot, few, many] = [await inTurns(1), await inTurns(1000), await inTurns(100_000)];
   table(
     'Decisions in memory, millions a second',
     ['', 'One key', '1,000 keys', '100,000 keys'],
-    names.map((name) => [name, ...[hot, few, many].map((run) => run[name].perSecond / 1e6)]),
+    names.map((name) => [name, ...[hot, few, many].map((run) => median(run[name]) / 1e6)]),
   );
-  const times = (run, name, peer = PEER) => run[name].perSecond / run[peer].perSecond;
+  const times = (run, name, peer = PEER) =>
+    median(run[name].map((perSecond, i) => perSecond / run[peer][i]));
   target(`one key, × ${PEER}`, times(hot, 'weirgate'), { atLeast: 3.5 });
   for (const [keys, run, atLeast] of [
     ['1,000', few, 2],
@@ -29,8 +49,9 @@ export async function run() {
     target(`${keys} keys, two limits, × its two calls`, two, { atLeast: 2.5 });
   }
 
-  const small = await each('memory/footprint.js', 100_000, ['weirgate', PEER]);
-  const large = await each('memory/footprint.js', 1_000_000, ['weirgate', PEER]);
+  const bytesAt = (keys) =>
+    interleave(['weirgate', PEER], (name) => measure('memory/footprint.js', [name, keys]));
+  const [small, large] = [await bytesAt(100_000), await bytesAt(1_000_000)];
   table(
     'Bytes a key',
     ['', 'At 100,000', 'At 1M'],

@@ -1,4 +1,5 @@
-// Usage: speed.js CONTESTANT KEYS. Prints decisions a second.
+// Usage: speed.js CONTESTANT KEYS. Decides for as many ms as each message says, and
+// answers with its decisions a second.
 import assert from 'node:assert/strict';
 import { randomKeys } from '../lib/keys.js';
 import { contestants } from './contestants.js';
@@ -25,6 +26,5 @@ async function measure(ms) {
   return (decisions * 1000) / elapsed;
 }
 
-await measure(400);
-console.log(JSON.stringify({ perSecond: await measure(800) }));
-process.exit(0);
+process.on('message', async (ms) => process.send(await measure(ms)));
+process.send(await measure(500));

@@ -38,35 +38,28 @@ export class FrontLog implements Observer {
     );
   }
 
-  upstreamFailed(origin: string, { code, message }: NodeJS.ErrnoException): void {
-    this.faults.note(`${origin} ${code}`, (count) =>
-      this.log.error({ upstream: origin, code, cause: message, count }, 'the upstream failed'),
-    );
+  upstreamFailed(upstream: string, { code, message: cause }: NodeJS.ErrnoException): void {
+    this.note('error', `${upstream} ${code}`, { upstream, code, cause }, 'the upstream failed');
   }
 
-  unreadableCost({ name }: Limit): void {
-    this.faults.note(`cost ${name}`, (count) =>
-      this.log.warn(
-        { limit: name, count },
-        'the settled cost is no number, so the estimate stands',
-      ),
-    );
+  unreadableCost({ name: limit }: Limit): void {
+    this.note('warn', limit, { limit }, 'the settled cost is no number, so the estimate stands');
   }
 
   badToken(reason: string): void {
-    this.faults.note(`token ${reason}`, (count) =>
-      this.log.warn({ reason, count }, 'tokens failed a check, and count as none'),
-    );
+    this.note('warn', reason, { reason }, 'tokens failed a check, and count as none');
   }
 
-  keysUnavailable({ message }: Error): void {
-    this.faults.note('keys', (count) =>
-      this.log.error({ cause: message, count }, 'tokens cannot be verified'),
-    );
+  keysUnavailable({ message: cause }: Error): void {
+    this.note('error', '', { cause }, 'tokens cannot be verified');
   }
 
   failed(err: unknown): void {
-    this.faults.note('failed', (count) => this.log.error({ err, count }, 'internal error'));
+    this.note('error', '', { err }, 'internal error');
+  }
+
+  private note(level: 'warn' | 'error', kind: string, fields: object, message: string): void {
+    this.faults.note(message + kind, (count) => this.log[level]({ ...fields, count }, message));
   }
 
   close(): void {
