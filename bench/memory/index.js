@@ -7,7 +7,7 @@ import { contestants } from './contestants.js';
 const PEER = 'rate-limiter-flexible';
 
 const names = Object.keys(contestants);
-const [TURNS, TURN_MS] = [31, 40];
+const [TURNS, TURN_MS] = [11, 150];
 
 /** Each has a process of its own. They take short turns, so a slow moment of the machine falls on all. */
 async function inTurns(keys) {
