@@ -67,7 +67,8 @@ export class Evaluation implements AdmitOptions {
   private route(): FaultCode | undefined {
     const { policy, request } = this;
     const { routes, maxPathLength } = policy;
-    if (maxPathLength && request.paths.join('').length > maxPathLength) return 'PATH_TOO_LONG';
+    if (maxPathLength && request.paths.reduce((sum, path) => sum + path.length, 0) > maxPathLength)
+      return 'PATH_TOO_LONG';
     this.upstream = routes?.find(({ match }) => matchesRoute(match, request))?.upstream;
     return routes && !this.upstream ? 'NO_ROUTE' : undefined;
   }

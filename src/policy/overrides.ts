@@ -26,8 +26,8 @@ export function forwardedHostsOf(request: HeaderReader): string[] {
 /** Load balancers pass these on too, and some frameworks serve them in place of the real path. */
 export function askedTargetsOf(request: HeaderReader): string[] {
   const urls = request.headersInAnySpelling('x-original-url');
-  urls.push(...request.headersInAnySpelling('x-rewrite-url'));
-  return urls.map((url) => url.replace(/^https?:\/\/[^/]*/i, ''));
+  for (const url of request.headersInAnySpelling('x-rewrite-url')) urls.push(url);
+  return urls.length === 0 ? urls : urls.map((url) => url.replace(/^https?:\/\/[^/]*/i, ''));
 }
 
 function itemsOf(lists: readonly string[]): string[] {

@@ -64,7 +64,7 @@ export function matchesPlainly({ written, hasRest }: PathPattern, path: string):
  * to one server `/users/a%2Fb` is `/users/:id`, and to another `/a%2F..%2Flogin` is `/login`.
  */
 export function readingsOf(path: string): Reading[] {
-  if (!UNUSUAL.test(path)) return [path.toLowerCase().split('/').filter(Boolean)];
+  if (!UNUSUAL.test(path)) return [segmentsOf(path.toLowerCase())];
 
   // A target's bytes arrive as Latin-1, and a path is UTF-8.
   const text = fromWire(path).replace(/#.*/, '');
@@ -80,6 +80,17 @@ export function readingsOf(path: string): Reading[] {
     if (!merged.some(isDots)) return [merged];
     return [withoutDots(merged), withoutDots(segments).filter(Boolean), merged];
   });
+}
+
+/** This is quicker than `split` and `filter`. */
+function segmentsOf(path: string): string[] {
+  const segments: string[] = [];
+  for (let start = 0, end = 0; start < path.length; start = end + 1) {
+    end = path.indexOf('/', start);
+    if (end === -1) end = path.length;
+    if (end > start) segments.push(path.slice(start, end));
+  }
+  return segments;
 }
 
 /** Steps that some servers take before they split a path, and others do not. */

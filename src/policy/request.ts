@@ -68,13 +68,16 @@ export class PolicyRequest extends HeaderReader {
 
   /** Every path that an upstream may take it to be for, its own first. */
   get paths(): string[] {
-    this.knownPaths ??= [this.path, ...askedTargetsOf(this).map(pathOf)];
+    if (this.knownPaths) return this.knownPaths;
+    this.knownPaths = [this.path];
+    for (const target of askedTargetsOf(this)) this.knownPaths.push(pathOf(target));
     return this.knownPaths;
   }
 
   get readings(): Reading[] {
     const { paths } = this;
-    this.knownReadings ??= paths.length === 1 ? readingsOf(this.path) : paths.flatMap(readingsOf);
+    this.knownReadings ??=
+      paths.length === 1 ? readingsOf(paths[0] as string) : paths.flatMap(readingsOf);
     return this.knownReadings;
   }
 
