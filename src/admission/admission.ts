@@ -92,7 +92,7 @@ export class Admission {
     });
   }
 
-  /** Gives back all that it was charged, in place of settling. Gives its figures after that. */
+  /** Refunds the whole charge, in place of `settle`. Returns the decision after the refund. */
   cancel(): Decision | undefined {
     if (!this.decision?.allowed) return this.decision;
     for (const payment of this.paid()) this.correct(payment, 0);
@@ -105,7 +105,10 @@ export class Admission {
     return decide(restored, toMicroseconds(at), degraded);
   }
 
-  /** A hang-up does not stop a handler, so its slots wait for the function that this gives. */
+  /**
+   * A handler keeps running after its caller hangs up. The slots stay held until the returned
+   * function is called, or for 30 s after the hang-up.
+   */
   awaitHandler(): () => void {
     this.handlerRuns = this.holdsSlots;
     return () => {
@@ -127,7 +130,7 @@ export class Admission {
     return this.releases?.splice(0).map((release) => this.watch(release())) ?? [];
   }
 
-  /** The charges that took slots, or those that took tokens, each with the decision that has its time. */
+  /** The charges that took slots, or else tokens, each with the decision that says when. */
   private charged(slots: boolean): [SettledCharge, Decision][] {
     const decision = this.decision as Decision;
     // A shadow limit without room was not charged.

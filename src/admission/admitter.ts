@@ -33,8 +33,9 @@ export class Admitter implements FrontState {
       : this.conclude(charges, answer, options);
   }
 
-  /** `admit` for charges that take no slot and are never corrected. It spares a promise for each. */
+  /** `admit` for charges that take no slot and are never corrected. */
   decide(charges: readonly Charge[], deadline?: number): Decision | Promise<Decision> {
+    // With no observer, the store is called directly, which saves a promise for each request.
     if (this.observer.decided === undefined) return this.store.consume(charges, deadline);
     return whenAnswered(this.admit(charges, { deadline }), ({ decision }) => decision as Decision);
   }
@@ -55,7 +56,8 @@ export class Admitter implements FrontState {
         admission.release();
       }
     }
-    if (admission.fault) this.observer.rejected?.(admission.fault);
+    if (admission.fault === 'TOO_MANY_WAITING') this.observer.rejected?.(admission.fault);
+    else if (admission.fault) this.observer.rejected?.(admission.fault, decision, charges);
     else if (decision) this.observer.decided?.(decision, charges);
     return admission;
   }

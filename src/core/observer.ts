@@ -26,8 +26,8 @@ export interface Observer {
   watch?(store: Store): () => void;
   /** @internal */
   decided?(decision: Decision, charges: readonly Charge[]): void;
-  /** @internal */
-  rejected?(code: FaultCode): void;
+  /** @internal The decision is given if the request was charged all the same. */
+  rejected?(code: FaultCode, decision?: Decision, charges?: readonly Charge[]): void;
   /** @internal A charge was settled or refunded, by this signed cost. */
   corrected?(charge: Charge): void;
   /** @internal The header that a limit settles from held no number, so the estimate stands. */

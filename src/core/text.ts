@@ -18,10 +18,13 @@ export function toWire(text: string): string {
   return Array.from(utf8Of(text), (byte) => String.fromCharCode(byte)).join('');
 }
 
+const ESCAPES = /(?:%[\da-f]{2})+/gi;
+
 /** Leaves a malformed escape as it is. */
 export function percentDecode(text: string): string {
   if (!text.includes('%')) return text;
-  return new URLSearchParams(`=${text.replace(/[+&]/g, encodeURIComponent)}`).get('') as string;
+  // Given any other text beside a malformed escape, Node's decoder mangles what is not ASCII.
+  return text.replace(ESCAPES, (run) => new URLSearchParams(`=${run}`).get('') as string);
 }
 
 /** A slice or a join would keep its sources in memory for as long as it lives. */

@@ -25,7 +25,8 @@ export class FrontLog implements Observer {
     }
   }
 
-  rejected(code: FaultCode): void {
+  rejected(code: FaultCode, decision?: Decision, charges: readonly Charge[] = []): void {
+    if (decision) this.decided(decision, charges);
     this.faults.note(code, (count) => this.log.warn({ code, count }, 'rejected requests'));
   }
 

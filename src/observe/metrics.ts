@@ -80,7 +80,8 @@ export class Metrics implements Observer {
     this.limits.decided(decision);
   }
 
-  rejected(code: FaultCode): void {
+  rejected(code: FaultCode, decision?: CountedDecision): void {
+    if (decision) this.limits.charged(decision);
     this.rejections.set(code, (this.rejections.get(code) ?? 0) + 1);
   }
 

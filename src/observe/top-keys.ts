@@ -1,5 +1,5 @@
 import type { Decision, Outcome } from '../core/decision.ts';
-import type { Observer } from '../core/observer.ts';
+import type { FaultCode, Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
 import { HeavyHitters } from './heavy-hitters.ts';
 
@@ -79,6 +79,10 @@ export class TopKeys implements Observer {
         lists?.refused.current.add(key, 1);
       }
     }
+  }
+
+  rejected(_code: FaultCode, decision?: Decision, charges: readonly Charge[] = []): void {
+    if (decision) this.decided(decision, charges);
   }
 
   corrected({ limit, key, cost }: Charge): void {

@@ -20,7 +20,7 @@ const DOTTED = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}$/;
 /** Reads an address without its port or zone. An IPv4-mapped address is IPv4. */
 export function parseAddress(written: string): Address | undefined {
   const [, bracketed, dotted] = WITH_PORT.exec(written) ?? [];
-  const bare = (bracketed ?? dotted ?? written).replace(/%.*/, '');
+  const bare = (bracketed ?? dotted ?? written).replace(/%[\w.:~-]*$/, '');
   // ipaddr.js alone would also take `127.1` and octal.
   if (bare.includes('.') && !DOTTED.test(bare.slice(bare.lastIndexOf(':') + 1))) return undefined;
   if (bare.includes(':') ? !ipaddr.IPv6.isValid(bare) : !bare.includes('.')) return undefined;

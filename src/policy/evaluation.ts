@@ -1,5 +1,3 @@
-// Matching may read an unusual path in dozens of ways.
-
 import type { AdmitOptions } from '../admission/admitter.ts';
 import type { SettledCharge } from '../admission/settlement.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
@@ -13,6 +11,7 @@ import { PolicyRequest, type SentRequest } from './request.ts';
 import { allowanceOf, type Rule, UNLIMITED } from './rule.ts';
 import type { Cors, PolicySettings, Upstream } from './settings.ts';
 
+/** Long paths are refused, because matching may read an unusual path in dozens of ways. */
 export const MAX_PATH_LENGTH = 8192;
 
 /** What a policy makes of one request. It is what `admit` takes, and it charges nothing itself. */
@@ -43,10 +42,14 @@ export class Evaluation implements AdmitOptions {
 
   run(): this | Promise<this> {
     const { policy, request, observer } = this;
-    // A page cannot read a refused preflight, and one that is charged takes its request's token.
+    const { sent } = request;
+    // A gateway counts every ignored header, even if no limit goes by address.
+    if (sent.forwardedFor && policy.routes) request.isFromProxy();
+    // Preflights are never limited. A page cannot read a refusal of one, and charging one would
+    // spend the token that the real request needs.
     this.isPreflight = policy.cors !== undefined && isPreflight(policy.cors, request);
     if (this.isPreflight) return this;
-    this.fault = request.sent.fault ?? this.route();
+    this.fault = sent.fault ?? this.route();
     if (this.fault) return this;
     this.exemption = policy.exempt.find((match) => matchesStrictly(match, request));
     if (this.exemption) return this;
@@ -95,7 +98,7 @@ export class Evaluation implements AdmitOptions {
     return this;
   }
 
-  /** The answer tells whether a key was right, so it is limited too. Nothing refunds it. */
+  /** The answer shows whether a guessed key was right, so it is charged, and never refunded. */
   private turnAway(fault: FaultCode): this {
     this.fault = fault;
     this.request.identity = undefined;
@@ -131,7 +134,10 @@ export class Evaluation implements AdmitOptions {
   }
 }
 
-/** The limits that slow the guessing of keys. A stranger must not spend any that others share. */
+/**
+ * The rate limits by address, which slow the guessing of keys. Others are left out, so that a
+ * stranger cannot spend what real callers share.
+ */
 export function addressRules({ rules }: Pick<PolicySettings, 'rules'>): Rule[] {
   return rules.filter(({ by, limit }) => !hasSlots(limit) && by.some(({ kind }) => kind === 'ip'));
 }

@@ -49,8 +49,12 @@ export class PolicyRequest extends HeaderReader {
     return this.sent.rawHeaders;
   }
 
-  get isFromProxy(): boolean {
-    this.knownTrust ??= this.judgePeer();
+  /** The first call reports an X-Forwarded-For that is ignored. */
+  isFromProxy(): boolean {
+    if (this.knownTrust !== undefined) return this.knownTrust;
+    const { peer, forwardedFor } = this.sent;
+    this.knownTrust = isTrusted(peer, 0, this.trust);
+    if (forwardedFor && !this.knownTrust) this.observer.ignoredForwardedFor?.(peer.text);
     return this.knownTrust;
   }
 
@@ -58,7 +62,7 @@ export class PolicyRequest extends HeaderReader {
   get address(): Address {
     const { peer, forwardedFor } = this.sent;
     this.knownAddress ??=
-      forwardedFor && this.isFromProxy ? clientAddress(peer, forwardedFor, this.trust) : peer;
+      forwardedFor && this.isFromProxy() ? clientAddress(peer, forwardedFor, this.trust) : peer;
     return this.knownAddress;
   }
 
@@ -70,7 +74,8 @@ export class PolicyRequest extends HeaderReader {
   get paths(): string[] {
     if (this.knownPaths) return this.knownPaths;
     this.knownPaths = [this.path];
-    for (const target of askedTargetsOf(this)) this.knownPaths.push(pathOf(target));
+    for (const path of askedTargetsOf(this).map(pathOf))
+      if (path !== this.knownPaths[0]) this.knownPaths.push(path);
     return this.knownPaths;
   }
 
@@ -99,13 +104,6 @@ export class PolicyRequest extends HeaderReader {
   get methods(): string[] {
     this.knownMethods ??= methodsOf(this.method, this.query, this);
     return this.knownMethods;
-  }
-
-  private judgePeer(): boolean {
-    const { peer, forwardedFor } = this.sent;
-    const trusted = isTrusted(peer, 0, this.trust);
-    if (forwardedFor && !trusted) this.observer.ignoredForwardedFor?.(peer.text);
-    return trusted;
   }
 }
 

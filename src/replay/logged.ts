@@ -18,7 +18,7 @@ export class LogEvaluator {
   private readonly preflight: string[] | undefined;
 
   constructor(policy: Policy, facts: ReadonlySet<Fact>) {
-    // Where a limit settles, a log's one cost is that limit's, and the others count requests.
+    // If any limit has `settle`, the log's cost is for such limits alone. The others keep theirs.
     const settles = policy.rules.some(({ settlement }) => settlement?.settle);
     const priced = (rule: Rule): Rule => {
       const column = `cost:${rule.limit.name}`;

@@ -43,7 +43,10 @@ export class Simulation {
     store.useClock(() => this.now * MILLISECOND);
     this.admitter = new Admitter(store, {
       decided: (decision, charges) => this.tally(decision, charges),
-      rejected: (code) => this.faults.set(code, (this.faults.get(code) ?? 0) + 1),
+      rejected: (code, decision, charges = []) => {
+        this.faults.set(code, (this.faults.get(code) ?? 0) + 1);
+        if (decision) this.tally(decision, charges);
+      },
     });
   }
 

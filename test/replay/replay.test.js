@@ -27,7 +27,13 @@ test.each(['token-bucket', 'fixed-window', 'sliding-log', 'sliding-window'])(
   async (algorithm) => {
     const [requests, models] = [crowd(), new Map()];
     const allowed = requests.filter(([second, address]) => {
-      const numbers = { algorithm, count: 2, period: 30e6, capacity: 2, queue: 0 };
+      const numbers = {
+        algorithm: { name: algorithm },
+        count: 2,
+        period: 30e6,
+        capacity: 2,
+        queue: 0,
+      };
       models.set(address, models.get(address) ?? new ExactModel(numbers));
       return models.get(address).consume(BigInt(NOON + second * 1000) * 1000n, 1n).allowed;
     }).length;

@@ -39,7 +39,7 @@ export function requestHeaders(
     peer: { text: peer },
     authority,
   } = request.sent;
-  const trusted = request.isFromProxy;
+  const trusted = request.isFromProxy();
   const named = namedIn(sent.connection);
   const headers: HeaderList = [];
   for (let i = 0; i < rawHeaders.length; i += 2) {

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { ResponseCaller } from '../../transport/response-caller.ts';
 import { Middleware } from './middleware.ts';
-import { fromNode, keepSlotsFor, setQuotaOn, settleOn } from './node-http.ts';
+import { keepSlotsFor, NodeRequest, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -32,7 +32,7 @@ export function rateLimit<Request extends IncomingMessage = IncomingMessage>(
   const middleware = new Middleware<Request>(options);
   const handler = (request: Request, response: ServerResponse, next: Next): void =>
     middleware.pass(
-      fromNode(request, request),
+      new NodeRequest(request, request),
       new NextCaller(response, next),
       ({ quota, admission }) => {
         if (admission.isOpen) settleOn(response, admission);

@@ -3,7 +3,7 @@ import type { HttpAnswer } from '../../http/answers.ts';
 import { setQuota } from '../../http/quota-headers.ts';
 import { ResponseCaller } from '../../transport/response-caller.ts';
 import { Middleware } from './middleware.ts';
-import { afterCall, fromNode, keepSlotsFor, settleOn } from './node-http.ts';
+import { afterCall, keepSlotsFor, NodeRequest, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
 
 export type { RateLimitOptions };
@@ -41,7 +41,7 @@ export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
   const middleware = new Middleware<Request>(options);
   const hook = (request: Request, reply: FastifyReply, done: Done): void =>
     middleware.pass(
-      fromNode(request.raw, request),
+      new NodeRequest(request.raw, request),
       new ReplyCaller(reply, done),
       ({ quota, admission }) => {
         if (admission.isOpen) settleOn(reply.raw, admission);

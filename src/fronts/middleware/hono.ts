@@ -8,7 +8,7 @@ import { setQuota } from '../../http/quota-headers.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
 import { isGone, onEnd } from '../../transport/response-end.ts';
 import { type AppRequest, Middleware } from './middleware.ts';
-import { fromNode, setQuotaOn, settleOn } from './node-http.ts';
+import { NodeRequest, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions as Options } from './options.ts';
 
 export type RateLimitOptions = Options<Context> & {
@@ -132,7 +132,7 @@ function setHeader(context: Context, name: string, value: string): void {
 
 function requestOf(context: Context, address: RateLimitOptions['address']): AppRequest<Context> {
   const { incoming } = nodeOf(context);
-  if (incoming && !address) return fromNode(incoming, context);
+  if (incoming && !address) return new NodeRequest(incoming, context);
   const { req } = context;
   return {
     native: context,

@@ -93,8 +93,8 @@ function ruleFrom<Request>(
   own: Pricing<Request>,
   common: Pricing<Request>,
 ): Rule {
-  const { key = common.key, cost = common.cost ?? 1 } = own;
-  const { settle = common.settle, refundOn = common.refundOn } = own;
+  const key = own.key ?? common.key;
+  const cost = own.cost ?? common.cost ?? 1;
   if (key !== undefined && typeof key !== 'function') {
     throw new TypeError('key must be a function of the request');
   }
@@ -105,8 +105,8 @@ function ruleFrom<Request>(
     cost:
       typeof cost === 'function' ? (sent) => checkCost(ask('cost', cost, sent)) : checkCost(cost),
     settlement: settlementOf(
-      readOption('settle', settle, (value) => parseSettle(String(value))),
-      readOption('refundOn', refundOn, readStatuses),
+      readOption('settle', own.settle ?? common.settle, (value) => parseSettle(String(value))),
+      readOption('refundOn', own.refundOn ?? common.refundOn, readStatuses),
     ),
   });
 }

@@ -8,12 +8,29 @@ import type { AppRequest } from './middleware.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
 
-export function fromNode<Request>(message: IncomingMessage, native: Request): AppRequest<Request> {
-  const { method = 'GET', url: target = '/', headers, rawHeaders, socket } = message;
-  // A Unix socket has no address, and nor has one that is already closed, which must not be trusted.
-  const peer = peerOf(socket) ?? (socket.destroyed || socket.localPort ? NOWHERE : LOOPBACK);
-  const forwardedFor = headers['x-forwarded-for'] as string | undefined;
-  return { native, method, target, authority: headers.host, rawHeaders, peer, forwardedFor };
+export class NodeRequest<Request> implements AppRequest<Request> {
+  readonly method: string;
+  readonly target: string;
+  readonly authority: string | undefined;
+  readonly rawHeaders: readonly string[];
+  readonly forwardedFor: string | undefined;
+
+  constructor(
+    private readonly message: IncomingMessage,
+    readonly native: Request,
+  ) {
+    this.method = message.method ?? 'GET';
+    this.target = message.url ?? '/';
+    this.authority = message.headers.host;
+    this.rawHeaders = message.rawHeaders;
+    this.forwardedFor = message.headers['x-forwarded-for'] as string | undefined;
+  }
+
+  get peer(): Address {
+    const { socket } = this.message;
+    // A Unix socket has no address, and nor has a closed one, which must not be trusted.
+    return peerOf(socket) ?? (socket.destroyed || socket.localPort ? NOWHERE : LOOPBACK);
+  }
 }
 
 /** Settles as the head is written, so that the caller's next request already finds it done. */

@@ -59,9 +59,13 @@ export class LimitMetrics {
       publish.counter(name, help, ['limit'], () => this.series((counts) => counts[field]));
   }
 
-  decided({ allowed: admitted, degraded, outcomes }: CountedDecision): void {
-    if (admitted) this.allowed++;
+  decided(decision: CountedDecision): void {
+    if (decision.allowed) this.allowed++;
     else this.refused++;
+    this.charged(decision);
+  }
+
+  charged({ allowed: admitted, degraded, outcomes }: CountedDecision): void {
     if (degraded) this.degraded++;
     for (let i = 0; i < outcomes.length; i++) {
       const outcome = outcomes[i] as CountedOutcome;

@@ -67,8 +67,13 @@ export class Scripts {
   }
 
   private join(...parts: string[]): Script {
-    const filled = parts.join('\n').replace(/\$[A-Z]+\.\w+/g, (name) => `${LUA_MACROS.get(name)}`);
+    const filled = parts.join('\n').replace(/\$[A-Z]+\.\w+/g, macroText);
     const source = this.rewrite(filled);
     return { source, sha: hash('sha1', source) };
   }
+}
+
+function macroText(name: string): string {
+  if (!LUA_MACROS.has(name)) throw new Error(`${name} is not in the layout`);
+  return `${LUA_MACROS.get(name)}`;
 }

@@ -10,7 +10,8 @@ import { policyText, serve, start } from '../../support/processes.js';
 import { seededDraws } from '../../support/random.js';
 
 const VICTIM = fileURLToPath(new URL('victim.js', import.meta.url));
-const [LANES, KILLS_IN_A_LANE] = [8, 25];
+// More lanes would starve the tests that run beside this one.
+const [LANES, KILLS_IN_A_LANE] = [4, 50];
 // A second is counted in the victim's own steps, so a busy machine cannot make it shorter.
 const BEATS_IN_A_SECOND = 100;
 

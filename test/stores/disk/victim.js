@@ -2,9 +2,9 @@
 // Prints the least and the most that its keys have used, and then charges all of them in beats
 // of 10 ms until it is killed. An eager one saves without pause, so that kills fall within commits.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { defineLimit } from '../../../dist/algorithms/define-limit.js';
+import { readLimitOptions } from '../../../dist/algorithms/limit-options.js';
 import { DiskStore } from '../../../dist/stores/disk/disk-store.js';
-import { defineLimit } from '../../dist/algorithms/define-limit.js';
-import { readLimitOptions } from '../../dist/algorithms/limit-options.js';
 
 const [folder, eager] = process.argv.slice(2);
 const CAPACITY = 1e9;

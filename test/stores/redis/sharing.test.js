@@ -75,7 +75,7 @@ describe('batching', () => {
     const node = startNode({ url }, { rate: '10000/h' });
     await node.consume('lone');
     const pair = () => atOnce(2, (i) => node.consume(`k${i}`));
-    expect(await callsDuring(node, () => repeat(50, pair))).toBe(51);
+    expect(await callsDuring(node, () => repeat(50, pair))).toBe(50);
   });
 
   test('survives a flush of the scripts, and charges each call once', async () => {

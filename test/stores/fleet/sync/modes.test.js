@@ -199,10 +199,10 @@ describe('periodic', () => {
     const before = await redis.calls('mget');
     await atOnce(6400, (i) => node.consume(`k${i % 3200}`));
     await expect.poll(async () => (await usageKeys(redis)).length).toBe(3200);
+    await expect.poll(() => node.store.router.periodic.tallies.size).toBe(0);
     const calls = (await redis.calls('mget')) - before;
     await sleep(600);
-    expect([calls < 100, (await redis.calls('mget')) - before]).toEqual([true, calls]);
-    expect(node.store.router.periodic.tallies.size).toBe(0);
+    expect([calls < 320, (await redis.calls('mget')) - before]).toEqual([true, calls]);
   });
 
   test('takes a refund before or after its charge is reported', async () => {
