@@ -2,7 +2,8 @@ import { setFlagsFromString } from 'node:v8';
 import type { Endpoint } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
-import { GrpcServer } from '../fronts/envoy/grpc-server.ts';
+import { grpcAcceptor } from '../fronts/envoy/grpc-acceptor.ts';
+import { GrpcMethods } from '../fronts/envoy/grpc-methods.ts';
 import {
   debugEndpoints,
   type Endpoints,
@@ -11,12 +12,14 @@ import {
 } from '../fronts/envoy/http-endpoints.ts';
 import { FolderSource } from '../fronts/envoy/rules/folder-source.ts';
 import { Limits } from '../fronts/envoy/rules/limits.ts';
-import type { RuleSource } from '../fronts/envoy/rules/rule.ts';
+import type { RuleListener } from '../fronts/envoy/rules/rule.ts';
+import { XdsSource } from '../fronts/envoy/rules/xds-source.ts';
 import { RateLimitService } from '../fronts/envoy/service.ts';
-import { type EnvoySettings, readSettings } from '../fronts/envoy/settings.ts';
+import { readSettings } from '../fronts/envoy/settings.ts';
 import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
+import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http-server.ts';
 import { nextStopSignal } from './signals.ts';
 import { openStore } from './store.ts';
@@ -24,7 +27,6 @@ import { openStore } from './store.ts';
 const DRAIN_MS = 10_000;
 
 interface RuleContext {
-  readonly settings: EnvoySettings;
   readonly limits: Limits;
   readonly store: Store;
   readonly metrics: EnvoyMetrics;
@@ -32,7 +34,11 @@ interface RuleContext {
 }
 
 export async function checkEnvoy(): Promise<void> {
-  const { rules, calendarMonths } = readSettings(process.env);
+  const { rules, xds, calendarMonths } = readSettings(process.env);
+  if (xds) {
+    console.log(`the environment is valid, and the rules come from ${xds.target.authority}`);
+    return;
+  }
   const domains = await new FolderSource(rules, new Limits(calendarMonths)).load();
   if (domains.size === 0) throw new SetupError([`${rules.folder} has no rule files`]);
   console.log(`${rules.folder} is valid, with the domains: ${[...domains.keys()].join(', ')}`);
@@ -47,7 +53,7 @@ export async function runEnvoy(): Promise<void> {
   if (settings.unheeded.length > 0) {
     log.warn(
       { variables: settings.unheeded },
-      'these are not heeded: there is no statsd or tracing output',
+      'these are not heeded: there is no statsd or tracing output, and no header for each unit',
     );
   }
   if (settings.store === undefined) {
@@ -68,7 +74,12 @@ export async function runEnvoy(): Promise<void> {
     !(settings.needsRedis && metrics.inOutage) &&
     !(settings.needsRules && !service.rules?.size);
 
-  const grpc = new GrpcServer(service, isHealthy);
+  const methods = new GrpcMethods(service, isHealthy);
+  const onFault = (error: Error): void => metrics.connectionFailed(error);
+  const source = settings.xds
+    ? new XdsSource(settings.xds, limits)
+    : new FolderSource(settings.rules, limits);
+  let grpc: GrpcServer | undefined;
   const servers: HttpServer[] = [];
   const listener = new FrontLog(log);
   const serve = (place: Endpoint, endpoints: Endpoints): Promise<string> => {
@@ -77,17 +88,16 @@ export async function runEnvoy(): Promise<void> {
     return server.listen(place);
   };
   try {
-    await followRules(new FolderSource(settings.rules, limits), service, {
-      settings,
-      limits,
-      store,
-      metrics,
-      log,
-    });
+    const acceptor = grpcAcceptor(settings.grpcTls, ({ message }) => log.warn(message));
+    grpc = new GrpcServer(acceptor, methods.byPath, settings.connectionAge, onFault);
+    await source.follow(
+      ruleListener(service, { limits, store, metrics, log }),
+      settings.startWithoutRules,
+    );
     const { registry } = metrics;
     const { prometheus } = settings;
     const addresses = {
-      grpc: await grpc.listen(settings.grpc, settings.grpcTls),
+      grpc: await grpc.listen(settings.grpc),
       url: await serve(settings.http, mainEndpoints(service, isHealthy)),
       debug: await serve(settings.debug, debugEndpoints(service)),
       metrics:
@@ -101,38 +111,45 @@ export async function runEnvoy(): Promise<void> {
     log.info({ signal: await stopSignal }, 'draining');
   } finally {
     stopping = true;
-    await grpc.close(DRAIN_MS);
+    source.close();
+    methods.close();
+    await grpc?.drain(DRAIN_MS);
     await Promise.all(servers.map((server) => server.drain(DRAIN_MS)));
     await store.close();
   }
 }
 
-/** Loads the rules, and again whenever they change. Only the first load can stop the start. */
-async function followRules(
-  source: RuleSource,
+function ruleListener(
   service: RateLimitService,
-  { settings, limits, store, metrics, log }: RuleContext,
-): Promise<void> {
+  { limits, store, metrics, log }: RuleContext,
+): RuleListener {
   let withdraw: (() => void) | undefined;
-  const load = async (): Promise<void> => {
-    service.rules = await source.load();
-    metrics.loaded(true);
-    const all = limits.allOf(service.rules);
-    const withdrawEarlier = withdraw;
-    withdraw = store.declare?.(all);
-    withdrawEarlier?.();
-    metrics.common.useLimits(all.map((limit) => ({ limit, global: false })));
-    log.info({ domains: service.rules.size }, 'loaded the rules');
+  let isFirst = true;
+  const count = (succeeded: boolean): void => {
+    metrics.loaded(succeeded);
+    if (!isFirst || !succeeded) metrics.common.reloaded(succeeded);
+    isFirst = false;
   };
-  const report = (err: unknown): void => {
-    metrics.loaded(false);
-    metrics.common.reloaded(false);
-    const detail = err instanceof SetupError ? { problems: err.problems } : { err };
-    log.error(detail, 'the rules have errors, so the running ones stay');
+  return {
+    loaded(rules) {
+      const all = limits.allOf(rules);
+      const withdrawEarlier = withdraw;
+      withdraw = store.declare?.(all);
+      withdrawEarlier?.();
+      service.rules = rules;
+      metrics.common.useLimits(all.map((limit) => ({ limit, global: false })));
+      count(true);
+      log.info({ domains: rules.size }, 'loaded the rules');
+    },
+    rejected(err) {
+      count(false);
+      const detail = err instanceof SetupError ? { problems: err.problems } : { err };
+      log.error(detail, 'the rules have errors, so the running ones stay');
+    },
+    connection(fault) {
+      if (fault)
+        log.error({ cause: fault.message }, 'the control plane is away, so the running rules stay');
+      else log.warn('the control plane is back');
+    },
   };
-  let latest = settings.startWithoutRules ? load().catch(report) : load();
-  await latest;
-  source.watch(() => {
-    latest = latest.then(load).then(() => metrics.common.reloaded(true), report);
-  });
 }

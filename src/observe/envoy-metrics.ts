@@ -1,11 +1,13 @@
-import { Counter, Histogram, Registry } from 'prom-client';
+import { Counter, Registry } from 'prom-client';
 import type { Limit } from '../core/limit.ts';
 import type { Hit } from '../fronts/envoy/hits.ts';
 import { CallError } from '../fronts/envoy/messages.ts';
-import { labelOf } from '../fronts/envoy/rules/rule.ts';
+import { type DescriptorRule, labelOf } from '../fronts/envoy/rules/rule.ts';
 import type { ServiceListener } from '../fronts/envoy/service.ts';
 import { type Logger, LogThrottle } from './log.ts';
+import { Distribution } from './metrics/distribution.ts';
 import type { CountedOutcome } from './metrics/limit-counts.ts';
+import { Publisher } from './metrics/publisher.ts';
 import { Metrics } from './metrics.ts';
 
 const PREFIX = 'ratelimit_service_';
@@ -14,6 +16,9 @@ const MAX_CALLER_SERIES = 10_000;
 const MAX_OVERRIDE_SERIES = 100;
 const MAX_UNKNOWN_DOMAINS = 100;
 const MAX_LABEL_LENGTH = 200;
+const TIME_BOUNDS = [
+  0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10,
+];
 
 const RULE_COUNTERS = {
   total_hits: 'Every hit on a rule',
@@ -34,7 +39,9 @@ export class EnvoyMetrics implements ServiceListener {
   inOutage = false;
   private readonly series = new Map<string, RuleCounts>();
   private readonly unknownDomains = new Map<string, Counter>();
-  private readonly requests = this.counter('total_requests', 'Unary gRPC calls', ['grpc_method']);
+  private readonly times = new Map<string, Distribution>();
+  /** For rules whose labels do not depend on the call. */
+  private readonly seriesByRule = new WeakMap<DescriptorRule, RuleCounts>();
   private readonly errors = this.counter('should_rate_limit_error', 'Calls that failed', [
     'err_type',
   ]);
@@ -47,13 +54,6 @@ export class EnvoyMetrics implements ServiceListener {
     'global_shadow_mode',
     'Refusals that SHADOW_MODE let through',
   );
-  private readonly times = new Histogram({
-    name: `${PREFIX}response_time_seconds`,
-    help: 'The time to answer a unary gRPC call',
-    labelNames: ['grpc_method'],
-    buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10],
-    registers: [this.registry],
-  });
   private readonly faults = new LogThrottle();
   private readonly roomFor = { detailed: MAX_CALLER_SERIES, override: MAX_OVERRIDE_SERIES };
 
@@ -62,21 +62,25 @@ export class EnvoyMetrics implements ServiceListener {
     private readonly log: Logger,
   ) {
     this.common = new Metrics({ registry: this.registry, nearLimitRatio });
-    const { series } = this;
+    // Calls add up plain numbers, which costs them far less than prom-client's labels would.
+    const publish = new Publisher(this.registry, PREFIX);
     for (const [name, help] of Object.entries(RULE_COUNTERS)) {
-      // Hits are added up in plain numbers, which costs a call far less than labels would.
-      new Counter({
-        name: `${PREFIX}rate_limit_${name}`,
-        help,
-        labelNames: ['domain', 'key1', 'key2'],
-        registers: [this.registry],
-        collect(): void {
-          this.reset();
-          for (const each of series.values())
-            this.inc(each.labels, each[name as keyof typeof RULE_COUNTERS]);
-        },
-      });
+      publish.counter(`rate_limit_${name}`, help, ['domain', 'key1', 'key2'], () =>
+        Array.from(this.series.values(), (each) => [
+          each.labels,
+          each[name as keyof typeof RULE_COUNTERS],
+        ]),
+      );
     }
+    publish.counter('total_requests', 'Unary gRPC calls', ['grpc_method'], () =>
+      Array.from(this.times, ([grpc_method, { counts }]) => [
+        { grpc_method },
+        counts.reduce((a, b) => a + b),
+      ]),
+    );
+    publish.histogram('response_time_seconds', 'The time to answer a unary gRPC call', () =>
+      Array.from(this.times, ([grpc_method, times]) => [{ grpc_method }, times]),
+    );
   }
 
   hit(domain: string, hit: Hit): void {
@@ -84,7 +88,7 @@ export class EnvoyMetrics implements ServiceListener {
     const most = (rule.classic ? rule.rate.requestsPerUnit : rule.limit?.capacity) ?? 0;
     const fitting = over ? Math.min(cost, before) : cost;
     const count = most - before;
-    const series = this.seriesOf(domain, hit);
+    const series = this.seriesByRule.get(rule) ?? this.seriesOf(domain, hit);
     series.total_hits += cost;
     series.near_limit += Math.max(
       0,
@@ -134,10 +138,15 @@ export class EnvoyMetrics implements ServiceListener {
     );
   }
 
+  connectionFailed({ message: cause }: Error): void {
+    this.faults.note('connection', (count) =>
+      this.log.warn({ cause, count }, 'gRPC connections failed'),
+    );
+  }
+
   served(method: string, seconds: number): void {
-    const labels = { grpc_method: method };
-    this.requests.inc(labels);
-    this.times.observe(labels, seconds);
+    if (!this.times.has(method)) this.times.set(method, new Distribution(TIME_BOUNDS));
+    this.times.get(method)?.add(seconds);
   }
 
   loaded(succeeded: boolean): void {
@@ -155,6 +164,7 @@ export class EnvoyMetrics implements ServiceListener {
     const kind = nodes.length === 0 ? 'override' : detailed && 'detailed';
     const parts = partsOf(hit, kind !== false);
     const known = this.series.get(`${domain}\n${parts.join('\n')}`);
+    if (known && kind === false) this.seriesByRule.set(rule, known);
     if (known) return known;
     const refused = kind && this.roomFor[kind]-- <= 0;
     const [key1, key2] = refused ? partsOf(hit, false) : parts;

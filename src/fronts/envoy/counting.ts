@@ -7,6 +7,8 @@ import type { Charge } from '../../core/store.ts';
 import { AccountMap } from '../../stores/account-map.ts';
 import type { Hit } from './hits.ts';
 
+const FEW_HITS = 8;
+
 /** The hits of one call on one counter, as one charge. */
 interface Counter extends Charge {
   limit: Limit;
@@ -30,12 +32,13 @@ export class Counting {
     private readonly admitter: Admitter,
     private readonly deadline: number | undefined,
   ) {
-    const counters = new AccountMap<Counter>();
+    // Most calls have too few descriptors for a map to pay.
+    const index = hits.length > FEW_HITS ? new AccountMap<Counter>() : undefined;
     for (const hit of hits) {
       if (hit?.rule.limit === undefined) continue;
       const { limit } = hit.rule;
       const counter = { limit, key: hit.key, cost: hit.cost, hits: [hit] };
-      const known = hit.isRefund ? undefined : counters.get(counter);
+      const known = hit.isRefund ? undefined : index ? index.get(counter) : this.find(counter);
       if (known?.limit.countsRefused === limit.countsRefused) {
         known.cost += hit.cost;
         known.hits.push(hit);
@@ -44,18 +47,21 @@ export class Counting {
       } else if (hit.isRefund) {
         this.refunds.push(counter);
       } else {
-        counters.set(counter, counter);
+        index?.set(counter, counter);
         (limit.countsRefused ? this.independent : this.joint).push(counter);
       }
     }
   }
 
-  charge(): Promise<unknown> {
-    const steps: Promise<unknown>[] = this.refunds.map((counter) => this.refund(counter));
-    for (const counter of this.independent)
-      steps.push(this.read([counter], this.admitter.decide([counter], this.deadline)));
+  async charge(): Promise<void> {
+    const { admitter, deadline, independent } = this;
+    const steps: unknown[] = this.refunds.map((counter) => this.refund(counter));
     if (this.joint.length > 0) steps.push(this.chargeJoint());
-    return Promise.all(steps);
+    const first = steps.length;
+    for (const counter of independent) steps.push(admitter.decide([counter], deadline));
+    const answers = await Promise.all(steps);
+    for (let i = 0; i < independent.length; i++)
+      this.read([independent[i] as Counter], answers[first + i] as Decision);
   }
 
   /** Looks first. If an enforced rule would go over, only those that would are charged. */
@@ -79,7 +85,7 @@ export class Counting {
 
   private async chargeJoint(): Promise<void> {
     this.admission = await this.admitter.admit(this.joint, { deadline: this.deadline });
-    await this.read(this.joint, this.admission.decision as Decision);
+    this.read(this.joint, this.admission.decision as Decision);
   }
 
   private refund(counter: Counter): Promise<void> {
@@ -89,12 +95,16 @@ export class Counting {
     return this.peek({ ...counter, cost: 0 });
   }
 
-  private peek(counter: Counter): Promise<void> {
-    return this.read([counter], this.admitter.store.peek([counter], this.deadline));
+  private async peek(counter: Counter): Promise<void> {
+    this.read([counter], await this.admitter.store.peek([counter], this.deadline));
   }
 
-  private async read(counters: Counter[], answer: Decision | Promise<Decision>): Promise<void> {
-    const decision = await answer;
+  private find({ limit, key }: Counter): Counter | undefined {
+    const counters = limit.countsRefused ? this.independent : this.joint;
+    return counters.find((other) => other.key === key && other.limit.id === limit.id);
+  }
+
+  private read(counters: Counter[], decision: Decision): void {
     const { outcomes, degraded } = decision;
     this.degraded ||= degraded;
     counters.forEach((counter, i) => {

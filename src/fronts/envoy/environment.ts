@@ -1,5 +1,16 @@
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { SetupError } from '../../core/setup-error.ts';
+
+const UNIT_MS: Record<string, number> = {
+  ns: 1e-6,
+  us: 1e-3,
+  µs: 1e-3,
+  ms: 1,
+  s: 1000,
+  m: 6e4,
+  h: 3.6e6,
+};
 
 /** Reads environment variables as envoyproxy/ratelimit does, and notes every fault by its name. */
 export class Environment {
@@ -29,6 +40,43 @@ export class Environment {
       throw new Error(`must be true or false, but is "${text}"`);
     };
     return this.read(name, parse) ?? otherwise;
+  }
+
+  /** In milliseconds. Go writes a duration as `1m30s`. */
+  duration(name: string): number | undefined {
+    return this.read(name, (text) => {
+      const parts = [...text.matchAll(/(\d+\.?\d*|\.\d+)(ns|us|µs|ms|s|m|h)/gy)];
+      if (text !== '0' && parts.map(([part]) => part).join('') !== text) {
+        throw new Error(`must be a duration such as 90s or 1h30m, but is "${text}"`);
+      }
+      return parts.reduce(
+        (sum, [, count, unit = '']) => sum + Number(count) * (UNIT_MS[unit] as number),
+        0,
+      );
+    });
+  }
+
+  /** A list such as `a=1,b=2`. An item without the separator is dropped. */
+  pairs(name: string, separator: string): Record<string, string> {
+    const items = (this.text(name) ?? '').split(',').filter((item) => item.includes(separator));
+    const cut = (item: string, at: number): string[] => [
+      item.slice(0, at).trim(),
+      item.slice(at + 1).trim(),
+    ];
+    return Object.fromEntries(items.map((item) => cut(item, item.indexOf(separator))));
+  }
+
+  /** The certificates that Go would take for the system's, if the environment names any. */
+  systemRoots(): string[] {
+    const inFolders = this.read('SSL_CERT_DIR', (list) =>
+      list.split(':').flatMap((folder) => readdirSync(folder).map((name) => join(folder, name))),
+    );
+    const files =
+      inFolders?.filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? [];
+    return [
+      this.file('SSL_CERT_FILE') ?? [],
+      files.map((path) => readFileSync(path, 'utf8')),
+    ].flat();
   }
 
   file(name: string): string | undefined {

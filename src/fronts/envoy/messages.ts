@@ -58,6 +58,7 @@ export interface RateLimitResponse {
   overallCode: number;
   statuses: DescriptorStatus[];
   responseHeadersToAdd?: DescriptorEntry[] | undefined;
+  requestHeadersToAdd?: DescriptorEntry[] | undefined;
   dynamicMetadata?: JsonObject;
 }
 

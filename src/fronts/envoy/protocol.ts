@@ -1,4 +1,3 @@
-import type { MethodDefinition } from '@grpc/grpc-js';
 import protobuf from 'protobufjs';
 import {
   isJsonObject,
@@ -9,12 +8,13 @@ import {
 } from './messages.ts';
 
 // Only numbers and types travel, so the messages need none of Envoy's packages. Enums are numbers.
-const { root } = protobuf.parse(`
+export const { root: PROTOCOL } = protobuf.parse(
+  `
   syntax = "proto3";
   message Request { string domain = 1; repeated Descriptor descriptors = 2; uint32 hitsAddend = 3; }
   message Descriptor { repeated Pair entries = 1; Override limit = 2; UInt64 hitsAddend = 3; bool isNegativeHits = 4; }
   message Override { uint32 requestsPerUnit = 1; int32 unit = 2; UInt32 unitMultiplier = 3; }
-  message Response { int32 overallCode = 1; repeated DescriptorStatus statuses = 2; repeated Pair responseHeadersToAdd = 3; Struct dynamicMetadata = 6; }
+  message Response { int32 overallCode = 1; repeated DescriptorStatus statuses = 2; repeated Pair responseHeadersToAdd = 3; repeated Pair requestHeadersToAdd = 4; Struct dynamicMetadata = 6; }
   message DescriptorStatus { int32 code = 1; Limit currentLimit = 2; uint32 limitRemaining = 3; Duration durationUntilReset = 4; bool shadowOverLimit = 6; }
   message Limit { uint32 requestsPerUnit = 1; int32 unit = 2; string name = 3; UInt32 unitMultiplier = 4; }
   message Pair { string key = 1; string value = 2; }
@@ -26,55 +26,63 @@ const { root } = protobuf.parse(`
   message Value { oneof kind { int32 null = 1; double number = 2; string text = 3; bool flag = 4; Struct struct = 5; List list = 6; } }
   message HealthRequest { string service = 1; }
   message HealthResponse { int32 status = 1; }
-`);
 
-function method<Request, Response>(
-  path: string,
-  [requestType, responseType]: [string, string],
-  toWire: (response: Response) => object = (response) => response as object,
-): MethodDefinition<Request, Response> {
-  const [request, response] = [root.lookupType(requestType), root.lookupType(responseType)];
-  return {
-    path,
-    requestStream: false,
-    responseStream: false,
-    requestSerialize: (message) => request.encode(message as object).finish() as Buffer,
-    requestDeserialize: (bytes) => request.decode(bytes) as Request,
-    responseSerialize: (message) => response.encode(toWire(message)).finish() as Buffer,
-    responseDeserialize: (bytes) => response.decode(bytes) as Response,
-  };
+  message DiscoveryRequest { string versionInfo = 1; Node node = 2; string typeUrl = 4; string responseNonce = 5; Error errorDetail = 6; }
+  message DiscoveryResponse { string versionInfo = 1; repeated Any resources = 2; string typeUrl = 4; string nonce = 5; }
+  message Node { string id = 1; Struct metadata = 3; }
+  message Error { int32 code = 1; string message = 2; }
+  message Any { string typeUrl = 1; bytes value = 2; }
+  message Config { string name = 1; string domain = 2; repeated ConfigNode descriptors = 3; }
+  message ConfigNode { string key = 1; string value = 2; ConfigLimit rate_limit = 3; repeated ConfigNode descriptors = 4; bool shadow_mode = 5; bool detailed_metric = 6; bool quota_mode = 7; Struct metadata = 8; }
+  message ConfigLimit { int32 unit = 1; uint32 requests_per_unit = 2; bool unlimited = 3; string name = 4; repeated Named replaces = 5; }
+  message Named { string name = 1; }
+`,
+  { keepCase: true },
+);
+
+export const SHOULD_RATE_LIMIT = '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit';
+
+const [REQUEST, RESPONSE] = [PROTOCOL.lookupType('Request'), PROTOCOL.lookupType('Response')];
+
+export const decodeRequest = (bytes: Buffer): RateLimitRequest =>
+  REQUEST.decode(bytes) as unknown as RateLimitRequest;
+
+export function encodeResponse(response: RateLimitResponse): Uint8Array {
+  const { dynamicMetadata } = response;
+  return RESPONSE.encode(
+    dynamicMetadata ? { ...response, dynamicMetadata: toStruct(dynamicMetadata) } : response,
+  ).finish();
 }
 
-export const RATE_LIMIT_SERVICE = {
-  ShouldRateLimit: method<RateLimitRequest, RateLimitResponse>(
-    '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit',
-    ['Request', 'Response'],
-    (response) =>
-      response.dynamicMetadata
-        ? { ...response, dynamicMetadata: toStruct(response.dynamicMetadata) }
-        : response,
-  ),
-};
+export const decodeHealthRequest = (bytes: Buffer): string =>
+  (PROTOCOL.lookupType('HealthRequest').decode(bytes) as unknown as { service: string }).service;
 
-export interface HealthRequest {
-  readonly service: string;
+export const encodeHealth = (status: number): Uint8Array =>
+  PROTOCOL.lookupType('HealthResponse').encode({ status }).finish();
+
+/** google.protobuf's Struct and Value, as plain objects. */
+export interface Struct {
+  readonly fields?: Record<string, StructValue>;
 }
 
-export interface HealthResponse {
-  readonly status: number;
+interface StructValue {
+  readonly number?: number;
+  readonly text?: string;
+  readonly flag?: boolean;
+  readonly struct?: Struct;
+  readonly list?: { readonly values?: StructValue[] };
 }
 
-export const [SERVING, NOT_SERVING, SERVICE_UNKNOWN] = [1, 2, 3];
+export function fromStruct({ fields = {} }: Struct): JsonObject {
+  return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, fromValue(value)]));
+}
 
-const health = (name: string): MethodDefinition<HealthRequest, HealthResponse> =>
-  method(`/grpc.health.v1.Health/${name}`, ['HealthRequest', 'HealthResponse']);
+function fromValue({ struct, list, number, text, flag }: StructValue): Json {
+  if (struct) return fromStruct(struct);
+  return list ? (list.values ?? []).map(fromValue) : (number ?? text ?? flag ?? null);
+}
 
-export const HEALTH_SERVICE = {
-  Check: health('Check'),
-  Watch: { ...health('Watch'), responseStream: true },
-};
-
-function toStruct(object: JsonObject): object {
+export function toStruct(object: JsonObject): object {
   return {
     fields: Object.fromEntries(Object.entries(object).map(([key, value]) => [key, toValue(value)])),
   };

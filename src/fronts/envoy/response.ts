@@ -11,6 +11,7 @@ import {
   type RateLimitRequest,
   UNITS,
 } from './messages.ts';
+import type { QuotaGroups } from './quota-groups.ts';
 
 export function statusOf(hit: Hit | undefined): DescriptorStatus {
   if (hit === undefined) return { code: OK };
@@ -57,11 +58,14 @@ export function metadataOf(
   request: RateLimitRequest,
   hits: (Hit | undefined)[],
   statuses: DescriptorStatus[],
+  quota: QuotaGroups | undefined,
 ): JsonObject {
   const { domain, descriptors, hitsAddend } = request;
   const metadata = hits.reduce<JsonObject>(
     (merged, hit, i) =>
-      statuses[i]?.code === OK ? merge(merged, hit?.rule.metadata ?? {}) : merged,
+      statuses[i]?.code === OK && quota?.isOpen(i) !== false
+        ? merge(merged, hit?.rule.metadata ?? {})
+        : merged,
     {},
   );
   return {
@@ -69,6 +73,8 @@ export function metadataOf(
     descriptors: descriptors.map(describe),
     ...(hitsAddend > 0 && { hitsAddend }),
     ...(Object.keys(metadata).length > 0 && { metadata }),
+    // Even an empty list is sent: to the proxy, no list means that every backend has room.
+    ...(quota && { passedBackends: quota.passedBackends() }),
   };
 }
 

@@ -10,6 +10,7 @@ import {
   type RateLimitResponse,
   UNITS,
 } from './messages.ts';
+import { QuotaGroups } from './quota-groups.ts';
 import { headersOf, metadataOf, statusOf } from './response.ts';
 import type { Limits } from './rules/limits.ts';
 import { type Level, labelOf, type Rules } from './rules/rule.ts';
@@ -23,6 +24,8 @@ export interface ServiceOptions {
   readonly dynamicMetadata: boolean;
   /** The names of the limit, remaining and reset headers, if they are wanted. */
   readonly headers: readonly string[] | undefined;
+  /** The same, for the request that goes upstream. */
+  readonly requestHeaders: readonly string[] | undefined;
 }
 
 export interface ServiceListener {
@@ -40,11 +43,14 @@ export interface ServiceListener {
 const isCharged = (hit: Hit | undefined): hit is Hit =>
   hit?.rule.limit !== undefined && !hit.isRefund;
 
+const isOver = (hit: Hit | undefined): boolean => hit?.over === true && !hit.rule.shadow;
+
 /** Envoy's rate limit service, apart from any transport. */
 export class RateLimitService {
   /** Undefined until some have loaded. */
   rules: Rules | undefined = undefined;
   private readonly admitter: Admitter;
+  private readonly isEnforced = (hit: Hit): boolean => !hit.rule.shadow && !this.isInQuota(hit);
 
   constructor(
     store: Store,
@@ -60,16 +66,18 @@ export class RateLimitService {
     try {
       const hits = this.hitsOf(request);
       const counting = new Counting(hits, this.admitter, deadline);
-      const isEnforced = (hit: Hit): boolean => !hit.rule.shadow && !this.isInQuota(hit);
-      await (this.options.stopWhenOver ? counting.chargeUnlessOver(isEnforced) : counting.charge());
+      await (this.options.stopWhenOver
+        ? counting.chargeUnlessOver(this.isEnforced)
+        : counting.charge());
       if (counting.degraded) this.listener.decidedWithoutRedis();
-      const refused = this.isRefused(hits);
+      const quota = this.quotaOf(request, hits);
+      const refused = quota?.allSpent || hits.some((hit) => isOver(hit) && !this.isInQuota(hit));
       if (refused) counting.undoJoint();
       const charged = hits.filter(isCharged);
       for (const hit of charged) this.listener.hit(request.domain, hit);
       if (charged.length > 0)
         this.listener.decided(charged, !refused || this.options.shadowMode, counting.degraded);
-      return this.respond(request, hits, refused);
+      return this.respond(request, hits, refused, quota);
     } catch (error) {
       this.listener.failed(error as Error);
       throw error;
@@ -107,13 +115,16 @@ export class RateLimitService {
     return hit.rule.limit !== undefined && (this.options.quotaMode || hit.rule.quota);
   }
 
-  /** The quota group refuses only when all of its members are over. */
-  private isRefused(hits: (Hit | undefined)[]): boolean {
-    const isOver = (hit: Hit | undefined): boolean => hit?.over === true && !hit.rule.shadow;
-    const quota = hits.filter((hit) => this.isInQuota(hit));
-    return (
-      hits.some((hit) => isOver(hit) && !this.isInQuota(hit)) ||
-      (quota.length > 0 && quota.every(isOver))
+  /** Undefined for a call with no quota descriptor. */
+  private quotaOf(
+    { descriptors }: RateLimitRequest,
+    hits: (Hit | undefined)[],
+  ): QuotaGroups | undefined {
+    if (!hits.some((hit) => this.isInQuota(hit))) return undefined;
+    return new QuotaGroups(
+      descriptors,
+      hits.map((hit) => this.isInQuota(hit)),
+      hits.map(isOver),
     );
   }
 
@@ -121,21 +132,21 @@ export class RateLimitService {
     request: RateLimitRequest,
     hits: (Hit | undefined)[],
     refused: boolean,
+    quota: QuotaGroups | undefined,
   ): RateLimitResponse {
-    const { shadowMode, headers, dynamicMetadata } = this.options;
+    const { shadowMode, headers, requestHeaders, dynamicMetadata } = this.options;
     if (refused && shadowMode) this.listener.shadowedRefusal();
     const statuses = hits.map(statusOf);
     const response: RateLimitResponse = {
       overallCode: refused && !shadowMode ? OVER_LIMIT : OK,
       statuses,
     };
-    if (headers)
-      response.responseHeadersToAdd = headersOf(
-        statuses,
-        hits.map((hit) => this.isInQuota(hit)),
-        headers,
-      );
-    if (dynamicMetadata) response.dynamicMetadata = metadataOf(request, hits, statuses);
+    if (headers || requestHeaders) {
+      const inQuota = hits.map((hit) => this.isInQuota(hit));
+      response.responseHeadersToAdd = headers && headersOf(statuses, inQuota, headers);
+      response.requestHeadersToAdd = requestHeaders && headersOf(statuses, inQuota, requestHeaders);
+    }
+    if (dynamicMetadata) response.dynamicMetadata = metadataOf(request, hits, statuses, quota);
     return response;
   }
 }

@@ -12,10 +12,15 @@ import {
   type RedisStoreOptions,
   type TlsOptions,
 } from '../../stores/redis/options.ts';
+import type { ConnectionAge } from '../../transport/grpc/server.ts';
 import { Environment } from './environment.ts';
-import type { GrpcTls } from './grpc-server.ts';
+import type { GrpcTls } from './grpc-acceptor.ts';
 import type { FolderOptions } from './rules/folder-source.ts';
+import type { XdsOptions } from './rules/xds-source.ts';
 import type { ServiceOptions } from './service.ts';
+import { readXdsSettings } from './xds-settings.ts';
+
+const HOUR_MS = 3_600_000;
 
 const LOG_LEVELS = [
   'trace',
@@ -31,6 +36,8 @@ const OTHER_NAMES: Record<string, string> = { warning: 'warn', panic: 'fatal' };
 
 export interface EnvoySettings {
   readonly rules: FolderOptions;
+  /** Set if the rules come from a control plane, and not from that folder. */
+  readonly xds: XdsOptions | undefined;
   readonly calendarMonths: boolean;
   readonly service: ServiceOptions;
   /** Undefined for the memory store. */
@@ -38,6 +45,7 @@ export interface EnvoySettings {
   /** A string is the path of a Unix socket. */
   readonly grpc: Endpoint | string;
   readonly grpcTls: GrpcTls | undefined;
+  readonly connectionAge: ConnectionAge;
   readonly http: Endpoint;
   readonly debug: Endpoint;
   readonly prometheus: { readonly listen: Endpoint; readonly path: string } | undefined;
@@ -57,7 +65,12 @@ export function readSettings(values: NodeJS.ProcessEnv): EnvoySettings {
     'BACKEND_TYPE',
     only('redis', 'Weirgate keeps counters in Redis, or in memory without REDIS_URL'),
   );
-  env.read('CONFIG_TYPE', only('FILE', 'Weirgate reads rules from files, and not over xDS'));
+  env.read('WEEK_RATE_LIMIT_RESET_DAY', only('Thursday', 'weeks count from the Unix epoch'));
+  for (const name of ['USE_CALENDAR_YEAR_RATE_LIMIT', 'REDIS_AWS_IAM_AUTH']) {
+    if (env.flag(name)) env.report(name, 'is not supported');
+  }
+  const source = env.read('CONFIG_TYPE', (text) => readChoice(text, ['FILE', 'GRPC_XDS_SOTW']));
+  const mergeDomains = env.flag('MERGE_DOMAIN_CONFIG');
   const endpoint = (host: string, port: string, otherwise: number): Endpoint => ({
     // Go's 0.0.0.0 takes IPv6 too.
     host: env.text(host) === '0.0.0.0' ? undefined : env.text(host),
@@ -66,9 +79,10 @@ export function readSettings(values: NodeJS.ProcessEnv): EnvoySettings {
   const root = env.text('RUNTIME_ROOT') ?? '/srv/runtime_data/current';
   const quotaMode = env.flag('QUOTA_MODE');
   const level = env.read('LOG_LEVEL', (text) => readChoice(text, LOG_LEVELS)) ?? 'warn';
-  const headers = ['Limit', 'Remaining', 'Reset'].map(
-    (name) => env.text(`LIMIT_${name.toUpperCase()}_HEADER`) ?? `RateLimit-${name}`,
-  );
+  const headerNames = (prefix: string): string[] =>
+    ['Limit', 'Remaining', 'Reset'].map(
+      (name) => env.text(`${prefix}_${name.toUpperCase()}_HEADER`) ?? `RateLimit-${name}`,
+    );
   const prometheus = {
     listen: env.read('PROMETHEUS_ADDR', parseEndpoint) ?? { host: undefined, port: 9090 },
     path: env.text('PROMETHEUS_PATH') ?? '/metrics',
@@ -83,20 +97,31 @@ export function readSettings(values: NodeJS.ProcessEnv): EnvoySettings {
       ),
       watchRoot: env.flag('RUNTIME_WATCH_ROOT', true),
       ignoreDotFiles: env.flag('RUNTIME_IGNOREDOTFILES'),
-      mergeDomains: env.flag('MERGE_DOMAIN_CONFIG'),
+      mergeDomains,
       quotaMode,
     },
+    xds:
+      source === 'GRPC_XDS_SOTW' ? { ...readXdsSettings(env), mergeDomains, quotaMode } : undefined,
     calendarMonths: env.flag('USE_CALENDAR_MONTH_RATE_LIMIT'),
     service: {
       quotaMode,
       shadowMode: env.flag('SHADOW_MODE'),
       stopWhenOver: env.flag('STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT'),
       dynamicMetadata: env.flag('RESPONSE_DYNAMIC_METADATA'),
-      headers: env.flag('LIMIT_RESPONSE_HEADERS_ENABLED') ? headers : undefined,
+      headers: env.flag('LIMIT_RESPONSE_HEADERS_ENABLED') ? headerNames('LIMIT') : undefined,
+      requestHeaders: env.flag('LIMIT_REQUEST_HEADERS_ENABLED')
+        ? headerNames('LIMIT_REQUEST')
+        : undefined,
     },
     store: env.read('REDIS_URL', (url) => storeOf(url, env)),
     grpc: env.text('GRPC_UDS') ?? endpoint('GRPC_HOST', 'GRPC_PORT', 8081),
     grpcTls: env.flag('GRPC_SERVER_USE_TLS') ? grpcTlsOf(env) : undefined,
+    // To Go, 0 means for ever.
+    connectionAge: {
+      maxMs: (env.duration('GRPC_MAX_CONNECTION_AGE') ?? 24 * HOUR_MS) || Number.POSITIVE_INFINITY,
+      graceMs:
+        (env.duration('GRPC_MAX_CONNECTION_AGE_GRACE') ?? HOUR_MS) || Number.POSITIVE_INFINITY,
+    },
     http: endpoint('HOST', 'PORT', 8080),
     debug: endpoint('DEBUG_HOST', 'DEBUG_PORT', 6070),
     prometheus: env.flag('USE_PROMETHEUS') ? prometheus : undefined,
@@ -106,9 +131,12 @@ export function readSettings(values: NodeJS.ProcessEnv): EnvoySettings {
     startWithoutRules: env.flag('FORCE_START_WITHOUT_INITIAL_CONFIG'),
     logLevel: OTHER_NAMES[level] ?? level,
     unheeded: [
-      ...['USE_STATSD', 'USE_DOG_STATSD', 'TRACING_ENABLED'].filter((name) =>
-        env.flag(name, name === 'USE_STATSD'),
-      ),
+      ...[
+        'USE_STATSD',
+        'USE_DOG_STATSD',
+        'TRACING_ENABLED',
+        'LIMIT_PER_UNIT_HEADERS_ENABLED',
+      ].filter((name) => env.flag(name, name === 'USE_STATSD')),
       ...['PROMETHEUS_MAPPER_YAML', 'EXTRA_TAGS'].filter((name) => env.text(name)),
     ],
   };
@@ -147,7 +175,7 @@ function grpcTlsOf(env: Environment): GrpcTls {
 function storeOf(url: string, env: Environment): RedisStoreOptions {
   return {
     ...placeOf(url, env),
-    ...credentialsOf(env.text('REDIS_AUTH')),
+    ...credentialsOf(env.text('REDIS_AUTH') ?? env.file('REDIS_AUTH_FILE')?.trim()),
     tls: env.flag('REDIS_TLS') ? redisTlsOf(env) : undefined,
     prefix: `${env.read('CACHE_KEY_PREFIX', (prefix) => parsePrefix(`${prefix}:`)) ?? ''}weirgate`,
     timeout: env.read('WEIRGATE_TIMEOUT', (text) => `${parseTimeout(text)}ms`),
@@ -188,7 +216,7 @@ function credentialsOf(text: string | undefined): Credentials {
 
 function redisTlsOf(env: Environment): TlsOptions {
   return {
-    ca: env.file('REDIS_TLS_CACERT'),
+    ca: [env.file('REDIS_TLS_CACERT') ?? [], env.systemRoots()].flat().join('\n') || undefined,
     cert: env.file('REDIS_TLS_CLIENT_CERT'),
     key: env.file('REDIS_TLS_CLIENT_KEY'),
     ...(env.flag('REDIS_TLS_SKIP_HOSTNAME_VERIFICATION') && {

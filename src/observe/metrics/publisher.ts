@@ -1,8 +1,6 @@
 import { type Aggregator, Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import type { Distribution } from './distribution.ts';
 
-const PREFIX = 'weirgate_';
-
 type Labels = Record<string, string>;
 export type Series<Value = number> = [labels: Labels, value: Value];
 type Values = number | Series[];
@@ -14,13 +12,16 @@ const seriesOf = (reading: Values): Series[] =>
 export class Publisher {
   private readonly registers: Registry[];
 
-  constructor(registry: Registry) {
+  constructor(
+    registry: Registry,
+    private readonly prefix = 'weirgate_',
+  ) {
     this.registers = [registry];
   }
 
   counter(name: string, help: string, labelNames: string[], read: () => Values): void {
     new Counter({
-      name: PREFIX + name,
+      name: this.prefix + name,
       help,
       labelNames,
       registers: this.registers,
@@ -40,7 +41,7 @@ export class Publisher {
     read: () => Values | Promise<Values>,
   ): void {
     new Gauge({
-      name: PREFIX + name,
+      name: this.prefix + name,
       help,
       labelNames,
       aggregator,
@@ -54,7 +55,7 @@ export class Publisher {
   }
 
   histogram(name: string, help: string, read: () => Series<Distribution>[]): void {
-    new CountedHistogram(PREFIX + name, help, this.registers, read);
+    new CountedHistogram(this.prefix + name, help, this.registers, read);
   }
 }
 

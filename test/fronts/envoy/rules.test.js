@@ -121,7 +121,7 @@ describe('the environment', () => {
   test('names all that is wrong or cannot be honoured', () => {
     const env = {
       BACKEND_TYPE: 'memcache',
-      CONFIG_TYPE: 'GRPC_XDS_SOTW',
+      CONFIG_TYPE: 'GRPC_XDS_DELTA',
       SHADOW_MODE: 'yes',
       PORT: 'x',
       GRPC_SERVER_USE_TLS: '1',

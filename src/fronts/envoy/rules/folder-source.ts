@@ -5,7 +5,7 @@ import { describeFileFault } from '../../../config/problems.ts';
 import { stampOf, watchStamp } from '../../../config/watch.ts';
 import { SetupError } from '../../../core/setup-error.ts';
 import type { Limits } from './limits.ts';
-import type { Level, RuleSource, Rules } from './rule.ts';
+import type { Level, RuleListener, RuleSource, Rules } from './rule.ts';
 import { readRuleFile } from './rule-file.ts';
 
 export interface FolderOptions {
@@ -20,6 +20,7 @@ export interface FolderOptions {
 
 /** The rules in every file under a folder. */
 export class FolderSource implements RuleSource {
+  close = (): void => {};
   private loadedStamp = '';
 
   constructor(
@@ -43,8 +44,18 @@ export class FolderSource implements RuleSource {
     return context.domains;
   }
 
-  watch(onChange: () => void): () => void {
-    return watchStamp(() => this.stamp(), this.loadedStamp, onChange);
+  async follow(listener: RuleListener, mayBeEmpty: boolean): Promise<void> {
+    const load = async (): Promise<void> => listener.loaded(await this.load());
+    const reload = (): Promise<void> => load().catch((error) => listener.rejected(error));
+    let latest = mayBeEmpty ? reload() : load();
+    await latest;
+    this.close = watchStamp(
+      () => this.stamp(),
+      this.loadedStamp,
+      () => {
+        latest = latest.then(reload);
+      },
+    );
   }
 
   private async stamp(): Promise<string> {

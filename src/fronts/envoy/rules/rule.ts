@@ -58,12 +58,20 @@ export class Level {
 /** The top level of each domain. */
 export type Rules = ReadonlyMap<string, Level>;
 
+/** Hears of each set of rules that a source has read. */
+export interface RuleListener {
+  loaded(rules: Rules): void;
+  /** The rules in force stay. A SetupError lists what is wrong. */
+  rejected(error: unknown): void;
+  /** Said once, when a control plane is lost, and with nothing when it is back. */
+  connection(fault: Error | undefined): void;
+}
+
 /** Where rules come from. */
 export interface RuleSource {
-  /** Throws a SetupError that lists what is wrong. */
-  load(): Promise<Rules>;
-  /** Calls back whenever what `load` last read may have changed. Gives a function that stops that. */
-  watch(onChange: () => void): () => void;
+  /** Resolves once it has rules, or at once if `mayBeEmpty`. It then follows them until `close`. */
+  follow(listener: RuleListener, mayBeEmpty: boolean): Promise<void>;
+  close(): void;
 }
 
 export const isWildcard = ({ key, value }: Pick<RuleNode, 'key' | 'value'>): boolean =>

@@ -1,0 +1,99 @@
+import { copyOf } from '../../core/text.ts';
+import { GrpcError, GrpcStatus } from '../../transport/grpc/messages.ts';
+import type { GrpcCall, GrpcMethod } from '../../transport/grpc/server.ts';
+import type { RateLimitRequest } from './messages.ts';
+import {
+  decodeHealthRequest,
+  decodeRequest,
+  encodeHealth,
+  encodeResponse,
+  SHOULD_RATE_LIMIT,
+} from './protocol.ts';
+import type { RateLimitService } from './service.ts';
+
+// Time for the answer to get back, and for a timer to be late.
+const REPLY_MARGIN_MS = 7;
+const WATCH_MS = 250;
+
+const [SERVING, NOT_SERVING, SERVICE_UNKNOWN] = [1, 2, 3];
+
+/** The rate limit service and the health service, as gRPC methods. */
+export class GrpcMethods {
+  readonly byPath = new Map<string, GrpcMethod>([
+    [SHOULD_RATE_LIMIT, (request, call) => this.shouldRateLimit(request, call)],
+    ['/grpc.health.v1.Health/Check', (request, call) => this.check(request, call)],
+    ['/grpc.health.v1.Health/Watch', (request, call) => this.watch(request, call)],
+  ]);
+  private readonly watchers = new Map<GrpcCall, () => void>();
+  private readonly timer = setInterval(() => this.tellWatchers(), WATCH_MS).unref();
+
+  constructor(
+    private readonly service: RateLimitService,
+    private readonly isHealthy: () => boolean,
+  ) {}
+
+  /** Tells each watcher the last status, and ends its call. */
+  close(): void {
+    clearInterval(this.timer);
+    this.tellWatchers();
+    for (const call of this.watchers.keys()) call.end();
+  }
+
+  private shouldRateLimit(request: Buffer, call: GrpcCall): void {
+    const {
+      timeoutMs,
+      stream: { arrivedAt },
+    } = call;
+    // Envoy lets a request through when its call times out, so the wait for Redis must end before that.
+    const deadline = arrivedAt + Math.max(timeoutMs - REPLY_MARGIN_MS, timeoutMs / 2);
+    this.answer(decodeRequest(request), deadline, call);
+  }
+
+  private async answer(request: RateLimitRequest, deadline: number, call: GrpcCall): Promise<void> {
+    try {
+      call.send(encodeResponse(await this.service.shouldRateLimit(request, deadline)));
+      call.end();
+    } catch (error) {
+      call.fail(GrpcStatus.unknown, (error as Error).message);
+    }
+    this.served('ShouldRateLimit', call);
+  }
+
+  private check(request: Buffer, call: GrpcCall): void {
+    const health = this.healthOf(decodeHealthRequest(request));
+    this.served('Check', call);
+    if (health === SERVICE_UNKNOWN) throw new GrpcError(GrpcStatus.notFound, 'unknown service');
+    call.send(encodeHealth(health));
+    call.end();
+  }
+
+  private watch(request: Buffer, call: GrpcCall): void {
+    // A watcher keeps its name for as long as it lasts, and ours are short.
+    const name = copyOf(decodeHealthRequest(request).slice(0, 64));
+    let told: number | undefined;
+    const tell = (): void => {
+      const health = this.healthOf(name);
+      if (health !== told) call.send(encodeHealth(health));
+      told = health;
+    };
+    this.watchers.set(call, tell);
+    call.stream.onCancel = () => {
+      this.watchers.delete(call);
+      call.end();
+    };
+    tell();
+  }
+
+  private tellWatchers(): void {
+    for (const tell of this.watchers.values()) tell();
+  }
+
+  private healthOf(service: string): number {
+    if (service === 'ratelimit') return this.isHealthy() ? SERVING : NOT_SERVING;
+    return service === '' ? SERVING : SERVICE_UNKNOWN;
+  }
+
+  private served(method: string, { stream }: GrpcCall): void {
+    this.service.listener.served(method, (performance.now() - stream.arrivedAt) / 1000);
+  }
+}

@@ -1,0 +1,174 @@
+import { once } from 'node:events';
+import type { Server, Socket } from 'node:net';
+import { Server as TlsServer } from 'node:tls';
+import { unzipSync } from 'node:zlib';
+import type { Endpoint } from '../../config/config.ts';
+import { sleep } from '../../core/sleep.ts';
+import { Http2Connection, type Http2Service } from '../http2/connection.ts';
+import { encodeHeaders } from '../http2/header-blocks.ts';
+import type { Stream } from '../http2/streams.ts';
+import { listen } from '../listen.ts';
+import { framed, GrpcError, GrpcStatus, PREFIX_BYTES } from './messages.ts';
+
+const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
+const MAX_HELD_BYTES = 64 * 2 ** 20;
+const MAX_DETAIL_LENGTH = 1000;
+const KEEP_ALIVE_MS = 60_000;
+const UNIT_MS: Record<string, number> = { H: 3.6e6, M: 6e4, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
+
+const HEAD = { ':status': '200', 'content-type': 'application/grpc' };
+const HEADERS = encodeHeaders(HEAD);
+const SUCCESS = encodeHeaders({ 'grpc-status': '0' });
+const NOT_GRPC = encodeHeaders({ ':status': '415', 'content-type': 'text/plain' });
+const NOT_GRPC_BODY = Buffer.from('This port serves gRPC.\n');
+
+/** One call. Its handler must end it, with `end` or `fail`. */
+export class GrpcCall {
+  private hasBegun = false;
+
+  constructor(
+    private readonly connection: Http2Connection,
+    readonly stream: Stream,
+  ) {}
+
+  /** How long the caller will wait, from when the call arrived. */
+  get timeoutMs(): number {
+    const text = this.stream.headers.get('grpc-timeout') ?? '';
+    const ms = Number.parseInt(text, 10) * (UNIT_MS[text.at(-1) ?? ''] ?? Number.NaN);
+    return ms >= 0 ? ms : Number.POSITIVE_INFINITY;
+  }
+
+  send(message: Uint8Array): void {
+    if (!this.hasBegun) this.connection.sendHeaders(this.stream, HEADERS);
+    this.hasBegun = true;
+    this.connection.sendData(this.stream, framed(message));
+  }
+
+  /** After at least one message. */
+  end(): void {
+    this.connection.endStream(this.stream, SUCCESS);
+  }
+
+  fail(status: number, message: string): void {
+    const detail = encodeURIComponent(message.slice(0, MAX_DETAIL_LENGTH).toWellFormed());
+    const trailers = { 'grpc-status': `${status}`, 'grpc-message': detail };
+    this.connection.endStream(
+      this.stream,
+      encodeHeaders(this.hasBegun ? trailers : { ...HEAD, ...trailers }),
+    );
+  }
+}
+
+/** `request` is good only during the call. What it throws ends the call. */
+export type GrpcMethod = (request: Buffer, call: GrpcCall) => void;
+
+/** When a connection is asked to go away, so that new replicas get their part of the load. */
+export interface ConnectionAge {
+  readonly maxMs: number;
+  /** How long its calls may take after that. */
+  readonly graceMs: number;
+}
+
+/** Serves methods that take one message, by their paths. */
+export class GrpcServer implements Http2Service {
+  readonly maxBodyBytes = MAX_MESSAGE_BYTES + PREFIX_BYTES;
+  room = MAX_HELD_BYTES;
+  private readonly connections = new Set<Http2Connection>();
+  /** Those in a TLS handshake too. */
+  private readonly sockets = new Set<Socket>();
+
+  constructor(
+    private readonly acceptor: Server,
+    private readonly methods: ReadonlyMap<string, GrpcMethod>,
+    private readonly age: ConnectionAge,
+    readonly failed: (error: Error) => void,
+  ) {
+    acceptor.on('connection', (socket: Socket) => {
+      this.sockets.add(socket.once('close', () => this.sockets.delete(socket)));
+      socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+    });
+    acceptor.on(
+      acceptor instanceof TlsServer ? 'secureConnection' : 'connection',
+      (socket: Socket) => this.accept(socket),
+    );
+  }
+
+  /** Gives the address that it got. */
+  async listen(place: Endpoint | string): Promise<string> {
+    const address = await listen(this.acceptor, place);
+    this.acceptor.on('error', this.failed);
+    return address;
+  }
+
+  /** Takes no new connections, and cuts those that are still busy after `timeoutMs`. */
+  async drain(timeoutMs: number): Promise<void> {
+    const closed = once(this.acceptor.close(), 'close');
+    for (const connection of this.connections) connection.goAway();
+    const deadline = setTimeout(() => {
+      for (const socket of this.sockets) socket.destroy();
+    }, timeoutMs);
+    await closed;
+    clearTimeout(deadline);
+  }
+
+  handle(connection: Http2Connection, stream: Stream, body: Buffer | undefined): void {
+    const { headers } = stream;
+    const isGrpc =
+      headers.get(':method') === 'POST' &&
+      headers.get('content-type')?.startsWith('application/grpc');
+    if (!isGrpc) {
+      connection.sendHeaders(stream, NOT_GRPC);
+      if (headers.get(':method') !== 'HEAD') connection.sendData(stream, NOT_GRPC_BODY);
+      connection.endStream(stream, Buffer.alloc(0));
+      return;
+    }
+    const call = new GrpcCall(connection, stream);
+    try {
+      const method = this.methods.get(headers.get(':path') as string);
+      if (method === undefined) throw new GrpcError(GrpcStatus.unimplemented, 'unknown method');
+      method(messageIn(body, headers), call);
+    } catch (error) {
+      call.fail(
+        error instanceof GrpcError ? error.status : GrpcStatus.internal,
+        (error as Error).message,
+      );
+    }
+  }
+
+  private accept(socket: Socket): void {
+    if (socket.destroyed) return;
+    const connection = new Http2Connection(socket, this);
+    const closed = new AbortController();
+    this.connections.add(connection);
+    socket.once('close', () => {
+      this.connections.delete(connection);
+      closed.abort();
+    });
+    if (!this.acceptor.listening) connection.goAway();
+    // The jitter keeps connections that began together from ending together.
+    sleep(this.age.maxMs * (0.9 + Math.random() * 0.2), closed.signal)
+      .then(() => connection.goAway())
+      .then(() => sleep(this.age.graceMs, closed.signal))
+      .then(
+        () => socket.destroy(),
+        () => {},
+      );
+  }
+}
+
+function messageIn(body: Buffer | undefined, headers: Stream['headers']): Buffer {
+  if (body === undefined)
+    throw new GrpcError(GrpcStatus.resourceExhausted, 'a message may have up to 4 MiB');
+  if (body.length < PREFIX_BYTES || body.readUInt32BE(1) !== body.length - PREFIX_BYTES) {
+    throw new GrpcError(GrpcStatus.internal, 'a call must have one whole message');
+  }
+  const message = body.subarray(PREFIX_BYTES);
+  if (body[0] === 0) return message;
+  if (!/^(gzip|deflate)$/.test(headers.get('grpc-encoding') ?? '')) {
+    throw new GrpcError(
+      GrpcStatus.unimplemented,
+      'a message may be compressed with gzip or deflate',
+    );
+  }
+  return unzipSync(message, { maxOutputLength: MAX_MESSAGE_BYTES });
+}

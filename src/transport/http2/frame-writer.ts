@@ -1,0 +1,44 @@
+import type { Socket } from 'node:net';
+import { FRAME_HEAD_BYTES } from './frames.ts';
+
+const SLAB_BYTES = 32_768;
+
+/** Gathers the frames of one turn of the event loop into one write. */
+export class FrameWriter {
+  private slab = Buffer.alloc(0);
+  private start = 0;
+  private end = 0;
+  private isScheduled = false;
+  private readonly flushLater = (): void => {
+    this.isScheduled = false;
+    this.flush();
+  };
+
+  constructor(private readonly socket: Socket) {}
+
+  /** The payload must fit one frame. */
+  write(type: number, flags: number, streamId: number, payload: Uint8Array): void {
+    const { length } = payload;
+    if (this.end + FRAME_HEAD_BYTES + length > this.slab.length) {
+      this.flush();
+      this.slab = Buffer.allocUnsafe(SLAB_BYTES);
+      this.start = this.end = 0;
+    }
+    const { slab, end } = this;
+    slab.writeUInt32BE(length * 256 + type, end);
+    slab[end + 4] = flags;
+    slab.writeUInt32BE(streamId, end + 5);
+    slab.set(payload, end + FRAME_HEAD_BYTES);
+    this.end += FRAME_HEAD_BYTES + length;
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    process.nextTick(this.flushLater);
+  }
+
+  flush(): void {
+    if (this.end > this.start && this.socket.writable) {
+      this.socket.write(this.slab.subarray(this.start, this.end));
+    }
+    this.start = this.end;
+  }
+}
