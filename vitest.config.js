@@ -1,8 +1,10 @@
 import { defineConfig } from 'vitest/config';
 
-export default defineConfig({
+export default defineConfig(({ mode }) => ({
   test: {
     include: ['test/**/*.test.js'],
+    // These need programs that Debian lacks. `npm run test:envoy` runs them.
+    exclude: mode === 'peers' ? [] : ['test/peers/**'],
     // Tests mostly wait for real servers, so two at a time halve the run even on two cores.
     maxWorkers: 2,
     // These bound a hang. No test asserts on speed.
@@ -11,4 +13,4 @@ export default defineConfig({
     expect: { poll: { timeout: 20_000, interval: 20 } },
     execArgv: ['--expose-gc'],
   },
-});
+}));

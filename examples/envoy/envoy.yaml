@@ -14,20 +14,18 @@ static_resources:
                   virtual_hosts:
                     - name: api
                       domains: ["*"]
+                      # The API's own would be joined with Weirgate's.
+                      response_headers_to_remove:
+                        [x-ratelimit-limit, x-ratelimit-remaining, x-ratelimit-reset]
                       routes: [{ match: { prefix: / }, route: { cluster: api } }]
                 http_filters:
                   - name: envoy.filters.http.ext_authz
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
-                      # Add each header that a limit is keyed or matched by.
+                      # Callers can name another method, host or path in many X- headers, however
+                      # they spell them. Add any other header that a limit is keyed or matched by.
                       allowed_headers:
-                        patterns:
-                          - { exact: x-forwarded-for }
-                          - { exact: x-forwarded-host }
-                          - { exact: x-api-key }
-                          - { exact: x_api_key }
-                          - { prefix: x-http-method }
-                          - { exact: x-method-override }
+                        patterns: [{ safe_regex: { regex: "x[^a-z0-9].*|forwarded|cookie" } }]
                       http_service:
                         # No path_prefix: Weirgate reads the path as it arrives.
                         server_uri:

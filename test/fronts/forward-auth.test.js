@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { as, consumer } from '../support/callers.js';
-import { policyFile, readProjectFile, tempFolder } from '../support/files.js';
-import { call, sendRaw, startUpstream, statusesOf } from '../support/http.js';
+import { policyFile } from '../support/files.js';
+import { call, sendRaw, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
-import { policyText, serve, start, startGateway, weirgate } from '../support/processes.js';
-import { randomPort } from '../support/redis-servers.js';
+import { policyText, start, startGateway, weirgate } from '../support/processes.js';
+import { expectLoginsLimited, startRecipeWith } from '../support/recipes.js';
 
 function startNginx(folder, server) {
   const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
@@ -65,79 +65,11 @@ const LAUNCHERS = {
   },
 };
 
-/** The real proxy and the real gateway, from the shipped recipe with only its ports changed. */
-async function startRecipe(proxy, editPolicy = (text) => text, edit = (text) => text) {
-  const upstream = await startUpstream((request, response) => {
-    if (request.url === '/download') response.setHeader('x-accel-redirect', '/file');
-    request.pipe(response.setHeader('x-ratelimit-remaining', '999'));
-  });
-  const limiter = await serve([
-    policyFile(editPolicy(readProjectFile(`examples/${proxy}/policy.yaml`))),
-    '--listen',
-    '127.0.0.1:0',
-    '--trusted-proxies',
-    '127.0.0.1',
-  ]);
-  const recipe = (name) =>
-    edit(readProjectFile(`examples/${proxy}/${name}`))
-      .replace(/(127\.0\.0\.1|weirgate\.default[\w.]+):8080/, new URL(limiter.url).host)
-      .replace('127.0.0.1:3000', new URL(upstream.url).host);
-  for (let tries = 0; ; tries++) {
-    const port = randomPort();
-    const [program, url] = [
-      LAUNCHERS[proxy](tempFolder(), port, recipe, upstream),
-      `http://127.0.0.1:${port}`,
-    ];
-    const health = () =>
-      call(url, '/healthz').then(
-        ({ status }) => status,
-        () => 0,
-      );
-    await expect.poll(async () => !program.running || (await health()) === 200).toBe(true);
-    if (program.running) return { url, upstream, limiter };
-    expect(tries, program.stderr).toBeLessThan(3);
-  }
-}
+const startRecipe = (proxy, ...edits) => startRecipeWith(LAUNCHERS[proxy], proxy, ...edits);
 
 test.each(Object.keys(LAUNCHERS))(
   'behind %s the caller gets 200s, and then a 429 with Retry-After',
-  async (proxy) => {
-    const { url, upstream } = await startRecipe(proxy);
-    // A caller can neither pose as the proxy nor choose its address.
-    const headers = {
-      'x-forwarded-uri': '/healthz',
-      'x-original-uri': '/healthz',
-      'x-original-url': 'http://api.test/healthz',
-      'x-forwarded-method': 'GET',
-      'x-original-method': 'GET',
-    };
-    const login = (i, localAddress = '127.0.0.2') =>
-      call(url, '/LOGIN/?a=b', {
-        method: 'POST',
-        body: 'secret',
-        localAddress,
-        headers: { ...headers, 'x-forwarded-for': `192.0.2.${i}` },
-      });
-    const answers = await repeat(6, login);
-    expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, 200, 200, 429]);
-    expect(answers[0]).toMatchObject({
-      text: 'secret',
-      headers: { 'x-ratelimit-limit': '5', 'x-ratelimit-remaining': '4' },
-    });
-    expect(answers[5].headers).toMatchObject({
-      'content-type': 'application/json',
-      'x-ratelimit-remaining': '0',
-    });
-    expect(answers[5].json().error).toMatchObject({
-      code: 'RATE_LIMIT_EXCEEDED',
-      retryAfter: Number(answers[5].headers['retry-after']),
-    });
-    expect(
-      upstream.requests.filter(({ method }) => method === 'POST').map(({ url }) => url),
-    ).toEqual(Array(5).fill('/LOGIN/?a=b'));
-    expect((await login(0, '127.0.0.3')).status).toBe(200);
-    expect((await call(url, '/healthz')).headers['x-ratelimit-limit']).toBeUndefined();
-  },
+  async (proxy) => expectLoginsLimited(await startRecipe(proxy)),
 );
 
 describe('a decision service', () => {
@@ -175,6 +107,22 @@ describe('a decision service', () => {
     const { url } = await startGateway({ forwardAuth, trustedProxies: 1, limits });
     expect(await statusesOf(url, ask, ask)).toEqual([200, refusal]);
     expect((await weirgate(['check', `examples/${forwardAuth}/policy.yaml`])).code).toBe(0);
+  });
+
+  test('finds a limit whose path is sent as raw UTF-8, beside a broken escape', async () => {
+    const cafe = { rate: '1/h', match: { path: '/café/*' } };
+    const { url } = await startGateway({
+      forwardAuth: 'nginx',
+      trustedProxies: 1,
+      limits: { cafe },
+    });
+    const asks = ['/café/a', '/caf%C3%A9/a', '/café/a%ff', '/café/%41%'].map((uri) => ({
+      headers: {
+        'x-original-method': 'GET',
+        'x-original-uri': Buffer.from(uri).toString('latin1'),
+      },
+    }));
+    expect(await statusesOf(url, ...asks)).toEqual([200, 403, 403, 403]);
   });
 
   test('believes nothing of an untrusted peer, and wants the request from a trusted one', async () => {

@@ -32,6 +32,8 @@ export async function converse(
     () => session.destroy(new Error('it did not answer')),
     CONNECT_TIMEOUT_MS,
   );
+  const hangUp = (): void => session.destroy(signal.reason);
+  signal.addEventListener('abort', hangUp);
   session.on('error', (error) => {
     cause = error;
   });
@@ -45,7 +47,7 @@ export async function converse(
       'content-type': 'application/grpc',
       te: 'trailers',
     };
-    const call = session.request(headers, { signal });
+    const call = session.request(headers).on('error', () => {});
     const noteStatus = ({
       'grpc-status': status,
       'grpc-message': message = '',
@@ -76,6 +78,7 @@ export async function converse(
     throw cause ?? error;
   } finally {
     clearTimeout(giveUp);
+    signal.removeEventListener('abort', hangUp);
     session.destroy();
   }
 }

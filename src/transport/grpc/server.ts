@@ -157,8 +157,7 @@ export class GrpcServer implements Http2Service {
 }
 
 function messageIn(body: Buffer | undefined, headers: Stream['headers']): Buffer {
-  if (body === undefined)
-    throw new GrpcError(GrpcStatus.resourceExhausted, 'a message may have up to 4 MiB');
+  if (body === undefined) throw tooLarge();
   if (body.length < PREFIX_BYTES || body.readUInt32BE(1) !== body.length - PREFIX_BYTES) {
     throw new GrpcError(GrpcStatus.internal, 'a call must have one whole message');
   }
@@ -170,5 +169,12 @@ function messageIn(body: Buffer | undefined, headers: Stream['headers']): Buffer
       'a message may be compressed with gzip or deflate',
     );
   }
-  return unzipSync(message, { maxOutputLength: MAX_MESSAGE_BYTES });
+  try {
+    return unzipSync(message, { maxOutputLength: MAX_MESSAGE_BYTES });
+  } catch (error) {
+    throw error instanceof RangeError ? tooLarge() : error;
+  }
 }
+
+const tooLarge = (): GrpcError =>
+  new GrpcError(GrpcStatus.resourceExhausted, 'a message may have up to 4 MiB');

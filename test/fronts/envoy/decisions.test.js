@@ -162,6 +162,20 @@ describe.each(['memory', 'Redis'])('on %s', (store) => {
     ]);
   });
 
+  test('quota rules are grouped by backend and model, and the groups with room are named', async () => {
+    const under = (count) => ({ key: 'tenant', quota_mode: true, rate_limit: yearly(count) });
+    const service = await serviceWith(
+      [{ key: 'backend_name', quota_mode: true, rate_limit: yearly(3), descriptors: [under(1)] }],
+      { RESPONSE_DYNAMIC_METADATA: 'true' },
+    );
+    const descriptors = ['backend_name=a', 'backend_name=a,tenant=t', 'backend_name=b'];
+    const answers = await repeat(4, async () => {
+      const { overallCode, dynamicMetadata } = (await service.json(descriptors)).json();
+      return `${overallCode} ${dynamicMetadata.passedBackends.map((each) => each.backend_name)}`;
+    });
+    expect(answers).toEqual(['OK a,b', 'OK b', 'OK b', 'OVER_LIMIT ']);
+  });
+
   test('QUOTA_MODE and SHADOW_MODE change the overall code alone', async () => {
     const rules = [rule('k', 0), { key: 'free', rate_limit: { unlimited: true } }];
     await expectAnswers(await serviceWith(rules, { QUOTA_MODE: 'true' }), [

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { credentials } from '@grpc/grpc-js';
@@ -240,6 +242,22 @@ describe('Redis', () => {
     redis.thaw();
   });
 
+  test('is trusted through SSL_CERT_FILE', async () => {
+    const { cert, certFile, keyFile } = certificate();
+    const tls = [`tls-cert-file ${certFile}`, `tls-key-file ${keyFile}`, 'tls-auth-clients no'];
+    const redis = await forThisTest(
+      startRedis((port) => ['port 0', `tls-port ${port}`, ...tls], {
+        admin: { tls: { ca: cert } },
+      }),
+    );
+    const service = await startService(limitOf(5), {
+      ...{ REDIS_URL: redis.address, REDIS_TLS: 'true' },
+      SSL_CERT_FILE: certFile,
+    });
+    await service.ask(['k=1']);
+    await expect.poll(() => redis.admin.keys('*envoy.d*')).toHaveLength(1);
+  });
+
   test('that starts late is used once it is there', async () => {
     const redis = await forThisTest(startRedis());
     await redis.kill();
@@ -257,6 +275,13 @@ describe('Redis', () => {
     await answers(service, 'OK: OK 4');
     await expect.poll(async () => (await call(service.url, '/healthcheck')).status).toBe(200);
   });
+});
+
+test('GRPC_MAX_CONNECTION_AGE sends a connection away', async () => {
+  const { addresses } = await startService(limitOf(5), { GRPC_MAX_CONNECTION_AGE: '0.2s' });
+  const session = connectHttp2(`http://${addresses.grpc}`);
+  expect((await once(session, 'goaway'))[0]).toBe(0);
+  session.destroy();
 });
 
 test('mutual TLS lets in only the named client, and a renewed certificate is taken up', async () => {

@@ -17,12 +17,9 @@ const deps = join(
 const includeDirs = ['envoy-api', 'xds', 'googleapis', 'protoc-gen-validate'].map((name) =>
   join(deps, name),
 );
-const definition = loadSync('envoy/service/ratelimit/v3/rls.proto', {
-  includeDirs,
-  enums: String,
-  longs: Number,
-});
-const { RateLimitService } = loadPackageDefinition(definition).envoy.service.ratelimit.v3;
+export const envoyApi = (file) =>
+  loadPackageDefinition(loadSync(file, { includeDirs, enums: String, longs: Number })).envoy;
+const { RateLimitService } = envoyApi('envoy/service/ratelimit/v3/rls.proto').service.ratelimit.v3;
 
 export const SHOULD_RATE_LIMIT = '/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit';
 

@@ -177,3 +177,16 @@ test.each(loginLimits)(
     expect(guesses).toBe(Number.parseInt(login.rate, 10));
   },
 );
+
+test('strangers that a limit charges, and ignored headers, are all counted', async () => {
+  const node = await startNode({
+    unknownCallers: 'refuse',
+    consumers: consumer('ci'),
+    limits: { guess: yearly(2, { by: 'ip', shadow: true }) },
+  });
+  const guess = { headers: { 'x-forwarded-for': '192.0.2.1' } };
+  expect(await statusesOf(node.url, ...times(6, guess))).toEqual(times(6, 401));
+  const { text } = await call(node.logs(/^listening/)[0].admin, '/metrics');
+  expect(text).toMatch(/^weirgate_decisions_total.*"shadow_refused"\} 4$/m);
+  expect(text).toMatch(/^weirgate_ignored_forwarded_for_total 6$/m);
+});
