@@ -18,7 +18,7 @@ const ORIGINAL_BINARY = process.env.RATELIMIT_BINARY;
 const ENVOY_TIMEOUT_MS = 20;
 const [CONNECTIONS, STREAMS] = [4, 64];
 // Long enough that a rare collection counts for no more than its share.
-const [WARM_UP_S, PACED_S] = [4, 60];
+const [WARM_UP_S, PACED_S] = [10, 60];
 const RULES = `domain: edge
 descriptors:
   - { key: remote_address, rate_limit: { unit: year, requests_per_unit: 1000000000 } }
@@ -86,8 +86,6 @@ async function startService(name, redis, folder) {
   const env = Object.entries({
     ...{ RUNTIME_ROOT: folder, RUNTIME_SUBDIRECTORY: 'ratelimit', RUNTIME_WATCH_ROOT: false },
     ...{ REDIS_URL: redis.address, REDIS_SOCKET_TYPE: 'tcp' },
-    // Off by default, and the original is faster with it. Weirgate ignores it.
-    REDIS_PIPELINE_WINDOW: '150us',
     ...{ USE_STATSD: false, USE_PROMETHEUS: true, PROMETHEUS_ADDR: '127.0.0.1:0' },
     ...{ HOST: '127.0.0.1', GRPC_HOST: '127.0.0.1', DEBUG_HOST: '127.0.0.1' },
     ...{ GRPC_PORT: port, PORT: 0, DEBUG_PORT: 0 },

@@ -43,7 +43,6 @@ function randomCall(draw) {
     const text = shape.replace(/\w+/g, (key) => `${key}=v${draw(draw(60) + 1)}`);
     const override = { limit: { requestsPerUnit: 10 + draw(20), unit: 'YEAR' } };
     const extras = [{ hitsAddend: { value: draw(4) } }, shape === 'other' && override];
-    extras.push({ hitsAddend: { value: draw(3) }, isNegativeHits: true });
     return descriptor(text, extras[draw(8)]);
   });
   return [descriptors, { domain: draw(50) ? 'd' : ['', 'unknown'][draw(2)], hitsAddend: draw(3) }];

@@ -19,6 +19,8 @@ export class FrameWriter {
   /** The payload must fit one frame. */
   write(type: number, flags: number, streamId: number, payload: Uint8Array): void {
     const { length } = payload;
+    // Discarded slabs would pile up in V8's old generation, and bring on a long collection.
+    if (this.start === this.end && this.socket.writableLength === 0) this.start = this.end = 0;
     if (this.end + FRAME_HEAD_BYTES + length > this.slab.length) {
       this.flush();
       this.slab = Buffer.allocUnsafe(SLAB_BYTES);
