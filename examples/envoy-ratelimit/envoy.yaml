@@ -22,10 +22,22 @@ static_resources:
                             - actions: [{ remote_address: {} }]
                             # Refuses a tenant that is in debt, and charges nothing. Something that
                             # you trust must set X-Tenant: without it, these two do not apply.
-                            - actions: [{ request_headers: { header_name: x-tenant, descriptor_key: tenant } }]
+                            - actions:
+                                [
+                                  {
+                                    request_headers:
+                                      { header_name: x-tenant, descriptor_key: tenant },
+                                  },
+                                ]
                               hits_addend: { number: 0 }
                             # Charges what the response cost.
-                            - actions: [{ request_headers: { header_name: x-tenant, descriptor_key: tenant } }]
+                            - actions:
+                                [
+                                  {
+                                    request_headers:
+                                      { header_name: x-tenant, descriptor_key: tenant },
+                                  },
+                                ]
                               hits_addend: { format: "%RESP(x-tokens-used)%" }
                               apply_on_stream_done: true
                 http_filters:

@@ -21,6 +21,7 @@ import { FrontLog } from '../observe/front-log.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http-server.ts';
+import { rehearse } from './envoy-rehearsal.ts';
 import { nextStopSignal } from './signals.ts';
 import { openStore } from './store.ts';
 
@@ -63,6 +64,8 @@ export async function runEnvoy(): Promise<void> {
   }
   const limits = new Limits(settings.calendarMonths);
   const metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
+  const onFault = (error: Error): void => metrics.connectionFailed(error);
+  const rehearsal = rehearse(settings, onFault);
   let stopping = false;
   const store = await openStore({ store: settings.store }, log, (degraded) => {
     metrics.inOutage = degraded;
@@ -75,7 +78,6 @@ export async function runEnvoy(): Promise<void> {
     !(settings.needsRules && !service.rules?.size);
 
   const methods = new GrpcMethods(service, isHealthy);
-  const onFault = (error: Error): void => metrics.connectionFailed(error);
   const source = settings.xds
     ? new XdsSource(settings.xds, limits)
     : new FolderSource(settings.rules, limits);
@@ -94,6 +96,7 @@ export async function runEnvoy(): Promise<void> {
       ruleListener(service, { limits, store, metrics, log }),
       settings.startWithoutRules,
     );
+    await rehearsal;
     const { registry } = metrics;
     const { prometheus } = settings;
     const addresses = {

@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { type FrameListener, FrameReader } from './frame-reader.ts';
 import { FrameWriter } from './frame-writer.ts';
 import {
@@ -77,7 +77,7 @@ export class Http2Connection implements FrameListener {
   private readonly handshake: NodeJS.Timeout;
 
   constructor(
-    private readonly socket: Socket,
+    private readonly socket: Duplex,
     private readonly service: Http2Service,
   ) {
     this.writer = new FrameWriter(socket);

@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import type { Writable } from 'node:stream';
 import { FRAME_HEAD_BYTES } from './frames.ts';
 
 const SLAB_BYTES = 32_768;
@@ -14,7 +14,7 @@ export class FrameWriter {
     this.flush();
   };
 
-  constructor(private readonly socket: Socket) {}
+  constructor(private readonly socket: Writable) {}
 
   /** The payload must fit one frame. */
   write(type: number, flags: number, streamId: number, payload: Uint8Array): void {
