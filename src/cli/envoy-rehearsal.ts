@@ -36,7 +36,13 @@ export async function rehearse(
   await readRuleFile('', RULES, { domains, limits, mergeDomains: false, quotaMode: false });
   service.rules = domains;
   const methods = new GrpcMethods(service, () => true);
-  const server = new GrpcServer(createServer(), methods.byPath, settings.connectionAge, failed);
+  const server = new GrpcServer(
+    createServer(),
+    methods.byPath,
+    settings.connectionAge,
+    failed,
+    (cause) => failed(new Error(cause)),
+  );
   const calls = new PassThrough();
   new Http2Connection(
     Duplex.from({ readable: calls, writable: new PassThrough().resume() }),

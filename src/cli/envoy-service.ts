@@ -89,13 +89,17 @@ export async function runEnvoy(): Promise<void> {
     servers.push(server);
     return server.listen(place);
   };
+  const stopSignal = nextStopSignal(['SIGTERM', 'SIGINT', 'SIGHUP']);
   try {
-    const acceptor = grpcAcceptor(settings.grpcTls, ({ message }) => log.warn(message));
-    grpc = new GrpcServer(acceptor, methods.byPath, settings.connectionAge, onFault);
-    await source.follow(
+    const acceptor = grpcAcceptor(settings.grpcTls, ({ message }) => log.warn(message), onFault);
+    grpc = new GrpcServer(acceptor, methods.byPath, settings.connectionAge, onFault, (cause) =>
+      metrics.callRefused(cause),
+    );
+    const firstRules = source.follow(
       ruleListener(service, { limits, store, metrics, log }),
       settings.startWithoutRules,
     );
+    if (await Promise.race([stopSignal, firstRules])) return;
     await rehearsal;
     const { registry } = metrics;
     const { prometheus } = settings;
@@ -109,7 +113,6 @@ export async function runEnvoy(): Promise<void> {
           [prometheus.path]: async () => [200, await registry.metrics(), registry.contentType],
         })),
     };
-    const stopSignal = nextStopSignal(['SIGTERM', 'SIGINT', 'SIGHUP']);
     log.info(addresses, 'listening');
     log.info({ signal: await stopSignal }, 'draining');
   } finally {
@@ -151,7 +154,10 @@ function ruleListener(
     },
     connection(fault) {
       if (fault)
-        log.error({ cause: fault.message }, 'the control plane is away, so the running rules stay');
+        log.error(
+          { cause: fault.message },
+          'the control plane is away or silent, so any running rules stay',
+        );
       else log.warn('the control plane is back');
     },
   };

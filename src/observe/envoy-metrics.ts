@@ -138,7 +138,13 @@ export class EnvoyMetrics implements ServiceListener {
     );
   }
 
+  callRefused(cause: string): void {
+    this.errors.inc({ err_type: 'transport_error' });
+    this.faults.note('call', (count) => this.log.warn({ cause, count }, 'gRPC calls were refused'));
+  }
+
   connectionFailed({ message: cause }: Error): void {
+    this.errors.inc({ err_type: 'transport_error' });
     this.faults.note('connection', (count) =>
       this.log.warn({ cause, count }, 'gRPC connections failed'),
     );

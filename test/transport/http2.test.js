@@ -123,22 +123,18 @@ describe('a flood', () => {
     expect([`${await ask('/echo')}`, server.sockets.length]).toEqual(['hello', 2]);
   });
 
-  test('of bodies that never end is held to 64 MiB, which come back', async () => {
+  test('of bodies that never end gets a part of the room, and only for a while', async () => {
     const server = await startServer();
     const { room } = server.server;
     const peer = await rawPeer(server);
     const part = Buffer.alloc(16_384);
-    for (const id of many(20, (id) => id))
+    for (const id of many(6, (id) => id))
       peer.send(opening(id, '/echo'), Array(250).fill(frame(Frame.data, 0, id, part)));
-    peer.send(PING);
-    await expect.poll(() => peer.of(Frame.ping)).toHaveLength(1);
-    const refused = peer
-      .of(Frame.reset)
-      .filter(({ payload }) => payload.readUInt32BE(0) === ErrorCode.refusedStream);
-    expect([room, refused.length]).toEqual([64 * MiB, 4]);
-    expect(`${await clientOf(server)('/echo')}`).toBe('hello');
-    peer.socket.destroy();
+    await expect.poll(() => server.refusals).toContain('there is no room for it');
+    expect(room - server.server.room).toBeLessThanOrEqual(16 * MiB);
+    expect(await clientOf(server)('/echo', Buffer.alloc(4 * MiB))).toHaveLength(4 * MiB);
     await expect.poll(() => server.server.room).toBe(room);
+    expect(server.refusals.filter((cause) => /stalled/.test(cause))).toHaveLength(4);
   });
 
   test('of calls whose answers nobody reads is no longer read', async () => {
@@ -182,6 +178,7 @@ describe('seeded fuzzing', () => {
     const service = {
       maxBodyBytes: 4096,
       room: 10_000,
+      refused() {},
       failed: (error) => seen.faults.push(error),
       handle(connection, stream, body) {
         seen.bodies.push(body?.toString('hex'));

@@ -10,7 +10,7 @@ const FOREVER = { maxMs: Number.POSITIVE_INFINITY, graceMs: Number.POSITIVE_INFI
 
 /** `/echo` answers with its request, and `/hold` keeps its call in `held`. */
 export async function startServer(age = FOREVER) {
-  const [faults, held, sockets] = [[], [], []];
+  const [faults, refusals, held, sockets] = [[], [], [], []];
   const methods = new Map([
     [
       '/echo',
@@ -22,10 +22,16 @@ export async function startServer(age = FOREVER) {
     ['/hold', (_, call) => held.push(call)],
   ]);
   const acceptor = createServer((socket) => sockets.push(socket));
-  const server = new GrpcServer(acceptor, methods, age, (error) => faults.push(error));
+  const server = new GrpcServer(
+    acceptor,
+    methods,
+    age,
+    (error) => faults.push(error),
+    (cause) => refusals.push(cause),
+  );
   const address = await server.listen({ host: '127.0.0.1', port: 0 });
   onTestFinished(() => acceptor.listening && server.drain(0));
-  return { server, address, port: acceptor.address().port, faults, held, sockets };
+  return { server, address, port: acceptor.address().port, faults, refusals, held, sockets };
 }
 
 export function frame(type, flags, id, payload = Buffer.alloc(0)) {

@@ -22,7 +22,11 @@ export interface GrpcTls {
 }
 
 /** Takes the gRPC port's connections. With TLS, it checks clients' names and renews its certificate. */
-export function grpcAcceptor(tls: GrpcTls | undefined, onFault: (error: Error) => void): Server {
+export function grpcAcceptor(
+  tls: GrpcTls | undefined,
+  onFault: (error: Error) => void,
+  onRefusal: (error: Error) => void,
+): Server {
   if (tls === undefined) return createServer();
   const { cert, key, ca, san } = tls;
   const read = (): SecureContextOptions => ({
@@ -40,8 +44,17 @@ export function grpcAcceptor(tls: GrpcTls | undefined, onFault: (error: Error) =
     requestCert: ca !== undefined,
     handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
   };
-  const server = createTlsServer(options, (socket) => isNamed(socket) || socket.destroy());
-  server.on('tlsClientError', (_, socket) => socket.destroy());
+  const turnAway = (socket: TLSSocket, cause: unknown): void => {
+    if (cause) onRefusal(new Error(`a TLS client was turned away: ${cause}`));
+    socket.destroy();
+  };
+  const server = createTlsServer(options, (socket) => {
+    if (!isNamed(socket)) turnAway(socket, `its certificate lacks the name ${san}`);
+  });
+  server.on('tlsClientError', ({ code, message }: NodeJS.ErrnoException, socket) =>
+    // A TCP health check hangs up at once, which is no fault.
+    turnAway(socket, socket.authorizationError ?? (code !== 'ECONNRESET' && message)),
+  );
   try {
     server.setSecureContext(read());
   } catch (error) {

@@ -25,6 +25,7 @@ export class GrpcMethods {
     ['/grpc.health.v1.Health/Watch', (request, call) => this.watch(request, call)],
   ]);
   private readonly watchers = new Map<GrpcCall, () => void>();
+  private isClosed = false;
   private readonly timer = setInterval(() => this.tellWatchers(), WATCH_MS).unref();
 
   constructor(
@@ -34,6 +35,7 @@ export class GrpcMethods {
 
   /** Tells each watcher the last status, and ends its call. */
   close(): void {
+    this.isClosed = true;
     clearInterval(this.timer);
     this.tellWatchers();
     for (const call of this.watchers.keys()) call.end();
@@ -76,12 +78,16 @@ export class GrpcMethods {
       if (health !== told) call.send(encodeHealth(health));
       told = health;
     };
+    tell();
+    if (this.isClosed) {
+      call.end();
+      return;
+    }
     this.watchers.set(call, tell);
     call.stream.onCancel = () => {
       this.watchers.delete(call);
       call.end();
     };
-    tell();
   }
 
   private tellWatchers(): void {

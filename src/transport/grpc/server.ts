@@ -82,6 +82,7 @@ export class GrpcServer implements Http2Service {
     private readonly methods: ReadonlyMap<string, GrpcMethod>,
     private readonly age: ConnectionAge,
     readonly failed: (error: Error) => void,
+    readonly refused: (cause: string) => void,
   ) {
     acceptor.on('connection', (socket: Socket) => {
       this.sockets.add(socket.once('close', () => this.sockets.delete(socket)));
@@ -125,13 +126,14 @@ export class GrpcServer implements Http2Service {
     const call = new GrpcCall(connection, stream);
     try {
       const method = this.methods.get(headers.get(':path') as string);
-      if (method === undefined) throw new GrpcError(GrpcStatus.unimplemented, 'unknown method');
+      if (method === undefined)
+        throw new GrpcError(GrpcStatus.unimplemented, `unknown method ${headers.get(':path')}`);
       method(messageIn(body, headers), call);
     } catch (error) {
-      call.fail(
-        error instanceof GrpcError ? error.status : GrpcStatus.internal,
-        (error as Error).message,
-      );
+      const status = error instanceof GrpcError ? error.status : GrpcStatus.internal;
+      const cause = (error as Error).message.slice(0, MAX_DETAIL_LENGTH);
+      if (status !== GrpcStatus.notFound) this.refused(cause);
+      call.fail(status, cause);
     }
   }
 

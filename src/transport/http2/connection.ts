@@ -23,6 +23,9 @@ const CONNECTION_WINDOW = 16 * 2 ** 20;
 const PAUSE_AT_UNREAD_BYTES = 2 ** 20;
 // A stream may hold this much of a body or a response, whatever the others hold.
 const FREE_BYTES = 1024;
+// So that a stalled peer cannot keep the room that others need.
+const MAX_HELD_BYTES = 16 * 2 ** 20;
+const MAX_HOLD_MS = 10_000;
 
 // A frame that brings no call takes one credit. Calls and time earn them.
 const MAX_CREDIT = 10_000;
@@ -53,6 +56,8 @@ export interface Http2Service {
   handle(connection: Http2Connection, stream: Stream, body: Buffer | undefined): void;
   /** A connection was ended, because of its peer or of an error that nothing expected. */
   failed(error: Error): void;
+  /** A request went unserved, on a connection that lives on. */
+  refused(cause: string): void;
 }
 
 /** The server's side of one HTTP/2 connection, for requests that are read whole. */
@@ -63,6 +68,8 @@ export class Http2Connection implements FrameListener {
   private readonly blocked = new Set<Stream>();
   /** Streams that the peer has reset, and the handler still works on. They count as open. */
   private abandoned = 0;
+  private heldBytes = 0;
+  private stallCheck: NodeJS.Timeout | undefined = undefined;
   private lastId = 0;
   /** After GOAWAY, the last stream that is served. */
   private finalId = MAX_WINDOW;
@@ -137,9 +144,11 @@ export class Http2Connection implements FrameListener {
     demand(id > this.lastId, ErrorCode.streamClosed, 'a stream id was used before');
     this.lastId = id;
     if (block?.fits !== 'request') {
-      this.reset(id, ErrorCode.protocol);
-    } else if (id > this.finalId || this.streams.size + this.abandoned >= MAX_STREAMS) {
+      this.refuse(id, ErrorCode.protocol, 'its headers are malformed');
+    } else if (id > this.finalId) {
       this.reset(id, ErrorCode.refusedStream);
+    } else if (this.streams.size + this.abandoned >= MAX_STREAMS) {
+      this.refuse(id, ErrorCode.refusedStream, 'its connection has too many calls in flight');
     } else {
       const stream = new Stream(id, block.fields, this.peerStreamWindow);
       this.streams.add(stream);
@@ -171,7 +180,7 @@ export class Http2Connection implements FrameListener {
     } else {
       if (start === end && !ends) this.spendCredit();
       const body = this.append(stream, source.subarray(start, end));
-      if (body === undefined) this.reset(id, ErrorCode.refusedStream);
+      if (body === undefined) this.refuse(id, ErrorCode.refusedStream, 'there is no room for it');
       else if (ends) this.endRequest(stream, body.subarray(0, stream.bodyBytes));
     }
   }
@@ -280,8 +289,8 @@ export class Http2Connection implements FrameListener {
         bodyBytes + data.length,
         Math.min(body.length * 2, this.service.maxBodyBytes),
       );
-      if (costOf(size) - costOf(body.length) > this.service.room) return undefined;
-      this.service.room -= costOf(size) - costOf(body.length);
+      if (!this.hasRoomFor(costOf(size) - costOf(body.length))) return undefined;
+      this.takeRoom(costOf(size) - costOf(body.length));
       stream.body = Buffer.allocUnsafe(size);
       body.copy(stream.body, 0, 0, bodyBytes);
     }
@@ -320,17 +329,44 @@ export class Http2Connection implements FrameListener {
       sent += bytes;
     }
     if (sent === data.length) return;
-    if (costOf(data.length - sent) > this.service.room) {
+    if (this.hasRoomFor(costOf(data.length - sent))) {
+      this.hold(stream, data.subarray(sent));
+    } else {
+      this.service.refused('there is no room for its answer');
       this.writer.write(Frame.reset, 0, stream.id, words(ErrorCode.enhanceYourCalm));
       this.cancel(stream);
+    }
+  }
+
+  private hasRoomFor(bytes: number): boolean {
+    return bytes <= Math.min(this.service.room, MAX_HELD_BYTES - this.heldBytes);
+  }
+
+  /** A negative count gives room back. */
+  private takeRoom(bytes: number): void {
+    this.service.room -= bytes;
+    this.heldBytes += bytes;
+    if (this.heldBytes === 0) {
+      clearInterval(this.stallCheck);
+      this.stallCheck = undefined;
     } else {
-      this.hold(stream, data.subarray(sent));
+      this.stallCheck ??= setInterval(() => this.dropStalled(), MAX_HOLD_MS / 10).unref();
+    }
+  }
+
+  private dropStalled(): void {
+    const now = performance.now();
+    for (const stream of this.streams.all()) {
+      if (now - stream.arrivedAt < MAX_HOLD_MS || !(stream.body ?? stream.unsent)) continue;
+      this.service.refused('its peer has stalled');
+      this.writer.write(Frame.reset, 0, stream.id, words(ErrorCode.enhanceYourCalm));
+      this.cancel(stream);
     }
   }
 
   private hold(stream: Stream, unsent: Uint8Array | undefined): void {
     if (stream.unsent === unsent) return;
-    this.service.room += costOf(stream.unsent?.length ?? 0) - costOf(unsent?.length ?? 0);
+    this.takeRoom(costOf(unsent?.length ?? 0) - costOf(stream.unsent?.length ?? 0));
     stream.unsent = unsent;
     if (unsent) this.blocked.add(stream);
     else this.blocked.delete(stream);
@@ -351,6 +387,11 @@ export class Http2Connection implements FrameListener {
     this.sendHeaders(stream, trailers, Flag.endStream);
     if (!stream.requestEnded) this.writer.write(Frame.reset, 0, stream.id, words(ErrorCode.none));
     this.close(stream);
+  }
+
+  private refuse(id: number, code: number, cause: string): void {
+    this.service.refused(cause);
+    this.reset(id, code);
   }
 
   private reset(id: number, code: number): void {
@@ -375,7 +416,7 @@ export class Http2Connection implements FrameListener {
   }
 
   private dropBody(stream: Stream): void {
-    if (stream.body) this.service.room += costOf(stream.body.length);
+    if (stream.body) this.takeRoom(-costOf(stream.body.length));
     stream.body = undefined;
   }
 

@@ -55,6 +55,7 @@ test('a malformed call fails alone', async () => {
   expect(await metrics()).toContain(
     'ratelimit_service_should_rate_limit_error{err_type="service_error"} 5',
   );
+  expect(await metrics()).toContain('{err_type="transport_error"} 1');
 });
 
 test('/json takes either spelling and leaves zeros out, and /rlconfig lists the rules', async () => {
@@ -291,7 +292,7 @@ test('mutual TLS lets in only the named client, and a renewed certificate is tak
     'DNS:envoy.test',
     'DNS:other.test',
   ].map((names) => certificate(names));
-  const { addresses } = await startService(limitOf(5), {
+  const { addresses, logs } = await startService(limitOf(5), {
     GRPC_SERVER_USE_TLS: 'true',
     GRPC_SERVER_TLS_CERT: server.certFile,
     GRPC_SERVER_TLS_KEY: server.keyFile,
@@ -314,6 +315,9 @@ test('mutual TLS lets in only the named client, and a renewed certificate is tak
     await askAs(other, server),
     await askAs(undefined, server),
   ]).toEqual(['served', 'refused', 'refused']);
+  await expect
+    .poll(() => logs(/connections failed/)[0]?.cause)
+    .toMatch(/lacks the name envoy.test/);
   writeFileSync(server.certFile, renewed.cert);
   writeFileSync(server.keyFile, renewed.key);
   await expect.poll(() => askAs(envoy, renewed), { interval: 200 }).toBe('served');

@@ -100,7 +100,7 @@ test('the rules stay while the control plane is away, and the next one is asked 
   const service = await startAt('/missing', xdsAt(first.port));
   await first.push('1', rulesOf(1));
   first.stop();
-  await expect.poll(() => service.logs(/control plane is away/)).toHaveLength(1);
+  await expect.poll(() => service.logs(/control plane is away/)).not.toEqual([]);
   expect([await service.brief(['k=1']), await service.brief(['k=1'])]).toEqual([
     'OK: OK 0',
     'OVER_LIMIT: OVER_LIMIT 0',
@@ -123,6 +123,17 @@ test('unless the start is forced, no port opens before the first good rules', as
   expect(program.lines.join()).not.toContain('listening');
   await plane.push('2', rulesOf(1));
   expect((await whenListening(program)).url).toMatch(/^http:/);
+});
+
+test('a silent control plane is logged, and a signal ends the wait for it', async () => {
+  const plane = await startControlPlane();
+  const env = xdsAt(plane.port, { FORCE_START_WITHOUT_INITIAL_CONFIG: 'false' });
+  const program = start(process.execPath, [CLI, 'envoy'], { env: environmentFor('/missing', env) });
+  await expect
+    .poll(() => program.lines.join(), { timeout: 40_000 })
+    .toContain('has sent no rules for the node default');
+  program.child.kill();
+  expect([await program.exit, program.stderr]).toEqual([0, '']);
 });
 
 test("Envoy Gateway's settings work: mutual TLS, a node id, and nested rules", async () => {

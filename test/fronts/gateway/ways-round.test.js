@@ -181,6 +181,7 @@ test.each(loginLimits)(
 test('strangers that a limit charges, and ignored headers, are all counted', async () => {
   const node = await startNode({
     unknownCallers: 'refuse',
+    trustedProxies: 0,
     consumers: consumer('ci'),
     limits: { guess: yearly(2, { by: 'ip', shadow: true }) },
   });

@@ -10,6 +10,7 @@ import { type RuleFileContext, readRuleFile } from './rule-file.ts';
 const PATH = '/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources';
 const TYPE_URL = 'type.googleapis.com/ratelimit.config.ratelimit.v3.RateLimitConfig';
 const INVALID_ARGUMENT = 3;
+const SILENCE_MS = 10_000;
 
 export interface XdsOptions extends Pick<RuleFileContext, 'mergeDomains' | 'quotaMode'> {
   readonly target: GrpcTarget;
@@ -49,18 +50,28 @@ export class XdsSource implements RuleSource {
   }
 
   private async stayConnected(listener: RuleListener, onRules: () => void): Promise<void> {
-    const { target, readTls, firstRetryMs, longestRetryMs } = this.options;
+    const { target, readTls, firstRetryMs, longestRetryMs, nodeId } = this.options;
     const { signal } = this.closed;
     let failures = 0;
+    let lastFault: string | undefined;
+    const report = (fault?: Error): void => {
+      if (fault?.message !== lastFault && !signal.aborted) listener.connection(fault);
+      lastFault = fault?.message;
+    };
     while (!signal.aborted) {
       // A control plane that restarts may count its versions anew, so each stream asks for everything.
       let versionInfo = '';
+      const silence = setTimeout(
+        () => report(new Error(`${target.authority} has sent no rules for the node ${nodeId}`)),
+        SILENCE_MS,
+      );
       const answer = async (bytes: Buffer): Promise<Uint8Array | undefined> => {
         const response = PROTOCOL.lookupType('DiscoveryResponse').decode(
           bytes,
         ) as unknown as DiscoveryResponse;
         if (response.typeUrl !== TYPE_URL) return undefined;
-        if (failures > 0) listener.connection(undefined);
+        clearTimeout(silence);
+        report();
         failures = 0;
         const { nonce: responseNonce } = response;
         try {
@@ -79,8 +90,10 @@ export class XdsSource implements RuleSource {
       try {
         await converse({ ...target, tls: readTls() }, PATH, this.request({}), answer, signal);
       } catch (error) {
-        if (failures++ === 0 && !signal.aborted) listener.connection(error as Error);
+        failures++;
+        report(error as Error);
       }
+      clearTimeout(silence);
       const waitMs = Math.min(longestRetryMs, firstRetryMs * 2 ** (failures - 1));
       await sleep(waitMs * (0.5 + Math.random() / 2), signal).catch(() => {});
     }
