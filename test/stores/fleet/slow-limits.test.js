@@ -67,12 +67,12 @@ describe('in an outage, a spent key gets nothing', () => {
     ['that may not subscribe', ['rename-command SUBSCRIBE ""']],
   ])('from a node %s', async (_, config) => {
     const redis = await forThisTest(startRedis(config));
-    const a = startNode({ url: redis.url }, QUOTA);
+    const a = startNode({ url: redis.url, timeout }, QUOTA);
     const early = config.length > 0 && startNode({ url: redis.url, timeout }, QUOTA);
     await atOnce(1000, (i) => a.consume(`k${i}`, { cost: 100 }));
     await a.close();
     const b = early || startNode({ url: redis.url, timeout }, QUOTA);
-    await untilKnown(b, 0, 'k999');
+    await repeat(1000, (i) => untilKnown(b, 0, `k${i}`));
     await redis.kill();
     expect(admitted(await atOnce(1000, (i) => b.consume(`k${i}`)))).toBe(0);
   });

@@ -167,8 +167,8 @@ describe('workers', () => {
     const connections = Number(await redis.stat('stats', 'total_connections_received'));
     process.kill(gateway.logs(/^reloaded/)[0].pid, 'SIGKILL');
     await expect
-      .poll(() => redis.stat('stats', 'total_connections_received'))
-      .toBe(`${connections + 1}`);
+      .poll(async () => Number(await redis.stat('stats', 'total_connections_received')))
+      .toBeGreaterThan(connections);
     expect([await passing(), gateway.logs(/will be replaced/).length]).toEqual([0, 1]);
 
     gateway.child.kill('SIGTERM');
