@@ -29,10 +29,13 @@ export class LocalInspector implements Inspector {
   }
 
   usePolicy(policy: Config): void {
-    const { rules } = policy;
+    const { rules, routes = [] } = policy;
     this.limits = rules.map(outlineOf);
     this.keyAdmin = new KeyAdmin(policy, this.store, this.log);
     this.topKeys.useLimits(rules.map(({ limit }) => limit.name));
+    this.metrics.useUpstreams(
+      routes.flatMap(({ upstream }) => upstream.urls.map(({ origin }) => origin)),
+    );
     this.metrics.useLimits(
       rules.map(({ limit, by }) => ({ limit, global: by.every(({ kind }) => kind === 'global') })),
     );

@@ -1,6 +1,5 @@
 import type { IncomingMessage } from 'node:http';
 import { MAX_COUNT } from '../core/rate.ts';
-import { readBody } from '../transport/bodies.ts';
 import { ApiError } from './api-error.ts';
 
 const MAX_BODY_KIB = 16;
@@ -85,4 +84,17 @@ async function readJsonObject(message: IncomingMessage): Promise<Record<string, 
     throw badRequest('The body must be a JSON object.');
   }
   return value as Record<string, unknown>;
+}
+
+/** Undefined for a body that is longer, whose rest is thrown away. */
+async function readBody(message: IncomingMessage, maxBytes: number): Promise<string | undefined> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of message.iterator({ destroyOnReturn: false })) {
+    bytes += chunk.length;
+    if (bytes > maxBytes) break;
+    chunks.push(chunk);
+  }
+  message.resume();
+  return bytes > maxBytes ? undefined : Buffer.concat(chunks).toString();
 }

@@ -38,7 +38,7 @@ export const check = new Command('check')
       if (excess)
         console.log(`${file}: limits.${limit.name}: at ${describeLimit(limit)}, ${excess}`);
     }
-    const upstreams = new Set(routes.map(({ upstream }) => upstream.origin));
+    const upstreams = new Set(routes.map(({ upstream }) => upstream.urls.join()));
     console.log(
       `${file} is valid: ${counted(rules.length, 'limit')}, ${forwardAuth ? `for ${forwardAuth}` : counted(upstreams.size, 'upstream')}`,
     );

@@ -20,7 +20,7 @@ import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
-import { HttpServer } from '../transport/http-server.ts';
+import { HttpServer } from '../transport/http1/server.ts';
 import { rehearse } from './envoy-rehearsal.ts';
 import { nextStopSignal } from './signals.ts';
 import { openStore } from './store.ts';

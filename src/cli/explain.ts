@@ -1,12 +1,11 @@
-import { METHODS } from 'node:http';
 import { Command } from 'commander';
 import { loadPolicy } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { toWire } from '../core/text.ts';
-import { splitTarget } from '../http/target.ts';
 import { parseAddress } from '../policy/address.ts';
 import { valuesOfHeader } from '../policy/headers.ts';
 import type { SentRequest } from '../policy/request.ts';
+import { splitTarget } from '../policy/target.ts';
 import { explainRequest } from './explanation.ts';
 
 interface Flags {
@@ -33,7 +32,7 @@ export const explain = new Command('explain')
 function requestFrom(words: string[], flags: Flags): SentRequest {
   const url = words.at(-1) as string;
   const method = words.slice(0, -1).join(' ').toUpperCase() || 'GET';
-  if (!METHODS.includes(method)) {
+  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(method)) {
     throw new SetupError([`"${method}" is not an HTTP method: write it first, as in POST /login`]);
   }
   const [target, authority] = splitTarget(toWire(url.replace(/#.*/, ''))) ?? [];

@@ -14,6 +14,7 @@ const CONDITIONS = ['method', 'path', 'host', 'header'] as const;
 
 const REASONS: Partial<Record<FaultCode, string>> = {
   NO_ROUTE: 'No route matches',
+  BAD_PATH: 'Its route changes the path, which has a .. segment',
   PATH_TOO_LONG: 'Its path is too long',
   KEY_TOO_LONG: `A key of it passes ${MAX_KEY_LENGTH} characters`,
   TOO_MANY_VALUES: `It has over ${MAX_KEYS_PER_LIMIT} keys for one limit`,
@@ -29,11 +30,16 @@ export async function explainRequest(policy: Policy, sent: SentRequest): Promise
     badToken: (fault) => tokenNotes.push(`Token: not valid (${fault})`),
     keysUnavailable: ({ message }) => tokenNotes.push(`Token: cannot be verified: ${message}`),
   });
-  const { request, upstream, exemption, fault, charges, publicEntry } = evaluation;
+  const { request, destination, exemption, fault, charges, publicEntry } = evaluation;
   const lines = [`Client: ${request.address.text}${forwardingNote(policy, sent)}`];
   if (evaluation.isPreflight)
     return [...lines, 'It is a preflight, so it gets a 204 and costs nothing.'];
-  if (upstream) lines.push(`Upstream: ${upstream.origin}`);
+  if (destination) {
+    const path = destination.isRewritten ? destination.target : '';
+    lines.push(
+      `Upstream: ${destination.upstream.urls.map(({ origin }) => origin + path).join(' or ')}`,
+    );
+  }
   if (exemption) {
     const keys = Object.keys(exemption).join(' and ');
     const entry = `exempt[${policy.exempt.indexOf(exemption)}]`;

@@ -23,6 +23,7 @@ const FIXED: Record<string, (policy: Config) => unknown> = {
   state: ({ state }) => state,
   workers: ({ workers }) => workers,
   maxKeys: ({ maxKeys }) => maxKeys,
+  maxConnections: ({ maxConnections }) => maxConnections,
   'admin.listen': ({ admin }) => admin?.listen,
 };
 

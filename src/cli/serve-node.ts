@@ -2,11 +2,13 @@ import cluster from 'node:cluster';
 import type { Config } from '../config/config.ts';
 import { type Observer, together } from '../core/observer.ts';
 import { SetupError } from '../core/setup-error.ts';
+import { sleep } from '../core/sleep.ts';
 import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
 import { Gateway } from '../fronts/gateway/gateway.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
-import { HttpServer } from '../transport/http-server.ts';
+import { connectionsAffordable, DEFAULT_MAX_CONNECTIONS } from '../transport/connection-limit.ts';
+import { HttpServer } from '../transport/http1/server.ts';
 import type { Observation, OpenPort } from './admin.ts';
 import { type NodeStore, openNodeStore } from './node-store.ts';
 import { type PolicySource, reloadOnChange } from './reload.ts';
@@ -63,11 +65,14 @@ async function runFront(
   log: Logger,
 ): Promise<void> {
   const { port, usePolicy, reloaded } = observation ?? {};
-  const front = new (policy.forwardAuth ? ForwardAuth : Gateway)(policy, nodeStore.store, observer);
+  const maxConnections = connectionLimitOf(policy, log);
+  const front = policy.forwardAuth
+    ? new ForwardAuth(policy, nodeStore.store, observer)
+    : new Gateway(policy, nodeStore.store, observer, { maxConnections });
   try {
-    const server = new HttpServer(policy.tls, front.handle.bind(front), observer);
+    const server = new HttpServer(policy.tls, front.handle.bind(front), observer, maxConnections);
     const url = await server.listen(policy.listen);
-    let { drainTimeoutMs } = policy;
+    let running = policy;
     const apply = async (next: Config): Promise<void> => {
       if (!next.forwardAuth !== !policy.forwardAuth) {
         throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
@@ -76,22 +81,40 @@ async function runFront(
         if (next.tls) server.useCertificate(next.tls);
         front.usePolicy(next);
         usePolicy?.(next);
-        drainTimeoutMs = next.drainTimeoutMs;
+        running = next;
       });
     };
     const stopWatching = source && reloadOnChange(source, policy, apply, log, reloaded);
-    await (cluster.isWorker ? serveAsWorker(url) : serveAlone(url, port, log));
+    const signal = await (cluster.isWorker ? serveAsWorker(url) : serveAlone(url, port, log));
+    // Load balancers take a while to hear that this node is not ready. Ctrl+C need not wait for that.
+    server.retire();
+    if (signal === 'SIGTERM') await sleep(running.drainDelayMs);
     stopWatching?.();
-    await server.drain(drainTimeoutMs);
+    await server.drain(running.drainTimeoutMs);
   } finally {
     front.close();
   }
 }
 
-async function serveAlone(url: string, admin: OpenPort | undefined, log: Logger): Promise<void> {
+function connectionLimitOf({ maxConnections: wanted }: Config, log: Logger): number {
+  const maxConnections = Math.min(wanted ?? DEFAULT_MAX_CONNECTIONS, connectionsAffordable());
+  if (wanted !== undefined && maxConnections < wanted) {
+    log.warn({ maxConnections }, 'the limit on open files lowers maxConnections');
+  }
+  return maxConnections;
+}
+
+/** Resolves when it should stop. */
+async function serveAlone(
+  url: string,
+  admin: OpenPort | undefined,
+  log: Logger,
+): Promise<NodeJS.Signals> {
   const stopSignal = nextStopSignal();
   admin?.setServing(true);
   log.info({ url, admin: admin?.url }, 'listening');
-  log.info({ signal: await stopSignal }, 'draining');
+  const signal = await stopSignal;
   admin?.setServing(false);
+  log.info({ signal }, 'draining');
+  return signal;
 }

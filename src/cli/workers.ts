@@ -59,11 +59,12 @@ export async function superviseWorkers(
   admin?.setServing(true);
   log.info({ url, admin: admin?.url, workers: count }, 'listening');
 
-  log.info({ signal: await stopSignal }, 'draining');
+  const signal = await stopSignal;
   admin?.setServing(false);
+  log.info({ signal }, 'draining');
   stopping = true;
   const exits = [...workers].map((worker) => once(worker, 'exit'));
-  for (const worker of workers) worker.process.kill('SIGTERM');
+  for (const worker of workers) worker.process.kill(signal);
   await Promise.all(exits);
   log.info('stopped');
   // A replacement may still be on its timer.
@@ -71,10 +72,12 @@ export async function superviseWorkers(
 }
 
 /** In a worker: tells the supervisor that it serves, and resolves when it should drain. */
-export function serveAsWorker(url: string): Promise<unknown> {
+export function serveAsWorker(url: string): Promise<NodeJS.Signals> {
   process.on('message', (message) => message === 'reload' && process.emit('SIGHUP'));
   // Ctrl+C reaches the whole process group, and then the supervisor's own signal follows.
-  const stopSignal = new Promise((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
+  const stopSignal = new Promise<NodeJS.Signals>((resolve) =>
+    process.on('SIGTERM', resolve).on('SIGINT', resolve),
+  );
   process.send?.(url);
   return stopSignal;
 }

@@ -1,4 +1,5 @@
 import { METHODS } from 'node:http';
+import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { parseRange } from '../policy/address.ts';
 import { parseHeaderName } from '../policy/keys.ts';
@@ -7,13 +8,21 @@ import { parsePathPattern } from '../policy/paths.ts';
 import { normalHost } from '../policy/request.ts';
 import { EMPTY, either, isMapValue, oneOrList, section, text } from './fields.ts';
 
-const method = text(
-  (written) => {
-    if (METHODS.includes(written.toUpperCase())) return written.toUpperCase();
-    throw new RangeError(`"${written}" is not an HTTP method, such as GET or POST`);
-  },
-  { examples: ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] },
-);
+const COMMON_METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'];
+const lettersOf = (word: string): string => [...word].sort().join('');
+
+/** Any token is a method. But a limit on a misspelt one would never apply, so that is refused. */
+function parseMethod(written: string): string {
+  const method = written.toUpperCase();
+  if (METHODS.includes(method) || method === 'QUERY') return method;
+  const isSlip = COMMON_METHODS.some(
+    (common) => distance(common, method) < 2 || lettersOf(common) === lettersOf(method),
+  );
+  if (/^[A-Z][\dA-Z_-]*$/.test(written) && !isSlip && !/^(ANY|ALL)$/.test(method)) return method;
+  throw new RangeError(`"${written}" is not an HTTP method, such as GET or POST`);
+}
+
+const method = text(parseMethod, { examples: COMMON_METHODS });
 
 const host = text((written) => {
   const name = normalHost(written);

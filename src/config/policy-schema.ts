@@ -18,11 +18,12 @@ import {
   wholeNumber,
 } from './fields.ts';
 import { limitSchema } from './limit-schema.ts';
-import { matchSchema, ranges, strictMatches } from './match-schema.ts';
-import { certificateSchema, endpointSchema, pointsAt, upstreamSchema } from './network-schema.ts';
+import { ranges, strictMatches } from './match-schema.ts';
+import { certificateSchema, endpointSchema } from './network-schema.ts';
 import type { ReportProblem } from './problems.ts';
 import { rulesFrom } from './rules.ts';
 import { storeSchema } from './store-schema.ts';
+import { pointsAt, routeSchema, upstreamSchema } from './upstream-schema.ts';
 
 const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
 const UNKNOWN_CHOICES = ['limit', 'refuse'] as const;
@@ -40,13 +41,14 @@ const reporterFor =
 /** The whole policy. Files that it names are read from `folder`. */
 export function policySchema(folder: string): z.ZodType<Config> {
   const upstream = upstreamSchema(folder);
-  const route = section({ match: matchSchema.optional(), upstream });
   return section({
     $schema: z.string().optional().describe('For editors.'),
     listen: endpointSchema.optional().describe('host:port, or a port for every interface.'),
     tls: certificateSchema(folder).optional().describe('Serve HTTPS.'),
     upstream: upstream.optional().describe('Where requests go that match no route.'),
-    routes: oneOrList(route).optional().describe('The first that matches is taken.'),
+    routes: oneOrList(routeSchema(upstream))
+      .optional()
+      .describe('The first that matches is taken.'),
     forwardAuth: text((name) => readChoice(name, PROXY_NAMES), { enum: PROXY_NAMES })
       .optional()
       .describe('Decide for this proxy, in place of upstream.'),
@@ -82,6 +84,10 @@ export function policySchema(folder: string): z.ZodType<Config> {
     cors: corsSchema.optional().describe('The origins whose pages may call the API.'),
     maxKeys: wholeNumber(1).optional().describe('Keys in memory for each limit. Default: 1000000.'),
     maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
+    maxConnections: wholeNumber(1)
+      .optional()
+      .describe("Callers' connections at once. Default: 50000."),
+    drainDelay: duration(0).optional().describe('The time to serve on after SIGTERM. Default: 0s.'),
     drainTimeout: duration(0).optional().describe('The time to finish on SIGTERM. Default: 25s.'),
   })
     .superRefine((written, context) => {
@@ -119,7 +125,16 @@ export function policySchema(folder: string): z.ZodType<Config> {
         report(['unknownCallers'], 'would refuse every caller: add consumers or jwt');
       }
       const around = { consumers, directory, ipv6Prefix, report };
-      const all = [...routes, ...(upstream ? [{ upstream, match: {} }] : [])];
+      const all = [
+        ...routes,
+        ...(upstream ? [{ upstream, match: {}, stripPrefix: undefined }] : []),
+      ];
+      if (!written.unknownCallers && all.some((route) => route.upstream.addsCredential)) {
+        report(
+          ['unknownCallers'],
+          "is required when an upstream's headers hold a credential: write refuse, or limit to let anyone use it",
+        );
+      }
       const policy = createPolicy({
         ...written,
         rules: rulesFrom(written.limits, {
@@ -127,9 +142,7 @@ export function policySchema(folder: string): z.ZodType<Config> {
           hasTokens: !!tokens,
           seesResponses: !forwardAuth,
         }),
-        routes: forwardAuth
-          ? undefined
-          : all.map(({ match = {}, upstream }) => ({ match, upstream })),
+        routes: forwardAuth ? undefined : all,
         tokens,
         refusesUnknown,
         maxPathLength: MAX_PATH_LENGTH,
@@ -145,6 +158,8 @@ export function policySchema(folder: string): z.ZodType<Config> {
         workers,
         admin,
         maxKeys,
+        maxConnections: written.maxConnections,
+        drainDelayMs: written.drainDelay ?? 0,
         drainTimeoutMs,
       };
       return { ...policy, ...server, directory };

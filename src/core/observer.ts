@@ -5,6 +5,7 @@ import type { Charge, Store } from './store.ts';
 /** Why a request is turned away, other than for going over a limit. */
 export type FaultCode =
   | 'BAD_REQUEST'
+  | 'BAD_PATH'
   | 'KEY_TOO_LONG'
   | 'TOO_MANY_VALUES'
   | 'AMBIGUOUS_CREDENTIALS'
@@ -15,7 +16,11 @@ export type FaultCode =
   | 'PATH_TOO_LONG'
   | 'HEADERS_TOO_LARGE'
   | 'TOO_MANY_WAITING'
+  | 'TOO_MANY_CONNECTIONS'
   | 'KEYS_UNAVAILABLE';
+
+/** Why the server closed a caller's connection. */
+export type CutCause = 'idle_at_limit' | 'unread_response' | 'silent_upload';
 
 /**
  * Hears what a front does, and never decides. A request ends in one call of `decided` or of
@@ -42,6 +47,12 @@ export interface Observer {
   upstreamAnswered?(origin: string, status: number, elapsedMs: number): void;
   /** @internal */
   upstreamFailed?(origin: string, error: Error): void;
+  /** @internal A request that this server did not take or answer was sent again. */
+  upstreamRetried?(origin: string): void;
+  /** @internal It stopped taking connections, or with no error, it takes them again. */
+  upstreamChanged?(origin: string, error: Error | undefined): void;
+  /** @internal */
+  connectionCut?(cause: CutCause): void;
   /** @internal Something went wrong that nothing expected. */
   failed?(error: unknown): void;
 }
@@ -58,6 +69,9 @@ const EVENTS = [
   'keysUnavailable',
   'upstreamAnswered',
   'upstreamFailed',
+  'upstreamRetried',
+  'upstreamChanged',
+  'connectionCut',
   'failed',
 ] as const;
 

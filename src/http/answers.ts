@@ -10,12 +10,13 @@ export const MAX_HEADER_KIB = 64;
 export interface HttpAnswer {
   readonly status: number;
   readonly headers: HeaderList;
-  /** JSON, in ASCII. */
+  /** One character for each byte. */
   readonly body: string;
 }
 
 const FAULTS = {
   BAD_REQUEST: [400, 'The request is malformed.'],
+  BAD_PATH: [400, 'The path has a `..` segment, which this route does not take.'],
   KEY_TOO_LONG: [
     400,
     `A value that the request is limited by passes ${MAX_KEY_LENGTH} characters.`,
@@ -38,6 +39,7 @@ const FAULTS = {
   INTERNAL_ERROR: [500, 'The rate limiter failed.'],
   BAD_GATEWAY: [502, 'The upstream server cannot be reached, or broke off its answer.'],
   TOO_MANY_WAITING: [503, 'Too many requests are waiting.'],
+  TOO_MANY_CONNECTIONS: [503, 'Too many connections are in use.'],
   STORE_UNAVAILABLE: [503, 'The rate limiter cannot reach its store.'],
   KEYS_UNAVAILABLE: [503, 'The keys to verify the token cannot be fetched.'],
   GATEWAY_TIMEOUT: [504, 'The upstream server did not answer in time.'],

@@ -1,8 +1,14 @@
 import type { Decision } from '../core/decision.ts';
 import type { Limit } from '../core/limit.ts';
-import type { FaultCode, Observer } from '../core/observer.ts';
+import type { CutCause, FaultCode, Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
 import { type Logger, LogThrottle } from './log.ts';
+
+const CUTS: Record<CutCause, string> = {
+  idle_at_limit: 'at maxConnections, so the longest idle connections were closed',
+  unread_response: 'cut callers who did not read their responses',
+  silent_upload: 'cut uploads that had stopped',
+};
 
 /** Logs what goes wrong in a front. Its output does not grow with the traffic. */
 export class FrontLog implements Observer {
@@ -43,6 +49,16 @@ export class FrontLog implements Observer {
     this.note('error', `${upstream} ${code}`, { upstream, code, cause }, 'the upstream failed');
   }
 
+  upstreamChanged(upstream: string, error: NodeJS.ErrnoException | undefined): void {
+    const fields = { upstream, code: error?.code };
+    if (error) this.note('warn', upstream, fields, 'an upstream takes no connections');
+    else this.note('info', upstream, fields, 'an upstream is back');
+  }
+
+  connectionCut(cause: CutCause): void {
+    this.note('warn', '', {}, CUTS[cause]);
+  }
+
   unreadableCost({ name: limit }: Limit): void {
     this.note('warn', limit, { limit }, 'the settled cost is no number, so the estimate stands');
   }
@@ -59,7 +75,12 @@ export class FrontLog implements Observer {
     this.note('error', '', { err }, 'internal error');
   }
 
-  private note(level: 'warn' | 'error', kind: string, fields: object, message: string): void {
+  private note(
+    level: 'info' | 'warn' | 'error',
+    kind: string,
+    fields: object,
+    message: string,
+  ): void {
     this.faults.note(message + kind, (count) => this.log[level]({ ...fields, count }, message));
   }
 

@@ -1,6 +1,6 @@
 import { Registry } from 'prom-client';
 import type { Limit } from '../core/limit.ts';
-import type { FaultCode, Observer } from '../core/observer.ts';
+import type { CutCause, FaultCode, Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import { logOutput } from './log-output.ts';
 import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
@@ -33,6 +33,7 @@ export class Metrics implements Observer {
   private readonly upstreams: UpstreamMetrics;
   private readonly rejections = new Map<FaultCode, number>();
   private readonly badTokens = new Map<string, number>();
+  private readonly cuts = { idle_at_limit: 0, unread_response: 0, silent_upload: 0 };
   private readonly faults = { forwardedFor: 0, jwks: 0, internal: 0 };
   private readonly reloads = { succeeded: 0, failed: 0, lastSucceeded: true };
 
@@ -48,6 +49,12 @@ export class Metrics implements Observer {
     );
     publish.counter('invalid_tokens_total', 'Tokens that failed a check', ['reason'], () =>
       [...badTokens].map(([reason, count]) => [{ reason }, count]),
+    );
+    publish.counter(
+      'connections_cut_total',
+      "Callers' connections that were closed",
+      ['cause'],
+      () => Object.entries(this.cuts).map(([cause, count]) => [{ cause }, count]),
     );
     const dropped = 'Log lines that standard output would not take';
     publish.counter('log_lines_dropped_total', dropped, [], () => logOutput.dropped);
@@ -69,6 +76,11 @@ export class Metrics implements Observer {
   useLimits(limits: readonly LimitInUse[]): void {
     this.limits.use(limits.map(({ limit }) => limit));
     this.stores.globalLimits = limits.filter(({ global }) => global).map(({ limit }) => limit);
+  }
+
+  /** Drops the series of all other upstream servers. */
+  useUpstreams(origins: readonly string[]): void {
+    this.upstreams.keepOnly(origins);
   }
 
   reloaded(succeeded: boolean): void {
@@ -95,6 +107,18 @@ export class Metrics implements Observer {
 
   upstreamFailed(origin: string, error: Error): void {
     this.upstreams.failed(origin, error);
+  }
+
+  upstreamRetried(origin: string): void {
+    this.upstreams.countsOf(origin).retries++;
+  }
+
+  upstreamChanged(origin: string, error: Error | undefined): void {
+    this.upstreams.countsOf(origin).isUp = error === undefined;
+  }
+
+  connectionCut(cause: CutCause): void {
+    this.cuts[cause]++;
   }
 
   unreadableCost(limit: Limit): void {

@@ -5,11 +5,12 @@ import { hasSlots } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { type Identified, identify, type Unclear, withVouched } from './identity.ts';
 import { MAX_KEYS_PER_LIMIT } from './keys.ts';
-import { matchesRoute, matchesStrictly, matchLimit, type StrictMatch } from './match.ts';
+import { matchesStrictly, matchLimit, type StrictMatch } from './match.ts';
 import { BURIED } from './presented.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
+import { type Destination, destinationOf } from './routes.ts';
 import { allowanceOf, type Rule, UNLIMITED } from './rule.ts';
-import type { Cors, PolicySettings, Upstream } from './settings.ts';
+import type { Cors, PolicySettings } from './settings.ts';
 
 /** Long paths are refused, because matching may read an unusual path in dozens of ways. */
 export const MAX_PATH_LENGTH = 8192;
@@ -23,7 +24,7 @@ export class Evaluation implements AdmitOptions {
   fault: FaultCode | undefined = undefined;
   /** Whether it is a browser's preflight from an allowed origin, which the front answers itself. */
   isPreflight = false;
-  upstream: Upstream | undefined = undefined;
+  destination: Destination | undefined = undefined;
   exemption: StrictMatch | undefined = undefined;
 
   constructor(
@@ -72,8 +73,10 @@ export class Evaluation implements AdmitOptions {
     const { routes, maxPathLength } = policy;
     if (maxPathLength && request.paths.reduce((sum, path) => sum + path.length, 0) > maxPathLength)
       return 'PATH_TOO_LONG';
-    this.upstream = routes?.find(({ match }) => matchesRoute(match, request))?.upstream;
-    return routes && !this.upstream ? 'NO_ROUTE' : undefined;
+    const destination = routes && destinationOf(routes, request);
+    if (typeof destination === 'string') return destination;
+    this.destination = destination;
+    return undefined;
   }
 
   private needsCredential(): boolean {

@@ -31,7 +31,7 @@ export abstract class HeaderReader {
   }
 }
 
-const hyphenated = (name: string): string => name.toLowerCase().replace(/[_.]/g, '-');
+export const hyphenated = (name: string): string => name.toLowerCase().replace(/[_.]/g, '-');
 
 export function valuesOfHeader(rawHeaders: readonly string[], name: string): string[] {
   const values: string[] = [];
@@ -43,3 +43,17 @@ export function valuesOfHeader(rawHeaders: readonly string[], name: string): str
   }
   return values;
 }
+
+/** These describe one connection and its framing, so a proxy never passes them on. */
+export const HOP_BY_HOP: ReadonlySet<string> = new Set([
+  'connection',
+  'content-length',
+  'keep-alive',
+  'proxy-connection',
+  'proxy-authenticate',
+  'proxy-authorization',
+  'te',
+  'trailer',
+  'transfer-encoding',
+  'upgrade',
+]);

@@ -8,9 +8,13 @@ const METHOD_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-ove
 export function methodsOf(own: string, query: string, request: HeaderReader): string[] {
   const asked = METHOD_HEADERS.flatMap((name) => request.headersInAnySpelling(name));
   const inQuery = /method|%/i.test(query) ? queryValues({ query }, '_method') : [];
-  if (asked.length === 0 && inQuery.length === 0) return [own];
+  // Django and Flask read `post` as POST.
+  const capitals = own.toUpperCase();
+  if (asked.length === 0 && inQuery.length === 0 && own === capitals) return [own];
   const methods = itemsOf([...asked, ...inQuery]).map((method) => method.toUpperCase());
-  return [...new Set([own, ...methods.filter((method) => /^[A-Z-]{1,20}$/.test(method))])];
+  return [
+    ...new Set([own, capitals, ...methods.filter((method) => /^[A-Z-]{1,20}$/.test(method))]),
+  ];
 }
 
 /** Load balancers pass a caller's X-Forwarded-Host on, and frameworks prefer it to Host. */

@@ -2,14 +2,26 @@ import type { Trust } from './address.ts';
 import type { Callers } from './identity.ts';
 import type { Match, StrictMatch } from './match.ts';
 import type { HeaderStyle } from './options.ts';
+import type { Reading } from './paths.ts';
 import type { Rule } from './rule.ts';
 
 export interface Upstream {
-  readonly url: URL;
-  /** That of `url`, which would work it out anew each time. */
-  readonly origin: string;
+  /** The servers of its pool. */
+  readonly urls: readonly URL[];
+  /** What goes before each path. It is empty, or has no slash at its end. */
+  readonly basePath: string;
   /** How long it may take to connect, and then to begin its answer. */
   readonly timeoutMs: number;
+  /** How long an answer that has begun may stand still. */
+  readonly idleTimeoutMs: number;
+  /** Names and values in turn, which are added to each request. */
+  readonly headers: readonly string[];
+  /** The caller's headers that give way to those, in lower case and with hyphens. */
+  readonly replaced: ReadonlySet<string> | undefined;
+  /** Whether one of `headers` is a credential. */
+  readonly addsCredential: boolean;
+  /** The Host to send, whatever the caller's. */
+  readonly host: string | undefined;
   readonly preserveHost: boolean;
   /** PEM certificates to trust in place of the usual ones. */
   readonly ca: string | undefined;
@@ -17,6 +29,8 @@ export interface Upstream {
 
 export interface Route {
   readonly match: Match;
+  /** A request must start with these segments, and the upstream gets the rest. */
+  readonly stripPrefix: Reading | undefined;
   readonly upstream: Upstream;
 }
 

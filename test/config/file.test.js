@@ -102,7 +102,7 @@ limits:
   a:
     rate: 100/M
     brust: 5
-    match: { method: [GET, FETCH] }
+    match: { method: [GET, PSOT] }
   b: { rate: "${variable('UNSET_RATE')}", algorithm: sliding-log, queue: 3 }
 `),
     ).toEqual([
@@ -110,7 +110,7 @@ limits:
       'policy.yaml:1: upstream: is required, such as http://127.0.0.1:3000',
       'policy.yaml:4: limits.a.rate: "M" may mean minute or month: write min or month',
       'policy.yaml:5: limits.a.brust: unknown key: did you mean "burst"?',
-      'policy.yaml:6: limits.a.match.method[1]: "FETCH" is not an HTTP method, such as GET or POST',
+      'policy.yaml:6: limits.a.match.method[1]: "PSOT" is not an HTTP method, such as GET or POST',
       `policy.yaml:7: limits.b.rate: the environment variable UNSET_RATE is not set: set it, or write ${variable('UNSET_RATE:-default')}`,
       'policy.yaml:7: limits.b.queue: needs a bucket, and this is a sliding-log limit: remove it, or use token-bucket',
     ]);
@@ -140,7 +140,15 @@ limits:
     [`${BASE}headers: [draft-11, draft-12]`, /choose one/],
     [`${BASE}drainTimeout: 30`, /needs a number and a unit/],
     [`${BASE}tls: { cert: policy.yaml, key: policy.yaml }`, /not a PEM certificate/],
-    ['upstream: http://up/v1\nlimits: {}', /cannot have a path/],
+    ['upstream: http://up/v1?a=b\nlimits: {}', /cannot have a query/],
+    ['upstream: [http://a/v1, http://b/v2]\nlimits: {}', /same scheme and path/],
+    ['upstream: [http://a, http://a:80]\nlimits: {}', /twice/],
+    ['upstream: { url: up, headers: { Authorization: a } }\nlimits: {}', /unknownCallers: is req/],
+    ['upstream: { url: up, headers: { A: "b\\r\\nc: d" } }\nlimits: {}', /control character/],
+    ['upstream: { url: up, headers: { Content-Length: 1 } }\nlimits: {}', /cannot be set/],
+    [`${BASE}routes: { stripPrefix: /a/*, upstream: b }`, /plain start of a path/],
+    [`${BASE}routes: { match: { path: /b/* }, stripPrefix: /a, upstream: b }`, /not the start/],
+    [limit('match: { method: any }'), /not an HTTP method/],
     ['upstream: http://me:hunter2@up\nlimits: {}', /^(?!.*hunter2).*password/],
     ['upstream: http://up\nlimits: { __proto__: { rate: 1/s } }', /cannot be a key/],
     [limit('by: endpoint'), /needs the endpoints listed/],

@@ -15,7 +15,13 @@ function fullPolicy() {
     listen: 8080,
     tls: { cert, key },
     upstream: { url: 'https://up', timeout: '1s', preserveHost: true, ca: cert },
-    routes: [{ match: { path: '/r/*' }, upstream: { url: 'http://other' } }],
+    routes: [
+      {
+        match: { path: '/r/*' },
+        stripPrefix: '/r',
+        upstream: { url: ['http://other'], headers: { A: 'b' } },
+      },
+    ],
     store: {
       sentinel: { name: 'main', nodes: ['a:26379'], password: 'p' },
       ...{ db: 1, tls: { ca: cert }, prefix: 'p', timeout: '1s', minNodes: 2, onFailure: 'deny' },
@@ -38,7 +44,7 @@ function fullPolicy() {
     public: [{ path: '/login' }],
     headers: ['draft-11'],
     cors: { origins: ['https://a.test'], credentials: true },
-    ...{ maxKeys: 10, maxWaiting: 10, drainTimeout: '1s' },
+    ...{ maxKeys: 10, maxWaiting: 10, maxConnections: 10, drainDelay: '1s', drainTimeout: '1s' },
   };
 }
 

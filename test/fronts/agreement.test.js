@@ -11,7 +11,7 @@ import { createMetrics } from '../../src/metrics.ts';
 import { Traffic } from '../../src/replay/input/traffic.ts';
 import { factsWantedBy, replayablePart } from '../../src/replay/needs.ts';
 import { Simulation } from '../../src/replay/simulation.ts';
-import { HttpServer } from '../../src/transport/http-server.ts';
+import { HttpServer } from '../../src/transport/http1/server.ts';
 import { combined, fileOf, iso, jsonFrom, policyOf } from '../replay/logs.js';
 import { consumer } from '../support/callers.js';
 import { policyFile } from '../support/files.js';

@@ -1,5 +1,5 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { readBody } from '../../transport/bodies.ts';
+import type { Exchange } from '../../transport/http1/exchange.ts';
+import { NO_BYTES } from '../../transport/http1/parser.ts';
 import { requestFromJson, responseToJson } from './json.ts';
 import { CallError, OK } from './messages.ts';
 import type { RateLimitService } from './service.ts';
@@ -8,48 +8,50 @@ import type { RateLimitService } from './service.ts';
 const MAX_BODY_BYTES = 4 * 2 ** 20;
 
 export type HttpReply = [status: number, body: string, type?: string];
-export type Endpoints = Record<
-  string,
-  (message: IncomingMessage) => HttpReply | Promise<HttpReply>
->;
+export type Endpoints = Record<string, (exchange: Exchange) => HttpReply | Promise<HttpReply>>;
+
+const BAD_REQUEST: HttpReply = [400, 'Bad Request\n'];
 
 /** A handler that serves each path by any method. */
-export function serving(
-  endpoints: Endpoints,
-): (message: IncomingMessage, response: ServerResponse) => void {
-  const replyTo = async (message: IncomingMessage): Promise<HttpReply> => {
-    const path = (message.url ?? '').replace(/\?.*/s, '');
+export function serving(endpoints: Endpoints): (exchange: Exchange) => void {
+  const replyTo = async (exchange: Exchange): Promise<HttpReply> => {
+    const { target, fault } = exchange.request;
+    if (fault) return BAD_REQUEST;
+    const path = target.replace(/\?.*/s, '');
     const endpoint = Object.hasOwn(endpoints, path) ? endpoints[path] : undefined;
-    return endpoint ? endpoint(message) : [404, 'Not Found\n'];
+    return endpoint ? endpoint(exchange) : [404, 'Not Found\n'];
   };
-  return async (message, response) => {
-    const [status, body, type = 'text/plain; charset=utf-8'] = await replyTo(message).catch(
+  return async (exchange) => {
+    const [status, text, type = 'text/plain; charset=utf-8'] = await replyTo(exchange).catch(
       (): HttpReply => [500, 'Internal Server Error\n'],
     );
-    const length = Buffer.byteLength(body);
-    response.writeHead(status, { 'content-type': type, 'content-length': length }).end(body);
+    const body = Buffer.from(text).toString('latin1');
+    exchange.send({
+      status,
+      headers: ['content-type', type, 'content-length', `${body.length}`],
+      body,
+    });
   };
 }
 
 export function mainEndpoints(service: RateLimitService, isHealthy: () => boolean): Endpoints {
   return {
     '/healthcheck': () => (isHealthy() ? [200, 'OK'] : [500, '']),
-    '/json': async (message) => {
-      const text = await readBody(message, MAX_BODY_BYTES);
-      return text === undefined ? [413, 'Content Too Large\n'] : answerJson(service, text);
+    '/json': async ({ body }) => {
+      const bytes = body ? await body.read(MAX_BODY_BYTES) : NO_BYTES;
+      return bytes ? answerJson(service, bytes.toString()) : [413, 'Content Too Large\n'];
     },
   };
 }
 
 async function answerJson(service: RateLimitService, text: string): Promise<HttpReply> {
-  const badRequest: HttpReply = [400, 'Bad Request\n'];
   const request = requestFromJson(text);
-  if (request === undefined) return badRequest;
+  if (request === undefined) return BAD_REQUEST;
   try {
     const response = await service.shouldRateLimit(request);
     return [response.overallCode === OK ? 200 : 429, responseToJson(response), 'application/json'];
   } catch (error) {
-    if (error instanceof CallError) return badRequest;
+    if (error instanceof CallError) return BAD_REQUEST;
     throw error;
   }
 }

@@ -1,27 +1,41 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Config, ProxyName } from '../../config/config.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
-import type { HttpAnswer } from '../../http/answers.ts';
+import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
+import type { Caller } from '../../http/caller.ts';
 import { Gate } from '../../http/gate.ts';
-import { isAuthority, splitTarget } from '../../http/target.ts';
 import { isTrusted } from '../../policy/address.ts';
 import { valuesOfHeader } from '../../policy/headers.ts';
 import type { SentRequest } from '../../policy/request.ts';
-import { readRequest } from '../../transport/incoming.ts';
-import { ResponseCaller } from '../../transport/response-caller.ts';
+import { isAuthority, splitTarget } from '../../policy/target.ts';
+import type { Exchange } from '../../transport/http1/exchange.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
-class ProxyCaller extends ResponseCaller {
+/** The proxy, which gets each refusal in the form that it passes on. */
+class ProxyCaller implements Caller {
   constructor(
-    response: ServerResponse,
+    private readonly exchange: Exchange,
     private readonly dialect: Dialect,
-  ) {
-    super(response);
+  ) {}
+
+  get gone(): boolean {
+    return this.exchange.gone;
   }
 
-  override send(answer: HttpAnswer): void {
-    super.send(this.dialect.deny(answer));
+  send(answer: HttpAnswer): void {
+    this.exchange.send(this.dialect.deny(answer));
+  }
+
+  fail(): void {
+    this.send(faultAnswer('INTERNAL_ERROR'));
+  }
+
+  onGone(listener: () => void): () => void {
+    return this.exchange.onGone(listener);
+  }
+
+  onEnd(listener: () => void): void {
+    this.exchange.onEnd(listener);
   }
 }
 
@@ -43,14 +57,14 @@ export class ForwardAuth {
 
   close(): void {}
 
-  handle(message: IncomingMessage, response: ServerResponse): void {
+  handle(exchange: Exchange): void {
     const { policy, gate } = this;
     const dialect = DIALECTS[policy.forwardAuth as ProxyName];
-    const caller = new ProxyCaller(response, dialect);
+    const caller = new ProxyCaller(exchange, dialect);
     try {
-      gate.pass(policy, this.originalOf(readRequest(message), dialect), caller, ({ quota }) => {
+      gate.pass(policy, this.originalOf(exchange.request, dialect), caller, ({ quota }) => {
         // Envoy admits on 200 alone.
-        response.writeHead(200, [...quota, 'content-length', '0']).end();
+        exchange.send({ status: 200, headers: [...quota, 'content-length', '0'], body: '' });
       });
     } catch (error) {
       gate.fail(caller, error);

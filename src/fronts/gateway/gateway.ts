@@ -1,68 +1,89 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Readable } from 'node:stream';
+import type { LookupFunction } from 'node:net';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 import { Gate, type Passage } from '../../http/gate.ts';
 import type { Policy } from '../../policy/policy.ts';
-import type { Upstream } from '../../policy/settings.ts';
-import { hasBody } from '../../transport/bodies.ts';
-import type { WebSocketAwareMessage } from '../../transport/http-server.ts';
-import { readRequest } from '../../transport/incoming.ts';
-import { ResponseCaller } from '../../transport/response-caller.ts';
-import { Exchange } from './exchange.ts';
-import { Pools } from './pools.ts';
-import { requestHeaders } from './proxy-headers.ts';
-import { openLateUpload, openUpload } from './upload.ts';
+import type { Destination } from '../../policy/routes.ts';
+import { ConnectionLimit, DEFAULT_MAX_CONNECTIONS } from '../../transport/connection-limit.ts';
+import type { Exchange } from '../../transport/http1/exchange.ts';
+import { UpstreamCall } from '../../transport/upstream/call.ts';
+import { Pools } from '../../transport/upstream/pools.ts';
+import { requestLines } from './proxy-headers.ts';
+import { Relay } from './relay.ts';
+
+interface Options {
+  readonly maxConnections?: number;
+  readonly lookup?: LookupFunction;
+}
 
 /** A reverse proxy that forwards what its policy admits. */
 export class Gateway {
   private readonly gate: Gate;
-  private readonly pools = new Pools();
+  private readonly pools: Pools;
 
   constructor(
     private policy: Policy,
     store: Store,
     private readonly observer: Observer,
+    { maxConnections = DEFAULT_MAX_CONNECTIONS, lookup }: Options = {},
   ) {
     this.gate = new Gate(store, observer);
+    this.pools = new Pools({ observer, limit: new ConnectionLimit(maxConnections), lookup });
+    this.usePolicy(policy);
   }
 
   /** Requests that have already arrived finish under the old policy. */
   usePolicy(policy: Policy): void {
     this.policy = policy;
-    this.pools.keepOnly(policy.routes?.map(({ upstream }) => upstream) ?? []);
+    this.pools.use(policy.routes?.map(({ upstream }) => upstream) ?? []);
   }
 
   close(): void {
-    this.pools.keepOnly([]);
+    this.pools.use([]);
   }
 
-  handle(message: IncomingMessage, response: ServerResponse): void {
-    const caller = new ResponseCaller(response);
+  handle(exchange: Exchange): void {
     try {
-      this.gate.pass(this.policy, readRequest(message), caller, (passage) => {
-        if (!hasBody(message)) this.forward(passage, null, response);
-        else if (passage.admission.delayMs === 0)
-          this.forward(passage, openUpload(message, response), response);
-        else {
-          openLateUpload(message, response)
-            .then((body) => body && this.forward(passage, body, response))
-            .catch((error) => this.gate.fail(caller, error));
-        }
+      this.gate.pass(this.policy, exchange.request, exchange, (passage) => {
+        if (exchange.body && passage.admission.delayMs > 0) this.forwardLate(exchange, passage);
+        else this.forward(exchange, passage);
       });
     } catch (error) {
-      this.gate.fail(caller, error);
+      this.gate.fail(exchange, error);
     }
   }
 
-  private forward(passage: Passage, body: Readable | null, response: ServerResponse): void {
+  private forwardLate(exchange: Exchange, passage: Passage): void {
+    exchange.line
+      .isStillThere()
+      .then((isThere) => isThere && this.forward(exchange, passage))
+      .catch((error) => this.gate.fail(exchange, error));
+  }
+
+  private forward(exchange: Exchange, passage: Passage): void {
+    if (exchange.gone) return;
+    const { head, body, isWebSocket } = exchange;
     const { request } = passage.evaluation;
-    const { method, target: path } = request.sent;
-    const upstream = passage.evaluation.upstream as Upstream;
-    const message = response.req as WebSocketAwareMessage;
-    const headers = requestHeaders(message, request, upstream);
-    const upgrade = message.upgrade ? 'websocket' : null;
-    const exchange = new Exchange(response, passage, upstream.origin, this.observer);
-    this.pools.get(upstream).dispatch({ method, path, headers, body, upgrade }, exchange);
+    const destination = passage.evaluation.destination as Destination;
+    const { upstream, target } = destination;
+    const outgoing = {
+      method: head.method,
+      target,
+      host: upstream.host ?? ((upstream.preserveHost && request.sent.authority) || undefined),
+      lines: requestLines(exchange, request, destination),
+      framing: head.fields.framing,
+      body,
+      isWebSocket,
+    };
+    const relay = new Relay(exchange, passage, upstream.idleTimeoutMs);
+    exchange.source = relay;
+    relay.call = new UpstreamCall(
+      outgoing,
+      upstream,
+      this.pools.get(upstream),
+      relay,
+      this.observer,
+    );
+    relay.call.send();
   }
 }

@@ -1,23 +1,14 @@
-import type { IncomingMessage } from 'node:http';
-import type { TLSSocket } from 'node:tls';
 import { type HeaderList, isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
+import { HOP_BY_HOP, hyphenated } from '../../policy/headers.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
-import type { Upstream } from '../../policy/settings.ts';
-
-const HOP_BY_HOP = new Set([
-  'connection',
-  'keep-alive',
-  'proxy-connection',
-  'proxy-authenticate',
-  'proxy-authorization',
-  'te',
-  'trailer',
-  'transfer-encoding',
-  'upgrade',
-]);
+import type { Destination } from '../../policy/routes.ts';
+import type { Exchange } from '../../transport/http1/exchange.ts';
+import { type Fields, fieldValue } from '../../transport/http1/parser.ts';
+import { linesOf } from '../../transport/http1/writer.ts';
 
 /** The gateway writes these itself, or answers them. */
-const REWRITTEN = new Set([
+const NOT_COPIED = new Set([
+  ...HOP_BY_HOP,
   'host',
   'expect',
   'x-forwarded-for',
@@ -27,70 +18,60 @@ const REWRITTEN = new Set([
 
 // Some servers read `_` or `.` in a name as a hyphen, and some serve X-Original-URL for the path.
 const FORWARDING = /^(x[-_.](forwarded[-_.]|real[-_.]ip$|(original|rewrite)[-_.]url$)|forwarded$)/;
+const OTHER_PATH = /^x[-_.](original|rewrite)[-_.]url$/;
+const FRAMING = /^(content[-_.]+length|transfer[-_.]+encoding)$/;
 
 /** What an untrusted peer says about earlier hops is dropped, so that an upstream can rely on it. */
-export function requestHeaders(
-  message: IncomingMessage,
+export function requestLines(
+  { head: { fields }, line }: Exchange,
   request: PolicyRequest,
-  upstream: Upstream,
-): HeaderList {
-  const { rawHeaders, headers: sent } = message;
-  const {
-    peer: { text: peer },
-    authority,
-  } = request.sent;
+  { upstream, isRewritten }: Destination,
+): string {
+  const { rawHeaders, names } = fields;
+  const { peer, authority, forwardedFor } = request.sent;
   const trusted = request.isFromProxy();
-  const named = namedIn(sent.connection);
-  const headers: HeaderList = [];
-  for (let i = 0; i < rawHeaders.length; i += 2) {
-    const name = (rawHeaders[i] as string).toLowerCase();
-    if (HOP_BY_HOP.has(name) || REWRITTEN.has(name) || named?.has(name)) continue;
-    if (trusted || !FORWARDING.test(name)) {
-      headers.push(rawHeaders[i] as string, rawHeaders[i + 1] as string);
-    }
+  const named = namedIn(fields);
+  let lines = '';
+  for (let i = 0; i < names.length; i++) {
+    const name = names[i] as string;
+    if (NOT_COPIED.has(name) || named?.has(name) || FRAMING.test(name)) continue;
+    if (trusted ? isRewritten && OTHER_PATH.test(name) : FORWARDING.test(name)) continue;
+    if (upstream.replaced?.has(hyphenated(name))) continue;
+    lines += `${rawHeaders[2 * i]}: ${rawHeaders[2 * i + 1]}\r\n`;
   }
 
-  const earlier = (trusted ? sent : {}) as Record<string, string | undefined>;
-  const chain = earlier['x-forwarded-for'];
-  const host = earlier['x-forwarded-host'] ?? authority;
-  const protocol = (message.socket as TLSSocket).encrypted ? 'https' : 'http';
-  headers.push('x-forwarded-for', chain ? `${chain}, ${peer}` : peer);
-  headers.push('x-forwarded-proto', earlier['x-forwarded-proto'] ?? protocol);
-  if (host) headers.push('x-forwarded-host', host);
-  if (authority && upstream.preserveHost) headers.push('host', authority);
-  return headers;
+  const chain = trusted && forwardedFor ? `${forwardedFor}, ${peer.text}` : peer.text;
+  const host = (trusted && fieldValue(fields, 'x-forwarded-host')) || authority;
+  const ownProtocol = line.isSecure ? 'https' : 'http';
+  const protocol = (trusted && fieldValue(fields, 'x-forwarded-proto')) || ownProtocol;
+  lines += `x-forwarded-for: ${chain}\r\nx-forwarded-proto: ${protocol}\r\n`;
+  if (host) lines += `x-forwarded-host: ${host}\r\n`;
+  // The answer to a TRACE repeats the request, and would show the caller what was added.
+  const addsHeaders = upstream.headers.length > 0 && !request.methods.includes('TRACE');
+  return addsHeaders ? lines + linesOf(upstream.headers) : lines;
 }
 
-export type ReceivedHeaders = Record<string, string | string[] | undefined>;
-
 /** The upstream's headers with one set of quota headers: its own if they are tighter than ours. */
-export function responseHeaders(received: ReceivedHeaders, ourQuota: HeaderList): HeaderList {
-  const named = namedIn(received.connection);
+export function responseHeaders(fields: Fields, ourQuota: HeaderList): HeaderList {
+  const { rawHeaders, names } = fields;
+  const named = namedIn(fields);
   const headers: HeaderList = [];
   const theirQuota: HeaderList = [];
-  for (const name in received) {
-    if (HOP_BY_HOP.has(name) || name === 'content-length' || named?.has(name)) continue;
-    const list = isQuotaHeader(name) ? theirQuota : headers;
-    const value = received[name] as string | string[];
-    if (typeof value === 'string') list.push(name, value);
-    else for (const each of value) list.push(name, each);
+  for (let i = 0; i < names.length; i++) {
+    const name = names[i] as string;
+    if (HOP_BY_HOP.has(name) || named?.has(name)) continue;
+    (isQuotaHeader(name) ? theirQuota : headers).push(name, rawHeaders[2 * i + 1] as string);
   }
   const keepTheirs =
     theirQuota.length > 0 &&
     (ourQuota.length === 0 || leastRemaining(theirQuota) < leastRemaining(ourQuota));
-  headers.push(...(keepTheirs ? theirQuota : ourQuota));
-  // Last, because node:http garbles a non-ASCII Content-Disposition that follows it.
-  const length = received['content-length'];
-  if (typeof length === 'string') headers.push('content-length', length);
+  for (const text of keepTheirs ? theirQuota : ourQuota) headers.push(text);
   return headers;
 }
 
 /** The further headers that a Connection header declares to be for this hop alone. */
-function namedIn(connection: string | string[] | undefined): Set<string> | undefined {
-  if (connection === undefined || connection === 'keep-alive') return undefined;
-  return new Set(
-    String(connection)
-      .toLowerCase()
-      .match(/[^\s,]+/g),
-  );
+function namedIn({ connection }: Fields): Set<string> | undefined {
+  const isPlain =
+    connection.length === 0 || (connection.length === 1 && connection[0] === 'keep-alive');
+  return isPlain ? undefined : new Set(connection);
 }

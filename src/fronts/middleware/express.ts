@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { ResponseCaller } from '../../transport/response-caller.ts';
 import { Middleware } from './middleware.ts';
 import { keepSlotsFor, NodeRequest, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
+import { ResponseCaller } from './response-caller.ts';
 
 export type { RateLimitOptions };
 

@@ -1,10 +1,10 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { setQuota } from '../../http/quota-headers.ts';
-import { ResponseCaller } from '../../transport/response-caller.ts';
 import { Middleware } from './middleware.ts';
 import { afterCall, keepSlotsFor, NodeRequest, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions } from './options.ts';
+import { ResponseCaller } from './response-caller.ts';
 
 export type { RateLimitOptions };
 

@@ -6,10 +6,10 @@ import type { Caller } from '../../http/caller.ts';
 import type { Passage } from '../../http/gate.ts';
 import { setQuota } from '../../http/quota-headers.ts';
 import { type Address, parseAddress } from '../../policy/address.ts';
-import { isGone, onEnd } from '../../transport/response-end.ts';
 import { type AppRequest, Middleware } from './middleware.ts';
 import { NodeRequest, setQuotaOn, settleOn } from './node-http.ts';
 import type { Closable, RateLimitOptions as Options } from './options.ts';
+import { isGone, onEnd } from './response-end.ts';
 
 export type RateLimitOptions = Options<Context> & {
   /** The address of the connection's peer. Default: from @hono/node-server. */

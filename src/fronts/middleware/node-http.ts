@@ -3,7 +3,7 @@ import onHeaders from 'on-headers';
 import type { Admission } from '../../admission/admission.ts';
 import { type HeaderList, setQuota } from '../../http/quota-headers.ts';
 import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
-import { peerOf } from '../../transport/incoming.ts';
+import { peerOf } from '../../transport/peer.ts';
 import type { AppRequest } from './middleware.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;

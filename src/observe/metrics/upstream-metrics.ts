@@ -12,6 +12,8 @@ class UpstreamCounts {
   readonly statuses = new Float64Array(STATUSES.length);
   timeouts = 0;
   breaks = 0;
+  retries = 0;
+  isUp = true;
 }
 
 /** How each upstream answers, by its origin. */
@@ -43,6 +45,21 @@ export class UpstreamMetrics {
           [{ upstream, kind: 'connection' }, breaks],
         ]),
     );
+    publish.counter('upstream_retries_total', 'Requests that were sent again', ['upstream'], () =>
+      [...this.byOrigin].map(([upstream, { retries }]) => [{ upstream }, retries]),
+    );
+    publish.gauge(
+      'upstream_up',
+      '0 while an upstream takes no connections',
+      ['upstream'],
+      'min',
+      () => [...this.byOrigin].map(([upstream, { isUp }]) => [{ upstream }, Number(isUp)]),
+    );
+  }
+
+  keepOnly(origins: readonly string[]): void {
+    for (const origin of this.byOrigin.keys())
+      if (!origins.includes(origin)) this.byOrigin.delete(origin);
   }
 
   answered(origin: string, status: number, elapsedMs: number): void {
@@ -57,7 +74,7 @@ export class UpstreamMetrics {
     else counts.breaks++;
   }
 
-  private countsOf(origin: string): UpstreamCounts {
+  countsOf(origin: string): UpstreamCounts {
     if (!this.byOrigin.has(origin)) this.byOrigin.set(origin, new UpstreamCounts());
     return this.byOrigin.get(origin) as UpstreamCounts;
   }

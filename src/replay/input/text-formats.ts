@@ -1,4 +1,4 @@
-import { splitTarget } from '../../http/target.ts';
+import { splitTarget } from '../../policy/target.ts';
 import {
   Entry,
   type Fact,

@@ -188,8 +188,9 @@ describe('a queue', () => {
       const { url, upstream } = await setUp({ slow: { rate: '1/s', burst: 1, queue: 5 } });
       await call(url, '/first');
       const leaver = rawSocket(url);
-      leaver.end(
+      leaver.write(
         `POST /leaver HTTP/1.1\r\nhost: a\r\ncontent-length: ${size}\r\n\r\n${'x'.repeat(size)}`,
+        () => leaver.destroy(),
       );
       await leaver.ended;
       await call(url, '/last');
@@ -201,8 +202,9 @@ describe('a queue', () => {
     const { url, upstream } = await setUp({ slow: { rate: '1/s', burst: 1, queue: 5 } });
     await call(url, '/first');
     const leaver = rawSocket(url);
-    leaver.end(
+    leaver.write(
       'GET /leaver HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nx',
+      () => leaver.destroy(),
     );
     await leaver.ended;
     await call(url, '/last');

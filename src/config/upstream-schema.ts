@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import { toWire } from '../core/text.ts';
+import { HOP_BY_HOP, hyphenated } from '../policy/headers.ts';
+import { parseHeaderName } from '../policy/keys.ts';
+import { parsePathPattern } from '../policy/paths.ts';
+import type { Route, Upstream } from '../policy/settings.ts';
+import { isAuthority } from '../policy/target.ts';
+import type { Endpoint } from './config.ts';
+import { duration, either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
+import { matchSchema } from './match-schema.ts';
+import { certificateFile } from './network-schema.ts';
+
+const DEFAULT_TIMEOUT_MS = 60_000;
+const CREDENTIAL = /^authorization$|(api|subscription|access)-?key$|-token$/;
+const CALLERS_CREDENTIALS = ['authorization', 'x-api-key'];
+
+// No message repeats the URL, which could hold a password.
+const url = text((written) => {
+  const url = URL.parse(written.includes('://') ? written : `http://${written}`);
+  if (url === null || !/^https?:$/.test(url.protocol) || /^\d+$|^\//.test(written)) {
+    throw new RangeError('must be an http or https URL, such as http://127.0.0.1:3000');
+  }
+  if (url.username || url.password) throw new RangeError('cannot hold a user name or password');
+  if (/[?#]/.test(written)) throw new RangeError('cannot have a query or a fragment');
+  if (/\s/.test(written)) throw new RangeError('has a space: write several URLs as a list');
+  return url;
+});
+
+const basePathOf = ({ pathname }: URL): string => pathname.replace(/\/+$/, '');
+
+const urls = oneOrList(url, { commas: true })
+  .refine(
+    (list) => new Set(list.map((each) => each.protocol + basePathOf(each))).size <= 1,
+    'must all have the same scheme and path',
+  )
+  .refine(
+    (list) => new Set(list.map(({ origin }) => origin)).size === list.length,
+    'has a URL twice',
+  );
+
+/** A map of the headers that a policy sets. No message repeats a value, which may be a secret. */
+export const headersToSet = z
+  .record(
+    z.string(),
+    text(
+      (value) => {
+        if (/[^\t -~\x80-\uffff]/.test(value)) throw new RangeError('has a control character');
+        return toWire(value);
+      },
+      { type: ['string', 'number', 'boolean'] },
+    ),
+    { error: 'must be a map of header names to their values' },
+  )
+  .transform((written, context) => {
+    const headers = new Map<string, string>();
+    for (const [key, value] of Object.entries(written)) {
+      try {
+        const name = parseHeaderName(key);
+        if (HOP_BY_HOP.has(name)) throw new Error('belongs to the connection, and cannot be set');
+        if (headers.has(name)) throw new Error('is set twice');
+        headers.set(name, value);
+      } catch (error) {
+        context.addIssue({ code: 'custom', path: [key], message: (error as Error).message });
+      }
+    }
+    return headers;
+  });
+
+const addedHeaders = headersToSet
+  .refine((headers) => isAuthority(headers.get('host') ?? ''), 'Host must be a host, with any port')
+  .refine(
+    (headers) =>
+      ![...headers.keys()].some((name) => /^(x-forwarded-(for|host|proto)|expect)$/.test(name)),
+    'cannot set Expect, X-Forwarded-For, -Host or -Proto, which the gateway handles',
+  );
+
+export function upstreamSchema(folder: string): z.ZodType<Upstream> {
+  const asMap = section({
+    url: urls.describe('One URL, or a list to spread requests over. A path in it is a prefix.'),
+    timeout: duration(1).optional().describe('The wait for an answer to begin. Default: 60s.'),
+    idleTimeout: duration(1).optional().describe('The wait when an answer stops. Default: 60s.'),
+    headers: addedHeaders.optional().describe("Set on each request, in place of the caller's."),
+    preserveHost: flag.optional().describe("Send the caller's Host. Default: only over http."),
+    ca: certificateFile(folder).optional().describe('A PEM file of the certificates to trust.'),
+  });
+  return either(isMapValue, asMap, urls).transform((written): Upstream => {
+    const options: z.output<typeof asMap> = Array.isArray(written) ? { url: written } : written;
+    const { url: urls, ca, headers = new Map<string, string>() } = options;
+    const first = urls[0] as URL;
+    const names = [...headers.keys()].map(hyphenated);
+    const addsCredential = names.some((name) => CREDENTIAL.test(name));
+    const replaced = [...names, ...(addsCredential ? CALLERS_CREDENTIALS : [])];
+    return {
+      urls,
+      basePath: basePathOf(first),
+      timeoutMs: options.timeout ?? DEFAULT_TIMEOUT_MS,
+      idleTimeoutMs: options.idleTimeout ?? DEFAULT_TIMEOUT_MS,
+      headers: [...headers].filter(([name]) => name !== 'host').flat(),
+      replaced: replaced.length > 0 ? new Set(replaced) : undefined,
+      addsCredential,
+      host: headers.get('host'),
+      // An HTTPS upstream is usually a named service that refuses other hosts.
+      preserveHost: options.preserveHost ?? first.protocol === 'http:',
+      ca,
+    };
+  });
+}
+
+const prefix = text((written) => {
+  const { segments, hasRest } = parsePathPattern(written);
+  if (hasRest || segments.length === 0 || segments.some((each) => /^:|\*/.test(each))) {
+    throw new RangeError('must be the plain start of a path, such as /reports');
+  }
+  return segments;
+});
+
+export function routeSchema(upstream: z.ZodType<Upstream>): z.ZodType<Route> {
+  return section({
+    match: matchSchema.optional(),
+    stripPrefix: prefix
+      .optional()
+      .describe('The start of the path, which the upstream does not get.'),
+    upstream,
+  }).transform(({ match = {}, stripPrefix, upstream }, context): Route => {
+    const stray = match.path?.find(({ segments, hasRest }) =>
+      stripPrefix?.some((wanted, i) => {
+        const segment = segments[i];
+        return segment === undefined ? !hasRest : segment !== wanted && !/^:|\*/.test(segment);
+      }),
+    );
+    const message = `is not the start of ${stray?.text}, so that path would never take this route`;
+    if (stray) context.addIssue({ code: 'custom', path: ['stripPrefix'], message });
+    return { match, stripPrefix, upstream };
+  });
+}
+
+const LOOPBACK = ['localhost', '127.0.0.1', '::1', '0.0.0.0', '::'];
+
+/** Whether requests to this upstream would come straight back. */
+export function pointsAt({ urls }: Upstream, { host = '::', port }: Endpoint): boolean {
+  return urls.some((url) => {
+    const target = url.hostname.replace(/^\[|\]$/g, '');
+    const sameHost = target === host || (LOOPBACK.includes(target) && LOOPBACK.includes(host));
+    return sameHost && Number(url.port || (url.protocol === 'https:' ? 443 : 80)) === port;
+  });
+}

@@ -1,0 +1,51 @@
+import { percentDecode } from '../core/text.ts';
+import { matchesRoute } from './match.ts';
+import type { Reading } from './paths.ts';
+import type { PolicyRequest } from './request.ts';
+import type { Route, Upstream } from './settings.ts';
+
+/** Where a request goes. */
+export interface Destination {
+  readonly upstream: Upstream;
+  /** The path and query that the upstream gets. */
+  readonly target: string;
+  readonly isRewritten: boolean;
+}
+
+// `..` in any spelling that a server may resolve, also after decoding twice.
+const CLIMBS = /(^|[/\\]|%(25)?(2f|5c))(\.|%(25)?2e){2}($|[/\\;#]|%(25)?(2f|5c|3b))/i;
+
+/** By the first route that matches. */
+export function destinationOf(
+  routes: readonly Route[],
+  request: PolicyRequest,
+): Destination | 'NO_ROUTE' | 'BAD_PATH' {
+  for (const { match, upstream, stripPrefix } of routes) {
+    if (!matchesRoute(match, request)) continue;
+    if (stripPrefix === undefined && upstream.basePath === '') {
+      return { upstream, target: request.sent.target, isRewritten: false };
+    }
+    const rest = after(stripPrefix ?? [], request.path);
+    if (rest === undefined) continue;
+    // It would leave the prefix, and could come back under a name that its limits do not have.
+    if (CLIMBS.test(rest)) return 'BAD_PATH';
+    return {
+      upstream,
+      target: (upstream.basePath + rest || '/') + request.query,
+      isRewritten: true,
+    };
+  }
+  return 'NO_ROUTE';
+}
+
+/** What follows the prefix in a path. Undefined if it does not start with that. */
+function after(prefix: Reading, path: string): string | undefined {
+  let rest = path;
+  for (const segment of prefix) {
+    const [whole = '', sent = ''] = /^\/+([^/]*)/.exec(rest) ?? [];
+    if (percentDecode(sent).toLowerCase() !== segment) return undefined;
+    rest = rest.slice(whole.length);
+  }
+  // Some servers take what follows two slashes for a host.
+  return rest.replace(/^[/\\]+/, '/');
+}

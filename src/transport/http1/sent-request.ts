@@ -1,0 +1,43 @@
+import type { Address } from '../../policy/address.ts';
+import type { SentRequest } from '../../policy/request.ts';
+import { isAuthority, splitTarget } from '../../policy/target.ts';
+import { fieldValue, type RequestHead } from './parser.ts';
+
+/** It has a fault if an upstream might read it another way, or if it asks for what we do not do. */
+export function sentRequestOf(head: RequestHead, peer: Address): SentRequest {
+  const { method, url, fields, isLegacy } = head;
+  // Two lines are joined by a comma, which no authority has.
+  const host = fieldValue(fields, 'host');
+  const parts = splitTarget(url);
+  const authority = parts?.[1] ?? host;
+  const expectation = fieldValue(fields, 'expect');
+  const isSound =
+    parts !== undefined &&
+    !(method.length === 7 && method.toUpperCase() === 'CONNECT') &&
+    (host === undefined ? isLegacy : isAuthority(host)) &&
+    (authority === host || (authority !== '' && isAuthority(authority as string))) &&
+    (expectation === undefined || expectation.toLowerCase() === '100-continue');
+  return {
+    method,
+    target: parts?.[0] ?? url,
+    authority,
+    rawHeaders: fields.rawHeaders,
+    peer,
+    forwardedFor: fieldValue(fields, 'x-forwarded-for'),
+    fault: isSound ? undefined : 'BAD_REQUEST',
+  };
+}
+
+/**
+ * Only a WebSocket may leave HTTP. After any other upgrade, such as h2c, a caller could send
+ * requests that no limit sees, so those are served as the plain requests that they also are.
+ */
+export function asksForWebSocket({ method, fields, isLegacy }: RequestHead): boolean {
+  return (
+    fields.connection.includes('upgrade') &&
+    method === 'GET' &&
+    !isLegacy &&
+    !fields.framing &&
+    fieldValue(fields, 'upgrade')?.toLowerCase() === 'websocket'
+  );
+}

@@ -1,0 +1,157 @@
+import { performance } from 'node:perf_hooks';
+import type { Observer } from '../../core/observer.ts';
+import type { Upstream } from '../../policy/settings.ts';
+import type { Fields, ResponseHead } from '../http1/parser.ts';
+import type { RequestBody } from '../http1/request-body.ts';
+import { framingLine } from '../http1/writer.ts';
+import type { Attempt, UpstreamConnection } from './connection.ts';
+import type { Member } from './member.ts';
+import type { Pool } from './pools.ts';
+
+const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE', 'QUERY']);
+const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY']);
+// Some servers leave the body of these unread, and would take it for a request that no limit saw.
+const MAY_IGNORE_BODY = /^(GET|HEAD|OPTIONS|TRACE|DELETE)$/i;
+const MAX_KEPT_BODY_BYTES = 2 ** 16;
+// Servers keep an idle connection for at least this long, so it does not close under the request.
+const SURELY_OPEN_MS = 900;
+const CONNECT_MS = 10_000;
+const CONNECT_IN_POOL_MS = 3000;
+const NOBODY: readonly Member[] = [];
+
+export interface UpstreamRequest {
+  readonly method: string;
+  readonly target: string;
+  /** Undefined for the server's own. */
+  readonly host: string | undefined;
+  /** All other header lines, but for those of the connection and the framing. */
+  readonly lines: string;
+  readonly framing: number | 'chunked' | undefined;
+  readonly body: RequestBody | undefined;
+  readonly isWebSocket: boolean;
+}
+
+export interface AnswerListener {
+  onHead(head: ResponseHead): void;
+  /** False asks for no more until the call is resumed. */
+  onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean;
+  onFailure(error: NodeJS.ErrnoException, mayBeSeen: boolean): void;
+}
+
+/** Gets one request to a member of a pool, and tries again only where that can do no harm. */
+export class UpstreamCall implements Attempt {
+  readonly method: string;
+  readonly body: RequestBody | undefined;
+  readonly isChunked: boolean;
+  readonly isWebSocket: boolean;
+  readonly closes: boolean;
+  readonly timeoutMs: number;
+  readonly idleTimeoutMs: number;
+  private readonly sentAt = performance.now();
+  private member: Member | undefined = undefined;
+  private connection: UpstreamConnection | undefined = undefined;
+  private unreachable = NOBODY;
+  private mayRepeat = false;
+  private mayBeSeen = false;
+
+  constructor(
+    private readonly request: UpstreamRequest,
+    upstream: Upstream,
+    private readonly pool: Pool,
+    private readonly listener: AnswerListener,
+    private readonly observer: Observer,
+  ) {
+    this.method = request.method;
+    this.body = request.body;
+    this.isChunked = request.framing === 'chunked';
+    this.isWebSocket = request.isWebSocket;
+    this.closes =
+      this.isWebSocket || (this.body !== undefined && MAY_IGNORE_BODY.test(this.method));
+    this.timeoutMs = upstream.timeoutMs;
+    this.idleTimeoutMs = upstream.idleTimeoutMs;
+  }
+
+  send(): void {
+    const { framing = 0, method } = this.request;
+    const member = this.pool.choose(NOBODY) as Member;
+    if (!IDEMPOTENT.has(method)) {
+      this.sendTo(member, SURELY_OPEN_MS);
+      return;
+    }
+    // One that is too long to keep gets a new connection, which needs no second try.
+    this.mayRepeat = framing !== 'chunked' && framing <= MAX_KEPT_BODY_BYTES;
+    if (this.mayRepeat) this.body?.keep();
+    this.sendTo(member, this.mayRepeat ? Number.POSITIVE_INFINITY : 0);
+  }
+
+  /** After a WebSocket's handshake. */
+  sendFrames(frames: RequestBody): void {
+    this.connection?.sendBody(frames);
+  }
+
+  resume(): void {
+    this.connection?.resume();
+  }
+
+  cancel(): void {
+    this.connection?.cancel();
+    this.leave();
+  }
+
+  start(): string {
+    const { method, target, host = this.member?.authority, lines, framing } = this.request;
+    this.mayBeSeen = true;
+    const length = framingLine(framing ?? (EXPECTS_BODY.has(method) ? 0 : undefined));
+    const wish = this.closes ? 'close' : 'keep-alive';
+    const connection = this.isWebSocket ? 'upgrade\r\nupgrade: websocket' : wish;
+    return `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\nconnection: ${connection}\r\n${lines}${length}\r\n`;
+  }
+
+  onHead(head: ResponseHead): void {
+    const { origin } = this.member as Member;
+    this.observer.upstreamAnswered?.(origin, head.status, performance.now() - this.sentAt);
+    this.listener.onHead(head);
+  }
+
+  onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {
+    if (isLast) this.leave();
+    return this.listener.onBody(piece, isLast, trailers);
+  }
+
+  onFailure(error: Error, stage: 'connecting' | 'unanswered' | 'failed'): void {
+    const member = this.member as Member;
+    const wasReused = this.connection?.isReused;
+    this.leave();
+    let next: Member | undefined;
+    if (stage === 'connecting') {
+      this.unreachable = [...this.unreachable, member];
+      next = this.pool.choose(this.unreachable);
+    } else if (stage === 'unanswered' && this.mayRepeat) {
+      this.mayRepeat = false;
+      const other = this.pool.choose([...this.unreachable, member]);
+      next = wasReused && !other?.isUp ? member : other;
+    }
+    if (next === undefined) {
+      this.observer.upstreamFailed?.(member.origin, error);
+      this.listener.onFailure(error, this.mayBeSeen);
+    } else {
+      this.observer.upstreamRetried?.(member.origin);
+      // Whatever closed one idle connection may be closing the others.
+      this.sendTo(next, 0);
+    }
+  }
+
+  private sendTo(member: Member, maxIdleMs: number): void {
+    const hasOthers = this.unreachable.length + 1 < this.pool.members.length;
+    const connectMs = Math.min(this.timeoutMs, hasOthers ? CONNECT_IN_POOL_MS : CONNECT_MS);
+    member.inFlight++;
+    this.member = member;
+    this.connection = member.connection(maxIdleMs, connectMs);
+    this.connection.send(this);
+  }
+
+  private leave(): void {
+    if (this.connection) (this.member as Member).inFlight--;
+    this.connection = undefined;
+  }
+}
