@@ -17,6 +17,9 @@ const NEEDED = {
   },
   envoy: { nginx: 'nginx', 'redis-server': 'redis-server', h2load: 'nghttp2-client' },
   bench: {
+    caddy: 'caddy',
+    haproxy: 'haproxy',
+    openssl: 'openssl',
     nginx: 'nginx',
     'redis-server': 'redis-server',
     'redis-cli': 'redis-tools',

@@ -2,14 +2,16 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { benchFile, freePort, OTHERS, startServer, TESTED } from '../lib/processes.js';
-import { scratchFolder } from '../lib/scratch.js';
+import { scratchFile, scratchFolder } from '../lib/scratch.js';
+import { envoyConfig } from './envoy-config.js';
 
-export const BODY = '{"hello":"world"}';
+export const BODY = JSON.stringify({ hello: 'w'.repeat(88) });
 const SCRAPE_MS = 1000;
 
-async function startNginx(cores, httpBlock) {
+async function startNginx(cores, httpBlock, files = {}) {
   const port = await freePort();
   const folder = scratchFolder();
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
   const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
     (use) => `${use}_temp_path ${use};`,
   );
@@ -24,8 +26,12 @@ async function startNginx(cores, httpBlock) {
 export const startUpstream = () =>
   startNginx(
     OTHERS,
-    (port) =>
-      `server { listen 127.0.0.1:${port}; default_type application/json; return 200 '${BODY}'; }`,
+    (port) => `server {
+      listen 127.0.0.1:${port}; default_type application/json;
+      location / { return 200 '${BODY}'; }
+      location /large { root .; sendfile on; }
+    }`,
+    { large: 'x'.repeat(100_000) },
   );
 
 export async function startWeirgate(upstreamPort, ...flags) {
@@ -49,7 +55,10 @@ export async function startWeirgate(upstreamPort, ...flags) {
   );
 }
 
-/** Each limits by address, and either admits every request or refuses all but the first. */
+/**
+ * Each limits by address, and either admits every request or refuses all but the first. Envoy's local
+ * limiter has one bucket for everyone, and Caddy has no limiter.
+ */
 export const gateways = {
   weirgate: (upstreamPort, admits) =>
     startWeirgate(upstreamPort, '--rate', `${admits ? 1e9 : 1}/h`),
@@ -74,6 +83,65 @@ export const gateways = {
         }
       }`,
     ),
+
+  async haproxy(upstreamPort, admits) {
+    const port = await freePort();
+    const config = scratchFile(`
+global
+  nbthread 1
+  maxconn 1000
+listen gateway
+  mode http
+  bind 127.0.0.1:${port}
+  timeout connect 5s
+  timeout client 60s
+  timeout server 60s
+  stick-table type ip size 100k expire 1h store http_req_rate(1h)
+  http-request track-sc0 src
+  http-request deny deny_status 429 content-type text/plain string no if { sc_http_req_rate(0) gt ${admits ? 1e9 : 1} }
+  http-reuse always
+  server api 127.0.0.1:${upstreamPort}
+`);
+    return startServer(TESTED, port, 'haproxy', '-db', '-f', config);
+  },
+
+  async envoy(upstreamPort, admits) {
+    const port = await freePort();
+    const config = scratchFile(JSON.stringify(envoyConfig(port, upstreamPort, admits ? 1e9 : 1)));
+    const flags = ['--concurrency', 1, '--disable-hot-restart', '-l', 'error'];
+    return startServer(TESTED, port, 'envoy', '-c', config, ...flags);
+  },
+
+  async caddy(upstreamPort) {
+    const port = await freePort();
+    const config = scratchFile(`{
+      admin off
+      log {
+        level error
+      }
+    }
+    http://:${port} {
+      bind 127.0.0.1
+      reverse_proxy 127.0.0.1:${upstreamPort} {
+        transport http {
+          keepalive_idle_conns_per_host 128
+        }
+      }
+    }`);
+    const home = [`XDG_CONFIG_HOME=${scratchFolder()}`, `XDG_DATA_HOME=${scratchFolder()}`];
+    return startServer(
+      TESTED,
+      port,
+      'env',
+      ...home,
+      'caddy',
+      'run',
+      '--adapter',
+      'caddyfile',
+      '--config',
+      config,
+    );
+  },
 };
 
 /** As `gateways.weirgate`, with the admin port on and scraped. */

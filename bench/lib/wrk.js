@@ -1,6 +1,13 @@
 import assert from 'node:assert/strict';
 import { OTHERS, output } from './processes.js';
 
+export const ORDINARY_HEADERS = [
+  'User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0 Safari/537.36',
+  'Accept: application/json',
+  'Accept-Encoding: gzip, deflate, br',
+  'Accept-Language: en-US,en;q=0.9',
+];
+
 /**
  * Gives requests a second, of which all must be admitted or all refused. Each of `extras` is a
  * header, or `{ script }` for a Lua file.

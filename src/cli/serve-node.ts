@@ -7,7 +7,7 @@ import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
 import { Gateway } from '../fronts/gateway/gateway.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
-import { connectionsAffordable, DEFAULT_MAX_CONNECTIONS } from '../transport/connection-limit.ts';
+import { affordableSockets, ConnectionLimit } from '../transport/connection-limit.ts';
 import { HttpServer } from '../transport/http1/server.ts';
 import type { Observation, OpenPort } from './admin.ts';
 import { type NodeStore, openNodeStore } from './node-store.ts';
@@ -65,12 +65,15 @@ async function runFront(
   log: Logger,
 ): Promise<void> {
   const { port, usePolicy, reloaded } = observation ?? {};
-  const maxConnections = connectionLimitOf(policy, log);
+  const limit = new ConnectionLimit(observer, policy.maxConnections, affordableSockets());
+  if (limit.maxBusy < (policy.maxConnections ?? 0)) {
+    log.warn({ busy: limit.maxBusy }, 'the limit on open files is too low for maxConnections');
+  }
   const front = policy.forwardAuth
     ? new ForwardAuth(policy, nodeStore.store, observer)
-    : new Gateway(policy, nodeStore.store, observer, { maxConnections });
+    : new Gateway(policy, nodeStore.store, observer, { limit });
   try {
-    const server = new HttpServer(policy.tls, front.handle.bind(front), observer, maxConnections);
+    const server = new HttpServer(policy.tls, front.handle.bind(front), observer, limit);
     const url = await server.listen(policy.listen);
     let running = policy;
     const apply = async (next: Config): Promise<void> => {
@@ -94,14 +97,6 @@ async function runFront(
   } finally {
     front.close();
   }
-}
-
-function connectionLimitOf({ maxConnections: wanted }: Config, log: Logger): number {
-  const maxConnections = Math.min(wanted ?? DEFAULT_MAX_CONNECTIONS, connectionsAffordable());
-  if (wanted !== undefined && maxConnections < wanted) {
-    log.warn({ maxConnections }, 'the limit on open files lowers maxConnections');
-  }
-  return maxConnections;
 }
 
 /** Resolves when it should stop. */

@@ -36,7 +36,6 @@ export interface Config extends Policy {
   readonly admin: Admin | undefined;
   readonly directory: Directory;
   readonly maxKeys: number;
-  /** Undefined for the default, which depends on the limit of file descriptors. */
   readonly maxConnections: number | undefined;
   readonly drainDelayMs: number;
   readonly drainTimeoutMs: number;

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import Ajv from 'ajv';
 import { expect, test } from 'vitest';
-import { parse } from 'yaml';
+import { parse, parseAllDocuments } from 'yaml';
 import { environmentFor, rulesRoot } from '../fronts/envoy/service.js';
 import { examples, PAGES } from '../support/docs.js';
 import { policyFile, ROOT, readProjectFile } from '../support/files.js';
@@ -45,6 +45,16 @@ test('the compose example has a valid policy', async () => {
   expect((await weirgate(['check', join(ROOT, 'examples/compose/policy/policy.yaml')])).code).toBe(
     0,
   );
+});
+
+test.each(['with-redis', 'alone'])('the Kubernetes example %s has a valid policy', async (name) => {
+  const [{ data }] = parseAllDocuments(readProjectFile(`examples/kubernetes/${name}.yaml`)).map(
+    (each) => each.toJS(),
+  );
+  expect(await weirgate(['check', policyFile(data['policy.yaml'])])).toMatchObject({
+    code: 0,
+    stderr: '',
+  });
 });
 
 test('the policy reference has every key', () => {

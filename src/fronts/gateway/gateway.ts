@@ -4,7 +4,7 @@ import type { Store } from '../../core/store.ts';
 import { Gate, type Passage } from '../../http/gate.ts';
 import type { Policy } from '../../policy/policy.ts';
 import type { Destination } from '../../policy/routes.ts';
-import { ConnectionLimit, DEFAULT_MAX_CONNECTIONS } from '../../transport/connection-limit.ts';
+import { ConnectionLimit } from '../../transport/connection-limit.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { UpstreamCall } from '../../transport/upstream/call.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
@@ -12,7 +12,7 @@ import { requestLines } from './proxy-headers.ts';
 import { Relay } from './relay.ts';
 
 interface Options {
-  readonly maxConnections?: number;
+  readonly limit?: ConnectionLimit;
   readonly lookup?: LookupFunction;
 }
 
@@ -25,10 +25,10 @@ export class Gateway {
     private policy: Policy,
     store: Store,
     private readonly observer: Observer,
-    { maxConnections = DEFAULT_MAX_CONNECTIONS, lookup }: Options = {},
+    { limit = new ConnectionLimit(observer), lookup }: Options = {},
   ) {
     this.gate = new Gate(store, observer);
-    this.pools = new Pools({ observer, limit: new ConnectionLimit(maxConnections), lookup });
+    this.pools = new Pools({ observer, limit, lookup });
     this.usePolicy(policy);
   }
 

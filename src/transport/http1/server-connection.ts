@@ -151,7 +151,7 @@ export class ServerConnection implements Line {
       if (this.hasInputEnded) this.checkOnCaller(exchange);
       return false;
     }
-    this.server.limit.markIdle(this.tcp);
+    this.server.limit.callers.markIdle(this.tcp);
     if (!exchange.keepsAlive || this.server.isDraining) this.close();
     else if (!reader.isInBody) this.exchange = undefined;
     else if (this.hasInputEnded) this.close();
@@ -178,7 +178,7 @@ export class ServerConnection implements Line {
     const exchange = new Exchange(head, sentRequestOf(head, this.peer), body, this);
     this.exchange = exchange;
     this.awaited = undefined;
-    server.limit.markBusy(this.tcp);
+    server.limit.callers.markBusy(this.tcp);
     if (this.requestsSinceRead++ <= MAX_PIPELINED) {
       server.handler(exchange);
     } else {
@@ -248,7 +248,7 @@ export class ServerConnection implements Line {
     }
     const answer = faultAnswer(code);
     if (!exchange?.hasBegun) this.writer.writeText(answerHead(answer) + answer.body);
-    this.server.limit.markIdle(this.tcp);
+    this.server.limit.callers.markIdle(this.tcp);
     this.close(true);
     exchange?.abandon();
   }

@@ -3,7 +3,7 @@ import { createServer, type Server, type Socket } from 'node:net';
 import { createServer as createTlsServer, Server as TlsServer } from 'node:tls';
 import type { Certificate, Endpoint } from '../../config/config.ts';
 import type { Observer } from '../../core/observer.ts';
-import { ConnectionLimit, DEFAULT_MAX_CONNECTIONS } from '../connection-limit.ts';
+import { ConnectionLimit } from '../connection-limit.ts';
 import { listen } from '../listen.ts';
 import { peerOf } from '../peer.ts';
 import { type Exchange, STALL_MS } from './exchange.ts';
@@ -17,7 +17,6 @@ const addressesOf = (socket: Socket): string =>
 
 /** An HTTP/1.1 server, with a limit on its connections, that can drain. */
 export class HttpServer implements ServerState {
-  readonly limit: ConnectionLimit;
   isRetiring = false;
   isDraining = false;
   private readonly server: Server;
@@ -29,11 +28,8 @@ export class HttpServer implements ServerState {
     tls: Certificate | undefined,
     readonly handler: (exchange: Exchange) => void,
     readonly observer: Observer,
-    maxConnections = DEFAULT_MAX_CONNECTIONS,
+    readonly limit = new ConnectionLimit(observer),
   ) {
-    this.limit = new ConnectionLimit(maxConnections, () =>
-      observer.connectionCut?.('idle_at_limit'),
-    );
     const options = { ...SOCKET_OPTIONS, allowHalfOpen: true };
     this.server = tls
       ? createTlsServer({
@@ -46,7 +42,7 @@ export class HttpServer implements ServerState {
           .on('secureConnection', (socket) => this.serveSecurely(socket))
           .on('tlsClientError', (_, socket) => socket.destroy())
       : createServer(options, (socket) => this.serve(socket, socket));
-    this.server.prependListener('connection', (tcp) => this.limit.add(tcp));
+    this.server.prependListener('connection', (tcp) => this.limit.addCaller(tcp));
   }
 
   /** Gives the URL that it serves. */
@@ -72,7 +68,9 @@ export class HttpServer implements ServerState {
     const closed = once(this.server.close(), 'close');
     for (const tcp of this.handshakes.values()) if (tcp.bytesRead === 0) tcp.destroy();
     for (const connection of this.connections) connection.advance();
-    const deadline = setTimeout(() => this.limit.closeAll(), timeoutMs);
+    const deadline = setTimeout(() => {
+      for (const socket of this.limit.callers.open) socket.destroy();
+    }, timeoutMs);
     await closed;
     clearTimeout(deadline);
   }

@@ -60,7 +60,7 @@ export class Member implements Home {
       latest && !latest.socket.destroyed && performance.now() - latest.idleSince < maxIdleMs;
     if (isFit) this.idle.pop();
     const connection = isFit ? latest : new UpstreamConnection(this, connectTimeoutMs);
-    this.network.limit.markBusy(connection.socket);
+    this.network.limit.upstreams.markBusy(connection.socket);
     return connection;
   }
 
@@ -72,7 +72,7 @@ export class Member implements Home {
     const socket = secureContext
       ? connectTls({ ...options, ...name, secureContext, session, ALPNProtocols: ['http/1.1'] })
       : connect(options);
-    this.network.limit.add(socket);
+    this.network.limit.addUpstream(socket);
     return socket
       .on('session', (ticket: Buffer) => {
         this.session = ticket;
@@ -88,7 +88,7 @@ export class Member implements Home {
     const age = connection.idleSince - connection.openedAt;
     if (this.isClosed || (this.isNamed && age > LONGEST_USE_OF_NAME_MS)) return false;
     this.idle.push(connection);
-    this.network.limit.markIdle(connection.socket);
+    this.network.limit.upstreams.markIdle(connection.socket);
     return true;
   }
 
