@@ -51,6 +51,7 @@ const REQUEST = new RegExp(`^(?:\\r\\n)?(${TOKEN}) ([!-~]+) HTTP/1\\.([01])\\r\\
 const RESPONSE = new RegExp(`^HTTP/1\\.([01]) ([1-9]\\d\\d)(?: (${TEXT}*))?\\r\\n${FIELDS}`);
 const TRAILERS = new RegExp(`^${FIELDS}`);
 const SIZE_LINE = new RegExp(`^[\\da-fA-F]{1,16}(?:;${TOKEN}(?:=(?:${TOKEN}|${QUOTED}))?)*\\r\\n$`);
+const KEEP_ALIVE = /\nconnection: *keep-alive *\r/i;
 const STRAY_BYTE = /[^\t\r\n -~\x80-\xff]|\r[^\n]|[^\r]\n/;
 
 export function parseRequest(text: string): RequestHead {
@@ -58,7 +59,7 @@ export function parseRequest(text: string): RequestHead {
   if (match === null) throw new MalformedMessage('its head is malformed');
   const isLegacy = match[3] === '0';
   const fields = parseFields(text, text.indexOf('\n', 2) + 1);
-  const keepsAlive = staysOpen(fields, isLegacy);
+  const keepsAlive = staysOpen(text, fields, isLegacy);
   return { method: match[1] as string, url: match[2] as string, fields, isLegacy, keepsAlive };
 }
 
@@ -67,13 +68,17 @@ export function parseResponse(text: string): ResponseHead {
   if (match === null) throw new MalformedMessage('its head is malformed');
   const isLegacy = match[1] === '0';
   const fields = parseFields(text, text.indexOf('\n') + 1);
-  const keepsAlive = staysOpen(fields, isLegacy);
-  return { status: Number(match[2]), reason: match[3] ?? '', fields, isLegacy, keepsAlive };
+  const keepsAlive = staysOpen(text, fields, isLegacy);
+  const status = Number(match[2]);
+  if (status < 200 && !keepsAlive) throw new MalformedMessage('it ends before its final answer');
+  return { status, reason: match[3] ?? '', fields, isLegacy, keepsAlive };
 }
 
-function staysOpen({ connection, framing }: Fields, isLegacy: boolean): boolean {
+function staysOpen(text: string, { connection, framing }: Fields, isLegacy: boolean): boolean {
   if (isLegacy && framing === 'chunked') throw new MalformedMessage('HTTP/1.0 has no chunks');
-  return !connection.includes('close') && (!isLegacy || connection.includes('keep-alive'));
+  return isLegacy
+    ? connection.length === 1 && KEEP_ALIVE.test(text)
+    : !connection.includes('close');
 }
 
 const isBlank = (code: number): boolean => code === 32 || code === 9;
