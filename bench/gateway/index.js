@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { startRedis } from '../../test/support/redis-servers.js';
+import { paired } from '../lib/paired.js';
 import { OTHERS } from '../lib/processes.js';
 import { interleave, table, target } from '../lib/report.js';
 import { scratchFile, scratchFolder } from '../lib/scratch.js';
@@ -82,10 +83,31 @@ async function compareSetUps(upstream) {
   );
 }
 
+/** One limit for all, against 200 on paths of their own, of which the request meets the last. */
+async function compareManyLimits(upstream) {
+  const rate = '1000000000/s';
+  const onPath = (i) => [`path${i}`, { rate, match: { path: `/api/v1/things${i}/:id` } }];
+  const policies = [
+    { all: { rate } },
+    Object.fromEntries(Array.from({ length: 200 }, (_, i) => onPath(i))),
+  ];
+  const servers = await Promise.all(
+    policies.map((limits) => startWeirgate(upstream.port, scratchFile(JSON.stringify({ limits })))),
+  );
+  const { ratio } = await paired(
+    ...servers.map((server) => `${urlOf(server)}api/v1/things199/7`),
+    true,
+    ...ORDINARY_HEADERS,
+  );
+  await Promise.all(servers.map(({ stop }) => stop()));
+  target('with 200 limits on different paths, × with one', ratio, { atLeast: 0.8 });
+}
+
 export async function run() {
   const upstream = await startUpstream();
   await comparePeers(upstream);
   await compareSetUps(upstream);
+  await compareManyLimits(upstream);
   table(
     'Memory with 10,000 idle connections, MiB',
     ['Before', 'After'],

@@ -31,6 +31,9 @@ static_resources:
                         server_uri:
                           { uri: "http://127.0.0.1:8080", cluster: weirgate, timeout: 0.25s }
                         authorization_response:
+                          # These take the place of a caller's own.
+                          allowed_upstream_headers:
+                            patterns: [{ prefix: x-weirgate- }, { exact: x-request-id }]
                           allowed_client_headers_on_success:
                             patterns: [{ prefix: x-ratelimit- }]
                   - name: envoy.filters.http.router

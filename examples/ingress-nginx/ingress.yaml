@@ -20,6 +20,13 @@ metadata:
       auth_request_set $weirgate_limit $upstream_http_x_ratelimit_limit;
       auth_request_set $weirgate_remaining $upstream_http_x_ratelimit_remaining;
       auth_request_set $weirgate_reset $upstream_http_x_ratelimit_reset;
+      auth_request_set $weirgate_id $upstream_http_x_request_id;
+      auth_request_set $weirgate_consumer $upstream_http_x_weirgate_consumer;
+      auth_request_set $weirgate_tenant $upstream_http_x_weirgate_tenant;
+      auth_request_set $weirgate_plan $upstream_http_x_weirgate_plan;
+      proxy_set_header X-Weirgate-Consumer $weirgate_consumer;
+      proxy_set_header X-Weirgate-Tenant $weirgate_tenant;
+      proxy_set_header X-Weirgate-Plan $weirgate_plan;
       error_page 401 403 = @weirgate_refused;
       proxy_hide_header X-RateLimit-Limit;
       proxy_hide_header X-RateLimit-Remaining;
@@ -36,6 +43,7 @@ metadata:
         types { }
         default_type application/json;
         add_header Retry-After $weirgate_retry always;
+        add_header X-Request-Id $weirgate_id always;
         add_header X-RateLimit-Limit $weirgate_limit always;
         add_header X-RateLimit-Remaining $weirgate_remaining always;
         add_header X-RateLimit-Reset $weirgate_reset always;

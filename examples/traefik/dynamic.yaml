@@ -16,6 +16,8 @@ http:
         address: http://127.0.0.1:8080
         # Without this, all the clients of a load balancer count as one.
         trustForwardHeader: true
+        # These take the place of a caller's own.
+        authResponseHeaders: [X-Request-Id, X-Weirgate-Consumer, X-Weirgate-Tenant, X-Weirgate-Plan]
   routers:
     api:
       rule: PathPrefix(`/`)

@@ -1,3 +1,4 @@
+import { Bans } from '../admission/bans.ts';
 import { standingOf } from '../admission/standing.ts';
 import { topUp } from '../admission/top-up.ts';
 import type { Config } from '../config/config.ts';
@@ -96,8 +97,14 @@ export class KeyAdmin {
       throw new ApiError('AMBIGUOUS_KEY', 'That stands for several keys: look it up and send one.');
     }
 
-    if (tokens === undefined) await this.store.reset([{ limit, key }]);
-    else await topUp(this.store, { limit, key }, tokens);
+    if (tokens === undefined) {
+      await Promise.all([
+        this.store.reset([{ limit, key }]),
+        Bans.of(this.store)?.lift({ limit, key }),
+      ]);
+    } else {
+      await topUp(this.store, { limit, key }, tokens);
+    }
     await this.store.save?.();
     const after = await this.peek(before.candidate);
     const entry = { limit: limit.name, key, plan, tokens, before: before.balance.remaining, peer };
@@ -136,11 +143,12 @@ export class KeyAdmin {
       limit: allowance,
       key,
     });
+    const bannedUntil = Bans.of(this.store)?.inForce({ limit: allowance, key })?.until;
     return {
       candidate,
-      balance: { ...account, unlimited: false, capacity, remaining, resetMs },
+      balance: { ...account, unlimited: false, capacity, remaining, resetMs, bannedUntil },
       degraded,
-      inUse: resetMs > 0 && !startsEmpty,
+      inUse: (resetMs > 0 && !startsEmpty) || bannedUntil !== undefined,
     };
   }
 

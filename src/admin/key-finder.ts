@@ -1,12 +1,12 @@
-import { METHODS } from 'node:http';
 import type { Config } from '../config/config.ts';
 import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
-import { percentDecode } from '../core/text.ts';
+import { percentDecode, toWire } from '../core/text.ts';
 import { addressKey, NOWHERE, parseAddress } from '../policy/address.ts';
 import type { Directory, Identity, Tokens } from '../policy/directory.ts';
 import { hashApiKey } from '../policy/identity.ts';
-import { type KeyPart, keyReader } from '../policy/keys.ts';
+import { type KeyPart, keyReader, normalValue, shortened } from '../policy/keys.ts';
 import { effectiveMethod } from '../policy/match.ts';
+import { readingsOf, textOf } from '../policy/paths.ts';
 import { normalHost, PolicyRequest } from '../policy/request.ts';
 import { type Allowance, allowanceOf, type Rule } from '../policy/rule.ts';
 
@@ -41,7 +41,7 @@ const CREDENTIAL = /^(wg_[\w-]{43}$|(bearer|basic) |eyJ[\w-]+\.[\w-]+\.)/i;
 const HOST = /^(?:[\w.~-]+|\[[\w:.%]+\])(?::\d*)?$/;
 
 const isSecretKind = ({ kind }: KeyPart): boolean =>
-  kind === 'header' || kind === 'query' || kind === 'cookie';
+  kind === 'header' || kind === 'query' || kind === 'cookie' || kind === 'body';
 
 /** Turns what an operator types, or copies from a log, into the keys that requests are charged to. */
 export class KeyFinder {
@@ -108,7 +108,7 @@ export class KeyFinder {
     ];
   }
 
-  /** For a header, a query parameter or a cookie. */
+  /** For a header, a query parameter, a cookie or a field of the body. */
   private secrets({ keyOptions }: Rule, { kind, name }: KeyPart, text: string): Guess[] {
     const { fingerprint } = keyOptions;
     if (fingerprint && STORED_FINGERPRINT.test(text)) return [{ key: text }];
@@ -117,7 +117,12 @@ export class KeyFinder {
     }
     // Queries and cookies are kept as headers are, but a header has one character for each byte.
     const header = kind === 'header' ? name : 'value';
-    const value = kind === 'header' ? Buffer.from(text).toString('latin1') : text;
+    const value =
+      kind === 'header'
+        ? Buffer.from(text).toString('latin1')
+        : kind === 'body'
+          ? normalValue(text)
+          : text;
     const lacksScheme = header === 'authorization' && !/\s/.test(text);
     const read = keyReader([{ kind: 'header', name: header }], keyOptions);
     const isOtherwiseKnown = text.startsWith('=') || this.isName(text);
@@ -157,6 +162,12 @@ export class KeyFinder {
       const tenant = name === tokens?.tenantClaim ? { tenant: value } : {};
       return reading(value, { ...tenant, claims: { [name]: value } });
     }
+    if (kind === 'path' && !text.startsWith('=')) {
+      return value.startsWith('/')
+        ? [{ key: `=${shortened(textOf(readingsOf(toWire(value))[0] ?? []))}` }]
+        : [];
+    }
+    if (kind === 'path') return reading(value);
     if (kind === 'host') return HOST.test(value) ? reading(normalHost(value)) : [];
     return reading(value.toLowerCase());
   }
@@ -192,9 +203,10 @@ function addressKeyOf(text: string, { keyOptions: { ipv6Prefix } }: Rule): strin
 function endpointsOf({ match }: Rule, text: string): Guess[] {
   const [, word = '', path = ''] = /^(\S+)\s*(.*)$/s.exec(text) ?? [];
   const method = effectiveMethod(word.toUpperCase());
-  const pattern = (match.path?.map((each) => each.text) ?? ['']).find(
-    (each) => each === path.toLowerCase() || escapeKeyPart(each) === path,
-  );
-  if (pattern === undefined || !METHODS.includes(method)) return [];
+  const pattern = match
+    .flatMap((each) => each.path ?? [])
+    .map((each) => each.text)
+    .find((each) => each.toLowerCase() === path.toLowerCase() || escapeKeyPart(each) === path);
+  if (pattern === undefined) return [];
   return [{ key: `${method} ${escapeKeyPart(pattern)}` }];
 }

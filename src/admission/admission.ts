@@ -38,6 +38,7 @@ export class Admission {
   /** Whether it has a place in a queue, which its front must give up after `delayMs`. */
   isQueued = false;
   private payments: Payment[] | undefined = undefined;
+  private corrections: Map<SettledCharge, number> | undefined = undefined;
   private releases: (() => void | Promise<void>)[] | undefined = undefined;
   private handlerRuns = false;
   /** Set while the slots wait for the handler alone. */
@@ -90,6 +91,11 @@ export class Admission {
       else this.correct(payment, cost);
       return !isRefunded;
     });
+  }
+
+  /** What the charge at this place came to, if that differs from what it was. */
+  settledCost(place: number): number | undefined {
+    return this.corrections?.get(this.charges[place] as SettledCharge);
   }
 
   /** Refunds the whole charge, in place of `settle`. Returns the decision after the refund. */
@@ -151,6 +157,7 @@ export class Admission {
     const { limit, key } = payment.charge;
     const correction = { limit, key, cost: cost - payment.cost };
     payment.cost = cost;
+    this.corrections = (this.corrections ?? new Map()).set(payment.charge, cost);
     // A request that is turned away was never reported as charged.
     if (this.fault === undefined) this.front.observer.corrected?.(correction);
     this.watch(this.front.store.adjust([correction], payment.at));

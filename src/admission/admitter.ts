@@ -2,6 +2,7 @@ import type { Decision } from '../core/decision.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { Admission, type FrontState } from './admission.ts';
+import type { Bans } from './bans.ts';
 import type { SettledCharge } from './settlement.ts';
 
 export interface AdmitOptions {
@@ -11,7 +12,11 @@ export interface AdmitOptions {
   readonly maxWaiting?: number | undefined;
   /** When to stop waiting for a shared store, on `performance.now()`. */
   readonly deadline?: number | undefined;
+  /** Set for a caller who waits for its turn, and so earns no ban by being refused. */
+  readonly isPatient?: boolean | undefined;
 }
+
+const canBan = ({ limit }: Charge): boolean => limit.ban !== undefined;
 
 /** The one place where a front's requests are charged. */
 export class Admitter implements FrontState {
@@ -20,6 +25,7 @@ export class Admitter implements FrontState {
   constructor(
     readonly store: Store,
     readonly observer: Observer = {},
+    readonly bans?: Bans,
   ) {}
 
   /** Charges all or nothing, takes slots and a place in the queue, and reports the final outcome. */
@@ -27,17 +33,46 @@ export class Admitter implements FrontState {
     charges: readonly SettledCharge[],
     options: AdmitOptions = {},
   ): Admission | Promise<Admission> {
-    const answer = charges.length > 0 ? this.store.consume(charges, options.deadline) : undefined;
+    if (charges.length === 0) return this.conclude(charges, undefined, options);
+    const answer = this.unlessBanned(charges, options, true);
     return answer instanceof Promise
       ? answer.then((decision) => this.conclude(charges, decision, options))
       : this.conclude(charges, answer, options);
   }
 
+  /** Refuses a request that is sure to be refused for these charges. It charges nothing. */
+  async refuseEarly(charges: readonly SettledCharge[]): Promise<Admission | undefined> {
+    const decision = charges.length > 0 ? await this.unlessBanned(charges, {}, false) : undefined;
+    return decision?.allowed === false ? this.conclude(charges, decision, {}) : undefined;
+  }
+
+  /** The answer that `decide` would give. It changes nothing. */
+  peek(charges: readonly Charge[]): Decision | Promise<Decision> {
+    return this.unlessBanned(charges, { isPatient: true }, false);
+  }
+
   /** `admit` for charges that take no slot and are never corrected. */
-  decide(charges: readonly Charge[], deadline?: number): Decision | Promise<Decision> {
-    // With no observer, the store is called directly, which saves a promise for each request.
-    if (this.observer.decided === undefined) return this.store.consume(charges, deadline);
-    return whenAnswered(this.admit(charges, { deadline }), ({ decision }) => decision as Decision);
+  decide(charges: readonly Charge[], options: AdmitOptions = {}): Decision | Promise<Decision> {
+    // With no observer, the store's own answer is given, which saves a promise for each request.
+    if (this.observer.decided === undefined) return this.unlessBanned(charges, options, true);
+    return whenAnswered(this.admit(charges, options), ({ decision }) => decision as Decision);
+  }
+
+  private unlessBanned(
+    charges: readonly Charge[],
+    options: AdmitOptions,
+    spend: boolean,
+  ): Decision | Promise<Decision> {
+    const { store, bans } = this;
+    const loading = bans?.loading;
+    if (loading) return loading.then(() => this.unlessBanned(charges, options, spend));
+    const refusal = bans?.refusal(charges);
+    if (refusal) return store.shared ? Promise.resolve(refusal) : refusal;
+    const answer = spend ? store.consume(charges, options.deadline) : store.peek(charges);
+    if (bans === undefined || options.isPatient || !charges.some(canBan)) return answer;
+    return whenAnswered(answer, (decision) =>
+      decision.allowed ? decision : bans.afterRefusal(decision, charges, this.observer),
+    ) as Decision | Promise<Decision>;
   }
 
   private conclude(

@@ -1,10 +1,13 @@
 import { greatestCommonDivisor } from '../core/arithmetic.ts';
 import { SECOND } from '../core/clock.ts';
 import { escapeKeyPart } from '../core/key.ts';
-import type { Limit } from '../core/limit.ts';
+import type { BanRule, Limit } from '../core/limit.ts';
+import { parseRate } from '../core/rate.ts';
 import { calendarWindows, epochWindows } from '../core/windows.ts';
+import type { BanSettings } from './ban-options.ts';
 import { algorithmNamed } from './index.ts';
 import { calendarUnitOf, type LimitSettings } from './limit-options.ts';
+import { slidingLog } from './sliding-log.ts';
 
 export function defineLimit(name: string, settings: LimitSettings): Limit {
   const { rate, algorithm = algorithmNamed(), timezone = 'UTC' } = settings;
@@ -33,6 +36,7 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     queue: count === 0 ? 0 : (settings.queue ?? algorithm.defaultQueue?.(rate) ?? 0),
     startsEmpty: count > 0 && settings.start === 'empty',
     countsRefused: false,
+    ban: settings.ban && banRuleOf(name, settings.ban),
     sync: count === 0 ? 'exact' : (settings.sync ?? 'exact'),
     syncIntervalMs: settings.syncInterval,
     shadow: settings.shadow ?? false,
@@ -40,5 +44,14 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     windowAt: calendarUnit
       ? calendarWindows(calendarUnit, multiple, timezone)
       : epochWindows(period),
+  };
+}
+
+function banRuleOf(name: string, { forMs, upToMs, after }: BanSettings): BanRule {
+  const counting = { rate: parseRate(`${after}/${forMs}ms`), algorithm: slidingLog };
+  return {
+    forMs,
+    upToMs,
+    strikes: after > 1 ? defineLimit(`${name} (strikes)`, counting) : undefined,
   };
 }

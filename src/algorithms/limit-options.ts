@@ -4,12 +4,13 @@ import { type Algorithm, SYNC_MODES, type SyncMode } from '../core/limit.ts';
 import { parseRate, type Rate } from '../core/rate.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { type CalendarUnit, canonicalZone } from '../core/windows.ts';
+import { type BanOptions, type BanSettings, readBan } from './ban-options.ts';
 import { ALGORITHMS, algorithmNamed, type RateAlgorithm } from './index.ts';
 
 /** A limit as it is written, in a policy file or in code. */
 export type LimitOptions = RateOptions | ConcurrencyOptions;
 
-export interface ConcurrencyOptions extends Pick<RateOptions, 'shadow'> {
+export interface ConcurrencyOptions extends Pick<RateOptions, 'shadow' | 'ban'> {
   algorithm: 'concurrency';
   /** The most requests in flight at once. */
   max: number;
@@ -34,10 +35,14 @@ export interface RateOptions {
   syncInterval?: string | undefined;
   /** Count and report, but never refuse or delay. */
   shadow?: boolean | undefined;
+  /** Shuts out a key that is refused, for a time such as `1h`, whatever refills meanwhile. */
+  ban?: string | BanOptions | undefined;
 }
 
 /** The options once read, with those that were left out still undefined. */
-export interface LimitSettings extends Omit<RateOptions, 'rate' | 'algorithm' | 'syncInterval'> {
+export interface LimitSettings
+  extends Omit<RateOptions, 'rate' | 'algorithm' | 'syncInterval' | 'ban'> {
+  ban?: BanSettings | undefined;
   /** For concurrency, `max` in a period that never ends. */
   rate: Rate;
   algorithm?: Algorithm | undefined;
@@ -66,6 +71,7 @@ const READERS: { [Key in LimitKey]-?: (value: unknown) => LimitSettings[Key] } =
   sync: (value) => readChoice(value, SYNC_MODES),
   syncInterval: (value) => parseSyncInterval(String(value)),
   shadow: (value) => readChoice(String(value), ['true', 'false']) === 'true',
+  ban: readBan,
 };
 
 export const LIMIT_KEYS = Object.keys(READERS) as LimitKey[];
@@ -150,6 +156,12 @@ function* syncConflictsIn(settings: Partial<LimitSettings>): Generator<Problem> 
     yield { key: 'sync', message };
   } else if (queue && sync !== 'exact') {
     yield { key: 'queue', message: 'needs sync: exact, as a place in a queue is given by Redis' };
+  }
+  if (settings.ban && sync === 'leased') {
+    yield {
+      key: 'ban',
+      message: "cannot go with leased, where another node's lease may cause a refusal",
+    };
   }
   if (start === 'empty' && sync === 'periodic') {
     yield {

@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { loadPolicy } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { toWire } from '../core/text.ts';
+import { BodyScanner, UnreadableBody } from '../fronts/gateway/body-scanner.ts';
 import { parseAddress } from '../policy/address.ts';
 import { valuesOfHeader } from '../policy/headers.ts';
 import type { SentRequest } from '../policy/request.ts';
@@ -11,6 +12,7 @@ import { explainRequest } from './explanation.ts';
 interface Flags {
   header?: string[];
   address: string;
+  data?: string;
 }
 
 export const explain = new Command('explain')
@@ -23,15 +25,30 @@ export const explain = new Command('explain')
     "a header, as 'Name: value'; may be repeated",
     (header: string, earlier: string[] = []) => [...earlier, header],
   )
+  .option('-d, --data <body>', 'a JSON or form body. The default method is then POST')
   .option('--address <ip>', 'who connects: the client, or a proxy', '192.0.2.1')
   .action(async (file: string, words: string[], flags: Flags) => {
     const policy = await loadPolicy(file);
-    console.log((await explainRequest(policy, requestFrom(words, flags))).join('\n'));
+    const sent = requestFrom(words, flags);
+    const lines = await explainRequest(policy, sent, async (names) => {
+      const body = Buffer.from(flags.data ?? '');
+      if (body.length > policy.maxBody) return 'BODY_TOO_LARGE';
+      try {
+        const scanner = new BodyScanner(names, valuesOfHeader(sent.rawHeaders, 'content-type'));
+        scanner.push(body);
+        await scanner.end();
+        return scanner.fields;
+      } catch (error) {
+        if (error instanceof UnreadableBody) return 'BAD_BODY';
+        throw error;
+      }
+    });
+    console.log(lines.join('\n'));
   });
 
 function requestFrom(words: string[], flags: Flags): SentRequest {
   const url = words.at(-1) as string;
-  const method = words.slice(0, -1).join(' ').toUpperCase() || 'GET';
+  const method = words.slice(0, -1).join(' ').toUpperCase() || (flags.data ? 'POST' : 'GET');
   if (!/^[\w!#$%&'*+.^`|~-]+$/.test(method)) {
     throw new SetupError([`"${method}" is not an HTTP method: write it first, as in POST /login`]);
   }
@@ -50,5 +67,13 @@ function requestFrom(words: string[], flags: Flags): SentRequest {
   });
   const forwardedFor = valuesOfHeader(rawHeaders, 'x-forwarded-for').join() || undefined;
   const host = valuesOfHeader(rawHeaders, 'host')[0] ?? authority;
-  return { method, target, authority: host, rawHeaders, peer, forwardedFor };
+  return {
+    method,
+    target,
+    authority: host,
+    rawHeaders,
+    peer,
+    forwardedFor,
+    hasBody: Boolean(flags.data),
+  };
 }

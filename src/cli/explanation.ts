@@ -1,20 +1,32 @@
 import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { describeExcess, describeLimit, hasSlots } from '../core/limit.ts';
+import { type BanRule, describeExcess, describeLimit, hasSlots } from '../core/limit.ts';
 import type { FaultCode } from '../core/observer.ts';
 import { faultAnswer } from '../http/answers.ts';
+import type { BodyFields } from '../policy/body-fields.ts';
 import { addressRules, type Evaluation } from '../policy/evaluation.ts';
 import type { Identified } from '../policy/identity.ts';
 import { isVerified, type KeyPart, keyReader, MAX_KEYS_PER_LIMIT } from '../policy/keys.ts';
-import { type Match, matchLimit, type PathMatch } from '../policy/match.ts';
+import {
+  type FieldCondition,
+  MATCH_KEYS,
+  type Match,
+  matchAny,
+  matchesStrictly,
+  matchLimit,
+  type PathMatch,
+} from '../policy/match.ts';
+import { describeWanted } from '../policy/patterns.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { PolicyRequest, SentRequest } from '../policy/request.ts';
-import { allowanceOf, type Rule, UNLIMITED } from '../policy/rule.ts';
-
-const CONDITIONS = ['method', 'path', 'host', 'header'] as const;
+import { allowanceOf, costOf, type Rule, UNLIMITED } from '../policy/rule.ts';
+import { counted } from '../replay/report/sections.ts';
 
 const REASONS: Partial<Record<FaultCode, string>> = {
   NO_ROUTE: 'No route matches',
   BAD_PATH: 'Its route changes the path, which has a .. segment',
+  BAD_REQUEST: 'Its route adds headers, which a TRACE would show',
+  BAD_BODY: 'A limit needs its body, which cannot be read',
+  BODY_TOO_LARGE: 'A limit needs its body, which passes maxBody',
   PATH_TOO_LONG: 'Its path is too long',
   KEY_TOO_LONG: `A key of it passes ${MAX_KEY_LENGTH} characters`,
   TOO_MANY_VALUES: `It has over ${MAX_KEYS_PER_LIMIT} keys for one limit`,
@@ -24,12 +36,18 @@ const REASONS: Partial<Record<FaultCode, string>> = {
 };
 
 /** Says in lines of text what a policy does with a request. It charges nothing. */
-export async function explainRequest(policy: Policy, sent: SentRequest): Promise<string[]> {
+export async function explainRequest(
+  policy: Policy,
+  sent: SentRequest,
+  readBody?: (names: string[]) => Promise<BodyFields | FaultCode>,
+): Promise<string[]> {
   const tokenNotes: string[] = [];
   const evaluation = await policy.evaluate(sent, {
     badToken: (fault) => tokenNotes.push(`Token: not valid (${fault})`),
     keysUnavailable: ({ message }) => tokenNotes.push(`Token: cannot be verified: ${message}`),
   });
+  const names = evaluation.bodyRules?.flatMap(({ bodyFields }) => bodyFields);
+  if (names && readBody) evaluation.takeBody(await readBody(names));
   const { request, destination, exemption, fault, charges, publicEntry } = evaluation;
   const lines = [`Client: ${request.address.text}${forwardingNote(policy, sent)}`];
   if (evaluation.isPreflight)
@@ -59,7 +77,12 @@ export async function explainRequest(policy: Policy, sent: SentRequest): Promise
   return [...lines, ...rules.flatMap((rule) => ['', ...explainRule(rule, evaluation)])];
 }
 
-function forwardingNote({ trustedProxies }: Policy, { forwardedFor }: SentRequest): string {
+function forwardingNote(
+  { trustedProxies, addressHeader }: Policy,
+  { forwardedFor }: SentRequest,
+): string {
+  if (addressHeader)
+    return ` (${addressHeader} names the client, if the peer is in trustedProxies)`;
   if (!forwardedFor) return '';
   return trustedProxies === 0
     ? ' (X-Forwarded-For is ignored without trustedProxies)'
@@ -78,29 +101,40 @@ function describeCaller(identity: Identified): string {
   return facts.filter(Boolean).join(', ');
 }
 
-function explainRule(rule: Rule, { request, charges }: Evaluation): string[] {
-  const { limit, match, settlement } = rule;
-  const given = CONDITIONS.filter((key) => match[key]);
-  const failed = given.filter((key) => matchLimit({ [key]: match[key] }, request).length === 0);
-  if (failed.length > 0) {
-    const reasons = failed.map((key) => `its ${key} is not ${wanted(match, key)}`);
-    return [`${limit.name}: does not match, as ${reasons.join(', and ')}`];
+function explainRule(rule: Rule, { request, charges, policy }: Evaluation): string[] {
+  const { limit, settlement } = rule;
+  const match = rule.match.find((each) => matchLimit(each, request).length > 0);
+  if (match === undefined) {
+    const reasons = rule.match.map((each) => {
+      const failed = MATCH_KEYS.filter(
+        (key) => matchLimit({ [key]: each[key] }, request).length === 0,
+      );
+      return failed.map((key) => `its ${key} is not ${wanted(each, key)}`).join(', and ');
+    });
+    return [`${limit.name}: does not match, as ${reasons.join('; nor the next, as ')}`];
   }
+  const exception = rule.except.findIndex((each) => matchesStrictly(each, request));
+  if (exception !== -1) return [`${limit.name}: is lifted, as except[${exception}] matches it`];
   const { consumer = '', plan } = request.identity ?? {};
   const source = rule.overrides.has(consumer) ? `the consumer ${consumer}` : `the plan ${plan}`;
   const allowance = allowanceOf(rule, request.identity);
   if (allowance === UNLIMITED) return [`${limit.name}: is lifted for ${source}`];
 
-  const reasons = given.map((key) => `its ${key} is ${wanted(match, key)}`);
-  const hits = matchLimit(match, request);
+  const reasons = MATCH_KEYS.filter((key) => match[key]).map(
+    (key) => `its ${key} is ${wanted(match, key)}`,
+  );
+  const hits = matchAny(rule.match, request);
+  const status = policy.refusals.get(limit.name)?.status;
   const details = [
     `numbers: ${describeLimit(allowance)}, ${limit.algorithm.name}${allowance === limit ? '' : `, for ${source}`}`,
     ...charges.filter((charge) => charge.limit === allowance).map(({ key }) => `key: ${key}`),
     ...rule.by.map((part) => explainPart(part, rule, request, hits)),
-    hasSlots(limit) ? 'cost: one slot' : `cost: ${rule.cost}`,
+    hasSlots(limit) ? 'cost: one slot' : `cost: ${costOf(rule, request)}`,
     describeExcess(allowance),
     settlement?.settle && `settled from the response's ${settlement.settle}`,
     settlement?.refundOn.size && 'refunded on the statuses in refundOn',
+    limit.ban && describeBan(limit.ban),
+    status && `refuses with a ${status}`,
     limit.shadow && 'a shadow, which counts and never refuses',
   ];
   return [
@@ -109,18 +143,24 @@ function explainRule(rule: Rule, { request, charges }: Evaluation): string[] {
   ];
 }
 
-function wanted(match: Match, key: (typeof CONDITIONS)[number]): string {
-  const choices = {
-    method: match.method,
-    host: match.host,
-    path: match.path?.map(({ text }) => text),
-    header: match.header?.map((conditions) =>
-      conditions
-        .map(({ name, values }) => (values ? `${name}: ${values.join(' or ')}` : name))
-        .join(' with '),
-    ),
-  };
-  return choices[key]?.join(' or ') ?? '';
+function describeBan({ forMs, upToMs, strikes }: BanRule): string {
+  const growth = upToMs > forMs ? `, doubling up to ${upToMs / 1000} s` : '';
+  return `bans for ${forMs / 1000} s after ${counted(strikes?.count ?? 1, 'refusal')}${growth}`;
+}
+
+function wanted(match: Match, key: (typeof MATCH_KEYS)[number]): string {
+  if (key === 'caller') return `${match.caller}`;
+  if (key === 'ip') return `in ${match.ip?.map((range) => range.join('/')).join(' or ')}`;
+  const choices = (match[key] ?? []).map((entry) => {
+    if (!Array.isArray(entry))
+      return typeof entry === 'string' ? entry : (entry as { text: string }).text;
+    return (entry as FieldCondition[])
+      .map(({ name, values }) =>
+        values ? `${name}: ${values.map(describeWanted).join(' or ')}` : name,
+      )
+      .join(' with ');
+  });
+  return choices.join(' or ');
 }
 
 function explainPart(
@@ -129,7 +169,7 @@ function explainPart(
   request: PolicyRequest,
   hits: readonly PathMatch[],
 ): string {
-  const isHashed = rule.keyOptions.fingerprint && /^(header|query|cookie)$/.test(part.kind);
+  const isHashed = rule.keyOptions.fingerprint && /^(header|query|cookie|body)$/.test(part.kind);
   const lack = isVerified(part) ? 'the caller has none' : 'it is missing';
   const values = keyReader([part], rule.keyOptions)(request, hits).map((value) => {
     if (value.startsWith('@')) return `${lack}, so the address stands in`;

@@ -37,6 +37,7 @@ export async function openNodeStore(
       onNodes: sizes && ((nodes) => sizes.keep(nodes)),
       onMade(redis) {
         withdraw = declare(redis, policy);
+        redis.register?.('bans');
       },
     }));
 

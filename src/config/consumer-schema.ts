@@ -1,9 +1,11 @@
+import { createPublicKey, type KeyObject } from 'node:crypto';
 import { z } from 'zod';
 import { ListedCustomers } from '../customers/listed-customers.ts';
 import { TokenVerifier } from '../customers/token-verifier.ts';
 import type { Directory, Tokens } from '../policy/directory.ts';
 import { changeSchema, named } from './allowances.ts';
 import { joinIfMap, oneOrList, section, text } from './fields.ts';
+import { fileContents } from './network-schema.ts';
 import type { ReportProblem } from './problems.ts';
 
 // No message repeats the value, which may be the key itself.
@@ -44,7 +46,7 @@ const LEAST_SECRET_BYTES = 32;
 
 const secret = text((written) => {
   if (written.includes('-----BEGIN')) {
-    throw new RangeError('is a PEM key, which is no shared secret: serve it as a JWKS');
+    throw new RangeError('is a PEM key, which is no shared secret: name its file in publicKey');
   }
   if (Buffer.byteLength(written) < LEAST_SECRET_BYTES) {
     throw new RangeError(
@@ -60,23 +62,45 @@ const jwksUrl = text((written) => {
   throw new RangeError('must be an http or https URL, without a user name or password');
 });
 
-export const jwtSchema = section({
-  secret: secret
-    .optional()
-    .describe('For tokens signed with HS256, HS384 or HS512. At least 32 bytes.'),
-  jwks: jwksUrl.optional().describe('The URL of the public keys.'),
-  issuer: oneOrList(name).optional().describe('What iss must be.'),
-  audience: oneOrList(name).optional().describe('What aud must hold.'),
-  tenantClaim: name.optional().describe('The claim that names the tenant.'),
-  planClaim: name.optional().describe('The claim that names the plan.'),
-})
-  .refine(({ secret, jwks }) => !secret !== !jwks, {
-    error: 'needs one of secret and jwks',
-    when: ({ issues }) => issues.length === 0,
-  })
-  .transform(({ secret = '', jwks, issuer, audience, ...claims }): Tokens => {
-    return new TokenVerifier({ keys: jwks ?? secret, issuer, audience, ...claims });
+function publicKeyIn(folder: string): z.ZodType<KeyObject> {
+  return fileContents(folder).transform((pem, context) => {
+    const isPrivate = pem.includes('PRIVATE KEY');
+    try {
+      if (!isPrivate) return createPublicKey(pem);
+    } catch {
+      // It is reported below, in words that say what to do.
+    }
+    context.addIssue(
+      isPrivate
+        ? 'is a private key: give the public one'
+        : 'is not a PEM public key or certificate',
+    );
+    return z.NEVER;
   });
+}
+
+export const jwtSchema = (folder: string): z.ZodType<Tokens> =>
+  section({
+    secret: secret
+      .optional()
+      .describe('For tokens signed with HS256, HS384 or HS512. At least 32 bytes.'),
+    jwks: jwksUrl.optional().describe('The URL of the public keys.'),
+    publicKey: publicKeyIn(folder).optional().describe('A PEM file of the public key.'),
+    issuer: oneOrList(name).optional().describe('What iss must be.'),
+    audience: oneOrList(name).optional().describe('What aud must hold.'),
+    tenantClaim: name.optional().describe('The claim that names the tenant.'),
+    planClaim: name.optional().describe('The claim that names the plan.'),
+  })
+    .refine(
+      ({ secret, jwks, publicKey }) => [secret, jwks, publicKey].filter(Boolean).length === 1,
+      {
+        error: 'needs one of secret, jwks and publicKey',
+        when: ({ issues }) => issues.length === 0,
+      },
+    )
+    .transform(({ secret = '', jwks, publicKey, issuer, audience, ...claims }): Tokens => {
+      return new TokenVerifier({ keys: jwks ?? publicKey ?? secret, issuer, audience, ...claims });
+    });
 
 export function directoryOf(
   consumers: Record<string, WrittenConsumer>,

@@ -136,3 +136,16 @@ export const joinIfMap = (value: unknown): unknown =>
 
 /** Runs a check across keys even when one of them is wrong, so that all faults show at once. */
 export const evenIfFaulty = { when: ({ value }: { value: unknown }): boolean => isMapValue(value) };
+
+const BYTES_PER_UNIT: Record<string, number> = { '': 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30 };
+
+/** In bytes. As in nginx, a kilobyte has 1,024. */
+export const size = text(
+  (written) => {
+    const [, number, unit = ''] = /^(\d+(?:\.\d+)?)\s*(?:([kmg])i?)?b?$/i.exec(written) ?? [];
+    const bytes = Math.floor(Number(number) * (BYTES_PER_UNIT[unit.toLowerCase()] as number));
+    if (bytes >= 1 && bytes <= 2 ** 30) return bytes;
+    throw new RangeError(`"${written}" is not a size of up to 1GiB, such as 512KiB or 32MiB`);
+  },
+  { type: ['string', 'integer'] },
+);

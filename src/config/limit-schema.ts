@@ -6,16 +6,20 @@ import { KEY_PART_FORMS, parseKeyPart } from '../policy/keys.ts';
 import { parseSettle, readStatuses } from '../policy/options.ts';
 import { changeSchema, named, numberFields, option } from './allowances.ts';
 import {
+  either,
   evenIfFaulty,
   flag,
+  isMapValue,
   joinIfMap,
   oneOrList,
   readWhole,
+  scalar,
   section,
   text,
   wholeNumber,
 } from './fields.ts';
-import { matchSchema } from './match-schema.ts';
+import { matches, strictMatches } from './match-schema.ts';
+import { refusalSchema } from './refusal-schema.ts';
 
 const optionFields: Record<LimitKey, z.ZodOptional<z.ZodType>> = {
   ...numberFields,
@@ -25,6 +29,17 @@ const optionFields: Record<LimitKey, z.ZodOptional<z.ZodType>> = {
   sync: option({ enum: SYNC_MODES }, 'How nodes share it through Redis. Default: exact.'),
   syncInterval: option({ type: 'string' }, 'How often periodic reconciles. Default: 200ms.'),
   shadow: option({ type: 'boolean' }, 'Count and report, but never refuse or delay.'),
+  ban: either(
+    isMapValue,
+    section({
+      for: scalar({ type: 'string' }, String).describe('How long a ban lasts.'),
+      after: option({ type: 'integer', minimum: 1 }, 'The refusals that earn one. Default: 1.'),
+      upTo: option({ type: 'string' }, 'Each further ban within a day doubles, up to this.'),
+    }),
+    text(String),
+  )
+    .optional()
+    .describe('Shut out a key that is refused, for this long.'),
 };
 
 const keyPart = z.preprocess(joinIfMap, text(parseKeyPart, { examples: KEY_PART_FORMS }));
@@ -34,9 +49,18 @@ const status = text(String, { type: ['string', 'integer'], examples: ['2xx', 404
 const limitFields = section({
   ...optionFields,
   by: oneOrList(keyPart, { commas: true }).optional().describe('What has a bucket. Default: ip.'),
-  match: matchSchema.optional().describe('The requests that it applies to. Default: all.'),
+  match: matches('body').optional().describe('The requests that it applies to. Default: all.'),
+  except: strictMatches('body', 'lift the limit for every request')
+    .optional()
+    .describe('Requests that it is lifted for.'),
   cost: wholeNumber(0).optional().describe('The tokens that a request takes. Default: 1.'),
-  fingerprint: flag.optional().describe('Hash header, query and cookie values. Default: true.'),
+  costs: oneOrList(section({ match: matches('body'), cost: wholeNumber(0) }))
+    .optional()
+    .describe('The first that matches takes the place of cost.'),
+  refusal: refusalSchema.optional().describe("Its own answer, in place of the policy's."),
+  fingerprint: flag
+    .optional()
+    .describe('Hash header, query, cookie and body values. Default: true.'),
   plans: named('plan', '{ pro: { rate: 1000/min }, staff: unlimited }', changeSchema)
     .optional()
     .describe('Other numbers for the callers on a plan, or unlimited.'),
@@ -64,10 +88,16 @@ export const limitSchema = limitFields
   }, evenIfFaulty)
   .meta({ anyOf: [{ required: ['rate'] }, { required: ['max'] }] });
 
-function* keyProblems({ by = [], match }: WrittenLimit): Generator<Problem> {
-  const paths = match?.path ?? [];
+function* keyProblems({ by = [], match = [{}], ban }: WrittenLimit): Generator<Problem> {
+  const paths = match.flatMap(({ path = [] }) => path);
+  if (ban && by.length > 0 && by.every(({ kind }) => kind === 'global')) {
+    yield {
+      key: 'ban',
+      message: 'would shut out everyone, as the limit is global: give it a key such as ip',
+    };
+  }
   for (const { kind, name } of by) {
-    if (kind === 'endpoint' && paths.length === 0) {
+    if (kind === 'endpoint' && match.some(({ path }) => path === undefined)) {
       yield {
         key: 'by',
         message:
@@ -81,7 +111,7 @@ function* keyProblems({ by = [], match }: WrittenLimit): Generator<Problem> {
 }
 
 function* slotProblems(written: WrittenLimit): Generator<Problem> {
-  for (const key of ['cost', 'settle', 'refundOn'] as const) {
+  for (const key of ['cost', 'costs', 'settle', 'refundOn'] as const) {
     if (written[key] === undefined) continue;
     yield { key, message: 'has no meaning for concurrency, where a request takes one slot' };
   }

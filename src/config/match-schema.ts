@@ -1,12 +1,13 @@
 import { METHODS } from 'node:http';
 import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
+import { readChoice } from '../core/values.ts';
 import { parseRange } from '../policy/address.ts';
-import { parseHeaderName } from '../policy/keys.ts';
-import type { HeaderCondition, StrictMatch } from '../policy/match.ts';
-import { parsePathPattern } from '../policy/paths.ts';
+import { parseHeaderName } from '../policy/headers.ts';
+import type { FieldCondition, Match } from '../policy/match.ts';
 import { normalHost } from '../policy/request.ts';
 import { EMPTY, either, isMapValue, oneOrList, section, text } from './fields.ts';
+import { pathPatterns, valuePatterns } from './pattern-schema.ts';
 
 const COMMON_METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'];
 const lettersOf = (word: string): string => [...word].sort().join('');
@@ -24,52 +25,94 @@ function parseMethod(written: string): string {
 
 const method = text(parseMethod, { examples: COMMON_METHODS });
 
-const host = text((written) => {
+function parseHost(written: string): string {
   const name = normalHost(written);
   if (/^(\*\.)?[\w.-]+$|^\[[\da-f:.]+\]$/.test(name)) return name;
-  throw new RangeError(`"${written}" is not a host, such as api.example.com or *.example.com`);
-});
+  throw new RangeError(
+    `"${written}" is not a host, such as api.example.com or *.example.com. For a pattern, write { like: … } or { regex: … }`,
+  );
+}
 
-const path = text((written) => {
-  if (/,\s*\//.test(written)) throw new RangeError(`write several paths as a list: [${written}]`);
-  return parsePathPattern(written);
-});
+const hostPatterns = valuePatterns(parseHost);
+const host = either(
+  (value) => typeof value === 'string',
+  oneOrList(text(parseHost), { commas: true }),
+  hostPatterns,
+);
+const values = valuePatterns();
 
-const headerAsText = text((written): HeaderCondition[] => {
-  const [, name = '', value] = /^([^:=]*)(?:[:=](.*))?$/s.exec(written) ?? [];
-  return [{ name: parseHeaderName(name), values: value ? [value.trim()] : undefined }];
-});
+/** A name that must be present, `name: value`, or a map of names to their values. */
+function fieldConditions(parseName: (written: string) => string): z.ZodType<FieldCondition[][]> {
+  const asText = text((written): FieldCondition[] => {
+    const [, name = '', value] = /^([^:=]*)(?:[:=](.*))?$/s.exec(written) ?? [];
+    const { data, error } = value?.trim()
+      ? values.safeParse(value)
+      : { data: undefined, error: undefined };
+    if (error) throw new RangeError(error.issues[0]?.message);
+    return [{ name: parseName(name), values: data }];
+  });
+  const asMap = z
+    .record(text(parseName), values, {
+      error: (issue) =>
+        issue.code === 'invalid_key' ? 'is not a name that can be sent' : undefined,
+    })
+    .refine((map) => Object.keys(map).length > 0, EMPTY)
+    .transform((map) => Object.entries(map).map(([name, values]) => ({ name, values })));
+  return oneOrList(either(isMapValue, asMap, asText));
+}
 
-const headersAsMap = z
-  .record(
-    text(parseHeaderName),
-    oneOrList(text(String, { type: ['string', 'number', 'boolean'] })),
-    {
-      error: (issue) => (issue.code === 'invalid_key' ? 'is not a header name' : undefined),
-    },
-  )
-  .refine((map) => Object.keys(map).length > 0, EMPTY)
-  .transform((map) => Object.entries(map).map(([name, values]) => ({ name, values })));
+function parseFieldName(written: string): string {
+  if (written.trim() === '') throw new RangeError('needs a name');
+  return written.trim();
+}
 
 export const ranges = oneOrList(text(parseRange), { commas: true, mayBeEmpty: true });
 
-const matchFields = {
+const CALLERS = ['known', 'anonymous'] as const;
+const fields = fieldConditions(parseFieldName);
+
+const ofRequest = {
   method: oneOrList(method, { commas: true }).optional().describe('GET matches HEAD too.'),
-  path: oneOrList(path).optional().describe(':name is one segment, and a final * is any rest.'),
-  host: oneOrList(host, { commas: true }).optional().describe('A name, or *.example.com.'),
-  header: oneOrList(either(isMapValue, headersAsMap, headerAsText))
+  path: pathPatterns.optional().describe(':name is one segment, and a final /* is any rest.'),
+  host: host.optional().describe('A name, or *.example.com.'),
+  ip: ranges.optional().describe('Client addresses or CIDR ranges.'),
+  header: fieldConditions(parseHeaderName)
     .optional()
     .describe('A header that must be present, or a map of headers to their values.'),
+  query: fields.optional().describe('A parameter that must be present, or a map to values.'),
+  cookie: fields.optional().describe('A cookie that must be present, or a map to values.'),
 };
 
-export const matchSchema = section(matchFields);
+const ofCaller = {
+  consumer: values.optional().describe('The holder of its API key.'),
+  tenant: values.optional().describe('Its verified tenant.'),
+  plan: values
+    .transform((all) => all.map((each) => (typeof each === 'string' ? each.toLowerCase() : each)))
+    .optional()
+    .describe('Its verified plan.'),
+  caller: text((word) => readChoice(word, CALLERS), { enum: CALLERS })
+    .optional()
+    .describe('Whether it has a valid key or token.'),
+};
 
-/** The entries of `exempt` or `public`. `effect` is what one with no condition would do. */
-export function strictMatches(effect: string): z.ZodType<StrictMatch[]> {
-  const entry = section({
-    ...matchFields,
-    ip: ranges.optional().describe('Client addresses or CIDR ranges.'),
-  }).refine((match) => Object.keys(match).length > 0, {
+const ofBody = {
+  body: fields.optional().describe('A dotted field of a JSON or form body, or a map to values.'),
+};
+
+/** How much is known of a request when a match is tried. */
+const SHAPES = {
+  request: ofRequest,
+  caller: { ...ofRequest, ...ofCaller },
+  body: { ...ofRequest, ...ofBody, ...ofCaller },
+};
+
+/** One match, or alternatives. */
+export const matches = (known: keyof typeof SHAPES): z.ZodType<Match[]> =>
+  oneOrList(section(SHAPES[known]));
+
+/** The entries of `exempt`, `public` or `except`. `effect` is what one with no condition would do. */
+export function strictMatches(known: keyof typeof SHAPES, effect: string): z.ZodType<Match[]> {
+  const entry = section(SHAPES[known]).refine((match) => Object.keys(match).length > 0, {
     error: `would ${effect}: give it a path, an ip or another condition`,
     when: ({ issues }) => issues.length === 0,
   });

@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import { readChoice } from '../core/values.ts';
 import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
+import { parseHeaderName } from '../policy/headers.ts';
+import { KEY_PLACE_FORMS, parseKeyPlace } from '../policy/key-places.ts';
 import { MAX_HOPS, readHeaderStyles, readTrust, STYLE_CHOICES } from '../policy/options.ts';
 import { createPolicy } from '../policy/policy.ts';
+import { DECISION_LOGS } from '../policy/settings.ts';
 import { adminSchema } from './admin-schema.ts';
 import { named } from './allowances.ts';
 import { type Config, type Endpoint, PROXY_NAMES } from './config.ts';
@@ -11,9 +14,11 @@ import { corsSchema } from './cors-schema.ts';
 import {
   duration,
   evenIfFaulty,
+  joinIfMap,
   oneOrList,
   readWhole,
   section,
+  size,
   text,
   wholeNumber,
 } from './fields.ts';
@@ -21,6 +26,7 @@ import { limitSchema } from './limit-schema.ts';
 import { ranges, strictMatches } from './match-schema.ts';
 import { certificateSchema, endpointSchema } from './network-schema.ts';
 import type { ReportProblem } from './problems.ts';
+import { refusalSchema, refusalsOf } from './refusal-schema.ts';
 import { rulesFrom } from './rules.ts';
 import { storeSchema } from './store-schema.ts';
 import { pointsAt, routeSchema, upstreamSchema } from './upstream-schema.ts';
@@ -64,23 +70,37 @@ export function policySchema(folder: string): z.ZodType<Config> {
     trustedProxies: readWhole(readTrust, wholeNumber(0, MAX_HOPS), ranges)
       .optional()
       .describe('Whose X-Forwarded-For counts: addresses and ranges, or a number of hops.'),
+    addressHeader: text(parseHeaderName)
+      .optional()
+      .describe('The header in which those name the client, such as CF-Connecting-IP.'),
     ipv6Prefix: wholeNumber(1, 128).optional().describe('The network of one client. Default: 64.'),
     limits: limits.describe('By name. Every limit that matches a request applies.'),
     consumers: consumersSchema.nullish().describe('Callers with API keys, by name.'),
-    jwt: jwtSchema.optional().describe('How to verify Bearer tokens.'),
+    apiKeyIn: oneOrList(
+      z.preprocess(joinIfMap, text(parseKeyPlace, { examples: KEY_PLACE_FORMS })),
+      { commas: true },
+    )
+      .optional()
+      .describe('Where API keys are sent. Default: [header:X-API-Key, bearer].'),
+    jwt: jwtSchema(folder).optional().describe('How to verify Bearer tokens.'),
     unknownCallers: text((word) => readChoice(word, UNKNOWN_CHOICES), { enum: UNKNOWN_CHOICES })
       .optional()
       .describe('Limit them by address, or refuse them with a 401. Default: limit.'),
     admin: adminSchema
       .optional()
       .describe('The port for metrics, the admin API and the dashboard.'),
-    exempt: strictMatches('exempt every request')
+    exempt: strictMatches('caller', 'exempt every request')
       .optional()
       .describe('Requests that no limit applies to.'),
-    public: strictMatches('make every request public')
+    public: strictMatches('request', 'make every request public')
       .optional()
       .describe('Requests that need no key or token, and keep their limits.'),
     headers: headers.optional().describe('The quota headers to send. Default: x-ratelimit.'),
+    refusal: refusalSchema.optional().describe('The answer to a request that a limit refuses.'),
+    decisionLog: text((word) => readChoice(word, DECISION_LOGS), { enum: DECISION_LOGS })
+      .optional()
+      .describe('Which requests get a line in the log. Default: none.'),
+    maxBody: size.optional().describe('The largest body that a limit may read. Default: 32MiB.'),
     cors: corsSchema.optional().describe('The origins whose pages may call the API.'),
     maxKeys: wholeNumber(1).optional().describe('Keys in memory for each limit. Default: 1000000.'),
     maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
@@ -111,8 +131,8 @@ export function policySchema(folder: string): z.ZodType<Config> {
       }
       const loop = "is the gateway's own address: change it, or change listen";
       if (upstream && pointsAt(upstream, listen)) report(['upstream'], loop);
-      routes?.forEach((route, i) => {
-        if (pointsAt(route.upstream, listen)) report(['routes', i, 'upstream'], loop);
+      routes?.forEach(([route], i) => {
+        if (route && pointsAt(route.upstream, listen)) report(['routes', i, 'upstream'], loop);
       });
     }, evenIfFaulty)
     .transform((written, context): Config => {
@@ -124,9 +144,15 @@ export function policySchema(folder: string): z.ZodType<Config> {
       if (refusesUnknown && written.consumers === undefined && tokens === undefined) {
         report(['unknownCallers'], 'would refuse every caller: add consumers or jwt');
       }
+      if (written.addressHeader && !written.trustedProxies) {
+        report(
+          ['addressHeader'],
+          "is believed only from trustedProxies: add your CDN's addresses there",
+        );
+      }
       const around = { consumers, directory, ipv6Prefix, report };
       const all = [
-        ...routes,
+        ...routes.flat(),
         ...(upstream ? [{ upstream, match: {}, stripPrefix: undefined }] : []),
       ];
       if (!written.unknownCallers && all.some((route) => route.upstream.addsCredential)) {
@@ -144,6 +170,9 @@ export function policySchema(folder: string): z.ZodType<Config> {
         }),
         routes: forwardAuth ? undefined : all,
         tokens,
+        refusals: refusalsOf(written, report),
+        addressHeader:
+          written.addressHeader === 'x-forwarded-for' ? undefined : written.addressHeader,
         refusesUnknown,
         maxPathLength: MAX_PATH_LENGTH,
       });

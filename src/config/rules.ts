@@ -45,7 +45,7 @@ function ruleFrom(
   consumerChanges: Map<string, Change>,
   { directory, ipv6Prefix, report }: Surroundings,
 ): Rule {
-  const { by, match, cost, fingerprint, settle, refundOn } = written;
+  const { by, match, except, cost, costs, fingerprint, settle, refundOn } = written;
   const allowances = new Allowances(name, written);
   const limit = allowances.after() as Limit;
   const allowanceAt = (path: Path, ...changes: (Change | undefined)[]): Allowance => {
@@ -77,20 +77,36 @@ function ruleFrom(
     overrides.set(consumer, allowanceAt(path, planChanges.get(plan), change));
   }
 
-  const parts = { match, by, cost, settlement: settlementOf(settle, refundOn), plans, overrides };
+  const parts = {
+    match,
+    except,
+    by,
+    cost,
+    costs,
+    settlement: settlementOf(settle, refundOn),
+    plans,
+    overrides,
+  };
   return ruleOf(limit, readKeyOptions(ipv6Prefix, fingerprint), parts);
 }
 
 function* misfitsOf(
-  { limit, by, settlement }: Rule,
+  { limit, by, settlement, bodyFields }: Rule,
   { hasTokens, seesResponses }: Surroundings,
 ): Generator<Problem> {
   for (const { kind, name } of by) {
     if (kind === 'jwt' && !hasTokens) {
-      yield { key: 'by', message: `jwt:${name} needs the setting jwt, with a secret or jwks` };
+      yield {
+        key: 'by',
+        message: `jwt:${name} needs the setting jwt, with a secret, jwks or publicKey`,
+      };
     }
   }
   if (seesResponses) return;
+  if (bodyFields.length > 0) {
+    const key = by.some(({ kind }) => kind === 'body') ? 'by' : 'match';
+    yield { key, message: 'needs the body, which forwardAuth never sees: use the gateway' };
+  }
   const message = 'needs the response, which forwardAuth never sees: use the gateway or middleware';
   if (hasSlots(limit)) yield { key: 'algorithm', message };
   if (settlement?.settle) yield { key: 'settle', message };

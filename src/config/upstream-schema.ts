@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { toWire } from '../core/text.ts';
-import { HOP_BY_HOP, hyphenated } from '../policy/headers.ts';
-import { parseHeaderName } from '../policy/keys.ts';
+import { HOP_BY_HOP, hyphenated, parseHeaderName } from '../policy/headers.ts';
 import { parsePathPattern } from '../policy/paths.ts';
 import type { Route, Upstream } from '../policy/settings.ts';
 import { isAuthority } from '../policy/target.ts';
 import type { Endpoint } from './config.ts';
 import { duration, either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
-import { matchSchema } from './match-schema.ts';
+import { matches } from './match-schema.ts';
 import { certificateFile } from './network-schema.ts';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
@@ -70,8 +69,10 @@ const addedHeaders = headersToSet
   .refine((headers) => isAuthority(headers.get('host') ?? ''), 'Host must be a host, with any port')
   .refine(
     (headers) =>
-      ![...headers.keys()].some((name) => /^(x-forwarded-(for|host|proto)|expect)$/.test(name)),
-    'cannot set Expect, X-Forwarded-For, -Host or -Proto, which the gateway handles',
+      ![...headers.keys()].some((name) =>
+        /^(x-forwarded-(for|host|proto)|x-request-id|x-weirgate-.*|expect)$/.test(name),
+      ),
+    'cannot set Expect, X-Request-Id, X-Weirgate-*, or X-Forwarded-For, -Host or -Proto, which the gateway handles',
   );
 
 export function upstreamSchema(folder: string): z.ZodType<Upstream> {
@@ -114,23 +115,25 @@ const prefix = text((written) => {
   return segments;
 });
 
-export function routeSchema(upstream: z.ZodType<Upstream>): z.ZodType<Route> {
+export function routeSchema(upstream: z.ZodType<Upstream>): z.ZodType<Route[]> {
   return section({
-    match: matchSchema.optional(),
+    match: matches('request').optional(),
     stripPrefix: prefix
       .optional()
       .describe('The start of the path, which the upstream does not get.'),
     upstream,
-  }).transform(({ match = {}, stripPrefix, upstream }, context): Route => {
-    const stray = match.path?.find(({ segments, hasRest }) =>
-      stripPrefix?.some((wanted, i) => {
-        const segment = segments[i];
-        return segment === undefined ? !hasRest : segment !== wanted && !/^:|\*/.test(segment);
-      }),
-    );
+  }).transform(({ match: alternatives = [{}], stripPrefix, upstream }, context): Route[] => {
+    const stray = alternatives
+      .flatMap(({ path = [] }) => path)
+      .find(({ segments, hasRest }) =>
+        stripPrefix?.some((wanted, i) => {
+          const segment = segments[i];
+          return segment === undefined ? !hasRest : segment !== wanted && !/^:|\*/.test(segment);
+        }),
+      );
     const message = `is not the start of ${stray?.text}, so that path would never take this route`;
     if (stray) context.addIssue({ code: 'custom', path: ['stripPrefix'], message });
-    return { match, stripPrefix, upstream };
+    return alternatives.map((match) => ({ match, stripPrefix, upstream }));
   });
 }
 

@@ -23,6 +23,10 @@ export interface Outcome extends Omit<Figures, 'capacity'> {
   readonly cost: number;
   /** Set when it refuses only because its store is away. */
   readonly unavailable?: true;
+  /** Set when it refuses because the key is banned. */
+  readonly banned?: true;
+  /** Set when it refuses from the bucket that new keys share in a full table. */
+  readonly pooled?: true;
   /** Set when a request was decided in parts: the one that has this charge's own time. */
   readonly part?: Decision;
 }
@@ -73,7 +77,7 @@ export class Decision<Name extends string = string> {
   /** The figures of each limit, by name. */
   get limits(): Record<Name, Figures> {
     const entries = this.outcomes.map(
-      ({ limit, cost, unavailable, part, ...figures }): [string, Figures] => [
+      ({ limit, cost, unavailable, banned, pooled, part, ...figures }): [string, Figures] => [
         limit.name,
         { ...figures, capacity: limit.capacity },
       ],

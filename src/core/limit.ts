@@ -27,6 +27,7 @@ export interface Limit {
   readonly shadow: boolean;
   /** Whether a refused cost is charged too. Such a limit must be alone in its request, and exact. */
   readonly countsRefused: boolean;
+  readonly ban: BanRule | undefined;
   readonly sync: SyncMode;
   /** Undefined for the store's own. */
   readonly syncIntervalMs: number | undefined;
@@ -34,6 +35,19 @@ export interface Limit {
   /** Whether its windows follow a calendar, and so differ in length. */
   readonly followsCalendar: boolean;
 }
+
+/** When a limit's refusals shut a key out, and for how long. */
+export interface BanRule {
+  readonly forMs: number;
+  /** Each further ban doubles, up to this. */
+  readonly upToMs: number;
+  /** Counts a key's refusals, where it takes more than one. */
+  readonly strikes: Limit | undefined;
+}
+
+/** Every limit that a store must keep usage of, for these. */
+export const withStrikes = (limits: readonly Limit[]): Limit[] =>
+  limits.flatMap((limit) => (limit.ban?.strikes ? [limit, limit.ban.strikes] : [limit]));
 
 /** What one key has used. A store lends this record to an algorithm, and keeps what it becomes. */
 export interface Usage {

@@ -1,11 +1,13 @@
 import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
-import type { Charge, Store } from './store.ts';
+import type { Account, Charge, Store } from './store.ts';
 
 /** Why a request is turned away, other than for going over a limit. */
 export type FaultCode =
   | 'BAD_REQUEST'
   | 'BAD_PATH'
+  | 'BAD_BODY'
+  | 'BODY_TOO_LARGE'
   | 'KEY_TOO_LONG'
   | 'TOO_MANY_VALUES'
   | 'AMBIGUOUS_CREDENTIALS'
@@ -22,6 +24,39 @@ export type FaultCode =
 /** Why the server closed a caller's connection. */
 export type CutCause = 'idle_at_limit' | 'unread_response' | 'silent_upload';
 
+/** One request and what became of it, as the decision log has it. */
+export interface DecisionRecord {
+  /** Which requests the log has. */
+  readonly log: string;
+  readonly arrivedAt: string;
+  readonly requestId: string;
+  readonly address: string;
+  readonly method: string;
+  readonly host: string;
+  readonly path: string;
+  readonly consumer?: string | undefined;
+  readonly tenant?: string | undefined;
+  readonly plan?: string | undefined;
+  readonly allowed: boolean;
+  readonly cause?: string | undefined;
+  readonly limitedBy?: string | undefined;
+  readonly retryAfterMs?: number | undefined;
+  readonly delayMs?: number | undefined;
+  readonly degraded?: boolean | undefined;
+  readonly limits: readonly {
+    readonly limit: string;
+    readonly key: string;
+    readonly cost: number;
+    readonly settled?: number | undefined;
+    readonly allowed: boolean;
+    readonly remaining: number;
+    readonly banned?: boolean | undefined;
+    readonly shadow?: boolean | undefined;
+  }[];
+  readonly status?: number | undefined;
+  readonly durationMs?: number;
+}
+
 /**
  * Hears what a front does, and never decides. A request ends in one call of `decided` or of
  * `rejected`, unless no limit applies to it. Any call may come with every request, so all must be cheap.
@@ -33,6 +68,10 @@ export interface Observer {
   decided?(decision: Decision, charges: readonly Charge[]): void;
   /** @internal The decision is given if the request was charged all the same. */
   rejected?(code: FaultCode, decision?: Decision, charges?: readonly Charge[]): void;
+  /** @internal A request that the policy's `decisionLog` covers is over. */
+  recorded?(record: DecisionRecord): void;
+  /** @internal A key has earned a ban. With 0 ms, there are too many bans to keep another. */
+  banned?(account: Account, ms: number): void;
   /** @internal A charge was settled or refunded, by this signed cost. */
   corrected?(charge: Charge): void;
   /** @internal The header that a limit settles from held no number, so the estimate stands. */
@@ -62,6 +101,8 @@ type Listener = (a: unknown, b: unknown, c: unknown) => void;
 const EVENTS = [
   'decided',
   'rejected',
+  'recorded',
+  'banned',
   'corrected',
   'unreadableCost',
   'ignoredForwardedFor',

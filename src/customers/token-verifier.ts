@@ -1,3 +1,4 @@
+import type { KeyObject } from 'node:crypto';
 import { errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
 import { LRUCache } from 'lru-cache';
 import type { Observer } from '../core/observer.ts';
@@ -7,8 +8,8 @@ import { isTokenShaped } from '../policy/presented.ts';
 import { KeysUnavailableError, keySetAt } from './key-set.ts';
 
 export interface TokenOptions extends Partial<Pick<Tokens, 'tenantClaim' | 'planClaim'>> {
-  /** A shared secret, or the URL of a JWKS. */
-  readonly keys: string | URL;
+  /** A shared secret, the URL of a JWKS, or a public key. */
+  readonly keys: string | URL | KeyObject;
   readonly issuer: string[] | undefined;
   readonly audience: string[] | undefined;
 }
@@ -63,7 +64,10 @@ export class TokenVerifier implements Tokens {
     const { keys } = options;
     this.tenantClaim = options.tenantClaim;
     this.planClaim = options.planClaim;
-    this.keyFor = keys instanceof URL ? keySetAt(keys) : () => Buffer.from(keys);
+    this.keyFor =
+      keys instanceof URL
+        ? keySetAt(keys)
+        : () => (typeof keys === 'string' ? Buffer.from(keys) : keys);
   }
 
   verify(token: string, observer: Observer = {}): Claims | undefined | Promise<Claims | undefined> {

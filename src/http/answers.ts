@@ -1,7 +1,7 @@
-import type { Decision } from '../core/decision.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
 import { MAX_KEYS_PER_LIMIT } from '../policy/keys.ts';
+import { MAX_JSON_DEPTH } from './json-scanner.ts';
 import type { HeaderList } from './quota-headers.ts';
 
 export const MAX_HEADER_KIB = 64;
@@ -29,11 +29,16 @@ const FAULTS = {
     400,
     'The credentials can be read in several ways. Send one key or token, with nothing around it.',
   ],
+  BAD_BODY: [
+    400,
+    `A limit needs the body, which is malformed, is nested over ${MAX_JSON_DEPTH} deep, or has an unknown encoding.`,
+  ],
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],
   COST_EXCEEDS_LIMIT: [403, 'The request costs more than its limit can ever allow.'],
   NO_ROUTE: [404, 'No route matches the request.'],
   REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],
+  BODY_TOO_LARGE: [413, 'A limit needs the body, which is too large to read.'],
   PATH_TOO_LONG: [414, `The path passes ${MAX_PATH_LENGTH} characters.`],
   HEADERS_TOO_LARGE: [431, `The request line and headers pass ${MAX_HEADER_KIB} KiB.`],
   INTERNAL_ERROR: [500, 'The rate limiter failed.'],
@@ -53,29 +58,17 @@ const ADVICE: Record<number, HeaderList> = {
 export function faultAnswer(
   code: keyof typeof FAULTS,
   headers: readonly string[] = [],
+  requestId?: string,
 ): HttpAnswer {
   const [status, message] = FAULTS[code];
   return jsonAnswer(
     status,
-    [...headers, ...(ADVICE[status] ?? [])],
-    JSON.stringify({ error: { code, message } }),
+    [...headers, ...(ADVICE[status] ?? []), ...(requestId ? ['x-request-id', requestId] : [])],
+    JSON.stringify({ error: { code, message, requestId } }),
   );
 }
 
-/** Takes `quota` over, and adds to it. */
-export function refusalAnswer(decision: Decision, quota: HeaderList): HttpAnswer {
-  if (decision.reason === 'never-fits') return faultAnswer('COST_EXCEEDS_LIMIT', quota);
-  if (decision.reason === 'store-unavailable') return faultAnswer('STORE_UNAVAILABLE');
-  const seconds = Math.ceil(decision.retryAfterMs / 1000);
-  quota.push('retry-after', `${seconds}`);
-  return jsonAnswer(
-    429,
-    quota,
-    `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Rate limit exceeded. Retry in ${seconds} s.","retryAfter":${seconds}}}`,
-  );
-}
-
-function jsonAnswer(status: number, headers: HeaderList, body: string): HttpAnswer {
+export function jsonAnswer(status: number, headers: HeaderList, body: string): HttpAnswer {
   headers.push('content-type', 'application/json', 'content-length', `${body.length}`);
   return { status, headers, body };
 }

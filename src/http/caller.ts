@@ -3,6 +3,8 @@ import type { HttpAnswer } from './answers.ts';
 /** Whoever waits for the answer to a request, in whichever server or framework. */
 export interface Caller {
   readonly gone: boolean;
+  /** Of its response, or 0 until that begins. */
+  readonly status?: number;
   send(answer: HttpAnswer): void;
   /** Something went wrong that nothing expected. */
   fail(error: unknown): void;

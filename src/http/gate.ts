@@ -1,15 +1,19 @@
 import type { Admission } from '../admission/admission.ts';
 import { Admitter } from '../admission/admitter.ts';
-import type { Observer } from '../core/observer.ts';
+import { Bans } from '../admission/bans.ts';
+import type { FaultCode, Observer } from '../core/observer.ts';
 import { sleep } from '../core/sleep.ts';
 import { type Store, whenAnswered } from '../core/store.ts';
+import type { BodyFields } from '../policy/body-fields.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { SentRequest } from '../policy/request.ts';
-import { faultAnswer, type HttpAnswer, refusalAnswer } from './answers.ts';
+import { faultAnswer, type HttpAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import { corsHeaders, preflightAnswer, withCors } from './cors.ts';
+import { recordOf } from './decision-record.ts';
 import { type HeaderList, quotaHeaders } from './quota-headers.ts';
+import { refusalAnswer } from './refusal.ts';
 
 /** An admitted request, as its front carries on with it. */
 export interface Passage {
@@ -21,18 +25,25 @@ export interface Passage {
 
 export type Proceed = (passage: Passage) => void;
 
+/** How a front that can do so reads the body that an evaluation waits for. */
+export type ReadBody<From> = (
+  caller: From,
+  evaluation: Evaluation,
+) => Promise<BodyFields | FaultCode>;
+
 /** Takes an HTTP request through `evaluate` and `admit`, and answers it unless it may go on. */
-export class Gate {
+export class Gate<From extends Caller = Caller> {
   private readonly admitter: Admitter;
 
   constructor(
     store: Store,
     private readonly observer: Observer,
+    private readonly readBody?: ReadBody<From>,
   ) {
-    this.admitter = new Admitter(store, observer);
+    this.admitter = new Admitter(store, observer, Bans.of(store));
   }
 
-  pass(policy: Policy, sent: SentRequest, caller: Caller, proceed: Proceed): void {
+  pass(policy: Policy, sent: SentRequest, caller: From, proceed: Proceed): void {
     let evaluation: Evaluation | Promise<Evaluation>;
     try {
       evaluation = policy.evaluate(sent, this.observer);
@@ -41,8 +52,11 @@ export class Gate {
       return;
     }
     const done = whenAnswered(evaluation, (ready) =>
-      whenAnswered(this.admitter.admit(ready.charges, ready), (admission) =>
-        this.act(ready, admission, caller, proceed),
+      whenAnswered(
+        ready.bodyRules
+          ? this.admitWithBody(ready, caller)
+          : this.admitter.admit(ready.charges, ready),
+        (admission) => this.act(ready, admission, caller, proceed),
       ),
     );
     if (done instanceof Promise) done.catch((error) => this.fail(caller, error));
@@ -53,6 +67,29 @@ export class Gate {
     caller.fail(error);
   }
 
+  /** The body is read only once the limits by address have room. */
+  private async admitWithBody(evaluation: Evaluation, caller: From): Promise<Admission> {
+    const refused = await this.admitter.refuseEarly(evaluation.charges);
+    if (refused) return refused;
+    evaluation.takeBody(await (this.readBody as ReadBody<From>)(caller, evaluation));
+    return this.admitter.admit(evaluation.charges, evaluation);
+  }
+
+  private record(evaluation: Evaluation, admission: Admission, caller: Caller): void {
+    const [arrivedAt, start] = [admission.decision?.at ?? Date.now(), performance.now()];
+    const write = (): void => {
+      const durationMs = Math.max(0, Math.round(performance.now() - start - admission.delayMs));
+      const status = caller.status || undefined;
+      this.observer.recorded?.({
+        ...recordOf(evaluation, admission, arrivedAt),
+        status,
+        durationMs,
+      });
+    };
+    if (caller.gone) write();
+    else caller.onEnd(write);
+  }
+
   private act(
     evaluation: Evaluation,
     admission: Admission,
@@ -60,6 +97,10 @@ export class Gate {
     proceed: Proceed,
   ): void | Promise<void> {
     const { policy } = evaluation;
+    const { decisionLog } = policy;
+    if (decisionLog === 'all' || (decisionLog === 'refused' && !admission.allowed)) {
+      this.record(evaluation, admission, caller);
+    }
     if (admission.decision && caller.gone) return void admission.release();
     if (admission.holdsSlots) caller.onEnd(() => admission.release());
     const quota = quotaHeaders(admission.decision, policy.headers);
@@ -75,13 +116,19 @@ export class Gate {
 
 /** Undefined for a request that may go on. */
 function answerTo(
-  { isPreflight, request }: Evaluation,
+  { isPreflight, request, policy }: Evaluation,
   { decision, fault }: Admission,
   quota: HeaderList,
 ): HttpAnswer | undefined {
   if (isPreflight) return preflightAnswer(request);
-  if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota);
-  return decision && !decision.allowed ? refusalAnswer(decision, quota) : undefined;
+  if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota, request.id);
+  if (decision === undefined || decision.allowed) return undefined;
+  return refusalAnswer(
+    decision,
+    quota,
+    request.id,
+    policy.refusals.get(decision.limitedBy as string),
+  );
 }
 
 /** A caller who hangs up leaves the queue at once. */

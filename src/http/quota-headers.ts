@@ -122,3 +122,8 @@ export function setQuota(
   }
   for (let i = 0; i < quota.length; i += 2) set(quota[i] as string, quota[i + 1] as string);
 }
+
+/** Any text as a header's value. What is not printable ASCII is percent-encoded, and so is `%`. */
+export function headerText(text: string): string {
+  return text.replace(/[^ -$&-~]+|^ | $/g, (run) => encodeURIComponent(run.toWellFormed()));
+}

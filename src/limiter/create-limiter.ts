@@ -1,4 +1,5 @@
 import { Admitter } from '../admission/admitter.ts';
+import { Bans } from '../admission/bans.ts';
 import { defineLimit } from '../algorithms/define-limit.ts';
 import { LIMIT_KEYS, type LimitOptions, readLimitOptions } from '../algorithms/limit-options.ts';
 import type { Limit } from '../core/limit.ts';
@@ -27,7 +28,7 @@ export function createLimiter(
   const limits = limitsFrom(rest, store);
   const release = claim(store, limits, { clock, metrics });
   return new StoreLimiter(
-    new Admitter(store, metrics),
+    new Admitter(store, metrics, Bans.of(store)),
     new ChargeReader(limits, 'limits' in rest),
     release,
   );

@@ -1,5 +1,5 @@
 import type { Admission } from '../admission/admission.ts';
-import type { Admitter } from '../admission/admitter.ts';
+import type { AdmitOptions, Admitter } from '../admission/admitter.ts';
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
@@ -34,7 +34,13 @@ export class StoreLimiter implements Limiter<unknown> {
     this.store = admitter.store;
     this.takesSlots = reader.limits.some(hasSlots);
     const [first, second] = reader.limits;
-    const isPlain = !(second || first?.shadow || this.takesSlots || admitter.observer.decided);
+    const isPlain = !(
+      second ||
+      first?.shadow ||
+      first?.ban ||
+      this.takesSlots ||
+      admitter.observer.decided
+    );
     this.only = isPlain && this.store.consumeOne ? first : undefined;
     this.keyName = reader.byName ? first?.name : undefined;
     this.reader = reader;
@@ -64,7 +70,7 @@ export class StoreLimiter implements Limiter<unknown> {
 
   peek(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
     try {
-      return this.store.peek(this.read().request(keys, checkOptions(options)?.cost));
+      return this.admitter.peek(this.read().request(keys, checkOptions(options)?.cost));
     } catch (error) {
       return this.fail(error);
     }
@@ -74,7 +80,7 @@ export class StoreLimiter implements Limiter<unknown> {
     const charges = this.read().request(keys, checkOptions(options)?.cost);
     let latest: Decision | Promise<Decision> | undefined;
     const attempt = (): Decision | Promise<Decision> => {
-      latest = this.decide(charges);
+      latest = this.decide(charges, { isPatient: true });
       return latest;
     };
     try {
@@ -108,7 +114,11 @@ export class StoreLimiter implements Limiter<unknown> {
 
   reset(keys: unknown): void | Promise<void> {
     try {
-      return this.store.reset(this.corrections(keys, 0));
+      const lifted = this.read()
+        .correction(keys, 0)
+        .map((account) => this.admitter.bans?.lift(account));
+      const done = this.store.reset(this.corrections(keys, 0));
+      return this.store.shared ? Promise.all([done, ...lifted]).then(() => {}) : done;
     } catch (error) {
       return this.fail(error);
     }
@@ -122,9 +132,9 @@ export class StoreLimiter implements Limiter<unknown> {
     return this.store.shared ? Promise.resolve() : undefined;
   }
 
-  private decide(charges: Charge[]): Decision | Promise<Decision> {
-    if (!this.takesSlots) return this.admitter.decide(charges);
-    return whenAnswered(this.admitter.admit(charges), (admission) => {
+  private decide(charges: Charge[], options?: AdmitOptions): Decision | Promise<Decision> {
+    if (!this.takesSlots) return this.admitter.decide(charges, options);
+    return whenAnswered(this.admitter.admit(charges, options), (admission) => {
       const decision = admission.decision as Decision;
       if (admission.holdsSlots) this.holdings.set(decision, admission);
       return decision;

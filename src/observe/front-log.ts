@@ -1,7 +1,7 @@
 import type { Decision } from '../core/decision.ts';
 import type { Limit } from '../core/limit.ts';
-import type { CutCause, FaultCode, Observer } from '../core/observer.ts';
-import type { Charge } from '../core/store.ts';
+import type { CutCause, DecisionRecord, FaultCode, Observer } from '../core/observer.ts';
+import type { Account, Charge } from '../core/store.ts';
 import { type Logger, LogThrottle } from './log.ts';
 
 const CUTS: Record<CutCause, string> = {
@@ -16,7 +16,12 @@ export class FrontLog implements Observer {
   private readonly faults = new LogThrottle();
   private toldOfForwardedFor = false;
 
-  constructor(private readonly log: Logger) {}
+  /** The policy asks for these, whatever the level of the rest. */
+  private readonly decisions: Logger;
+
+  constructor(private readonly log: Logger) {
+    this.decisions = log.child({}, { level: 'info' });
+  }
 
   decided({ outcomes }: Decision, charges: readonly Charge[]): void {
     for (let i = 0; i < outcomes.length; i++) {
@@ -34,6 +39,18 @@ export class FrontLog implements Observer {
   rejected(code: FaultCode, decision?: Decision, charges: readonly Charge[] = []): void {
     if (decision) this.decided(decision, charges);
     this.faults.note(code, (count) => this.log.warn({ code, count }, 'rejected requests'));
+  }
+
+  recorded(record: DecisionRecord): void {
+    this.decisions.info(record, 'request');
+  }
+
+  banned({ limit: { name: limit }, key }: Account, ms: number): void {
+    if (ms === 0) this.note('warn', limit, { limit }, 'there are too many bans to keep more');
+    else
+      this.faults.note(`ban ${limit}`, (count, first) =>
+        this.log.info({ limit, count, ...(first && { key, ms }) }, 'banned keys'),
+      );
   }
 
   ignoredForwardedFor(peer: string): void {

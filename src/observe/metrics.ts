@@ -1,7 +1,7 @@
 import { Registry } from 'prom-client';
 import type { Limit } from '../core/limit.ts';
 import type { CutCause, FaultCode, Observer } from '../core/observer.ts';
-import type { Store } from '../core/store.ts';
+import type { Account, Store } from '../core/store.ts';
 import { logOutput } from './log-output.ts';
 import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
 import { Publisher } from './metrics/publisher.ts';
@@ -95,6 +95,11 @@ export class Metrics implements Observer {
   rejected(code: FaultCode, decision?: CountedDecision): void {
     if (decision) this.limits.charged(decision);
     this.rejections.set(code, (this.rejections.get(code) ?? 0) + 1);
+  }
+
+  banned({ limit }: Account, ms: number): void {
+    const counts = this.limits.countsOf(limit);
+    if (ms > 0) counts.bans = (counts.bans ?? 0) + 1;
   }
 
   ignoredForwardedFor(): void {

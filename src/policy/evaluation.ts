@@ -3,13 +3,15 @@ import type { SettledCharge } from '../admission/settlement.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { hasSlots } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
+import type { BodyFields } from './body-fields.ts';
 import { type Identified, identify, type Unclear, withVouched } from './identity.ts';
 import { MAX_KEYS_PER_LIMIT } from './keys.ts';
-import { matchesStrictly, matchLimit, type StrictMatch } from './match.ts';
+import { asksWhoCalls, type Match, matchAny, matchesStrictly } from './match.ts';
 import { BURIED } from './presented.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
 import { type Destination, destinationOf } from './routes.ts';
-import { allowanceOf, type Rule, UNLIMITED } from './rule.ts';
+import { allowanceOf, costOf, type Rule, UNLIMITED } from './rule.ts';
+import { candidatesAmong } from './rule-index.ts';
 import type { Cors, PolicySettings } from './settings.ts';
 
 /** Long paths are refused, because matching may read an unusual path in dozens of ways. */
@@ -25,19 +27,23 @@ export class Evaluation implements AdmitOptions {
   /** Whether it is a browser's preflight from an allowed origin, which the front answers itself. */
   isPreflight = false;
   destination: Destination | undefined = undefined;
-  exemption: StrictMatch | undefined = undefined;
+  exemption: Match | undefined = undefined;
+  /** The rules that wait for the body. Until `takeBody`, the charges are only those by address. */
+  bodyRules: Rule[] | undefined = undefined;
+  private awaitsBody: boolean;
 
   constructor(
     readonly policy: PolicySettings,
     sent: SentRequest,
     private readonly observer: Observer,
   ) {
-    this.request = new PolicyRequest(sent, policy.trustedProxies, observer);
+    this.request = new PolicyRequest(sent, policy.trustedProxies, observer, policy.addressHeader);
     this.maxWaiting = policy.maxWaiting;
+    this.awaitsBody = sent.hasBody === true;
   }
 
   /** The entry of `public` that lets it through without a key. */
-  get publicEntry(): StrictMatch | undefined {
+  get publicEntry(): Match | undefined {
     return this.policy.public.find((match) => matchesStrictly(match, this.request));
   }
 
@@ -52,7 +58,9 @@ export class Evaluation implements AdmitOptions {
     if (this.isPreflight) return this;
     this.fault = sent.fault ?? this.route();
     if (this.fault) return this;
-    this.exemption = policy.exempt.find((match) => matchesStrictly(match, request));
+    this.exemption = policy.exempt.find(
+      (match) => !asksWhoCalls(match) && matchesStrictly(match, request),
+    );
     if (this.exemption) return this;
 
     const identity = identify(policy, request, observer);
@@ -66,6 +74,16 @@ export class Evaluation implements AdmitOptions {
         return this;
       },
     );
+  }
+
+  /** Prices the request now that its body has been read, or has turned out not to be readable. */
+  takeBody(body: BodyFields | FaultCode): this {
+    const isEnforced = this.bodyRules?.some(({ limit }) => !limit.shadow);
+    this.bodyRules = undefined;
+    this.awaitsBody = false;
+    if (typeof body !== 'string') this.request.body = body;
+    else if (isEnforced) return this.turnAway(body);
+    return this.priceAll();
   }
 
   private route(): FaultCode | undefined {
@@ -93,9 +111,24 @@ export class Evaluation implements AdmitOptions {
     const { vouched } = request.sent;
     request.identity = vouched ? withVouched(policy, holder, vouched) : holder;
     if (!request.identity && this.needsCredential()) return this.turnAway('UNKNOWN_CALLER');
-    const fault = this.price(policy.rules);
-    if (fault === undefined) return this;
-    if (policy.refusesUnknown) return this.turnAway(fault);
+    this.exemption = policy.exempt.find(
+      (match) => asksWhoCalls(match) && matchesStrictly(match, request),
+    );
+    return this.exemption ? this : this.priceAll();
+  }
+
+  private priceAll(): this {
+    const { policy, request } = this;
+    const fault = this.price(candidatesAmong(policy.rules, request));
+    if (fault === undefined) {
+      if (this.bodyRules)
+        this.price(addressRules(policy).filter(({ bodyFields }) => bodyFields.length === 0));
+      return this;
+    }
+    this.bodyRules = undefined;
+    // Reading a body is work that must not be free.
+    if (policy.refusesUnknown || (request.sent.hasBody && !this.awaitsBody))
+      return this.turnAway(fault);
     this.fault = fault;
     this.charges = [];
     return this;
@@ -104,6 +137,7 @@ export class Evaluation implements AdmitOptions {
   /** The answer shows whether a guessed key was right, so it is charged, and never refunded. */
   private turnAway(fault: FaultCode): this {
     this.fault = fault;
+    this.awaitsBody = false;
     this.request.identity = undefined;
     this.price(addressRules(this.policy));
     this.charges = this.charges.map(({ limit, key, cost }) => ({ limit, key, cost }));
@@ -118,19 +152,23 @@ export class Evaluation implements AdmitOptions {
     for (const rule of rules) {
       const limit = allowanceOf(rule, request.identity);
       if (limit === UNLIMITED) continue;
-      const hits = matchLimit(rule.match, request);
-      if (hits.length === 0) continue;
+      const hits = matchAny(rule.match, request);
+      if (hits.length === 0 || isExcepted(rule, request)) continue;
+      if (this.awaitsBody && rule.bodyFields.length > 0) {
+        this.bodyRules = [...(this.bodyRules ?? []), rule];
+        continue;
+      }
       let keys = rule.keysOf(request, hits);
-      const misfit = faultOf(keys);
+      const misfit =
+        faultOf(keys) ?? (rule.bodyFields.length > 0 ? faultOfBody(rule, request) : undefined);
       if (misfit) {
         keys = [
           ...new Set(keys.slice(0, MAX_KEYS_PER_LIMIT).map((key) => key.slice(0, MAX_KEY_LENGTH))),
         ];
         if (!limit.shadow) fault ??= misfit;
       }
-      const { cost: price, settlement } = rule;
-      // Whatever a request costs, it is one request in flight.
-      const cost = hasSlots(limit) ? 1 : typeof price === 'number' ? price : price(request.sent);
+      const { settlement } = rule;
+      const cost = costOf(rule, request);
       for (const key of keys) this.charges.push({ limit, key, cost, settlement });
     }
     return fault;
@@ -148,6 +186,16 @@ export function addressRules({ rules }: Pick<PolicySettings, 'rules'>): Rule[] {
 function faultOf(keys: readonly string[]): FaultCode | undefined {
   for (const key of keys) if (key.length > MAX_KEY_LENGTH) return 'KEY_TOO_LONG';
   return keys.length > MAX_KEYS_PER_LIMIT ? 'TOO_MANY_VALUES' : undefined;
+}
+
+function faultOfBody({ by }: Rule, { body }: PolicyRequest): FaultCode | undefined {
+  return by.some(({ kind, name }) => kind === 'body' && !body.knows(name))
+    ? 'KEY_TOO_LONG'
+    : undefined;
+}
+
+export function isExcepted({ except }: Rule, request: PolicyRequest): boolean {
+  return except.length > 0 && except.some((match) => matchesStrictly(match, request));
 }
 
 export function allowsOrigin({ origins }: Cors, request: PolicyRequest): boolean {

@@ -57,3 +57,9 @@ export const HOP_BY_HOP: ReadonlySet<string> = new Set([
   'transfer-encoding',
   'upgrade',
 ]);
+
+export function parseHeaderName(text: string): string {
+  const name = text.trim().toLowerCase();
+  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw new RangeError(`"${text}" is not a header name`);
+  return name;
+}

@@ -3,6 +3,7 @@ import { bytesToHex } from '@noble/hashes/utils.js';
 import type { Observer } from '../core/observer.ts';
 import { bytesOf } from '../core/text.ts';
 import type { Claims, Directory, Identity, Tokens } from './directory.ts';
+import { type KeyPlace, presentedAt } from './key-places.ts';
 import {
   AMBIGUOUS,
   BURIED,
@@ -23,6 +24,7 @@ export type Unclear = typeof AMBIGUOUS | typeof BURIED;
 export interface Callers {
   readonly directory: Directory | undefined;
   readonly tokens: Tokens | undefined;
+  readonly apiKeyIn: readonly KeyPlace[];
 }
 
 /** In hex. A header's text has one character for each byte. */
@@ -39,10 +41,14 @@ export function identify(
   const { tokens } = callers;
   const directory = callers.directory?.hasKeys ? callers.directory : undefined;
   if (directory === undefined && tokens === undefined) return undefined;
-  const authorization = presentedIn(request, 'authorization');
-  const apiKey = directory ? presentedIn(request, 'x-api-key') : NOTHING;
-  if (authorization === AMBIGUOUS || apiKey === AMBIGUOUS) return AMBIGUOUS;
-  const consumer = directory && holderOf([apiKey, authorization], directory);
+  const authorization = tokens ? presentedIn(request, 'authorization') : NOTHING;
+  if (authorization === AMBIGUOUS) return AMBIGUOUS;
+  const consumer =
+    directory &&
+    holderOf(
+      callers.apiKeyIn.map((place) => presentedAt(request, place)),
+      directory,
+    );
   if (typeof consumer === 'symbol') return consumer;
   const token = tokens && tokenIn(authorization);
   if (token === AMBIGUOUS) return AMBIGUOUS;
@@ -79,9 +85,13 @@ export function claimOf(claims: Claims | undefined, name: string | undefined): s
     : undefined;
 }
 
-function holderOf(headers: readonly Presented[], directory: Directory): Identified | Unclear {
+function holderOf(
+  places: readonly (Presented | typeof AMBIGUOUS)[],
+  directory: Directory,
+): Identified | Unclear {
+  if (places.includes(AMBIGUOUS)) return AMBIGUOUS;
   let holder: Identified;
-  for (const { offered, buried } of headers) {
+  for (const { offered, buried } of places as Presented[]) {
     for (const key of offered) {
       const found = directory.holderOf(hashApiKey(key));
       if (found && holder && found.consumer !== holder.consumer) return AMBIGUOUS;

@@ -3,21 +3,29 @@ import { escapeKeyPart } from '../core/key.ts';
 import { copyOf, utf8Of } from '../core/text.ts';
 import { addressKey } from './address.ts';
 import type { Identity } from './directory.ts';
+import { parseHeaderName } from './headers.ts';
 import { claimOf } from './identity.ts';
 import { effectiveMethod, isAmong, type PathMatch } from './match.ts';
+import { textOf } from './paths.ts';
 import type { PolicyRequest } from './request.ts';
-import { cookieValues, headerValues, MISSING, queryValues } from './sent-values.ts';
+import {
+  bodyValues,
+  cookieValues,
+  headerValues,
+  queryValues,
+  type SentValue,
+} from './sent-values.ts';
 
 /** A request that gives several values is charged to each, up to this many keys of one limit. */
 export const MAX_KEYS_PER_LIMIT = 16;
 
-const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'host', 'consumer', 'tenant'] as const;
-const NAMED_KINDS = ['header', 'query', 'cookie', 'param', 'jwt'] as const;
+const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'path', 'host', 'consumer', 'tenant'] as const;
+const NAMED_KINDS = ['header', 'query', 'cookie', 'body', 'param', 'jwt'] as const;
 
 /** One entry of `by`. */
 export interface KeyPart {
   readonly kind: (typeof PLAIN_KINDS)[number] | (typeof NAMED_KINDS)[number];
-  /** Which header, query parameter, cookie, path parameter or claim. Empty for the other kinds. */
+  /** Which header, query parameter, cookie, field, path parameter or claim. Empty for the other kinds. */
   readonly name: string;
 }
 
@@ -32,12 +40,6 @@ export function parseKeyPart(text: string): KeyPart {
   }
   if (kind === 'header') return { kind, name: parseHeaderName(name) };
   return { kind, name: kind === 'param' ? name.trim().toLowerCase() : name.trim() };
-}
-
-export function parseHeaderName(text: string): string {
-  const name = text.trim().toLowerCase();
-  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw new RangeError(`"${text}" is not a header name`);
-  return name;
 }
 
 /** Whether its value comes from an API key or a token, so that callers cannot choose it. */
@@ -56,6 +58,8 @@ export function verifiedValue(
 /** Gives a key for each value that an upstream may read, and never the same one twice. */
 export type KeyReader = (request: PolicyRequest, hits: readonly PathMatch[]) => string[];
 
+type ValueReader = (request: PolicyRequest, hits: readonly PathMatch[]) => SentValue[];
+
 export interface KeyOptions {
   readonly ipv6Prefix: number;
   /** Whether to keep only a fingerprint of values that may be secrets. */
@@ -64,7 +68,11 @@ export interface KeyOptions {
 
 /** Parts are joined by `|`. A caller's value starts with `=`, and an address in its place with `@`. */
 export function keyReader(parts: readonly KeyPart[], options: KeyOptions): KeyReader {
-  const readers = parts.map((part) => partReader(part, options));
+  return combinations(parts.map((part) => partReader(part, options)));
+}
+
+/** Gives a key for each combination of what the readers give. */
+export function combinations(readers: readonly KeyReader[]): KeyReader {
   if (readers.length === 1) return readers[0] as KeyReader;
   return (request, hits) =>
     readers
@@ -76,20 +84,20 @@ export function keyReader(parts: readonly KeyPart[], options: KeyOptions): KeyRe
 
 /** Makes a key of what `keep` leaves of each value, and of the address where one is missing. */
 export function valuesOrAddress(
-  valuesOf: KeyReader,
+  valuesOf: ValueReader,
   keep: (value: string) => string,
   ipv6Prefix: number,
 ): KeyReader {
   return (request, hits) =>
-    distinct(valuesOf(request, hits)).map((value) =>
-      value === MISSING ? `@${addressKey(request.address, ipv6Prefix)}` : `=${keep(value)}`,
+    distinct(valuesOf(request, hits).map((value) => value ?? '')).map((value) =>
+      value === '' ? `@${addressKey(request.address, ipv6Prefix)}` : `=${keep(value)}`,
     );
 }
 
 function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): KeyReader {
   const { kind, name } = part;
   const secret = fingerprint ? fingerprintOf : inClear;
-  const orAddress = (valuesOf: KeyReader, keep: typeof inClear): KeyReader =>
+  const orAddress = (valuesOf: ValueReader, keep: typeof inClear): KeyReader =>
     valuesOrAddress(valuesOf, keep, ipv6Prefix);
 
   switch (kind) {
@@ -99,12 +107,19 @@ function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): Key
       return () => ['global'];
     case 'endpoint':
       return (request, hits) => distinct(hits.flatMap((hit) => endpointsOf(request, hit)));
+    case 'path':
+      return orAddress((request) => request.readings.map(textOf), shortened);
+    case 'body':
+      return orAddress(
+        (request) => bodyValues(request, name).map((value) => value && normalValue(value)),
+        secret,
+      );
     case 'host':
       return orAddress((request) => request.hosts, inClear);
     case 'consumer':
     case 'tenant':
     case 'jwt':
-      return orAddress(({ identity }) => [verifiedValue(identity, part) ?? MISSING], escapeKeyPart);
+      return orAddress(({ identity }) => [verifiedValue(identity, part)], escapeKeyPart);
     case 'param':
       return orAddress((_, hits) => hits.map((hit) => parameterOf(hit, name)), inClear);
     case 'header':
@@ -122,9 +137,15 @@ function endpointsOf(request: PolicyRequest, { pattern, methods }: PathMatch): s
     .map((method) => `${effectiveMethod(method)} ${escapeKeyPart(pattern?.text ?? '')}`);
 }
 
-function parameterOf({ pattern, reading }: PathMatch, name: string): string {
-  return reading?.[pattern?.segments.indexOf(`:${name}`) ?? -1] ?? MISSING;
+function parameterOf({ pattern, reading }: PathMatch, name: string): SentValue {
+  return reading?.[pattern?.segments.indexOf(`:${name}`) ?? -1];
 }
+
+/** One spelling for what a login form takes for the same name. */
+export const normalValue = (value: string): string => value.normalize('NFKC').trim().toLowerCase();
+
+export const shortened = (path: string): string =>
+  path.length > 200 ? fingerprintOf(path) : inClear(path);
 
 /** The first 132 bits of SHA-256, in base64url. */
 function fingerprintOf(value: string): string {

@@ -7,29 +7,49 @@ import {
   type Reading,
   withoutSuffix,
 } from './paths.ts';
+import { asText, holdsExactly, holdsLoosely, type Wanted } from './patterns.ts';
 import type { PolicyRequest, SentRequest } from './request.ts';
+import { bodyValues, cookieValues, queryValues, type SentValue } from './sent-values.ts';
 
-/** A header that must be present, and have one of `values` if any are given. */
-export interface HeaderCondition {
+export const FIELD_KINDS = ['header', 'query', 'cookie', 'body'] as const;
+export const CALLER_KINDS = ['consumer', 'tenant', 'plan', 'caller'] as const;
+export const MATCH_KEYS = [
+  'method',
+  'path',
+  'host',
+  'ip',
+  ...FIELD_KINDS,
+  ...CALLER_KINDS,
+] as const;
+
+export type FieldKind = (typeof FIELD_KINDS)[number];
+
+/** A field that must be present, and have one of `values` if any are given. */
+export interface FieldCondition {
   readonly name: string;
-  readonly values: readonly string[] | undefined;
+  readonly values: readonly Wanted[] | undefined;
 }
 
-/** Every field that is given must hold, and it holds when any one of its entries does. */
-export interface Match {
+/** The conditions within one entry must all hold. */
+type FieldEntries = readonly (readonly FieldCondition[])[];
+
+/** Every key that is given must hold, and it holds when any one of its entries does. */
+export interface Match extends Partial<Record<FieldKind, FieldEntries | undefined>> {
   readonly method?: readonly string[] | undefined;
   readonly path?: readonly PathPattern[] | undefined;
-  readonly host?: readonly string[] | undefined;
-  /** The conditions within one entry must all hold. */
-  readonly header?: readonly (readonly HeaderCondition[])[] | undefined;
-}
-
-/** An entry of `exempt` or `public`. */
-export interface StrictMatch extends Match {
+  readonly host?: readonly Wanted[] | undefined;
   readonly ip?: readonly Range[] | undefined;
+  readonly consumer?: readonly Wanted[] | undefined;
+  readonly tenant?: readonly Wanted[] | undefined;
+  /** Plain names are in lower case. */
+  readonly plan?: readonly Wanted[] | undefined;
+  readonly caller?: 'known' | 'anonymous' | undefined;
   /** A condition in code, as a middleware's `skip` is. */
   readonly test?: ((sent: SentRequest) => boolean) | undefined;
 }
+
+export const asksWhoCalls = ({ consumer, tenant, plan, caller }: Match): boolean =>
+  (consumer ?? tenant ?? plan ?? caller) !== undefined;
 
 /** Which of a match's paths a request has, and the reading of its path that fitted. */
 export interface PathMatch {
@@ -41,20 +61,35 @@ export interface PathMatch {
 
 const ANY_PATH: readonly PathMatch[] = [{}];
 const NO_HITS: readonly PathMatch[] = [];
+// A crafted path has dozens of readings, and a regex would go through each.
+const MOST_SEARCHED_CHARACTERS = 2 ** 15;
+
+/** The hits of all the alternatives. */
+export function matchAny(matches: readonly Match[], request: PolicyRequest): readonly PathMatch[] {
+  if (matches.length === 1) return matchLimit(matches[0] as Match, request);
+  return matches.flatMap((match) => matchLimit(match, request));
+}
 
 /** Errs towards matching: there is a hit for each way of reading the path that fits. */
 export function matchLimit(match: Match, request: PolicyRequest): readonly PathMatch[] {
   if (!matchesBesidesPath(match, request, IN_ANY_READING)) return NO_HITS;
   const { path: patterns, method: methods } = match;
   if (patterns === undefined) return ANY_PATH;
-  const hits: PathMatch[] = [];
-  for (const reading of request.readings) {
-    const pattern = patterns.find((candidate) => matchesReading(candidate, reading));
+  const { readings, paths } = request;
+  const isCrafted = readings.length * paths.join().length > MOST_SEARCHED_CHARACTERS;
+  // Only the path as it was sent has its capitals, and all of its slashes.
+  const sure = patterns.filter(
+    (each) => each.testWhole && (isCrafted || paths.some(each.testPlainly)),
+  );
+  const rest = sure.length > 0 ? patterns.filter((each) => !sure.includes(each)) : patterns;
+  const hits: PathMatch[] = sure.map((pattern) => ({ pattern, methods }));
+  for (const reading of readings) {
+    const pattern = rest.find((candidate) => matchesReading(candidate, reading));
     if (pattern) hits.push({ pattern, reading, methods });
     // A pattern that spells the last segment out has said what its suffix means.
     if (pattern && pattern.segments[reading.length - 1] === reading.at(-1)) continue;
     for (const bare of withoutSuffix(reading)) {
-      const other = patterns.find((candidate) => matchesBare(candidate, bare, reading));
+      const other = rest.find((candidate) => matchesBare(candidate, bare, reading));
       if (other) hits.push({ pattern: other, reading: bare, methods });
     }
   }
@@ -62,24 +97,26 @@ export function matchLimit(match: Match, request: PolicyRequest): readonly PathM
 }
 
 function matchesBare(pattern: PathPattern, bare: Reading, whole: Reading): boolean {
-  const last = pattern.segments[bare.length - 1];
-  if (last === undefined || !matchesReading(pattern, bare)) return false;
-  return !last.startsWith(':') || isFormatAfter(bare.at(-1) as string, whole.at(-1) as string);
+  const last = pattern.testWhole ? ':any' : pattern.segments[bare.length - 1];
+  if (last === undefined) return false;
+  const isSuffix =
+    !last.startsWith(':') || isFormatAfter(bare.at(-1) as string, whole.at(-1) as string);
+  return isSuffix && matchesReading(pattern, bare);
 }
 
 export function matchesRoute(match: Match, request: PolicyRequest): boolean {
-  return (
-    matchesBesidesPath(match, request, AS_SENT) &&
-    (match.path?.some((pattern) => matchesReading(pattern, request.readings[0] as Reading)) ?? true)
-  );
+  if (!matchesBesidesPath(match, request, AS_SENT)) return false;
+  const fits = (pattern: PathPattern): boolean =>
+    matchesReading(pattern, request.readings[0] as Reading) ||
+    (pattern.testWhole !== undefined && matchesPlainly(pattern, request.path));
+  return match.path?.some(fits) ?? true;
 }
 
-/** Errs towards not matching: no spelling of another request may pass for an exempt or public one. */
-export function matchesStrictly(match: StrictMatch, request: PolicyRequest): boolean {
+/** Errs towards not matching: no spelling of another request may pass for one that is spared. */
+export function matchesStrictly(match: Match, request: PolicyRequest): boolean {
   const { path: patterns } = match;
   return (
     (match.test?.(request.sent) ?? true) &&
-    (match.ip === undefined || isWithin(request.address, match.ip)) &&
     (patterns === undefined ||
       request.paths.every((path) => patterns.some((pattern) => matchesPlainly(pattern, path)))) &&
     matchesBesidesPath(match, request, IN_EVERY_READING)
@@ -96,49 +133,75 @@ export function isAmong(method: string, wanted: readonly string[]): boolean {
 /** How to judge a request that upstreams may read in several ways. */
 interface Standard {
   method(request: PolicyRequest, wanted: readonly string[]): boolean;
-  host(request: PolicyRequest, wanted: readonly string[]): boolean;
-  header(request: PolicyRequest, condition: HeaderCondition): boolean;
+  host(request: PolicyRequest, wanted: readonly Wanted[]): boolean;
+  field(request: PolicyRequest, kind: FieldKind, condition: FieldCondition): boolean;
 }
-
-const AS_SENT: Standard = {
-  method: ({ method }, wanted) => isAmong(method, wanted),
-  host: ({ host }, wanted) => matchesHost(host, wanted),
-  header: (request, { name, values }) => holdsLoosely(request.headers(name), values),
-};
 
 const IN_ANY_READING: Standard = {
   method: (request, wanted) =>
     isAmong(request.method, wanted) || request.methods.some((method) => isAmong(method, wanted)),
   host: ({ hosts }, wanted) => hosts.some((host) => matchesHost(host, wanted)),
-  header: (request, { name, values }) => holdsLoosely(request.headersInAnySpelling(name), values),
+  field: (request, kind, { name, values }) =>
+    (kind === 'body' && !request.body.knows(name)) ||
+    valuesOf(request, kind, name).some(
+      (sent) => sent !== undefined && (!values || holdsLoosely(sent, values)),
+    ),
+};
+
+const AS_SENT: Standard = {
+  method: ({ method }, wanted) => isAmong(method, wanted),
+  host: ({ host }, wanted) => matchesHost(host, wanted),
+  field: (request, kind, condition) =>
+    kind === 'header'
+      ? request
+          .headers(condition.name)
+          .some((sent) => !condition.values || holdsLoosely(asText(sent), condition.values))
+      : IN_ANY_READING.field(request, kind, condition),
 };
 
 const IN_EVERY_READING: Standard = {
   method: ({ methods }, wanted) => methods.every((method) => isAmong(method, wanted)),
   host: ({ hosts }, wanted) => hosts.every((host) => matchesHost(host, wanted)),
-  header: (request, { name, values }) =>
-    request.headers(name).length > 0 &&
-    !request.isForThisHop(name) &&
-    request.headersInAnySpelling(name).every((sent) => values?.includes(sent) ?? true),
+  field: (request, kind, { name, values }) =>
+    (kind !== 'body' || request.body.knows(name)) &&
+    valuesOf(request, kind, name).every(
+      (sent) => sent !== undefined && (!values || holdsExactly(sent, values)),
+    ),
 };
 
-function matchesBesidesPath(match: Match, request: PolicyRequest, standard: Standard): boolean {
-  const { method, host, header } = match;
-  if (method && !standard.method(request, method)) return false;
-  if (host && !standard.host(request, host)) return false;
-  return header?.some((all) => all.every((each) => standard.header(request, each))) ?? true;
+function valuesOf(request: PolicyRequest, kind: FieldKind, name: string): SentValue[] {
+  if (kind === 'query') return queryValues(request, name);
+  if (kind === 'cookie') return cookieValues(request, name);
+  if (kind === 'body') return bodyValues(request, name);
+  const values = request.headersInAnySpelling(name).map(asText);
+  const isSure = request.headers(name).length > 0 && !request.isForThisHop(name);
+  return isSure ? values : [...values, undefined];
 }
 
-function matchesHost(host: string, patterns: readonly string[]): boolean {
-  return patterns.some((pattern) =>
-    pattern.startsWith('*.') ? host.endsWith(pattern.slice(1)) : host === pattern,
+function matchesBesidesPath(match: Match, request: PolicyRequest, standard: Standard): boolean {
+  const { method, host, ip, header, query, cookie, body } = match;
+  if (method && !standard.method(request, method)) return false;
+  if (host && !standard.host(request, host)) return false;
+  if (ip && !isWithin(request.address, ip)) return false;
+  if (asksWhoCalls(match) && !matchesCaller(match, request)) return false;
+  if ((header ?? query ?? cookie ?? body) === undefined) return true;
+  return FIELD_KINDS.every(
+    (kind) =>
+      match[kind]?.some((all) => all.every((each) => standard.field(request, kind, each))) ?? true,
   );
 }
 
-/** Takes a value in any letter case, within a list, or with parameters after it. */
-function holdsLoosely(sent: readonly string[], wanted: readonly string[] | undefined): boolean {
-  if (wanted === undefined || sent.length === 0) return sent.length > 0;
-  const parts = sent.flatMap((value) => [value, ...value.split(/[,;]/)]);
-  const spellings = new Set(parts.map((part) => part.trim().toLowerCase()));
-  return wanted.some((value) => spellings.has(value.toLowerCase()));
+function matchesCaller(match: Match, { identity }: PolicyRequest): boolean {
+  if (match.caller && (match.caller === 'known') !== (identity !== undefined)) return false;
+  return (['consumer', 'tenant', 'plan'] as const).every((kind) => {
+    const [wanted, name] = [match[kind], identity?.[kind]];
+    return wanted === undefined || (name !== undefined && holdsExactly(name, wanted));
+  });
+}
+
+function matchesHost(host: string, wanted: readonly Wanted[]): boolean {
+  return wanted.some((each) => {
+    if (typeof each !== 'string') return each.test(host);
+    return each.startsWith('*.') ? host.endsWith(each.slice(1)) : host === each;
+  });
 }

@@ -3,7 +3,8 @@
 import type { Settlement } from '../admission/settlement.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { parseRange, type Trust } from './address.ts';
-import { type KeyOptions, parseHeaderName } from './keys.ts';
+import { parseHeaderName } from './headers.ts';
+import type { KeyOptions } from './keys.ts';
 
 export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
 export type HeaderStyle = (typeof HEADER_STYLES)[number];

@@ -1,13 +1,17 @@
 // A request can ask an upstream to take it for another method, host or path than its own.
 import type { HeaderReader } from './headers.ts';
-import { queryValues } from './sent-values.ts';
+import { queryFieldsOf, queryValues } from './sent-values.ts';
 
 const METHOD_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-override'];
 
 /** Its own method, and then any that it asks to be taken for. */
 export function methodsOf(own: string, query: string, request: HeaderReader): string[] {
   const asked = METHOD_HEADERS.flatMap((name) => request.headersInAnySpelling(name));
-  const inQuery = /method|%/i.test(query) ? queryValues({ query }, '_method') : [];
+  const inQuery = /method|%/i.test(query)
+    ? queryValues({ queryFields: queryFieldsOf(query) }, '_method').filter(
+        (each) => each !== undefined,
+      )
+    : [];
   // Django and Flask read `post` as POST.
   const capitals = own.toUpperCase();
   if (asked.length === 0 && inQuery.length === 0 && own === capitals) return [own];

@@ -1,62 +1,106 @@
 import { fromWire, percentDecode } from '../core/text.ts';
+import { globTest, type TextPattern } from './patterns.ts';
 
 /** A path as its segments, in lower case, without empty ones. */
 export type Reading = readonly string[];
 
+type SegmentTest = (segment: string) => boolean;
+
 export interface PathPattern {
   /** As written, less doubled and trailing slashes, in lower case. */
   readonly text: string;
-  /** As written. A segment that starts with `:` stands for any one. */
-  readonly written: readonly string[];
-  /** The same, as a reading. */
+  /** Its segments as a reading has them. One that starts with `:` stands for any. */
   readonly segments: Reading;
+  /** How many of those come before the first wildcard. */
+  readonly plainSegments: number;
   /** Whether it ends in `*`, which is not among the segments. */
   readonly hasRest: boolean;
+  /** For each segment of a reading. */
+  readonly tests: readonly SegmentTest[];
+  /** For a path as it was sent, to the letter. */
+  testPlainly(path: string): boolean;
+  /** Set for `{ like }` and `{ regex }`, which have no segments. It takes a reading as text. */
+  readonly testWhole?: (path: string) => boolean;
 }
 
 // Anything that servers disagree about: escapes, parameters, backslashes, doubled slashes, dots.
 const UNUSUAL = /[%;\\#\u0080-\uffff]|\/\/|\/\.\.?(\/|$)/;
 
-export function parsePathPattern(text: string): PathPattern {
-  if (!text.startsWith('/') && text !== '*') {
+const isAny: SegmentTest = (segment) => segment !== '';
+const isWild = (segment: string): boolean => segment.startsWith(':') || segment.includes('*');
+
+/** With `isLiteral`, `*` and `:` stand for themselves. */
+export function parsePathPattern(text: string, isLiteral = false): PathPattern {
+  if (!text.startsWith('/') && (isLiteral || text !== '*')) {
     throw new RangeError(`"${text}" must start with a slash, as in /${text}`);
   }
   const written = text.split('/').slice(1);
-  const hasRest = text === '*' || written.at(-1) === '*';
+  const hasRest = !isLiteral && (text === '*' || written.at(-1) === '*');
   if (hasRest) written.pop();
-  for (const segment of written) checkSegment(segment, text);
-  const segments = written.filter(Boolean).map((segment) => percentDecode(segment).toLowerCase());
+  for (const segment of written) checkSegment(segment, text, isLiteral);
+  const kept = written.filter(Boolean);
+  const segments = kept.map((segment) => percentDecode(segment).toLowerCase());
+  const testOf = (segment: string, spelling: string): SegmentTest => {
+    if (isLiteral || !isWild(segment)) return (sent) => sent === spelling;
+    return segment.startsWith(':') || segment === '*' ? isAny : globTest(spelling);
+  };
+  const plainTests = written.map((segment) => testOf(segment, segment));
+  const firstWild = isLiteral ? -1 : kept.findIndex(isWild);
   return {
     text: `/${[...segments, ...(hasRest ? ['*'] : [])].join('/')}`,
-    written,
     segments,
+    plainSegments: firstWild === -1 ? segments.length : firstWild,
     hasRest,
+    tests: kept.map((segment, i) => testOf(segment, segments[i] as string)),
+    testPlainly: (path) => fits(plainTests, hasRest, path.split('/').slice(1)),
   };
 }
 
-function checkSegment(segment: string, path: string): void {
+/** A pattern of whole paths. `anyCase` is the same one, for readings, which are in lower case. */
+export function wholePathPattern(pattern: TextPattern, anyCase: TextPattern): PathPattern {
+  return {
+    text: pattern.text,
+    segments: [],
+    plainSegments: 0,
+    hasRest: true,
+    tests: [],
+    testPlainly: (path) => pattern.test(path),
+    testWhole: (path) => anyCase.test(path),
+  };
+}
+
+function checkSegment(segment: string, path: string, isLiteral: boolean): void {
   const refuse = (mend: string): never => {
     throw new RangeError(`"${path}": ${mend}`);
   };
-  if (segment.includes('*'))
-    refuse('* can only be the whole last segment; :name is any one segment');
   if (/[?#]/.test(segment)) refuse('a path has no query or fragment: remove it');
+  if (segment === '.' || segment === '..') refuse('write the path without . or .. segments');
+  if (isLiteral) return;
+  if (segment.includes('**'))
+    refuse('* stays within a segment: end the path with /*, or use { like }');
   if (/^\{.*\}$/.test(segment)) refuse(`write :${segment.slice(1, -1)} for any one segment`);
   if (/^:(?![\w-]+$)/.test(segment)) refuse(':name stands for a whole segment, and is one word');
-  if (segment === '.' || segment === '..') refuse('write the path without . or .. segments');
 }
 
-export function matchesReading({ segments, hasRest }: PathPattern, reading: Reading): boolean {
-  if (hasRest ? reading.length < segments.length : reading.length !== segments.length) return false;
-  return segments.every((segment, i) => segment === reading[i] || segment.startsWith(':'));
+function fits(tests: readonly SegmentTest[], hasRest: boolean, segments: Reading): boolean {
+  if (hasRest ? segments.length < tests.length : segments.length !== tests.length) return false;
+  return tests.every((test, i) => test(segments[i] as string));
+}
+
+export const textOf = (reading: Reading): string => `/${reading.join('/')}`;
+
+export function matchesReading(
+  { tests, hasRest, testWhole }: PathPattern,
+  reading: Reading,
+): boolean {
+  if (testWhole === undefined) return fits(tests, hasRest, reading);
+  const path = textOf(reading);
+  return testWhole(path) || (reading.length > 0 && testWhole(`${path}/`));
 }
 
 /** Matches only a path that every server reads the same way, letter for letter. */
-export function matchesPlainly({ written, hasRest }: PathPattern, path: string): boolean {
-  if (UNUSUAL.test(path)) return false;
-  const sent = path.split('/').slice(1);
-  if (hasRest ? sent.length < written.length : sent.length !== written.length) return false;
-  return written.every((segment, i) => (segment.startsWith(':') ? sent[i] : segment === sent[i]));
+export function matchesPlainly(pattern: PathPattern, path: string): boolean {
+  return !UNUSUAL.test(path) && pattern.testPlainly(path);
 }
 
 /**

@@ -1,5 +1,6 @@
 import type { Observer } from '../core/observer.ts';
 import { Evaluation } from './evaluation.ts';
+import { USUAL_KEY_PLACES } from './key-places.ts';
 import type { SentRequest } from './request.ts';
 import type { PolicySettings } from './settings.ts';
 
@@ -16,11 +17,16 @@ export function createPolicy(given: Partial<PolicySettings>): Policy {
     directory: given.directory,
     tokens: given.tokens,
     trustedProxies: given.trustedProxies ?? 0,
+    apiKeyIn: given.apiKeyIn ?? USUAL_KEY_PLACES,
+    addressHeader: given.addressHeader,
     refusesUnknown: given.refusesUnknown ?? false,
     exempt: given.exempt ?? [],
     public: given.public ?? [],
     headers: given.headers ?? ['x-ratelimit'],
     cors: given.cors,
+    refusals: given.refusals ?? new Map(),
+    decisionLog: given.decisionLog ?? 'none',
+    maxBody: given.maxBody ?? 32 * 2 ** 20,
     maxWaiting: given.maxWaiting ?? 10_000,
     maxPathLength: given.maxPathLength,
     evaluate(sent, observer = {}) {

@@ -43,16 +43,13 @@ export function resemblesToken(text: string): boolean {
 
 export const wordsOf = (value: string): string[] => value.match(WORD) ?? [];
 
-export function presentedIn(
-  request: HeaderReader,
-  header: 'authorization' | 'x-api-key',
-): Presented | typeof AMBIGUOUS {
+export function presentedIn(request: HeaderReader, header: string): Presented | typeof AMBIGUOUS {
   const lines = request.headersInAnySpelling(header);
   const value = lines.find(Boolean);
   if (value === undefined) return NOTHING;
   if (lines.some((line) => line !== value) || request.isForThisHop(header)) return AMBIGUOUS;
 
-  const plain = header === 'x-api-key' ? value : /^bearer +(\S+)$/i.exec(value)?.[1];
+  const plain = header !== 'authorization' ? value : /^bearer +(\S+)$/i.exec(value)?.[1];
   if (plain !== undefined && PLAIN_KEY.test(plain)) return { offered: [plain], buried: [] };
   const words = wordsOf(value);
   if (words.length > MAX_WORDS) return AMBIGUOUS;

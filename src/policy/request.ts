@@ -1,9 +1,15 @@
 import type { FaultCode, Observer } from '../core/observer.ts';
-import { type Address, clientAddress, isTrusted, type Trust } from './address.ts';
+import { type Address, clientAddress, isTrusted, parseAddress, type Trust } from './address.ts';
+import { type BodyFields, NO_BODY, UNREAD_BODY } from './body-fields.ts';
 import type { Identity } from './directory.ts';
 import { HeaderReader } from './headers.ts';
 import { askedTargetsOf, forwardedHostsOf, methodsOf } from './overrides.ts';
 import { type Reading, readingsOf } from './paths.ts';
+import { type Field, queryFieldsOf } from './sent-values.ts';
+
+const REQUEST_ID = /^[\w.:@/+=;,|#~-]{1,200}$/;
+// The global is a getter, too slow to go through for each request.
+const { crypto } = globalThis;
 
 /** A request as a front hands it over, whatever server or log it came from. */
 export interface SentRequest {
@@ -19,6 +25,8 @@ export interface SentRequest {
   readonly forwardedFor: string | undefined;
   /** Set if the front has found it malformed. */
   readonly fault?: FaultCode | undefined;
+  /** Whether it has a body, which its caller can read on demand. */
+  readonly hasBody?: boolean | undefined;
   /** Who is calling, where the front knows that without a key or token. */
   readonly vouched?: Identity | undefined;
 }
@@ -27,6 +35,9 @@ export interface SentRequest {
 export class PolicyRequest extends HeaderReader {
   /** Set once the caller's key or token has been verified. */
   identity: Identity | undefined = undefined;
+  body: BodyFields;
+  private knownId: string | undefined = undefined;
+  private knownQueryFields: Field[][] | undefined = undefined;
   private knownTrust: boolean | undefined = undefined;
   private knownAddress: Address | undefined = undefined;
   private knownReadings: Reading[] | undefined = undefined;
@@ -37,8 +48,10 @@ export class PolicyRequest extends HeaderReader {
     readonly sent: SentRequest,
     private readonly trust: Trust,
     private readonly observer: Observer,
+    private readonly addressHeader?: string,
   ) {
     super();
+    this.body = sent.hasBody ? UNREAD_BODY : NO_BODY;
   }
 
   get method(): string {
@@ -60,10 +73,16 @@ export class PolicyRequest extends HeaderReader {
 
   /** The client's. */
   get address(): Address {
-    const { peer, forwardedFor } = this.sent;
-    this.knownAddress ??=
-      forwardedFor && this.isFromProxy() ? clientAddress(peer, forwardedFor, this.trust) : peer;
+    this.knownAddress ??= this.findAddress();
     return this.knownAddress;
+  }
+
+  /** Its X-Request-Id, or a new one. It is safe in a header, a log or a page. */
+  get id(): string {
+    if (this.knownId !== undefined) return this.knownId;
+    const [sent] = this.headers('x-request-id');
+    this.knownId = sent !== undefined && REQUEST_ID.test(sent) ? sent : crypto.randomUUID();
+    return this.knownId;
   }
 
   get path(): string {
@@ -91,6 +110,11 @@ export class PolicyRequest extends HeaderReader {
     return this.sent.target.slice(this.path.length);
   }
 
+  get queryFields(): Field[][] {
+    this.knownQueryFields ??= queryFieldsOf(this.query);
+    return this.knownQueryFields;
+  }
+
   get host(): string {
     return normalHost(this.sent.authority ?? '');
   }
@@ -104,6 +128,24 @@ export class PolicyRequest extends HeaderReader {
   get methods(): string[] {
     this.knownMethods ??= methodsOf(this.method, this.query, this);
     return this.knownMethods;
+  }
+
+  private findAddress(): Address {
+    const { peer, forwardedFor } = this.sent;
+    if (this.addressHeader === undefined) {
+      return forwardedFor && this.isFromProxy()
+        ? clientAddress(peer, forwardedFor, this.trust)
+        : peer;
+    }
+    // A proxy that adds its own after a caller's has the last word.
+    const named = this.headers(this.addressHeader).join().split(',').at(-1)?.trim();
+    if (!named) return peer;
+    if (!isTrusted(peer, 0, this.trust)) {
+      if (!forwardedFor) this.observer.ignoredForwardedFor?.(peer.text);
+      return peer;
+    }
+    // CloudFront puts a port after an IPv6 address with no brackets.
+    return parseAddress(named) ?? parseAddress(named.replace(/:\d+$/, '')) ?? peer;
   }
 }
 

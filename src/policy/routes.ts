@@ -19,9 +19,11 @@ const CLIMBS = /(^|[/\\]|%(25)?(2f|5c))(\.|%(25)?2e){2}($|[/\\;#]|%(25)?(2f|5c|3
 export function destinationOf(
   routes: readonly Route[],
   request: PolicyRequest,
-): Destination | 'NO_ROUTE' | 'BAD_PATH' {
+): Destination | 'NO_ROUTE' | 'BAD_PATH' | 'BAD_REQUEST' {
   for (const { match, upstream, stripPrefix } of routes) {
     if (!matchesRoute(match, request)) continue;
+    // The answer to a TRACE repeats the request, and would show the caller what was added.
+    if (upstream.headers.length > 0 && request.methods.includes('TRACE')) return 'BAD_REQUEST';
     if (stripPrefix === undefined && upstream.basePath === '') {
       return { upstream, target: request.sent.target, isRewritten: false };
     }

@@ -1,24 +1,38 @@
 import type { Settlement } from '../admission/settlement.ts';
-import type { Limit } from '../core/limit.ts';
+import { hasSlots, type Limit, withStrikes } from '../core/limit.ts';
 import type { Identity } from './directory.ts';
 import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
-import type { Match } from './match.ts';
-import type { SentRequest } from './request.ts';
+import { type Match, matchAny, matchesStrictly } from './match.ts';
+import type { PolicyRequest, SentRequest } from './request.ts';
 
 export const UNLIMITED = 'unlimited';
 
 /** A limit's numbers for some callers, or that it is lifted for them. */
 export type Allowance = Limit | typeof UNLIMITED;
 
+export interface MatchedCost {
+  readonly match: readonly Match[];
+  readonly cost: number;
+}
+
 /** A limit, with the requests that it applies to and how they are keyed and priced. */
 export interface Rule {
   /** For callers with neither a plan nor numbers of their own. */
   readonly limit: Limit;
-  readonly match: Match;
+  /** One of these must hold. */
+  readonly match: readonly Match[];
+  /** Requests that it is lifted for. */
+  readonly except: readonly Match[];
   readonly by: readonly KeyPart[];
   readonly keyOptions: KeyOptions;
   readonly keysOf: KeyReader;
-  readonly cost: number | ((sent: SentRequest) => number);
+  readonly cost: number;
+  /** What a middleware's function or a log says that a request costs, which outranks the rest. */
+  readonly statedCost: ((sent: SentRequest) => number | undefined) | undefined;
+  /** The first that matches takes the place of `cost`. */
+  readonly costs: readonly MatchedCost[];
+  /** The fields of the body that any part of it reads. */
+  readonly bodyFields: readonly string[];
   readonly settlement: Settlement | undefined;
   /** By the plan's name in lower case. */
   readonly plans: ReadonlyMap<string, Allowance>;
@@ -28,9 +42,51 @@ export interface Rule {
 
 /** A rule that matches every request, is by address and costs 1, unless `parts` says otherwise. */
 export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule>): Rule {
-  const { by = [{ kind: 'ip', name: '' }], match = {}, cost = 1, settlement } = parts;
+  const { by = [{ kind: 'ip', name: '' }], match = [{}], cost = 1, settlement } = parts;
+  const { except = [], costs = [], statedCost } = parts;
   const { keysOf = keyReader(by, keyOptions), plans = new Map(), overrides = new Map() } = parts;
-  return { limit, match, by, keyOptions, keysOf, cost, settlement, plans, overrides };
+  const conditions = matchesOf({ match, except, costs }).flatMap(({ body = [] }) => body.flat());
+  const bodyFields = [...by.filter(({ kind }) => kind === 'body'), ...conditions].map(
+    ({ name }) => name,
+  );
+  return {
+    limit,
+    match,
+    except,
+    by,
+    keyOptions,
+    keysOf,
+    cost,
+    costs,
+    statedCost,
+    bodyFields,
+    settlement,
+    plans,
+    overrides,
+  };
+}
+
+export function matchesOf({
+  match,
+  except,
+  costs,
+}: Pick<Rule, 'match' | 'except' | 'costs'>): Match[] {
+  return [...match, ...except, ...costs.flatMap((each) => each.match)];
+}
+
+/** Where a request can be read as several, it pays the most that any of them costs. */
+export function costOf({ limit, cost, costs, statedCost }: Rule, request: PolicyRequest): number {
+  // Whatever a request costs, it is one request in flight.
+  if (hasSlots(limit)) return 1;
+  const stated = statedCost?.(request.sent);
+  if (stated !== undefined) return stated;
+  let most = 0;
+  for (const entry of costs) {
+    const isSure = entry.match.some((match) => matchesStrictly(match, request));
+    if (isSure || matchAny(entry.match, request).length > 0) most = Math.max(most, entry.cost);
+    if (isSure) return most;
+  }
+  return Math.max(most, cost);
 }
 
 /** Every set of numbers that these rules can charge under. */
@@ -40,7 +96,7 @@ export function limitsOf(rules: readonly Rule[]): Limit[] {
     ...plans.values(),
     ...overrides.values(),
   ]);
-  return [...new Set(all)].filter((allowance) => allowance !== UNLIMITED);
+  return withStrikes([...new Set(all)].filter((allowance) => allowance !== UNLIMITED));
 }
 
 export function allowanceOf(rule: Rule, identity: Identity | undefined): Allowance {

@@ -1,20 +1,22 @@
 // Servers disagree about repeated and oddly spelt fields, so each reader here gives every value
-// that one of them may see. `MISSING` among them means that one may see none.
+// that one of them may see. `undefined` among them means that one may see none.
 
 import { percentDecode } from '../core/text.ts';
+import { type BodyFields, foldedFieldName } from './body-fields.ts';
 import type { HeaderReader } from './headers.ts';
 import { wordsOf } from './presented.ts';
 
-export const MISSING = '';
+export type SentValue = string | undefined;
 
 const SCHEME_AND_KEY = /^(\S+) "?([\w.~+/-]+=*)(?:[\s,;]|"?$)/;
 const COMMON_SCHEME = /^(basic|token|jwt|oauth|(api-?)?key)$/;
 
-type Field = [name: string, value: string];
+export type Field = [name: string, value: string];
 
 export function headerValues(request: HeaderReader, name: string): string[] {
   const values = request.headersInAnySpelling(name);
-  if (request.headers(name).length === 0 || request.isForThisHop(name)) values.push(MISSING);
+  // As a key, an empty value is no value.
+  if (request.headers(name).length === 0 || request.isForThisHop(name)) values.push('');
   if (name === 'authorization') return values.flatMap(authorizationsIn);
   // Other headers may hold commas in one value, as User-Agent does, and are left whole.
   return /api.?key$/.test(name) ? values.flatMap(apiKeysIn) : values;
@@ -39,26 +41,44 @@ function apiKeysIn(value: string): string[] {
   return /[,"]/.test(value) ? [value, ...value.split(',').map(unquoted).filter(Boolean)] : [value];
 }
 
-export function queryValues({ query }: { query: string }, name: string): string[] {
+/** The fields of a query, in each way that it may be split. */
+export function queryFieldsOf(query: string): Field[][] {
   const readings = [query.replace(/#.*/, '')];
   // Some servers know of no fragment, and some take a semicolon for an ampersand.
   if (/[#;]/.test(query)) readings.push(query, query.replaceAll(';', '&'));
-  return readings.flatMap((reading) => valuesOf([...new URLSearchParams(reading)], name));
+  return readings.map((reading) => [...new URLSearchParams(reading)]);
 }
 
-export function cookieValues(request: HeaderReader, name: string): string[] {
+export function queryValues(
+  { queryFields }: { queryFields: Field[][] },
+  name: string,
+): SentValue[] {
+  return queryFields.flatMap((fields) => valuesOf(fields, name));
+}
+
+/** Rails, PHP and others let the query stand in for a field of the body. */
+export function bodyValues(
+  { body, queryFields }: { body: BodyFields; queryFields: Field[][] },
+  name: string,
+): SentValue[] {
+  const wanted = foldedFieldName(name);
+  const inQuery = queryFields.flat().filter(([sent]) => foldedFieldName(sent) === wanted);
+  return [...body.values(name), ...inQuery.map(([, value]) => value)];
+}
+
+export function cookieValues(request: HeaderReader, name: string): SentValue[] {
   const pairs = request.headers('cookie').flatMap((header) => header.split(';'));
   const fields = pairs.flatMap((pair): Field[] => {
     const equals = pair.indexOf('=');
     return equals === -1 ? [] : [[pair.slice(0, equals).trim(), pair.slice(equals + 1)]];
   });
-  const values = valuesOf(fields, name).map((value) => percentDecode(unquoted(value)));
-  return request.isForThisHop('cookie') ? [...values, MISSING] : values;
+  const values = valuesOf(fields, name).map((value) => value && percentDecode(unquoted(value)));
+  return request.isForThisHop('cookie') ? [...values, undefined] : values;
 }
 
 const unquoted = (value: string): string => value.trim().replace(/^"(.*)"$/, '$1');
 
-function valuesOf(fields: readonly Field[], name: string): string[] {
+function valuesOf(fields: readonly Field[], name: string): SentValue[] {
   const plain: string[] = [];
   const alike: string[] = [];
   const wanted = folded(name);
@@ -66,7 +86,7 @@ function valuesOf(fields: readonly Field[], name: string): string[] {
     if (sent === name) plain.push(value);
     else if (folded(sent) === wanted) alike.push(value);
   }
-  return plain.length > 0 ? [...plain, ...alike] : [...alike, MISSING];
+  return plain.length > 0 ? [...plain, ...alike] : [...alike, undefined];
 }
 
 /** ASP.NET ignores letter case, PHP reads `a.b` as `a_b`, and many read `k[]` or `[k]` as `k`. */

@@ -1,6 +1,6 @@
 import type { Trust } from './address.ts';
 import type { Callers } from './identity.ts';
-import type { Match, StrictMatch } from './match.ts';
+import type { Match } from './match.ts';
 import type { HeaderStyle } from './options.ts';
 import type { Reading } from './paths.ts';
 import type { Rule } from './rule.ts';
@@ -40,17 +40,33 @@ export interface Cors {
   readonly credentials: boolean;
 }
 
+/** Its texts may hold `{retryAfter}`, `{limit}` and `{requestId}`. */
+export interface Refusal {
+  readonly status?: number | undefined;
+  /** Names in lower case, and values as they go on the wire. */
+  readonly headers?: ReadonlyMap<string, string> | undefined;
+  readonly body?: { readonly text: string; readonly isJson: boolean } | undefined;
+}
+
+export const DECISION_LOGS = ['none', 'refused', 'all'] as const;
+
 export interface PolicySettings extends Callers {
   readonly rules: readonly Rule[];
   /** Undefined where the front proxies nothing. */
   readonly routes: readonly Route[] | undefined;
   readonly trustedProxies: Trust;
+  /** The header in which those name the client, in place of X-Forwarded-For. */
+  readonly addressHeader: string | undefined;
   readonly refusesUnknown: boolean;
-  readonly exempt: readonly StrictMatch[];
+  readonly exempt: readonly Match[];
   /** Requests that need no key, and keep their limits. */
-  readonly public: readonly StrictMatch[];
+  readonly public: readonly Match[];
   readonly headers: readonly HeaderStyle[];
   readonly cors: Cors | undefined;
+  /** The team's own answer, by the name of the limit that refuses. */
+  readonly refusals: ReadonlyMap<string, Refusal>;
+  readonly decisionLog: (typeof DECISION_LOGS)[number];
+  readonly maxBody: number;
   readonly maxWaiting: number;
   /** Undefined where no path is matched. */
   readonly maxPathLength: number | undefined;

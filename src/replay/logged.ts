@@ -10,6 +10,7 @@ import { PREFLIGHT_FACTS } from './needs.ts';
 /** A request as a log tells of it. */
 interface LoggedRequest extends SentRequest {
   readonly extras: Entry['extras'];
+  readonly charges: Entry['charges'];
 }
 
 /** Evaluates logged requests under a policy, with the callers and the costs that the log names. */
@@ -22,11 +23,11 @@ export class LogEvaluator {
     const settles = policy.rules.some(({ settlement }) => settlement?.settle);
     const priced = (rule: Rule): Rule => {
       const column = `cost:${rule.limit.name}`;
-      const cost = (sent: SentRequest): number => {
+      const statedCost = (sent: SentRequest): number | undefined => {
         const { extras } = sent as LoggedRequest;
-        return (extras?.[column] ?? (settles ? undefined : extras?.cost) ?? rule.cost) as number;
+        return (extras?.[column] ?? (settles ? undefined : extras?.cost)) as number | undefined;
       };
-      return rule.settlement?.settle ? rule : { ...rule, cost };
+      return rule.settlement?.settle || rule.statedCost ? rule : { ...rule, statedCost };
     };
     // A logged token has expired, and its keys are not fetched.
     this.policy = { ...policy, tokens: undefined, rules: policy.rules.map(priced) };
@@ -37,10 +38,28 @@ export class LogEvaluator {
   }
 
   evaluate(entry: Entry): Evaluation {
-    const { method, target, host: authority, peer = NOWHERE, forwardedFor, extras } = entry;
+    const {
+      method,
+      target,
+      host: authority,
+      peer = NOWHERE,
+      forwardedFor,
+      extras,
+      charges,
+    } = entry;
     const rawHeaders = this.preflight && method === 'OPTIONS' ? this.preflight : entry.headers;
     const vouched = extras && callerIn(extras);
-    const sent = { method, target, authority, rawHeaders, peer, forwardedFor, vouched, extras };
+    const sent = {
+      method,
+      target,
+      authority,
+      rawHeaders,
+      peer,
+      forwardedFor,
+      vouched,
+      extras,
+      charges,
+    };
     return this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation;
   }
 }

@@ -1,11 +1,12 @@
 import type { Config } from '../config/config.ts';
 import { hasSlots } from '../core/limit.ts';
+import type { KeyPlace } from '../policy/key-places.ts';
 import type { KeyPart } from '../policy/keys.ts';
-import type { StrictMatch } from '../policy/match.ts';
-import type { Rule } from '../policy/rule.ts';
-import { type Fact, FORWARDED_FOR } from './input/entry.ts';
+import type { Match } from '../policy/match.ts';
+import { matchesOf, type Rule } from '../policy/rule.ts';
+import { asLogged } from './input/decision-format.ts';
+import { CHARGES, type Fact, FORWARDED_FOR, ONLY_REFUSED } from './input/entry.ts';
 
-const API_KEY = 'header:x-api-key';
 export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
 
 /** Everything that a replay of this policy can use. */
@@ -18,10 +19,14 @@ export function factsWantedBy(policy: Config): Fact[] {
     ),
     ...[...exempt, ...policy.public, ...routes.map(({ match }) => match)].flatMap(factsForMatch),
     ...(cors ? ['method', ...PREFLIGHT_FACTS] : []),
-    ...(directory.hasKeys ? [API_KEY, 'header:authorization', 'consumer'] : []),
+    ...(directory.hasKeys ? [...policy.apiKeyIn.map(factForKeyPlace), 'consumer'] : []),
+    ...(policy.addressHeader ? [`header:${policy.addressHeader}`] : []),
     ...(trustedProxies === 0 ? [] : [FORWARDED_FOR]),
   ];
 }
+
+const factForKeyPlace = ({ kind, name }: KeyPlace): Fact =>
+  kind === 'query' ? 'path' : `header:${name}`;
 
 /** The part of a policy that a log has the facts for. */
 export interface Replayable {
@@ -35,9 +40,16 @@ export interface Replayable {
 export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Replayable {
   const { rules, exempt, directory } = policy;
   const facts = new Set(logged);
-  if (facts.has(API_KEY) && directory.hasKeys) facts.add('consumer');
+  // The decision log has the path without its query.
+  if (facts.has('path') && !facts.has(CHARGES)) facts.add('query');
+  const showsKeys = policy.apiKeyIn.some(
+    ({ kind, name }) =>
+      name !== 'authorization' && facts.has(kind === 'query' ? kind : `header:${name}`),
+  );
+  if (showsKeys && directory.hasKeys) facts.add('consumer');
   const hasTenants = directory.consumers().some(({ tenant }) => tenant);
   if (facts.has('consumer') && hasTenants) facts.add('tenant');
+  if (facts.has('consumer') || facts.has('tenant')) facts.add('plan').add('caller');
   const lacking = (needed: Fact[]): string =>
     [...new Set(needed)].filter((fact) => !facts.has(fact)).join(', ');
 
@@ -47,6 +59,12 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
   for (const rule of rules) {
     const { limit, settlement, plans } = rule;
     const lacks = lacking(factsForRule(rule));
+    if (lacks && facts.has(CHARGES)) {
+      notes.push(
+        `${limit.name}: the log has no ${lacks}, so it got the keys and costs that a limit of that name was logged with.`,
+      );
+      continue;
+    }
     if (lacks) {
       omitted.set(limit.name, `the log has no ${lacks}`);
       continue;
@@ -54,7 +72,7 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
     if (plans.size > 0 && !knowsCallers) {
       notes.push(`${limit.name}: the log does not say who called, so no plan was applied.`);
     }
-    const costs = ['cost', `cost:${limit.name}`, `response:${settlement?.settle}`];
+    const costs = [CHARGES, 'cost', `cost:${limit.name}`, `response:${settlement?.settle}`];
     if (settlement?.settle && !costs.some((fact) => facts.has(fact))) {
       notes.push(`${limit.name}: the log has no real costs, so the estimates stand.`);
     }
@@ -63,9 +81,16 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
     const lacks = lacking(factsForMatch(exemption));
     if (lacks) notes.push(`exempt[${i}] was not applied: the log has no ${lacks}.`);
   });
-  if (policy.trustedProxies !== 0 && !facts.has(FORWARDED_FOR)) {
+  if (facts.has(ONLY_REFUSED))
+    notes.push('The log has only refused requests. To replay all traffic, set decisionLog: all.');
+  const { addressHeader } = policy;
+  if (
+    policy.trustedProxies !== 0 &&
+    !facts.has(CHARGES) &&
+    !facts.has(addressHeader ? `header:${addressHeader}` : FORWARDED_FOR)
+  ) {
     notes.push(
-      'The log has no X-Forwarded-For. If it has the addresses of your proxies, all of their clients count as one.',
+      `The log has no ${addressHeader ?? 'X-Forwarded-For'}. If it has the addresses of your proxies, all of their clients count as one.`,
     );
   }
   const { routes = [], cors, tokens } = policy;
@@ -93,7 +118,9 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
       ...policy,
       refusesUnknown,
       routes: lacksForRoutes === '' ? policy.routes : undefined,
-      rules: rules.filter(({ limit }) => !omitted.has(limit.name)),
+      rules: rules
+        .filter(({ limit }) => !omitted.has(limit.name))
+        .map((rule) => (lacking(factsForRule(rule)) ? asLogged(rule) : rule)),
       exempt: exempt.filter((exemption) => !lacking(factsForMatch(exemption))),
     },
     omitted,
@@ -101,10 +128,11 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
   };
 }
 
-function factsForRule({ limit, by, match, settlement }: Rule): Fact[] {
+function factsForRule(rule: Rule): Fact[] {
+  const { limit, by, settlement } = rule;
   return [
     ...by.flatMap(factsForKey),
-    ...factsForMatch(match),
+    ...matchesOf(rule).flatMap(factsForMatch),
     ...(hasSlots(limit) ? ['duration'] : []),
     ...(settlement?.refundOn.size ? ['status'] : []),
   ];
@@ -114,12 +142,33 @@ function factsForKey({ kind, name }: KeyPart): Fact[] {
   if (kind === 'global') return [];
   if (kind === 'ip') return ['address'];
   if (kind === 'endpoint') return ['method', 'path'];
-  if (kind === 'query' || kind === 'param') return ['path'];
+  if (kind === 'query') return ['path', 'query'];
+  if (kind === 'param') return ['path'];
   if (kind === 'cookie') return ['header:cookie'];
   return [name ? `${kind}:${name}` : kind];
 }
 
-function factsForMatch({ method, path, host, header = [], ip }: StrictMatch): Fact[] {
-  const plain = Object.entries({ method, path, host, address: ip }).filter(([, given]) => given);
-  return [...plain.map(([fact]) => fact), ...header.flat().map(({ name }) => `header:${name}`)];
+function factsForMatch(match: Match): Fact[] {
+  const { method, path, host, ip, query, cookie, consumer, tenant, plan, caller } = match;
+  const plain = {
+    method,
+    path: path ?? query,
+    query,
+    host,
+    address: ip,
+    'header:cookie': cookie,
+    consumer,
+    tenant,
+    plan,
+    caller,
+  };
+  const named = (['header', 'body'] as const).flatMap((kind) =>
+    (match[kind] ?? []).flat().map(({ name }) => `${kind}:${name}`),
+  );
+  return [
+    ...Object.entries(plain)
+      .filter(([, given]) => given)
+      .map(([fact]) => fact),
+    ...named,
+  ];
 }

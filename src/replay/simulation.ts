@@ -1,6 +1,7 @@
 import TinyQueue from 'tinyqueue';
 import type { Admission } from '../admission/admission.ts';
 import { Admitter } from '../admission/admitter.ts';
+import { Bans } from '../admission/bans.ts';
 import type { Config } from '../config/config.ts';
 import { MILLISECOND } from '../core/clock.ts';
 import type { Decision, Outcome } from '../core/decision.ts';
@@ -41,13 +42,17 @@ export class Simulation {
     this.byLimit = new Map(policy.rules.map(({ limit }) => [limit.name, new Tally(this.registry)]));
     const store = new MemoryStore(policy.maxKeys);
     store.useClock(() => this.now * MILLISECOND);
-    this.admitter = new Admitter(store, {
-      decided: (decision, charges) => this.tally(decision, charges),
-      rejected: (code, decision, charges = []) => {
-        this.faults.set(code, (this.faults.get(code) ?? 0) + 1);
-        if (decision) this.tally(decision, charges);
+    this.admitter = new Admitter(
+      store,
+      {
+        decided: (decision, charges) => this.tally(decision, charges),
+        rejected: (code, decision, charges = []) => {
+          this.faults.set(code, (this.faults.get(code) ?? 0) + 1);
+          if (decision) this.tally(decision, charges);
+        },
       },
-    });
+      Bans.of(store),
+    );
   }
 
   /** Gives the client's name. Two simulations can be compared only if they use the same names. */
@@ -93,7 +98,10 @@ export class Simulation {
 function respond(admission: Admission, { status, extras }: Entry): void {
   admission.settle(
     (header, { name }) =>
-      extras?.[`cost:${name}`] ?? extras?.cost ?? extras?.[`response:${header}`],
+      extras?.[`settled:${name}`] ??
+      extras?.[`cost:${name}`] ??
+      extras?.cost ??
+      extras?.[`response:${header}`],
     status,
   );
   admission.release();

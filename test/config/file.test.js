@@ -73,7 +73,7 @@ test('a value that looks like a number keeps its digits', async () => {
   const { rules } = await load(
     CLEAN.replace('path: /login', 'header: { x-version: [1.0, 007, 2] }'),
   );
-  expect(rules[0].match.header[0][0].values).toEqual(['1.0', '007', '2']);
+  expect(rules[0].match[0].header[0][0].values).toEqual(['1.0', '007', '2']);
 });
 
 test('a variable fills in a value, and stays text', async () => {
@@ -87,7 +87,7 @@ limits:
     match: { header: { a: "${variable('VALUE')}", b: "$${variable('KEPT')}" } }
 `);
   expect(rules[0].limit.capacity).toBe(7);
-  expect(rules[0].match.header[0].map(({ values }) => values[0])).toEqual([
+  expect(rules[0].match[0].header[0].map(({ values }) => values[0])).toEqual([
     'a"}\nlisten: 1',
     variable('KEPT'),
   ]);
@@ -155,7 +155,21 @@ limits:
     [limit('by: "param:id", match: { path: /a }'), /needs a match.path with the segment :id/],
     [limit('by: header'), /header:NAME/],
     [limit('match: { path: "/users/{id}" }'), /write :id/],
-    [limit('match: { path: "/a/*/b" }'), /last segment/],
+    [limit('match: { path: "/a/**/b" }'), /within a segment/],
+    [limit('match: { path: "/v[0-9]+" }'), /looks like a pattern: write . like.*regex.*is/],
+    [limit('match: { path: "/api/.*" }'), /looks like a pattern/],
+    [limit('match: { header: { User-Agent: "~*bot" } }'), /looks like a pattern/],
+    [limit('match: { header: "User-Agent: *bot*" }'), /looks like a pattern/],
+    [limit('match: { query: { q: { regex: "a(?=b)" } } }'), /no look-around/],
+    [limit('except: {}'), /would lift the limit/],
+    [limit('by: global, ban: 1h'), /shut out everyone/],
+    [limit('ban: { for: 1h, upTo: 1min }'), /cannot be shorter/],
+    [limit('refusal: { body: "wait {retry_after}" }'), /not one of .retryAfter/],
+    [limit('refusal: { body: { wait: {retryAfter} } }'), /put quotes/],
+    [`${BASE}addressHeader: CF-Connecting-IP`, /only from trustedProxies/],
+    [`${BASE}public: { plan: a }`, /unknown key/],
+    ['forwardAuth: caddy\nlimits: { a: { rate: 1/s, by: "body:a" } }', /needs the body/],
+    ['forwardAuth: nginx\nlimits: {}\nrefusal: { status: 418 }', /only the statuses/],
     [limit('match: { path: "/a, /b" }'), /as a list/],
     [limit('match: { method: [] }'), /is empty/],
     [limit('burst: 1.000'), /whole number .* but is "1.000"/],

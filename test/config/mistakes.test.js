@@ -34,7 +34,13 @@ function fullPolicy() {
         ...{ sync: 'periodic', syncInterval: '1s', shadow: true, fingerprint: false },
         ...{ plans: { pro: { rate: '9/day' } }, settle: 'header:X-Cost', refundOn: ['5xx'] },
       },
-      c: { algorithm: 'concurrency', max: 1, plans: { pro: 'unlimited' } },
+      c: {
+        ban: { for: '1h', after: 2 },
+        except: [{ query: { a: { like: '*' } } }],
+        algorithm: 'concurrency',
+        max: 1,
+        plans: { pro: 'unlimited' },
+      },
     },
     consumers: consumer('ci', { tenant: 't', plan: 'pro', limits: { b: { rate: '7/day' } } }),
     jwt: { secret: 's'.repeat(32), issuer: ['i'], audience: 'a', tenantClaim: 't', planClaim: 'p' },
@@ -44,6 +50,8 @@ function fullPolicy() {
     public: [{ path: '/login' }],
     headers: ['draft-11'],
     cors: { origins: ['https://a.test'], credentials: true },
+    ...{ addressHeader: 'X-Ip', apiKeyIn: ['basic'], decisionLog: 'all', maxBody: '1MiB' },
+    refusal: { status: 403, headers: { A: 'b' }, body: { a: 'b' } },
     ...{ maxKeys: 10, maxWaiting: 10, maxConnections: 10, drainDelay: '1s', drainTimeout: '1s' },
   };
 }

@@ -109,7 +109,7 @@ test('a limit matches a forwarded host and a respelt header, and a route does no
   const request = ['/', 'X-Forwarded-Host', 'b.test', 'X_Debug', '1'];
   expect(keysUnder({ match }, ...request)).toHaveLength(1);
   const policy = policyOf({ routes: [{ match, upstream: 'http://other' }] });
-  expect(policy.evaluate(requestOf(...request)).upstream.url.host).toBe('up');
+  expect(policy.evaluate(requestOf(...request)).destination.upstream.urls[0].host).toBe('up');
 });
 
 describe.each([

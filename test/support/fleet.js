@@ -49,5 +49,6 @@ export const balanceOf = async (limiter, key) => (await limiter.peek(key, { cost
 /** The keys that hold usage, without the store's own. */
 export const usageKeys = async ({ admin }) =>
   (await admin.keys('*')).filter(
-    (key) => !/}:(nodes[^:]*|notices|probe|survey[^:]*|[^:]*:cc~.*)$/.test(key),
+    (key) =>
+      !/}:(nodes[^:]*|notices|bans[^:]*|customers[^:]*|probe|survey[^:]*|[^:]*:cc~.*)$/.test(key),
   );

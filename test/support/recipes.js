@@ -58,6 +58,7 @@ export async function expectLoginsLimited({ url, upstream }) {
     'x-original-url': 'http://api.test/healthz',
     'x-forwarded-method': 'GET',
     'x-original-method': 'GET',
+    'x-weirgate-consumer': 'forged',
   };
   const login = (i, localAddress = '127.0.0.2') =>
     call(url, '/LOGIN/?a=b', {
@@ -83,6 +84,8 @@ export async function expectLoginsLimited({ url, upstream }) {
   expect(upstream.requests.filter(({ method }) => method === 'POST').map(({ url }) => url)).toEqual(
     Array(5).fill('/LOGIN/?a=b'),
   );
+  expect(answers[5].headers['x-request-id']).toBe(answers[5].json().error.requestId);
+  expect(upstream.requests.filter(({ headers }) => headers['x-weirgate-consumer'])).toEqual([]);
   expect((await login(0, '127.0.0.3')).status).toBe(200);
   expect((await call(url, '/healthz')).headers['x-ratelimit-limit']).toBeUndefined();
 }

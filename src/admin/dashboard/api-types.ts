@@ -66,6 +66,8 @@ export interface Balance {
   readonly capacity: number | null;
   readonly remaining: number | null;
   readonly resetMs: number;
+  /** In epoch milliseconds, while its limit has banned it. */
+  readonly bannedUntil?: number | undefined;
 }
 
 export interface Balances {

@@ -58,7 +58,7 @@ export class Counting {
     const steps: unknown[] = this.refunds.map((counter) => this.refund(counter));
     if (this.joint.length > 0) steps.push(this.chargeJoint());
     const first = steps.length;
-    for (const counter of independent) steps.push(admitter.decide([counter], deadline));
+    for (const counter of independent) steps.push(admitter.decide([counter], { deadline }));
     const answers = await Promise.all(steps);
     for (let i = 0; i < independent.length; i++)
       this.read([independent[i] as Counter], answers[first + i] as Decision);

@@ -3,6 +3,7 @@ import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import type { Caller } from '../../http/caller.ts';
+import { callerHeaders } from '../../http/caller-headers.ts';
 import { Gate } from '../../http/gate.ts';
 import { isTrusted } from '../../policy/address.ts';
 import { valuesOfHeader } from '../../policy/headers.ts';
@@ -11,8 +12,12 @@ import { isAuthority, splitTarget } from '../../policy/target.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
+const NAMES_OF_CALLER = ['x-weirgate-consumer', 'x-weirgate-tenant', 'x-weirgate-plan'];
+
 /** The proxy, which gets each refusal in the form that it passes on. */
 class ProxyCaller implements Caller {
+  status = 0;
+
   constructor(
     private readonly exchange: Exchange,
     private readonly dialect: Dialect,
@@ -23,6 +28,7 @@ class ProxyCaller implements Caller {
   }
 
   send(answer: HttpAnswer): void {
+    this.status = answer.status;
     this.exchange.send(this.dialect.deny(answer));
   }
 
@@ -62,10 +68,24 @@ export class ForwardAuth {
     const dialect = DIALECTS[policy.forwardAuth as ProxyName];
     const caller = new ProxyCaller(exchange, dialect);
     try {
-      gate.pass(policy, this.originalOf(exchange.request, dialect), caller, ({ quota }) => {
-        // Envoy admits on 200 alone.
-        exchange.send({ status: 200, headers: [...quota, 'content-length', '0'], body: '' });
-      });
+      gate.pass(
+        policy,
+        this.originalOf(exchange.request, dialect),
+        caller,
+        ({ quota, evaluation }) => {
+          const told = callerHeaders(evaluation.request);
+          // An empty one replaces a caller's own, where a proxy leaves that for want of ours.
+          const empty = NAMES_OF_CALLER.filter(
+            (name) => !told.some((text, i) => i % 2 === 0 && text === name),
+          ).flatMap((name) => [name, '']);
+          // Envoy admits on 200 alone.
+          exchange.send({
+            status: 200,
+            headers: [...quota, ...told, ...empty, 'content-length', '0'],
+            body: '',
+          });
+        },
+      );
     } catch (error) {
       gate.fail(caller, error);
     }

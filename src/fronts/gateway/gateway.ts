@@ -8,7 +8,8 @@ import { ConnectionLimit } from '../../transport/connection-limit.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { UpstreamCall } from '../../transport/upstream/call.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
-import { requestLines } from './proxy-headers.ts';
+import { BodyReader } from './body-reader.ts';
+import { requestLines, withoutKeys } from './proxy-headers.ts';
 import { Relay } from './relay.ts';
 
 interface Options {
@@ -18,7 +19,7 @@ interface Options {
 
 /** A reverse proxy that forwards what its policy admits. */
 export class Gateway {
-  private readonly gate: Gate;
+  private readonly gate: Gate<Exchange>;
   private readonly pools: Pools;
 
   constructor(
@@ -27,7 +28,14 @@ export class Gateway {
     private readonly observer: Observer,
     { limit = new ConnectionLimit(observer), lookup }: Options = {},
   ) {
-    this.gate = new Gate(store, observer);
+    const bodies = new BodyReader();
+    this.gate = new Gate(store, observer, (exchange, { bodyRules = [], policy }) =>
+      bodies.read(
+        exchange,
+        bodyRules.flatMap(({ bodyFields }) => bodyFields),
+        policy.maxBody,
+      ),
+    );
     this.pools = new Pools({ observer, limit, lookup });
     this.usePolicy(policy);
   }
@@ -63,14 +71,14 @@ export class Gateway {
   private forward(exchange: Exchange, passage: Passage): void {
     if (exchange.gone) return;
     const { head, body, isWebSocket } = exchange;
-    const { request } = passage.evaluation;
+    const { request, policy } = passage.evaluation;
     const destination = passage.evaluation.destination as Destination;
     const { upstream, target } = destination;
     const outgoing = {
       method: head.method,
-      target,
+      target: upstream.addsCredential ? withoutKeys(target, policy.apiKeyIn) : target,
       host: upstream.host ?? ((upstream.preserveHost && request.sent.authority) || undefined),
-      lines: requestLines(exchange, request, destination),
+      lines: requestLines(exchange, passage.evaluation),
       framing: head.fields.framing,
       body,
       isWebSocket,

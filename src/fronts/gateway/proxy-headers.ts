@@ -1,6 +1,8 @@
+import { callerHeaders } from '../../http/caller-headers.ts';
 import { type HeaderList, isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
+import type { Evaluation } from '../../policy/evaluation.ts';
 import { HOP_BY_HOP, hyphenated } from '../../policy/headers.ts';
-import type { PolicyRequest } from '../../policy/request.ts';
+import type { KeyPlace } from '../../policy/key-places.ts';
 import type { Destination } from '../../policy/routes.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { type Fields, fieldValue } from '../../transport/http1/parser.ts';
@@ -19,14 +21,15 @@ const NOT_COPIED = new Set([
 // Some servers read `_` or `.` in a name as a hyphen, and some serve X-Original-URL for the path.
 const FORWARDING = /^(x[-_.](forwarded[-_.]|real[-_.]ip$|(original|rewrite)[-_.]url$)|forwarded$)/;
 const OTHER_PATH = /^x[-_.](original|rewrite)[-_.]url$/;
-const FRAMING = /^(content[-_.]+length|transfer[-_.]+encoding)$/;
+const OURS =
+  /^(content[-_.]+length$|transfer[-_.]+encoding$|x[-_.](request[-_.]id$|weirgate[-_.]))/;
 
 /** What an untrusted peer says about earlier hops is dropped, so that an upstream can rely on it. */
 export function requestLines(
   { head: { fields }, line }: Exchange,
-  request: PolicyRequest,
-  { upstream, isRewritten }: Destination,
+  { request, policy, destination }: Evaluation,
 ): string {
+  const { upstream, isRewritten } = destination as Destination;
   const { rawHeaders, names } = fields;
   const { peer, authority, forwardedFor } = request.sent;
   const trusted = request.isFromProxy();
@@ -34,9 +37,16 @@ export function requestLines(
   let lines = '';
   for (let i = 0; i < names.length; i++) {
     const name = names[i] as string;
-    if (NOT_COPIED.has(name) || named?.has(name) || FRAMING.test(name)) continue;
+    if (NOT_COPIED.has(name) || named?.has(name) || OURS.test(name)) continue;
     if (trusted ? isRewritten && OTHER_PATH.test(name) : FORWARDING.test(name)) continue;
+    if (!trusted && policy.addressHeader && hyphenated(name) === hyphenated(policy.addressHeader))
+      continue;
     if (upstream.replaced?.has(hyphenated(name))) continue;
+    if (
+      upstream.addsCredential &&
+      policy.apiKeyIn.some((place) => hyphenated(place.name) === hyphenated(name))
+    )
+      continue;
     lines += `${rawHeaders[2 * i]}: ${rawHeaders[2 * i + 1]}\r\n`;
   }
 
@@ -46,9 +56,17 @@ export function requestLines(
   const protocol = (trusted && fieldValue(fields, 'x-forwarded-proto')) || ownProtocol;
   lines += `x-forwarded-for: ${chain}\r\nx-forwarded-proto: ${protocol}\r\n`;
   if (host) lines += `x-forwarded-host: ${host}\r\n`;
-  // The answer to a TRACE repeats the request, and would show the caller what was added.
-  const addsHeaders = upstream.headers.length > 0 && !request.methods.includes('TRACE');
-  return addsHeaders ? lines + linesOf(upstream.headers) : lines;
+  return lines + linesOf(callerHeaders(request)) + linesOf(upstream.headers);
+}
+
+/** A target without the parameters that may hold the caller's API key. */
+export function withoutKeys(target: string, places: readonly KeyPlace[]): string {
+  const names = places.filter(({ kind }) => kind === 'query').map(({ name }) => name);
+  const start = target.indexOf('?');
+  if (names.length === 0 || start === -1) return target;
+  const pairs = target.slice(start + 1).split('&');
+  const kept = pairs.filter((pair) => !names.some((name) => new URLSearchParams(pair).has(name)));
+  return target.slice(0, start) + (kept.length > 0 ? `?${kept.join('&')}` : '');
 }
 
 /** The upstream's headers with one set of quota headers: its own if they are tighter than ours. */

@@ -46,7 +46,7 @@ export class Relay implements AnswerListener, ResponseSource {
     const { evaluation, admission, quota, cors } = this.passage;
     const headers = mayBeSeen ? quota : quotaHeaders(admission.cancel(), evaluation.policy.headers);
     const fault = /TIMED?OUT/.test(code) ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
-    const answer = faultAnswer(fault, withCors(headers, cors));
+    const answer = faultAnswer(fault, withCors(headers, cors), evaluation.request.id);
     admission.settle(() => undefined, answer.status);
     exchange.send(answer);
   }

@@ -26,7 +26,7 @@ class ReplyCaller extends ResponseCaller {
   override send({ status, headers, body }: HttpAnswer): void {
     for (let i = 0; i < headers.length; i += 2)
       this.reply.header(headers[i] as string, headers[i + 1]);
-    this.reply.code(status).send(Buffer.from(body));
+    this.reply.code(status).send(Buffer.from(body, 'latin1'));
   }
 
   override fail(error: unknown): void {

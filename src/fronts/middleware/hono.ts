@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Context, MiddlewareHandler } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import { fromWire } from '../../core/text.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { Caller } from '../../http/caller.ts';
 import type { Passage } from '../../http/gate.ts';
@@ -74,7 +75,7 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
       const { status, headers, body } = verdict;
       for (let i = 0; i < headers.length; i += 2)
         context.header(headers[i] as string, headers[i + 1]);
-      return context.body(body, status as ContentfulStatusCode);
+      return context.body(fromWire(body), status as ContentfulStatusCode);
     }
     const { admission, quota } = verdict;
     const handled = admission.holdsSlots ? admission.awaitHandler() : undefined;

@@ -19,7 +19,6 @@ import {
 import { createPolicy, type Policy } from '../../policy/policy.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import { type Rule, ruleOf } from '../../policy/rule.ts';
-import { MISSING } from '../../policy/sent-values.ts';
 import { memoryStore } from '../../stores/memory/memory-store.ts';
 import type { Pricing, RateLimitOptions } from './options.ts';
 
@@ -102,8 +101,9 @@ function ruleFrom<Request>(
     keysOf:
       key &&
       valuesOrAddress(({ sent }) => valuesIn(ask('key', key, sent)), String, keyOptions.ipv6Prefix),
-    cost:
-      typeof cost === 'function' ? (sent) => checkCost(ask('cost', cost, sent)) : checkCost(cost),
+    cost: typeof cost === 'function' ? 1 : checkCost(cost),
+    statedCost:
+      typeof cost === 'function' ? (sent) => checkCost(ask('cost', cost, sent)) : undefined,
     settlement: settlementOf(
       readOption('settle', own.settle ?? common.settle, (value) => parseSettle(String(value))),
       readOption('refundOn', own.refundOn ?? common.refundOn, readStatuses),
@@ -128,10 +128,10 @@ function ask<Request>(
 function valuesIn(given: unknown): string[] {
   const values: unknown[] = Array.isArray(given) ? given.flat(Number.POSITIVE_INFINITY) : [given];
   // An empty list must not skip the limit.
-  if (values.length === 0) return [MISSING];
+  if (values.length === 0) return [''];
   return values.map((value) => {
     if (typeof value === 'number' || typeof value === 'string') return `${value}`;
-    if (value == null) return MISSING;
+    if (value == null) return '';
     throw new TypeError(
       `key must give a string, but gave ${Object.prototype.toString.call(value)}`,
     );

@@ -33,10 +33,12 @@ export class LimitCounts {
   leased: number | undefined = undefined;
   wasted: number | undefined = undefined;
   overshot: number | undefined = undefined;
+  bans: number | undefined = undefined;
   waits: Distribution | undefined = undefined;
 
   /** Starts the series that this limit can have. */
-  expect({ sync, queue }: Limit): void {
+  expect({ sync, queue, ban }: Limit): void {
+    if (ban) this.bans ??= 0;
     if (sync === 'leased') {
       this.leased ??= 0;
       this.wasted ??= 0;

@@ -17,6 +17,7 @@ const COUNTERS = [
   ['evicted', 'keys_evicted_total', 'Keys dropped from memory to make room for new ones'],
   ['overflowed', 'key_overflows_total', 'Look-ups of a new key that found no room in memory'],
   ['unreadableCosts', 'unreadable_costs_total', 'Responses whose settled cost was no number'],
+  ['bans', 'bans_total', 'Bans that keys earned on this node'],
 ] as const;
 
 /** Decisions, and everything else that is counted for each limit. */

@@ -1,3 +1,4 @@
+import type { DecisionRecord } from '../../core/observer.ts';
 import type { Address } from '../../policy/address.ts';
 
 /** One logged request. What the log lacks, or no limit needs, is left empty. */
@@ -16,6 +17,8 @@ export class Entry {
   durationMs = 0;
   /** Named columns and fields by their role, such as `tenant` or `cost`. */
   extras: Record<string, string | number | undefined> | undefined = undefined;
+  /** What a decision log says that it was charged. */
+  charges: DecisionRecord['limits'] | undefined = undefined;
 
   constructor(
     /** In whole epoch milliseconds. */
@@ -32,6 +35,9 @@ const NO_HEADERS: readonly string[] = [];
 export type Fact = string;
 
 export const FORWARDED_FOR: Fact = 'header:x-forwarded-for';
+/** The keys and costs under each limit, as a decision log has them. */
+export const CHARGES: Fact = 'charges';
+export const ONLY_REFUSED: Fact = 'only refused requests';
 
 export interface ReadOptions {
   /** The names of columns or JSON fields, by their role. */

@@ -2,6 +2,7 @@ import { describeFileFault } from '../../config/problems.ts';
 import { SetupError } from '../../core/setup-error.ts';
 import { shortened } from '../report/safe-text.ts';
 import { csvFormat } from './csv-format.ts';
+import { decisionFormat } from './decision-format.ts';
 import type { Fact, LineFormat, ReadOptions } from './entry.ts';
 import { jsonFormat, objectOf } from './json-format.ts';
 import { type Line, peek, readLines, STDIN, textOf } from './text.ts';
@@ -48,7 +49,8 @@ export async function openLogFile(
 }
 
 function lineFormatOf(sample: string[], options: ReadOptions): LineFormat | undefined {
-  if (sample.filter(objectOf).length * 2 >= sample.length) return jsonFormat(sample, options);
+  if (sample.filter(objectOf).length * 2 >= sample.length)
+    return decisionFormat(sample) ?? jsonFormat(sample, options);
   const format = [combinedFormat, envoyFormat]
     .map((formatOf) => formatOf(sample, options))
     .find(({ read }) => sample.some((line) => typeof read(line) !== 'string'));

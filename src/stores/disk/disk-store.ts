@@ -1,11 +1,13 @@
 import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
+import type { Register, RegisterName } from '../../core/register.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import { MemoryStore } from '../memory/memory-store.ts';
 import type { Database } from './database.ts';
 import { KeptTable } from './kept-table.ts';
+import type { RegisterFile } from './register-file.ts';
 import { type SaveListener, Saver } from './saver.ts';
 import { StateError } from './state-error.ts';
 import { isWorthKeeping } from './stored-limit.ts';
@@ -28,7 +30,7 @@ export class DiskStore implements Store {
   private readonly tablesById = new Map<string, TablePair>();
   private readonly tables: KeptTable[] = [];
   private clock: Clock = systemClock;
-  private opened: { database: Database; saver: Saver } | undefined;
+  private opened: { database: Database; saver: Saver; files: RegisterFile[] } | undefined;
   private turn: Promise<unknown> = Promise.resolve();
   private isClosed = false;
 
@@ -47,6 +49,14 @@ export class DiskStore implements Store {
 
   peek(charges: readonly Charge[]): Decision {
     return this.memory.peek(charges);
+  }
+
+  estimate(charges: readonly Charge[]): Decision {
+    return this.memory.estimate(charges);
+  }
+
+  register(name: RegisterName): Register {
+    return this.memory.register(name);
   }
 
   hold(place: Charge): () => void {
@@ -90,6 +100,7 @@ export class DiskStore implements Store {
 
   async save(): Promise<void> {
     await this.opened?.saver.saveNow();
+    for (const file of this.opened?.files ?? []) await file.save();
   }
 
   close(): Promise<void> {
@@ -99,7 +110,7 @@ export class DiskStore implements Store {
       this.opened = undefined;
       this.memory.close();
       try {
-        await opened?.saver.close();
+        await Promise.all([opened?.saver, ...(opened?.files ?? [])].map((each) => each?.close()));
       } catch (error) {
         const { message } = error as Error;
         throw new StateError(`the latest usage could not be saved in ${this.folder} (${message})`);
@@ -125,7 +136,11 @@ export class DiskStore implements Store {
 
     // Only now, since a rewrite drops from the disk whatever is not in memory.
     const saver = new Saver(journal, this.tables, () => this.clock(), this.listener);
-    this.opened = { database, saver };
+    const { RegisterFile } = await import('./register-file.ts');
+    const files = [
+      await RegisterFile.attach(this.register('bans'), 'bans', database.records, this.listener),
+    ];
+    this.opened = { database, saver, files };
     if (journal.isOvergrown) saver.rewriteAll();
     await saver.saveNow().catch(() => {});
     this.listener.opened({ keys, clockBehindMs: Math.ceil(behind / MILLISECOND) });

@@ -61,6 +61,13 @@ export class Records {
     return this.lmdb.getRange().map(({ key, value }) => [key, value] as const);
   }
 
+  /** The values of the keys that start with `prefix`, which ends in a slash. They are not checked. */
+  under<Value>(prefix: string): Iterable<Value> {
+    return this.lmdb
+      .getRange({ start: prefix, end: `${prefix.slice(0, -1)}0` })
+      .map(({ value }) => JSON.parse(value.toString('utf8', CHECKSUM_BYTES)));
+  }
+
   has(key: string): boolean {
     return this.lmdb.doesExist(key);
   }

@@ -5,7 +5,8 @@ import type { Limit } from '../../core/limit.ts';
 import type { Rate } from '../../core/rate.ts';
 
 /** Whether a restart would give back enough of it to matter. */
-export const isWorthKeeping = ({ recoveryTime }: Limit): boolean => recoveryTime > MINUTE;
+export const isWorthKeeping = ({ recoveryTime, ban }: Limit): boolean =>
+  recoveryTime > MINUTE || ban !== undefined;
 
 /** The numbers that usage is counted in. They are kept with it, since the policy may change. */
 export interface StoredLimit {

@@ -1,6 +1,7 @@
 import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
+import { Register, type RegisterName } from '../../core/register.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import type { Backend, BackendListener } from './backend.ts';
@@ -21,6 +22,7 @@ export class FleetStore implements Store<true> {
   readonly events: StoreEvents;
   private readonly router: SyncRouter;
   private readonly slots: HeldSlots;
+  private readonly registers = new Map<RegisterName, Register>();
   private closing: Promise<void> | undefined = undefined;
 
   constructor(options: FleetOptions, connect: (listener: BackendListener) => Backend) {
@@ -41,6 +43,9 @@ export class FleetStore implements Store<true> {
     const { backend } = this.exact.member;
     await backend.started;
     if (backend.mistake) throw backend.mistake;
+    // A register that cannot be read now is read when Redis is back.
+    const unread = [...this.registers.values()].filter(({ isLoaded }) => !isLoaded);
+    await Promise.all(unread.map(({ hub }) => hub?.catchUp().catch(() => {})));
   }
 
   declare(limits: readonly Limit[]): () => void {
@@ -60,6 +65,19 @@ export class FleetStore implements Store<true> {
 
   peekAtFleet(charges: readonly Charge[]): Promise<Decision> {
     return this.ifOpen(() => this.exact.peek(charges.map(lapsing)));
+  }
+
+  estimate(charges: readonly Charge[]): Decision {
+    return this.exact.estimate(charges.map(lapsing));
+  }
+
+  register(name: RegisterName): Register {
+    const known = this.registers.get(name);
+    if (known) return known;
+    const register = new Register(this.exact.expectedTime);
+    this.registers.set(name, register);
+    this.exact.member.backend.share(register, name);
+    return register;
   }
 
   adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {

@@ -1,5 +1,6 @@
 import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, SECOND } from '../../core/clock.ts';
+import type { Outcome } from '../../core/decision.ts';
 import type { Limit, Usage } from '../../core/limit.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import { shortKey } from '../short-key.ts';
@@ -19,6 +20,8 @@ export class Cursor extends Meter {
   changed = false;
   /** The key that makes way for this one, if it is ever saved. */
   victim: string | undefined = undefined;
+  /** Whether it is the bucket that new keys share in a full table. */
+  isPooled = false;
   private entries: KeyTable | undefined = undefined;
   private place: number | undefined = undefined;
   private version = 0;
@@ -31,6 +34,7 @@ export class Cursor extends Meter {
   load(entries: KeyTable, limit: Limit, key: string, now: number): boolean {
     this.key = key;
     this.victim = undefined;
+    this.isPooled = false;
     this.entries = entries;
     this.version = entries.version;
     this.place = entries.find(key);
@@ -42,6 +46,11 @@ export class Cursor extends Meter {
     entries.read(this.place, this);
     this.changed = this.catchUp(limit, now);
     return true;
+  }
+
+  override decline(cost: number): Outcome {
+    const outcome = super.decline(cost);
+    return this.isPooled ? { ...outcome, pooled: true } : outcome;
   }
 
   override adjust(amount: number, chargedAt: number | undefined): void {
@@ -97,6 +106,7 @@ export class LimitTable {
       cursor.victim = this.victim;
     } else {
       cursor.load(this.overflow, limit, '', now);
+      cursor.isPooled = true;
       this.listener.counted('overflowed', limit, 1);
     }
     return cursor;

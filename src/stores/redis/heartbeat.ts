@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { defineLimit } from '../../algorithms/define-limit.ts';
 import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
 import { parseRate } from '../../core/rate.ts';
+import { REGISTER_NAMES } from '../../core/register.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Loss } from '../fleet/backend.ts';
 import { type Operation, Verb } from '../fleet/operation.ts';
@@ -29,6 +30,8 @@ export interface Beat {
   readonly loss: Loss | undefined;
   /** The number of the latest notice, if this shard keeps them. */
   readonly lastNotice: number | undefined;
+  /** The epoch and the last write of each register, in the order of their names. */
+  readonly registers: readonly string[];
 }
 
 /** As heartbeat.lua gives it. `server` and `evicted` are empty without INFO. */
@@ -38,6 +41,7 @@ type BeatReply = [
   server: Buffer,
   evicted: Buffer,
   lastNotice: number,
+  registers: Buffer,
   limits: Buffer,
   nodes: number,
   ...nodesWithLimit: number[],
@@ -70,7 +74,7 @@ export class Heartbeat {
     const sets = limitNames.map(
       (name) => `nodes.${hash('sha256', name, 'base64url').slice(0, 11)}`,
     );
-    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...sets];
+    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...REGISTER_NAMES, ...sets];
     const limits = hash('sha256', sets.join(), 'base64url').slice(0, 8);
     this.asked.set(limits, limitNames);
     // Asking a Redis that refuses INFO would fill its logs.
@@ -108,7 +112,7 @@ export class Heartbeat {
   }
 
   read(reply: unknown, tag: number, generation: number, wasUp: boolean): Beat {
-    const [at, wasAlive, server, evicted, lastNotice, limits, nodes, ...counts] =
+    const [at, wasAlive, server, evicted, lastNotice, registers, limits, nodes, ...counts] =
       reply as BeatReply;
     const sighting = { at, tag, server: `${server}`, evicted: `${evicted}` };
     const loss = this.lossSince(sighting, wasAlive === 1, generation !== this.generation);
@@ -126,7 +130,12 @@ export class Heartbeat {
         orEarlier(counts[i] as number, this.nodesWith.get(name)),
       ]),
     );
-    return { at, loss, lastNotice: tag === 0 ? lastNotice : undefined };
+    return {
+      at,
+      loss,
+      lastNotice: tag === 0 ? lastNotice : undefined,
+      registers: `${registers}`.split(','),
+    };
   }
 
   private lossSince(now: Sighting, wasAlive: boolean, reconnected: boolean): Loss | undefined {

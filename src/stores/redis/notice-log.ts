@@ -1,9 +1,8 @@
-import type { Redis } from 'ioredis';
 import { MILLISECOND } from '../../core/clock.ts';
 import type { BackendListener, Notice } from '../fleet/backend.ts';
-import { isRefusal } from './errors.ts';
 import type { HeartbeatHost } from './heartbeat.ts';
 import type { Shard } from './shard.ts';
+import { Subscriber } from './subscriber.ts';
 
 // Redis takes no later expiry in a script's numbers.
 const LATEST_EXPIRY_MS = 9e12;
@@ -19,11 +18,11 @@ export class NoticeLog {
   private heardUpTo = 0;
   private last = 0;
   private reading: Promise<void> | undefined = undefined;
-  private subscriber: { client: Redis; shard: Shard; generation: number } | undefined = undefined;
 
   constructor(
     private readonly host: HeartbeatHost,
     private readonly listener: BackendListener,
+    private readonly subscriber: Subscriber,
   ) {
     this.key = host.names.own(0, 'notices');
   }
@@ -48,7 +47,7 @@ export class NoticeLog {
     if (last === 0 && this.last > 0) this.listener.noticesLost();
     this.last = last;
     if (!this.isWanted) return;
-    this.subscribe(shard);
+    this.subscriber.listen(shard, this.key, (message) => this.onMessage(message));
     this.catchUp(shard);
   }
 
@@ -67,12 +66,11 @@ export class NoticeLog {
       const endsMs = Math.min(Math.ceil(keepUntil / MILLISECOND), LATEST_EXPIRY_MS);
       return [endsMs, at, subject, text].join('\t');
     });
-    await this.run(shard, 'post', [this.channelOf(shard), ...records].join('\n'));
+    await this.run(shard, 'post', [Subscriber.channelOf(this.key, shard), ...records].join('\n'));
   }
 
   close(): void {
     this.isWanted = false;
-    this.subscriber?.client.disconnect();
   }
 
   private async read(shard: Shard): Promise<void> {
@@ -104,31 +102,10 @@ export class NoticeLog {
     }
   }
 
-  /** Channels know no databases, so fleets that differ only in theirs need different names. */
-  private channelOf({ client }: Shard): string {
-    return `${this.key}:${client.options.db ?? 0}`;
-  }
-
-  /** The subscription follows the shard's own connection, whose heartbeat finds a dead link. */
-  private subscribe(shard: Shard): void {
-    const { generation } = shard;
-    if (this.subscriber?.shard === shard && this.subscriber.generation === generation) return;
-    this.subscriber?.client.disconnect();
-    const client = shard.client.duplicate({ autoResubscribe: false });
-    this.subscriber = { client, shard, generation };
-    client
-      .on('error', () => {})
-      .on('ready', () => {
-        // Without the right to subscribe, the heartbeat still finds every notice.
-        client.subscribe(this.channelOf(shard)).catch((error: Error) => {
-          if (isRefusal(error)) client.disconnect();
-        });
-      })
-      .on('message', (_: string, message: string) => {
-        const [head = '', before, last] = /^(\d+) (\d+)\n/.exec(message) ?? [];
-        if (head === '') return;
-        this.hear(message.slice(head.length));
-        if (Number(before) === this.heardUpTo) this.heardUpTo = Number(last);
-      });
+  private onMessage(message: string): void {
+    const [head = '', before, last] = /^(\d+) (\d+)\n/.exec(message) ?? [];
+    if (head === '') return;
+    this.hear(message.slice(head.length));
+    if (Number(before) === this.heardUpTo) this.heardUpTo = Number(last);
   }
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
+import { REGISTER_NAMES, type Register, type RegisterName } from '../../core/register.ts';
 import { sleep } from '../../core/sleep.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
@@ -22,9 +23,11 @@ import { KeyNames, TAG_COUNT, tagOf } from './keys.ts';
 import { NoticeLog } from './notice-log.ts';
 import { parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
 import { RedisClock } from './redis-clock.ts';
+import { RegisterHub } from './register-hub.ts';
 import { Scripts } from './scripts.ts';
 import type { Shard, ShardHost } from './shard.ts';
 import { Startup } from './startup.ts';
+import { Subscriber } from './subscriber.ts';
 import { Survey } from './survey.ts';
 import { SinglePrimary, type Topology } from './topology.ts';
 
@@ -43,11 +46,13 @@ export class RedisBackend implements Backend, ShardHost {
   readonly fixedTime: Clock | undefined;
   readonly expectedTime: Clock;
   readonly topology: Topology;
+  readonly subscriber = new Subscriber();
   limitNames: readonly string[] = [];
   reached = false;
   private slowIds = new Set<string>();
   private readonly startup: Startup;
   private readonly notices: NoticeLog;
+  private readonly hubs: RegisterHub[] = [];
   private readonly survey: Survey;
   private readonly dispatcher: Dispatcher;
   private readonly owners: (Shard | undefined)[] = [];
@@ -65,7 +70,7 @@ export class RedisBackend implements Backend, ShardHost {
     this.events = listener.events;
     this.fixedTime = fixedTime;
     this.expectedTime = fixedTime ?? this.clock.now;
-    this.notices = new NoticeLog(this, listener);
+    this.notices = new NoticeLog(this, listener, this.subscriber);
     this.survey = new Survey(this, listener);
     this.topology = seeds ? new Cluster(seeds, connect, this) : new SinglePrimary(connect(), this);
     this.startup = new Startup(this.topology, () => listener.changed());
@@ -136,6 +141,13 @@ export class RedisBackend implements Backend, ShardHost {
     );
   }
 
+  share(register: Register, name: RegisterName): void {
+    const hub = new RegisterHub(register, name, this);
+    register.hub = hub;
+    this.hubs.push(hub);
+    if (!this.starting) this.topology.shardOf(0)?.beatSoon();
+  }
+
   async checkIn(lanes: readonly number[]): Promise<boolean> {
     const shards = new Set(lanes.map((lane) => this.topology.shardOf(lane)));
     const keeper = this.topology.shardOf(0);
@@ -157,10 +169,11 @@ export class RedisBackend implements Backend, ShardHost {
       await sleep(1);
     } while (this.topology.shards.some(isWorking));
     this.notices.close();
+    this.subscriber.close();
     this.topology.close();
   }
 
-  heardBeat(shard: Shard, { at, loss, lastNotice }: Beat): void {
+  heardBeat(shard: Shard, { at, loss, lastNotice, registers }: Beat): void {
     if (this.closed) return;
     const lanes = LANES.filter((lane) => this.topology.shardOf(lane) === shard);
     this.reached = true;
@@ -170,6 +183,13 @@ export class RedisBackend implements Backend, ShardHost {
     if (lanes[0] === 0 && lastNotice !== undefined) this.notices.sawLast(shard, lastNotice);
     if (loss) this.listener.lostData(lanes, loss, at);
     else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
+    for (const hub of lanes[0] === 0 && lastNotice !== undefined ? this.hubs : []) {
+      const [epoch = '', last] = registers[REGISTER_NAMES.indexOf(hub.name)]?.split(' ') ?? [];
+      if (loss === 'replaced') hub.doubt();
+      // Bans go with the usage that earned them. Customers are nobody's to flush.
+      if (loss === 'flushed' && hub.name === 'bans') hub.forgetAll();
+      hub.sawHead(shard, epoch, Number(last));
+    }
   }
 
   statusChanged(): void {
@@ -181,6 +201,7 @@ export class RedisBackend implements Backend, ShardHost {
       return before && now && now !== before && before.state !== 'up';
     });
     if (failedOver.length > 0) this.listener.lostData(failedOver, 'replaced', this.expectedTime());
+    if (failedOver[0] === 0) for (const hub of this.hubs) hub.doubt();
     this.startup.update();
   }
 

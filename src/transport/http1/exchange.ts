@@ -42,11 +42,14 @@ export interface ResponseSource {
 export class Exchange implements Caller {
   gone = false;
   isOver = false;
+  status = 0;
   /** Whether any of the response has been written. */
   hasBegun = false;
   /** Whether the caller waits for 100 Continue before it sends the body. */
   awaitsContinue: boolean;
   keepsAlive: boolean;
+  /** Whether the response has neither a length nor chunks. */
+  endsWithConnection = false;
   source: ResponseSource | undefined = undefined;
   readonly isWebSocket: boolean;
   private listeners: Set<() => void> | undefined = undefined;
@@ -66,6 +69,7 @@ export class Exchange implements Caller {
 
   send(answer: HttpAnswer): void {
     if (this.isOver) return;
+    this.status = answer.status;
     const body = this.head.method === 'HEAD' ? '' : answer.body;
     this.line.writer.writeText(answerHead(answer, this.connectionLines()) + body);
     this.finish();
@@ -78,8 +82,10 @@ export class Exchange implements Caller {
 
   /** Prepares a response, whose head goes with the first `write`. Until then `send` can replace it. */
   begin(status: number, reason: string, headers: HeaderList, length: number | undefined): void {
+    this.status = status;
     const needsEnd = length === undefined && mayHaveBody(this.head.method, status);
-    if (needsEnd && this.head.isLegacy) this.keepsAlive = false;
+    this.endsWithConnection = status === 101 || (needsEnd && this.head.isLegacy);
+    if (this.endsWithConnection) this.keepsAlive = false;
     const isChunked = needsEnd && !this.head.isLegacy;
     const framing = framingLine(isChunked ? 'chunked' : length);
     const connection = status === 101 ? UPGRADE : this.connectionLines();
@@ -117,6 +123,7 @@ export class Exchange implements Caller {
     this.gone = true;
     this.end();
     this.source?.abandon();
+    this.body?.stopKeeping();
   }
 
   private connectionLines(): string {

@@ -137,6 +137,11 @@ export class MessageReader {
     return this.bytes.length - this.at + this.partial.length;
   }
 
+  /** Some callers send an empty line after a body, which starts nothing. */
+  get hasHeadBegun(): boolean {
+    return this.unreadBytes > (this.partial === '\r\n' ? 2 : 0);
+  }
+
   get isInBody(): boolean {
     return this.next !== 'head';
   }

@@ -16,6 +16,7 @@ export class RequestBody {
   private size = 0;
   private taken = 0;
   private keepsAll = false;
+  private onFreed: (() => void) | undefined = undefined;
   private sink: BodySink | undefined = undefined;
   private isPaused = false;
 
@@ -35,8 +36,19 @@ export class RequestBody {
   }
 
   /** Holds on to what sinks take, so that each later one gets the body from its start. */
-  keep(): void {
+  keep(onFreed?: () => void): void {
     this.keepsAll = true;
+    this.onFreed ??= onFreed;
+  }
+
+  /** No later sink will come. What has been taken is dropped, and the rest once that is. */
+  stopKeeping(): void {
+    if (!this.keepsAll) return;
+    this.keepsAll = false;
+    this.held = this.taken === this.size ? NO_BYTES : this.held.subarray(this.taken, this.size);
+    this.size -= this.taken;
+    this.taken = 0;
+    this.onFreed?.();
   }
 
   /** The sink is called at once, with whatever has come. */
@@ -58,7 +70,7 @@ export class RequestBody {
   }
 
   discard(): void {
-    this.keepsAll = false;
+    this.stopKeeping();
     this.sink = DISCARD;
     this.resume();
   }

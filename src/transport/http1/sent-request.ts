@@ -24,6 +24,7 @@ export function sentRequestOf(head: RequestHead, peer: Address): SentRequest {
     rawHeaders: fields.rawHeaders,
     peer,
     forwardedFor: fieldValue(fields, 'x-forwarded-for'),
+    hasBody: Boolean(fields.framing),
     fault: isSound ? undefined : 'BAD_REQUEST',
   };
 }

@@ -7,7 +7,7 @@ import type { Address } from '../../policy/address.ts';
 import type { ConnectionLimit } from '../connection-limit.ts';
 import { Deadline } from '../deadline.ts';
 import { answerHead, Exchange, KEEP_ALIVE_MS, type Line, STALL_MS } from './exchange.ts';
-import { watchHalfClosed } from './half-close.ts';
+import { watchForReset } from './half-close.ts';
 import { MalformedMessage, MessageReader, NO_BYTES, parseRequest } from './parser.ts';
 import { RequestBody } from './request-body.ts';
 import { sentRequestOf } from './sent-request.ts';
@@ -163,7 +163,7 @@ export class ServerConnection implements Line {
     if (this.writer.isBackedUp) return false;
     const text = reader.readHead();
     if (text === undefined) {
-      if (this.hasInputEnded || (server.isDraining && reader.unreadBytes === 0)) this.close();
+      if (this.hasInputEnded || (server.isDraining && !reader.hasHeadBegun)) this.close();
       return false;
     }
     const head = parseRequest(text);
@@ -198,10 +198,19 @@ export class ServerConnection implements Line {
 
   /** The caller sends no more, and its response is not over. */
   private checkOnCaller(exchange: Exchange): void {
-    if (exchange.body?.isComplete === false && !this.reader.isEndless) this.cut();
-    else {
-      this.halfCloseVerdict ??= watchHalfClosed(this.socket, () => {
-        if (!exchange.hasBegun) this.writer.startResponseEarly();
+    const { socket } = this;
+    if (exchange.body?.isComplete === false) {
+      this.cut();
+    } else if (this.halfCloseVerdict === undefined) {
+      const [sent, isTestable] = [
+        socket.bytesWritten,
+        !(exchange.hasBegun && exchange.endsWithConnection),
+      ];
+      if (exchange.hasBegun) this.writer.startChunkEarly();
+      else this.writer.startResponseEarly();
+      this.halfCloseVerdict = watchForReset(socket, this.tcp).then(() => {
+        // A tunnel, or a stream to an HTTP/1.0 caller, has no byte to spare and may be quiet for ever.
+        if (!isTestable && socket.bytesWritten === sent && !this.writer.isBackedUp) this.cut();
       });
     }
   }
@@ -210,13 +219,14 @@ export class ServerConnection implements Line {
   private pace(): void {
     const { exchange, reader, socket } = this;
     const unread = reader.unreadBytes + (exchange?.body?.waitingBytes ?? 0);
-    const isFull = unread >= this.maxUnreadBytes && !this.isClosing;
+    const isFull =
+      (unread >= this.maxUnreadBytes || reader.unreadBytes >= MAX_UNREAD_BYTES) && !this.isClosing;
     if (isFull !== this.isPaused) socket[isFull ? 'pause' : 'resume']();
     this.isPaused = isFull;
 
     if (this.isClosing) this.waitFor(socket.writableFinished ? 'close' : 'reading');
     else if (this.writer.isBackedUp) this.waitFor('reading', exchange?.source?.stallMs);
-    else if (exchange === undefined) this.waitFor(unread > 0 ? 'head' : 'request');
+    else if (exchange === undefined) this.waitFor(reader.hasHeadBegun ? 'head' : 'request');
     else if (!reader.isInBody || reader.isEndless || isFull) this.waitFor('handler');
     else this.waitFor(exchange.awaitsContinue ? 'handler' : 'upload');
   }
@@ -228,7 +238,7 @@ export class ServerConnection implements Line {
 
   private giveUp(): void {
     const { awaited } = this;
-    if (awaited === 'head' && this.reader.unreadBytes > 2) {
+    if (awaited === 'head' && this.reader.hasHeadBegun) {
       this.reject('REQUEST_TIMEOUT');
       this.pace();
       return;
@@ -254,7 +264,7 @@ export class ServerConnection implements Line {
   }
 
   /** Closing on unread bytes sends a reset, and a caller who is still writing never reads its 429. */
-  private close(mayBeWriting = this.reader.isInBody || this.reader.unreadBytes > 0): void {
+  private close(mayBeWriting = this.reader.isInBody || this.reader.hasHeadBegun): void {
     this.isClosing = true;
     this.socket.end(() => (mayBeWriting ? this.pace() : this.cut()));
   }

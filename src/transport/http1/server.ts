@@ -30,10 +30,9 @@ export class HttpServer implements ServerState {
     readonly observer: Observer,
     readonly limit = new ConnectionLimit(observer),
   ) {
-    const options = { ...SOCKET_OPTIONS, allowHalfOpen: true };
     this.server = tls
       ? createTlsServer({
-          ...options,
+          ...SOCKET_OPTIONS,
           ...tls,
           ALPNProtocols: ['http/1.1'],
           handshakeTimeout: STALL_MS,
@@ -41,7 +40,7 @@ export class HttpServer implements ServerState {
           .on('connection', (tcp: Socket) => this.awaitHandshake(tcp))
           .on('secureConnection', (socket) => this.serveSecurely(socket))
           .on('tlsClientError', (_, socket) => socket.destroy())
-      : createServer(options, (socket) => this.serve(socket, socket));
+      : createServer(SOCKET_OPTIONS, (socket) => this.serve(socket, socket));
     this.server.prependListener('connection', (tcp) => this.limit.addCaller(tcp));
   }
 
@@ -97,6 +96,9 @@ export class HttpServer implements ServerState {
       socket.destroy();
       return;
     }
+    // Only now, since a peer who leaves during a handshake is owed nothing.
+    socket.allowHalfOpen = true;
+    if (tcp !== socket) tcp.on('error', () => socket.destroy());
     const connection = new ServerConnection(socket, tcp, peer, this);
     this.connections.add(connection);
     socket.on('close', () => this.connections.delete(connection));

@@ -66,4 +66,9 @@ export class MessageWriter {
     this.writeText('H');
     this.isAhead = true;
   }
+
+  /** Sends a leading zero of the next chunk's size, if there are chunks. */
+  startChunkEarly(): void {
+    if (this.isChunked) this.writeText('0');
+  }
 }

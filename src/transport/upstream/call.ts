@@ -110,7 +110,12 @@ export class UpstreamCall implements Attempt {
   onHead(head: ResponseHead): void {
     const { origin } = this.member as Member;
     this.observer.upstreamAnswered?.(origin, head.status, performance.now() - this.sentAt);
+    this.body?.stopKeeping();
     this.listener.onHead(head);
+  }
+
+  onSent(): void {
+    if (!this.mayRepeat) this.body?.stopKeeping();
   }
 
   onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {

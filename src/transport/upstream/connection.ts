@@ -30,6 +30,8 @@ export interface Attempt {
   readonly idleTimeoutMs: number;
   /** There is a connection. Gives the head to send on it. */
   start(): string;
+  /** The socket has taken all of the body that has come so far. */
+  onSent(): void;
   onHead(head: ResponseHead): void;
   /** False asks for no more until `resume`. */
   onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean;
@@ -77,7 +79,7 @@ export class UpstreamConnection implements BodySink {
     };
     this.socket = home
       .dial({ buffer: READ_BUFFER, callback }, () => this.onReady())
-      .on('drain', () => this.upload?.resume())
+      .on('drain', () => this.onDrain())
       .on('end', () => this.onEnd())
       .on('error', (error) => this.close(error))
       .on('close', () => this.close());
@@ -106,6 +108,7 @@ export class UpstreamConnection implements BodySink {
     this.writer.write(piece, isLast);
     if (isLast) this.upload = undefined;
     if (isLast && this.head?.status === 101) this.socket.end();
+    if (!this.writer.isBackedUp) this.attempt?.onSent();
     this.setDeadline();
     return !this.writer.isBackedUp;
   }
@@ -141,6 +144,11 @@ export class UpstreamConnection implements BodySink {
     this.isReady = true;
     if (this.attempt) this.send(this.attempt);
     else this.rest(LONGEST_IDLE_MS);
+  }
+
+  private onDrain(): void {
+    this.attempt?.onSent();
+    this.upload?.resume();
   }
 
   private receive(bytes: Buffer): void {
@@ -209,7 +217,6 @@ export class UpstreamConnection implements BodySink {
       // The body that such a 204 should not have may yet come.
       !(status === 204 && fields.framing);
     this.attempt = undefined;
-    this.isReused = true;
     if (isClean) this.rest(idleMsOf(fields));
     else this.close();
     attempt.onBody(piece, true, reader.trailers);
@@ -217,6 +224,7 @@ export class UpstreamConnection implements BodySink {
 
   private rest(idleMs: number): void {
     this.resume();
+    this.isReused = true;
     this.idleSince = performance.now();
     if (idleMs > 0 && this.home.takeBack(this)) this.deadline.set(idleMs);
     else this.close();

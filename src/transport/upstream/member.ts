@@ -59,6 +59,8 @@ export class Member implements Home {
     const isFit =
       latest && !latest.socket.destroyed && performance.now() - latest.idleSince < maxIdleMs;
     if (isFit) this.idle.pop();
+    // The new one will take its place, or requests that need new ones would pile them up.
+    else this.idle[0]?.close();
     const connection = isFit ? latest : new UpstreamConnection(this, connectTimeoutMs);
     this.network.limit.upstreams.markBusy(connection.socket);
     return connection;

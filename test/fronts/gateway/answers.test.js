@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { refusalAnswer } from '../../../src/http/answers.ts';
 import { quotaHeaders } from '../../../src/http/quota-headers.ts';
+import { refusalAnswer } from '../../../src/http/refusal.ts';
 import { createLimiter } from '../../../src/index.ts';
 import { START, virtualTime } from '../../support/limits.js';
 
@@ -60,7 +60,7 @@ test('Retry-After is rounded up to whole seconds', () => {
   limiter.consume('k', { cost: 5 });
   const waits = [50_000, 50_001, 59_999].map((ms) => {
     time.now = START + ms;
-    return asMap(refusalAnswer(limiter.consume('k'), []).headers)['retry-after'];
+    return asMap(refusalAnswer(limiter.consume('k'), [], 'id').headers)['retry-after'];
   });
   expect(waits).toEqual(['10', '10', '1']);
 });

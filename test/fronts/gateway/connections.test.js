@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { HttpServer } from '../../../src/transport/http1/server.ts';
 import { certificate, policyFile } from '../../support/files.js';
 import { forThisTest } from '../../support/fleet.js';
-import { call, rawSocket, sendRaw, startUpstream } from '../../support/http.js';
+import { call, open, rawSocket, sendRaw, startUpstream } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
 import { CLI, policyText, start, startGateway, whenListening } from '../../support/processes.js';
 import { startRedis } from '../../support/redis-servers.js';
@@ -70,6 +70,36 @@ describe('a caller who shuts its sending side', () => {
     );
   });
 
+  test.each([{}, { 'content-length': 6 }])(
+    'once its answer has begun gets the rest, with %j',
+    async (headers) => {
+      const upstream = await startUpstream((_, response) => {
+        response.writeHead(200, headers).write('one');
+        setTimeout(() => response.end('two'), 400);
+      });
+      const socket = await connected((await startGateway({ upstream: upstream.url })).url, GET);
+      expect(await socket.end().ended).toMatch(/one(\r\n03\r\n)?two/);
+    },
+  );
+
+  test('and has left is noticed over TLS too', async () => {
+    const [upstream, { cert, certFile, keyFile }] = [await startUpstream(() => {}), certificate()];
+    const { url } = await startGateway({
+      upstream: upstream.url,
+      tls: { cert: certFile, key: keyFile },
+    });
+    const request = open(url, '/', { ca: cert }).end();
+    await expect.poll(() => upstream.requests.length).toBe(1);
+    request.destroy();
+    await expect.poll(() => upstream.requests[0].socket.destroyed).toBe(true);
+  });
+
+  test('during a TLS handshake is closed at once', async () => {
+    const { certFile: cert, keyFile: key } = certificate();
+    const { url } = await startGateway({ upstream: 'http://127.0.0.1:1', tls: { cert, key } });
+    expect(await rawSocket(url).end('\x16\x03\x01').ended).toBe('');
+  });
+
   test('within a body has hung up', async () => {
     const upstream = await startUpstream();
     const { url } = await startGateway({ upstream: upstream.url });
@@ -105,7 +135,7 @@ test('a bad chunk in a body that is on its way gets a 400, and the upstream neve
 test.each([
   ['a head that never ends gets a 408', 'GET / HTTP/1.1\r\n', 60, /^HTTP\/1.1 408/],
   ['a silent upload is cut', 'PUT / HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\nx', 60, /^$/],
-  ['an idle connection is closed', GET, 620, /^HTTP\/1.1 204/],
+  ['an idle connection is closed', `${GET}\r\n`, 620, /^HTTP\/1.1 204/],
 ])('%s in time', async (_, sent, seconds, received) => {
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
   let now = 1;

@@ -42,7 +42,13 @@ test('flags alone admit the burst, and then give a 429 that tells the truth', as
   const retryAfter = Number(refusal.headers['retry-after']);
   expect(retryAfter).toBeGreaterThan(3500);
   expect(refusal.json()).toEqual({
-    error: { code: 'RATE_LIMIT_EXCEEDED', message: expect.any(String), retryAfter },
+    error: {
+      code: 'RATE_LIMIT_EXCEEDED',
+      message: expect.any(String),
+      retryAfter,
+      limit: 'client',
+      requestId: refusal.headers['x-request-id'],
+    },
   });
   expect(upstream.requests).toHaveLength(2);
 });

@@ -61,6 +61,7 @@ describe('a request', () => {
       'x-forwarded-for': '127.0.0.1',
       'x-forwarded-host': 'api.test',
       'x-forwarded-proto': 'http',
+      'x-request-id': expect.any(String),
     });
   });
 

@@ -240,19 +240,17 @@ test("added headers replace the caller's, and a credential replaces all of its o
     unknownCallers: 'limit',
   });
   const headers = { 'x-api-key': 'ann-key', x_org: 'forged', accept: 'a' };
-  await statusesOf(url, { headers }, { method: 'TRACE' });
-  const [{ headers: seen }, traced] = upstream.requests;
+  expect(await statusesOf(url, { headers }, { method: 'TRACE' }, '/?_method=TRACE')).toEqual([
+    200, 400, 400,
+  ]);
+  const [{ headers: seen }] = upstream.requests;
   expect(seen).toMatchObject({
     authorization: 'Bearer theirs',
     'x-org': 'ours',
     host: 'provider.test',
     accept: 'a',
   });
-  expect([seen['x-api-key'], seen.x_org, traced.headers.authorization]).toEqual([
-    undefined,
-    undefined,
-    undefined,
-  ]);
+  expect([seen['x-api-key'], seen.x_org]).toEqual([undefined, undefined]);
 });
 
 describe('idleTimeout', () => {
@@ -309,6 +307,15 @@ describe("an upstream's connection", () => {
     const { url } = await startGateway({ upstream: upstream.url });
     await repeat(20, () => call(url, '/', { method: 'HEAD' }));
     expect([upstream.requests.length, upstream.sockets.size]).toEqual([20, 1]);
+  });
+
+  test('does not pile up under uploads that each need a new one', async () => {
+    const upstream = await startUpstream();
+    const { url } = await startGateway({ upstream: upstream.url });
+    await repeat(20, () => call(url, '/', { method: 'PUT', body: 'x'.repeat(70_000) }));
+    await expect
+      .poll(() => [...upstream.sockets].filter((socket) => !socket.destroyed).length)
+      .toBe(1);
   });
 
   test('may carry a 100 Continue that nobody asked for', async () => {

@@ -1,0 +1,165 @@
+import { type Clock, MILLISECOND } from './clock.ts';
+
+export const REGISTER_NAMES = ['bans', 'customers'] as const;
+export type RegisterName = (typeof REGISTER_NAMES)[number];
+
+/** One record of a register. Of two with the same id, the higher version stands on every node. */
+export interface Entry {
+  /** Neither this nor the text has a control character. */
+  readonly id: string;
+  /** When it was written, in epoch microseconds, or else just after the one that it replaces. */
+  readonly version: number;
+  /** In epoch milliseconds. 0 is for ever. */
+  readonly keepUntil: number;
+  /** Empty for one that was removed, which must be kept so that no old copy brings it back. */
+  readonly text: string;
+}
+
+/** The server through which the nodes of a fleet share a register. */
+export interface Hub {
+  /** Set until the first reading is over, or has been given up on. */
+  readonly loading: Promise<void> | undefined;
+  /** Merges what other nodes have written up to now. Rejects if the server is away. */
+  catchUp(): Promise<void>;
+  /** Stores all or none, and none if an entry among `seen` has a later version than is given. */
+  writeIf(entries: readonly Entry[], seen: ReadonlyMap<string, number>): Promise<boolean>;
+  /** Keeps trying until it is stored. Resolves after the first try. */
+  pass(entry: Entry): Promise<void>;
+}
+
+/** Where a node keeps a register through a restart. */
+export interface Copy {
+  /** Saves soon. */
+  note(entry: Entry): void;
+  forget(id: string): void;
+  /** Resolves when these, and all that were noted, are on disk. */
+  save(entries?: readonly Entry[]): Promise<void>;
+}
+
+/** Reads and writes that take effect together. */
+export interface Transaction {
+  get(id: string): string | undefined;
+  set(id: string, text: string, keepUntil?: number): void;
+}
+
+/** The fleet's server did not answer, so a change may or may not have been made. */
+export class HubUnavailableError extends Error {}
+
+const MAX_TRIES = 50;
+const SWEPT_PER_WRITE = 2;
+
+/** Records that every node has a whole copy of, such as bans, so that no request waits to read one. */
+export class Register {
+  readonly entries = new Map<string, Entry>();
+  hub: Hub | undefined = undefined;
+  copy: Copy | undefined = undefined;
+  /** Whether it holds all that the fleet, or this node's disk, had at some time. */
+  isLoaded = true;
+  private readonly listeners = new Set<(id: string, text: string) => void>();
+  private sweeper = this.entries.values();
+  private turn: Promise<unknown> = Promise.resolve();
+
+  constructor(readonly clock: Clock) {}
+
+  /** In epoch milliseconds. */
+  get now(): number {
+    return this.clock() / MILLISECOND;
+  }
+
+  /** Tells of every entry that there is, and of each change. One that is gone has empty text. */
+  watch(listener: (id: string, text: string) => void): void {
+    this.listeners.add(listener);
+    for (const { id, text } of this.entries.values()) listener(id, text);
+  }
+
+  get(id: string): string | undefined {
+    const entry = this.entries.get(id);
+    return entry && !this.hasLapsed(entry) ? entry.text || undefined : undefined;
+  }
+
+  hasLapsed({ keepUntil }: Entry): boolean {
+    return keepUntil !== 0 && keepUntil <= this.now;
+  }
+
+  /** Takes an entry from elsewhere, unless a later one is known. */
+  merge(entry: Entry, isFromCopy = false): void {
+    const known = this.entries.get(entry.id);
+    // Of two with one version, the hub keeps the first that it gets, and then tells every node.
+    if (
+      known &&
+      (known.version > entry.version ||
+        (known.version === entry.version && known.text === entry.text))
+    )
+      return;
+    this.entries.set(entry.id, entry);
+    if (!isFromCopy) this.copy?.note(entry);
+    for (const listener of this.listeners) listener(entry.id, entry.text);
+    this.sweep(SWEPT_PER_WRITE);
+  }
+
+  /** Takes effect here at once, and elsewhere as soon as it can. */
+  put(id: string, text: string, keepUntil: number): Promise<void> | undefined {
+    const entry = this.entryOf(id, text, keepUntil);
+    this.merge(entry);
+    return this.hub?.pass(entry);
+  }
+
+  /**
+   * Runs `plan` on the latest entries, and resolves when its writes are stored. It runs again if
+   * another node has changed what it read. If it throws, nothing changes.
+   */
+  change<Result>(plan: (transaction: Transaction) => Result): Promise<Result> {
+    const done = this.turn.then(() => this.commit(plan));
+    this.turn = done.catch(() => {});
+    return done;
+  }
+
+  /** Drops entries whose time is over, from among the next `count`. */
+  sweep(count: number): void {
+    for (let i = 0; i < count; i++) {
+      const { value: entry } = this.sweeper.next();
+      if (entry === undefined) this.sweeper = this.entries.values();
+      else if (this.hasLapsed(entry)) this.drop(entry.id);
+    }
+  }
+
+  /** Forgets an entry here alone. */
+  drop(id: string): void {
+    this.entries.delete(id);
+    this.copy?.forget(id);
+    for (const listener of this.listeners) listener(id, '');
+  }
+
+  private async commit<Result>(plan: (transaction: Transaction) => Result): Promise<Result> {
+    const { hub, copy } = this;
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      await hub?.catchUp();
+      const seen = new Map<string, number>();
+      const written = new Map<string, Entry>();
+      const see = (id: string): unknown => seen.set(id, this.entries.get(id)?.version ?? 0);
+      const result = plan({
+        get: (id) =>
+          see(id) && written.has(id) ? written.get(id)?.text || undefined : this.get(id),
+        set: (id, text, keepUntil = 0) =>
+          see(id) && written.set(id, this.entryOf(id, text, keepUntil)),
+      });
+      const entries = [...written.values()];
+      if (entries.length === 0) return result;
+      if (hub === undefined) await copy?.save(entries);
+      else if (!(await hub.writeIf(entries, seen))) continue;
+      for (const entry of entries) this.merge(entry, hub === undefined);
+      // With a hub, the disk has only a copy, whose faults are logged where they happen.
+      if (hub) await copy?.save().catch(() => {});
+      return result;
+    }
+    throw new HubUnavailableError('other nodes kept changing the same records');
+  }
+
+  private entryOf(id: string, text: string, keepUntil: number): Entry {
+    const known = this.entries.get(id);
+    const version = Math.max(Math.floor(this.clock()), (known?.version ?? 0) + 1);
+    // It must outlast every copy of the one that it replaces.
+    const until = keepUntil === 0 ? 0 : Math.ceil(Math.max(keepUntil, known?.keepUntil ?? 0));
+    return { id, version, keepUntil: until, text };
+  }
+}

@@ -1,0 +1,11 @@
+import type { PolicyRequest } from '../policy/request.ts';
+import { type HeaderList, headerText } from './quota-headers.ts';
+
+/** What an upstream is told of a request: its id, and who is known to be calling. */
+export function callerHeaders({ id, identity }: PolicyRequest): HeaderList {
+  const headers = ['x-request-id', id];
+  if (identity?.consumer) headers.push('x-weirgate-consumer', headerText(identity.consumer));
+  if (identity?.tenant) headers.push('x-weirgate-tenant', headerText(identity.tenant));
+  if (identity?.plan) headers.push('x-weirgate-plan', headerText(identity.plan));
+  return headers;
+}

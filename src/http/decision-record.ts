@@ -1,0 +1,41 @@
+import type { Admission } from '../admission/admission.ts';
+import type { DecisionRecord } from '../core/observer.ts';
+import type { Evaluation } from '../policy/evaluation.ts';
+
+/** The query is left out, as it may hold a key. */
+export function recordOf(
+  { request, policy }: Evaluation,
+  admission: Admission,
+  arrivedAt: number,
+): DecisionRecord {
+  const { decision, fault, charges } = admission;
+  const { consumer, tenant, plan } = request.identity ?? {};
+  return {
+    log: policy.decisionLog,
+    arrivedAt: new Date(arrivedAt).toISOString(),
+    requestId: request.id,
+    address: request.address.text,
+    method: request.method,
+    host: request.host,
+    path: request.path,
+    consumer,
+    tenant,
+    plan,
+    allowed: admission.allowed,
+    cause: fault ?? decision?.reason,
+    limitedBy: decision?.limitedBy,
+    retryAfterMs: decision?.retryAfterMs || undefined,
+    delayMs: decision?.delayMs || undefined,
+    degraded: decision?.degraded || undefined,
+    limits: (decision?.outcomes ?? []).map(({ limit, cost, allowed, remaining, banned }, i) => ({
+      limit: limit.name,
+      key: charges[i]?.key as string,
+      cost,
+      settled: admission.settledCost(i),
+      allowed,
+      remaining,
+      banned,
+      shadow: limit.shadow || undefined,
+    })),
+  };
+}

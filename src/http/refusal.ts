@@ -1,0 +1,48 @@
+import type { Decision } from '../core/decision.ts';
+import { toWire } from '../core/text.ts';
+import type { Refusal } from '../policy/settings.ts';
+import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
+import { type HeaderList, headerText } from './quota-headers.ts';
+
+const PLACEHOLDER = /\{(retryAfter|limit|requestId)\}/g;
+
+/** The answer to a request that a limit refuses. It takes `quota` over, and adds to it. */
+export function refusalAnswer(
+  decision: Decision,
+  quota: HeaderList,
+  requestId: string,
+  own: Refusal | undefined,
+): HttpAnswer {
+  if (decision.reason === 'never-fits') return faultAnswer('COST_EXCEEDS_LIMIT', quota, requestId);
+  if (decision.reason === 'store-unavailable')
+    return faultAnswer('STORE_UNAVAILABLE', [], requestId);
+  const seconds = Math.ceil(decision.retryAfterMs / 1000);
+  const limit = decision.limitedBy as string;
+  quota.push('retry-after', `${seconds}`, 'x-request-id', requestId);
+  const usual = jsonAnswer(
+    429,
+    quota,
+    `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Rate limit exceeded. Retry in ${seconds} s.","retryAfter":${seconds},"limit":"${inJson(limit)}","requestId":"${requestId}"}}`,
+  );
+  return own ? restated(usual, own, { retryAfter: `${seconds}`, limit, requestId }) : usual;
+}
+
+function restated(usual: HttpAnswer, own: Refusal, values: Record<string, string>): HttpAnswer {
+  const fill = (template: string, asText: (value: string) => string): string =>
+    template.replace(PLACEHOLDER, (_, name: string) => asText(values[name] as string));
+  const set = new Map<string, string>();
+  if (own.body && !own.body.isJson) set.set('content-type', 'text/plain; charset=utf-8');
+  for (const [name, value] of own.headers ?? []) set.set(name, fill(value, headerText));
+  const type = set.get('content-type') ?? 'json';
+  const asText = /json/i.test(type) ? inJson : /html|xml/i.test(type) ? inMarkup : toWire;
+  const body = own.body ? fill(own.body.text, asText) : usual.body;
+  set.set('content-length', `${body.length}`);
+  const kept = usual.headers.filter((_, i) => !set.has(usual.headers[i - (i % 2)] as string));
+  return { status: own.status ?? usual.status, headers: [...kept, ...[...set].flat()], body };
+}
+
+const inJson = (text: string): string =>
+  /^[\w .-]*$/.test(text) ? text : toWire(JSON.stringify(text).slice(1, -1));
+
+const inMarkup = (text: string): string =>
+  toWire(text.replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`));

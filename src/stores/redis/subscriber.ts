@@ -1,0 +1,44 @@
+import type { Redis } from 'ioredis';
+import { isRefusal } from './errors.ts';
+import type { Shard } from './shard.ts';
+
+/** One connection for every channel. It follows a shard's own, whose heartbeat finds a dead link. */
+export class Subscriber {
+  private readonly listeners = new Map<string, (message: string) => void>();
+  private current: { client: Redis; shard: Shard; generation: number } | undefined = undefined;
+
+  /** Channels know no databases, so fleets that differ only in theirs need different names. */
+  static channelOf(key: string, { client }: Shard): string {
+    return `${key}:${client.options.db ?? 0}`;
+  }
+
+  listen(shard: Shard, key: string, listener: (message: string) => void): void {
+    const channel = Subscriber.channelOf(key, shard);
+    const isNew = !this.listeners.has(channel);
+    this.listeners.set(channel, listener);
+    if (this.current?.shard !== shard || this.current.generation !== shard.generation)
+      this.connect(shard);
+    else if (isNew && this.current.client.status === 'ready') this.subscribe(this.current.client);
+  }
+
+  close(): void {
+    this.current?.client.disconnect();
+  }
+
+  private connect(shard: Shard): void {
+    this.close();
+    const client = shard.client.duplicate({ autoResubscribe: false });
+    this.current = { client, shard, generation: shard.generation };
+    client
+      .on('error', () => {})
+      .on('ready', () => this.subscribe(client))
+      .on('message', (channel: string, message: string) => this.listeners.get(channel)?.(message));
+  }
+
+  private subscribe(client: Redis): void {
+    // Without the right to subscribe, the heartbeat still finds everything.
+    client.subscribe(...this.listeners.keys()).catch((error: Error) => {
+      if (isRefusal(error)) client.disconnect();
+    });
+  }
+}

@@ -1,0 +1,152 @@
+import { readFileSync } from 'node:fs';
+import { brotliCompressSync, gzipSync } from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { faultOf } from '../../support/admin.js';
+import { call, open, sendRaw, startUpstream } from '../../support/http.js';
+import { repeat } from '../../support/limits.js';
+import { startGateway, weirgate } from '../../support/processes.js';
+
+const JSON_TYPE = { 'content-type': 'application/json' };
+const FORM = { 'content-type': 'application/x-www-form-urlencoded' };
+
+async function setUp(login, settings, handler = (request, response) => request.pipe(response)) {
+  const upstream = await startUpstream(handler);
+  const limits = {
+    address: { rate: '1/day', burst: 1000 },
+    login: { rate: '1/day', by: 'body:user.name', match: { path: '/login' }, ...login },
+  };
+  const gateway = await startGateway({ upstream: upstream.url, limits, ...settings });
+  const post = (body, headers = JSON_TYPE, path = '/login') =>
+    call(gateway.url, path, { method: 'POST', body, headers });
+  const chargedToAddress = async () =>
+    999 - (await call(gateway.url)).headers['x-ratelimit-remaining'];
+  return { upstream, gateway, post, chargedToAddress };
+}
+
+const named = (name) => JSON.stringify({ user: { name } });
+
+test('no spelling of a user name gets a new bucket, and a refusal charges no other limit', async () => {
+  const { post, chargedToAddress } = await setUp();
+  expect((await post(named('ann'))).text).toBe(named('ann'));
+  const part = 'content-disposition: form-data; name="user[name]"; filename="a"';
+  for (const request of [
+    [named('  ANN\t')],
+    [named('ａｎｎ')],
+    [named(['x', 'ann'])],
+    ['{"user":{"name":"ann","name":"x"}}'],
+    ['{"user":{"name":"x"},"US\\u0045R":{"Name":"\\u0061nn"}}'],
+    [`\ufeff [{"pad":NaN},${named('ann')}]`],
+    [`${named('x')}${named('ann')}`],
+    [named('ann'), { 'content-type': 'text/plain' }],
+    [named('x'), JSON_TYPE, '/login?user[name]=ann'],
+    [undefined, {}, '/login?user.name=ann'],
+    ['user%5Bname%5D=+An%6E', FORM],
+    ['user[name]=x&a=b;user[name][]=ann', FORM],
+    [`{"a":"&user[name]=ann&"}`, FORM],
+    [
+      `--b\r\n${part}\r\n\r\nann\r\n--b--\r\n`,
+      { 'content-type': 'multipart/form-data; boundary=b' },
+    ],
+    [gzipSync(named('ann')), { ...JSON_TYPE, 'content-encoding': 'gzip' }],
+    [
+      brotliCompressSync(named('ann')),
+      { 'content-encoding': 'br', 'transfer-encoding': 'chunked' },
+    ],
+  ]) {
+    expect((await post(...request)).status, `${request[0]}`).toBe(429);
+  }
+  expect(await chargedToAddress()).toBe(1);
+  expect((await post(named('bob'))).status).toBe(200);
+});
+
+test('a body that cannot be read is refused, and charged to the address', async () => {
+  const { post, upstream, chargedToAddress } = await setUp({}, { maxBody: '2MiB' });
+  const gzip = { ...JSON_TYPE, 'content-encoding': 'gzip' };
+  const cases = [
+    ['BAD_BODY', "{'user':1}"],
+    ['BAD_BODY', '['.repeat(1_000_000)],
+    ['BAD_BODY', Buffer.from(named('ann'), 'utf16le'), {}],
+    ['BAD_BODY', named('ann'), { 'content-type': 'application/json; charset=utf-7' }],
+    ['BAD_BODY', 'x', { 'content-encoding': 'other' }],
+    ['BAD_BODY', 'not gzip', gzip],
+    ['BAD_BODY', '--b\r\n', { 'content-type': 'multipart/form-data; boundary=b' }],
+    ['KEY_TOO_LONG', named(`ann${' '.repeat(70_000)}`)],
+    ['TOO_MANY_VALUES', named(Array.from({ length: 17 }, (_, i) => `${i}`))],
+    ['BODY_TOO_LARGE', ' '.repeat(2 ** 21 + 1)],
+    ['BODY_TOO_LARGE', ' '.repeat(2 ** 21 + 1), { 'transfer-encoding': 'chunked' }],
+    ['BODY_TOO_LARGE', gzipSync(' '.repeat(2 ** 26)), gzip],
+  ];
+  for (const [code, ...request] of cases) expect(faultOf(await post(...request))[1]).toBe(code);
+  expect([upstream.requests.length, await chargedToAddress()]).toEqual([0, cases.length]);
+});
+
+test('a body is not read unless a limit needs it, nor refused for a shadow', async () => {
+  const { post } = await setUp({ shadow: true }, { maxBody: '1KiB' });
+  const body = '{'.repeat(300_000);
+  for (const path of ['/other', '/login']) {
+    for (const headers of [JSON_TYPE, { 'transfer-encoding': 'chunked' }])
+      expect((await post(body, headers, path)).text === body).toBe(true);
+  }
+});
+
+test('a caller whose address is spent is not asked for its body', async () => {
+  const { gateway, post } = await setUp(
+    {},
+    { limits: { address: { rate: '1/day' }, login: { rate: '9/day', by: 'body:a' } } },
+  );
+  await post('{}');
+  const head = 'POST / HTTP/1.1\r\nhost: a\r\nexpect: 100-continue\r\ncontent-length: 2\r\n\r\n';
+  expect(await sendRaw(gateway.url, head)).toMatch(/^HTTP\/1.1 429/);
+});
+
+test('a limit can match by the body, and explain agrees', async () => {
+  const { post, gateway } = await setUp({
+    by: 'ip',
+    match: { body: { query: { like: 'mutation*' } } },
+    except: { body: { dry: true } },
+  });
+  const statuses = [];
+  for (const body of [
+    { query: 'mutation a' },
+    { query: 'query' },
+    { query: 'mutation', dry: true },
+    { query: 'Mutation' },
+  ]) {
+    statuses.push((await post(JSON.stringify(body))).status);
+  }
+  expect(statuses).toEqual([200, 200, 200, 429]);
+  const { stdout } = await weirgate(['explain', gateway.file, '/', '-d', '{"query":"mutation"}']);
+  expect(stdout).toMatch(/login: applies, as its body is query: like mutation\*/);
+});
+
+describe('the bodies that are held at once', () => {
+  test('are bounded, and the largest give way to a login', async () => {
+    const { gateway, post } = await setUp();
+    const spaces = Buffer.alloc(30 * 2 ** 20, ' ');
+    const statuses = [];
+    await repeat(24, async () => {
+      const request = open(gateway.url, '/login', { method: 'POST' }).on(
+        'response',
+        ({ statusCode }) => statuses.push(statusCode),
+      );
+      await new Promise((resolve) => request.write(spaces, resolve));
+    });
+    await expect.poll(() => statuses).toEqual(Array(16).fill(503));
+    expect((await post(named('ann'))).status).toBe(200);
+    // All of them would take 720 MiB.
+    const peakMiB =
+      /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.child.pid}/status`, 'utf8'))[1] / 1024;
+    expect(peakMiB).toBeLessThan(700);
+  });
+
+  test('no longer count once they are sent on', async () => {
+    const { gateway, upstream } = await setUp({ rate: '100/day' }, {}, (request) =>
+      request.resume(),
+    );
+    const spaces = Buffer.alloc(30 * 2 ** 20, ' ');
+    await repeat(10, async (i) => {
+      open(gateway.url, '/login', { method: 'POST' }).end(spaces);
+      await expect.poll(() => upstream.requests[i]?.complete).toBe(true);
+    });
+  });
+});

@@ -1,0 +1,49 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { JsonError, JsonScanner } from '../../src/http/json-scanner.ts';
+
+function scan(...pieces) {
+  const found = [];
+  const scanner = new JsonScanner({
+    wants: () => 1000,
+    value: (path, text) => found.push([[...path], text]),
+  });
+  for (const piece of pieces) scanner.push(piece);
+  scanner.end();
+  return found;
+}
+
+function valuesIn(value, path = []) {
+  if (value === null) return [];
+  if (Array.isArray(value)) return value.flatMap((each) => valuesIn(each, path));
+  if (typeof value !== 'object') return [[path, `${value}`]];
+  return [
+    [path, ''],
+    ...Object.entries(value).flatMap(([key, each]) => valuesIn(each, [...path, key])),
+  ];
+}
+
+test('it finds the values that JSON.parse does, however the text is cut', () => {
+  const agrees = (value, indent) => {
+    const text = JSON.stringify(value, null, indent);
+    const expected = valuesIn(JSON.parse(text));
+    expect([scan(text), scan(...text.split(''))]).toEqual([expected, expected]);
+  };
+  fc.assert(fc.property(fc.jsonValue({ stringUnit: 'binary-ascii' }), fc.nat(1), agrees), {
+    seed: 1,
+    numRuns: 1000,
+  });
+});
+
+test.each([
+  '{"a":1',
+  '{"a" 1}',
+  "{'a':1}",
+  '{"a":1}}',
+  '/**/{}',
+  '{"a":"\\x"}',
+  '[1 2]',
+  '['.repeat(129),
+])('%j is an error', (text) => {
+  expect(() => scan(text)).toThrow(JsonError);
+});
