@@ -64,15 +64,35 @@ export class Admitter implements FrontState {
     spend: boolean,
   ): Decision | Promise<Decision> {
     const { store, bans } = this;
-    const loading = bans?.loading;
-    if (loading) return loading.then(() => this.unlessBanned(charges, options, spend));
     const refusal = bans?.refusal(charges);
     if (refusal) return store.shared ? Promise.resolve(refusal) : refusal;
-    const answer = spend ? store.consume(charges, options.deadline) : store.peek(charges);
+    let answer = spend ? store.consume(charges, options.deadline) : store.peek(charges);
+    if (bans?.loading) answer = this.onceLoaded(answer, bans, charges, spend);
     if (bans === undefined || options.isPatient || !charges.some(canBan)) return answer;
     return whenAnswered(answer, (decision) =>
       decision.allowed ? decision : bans.afterRefusal(decision, charges, this.observer),
     ) as Decision | Promise<Decision>;
+  }
+
+  /** A new process asks its store while it reads the fleet's bans, and takes back what those forbid. */
+  private async onceLoaded(
+    answer: Decision | Promise<Decision>,
+    bans: Bans,
+    charges: readonly Charge[],
+    spend: boolean,
+  ): Promise<Decision> {
+    const [decision] = await Promise.all([answer, bans.loading]);
+    const refusal = bans.refusal(charges);
+    if (refusal && spend) {
+      const admission = new Admission(charges, decision, {
+        store: this.store,
+        observer: {},
+        waiting: 0,
+      });
+      admission.cancel();
+      admission.release();
+    }
+    return refusal ?? decision;
   }
 
   private conclude(
