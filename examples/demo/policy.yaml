@@ -7,6 +7,13 @@ admin:
 state: none
 
 limits:
-  client: { rate: 10/min, burst: 5, by: ip }
+  client: { rate: 10/min, burst: 5, by: ip, match: { caller: anonymous } }
+  daily:
+    {
+      rate: 3/day,
+      by: tenant,
+      match: { caller: known },
+      plans: { free: {}, pro: { rate: 1000/day } },
+    }
 
 exempt: [{ path: /healthz }]

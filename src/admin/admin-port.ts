@@ -1,19 +1,18 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { Registry } from 'prom-client';
+import { pipeline } from 'node:stream/promises';
 import type { Admin } from '../config/config.ts';
 import type { Logger } from '../observe/log.ts';
-import { WINDOW_SECONDS } from '../observe/top-keys.ts';
 import { listen } from '../transport/listen.ts';
 import { peerOf } from '../transport/peer.ts';
-import { ApiError, internalError } from './api-error.ts';
-import { guardApi, guardMetrics, type Visitor } from './guard.ts';
+import { ApiError, badField, internalError } from './api-error.ts';
+import { guardApi, holderOf } from './guard.ts';
 import type { Inspector } from './inspector.ts';
-import { exposition } from './metric-families.ts';
-import { KEY_ACTIONS, readKeyRequest, readTopQuery } from './requests.ts';
+import { type AdminRoute, json, type Reply, routesOf } from './routes.ts';
 import { type Content, readStaticFiles } from './static-files.ts';
-import { statusOf } from './status.ts';
 
-const REQUEST_TIMEOUT_MS = 10_000;
+const HEAD_TIMEOUT_MS = 10_000;
+// An import may be hundreds of megabytes.
+const REQUEST_TIMEOUT_MS = 300_000;
 
 const HEADERS = {
   'cache-control': 'no-store',
@@ -25,20 +24,6 @@ const HEADERS = {
   'x-content-type-options': 'nosniff',
   'x-frame-options': 'DENY',
 };
-
-interface AdminRoute {
-  readonly methods: readonly string[];
-  readonly guard?: (visitor: Visitor, token: string | undefined) => void;
-  answer(message: IncomingMessage, query: URLSearchParams): Content | Promise<Content>;
-}
-
-const READ = ['GET', 'HEAD'];
-const OK: Content = { type: 'text/plain; charset=utf-8', body: 'ok\n' };
-
-const json = (value: object): Content => ({
-  type: 'application/json; charset=utf-8',
-  body: `${JSON.stringify(value)}\n`,
-});
 
 /** Serves metrics, health, the API and the dashboard of one node. */
 export class AdminPort {
@@ -56,15 +41,19 @@ export class AdminPort {
   }
 
   private constructor(
-    public token: string | undefined,
+    public token: Admin['token'],
     inspector: Inspector,
     files: ReadonlyMap<string, Content>,
     private readonly log: Logger,
   ) {
-    this.routes = routesOf(inspector, () => this.isReady());
-    for (const [path, file] of files) this.routes.set(path, { methods: READ, answer: () => file });
+    this.routes = routesOf(inspector, () => this.isReady(), log);
+    for (const [path, file] of files) this.routes.set(`GET ${path}`, { answer: () => file });
     this.server = createServer(
-      { requestTimeout: REQUEST_TIMEOUT_MS, connectionsCheckingInterval: REQUEST_TIMEOUT_MS },
+      {
+        requestTimeout: REQUEST_TIMEOUT_MS,
+        headersTimeout: HEAD_TIMEOUT_MS,
+        connectionsCheckingInterval: HEAD_TIMEOUT_MS,
+      },
       (message, response) => this.handle(message, response),
     );
   }
@@ -75,67 +64,82 @@ export class AdminPort {
   }
 
   private async handle(message: IncomingMessage, response: ServerResponse): Promise<void> {
-    const send = (status: number, { type, body }: Content, headers?: object): void => {
-      const content = { 'content-type': type, 'content-length': Buffer.byteLength(body) };
-      response.writeHead(status, { ...HEADERS, ...content, ...headers }).end(body);
-    };
     try {
-      send(200, await this.answer(message));
+      await send(response, await this.answer(message));
     } catch (err) {
-      if (!(err instanceof ApiError)) this.log.error({ err }, 'an admin request failed');
-      const error = err instanceof ApiError ? err : internalError();
-      const body = { error: { code: error.code, message: error.message } };
-      send(error.status, json(body), error.headers);
+      const hasLeft =
+        response.destroyed && (err as NodeJS.ErrnoException).code === 'ERR_STREAM_PREMATURE_CLOSE';
+      if (!(err instanceof ApiError || hasLeft)) this.log.error({ err }, 'an admin request failed');
+      if (response.headersSent) return;
+      const { status, code, message, headers } = err instanceof ApiError ? err : internalError();
+      await send(response, { status, ...json({ error: { code, message } }) }, headers);
     }
   }
 
-  private answer(message: IncomingMessage): Content | Promise<Content> {
-    const { url = '', method = '', headers, socket } = message;
+  private answer(message: IncomingMessage): Reply | Promise<Reply> {
+    const { url = '', headers, socket } = message;
     const [path = ''] = url.split('?', 1);
-    const route = this.routes.get(path);
+    const found = this.routesAt(path);
+    const { route, names = [] } =
+      found.get(message.method === 'HEAD' ? 'GET' : `${message.method}`) ?? {};
     // Even which paths and methods exist is told only to those who may use the API.
-    const guard = route?.methods.includes(method) ? route.guard : guardApi;
-    guard?.({ peer: peerOf(socket), headers }, this.token);
-    if (route === undefined) throw new ApiError('NOT_FOUND', 'There is nothing at this path.');
-    if (!route.methods.includes(method)) {
-      const allow = route.methods.join(', ');
+    (route ? route.guard : guardApi)?.({ peer: peerOf(socket), headers }, this.token);
+    if (found.size === 0) throw new ApiError('NOT_FOUND', 'There is nothing at this path.');
+    if (route === undefined) {
+      const allow = [...found.keys()].join(', ').replace('GET', 'GET, HEAD');
       throw new ApiError('METHOD_NOT_ALLOWED', `This path takes ${allow}.`, { allow });
     }
-    return route.answer(message, new URLSearchParams(url.slice(path.length)));
+    const actor = { by: holderOf(headers, this.token), peer: socket.remoteAddress };
+    return route.answer({
+      message,
+      names: names.map(decoded),
+      query: new URLSearchParams(url.slice(path.length)),
+      actor,
+    });
+  }
+
+  /** By their methods, each with the segments that stand in its braces. */
+  private routesAt(path: string): Map<string, { route: AdminRoute; names: string[] }> {
+    const sent = path.split('/');
+    const found = new Map<string, { route: AdminRoute; names: string[] }>();
+    for (const [operation, route] of this.routes) {
+      const [method = '', pattern = ''] = operation.split(' ');
+      const segments = pattern.split('/');
+      const isName = (i: number): boolean =>
+        segments[i]?.startsWith('{') === true && sent[i] !== '';
+      if (
+        segments.length !== sent.length ||
+        !segments.every((each, i) => each === sent[i] || isName(i))
+      )
+        continue;
+      found.set(method, { route, names: sent.filter((_, i) => isName(i)) });
+    }
+    return found;
   }
 }
 
-function routesOf(inspector: Inspector, isReady: () => boolean): Map<string, AdminRoute> {
-  const api = (
-    methods: string[],
-    answer: (message: IncomingMessage, query: URLSearchParams) => Promise<object>,
-  ): AdminRoute => ({
-    methods,
-    guard: guardApi,
-    answer: (...request) => answer(...request).then(json),
-  });
-  const readiness = (): Content => {
-    if (isReady()) return OK;
-    throw new ApiError('NOT_READY', 'This node is starting or draining.');
-  };
-  const metrics = async (): Promise<Content> => ({
-    type: Registry.PROMETHEUS_CONTENT_TYPE,
-    body: await exposition((await inspector.report()).metrics),
-  });
-  const top = async (_: IncomingMessage, query: URLSearchParams): Promise<object> => ({
-    windowSeconds: WINDOW_SECONDS,
-    ...(await inspector.top(readTopQuery(query))),
-  });
+function decoded(segment: string): string {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    throw badField('name', 'has a malformed percent escape');
+  }
+}
 
-  return new Map<string, AdminRoute>([
-    ['/healthz', { methods: READ, answer: () => OK }],
-    ['/readyz', { methods: READ, answer: readiness }],
-    ['/metrics', { methods: READ, guard: guardMetrics, answer: metrics }],
-    ['/api/status', api(READ, async () => statusOf(await inspector.report()))],
-    ['/api/top', api(READ, top)],
-    ...KEY_ACTIONS.map((action): [string, AdminRoute] => [
-      `/api/keys/${action}`,
-      api(['POST'], async (message) => inspector.keys(await readKeyRequest(action, message))),
-    ]),
-  ]);
+async function send(
+  response: ServerResponse,
+  { status = 200, type, body }: Reply,
+  headers?: object,
+): Promise<void> {
+  const all = { ...HEADERS, ...headers, ...(type && { 'content-type': type }) };
+  if (body === undefined || typeof body === 'string' || Buffer.isBuffer(body)) {
+    response
+      .writeHead(status, { ...all, ...(body && { 'content-length': Buffer.byteLength(body) }) })
+      .end(body);
+    return;
+  }
+  // Until the first piece, a failure can still have its own status.
+  const first = await body.next();
+  response.writeHead(status, all).write(first.value);
+  await pipeline(body, response);
 }

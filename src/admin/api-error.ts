@@ -11,6 +11,9 @@ const STATUSES = {
   METHOD_NOT_ALLOWED: 405,
   AMBIGUOUS_KEY: 409,
   NOT_ADJUSTABLE: 409,
+  READ_ONLY: 409,
+  IN_USE: 409,
+  IDEMPOTENCY_KEY_REUSED: 409,
   BODY_TOO_LARGE: 413,
   NOT_JSON: 415,
   INTERNAL_ERROR: 500,
@@ -39,3 +42,6 @@ export const internalError = (): ApiError =>
 
 export const unknownLimit = (): ApiError =>
   new ApiError('UNKNOWN_LIMIT', 'The policy has no limit of that name.');
+
+export const badField = (field: string, message: string): ApiError =>
+  new ApiError('BAD_REQUEST', `${field}: ${message}`);

@@ -1,5 +1,6 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Admin } from '../config/config.ts';
 import { type Address, parseAddress } from '../policy/address.ts';
 import { normalHost } from '../policy/request.ts';
 import { ApiError } from './api-error.ts';
@@ -12,9 +13,9 @@ export interface Visitor {
 }
 
 /** Throws unless the visitor may use the API. */
-export function guardApi({ peer, headers }: Visitor, token: string | undefined): void {
+export function guardApi({ peer, headers }: Visitor, token: Admin['token']): void {
   if (token !== undefined) {
-    if (!bears(headers, token)) {
+    if (holderOf(headers, token) === undefined) {
       throw new ApiError('UNAUTHORIZED', 'Send the admin token as Authorization: Bearer TOKEN.', {
         'www-authenticate': 'Bearer',
       });
@@ -31,18 +32,25 @@ export function guardApi({ peer, headers }: Visitor, token: string | undefined):
 }
 
 /** Metrics are open to scrapers under any name, but not to a page whose own name now leads here. */
-export function guardMetrics({ headers }: Visitor, token: string | undefined): void {
+export function guardMetrics({ headers }: Visitor, token: Admin['token']): void {
   if (!mayBeRebound(headers) || !mayBeFromPage(headers)) return;
-  if (token !== undefined && bears(headers, token)) return;
+  if (holderOf(headers, token) !== undefined) return;
   throw new ApiError('UNTRUSTED_HOST', 'In a browser, use localhost or an IP address.');
 }
 
-function bears({ authorization = '' }: IncomingHttpHeaders, token: string): boolean {
+/** The name of the token that a request has. A token that stands alone is called `admin`. */
+export function holderOf(
+  { authorization = '' }: IncomingHttpHeaders,
+  token: Admin['token'],
+): string | undefined {
   const sent = /^bearer +(.+)$/i.exec(authorization)?.[1];
-  if (sent === undefined) return false;
+  if (sent === undefined) return undefined;
   // Digests have one length, so the time tells nothing of the token's.
   const digestOf = (bytes: Buffer): Buffer => hash('sha256', bytes, 'buffer');
-  return timingSafeEqual(digestOf(Buffer.from(sent, 'latin1')), digestOf(Buffer.from(token)));
+  const named = Object.entries(typeof token === 'string' ? { admin: token } : (token ?? {}));
+  return named.find(([, each]) =>
+    timingSafeEqual(digestOf(Buffer.from(sent, 'latin1')), digestOf(Buffer.from(each))),
+  )?.[0];
 }
 
 function cameThroughProxy(headers: IncomingHttpHeaders): boolean {

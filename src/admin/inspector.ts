@@ -1,4 +1,5 @@
 import type { TopLists } from '../observe/top-keys.ts';
+import type { ApiAnswer, ApiCall } from './customers/call.ts';
 import type { Balances } from './dashboard/api-types.ts';
 import type { MetricFamily } from './metric-families.ts';
 import type { LimitOutline } from './outline.ts';
@@ -15,5 +16,8 @@ export interface NodeReport {
 export interface Inspector {
   report(): Promise<NodeReport>;
   top(query: TopQuery): Promise<TopLists>;
+  /** The top keys of the fleet's other nodes, as they last reported them. */
+  topElsewhere(query: TopQuery): Promise<TopLists>;
+  customers(call: ApiCall): Promise<ApiAnswer>;
   keys(request: KeyRequest): Promise<Balances>;
 }

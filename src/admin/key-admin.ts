@@ -2,10 +2,10 @@ import { Bans } from '../admission/bans.ts';
 import { standingOf } from '../admission/standing.ts';
 import { topUp } from '../admission/top-up.ts';
 import type { Config } from '../config/config.ts';
-import { hasSlots } from '../core/limit.ts';
+import { hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
-import { type Rule, UNLIMITED } from '../policy/rule.ts';
+import type { Rule } from '../policy/rule.ts';
 import { ApiError, unknownLimit } from './api-error.ts';
 import type { Balance, Balances } from './dashboard/api-types.ts';
 import { type Candidate, KeyFinder } from './key-finder.ts';
@@ -81,7 +81,7 @@ export class KeyAdmin {
     return this.answer(...(await Promise.all(findings)).flat());
   }
 
-  private async change(found: Finding[], { action, tokens, peer }: KeyRequest): Promise<Finding> {
+  private async change(found: Finding[], { action, tokens, actor }: KeyRequest): Promise<Finding> {
     const before = found[0] as Finding;
     const { rule, key, plan, allowance: limit } = before.candidate;
     if (hasSlots(rule.limit)) {
@@ -107,7 +107,14 @@ export class KeyAdmin {
     }
     await this.store.save?.();
     const after = await this.peek(before.candidate);
-    const entry = { limit: limit.name, key, plan, tokens, before: before.balance.remaining, peer };
+    const entry = {
+      limit: limit.name,
+      key,
+      plan,
+      tokens,
+      before: before.balance.remaining,
+      ...actor,
+    };
     if (after.degraded) {
       this.log.warn({ action, ...entry }, 'a change to a key may not have reached Redis');
       throw new ApiError(

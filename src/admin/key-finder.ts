@@ -1,5 +1,6 @@
 import type { Config } from '../config/config.ts';
 import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
+import type { Allowance } from '../core/limit.ts';
 import { percentDecode, toWire } from '../core/text.ts';
 import { addressKey, NOWHERE, parseAddress } from '../policy/address.ts';
 import type { Directory, Identity, Tokens } from '../policy/directory.ts';
@@ -8,7 +9,7 @@ import { type KeyPart, keyReader, normalValue, shortened } from '../policy/keys.
 import { effectiveMethod } from '../policy/match.ts';
 import { readingsOf, textOf } from '../policy/paths.ts';
 import { normalHost, PolicyRequest } from '../policy/request.ts';
-import { type Allowance, allowanceOf, type Rule } from '../policy/rule.ts';
+import { allowanceOf, type Rule } from '../policy/rule.ts';
 
 /** A stored key that an operator's text may stand for. */
 export interface Candidate {
@@ -80,7 +81,11 @@ export class KeyFinder {
       rule,
       key: guesses.map(({ key }) => key).join('|'),
       plan,
-      allowance: allowanceOf(rule, { ...known, plan }),
+      allowance: allowanceOf(rule, {
+        ...known,
+        plan,
+        own: known.own ?? this.directory.ownOf?.(known.tenant, plan),
+      }),
       planIsOpen:
         plan === undefined &&
         this.tokens?.planClaim !== undefined &&

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { MAX_COUNT } from '../core/rate.ts';
 import { ApiError } from './api-error.ts';
+import type { Actor } from './customers/call.ts';
 
 const MAX_BODY_KIB = 16;
 const DEFAULT_TOP_COUNT = 10;
@@ -17,8 +18,7 @@ export interface KeyRequest {
   readonly plan: string | undefined;
   /** Set for a top-up. */
   readonly tokens: number | undefined;
-  /** Who asks, for the log. */
-  readonly peer: string | undefined;
+  readonly actor: Actor;
 }
 
 export interface TopQuery {
@@ -39,8 +39,8 @@ export function readTopQuery(query: URLSearchParams): TopQuery {
 export async function readKeyRequest(
   action: KeyAction,
   message: IncomingMessage,
+  actor: Actor,
 ): Promise<KeyRequest> {
-  const peer = message.socket.remoteAddress;
   const body = await readJsonObject(message);
   const fields = ['key', 'limit', 'plan', ...(action === 'top-up' ? ['tokens'] : [])];
   if (Object.keys(body).some((name) => !fields.includes(name))) {
@@ -55,7 +55,7 @@ export async function readKeyRequest(
   if (key === undefined) throw badRequest('key is required.');
   if (limit === undefined && action !== 'lookup') throw badRequest('limit is required.');
   const tokens = action === 'top-up' ? readTokens(body.tokens) : undefined;
-  return { action, key, limit, plan, tokens, peer };
+  return { action, key, limit, plan, tokens, actor };
 }
 
 function readTokens(value: unknown): number {
@@ -64,7 +64,7 @@ function readTokens(value: unknown): number {
   throw badRequest('tokens must be a whole number from 1 to 10^12.');
 }
 
-async function readJsonObject(message: IncomingMessage): Promise<Record<string, unknown>> {
+export async function readJsonObject(message: IncomingMessage): Promise<Record<string, unknown>> {
   // Another site can send this type only after a preflight, which is never granted.
   if (!/^application\/json\s*(;|$)/i.test(message.headers['content-type'] ?? '')) {
     throw new ApiError('NOT_JSON', 'Send the body with Content-Type: application/json.');

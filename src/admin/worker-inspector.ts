@@ -2,11 +2,12 @@ import type { Worker } from 'node:cluster';
 import type { Admin } from '../config/config.ts';
 import { largestOf, type TopKey, type TopLists } from '../observe/top-keys.ts';
 import { ApiError } from './api-error.ts';
+import type { ApiAnswer, ApiCall } from './customers/call.ts';
 import type { Balances } from './dashboard/api-types.ts';
 import type { Inspector, NodeReport } from './inspector.ts';
 import { joined, type MetricFamily } from './metric-families.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
-import { WorkerLink } from './worker-link.ts';
+import { type AnswerTo, WorkerLink } from './worker-link.ts';
 
 const FIGURES_TIMEOUT_MS = 2000;
 const KEYS_TIMEOUT_MS = 30_000;
@@ -67,13 +68,35 @@ export class WorkerInspector implements Inspector {
     return { refused: largest('refused'), heaviest: largest('heaviest') };
   }
 
-  /** Any one worker will do, since they share Redis. It is never asked twice: a top-up would double. */
-  async keys(request: KeyRequest): Promise<Balances> {
+  topElsewhere(query: TopQuery): Promise<TopLists> {
+    return this.askOne('topElsewhere', query);
+  }
+
+  customers(call: ApiCall): Promise<ApiAnswer> {
+    return this.askOne('customers', call);
+  }
+
+  keys(request: KeyRequest): Promise<Balances> {
+    return this.askOne('keys', request);
+  }
+
+  /** Any one worker will do, since they share Redis. It is never asked twice: a change would double. */
+  private async askOne<Name extends keyof Inspector>(
+    method: Name,
+    argument: Parameters<Inspector[Name]>[0],
+  ): Promise<AnswerTo<Name>> {
     const links = [...this.reports.keys()];
     const link = links.find(({ silent }) => !silent) ?? links[0];
     if (link === undefined) throw noWorker();
-    const answer = await link.ask('keys', request, KEYS_TIMEOUT_MS);
+    const answer = await link.ask(
+      method,
+      argument,
+      method === 'topElsewhere' ? FIGURES_TIMEOUT_MS : KEYS_TIMEOUT_MS,
+    );
     if (answer) return answer;
-    throw new ApiError('NOT_READY', 'The worker did not answer. Look the key up before a retry.');
+    throw new ApiError(
+      'NOT_READY',
+      'The worker did not answer. See whether the change was made before a retry.',
+    );
   }
 }

@@ -17,15 +17,23 @@ export interface FrontState {
   waiting: number;
 }
 
+/** Where one caller's requests and tokens are counted. Any amount may be negative. */
+export interface Tally {
+  count(allowed: number, refused: number): void;
+  spend(limitName: string, tokens: number): void;
+}
+
 /** How long a handler whose caller has left may keep its slots without ending its response. */
 const ABANDONED_SLOT_MS = 30_000;
 
 interface Payment {
   readonly charge: SettledCharge;
-  /** In epoch microseconds. */
-  readonly at: number;
+  /** In epoch microseconds. Undefined under a limit that is lifted, where it is only counted. */
+  readonly at: number | undefined;
   cost: number;
 }
+
+const NO_CHARGES: readonly SettledCharge[] = [];
 
 const isFinal = ({ limit, settlement }: SettledCharge): boolean => !settlement && !hasSlots(limit);
 
@@ -40,6 +48,7 @@ export class Admission {
   private payments: Payment[] | undefined = undefined;
   private corrections: Map<SettledCharge, number> | undefined = undefined;
   private releases: (() => void | Promise<void>)[] | undefined = undefined;
+  private tally: Tally | undefined = undefined;
   private handlerRuns = false;
   /** Set while the slots wait for the handler alone. */
   private deadline: ReturnType<typeof setTimeout> | undefined = undefined;
@@ -49,8 +58,10 @@ export class Admission {
     /** Undefined if no limit applied. */
     readonly decision: Decision | undefined,
     private readonly front: FrontState,
+    private readonly unlimited: readonly SettledCharge[] = NO_CHARGES,
   ) {
-    this.isOpen = decision?.allowed === true && !charges.every(isFinal);
+    this.isOpen =
+      (decision?.allowed ?? true) && !(charges.every(isFinal) && unlimited.every(isFinal));
     if (!this.isOpen) return;
     this.releases = this.charged(true).map(([slot, part]) => front.store.hold(slot, part));
   }
@@ -66,6 +77,14 @@ export class Admission {
 
   get holdsSlots(): boolean {
     return Boolean(this.releases?.length);
+  }
+
+  /** Counts it as served, with its costs and any later correction of them. */
+  countIn(tally: Tally): void {
+    this.tally = tally;
+    tally.count(1, 0);
+    for (const charge of this.charges) this.spend(charge, charge.cost);
+    for (const charge of this.unlimited) this.spend(charge, charge.cost);
   }
 
   joinQueue(): void {
@@ -100,9 +119,11 @@ export class Admission {
 
   /** Refunds the whole charge, in place of `settle`. Returns the decision after the refund. */
   cancel(): Decision | undefined {
-    if (!this.decision?.allowed) return this.decision;
+    if (this.decision?.allowed === false) return this.decision;
     for (const payment of this.paid()) this.correct(payment, 0);
     this.payments = [];
+    this.tally?.count(-1, 0);
+    if (this.decision === undefined) return undefined;
     const { outcomes, at, degraded } = this.decision;
     const restored = outcomes.map((outcome) =>
       // A queued request was charged into debt, so nothing is known to be left.
@@ -138,7 +159,8 @@ export class Admission {
 
   /** The charges that took slots, or else tokens, each with the decision that says when. */
   private charged(slots: boolean): [SettledCharge, Decision][] {
-    const decision = this.decision as Decision;
+    const { decision } = this;
+    if (decision === undefined) return [];
     // A shadow limit without room was not charged.
     return decision.outcomes.flatMap(({ limit, allowed, part = decision }, i) =>
       allowed && hasSlots(limit) === slots ? [[this.charges[i] as SettledCharge, part]] : [],
@@ -146,9 +168,14 @@ export class Admission {
   }
 
   private paid(): Payment[] {
-    this.payments ??= this.charged(false).map(([charge, { at }]) => {
-      return { charge, at: toMicroseconds(at), cost: charge.cost };
-    });
+    this.payments ??= [
+      ...this.charged(false).map(([charge, { at }]) => ({
+        charge,
+        at: toMicroseconds(at),
+        cost: charge.cost,
+      })),
+      ...this.unlimited.map((charge) => ({ charge, at: undefined, cost: charge.cost })),
+    ];
     return this.payments;
   }
 
@@ -158,9 +185,18 @@ export class Admission {
     const correction = { limit, key, cost: cost - payment.cost };
     payment.cost = cost;
     this.corrections = (this.corrections ?? new Map()).set(payment.charge, cost);
+    this.spend(payment.charge, correction.cost);
+    if (payment.at === undefined) return;
     // A request that is turned away was never reported as charged.
     if (this.fault === undefined) this.front.observer.corrected?.(correction);
     this.watch(this.front.store.adjust([correction], payment.at));
+  }
+
+  /** A request with several keys of one limit counts once. */
+  private spend(charge: SettledCharge, tokens: number): void {
+    const { limit } = charge;
+    const isFirst = (this.charges.find((each) => each.limit === limit) ?? charge) === charge;
+    if (isFirst && !limit.shadow && !hasSlots(limit)) this.tally?.spend(limit.name, tokens);
   }
 
   private watch(answer: void | Promise<void>): void | Promise<void> {

@@ -12,6 +12,8 @@ export interface AdmitOptions {
   readonly maxWaiting?: number | undefined;
   /** When to stop waiting for a shared store, on `performance.now()`. */
   readonly deadline?: number | undefined;
+  /** What limits that are lifted would have charged. It is counted, and no store hears of it. */
+  readonly unlimited?: readonly SettledCharge[] | undefined;
   /** Set for a caller who waits for its turn, and so earns no ban by being refused. */
   readonly isPatient?: boolean | undefined;
 }
@@ -98,9 +100,9 @@ export class Admitter implements FrontState {
   private conclude(
     charges: readonly SettledCharge[],
     decision: Decision | undefined,
-    { fault, maxWaiting }: AdmitOptions,
+    { fault, maxWaiting, unlimited }: AdmitOptions,
   ): Admission {
-    const admission = new Admission(charges, decision, this);
+    const admission = new Admission(charges, decision, this, unlimited);
     if (admission.allowed) admission.fault = fault;
     if (maxWaiting !== undefined && admission.delayMs > 0 && decision?.allowed) {
       if (this.waiting < maxWaiting) {

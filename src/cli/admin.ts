@@ -7,6 +7,7 @@ import type { Admin, Config } from '../config/config.ts';
 import { type Observer, together } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
+import type { NodeCustomers } from './node-customers.ts';
 
 /** The admin port, as the process that serves it sees it. */
 export interface OpenPort {
@@ -26,8 +27,13 @@ export interface Observation {
   close(): void;
 }
 
-export async function observe(policy: Config, store: Store, log: Logger): Promise<Observation> {
-  const inspector = new LocalInspector(policy, store, log);
+export async function observe(
+  policy: Config,
+  store: Store,
+  customers: NodeCustomers,
+  log: Logger,
+): Promise<Observation> {
+  const inspector = new LocalInspector(policy, store, customers, log);
   const port =
     cluster.isPrimary && policy.admin
       ? await AdminPort.open(policy.admin, inspector, log)

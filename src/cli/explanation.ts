@@ -1,5 +1,5 @@
 import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { type BanRule, describeExcess, describeLimit, hasSlots } from '../core/limit.ts';
+import { type BanRule, describeExcess, describeLimit, hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { FaultCode } from '../core/observer.ts';
 import { faultAnswer } from '../http/answers.ts';
 import type { BodyFields } from '../policy/body-fields.ts';
@@ -18,7 +18,7 @@ import {
 import { describeWanted } from '../policy/patterns.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { PolicyRequest, SentRequest } from '../policy/request.ts';
-import { allowanceOf, costOf, type Rule, UNLIMITED } from '../policy/rule.ts';
+import { allowanceOf, costOf, type Rule } from '../policy/rule.ts';
 import { counted } from '../replay/report/sections.ts';
 
 const REASONS: Partial<Record<FaultCode, string>> = {
@@ -52,6 +52,8 @@ export async function explainRequest(
   const lines = [`Client: ${request.address.text}${forwardingNote(policy, sent)}`];
   if (evaluation.isPreflight)
     return [...lines, 'It is a preflight, so it gets a 204 and costs nothing.'];
+  if (evaluation.isQuotaQuery)
+    lines.push("It is for quotaPath, so the gateway answers with the caller's balances.");
   if (destination) {
     const path = destination.isRewritten ? destination.target : '';
     lines.push(
@@ -73,7 +75,7 @@ export async function explainRequest(
   } else if (publicEntry) {
     lines.push(`It needs no key: public[${policy.public.indexOf(publicEntry)}] matches it.`);
   }
-  const rules = fault ? addressRules(policy) : policy.rules;
+  const rules = fault || evaluation.isQuotaQuery ? addressRules(policy) : policy.rules;
   return [...lines, ...rules.flatMap((rule) => ['', ...explainRule(rule, evaluation)])];
 }
 

@@ -1,7 +1,7 @@
-import { randomBytes } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { Command } from 'commander';
 import { SetupError } from '../core/setup-error.ts';
+import { newApiKey } from '../customers/api-keys.ts';
 import { hashApiKey } from '../policy/identity.ts';
 
 export const key = new Command('key')
@@ -12,7 +12,7 @@ export const key = new Command('key')
       for (const given of await keysOnStdin()) console.log(`sha256:${hashApiKey(given)}`);
       return;
     }
-    const made = `wg_${randomBytes(32).toString('base64url')}`;
+    const made = newApiKey();
     console.log(`key:  ${made}\nhash: sha256:${hashApiKey(made)}`);
     console.error(
       'Give the key to its consumer, and put the hash in the policy. Neither is stored.',

@@ -1,6 +1,5 @@
 #!/usr/bin/env node
 import cluster from 'node:cluster';
-import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { SetupError } from '../core/setup-error.ts';
 import { check } from './check.ts';
@@ -11,8 +10,7 @@ import { replay } from './replay.ts';
 import { serve } from './serve.ts';
 import { suggest } from './suggest.ts';
 import { keepTicksFast } from './v8-tuning.ts';
-
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+import { version } from './version.ts';
 
 const program = new Command('weirgate')
   .description('A rate limiter for API gateways')

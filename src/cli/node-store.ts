@@ -1,10 +1,14 @@
 import type { Config } from '../config/config.ts';
+import type { Limit } from '../core/limit.ts';
+import { FOLLOWED_REGISTERS, type Shelf } from '../core/register.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
 import { limitsOf } from '../policy/rule.ts';
+import { CopyFolder } from '../stores/disk/copy-folder.ts';
 import { DiskStore } from '../stores/disk/disk-store.ts';
 import { FleetSizes } from '../stores/disk/fleet-sizes.ts';
+import { RegisterShelf } from '../stores/disk/register-shelf.ts';
 import { StateError } from '../stores/disk/state-error.ts';
 import { stateFolderOf } from './state-folder.ts';
 import { openStore } from './store.ts';
@@ -12,6 +16,9 @@ import { openStore } from './store.ts';
 /** The store of a process that serves traffic, with its state folder. */
 export interface NodeStore {
   readonly store: Store;
+  readonly shelf: Shelf;
+  /** Has the store look after numbers that no policy file names. */
+  declare(limit: Limit): void;
   /** Readies the store for a policy's limits and calls `apply`. If either fails, the old ones stay. */
   changeLimits(policy: Config, apply: () => void): Promise<void>;
   close(): Promise<void>;
@@ -29,6 +36,9 @@ export async function openNodeStore(
   const folder = stateFolderOf(policy.state, policyFile);
   const disk = folder && !policy.store ? diskStore(folder, policy, log) : undefined;
   const sizes = folder && policy.store ? await fleetSizes(folder, log) : undefined;
+  const onCopyFault = ({ message }: Error): void =>
+    log.warn({ state: folder, cause: message }, 'cannot keep a copy on disk');
+  const copies = folder && policy.store ? new CopyFolder(folder, onCopyFault) : undefined;
   let withdraw: Withdraw;
   const store =
     disk ??
@@ -37,7 +47,7 @@ export async function openNodeStore(
       onNodes: sizes && ((nodes) => sizes.keep(nodes)),
       onMade(redis) {
         withdraw = declare(redis, policy);
-        redis.register?.('bans');
+        for (const name of FOLLOWED_REGISTERS) redis.register?.(name);
       },
     }));
 
@@ -45,6 +55,7 @@ export async function openNodeStore(
     let unwanted = declare(store, next);
     try {
       await disk?.ready().catch(asSetupError);
+      if (next.admin && namesCallers(next)) await disk?.made().catch(asSetupError);
       apply?.();
       [withdraw, unwanted] = [unwanted, withdraw];
     } finally {
@@ -53,15 +64,37 @@ export async function openNodeStore(
   }
 
   if (!policy.store) await changeLimits(policy);
+  const shelf = new RegisterShelf(store, disk ?? copies, {
+    failed: copies
+      ? onCopyFault
+      : ({ message }) =>
+          log.error(
+            { state: folder, cause: message },
+            'cannot save customers, bans or their usage',
+          ),
+    recovered: () => log.info({ state: folder }, 'saving to disk again'),
+  });
+  for (const name of FOLLOWED_REGISTERS) await shelf.open(name).catch(asSetupError);
   return {
     store,
+    shelf,
     changeLimits,
+    declare(limit) {
+      store.declare?.([limit]);
+      disk?.ready().catch(onCopyFault);
+    },
     async close() {
+      const fault = await shelf.closeAll().catch((error: Error) => error);
       await (disk ? disk.close().catch(asSetupError) : store.close());
-      await sizes?.close();
+      await Promise.all([sizes?.close(), copies?.close()]);
+      if (fault && disk) throw new SetupError([`state: ${fault.message}`]);
     },
   };
 }
+
+/** Whether there will be usage history to keep. */
+const namesCallers = ({ directory, tokens }: Config): boolean =>
+  directory.hasKeys || tokens?.tenantClaim !== undefined;
 
 function diskStore(folder: string, { maxKeys }: Config, log: Logger): DiskStore {
   return new DiskStore(folder, maxKeys, {

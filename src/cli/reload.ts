@@ -33,7 +33,7 @@ export function reloadOnChange(
   started: Config,
   apply: (policy: Config) => void | Promise<void>,
   log: Logger,
-  onReload?: (succeeded: boolean) => void,
+  onReload?: (error: string | undefined) => void,
 ): () => void {
   const { file } = source;
   let latest = Promise.resolve();
@@ -56,14 +56,14 @@ export function reloadOnChange(
       // It was written to as we read it. The watcher comes back when that is over.
       if (stamp !== (await stampOf(file))) return;
       await apply(policy);
-      onReload?.(true);
+      onReload?.(undefined);
       log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
       const settings = Object.entries(FIXED)
         .filter(([, pick]) => JSON.stringify(pick(policy)) !== JSON.stringify(pick(started)))
         .map(([name]) => name);
       if (settings.length > 0) log.warn({ settings }, 'these changes need a restart');
     } catch (err) {
-      onReload?.(false);
+      onReload?.((err as Error).message.slice(0, 4000));
       const detail = err instanceof SetupError ? { problems: err.problems } : { err };
       log.error({ file, ...detail }, 'the policy has errors, so the running one stays');
     }

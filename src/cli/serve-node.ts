@@ -10,6 +10,7 @@ import type { Logger } from '../observe/log.ts';
 import { affordableSockets, ConnectionLimit } from '../transport/connection-limit.ts';
 import { HttpServer } from '../transport/http1/server.ts';
 import type { Observation, OpenPort } from './admin.ts';
+import { NodeCustomers } from './node-customers.ts';
 import { type NodeStore, openNodeStore } from './node-store.ts';
 import { type PolicySource, reloadOnChange } from './reload.ts';
 import { nextStopSignal } from './signals.ts';
@@ -18,38 +19,42 @@ import { serveAsWorker, superviseWorkers, supervisorHasAdminPort } from './worke
 // Only a policy with an admin port pays for loading prom-client.
 const loadAdmin = (): Promise<typeof import('./admin.ts')> => import('./admin.ts');
 
+interface NodeParts {
+  readonly nodeStore: NodeStore;
+  readonly customers: NodeCustomers;
+  readonly observer: Observer;
+  readonly observation: Observation | undefined;
+}
+
 export async function runNode(
-  policy: Config,
+  written: Config,
   source: PolicySource | undefined,
   log: Logger,
 ): Promise<void> {
-  if (policy.workers > 1 && cluster.isPrimary) {
-    const admin = policy.admin && (await (await loadAdmin()).openForWorkers(policy.admin, log));
-    return superviseWorkers(policy.workers, log, admin);
+  if (written.workers > 1 && cluster.isPrimary) {
+    const admin = written.admin && (await (await loadAdmin()).openForWorkers(written.admin, log));
+    return superviseWorkers(written.workers, log, admin);
   }
-  if (cluster.isWorker && policy.store === undefined) {
+  if (cluster.isWorker && written.store === undefined) {
     throw new SetupError([
       'a worker cannot start without store: restore it, or restart the gateway',
     ]);
   }
-  const nodeStore = await openNodeStore(policy, source?.file, log);
-  const { store } = nodeStore;
+  const nodeStore = await openNodeStore(written, source?.file, log);
   const frontLog = new FrontLog(log);
+  let customers: NodeCustomers | undefined;
   let observation: Observation | undefined;
   try {
+    customers = await NodeCustomers.open(written, nodeStore, log);
+    const policy = customers.use(written);
     if (cluster.isWorker ? supervisorHasAdminPort() : policy.admin) {
-      observation = await (await loadAdmin()).observe(policy, store, log);
+      observation = await (await loadAdmin()).observe(policy, nodeStore.store, customers, log);
     }
-    await runFront(
-      policy,
-      source,
-      nodeStore,
-      together(frontLog, observation?.observer),
-      observation,
-      log,
-    );
+    const observer = together(frontLog, observation?.observer, customers.reports?.refusals);
+    await runFront(policy, source, { nodeStore, customers, observer, observation }, log);
   } finally {
     observation?.close();
+    await customers?.close();
     await nodeStore.close();
     frontLog.close();
   }
@@ -59,9 +64,7 @@ export async function runNode(
 async function runFront(
   policy: Config,
   source: PolicySource | undefined,
-  nodeStore: NodeStore,
-  observer: Observer,
-  observation: Observation | undefined,
+  { nodeStore, customers, observer, observation }: NodeParts,
   log: Logger,
 ): Promise<void> {
   const { port, usePolicy, reloaded } = observation ?? {};
@@ -80,14 +83,19 @@ async function runFront(
       if (!next.forwardAuth !== !policy.forwardAuth) {
         throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
       }
+      await customers.check(next);
       await nodeStore.changeLimits(next, () => {
         if (next.tls) server.useCertificate(next.tls);
-        front.usePolicy(next);
-        usePolicy?.(next);
-        running = next;
+        running = customers.use(next);
+        front.usePolicy(running);
+        usePolicy?.(running);
       });
     };
-    const stopWatching = source && reloadOnChange(source, policy, apply, log, reloaded);
+    const onReload = (error: string | undefined): void => {
+      reloaded?.(error === undefined);
+      if (customers.reports) customers.reports.reloadError = error ?? null;
+    };
+    const stopWatching = source && reloadOnChange(source, policy, apply, log, onReload);
     const signal = await (cluster.isWorker ? serveAsWorker(url) : serveAlone(url, port, log));
     // Load balancers take a while to hear that this node is not ready. Ctrl+C need not wait for that.
     server.retire();

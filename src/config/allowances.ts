@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { defineLimit } from '../algorithms/define-limit.ts';
 import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
 import type { Limit } from '../core/limit.ts';
+import { type Allowance, UNLIMITED } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
-import { type Allowance, UNLIMITED } from '../policy/rule.ts';
+import type { Change } from '../policy/rule.ts';
 import { either, isMapValue, type JsonSchema, scalar, section, text } from './fields.ts';
 
 /** Described here, but read by `readLimitOptions`, so that a file and the library agree. */
@@ -19,7 +20,7 @@ export const numberFields = {
   max: option({ type: 'integer', minimum: 0 }, 'For concurrency: the most requests in flight.'),
 };
 
-const lifted = text(
+const lifted = text<typeof UNLIMITED>(
   (word) => {
     try {
       return readChoice(word, [UNLIMITED]);
@@ -31,9 +32,7 @@ const lifted = text(
 );
 
 /** What a plan or a consumer says of one limit. */
-export const changeSchema = either(isMapValue, section(numberFields), lifted);
-
-export type Change = z.output<typeof changeSchema>;
+export const changeSchema: z.ZodType<Change> = either(isMapValue, section(numberFields), lifted);
 
 /** A map whose keys are names of the operator's choosing. */
 export function named<Value>(

@@ -19,7 +19,8 @@ export interface Certificate {
 
 export interface Admin {
   readonly listen: Endpoint;
-  readonly token: string | undefined;
+  /** One token, or several by the names of their holders. */
+  readonly token: string | Readonly<Record<string, string>> | undefined;
 }
 
 /** A policy file, checked and ready to use: its policy, and the settings of the server. */
@@ -35,6 +36,8 @@ export interface Config extends Policy {
   readonly workers: number;
   readonly admin: Admin | undefined;
   readonly directory: Directory;
+  /** Of its settings as they are written, less those that differ from node to node. */
+  readonly hash: string;
   readonly maxKeys: number;
   readonly maxConnections: number | undefined;
   readonly drainDelayMs: number;

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';
 import { buffer } from 'node:stream/consumers';
@@ -36,7 +37,7 @@ export async function loadPolicy(
   );
   const written = expandVariables(Object.fromEntries(kept), process.env, problems) as Overrides;
   const policy = check({ ...written, ...overrides }, dirname(file), problems);
-  if (policy) return policy;
+  if (policy) return { ...policy, hash: hashOf({ ...Object.fromEntries(kept), ...overrides }) };
 
   const isFlag = ({ path }: PathProblem): boolean => Object.hasOwn(overrides, path[0] ?? '');
   throw new SetupError([
@@ -48,8 +49,12 @@ export async function loadPolicy(
 export function policyFromFlags(settings: Overrides): Config {
   const problems: PathProblem[] = [];
   const policy = check(settings, '.', problems);
-  if (policy) return policy;
+  if (policy) return { ...policy, hash: hashOf(settings) };
   throw new SetupError(problems.map(describeFlagProblem));
+}
+
+function hashOf({ listen, admin, state, store, workers, ...shared }: Overrides): string {
+  return hash('sha256', JSON.stringify(shared)).slice(0, 12);
 }
 
 function check(written: unknown, folder: string, problems: PathProblem[]): Config | undefined {

@@ -4,6 +4,7 @@ import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
 import { parseHeaderName } from '../policy/headers.ts';
 import { KEY_PLACE_FORMS, parseKeyPlace } from '../policy/key-places.ts';
 import { MAX_HOPS, readHeaderStyles, readTrust, STYLE_CHOICES } from '../policy/options.ts';
+import { parsePathPattern } from '../policy/paths.ts';
 import { createPolicy } from '../policy/policy.ts';
 import { DECISION_LOGS } from '../policy/settings.ts';
 import { adminSchema } from './admin-schema.ts';
@@ -101,6 +102,9 @@ export function policySchema(folder: string): z.ZodType<Config> {
       .optional()
       .describe('Which requests get a line in the log. Default: none.'),
     maxBody: size.optional().describe('The largest body that a limit may read. Default: 32MiB.'),
+    quotaPath: text((path) => ({ method: ['GET'], path: [parsePathPattern(path, true)] }))
+      .optional()
+      .describe('Where callers can ask for their own balances.'),
     cors: corsSchema.optional().describe('The origins whose pages may call the API.'),
     maxKeys: wholeNumber(1).optional().describe('Keys in memory for each limit. Default: 1000000.'),
     maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
@@ -122,6 +126,8 @@ export function policySchema(folder: string): z.ZodType<Config> {
       }
       if (['upstream', 'routes', 'listen', 'forwardAuth'].some((key) => faulty.has(key))) return;
       if (written.forwardAuth) {
+        if (written.quotaPath)
+          report(['quotaPath'], 'cannot go with forwardAuth, whose 200 lets a request through');
         if (written.cors)
           report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
         if (upstream || routes)
@@ -141,8 +147,14 @@ export function policySchema(folder: string): z.ZodType<Config> {
       const consumers = written.consumers ?? {};
       const refusesUnknown = written.unknownCallers === 'refuse';
       const directory = directoryOf(consumers, report);
-      if (refusesUnknown && written.consumers === undefined && tokens === undefined) {
-        report(['unknownCallers'], 'would refuse every caller: add consumers or jwt');
+      if (
+        refusesUnknown &&
+        (written.consumers ?? tokens ?? written.admin ?? written.store) === undefined
+      ) {
+        report(
+          ['unknownCallers'],
+          'would refuse every caller: add consumers, jwt, or admin to add customers through',
+        );
       }
       if (written.addressHeader && !written.trustedProxies) {
         report(
@@ -191,6 +203,6 @@ export function policySchema(folder: string): z.ZodType<Config> {
         drainDelayMs: written.drainDelay ?? 0,
         drainTimeoutMs,
       };
-      return { ...policy, ...server, directory };
+      return { ...policy, ...server, directory, hash: '' };
     });
 }

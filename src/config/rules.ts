@@ -1,10 +1,11 @@
 import type { Problem } from '../algorithms/limit-options.ts';
-import { hasSlots, type Limit } from '../core/limit.ts';
+import { type Allowance, hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { isVerified } from '../policy/keys.ts';
 import { readKeyOptions, settlementOf } from '../policy/options.ts';
-import { type Allowance, type Rule, ruleOf, UNLIMITED } from '../policy/rule.ts';
-import { Allowances, type Change } from './allowances.ts';
+import type { Change } from '../policy/rule.ts';
+import { type Rule, ruleOf } from '../policy/rule.ts';
+import { Allowances } from './allowances.ts';
 import type { WrittenConsumer } from './consumer-schema.ts';
 import type { WrittenLimit } from './limit-schema.ts';
 import { type Path, type ReportProblem, unknownKeyMessage } from './problems.ts';
@@ -86,6 +87,7 @@ function ruleFrom(
     settlement: settlementOf(settle, refundOn),
     plans,
     overrides,
+    vary: (plan = '', ...changes: Change[]) => allowances.after(planChanges.get(plan), ...changes),
   };
   return ruleOf(limit, readKeyOptions(ipv6Prefix, fingerprint), parts);
 }

@@ -36,6 +36,11 @@ export interface Limit {
   readonly followsCalendar: boolean;
 }
 
+export const UNLIMITED = 'unlimited';
+
+/** A limit's numbers for some callers, or that it is lifted for them. */
+export type Allowance = Limit | typeof UNLIMITED;
+
 /** When a limit's refusals shut a key out, and for how long. */
 export interface BanRule {
   readonly forMs: number;

@@ -13,6 +13,8 @@ export type FaultCode =
   | 'AMBIGUOUS_CREDENTIALS'
   | 'NOT_FORWARDED'
   | 'UNKNOWN_CALLER'
+  | 'BANNED'
+  | 'CUSTOMERS_UNAVAILABLE'
   | 'NO_ROUTE'
   | 'REQUEST_TIMEOUT'
   | 'PATH_TOO_LONG'
@@ -70,6 +72,8 @@ export interface Observer {
   rejected?(code: FaultCode, decision?: Decision, charges?: readonly Charge[]): void;
   /** @internal A request that the policy's `decisionLog` covers is over. */
   recorded?(record: DecisionRecord): void;
+  /** @internal A request was refused or turned away. Describing it is slow, so that is left to the observer. */
+  refused?(key: string, describe: () => DecisionRecord): void;
   /** @internal A key has earned a ban. With 0 ms, there are too many bans to keep another. */
   banned?(account: Account, ms: number): void;
   /** @internal A charge was settled or refunded, by this signed cost. */
@@ -102,6 +106,7 @@ const EVENTS = [
   'decided',
   'rejected',
   'recorded',
+  'refused',
   'banned',
   'corrected',
   'unreadableCost',

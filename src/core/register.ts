@@ -1,7 +1,9 @@
 import { type Clock, MILLISECOND } from './clock.ts';
+import { forEachPaced } from './pace.ts';
+import { SplitMap } from './split-map.ts';
 
-export const REGISTER_NAMES = ['bans', 'customers'] as const;
-export type RegisterName = (typeof REGISTER_NAMES)[number];
+/** Every node hears of changes to these at once. It reads any other register when it wants to. */
+export const FOLLOWED_REGISTERS: readonly string[] = ['bans', 'customers'];
 
 /** One record of a register. Of two with the same id, the higher version stands on every node. */
 export interface Entry {
@@ -19,6 +21,10 @@ export interface Entry {
 export interface Hub {
   /** Set until the first reading is over, or has been given up on. */
   readonly loading: Promise<void> | undefined;
+  /** Goes up whenever the server may have lost data. */
+  readonly losses: number;
+  /** Text that changes with every write. */
+  head(): Promise<string>;
   /** Merges what other nodes have written up to now. Rejects if the server is away. */
   catchUp(): Promise<void>;
   /** Stores all or none, and none if an entry among `seen` has a later version than is given. */
@@ -36,6 +42,15 @@ export interface Copy {
   save(entries?: readonly Entry[]): Promise<void>;
 }
 
+/** Where a node gets its registers, each with whatever hub and disk there are. */
+export interface Shelf {
+  open(name: string): Promise<Register>;
+  /** The hub's head, without opening it. It is empty if the hub has nothing, or there is no hub. */
+  headOf(name: string): Promise<string>;
+  /** Saves it and frees its memory, unless that is the only place that has it. */
+  close(name: string): Promise<void>;
+}
+
 /** Reads and writes that take effect together. */
 export interface Transaction {
   get(id: string): string | undefined;
@@ -45,17 +60,19 @@ export interface Transaction {
 /** The fleet's server did not answer, so a change may or may not have been made. */
 export class HubUnavailableError extends Error {}
 
+type Watcher = (id: string, text: string, before: string) => void;
+
 const MAX_TRIES = 50;
 const SWEPT_PER_WRITE = 2;
 
 /** Records that every node has a whole copy of, such as bans, so that no request waits to read one. */
 export class Register {
-  readonly entries = new Map<string, Entry>();
+  readonly entries = new SplitMap<Entry>();
   hub: Hub | undefined = undefined;
   copy: Copy | undefined = undefined;
   /** Whether it holds all that the fleet, or this node's disk, had at some time. */
   isLoaded = true;
-  private readonly listeners = new Set<(id: string, text: string) => void>();
+  private readonly listeners = new Set<Watcher>();
   private sweeper = this.entries.values();
   private turn: Promise<unknown> = Promise.resolve();
 
@@ -67,14 +84,20 @@ export class Register {
   }
 
   /** Tells of every entry that there is, and of each change. One that is gone has empty text. */
-  watch(listener: (id: string, text: string) => void): void {
+  watch(listener: Watcher): void {
     this.listeners.add(listener);
-    for (const { id, text } of this.entries.values()) listener(id, text);
+    for (const { id, text } of this.entries.values()) listener(id, text, '');
   }
 
   get(id: string): string | undefined {
     const entry = this.entries.get(id);
     return entry && !this.hasLapsed(entry) ? entry.text || undefined : undefined;
+  }
+
+  async ids(): Promise<Set<string>> {
+    const ids = new Set<string>();
+    await forEachPaced(this.entries.keys(), (id) => ids.add(id));
+    return ids;
   }
 
   hasLapsed({ keepUntil }: Entry): boolean {
@@ -93,7 +116,7 @@ export class Register {
       return;
     this.entries.set(entry.id, entry);
     if (!isFromCopy) this.copy?.note(entry);
-    for (const listener of this.listeners) listener(entry.id, entry.text);
+    for (const listener of this.listeners) listener(entry.id, entry.text, known?.text ?? '');
     this.sweep(SWEPT_PER_WRITE);
   }
 
@@ -102,6 +125,19 @@ export class Register {
     const entry = this.entryOf(id, text, keepUntil);
     this.merge(entry);
     return this.hub?.pass(entry);
+  }
+
+  /** Stores entries from a file as they are, and gives how many were not outdated by known ones. */
+  async absorb(entries: readonly Entry[]): Promise<number> {
+    const { hub, copy } = this;
+    await hub?.catchUp();
+    const news = entries.filter(
+      (entry) =>
+        !this.hasLapsed(entry) && entry.version > (this.entries.get(entry.id)?.version ?? 0),
+    );
+    await (hub ? hub.writeIf(news, new Map()) : copy?.save(news));
+    for (const entry of news) this.merge(entry, hub === undefined);
+    return news.length;
   }
 
   /**
@@ -125,9 +161,10 @@ export class Register {
 
   /** Forgets an entry here alone. */
   drop(id: string): void {
+    const before = this.entries.get(id)?.text ?? '';
     this.entries.delete(id);
     this.copy?.forget(id);
-    for (const listener of this.listeners) listener(id, '');
+    for (const listener of this.listeners) listener(id, '', before);
   }
 
   private async commit<Result>(plan: (transaction: Transaction) => Result): Promise<Result> {

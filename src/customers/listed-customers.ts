@@ -1,4 +1,5 @@
 import type { Directory, Identity } from '../policy/directory.ts';
+import type { OwnLimits } from './records.ts';
 
 /** A consumer as a policy file lists it. */
 export interface ListedConsumer {
@@ -6,6 +7,7 @@ export interface ListedConsumer {
   readonly keys: readonly string[];
   readonly tenant?: string | undefined;
   readonly plan?: string | undefined;
+  readonly limits?: OwnLimits | undefined;
 }
 
 /** The directory of a policy file. */
@@ -15,8 +17,8 @@ export class ListedCustomers implements Directory {
   private readonly tenantPlans = new Map<string | undefined, string | undefined>();
 
   /** Where consumers disagree about a key's holder or a tenant's plan, the first stands. */
-  constructor(consumers: Record<string, ListedConsumer>) {
-    const entries = Object.entries(consumers);
+  constructor(private readonly written: Record<string, ListedConsumer>) {
+    const entries = Object.entries(written);
     for (const [, { tenant, plan }] of entries) {
       if (tenant !== undefined)
         this.tenantPlans.set(tenant, this.planOf(tenant) ?? plan?.toLowerCase());
@@ -38,6 +40,11 @@ export class ListedCustomers implements Directory {
 
   consumer(name: string): Identity | undefined {
     return this.byName.get(name);
+  }
+
+  /** As it is written. */
+  listing(name: string): ListedConsumer | undefined {
+    return this.byName.has(name) ? this.written[name] : undefined;
   }
 
   consumers(): Identity[] {

@@ -36,6 +36,7 @@ const FAULTS = {
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],
   COST_EXCEEDS_LIMIT: [403, 'The request costs more than its limit can ever allow.'],
+  BANNED: [403, 'The caller is banned.'],
   NO_ROUTE: [404, 'No route matches the request.'],
   REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],
   BODY_TOO_LARGE: [413, 'A limit needs the body, which is too large to read.'],
@@ -46,6 +47,7 @@ const FAULTS = {
   TOO_MANY_WAITING: [503, 'Too many requests are waiting.'],
   TOO_MANY_CONNECTIONS: [503, 'Too many connections are in use.'],
   STORE_UNAVAILABLE: [503, 'The rate limiter cannot reach its store.'],
+  CUSTOMERS_UNAVAILABLE: [503, 'The key cannot be checked until the store is back.'],
   KEYS_UNAVAILABLE: [503, 'The keys to verify the token cannot be fetched.'],
   GATEWAY_TIMEOUT: [504, 'The upstream server did not answer in time.'],
 } satisfies Record<string, [status: number, message: string]>;

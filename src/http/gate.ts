@@ -4,11 +4,13 @@ import { Bans } from '../admission/bans.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { sleep } from '../core/sleep.ts';
 import { type Store, whenAnswered } from '../core/store.ts';
+import { toWire } from '../core/text.ts';
+import { accountsOf } from '../policy/balances.ts';
 import type { BodyFields } from '../policy/body-fields.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { SentRequest } from '../policy/request.ts';
-import { faultAnswer, type HttpAnswer } from './answers.ts';
+import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import { corsHeaders, preflightAnswer, withCors } from './cors.ts';
 import { recordOf } from './decision-record.ts';
@@ -75,6 +77,18 @@ export class Gate<From extends Caller = Caller> {
     return this.admitter.admit(evaluation.charges, evaluation);
   }
 
+  private async balancesFor(evaluation: Evaluation, quota: HeaderList): Promise<HttpAnswer> {
+    const accounts = accountsOf(evaluation);
+    const outcomes = accounts.length > 0 ? (await this.admitter.peek(accounts)).outcomes : [];
+    if (outcomes.some(({ unavailable }) => unavailable)) return faultAnswer('STORE_UNAVAILABLE');
+    const balances = outcomes.map(({ limit, remaining, resetMs }) => [
+      limit.name,
+      { capacity: limit.capacity, remaining, resetMs },
+    ]);
+    const body = toWire(JSON.stringify({ limits: Object.fromEntries(balances) }));
+    return jsonAnswer(200, [...quota, 'cache-control', 'no-store'], body);
+  }
+
   private record(evaluation: Evaluation, admission: Admission, caller: Caller): void {
     const [arrivedAt, start] = [admission.decision?.at ?? Date.now(), performance.now()];
     const write = (): void => {
@@ -98,6 +112,12 @@ export class Gate<From extends Caller = Caller> {
   ): void | Promise<void> {
     const { policy } = evaluation;
     const { decisionLog } = policy;
+    if (!admission.allowed) {
+      evaluation.tally?.count(0, 1);
+      this.observer.refused?.(admission.charges[0]?.key ?? '', () =>
+        recordOf(evaluation, admission, Date.now()),
+      );
+    }
     if (decisionLog === 'all' || (decisionLog === 'refused' && !admission.allowed)) {
       this.record(evaluation, admission, caller);
     }
@@ -105,10 +125,14 @@ export class Gate<From extends Caller = Caller> {
     if (admission.holdsSlots) caller.onEnd(() => admission.release());
     const quota = quotaHeaders(admission.decision, policy.headers);
     const cors = policy.cors && corsHeaders(policy.cors, evaluation.request);
-    const goOn = (): void => {
+    const send = (answer: HttpAnswer): void =>
+      caller.send(cors ? { ...answer, headers: withCors(answer.headers, cors) } : answer);
+    const goOn = (): void | Promise<void> => {
       const answer = answerTo(evaluation, admission, quota);
-      if (answer === undefined) proceed({ evaluation, admission, quota, cors });
-      else caller.send(cors ? { ...answer, headers: withCors(answer.headers, cors) } : answer);
+      if (answer) return send(answer);
+      if (evaluation.isQuotaQuery) return this.balancesFor(evaluation, quota).then(send);
+      if (evaluation.tally) admission.countIn(evaluation.tally);
+      return proceed({ evaluation, admission, quota, cors });
     };
     return admission.isQueued ? waitInQueue(admission, caller, goOn) : goOn();
   }
@@ -116,11 +140,13 @@ export class Gate<From extends Caller = Caller> {
 
 /** Undefined for a request that may go on. */
 function answerTo(
-  { isPreflight, request, policy }: Evaluation,
+  { isPreflight, request, policy, banMs }: Evaluation,
   { decision, fault }: Admission,
   quota: HeaderList,
 ): HttpAnswer | undefined {
   if (isPreflight) return preflightAnswer(request);
+  if (fault === 'BANNED')
+    return faultAnswer(fault, ['retry-after', `${Math.ceil(banMs / 1000)}`], request.id);
   if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota, request.id);
   if (decision === undefined || decision.allowed) return undefined;
   return refusalAnswer(
@@ -132,11 +158,15 @@ function answerTo(
 }
 
 /** A caller who hangs up leaves the queue at once. */
-async function waitInQueue(admission: Admission, caller: Caller, goOn: () => void): Promise<void> {
+async function waitInQueue(
+  admission: Admission,
+  caller: Caller,
+  goOn: () => unknown,
+): Promise<void> {
   const hangUp = new AbortController();
   const stopListening = caller.onGone(() => hangUp.abort());
   await sleep(admission.delayMs, hangUp.signal).catch(() => {});
   admission.leaveQueue();
   stopListening();
-  if (!hangUp.signal.aborted) goOn();
+  if (!hangUp.signal.aborted) await goOn();
 }

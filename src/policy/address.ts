@@ -68,10 +68,14 @@ export function clientAddress(peer: Address, forwardedFor: string, trust: Trust)
 
 /** One client holds a whole IPv6 network, so the network is the key. */
 export function addressKey({ ip, text }: Address, ipv6Prefix: number): string {
-  if (ip.kind() === 'ipv4') return text;
+  return ip.kind() === 'ipv4' ? text : networkOf(ip, ipv6Prefix);
+}
+
+/** The range of this length that holds an address, in its one spelling. */
+export function networkOf(ip: Ip, bits: number): string {
   const bytes = ip.toByteArray().map((byte, i) => {
-    const keptBits = Math.min(8, Math.max(0, ipv6Prefix - i * 8));
+    const keptBits = Math.min(8, Math.max(0, bits - i * 8));
     return byte & (0xff00 >> keptBits);
   });
-  return `${ipaddr.fromByteArray(bytes)}/${ipv6Prefix}`;
+  return `${ipaddr.fromByteArray(bytes)}/${bits}`;
 }

@@ -1,4 +1,7 @@
+import type { Tally } from '../admission/admission.ts';
+import type { Allowance } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
+import type { Address } from './address.ts';
 
 /** The claims of a verified token. */
 export type Claims = Readonly<Record<string, unknown>>;
@@ -10,6 +13,8 @@ export interface Identity {
   /** In lower case. */
   readonly plan?: string | undefined;
   readonly claims?: Claims | undefined;
+  /** Its own numbers, by the name of the limit. */
+  readonly own?: ReadonlyMap<string, Allowance> | undefined;
 }
 
 /** The consumers and tenants that a policy knows. It answers at once, and may change between requests. */
@@ -21,6 +26,14 @@ export interface Directory {
   consumers(): Identity[];
   hasTenant(name: string): boolean;
   planOf(tenant: string | undefined): string | undefined;
+  /** True until it has heard of the fleet's customers. */
+  readonly isIncomplete?: boolean;
+  /** A tenant's own numbers, on top of this plan's. */
+  ownOf?(tenant: string | undefined, plan: string | undefined): Identity['own'];
+  /** How many milliseconds a ban on this caller has left, or 0. */
+  banOn?(address: () => Address, identity: Identity | undefined): number;
+  /** Where what this caller uses is counted. */
+  tallyOf?(identity: Identity): Tally | undefined;
 }
 
 /** How a policy reads Bearer tokens. */

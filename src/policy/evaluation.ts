@@ -1,16 +1,18 @@
+import type { Tally } from '../admission/admission.ts';
 import type { AdmitOptions } from '../admission/admitter.ts';
 import type { SettledCharge } from '../admission/settlement.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { hasSlots } from '../core/limit.ts';
+import { hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import type { BodyFields } from './body-fields.ts';
 import { type Identified, identify, type Unclear, withVouched } from './identity.ts';
+import { KEY_PREFIX, presentedAt } from './key-places.ts';
 import { MAX_KEYS_PER_LIMIT } from './keys.ts';
 import { asksWhoCalls, type Match, matchAny, matchesStrictly } from './match.ts';
 import { BURIED } from './presented.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
 import { type Destination, destinationOf } from './routes.ts';
-import { allowanceOf, costOf, type Rule, UNLIMITED } from './rule.ts';
+import { allowanceOf, costOf, type Rule } from './rule.ts';
 import { candidatesAmong } from './rule-index.ts';
 import type { Cors, PolicySettings } from './settings.ts';
 
@@ -30,6 +32,13 @@ export class Evaluation implements AdmitOptions {
   exemption: Match | undefined = undefined;
   /** The rules that wait for the body. Until `takeBody`, the charges are only those by address. */
   bodyRules: Rule[] | undefined = undefined;
+  /** What limits that are lifted for its caller would have charged, for the usage history. */
+  unlimited: SettledCharge[] | undefined = undefined;
+  tally: Tally | undefined = undefined;
+  /** With the fault BANNED, how long that has left. */
+  banMs = 0;
+  /** Whether it asks for its own balances, which the front answers itself. */
+  isQuotaQuery = false;
   private awaitsBody: boolean;
 
   constructor(
@@ -56,12 +65,14 @@ export class Evaluation implements AdmitOptions {
     // spend the token that the real request needs.
     this.isPreflight = policy.cors !== undefined && isPreflight(policy.cors, request);
     if (this.isPreflight) return this;
-    this.fault = sent.fault ?? this.route();
-    if (this.fault) return this;
+    this.isQuotaQuery =
+      policy.quotaPath !== undefined && matchesStrictly(policy.quotaPath, request);
+    this.fault = sent.fault ?? (this.isQuotaQuery ? undefined : this.route());
+    if (this.fault || this.isBanned()) return this;
     this.exemption = policy.exempt.find(
       (match) => !asksWhoCalls(match) && matchesStrictly(match, request),
     );
-    if (this.exemption) return this;
+    if (this.exemption && !this.isQuotaQuery) return this;
 
     const identity = identify(policy, request, observer);
     if (!(identity instanceof Promise)) return this.priceFor(identity);
@@ -78,7 +89,9 @@ export class Evaluation implements AdmitOptions {
 
   /** Prices the request now that its body has been read, or has turned out not to be readable. */
   takeBody(body: BodyFields | FaultCode): this {
-    const isEnforced = this.bodyRules?.some(({ limit }) => !limit.shadow);
+    const isEnforced = this.bodyRules?.some(
+      (rule) => !rule.limit.shadow && allowanceOf(rule, this.request.identity) !== UNLIMITED,
+    );
     this.bodyRules = undefined;
     this.awaitsBody = false;
     if (typeof body !== 'string') this.request.body = body;
@@ -97,6 +110,24 @@ export class Evaluation implements AdmitOptions {
     return undefined;
   }
 
+  private isBanned(): boolean {
+    const { policy, request } = this;
+    this.banMs = policy.directory?.banOn?.(() => request.address, request.identity) ?? 0;
+    if (this.banMs > 0) this.fault = 'BANNED';
+    return this.banMs > 0;
+  }
+
+  /** A key that this node does not know may be a customer's, while it has yet to hear of those. */
+  private mayBeUnheardOf(): boolean {
+    const { policy, request } = this;
+    const keys = policy.apiKeyIn
+      .map((place) => presentedAt(request, place))
+      .flatMap((each) => (typeof each === 'symbol' ? [] : each.offered));
+    return this.needsCredential()
+      ? keys.length > 0
+      : keys.some((key) => key.startsWith(KEY_PREFIX));
+  }
+
   private needsCredential(): boolean {
     return this.policy.refusesUnknown && this.publicEntry === undefined;
   }
@@ -110,7 +141,21 @@ export class Evaluation implements AdmitOptions {
     }
     const { vouched } = request.sent;
     request.identity = vouched ? withVouched(policy, holder, vouched) : holder;
-    if (!request.identity && this.needsCredential()) return this.turnAway('UNKNOWN_CALLER');
+    if (!request.identity) {
+      if (policy.directory?.isIncomplete && this.mayBeUnheardOf())
+        return this.turnAway('CUSTOMERS_UNAVAILABLE');
+      if (this.needsCredential()) return this.turnAway('UNKNOWN_CALLER');
+    }
+    this.tally =
+      request.identity && !this.isQuotaQuery
+        ? policy.directory?.tallyOf?.(request.identity)
+        : undefined;
+    if (request.identity && this.isBanned()) return this;
+    if (this.isQuotaQuery) {
+      this.awaitsBody = false;
+      this.price(addressRules(policy).filter(({ bodyFields }) => bodyFields.length === 0));
+      return this;
+    }
     this.exemption = policy.exempt.find(
       (match) => asksWhoCalls(match) && matchesStrictly(match, request),
     );
@@ -149,13 +194,24 @@ export class Evaluation implements AdmitOptions {
     const { request } = this;
     let fault: FaultCode | undefined;
     this.charges = [];
+    this.unlimited = undefined;
     for (const rule of rules) {
       const limit = allowanceOf(rule, request.identity);
-      if (limit === UNLIMITED) continue;
+      if (limit === UNLIMITED && this.tally === undefined) continue;
       const hits = matchAny(rule.match, request);
       if (hits.length === 0 || isExcepted(rule, request)) continue;
       if (this.awaitsBody && rule.bodyFields.length > 0) {
         this.bodyRules = [...(this.bodyRules ?? []), rule];
+        continue;
+      }
+      if (limit === UNLIMITED) {
+        const charge = {
+          limit: rule.limit,
+          key: '',
+          cost: costOf(rule, request),
+          settlement: rule.settlement,
+        };
+        this.unlimited = [...(this.unlimited ?? []), charge];
         continue;
       }
       let keys = rule.keysOf(request, hits);

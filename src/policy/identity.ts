@@ -71,7 +71,8 @@ export function withVouched(
   const known = holder ?? directory?.consumer(consumer ?? '');
   const tenant = known?.tenant ?? vouched.tenant;
   const plan = known?.plan ?? directory?.planOf(tenant) ?? vouched.plan;
-  return { consumer, tenant, plan, claims: vouched.claims };
+  const own = known?.own ?? directory?.ownOf?.(tenant, plan);
+  return { consumer, tenant, plan, claims: vouched.claims, own };
 }
 
 /** A claim that is text or a number. `a.b` is a claim of that name, or else `b` within `a`. */

@@ -11,6 +11,9 @@ export interface KeyPlace {
   readonly name: string;
 }
 
+/** How the keys that Weirgate makes begin. */
+export const KEY_PREFIX = 'wg_';
+
 export const KEY_PLACE_FORMS = ['header:NAME', 'query:NAME', 'bearer', 'basic'];
 
 export const USUAL_KEY_PLACES: readonly KeyPlace[] = [

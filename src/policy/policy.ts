@@ -26,6 +26,7 @@ export function createPolicy(given: Partial<PolicySettings>): Policy {
     cors: given.cors,
     refusals: given.refusals ?? new Map(),
     decisionLog: given.decisionLog ?? 'none',
+    quotaPath: given.quotaPath,
     maxBody: given.maxBody ?? 32 * 2 ** 20,
     maxWaiting: given.maxWaiting ?? 10_000,
     maxPathLength: given.maxPathLength,

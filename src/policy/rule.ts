@@ -1,14 +1,14 @@
 import type { Settlement } from '../admission/settlement.ts';
-import { hasSlots, type Limit, withStrikes } from '../core/limit.ts';
+import type { Problem } from '../algorithms/limit-options.ts';
+import { type Allowance, hasSlots, type Limit, UNLIMITED, withStrikes } from '../core/limit.ts';
 import type { Identity } from './directory.ts';
 import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
 import { type Match, matchAny, matchesStrictly } from './match.ts';
 import type { PolicyRequest, SentRequest } from './request.ts';
 
-export const UNLIMITED = 'unlimited';
-
-/** A limit's numbers for some callers, or that it is lifted for them. */
-export type Allowance = Limit | typeof UNLIMITED;
+/** What a plan or a customer says of one limit. */
+export type Change =
+  typeof UNLIMITED | Partial<Record<'rate' | 'burst' | 'queue' | 'max', unknown>>;
 
 export interface MatchedCost {
   readonly match: readonly Match[];
@@ -38,6 +38,10 @@ export interface Rule {
   readonly plans: ReadonlyMap<string, Allowance>;
   /** By the consumer's name. */
   readonly overrides: ReadonlyMap<string, Allowance>;
+  /** A plan's numbers with further changes, of which later ones outrank earlier ones. */
+  readonly vary?:
+    | ((plan: string | undefined, ...changes: Change[]) => Allowance | Problem[])
+    | undefined;
 }
 
 /** A rule that matches every request, is by address and costs 1, unless `parts` says otherwise. */
@@ -63,6 +67,7 @@ export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule
     settlement,
     plans,
     overrides,
+    vary: parts.vary,
   };
 }
 
@@ -102,7 +107,9 @@ export function limitsOf(rules: readonly Rule[]): Limit[] {
 export function allowanceOf(rule: Rule, identity: Identity | undefined): Allowance {
   if (identity === undefined) return rule.limit;
   const special =
-    rule.overrides.get(identity.consumer ?? '') ?? rule.plans.get(identity.plan ?? '');
+    identity.own?.get(rule.limit.name) ??
+    rule.overrides.get(identity.consumer ?? '') ??
+    rule.plans.get(identity.plan ?? '');
   if (special === undefined || special === UNLIMITED) return special ?? rule.limit;
   // A bucket that falls back to the address is shared with strangers, who must not gain by it.
   return rule.by.some((part) => verifiedValue(identity, part)) ? special : rule.limit;

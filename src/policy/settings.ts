@@ -66,6 +66,8 @@ export interface PolicySettings extends Callers {
   /** The team's own answer, by the name of the limit that refuses. */
   readonly refusals: ReadonlyMap<string, Refusal>;
   readonly decisionLog: (typeof DECISION_LOGS)[number];
+  /** The requests that ask for their own balances. */
+  readonly quotaPath: Match | undefined;
   readonly maxBody: number;
   readonly maxWaiting: number;
   /** Undefined where no path is matched. */

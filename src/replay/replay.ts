@@ -2,8 +2,15 @@ import { defineLimit } from '../algorithms/define-limit.ts';
 import { algorithmNamed, RATE_ALGORITHMS, type RateAlgorithm } from '../algorithms/index.ts';
 import type { Config } from '../config/config.ts';
 import { MILLISECOND } from '../core/clock.ts';
-import { type Algorithm, describeLimit, hasSlots, type Limit } from '../core/limit.ts';
-import { type Allowance, type Rule, UNLIMITED } from '../policy/rule.ts';
+import {
+  type Algorithm,
+  type Allowance,
+  describeLimit,
+  hasSlots,
+  type Limit,
+  UNLIMITED,
+} from '../core/limit.ts';
+import type { Rule } from '../policy/rule.ts';
 import { type Comparison, compare } from './compare.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { Peak, type PeakLoad } from './load.ts';

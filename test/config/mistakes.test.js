@@ -50,7 +50,13 @@ function fullPolicy() {
     public: [{ path: '/login' }],
     headers: ['draft-11'],
     cors: { origins: ['https://a.test'], credentials: true },
-    ...{ addressHeader: 'X-Ip', apiKeyIn: ['basic'], decisionLog: 'all', maxBody: '1MiB' },
+    ...{
+      addressHeader: 'X-Ip',
+      apiKeyIn: ['basic'],
+      decisionLog: 'all',
+      maxBody: '1MiB',
+      quotaPath: '/q',
+    },
     refusal: { status: 403, headers: { A: 'b' }, body: { a: 'b' } },
     ...{ maxKeys: 10, maxWaiting: 10, maxConnections: 10, drainDelay: '1s', drainTimeout: '1s' },
   };

@@ -1,13 +1,16 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
-import type { Register, RegisterName } from '../../core/register.ts';
+import type { Register } from '../../core/register.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import { MemoryStore } from '../memory/memory-store.ts';
 import type { Database } from './database.ts';
 import { KeptTable } from './kept-table.ts';
-import type { RegisterFile } from './register-file.ts';
+import type { Records } from './records.ts';
+import type { Disk } from './register-file.ts';
 import { type SaveListener, Saver } from './saver.ts';
 import { StateError } from './state-error.ts';
 import { isWorthKeeping } from './stored-limit.ts';
@@ -20,9 +23,9 @@ type TablePair = readonly [keys: KeptTable, overflow: KeptTable];
 
 /**
  * Decides in memory, and keeps the usage of slow limits in a folder. Declare the limits, and then
- * wait for `ready`. The folder is left alone until one of them is worth keeping.
+ * wait for `ready`. The folder is left alone until there is something worth keeping.
  */
-export class DiskStore implements Store {
+export class DiskStore implements Store, Disk {
   readonly shared = false;
   readonly events: StoreEvents;
   private readonly memory: MemoryStore;
@@ -30,7 +33,7 @@ export class DiskStore implements Store {
   private readonly tablesById = new Map<string, TablePair>();
   private readonly tables: KeptTable[] = [];
   private clock: Clock = systemClock;
-  private opened: { database: Database; saver: Saver; files: RegisterFile[] } | undefined;
+  private opened: { database: Database; saver: Saver } | undefined;
   private turn: Promise<unknown> = Promise.resolve();
   private isClosed = false;
 
@@ -55,7 +58,7 @@ export class DiskStore implements Store {
     return this.memory.estimate(charges);
   }
 
-  register(name: RegisterName): Register {
+  register(name: string): Register {
     return this.memory.register(name);
   }
 
@@ -98,9 +101,23 @@ export class DiskStore implements Store {
     });
   }
 
+  async existing(): Promise<Records | undefined> {
+    return this.opened || existsSync(join(this.folder, 'state.mdb')) ? this.made() : undefined;
+  }
+
+  async made(): Promise<Records> {
+    if (!this.opened) {
+      await this.inTurn(async () => {
+        if (!this.opened && !this.isClosed) await this.open();
+      });
+    }
+    if (!this.opened) throw new Error('the store is closed');
+    return this.opened.database.records;
+  }
+
   async save(): Promise<void> {
     await this.opened?.saver.saveNow();
-    for (const file of this.opened?.files ?? []) await file.save();
+    await this.register('bans').copy?.save();
   }
 
   close(): Promise<void> {
@@ -110,7 +127,7 @@ export class DiskStore implements Store {
       this.opened = undefined;
       this.memory.close();
       try {
-        await Promise.all([opened?.saver, ...(opened?.files ?? [])].map((each) => each?.close()));
+        await opened?.saver.close();
       } catch (error) {
         const { message } = error as Error;
         throw new StateError(`the latest usage could not be saved in ${this.folder} (${message})`);
@@ -136,11 +153,7 @@ export class DiskStore implements Store {
 
     // Only now, since a rewrite drops from the disk whatever is not in memory.
     const saver = new Saver(journal, this.tables, () => this.clock(), this.listener);
-    const { RegisterFile } = await import('./register-file.ts');
-    const files = [
-      await RegisterFile.attach(this.register('bans'), 'bans', database.records, this.listener),
-    ];
-    this.opened = { database, saver, files };
+    this.opened = { database, saver };
     if (journal.isOvergrown) saver.rewriteAll();
     await saver.saveNow().catch(() => {});
     this.listener.opened({ keys, clockBehindMs: Math.ceil(behind / MILLISECOND) });

@@ -79,6 +79,16 @@ export class Records {
     return { value: JSON.parse(bytes.toString('utf8', CHECKSUM_BYTES)), bytes: bytes.length };
   }
 
+  put(
+    values: readonly [key: string, value: unknown][],
+    removals?: readonly string[],
+  ): Promise<void> {
+    return this.commit(
+      values.map(([key, value]) => seal(key, value)),
+      removals,
+    );
+  }
+
   /** Makes all the changes or none, on another thread, and resolves when they are on disk. */
   async commit(puts: readonly SealedRecord[], removals: readonly string[] = []): Promise<void> {
     try {

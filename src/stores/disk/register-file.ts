@@ -1,16 +1,24 @@
 import { hash } from 'node:crypto';
-import type { Copy, Entry, Register, RegisterName } from '../../core/register.ts';
-import { pace } from './pace.ts';
-import { type Records, seal } from './records.ts';
+import { forEachPaced } from '../../core/pace.ts';
+import type { Copy, Entry, Register } from '../../core/register.ts';
+import type { Records } from './records.ts';
 import type { SaveListener } from './saver.ts';
 
 const INTERVAL_MS = 200;
 const RETRY_MS = 5000;
-const ENTRIES_PER_COMMIT = 500;
+const ENTRIES_PER_COMMIT = 300;
+const BYTES_PER_COMMIT = 2 ** 18;
 // LMDB takes keys of up to 1,978 bytes.
 const LONGEST_ID = 400;
 
 type Stored = [id: string, version: number, keepUntil: number, text: string];
+
+/** A database that is made only when there is something to keep. */
+export interface Disk {
+  /** Undefined if there is none yet. */
+  existing(): Promise<Records | undefined>;
+  made(): Promise<Records>;
+}
 
 /** Keeps a register in the database, with one record for each entry. */
 export class RegisterFile implements Copy {
@@ -21,26 +29,26 @@ export class RegisterFile implements Copy {
   private isFailing = false;
 
   private constructor(
-    private readonly records: Records,
-    private readonly name: RegisterName,
+    private readonly disk: Disk,
+    private readonly name: string,
     private readonly listener: SaveListener,
   ) {}
 
   /** Gives the register what was saved, and saves its changes from then on. */
   static async attach(
     register: Register,
-    name: RegisterName,
-    records: Records,
+    name: string,
+    disk: Disk,
     listener: SaveListener,
   ): Promise<RegisterFile> {
-    const file = new RegisterFile(records, name, listener);
+    const file = new RegisterFile(disk, name, listener);
     for (const entry of register.entries.values()) file.note(entry);
     register.copy = file;
-    const pause = pace();
-    for (const [id, version, keepUntil, text] of records.under<Stored>(`${name}/`)) {
+    const stored = (await disk.existing())?.under<Stored>(`${name}/`) ?? [];
+    await forEachPaced(stored, ([id, version, keepUntil, text]) => {
       register.merge({ id, version, keepUntil, text }, true);
-      await pause();
-    }
+      register.isLoaded = true;
+    });
     return file;
   }
 
@@ -74,7 +82,8 @@ export class RegisterFile implements Copy {
   private async write(entries: readonly Entry[]): Promise<void> {
     try {
       while (this.unsaved.size > 0) await this.writeSome();
-      if (entries.length > 0) await this.records.commit(entries.map((entry) => this.sealed(entry)));
+      if (entries.length > 0)
+        await (await this.disk.made()).put(entries.map((entry) => this.recordOf(entry)));
     } catch (error) {
       if (!this.isFailing) this.listener.failed(error as Error);
       this.isFailing = true;
@@ -87,16 +96,20 @@ export class RegisterFile implements Copy {
 
   private async writeSome(): Promise<void> {
     const some: [string, Entry | undefined][] = [];
-    for (const change of this.unsaved) if (some.push(change) === ENTRIES_PER_COMMIT) break;
-    await this.records.commit(
-      some.flatMap(([, entry]) => (entry ? [this.sealed(entry)] : [])),
+    let bytes = 0;
+    for (const change of this.unsaved) {
+      bytes += change[1]?.text.length ?? 0;
+      if (some.push(change) === ENTRIES_PER_COMMIT || bytes > BYTES_PER_COMMIT) break;
+    }
+    await (await this.disk.made()).put(
+      some.flatMap(([, entry]) => (entry ? [this.recordOf(entry)] : [])),
       some.flatMap(([id, entry]) => (entry ? [] : [this.keyOf(id)])),
     );
     for (const [id, entry] of some) if (this.unsaved.get(id) === entry) this.unsaved.delete(id);
   }
 
-  private sealed({ id, version, keepUntil, text }: Entry): ReturnType<typeof seal> {
-    return seal(this.keyOf(id), [id, version, keepUntil, text] satisfies Stored);
+  private recordOf({ id, version, keepUntil, text }: Entry): [key: string, value: Stored] {
+    return [this.keyOf(id), [id, version, keepUntil, text]];
   }
 
   private keyOf(id: string): string {

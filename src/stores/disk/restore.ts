@@ -1,7 +1,7 @@
 import { Meter } from '../../algorithms/meter.ts';
 import type { Limit, Log } from '../../core/limit.ts';
+import { pace } from '../../core/pace.ts';
 import { KeyTable } from '../memory/key-table.ts';
-import { pace } from './pace.ts';
 import { type CountRow, firstAtLeast, type LogRow, type Page } from './page.ts';
 import { limitReader, type StoredLimit } from './stored-limit.ts';
 

@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Clock } from '../../core/clock.ts';
+import { type Pause, pace } from '../../core/pace.ts';
 import type { Journal } from './journal.ts';
 import type { KeptTable } from './kept-table.ts';
-import { type Pause, pace } from './pace.ts';
 import type { Page } from './page.ts';
 
 // A change waits for one interval at worst, and for two commits.

@@ -3,6 +3,8 @@ export class StateError extends Error {
   override readonly name = 'StateError';
 }
 
+export class FolderInUseError extends StateError {}
+
 export const damaged = (folder: string, how: string): StateError =>
   new StateError(
     `${folder} is damaged (${how}): restore it from a backup, or move it away to start without it`,
@@ -14,7 +16,7 @@ export const tooNew = (folder: string, format: number): StateError =>
   );
 
 export const inUse = (folder: string): StateError =>
-  new StateError(
+  new FolderInUseError(
     `${folder} is in use by another process: stop that one, or give each its own folder`,
   );
 

@@ -1,7 +1,7 @@
 import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
-import { Register, type RegisterName } from '../../core/register.ts';
+import { FOLLOWED_REGISTERS, Register } from '../../core/register.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import type { Backend, BackendListener } from './backend.ts';
@@ -22,7 +22,7 @@ export class FleetStore implements Store<true> {
   readonly events: StoreEvents;
   private readonly router: SyncRouter;
   private readonly slots: HeldSlots;
-  private readonly registers = new Map<RegisterName, Register>();
+  private readonly registers = new Map<string, Register>();
   private closing: Promise<void> | undefined = undefined;
 
   constructor(options: FleetOptions, connect: (listener: BackendListener) => Backend) {
@@ -71,11 +71,11 @@ export class FleetStore implements Store<true> {
     return this.exact.estimate(charges.map(lapsing));
   }
 
-  register(name: RegisterName): Register {
+  register(name: string): Register {
     const known = this.registers.get(name);
     if (known) return known;
     const register = new Register(this.exact.expectedTime);
-    this.registers.set(name, register);
+    if (FOLLOWED_REGISTERS.includes(name)) this.registers.set(name, register);
     this.exact.member.backend.share(register, name);
     return register;
   }

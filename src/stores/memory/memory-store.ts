@@ -2,7 +2,7 @@ import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
-import { Register, type RegisterName } from '../../core/register.ts';
+import { FOLLOWED_REGISTERS, Register } from '../../core/register.ts';
 import { unref } from '../../core/sleep.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import { StoreEvents } from '../../core/store-events.ts';
@@ -30,7 +30,7 @@ export class MemoryStore implements Store<false> {
   /** The limit at each position of the last call, and its table. */
   private lastLimits: Limit[] = [];
   private lastTables: LimitTable[] = [];
-  private readonly registers: Partial<Record<RegisterName, Register>> = {};
+  private readonly registers = new Map<string, Register>();
   private clock: Clock = systemClock;
   private sweeper: NodeJS.Timeout | undefined;
 
@@ -79,9 +79,10 @@ export class MemoryStore implements Store<false> {
     return this.decide(charges, false, true);
   }
 
-  register(name: RegisterName): Register {
-    this.registers[name] ??= new Register(() => this.clock());
-    return this.registers[name];
+  register(name: string): Register {
+    const register = this.registers.get(name) ?? new Register(() => this.clock());
+    if (FOLLOWED_REGISTERS.includes(name)) this.registers.set(name, register);
+    return register;
   }
 
   adjust(charges: readonly Charge[], chargedAt?: number): void {

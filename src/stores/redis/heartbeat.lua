@@ -1,7 +1,6 @@
 -- Notes that a node is alive and which limits it has. heartbeat.ts describes the reply.
 local mode, node, lifeMs, now, wantsInfo, limits = unpack(cjson.decode(ARGV[1]))
 local nodes, newNodes, notices, scratch = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local registers = { KEYS[5], KEYS[6] }
 local sets = { nodes, newNodes, unpack(KEYS, 7) }
 if mode == 'leave' then
   for _, set in ipairs(sets) do
@@ -43,12 +42,8 @@ local function info(section, pattern)
 end
 local server, evicted = info('server', '\nrun_id:(%w+)'), info('stats', '\nevicted_keys:(%d+)')
 local lastNotice = tonumber(redis.call('HGET', notices, 'last')) or 0
-local heads = {}
-for i, key in ipairs(registers) do
-  local epoch, last = unpack(redis.call('HMGET', key, ' epoch', ' last'))
-  heads[i] = (epoch or '') .. ' ' .. (last or 0)
-end
-local reply = { now, wasAlive and 1 or 0, evicted and server or '', evicted or '', lastNotice, table.concat(heads, ','), limits, counts[1] }
+local heads = (redis.call('HGET', KEYS[5], 'head') or '') .. '\n' .. (redis.call('HGET', KEYS[6], 'head') or '')
+local reply = { now, wasAlive and 1 or 0, evicted and server or '', evicted or '', lastNotice, heads, limits, counts[1] }
 for i = 3, #sets do
   -- A node of the first release lists no limits, so it may have any.
   reply[#reply + 1] = counts[i] + math.max(0, counts[1] - counts[2])

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { defineLimit } from '../../algorithms/define-limit.ts';
 import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
 import { parseRate } from '../../core/rate.ts';
-import { REGISTER_NAMES } from '../../core/register.ts';
+import { FOLLOWED_REGISTERS } from '../../core/register.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Loss } from '../fleet/backend.ts';
 import { type Operation, Verb } from '../fleet/operation.ts';
@@ -30,7 +30,7 @@ export interface Beat {
   readonly loss: Loss | undefined;
   /** The number of the latest notice, if this shard keeps them. */
   readonly lastNotice: number | undefined;
-  /** The epoch and the last write of each register, in the order of their names. */
+  /** The head of each followed register, in the order of their names. */
   readonly registers: readonly string[];
 }
 
@@ -74,7 +74,7 @@ export class Heartbeat {
     const sets = limitNames.map(
       (name) => `nodes.${hash('sha256', name, 'base64url').slice(0, 11)}`,
     );
-    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...REGISTER_NAMES, ...sets];
+    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...FOLLOWED_REGISTERS, ...sets];
     const limits = hash('sha256', sets.join(), 'base64url').slice(0, 8);
     this.asked.set(limits, limitNames);
     // Asking a Redis that refuses INFO would fill its logs.
@@ -134,7 +134,7 @@ export class Heartbeat {
       at,
       loss,
       lastNotice: tag === 0 ? lastNotice : undefined,
-      registers: `${registers}`.split(','),
+      registers: `${registers}`.split('\n'),
     };
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
-import { REGISTER_NAMES, type Register, type RegisterName } from '../../core/register.ts';
+import { FOLLOWED_REGISTERS, type Register } from '../../core/register.ts';
 import { sleep } from '../../core/sleep.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
@@ -49,6 +49,8 @@ export class RedisBackend implements Backend, ShardHost {
   readonly subscriber = new Subscriber();
   limitNames: readonly string[] = [];
   reached = false;
+  /** How often the shard that keeps the registers may have gone back in time. */
+  losses = 0;
   private slowIds = new Set<string>();
   private readonly startup: Startup;
   private readonly notices: NoticeLog;
@@ -141,9 +143,10 @@ export class RedisBackend implements Backend, ShardHost {
     );
   }
 
-  share(register: Register, name: RegisterName): void {
+  share(register: Register, name: string): void {
     const hub = new RegisterHub(register, name, this);
     register.hub = hub;
+    if (!FOLLOWED_REGISTERS.includes(name)) return;
     this.hubs.push(hub);
     if (!this.starting) this.topology.shardOf(0)?.beatSoon();
   }
@@ -183,12 +186,12 @@ export class RedisBackend implements Backend, ShardHost {
     if (lanes[0] === 0 && lastNotice !== undefined) this.notices.sawLast(shard, lastNotice);
     if (loss) this.listener.lostData(lanes, loss, at);
     else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
-    for (const hub of lanes[0] === 0 && lastNotice !== undefined ? this.hubs : []) {
-      const [epoch = '', last] = registers[REGISTER_NAMES.indexOf(hub.name)]?.split(' ') ?? [];
-      if (loss === 'replaced') hub.doubt();
+    if (lanes[0] !== 0 || lastNotice === undefined) return;
+    if (loss === 'replaced' || loss === 'flushed') this.losses++;
+    for (const hub of this.hubs) {
       // Bans go with the usage that earned them. Customers are nobody's to flush.
       if (loss === 'flushed' && hub.name === 'bans') hub.forgetAll();
-      hub.sawHead(shard, epoch, Number(last));
+      hub.sawHead(shard, registers[FOLLOWED_REGISTERS.indexOf(hub.name)] ?? '');
     }
   }
 
@@ -201,7 +204,7 @@ export class RedisBackend implements Backend, ShardHost {
       return before && now && now !== before && before.state !== 'up';
     });
     if (failedOver.length > 0) this.listener.lostData(failedOver, 'replaced', this.expectedTime());
-    if (failedOver[0] === 0) for (const hub of this.hubs) hub.doubt();
+    if (failedOver[0] === 0) this.losses++;
     this.startup.update();
   }
 

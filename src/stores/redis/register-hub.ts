@@ -1,96 +1,110 @@
 import { randomUUID } from 'node:crypto';
 import {
   type Entry,
+  FOLLOWED_REGISTERS,
   type Hub,
   HubUnavailableError,
   type Register,
-  type RegisterName,
 } from '../../core/register.ts';
-import { sleep } from '../../core/sleep.ts';
 import { copyOf } from '../../core/text.ts';
 import type { Shard, ShardHost } from './shard.ts';
 import { Subscriber } from './subscriber.ts';
 import type { Topology } from './topology.ts';
 
 const ENTRIES_PER_CALL = 200;
+const BYTES_PER_CALL = 2 ** 17;
 
 interface HubHost extends ShardHost {
   readonly topology: Topology;
   readonly started: Promise<void>;
   readonly starting: boolean;
   readonly subscriber: Subscriber;
+  readonly losses: number;
 }
 
 type Page = [epoch: Buffer, last: number, upTo: number, lines: Buffer];
+type Written = [epoch: Buffer, before: number, last: number];
 
 const lineOf = ({ id, version, keepUntil, text }: Entry): string =>
   `${id}\t${version}\t${keepUntil}\t${text}`;
 
 /**
- * Shares a register through Redis. Changes come at once through a subscription, and are read when a
- * heartbeat shows that some were missed. Whatever Redis turns out to lack is written back.
+ * Shares a register through Redis. Changes to a followed one come at once through a subscription,
+ * and are read when a heartbeat shows that some were missed. What Redis lacks is written back.
  */
 export class RegisterHub implements Hub {
-  loading: Promise<void> | undefined;
-  readonly key: string;
+  loading: Promise<void> | undefined = undefined;
+  private readonly key: string;
+  private readonly isFollowed: boolean;
   /** Names one life of the stored register. It is empty while there is none. */
   private epoch = '';
   private heardUpTo = 0;
-  /** Whether to read from the start, and compare everything. */
-  private isInDoubt = true;
+  /** The count of losses when everything was last compared. */
+  private comparedAt = -1;
   /** The ids of entries that Redis may lack. */
   private readonly unsent = new Set<string>();
   private turn: Promise<unknown> = Promise.resolve();
   private queued: Promise<void> | undefined = undefined;
+  private sending: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly register: Register,
-    readonly name: RegisterName,
+    readonly name: string,
     private readonly host: HubHost,
   ) {
     this.key = host.names.own(0, name);
+    this.isFollowed = FOLLOWED_REGISTERS.includes(name);
     register.isLoaded = false;
-    // A long list must not hold the first requests for longer than a slow Redis would.
-    const first = (): Promise<unknown> =>
-      Promise.race([this.queued ?? this.turn, sleep(host.timeoutMs)]);
-    const begun = host.starting
-      ? host.started
-      : Promise.resolve().then(() => void this.catchUp().catch(() => {}));
-    this.loading = begun
-      .then(() => register.isLoaded || first())
-      .catch(() => {})
-      .then(() => {
-        this.loading = undefined;
-      });
+    if (!this.isFollowed) return;
+    this.loading = host.started.then(async () => {
+      if (!register.isLoaded) await this.atMostTimeout(this.catchUp());
+      this.loading = undefined;
+    });
   }
 
-  /** A heartbeat has given the stored epoch, and the number of the last write. */
-  sawHead(shard: Shard, epoch: string, last: number): void {
+  get losses(): number {
+    return this.host.losses;
+  }
+
+  /** A heartbeat has given the stored head, which is empty if there is no register. */
+  sawHead(shard: Shard, head: string): void {
+    const { epoch = '', last = 0, format = 1 } = head ? JSON.parse(head) : {};
+    if (format !== 1) this.host.events.redisFailed('unreadable');
     this.host.subscriber.listen(shard, this.key, (message) => this.onMessage(message));
     if (epoch === '' && this.register.entries.size === 0) {
-      [this.epoch, this.heardUpTo, this.isInDoubt, this.register.isLoaded] = ['', 0, false, true];
+      [this.epoch, this.heardUpTo, this.comparedAt, this.register.isLoaded] = [
+        '',
+        0,
+        this.losses,
+        true,
+      ];
     }
-    const isBehind = this.isInDoubt || epoch !== this.epoch || last !== this.heardUpTo;
+    const isBehind =
+      this.comparedAt !== this.losses || epoch !== this.epoch || last !== this.heardUpTo;
     // The next heartbeat tries again.
     if (isBehind || this.unsent.size > 0) this.catchUp().catch(() => {});
   }
 
-  /** Redis may have gone back in time. */
-  doubt(): void {
-    this.isInDoubt = true;
+  /** Has the next reading start from the beginning, and compare everything. */
+  private doubt(): void {
+    this.comparedAt = -1;
   }
 
   forgetAll(): void {
     for (const id of this.register.entries.keys()) if (!this.unsent.has(id)) this.register.drop(id);
   }
 
+  async head(): Promise<string> {
+    const [epoch, last] = (await this.run('read', Number.MAX_SAFE_INTEGER)) as Page;
+    return last === 0 ? '' : `${epoch} ${last}`;
+  }
+
   /** A call that begins after this one was made. Those who ask meanwhile share it. */
   catchUp(): Promise<void> {
     this.queued ??= this.turn.then(async () => {
       this.queued = undefined;
-      await this.sendUnsent();
       await this.read();
-      await this.sendUnsent();
+      await this.send();
     });
     this.turn = this.queued.catch(() => {});
     return this.queued;
@@ -98,75 +112,109 @@ export class RegisterHub implements Hub {
 
   async writeIf(entries: readonly Entry[], seen: ReadonlyMap<string, number>): Promise<boolean> {
     const conditions = [...seen].map(([id, version]) => `${id}\t${version}`);
-    return (await this.run('write', 0, [...conditions, ...entries.map(lineOf)])) === 1;
+    return (await this.run('write', 0, [...conditions, ...entries.map(lineOf)])) !== null;
   }
 
   pass({ id }: Entry): Promise<void> {
     this.unsent.add(id);
-    return Promise.race([this.catchUp().catch(() => {}), sleep(this.host.timeoutMs)]);
+    // By the time of one more answer, Redis's message has reached the other nodes too.
+    return this.atMostTimeout(
+      this.isFollowed ? this.send().then(() => this.catchUp()) : this.send(),
+    );
+  }
+
+  private atMostTimeout(work: Promise<void>): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, this.host.timeoutMs);
+      work.catch(() => {}).then(() => resolve(clearTimeout(timer)));
+    });
   }
 
   private async read(): Promise<void> {
-    /** While everything is compared, the versions that Redis has. */
-    let stored: Map<string, number> | undefined;
-    for (let isDone = false; !isDone; ) {
-      if (this.isInDoubt) [stored, this.heardUpTo, this.isInDoubt] = [new Map(), 0, false];
-      const from = this.heardUpTo;
-      const page = await this.run('read', from).catch((error) => {
-        this.isInDoubt ||= stored !== undefined;
-        throw error;
-      });
-      const [epoch, last, upTo, lines] = page as Page;
-      const isOtherLife = `${epoch}` !== this.epoch || last < from;
-      this.epoch = `${epoch}`;
-      this.isInDoubt ||= isOtherLife && (from > 0 || stored === undefined);
-      if (this.isInDoubt) continue;
-      this.hear(`${lines}`, stored);
-      this.heardUpTo = Math.max(this.heardUpTo, upTo);
-      isDone = upTo === last;
+    /** While everything is compared, the entries that Redis has not been seen to have. */
+    let lacking: Set<string> | undefined;
+    try {
+      for (let isDone = false; !isDone; ) {
+        if (this.comparedAt !== this.losses) {
+          this.comparedAt = this.losses;
+          lacking = await this.register.ids();
+          this.heardUpTo = 0;
+        }
+        const from = this.heardUpTo;
+        const [epoch, last, upTo, lines] = (await this.run('read', from)) as Page;
+        if ((`${epoch}` !== this.epoch || last < from) && (from > 0 || lacking === undefined))
+          this.doubt();
+        this.epoch = `${epoch}`;
+        if (this.comparedAt !== this.losses) continue;
+        this.hear(`${lines}`, lacking);
+        this.heardUpTo = Math.max(this.heardUpTo, upTo);
+        isDone = upTo === last;
+      }
+    } catch (error) {
+      if (lacking) this.doubt();
+      throw error;
     }
     this.register.isLoaded = true;
-    if (stored === undefined) return;
-    for (const { id, version } of this.register.entries.values()) {
-      if (version > (stored.get(id) ?? 0)) this.unsent.add(id);
-    }
+    for (const id of lacking ?? []) this.unsent.add(id);
   }
 
-  private async sendUnsent(): Promise<void> {
+  /** Resolves when nothing is left unsent. */
+  private send(): Promise<void> {
+    // Entries that are put in one turn share a call.
+    this.sending ??= Promise.resolve().then(async () => {
+      try {
+        while (this.unsent.size > 0) await this.sendSome();
+      } finally {
+        this.sending = undefined;
+      }
+    });
+    return this.sending;
+  }
+
+  private async sendSome(): Promise<void> {
     const { unsent, register } = this;
-    while (unsent.size > 0) {
-      const ids: string[] = [];
-      for (const id of unsent) if (ids.push(id) === ENTRIES_PER_CALL) break;
-      const entries = ids.map((id) => register.entries.get(id));
-      const live = entries.filter(
-        (entry): entry is Entry => entry !== undefined && !register.hasLapsed(entry),
-      );
-      if (live.length > 0) await this.run('write', 0, live.map(lineOf));
-      ids.forEach((id, i) => {
-        if (register.entries.get(id) === entries[i]) unsent.delete(id);
-      });
+    const entries: Entry[] = [];
+    let bytes = 0;
+    for (const id of unsent) {
+      const entry = register.entries.get(id);
+      if (entry === undefined || register.hasLapsed(entry)) unsent.delete(id);
+      else entries.push(entry);
+      bytes += entry?.text.length ?? 0;
+      if (entries.length === ENTRIES_PER_CALL || bytes > BYTES_PER_CALL) break;
     }
+    if (entries.length === 0) return;
+    const [epoch, before, last] = (await this.run('write', 0, entries.map(lineOf))) as Written;
+    this.skip(`${epoch}`, before, last);
+    for (const entry of entries)
+      if (register.entries.get(entry.id) === entry) unsent.delete(entry.id);
   }
 
   private onMessage(message: string): void {
-    const [head = '', epoch, before, last] = /^(\S+) (\d+) (\d+)\n/.exec(message) ?? [];
+    const [head = '', epoch = '', before, last] = /^(\S+) (\d+) (\d+)\n/.exec(message) ?? [];
     this.hear(message.slice(head.length));
-    if (epoch === this.epoch && Number(before) === this.heardUpTo) this.heardUpTo = Number(last);
+    this.skip(epoch, Number(before), Number(last));
   }
 
-  private hear(lines: string, stored?: Map<string, number>): void {
+  /** Writes that are known here need not be read. */
+  private skip(epoch: string, before: number, last: number): void {
+    if (epoch === this.epoch && before === this.heardUpTo) this.heardUpTo = last;
+  }
+
+  private hear(lines: string, lacking?: Set<string>): void {
+    const { register } = this;
     for (const line of lines.split('\n')) {
-      const [id, version, keepUntil, text] = line.split('\t');
+      const [id, written, keepUntil, text] = line.split('\t');
       if (!id || text === undefined) continue;
-      const entry = {
-        id: copyOf(id),
-        version: Number(version),
-        keepUntil: Number(keepUntil),
-        text: copyOf(text),
-      };
-      stored?.set(entry.id, entry.version);
+      const [version, known] = [Number(written), register.entries.get(id)];
+      if (version >= (known?.version ?? 0)) lacking?.delete(id);
+      if (version === known?.version && text === known.text) continue;
       try {
-        this.register.merge(entry);
+        register.merge({
+          id: copyOf(id),
+          version,
+          keepUntil: Number(keepUntil),
+          text: copyOf(text),
+        });
       } catch {
         this.host.events.redisFailed('unreadable');
       }
@@ -182,17 +230,20 @@ export class RegisterHub implements Hub {
     const shard = topology.shardOf(0);
     if (shard?.client.status !== 'ready' || shard.reach === 'down')
       throw new HubUnavailableError('Redis is away');
+    const channel = this.isFollowed ? Subscriber.channelOf(this.key, shard) : '';
     const head = [
       verb,
       Math.floor(this.register.now),
-      randomUUID(),
-      Subscriber.channelOf(this.key, shard),
       from,
+      randomUUID(),
+      channel,
+      this.name !== 'customers',
     ];
     const input = Buffer.from([JSON.stringify(head), ...lines, ''].join('\n'));
-    const request = { script: scripts.register, keys: [this.key, `${this.key}.order`], input };
-    return shard.ask(request, true).catch((cause: Error) => {
-      throw new HubUnavailableError(cause.message);
-    });
+    return shard
+      .ask({ script: scripts.register, keys: [this.key], input }, true)
+      .catch((cause: Error) => {
+        throw new HubUnavailableError(cause.message);
+      });
   }
 }

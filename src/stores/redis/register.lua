@@ -1,87 +1,97 @@
--- A register: a hash of entries by id, and their ids in the order of writing. register-hub.ts has the calls.
-local entries, order = KEYS[1], KEYS[2]
-local input = ARGV[1]
+-- A register is one hash. `=ID` is an entry, after the number of its last write, and `#N` is the id
+-- of that write. register-hub.ts has the calls. It uses only commands that decisions need too.
+local key, input = KEYS[1], ARGV[1]
 local headEnd = string.find(input, '\n', 1, true)
-local verb, now, newEpoch, channel, from = unpack(cjson.decode(string.sub(input, 1, headEnd)))
-local FORMAT, OWN_FIELDS, PAGE = '1', 4, 500
+local verb, now, from, newEpoch, channel, expires = unpack(cjson.decode(string.sub(input, 1, headEnd)))
+local PAGE_WRITES, PAGE_BYTES = 1000, 131072
 
 local function whole(number)
   return string.format('%d', number)
 end
 
--- No id starts with a space.
-local format, epoch, last, swept = unpack(redis.call('HMGET', entries, ' format', ' epoch', ' last', ' swept'))
-if format and format ~= FORMAT then
-  return redis.error_reply('UNREADABLE a later version has written ' .. entries)
+local head = cjson.decode(redis.call('HGET', key, 'head') or '{"format":1,"epoch":"","first":1,"last":0,"count":0,"swept":0,"ends":0}')
+if head.format ~= 1 then
+  return redis.error_reply('UNREADABLE a later version has written ' .. key)
 end
--- One of the two keys may have been evicted. The nodes then put everything back.
-if redis.call('ZCARD', order) ~= math.max(0, redis.call('HLEN', entries) - OWN_FIELDS) then
-  redis.call('UNLINK', entries, order)
-  epoch, last, swept = false, 0, 0
-end
-last = tonumber(last) or 0
 
 if verb == 'read' then
-  local found = redis.call('ZRANGEBYSCORE', order, '(' .. whole(from), '+inf', 'WITHSCORES', 'LIMIT', 0, PAGE)
-  local lines = {}
-  for i = 1, #found, 2 do
-    lines[#lines + 1] = found[i] .. '\t' .. redis.call('HGET', entries, found[i])
+  local lines, bytes, at = {}, 0, math.min(head.last, math.max(from, head.first - 1))
+  local stop = math.min(head.last, at + PAGE_WRITES)
+  while at < stop and bytes < PAGE_BYTES do
+    at = at + 1
+    local id = redis.call('HGET', key, '#' .. whole(at))
+    if id then
+      lines[#lines + 1] = id .. string.match(redis.call('HGET', key, '=' .. id), '\t.*')
+      bytes = bytes + #lines[#lines]
+    end
   end
-  return { epoch or '', last, #lines == PAGE and tonumber(found[#found]) or last, table.concat(lines, '\n') }
+  return { head.epoch, head.last, at, table.concat(lines, '\n') }
 end
 
 local function stored(id)
-  local version, keepUntil = string.match(redis.call('HGET', entries, id) or '0\t0\t', '^(%d+)\t(%d+)')
-  return tonumber(version), keepUntil ~= '0' and tonumber(keepUntil) <= now
+  local number, version, keepUntil = string.match(redis.call('HGET', key, '=' .. id) or '', '^(%d+)\t(%d+)\t(%d+)')
+  return number, tonumber(version) or 0, number and keepUntil ~= '0' and tonumber(keepUntil) <= now
+end
+
+local function append(id, rest, oldNumber)
+  head.last = head.last + 1
+  redis.call('HSET', key, '=' .. id, whole(head.last) .. rest, '#' .. whole(head.last), id)
+  if oldNumber then
+    redis.call('HDEL', key, '#' .. oldNumber)
+  else
+    head.count = head.count + 1
+  end
 end
 
 -- A line with only an id and a version is a condition.
 local writes = {}
 for line in string.gmatch(string.sub(input, headEnd + 1), '[^\n]+') do
   local id, version, keepUntil = string.match(line, '^([^\t]+)\t(%d+)\t?(%d*)')
-  local known, hasLapsed = stored(id)
+  local number, known, hasLapsed = stored(id)
   if keepUntil == '' then
     if known > tonumber(version) and not hasLapsed then
-      return 0
+      return false
     end
   elseif tonumber(version) > known or hasLapsed then
-    writes[#writes + 1] = { id, line, tonumber(keepUntil) }
+    writes[#writes + 1] = { id, line, number, tonumber(keepUntil) }
   end
 end
+local before, lines = head.last, {}
 if #writes == 0 then
-  return 1
+  return { head.epoch, before, before }
 end
 
-local life = epoch and redis.call('PTTL', entries) or 0
-local before, lines = last, {}
-epoch = epoch or newEpoch
--- The first write is one that a full Redis refuses, before anything has changed.
-redis.call('HSET', entries, ' format', FORMAT, ' epoch', epoch, ' last', whole(last + #writes), ' swept', swept or 0)
 for i, write in ipairs(writes) do
-  local id, line, keepUntil = unpack(write)
-  last = last + 1
-  redis.call('HSET', entries, id, string.sub(line, #id + 2))
-  redis.call('ZADD', order, whole(last), id)
-  life = (life == -1 or keepUntil == 0) and -1 or math.max(life, keepUntil - now, 1)
+  local id, line, number, keepUntil = unpack(write)
+  append(id, string.sub(line, #id + 1), number)
+  head.ends = math.max(head.ends, keepUntil)
   lines[i] = line
 end
 
--- Each write looks at two older entries, so lapsed ones go faster than new ones come.
-local older = redis.call('ZRANGEBYSCORE', order, '(' .. (swept or 0), whole(before), 'WITHSCORES', 'LIMIT', 0, 2 * #writes)
-for i = 1, #older, 2 do
-  if select(2, stored(older[i])) then
-    redis.call('HDEL', entries, older[i])
-    redis.call('ZREM', order, older[i])
+-- Each write tidies a little: lapsed entries go, and where gaps outnumber entries, the oldest move up.
+for _ = 1, 2 * #writes do
+  head.swept = head.swept >= before and head.first or math.max(head.first, head.swept + 1)
+  local id = expires and redis.call('HGET', key, '#' .. whole(head.swept))
+  if id and select(3, stored(id)) then
+    redis.call('HDEL', key, '=' .. id, '#' .. whole(head.swept))
+    head.count = head.count - 1
+  end
+  if head.last - head.first > 2 * head.count + 100 then
+    id = redis.call('HGET', key, '#' .. whole(head.first))
+    if id then
+      append(id, string.match(redis.call('HGET', key, '=' .. id), '\t.*'), whole(head.first))
+    end
+    head.first = head.first + 1
   end
 end
-redis.call('HSET', entries, ' swept', #older == 4 * #writes and older[#older] or 0)
-for _, key in ipairs(KEYS) do
-  if life == -1 then
-    redis.call('PERSIST', key)
-  else
-    redis.call('PEXPIRE', key, whole(life))
-  end
+
+head.epoch = head.epoch == '' and newEpoch or head.epoch
+redis.call('HSET', key, 'head', cjson.encode(head))
+if expires then
+  redis.call('PEXPIREAT', key, whole(head.ends))
 end
--- Without the right to publish, the heartbeat still tells of it.
-redis.pcall('PUBLISH', channel, epoch .. ' ' .. whole(before) .. ' ' .. whole(last) .. '\n' .. table.concat(lines, '\n'))
-return 1
+if channel ~= '' then
+  -- Without the right to publish, the heartbeat still tells of it.
+  redis.pcall('PUBLISH', channel, table.concat({ head.epoch, whole(before), whole(head.last) }, ' ') .. '\n' .. table.concat(lines, '\n'))
+end
+return { head.epoch, before, head.last }

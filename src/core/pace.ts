@@ -1,5 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
-
 const SLICE_MS = 2;
 
 export type Pause = () => Promise<void>;
@@ -12,7 +10,20 @@ export function pace(): Pause {
   let untilMs = performance.now() + SLICE_MS;
   return async () => {
     if (performance.now() < untilMs) return;
-    await nextTurn();
+    await new Promise((resolve) => (globalThis.setImmediate ?? setTimeout)(resolve));
     untilMs = performance.now() + SLICE_MS;
   };
+}
+
+/** Visits each of many items, and lets traffic in meanwhile. */
+export async function forEachPaced<Item>(
+  items: Iterable<Item>,
+  visit: (item: Item) => void,
+): Promise<void> {
+  const pause = pace();
+  let count = 0;
+  for (const item of items) {
+    visit(item);
+    if (++count % 64 === 0) await pause();
+  }
 }

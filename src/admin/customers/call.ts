@@ -1,0 +1,52 @@
+import type { Config } from '../../config/config.ts';
+import type { Store } from '../../core/store.ts';
+import type { ListedCustomers } from '../../customers/listed-customers.ts';
+import type { LiveCustomers } from '../../customers/live-customers.ts';
+import type { UsageHistory } from '../../customers/usage-history.ts';
+import type { FleetReports } from '../../observe/fleet-reports.ts';
+import type { Logger } from '../../observe/log.ts';
+
+/** Who asks, for the log. */
+export interface Actor {
+  /** The name of its token. */
+  readonly by: string | undefined;
+  readonly peer: string | undefined;
+}
+
+/** A request of the customers API, in a form that can go to a worker. */
+export interface ApiCall {
+  /** A method and a path as the OpenAPI file has them. */
+  readonly operation: string;
+  /** The values in its path, decoded. */
+  readonly names: readonly string[];
+  readonly query: Readonly<Record<string, string>>;
+  readonly body: unknown;
+  readonly idempotencyKey: string | undefined;
+  readonly actor: Actor;
+}
+
+export interface ApiAnswer {
+  readonly status: number;
+  /** Sent as JSON. */
+  readonly value?: unknown;
+  readonly content?: { readonly type: string; readonly body: string };
+}
+
+/** What one process knows of customers and of its fleet. */
+export interface NodeRecords {
+  readonly live: LiveCustomers;
+  readonly history: UsageHistory | undefined;
+  readonly reports: FleetReports | undefined;
+}
+
+export interface Context {
+  readonly policy: Config;
+  readonly listed: ListedCustomers;
+  readonly store: Store;
+  readonly live: LiveCustomers;
+  readonly history: UsageHistory;
+  readonly reports: FleetReports;
+  readonly log: Logger;
+}
+
+export type Operation = (context: Context, call: ApiCall) => Promise<ApiAnswer>;

@@ -1,0 +1,70 @@
+import { section, text, wholeNumber } from '../../config/fields.ts';
+import { forEachPaced } from '../../core/pace.ts';
+import type { Register } from '../../core/register.ts';
+import type { Kind } from '../../customers/records.ts';
+import { ApiError } from '../api-error.ts';
+
+export const pageFields = {
+  search: text((written) => written.toLowerCase()).optional(),
+  after: text(String).optional(),
+  limit: wholeNumber(1, 1000).optional(),
+};
+
+export const pageQuery = section(pageFields);
+
+/** Keeps the first page of the names that it is offered, in order, without sorting them all. */
+export class PageOfNames {
+  private names: string[] = [];
+  private last: string | undefined = undefined;
+  private readonly size: number;
+
+  constructor(
+    private readonly query: {
+      search?: string | undefined;
+      after?: string | undefined;
+      limit?: number | undefined;
+    },
+  ) {
+    this.size = query.limit ?? 100;
+  }
+
+  /** `more` gives further text that a search may find it by. */
+  offer(name: string, more?: () => string): void {
+    const { search, after = '' } = this.query;
+    if (name <= after || (this.last !== undefined && name >= this.last)) return;
+    if (search && !name.toLowerCase().includes(search) && !more?.().toLowerCase().includes(search))
+      return;
+    if (this.names.push(name) > 2 * this.size + 2) this.trim();
+  }
+
+  /** `next` is the `after` of the next page. */
+  finish(): { names: string[]; next: string | null } {
+    this.trim();
+    const names = this.names.slice(0, this.size);
+    return { names, next: this.names.length > this.size ? (names.at(-1) as string) : null };
+  }
+
+  private trim(): void {
+    this.names = [...new Set(this.names)].sort().slice(0, this.size + 1);
+    this.last = this.names[this.size];
+  }
+}
+
+/** Reads what other nodes have written. While Redis is away, this node's copy serves. */
+export async function refresh(register: Register): Promise<void> {
+  await register.hub?.catchUp().catch(() => {});
+  if (!register.isLoaded)
+    throw new ApiError('STORE_UNAVAILABLE', 'Redis is away, and this node has no copy yet.');
+}
+
+export function forEachOf(
+  register: Register,
+  kind: Kind,
+  visit: (name: string, text: string) => void,
+): Promise<void> {
+  return forEachPaced(register.entries.values(), (entry) => {
+    const { id, text } = entry;
+    if (text && id.startsWith(kind) && !register.hasLapsed(entry))
+      visit(id.slice(kind.length + 1), text);
+  });
+}

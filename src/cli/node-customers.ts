@@ -1,0 +1,73 @@
+import cluster from 'node:cluster';
+import { hostname } from 'node:os';
+import type { Config } from '../config/config.ts';
+import { SetupError } from '../core/setup-error.ts';
+import { LiveCustomers } from '../customers/live-customers.ts';
+import { LiveDirectory } from '../customers/live-directory.ts';
+import { strandedPlans } from '../customers/plans.ts';
+import { UsageHistory } from '../customers/usage-history.ts';
+import { FleetReports } from '../observe/fleet-reports.ts';
+import type { Logger } from '../observe/log.ts';
+import type { NodeStore } from './node-store.ts';
+import { version } from './version.ts';
+
+/** What a serving process keeps beside its limits: customers, their usage, and word of its fleet. */
+export class NodeCustomers {
+  private running: Config | undefined = undefined;
+  history: UsageHistory | undefined = undefined;
+  /** Like the history, it is kept only where an admin port may read it. */
+  reports: FleetReports | undefined = undefined;
+
+  private constructor(
+    readonly live: LiveCustomers,
+    private readonly nodeStore: NodeStore,
+  ) {}
+
+  static async open(policy: Config, nodeStore: NodeStore, log: Logger): Promise<NodeCustomers> {
+    const { store, shelf } = nodeStore;
+    const customers = new NodeCustomers(
+      new LiveCustomers(await shelf.open('customers')),
+      nodeStore,
+    );
+    // The copy on disk may have what Redis has lost, and the start waits for neither for long.
+    customers.live.register.hub?.catchUp().catch(() => {});
+    if (policy.admin || store.shared) {
+      const isWanted = (): boolean =>
+        Boolean(customers.running?.directory.hasKeys || customers.running?.tokens?.tenantClaim);
+      customers.history = await UsageHistory.open(shelf, isWanted, (err) =>
+        log.error({ err }, 'cannot keep the usage history'),
+      );
+      const node = `${hostname()} ${cluster.isWorker ? process.ppid : process.pid}`;
+      customers.reports = new FleetReports(store, version, node);
+    }
+    const problems = await strandedPlans(customers.live, policy);
+    if (problems.length > 0) log.warn({ problems }, 'some customers have the ordinary numbers');
+    return customers;
+  }
+
+  /** Throws if a policy would take away a plan that customers are on. */
+  async check(next: Config): Promise<void> {
+    const problems = await strandedPlans(this.live, next, this.running);
+    if (problems.length > 0) throw new SetupError(problems);
+  }
+
+  /** Gives the policy with every customer, for the fronts to use from now on. */
+  use(policy: Config): Config {
+    const { live, history, nodeStore, reports } = this;
+    const directory = new LiveDirectory(
+      policy.directory,
+      policy.rules,
+      live,
+      history?.counter,
+      nodeStore.declare,
+    );
+    this.running = { ...policy, directory };
+    if (reports) reports.policyHash = policy.hash;
+    reports?.publish();
+    return this.running;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.history?.close(), this.reports?.close()]);
+  }
+}

@@ -1,0 +1,35 @@
+import { hashOf } from './hash.ts';
+
+const PARTS = 64;
+
+/** A map in parts. One of 100,000 entries would hold the event loop for many milliseconds as it grew. */
+export class SplitMap<Value> {
+  size = 0;
+  private readonly parts: (Map<string, Value> | undefined)[] = new Array(PARTS).fill(undefined);
+
+  get(key: string): Value | undefined {
+    return this.parts[placeOf(key)]?.get(key);
+  }
+
+  set(key: string, value: Value): void {
+    const place = placeOf(key);
+    const part = this.parts[place] ?? new Map();
+    this.parts[place] = part;
+    this.size -= part.size - part.set(key, value).size;
+  }
+
+  delete(key: string): void {
+    if (this.parts[placeOf(key)]?.delete(key)) this.size--;
+  }
+
+  *keys(): Generator<string, undefined> {
+    for (const part of this.parts) if (part) yield* part.keys();
+  }
+
+  *values(): Generator<Value, undefined> {
+    for (const part of this.parts) if (part) yield* part.values();
+  }
+}
+
+// The end of a key tells most keys apart, and hashing all of it would cost as much as the look-up.
+const placeOf = (key: string): number => hashOf(key.slice(-8), 0) & (PARTS - 1);

@@ -1,0 +1,58 @@
+import type { Register } from '../core/register.ts';
+import { SplitMap } from '../core/split-map.ts';
+import { CallerBans } from './caller-bans.ts';
+import { type Kind, partsOf, type Records } from './records.ts';
+
+const NONE: readonly string[] = [];
+
+/** The customers that are changed at run time, with what it takes to find them quickly. */
+export class LiveCustomers {
+  readonly bans = new CallerBans();
+  /** How many tenants and consumers name each plan. */
+  readonly plans = new Map<string, number>();
+  private readonly consumerCounts = new SplitMap<number>();
+  /** The ids of each consumer's keys. */
+  private readonly keys = new SplitMap<readonly string[]>();
+
+  constructor(readonly register: Register) {
+    register.watch((id, text, before) => {
+      if (before) this.index(id, JSON.parse(before), -1);
+      if (text) this.index(id, JSON.parse(text), 1);
+    });
+  }
+
+  get hasKeys(): boolean {
+    return this.keys.size > 0;
+  }
+
+  keyHashesOf(consumer: string): string[] {
+    return (this.keys.get(consumer) ?? NONE).map((id) => partsOf(id)[1]);
+  }
+
+  consumersIn(tenant: string): number {
+    return this.consumerCounts.get(tenant) ?? 0;
+  }
+
+  private index(id: string, record: Records[Kind], step: 1 | -1): void {
+    const [kind] = partsOf(id);
+    if (kind === 'key') {
+      const { consumer } = record as Records['key'];
+      const others = (this.keys.get(consumer) ?? NONE).filter((each) => each !== id);
+      if (step === 1) this.keys.set(consumer, others.concat(id));
+      else if (others.length > 0) this.keys.set(consumer, others);
+      else this.keys.delete(consumer);
+    } else if (kind === 'ban') {
+      this.bans[step === 1 ? 'add' : 'remove'](id, record as Records['ban']);
+    } else if (kind === 'tenant' || kind === 'consumer') {
+      const { plan, tenant } = record as Records['consumer'];
+      if (plan !== undefined) addTo(this.plans, plan, step);
+      if (tenant !== undefined) addTo(this.consumerCounts, tenant, step);
+    }
+  }
+}
+
+function addTo(counts: Map<string, number> | SplitMap<number>, name: string, step: number): void {
+  const count = (counts.get(name) ?? 0) + step;
+  if (count > 0) counts.set(name, count);
+  else counts.delete(name);
+}

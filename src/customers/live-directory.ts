@@ -1,0 +1,127 @@
+import type { Tally } from '../admission/admission.ts';
+import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
+import type { Register } from '../core/register.ts';
+import type { Address } from '../policy/address.ts';
+import type { Directory, Identity } from '../policy/directory.ts';
+import { limitsOf, type Rule } from '../policy/rule.ts';
+import type { LiveCustomers } from './live-customers.ts';
+import { type OwnLimits, type Records, read } from './records.ts';
+import type { UsageCounter } from './usage-counter.ts';
+
+/** A policy file's own customers, and behind them those that are changed at run time. */
+export class LiveDirectory implements Directory {
+  private readonly register: Register;
+  /** The longest time to recover that the store knows each limit to have. */
+  private readonly declared = new Map<string, number>();
+
+  constructor(
+    readonly listed: Directory,
+    private readonly rules: readonly Rule[],
+    private readonly live: LiveCustomers,
+    private readonly usage: UsageCounter | undefined,
+    private readonly declare: (limit: Limit) => void,
+  ) {
+    this.register = live.register;
+    for (const { id, recoveryTime } of limitsOf(rules)) {
+      this.declared.set(id, Math.max(recoveryTime, this.declared.get(id) ?? 0));
+    }
+  }
+
+  get hasKeys(): boolean {
+    return this.live.hasKeys || this.listed.hasKeys;
+  }
+
+  get isIncomplete(): boolean {
+    return !this.register.isLoaded;
+  }
+
+  holderOf(keyHash: string): Identity | undefined {
+    const listed = this.listed.holderOf(keyHash);
+    if (listed) return listed;
+    const key = read(this.register, 'key', keyHash);
+    if (key === undefined || (key.expiresAt !== undefined && key.expiresAt <= this.register.now))
+      return undefined;
+    return this.consumer(key.consumer);
+  }
+
+  consumer(name: string): Identity | undefined {
+    const listed = this.listed.consumer(name);
+    const record = listed ? undefined : read(this.register, 'consumer', name);
+    if (record === undefined) return listed;
+    const { tenant, limits } = record;
+    const shared = this.tenantRecord(tenant);
+    const plan = shared ? shared.plan : (this.listed.planOf(tenant) ?? record.plan);
+    return {
+      consumer: name,
+      tenant,
+      plan,
+      own: this.ownNumbers(plan, this.limitsInForce(shared), limits),
+    };
+  }
+
+  /** Only the file's. The others may be millions. */
+  consumers(): Identity[] {
+    return this.listed.consumers();
+  }
+
+  hasTenant(name: string): boolean {
+    return this.listed.hasTenant(name) || this.tenantRecord(name) !== undefined;
+  }
+
+  planOf(tenant: string | undefined): string | undefined {
+    return this.listed.planOf(tenant) ?? this.tenantRecord(tenant)?.plan;
+  }
+
+  ownOf(tenant: string | undefined, plan: string | undefined): Identity['own'] {
+    return this.ownNumbers(plan, this.limitsInForce(this.tenantRecord(tenant)), undefined);
+  }
+
+  banOn(address: () => Address, identity: Identity | undefined): number {
+    if (this.live.bans.isEmpty) return 0;
+    // So that bans that are over cost nothing for ever.
+    this.register.sweep(1);
+    return Math.max(0, this.live.bans.endFor(address, identity) - this.register.now);
+  }
+
+  tallyOf(identity: Identity): Tally | undefined {
+    return this.usage?.tallyOf(identity);
+  }
+
+  private tenantRecord(name: string | undefined): Records['tenant'] | undefined {
+    return name === undefined || this.listed.hasTenant(name)
+      ? undefined
+      : read(this.register, 'tenant', name);
+  }
+
+  private limitsInForce(tenant: Records['tenant'] | undefined): OwnLimits | undefined {
+    return tenant?.until !== undefined && tenant.until <= this.register.now
+      ? undefined
+      : tenant?.limits;
+  }
+
+  private ownNumbers(
+    plan: string | undefined,
+    ...layers: (OwnLimits | undefined)[]
+  ): Identity['own'] {
+    if (!layers.some(Boolean)) return undefined;
+    const own = new Map<string, Allowance>();
+    for (const { limit, vary } of this.rules) {
+      const changes = layers.flatMap((layer) =>
+        layer && Object.hasOwn(layer, limit.name) ? (layer[limit.name] ?? []) : [],
+      );
+      const allowance = changes.length > 0 ? vary?.(plan, ...changes) : undefined;
+      // Numbers that no longer suit their limit give way to the plan's.
+      if (allowance === undefined || Array.isArray(allowance)) continue;
+      own.set(limit.name, allowance);
+      if (allowance !== UNLIMITED) this.declareIfSlower(allowance);
+    }
+    return own;
+  }
+
+  /** A store guards a limit's usage by how long that takes to recover. */
+  private declareIfSlower(limit: Limit): void {
+    if (limit.recoveryTime <= (this.declared.get(limit.id) ?? 0)) return;
+    this.declared.set(limit.id, limit.recoveryTime);
+    this.declare(limit);
+  }
+}

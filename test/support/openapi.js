@@ -1,0 +1,44 @@
+import Ajv from 'ajv/dist/2020.js';
+import { expect } from 'vitest';
+import { parse } from 'yaml';
+import { readProjectFile } from './files.js';
+import { call } from './http.js';
+
+export const OPENAPI = parse(readProjectFile('docs/openapi.yaml'));
+const ajv = new Ajv({ strict: false }).addSchema(OPENAPI, 'api');
+
+function expectToFit(value, ...place) {
+  const pointer = place.map((step) => encodeURIComponent(step.replaceAll('/', '~1'))).join('/');
+  const isValid = ajv.getSchema(`api#/${pointer}/content/application~1json/schema`);
+  expect(isValid(value), `${place} ${JSON.stringify([value, isValid.errors])}`).toBe(true);
+}
+
+/** Gives a function that calls an admin port, and holds each exchange to the OpenAPI file. */
+export function apiAt(admin) {
+  return async (line, value, headers) => {
+    const [method, target] = line.split(' ');
+    const body = typeof value === 'object' ? JSON.stringify(value) : value;
+    const answer = await call(admin, target, {
+      method,
+      body,
+      headers: { 'content-type': 'application/json', ...headers },
+    });
+    const path = Object.keys(OPENAPI.paths).find((each) =>
+      new RegExp(`^${each.replace(/\{\w+\}/g, '[^/]+')}(\\?|$)`).test(target),
+    );
+    const place = ['paths', path, method.toLowerCase()];
+    const json = /^application\/json/.test(answer.headers['content-type'])
+      ? answer.json()
+      : undefined;
+    if (answer.status >= 400) {
+      expectToFit(json, 'components', 'responses', 'Error');
+    } else {
+      expect(OPENAPI.paths[path][method.toLowerCase()].responses).toHaveProperty(
+        `${answer.status}`,
+      );
+      if (typeof value === 'object') expectToFit(value, ...place, 'requestBody');
+      if (json) expectToFit(json, ...place, 'responses', `${answer.status}`);
+    }
+    return { ...json, status: answer.status, text: answer.text };
+  };
+}
