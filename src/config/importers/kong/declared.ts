@@ -1,0 +1,132 @@
+import { Names } from '../draft.ts';
+import type { Entity } from './entity.ts';
+
+export interface Named {
+  readonly name: string;
+  readonly entity: Entity;
+}
+
+export interface Route extends Named {
+  readonly service: Named | undefined;
+}
+
+export interface Consumer extends Named {
+  readonly credentials: Entity[];
+  readonly groups: Named[];
+}
+
+/** What a plugin is attached to. With none of these it is global. */
+export interface Attachment {
+  readonly service?: Named | undefined;
+  readonly route?: Route | undefined;
+  readonly consumer?: Consumer | undefined;
+  readonly group?: Named | undefined;
+}
+
+export interface Plugin extends Named, Attachment {
+  readonly config: Entity;
+}
+
+/** The entities of one kind, which others refer to by name or by id. */
+class Register<Item extends Named> {
+  readonly items: Item[] = [];
+  private readonly byReference = new Map<string, Item>();
+  private readonly names = new Names();
+
+  constructor(private readonly kind: string) {}
+
+  add(entity: Entity, rest: Omit<Item, keyof Named>, unnamed = this.kind): Item {
+    const references = ['name', 'username', 'custom_id', 'id'].flatMap(
+      (key) => entity.text(key) ?? [],
+    );
+    const item = { ...rest, entity, name: this.names.take(references[0] ?? unnamed) } as Item;
+    for (const reference of references) this.byReference.set(reference, item);
+    this.items.push(item);
+    return item;
+  }
+
+  find(reference: string | undefined): Item | undefined {
+    return reference === undefined ? undefined : this.byReference.get(reference);
+  }
+
+  namedBy(entity: Entity, key = this.kind): Item | undefined {
+    const reference = entity.reference(key);
+    if (reference === undefined) return undefined;
+    return this.find(reference) ?? entity.refuse(key, `this file has no ${this.kind} ${reference}`);
+  }
+}
+
+/** All that a file declares, whether an entity is nested in another or names it. */
+export class Declared {
+  readonly services = new Register<Named>('service');
+  readonly routes = new Register<Route>('route');
+  readonly consumers = new Register<Consumer>('consumer');
+  readonly groups = new Register<Named>('consumer_group');
+  /** Those that are enabled, and that run on HTTP. */
+  readonly plugins: Plugin[] = [];
+
+  constructor(readonly root: Entity) {
+    const { services, routes, consumers, groups } = this;
+    for (const entity of root.children('services')) {
+      const service = services.add(entity, {});
+      for (const route of entity.children('routes')) routes.add(route, { service }, service.name);
+    }
+    for (const entity of root.children('routes')) {
+      const service = services.namedBy(entity);
+      routes.add(entity, { service }, service?.name);
+    }
+    for (const entity of root.children('consumer_groups')) groups.add(entity, {});
+    this.readConsumers();
+
+    this.readPlugins(root, {});
+    for (const service of services.items) this.readPlugins(service.entity, { service });
+    for (const route of routes.items) this.readPlugins(route.entity, { route });
+    for (const consumer of consumers.items) this.readPlugins(consumer.entity, { consumer });
+    for (const group of groups.items) this.readPlugins(group.entity, { group });
+  }
+
+  private readConsumers(): void {
+    const { root, consumers, groups } = this;
+    for (const entity of root.children('consumers')) {
+      consumers.add(entity, {
+        credentials: entity.children('keyauth_credentials'),
+        groups: entity.children('groups').flatMap((group) => groups.namedBy(group, 'name') ?? []),
+      });
+    }
+    for (const credential of root.children('keyauth_credentials')) {
+      consumers.namedBy(credential)?.credentials.push(credential);
+    }
+    for (const group of groups.items) {
+      for (const member of group.entity.children('consumers')) {
+        consumers.namedBy(member, member.has('id') ? 'id' : 'username')?.groups.push(group);
+      }
+    }
+    for (const link of root.children('consumer_group_consumers')) {
+      const group = groups.namedBy(link);
+      if (group) consumers.namedBy(link)?.groups.push(group);
+    }
+  }
+
+  private readPlugins(owner: Entity, around: Attachment): void {
+    for (const entity of owner.children('plugins')) {
+      if (entity.flag('enabled') === false || !speaksHttp(entity)) continue;
+      const shared = entity.text('_config');
+      if (shared && entity.has('config'))
+        entity.refuse('_config', 'run deck file render first, to merge _config');
+      this.plugins.push({
+        name: entity.text('name') ?? entity.refuse('name', 'a plugin needs a name'),
+        entity,
+        config: shared ? this.root.child('_plugin_configs').child(shared) : entity.child('config'),
+        service: around.service ?? this.services.namedBy(entity),
+        route: around.route ?? this.routes.namedBy(entity),
+        consumer: around.consumer ?? this.consumers.namedBy(entity),
+        group: around.group ?? this.groups.namedBy(entity),
+      });
+    }
+  }
+}
+
+export function speaksHttp(entity: Entity): boolean {
+  const protocols = entity.texts('protocols');
+  return protocols.length === 0 || protocols.some((protocol) => /^(http|ws)s?$/.test(protocol));
+}
