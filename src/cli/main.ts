@@ -5,6 +5,7 @@ import { SetupError } from '../core/setup-error.ts';
 import { check } from './check.ts';
 import { envoy } from './envoy.ts';
 import { explain } from './explain.ts';
+import { importCommand } from './import.ts';
 import { key } from './key.ts';
 import { replay } from './replay.ts';
 import { serve } from './serve.ts';
@@ -19,6 +20,7 @@ const program = new Command('weirgate')
   .addCommand(check)
   .addCommand(explain)
   .addCommand(key)
+  .addCommand(importCommand)
   .addCommand(replay)
   .addCommand(suggest)
   .addCommand(envoy);
