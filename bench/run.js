@@ -6,7 +6,7 @@ const SECTIONS = [
   'gateway',
   'admin',
   'state',
-  'tenants',
+  'customers',
   'redis',
   'faults',
   'sync',

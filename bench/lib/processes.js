@@ -52,7 +52,7 @@ export async function startServer(cores, port, command, ...args) {
   createInterface(child.stdout).on('line', (line) => log.push(line));
   const exited = once(child, 'exit').then(() => running.delete(child));
   for (let tries = 0; !(await accepts(port)); tries++) {
-    if (tries > 200 || !running.has(child)) throw new Error(`${command} did not start`);
+    if (tries > 2400 || !running.has(child)) throw new Error(`${command} did not start`);
     await sleep(50);
   }
   return { port, log, pid: child.pid, stop: () => child.kill() && exited };

@@ -29,8 +29,6 @@ export class NodeCustomers {
       new LiveCustomers(await shelf.open('customers')),
       nodeStore,
     );
-    // The copy on disk may have what Redis has lost, and the start waits for neither for long.
-    customers.live.register.hub?.catchUp().catch(() => {});
     if (policy.admin || store.shared) {
       const isWanted = (): boolean =>
         Boolean(customers.running?.directory.hasKeys || customers.running?.tokens?.tenantClaim);

@@ -47,7 +47,6 @@ export async function openNodeStore(
       onNodes: sizes && ((nodes) => sizes.keep(nodes)),
       onMade(redis) {
         withdraw = declare(redis, policy);
-        for (const name of FOLLOWED_REGISTERS) redis.register?.(name);
       },
     }));
 
@@ -74,7 +73,11 @@ export async function openNodeStore(
           ),
     recovered: () => log.info({ state: folder }, 'saving to disk again'),
   });
-  for (const name of FOLLOWED_REGISTERS) await shelf.open(name).catch(asSetupError);
+  for (const name of FOLLOWED_REGISTERS) {
+    const { hub } = await shelf.open(name).catch(asSetupError);
+    // If Redis is away, the copy serves until it is back.
+    await hub?.catchUp().catch(() => {});
+  }
   return {
     store,
     shelf,

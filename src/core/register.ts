@@ -23,6 +23,8 @@ export interface Hub {
   readonly loading: Promise<void> | undefined;
   /** Goes up whenever the server may have lost data. */
   readonly losses: number;
+  /** Has the next `catchUp` wait for this, and then compare everything. */
+  compareAfter(restoring: Promise<unknown>): void;
   /** Text that changes with every write. */
   head(): Promise<string>;
   /** Merges what other nodes have written up to now. Rejects if the server is away. */

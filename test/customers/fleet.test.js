@@ -149,8 +149,8 @@ test.each(SEEDS)(
           return true;
         };
         relay.onReply = (_, caller) => !(caller.isDoomed && caller.destroy());
-        await work();
-        relay.heal();
+        await repeat(3, () => sleep(700).then(work));
+        relay.onRequest = () => true;
       },
       async function freeze() {
         redis.freeze();

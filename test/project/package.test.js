@@ -98,6 +98,7 @@ test('npm start in a fresh clone prints a curl line that earns a 429, and the da
   const output = await succeed(ROOT, 'sh', '-c', `no_proxy=127.0.0.1 ${curlLine()}`);
   expect(output.match(/(?<=^HTTP\/1.1 )\d+/gm)).toEqual(['200', '200', '200', '200', '200', '429']);
 
+  expect(demo.lines.join('\n')).toContain('first requests got 200, 200, 200, 429');
   const [dashboard] = demo.lines.join('\n').match(/(?<=dashboard: )\S+/);
   expect((await call(dashboard)).text).toContain('<title>Weirgate</title>');
   expect((await call(dashboard, '/api/status')).json().requests).toEqual({

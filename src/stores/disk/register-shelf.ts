@@ -41,7 +41,9 @@ export class RegisterShelf implements Shelf {
 
   private async attach(name: string): Promise<Opened> {
     const register = this.store.register?.(name) as Register;
-    const file = this.disk && (await RegisterFile.attach(register, name, this.disk, this.listener));
-    return { register, file };
+    const restoring = this.disk && RegisterFile.attach(register, name, this.disk, this.listener);
+    // The disk may have what the hub has lost.
+    if (restoring) register.hub?.compareAfter(restoring);
+    return { register, file: await restoring };
   }
 }

@@ -43,9 +43,6 @@ export class FleetStore implements Store<true> {
     const { backend } = this.exact.member;
     await backend.started;
     if (backend.mistake) throw backend.mistake;
-    // A register that cannot be read now is read when Redis is back.
-    const unread = [...this.registers.values()].filter(({ isLoaded }) => !isLoaded);
-    await Promise.all(unread.map(({ hub }) => hub?.catchUp().catch(() => {})));
   }
 
   declare(limits: readonly Limit[]): () => void {

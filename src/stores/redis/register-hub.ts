@@ -90,6 +90,10 @@ export class RegisterHub implements Hub {
     this.comparedAt = -1;
   }
 
+  compareAfter(restoring: Promise<unknown>): void {
+    this.turn = Promise.allSettled([this.turn, restoring]).then(() => this.doubt());
+  }
+
   forgetAll(): void {
     for (const id of this.register.entries.keys()) if (!this.unsent.has(id)) this.register.drop(id);
   }

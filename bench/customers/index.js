@@ -1,0 +1,172 @@
+import assert from 'node:assert/strict';
+import { hash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startRedis } from '../../test/support/redis-servers.js';
+import { startUpstream, startWeirgate } from '../gateway/servers.js';
+import { paired } from '../lib/paired.js';
+import { benchFile, freePort, OTHERS } from '../lib/processes.js';
+import { table, target } from '../lib/report.js';
+import { scratchFile, scratchFolder } from '../lib/scratch.js';
+import { load, ORDINARY_HEADERS } from '../lib/wrk.js';
+
+const KEYS = { script: benchFile('customers/keys.lua') };
+const PER_IMPORT = 100_000;
+const limits = {
+  quota: { rate: '1000000/s', by: 'tenant', plans: { pro: { rate: '2000000/s' } } },
+};
+const keyOf = (i) => `key-${`${i}`.padStart(7, '0')}`;
+
+async function start(upstream, settings, state = scratchFolder()) {
+  const admin = `127.0.0.1:${await freePort()}`;
+  const policy = scratchFile(
+    JSON.stringify({ unknownCallers: 'refuse', admin, limits, ...settings }),
+  );
+  const startedAt = performance.now();
+  const server = await startWeirgate(upstream.port, policy, '--state', state);
+  const api = async (method, path, body) => {
+    const response = await fetch(`http://${admin}/api/${path}`, {
+      method,
+      body,
+      headers: { 'content-type': 'application/json' },
+    });
+    assert.ok(response.ok, `${method} ${path}: ${response.status}`);
+    return response.status === 204 ? undefined : response.json();
+  };
+  const url = `http://127.0.0.1:${server.port}/`;
+  const send = async (key) => {
+    const response = await fetch(url, { headers: { 'x-api-key': key } });
+    await response.text();
+    return response;
+  };
+  return { ...server, state, api, url, send, startS: (performance.now() - startedAt) / 1000 };
+}
+
+/** Four consumers to a tenant, and one key to each. */
+async function fill({ api }, count) {
+  for (let from = 1; from <= count; from += PER_IMPORT) {
+    const lines = [{ type: 'weirgate-export', format: 1 }];
+    const add = (type, id, value) => lines.push({ type, id, version: 1, value });
+    for (let i = from; i < Math.min(count + 1, from + PER_IMPORT); i++) {
+      const tenant = `tenant-${(i - 1) >> 2}`;
+      if (i % 4 === 1) add('tenant', tenant, {});
+      add('consumer', `consumer-${i}`, { tenant });
+      add('key', hash('sha256', keyOf(i)), { consumer: `consumer-${i}`, createdAt: 1 });
+    }
+    await api(
+      'POST',
+      'import',
+      [...lines, { type: 'end' }].map((line) => JSON.stringify(line)).join('\n'),
+    );
+  }
+}
+
+/** Sends one request at a time while 200 changes are made, and gives the slowest in ms. */
+async function slowestDuringChanges(gateway) {
+  let [slowest, isOver] = [0, false];
+  for (let i = 0; i < 2000; i++) await gateway.send(keyOf(1));
+  const changes = (async () => {
+    for (let i = 0; i < 50; i++) {
+      await gateway.api('PUT', `consumers/new-${i}`, '{"tenant":"tenant-1"}');
+      const { id } = await gateway.api('POST', `consumers/new-${i}/keys`, '{}');
+      await gateway.api('PUT', `tenants/tenant-${i}`, '{"plan":"pro"}');
+      await gateway.api('DELETE', `consumers/new-${i}/keys/${id}`);
+    }
+    isOver = true;
+  })();
+  while (!isOver) {
+    const sentAt = performance.now();
+    assert.equal((await gateway.send(keyOf(1))).status, 200);
+    slowest = Math.max(slowest, performance.now() - sentAt);
+  }
+  await changes;
+  return slowest;
+}
+
+async function compareSpeed(upstream) {
+  const consumers = { only: { keys: [`sha256:${hash('sha256', keyOf(1))}`], tenant: 'only' } };
+  // Without an admin port it keeps no history.
+  const [one, many] = [
+    await start(upstream, { consumers, admin: undefined }),
+    await start(upstream),
+  ];
+  await fill(many, 100_000);
+  const { base, other, ratio } = await paired(
+    `${one.url}1`,
+    `${many.url}100000`,
+    true,
+    KEYS,
+    ...ORDINARY_HEADERS,
+  );
+  await sleep(3000);
+  const slowest = await slowestDuringChanges(many);
+  await Promise.all([one.stop(), many.stop()]);
+  table(
+    'Proxied a second',
+    ['One consumer', '100,000, all active, with usage history'],
+    [[base, other]],
+  );
+  target('100,000 consumers and usage history, × one and none', ratio, { atLeast: 0.9 });
+  target('slowest request during changes, ms', slowest, { atMost: 20 });
+}
+
+async function startAt(upstream, count) {
+  const first = await start(upstream);
+  await fill(first, count);
+  await first.stop();
+  const again = await start(upstream, {}, first.state);
+  assert.equal((await again.send(keyOf(count))).status, 200);
+  const mebibytes =
+    /RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${again.pid}/status`, 'utf8'))[1] / 1024;
+  await again.stop();
+  return [count, again.startS, mebibytes];
+}
+
+/** The longest that a new key, a change of plan or a revocation takes to reach three busy nodes. */
+async function slowestSpread(upstream) {
+  const redis = await startRedis([], { launcher: ['taskset', '-c', OTHERS] });
+  const nodes = [];
+  while (nodes.length < 4)
+    nodes.push(await start(upstream, { store: { url: redis.url, timeout: '1s' } }));
+  const [{ api }, ...others] = nodes;
+  await fill(nodes[0], 1000);
+  await sleep(1000);
+  const loads = Promise.all(nodes.map(({ url }) => load(`${url}1000`, 20, true, KEYS)));
+  await sleep(5000);
+  let slowest = 0;
+  async function until(key, holds) {
+    const from = performance.now();
+    await Promise.all(
+      others.map(async ({ send }) => {
+        while (!holds(await send(key)));
+      }),
+    );
+    slowest = Math.max(slowest, performance.now() - from);
+  }
+  for (let i = 0; i < 10; i++) {
+    await api('PUT', `consumers/new-${i}`, `{"tenant":"new-${i}"}`);
+    const { id, key } = await api('POST', `consumers/new-${i}/keys`, '{}');
+    await until(key, ({ status }) => status === 200);
+    await api('PUT', `tenants/new-${i}`, '{"plan":"pro"}');
+    await until(key, ({ headers }) => headers.get('x-ratelimit-limit') === '2000000');
+    await api('DELETE', `consumers/new-${i}/keys/${id}`);
+    await until(key, ({ status }) => status === 401);
+  }
+  await loads;
+  await Promise.all(nodes.map(({ stop }) => stop()));
+  await redis.stop();
+  return slowest;
+}
+
+export async function run() {
+  const upstream = await startUpstream();
+  await compareSpeed(upstream);
+  target('a change reaches three other nodes under load, ms', await slowestSpread(upstream), {
+    atMost: 1000,
+  });
+  const [small, large] = [await startAt(upstream, 100_000), await startAt(upstream, 1_000_000)];
+  await upstream.stop();
+  table('Starting from the state folder', ['Consumers', 'Seconds', 'Memory, MiB'], [small, large]);
+  target('start with a million, × that with 100,000', large[1] / small[1], { atMost: 10 });
+  target('memory with a million, × that with 100,000', large[2] / small[2], { atMost: 10 });
+}
