@@ -131,8 +131,10 @@ async function slowestSpread(upstream) {
   const [{ api }, ...others] = nodes;
   await fill(nodes[0], 1000);
   await sleep(1000);
-  const loads = Promise.all(nodes.map(({ url }) => load(`${url}1000`, 20, true, KEYS)));
-  await sleep(5000);
+  // All four share one core, which could not also compile them.
+  for (const { url } of nodes) await load(`${url}1000`, 3, true, KEYS);
+  const loads = Promise.all(nodes.map(({ url }) => load(`${url}1000`, 15, true, KEYS)));
+  await sleep(2000);
   let slowest = 0;
   async function until(key, holds) {
     const from = performance.now();
