@@ -1,21 +1,30 @@
+import { hashOf } from '../core/hash.ts';
 import type { Register } from '../core/register.ts';
 import { SplitMap } from '../core/split-map.ts';
 import { CallerBans } from './caller-bans.ts';
 import { type Kind, partsOf, type Records } from './records.ts';
 
+const GROUPS = 4096;
 const NONE: readonly string[] = [];
+
+export const groupOf = (id: string): number => hashOf(id, 0) & (GROUPS - 1);
 
 /** The customers that are changed at run time, with what it takes to find them quickly. */
 export class LiveCustomers {
   readonly bans = new CallerBans();
   /** How many tenants and consumers name each plan. */
   readonly plans = new Map<string, number>();
+  /** Counts every change. */
+  changes = 0;
+  /** That count when a record of each group last changed, so that what was read of the others stays good. */
+  readonly changedAt = new Float64Array(GROUPS);
   private readonly consumerCounts = new SplitMap<number>();
   /** The ids of each consumer's keys. */
   private readonly keys = new SplitMap<readonly string[]>();
 
   constructor(readonly register: Register) {
     register.watch((id, text, before) => {
+      this.changedAt[groupOf(id)] = ++this.changes;
       if (before) this.index(id, JSON.parse(before), -1);
       if (text) this.index(id, JSON.parse(text), 1);
     });

@@ -1,16 +1,40 @@
 import type { Tally } from '../admission/admission.ts';
 import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
 import type { Register } from '../core/register.ts';
+import { copyOf } from '../core/text.ts';
 import type { Address } from '../policy/address.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { limitsOf, type Rule } from '../policy/rule.ts';
-import type { LiveCustomers } from './live-customers.ts';
-import { type OwnLimits, type Records, read } from './records.ts';
-import type { UsageCounter } from './usage-counter.ts';
+import { groupOf, type LiveCustomers } from './live-customers.ts';
+import { idOf, type OwnLimits, type Records, read } from './records.ts';
+import type { Row, UsageCounter } from './usage-counter.ts';
+
+const MAX_REMEMBERED = 250_000;
+
+/** All that a request needs of a key's holder, in one object. Reading the records takes several times as long. */
+class Holder implements Identity {
+  row: Row | undefined = undefined;
+
+  constructor(
+    readonly keyHash: string,
+    readonly consumer: string,
+    readonly tenant: string | undefined,
+    readonly plan: string | undefined,
+    readonly own: Identity['own'],
+    /** When the key or its tenant's own numbers lapse. */
+    readonly goodUntil: number | undefined,
+    /** The count of changes when it was read, and the groups of its three records. */
+    readonly readAt: number,
+    readonly keyGroup: number,
+    readonly consumerGroup: number,
+    readonly tenantGroup: number,
+  ) {}
+}
 
 /** A policy file's own customers, and behind them those that are changed at run time. */
 export class LiveDirectory implements Directory {
   private readonly register: Register;
+  private readonly holders = new Map<number, Holder>();
   /** The longest time to recover that the store knows each limit to have. */
   private readonly declared = new Map<string, number>();
 
@@ -38,10 +62,14 @@ export class LiveDirectory implements Directory {
   holderOf(keyHash: string): Identity | undefined {
     const listed = this.listed.holderOf(keyHash);
     if (listed) return listed;
-    const key = read(this.register, 'key', keyHash);
-    if (key === undefined || (key.expiresAt !== undefined && key.expiresAt <= this.register.now))
-      return undefined;
-    return this.consumer(key.consumer);
+    // A number is found with fewer cache misses than text.
+    const shortHash = Number.parseInt(keyHash.slice(0, 7), 16);
+    const known = this.holders.get(shortHash);
+    if (known?.keyHash === keyHash && this.isCurrent(known)) return known;
+    const holder = this.readHolder(keyHash);
+    if (this.holders.size >= MAX_REMEMBERED) this.holders.clear();
+    if (holder) this.holders.set(shortHash, holder);
+    return holder;
   }
 
   consumer(name: string): Identity | undefined {
@@ -84,7 +112,49 @@ export class LiveDirectory implements Directory {
   }
 
   tallyOf(identity: Identity): Tally | undefined {
-    return this.usage?.tallyOf(identity);
+    const { usage } = this;
+    if (usage === undefined || !(identity instanceof Holder)) return usage?.rowOf(identity);
+    if (identity.row === undefined || !usage.isOfToday(identity.row))
+      identity.row = usage.rowOf(identity);
+    return identity.row;
+  }
+
+  private isCurrent({ readAt, keyGroup, consumerGroup, tenantGroup, goodUntil }: Holder): boolean {
+    const { changedAt } = this.live;
+    const latest = Math.max(
+      changedAt[keyGroup] ?? 0,
+      changedAt[consumerGroup] ?? 0,
+      changedAt[tenantGroup] ?? 0,
+    );
+    return latest <= readAt && (goodUntil === undefined || goodUntil > this.register.now);
+  }
+
+  private readHolder(keyHash: string): Holder | undefined {
+    const { register, live } = this;
+    const { consumer, expiresAt } = read(register, 'key', keyHash) ?? {};
+    if (consumer === undefined || (expiresAt !== undefined && expiresAt <= register.now))
+      return undefined;
+    const identity = this.consumer(consumer);
+    if (identity === undefined) return undefined;
+    const { tenant, plan, own } = identity;
+    const ends = [expiresAt, own && this.tenantRecord(tenant)?.until].filter(
+      (end): end is number => end !== undefined && end > register.now,
+    );
+    const groups = [
+      idOf('key', keyHash),
+      idOf('consumer', consumer),
+      idOf('tenant', tenant ?? ''),
+    ].map(groupOf) as [number, number, number];
+    return new Holder(
+      copyOf(keyHash),
+      consumer,
+      tenant,
+      plan,
+      own,
+      ends.length > 0 ? Math.min(...ends) : undefined,
+      live.changes,
+      ...groups,
+    );
   }
 
   private tenantRecord(name: string | undefined): Records['tenant'] | undefined {

@@ -6,76 +6,75 @@ import type { Identity } from '../policy/directory.ts';
 export const DAY_MS = DAY / MILLISECOND;
 const ROWS_PER_PAGE = 128;
 
-/** A page as it is stored, format 1. A row's tokens are in the order of `limits`. */
+/** A page as it is stored, format 1. Each list has an entry for each caller. */
 export interface StoredPage {
-  readonly limits: readonly string[];
-  readonly rows: readonly [
-    consumer: string | null,
-    tenant: string | null,
-    allowed: number,
-    refused: number,
-    ...tokens: number[],
-  ][];
+  readonly callers: readonly [consumer: string | null, tenant: string | null][];
+  readonly allowed: readonly number[];
+  readonly refused: readonly number[];
+  readonly tokens: Readonly<Record<string, readonly number[]>>;
 }
 
 export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
 
 /** What one process has counted of one caller on one day. */
-class Row implements Tally {
-  allowed = 0;
-  refused = 0;
-  readonly tokens: number[] = [];
-
+export class Row implements Tally {
   constructor(
-    readonly consumer: string | undefined,
     readonly tenant: string | undefined,
-    private readonly page: Page,
+    readonly page: Page,
+    private readonly place: number,
   ) {}
 
   count(allowed: number, refused: number): void {
-    this.allowed += allowed;
-    this.refused += refused;
-    this.page.touch();
+    this.page.add(0, this.place, allowed);
+    if (refused !== 0) this.page.add(1, this.place, refused);
   }
 
   spend(limitName: string, tokens: number): void {
-    const { limits } = this.page;
-    if (!limits.includes(limitName)) limits.push(limitName);
-    const place = limits.indexOf(limitName);
-    while (this.tokens.length <= place) this.tokens.push(0);
-    (this.tokens[place] as number) += tokens;
-    this.page.touch();
+    this.page.add(this.page.columnOf(limitName), this.place, tokens);
   }
 }
 
 /** Some rows, which are stored together. Their totals only ever replace earlier ones, so none counts twice. */
 export class Page {
-  readonly rows: Row[] = [];
-  readonly limits: string[] = [];
-  isChanged = false;
+  /** The consumer and the tenant of each row, as JSON. */
+  private names = '';
+  size = 0;
+  private readonly limits: string[] = [];
+  /** Column by column: allowed, refused, and the tokens of each limit. */
+  private readonly counts: number[] = new Array(2 * ROWS_PER_PAGE).fill(0);
+  private isChanged = false;
 
   constructor(
-    readonly day: string,
+    readonly dayEnd: number,
     readonly number: number,
     private readonly changed: Page[],
   ) {}
 
-  touch(): void {
+  addRow(consumer: string | undefined, tenant: string | undefined): Row {
+    this.names += (this.size > 0 ? ',' : '') + JSON.stringify([consumer, tenant]);
+    return new Row(tenant, this, this.size++);
+  }
+
+  columnOf(limitName: string): number {
+    const known = this.limits.indexOf(limitName);
+    if (known !== -1) return known + 2;
+    this.counts.push(...new Array(ROWS_PER_PAGE).fill(0));
+    return this.limits.push(limitName) + 1;
+  }
+
+  add(column: number, place: number, amount: number): void {
+    (this.counts[column * ROWS_PER_PAGE + place] as number) += amount;
     if (!this.isChanged) this.changed.push(this);
     this.isChanged = true;
   }
 
-  /** Its totals so far. It counts as unchanged from here. */
+  /** Its totals so far, as a `StoredPage`. It counts as unchanged from here. */
   take(): string {
     this.isChanged = false;
-    const rows = this.rows.map(({ consumer, tenant, allowed, refused, tokens }) => [
-      consumer,
-      tenant,
-      allowed,
-      refused,
-      ...tokens,
-    ]);
-    return JSON.stringify({ limits: this.limits, rows });
+    const columnAt = (column: number): number[] =>
+      this.counts.slice(column * ROWS_PER_PAGE, column * ROWS_PER_PAGE + this.size);
+    const tokens = Object.fromEntries(this.limits.map((limit, i) => [limit, columnAt(i + 2)]));
+    return `{"callers":[${this.names}],${JSON.stringify({ allowed: columnAt(0), refused: columnAt(1), tokens }).slice(1)}`;
   }
 }
 
@@ -90,7 +89,11 @@ export class UsageCounter {
 
   constructor(private readonly now: () => number) {}
 
-  tallyOf({ consumer, tenant }: Identity): Tally | undefined {
+  isOfToday(row: Row): boolean {
+    return this.now() < row.page.dayEnd;
+  }
+
+  rowOf({ consumer, tenant }: Identity): Row | undefined {
     if (consumer === undefined && tenant === undefined) return undefined;
     const now = this.now();
     if (now >= this.dayEnd) {
@@ -106,11 +109,10 @@ export class UsageCounter {
   }
 
   private addRow(id: string, consumer: string | undefined, tenant: string | undefined): Row {
-    if (this.page === undefined || this.page.rows.length === ROWS_PER_PAGE) {
-      this.page = new Page(dayOf(this.dayEnd - 1), this.pages++, this.changed);
+    if (this.page === undefined || this.page.size === ROWS_PER_PAGE) {
+      this.page = new Page(this.dayEnd, this.pages++, this.changed);
     }
-    const row = new Row(consumer, tenant, this.page);
-    this.page.rows.push(row);
+    const row = this.page.addRow(consumer, tenant);
     this.rows.set(id, row);
     return row;
   }

@@ -4,7 +4,7 @@ import { HubUnavailableError, type Register, type Shelf } from '../core/register
 import { DAY_MS, dayOf, UsageCounter } from './usage-counter.ts';
 
 export const KEPT_DAYS = 400;
-const SAVE_EVERY_MS = 2000;
+const SAVE_EVERY_MS = 3000;
 const COMPARE_EVERY_MS = 3_600_000;
 /** A register of this node's alone: each day that it has, with the hub's head when they last agreed. */
 const DAYS = 'usage-days';
@@ -83,10 +83,11 @@ export class UsageHistory {
   async flush(): Promise<void> {
     const pages = this.counter.changed.splice(0);
     const pause = pace();
-    for (const day of new Set(pages.map((page) => page.day))) {
+    for (const dayEnd of new Set(pages.map((page) => page.dayEnd))) {
+      const day = dayOf(dayEnd - 1);
       await this.inTurn(day, async (register) => {
         this.unshared.add(day);
-        for (const page of pages.filter((each) => each.day === day)) {
+        for (const page of pages.filter((each) => each.dayEnd === dayEnd)) {
           register.put(`${this.writer}.${page.number}`, page.take(), keepUntilOf(day));
           await pause();
         }

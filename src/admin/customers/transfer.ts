@@ -25,8 +25,10 @@ const plain = z.string().regex(/^\P{Cc}{1,2500}$/u);
 const plan = name.transform((each) => each.toLowerCase()).optional();
 const range = text((written) => parseRange(written) && written);
 const page = z.strictObject({
-  limits: z.array(z.string()),
-  rows: z.array(z.tuple([z.string().nullable(), z.string().nullable(), count, count], count)),
+  callers: z.array(z.tuple([z.string().nullable(), z.string().nullable()])),
+  allowed: z.array(count),
+  refused: z.array(count),
+  tokens: z.record(z.string(), z.array(count)),
 });
 
 type EntryShape<Type extends string, Value extends z.ZodType> = {

@@ -99,7 +99,8 @@ async function rowsOf(register: Register, day: string, query: Query): Promise<Ro
   const pause = pace();
   for (const { text } of register.entries.values()) {
     const page: StoredPage = JSON.parse(text);
-    for (const [name, tenant, allowed, refused, ...tokens] of page.rows) {
+    const tokens = Object.entries(page.tokens);
+    for (const [i, [name, tenant]] of page.callers.entries()) {
       if ((query.tenant ?? tenant) !== tenant || (query.consumer ?? name) !== name) continue;
       const consumer = query.by === 'consumer' ? name : undefined;
       const id = `${tenant ?? ''}\n${consumer ?? ''}`;
@@ -112,12 +113,10 @@ async function rowsOf(register: Register, day: string, query: Query): Promise<Ro
         tokens: Object.create(null),
       };
       rows.set(id, row);
-      row.allowed += allowed;
-      row.refused += refused;
-      tokens.forEach((count, i) => {
-        const limit = page.limits[i] as string;
-        if (count !== 0) row.tokens[limit] = (row.tokens[limit] ?? 0) + count;
-      });
+      row.allowed += page.allowed[i] ?? 0;
+      row.refused += page.refused[i] ?? 0;
+      for (const [limit, counts] of tokens)
+        if (counts[i]) row.tokens[limit] = (row.tokens[limit] ?? 0) + counts[i];
     }
     await pause();
   }
