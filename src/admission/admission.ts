@@ -112,9 +112,18 @@ export class Admission {
     });
   }
 
-  /** What the charge at this place came to, if that differs from what it was. */
-  settledCost(place: number): number | undefined {
-    return this.corrections?.get(this.charges[place] as SettledCharge);
+  /** The charges whose cost a response may still correct, those of lifted limits among them. */
+  get unsettled(): SettledCharge[] {
+    return this.isOpen
+      ? this.paid()
+          .map(({ charge }) => charge)
+          .filter(({ settlement }) => settlement?.settle)
+      : [];
+  }
+
+  /** What a charge came to, if that differs from what it was. */
+  settledCost(charge: SettledCharge): number | undefined {
+    return this.corrections?.get(charge);
   }
 
   /** Refunds the whole charge, in place of `settle`. Returns the decision after the refund. */

@@ -3,7 +3,7 @@ import type { Charge } from '../core/store.ts';
 
 /** How a response corrects what its request was charged. */
 export interface Settlement {
-  /** The lower-case name of the header or trailer that has the real cost. */
+  /** Where the real cost is: the lower-case name of a header or trailer, `body:FIELD` or `tokens:KIND`. */
   readonly settle: string | undefined;
   readonly refundOn: ReadonlySet<number>;
 }

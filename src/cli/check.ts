@@ -12,11 +12,13 @@ export const check = new Command('check')
   .action(async (file: string) => {
     const policy = await loadPolicy(file);
     const { rules, routes = [], forwardAuth, trustedProxies, directory, refusesUnknown } = policy;
-    for (const { limit, cost: usual, costs } of rules) {
+    for (const { limit, cost: usual, costs, tokens } of rules) {
+      if (tokens === 'input') continue;
+      const whom = tokens ? 'each call that sets no cap on its output' : 'all that it matches';
       for (const cost of [usual, ...costs.map((each) => each.cost)]) {
         if (limit.count === 0 || cost <= limit.capacity + limit.queue) continue;
         console.error(
-          `${file}: limits.${limit.name}: a cost of ${cost} never fits, so all that it matches gets a 403`,
+          `${file}: limits.${limit.name}: a cost of ${cost} never fits, so ${whom} gets a 403`,
         );
       }
     }

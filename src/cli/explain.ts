@@ -30,11 +30,11 @@ export const explain = new Command('explain')
   .action(async (file: string, words: string[], flags: Flags) => {
     const policy = await loadPolicy(file);
     const sent = requestFrom(words, flags);
-    const lines = await explainRequest(policy, sent, async (names) => {
+    const lines = await explainRequest(policy, sent, async (needs) => {
       const body = Buffer.from(flags.data ?? '');
       if (body.length > policy.maxBody) return 'BODY_TOO_LARGE';
       try {
-        const scanner = new BodyScanner(names, valuesOfHeader(sent.rawHeaders, 'content-type'));
+        const scanner = new BodyScanner(needs, valuesOfHeader(sent.rawHeaders, 'content-type'));
         scanner.push(body);
         await scanner.end();
         return scanner.fields;

@@ -2,10 +2,11 @@ import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { type BanRule, describeExcess, describeLimit, hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { FaultCode } from '../core/observer.ts';
 import { faultAnswer } from '../http/answers.ts';
-import type { BodyFields } from '../policy/body-fields.ts';
+import type { BodyFields, BodyNeeds } from '../policy/body-fields.ts';
 import { addressRules, type Evaluation } from '../policy/evaluation.ts';
 import type { Identified } from '../policy/identity.ts';
 import { isVerified, type KeyPart, keyReader, MAX_KEYS_PER_LIMIT } from '../policy/keys.ts';
+import { isFree } from '../policy/llm.ts';
 import {
   type FieldCondition,
   MATCH_KEYS,
@@ -39,15 +40,14 @@ const REASONS: Partial<Record<FaultCode, string>> = {
 export async function explainRequest(
   policy: Policy,
   sent: SentRequest,
-  readBody?: (names: string[]) => Promise<BodyFields | FaultCode>,
+  readBody?: (needs: BodyNeeds) => Promise<BodyFields | FaultCode>,
 ): Promise<string[]> {
   const tokenNotes: string[] = [];
   const evaluation = await policy.evaluate(sent, {
     badToken: (fault) => tokenNotes.push(`Token: not valid (${fault})`),
     keysUnavailable: ({ message }) => tokenNotes.push(`Token: cannot be verified: ${message}`),
   });
-  const names = evaluation.bodyRules?.flatMap(({ bodyFields }) => bodyFields);
-  if (names && readBody) evaluation.takeBody(await readBody(names));
+  if (evaluation.bodyRules && readBody) evaluation.takeBody(await readBody(evaluation.bodyNeeds));
   const { request, destination, exemption, fault, charges, publicEntry } = evaluation;
   const lines = [`Client: ${request.address.text}${forwardingNote(policy, sent)}`];
   if (evaluation.isPreflight)
@@ -117,6 +117,8 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
   }
   const exception = rule.except.findIndex((each) => matchesStrictly(each, request));
   if (exception !== -1) return [`${limit.name}: is lifted, as except[${exception}] matches it`];
+  if (rule.tokens && isFree(request))
+    return [`${limit.name}: counts tokens, and this request has no body or only counts them`];
   const { consumer = '', plan } = request.identity ?? {};
   const source = rule.overrides.has(consumer) ? `the consumer ${consumer}` : `the plan ${plan}`;
   const allowance = allowanceOf(rule, request.identity);
@@ -133,7 +135,9 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
     ...rule.by.map((part) => explainPart(part, rule, request, hits)),
     hasSlots(limit) ? 'cost: one slot' : `cost: ${costOf(rule, request)}`,
     describeExcess(allowance),
-    settlement?.settle && `settled from the response's ${settlement.settle}`,
+    rule.tokens
+      ? `that is a reservation, which is settled to the ${rule.tokens} tokens of the response`
+      : settlement?.settle && `settled from the response's ${settlement.settle}`,
     settlement?.refundOn.size && 'refunded on the statuses in refundOn',
     limit.ban && describeBan(limit.ban),
     status && `refuses with a ${status}`,

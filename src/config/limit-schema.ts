@@ -2,8 +2,10 @@ import { z } from 'zod';
 import { ALGORITHM_NAMES, namesSlots } from '../algorithms/index.ts';
 import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
 import { SYNC_MODES } from '../core/limit.ts';
+import { readChoice } from '../core/values.ts';
 import { KEY_PART_FORMS, parseKeyPart } from '../policy/keys.ts';
-import { parseSettle, readStatuses } from '../policy/options.ts';
+import { TOKEN_KINDS } from '../policy/llm.ts';
+import { parseGatewaySettle, readStatuses } from '../policy/options.ts';
 import { changeSchema, named, numberFields, option } from './allowances.ts';
 import {
   either,
@@ -58,6 +60,9 @@ const limitFields = section({
     .optional()
     .describe('The first that matches takes the place of cost.'),
   refusal: refusalSchema.optional().describe("Its own answer, in place of the policy's."),
+  tokens: text((word) => readChoice(word, TOKEN_KINDS), { enum: TOKEN_KINDS })
+    .optional()
+    .describe("Count a language model's tokens, in place of requests."),
   fingerprint: flag
     .optional()
     .describe('Hash header, query, cookie and body values. Default: true.'),
@@ -65,9 +70,12 @@ const limitFields = section({
     .optional()
     .describe('Other numbers for the callers on a plan, or unlimited.'),
   settle: z
-    .preprocess(joinIfMap, text(parseSettle, { examples: ['header:X-Tokens-Used'] }))
+    .preprocess(
+      joinIfMap,
+      text(parseGatewaySettle, { examples: ['header:X-Tokens-Used', 'body:cost'] }),
+    )
     .optional()
-    .describe('The response header or trailer that has the real cost.'),
+    .describe('The response header, trailer or JSON field that has the real cost.'),
   refundOn: readWhole(readStatuses, status, z.array(status).min(1))
     .optional()
     .describe('Statuses that cost nothing.'),
@@ -81,6 +89,12 @@ export const limitSchema = limitFields
     const settings = readLimitOptions(written);
     const problems = Array.isArray(settings) ? settings : [];
     if (namesSlots(written.algorithm)) problems.push(...slotProblems(written));
+    if (written.tokens && written.settle) {
+      problems.push({
+        key: 'settle',
+        message: 'cannot go with tokens, which settles from the usage itself',
+      });
+    }
     if (!faulty.has('by') && !faulty.has('match')) problems.push(...keyProblems(written));
     for (const { key, message } of problems) {
       if (!faulty.has(key)) context.addIssue({ code: 'custom', path: [key], message });
@@ -111,7 +125,7 @@ function* keyProblems({ by = [], match = [{}], ban }: WrittenLimit): Generator<P
 }
 
 function* slotProblems(written: WrittenLimit): Generator<Problem> {
-  for (const key of ['cost', 'costs', 'settle', 'refundOn'] as const) {
+  for (const key of ['cost', 'costs', 'tokens', 'settle', 'refundOn'] as const) {
     if (written[key] === undefined) continue;
     yield { key, message: 'has no meaning for concurrency, where a request takes one slot' };
   }

@@ -2,6 +2,7 @@ import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { isVerified } from '../policy/keys.ts';
+import { DEFAULT_OUTPUT_RESERVATION } from '../policy/llm.ts';
 import { readKeyOptions, settlementOf } from '../policy/options.ts';
 import type { Change } from '../policy/rule.ts';
 import { type Rule, ruleOf } from '../policy/rule.ts';
@@ -46,7 +47,7 @@ function ruleFrom(
   consumerChanges: Map<string, Change>,
   { directory, ipv6Prefix, report }: Surroundings,
 ): Rule {
-  const { by, match, except, cost, costs, fingerprint, settle, refundOn } = written;
+  const { by, match, except, cost, costs, fingerprint, settle, refundOn, tokens } = written;
   const allowances = new Allowances(name, written);
   const limit = allowances.after() as Limit;
   const allowanceAt = (path: Path, ...changes: (Change | undefined)[]): Allowance => {
@@ -82,9 +83,10 @@ function ruleFrom(
     match,
     except,
     by,
-    cost,
+    cost: cost ?? (tokens && DEFAULT_OUTPUT_RESERVATION),
     costs,
-    settlement: settlementOf(settle, refundOn),
+    tokens,
+    settlement: settlementOf(tokens ? `tokens:${tokens}` : settle, refundOn),
     plans,
     overrides,
     vary: (plan = '', ...changes: Change[]) => allowances.after(planChanges.get(plan), ...changes),
@@ -93,7 +95,7 @@ function ruleFrom(
 }
 
 function* misfitsOf(
-  { limit, by, settlement, bodyFields }: Rule,
+  { limit, by, settlement, bodyFields, tokens }: Rule,
   { hasTokens, seesResponses }: Surroundings,
 ): Generator<Problem> {
   for (const { kind, name } of by) {
@@ -105,6 +107,13 @@ function* misfitsOf(
     }
   }
   if (seesResponses) return;
+  if (tokens) {
+    yield {
+      key: 'tokens',
+      message: 'needs both bodies, which forwardAuth never sees: use the gateway',
+    };
+    return;
+  }
   if (bodyFields.length > 0) {
     const key = by.some(({ kind }) => kind === 'body') ? 'by' : 'match';
     yield { key, message: 'needs the body, which forwardAuth never sees: use the gateway' };

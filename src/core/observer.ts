@@ -15,6 +15,7 @@ export type FaultCode =
   | 'UNKNOWN_CALLER'
   | 'BANNED'
   | 'CUSTOMERS_UNAVAILABLE'
+  | 'CANNOT_METER'
   | 'NO_ROUTE'
   | 'REQUEST_TIMEOUT'
   | 'PATH_TOO_LONG'
@@ -22,6 +23,9 @@ export type FaultCode =
   | 'TOO_MANY_WAITING'
   | 'TOO_MANY_CONNECTIONS'
   | 'KEYS_UNAVAILABLE';
+
+/** Whether the upstream reported a call's tokens, we estimated them, or its reservation stands. */
+export type TokenBasis = 'reported' | 'estimated' | 'reserved';
 
 /** Why the server closed a caller's connection. */
 export type CutCause = 'idle_at_limit' | 'unread_response' | 'silent_upload';
@@ -78,7 +82,9 @@ export interface Observer {
   banned?(account: Account, ms: number): void;
   /** @internal A charge was settled or refunded, by this signed cost. */
   corrected?(charge: Charge): void;
-  /** @internal The header that a limit settles from held no number, so the estimate stands. */
+  /** @internal A call to a language model is over, and came to this many tokens of a limit. */
+  metered?(limit: Limit, tokens: number, basis: TokenBasis): void;
+  /** @internal What a limit settles from held no number, so the estimate stands. */
   unreadableCost?(limit: Limit): void;
   /** @internal */
   ignoredForwardedFor?(peer: string): void;
@@ -109,6 +115,7 @@ const EVENTS = [
   'refused',
   'banned',
   'corrected',
+  'metered',
   'unreadableCost',
   'ignoredForwardedFor',
   'badToken',

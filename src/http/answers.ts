@@ -33,9 +33,12 @@ const FAULTS = {
     400,
     `A limit needs the body, which is malformed, is nested over ${MAX_JSON_DEPTH} deep, or has an unknown encoding.`,
   ],
+  CANNOT_METER: [
+    400,
+    'A limit counts the tokens of this request, which it cannot do over a WebSocket.',
+  ],
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],
-  COST_EXCEEDS_LIMIT: [403, 'The request costs more than its limit can ever allow.'],
   BANNED: [403, 'The caller is banned.'],
   NO_ROUTE: [404, 'No route matches the request.'],
   REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],

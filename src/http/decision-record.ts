@@ -1,4 +1,5 @@
 import type { Admission } from '../admission/admission.ts';
+import type { SettledCharge } from '../admission/settlement.ts';
 import type { DecisionRecord } from '../core/observer.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 
@@ -31,7 +32,7 @@ export function recordOf(
       limit: limit.name,
       key: charges[i]?.key as string,
       cost,
-      settled: admission.settledCost(i),
+      settled: admission.settledCost(charges[i] as SettledCharge),
       allowed,
       remaining,
       banned,

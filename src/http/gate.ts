@@ -14,6 +14,7 @@ import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import { corsHeaders, preflightAnswer, withCors } from './cors.ts';
 import { recordOf } from './decision-record.ts';
+import { refusalForSdk } from './llm/refusals.ts';
 import { type HeaderList, quotaHeaders } from './quota-headers.ts';
 import { refusalAnswer } from './refusal.ts';
 
@@ -149,12 +150,9 @@ function answerTo(
     return faultAnswer(fault, ['retry-after', `${Math.ceil(banMs / 1000)}`], request.id);
   if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota, request.id);
   if (decision === undefined || decision.allowed) return undefined;
-  return refusalAnswer(
-    decision,
-    quota,
-    request.id,
-    policy.refusals.get(decision.limitedBy as string),
-  );
+  const own = policy.refusals.get(decision.limitedBy as string);
+  const refusal = policy.countsTokens ? refusalForSdk(request, decision.retryAfterMs, own) : own;
+  return refusalAnswer(decision, quota, request.id, refusal);
 }
 
 /** A caller who hangs up leaves the queue at once. */

@@ -8,10 +8,12 @@ export class JsonError extends Error {}
 export interface JsonVisitor {
   /** How many characters of the value here to keep. With 0, `value` is not called. */
   wants(path: readonly string[]): number;
-  /** A string or a number as text, `''` for an object, and undefined for one that is too long. */
+  /** A string or a number as text, `''` for an object or null, and undefined for one that is too long. */
   value(path: readonly string[], text: string | undefined): void;
-  /** Each piece of each string, still escaped, whether it is wanted or not. */
-  text?(path: readonly string[], piece: string, isFirst: boolean): void;
+  /** Each piece of each string and key, still escaped, whether it is wanted or not. */
+  text?(path: readonly string[], piece: string, isFirst: boolean, isKey: boolean): void;
+  /** Each number or other bare word. */
+  word?(path: readonly string[]): void;
 }
 
 const STRING_END = /["\\]/g;
@@ -103,9 +105,11 @@ export class JsonScanner {
     if (end === text.length) return end;
     const { kept, path, visitor } = this;
     if (kept === '' || kept.length > this.room) throw new JsonError('it is malformed');
-    // Servers read 1, 1.0 and 1e0 as one number.
-    if (kept !== 'null' && visitor.wants(path) > 0) {
-      visitor.value(path, Number.isSafeInteger(Number(kept)) ? `${Number(kept)}` : kept);
+    visitor.word?.(path);
+    if (visitor.wants(path) > 0) {
+      // Servers read 1, 1.0 and 1e0 as one number.
+      const number = Number(kept);
+      visitor.value(path, Number.isSafeInteger(number) ? `${number}` : kept === 'null' ? '' : kept);
     }
     this.afterValue();
     return end;
@@ -121,7 +125,7 @@ export class JsonScanner {
     }
     const piece = text.slice(start, end);
     this.keep(piece);
-    if (this.expected === 'value') this.visitor.text?.(this.path, piece, this.isFirstPiece);
+    this.visitor.text?.(this.path, piece, this.isFirstPiece, this.expected === 'key');
     this.isFirstPiece = false;
     if (end < text.length) this.endString();
     return end + 1;

@@ -1,4 +1,4 @@
-import type { Decision } from '../core/decision.ts';
+import type { Decision, Outcome } from '../core/decision.ts';
 import { toWire } from '../core/text.ts';
 import type { Refusal } from '../policy/settings.ts';
 import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
@@ -13,7 +13,7 @@ export function refusalAnswer(
   requestId: string,
   own: Refusal | undefined,
 ): HttpAnswer {
-  if (decision.reason === 'never-fits') return faultAnswer('COST_EXCEEDS_LIMIT', quota, requestId);
+  if (decision.reason === 'never-fits') return neverFitsAnswer(decision, quota, requestId);
   if (decision.reason === 'store-unavailable')
     return faultAnswer('STORE_UNAVAILABLE', [], requestId);
   const seconds = Math.ceil(decision.retryAfterMs / 1000);
@@ -25,6 +25,16 @@ export function refusalAnswer(
     `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Rate limit exceeded. Retry in ${seconds} s.","retryAfter":${seconds},"limit":"${inJson(limit)}","requestId":"${requestId}"}}`,
   );
   return own ? restated(usual, own, { retryAfter: `${seconds}`, limit, requestId }) : usual;
+}
+
+function neverFitsAnswer({ outcomes }: Decision, quota: HeaderList, requestId: string): HttpAnswer {
+  const { limit, cost } = outcomes.find(
+    (each) => !each.limit.shadow && each.retryAfterMs === Number.POSITIVE_INFINITY,
+  ) as Outcome;
+  const most = limit.capacity + limit.queue;
+  const message = `The request costs ${cost}, and the limit ${limit.name} never allows more than ${most} at once.`;
+  const error = { code: 'COST_EXCEEDS_LIMIT', message, limit: limit.name, requestId };
+  return jsonAnswer(403, [...quota, 'x-request-id', requestId], toWire(JSON.stringify({ error })));
 }
 
 function restated(usual: HttpAnswer, own: Refusal, values: Record<string, string>): HttpAnswer {

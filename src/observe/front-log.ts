@@ -77,7 +77,12 @@ export class FrontLog implements Observer {
   }
 
   unreadableCost({ name: limit }: Limit): void {
-    this.note('warn', limit, { limit }, 'the settled cost is no number, so the estimate stands');
+    this.note(
+      'warn',
+      limit,
+      { limit },
+      'a response had no cost that could be read, so the estimate stands',
+    );
   }
 
   badToken(reason: string): void {

@@ -1,6 +1,6 @@
 import { Registry } from 'prom-client';
 import type { Limit } from '../core/limit.ts';
-import type { CutCause, FaultCode, Observer } from '../core/observer.ts';
+import type { CutCause, FaultCode, Observer, TokenBasis } from '../core/observer.ts';
 import type { Account, Store } from '../core/store.ts';
 import { logOutput } from './log-output.ts';
 import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
@@ -100,6 +100,12 @@ export class Metrics implements Observer {
   banned({ limit }: Account, ms: number): void {
     const counts = this.limits.countsOf(limit);
     if (ms > 0) counts.bans = (counts.bans ?? 0) + 1;
+  }
+
+  metered(limit: Limit, tokens: number, basis: TokenBasis): void {
+    const counts = this.limits.countsOf(limit);
+    counts.tokens ??= { reported: 0, estimated: 0, reserved: 0 };
+    counts.tokens[basis] += tokens;
   }
 
   ignoredForwardedFor(): void {

@@ -4,10 +4,18 @@ export interface BodyFields {
   values(name: string): (string | undefined)[];
   /** False if there may be values beyond those. */
   knows(name: string): boolean;
+  /** For a limit by tokens: an estimate of its input, and how many prompts of a batch that is. */
+  readonly prompt?: { readonly tokens: number; readonly count: number } | undefined;
 }
 
 export const NO_BODY: BodyFields = { values: () => [undefined], knows: () => true };
 export const UNREAD_BODY: BodyFields = { values: () => [undefined], knows: () => false };
+
+/** What the limits want of a body. */
+export interface BodyNeeds {
+  readonly fields: readonly string[];
+  readonly estimatesTokens: boolean;
+}
 
 /** The longest value that is read, in characters. */
 export const MAX_FIELD_LENGTH = 2 ** 16;
@@ -39,6 +47,7 @@ interface Found {
 
 /** Keeps the values of some fields as a body is scanned, within fixed bounds. */
 export class FieldCollector implements BodyFields {
+  prompt: BodyFields['prompt'] = undefined;
   private readonly found = new Map<string, Found>();
 
   constructor(private readonly names: readonly string[]) {

@@ -4,10 +4,11 @@ import type { SettledCharge } from '../admission/settlement.ts';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
-import type { BodyFields } from './body-fields.ts';
+import type { BodyFields, BodyNeeds } from './body-fields.ts';
 import { type Identified, identify, type Unclear, withVouched } from './identity.ts';
 import { KEY_PREFIX, presentedAt } from './key-places.ts';
 import { MAX_KEYS_PER_LIMIT } from './keys.ts';
+import { isFree } from './llm.ts';
 import { asksWhoCalls, type Match, matchAny, matchesStrictly } from './match.ts';
 import { BURIED } from './presented.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
@@ -54,6 +55,15 @@ export class Evaluation implements AdmitOptions {
   /** The entry of `public` that lets it through without a key. */
   get publicEntry(): Match | undefined {
     return this.policy.public.find((match) => matchesStrictly(match, this.request));
+  }
+
+  /** What the rules that wait for the body want of it. */
+  get bodyNeeds(): BodyNeeds {
+    const rules = this.bodyRules ?? [];
+    return {
+      fields: rules.flatMap(({ bodyFields }) => bodyFields),
+      estimatesTokens: rules.some(({ tokens }) => tokens),
+    };
   }
 
   run(): this | Promise<this> {
@@ -184,7 +194,7 @@ export class Evaluation implements AdmitOptions {
     this.fault = fault;
     this.awaitsBody = false;
     this.request.identity = undefined;
-    this.price(addressRules(this.policy));
+    this.price(addressRules(this.policy).filter(({ tokens }) => !tokens));
     this.charges = this.charges.map(({ limit, key, cost }) => ({ limit, key, cost }));
     return this;
   }
@@ -200,6 +210,9 @@ export class Evaluation implements AdmitOptions {
       if (limit === UNLIMITED && this.tally === undefined) continue;
       const hits = matchAny(rule.match, request);
       if (hits.length === 0 || isExcepted(rule, request)) continue;
+      if (rule.tokens && request.sent.opensTunnel && limit !== UNLIMITED && !limit.shadow)
+        fault ??= 'CANNOT_METER';
+      if (rule.tokens && isFree(request)) continue;
       if (this.awaitsBody && rule.bodyFields.length > 0) {
         this.bodyRules = [...(this.bodyRules ?? []), rule];
         continue;

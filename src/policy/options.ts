@@ -47,6 +47,14 @@ export function settlementOf(
   return { settle, refundOn: new Set(refundOn) };
 }
 
+/** Only the gateway reads a response's body. */
+export function parseGatewaySettle(text: string): string {
+  const field = /^\s*body\s*:\s*(\S.*)$/is.exec(text)?.[1];
+  if (field !== undefined) return `body:${field.trim()}`;
+  if (/^\s*(header|trailer)\s*:/i.test(text)) return parseSettle(text);
+  throw new RangeError(`"${text}" is not of the form header:NAME or body:FIELD`);
+}
+
 export function parseSettle(text: string): string {
   const name = /^\s*(?:header|trailer)\s*:(.+)$/is.exec(text)?.[1];
   if (name === undefined) throw new RangeError(`"${text}" is not of the form header:NAME`);

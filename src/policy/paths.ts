@@ -98,9 +98,12 @@ export function matchesReading(
   return testWhole(path) || (reading.length > 0 && testWhole(`${path}/`));
 }
 
-/** Matches only a path that every server reads the same way, letter for letter. */
+/** Whether every server reads a path the same way. */
+export const isPlain = (path: string): boolean => !UNUSUAL.test(path);
+
+/** Matches only a plain path, letter for letter. */
 export function matchesPlainly(pattern: PathPattern, path: string): boolean {
-  return !UNUSUAL.test(path) && pattern.testPlainly(path);
+  return isPlain(path) && pattern.testPlainly(path);
 }
 
 /**

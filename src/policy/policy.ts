@@ -25,6 +25,7 @@ export function createPolicy(given: Partial<PolicySettings>): Policy {
     headers: given.headers ?? ['x-ratelimit'],
     cors: given.cors,
     refusals: given.refusals ?? new Map(),
+    countsTokens: given.rules?.some(({ tokens }) => tokens) ?? false,
     decisionLog: given.decisionLog ?? 'none',
     quotaPath: given.quotaPath,
     maxBody: given.maxBody ?? 32 * 2 ** 20,

@@ -27,6 +27,8 @@ export interface SentRequest {
   readonly fault?: FaultCode | undefined;
   /** Whether it has a body, which its caller can read on demand. */
   readonly hasBody?: boolean | undefined;
+  /** Whether it asks for a WebSocket, whose messages no limit sees. */
+  readonly opensTunnel?: boolean | undefined;
   /** Who is calling, where the front knows that without a key or token. */
   readonly vouched?: Identity | undefined;
 }

@@ -3,6 +3,7 @@ import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED, withStrikes } from '../core/limit.ts';
 import type { Identity } from './directory.ts';
 import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
+import { inputEstimateOf, LLM_FIELDS, mostOutputOf, type TokenKind, tokensOf } from './llm.ts';
 import { type Match, matchAny, matchesStrictly } from './match.ts';
 import type { PolicyRequest, SentRequest } from './request.ts';
 
@@ -31,6 +32,8 @@ export interface Rule {
   readonly statedCost: ((sent: SentRequest) => number | undefined) | undefined;
   /** The first that matches takes the place of `cost`. */
   readonly costs: readonly MatchedCost[];
+  /** Set if it counts a language model's tokens. Its costs are then the output to reserve where a request sets no cap. */
+  readonly tokens: TokenKind | undefined;
   /** The fields of the body that any part of it reads. */
   readonly bodyFields: readonly string[];
   readonly settlement: Settlement | undefined;
@@ -47,7 +50,7 @@ export interface Rule {
 /** A rule that matches every request, is by address and costs 1, unless `parts` says otherwise. */
 export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule>): Rule {
   const { by = [{ kind: 'ip', name: '' }], match = [{}], cost = 1, settlement } = parts;
-  const { except = [], costs = [], statedCost } = parts;
+  const { except = [], costs = [], statedCost, tokens } = parts;
   const { keysOf = keyReader(by, keyOptions), plans = new Map(), overrides = new Map() } = parts;
   const conditions = matchesOf({ match, except, costs }).flatMap(({ body = [] }) => body.flat());
   const bodyFields = [...by.filter(({ kind }) => kind === 'body'), ...conditions].map(
@@ -63,7 +66,8 @@ export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule
     cost,
     costs,
     statedCost,
-    bodyFields,
+    tokens,
+    bodyFields: tokens ? [...bodyFields, ...LLM_FIELDS] : bodyFields,
     settlement,
     plans,
     overrides,
@@ -79,12 +83,18 @@ export function matchesOf({
   return [...match, ...except, ...costs.flatMap((each) => each.match)];
 }
 
-/** Where a request can be read as several, it pays the most that any of them costs. */
-export function costOf({ limit, cost, costs, statedCost }: Rule, request: PolicyRequest): number {
+export function costOf(rule: Rule, request: PolicyRequest): number {
+  const { limit, statedCost, tokens } = rule;
   // Whatever a request costs, it is one request in flight.
   if (hasSlots(limit)) return 1;
-  const stated = statedCost?.(request.sent);
-  if (stated !== undefined) return stated;
+  const cost = statedCost?.(request.sent) ?? matchedCostOf(rule, request);
+  // A log has no bodies to estimate from.
+  if (tokens === undefined || !request.sent.hasBody) return cost;
+  return tokensOf(tokens, inputEstimateOf(request), mostOutputOf(request, cost));
+}
+
+/** Where a request can be read as several, it pays the most that any of them costs. */
+function matchedCostOf({ cost, costs }: Rule, request: PolicyRequest): number {
   let most = 0;
   for (const entry of costs) {
     const isSure = entry.match.some((match) => matchesStrictly(match, request));

@@ -4,6 +4,7 @@
 import { percentDecode } from '../core/text.ts';
 import { type BodyFields, foldedFieldName } from './body-fields.ts';
 import type { HeaderReader } from './headers.ts';
+import { type Reading, textOf } from './paths.ts';
 import { wordsOf } from './presented.ts';
 
 export type SentValue = string | undefined;
@@ -58,12 +59,18 @@ export function queryValues(
 
 /** Rails, PHP and others let the query stand in for a field of the body. */
 export function bodyValues(
-  { body, queryFields }: { body: BodyFields; queryFields: Field[][] },
+  {
+    body,
+    queryFields,
+    readings,
+  }: { body: BodyFields; queryFields: Field[][]; readings: Reading[] },
   name: string,
 ): SentValue[] {
   const wanted = foldedFieldName(name);
   const inQuery = queryFields.flat().filter(([sent]) => foldedFieldName(sent) === wanted);
-  return [...body.values(name), ...inQuery.map(([, value]) => value)];
+  const values = [...body.values(name), ...inQuery.map(([, value]) => value)];
+  const inPath = name === 'model' ? modelsInPath(readings) : [];
+  return inPath.length > 0 ? [...inPath, ...values.filter(Boolean)] : values;
 }
 
 export function cookieValues(request: HeaderReader, name: string): SentValue[] {
@@ -98,4 +105,15 @@ function folded(name: string): string {
     .replace(/\[\d*\]$/, '')
     .replace(/^\[(.*)\]$/, '$1')
     .replace(/[. ]/g, '_');
+}
+
+/** Gemini and Azure name the model in the path. */
+function modelsInPath(readings: readonly Reading[]): string[] {
+  return readings.flatMap(
+    (reading) =>
+      /\/(?:models\/([^/:]+):\w+$|deployments\/([^/]+)\/)/
+        .exec(textOf(reading))
+        ?.slice(1)
+        .filter(Boolean) ?? [],
+  );
 }

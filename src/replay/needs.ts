@@ -120,7 +120,11 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
       routes: lacksForRoutes === '' ? policy.routes : undefined,
       rules: rules
         .filter(({ limit }) => !omitted.has(limit.name))
-        .map((rule) => (lacking(factsForRule(rule)) ? asLogged(rule) : rule)),
+        .map((rule) =>
+          lacking(factsForRule(rule)) || (rule.tokens && facts.has(CHARGES))
+            ? asLogged(rule)
+            : rule,
+        ),
       exempt: exempt.filter((exemption) => !lacking(factsForMatch(exemption))),
     },
     omitted,

@@ -93,7 +93,7 @@ describe('a policy is refused, with the mend,', () => {
       { consumers: consumer('a', { wg_secret_that_has_strayed_here: null }) },
       /a.wg_sec…: unknown key/,
     ],
-    [{ jwt: {} }, /needs one of secret and jwks/],
+    [{ jwt: {} }, /needs one of secret, jwks and publicKey/],
     [{ jwt: { secret: '-----BEGIN PUBLIC KEY-----' } }, /no shared secret/],
     [{ jwt: { secret: 'wg_secret'.padEnd(31, 'x') } }, /jwt.secret: must have at least 32 bytes/],
     [{ public: [{}] }, /would make every request public/],

@@ -14,7 +14,7 @@ function scan(...pieces) {
 }
 
 function valuesIn(value, path = []) {
-  if (value === null) return [];
+  if (value === null) return [[path, '']];
   if (Array.isArray(value)) return value.flatMap((each) => valuesIn(each, path));
   if (typeof value !== 'object') return [[path, `${value}`]];
   return [

@@ -1,32 +1,18 @@
-import { PassThrough, type Transform } from 'node:stream';
+import type { Transform } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { FaultCode } from '../../core/observer.ts';
-import type { BodyFields } from '../../policy/body-fields.ts';
+import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
 import { valuesOfHeader } from '../../policy/headers.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { fieldValue } from '../../transport/http1/parser.ts';
 import type { RequestBody } from '../../transport/http1/request-body.ts';
 import { BodyScanner, UnreadableBody } from './body-scanner.ts';
+import { decoderFor } from './codings.ts';
 
 const LEAST_TOTAL_BYTES = 256 * 2 ** 20;
 // Text shrinks about tenfold. A body that grows by more than this is made to waste our time.
 const MOST_EXPANSION = 100;
 const FREE_EXPANSION_BYTES = 2 ** 20;
-
-const DECODERS: Record<string, () => Transform> = {
-  identity: () => new PassThrough(),
-  gzip: createUnzip,
-  'x-gzip': createUnzip,
-  deflate: createUnzip,
-  br: createBrotliDecompress,
-};
-
-/** Undefined for a coding that we cannot undo. */
-export function decoderFor(coding: string | undefined): Transform | undefined {
-  const name = coding?.toLowerCase() || 'identity';
-  return Object.hasOwn(DECODERS, name) ? DECODERS[name]?.() : undefined;
-}
 
 class Refused extends Error {
   constructor(readonly fault: FaultCode) {
@@ -46,7 +32,7 @@ export class BodyReader {
 
   async read(
     exchange: Exchange,
-    names: readonly string[],
+    needs: BodyNeeds,
     maxBytes: number,
   ): Promise<BodyFields | FaultCode> {
     const { framing, rawHeaders } = exchange.head.fields;
@@ -56,7 +42,7 @@ export class BodyReader {
     const body = exchange.body as RequestBody;
     const holding = { bytes: 0, decoder };
     try {
-      const scanner = new BodyScanner(names, valuesOfHeader(rawHeaders, 'content-type'));
+      const scanner = new BodyScanner(needs, valuesOfHeader(rawHeaders, 'content-type'));
       this.hold(exchange, holding, maxBytes);
       let decodedBytes = 0;
       for await (const piece of decoder) {

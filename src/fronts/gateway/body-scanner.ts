@@ -1,6 +1,7 @@
 import { Busboy, type BusboyInstance } from '@fastify/busboy';
 import { JsonError, JsonScanner } from '../../http/json-scanner.ts';
-import { FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
+import { PromptEstimate } from '../../http/llm/prompt-estimate.ts';
+import { type BodyNeeds, FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
 
 const MEDIA_TYPE = /^([\w.+-]+\/[\w.+-]+)\s*(?:;|$)/;
 const OTHER_CHARSET = /charset\s*=(?!\s*"?(utf-?8|us-ascii|iso-8859-1|latin-?1)"?\s*(;|$))/;
@@ -25,11 +26,14 @@ export class BodyScanner {
   private readonly decoder = new TextDecoder();
   private readonly scanners: Scanner[] = [];
   private readonly multipart: Multipart | undefined;
+  private readonly prompt: PromptEstimate | undefined;
   private readonly depth: number;
   private isJson: boolean | undefined = undefined;
 
-  constructor(names: readonly string[], contentTypes: readonly string[]) {
+  constructor({ fields: names, estimatesTokens }: BodyNeeds, contentTypes: readonly string[]) {
     this.fields = new FieldCollector(names);
+    this.prompt = estimatesTokens ? new PromptEstimate() : undefined;
+    this.fields.prompt = this.prompt;
     // A name with dots or underscores may stand for a field within another.
     this.depth = Math.max(...names.map((name) => name.split(/[._]/).length));
     const [stated = ''] = contentTypes;
@@ -70,13 +74,15 @@ export class BodyScanner {
   }
 
   private readAsJson(): void {
-    const { fields, depth } = this;
+    const { fields, depth, prompt } = this;
     this.isJson = true;
     this.scanners.push(
       new JsonScanner({
         wants: (path) =>
           path.length <= depth && fields.wants(path.join('.')) ? MAX_FIELD_LENGTH : 0,
         value: (path, text) => fields.add(path.join('.'), text),
+        text: prompt?.addText.bind(prompt),
+        word: prompt?.addNumber.bind(prompt),
       }),
     );
   }

@@ -2,15 +2,19 @@ import type { LookupFunction } from 'node:net';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 import { Gate, type Passage } from '../../http/gate.ts';
+import { countsTokens, ResponseMeter, readsResponse } from '../../http/llm/response-meter.ts';
+import { lacksUsage } from '../../policy/llm.ts';
 import type { Policy } from '../../policy/policy.ts';
 import type { Destination } from '../../policy/routes.ts';
 import { ConnectionLimit } from '../../transport/connection-limit.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { UpstreamCall } from '../../transport/upstream/call.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
+import { askingForUsage } from './ask-for-usage.ts';
 import { BodyReader } from './body-reader.ts';
-import { requestLines, withoutKeys } from './proxy-headers.ts';
+import { meteredHeaders, requestLines, withoutKeys } from './proxy-headers.ts';
 import { Relay } from './relay.ts';
+import { SettlingRelay } from './settling-relay.ts';
 
 interface Options {
   readonly limit?: ConnectionLimit;
@@ -21,6 +25,7 @@ interface Options {
 export class Gateway {
   private readonly gate: Gate<Exchange>;
   private readonly pools: Pools;
+  private readonly lingering = new Set<SettlingRelay>();
 
   constructor(
     private policy: Policy,
@@ -29,12 +34,8 @@ export class Gateway {
     { limit = new ConnectionLimit(observer), lookup }: Options = {},
   ) {
     const bodies = new BodyReader();
-    this.gate = new Gate(store, observer, (exchange, { bodyRules = [], policy }) =>
-      bodies.read(
-        exchange,
-        bodyRules.flatMap(({ bodyFields }) => bodyFields),
-        policy.maxBody,
-      ),
+    this.gate = new Gate(store, observer, (exchange, { bodyNeeds, policy }) =>
+      bodies.read(exchange, bodyNeeds, policy.maxBody),
     );
     this.pools = new Pools({ observer, limit, lookup });
     this.usePolicy(policy);
@@ -47,43 +48,77 @@ export class Gateway {
   }
 
   close(): void {
+    for (const relay of this.lingering) relay.stop();
     this.pools.use([]);
   }
 
   handle(exchange: Exchange): void {
     try {
       this.gate.pass(this.policy, exchange.request, exchange, (passage) => {
-        if (exchange.body && passage.admission.delayMs > 0) this.forwardLate(exchange, passage);
-        else this.forward(exchange, passage);
+        const { admission, evaluation } = passage;
+        const mustAsk =
+          admission.isOpen &&
+          admission.unsettled.some(countsTokens) &&
+          lacksUsage(evaluation.request);
+        if (exchange.body && (mustAsk || admission.delayMs > 0)) {
+          this.forwardLater(exchange, passage, mustAsk).catch((error) =>
+            this.gate.fail(exchange, error),
+          );
+        } else {
+          this.forward(exchange, passage);
+        }
       });
     } catch (error) {
       this.gate.fail(exchange, error);
     }
   }
 
-  private forwardLate(exchange: Exchange, passage: Passage): void {
-    exchange.line
-      .isStillThere()
-      .then((isThere) => isThere && this.forward(exchange, passage))
-      .catch((error) => this.gate.fail(exchange, error));
+  private async forwardLater(
+    exchange: Exchange,
+    passage: Passage,
+    mustAsk: boolean,
+  ): Promise<void> {
+    if (passage.admission.delayMs > 0 && !(await exchange.line.isStillThere())) return;
+    const asking = mustAsk
+      ? await askingForUsage(exchange, passage.evaluation.request.body)
+      : undefined;
+    this.forward(exchange, passage, asking);
   }
 
-  private forward(exchange: Exchange, passage: Passage): void {
+  /** `asking` takes the place of the caller's body. */
+  private forward(exchange: Exchange, passage: Passage, asking?: Buffer): void {
     if (exchange.gone) return;
-    const { head, body, isWebSocket } = exchange;
-    const { request, policy } = passage.evaluation;
-    const destination = passage.evaluation.destination as Destination;
-    const { upstream, target } = destination;
+    const { head, isWebSocket } = exchange;
+    const { evaluation, admission } = passage;
+    const { request, policy } = evaluation;
+    const { upstream, target } = evaluation.destination as Destination;
+    const { unsettled } = admission;
+    const meter = unsettled.some(readsResponse)
+      ? new ResponseMeter(admission, request, this.observer)
+      : undefined;
+    if (asking) exchange.body?.replaceWith(asking);
     const outgoing = {
       method: head.method,
       target: upstream.addsCredential ? withoutKeys(target, policy.apiKeyIn) : target,
       host: upstream.host ?? ((upstream.preserveHost && request.sent.authority) || undefined),
-      lines: requestLines(exchange, passage.evaluation),
-      framing: head.fields.framing,
-      body,
+      lines: requestLines(
+        exchange,
+        evaluation,
+        meter && meteredHeaders(head.fields, asking !== undefined),
+      ),
+      framing: asking?.length ?? head.fields.framing,
+      body: exchange.body,
       isWebSocket,
     };
-    const relay = new Relay(exchange, passage, upstream.idleTimeoutMs);
+    const { lingering } = this;
+    const relay =
+      unsettled.length > 0
+        ? new SettlingRelay(exchange, passage, upstream.idleTimeoutMs, {
+            meter,
+            hidesUsage: asking !== undefined,
+            lingering,
+          })
+        : new Relay(exchange, passage, upstream.idleTimeoutMs);
     exchange.source = relay;
     relay.call = new UpstreamCall(
       outgoing,

@@ -7,6 +7,7 @@ import type { Destination } from '../../policy/routes.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { type Fields, fieldValue } from '../../transport/http1/parser.ts';
 import { linesOf } from '../../transport/http1/writer.ts';
+import { readableAmong } from './codings.ts';
 
 /** The gateway writes these itself, or answers them. */
 const NOT_COPIED = new Set([
@@ -28,6 +29,7 @@ const OURS =
 export function requestLines(
   { head: { fields }, line }: Exchange,
   { request, policy, destination }: Evaluation,
+  changed?: ChangedHeaders,
 ): string {
   const { upstream, isRewritten } = destination as Destination;
   const { rawHeaders, names } = fields;
@@ -41,7 +43,7 @@ export function requestLines(
     if (trusted ? isRewritten && OTHER_PATH.test(name) : FORWARDING.test(name)) continue;
     if (!trusted && policy.addressHeader && hyphenated(name) === hyphenated(policy.addressHeader))
       continue;
-    if (upstream.replaced?.has(hyphenated(name))) continue;
+    if (upstream.replaced?.has(hyphenated(name)) || changed?.has(hyphenated(name))) continue;
     if (
       upstream.addsCredential &&
       policy.apiKeyIn.some((place) => hyphenated(place.name) === hyphenated(name))
@@ -56,7 +58,21 @@ export function requestLines(
   const protocol = (trusted && fieldValue(fields, 'x-forwarded-proto')) || ownProtocol;
   lines += `x-forwarded-for: ${chain}\r\nx-forwarded-proto: ${protocol}\r\n`;
   if (host) lines += `x-forwarded-host: ${host}\r\n`;
+  for (const [name, value] of changed ?? [])
+    if (value && !upstream.replaced?.has(name)) lines += `${name}: ${value}\r\n`;
   return lines + linesOf(callerHeaders(request)) + linesOf(upstream.headers);
+}
+
+/** Their new values, or undefined for those that are dropped. */
+type ChangedHeaders = ReadonlyMap<string, string | undefined>;
+
+/** What keeps an answer whole and readable. A rewritten request is decoded, and its answer is edited. */
+export function meteredHeaders(fields: Fields, isRewritten: boolean): ChangedHeaders {
+  const changed = new Map([
+    ['accept-encoding', readableAmong(isRewritten ? '' : fieldValue(fields, 'accept-encoding'))],
+    ['range', undefined],
+  ]);
+  return isRewritten ? changed.set('content-encoding', undefined) : changed;
 }
 
 /** A target without the parameters that may hold the caller's API key. */

@@ -13,7 +13,7 @@ export class Relay implements AnswerListener, ResponseSource {
   private holdsHead = false;
 
   constructor(
-    private readonly exchange: Exchange,
+    protected readonly exchange: Exchange,
     private readonly passage: Passage,
     readonly stallMs: number,
   ) {}
@@ -27,7 +27,8 @@ export class Relay implements AnswerListener, ResponseSource {
     exchange.begin(status, reason, headers, hasLength ? fields.framing : undefined);
     // Until some of the body comes, a failure can still be a 502. But a stream's first event may be far off.
     this.holdsHead = hasLength;
-    if (status === 101 && exchange.body) this.call?.sendFrames(exchange.body);
+    if (status === 101 && exchange.gone) this.call?.cancel();
+    else if (status === 101 && exchange.body) this.call?.sendFrames(exchange.body);
   }
 
   onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {

@@ -1,6 +1,7 @@
 import { MILLISECOND } from '../../core/clock.ts';
 import type { Outcome } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
+import type { TokenBasis } from '../../core/observer.ts';
 import { Distribution } from './distribution.ts';
 
 export const FILL_BOUNDS = [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1];
@@ -34,6 +35,7 @@ export class LimitCounts {
   wasted: number | undefined = undefined;
   overshot: number | undefined = undefined;
   bans: number | undefined = undefined;
+  tokens: Record<TokenBasis, number> | undefined = undefined;
   waits: Distribution | undefined = undefined;
 
   /** Starts the series that this limit can have. */

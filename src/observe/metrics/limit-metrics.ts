@@ -56,6 +56,11 @@ export class LimitMetrics {
     publish.histogram('queue_wait_seconds', 'The wait that a queued request was given', () =>
       this.series(({ waits }) => waits),
     );
+    publish.counter('tokens_total', 'Tokens of calls to language models', ['limit', 'basis'], () =>
+      [...this.byName].flatMap(([limit, { tokens }]) =>
+        Object.entries(tokens ?? {}).map(([basis, count]): Series => [{ limit, basis }, count]),
+      ),
+    );
     for (const [field, name, help] of COUNTERS)
       publish.counter(name, help, ['limit'], () => this.series((counts) => counts[field]));
   }

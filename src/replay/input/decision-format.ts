@@ -69,6 +69,7 @@ export function asLogged(rule: Rule): Rule {
     match: [{}],
     except: [],
     bodyFields: [],
+    tokens: undefined,
     keysOf: ({ sent }) => chargesOf(sent).map(({ key }) => key),
     statedCost: (sent) => chargesOf(sent)[0]?.cost,
   };

@@ -5,7 +5,6 @@ import type { HeaderList } from '../../http/quota-headers.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import type { RequestHead } from './parser.ts';
 import type { RequestBody } from './request-body.ts';
-import { asksForWebSocket } from './sent-request.ts';
 import { framingLine, linesOf, type MessageWriter } from './writer.ts';
 
 // A load balancer that reuses a connection as we close it gives a 502. Google's waits 600 s.
@@ -61,7 +60,7 @@ export class Exchange implements Caller {
     public body: RequestBody | undefined,
     readonly line: Line,
   ) {
-    this.isWebSocket = asksForWebSocket(head);
+    this.isWebSocket = request.opensTunnel === true;
     this.awaitsContinue = !!body && !head.isLegacy && head.fields.names.includes('expect');
     // What follows a declined handshake may be frames, which must not pass for a request.
     this.keepsAlive = head.keepsAlive && !this.isWebSocket && request.fault === undefined;

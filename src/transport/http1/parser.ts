@@ -253,3 +253,6 @@ export function fieldValue({ names, rawHeaders }: Fields, name: string): string 
   }
   return value;
 }
+
+export const isEventStream = (fields: Fields): boolean =>
+  /^text\/event-stream/i.test(fieldValue(fields, 'content-type') ?? '');

@@ -59,6 +59,12 @@ export class RequestBody {
     this.resume();
   }
 
+  /** For a body that is whole, and that no sink has. */
+  replaceWith(bytes: Buffer): void {
+    this.held = bytes;
+    this.size = bytes.length;
+  }
+
   unpipe(): void {
     this.sink = undefined;
   }

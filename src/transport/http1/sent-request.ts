@@ -25,6 +25,7 @@ export function sentRequestOf(head: RequestHead, peer: Address): SentRequest {
     peer,
     forwardedFor: fieldValue(fields, 'x-forwarded-for'),
     hasBody: Boolean(fields.framing),
+    opensTunnel: asksForWebSocket(head),
     fault: isSound ? undefined : 'BAD_REQUEST',
   };
 }
@@ -33,7 +34,7 @@ export function sentRequestOf(head: RequestHead, peer: Address): SentRequest {
  * Only a WebSocket may leave HTTP. After any other upgrade, such as h2c, a caller could send
  * requests that no limit sees, so those are served as the plain requests that they also are.
  */
-export function asksForWebSocket({ method, fields, isLegacy }: RequestHead): boolean {
+function asksForWebSocket({ method, fields, isLegacy }: RequestHead): boolean {
   return (
     fields.connection.includes('upgrade') &&
     method === 'GET' &&

@@ -5,6 +5,7 @@ import { mayHaveBody } from '../http1/exchange.ts';
 import {
   type Fields,
   fieldValue,
+  isEventStream,
   MalformedMessage,
   MessageReader,
   NO_BYTES,
@@ -252,9 +253,6 @@ export class UpstreamConnection implements BodySink {
 
 const isToWebSocket = (fields: Fields): boolean =>
   fieldValue(fields, 'upgrade')?.toLowerCase() === 'websocket';
-
-const isEventStream = (fields: Fields): boolean =>
-  /^text\/event-stream/i.test(fieldValue(fields, 'content-type') ?? '');
 
 /** Stays a second short of the time that the upstream says it keeps a connection. */
 function idleMsOf(fields: Fields): number {

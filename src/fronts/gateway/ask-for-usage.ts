@@ -1,0 +1,36 @@
+import type { Transform } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import type { BodyFields } from '../../policy/body-fields.ts';
+import type { Exchange } from '../../transport/http1/exchange.ts';
+import { fieldValue } from '../../transport/http1/parser.ts';
+import type { RequestBody } from '../../transport/http1/request-body.ts';
+import { decoderFor } from './codings.ts';
+
+const ASKING = Buffer.from(',"stream_options":{"include_usage":true}}');
+
+/** The JSON body that has been read, decoded, and asking for the usage of its stream. Undefined if it is no object. */
+export async function askingForUsage(
+  exchange: Exchange,
+  fields: BodyFields,
+): Promise<Buffer | undefined> {
+  const sent = await (exchange.body as RequestBody).read(Number.POSITIVE_INFINITY);
+  const coding = fieldValue(exchange.head.fields, 'content-encoding');
+  const body = coding
+    ? await buffer((decoderFor(coding) as Transform).end(sent))
+    : (sent as Buffer);
+  if (fields.values('stream_options').every((value) => value === undefined)) {
+    // Every other byte stays as it is.
+    const end = body.lastIndexOf('}');
+    return end === -1 || body.toString('latin1', end + 1).trim()
+      ? undefined
+      : Buffer.concat([body.subarray(0, end), ASKING]);
+  }
+  try {
+    const call = JSON.parse(new TextDecoder().decode(body));
+    return Buffer.from(
+      JSON.stringify({ ...call, stream_options: { ...call.stream_options, include_usage: true } }),
+    );
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,100 @@
+// What a request to a language model may cost, by the formats of OpenAI, Anthropic and Gemini.
+import { MAX_COUNT } from '../core/rate.ts';
+import type { BodyFields } from './body-fields.ts';
+import { isPlain, textOf } from './paths.ts';
+import type { PolicyRequest } from './request.ts';
+
+export const TOKEN_KINDS = ['total', 'input', 'output'] as const;
+export type TokenKind = (typeof TOKEN_KINDS)[number];
+
+export const DEFAULT_OUTPUT_RESERVATION = 1000;
+
+interface Api {
+  readonly maker: 'openai' | 'anthropic' | 'gemini';
+  readonly path: RegExp;
+  /** The fields that cap its output. Undefined where it has none to cap. */
+  readonly caps: readonly string[] | undefined;
+  /** Whether a stream reports its usage only if it is asked to. */
+  readonly mustAskForUsage?: boolean;
+}
+
+const APIS: readonly Api[] = [
+  {
+    maker: 'openai',
+    path: /\/completions$/,
+    caps: ['max_completion_tokens', 'max_tokens'],
+    mustAskForUsage: true,
+  },
+  { maker: 'openai', path: /\/responses$/, caps: ['max_output_tokens'] },
+  { maker: 'openai', path: /\/embeddings$/, caps: undefined },
+  { maker: 'anthropic', path: /\/messages$/, caps: ['max_tokens'] },
+  {
+    maker: 'gemini',
+    path: /:(stream)?generatecontent$/,
+    caps: ['generationConfig.maxOutputTokens', 'generation_config.max_output_tokens'],
+  },
+  { maker: 'gemini', path: /:(batch)?embedcontents?$/, caps: undefined },
+];
+
+const ONLY_COUNTS = /(\/messages\/count_tokens|:countTokens|\/responses\/input_tokens)$/;
+const CHOICES = [
+  'n',
+  'best_of',
+  'generationConfig.candidateCount',
+  'generation_config.candidate_count',
+];
+
+/** Every field of a body that a limit by tokens reads. */
+export const LLM_FIELDS = [
+  ...new Set(APIS.flatMap(({ caps = [] }) => caps)),
+  ...CHOICES,
+  'stream',
+  'stream_options',
+  'stream_options.include_usage',
+];
+
+export function apiOf({ readings }: PolicyRequest): Api | undefined {
+  const paths = readings.map(textOf);
+  return APIS.find(({ path }) => paths.some((each) => path.test(each)));
+}
+
+/** Whether it has a model do no work: it has no body, as a list of models has not, or only counts tokens. */
+export function isFree({ sent, paths }: PolicyRequest): boolean {
+  return sent.hasBody === false || paths.every((path) => isPlain(path) && ONLY_COUNTS.test(path));
+}
+
+/** The largest that a field may be read as. Undefined if it may be read as no positive number. */
+function largestIn(body: BodyFields, name: string): number | undefined {
+  const numbers = body.values(name).map(Number);
+  return body.knows(name) && numbers.every((number) => number > 0)
+    ? Math.max(...numbers)
+    : undefined;
+}
+
+/** The most output that it asks for, over all its choices. `otherwise` stands in for a cap that it does not set. */
+export function mostOutputOf(request: PolicyRequest, otherwise: number): number {
+  const { body } = request;
+  const api = apiOf(request);
+  if (api && api.caps === undefined) return 0;
+  const caps = (api?.caps ?? []).flatMap((name) => largestIn(body, name) ?? []);
+  const choices = CHOICES.flatMap((name) => body.values(name).map((value) => Number(value) || 1));
+  const prompts = body.prompt?.count || 1;
+  return Math.ceil(
+    (caps.length > 0 ? Math.max(...caps) : otherwise) * Math.max(1, ...choices) * prompts,
+  );
+}
+
+export const inputEstimateOf = ({ body }: PolicyRequest): number =>
+  Math.ceil(body.prompt?.tokens ?? 0);
+
+export const tokensOf = (kind: TokenKind, input: number, output: number): number =>
+  Math.min(MAX_COUNT, (kind === 'output' ? 0 : input) + (kind === 'input' ? 0 : output));
+
+/** Whether it is a stream that would end with no word of its usage. */
+export function lacksUsage(request: PolicyRequest): boolean {
+  const { body } = request;
+  // Servers that imitate the API take `1` and `"yes"` for true.
+  const mayStream = body.values('stream').some((value) => value && !/^(false|0)$/.test(value));
+  const asks = body.values('stream_options.include_usage').every((value) => value === 'true');
+  return mayStream && !asks && apiOf(request)?.mustAskForUsage === true;
+}
