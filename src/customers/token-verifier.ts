@@ -1,5 +1,12 @@
 import type { KeyObject } from 'node:crypto';
-import { errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
+import {
+  decodeJwt,
+  decodeProtectedHeader,
+  errors,
+  type JWTPayload,
+  type JWTVerifyGetKey,
+  jwtVerify,
+} from 'jose';
 import { LRUCache } from 'lru-cache';
 import type { Observer } from '../core/observer.ts';
 import { copyOf } from '../core/text.ts';
@@ -7,11 +14,24 @@ import type { Claims, Tokens } from '../policy/directory.ts';
 import { isTokenShaped } from '../policy/presented.ts';
 import { KeysUnavailableError, keySetAt } from './key-set.ts';
 
+/** One of several parties, each of which signs with its own key and by one algorithm. */
+export interface Signer {
+  readonly algorithm: string;
+  readonly key: string | KeyObject;
+}
+
+export interface Signers {
+  /** The claim, or else the field of the header, in which a token names its signer. */
+  readonly claim: string;
+  readonly byName: ReadonlyMap<string, Signer>;
+}
+
 export interface TokenOptions extends Partial<Pick<Tokens, 'tenantClaim' | 'planClaim'>> {
-  /** A shared secret, the URL of a JWKS, or a public key. */
-  readonly keys: string | URL | KeyObject;
+  /** A shared secret, the URL of a JWKS, a public key, or a key for each signer. */
+  readonly keys: string | URL | KeyObject | Signers;
   readonly issuer: string[] | undefined;
   readonly audience: string[] | undefined;
+  readonly requiredClaims?: string[] | undefined;
 }
 
 const CLOCK_TOLERANCE_S = 5;
@@ -33,6 +53,7 @@ type TokenFault =
 /** By jose's code, or by the claim that it names. */
 const FAULTS: Record<string, TokenFault> = {
   ERR_JOSE_NOT_SUPPORTED: 'algorithm',
+  ERR_JOSE_ALG_NOT_ALLOWED: 'algorithm',
   ERR_JWKS_NO_MATCHING_KEY: 'unknown_key',
   ERR_JWKS_MULTIPLE_MATCHING_KEYS: 'signature',
   ERR_JWS_SIGNATURE_VERIFICATION_FAILED: 'signature',
@@ -49,11 +70,28 @@ function faultOf(error: unknown): TokenFault {
   return FAULTS[claim ?? code] ?? 'malformed';
 }
 
+const fixedKey =
+  (key: string | KeyObject): JWTVerifyGetKey =>
+  () =>
+    typeof key === 'string' ? Buffer.from(key) : key;
+
+/** As yet unverified, so it may only choose the key. */
+function signerNamedIn(token: string, claim: string): unknown {
+  const payload = decodeJwt(token);
+  if (Object.hasOwn(payload, claim)) return payload[claim];
+  try {
+    return decodeProtectedHeader(token)[claim];
+  } catch {
+    // Its TypeError would be taken for a wrong algorithm.
+    throw new errors.JWSInvalid();
+  }
+}
+
 /** Verifies JWTs, and remembers the good ones, since a signature costs more than a whole request. */
 export class TokenVerifier implements Tokens {
   readonly tenantClaim: string | undefined;
   readonly planClaim: string | undefined;
-  private readonly keyFor: JWTVerifyGetKey;
+  private readonly check: (token: string) => Promise<JWTPayload>;
   private readonly verified = new LRUCache<string, JWTPayload>({
     ttl: REMEMBER_MS,
     maxSize: REMEMBERED_CHARACTERS,
@@ -64,10 +102,12 @@ export class TokenVerifier implements Tokens {
     const { keys } = options;
     this.tenantClaim = options.tenantClaim;
     this.planClaim = options.planClaim;
-    this.keyFor =
-      keys instanceof URL
-        ? keySetAt(keys)
-        : () => (typeof keys === 'string' ? Buffer.from(keys) : keys);
+    if (typeof keys === 'object' && 'byName' in keys) {
+      this.check = (token) => this.payloadFromSigner(token, keys);
+    } else {
+      const keyFor = keys instanceof URL ? keySetAt(keys) : fixedKey(keys);
+      this.check = (token) => this.payloadOf(token, keyFor);
+    }
   }
 
   verify(token: string, observer: Observer = {}): Claims | undefined | Promise<Claims | undefined> {
@@ -78,7 +118,7 @@ export class TokenVerifier implements Tokens {
 
   private async verifyAnew(token: string, observer: Observer = {}): Promise<Claims | undefined> {
     try {
-      const payload = await this.payloadOf(token, this.keyFor);
+      const payload = await this.check(token);
       this.verified.set(copyOf(token), payload);
       return payload;
     } catch (error) {
@@ -88,9 +128,28 @@ export class TokenVerifier implements Tokens {
     }
   }
 
-  private async payloadOf(token: string, keyFor: JWTVerifyGetKey): Promise<JWTPayload> {
-    const { issuer, audience } = this.options;
-    const checks = { issuer, audience, clockTolerance: CLOCK_TOLERANCE_S };
+  private async payloadFromSigner(token: string, { claim, byName }: Signers): Promise<JWTPayload> {
+    const name = signerNamedIn(token, claim);
+    const signer = typeof name === 'string' ? byName.get(name) : undefined;
+    if (!signer) throw new errors.JWKSNoMatchingKey();
+    const payload = await this.payloadOf(token, fixedKey(signer.key), [signer.algorithm]);
+    // A limit by this claim then counts each signer, even one that is named in the header.
+    return { ...payload, [claim]: name };
+  }
+
+  private async payloadOf(
+    token: string,
+    keyFor: JWTVerifyGetKey,
+    algorithms?: string[],
+  ): Promise<JWTPayload> {
+    const { issuer, audience, requiredClaims } = this.options;
+    const checks = {
+      issuer,
+      audience,
+      requiredClaims,
+      algorithms,
+      clockTolerance: CLOCK_TOLERANCE_S,
+    };
     try {
       return (await jwtVerify(token, keyFor, checks)).payload;
     } catch (error) {

@@ -1,5 +1,7 @@
+import { generateKeyPairSync } from 'node:crypto';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { jwtSchema } from '../../src/config/consumer-schema.ts';
 import { TokenVerifier } from '../../src/customers/token-verifier.ts';
 import { startNode } from '../support/admin.js';
 import { as, bearing, consumer, quotaOf } from '../support/callers.js';
@@ -151,4 +153,59 @@ test('no spelling of a token makes its caller anonymous', async () => {
     expect(await statusWith(sent), sent).toBe(400);
   }
   expect(await statusWith(`Bearer ${token}.cipher.tag`)).toBe(400);
+});
+
+const pemOf = (key) =>
+  key.export({ type: key.type === 'public' ? 'spki' : 'pkcs8', format: 'pem' });
+const rsa = generateKeyPairSync('rsa', { modulusLength: 2048 });
+const ann = { name: 'ann', algorithm: 'HS256', secret: SECRET };
+const bob = { name: 'bob', algorithm: 'RS256', publicKey: pemOf(rsa.publicKey) };
+
+test('a token is checked only with the key and the algorithm of the signer that it names', async () => {
+  const verifier = jwtSchema('.').parse({ signers: [ann, bob], signerClaim: 'kid' });
+  const outcomeOf = async (token) => {
+    let fault;
+    const claims = await verifier.verify(await token, { badToken: (why) => (fault = why) });
+    return claims?.kid ?? fault;
+  };
+  const cases = [
+    ['ann', sign({ kid: 'ann' })],
+    ['bob', sign({}, rsa.privateKey, { alg: 'RS256', kid: 'bob' })],
+    ['ann', sign({ kid: 'ann' }, undefined, { alg: 'HS256', kid: 'bob' })],
+    ['algorithm', sign({ kid: 'bob' }, undefined, { alg: 'HS256', kid: 'ann' })],
+    ['algorithm', sign({ kid: 'bob' }, Buffer.from(bob.publicKey))],
+    ['algorithm', sign({ kid: 'bob' }, rsa.privateKey, { alg: 'PS256' })],
+    ['algorithm', sign({ kid: 'ann' }, undefined, { alg: 'HS512' })],
+    ['algorithm', new UnsecuredJWT({ kid: 'ann' }).encode()],
+    ['signature', sign({ kid: 'ann' }, Buffer.from('another secret'))],
+    ...['eve', 'constructor', ['ann'], undefined].map((kid) => ['unknown_key', sign({ kid })]),
+    ['malformed', 'a.b.c'],
+    ['malformed', 'a.e30.c'],
+  ];
+  for (const [i, [outcome, token]] of cases.entries()) {
+    expect(await outcomeOf(token), `case ${i}`).toBe(outcome);
+  }
+});
+
+test('a token may be required to have a claim', async () => {
+  const verifier = jwtSchema('.').parse({ secret: SECRET, requiredClaims: 'exp' });
+  expect(await verifier.verify(await sign({}))).toBeUndefined();
+  expect(await verifier.verify(await sign({ exp: 2 ** 40 }))).toBeDefined();
+});
+
+test.each([
+  ['at least 32 bytes', { signers: [{ ...ann, secret: 'short' }] }],
+  ['no shared secret', { signers: [{ ...ann, secret: bob.publicKey }] }],
+  ['HS256 needs a secret', { signers: [{ ...bob, algorithm: 'HS256' }] }],
+  ['RS256 needs a publicKey', { signers: [{ ...ann, algorithm: 'RS256' }] }],
+  ['ES256 needs a key on the curve', { signers: [{ ...bob, algorithm: 'ES256' }] }],
+  ['must be one of HS256', { signers: [{ ...ann, algorithm: 'none' }] }],
+  ['is a private key', { signers: [{ ...bob, publicKey: pemOf(rsa.privateKey) }] }],
+  ['needs one of secret and publicKey', { signers: [{ ...bob, secret: SECRET }] }],
+  ['one name twice', { signers: [ann, ann] }],
+  ['or else signers', { signers: [ann], secret: SECRET }],
+  ['needs signers', { secret: SECRET, signerClaim: 'kid' }],
+])('signers are refused with "%s"', (message, written) => {
+  const { issues } = jwtSchema('.').safeParse(written).error;
+  expect(issues.map((issue) => issue.message)).toEqual([expect.stringContaining(message)]);
 });
