@@ -3,8 +3,11 @@ import type { Findings } from '../findings.ts';
 import type { Plugin } from './declared.ts';
 import { isTemplate } from './entity.ts';
 
-const strategyOf = ({ config }: Plugin): string =>
-  config.text('policy') ?? config.text('strategy') ?? 'local';
+function strategyOf({ name, config }: Plugin): string {
+  // In the advanced plugin alone, -1 means that the nodes never share their counts.
+  if (name === 'rate-limiting-advanced' && config.number('sync_rate') === -1) return 'local';
+  return config.text('policy') ?? config.text('strategy') ?? 'local';
+}
 
 /** Above 0, both plugins count on each node and reconcile that often. */
 export function syncOf(plugin: Plugin): Record<string, unknown> {
