@@ -21,6 +21,8 @@ export interface Draft {
   readonly settings: Record<string, unknown>;
   readonly limits: readonly DraftLimit[];
   readonly consumers?: ReadonlyMap<string, unknown> | undefined;
+  /** The variables that must hold secrets of the original, which are not printed. */
+  readonly secrets?: readonly string[] | undefined;
   readonly findings: readonly Finding[];
 }
 
@@ -28,7 +30,7 @@ export interface Draft {
 export class Variable {
   constructor(
     readonly name: string,
-    readonly fallback: string,
+    readonly fallback?: string,
   ) {}
 }
 

@@ -1,5 +1,6 @@
 import { parse } from 'yaml';
 import { SetupError } from '../../core/setup-error.ts';
+import { LEAST_SECRET_BYTES } from '../consumer-schema.ts';
 import { policySchema } from '../policy-schema.ts';
 import { problemsOf } from '../problems.ts';
 import { expandVariables } from '../variables.ts';
@@ -23,7 +24,11 @@ export interface Imported {
 export async function importPolicy(source: Source, file: string): Promise<Imported> {
   const draft = await draftOf(source, file);
   const policy = printDraft(draft, file);
-  const faults = faultsOf(policy).map((message) => ({ place: file, message, isLoss: true }));
+  const faults = faultsOf(policy, draft.secrets).map((message) => ({
+    place: file,
+    message,
+    isLoss: true,
+  }));
   if (faults.length === 0) return { policy, findings: draft.findings };
   const findings = [...faults, ...draft.findings];
   return { policy: printDraft({ ...draft, findings }, file), findings };
@@ -40,8 +45,13 @@ async function draftOf(source: Source, file: string): Promise<Draft> {
 }
 
 /** The original may hold a value that no policy can, such as a rate past the largest. */
-function faultsOf(policy: string): string[] {
-  const settings = expandVariables(parse(policy, { uniqueKeys: false, maxAliasCount: -1 }), {}, []);
+function faultsOf(policy: string, secrets: readonly string[] = []): string[] {
+  const env = Object.fromEntries(secrets.map((name) => [name, 'x'.repeat(LEAST_SECRET_BYTES)]));
+  const settings = expandVariables(
+    parse(policy, { uniqueKeys: false, maxAliasCount: -1 }),
+    env,
+    [],
+  );
   const issues = policySchema('.').safeParse(settings).error?.issues ?? [];
   return issues
     .flatMap(problemsOf)

@@ -48,7 +48,11 @@ function writeRefusal({ status = DEFAULT_STATUS, body }: Refusal): object | unde
 
 function asText(value: unknown): unknown {
   if (typeof value === 'string') return value.replace(READS_AS_VARIABLE, '$$$$');
-  if (value instanceof Variable) return `\${${value.name}:-${value.fallback}}`;
+  if (value instanceof Variable) {
+    return value.fallback === undefined
+      ? `\${${value.name}}`
+      : `\${${value.name}:-${value.fallback}}`;
+  }
   if (Array.isArray(value)) return value.map(asText);
   if (typeof value !== 'object' || value === null) return value;
   const entries = value instanceof Map ? [...value] : Object.entries(value);

@@ -211,6 +211,12 @@ test('Redis, the refusal and hidden headers carry over, and the password does no
   });
 });
 
+test('an advanced instance that never syncs needs no store', async () => {
+  const config = { limit: [1], window_size: [1], strategy: 'redis', sync_rate: -1 };
+  const { policy } = await kong({ plugins: [{ name: 'rate-limiting-advanced', config }] });
+  expect(policy.store).toBeUndefined();
+});
+
 test('JSON is read, and before format 3 a regex has no mark', async () => {
   const routes = [
     route('a', {
@@ -232,7 +238,19 @@ test.each([
     'response-ratelimiting is left out',
     { plugins: [limiter({ day: 1 }), { name: 'response-ratelimiting' }] },
   ],
-  ['jwt is not imported', { plugins: [limiter({ day: 1 }), { name: 'jwt' }] }],
+  ['oauth2 is not imported', { plugins: [limiter({ day: 1 }), { name: 'oauth2' }] }],
+  [
+    'may set x-team',
+    {
+      plugins: [
+        limiter({ day: 1, limit_by: 'header', header_name: 'X-Team' }),
+        {
+          name: 'pre-function',
+          config: { access: ['kong.service.request.set_header("x-team", 1)'] },
+        },
+      ],
+    },
+  ],
   ['is an expression', { routes: [{ name: 'e', expression: 'http.path == "/"' }] }],
   [
     'a key of ann is not in the file',

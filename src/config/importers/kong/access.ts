@@ -8,6 +8,7 @@ import { scopeOf } from '../selection/scope.ts';
 import { oneOrAll } from '../selection/written-match.ts';
 import type { Consumer, Declared, Plugin, Route } from './declared.ts';
 import { isTemplate } from './entity.ts';
+import { Jwt } from './jwt.ts';
 import { Instances, reaches } from './precedence.ts';
 import type { Way } from './router.ts';
 
@@ -16,34 +17,46 @@ const OTHER_AUTH =
 
 export const ANONYMOUS = where('caller', [is('anonymous')]);
 
-/** Which routes need a key, and who holds one. */
+/** Which routes need a key, and who holds one. Under the jwt plugin, a token is the key. */
 export class Access {
-  private readonly keyAuth: Instances;
+  readonly jwt: Jwt | undefined;
+  /** The one plugin for signing in that the policy stands in for. */
+  readonly plugin: 'jwt' | 'key-auth';
+  private readonly auth: Instances;
   private readonly otherAuth: readonly Plugin[];
 
   constructor(
     private readonly declared: Declared,
     private readonly findings: Findings,
   ) {
-    this.keyAuth = new Instances(declared.plugins.filter(({ name }) => name === 'key-auth'));
-    this.otherAuth = declared.plugins.filter(({ name }) => OTHER_AUTH.test(name));
+    this.jwt = Jwt.of(declared, findings);
+    this.plugin = this.jwt ? 'jwt' : 'key-auth';
+    this.auth = new Instances(declared.plugins.filter(({ name }) => name === this.plugin));
+    this.otherAuth = declared.plugins.filter(
+      ({ name }) => name !== this.plugin && OTHER_AUTH.test(name),
+    );
+  }
+
+  /** How many keys or signers the consumer has. */
+  credentialCount(consumer: Consumer): number {
+    return (this.jwt?.signersOf(consumer) ?? consumer.credentials).length;
   }
 
   /** On any other route, Kong knows no consumer even if a key is sent. */
   readsKeys(route: Route): boolean {
-    return this.keyAuth.for(route) !== undefined;
+    return this.auth.for(route) !== undefined;
   }
 
   /** The consumer that a caller without a valid key is taken for. */
   anonymousOn(route: Route): Consumer | undefined {
-    const config = this.keyAuth.for(route)?.config;
+    const config = this.auth.for(route)?.config;
     return config?.text('anonymous')
       ? this.declared.consumers.namedBy(config, 'anonymous')
       : undefined;
   }
 
   skipsPreflights(route: Route): boolean {
-    return this.keyAuth.for(route)?.config.flag('run_on_preflight') === false;
+    return this.auth.for(route)?.config.flag('run_on_preflight') === false;
   }
 
   /** A plugin that finds the route's consumers in a way that is not imported. */
@@ -56,8 +69,8 @@ export class Access {
     settings: Record<string, unknown>;
     limits: DraftLimit[];
   } {
-    if (this.keyAuth.all.length === 0) return { settings: {}, limits: [] };
-    const apiKeyIn = oneOrAll(this.keyPlaces());
+    if (this.auth.all.length === 0) return { settings: {}, limits: [] };
+    const apiKeyIn = this.jwt ? undefined : oneOrAll(this.keyPlaces());
     const isOpen = chain(ways, (way): Choices<boolean> => {
       if (!way) return always(false);
       if (!this.readsKeys(way.route) || this.anonymousOn(way.route)) return always(true);
@@ -81,14 +94,14 @@ export class Access {
       ),
       false,
     );
-    const place = this.keyAuth.all[0]?.entity.place ?? '';
+    const place = this.auth.all[0]?.entity.place ?? '';
     if (!closed?.isExact)
       this.findings.note(place, 'key-required asks for a key on some routes that were open');
     this.findings.note(
       place,
       'the limit key-required stands in for this, and answers 403 in place of 401',
     );
-    const origin = `key-auth at ${place}: no request passes here without a key`;
+    const origin = `${this.plugin} at ${place}: no request passes here without a ${this.jwt ? 'token' : 'key'}`;
     const limit = {
       name: 'key-required',
       origin,
@@ -100,6 +113,8 @@ export class Access {
 
   /** The hashes of each consumer's keys. No message may repeat a key. */
   hashes(): Map<Consumer, string[]> {
+    // A key would open the routes that need a token.
+    if (this.jwt) return new Map();
     const seen = new Set<string>();
     const hashesOf = ({ name, credentials }: Consumer): string[] =>
       credentials.flatMap((credential) => {
@@ -125,7 +140,7 @@ export class Access {
   }
 
   private keyPlaces(): string[] {
-    const lists = this.keyAuth.all.map(({ config, entity: { place } }) => {
+    const lists = this.auth.all.map(({ config, entity: { place } }) => {
       if (config.flag('hide_credentials'))
         this.findings.note(place, 'hide_credentials is left out, so the upstream gets the key');
       if (config.flag('key_in_body'))
@@ -135,7 +150,7 @@ export class Access {
       return kinds.flatMap((kind) => names.map((name) => `${kind}:${name}`));
     });
     const places = [...new Set(lists.flat())];
-    const narrower = this.keyAuth.all[lists.findIndex(({ length }) => length < places.length)];
+    const narrower = this.auth.all[lists.findIndex(({ length }) => length < places.length)];
     if (narrower)
       this.findings.note(
         narrower.entity.place,

@@ -26,16 +26,18 @@ export class Counters {
   private readonly ofHolders = new Map<Plugin, Choices<Counter>>();
   private readonly conditions = new Map<string, Condition>();
   private readonly known = new Map<string, Counter>();
+  private readonly someHoldSeveral: boolean;
   /** Those with an instance of their own, or of a group's. */
   readonly favoured: readonly Consumer[];
 
   constructor(
     readonly instances: Instances,
-    private readonly consumers: readonly Consumer[],
+    consumers: readonly Consumer[],
     private readonly access: Access,
     private readonly findings: Findings,
   ) {
     this.quotas = new Map(instances.all.map((plugin) => [plugin, quotaOf(plugin, findings)]));
+    this.someHoldSeveral = consumers.some((each) => access.credentialCount(each) > 1);
     const attached = new Set(
       instances.all.flatMap(({ consumer, group }) => consumer ?? group ?? []),
     );
@@ -54,7 +56,7 @@ export class Counters {
     if (!this.access.readsKeys(route)) return this.of(route, 'nobody');
     const anonymous = this.access.anonymousOn(route);
     const groups = new Map<Counter | undefined, Consumer[]>();
-    for (const consumer of apart.filter(({ credentials }) => credentials.length > 0)) {
+    for (const consumer of apart.filter((each) => this.access.credentialCount(each) > 0)) {
       const counter = this.ofHolder(route, consumer).at(-1)?.outcome;
       if (!groups.get(counter)?.push(consumer)) groups.set(counter, [consumer]);
     }
@@ -77,12 +79,13 @@ export class Counters {
 
   /** One object for each set of names, so that long lists need not be compared. */
   private conditionOf(group: readonly Consumer[]): Condition {
-    const names = group.map(({ name }) => name);
+    const { jwt } = this.access;
+    const names = group.flatMap((consumer) => jwt?.signersOf(consumer) ?? consumer.name);
     const id = JSON.stringify(names);
     const condition =
       this.conditions.get(id) ??
       where(
-        'consumer',
+        jwt ? 'tenant' : 'consumer',
         names.map((name) => is(name)),
       );
     this.conditions.set(id, condition);
@@ -129,7 +132,8 @@ export class Counters {
   ): { by?: string; label: string } {
     const { place } = plugin.entity;
     const address = { by: 'ip', label: 'by-ip' };
-    const holder = { by: 'consumer', label: 'by-consumer' };
+    const { jwt } = this.access;
+    const holder = { by: jwt ? `jwt:${jwt.claim}` : 'consumer', label: 'by-consumer' };
     switch (identifier) {
       case 'service':
         return route.service ? { label: route.service.name } : address;
@@ -141,12 +145,15 @@ export class Counters {
         return isOnPath ? { label: 'path' } : address;
       case 'consumer':
         if (caller === 'anonymous') return { label: this.access.anonymousOn(route)?.name ?? '' };
+        if (caller === 'holder' && jwt && this.someHoldSeveral) {
+          this.findings.lose(
+            place,
+            "in Kong a consumer's jwt_secrets share a count, and in the policy each has its own",
+          );
+        }
         return caller === 'holder' ? holder : address;
       case 'credential':
-        if (
-          caller === 'holder' &&
-          this.consumers.some(({ credentials }) => credentials.length > 1)
-        ) {
+        if (caller === 'holder' && !jwt && this.someHoldSeveral) {
           this.findings.lose(
             place,
             "Kong counts each key apart, and in the policy a consumer's keys share a bucket",
@@ -169,7 +176,7 @@ export class Counters {
   private intern(counter: Counter): Counter {
     const { plugin, quota, by, label } = counter;
     const { route, service, consumer, group, config } = plugin;
-    const owner = by.includes('consumer')
+    const owner = by.some((part) => part === 'consumer' || part.startsWith('jwt:'))
       ? Boolean(consumer ?? group)
       : [consumer?.name, group?.name];
     const home = config.text('namespace') ?? [route?.name, service?.name, owner];

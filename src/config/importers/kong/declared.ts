@@ -12,6 +12,7 @@ export interface Route extends Named {
 
 export interface Consumer extends Named {
   readonly credentials: Entity[];
+  readonly jwtSecrets: Entity[];
   readonly groups: Named[];
 }
 
@@ -90,11 +91,15 @@ export class Declared {
     for (const entity of root.children('consumers')) {
       consumers.add(entity, {
         credentials: entity.children('keyauth_credentials'),
+        jwtSecrets: entity.children('jwt_secrets'),
         groups: entity.children('groups').flatMap((group) => groups.namedBy(group, 'name') ?? []),
       });
     }
     for (const credential of root.children('keyauth_credentials')) {
       consumers.namedBy(credential)?.credentials.push(credential);
+    }
+    for (const secret of root.children('jwt_secrets')) {
+      consumers.namedBy(secret)?.jwtSecrets.push(secret);
     }
     for (const group of groups.items) {
       for (const member of group.entity.children('consumers')) {

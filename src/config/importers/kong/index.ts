@@ -6,7 +6,7 @@ import { oneOrAll } from '../selection/written-match.ts';
 import { Access } from './access.ts';
 import { Declared, type Route } from './declared.ts';
 import { Entity } from './entity.ts';
-import { reportPlugins } from './left-out.ts';
+import { reportPlugins, reportScriptedHeaders } from './left-out.ts';
 import { KongLimits } from './limits.ts';
 import { LIMITERS } from './quota.ts';
 import { waysOf } from './router.ts';
@@ -23,7 +23,12 @@ export async function draftFromKong(file: string): Promise<Draft> {
     );
   }
   const declared = new Declared(root);
-  reportPlugins(declared.plugins, findings);
+  const access = new Access(declared, findings);
+  reportPlugins(
+    declared.plugins.filter(({ name }) => name !== access.plugin),
+    findings,
+  );
+  reportScriptedHeaders(declared.plugins, findings);
 
   const routed = waysOf(declared, findings);
   // A file of global plugins alone is meant for routes that are declared elsewhere.
@@ -32,8 +37,7 @@ export async function draftFromKong(file: string): Promise<Draft> {
     declared.routes.items.length > 0
       ? routed
       : mapOutcomes(routed, () => ({ route: anyRoute, stripPrefix: undefined }));
-  const access = new Access(declared, findings);
-  const { limits, ofConsumers } = new KongLimits(ways, declared, access, findings);
+  const { limits, ofConsumers, namesHolders } = new KongLimits(ways, declared, access, findings);
   if (limits.length === 0) findings.lose(file, 'no rate limiting plugin here limits any request');
 
   const closing = access.closing(ways);
@@ -52,6 +56,7 @@ export async function draftFromKong(file: string): Promise<Draft> {
       findings,
     ),
     store: storeOf(limiters, findings),
+    jwt: access.jwt?.settings(namesHolders),
     ...closing.settings,
     headers: hidesHeaders ? 'none' : undefined,
     ipv6Prefix: 128,
@@ -59,7 +64,11 @@ export async function draftFromKong(file: string): Promise<Draft> {
   return {
     settings,
     limits: [...closing.limits, ...limits],
-    consumers: consumers.size > 0 || closing.settings.unknownCallers ? consumers : undefined,
+    consumers:
+      consumers.size > 0 || (closing.settings.unknownCallers && !access.jwt)
+        ? consumers
+        : undefined,
+    secrets: [...(access.jwt?.variables ?? [])],
     findings: findings.list(),
   };
 }

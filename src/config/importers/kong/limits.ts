@@ -17,6 +17,8 @@ export class KongLimits {
   readonly limits: DraftLimit[] = [];
   /** Each consumer's `limits`. */
   readonly ofConsumers = new Map<Consumer, Map<string, unknown>>();
+  /** Whether a limit may single out the holders of some keys or tokens. */
+  namesHolders = false;
   private readonly names = new Names();
   private readonly routes: readonly Route[];
 
@@ -37,11 +39,14 @@ export class KongLimits {
   private add(counters: Counters): void {
     const keyed = this.routes.filter((route) => this.access.readsKeys(route));
     const folded = new Map<Consumer, OwnNumbers>();
-    for (const consumer of counters.favoured.filter(({ credentials }) => credentials.length > 0)) {
+    for (const consumer of counters.favoured.filter(
+      (each) => this.access.credentialCount(each) > 0,
+    )) {
       const numbers = ownNumbersOf(consumer, keyed, counters);
       if (numbers) folded.set(consumer, numbers);
     }
     const apart = counters.favoured.filter((consumer) => !folded.has(consumer));
+    this.namesHolders ||= apart.some((each) => this.access.credentialCount(each) > 0);
     const byRoute = new Map(
       this.routes.map((route) => [route, simplified(counters.on(route, apart))]),
     );
@@ -140,7 +145,7 @@ export class KongLimits {
       met.add(instances.for(route));
       if (!this.access.readsKeys(route)) continue;
       const callers = favoured.filter(
-        (each) => each.credentials.length > 0 || each === this.access.anonymousOn(route),
+        (each) => this.access.credentialCount(each) > 0 || each === this.access.anonymousOn(route),
       );
       for (const consumer of callers) met.add(instances.for(route, consumer));
     }

@@ -1,7 +1,7 @@
 import { includes, intersection, is, mayMeet, narrowerOf, type Pattern } from './pattern.ts';
 
 type Named = `${'header' | 'query' | 'cookie'}:${string}`;
-export type Field = 'method' | 'host' | 'path' | 'ip' | 'consumer' | 'caller' | Named;
+export type Field = 'method' | 'host' | 'path' | 'ip' | 'consumer' | 'tenant' | 'caller' | Named;
 
 /** Holds when the field has a value in any of the patterns. */
 export interface Clause {

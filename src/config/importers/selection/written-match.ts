@@ -7,7 +7,17 @@ export type WrittenMatch = Record<string, unknown>;
 /** `exact` is for conditions that lift a limit, and so may not take in one request too many. */
 export type Fit = 'loose' | 'exact';
 
-const FIELD_ORDER = ['method', 'host', 'path', 'header', 'query', 'cookie', 'ip', 'consumer'];
+const FIELD_ORDER = [
+  'method',
+  'host',
+  'path',
+  'header',
+  'query',
+  'cookie',
+  'ip',
+  'consumer',
+  'tenant',
+];
 const PLAIN_PATH = /^(\/(?!\.\.?(\/|$))[\w.@-]+)*\/?$/;
 const PLAIN_HOST = /^[\w.-]+$/;
 const MAX_PRUNED = 200;
