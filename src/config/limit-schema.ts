@@ -104,10 +104,10 @@ export const limitSchema = limitFields
 
 function* keyProblems({ by = [], match = [{}], ban }: WrittenLimit): Generator<Problem> {
   const paths = match.flatMap(({ path = [] }) => path);
-  if (ban && by.length > 0 && by.every(({ kind }) => kind === 'global')) {
+  if (ban && by.length > 0 && by.every(({ kind }) => /^(global|endpoint|path|host)$/.test(kind))) {
     yield {
       key: 'ban',
-      message: 'would shut out everyone, as the limit is global: give it a key such as ip',
+      message: 'would shut out everyone, as all callers share its key: add a key such as ip',
     };
   }
   for (const { kind, name } of by) {

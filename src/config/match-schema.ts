@@ -33,7 +33,11 @@ function parseHost(written: string): string {
   );
 }
 
-const hostPatterns = valuePatterns(parseHost);
+const hostPatterns = valuePatterns(parseHost).refine(
+  (all) =>
+    !all.some((each) => typeof each !== 'string' && /[\w*]:(\d+|\*|\\d\+)\$?$/.test(each.text)),
+  { error: 'is matched without its port: remove that from the pattern' },
+);
 const host = either(
   (value) => typeof value === 'string',
   oneOrList(text(parseHost), { commas: true }),
@@ -75,7 +79,9 @@ const ofRequest = {
   method: oneOrList(method, { commas: true }).optional().describe('GET matches HEAD too.'),
   path: pathPatterns.optional().describe(':name is one segment, and a final /* is any rest.'),
   host: host.optional().describe('A name, or *.example.com.'),
-  ip: ranges.optional().describe('Client addresses or CIDR ranges.'),
+  ip: oneOrList(text(parseRange), { commas: true })
+    .optional()
+    .describe('Client addresses or CIDR ranges.'),
   header: fieldConditions(parseHeaderName)
     .optional()
     .describe('A header that must be present, or a map of headers to their values.'),

@@ -7,6 +7,7 @@ import { either, isMapValue, type JsonSchema, oneOrList, section, text } from '.
 const MAX_REGEX_PROGRAM = 20_000;
 const FORMS =
   'write { like: "*text*" } or { regex: "…" } for a pattern, or { is: "…" } for the text itself';
+const NO_QUERY = 'a path has no query: match that with query';
 
 // What no one sends as it stands: nginx's `~`, anchors, classes and repeats.
 const REGEX_SIGNS = /^[~^]|\.[*+]|\\[dws.]|\[[^\]]*\w-\w[^\]]*\]|\(\?|\([^()]*\|[^()]*\)/;
@@ -78,8 +79,11 @@ export const pathPatterns = patterns<PathPattern>({
       throw new RangeError(
         `"${written}" must start with a slash or *, as it stands for a whole path`,
       );
+    if (written.includes('?')) throw new RangeError(`"${written}": ${NO_QUERY}`);
     return wholePathPattern(likePattern(written), likePattern(written));
   },
-  regex: (written) =>
-    wholePathPattern(regexPattern(written), regexPattern(written, RE2JS.CASE_INSENSITIVE)),
+  regex(written) {
+    if (/\\\?[\w.*]+=/.test(written)) throw new RangeError(`"${written}": ${NO_QUERY}`);
+    return wholePathPattern(regexPattern(written), regexPattern(written, RE2JS.CASE_INSENSITIVE));
+  },
 });

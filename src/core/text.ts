@@ -18,6 +18,10 @@ export function toWire(text: string): string {
   return Array.from(utf8Of(text), (byte) => String.fromCharCode(byte)).join('');
 }
 
+/** NFKC. Sorting a run of accents takes quadratic time, so long runs are first split, as Unicode advises. */
+export const compatibleForm = (text: string): string =>
+  text.replace(/[\p{M}\uff9e\uff9f]{30}/gu, '$&\u034f').normalize('NFKC');
+
 const ESCAPES = /(?:%[\da-f]{2})+/gi;
 
 /** Leaves a malformed escape as it is. */

@@ -1,3 +1,5 @@
+import { compatibleForm } from '../core/text.ts';
+
 /** What has been read of a request's body. */
 export interface BodyFields {
   /** Every value that an upstream may read for a dotted name. `undefined` if one may read none. */
@@ -32,10 +34,11 @@ const dotted = (name: string): string =>
         .replace(/^\./, '')
     : name;
 
-/** The same for all the names that some server takes for one: Go ignores case, and PHP reads `.` as `_`. */
+/** The same for all the names that some server takes for one: Go ignores case, and PHP reads `.` as `_` and stops at NUL. */
 export function foldedFieldName(name: string): string {
   if (/^[a-z\d_]*$/.test(name)) return name;
-  return dotted(name.trim()).normalize('NFKC').toLowerCase().replace(/[. ]/g, '_');
+  const [beforeNul = ''] = name.split('\0', 1);
+  return compatibleForm(dotted(beforeNul.trim())).toLowerCase().replace(/[. ]/g, '_');
 }
 
 interface Found {
@@ -48,6 +51,8 @@ interface Found {
 /** Keeps the values of some fields as a body is scanned, within fixed bounds. */
 export class FieldCollector implements BodyFields {
   prompt: BodyFields['prompt'] = undefined;
+  /** Set if a server may find other fields than we do, as in XML that passes for a form. */
+  isDoubtful = false;
   private readonly found = new Map<string, Found>();
 
   constructor(private readonly names: readonly string[]) {
@@ -70,9 +75,14 @@ export class FieldCollector implements BodyFields {
     else found.isCut = true;
   }
 
+  /** For a field whose name is too long to read. */
+  addUnknown(): void {
+    for (const name of this.names) this.add(name, undefined);
+  }
+
   values(name: string): (string | undefined)[] {
     const { values = [], names } = this.found.get(foldedFieldName(name)) ?? {};
-    return names?.has(name) ? [...values] : [...values, undefined];
+    return names?.has(name) && !this.isDoubtful ? [...values] : [...values, undefined];
   }
 
   knows(name: string): boolean {

@@ -1,6 +1,6 @@
 import { sha256 } from '@noble/hashes/sha2.js';
 import { escapeKeyPart } from '../core/key.ts';
-import { copyOf, utf8Of } from '../core/text.ts';
+import { compatibleForm, copyOf, utf8Of } from '../core/text.ts';
 import { addressKey } from './address.ts';
 import type { Identity } from './directory.ts';
 import { parseHeaderName } from './headers.ts';
@@ -108,7 +108,12 @@ function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): Key
     case 'endpoint':
       return (request, hits) => distinct(hits.flatMap((hit) => endpointsOf(request, hit)));
     case 'path':
-      return orAddress((request) => request.readings.map(textOf), shortened);
+      // A hit's reading may lack a suffix, which would otherwise buy a new bucket.
+      return orAddress(
+        ({ readings }, hits) =>
+          [...readings, ...hits.flatMap(({ reading }) => (reading ? [reading] : []))].map(textOf),
+        shortened,
+      );
     case 'body':
       return orAddress(
         (request) => bodyValues(request, name).map((value) => value && normalValue(value)),
@@ -142,7 +147,7 @@ function parameterOf({ pattern, reading }: PathMatch, name: string): SentValue {
 }
 
 /** One spelling for what a login form takes for the same name. */
-export const normalValue = (value: string): string => value.normalize('NFKC').trim().toLowerCase();
+export const normalValue = (value: string): string => compatibleForm(value).trim().toLowerCase();
 
 export const shortened = (path: string): string =>
   path.length > 200 ? fingerprintOf(path) : inClear(path);

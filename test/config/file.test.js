@@ -50,7 +50,7 @@ test.each([
   ['no scheme', CLEAN.replace('http://', '')],
   ['a merged anchor', CLEAN.replace('rate: 5/min', '<<: &shared { rate: 5/min }')],
 ])('a policy with %s is the same policy', async (_, contents) => {
-  expect(await load(contents)).toEqual(await load(CLEAN));
+  expect(await load(contents)).toEqual({ ...(await load(CLEAN)), hash: expect.any(String) });
 });
 
 test('defaults are the safe ones', async () => {
@@ -163,6 +163,10 @@ limits:
     [limit('match: { query: { q: { regex: "a(?=b)" } } }'), /no look-around/],
     [limit('except: {}'), /would lift the limit/],
     [limit('by: global, ban: 1h'), /shut out everyone/],
+    [limit('by: [host, path], ban: 1h'), /shut out everyone/],
+    [limit('match: { path: { like: "/a?b=*" } }'), /has no query/],
+    [limit('match: { host: { like: "*.test:8080" } }'), /without its port/],
+    [limit('match: { ip: [] }'), /empty/],
     [limit('ban: { for: 1h, upTo: 1min }'), /cannot be shorter/],
     [limit('refusal: { body: "wait {retry_after}" }'), /not one of .retryAfter/],
     [limit('refusal: { body: { wait: {retryAfter} } }'), /put quotes/],

@@ -141,6 +141,14 @@ describe('a decision service', () => {
     await expect.poll(() => gateway.logs(/trustedProxies/)).toHaveLength(1);
   });
 
+  test('refuses a request that could pose as a known caller behind the proxy', async () => {
+    const { url } = await startGateway({ forwardAuth: 'envoy', limits: { a: { rate: '9/h' } } });
+    const poses = [{ X_Weirgate_Tenant: 'acme' }, { connection: 'X-Weirgate-Plan' }, {}];
+    expect(await statusesOf(url, ...poses.map((headers) => ({ headers })))).toEqual([
+      400, 400, 200,
+    ]);
+  });
+
   test('never gives Envoy a 503', async () => {
     const { url } = await startGateway({
       forwardAuth: 'envoy',

@@ -142,6 +142,11 @@ test('by: path has one bucket for all the spellings of a path', async () => {
   expect(chargesOf(policy, `/${'x'.repeat(5000)}`)[0].key).toHaveLength(23);
 });
 
+test('by: path gives no new bucket for a suffix that the match ignores', async () => {
+  const policy = await withLimit({ by: 'path', match: { path: '/p' } });
+  expect(chargesOf(policy, '/p.x0').map(({ key }) => key)).toContain('=/p');
+});
+
 describe('who is calling', () => {
   test('is read from each place in apiKeyIn, and from no other', async () => {
     const policy = await load({ apiKeyIn: ['header:apikey', 'query:api_key', 'basic'] });

@@ -6,13 +6,22 @@ import type { Caller } from '../../http/caller.ts';
 import { callerHeaders } from '../../http/caller-headers.ts';
 import { Gate } from '../../http/gate.ts';
 import { isTrusted } from '../../policy/address.ts';
-import { valuesOfHeader } from '../../policy/headers.ts';
+import { hyphenated, valuesOfHeader } from '../../policy/headers.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import { isAuthority, splitTarget } from '../../policy/target.ts';
 import type { Exchange } from '../../transport/http1/exchange.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
 const NAMES_OF_CALLER = ['x-weirgate-consumer', 'x-weirgate-tenant', 'x-weirgate-plan'];
+
+/** The proxy replaces a caller's own only under our spelling, and may drop ours if Connection names it. */
+function posesAsCaller({ rawHeaders }: SentRequest): boolean {
+  const names = rawHeaders.filter((_, i) => i % 2 === 0);
+  return (
+    names.some((name) => /[_.]/.test(name) && NAMES_OF_CALLER.includes(hyphenated(name))) ||
+    valuesOfHeader(rawHeaders, 'connection').some((list) => /x-weirgate-/i.test(list))
+  );
+}
 
 /** The proxy, which gets each refusal in the form that it passes on. */
 class ProxyCaller implements Caller {
@@ -94,6 +103,7 @@ export class ForwardAuth {
   /** The request that the proxy asks about. Anyone else's call is judged as the request that it is. */
   private originalOf(call: SentRequest, { original }: Dialect): SentRequest {
     if (call.fault) return call;
+    if (posesAsCaller(call)) return { ...call, fault: 'BAD_REQUEST' };
     if (!isTrusted(call.peer, 0, this.policy.trustedProxies)) {
       this.observer.ignoredForwardedFor?.(call.peer.text);
       return { ...call, forwardedFor: undefined };

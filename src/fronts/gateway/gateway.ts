@@ -11,7 +11,7 @@ import type { Exchange } from '../../transport/http1/exchange.ts';
 import { UpstreamCall } from '../../transport/upstream/call.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
 import { askingForUsage } from './ask-for-usage.ts';
-import { BodyReader } from './body-reader.ts';
+import { BodyReader } from './body/reader.ts';
 import { meteredHeaders, requestLines, withoutKeys } from './proxy-headers.ts';
 import { Relay } from './relay.ts';
 import { SettlingRelay } from './settling-relay.ts';

@@ -230,3 +230,11 @@ test('refuses maps that combine in too many ways', async () => {
   const zone = `limit_conn_zone $${names.join('$')} zone=z:1m; limit_conn z 1;`;
   await expect(nginx(maps + zone)).rejects.toThrow('too many ways');
 });
+
+test.each(['index index.php;', 'error_page 404 = /index.php;'])(
+  'requests that reach a limit only by %s are reported as lost',
+  async (line) => {
+    const { losses } = await site(`${line}\nlocation ~ \\.php$ { limit_req zone=z; ${PASS} }`);
+    expect(losses).toEqual([expect.stringMatching(/^nginx:3: .* sends to \/index.php/)]);
+  },
+);

@@ -8,6 +8,9 @@ import { startGateway, weirgate } from '../../support/processes.js';
 
 const JSON_TYPE = { 'content-type': 'application/json' };
 const FORM = { 'content-type': 'application/x-www-form-urlencoded' };
+const MULTIPART = { 'content-type': 'multipart/form-data; boundary=b' };
+const FIELD = 'content-disposition: form-data; name="user[name]"';
+const afterDecoy = (head) => `--b\r\n${FIELD}\r\n\r\nx\r\n${head}\r\n\r\nann\r\n--b--\r\n`;
 
 async function setUp(login, settings, handler = (request, response) => request.pipe(response)) {
   const upstream = await startUpstream(handler);
@@ -41,6 +44,9 @@ test('no spelling of a user name gets a new bucket, and a refusal charges no oth
     [named('x'), JSON_TYPE, '/login?user[name]=ann'],
     [undefined, {}, '/login?user.name=ann'],
     ['user%5Bname%5D=+An%6E', FORM],
+    ['user[name]=x&user[name]%00x=ann', FORM],
+    [`user[name]=x&${'+'.repeat(2000)}user[name]=ann`, FORM],
+    [gzipSync(named('x&user[name]=ann&'), { level: 0 }), { 'content-encoding': 'gzip' }],
     ['user[name]=x&a=b;user[name][]=ann', FORM],
     [`{"a":"&user[name]=ann&"}`, FORM],
     [
@@ -70,6 +76,15 @@ test('a body that cannot be read is refused, and charged to the address', async 
     ['BAD_BODY', 'x', { 'content-encoding': 'other' }],
     ['BAD_BODY', 'not gzip', gzip],
     ['BAD_BODY', '--b\r\n', { 'content-type': 'multipart/form-data; boundary=b' }],
+    ...[
+      `--b \r\n${FIELD}`,
+      `--b\r\n${FIELD}; name="other"`,
+      `--b\r\n${FIELD}\r\ncontent-transfer-encoding: quoted-printable`,
+      `--b\r\n${FIELD.replace('form-data', 'attachment')}`,
+      `--b--\r\n--b\r\n${FIELD}`,
+    ].map((head) => ['BAD_BODY', afterDecoy(head), MULTIPART]),
+    ['BAD_BODY', afterDecoy(`--b\r\n${FIELD}`), { 'content-type': 'multipart/mixed; boundary=b' }],
+    ['KEY_TOO_LONG', `user[name]=x&${'+'.repeat(70_000)}user[name]=ann`, FORM],
     ['KEY_TOO_LONG', named(`ann${' '.repeat(70_000)}`)],
     ['TOO_MANY_VALUES', named(Array.from({ length: 17 }, (_, i) => `${i}`))],
     ['BODY_TOO_LARGE', ' '.repeat(2 ** 21 + 1)],
@@ -78,6 +93,25 @@ test('a body that cannot be read is refused, and charged to the address', async 
   ];
   for (const [code, ...request] of cases) expect(faultOf(await post(...request))[1]).toBe(code);
   expect([upstream.requests.length, await chargedToAddress()]).toEqual([0, cases.length]);
+});
+
+test('a field in the comment of an XML body buys no new bucket', async () => {
+  const { post } = await setUp();
+  const send = async (decoy) => (await post(`<a><!-- &user[name]=${decoy}& --></a>`, FORM)).status;
+  expect([await send('a'), await send('b')]).toEqual([200, 429]);
+});
+
+test('an upload of several files is read, however it is cut', async () => {
+  const { gateway } = await setUp();
+  const send = async (size) => {
+    const body = new FormData();
+    body.append('first', new Blob(['-'.repeat(size)]), 'a "b"; c.txt');
+    body.append('user[name]', 'ann');
+    body.append('last', new Blob([Buffer.alloc(300_000, '\r\n--')]));
+    return (await fetch(`${gateway.url}/login`, { method: 'POST', body })).status;
+  };
+  expect(await send(0)).toBe(200);
+  for (let size = 65_000; size < 65_500; size += 20) expect(await send(size)).toBe(429);
 });
 
 test('a body is not read unless a limit needs it, nor refused for a shadow', async () => {

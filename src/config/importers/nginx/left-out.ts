@@ -1,9 +1,17 @@
 import { unknownKeyMessage } from '../../problems.ts';
 import { abridged, type Findings } from '../findings.ts';
 import { NO_RE2 } from '../selection/regex.ts';
-import { all, type Block, type Directive, refuse, within } from './directive.ts';
+import { all, type Block, type Directive, inherited, refuse, within } from './directive.ts';
 import { isRedirect } from './handling.ts';
-import { describeLocation, isRegex, type Location, passOf, withNested } from './locations.ts';
+import {
+  choicesIn,
+  describeLocation,
+  isRegex,
+  type Location,
+  locationFor,
+  passOf,
+  withNested,
+} from './locations.ts';
 import { limitsText, type Server } from './servers.ts';
 
 const IMPORTED = ['req', 'conn'].flatMap((family) =>
@@ -55,6 +63,19 @@ function* readable(block: Block, isTop = true): Generator<Directive> {
   }
 }
 
+/** Where nginx may send a request that it cannot serve from a file. */
+function* redirectsFrom({ context, path }: Location): Generator<[Directive, string]> {
+  const folder = path.startsWith('/') ? path.replace(/[^/]*$/, '') : '/';
+  for (const directive of inherited(context, 'index')) {
+    for (const file of directive.args)
+      yield [directive, file.startsWith('/') ? file : folder + file];
+  }
+  for (const directive of inherited(context, 'error_page')) {
+    const uri = directive.args.at(-1) ?? '';
+    if (uri.startsWith('/')) yield [directive, uri.replace(/[?$].*/s, '')];
+  }
+}
+
 /** Reports the locations that a policy cannot tell apart, or that nginx answers itself. */
 export function reportLocations({ root, handlings }: Server, findings: Findings): void {
   const locations = withNested(root);
@@ -70,6 +91,17 @@ export function reportLocations({ root, handlings }: Server, findings: Findings)
       ({ name, args }) =>
         !/^(location|try_files)$/.test(name) && args.some((arg) => arg.includes(`@${path}`)),
     );
+
+  const choices = choicesIn(root);
+  for (const { location, stages } of new Set(handlings.map(({ outcome }) => outcome))) {
+    const last = stages.at(-1);
+    if (last && (passOf(last) || limitsText({ stages }))) continue;
+    for (const [{ name, place }, uri] of redirectsFrom(last ?? location)) {
+      const target = locationFor(choices, uri);
+      if (target && passOf(target) && limitsAt(target))
+        findings.lose(place, `the requests that ${name} sends to ${uri} do not meet its limits`);
+    }
+  }
 
   const early: string[] = [];
   for (const location of locations) {

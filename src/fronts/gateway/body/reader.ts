@@ -1,18 +1,20 @@
-import type { Transform } from 'node:stream';
+import { PassThrough, type Transform } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { FaultCode } from '../../core/observer.ts';
-import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
-import { valuesOfHeader } from '../../policy/headers.ts';
-import type { Exchange } from '../../transport/http1/exchange.ts';
-import { fieldValue } from '../../transport/http1/parser.ts';
-import type { RequestBody } from '../../transport/http1/request-body.ts';
-import { BodyScanner, UnreadableBody } from './body-scanner.ts';
-import { decoderFor } from './codings.ts';
+import type { FaultCode } from '../../../core/observer.ts';
+import type { BodyFields, BodyNeeds } from '../../../policy/body-fields.ts';
+import { valuesOfHeader } from '../../../policy/headers.ts';
+import type { Exchange } from '../../../transport/http1/exchange.ts';
+import { fieldValue } from '../../../transport/http1/parser.ts';
+import type { RequestBody } from '../../../transport/http1/request-body.ts';
+import { decoderFor } from '../codings.ts';
+import { BodyScanner } from './scanner.ts';
+import { UnreadableBody } from './unreadable.ts';
 
 const LEAST_TOTAL_BYTES = 256 * 2 ** 20;
 // Text shrinks about tenfold. A body that grows by more than this is made to waste our time.
 const MOST_EXPANSION = 100;
 const FREE_EXPANSION_BYTES = 2 ** 20;
+const DECODER_BYTES = 2 ** 18;
 
 class Refused extends Error {
   constructor(readonly fault: FaultCode) {
@@ -21,6 +23,8 @@ class Refused extends Error {
 }
 
 interface Holding {
+  sentBytes: number;
+  /** All the memory that it may take, with its decoder's. */
   bytes: number;
   readonly decoder: Transform;
 }
@@ -40,18 +44,21 @@ export class BodyReader {
     const decoder = decoderFor(fieldValue(exchange.head.fields, 'content-encoding'));
     if (decoder === undefined) return 'BAD_BODY';
     const body = exchange.body as RequestBody;
-    const holding = { bytes: 0, decoder };
+    const holding = { sentBytes: 0, bytes: 0, decoder };
+    const isCompressed = !(decoder instanceof PassThrough);
     try {
       const scanner = new BodyScanner(needs, valuesOfHeader(rawHeaders, 'content-type'));
-      this.hold(exchange, holding, maxBytes);
+      this.hold(exchange, holding, maxBytes, isCompressed ? scanner : undefined);
+      if (isCompressed) this.weigh(holding, DECODER_BYTES, maxBytes);
       let decodedBytes = 0;
       for await (const piece of decoder) {
         decodedBytes += piece.length;
         const most = Math.min(
           maxBytes,
-          Math.max(FREE_EXPANSION_BYTES, MOST_EXPANSION * holding.bytes),
+          Math.max(FREE_EXPANSION_BYTES, MOST_EXPANSION * holding.sentBytes),
         );
         if (decodedBytes > most) return 'BODY_TOO_LARGE';
+        if (isCompressed) this.weigh(holding, piece.length, maxBytes);
         scanner.push(piece);
         // Other requests get their turns.
         if (piece.length >= 2 ** 14) await nextTurn();
@@ -70,7 +77,12 @@ export class BodyReader {
     }
   }
 
-  private hold(exchange: Exchange, holding: Holding, maxBytes: number): void {
+  private hold(
+    exchange: Exchange,
+    holding: Holding,
+    maxBytes: number,
+    ofCompressed: BodyScanner | undefined,
+  ): void {
     const { decoder } = holding;
     const body = exchange.body as RequestBody;
     this.arriving.add(holding);
@@ -80,11 +92,11 @@ export class BodyReader {
     body.pipe({
       take: (piece, isLast) => {
         if (decoder.destroyed) return false;
-        holding.bytes += piece.length;
-        this.heldBytes += piece.length;
-        if (holding.bytes > maxBytes) decoder.destroy(new Refused('BODY_TOO_LARGE'));
-        this.makeRoom(Math.max(LEAST_TOTAL_BYTES, 2 * maxBytes));
+        holding.sentBytes += piece.length;
+        if (holding.sentBytes > maxBytes) decoder.destroy(new Refused('BODY_TOO_LARGE'));
+        this.weigh(holding, piece.length, maxBytes);
         if (decoder.destroyed) return false;
+        ofCompressed?.pushCompressed(piece);
         const wantsMore = decoder.write(piece);
         if (isLast) decoder.end();
         return wantsMore;
@@ -93,7 +105,11 @@ export class BodyReader {
   }
 
   /** The largest give way, so that a few huge uploads cannot shut out every login. */
-  private makeRoom(totalBytes: number): void {
+  private weigh(holding: Holding, bytes: number, maxBytes: number): void {
+    if (!this.arriving.has(holding)) return;
+    holding.bytes += bytes;
+    this.heldBytes += bytes;
+    const totalBytes = Math.max(LEAST_TOTAL_BYTES, 2 * maxBytes);
     while (this.heldBytes > totalBytes && this.arriving.size > 0) {
       const largest = [...this.arriving].reduce((a, b) => (b.bytes > a.bytes ? b : a));
       this.arriving.delete(largest);

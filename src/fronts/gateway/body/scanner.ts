@@ -1,0 +1,106 @@
+import { JsonError, JsonScanner } from '../../../http/json-scanner.ts';
+import { PromptEstimate } from '../../../http/llm/prompt-estimate.ts';
+import { type BodyNeeds, FieldCollector, MAX_FIELD_LENGTH } from '../../../policy/body-fields.ts';
+import { FormScanner } from './form.ts';
+import { MultipartScanner } from './multipart.ts';
+import { OTHER_CHARSET, UnreadableBody } from './unreadable.ts';
+
+const MEDIA_TYPE = /^([\w.+-]+\/[\w.+-]+)\s*(?:[;,]|$)/;
+// Python and Jackson read UTF-16 and UTF-32 unasked. Decoded as UTF-8, those start like this.
+const WIDE_LEAD = /^[\s\0\ufffd]*/;
+
+interface Scanner {
+  push(text: string): void;
+  end(): void;
+}
+
+/**
+ * Finds some fields in a body as it arrives. Servers may ignore its stated type, so whatever starts
+ * as JSON is read as JSON, and whatever is not called JSON or multipart is also read as a form.
+ */
+export class BodyScanner {
+  readonly fields: FieldCollector;
+  private readonly decoder = new TextDecoder();
+  private readonly scanners: Scanner[] = [];
+  private readonly multipart: MultipartScanner | undefined;
+  private readonly prompt: PromptEstimate | undefined;
+  private readonly depth: number;
+  private readonly longestKey: number;
+  private readonly isForm: boolean;
+  private compressed: FormScanner | undefined = undefined;
+  private isJson: boolean | undefined = undefined;
+
+  constructor({ fields: names, estimatesTokens }: BodyNeeds, contentTypes: readonly string[]) {
+    this.fields = new FieldCollector(names);
+    this.prompt = estimatesTokens ? new PromptEstimate() : undefined;
+    this.fields.prompt = this.prompt;
+    // A name with dots or underscores may stand for a field within another.
+    this.depth = Math.max(...names.map((name) => name.split(/[._]/).length));
+    this.longestKey = 2 * Math.max(...names.map((name) => name.length));
+    const [stated = ''] = contentTypes;
+    if (new Set(contentTypes).size > 1 || OTHER_CHARSET.test(stated)) throw new UnreadableBody();
+    const type = MEDIA_TYPE.exec(stated)?.[1]?.toLowerCase() ?? '';
+    this.isForm = type === 'application/x-www-form-urlencoded';
+    this.multipart = /^multipart\//i.test(stated)
+      ? new MultipartScanner(stated, this.fields)
+      : undefined;
+    if (/[/+]json$/.test(type)) this.readAsJson();
+    else if (!this.multipart) this.scanners.push(new FormScanner(this.fields, this.isForm));
+  }
+
+  push(bytes: Buffer): void {
+    this.multipart?.push(bytes);
+    if (this.isJson === false && this.scanners.length === 0) return;
+    const text = this.decoder.decode(bytes, { stream: true });
+    if (this.isJson === undefined) this.sniff(text);
+    this.tell((scanner) => scanner.push(text));
+  }
+
+  /** An upstream that ignores Content-Encoding reads these bytes as they are. */
+  pushCompressed(bytes: Buffer): void {
+    this.compressed ??= new FormScanner(this.fields, this.isForm);
+    this.compressed.push(bytes.toString());
+  }
+
+  async end(): Promise<void> {
+    if (this.compressed && this.multipart) throw new UnreadableBody();
+    this.compressed?.end();
+    this.tell((scanner) => scanner.end());
+    await this.multipart?.end();
+  }
+
+  private tell(step: (scanner: Scanner) => void): void {
+    try {
+      this.scanners.forEach(step);
+    } catch (error) {
+      throw error instanceof JsonError ? new UnreadableBody() : error;
+    }
+  }
+
+  private sniff(text: string): void {
+    const first = text[(WIDE_LEAD.exec(text) as string[])[0]?.length ?? 0];
+    if (first === '{' || first === '[') this.readAsJson();
+    else if (first !== undefined) {
+      this.isJson = false;
+      this.fields.isDoubtful = first === '<' || !(this.isForm || this.multipart);
+    }
+  }
+
+  private readAsJson(): void {
+    const { fields, depth, longestKey, prompt } = this;
+    this.isJson = true;
+    this.scanners.push(
+      new JsonScanner({
+        wants: (path) =>
+          path.length <= depth &&
+          path.every((key) => key.length <= longestKey) &&
+          fields.wants(path.join('.'))
+            ? MAX_FIELD_LENGTH
+            : 0,
+        value: (path, text) => fields.add(path.join('.'), text),
+        text: prompt?.addText.bind(prompt),
+        word: prompt?.addNumber.bind(prompt),
+      }),
+    );
+  }
+}
