@@ -7,6 +7,7 @@ const SECTIONS = [
   'admin',
   'state',
   'customers',
+  'llm',
   'redis',
   'faults',
   'sync',
