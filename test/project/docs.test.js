@@ -24,7 +24,8 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
     '127.0.0.1:0',
     '--upstream',
     upstream.url,
-  ]);
+  ], { env: { OPENAI_API_KEY: 'unused' } });
+  if (parse(code).unknownCallers === 'refuse') return expect((await call(url)).status).toBe(401);
   expect(await call(url)).toMatchObject({
     status: 200,
     headers: { 'x-ratelimit-limit': expect.any(String) },
