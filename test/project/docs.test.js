@@ -18,13 +18,16 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
   expect(isValid(parse(code)), JSON.stringify(isValid.errors)).toBe(true);
   const upstream = await startUpstream();
   const redis = await forThisTest(startRedis());
-  const { url } = await serve([
-    policyFile(code.replace('127.0.0.1:6379', redis.address)),
-    '--listen',
-    '127.0.0.1:0',
-    '--upstream',
-    upstream.url,
-  ], { env: { OPENAI_API_KEY: 'unused' } });
+  const { url } = await serve(
+    [
+      policyFile(code.replace('127.0.0.1:6379', redis.address)),
+      '--listen',
+      '127.0.0.1:0',
+      '--upstream',
+      upstream.url,
+    ],
+    { env: { OPENAI_API_KEY: 'unused' } },
+  );
   if (parse(code).unknownCallers === 'refuse') return expect((await call(url)).status).toBe(401);
   expect(await call(url)).toMatchObject({
     status: 200,
