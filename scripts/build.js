@@ -1,14 +1,6 @@
 // Installs the locked dependencies if they are not in place, then compiles src/ into dist/.
 import { spawnSync } from 'node:child_process';
-import {
-  chmodSync,
-  copyFileSync,
-  existsSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
 import { embedLua } from './embed-lua.js';
 
 const readJson = (file) => JSON.parse(readFileSync(file, 'utf8'));
@@ -31,22 +23,6 @@ function isInstalled() {
   });
 }
 
-const compile = (project) =>
-  run(process.execPath, ['node_modules/typescript/bin/tsc', '-p', project]);
-
-function buildDashboard() {
-  const [source, target] = ['src/admin/dashboard', 'dist/admin/dashboard'];
-  compile(source);
-  for (const name of readdirSync(source).filter((name) => /\.(html|css|svg)$/.test(name))) {
-    copyFileSync(`${source}/${name}`, `${target}/${name}`);
-  }
-  // uPlot's minified files leave out its licence, which must go with every copy.
-  const uplot = (file) => readFileSync(`node_modules/uplot/${file}`, 'utf8');
-  const banner = `/*! uPlot\n\n${uplot('LICENSE').trim()}\n*/\n`;
-  writeFileSync(`${target}/uplot.js`, banner + uplot('dist/uPlot.iife.min.js'));
-  writeFileSync(`${target}/uplot.css`, banner + uplot('dist/uPlot.min.css'));
-}
-
 if (!isInstalled()) {
   // The npm that started this script hands its own options down, so these are spelt out.
   const options = ['--include=dev', '--ignore-scripts', '--global=false', '--dry-run=false'];
@@ -54,6 +30,6 @@ if (!isInstalled()) {
 }
 embedLua();
 rmSync('dist', { recursive: true, force: true });
-compile('.');
-buildDashboard();
+run(process.execPath, ['node_modules/typescript/bin/tsc', '-p', '.']);
+run(process.execPath, ['scripts/build-dashboard.js']);
 chmodSync('dist/cli/main.js', 0o755);
