@@ -59,6 +59,10 @@ paths:
           in: query
           description: The most to give.
           schema: { type: integer, minimum: 1, maximum: 100, default: 10 }
+        - name: distinct
+          in: query
+          description: One entry for each key, however many limits it is under.
+          schema: { type: boolean, default: false }
       responses:
         "200":
           description: Done.
@@ -66,30 +70,14 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [windowSeconds, refused, heaviest]
+                required: [windowSeconds, refused, wouldRefuse, turnedAway, heaviest]
                 additionalProperties: false
                 properties:
                   windowSeconds: { type: integer }
-                  refused:
-                    type: array
-                    items:
-                      type: object
-                      required: [limit, key, count]
-                      additionalProperties: false
-                      properties:
-                        limit: { type: string }
-                        key: { type: string }
-                        count: { type: number }
-                  heaviest:
-                    type: array
-                    items:
-                      type: object
-                      required: [limit, key, count]
-                      additionalProperties: false
-                      properties:
-                        limit: { type: string }
-                        key: { type: string }
-                        count: { type: number }
+                  refused: { $ref: "#/components/schemas/Ranking" }
+                  wouldRefuse: { $ref: "#/components/schemas/Ranking" }
+                  turnedAway: { $ref: "#/components/schemas/Ranking" }
+                  heaviest: { $ref: "#/components/schemas/Ranking" }
         default: { $ref: "#/components/responses/Error" }
   /api/keys/lookup:
     post:
@@ -116,6 +104,7 @@ paths:
     post:
       operationId: resetKey
       summary: Forget a key's usage, and lift its ban
+      parameters: [{ $ref: "#/components/parameters/once" }]
       requestBody:
         content:
           application/json:
@@ -137,6 +126,7 @@ paths:
     post:
       operationId: topUpKey
       summary: Give back some of what a key has used
+      parameters: [{ $ref: "#/components/parameters/once" }]
       requestBody:
         content:
           application/json:
@@ -714,6 +704,24 @@ components:
         policyHash: { type: string }
         reloadError: { type: [string, "null"] }
         isThis: { type: boolean }
+    Ranking:
+      type: array
+      items:
+        type: object
+        required: [limit, key, count]
+        additionalProperties: false
+        properties:
+          limit:
+            type: string
+            description: In `turnedAway`, it is empty unless a `global` limit was the cause.
+          key: { type: string }
+          count: { type: number }
+          cause:
+            type: string
+            description: Only in `turnedAway`. It is as in a refusal.
+          otherLimits:
+            type: integer
+            description: With `distinct`, how many more limits have this key.
     Balances:
       type: object
       required: [scope, degraded, balances]
@@ -724,6 +732,30 @@ components:
           description: "`node` on the memory store, and while Redis is away."
           enum: [fleet, node]
         degraded: { type: boolean }
+        unused:
+          type: boolean
+          description: For a look-up, whether nothing is spent under the key.
+        similar:
+          type: array
+          items: { type: string }
+          description: For a look-up, the names that are close to an unused key.
+        callerBannedUntil:
+          type: number
+          description: For a look-up, when a ban from `/api/bans` on this caller ends.
+        change:
+          type: object
+          description: What a reset or a top-up did. A balance in debt is negative.
+          required: [before, after]
+          additionalProperties: false
+          properties:
+            before: { type: integer }
+            after: { type: integer }
+            given:
+              type: integer
+              description: How many of a top-up's tokens there was room for.
+            repeated:
+              type: boolean
+              description: Whether an earlier request with this Idempotency-Key made the change.
         balances:
           type: array
           items:
@@ -738,6 +770,10 @@ components:
               - capacity
               - remaining
               - resetMs
+              - debt
+              - refuses
+              - shadow
+              - startsEmpty
             additionalProperties: false
             properties:
               limit: { type: string }
@@ -749,10 +785,16 @@ components:
               capacity: { type: [integer, "null"] }
               remaining: { type: [integer, "null"] }
               resetMs: { type: number }
+              debt: { type: integer }
+              refuses: { type: boolean }
+              shadow: { type: boolean }
+              startsEmpty: { type: boolean }
               bannedUntil: { type: number }
+              planSeenAt: { type: number }
+              planIsUnknown: { type: boolean }
     Status:
       type: object
-      required: [now, node, store, requests, limits]
+      required: [now, node, store, requests, rejections, reloadError, limits]
       additionalProperties: false
       properties:
         now: { type: number }
@@ -780,6 +822,8 @@ components:
           required: [allowed, refused]
           additionalProperties: false
           properties: { allowed: { type: integer }, refused: { type: integer } }
+        rejections: { type: object, additionalProperties: { type: integer } }
+        reloadError: { type: [string, "null"] }
         limits:
           type: array
           items:
@@ -789,10 +833,13 @@ components:
               - algorithm
               - summary
               - by
+              - fingerprints
               - shadow
               - plans
               - allowed
               - refused
+              - enforced
+              - wouldRefuse
               - fill
               - globalFill
             additionalProperties: false
@@ -801,9 +848,12 @@ components:
               algorithm: { type: string }
               summary: { type: string }
               by: { type: array, items: { type: string } }
+              fingerprints: { type: array, items: { type: string } }
               shadow: { type: boolean }
               plans: { type: array, items: { type: string } }
               allowed: { type: integer }
               refused: { type: integer }
+              enforced: { type: integer }
+              wouldRefuse: { type: integer }
               fill: { type: array, items: { type: integer } }
               globalFill: { type: [number, "null"] }

@@ -8,6 +8,7 @@ import type { KeyRequest, TopQuery } from './requests.ts';
 export interface NodeReport {
   readonly workers: number;
   readonly store: 'memory' | 'redis';
+  readonly reloadError: string | null;
   readonly limits: readonly LimitOutline[];
   readonly metrics: readonly MetricFamily[];
 }
@@ -15,6 +16,7 @@ export interface NodeReport {
 /** What the admin port asks of a node, whether that is one process or several. */
 export interface Inspector {
   report(): Promise<NodeReport>;
+  /** The largest `count` of each limit. */
   top(query: TopQuery): Promise<TopLists>;
   /** The top keys of the fleet's other nodes, as they last reported them. */
   topElsewhere(query: TopQuery): Promise<TopLists>;

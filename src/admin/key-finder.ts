@@ -19,6 +19,8 @@ export interface Candidate {
   readonly allowance: Allowance;
   /** Whether its plan is whatever its callers' tokens say, which no look-up can know. */
   readonly planIsOpen: boolean;
+  /** When its plan was last seen in a token, if that is how it is known. */
+  readonly planSeenAt?: number;
   /** False for a reading so far-fetched that only usage under its key would bear it out. */
   readonly likely: boolean;
   /** Whether the key is a fingerprint of the text. */
@@ -41,18 +43,20 @@ const STORED_FINGERPRINT = /^=[\w-]{22}$/;
 const CREDENTIAL = /^(wg_[\w-]{43}$|(bearer|basic) |eyJ[\w-]+\.[\w-]+\.)/i;
 const HOST = /^(?:[\w.~-]+|\[[\w:.%]+\])(?::\d*)?$/;
 
-const isSecretKind = ({ kind }: KeyPart): boolean =>
+export const isSecretKind = ({ kind }: KeyPart): boolean =>
   kind === 'header' || kind === 'query' || kind === 'cookie' || kind === 'body';
 
 /** Turns what an operator types, or copies from a log, into the keys that requests are charged to. */
 export class KeyFinder {
   private readonly directory: Directory;
   private readonly tokens: Tokens | undefined;
+  private readonly rules: readonly Rule[];
   private readonly keepsSecrets: boolean;
 
   constructor({ directory, tokens, rules }: Config) {
     this.directory = directory;
     this.tokens = tokens;
+    this.rules = rules;
     this.keepsSecrets = rules.some(
       ({ by, keyOptions }) => keyOptions.fingerprint && by.some(isSecretKind),
     );
@@ -74,6 +78,23 @@ export class KeyFinder {
       .filter(({ key }) => key.length <= MAX_KEY_LENGTH);
   }
 
+  /** The customer that the text names, or whose API key it is. A tenant outranks its namesake. */
+  identityOf(text: string): Identity | undefined {
+    const name = unmarked(text.trim());
+    if (this.directory.hasTenant(name)) return { tenant: name };
+    return this.holderOf(name) ?? this.directory.consumer(name);
+  }
+
+  /** How the text would be stored as one part of a longer key. */
+  partsOf(text: string): string[] {
+    const { consumer, tenant = unmarked(text.trim()) } = this.identityOf(text) ?? {};
+    const addresses = this.rules.flatMap((rule) => addressKeyOf(text.trim(), rule) ?? []);
+    return [
+      ...[consumer ?? [], tenant].flat().map((name) => `=${escapeKeyPart(name)}`),
+      ...new Set(addresses.flatMap((address) => [address, `@${address}`])),
+    ];
+  }
+
   private candidateOf(rule: Rule, guesses: Guess[], tokenPlan: string | undefined): Candidate {
     const known: Identity = Object.assign({}, ...guesses.map(({ identity }) => identity));
     const plan = known.consumer ? known.plan : (this.directory.planOf(known.tenant) ?? tokenPlan);
@@ -88,6 +109,7 @@ export class KeyFinder {
       }),
       planIsOpen:
         plan === undefined &&
+        rule.plans.size > 0 &&
         this.tokens?.planClaim !== undefined &&
         known.consumer === undefined &&
         (known.tenant ?? known.claims) !== undefined,

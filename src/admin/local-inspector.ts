@@ -1,28 +1,31 @@
 import type { Config } from '../config/config.ts';
+import { type Observer, together } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import type { LiveDirectory } from '../customers/live-directory.ts';
 import type { Logger } from '../observe/log.ts';
 import { Metrics } from '../observe/metrics.ts';
-import { type TopKey, TopKeys, type TopLists } from '../observe/top-keys.ts';
+import { SeenPlans } from '../observe/seen-plans.ts';
+import { TopKeys, type TopLists } from '../observe/top-keys.ts';
 import { unknownLimit } from './api-error.ts';
 import type { ApiAnswer, ApiCall, Context, NodeRecords } from './customers/call.ts';
 import { operate } from './customers/operations.ts';
 import type { Balances } from './dashboard/api-types.ts';
 import type { Inspector, NodeReport } from './inspector.ts';
-import { KeyAdmin } from './key-admin.ts';
+import { serveKey } from './key-admin.ts';
 import { familiesOf } from './metric-families.ts';
 import { type LimitOutline, outlineOf } from './outline.ts';
+import { joinedLists } from './rankings.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
-
-const KEYS_TOLD_TO_FLEET = 50;
+import { callersReport, sightingsOf } from './sightings.ts';
 
 /** Watches the front and the store of one process, and answers for them. */
 export class LocalInspector implements Inspector {
   readonly metrics = new Metrics();
-  readonly topKeys = new TopKeys();
+  private readonly topKeys = new TopKeys();
+  private readonly seenPlans = new SeenPlans();
+  readonly observer: Observer = together(this.metrics, this.topKeys, this.seenPlans);
   private readonly stopWatching: () => void;
   private limits!: LimitOutline[];
-  private keyAdmin!: KeyAdmin;
   private context!: Context;
 
   constructor(
@@ -31,7 +34,8 @@ export class LocalInspector implements Inspector {
     private readonly records: NodeRecords,
     private readonly log: Logger,
   ) {
-    if (records.reports && store.shared) records.reports.top = () => this.topOfEachLimit();
+    if (records.reports && store.shared)
+      records.reports.top = () => callersReport(this.topKeys, this.seenPlans);
     this.stopWatching = this.metrics.watch(store);
     this.usePolicy(policy);
   }
@@ -50,7 +54,7 @@ export class LocalInspector implements Inspector {
       history,
       reports,
     } as Context;
-    this.keyAdmin = new KeyAdmin(policy, this.store, this.log);
+    this.seenPlans.useRules(policy.tokens?.planClaim === undefined ? [] : rules);
     this.topKeys.useLimits(rules.map(({ limit }) => limit.name));
     this.metrics.useUpstreams(
       routes.flatMap(({ upstream }) => upstream.urls.map(({ origin }) => origin)),
@@ -63,7 +67,8 @@ export class LocalInspector implements Inspector {
   async report(): Promise<NodeReport> {
     const metrics = await familiesOf(this.metrics.registry);
     const store = this.store.shared ? 'redis' : 'memory';
-    return { workers: 1, store, limits: this.limits, metrics };
+    const reloadError = this.records.reports?.reloadError ?? null;
+    return { workers: 1, store, reloadError, limits: this.limits, metrics };
   }
 
   async top({ limit, count }: TopQuery): Promise<TopLists> {
@@ -77,31 +82,23 @@ export class LocalInspector implements Inspector {
     const others = this.store.shared
       ? (await reports.readProcesses()).all.filter(({ node }) => node !== reports.node)
       : [];
-    const listOf = (list: keyof TopLists): TopKey[] =>
-      others
-        .flatMap(({ top }) => top?.[list] ?? [])
-        .filter((each) => (limit ?? each.limit) === each.limit);
-    return { refused: listOf('refused'), heaviest: listOf('heaviest') };
+    return joinedLists(
+      others.map(({ top }) => top),
+      limit,
+    );
   }
 
   customers(call: ApiCall): Promise<ApiAnswer> {
     return operate(this.context, call);
   }
 
-  keys(request: KeyRequest): Promise<Balances> {
-    return this.keyAdmin.serve(request);
+  async keys(request: KeyRequest): Promise<Balances> {
+    const { context, topKeys, seenPlans } = this;
+    return serveKey(context, await sightingsOf(context, topKeys, seenPlans), request);
   }
 
   close(): void {
     this.topKeys.close();
     this.stopWatching();
-  }
-
-  private topOfEachLimit(): TopLists {
-    const lists = this.limits.map(({ name }) => this.topKeys.lists(name, KEYS_TOLD_TO_FLEET));
-    return {
-      refused: lists.flatMap(({ refused }) => refused),
-      heaviest: lists.flatMap(({ heaviest }) => heaviest),
-    };
   }
 }

@@ -1,5 +1,6 @@
 import { describeLimit } from '../core/limit.ts';
 import type { Rule } from '../policy/rule.ts';
+import { isSecretKind } from './key-finder.ts';
 
 /** A limit as an operator reads it. */
 export interface LimitOutline {
@@ -7,6 +8,8 @@ export interface LimitOutline {
   readonly algorithm: string;
   readonly summary: string;
   readonly by: string[];
+  /** Those of `by` whose values are kept only as fingerprints. */
+  readonly fingerprints: string[];
   readonly shadow: boolean;
   readonly plans: string[];
 }
@@ -19,11 +22,14 @@ export function outlineOf(rule: Rule): LimitOutline {
     algorithm: algorithm.name,
     summary: describeLimit(rule.limit),
     by: partNames(rule),
+    fingerprints: rule.keyOptions.fingerprint
+      ? partNames({ by: rule.by.filter(isSecretKind) })
+      : [],
     shadow,
     plans,
   };
 }
 
-export function partNames({ by }: Rule): string[] {
+export function partNames({ by }: Pick<Rule, 'by'>): string[] {
   return by.map(({ kind, name }) => (name ? `${kind}:${name}` : kind));
 }

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { MAX_COUNT } from '../core/rate.ts';
-import { ApiError } from './api-error.ts';
+import { ApiError, badField } from './api-error.ts';
 import type { Actor } from './customers/call.ts';
 
 const MAX_BODY_KIB = 16;
@@ -18,12 +18,15 @@ export interface KeyRequest {
   readonly plan: string | undefined;
   /** Set for a top-up. */
   readonly tokens: number | undefined;
+  readonly idempotencyKey: string | undefined;
   readonly actor: Actor;
 }
 
 export interface TopQuery {
   readonly limit: string | undefined;
   readonly count: number;
+  /** Whether a client has one entry, however many limits it is under. */
+  readonly distinct: boolean;
 }
 
 const badRequest = (message: string): ApiError => new ApiError('BAD_REQUEST', message);
@@ -33,7 +36,16 @@ export function readTopQuery(query: URLSearchParams): TopQuery {
   if (!Number.isInteger(count) || count < 1 || count > MAX_TOP_COUNT) {
     throw badRequest(`count must be a whole number from 1 to ${MAX_TOP_COUNT}.`);
   }
-  return { limit: query.get('limit') || undefined, count };
+  const distinct = query.get('distinct') || 'false';
+  if (distinct !== 'true' && distinct !== 'false')
+    throw badRequest('distinct must be true or false.');
+  return { limit: query.get('limit') || undefined, count, distinct: distinct === 'true' };
+}
+
+export function readIdempotencyKey({ headers }: IncomingMessage): string | undefined {
+  const key = headers['idempotency-key'] as string | undefined;
+  if (key === '') throw badField('Idempotency-Key', 'is empty');
+  return key;
 }
 
 export async function readKeyRequest(
@@ -55,7 +67,7 @@ export async function readKeyRequest(
   if (key === undefined) throw badRequest('key is required.');
   if (limit === undefined && action !== 'lookup') throw badRequest('limit is required.');
   const tokens = action === 'top-up' ? readTokens(body.tokens) : undefined;
-  return { action, key, limit, plan, tokens, actor };
+  return { action, key, limit, plan, tokens, idempotencyKey: readIdempotencyKey(message), actor };
 }
 
 function readTokens(value: unknown): number {

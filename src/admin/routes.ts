@@ -2,15 +2,21 @@ import type { IncomingMessage } from 'node:http';
 import { Registry } from 'prom-client';
 import type { Admin } from '../config/config.ts';
 import type { Logger } from '../observe/log.ts';
-import { largestOf, WINDOW_SECONDS } from '../observe/top-keys.ts';
-import { ApiError, badField } from './api-error.ts';
+import { ApiError } from './api-error.ts';
 import type { Actor } from './customers/call.ts';
 import { OPERATIONS } from './customers/operations.ts';
 import { exportFile, importFile } from './export-file.ts';
 import { guardApi, guardMetrics, type Visitor } from './guard.ts';
 import type { Inspector } from './inspector.ts';
 import { exposition } from './metric-families.ts';
-import { KEY_ACTIONS, readJsonObject, readKeyRequest, readTopQuery } from './requests.ts';
+import { joinedLists, rankingsOf } from './rankings.ts';
+import {
+  KEY_ACTIONS,
+  readIdempotencyKey,
+  readJsonObject,
+  readKeyRequest,
+  readTopQuery,
+} from './requests.ts';
 import { statusOf } from './status.ts';
 
 export interface AdminRequest {
@@ -57,15 +63,11 @@ export function routesOf(
   });
   const top = async (request: AdminRequest): Promise<Reply> => {
     const query = readTopQuery(request.query);
-    const [here, elsewhere] = await Promise.all([
+    const lists = await Promise.all([
       inspector.top({ ...query, count: Math.max(query.count, 100) }),
-      inspector.topElsewhere(query).catch(() => ({ refused: [], heaviest: [] })),
+      inspector.topElsewhere(query).catch(() => undefined),
     ]);
-    return json({
-      windowSeconds: WINDOW_SECONDS,
-      refused: largestOf([...here.refused, ...elsewhere.refused], query.count),
-      heaviest: largestOf([...here.heaviest, ...elsewhere.heaviest], query.count),
-    });
+    return json(rankingsOf(joinedLists(lists), query));
   };
   const importing = async ({ message, actor }: AdminRequest): Promise<Reply> => {
     const counts = await importFile(inspector, message, actor);
@@ -103,8 +105,7 @@ async function callOn(
   { message, names, query, actor }: AdminRequest,
 ): Promise<Reply> {
   const { headers } = message;
-  const idempotencyKey = headers['idempotency-key'] as string | undefined;
-  if (idempotencyKey === '') throw badField('Idempotency-Key', 'is empty');
+  const idempotencyKey = readIdempotencyKey(message);
   const hasBody =
     headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0;
   const body = /^(PUT|POST)/.test(operation) && hasBody ? await readJsonObject(message) : {};

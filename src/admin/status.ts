@@ -9,7 +9,7 @@ const STARTED_AT = Math.round(performance.timeOrigin);
 const idOf = (name: string, { limit }: Sample['labels']): string => `${name} ${limit}`;
 
 /** The answer to `/api/status`. It is read off the metrics, so that the two never disagree. */
-export function statusOf({ workers, store, limits, metrics }: NodeReport): Status {
+export function statusOf({ workers, store, reloadError, limits, metrics }: NodeReport): Status {
   const series = new Map<string, Sample[]>();
   for (const { name, values } of metrics) {
     for (const sample of values) {
@@ -45,12 +45,20 @@ export function statusOf({ workers, store, limits, metrics }: NodeReport): Statu
       allowed: sum('requests_total', { outcome: 'allowed' }),
       refused: sum('requests_total', { outcome: 'refused' }),
     },
+    rejections: Object.fromEntries(
+      select('rejections_total').map(({ labels, value }) => [labels.code, value]),
+    ),
+    reloadError,
     limits: limits.map((outline) => {
       const { name: limit, shadow } = outline;
+      const enforced = sum('decisions_total', { limit, outcome: 'refused' });
+      const wouldRefuse = sum('decisions_total', { limit, outcome: 'shadow_refused' });
       return {
         ...outline,
         allowed: sum('decisions_total', { limit, outcome: 'allowed' }),
-        refused: sum('decisions_total', { limit, outcome: shadow ? 'shadow_refused' : 'refused' }),
+        refused: shadow ? wouldRefuse : enforced,
+        enforced,
+        wouldRefuse,
         fill: fillOf(limit),
         globalFill: select('global_fill_ratio', { limit })[0]?.value ?? null,
       };

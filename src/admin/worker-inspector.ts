@@ -1,11 +1,12 @@
 import type { Worker } from 'node:cluster';
 import type { Admin } from '../config/config.ts';
-import { largestOf, type TopKey, type TopLists } from '../observe/top-keys.ts';
+import type { TopLists } from '../observe/top-keys.ts';
 import { ApiError } from './api-error.ts';
 import type { ApiAnswer, ApiCall } from './customers/call.ts';
 import type { Balances } from './dashboard/api-types.ts';
 import type { Inspector, NodeReport } from './inspector.ts';
 import { joined, type MetricFamily } from './metric-families.ts';
+import { joinedLists } from './rankings.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
 import { type AnswerTo, WorkerLink } from './worker-link.ts';
 
@@ -55,17 +56,12 @@ export class WorkerInspector implements Inspector {
     return { ...latest, workers, metrics: await joined([...current, await retired]) };
   }
 
-  async top({ limit, count }: TopQuery): Promise<TopLists> {
-    const query = { limit, count: KEYS_FROM_EACH };
+  async top(asked: TopQuery): Promise<TopLists> {
+    const query = { ...asked, count: KEYS_FROM_EACH };
     const answers = await Promise.all(
       [...this.reports.keys()].map((link) => link.ask('top', query, FIGURES_TIMEOUT_MS)),
     );
-    const largest = (list: keyof TopLists): TopKey[] =>
-      largestOf(
-        answers.flatMap((lists) => lists?.[list] ?? []),
-        count,
-      );
-    return { refused: largest('refused'), heaviest: largest('heaviest') };
+    return joinedLists(answers);
   }
 
   topElsewhere(query: TopQuery): Promise<TopLists> {

@@ -1,9 +1,12 @@
+import { MAX_USED } from '../algorithms/meter.ts';
 import { toMicroseconds } from '../core/clock.ts';
 import type { Outcome } from '../core/decision.ts';
 import type { Account, Store } from '../core/store.ts';
 
 export interface Standing {
   readonly remaining: number;
+  /** False once it is deeper in debt than its limit's queue is long. */
+  readonly hasRoom: boolean;
   readonly resetMs: number;
   readonly degraded: boolean;
   /** In epoch microseconds. */
@@ -15,6 +18,24 @@ export async function standingOf(store: Store, account: Account): Promise<Standi
   const charges = [{ ...account, cost: 0 }];
   const { outcomes, degraded, at } = await (store.peekAtFleet?.(charges) ?? store.peek(charges));
   // The decision's own figures leave out a shadow limit.
-  const { remaining, resetMs } = outcomes[0] as Outcome;
-  return { remaining, resetMs, degraded, at: toMicroseconds(at) };
+  const { remaining, allowed: hasRoom, resetMs } = outcomes[0] as Outcome;
+  return { remaining, hasRoom, resetMs, degraded, at: toMicroseconds(at) };
+}
+
+/**
+ * How many tokens a key has spent beyond its capacity. A store tells only whether a cost fits, so
+ * this searches for the shortest queue that would hold the debt.
+ */
+export async function debtOf(store: Store, { limit, key }: Account): Promise<number> {
+  const isWithin = async (queue: number): Promise<boolean> =>
+    (await standingOf(store, { limit: { ...limit, queue, countsRefused: false }, key })).hasRoom;
+  if (limit.count === 0 || (await isWithin(0))) return 0;
+  let [tooFew, enough] = [0, 1];
+  while (enough < MAX_USED && !(await isWithin(enough))) [tooFew, enough] = [enough, enough * 16];
+  while (enough - tooFew > 1) {
+    const middle = tooFew + Math.floor((enough - tooFew) / 2);
+    if (await isWithin(middle)) enough = middle;
+    else tooFew = middle;
+  }
+  return enough;
 }

@@ -4,7 +4,7 @@ import { LocalInspector } from '../admin/local-inspector.ts';
 import { WorkerInspector } from '../admin/worker-inspector.ts';
 import { answerSupervisor, tellSupervisor } from '../admin/worker-link.ts';
 import type { Admin, Config } from '../config/config.ts';
-import { type Observer, together } from '../core/observer.ts';
+import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
 import type { NodeCustomers } from './node-customers.ts';
@@ -46,7 +46,7 @@ export async function observe(
   if (cluster.isWorker) answerSupervisor(inspector, log);
   useToken(policy);
   return {
-    observer: together(inspector.metrics, inspector.topKeys),
+    observer: inspector.observer,
     port: port && controlsOf(port, () => true),
     usePolicy(next) {
       inspector.usePolicy(next);

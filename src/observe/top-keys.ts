@@ -1,5 +1,6 @@
 import type { Decision, Outcome } from '../core/decision.ts';
-import type { FaultCode, Observer } from '../core/observer.ts';
+import { escapeKeyPart } from '../core/key.ts';
+import type { DecisionRecord, FaultCode, Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
 import { HeavyHitters } from './heavy-hitters.ts';
 
@@ -7,23 +8,26 @@ export const WINDOW_SECONDS = 300;
 const SLICES = 5;
 const SKETCH_KEYS = 2048;
 const KEYS_OF_A_PAST_SLICE = 256;
+const DESCRIBED_PER_SECOND = 200;
+const ONE_IN = 32;
 
 export interface TopKey {
   readonly limit: string;
   readonly key: string;
   readonly count: number;
+  /** Only in `turnedAway`, where `limit` is empty unless a limit was the cause. */
+  readonly cause?: string;
 }
 
-export interface TopLists {
-  readonly refused: TopKey[];
-  readonly heaviest: TopKey[];
-}
+export const LISTS = ['refused', 'wouldRefuse', 'turnedAway', 'heaviest'] as const;
+
+export type TopLists = Record<(typeof LISTS)[number], TopKey[]>;
 
 /** Adds up the counts of each key, and gives the largest `count` of them. */
 export function largestOf(keys: readonly TopKey[], count: number): TopKey[] {
   const sums = new Map<string, TopKey>();
   for (const each of keys) {
-    const id = `${each.limit.length} ${each.limit}${each.key}`;
+    const id = `${each.cause} ${each.limit.length} ${each.limit}${each.key}`;
     const known = sums.get(id);
     sums.set(id, known ? { ...each, count: known.count + each.count } : each);
   }
@@ -35,7 +39,7 @@ class RecentKeys {
   current = new HeavyHitters(SKETCH_KEYS);
   private past: TopKey[][] = [];
 
-  constructor(private readonly limit: string) {}
+  constructor(private readonly about: Pick<TopKey, 'limit' | 'cause'>) {}
 
   endSlice(): void {
     this.past = [largestOf(this.inCurrent(), KEYS_OF_A_PAST_SLICE), ...this.past];
@@ -48,15 +52,18 @@ class RecentKeys {
   }
 
   private inCurrent(): TopKey[] {
-    return this.current.counts().map(([key, count]) => ({ limit: this.limit, key, count }));
+    return this.current.counts().map(([key, count]) => ({ ...this.about, key, count }));
   }
 }
 
-type Lists = Record<keyof TopLists, RecentKeys>;
+type Lists = Record<Exclude<keyof TopLists, 'turnedAway'>, RecentKeys>;
 
 /** The keys that were refused most, and those that spent most, of late and in bounded memory. */
 export class TopKeys implements Observer {
   private byLimit = new Map<string, Lists>();
+  private readonly byCause = new Map<string, RecentKeys>();
+  private second = 0;
+  private refusalsThisSecond = 0;
   private readonly timer = setInterval(
     () => this.endSlice(),
     (WINDOW_SECONDS * 1000) / SLICES,
@@ -64,7 +71,11 @@ export class TopKeys implements Observer {
 
   useLimits(names: readonly string[]): void {
     const listsOf = (name: string): Lists =>
-      this.byLimit.get(name) ?? { refused: new RecentKeys(name), heaviest: new RecentKeys(name) };
+      this.byLimit.get(name) ?? {
+        refused: new RecentKeys({ limit: name }),
+        wouldRefuse: new RecentKeys({ limit: name }),
+        heaviest: new RecentKeys({ limit: name }),
+      };
     this.byLimit = new Map(names.map((name) => [name, listsOf(name)]));
   }
 
@@ -76,7 +87,7 @@ export class TopKeys implements Observer {
       if (outcome.allowed) {
         if (allowed) lists?.heaviest.current.add(key, cost);
       } else if (!outcome.unavailable) {
-        lists?.refused.current.add(key, 1);
+        (limit.shadow ? lists?.wouldRefuse : lists?.refused)?.current.add(key, 1);
       }
     }
   }
@@ -85,19 +96,48 @@ export class TopKeys implements Observer {
     if (decision) this.decided(decision, charges);
   }
 
+  /** Counts the callers that no limit's key would name. Describing is slow, so a flood is sampled. */
+  refused(_key: string, describe: () => DecisionRecord): void {
+    const second = Math.floor(Date.now() / 1000);
+    if (second !== this.second) [this.second, this.refusalsThisSecond] = [second, 0];
+    const isFlood = ++this.refusalsThisSecond > DESCRIBED_PER_SECOND;
+    if (isFlood && Math.random() * ONE_IN >= 1) return;
+    const { cause = '', limitedBy, limits, consumer, tenant, address } = describe();
+    const isAway = cause === 'store-unavailable';
+    const shared = limits.find(
+      ({ key, allowed, shadow }) => key === 'global' && !allowed && !shadow,
+    );
+    if (limitedBy !== undefined && !isAway && !shared) return;
+    const limit = isAway ? '' : (shared?.limit ?? '');
+    const id = `${cause} ${limit}`;
+    const callers = this.byCause.get(id) ?? new RecentKeys({ limit, cause });
+    this.byCause.set(id, callers);
+    const name = consumer ?? tenant;
+    callers.current.add(
+      name === undefined ? address : `=${escapeKeyPart(name)}`,
+      isFlood ? ONE_IN : 1,
+    );
+  }
+
   corrected({ limit, key, cost }: Charge): void {
     this.byLimit.get(limit.name)?.heaviest.current.add(key, cost);
   }
 
-  /** Of one limit, or of all. */
+  /** The largest `count` of each limit and cause, for one limit or for all. */
   lists(limit: string | undefined, count: number): TopLists {
     const chosen = [...this.byLimit].filter(([name]) => limit === undefined || name === limit);
-    const largest = (list: keyof TopLists): TopKey[] =>
-      largestOf(
-        chosen.flatMap(([, lists]) => lists[list].largest(count)),
-        count,
-      );
-    return { refused: largest('refused'), heaviest: largest('heaviest') };
+    const largest = (list: keyof Lists): TopKey[] =>
+      chosen.flatMap(([, lists]) => lists[list].largest(count));
+    const isChosen = ({ limit: name }: TopKey): boolean =>
+      (limit ?? name) === name && (name === '' || this.byLimit.has(name));
+    return {
+      refused: largest('refused'),
+      wouldRefuse: largest('wouldRefuse'),
+      turnedAway: [...this.byCause.values()]
+        .flatMap((each) => each.largest(count))
+        .filter(isChosen),
+      heaviest: largest('heaviest'),
+    };
   }
 
   close(): void {
@@ -105,9 +145,7 @@ export class TopKeys implements Observer {
   }
 
   private endSlice(): void {
-    for (const { refused, heaviest } of this.byLimit.values()) {
-      refused.endSlice();
-      heaviest.endSlice();
-    }
+    const ofLimits = [...this.byLimit.values()].flatMap((lists) => Object.values(lists));
+    for (const keys of [...ofLimits, ...this.byCause.values()]) keys.endSlice();
   }
 }

@@ -92,10 +92,11 @@ test("a balance has the numbers of the key's plan or overrides", async () => {
   await node.send(3, { authorization: `Bearer ${token}` });
   expect(brief(await node.balances({ key: 'id|7', plan: 'Pro' }))).toEqual(['user =id%7C7 97/100']);
   expect(await node.balances({ key: token })).toEqual([]);
-  const underEach = await node.balances({ key: 'id|7', limit: 'user' });
+  expect(brief(await node.balances({ key: 'id|7' }))).toEqual(['user =id%7C7 97/100']);
+  const underEach = await node.balances({ key: 'never seen', limit: 'user' });
   expect(underEach.map(({ plan, remaining }) => [plan, remaining])).toEqual([
-    [null, 12],
-    ['pro', 97],
+    [null, 15],
+    ['pro', 100],
     ['staff', null],
   ]);
   // Strangers share the bucket of an address, so no plan enlarges it.
@@ -113,6 +114,7 @@ test('a top-up gives back what was used and a reset all of it, and both are logg
   expect(await after('top-up', { tokens: 2 })).toEqual({
     scope: 'node',
     degraded: false,
+    change: { before: 0, after: 2, given: 2 },
     balances: [
       {
         ...account,
@@ -122,6 +124,10 @@ test('a top-up gives back what was used and a reset all of it, and both are logg
         unlimited: false,
         capacity: 3,
         remaining: 2,
+        debt: 0,
+        refuses: false,
+        shadow: false,
+        startsEmpty: false,
         resetMs: expect.any(Number),
       },
     ],

@@ -44,6 +44,8 @@ test('status, top lists and metrics tell what the gateway did', async () => {
   expect(await node.get('/api/top?limit=client')).toEqual({
     windowSeconds: 300,
     refused: [{ limit: 'client', key: '192.0.2.1', count: 3 }],
+    wouldRefuse: [],
+    turnedAway: [],
     heaviest: [
       { limit: 'client', key: '192.0.2.1', count: 2 },
       { limit: 'client', key: '192.0.2.2', count: 1 },
