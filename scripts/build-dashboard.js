@@ -1,18 +1,30 @@
-// Builds src/admin/dashboard into dist/admin/dashboard.
-import { execFileSync } from 'node:child_process';
-import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+// Bundles src/admin/dashboard into dist/admin/dashboard. `npm run lint` checks its types.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
 
-function buildDashboard() {
-  const [source, target] = ['src/admin/dashboard', 'dist/admin/dashboard'];
-  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', source]);
-  for (const name of readdirSync(source).filter((name) => /\.(html|css|svg)$/.test(name))) {
-    copyFileSync(`${source}/${name}`, `${target}/${name}`);
-  }
-  // uPlot's minified files leave out its licence, which must go with every copy.
-  const uplot = (file) => readFileSync(`node_modules/uplot/${file}`, 'utf8');
-  const banner = `/*! uPlot\n\n${uplot('LICENSE').trim()}\n*/\n`;
-  writeFileSync(`${target}/uplot.js`, banner + uplot('dist/uPlot.iife.min.js'));
-  writeFileSync(`${target}/uplot.css`, banner + uplot('dist/uPlot.min.css'));
+const [SOURCE, TARGET] = ['src/admin/dashboard', 'dist/admin/dashboard'];
+
+const { metafile } = await build({
+  entryPoints: ['main.tsx', 'main.css', 'index.html', 'icon.svg'].map(
+    (name) => `${SOURCE}/${name}`,
+  ),
+  outdir: TARGET,
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: 'es2023',
+  metafile: true,
+});
+
+// Minifying drops the licences of what is bundled, which must go with every copy.
+for (const [file, { inputs }] of Object.entries(metafile.outputs)) {
+  const packages = Object.keys(inputs).flatMap(
+    (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
+  );
+  const notices = [...new Set(packages)].map((folder) => {
+    const licence = readFileSync(`${folder}/LICENSE`, 'utf8').trim();
+    return `/*! ${folder.split('node_modules/').at(-1)}\n\n${licence}\n*/\n`;
+  });
+  writeFileSync(file, notices.join('') + readFileSync(file, 'utf8'));
 }
-
-buildDashboard();

@@ -1,40 +1,11 @@
-import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { History, outcomeCounter } from '../../src/admin/dashboard/history.ts';
 import { escapeKey, unescapeKey } from '../../src/admin/dashboard/key-text.ts';
-import { openPage } from '../support/browser.js';
+import { startNode } from '../support/admin.js';
+import { from, openDashboard, PHONE, THREE_A_DAY } from '../support/dashboard.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
-import { startUpstream, statusesOf } from '../support/http.js';
-import { policyText, startGateway } from '../support/processes.js';
+import { call } from '../support/http.js';
 import { startRedis } from '../support/redis-servers.js';
-
-const PHONE = { viewport: { width: 360, height: 740 }, colorScheme: 'dark' };
-const THREE_A_DAY = { client: { rate: '3/day' } };
-
-async function openDashboard(settings, pageOptions) {
-  const { url: upstream } = await startUpstream();
-  const policy = { upstream, admin: { listen: '127.0.0.1:0' }, limits: THREE_A_DAY, ...settings };
-  const [gateway, page] = await Promise.all([startGateway(policy), openPage(pageOptions)]);
-  const { admin } = gateway.logs(/^listening/)[0];
-  await page.goto(admin);
-  return {
-    gateway,
-    policy,
-    page,
-    admin,
-    send: (count, request = '/') => statusesOf(gateway.url, ...Array(count).fill(request)),
-    /** An assertion on the visible text of everything that matches, which waits until it holds. */
-    textOf: (selector) =>
-      expect.poll(async () =>
-        (await page.locator(selector).filter({ visible: true }).allInnerTexts())
-          .join(' ')
-          .replace(/\s+/g, ' ')
-          .trim(),
-      ),
-  };
-}
-
-const press = (page, name) => page.getByRole('button', { name, exact: true }).click();
 
 /** Whether the traffic chart has a pixel in the colour of a line, clear of the zero at its foot. */
 const isDrawn = (page, outcome) =>
@@ -50,46 +21,47 @@ const isDrawn = (page, outcome) =>
 
 test('traffic on Redis fills the charts and lists, and a refused client is put right', async () => {
   const redis = await forThisTest(startRedis());
-  const { page, admin, send, textOf } = await openDashboard({
+  const { page, node, send, press, textOf } = await openDashboard({
     store: { url: redis.url, timeout: PATIENT },
     limits: { ...THREE_A_DAY, site: { rate: '10/day', by: 'global' } },
   });
-  await textOf('#no-traffic').toBe('No requests yet');
-  await textOf('#store-state').toBe('Healthy');
+  await textOf('#traffic .chart-note').toBe('No requests yet');
+  await textOf('#store .state').toBe('Healthy');
   expect(await isDrawn(page, 'refused')).toBe(false);
 
   expect(await send(5)).toEqual([200, 200, 200, 429, 429]);
-  await textOf('#allowed-total, #refused-total').toBe('3 since start 2 since start');
-  expect([await isDrawn(page, 'allowed'), await isDrawn(page, 'refused')]).toEqual([true, true]);
-  await textOf('#limit-rows tr:first-child').toMatch(
+  await textOf('#traffic .figures').toMatch(/3 since start Refused .* 2 since start/);
+  for (const line of ['allowed', 'refused'])
+    await expect.poll(() => isDrawn(page, line)).toBe(true);
+  await textOf('#limits tbody tr:first-child').toMatch(
     /^client .* 3 in all .* 2 in all empty for \d+%/,
   );
   expect(await page.locator('.sparkline .refused').first().getAttribute('d')).toMatch(/^M/);
-  await textOf('#limit-rows tr:last-child .fill').toBe('70% left now, whole fleet');
-  await textOf('#store-latency').toMatch(/\d ms$/);
+  await textOf('#limits tbody tr:last-child .fill').toBe('70% left now, whole fleet');
+  await textOf('#store .figures div:first-child dt + dd').toMatch(/\d ms$/);
   await textOf('#most-refused li').toBe('127.0.0.1 client 2');
   await textOf('#heaviest li').toContain('127.0.0.1 client');
 
   await page.locator('#most-refused li button').click();
   await textOf('#balances .left').toBe('0 of 3 left');
-  await textOf('#lookup-scope').toBe('Whole fleet');
+  await textOf('#lookup .scope').toBe('Whole fleet');
   await page.getByLabel('Tokens to add to client').fill('1');
-  await press(page, 'Top up');
+  await press('Top up');
   await textOf('#balances .left').toBe('1 of 3 left');
-  await press(page, 'Reset');
-  await press(page, 'Cancel');
+  await press('Reset');
+  await press('Cancel');
   expect(await send(2)).toEqual([200, 429]);
-  await press(page, 'Reset');
-  await press(page, 'Reset key');
+  await press('Reset');
+  await press('Reset key');
   await textOf('#balances .left').toBe('3 of 3 left');
   expect(await send(4)).toEqual([200, 200, 200, 429]);
 
-  await press(page, 'site');
-  await textOf('#traffic-title, #refused-total').toBe('Limit site 0 since start');
+  await press('site');
+  await textOf('#traffic').toMatch(/^Limit site .* Refused .* 0 since start/);
   await textOf('#most-refused .empty').toBe('Nobody has been refused.');
 
   expect(new Set(page.requested.map((url) => new URL(url).origin))).toEqual(
-    new Set([new URL(admin).origin]),
+    new Set([new URL(node.admin).origin]),
   );
   expect(page.problems).toEqual([]);
 });
@@ -106,11 +78,11 @@ test('hostile keys stay text, and with 100 limits nothing scrolls sideways on a 
   const consumers = { ci: { keys: [`sha256:${'0'.repeat(64)}`], plan: 'pro' } };
   const { page, send, textOf } = await openDashboard({ limits, consumers }, PHONE);
   const shownAs = {
-    '<img src=x onerror=alert(1)>': '=<img src=x onerror=alert(1)>',
-    'a\u202Egpj\n\u200Bb': '=a\\u{202E}gpj\\u{A}\\u{200B}b',
-    ['W'.repeat(400)]: `=${'W'.repeat(400)}`,
+    '<img src=x onerror=alert(1)>': '<img src=x onerror=alert(1)>',
+    'a\u202Egpj\n\u200Bb': 'a\\u{202E}gpj\\u{A}\\u{200B}b',
+    ['W'.repeat(400)]: 'W'.repeat(400),
   };
-  for (const user of Object.keys(shownAs)) await send(2, `/?user=${encodeURIComponent(user)}`);
+  for (const user of Object.keys(shownAs)) await send(2, {}, `/?user=${encodeURIComponent(user)}`);
   await expect
     .poll(async () => (await page.locator('#most-refused .key').allTextContents()).sort())
     .toEqual(Object.values(shownAs).sort());
@@ -124,37 +96,34 @@ test('hostile keys stay text, and with 100 limits nothing scrolls sideways on a 
     expect(width).toBe(PHONE.viewport.width);
   }
 
-  expect(await page.locator('#limit-rows tr').count()).toBe(100);
+  expect(await page.locator('#limits tbody tr').count()).toBe(100);
   await page.getByLabel('Filter limits').fill('query:');
-  await textOf('#limit-rows button').toBe('user');
+  await textOf('#limits tbody button').toBe('user');
   expect(page.problems).toEqual([]);
 });
 
 test('it asks for the token, turns down a wrong one, and keeps the right one for the tab', async () => {
   const token = 'correct-horse-battery-stäple-✓';
-  const { page, textOf } = await openDashboard({ admin: { listen: '127.0.0.1:0', token } });
+  const { page, press, textOf } = await openDashboard({ admin: { listen: '127.0.0.1:0', token } });
   const enter = async (text) => {
     await page.getByLabel('Admin token').fill(text);
     await page.keyboard.press('Enter');
   };
   await enter('wrong');
-  await textOf('#token-problem').toBe('The node did not accept that token.');
+  await textOf('#token-prompt .problem').toBe('The node did not accept that token.');
   expect(await page.locator('#panels').isVisible()).toBe(false);
   await enter(token);
-  await textOf('#limit-rows button').toBe('client');
+  await textOf('#limits tbody button').toBe('client');
   await page.reload();
-  await textOf('#store-title, #lookup-scope').toBe('Memory store This node');
-  await press(page, 'Forget token');
+  await textOf('#store-title, #lookup .scope').toBe('Memory store This node');
+  await press('Forget token');
   await textOf('#connection').toBe('Locked');
   expect(page.requested.join()).not.toContain('horse');
   expect(page.problems.filter((problem) => !problem.includes('401'))).toEqual([]);
 });
 
 test('focus and typed text outlast a change of ranking and a reload of the policy', async () => {
-  const { gateway, policy, page, send, textOf } = await openDashboard({
-    trustedProxies: ['127.0.0.1'],
-  });
-  const from = (address) => ({ path: '/', headers: { 'x-forwarded-for': address } });
+  const { node, page, send, textOf } = await openDashboard();
   await send(5, from('192.0.2.1'));
   await send(4, from('192.0.2.2'));
   await page.getByLabel('Key', { exact: true }).fill('192.0.');
@@ -163,8 +132,8 @@ test('focus and typed text outlast a change of ranking and a reload of the polic
   await send(2, from('192.0.2.2'));
   await textOf('#most-refused .key').toBe('192.0.2.2 192.0.2.1');
   const limits = { ...THREE_A_DAY, added: { rate: '5/s' } };
-  writeFileSync(gateway.file, policyText({ ...policy, limits }));
-  await textOf('#limit-rows button').toBe('client added');
+  await node.reload({ limits });
+  await textOf('#limits tbody button').toBe('client added');
   expect(await page.getByLabel('Key', { exact: true }).inputValue()).toBe('192.0.');
   await page.keyboard.press('Enter');
   await textOf('#balances .key').toBe('192.0.2.2');
@@ -173,21 +142,27 @@ test('focus and typed text outlast a change of ranking and a reload of the polic
 
 test('it says when Redis is away, and when the node is', async () => {
   const redis = await forThisTest(startRedis());
-  const { gateway, page, send, textOf } = await openDashboard({ store: redis.url });
-  await textOf('#store-state, #lookup-scope').toBe('Healthy Whole fleet');
+  const { node, page, send, press, textOf } = await openDashboard({ store: redis.url });
+  await textOf('#store .state, #lookup .scope').toBe('Healthy Whole fleet');
   await redis.kill();
   await send(1);
-  await textOf('#store-state, #lookup-scope').toBe('Degraded This node');
-  await textOf('#store-banner').toContain('Redis is not answering');
+  await textOf('#store .state, #lookup .scope').toBe('Degraded This node');
+  await textOf('#banner').toContain('Redis is not answering');
   await page.getByLabel('Key', { exact: true }).fill('127.0.0.1');
-  await press(page, 'Look up');
+  await press('Look up');
   await textOf('#lookup-outcome').toContain('Redis is away');
   expect(await page.locator('#balances button').count()).toBe(0);
 
-  gateway.child.kill('SIGKILL');
+  node.child.kill('SIGKILL');
   await textOf('#connection').toBe('Disconnected');
-  await textOf('#connection-banner').toMatch(/The figures are from \d\d:\d\d:\d\d/);
+  await textOf('#banner').toMatch(/The figures are from \d\d:\d\d:\d\d/);
   expect(page.problems.filter((problem) => !problem.includes('net::ERR_'))).toEqual([]);
+});
+
+test('the bundle has the licences of what is in it', async () => {
+  const node = await startNode();
+  const { text } = await call(node.admin, '/main.js');
+  for (const name of ['preact', 'uplot']) expect(text).toContain(`/*! ${name}\n\nThe MIT License`);
 });
 
 test('a restart, a falling total or a break leaves a gap in the rates, never a spike', () => {

@@ -2,7 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { expect, onTestFinished, test } from 'vitest';
 import { faultOf, hashed, perDay, startNode } from '../support/admin.js';
 import { atOnce, forThisTest, PATIENT } from '../support/fleet.js';
-import { call, statusesOf } from '../support/http.js';
+import { call, startUpstream, statusesOf } from '../support/http.js';
+import { apiAt } from '../support/openapi.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const storeOn = ({ url }, timeout = PATIENT) => ({ url, timeout });
@@ -129,4 +130,29 @@ test('with workers it shows the whole node, and outlives a worker', async () => 
     .toEqual([401, 200, 200]);
   node.child.kill('SIGTERM');
   expect([await node.exit, node.stderr]).toEqual([0, '']);
+});
+
+test('a top-up that is sent to two gateways with one Idempotency-Key pays off debt once', async () => {
+  const upstream = await startUpstream((_, response) => response.setHeader('x-cost', 60).end());
+  const policy = {
+    upstream: upstream.url,
+    store: storeOn(await forThisTest(startRedis())),
+    limits: { words: perDay(10, { settle: 'header:x-cost' }) },
+  };
+  const nodes = await atOnce(2, () => startNode(policy));
+  const account = { limit: 'words', key: '127.0.0.1' };
+  const topUp = (i, tokens) =>
+    apiAt(nodes[i].admin)(
+      'POST /api/keys/top-up',
+      { ...account, tokens },
+      { 'idempotency-key': 'one' },
+    );
+  await nodes[0].send(1);
+  await expect.poll(() => nodes[1].balances(account)).toMatchObject([{ debt: 50 }]);
+  await atOnce(2, (i) => topUp(i, 20));
+  expect(await topUp(1, 20)).toMatchObject({
+    balances: [{ debt: 30 }],
+    change: { before: -50, after: -30, given: 20, repeated: true },
+  });
+  expect((await topUp(0, 21)).error.code).toBe('IDEMPOTENCY_KEY_REUSED');
 });

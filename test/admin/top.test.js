@@ -58,3 +58,17 @@ test('traffic drops out after five minutes', () => {
   vi.advanceTimersByTime(240_000);
   expect(refused()).toEqual([]);
 });
+
+test('a flood of 401s is sampled, and its caller is still counted about right', () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const top = new TopKeys();
+  onTestFinished(() => top.close());
+  const describe = vi.fn(() => ({ cause: 'UNKNOWN_CALLER', address: '192.0.2.1', limits: [] }));
+  for (let i = 0; i < 200_000; i++) top.refused('', describe);
+  const [{ count, ...caller }] = top.lists(undefined, 1).turnedAway;
+  expect(caller).toEqual({ cause: 'UNKNOWN_CALLER', limit: '', key: '192.0.2.1' });
+  // Both bounds are over ten standard deviations away.
+  expect(Math.abs(count - 200_000)).toBeLessThan(30_000);
+  expect(describe.mock.calls.length).toBeLessThan(10_000);
+});

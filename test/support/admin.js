@@ -21,6 +21,7 @@ export async function startNode(settings = {}) {
     });
   return Object.assign(node, {
     admin,
+    policy,
     post,
     get: async (path) => (await call(admin, path)).json(),
     balances: async (body) => (await post('lookup', body)).json().balances,

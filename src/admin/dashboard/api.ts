@@ -1,48 +1,79 @@
 import type { Balances, KeyQuery, Status, Top } from './api-types.ts';
-import { savedToken } from './saved-token.ts';
+import { change, isUnsettled } from './changes.ts';
+import { ApiError, download, type Query, request, withQuery } from './http.ts';
+import type {
+  Consumer,
+  CustomerKind,
+  IssuedKey,
+  Lists,
+  Nodes,
+  Page,
+  Refusals,
+  Tenant,
+  UsageRow,
+} from './record-types.ts';
 
-const TIMEOUT_MS = 8000;
+const get = <Answer>(path: string, query: Query = {}): Promise<Answer> =>
+  request('GET', withQuery(path, query));
 
-export class ApiError extends Error {
-  /** Undefined when nothing came back. */
-  readonly status: number | undefined;
+const pathOf = (kind: CustomerKind, name: string): string => `${kind}s/${encodeURIComponent(name)}`;
 
-  constructor(message: string, status?: number) {
-    super(message);
-    this.status = status;
+const changeBalance = (action: string, query: KeyQuery, tokens?: number): Promise<Balances> =>
+  change('POST', `keys/${action}`, { ...query, tokens }, `${query.limit}\n${query.key}`);
+
+/** A PUT would replace a customer who has that name already. */
+async function addCustomer(kind: CustomerKind, name: string, settings: object): Promise<void> {
+  const path = pathOf(kind, name);
+  const isMissing = (error: ApiError): false | Promise<never> =>
+    error.status === 404 ? false : Promise.reject(error);
+  if (!isUnsettled(path) && (await get(path).catch(isMissing))) {
+    throw new ApiError(`There is already a ${kind} of that name.`);
   }
+  await change('PUT', path, settings);
 }
 
-/** A header holds one byte for each character. */
-const asUtf8Bytes = (text: string): string =>
-  String.fromCharCode(...new TextEncoder().encode(text));
-
-async function request<T>(path: string, body?: object): Promise<T> {
-  const headers = new Headers(body && { 'content-type': 'application/json' });
-  const token = savedToken.get();
-  if (token) headers.set('authorization', `Bearer ${asUtf8Bytes(token)}`);
-  const response = await fetch(`api/${path}`, {
-    method: body ? 'POST' : 'GET',
-    headers,
-    body: body && JSON.stringify(body),
-    cache: 'no-store',
-    signal: AbortSignal.timeout(TIMEOUT_MS),
-  }).catch(() => {
-    throw new ApiError('The node did not answer.');
+/** A PUT replaces the whole record, so the rest of it is read afresh and sent back. */
+async function changePlan(
+  kind: CustomerKind,
+  name: string,
+  plan: string | undefined,
+): Promise<void> {
+  const path = pathOf(kind, name);
+  const { limits, until, tenant } = await get<Partial<Tenant & Consumer>>(path);
+  await change('PUT', path, {
+    plan,
+    limits,
+    until: until ?? undefined,
+    tenant: tenant ?? undefined,
   });
-  // A proxy in between may answer with a page of its own.
-  const answer: unknown = await response.json().catch(() => undefined);
-  if (response.ok && answer) return answer as T;
-  const message = (answer as { error?: { message?: string } } | undefined)?.error?.message;
-  throw new ApiError(message ?? `Unexpected answer, status ${response.status}.`, response.status);
 }
 
 export const api = {
-  status: (): Promise<Status> => request('status'),
+  status: (): Promise<Status> => get('status'),
   top: (count: number, limit: string | undefined): Promise<Top> =>
-    request(`top?${new URLSearchParams({ count: String(count), ...(limit && { limit }) })}`),
-  lookUp: (query: KeyQuery): Promise<Balances> => request('keys/lookup', query),
-  reset: (query: KeyQuery): Promise<Balances> => request('keys/reset', query),
+    get('top', { count: `${count}`, limit, distinct: 'true' }),
+  lookUp: (query: KeyQuery): Promise<Balances> => request('POST', 'keys/lookup', query),
+  reset: (query: KeyQuery): Promise<Balances> => changeBalance('reset', query),
   topUp: (query: KeyQuery, tokens: number): Promise<Balances> =>
-    request('keys/top-up', { ...query, tokens }),
+    changeBalance('top-up', query, tokens),
+
+  list: <List extends keyof Lists>(list: List, query: Query): Promise<Page<List>> =>
+    get(list, query),
+  consumer: (name: string): Promise<Consumer> => get(pathOf('consumer', name)),
+  addCustomer,
+  changePlan,
+  removeCustomer: (kind: CustomerKind, name: string): Promise<void> =>
+    change('DELETE', pathOf(kind, name)),
+  issueKey: (consumer: string): Promise<IssuedKey> =>
+    change('POST', `${pathOf('consumer', consumer)}/keys`, {}),
+  revokeKey: (consumer: string, id: string): Promise<void> =>
+    change('DELETE', `${pathOf('consumer', consumer)}/keys/${id}`),
+  ban: (ban: object): Promise<void> => change('POST', 'bans', ban),
+  liftBan: (id: string): Promise<void> => change('DELETE', `bans/${id}`),
+
+  usage: (query: Query): Promise<{ usage: UsageRow[] }> => get('usage', query),
+  usageCsv: (query: Query): Promise<Blob> =>
+    download('GET', withQuery('usage', { ...query, format: 'csv' })),
+  refusals: (query: Query): Promise<Refusals> => get('refusals', query),
+  nodes: (): Promise<Nodes> => get('nodes'),
 };

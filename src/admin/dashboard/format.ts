@@ -35,5 +35,12 @@ export function duration(ms: number): string {
 
 export const timeOfDay = (epochMs: number): string => new Date(epochMs).toTimeString().slice(0, 8);
 
+/** In the browser's time zone. */
+export function dayAndTime(time: number | string): string {
+  const date = new Date(time);
+  const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
+  return `${local.toISOString().slice(0, 10)} ${timeOfDay(date.getTime())}`;
+}
+
 export const counted = (count: number, noun: string): string =>
   `${exact(count)} ${noun}${count === 1 ? '' : 's'}`;

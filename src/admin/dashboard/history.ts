@@ -18,10 +18,14 @@ export type Series = (number | null)[];
 
 const clock: Counter = ({ status }) => status.now / 1000;
 
+/** For one limit, as it now is a shadow or not. Or for all requests, whatever refused them. */
 export const outcomeCounter =
-  (outcome: 'allowed' | 'refused', limit: string | undefined): Counter =>
-  ({ status, limits }) =>
-    (limit === undefined ? status.requests : limits.get(limit))?.[outcome];
+  (outcome: 'allowed' | 'refused', limit?: LimitStatus): Counter =>
+  ({ status: { requests, rejections }, limits }) => {
+    if (outcome === 'allowed') return (limit ? limits.get(limit.name) : requests)?.allowed;
+    if (limit) return limits.get(limit.name)?.[limit.shadow ? 'wouldRefuse' : 'enforced'];
+    return requests.refused + sum(Object.values(rejections));
+  };
 
 /** The node reports only totals. This keeps the last few minutes of them, and makes rates. */
 export class History {

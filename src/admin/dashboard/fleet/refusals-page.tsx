@@ -1,0 +1,112 @@
+import type { VNode } from 'preact';
+import { api } from '../api.ts';
+import { causeText } from '../causes.ts';
+import { dayAndTime, duration } from '../format.ts';
+import { useAnswer } from '../hooks/use-answer.ts';
+import { useNode } from '../hooks/use-node.ts';
+import { goTo, linkTo, type Route } from '../hooks/use-route.ts';
+import { Card } from '../parts/card.tsx';
+import { type Fields, Form, TextField } from '../parts/form.tsx';
+import { ShadowTag, Tag } from '../parts/labels.tsx';
+import { KeyName, Name } from '../parts/names.tsx';
+import { type Column, Table } from '../parts/table.tsx';
+import type { Refusal } from '../record-types.ts';
+
+function callerOf({ consumer, tenant, plan, address }: Refusal): VNode {
+  const name = consumer ?? tenant;
+  return (
+    <>
+      <a href={linkTo('', { key: name ?? address })}>
+        <Name text={name ?? address} />
+      </a>
+      {plan && <Tag>{plan}</Tag>}
+      {name && (
+        <small>
+          {consumer && tenant && (
+            <>
+              <Name text={tenant} /> ·{' '}
+            </>
+          )}
+          {address}
+        </small>
+      )}
+    </>
+  );
+}
+
+function reasonOf({ cause, retryAfterMs, limits }: Refusal): VNode {
+  return (
+    <>
+      {causeText(cause)}
+      {retryAfterMs && `, told to wait ${duration(retryAfterMs)}`}
+      {limits
+        .toSorted((a, b) => Number(a.shadow ?? false) - Number(b.shadow ?? false))
+        .map(({ limit, key, shadow, banned }) => (
+          <small key={`${limit}\n${key}`}>
+            <strong>{limit}</strong> <KeyName limit={limit} stored={key} />
+            {shadow && <ShadowTag />}
+            {banned && <Tag tone="bad">banned</Tag>}
+          </small>
+        ))}
+    </>
+  );
+}
+
+const COLUMNS: Column<Refusal>[] = [
+  { title: 'Time', cell: ({ arrivedAt }) => dayAndTime(arrivedAt) },
+  {
+    title: 'Request',
+    cell: ({ method, path, requestId }) => (
+      <>
+        <Name text={`${method} ${path}`} />
+        <small>
+          <Name text={requestId} />
+        </small>
+      </>
+    ),
+  },
+  { title: 'Caller', cell: callerOf },
+  { title: 'Reason', cell: reasonOf },
+];
+
+export function RefusalsPage({
+  route: {
+    query: { requestId, key },
+  },
+}: {
+  route: Route;
+}): VNode {
+  const { degraded } = useNode().status.store;
+  const { value, error, refresh } = useAnswer(
+    () => api.refusals({ requestId, key }),
+    [requestId, key, degraded],
+  );
+  const search = (fields: Fields): void => {
+    goTo('refusals', fields);
+    refresh();
+  };
+  // Callers choose their request ids, so those may repeat.
+  const rows = value?.refusals.map((refusal, place) => ({ ...refusal, place }));
+  return (
+    <Card id="refusals" title="Recent refusals" scope={value?.scope}>
+      <Form class="filters" onSubmit={search}>
+        <TextField label="Request id" name="requestId" initial={requestId} />
+        <TextField label="Address, consumer, tenant or key" name="key" initial={key} />
+        <button type="submit" class="primary">
+          Search
+        </button>
+      </Form>
+      <p class="footnote">
+        The latest 100 that match. Each process keeps 1,000 for up to a day, and only a sample of a
+        flood.
+      </p>
+      <Table<Refusal & { place: number }>
+        columns={COLUMNS}
+        rows={rows}
+        error={error}
+        idOf={({ place }) => `${place}`}
+        none={requestId || key ? 'No refusal that is kept matches.' : 'Nobody has been refused.'}
+      />
+    </Card>
+  );
+}

@@ -1,0 +1,31 @@
+import type { VNode } from 'preact';
+import type { Balance, Scope } from '../api-types.ts';
+import { counted } from '../format.ts';
+import { ChangeDialog } from '../parts/dialog.tsx';
+import { KeyName } from '../parts/names.tsx';
+
+interface Props {
+  readonly balance: Balance;
+  readonly scope: Scope;
+  act(): Promise<void>;
+  onClose(): void;
+}
+
+export function ResetDialog({ balance, scope, ...props }: Props): VNode {
+  const { limit, key, startsEmpty, remaining } = balance;
+  return (
+    <ChangeDialog title="Reset this key?" verb="Reset key" {...props}>
+      <KeyName limit={limit} stored={key} />
+      <p class="muted">
+        Its usage under the limit {limit} is forgotten{' '}
+        {scope === 'fleet' ? 'across the whole fleet' : 'on this node'}.
+      </p>
+      {startsEmpty && (
+        <p class="banner" data-tone="warn">
+          This bucket starts empty, so a reset takes away its {counted(remaining ?? 0, 'token')}. To
+          give it more, top it up.
+        </p>
+      )}
+    </ChangeDialog>
+  );
+}

@@ -1,0 +1,40 @@
+import type { UsageRow } from '../record-types.ts';
+
+const DAY_MS = 86_400_000;
+const KEPT_DAYS = 400;
+
+export interface Total {
+  readonly name: string;
+  allowed: number;
+  refused: number;
+  readonly tokens: Map<string, number>;
+}
+
+export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
+
+/** Adds up the rows that `nameOf` gives the same name. */
+export function totalsBy(
+  rows: readonly UsageRow[],
+  nameOf: (row: UsageRow) => string,
+): Map<string, Total> {
+  const totals = new Map<string, Total>();
+  for (const row of rows) {
+    const name = nameOf(row);
+    const total = totals.get(name) ?? { name, allowed: 0, refused: 0, tokens: new Map() };
+    totals.set(name, total);
+    total.allowed += row.allowed;
+    total.refused += row.refused;
+    for (const [limit, count] of Object.entries(row.tokens)) {
+      total.tokens.set(limit, (total.tokens.get(limit) ?? 0) + count);
+    }
+  }
+  return totals;
+}
+
+/** The days of a range for which usage can have been kept. */
+export function daysOf(from: string, to: string, now: number): string[] {
+  const today = Date.parse(dayOf(now));
+  const first = Math.max(Date.parse(from), today - KEPT_DAYS * DAY_MS);
+  const length = (Math.min(Date.parse(to), today) - first) / DAY_MS + 1;
+  return Array.from({ length }, (_, i) => dayOf(first + i * DAY_MS));
+}
