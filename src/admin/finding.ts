@@ -18,9 +18,16 @@ export async function findingOf(store: Store, candidate: Candidate): Promise<Fin
   const { rule, key, plan = null, allowance, planIsOpen, planSeenAt } = candidate;
   const { name, algorithm, shadow } = rule.limit;
   const slots = hasSlots(rule.limit);
+  const planIsUnknown = planIsOpen || undefined;
   const about = {
-    ...{ limit: name, key, plan, algorithm: algorithm.name, slots, shadow },
-    ...{ planSeenAt, planIsUnknown: planIsOpen || undefined },
+    limit: name,
+    key,
+    plan,
+    planSeenAt,
+    planIsUnknown,
+    algorithm: algorithm.name,
+    slots,
+    shadow,
   };
   if (allowance === UNLIMITED) {
     const figures = { capacity: null, remaining: null, resetMs: 0, debt: 0 };
@@ -30,7 +37,7 @@ export async function findingOf(store: Store, candidate: Candidate): Promise<Fin
   const { capacity, startsEmpty, queue } = allowance;
   const account = { limit: allowance, key };
   const { remaining, resetMs, degraded } = await standingOf(store, account);
-  const debt = remaining > 0 || degraded ? 0 : await debtOf(store, account);
+  const debt = remaining > 0 || degraded || slots ? 0 : await debtOf(store, account);
   const bannedUntil = Bans.of(store)?.inForce(account)?.until;
   const isBanned = bannedUntil !== undefined;
   const refuses = isBanned || remaining - debt + queue < (slots ? 1 : rule.cost);

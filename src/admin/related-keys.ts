@@ -19,23 +19,24 @@ export interface Subject {
 
 const marked = (name: string): string => `=${escapeKeyPart(name)}`;
 
-/** Keys that its requests are charged to as well: its consumers', and those that it is one part of. */
+/** Keys that its requests are charged to as well: its consumers', shared ones, and those that it is part of. */
 export async function relatedKeys(
   context: Context,
   subject: Subject,
   seen: readonly LimitKey[],
 ): Promise<LimitKey[]> {
-  const consumers = (await consumersOf(context, subject)).map(marked);
+  const consumers = new Set((await consumersOf(context, subject)).map(marked));
+  const someConsumers = [...consumers].slice(0, MAX_CONSUMERS);
   const tenants = subject.tenant === undefined ? [] : [marked(subject.tenant)];
-  const isKnown = consumers.length + tenants.length > 0;
+  const isKnown = consumers.size + tenants.length > 0;
   const valuesOf = (rule: Rule, { kind }: KeyPart): string[] => {
-    if (kind === 'consumer') return consumers;
+    if (kind === 'consumer') return someConsumers;
     if (kind === 'tenant') return tenants;
     if (kind === 'global') return ['global'];
     return kind === 'endpoint' ? endpointsOf(rule) : [];
   };
   const standsForIt = (part: string, kind: KeyPart['kind'] | undefined): boolean =>
-    subject.parts.includes(part) || (kind === 'consumer' && consumers.includes(part));
+    subject.parts.includes(part) || (kind === 'consumer' && consumers.has(part));
 
   const keysOf = (rule: Rule): LimitKey[] => {
     const {
@@ -46,8 +47,7 @@ export async function relatedKeys(
       .filter(({ limit }) => limit === name)
       .map(({ key }) => key)
       .filter((key) => key.split('|').some((part, i) => standsForIt(part, by[i]?.kind)));
-    const isPersonal = by.some(({ kind }) => kind === 'consumer' || kind === 'tenant');
-    const possible = isKnown && isPersonal ? combine(by.map((part) => valuesOf(rule, part))) : [];
+    const possible = isKnown ? combine(by.map((part) => valuesOf(rule, part))) : [];
     return [...new Set([...sighted, ...possible])].map((key) => ({ limit: name, key }));
   };
   const { rules } = context.policy;
@@ -69,7 +69,7 @@ async function consumersOf(
       if (text.includes(written) && JSON.parse(text).tenant === tenant) names.push(name);
     });
   }
-  return names.slice(0, MAX_CONSUMERS);
+  return names;
 }
 
 const endpointsOf = ({ match }: Rule): string[] =>

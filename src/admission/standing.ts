@@ -27,8 +27,11 @@ export async function standingOf(store: Store, account: Account): Promise<Standi
  * this searches for the shortest queue that would hold the debt.
  */
 export async function debtOf(store: Store, { limit, key }: Account): Promise<number> {
-  const isWithin = async (queue: number): Promise<boolean> =>
-    (await standingOf(store, { limit: { ...limit, queue, countsRefused: false }, key })).hasRoom;
+  const isWithin = async (queue: number): Promise<boolean> => {
+    const queued = { ...limit, queue, countsRefused: false };
+    const { hasRoom, degraded } = await standingOf(store, { limit: queued, key });
+    return hasRoom || degraded;
+  };
   if (limit.count === 0 || (await isWithin(0))) return 0;
   let [tooFew, enough] = [0, 1];
   while (enough < MAX_USED && !(await isWithin(enough))) [tooFew, enough] = [enough, enough * 16];

@@ -30,7 +30,7 @@ test('a shadow limit’s refusals are apart and marked, also after shadow is swi
   expect(await send(2, from('192.0.2.2'))).toEqual([200, 429]);
   await textOf('.ranking.refused').toBe('192.0.2.2 trial 1');
   await textOf('.ranking.would-refuse').toMatch(/^192.0.2.1 trial ?shadow 2$/);
-  await textOf('#limits tr:last-child .refusals').toMatch(/1 in all 2 as a shadow$/);
+  await textOf('#limits tr:last-child .refusals').toMatch(/1 in all 2 in shadow$/);
   await textOf('#balances strong').not.toContain('shadow');
 });
 

@@ -103,6 +103,7 @@ test('lists are paged and searched, and no change is doubled or overwrites a cus
   await textOf('.empty').toBe('No consumers match the search.');
 
   await follow('Tenants');
+  await expect.poll(() => field('Search tenants').inputValue()).toBe('');
   await press('Change plan: big');
   await field('Plan').selectOption('pro');
   await press('Save');
@@ -188,7 +189,7 @@ test('with two gateways on one Redis, one dashboard runs and watches both', asyn
     new RegExp(`^\\S+ \\S+ GET /orders ${requestId} ci .* daily acme$`),
   );
   await field('Request id').fill('');
-  await field('Address, consumer, tenant or key').fill('nobody');
+  await field('Caller').fill('nobody');
   await press('Search');
   await textOf('.empty').toBe('No refusal that is kept matches.');
   await follow('Usage');

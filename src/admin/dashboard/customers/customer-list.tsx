@@ -33,7 +33,7 @@ export function CustomerList({ onTask, ...view }: Props): VNode {
         <strong>
           <Name text={row.name} />
         </strong>
-        {row.source === 'policy' && <Tag>read-only: in the policy file</Tag>}
+        {row.source === 'policy' && <Tag>read-only</Tag>}
         {ban && (
           <Tag tone="bad">
             {ban[kind] ? 'banned' : 'tenant banned'} until {dayAndTime(ban.until)}

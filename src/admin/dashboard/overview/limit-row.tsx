@@ -15,7 +15,7 @@ export function describeLimit({ summary, algorithm, by, plans }: LimitStatus): s
 /** What it counted before `shadow` was last switched. */
 function earlierCount({ shadow, enforced, wouldRefuse }: LimitStatus): string | false {
   if (shadow) return enforced > 0 && `${total(enforced)} while enforced`;
-  return wouldRefuse > 0 && `${total(wouldRefuse)} as a shadow`;
+  return wouldRefuse > 0 && `${total(wouldRefuse)} in shadow`;
 }
 
 interface Props {
@@ -48,7 +48,7 @@ export function LimitRow({ limit, isChosen, onChoose }: Props): VNode {
       >
         <span>{perSecond(refusedRate)}</span>
         <small>
-          {limit.shadow ? `would refuse ${total(limit.refused)}` : `${total(limit.refused)} in all`}
+          {limit.shadow ? `${total(limit.refused)} in shadow` : `${total(limit.refused)} in all`}
         </small>
         <small>{earlierCount(limit)}</small>
       </td>

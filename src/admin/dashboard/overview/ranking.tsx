@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { KeyQuery, TopEntry } from '../api-types.ts';
 import { causeText } from '../causes.ts';
-import { counted, total } from '../format.ts';
+import { total } from '../format.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { useSteadyList } from '../hooks/use-steady-list.ts';
 import { ShadowTag } from '../parts/labels.tsx';
@@ -12,7 +12,7 @@ const idOf = ({ cause, limit, key, otherLimits }: TopEntry): string =>
 
 function reasonOf({ cause, limit, otherLimits }: TopEntry): string {
   if (cause !== undefined) return limit ? `${limit}, shared by all` : causeText(cause);
-  return otherLimits ? `${limit} and ${counted(otherLimits, 'other limit')}` : limit;
+  return otherLimits ? `${limit} +${otherLimits} more` : limit;
 }
 
 const queryOf = ({ cause, limit, key, otherLimits }: TopEntry): KeyQuery => ({

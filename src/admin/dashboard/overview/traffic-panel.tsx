@@ -59,7 +59,7 @@ export function TrafficPanel({ limit, onShowAll }: Props): VNode {
         <Figure
           label={limit?.shadow ? 'Share it would refuse' : 'Share refused'}
           value={percent(history.recent(refused, decided))}
-          note="over the last 10 s"
+          note="last 10 s"
         />
       </dl>
       {causes.length > 0 && (

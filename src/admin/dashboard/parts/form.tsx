@@ -1,4 +1,5 @@
-import type { ComponentChildren, VNode } from 'preact';
+import type { ComponentChildren, Ref, VNode } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 
 /** A form's fields by name, trimmed. An empty one is undefined. */
 export type Fields = Readonly<Record<string, string | undefined>>;
@@ -29,18 +30,28 @@ interface FieldProps {
   readonly initial?: string | undefined;
 }
 
+/** Fills a field when `initial` changes. A `value` would undo the typing at each refresh of the page. */
+function useInitial<Field extends HTMLInputElement | HTMLSelectElement>(initial = ''): Ref<Field> {
+  const field = useRef<Field>(null);
+  useLayoutEffect(() => {
+    if (field.current) field.current.value = initial;
+  }, [initial]);
+  return field;
+}
+
 interface TextProps extends FieldProps {
   readonly isDay?: boolean;
   readonly placeholder?: string;
   readonly required?: boolean;
 }
 
-export function TextField({ label, initial = '', isDay, ...props }: TextProps): VNode {
+export function TextField({ label, initial, isDay, ...props }: TextProps): VNode {
+  const field = useInitial<HTMLInputElement>(initial);
   const typing = { autocomplete: 'off', autocapitalize: 'off', spellcheck: false } as const;
   return (
     <label class="field">
       {label}
-      <input {...props} {...(isDay ? { type: 'date' } : typing)} defaultValue={initial} />
+      <input {...props} {...(isDay ? { type: 'date' } : typing)} ref={field} />
     </label>
   );
 }
@@ -51,16 +62,13 @@ interface ChoiceProps extends FieldProps {
 }
 
 export function ChoiceField({ label, name, initial, options }: ChoiceProps): VNode {
-  // A `value` would undo the operator's choice at each refresh of the page.
-  const preselect = (option: HTMLOptionElement | null): void => {
-    option?.toggleAttribute('selected', option.value === initial);
-  };
+  const field = useInitial<HTMLSelectElement>(initial);
   return (
     <label class="field">
       {label}
-      <select name={name} aria-label={label}>
+      <select ref={field} name={name} aria-label={label}>
         {options.map(([value, text]) => (
-          <option key={value} value={value} ref={preselect}>
+          <option key={value} value={value}>
             {text}
           </option>
         ))}
