@@ -91,7 +91,7 @@ export function RefusalsPage({
     <Card id="refusals" title="Recent refusals" scope={value?.scope}>
       <Form class="filters" onSubmit={search}>
         <TextField label="Request id" name="requestId" initial={requestId} />
-        <TextField label="Caller" placeholder="Address, name or key" name="key" initial={key} />
+        <TextField label="Caller" placeholder="Address or name" name="key" initial={key} />
         <button type="submit" class="primary">
           Search
         </button>
