@@ -19,6 +19,7 @@ export interface AdmitOptions {
 }
 
 const canBan = ({ limit }: Charge): boolean => limit.ban !== undefined;
+const mayWait = (charge: Charge): boolean => charge.limit.sync !== 'periodic' || canBan(charge);
 
 /** The one place where a front's requests are charged. */
 export class Admitter implements FrontState {
@@ -69,7 +70,8 @@ export class Admitter implements FrontState {
     const refusal = bans?.refusal(charges);
     if (refusal) return store.shared ? Promise.resolve(refusal) : refusal;
     let answer = spend ? store.consume(charges, options.deadline) : store.peek(charges);
-    if (bans?.loading) answer = this.onceLoaded(answer, bans, charges, spend);
+    if (bans?.loading && charges.some(mayWait))
+      answer = this.onceLoaded(answer, bans, charges, spend);
     if (bans === undefined || options.isPatient || !charges.some(canBan)) return answer;
     return whenAnswered(answer, (decision) =>
       decision.allowed ? decision : bans.afterRefusal(decision, charges, this.observer),

@@ -35,7 +35,7 @@ const FAULTS = {
   ],
   CANNOT_METER: [
     400,
-    'A limit counts the tokens of this request, which it cannot do over a WebSocket.',
+    'A limit counts tokens, which it cannot do for a WebSocket, a batch, a background job or a partial answer.',
   ],
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],

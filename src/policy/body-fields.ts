@@ -6,8 +6,19 @@ export interface BodyFields {
   values(name: string): (string | undefined)[];
   /** False if there may be values beyond those. */
   knows(name: string): boolean;
-  /** For a limit by tokens: an estimate of its input, and how many prompts of a batch that is. */
-  readonly prompt?: { readonly tokens: number; readonly count: number } | undefined;
+  /** Whether it was sent more than once. */
+  repeats?(name: string): boolean;
+  /** Set for a limit by tokens. */
+  readonly prompt?: Prompt | undefined;
+}
+
+export interface Prompt {
+  /** An estimate of its input. */
+  readonly tokens: number;
+  /** How many prompts it has, each of which gets its own output. */
+  readonly count: number;
+  /** Whether it names input that it does not show, such as a stored conversation. */
+  readonly refersToMore: boolean;
 }
 
 export const NO_BODY: BodyFields = { values: () => [undefined], knows: () => true };
@@ -46,6 +57,7 @@ interface Found {
   /** The spellings that it was sent under, of those that are asked for. */
   readonly names: Set<string>;
   isCut: boolean;
+  times: number;
 }
 
 /** Keeps the values of some fields as a body is scanned, within fixed bounds. */
@@ -57,7 +69,12 @@ export class FieldCollector implements BodyFields {
 
   constructor(private readonly names: readonly string[]) {
     for (const name of names) {
-      this.found.set(foldedFieldName(name), { values: new Set(), names: new Set(), isCut: false });
+      this.found.set(foldedFieldName(name), {
+        values: new Set(),
+        names: new Set(),
+        isCut: false,
+        times: 0,
+      });
     }
   }
 
@@ -69,6 +86,7 @@ export class FieldCollector implements BodyFields {
   add(sentName: string, value: string | undefined): void {
     const found = this.found.get(foldedFieldName(sentName));
     if (found === undefined) return;
+    found.times++;
     if (this.names.includes(dotted(sentName))) found.names.add(dotted(sentName));
     if (value !== undefined && (found.values.size < MAX_VALUES || found.values.has(value)))
       found.values.add(value);
@@ -83,6 +101,10 @@ export class FieldCollector implements BodyFields {
   values(name: string): (string | undefined)[] {
     const { values = [], names } = this.found.get(foldedFieldName(name)) ?? {};
     return names?.has(name) && !this.isDoubtful ? [...values] : [...values, undefined];
+  }
+
+  repeats(name: string): boolean {
+    return (this.found.get(foldedFieldName(name))?.times ?? 0) > 1;
   }
 
   knows(name: string): boolean {

@@ -8,7 +8,7 @@ import type { BodyFields, BodyNeeds } from './body-fields.ts';
 import { type Identified, identify, type Unclear, withVouched } from './identity.ts';
 import { KEY_PREFIX, presentedAt } from './key-places.ts';
 import { MAX_KEYS_PER_LIMIT } from './keys.ts';
-import { isFree } from './llm.ts';
+import { escapesMetering, isFree } from './llm.ts';
 import { asksWhoCalls, type Match, matchAny, matchesStrictly } from './match.ts';
 import { BURIED } from './presented.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
@@ -210,7 +210,7 @@ export class Evaluation implements AdmitOptions {
       if (limit === UNLIMITED && this.tally === undefined) continue;
       const hits = matchAny(rule.match, request);
       if (hits.length === 0 || isExcepted(rule, request)) continue;
-      if (rule.tokens && request.sent.opensTunnel && limit !== UNLIMITED && !limit.shadow)
+      if (rule.tokens && limit !== UNLIMITED && !limit.shadow && escapesMetering(request))
         fault ??= 'CANNOT_METER';
       if (rule.tokens && isFree(request)) continue;
       if (this.awaitsBody && rule.bodyFields.length > 0) {

@@ -1,7 +1,7 @@
 // What a request to a language model may cost, by the formats of OpenAI, Anthropic and Gemini.
 import { MAX_COUNT } from '../core/rate.ts';
 import type { BodyFields } from './body-fields.ts';
-import { isPlain, textOf } from './paths.ts';
+import { isPlain, type Reading, textOf } from './paths.ts';
 import type { PolicyRequest } from './request.ts';
 
 export const TOKEN_KINDS = ['total', 'input', 'output'] as const;
@@ -37,6 +37,9 @@ const APIS: readonly Api[] = [
 ];
 
 const ONLY_COUNTS = /(\/messages\/count_tokens|:countTokens|\/responses\/input_tokens)$/;
+// Batches, assistants' runs, training, and keys for talking to the provider directly.
+const DEFERS_WORK =
+  /(\/batches|:batchgeneratecontent|:asyncbatchembedcontent|\/runs|\/fine_tuning\/jobs|\/auth_tokens)$|\/realtime\//;
 const CHOICES = [
   'n',
   'best_of',
@@ -48,14 +51,37 @@ const CHOICES = [
 export const LLM_FIELDS = [
   ...new Set(APIS.flatMap(({ caps = [] }) => caps)),
   ...CHOICES,
+  'background',
   'stream',
   'stream_options',
   'stream_options.include_usage',
 ];
 
-export function apiOf({ readings }: PolicyRequest): Api | undefined {
+const apiAt = (reading: Reading): Api | undefined =>
+  APIS.find(({ path }) => path.test(textOf(reading)));
+
+/** The API of each way in which its path may be read. */
+export const apisOf = ({ readings }: PolicyRequest): (Api | undefined)[] => readings.map(apiAt);
+
+const isSet = (body: BodyFields, name: string): boolean =>
+  // Servers that imitate an API take `1` and `"yes"` for true.
+  body.values(name).some((value) => value && !/^(false|0)$/.test(value));
+
+export const asksForStream = ({ body, path }: PolicyRequest): boolean =>
+  isSet(body, 'stream') || path.endsWith(':streamGenerateContent');
+
+/** Whether its work would outlast the call, or its answer would leave the usage out. */
+export function escapesMetering(request: PolicyRequest): boolean {
+  const { sent, readings, body, queryFields } = request;
+  if (sent.opensTunnel) return true;
+  if (sent.hasBody === false) return false;
   const paths = readings.map(textOf);
-  return APIS.find(({ path }) => paths.some((each) => path.test(each)));
+  const isMasked = queryFields.flat().some(([name]) => /^\$?fields$/i.test(name));
+  return (
+    paths.some((path) => DEFERS_WORK.test(path)) ||
+    (paths.some((path) => path.endsWith('/responses')) && isSet(body, 'background')) ||
+    (isMasked && apisOf(request).some((api) => api?.maker === 'gemini'))
+  );
 }
 
 /** Whether it has a model do no work: it has no body, as a list of models has not, or only counts tokens. */
@@ -74,14 +100,14 @@ function largestIn(body: BodyFields, name: string): number | undefined {
 /** The most output that it asks for, over all its choices. `otherwise` stands in for a cap that it does not set. */
 export function mostOutputOf(request: PolicyRequest, otherwise: number): number {
   const { body } = request;
-  const api = apiOf(request);
-  if (api && api.caps === undefined) return 0;
-  const caps = (api?.caps ?? []).flatMap((name) => largestIn(body, name) ?? []);
+  const outputs = apisOf(request).map((api) => {
+    if (api && api.caps === undefined) return 0;
+    const caps = (api?.caps ?? []).flatMap((name) => largestIn(body, name) ?? []);
+    return caps.length > 0 ? Math.max(...caps) : otherwise;
+  });
   const choices = CHOICES.flatMap((name) => body.values(name).map((value) => Number(value) || 1));
   const prompts = body.prompt?.count || 1;
-  return Math.ceil(
-    (caps.length > 0 ? Math.max(...caps) : otherwise) * Math.max(1, ...choices) * prompts,
-  );
+  return Math.ceil(Math.max(...outputs) * Math.max(1, ...choices) * prompts);
 }
 
 export const inputEstimateOf = ({ body }: PolicyRequest): number =>
@@ -93,8 +119,8 @@ export const tokensOf = (kind: TokenKind, input: number, output: number): number
 /** Whether it is a stream that would end with no word of its usage. */
 export function lacksUsage(request: PolicyRequest): boolean {
   const { body } = request;
-  // Servers that imitate the API take `1` and `"yes"` for true.
-  const mayStream = body.values('stream').some((value) => value && !/^(false|0)$/.test(value));
-  const asks = body.values('stream_options.include_usage').every((value) => value === 'true');
-  return mayStream && !asks && apiOf(request)?.mustAskForUsage === true;
+  const asks =
+    body.values('stream_options.include_usage').every((value) => value === 'true') &&
+    !body.repeats?.('stream_options');
+  return isSet(body, 'stream') && !asks && apisOf(request).some((api) => api?.mustAskForUsage);
 }

@@ -113,7 +113,7 @@ describe('the folder', () => {
 
   test('refuses such a reload if it is damaged, until it is moved away', async () => {
     const state = tempFolder({ 'state.mdb': 'garbage' });
-    const node = await startNode({ limits: quick, state });
+    const node = await startNode({ limits: quick, state, admin: undefined });
     await node.reload({ limits: monthly });
     expect(node.logs(/has errors/)[0].problems[0]).toMatch(/^state: .* is damaged/);
     expect(folderOf(node)).toBeUndefined();

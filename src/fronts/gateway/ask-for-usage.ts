@@ -7,6 +7,7 @@ import type { RequestBody } from '../../transport/http1/request-body.ts';
 import { decoderFor } from './codings.ts';
 
 const ASKING = Buffer.from(',"stream_options":{"include_usage":true}}');
+const OPTIONS = /("stream_options"\s*:\s*)(?:null|\{[^{}]*\})/g;
 
 /** The JSON body that has been read, decoded, and asking for the usage of its stream. Undefined if it is no object. */
 export async function askingForUsage(
@@ -26,10 +27,13 @@ export async function askingForUsage(
       : Buffer.concat([body.subarray(0, end), ASKING]);
   }
   try {
-    const call = JSON.parse(new TextDecoder().decode(body));
-    return Buffer.from(
-      JSON.stringify({ ...call, stream_options: { ...call.stream_options, include_usage: true } }),
-    );
+    const text = new TextDecoder().decode(body);
+    const call = JSON.parse(text);
+    const options = { ...call.stream_options, include_usage: true };
+    // Writing it all afresh would round a long integer, such as a seed.
+    const edited = text.replace(OPTIONS, (_, key) => key + JSON.stringify(options));
+    const asks = JSON.parse(edited).stream_options?.include_usage === true;
+    return Buffer.from(asks ? edited : JSON.stringify({ ...call, stream_options: options }));
   } catch {
     return undefined;
   }

@@ -71,6 +71,7 @@ export function meteredHeaders(fields: Fields, isRewritten: boolean): ChangedHea
   const changed = new Map([
     ['accept-encoding', readableAmong(isRewritten ? '' : fieldValue(fields, 'accept-encoding'))],
     ['range', undefined],
+    ['x-goog-fieldmask', undefined],
   ]);
   return isRewritten ? changed.set('content-encoding', undefined) : changed;
 }

@@ -14,6 +14,7 @@ import { decoderFor } from './codings.ts';
 import { Relay } from './relay.ts';
 
 const LINGER_MS = 2000;
+const LONGEST_LINGER_MS = 600_000;
 
 export interface Settling {
   /** Set if a limit settles from the body. */
@@ -47,8 +48,9 @@ export class SettlingRelay extends Relay {
     const coding = fieldValue(fields, 'content-encoding')?.toLowerCase().replace('identity', '');
     if (meter && coding) this.decodeWith(decoderFor(coding), meter);
     meter?.begin(status, isEventStream(fields) && this.isReadable);
-    if (hidesUsage && this.isReadable && isEventStream(fields))
-      this.filter = new UnaskedUsageFilter();
+    // Servers that imitate an API often get a stream's Content-Type wrong.
+    const isStream = status === 200 && !fieldValue(fields, 'content-type')?.includes('json');
+    if (hidesUsage && this.isReadable && isStream) this.filter = new UnaskedUsageFilter();
     super.onHead(this.filter ? { ...head, fields: asDecoded(fields) } : head);
     // A cost in the head can be outranked only by a trailer, and those need chunks.
     if (meter === undefined && fields.framing !== 'chunked') this.isOver = true;
@@ -82,7 +84,10 @@ export class SettlingRelay extends Relay {
       this.stop();
       return;
     }
-    this.linger = setTimeout(() => this.stop(), LINGER_MS);
+    this.linger = setTimeout(
+      () => this.stop(),
+      this.settling.meter?.needsEnd ? LONGEST_LINGER_MS : LINGER_MS,
+    );
     this.settling.lingering.add(this);
     this.resume();
   }
@@ -90,6 +95,7 @@ export class SettlingRelay extends Relay {
   /** Cancels the call, and settles it by what has been read. */
   stop(): void {
     super.abandon();
+    this.settling.meter?.leave();
     this.finish(false);
   }
 

@@ -1,4 +1,4 @@
-import { apiOf } from '../../policy/llm.ts';
+import { apisOf } from '../../policy/llm.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
 import type { Refusal } from '../../policy/settings.ts';
 
@@ -25,7 +25,7 @@ export function refusalForSdk(
   retryAfterMs: number,
   own: Refusal | undefined,
 ): Refusal | undefined {
-  const api = apiOf(request);
+  const [api] = apisOf(request);
   if (api === undefined) return own;
   const advice: [string, string] =
     retryAfterMs > LONGEST_RETRY_MS

@@ -1,11 +1,19 @@
 import type { Admission } from '../../admission/admission.ts';
 import type { SettledCharge } from '../../admission/settlement.ts';
 import type { Observer, TokenBasis } from '../../core/observer.ts';
-import { inputEstimateOf, mostOutputOf, type TokenKind, tokensOf } from '../../policy/llm.ts';
+import {
+  asksForStream,
+  inputEstimateOf,
+  mostOutputOf,
+  type TokenKind,
+  tokensOf,
+} from '../../policy/llm.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
 import { ResponseReader } from './response-reader.ts';
 
 const [BODY, TOKENS] = ['body:', 'tokens:'];
+// Some models stream nothing while they reason.
+const TOKENS_PER_SILENT_SECOND = 100;
 
 const sourceOf = ({ settlement }: SettledCharge): string => settlement?.settle ?? '';
 
@@ -20,6 +28,10 @@ export class ResponseMeter {
   private isOver = false;
   private readonly inputEstimate: number;
   private readonly mostOutput: number;
+  private readonly isStream: boolean;
+  private readonly refersToMore: boolean;
+  private readonly sentAt = performance.now();
+  private silentMs: number | undefined = undefined;
 
   constructor(
     private readonly admission: Admission,
@@ -28,6 +40,18 @@ export class ResponseMeter {
   ) {
     this.inputEstimate = inputEstimateOf(request);
     this.mostOutput = mostOutputOf(request, Number.POSITIVE_INFINITY);
+    this.isStream = asksForStream(request);
+    this.refersToMore = request.body.prompt?.refersToMore === true;
+  }
+
+  /** Whether no estimate could stand in for the usage that is still to come. */
+  get needsEnd(): boolean {
+    return this.refersToMore && this.reader?.usage.input === undefined;
+  }
+
+  /** The caller has left. A stream that has not begun counts as cut, and not as lost. */
+  leave(): void {
+    if (this.isStream && this.reader === undefined) this.begin(200, true);
   }
 
   /** Whether the rest of the response can change nothing. */
@@ -49,6 +73,7 @@ export class ResponseMeter {
   push(bytes: Uint8Array): void {
     if (this.isOver) return;
     this.reader?.push(bytes);
+    if (this.reader?.usage.streamed) this.silentMs ??= performance.now() - this.sentAt;
     // A caller may send its next call as soon as it has this piece.
     if (this.isSettled || !this.reader?.usage.isFinal) return;
     this.isSettled = true;
@@ -101,10 +126,13 @@ export class ResponseMeter {
     if (usage.isFinal) return ['reported', input ?? 0, output];
     const isError = this.status >= 300 || (usage.hasFailed && streamed === 0);
     if (isError && input === undefined) return ['reported', 0, 0];
-    const guess = [
-      input ?? this.inputEstimate,
-      Math.max(output, Math.min(streamed, this.mostOutput)),
-    ] as const;
+    const silentSeconds = Math.floor((this.silentMs ?? performance.now() - this.sentAt) / 1000);
+    // Those that state their input early also stream their reasoning, or count it as they go.
+    const unseen =
+      isStream && !isWhole && input === undefined
+        ? Math.min(this.mostOutput, silentSeconds * TOKENS_PER_SILENT_SECOND)
+        : 0;
+    const guess = [input ?? this.inputEstimate, Math.max(output, streamed + unseen)] as const;
     const isCut = !isWhole || usage.hasFailed || input !== undefined;
     return [isStream && isCut ? 'estimated' : 'reserved', ...guess];
   }

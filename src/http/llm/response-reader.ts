@@ -5,6 +5,7 @@ import { ReportedUsage, USAGE_PLACES, valueAt } from './usage.ts';
 // The last event of OpenAI's responses repeats the whole answer, images and all.
 export const MAX_EVENT_LENGTH = 2 ** 24;
 const LONGEST_FIGURE = 40;
+const MOST_ITERATIONS = 1000;
 
 /** Finds the usage, and any other wanted fields, in a response as it passes. It keeps none of the rest. */
 export class ResponseReader {
@@ -76,10 +77,20 @@ export class ResponseReader {
       this.fields.set(name, valueAt(event, path) ?? this.fields.get(name));
   }
 
+  /** Without a name, a new step begins. */
+  private noteStep(name: string | undefined, text: string | undefined): void {
+    const { iterations } = this.usage;
+    if (iterations.length >= MOST_ITERATIONS) return;
+    if (name === undefined) iterations.push({});
+    else Object.assign(iterations.at(-1) ?? {}, { [name]: text });
+  }
+
   private jsonScanner(): JsonScanner {
     const depth = Math.max(3, ...this.paths.map(([, path]) => path.length));
     const isUsage = (path: readonly string[]): boolean =>
       USAGE_PLACES.includes(path.slice(0, -1).join('.'));
+    const isStep = (path: readonly string[]): boolean =>
+      path[0] === 'usage' && path[1] === 'iterations' && path.length <= 3;
     const isField = (path: readonly string[]): boolean =>
       this.paths.some(([name]) => name === path.join('.'));
     const mayBeWanted = (path: readonly string[]): boolean =>
@@ -87,9 +98,11 @@ export class ResponseReader {
       (USAGE_PLACES.some((place) => place.startsWith(path[0] ?? '')) ||
         this.paths.some(([, [first]]) => first === path[0]));
     return new JsonScanner({
-      wants: (path) => (mayBeWanted(path) && (isUsage(path) || isField(path)) ? LONGEST_FIGURE : 0),
+      wants: (path) =>
+        mayBeWanted(path) && (isUsage(path) || isStep(path) || isField(path)) ? LONGEST_FIGURE : 0,
       value: (path, text) => {
-        if (isUsage(path)) this.usage.note(path.at(-1) as string, text);
+        if (isStep(path)) this.noteStep(path[2], text);
+        else if (isUsage(path)) this.usage.note(path.at(-1) as string, text);
         if (isField(path)) this.fields.set(path.join('.'), text);
       },
     });

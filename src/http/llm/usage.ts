@@ -7,6 +7,8 @@ const GENEROSITY = 1.25;
 /** Where an answer or an event has its usage. */
 export const USAGE_PLACES = ['usage', 'usageMetadata', 'response.usage', 'message.usage'];
 
+const ANTHROPIC_INPUT = ['input_tokens', 'cache_creation_input_tokens', 'cache_read_input_tokens'];
+
 type Json = Record<string, unknown>;
 
 export function valueAt(value: unknown, path: readonly string[]): unknown {
@@ -26,12 +28,15 @@ export class ReportedUsage {
   /** Anthropic's first event has a usage that says nothing yet of the output. */
   private isOpening = false;
 
+  /** Anthropic's steps of one call. Its totals leave out those that compact the conversation. */
+  iterations: Json[] = [];
+
   get input(): number | undefined {
-    return (
+    const stated =
       this.sum('prompt_tokens') ??
-      this.sum('input_tokens', 'cache_creation_input_tokens', 'cache_read_input_tokens') ??
-      this.sum('promptTokenCount', 'toolUsePromptTokenCount')
-    );
+      this.sum(...ANTHROPIC_INPUT) ??
+      this.sum('promptTokenCount', 'toolUsePromptTokenCount');
+    return stated === undefined ? undefined : stated + this.compacted(ANTHROPIC_INPUT);
   }
 
   get output(): number {
@@ -41,7 +46,7 @@ export class ReportedUsage {
       this.sum('candidatesTokenCount', 'thoughtsTokenCount');
     // Some servers count reasoning in the total alone.
     const rest = (this.sum('total_tokens') ?? 0) - (this.input ?? 0);
-    return Math.max(stated ?? 0, rest);
+    return Math.max(stated ?? 0, rest) + this.compacted(['output_tokens']);
   }
 
   /** A generous estimate of the output that has been streamed. */
@@ -75,9 +80,18 @@ export class ReportedUsage {
       const usage = valueAt(event, path);
       if (typeof usage !== 'object' || usage === null) continue;
       for (const [name, value] of Object.entries(usage)) this.note(name, value);
+      const { iterations } = usage as Json;
+      if (Array.isArray(iterations)) this.iterations = iterations;
       this.isOpening = type === 'message_start';
       this.isFinal = this.input !== undefined && isLast(event);
     }
+  }
+
+  private compacted(names: readonly string[]): number {
+    return this.iterations
+      .filter((step) => step?.type === 'compaction')
+      .flatMap((step) => names.map((name) => readCost(step[name]) ?? 0))
+      .reduce((a, b) => a + b, 0);
   }
 
   private sum(...names: string[]): number | undefined {

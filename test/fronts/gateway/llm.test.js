@@ -247,6 +247,7 @@ describe('a reservation', () => {
         900,
         1100,
       ],
+      ['/embeddings/../messages', { max_tokens: 9 }, 9, 0, 0],
       ['/messages/count_tokens', { messages }, 0, 0, 0],
     ]) {
       expect((await gateway.post(path, body)).text).toBe('<html>');
@@ -259,7 +260,7 @@ describe('a reservation', () => {
     await gateway.send('ann-key', '/v1/models');
     expect((await gateway.charged()).total).toBe(0);
     expect((await call(gateway.admin, '/metrics')).text).toContain(
-      'weirgate_unreadable_costs_total{limit="total"} 6',
+      'weirgate_unreadable_costs_total{limit="total"} 7',
     );
   });
 
@@ -271,6 +272,25 @@ describe('a reservation', () => {
     const handshake =
       'GET /realtime HTTP/1.1\r\nhost: a\r\nx-api-key: ann-key\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n';
     expect(await sendRaw(gateway.url, handshake)).toContain('CANNOT_METER');
+  });
+
+  test('is not lowered by naming another API in a header', async () => {
+    const gateway = await setUp({ output: budget('output') });
+    const headers = { 'x-original-url': '/embeddings' };
+    expect((await gateway.post('/messages', { max_tokens: 2e6 }, {}, headers)).status).toBe(403);
+  });
+
+  test('cannot stand for work whose usage the answer would not have', async () => {
+    const gateway = await setUp();
+    for (const [path, body] of [
+      ['/v1/responses', { background: true }],
+      ['/v1/messages/batches', {}],
+      ['/v1/realtime/client_secrets', {}],
+      ['/v1beta/models/g:generateContent?fields=candidates', {}],
+    ]) {
+      expect((await gateway.post(path, body)).json().error.code, path).toBe('CANNOT_METER');
+    }
+    expect((await gateway.post('/v1/responses', { background: false })).status).toBe(200);
   });
 
   test("is given back for an upstream's error, and kept for our own 504", async () => {
@@ -339,6 +359,22 @@ describe('a caller who hangs up', () => {
     await expect.poll(() => gateway.upstream.requests[0].socket.destroyed).toBe(true);
   });
 
+  test('after naming a stored conversation pays for that input', async () => {
+    const gateway = await setUp();
+    const body = { stream: true, previous_response_id: 'r' };
+    await hangUp(gateway.begin('/responses', body, { input: 150_000, pauseAt: 3, pauseMs: 3000 }));
+    await expect.poll(gateway.spent).toMatchObject({ input: 150_000, output: OUTPUT });
+  });
+
+  test('before a stream begins pays for the silence, and not its whole reservation', async () => {
+    const gateway = await setUp({ output: budget('output') }, () => {});
+    const request = gateway.begin('/responses', { stream: true, max_output_tokens: 60_000 });
+    await expect.poll(() => gateway.upstream.requests).toHaveLength(1);
+    request.destroy();
+    await expect.poll(async () => (await gateway.spent()).output).toBeLessThan(60_000);
+    expect((await gateway.spent()).output).toBeGreaterThanOrEqual(100);
+  });
+
   test('before a settle trailer saves nothing', async () => {
     const gateway = await setUp(
       { points: budget(undefined, { settle: 'header:x-cost' }) },
@@ -391,6 +427,27 @@ test('no caller can ask for an answer that cannot be read, or hide a stream in a
     { 'content-encoding': 'gzip' },
   );
   expect(await gateway.charged()).toEqual(WHOLE);
+});
+
+test('a repeated stream_options hides no usage, and a long seed stays whole', async () => {
+  const gateway = await setUp();
+  const repeated = '{"stream":true,"stream_options":{"include_usage":true},"stream_options":{}}';
+  await gateway.post('/chat/completions', Buffer.from(repeated));
+  expect(await gateway.charged()).toEqual(WHOLE);
+  const echo = await setUp(undefined, (request, response) => request.pipe(response));
+  const seeded = '{"stream":true,"stream_options":null,"seed":1234567890123456789}';
+  expect((await echo.post('/chat/completions', Buffer.from(seeded))).text).toBe(
+    seeded.replace('null', '{"include_usage":true}'),
+  );
+});
+
+test.each([(json) => json, (json) => `data: ${json}\n\n`])('compaction is counted', (wrapped) => {
+  const step = (type, input_tokens) => ({ input_tokens, output_tokens: 2, type });
+  const iterations = [step('compaction', 900), step('message', 10)];
+  const reader = new ResponseReader([], false);
+  const usage = { iterations, input_tokens: 10, output_tokens: 2 };
+  reader.push(Buffer.from(wrapped(JSON.stringify({ usage }))));
+  expect([reader.usage.input, reader.usage.output]).toEqual([910, 4]);
 });
 
 test('settle reads a field of any JSON answer', async () => {
