@@ -112,8 +112,9 @@ describe('the folder', () => {
   });
 
   test('refuses such a reload if it is damaged, until it is moved away', async () => {
-    const state = tempFolder({ 'state.mdb': 'garbage' });
-    const node = await startNode({ limits: quick, state, admin: undefined });
+    const state = tempFolder();
+    const node = await startNode({ limits: quick, state });
+    writeFileSync(databaseIn(state), 'garbage');
     await node.reload({ limits: monthly });
     expect(node.logs(/has errors/)[0].problems[0]).toMatch(/^state: .* is damaged/);
     expect(folderOf(node)).toBeUndefined();
