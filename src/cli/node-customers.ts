@@ -4,7 +4,7 @@ import type { Config } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { LiveCustomers } from '../customers/live-customers.ts';
 import { LiveDirectory } from '../customers/live-directory.ts';
-import { strandedPlans } from '../customers/plans.ts';
+import { displacedTenants, strandedNumbers, strandedPlans } from '../customers/plans.ts';
 import { UsageHistory } from '../customers/usage-history.ts';
 import { FleetReports } from '../observe/fleet-reports.ts';
 import type { Logger } from '../observe/log.ts';
@@ -43,9 +43,16 @@ export class NodeCustomers {
     return customers;
   }
 
-  /** Throws if a policy would take away a plan that customers are on. */
+  /** Throws if a policy would take away customers' plans or own numbers. */
   async check(next: Config): Promise<void> {
-    const problems = await strandedPlans(this.live, next, this.running);
+    const { live, running } = this;
+    const problems = await strandedPlans(live, next, running);
+    if (running) {
+      problems.push(
+        ...displacedTenants(live, next.directory, (running.directory as LiveDirectory).listed),
+        ...(await strandedNumbers(live, next, running)),
+      );
+    }
     if (problems.length > 0) throw new SetupError(problems);
   }
 

@@ -101,6 +101,10 @@ export class UsageHistory {
     await this.flush();
     await this.share([...this.unshared]);
     await Promise.all(this.turns.values());
+    if (this.unshared.size > 0 && this.days.copy === undefined)
+      this.onFault(
+        new Error('Redis is away and there is no state folder, so recent usage is lost'),
+      );
   }
 
   private async tick(): Promise<void> {

@@ -14,6 +14,7 @@ import { startRedis } from '../support/redis-servers.js';
 
 const setUp = async (settings, handler) => startShop(await startUpstream(handler), settings);
 const capacityFor = async (shop, key) => (await shop.send(key)).headers['x-ratelimit-limit'];
+const PRO = { keys: [hashed('us-key')], tenant: 'us', plan: 'pro' };
 const LISTED = { consumers: { ci: { keys: [hashed('ci-key')], tenant: 'us' } } };
 
 test('the OpenAPI file has every route, and no other', () => {
@@ -176,6 +177,46 @@ test('a reload that would remove a plan in use is refused, and says who is on it
     .poll(async () => (await shop.api('GET /api/nodes')).nodes[0].reloadError)
     .toMatch(/plan pro, which is in use by tenant acme/);
   expect(await capacityFor(shop, key)).toBe('1000000');
+});
+
+test.each([
+  [
+    { consumers: { ci: { keys: [hashed('k')], tenant: 'acme' }, us: PRO } },
+    /override .* tenant acme/,
+  ],
+  [{ consumers: undefined }, /tenant us would lose its plan/],
+  [{ limits: { renamed: PLANS.monthly } }, /tenant acme has its own numbers for the limit monthly/],
+])("a reload with %j would change customers' numbers, and is refused", async (change, problem) => {
+  const shop = await setUp({ consumers: { us: PRO } });
+  await shop.api('PUT /api/tenants/acme', { limits: { monthly: { rate: '2/month' } } });
+  await shop.signUp('ann', { tenant: 'us' });
+  writeFileSync(shop.file, policyText({ ...shop.settings, ...change }));
+  await expect
+    .poll(async () => (await shop.api('GET /api/nodes')).nodes[0].reloadError)
+    .toMatch(problem);
+});
+
+test('an export keeps what was spent on a larger plan', async () => {
+  const [from, to] = [await setUp(), await setUp()];
+  const { key } = await from.signUp('ann', { tenant: 'acme', plan: 'pro' });
+  await repeat(20, () => from.send(key));
+  await from.api('PUT /api/tenants/acme', {});
+  expect(await from.statusFor(key)).toBe(429);
+  await to.api('POST /api/import', (await call(from.admin, '/api/export')).text);
+  expect(await to.statusFor(key)).toBe(429);
+  await to.api('PUT /api/tenants/acme', { plan: 'pro' });
+  expect((await to.send(key)).headers['x-ratelimit-remaining']).toBe('999979');
+});
+
+test('a key that an import left without its consumer never works for a later one', async () => {
+  const shop = await setUp();
+  const id = hashed('old').slice('sha256:'.length);
+  const key = { type: 'key', id, version: 1, value: { consumer: 'ann', createdAt: 1 } };
+  const lines = [{ type: 'weirgate-export', format: 1 }, key, { type: 'end' }];
+  const file = lines.map((line) => JSON.stringify(line)).join('\n');
+  expect((await shop.api('POST /api/import', file)).imported).toBe(1);
+  await shop.signUp('ann');
+  expect(await shop.statusFor('old')).toBe(401);
 });
 
 test("bans shut out an address, a consumer or a tenant, and a limit's own are listed too", async () => {

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { PLANS, startShop } from '../support/customers.js';
+import { PLANS, startShop, withApi } from '../support/customers.js';
 import { forThisTest } from '../support/fleet.js';
 import { call, startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
+import { serve } from '../support/processes.js';
 import { seededDraws } from '../support/random.js';
 import { startCluster, startRedis, startSentinel } from '../support/redis-servers.js';
 import { startRelay } from '../support/relay.js';
@@ -126,6 +127,31 @@ test(
     await untilAll(shops, (shop) => shop.statusFor(key), 401);
   },
 );
+
+test('the copy from before an overlapping restart brings no key back', LONG, async () => {
+  const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
+  const first = await startShop(upstream, { store: { url: redis.url, timeout: '5s' } });
+  const { key, id } = await first.signUp('ann');
+  const second = withApi(Object.assign(await serve([first.file]), { file: first.file }));
+  first.child.kill();
+  await first.exit;
+  await second.api(`DELETE /api/consumers/ann/keys/${id}`);
+  await redis.kill();
+  expect(await (await second.restart()).statusFor(key)).toBe(401);
+});
+
+test('no tenant is removed from under a consumer that joins it on another node', LONG, async () => {
+  const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
+  const [a, b] = await startShops(2, upstream, { store: { url: redis.url, timeout: '20s' } });
+  await repeat(40, async (i) => {
+    await a.api(`PUT /api/tenants/t${i}`, { plan: 'pro' });
+    await Promise.all([
+      b.api(`PUT /api/consumers/c${i}`, { tenant: `t${i}` }),
+      a.api(`DELETE /api/tenants/t${i}`),
+    ]);
+    expect((await a.api(`GET /api/tenants/t${i}`)).status).toBe(200);
+  });
+});
 
 const SEEDS = (process.env.SEEDS ?? '1').split(',').map(Number);
 

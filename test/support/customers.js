@@ -12,7 +12,7 @@ export const PLANS = {
   },
 };
 
-function withApi(node) {
+export function withApi(node) {
   const { admin } = node.logs(/^listening/)[0];
   const api = apiAt(admin);
   const send = (key, path = '/', options = {}) =>

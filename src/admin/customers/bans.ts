@@ -123,7 +123,8 @@ export const deleteBan: Operation = async (context, call) => {
     };
   });
   const limit = policy.rules.find((rule) => rule.limit.name === ofLimit?.limit)?.limit;
-  if (ofLimit && limit && !answer.isRepeat) {
+  // Also on a repeat, since the first try may have stopped before this.
+  if (ofLimit && limit) {
     // With its bucket still empty, its next request would earn the ban again.
     await Promise.all([
       Bans.of(store)?.lift({ limit, key: ofLimit.key }),

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Transaction } from '../../core/register.ts';
+import { HubUnavailableError, type Transaction } from '../../core/register.ts';
 import { idOf, type Kind, type Records, read } from '../../customers/records.ts';
 import { DAY_MS } from '../../customers/usage-counter.ts';
 import { ApiError } from '../api-error.ts';
@@ -30,7 +30,8 @@ export async function change(
   const { operation, names, body, idempotencyKey, actor } = call;
   const name = idempotencyKey && hash('sha256', idempotencyKey);
   const request = hash('sha256', JSON.stringify([operation, names, body]));
-  const outcome = await live.register.change(
+  let tried: Outcome | undefined;
+  const changing = live.register.change(
     (transaction): Outcome | (ApiAnswer & { isRepeat: true }) => {
       const done = read(transaction, 'done', name);
       if (done?.request === request) return { ...(done.answer as ApiAnswer), isRepeat: true };
@@ -40,6 +41,7 @@ export async function change(
           'That Idempotency-Key was used for another request.',
         );
       const outcome = act(transaction);
+      tried = outcome;
       // An API key is shown once, and stored never.
       const value = outcome.value && { ...outcome.value, key: undefined };
       if (name)
@@ -53,6 +55,11 @@ export async function change(
       return outcome;
     },
   );
+  const outcome = await changing.catch((error) => {
+    if (tried && error instanceof HubUnavailableError)
+      log.warn({ ...tried.details, ...actor }, `may have ${tried.message}`);
+    throw error;
+  });
   if ('isRepeat' in outcome) return outcome;
   log.info({ ...outcome.details, ...actor }, outcome.message);
   return { status: outcome.status, value: outcome.value };

@@ -97,6 +97,9 @@ export const putConsumer: Operation = (context, call) => {
   if (tenant === undefined) checkNeedsNoTenant(context, plan);
   return change(context, call, (transaction) => {
     const before = read(transaction, 'consumer', consumer);
+    // An import may have left keys of an earlier consumer of this name.
+    for (const hash of before ? [] : context.live.keyHashesOf(consumer))
+      write(transaction, 'key', hash, undefined);
     if (tenant !== undefined) join(context, transaction, tenant, plan);
     checkLimits(policy, planOf(listed, transaction, tenant) ?? plan, limits, ['consumer']);
     write(transaction, 'consumer', consumer, {
@@ -137,9 +140,12 @@ function join(
   if (plan !== undefined && plan !== shared && (shared !== undefined || isListed)) {
     throw badField('plan', "differs from its tenant's: leave it out, or change the tenant's plan");
   }
-  const record = read(transaction, 'tenant', tenant);
-  if (isListed || (record && (plan ?? shared) === shared)) return;
-  write(transaction, 'tenant', tenant, { ...record, plan });
+  if (isListed) return;
+  // Written even if it is the same, so that a node which is removing it just now must look again.
+  write(transaction, 'tenant', tenant, {
+    ...read(transaction, 'tenant', tenant),
+    plan: plan ?? shared,
+  });
 }
 
 function editable(
@@ -200,6 +206,7 @@ export const revokeKey: Operation = (context, call) => {
     const hashes = context.live.keyHashesOf(consumer).filter((hash) => keyIdOf(hash) === id);
     if (hashes.length === 0)
       throw context.listed.listing(consumer) ? readOnly('consumer') : notFound('key');
+    if (hashes.some((hash) => context.listed.holderOf(hash))) throw readOnly('key');
     for (const hash of hashes) write(transaction, 'key', hash, undefined);
     return { status: 204, message: 'revoked a key', details: { consumer, id } };
   });

@@ -31,7 +31,7 @@ export const time = text((written) => {
 
 export const ownLimits = named('limit', '{ "monthly": { "rate": "5000/month" } }', changeSchema);
 
-/** A field that is null counts as left out, so that an answer can be edited and sent back. */
+/** A field that is null counts as left out, as it means in an answer. */
 export function parse<Value>(schema: z.ZodType<Value>, input: unknown, place = ''): Value {
   const given = isMapValue(input)
     ? Object.fromEntries(Object.entries(input).filter(([, value]) => value !== null))

@@ -1,21 +1,16 @@
 // The lines of an export file, format 1. The admin port moves them a page at a time.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
-import { standingOf } from '../../admission/standing.ts';
 import { text } from '../../config/fields.ts';
-import { toMicroseconds } from '../../core/clock.ts';
-import { escapeKeyPart } from '../../core/key.ts';
-import { hasSlots, type Limit, UNLIMITED } from '../../core/limit.ts';
 import type { Entry, Register } from '../../core/register.ts';
-import type { Account } from '../../core/store.ts';
 import { idOf, partsOf } from '../../customers/records.ts';
+import type { StoredPage } from '../../customers/usage-counter.ts';
 import { keepUntilOf } from '../../customers/usage-history.ts';
 import { parseRange } from '../../policy/address.ts';
-import type { Identity } from '../../policy/directory.ts';
-import { allowanceOf } from '../../policy/rule.ts';
 import { ApiError } from '../api-error.ts';
 import type { Context, Operation } from './call.ts';
 import { checkLimits, checkPlan, name, ownLimits, parse } from './input.ts';
+import { type Customer, raiseSpent, spentBy } from './spent.ts';
 
 const PAGE_BYTES = 2 ** 17;
 const ABANDONED_MS = 600_000;
@@ -90,7 +85,7 @@ const lineSchema = z.discriminatedUnion('type', [
     type: z.literal('spent'),
     limit: z.string(),
     by: z.enum(['consumer', 'tenant']),
-    name,
+    name: z.string(),
     tokens: count.min(1),
     until: count,
   }),
@@ -108,71 +103,39 @@ function lineOf(
   return text ? `${head.slice(0, -1)},"value":${text}}` : head;
 }
 
-/** The limits that a customer's name alone is the key of, and that take over a minute to recover. */
-function quotasOf({ policy }: Context, by: 'consumer' | 'tenant', name: string): Account[] {
-  const { directory } = policy;
-  const plan = directory.planOf(name);
-  const identity: Identity | undefined =
-    by === 'consumer'
-      ? directory.consumer(name)
-      : { tenant: name, plan, own: directory.ownOf?.(name, plan) };
-  return policy.rules
-    .filter((rule) => rule.by.length === 1 && rule.by[0]?.kind === by)
-    .map((rule) => allowanceOf(rule, identity))
-    .filter(
-      (limit): limit is Limit =>
-        limit !== UNLIMITED && !hasSlots(limit) && limit.recoveryTime > 60_000_000,
-    )
-    .map((limit) => ({ limit, key: `=${escapeKeyPart(name)}` }));
-}
-
-async function standingIn({ store }: Context, account: Account): ReturnType<typeof standingOf> {
-  const standing = await standingOf(store, account);
-  if (standing.degraded) throw new ApiError('STORE_UNAVAILABLE', 'Redis is away.');
-  return standing;
-}
-
-async function spentLines(
-  context: Context,
-  customers: [by: 'consumer' | 'tenant', name: string][],
-): Promise<string[]> {
-  const lines = customers.flatMap(([by, name]) =>
-    quotasOf(context, by, name).map(async (account) => {
-      const { remaining, resetMs, at } = await standingIn(context, account);
-      const [tokens, until] = [account.limit.capacity - remaining, Math.ceil(at / 1000 + resetMs)];
-      return tokens > 0
-        ? [JSON.stringify({ type: 'spent', limit: account.limit.name, by, name, tokens, until })]
-        : [];
-    }),
-  );
-  return (await Promise.all(lines)).flat();
-}
-
 /** Customers come before what they have spent, which is counted in their own numbers. */
 async function* exportLines(context: Context): AsyncGenerator<string> {
   const { live, listed, store, history } = context;
   const bans = store.register?.('bans') as Register;
   await Promise.all([live.register.hub?.catchUp(), bans.hub?.catchUp(), history.flush()]);
-  const customers = listed
-    .consumers()
-    .map(({ consumer = '' }): ['consumer' | 'tenant', string] => ['consumer', consumer]);
-  for (const tenant of new Set(listed.consumers().map(({ tenant }) => tenant)))
-    if (tenant) customers.push(['tenant', tenant]);
+  const customers = listed.consumers().map(({ consumer = '' }): Customer => ['consumer', consumer]);
+  const tenants = new Set<string | null | undefined>(
+    listed.consumers().map(({ tenant }) => tenant),
+  );
   for (const each of live.register.entries.values()) {
     const [kind, name] = partsOf(each.id);
     if (kind === 'done' || live.register.hasLapsed(each)) continue;
-    if (each.text && (kind === 'consumer' || kind === 'tenant')) customers.push([kind, name]);
+    if (each.text && kind === 'consumer') customers.push([kind, name]);
+    if (each.text && kind === 'tenant') tenants.add(name);
     yield lineOf(kind, name, each);
   }
   for (const each of bans.entries.values())
     if (!bans.hasLapsed(each)) yield lineOf('limit-ban', each.id, each);
-  for (let at = 0; at < customers.length; at += 200) {
-    yield* await spentLines(context, customers.slice(at, at + 200));
-    await nextTurn();
-  }
   for (const day of history.keptDays) {
-    for (const each of await history.withDay(day, (register) => [...register.entries.values()]))
+    for (const each of await history.withDay(day, (register) => [...register.entries.values()])) {
+      // A tenant that only tokens name has no record.
+      if (context.policy.tokens?.tenantClaim)
+        for (const [, tenant] of (JSON.parse(each.text) as StoredPage).callers) tenants.add(tenant);
       yield lineOf('usage', each.id, each, day);
+    }
+  }
+  for (const tenant of tenants) if (tenant) customers.push(['tenant', tenant]);
+  for (let at = 0; at < customers.length; at += 200) {
+    const spent = await Promise.all(
+      customers.slice(at, at + 200).map((each) => spentBy(context, each)),
+    );
+    for (const each of spent.flat()) yield JSON.stringify({ type: 'spent', ...each });
+    await nextTurn();
   }
 }
 
@@ -242,22 +205,6 @@ export const importPage: Operation = async (context, { body, query }) => {
   await store.save?.();
   return { status: 200, value: news + raised.filter(Boolean).length };
 };
-
-/** Usage is only ever raised to the file's, so a second import adds nothing. */
-async function raiseSpent(
-  context: Context,
-  line: Extract<Line, { type: 'spent' }>,
-): Promise<boolean> {
-  const account = quotasOf(context, line.by, line.name).find(
-    ({ limit }) => limit.name === line.limit,
-  );
-  if (account === undefined) return false;
-  const { remaining, at } = await standingIn(context, account);
-  const cost = Math.min(remaining, line.tokens - (account.limit.capacity - remaining));
-  if (cost <= 0 || at >= toMicroseconds(line.until - 1)) return false;
-  await context.store.adjust([{ ...account, cost }]);
-  return true;
-}
 
 function checked({ policy }: Context, text: string, place: string): Line {
   let value: unknown;

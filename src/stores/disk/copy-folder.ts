@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Database } from './database.ts';
 import type { Records } from './records.ts';
@@ -7,7 +7,7 @@ import { FolderInUseError } from './state-error.ts';
 
 /**
  * Where a node on Redis keeps its copy of the registers. A database has one owner, so each process
- * that shares a state folder takes the first `copy-N` in it that is free.
+ * that shares a state folder takes the latest `copy-N` in it that is free.
  */
 export class CopyFolder implements Disk {
   private opening: Promise<Database | undefined> | undefined = undefined;
@@ -18,14 +18,14 @@ export class CopyFolder implements Disk {
   ) {}
 
   async existing(): Promise<Records | undefined> {
-    this.opening ??= this.openFirstFree(false);
+    this.opening ??= this.openLatestFree(false);
     return (await this.opening.catch(() => undefined))?.records;
   }
 
   async made(): Promise<Records> {
     const earlier = this.opening?.catch(() => undefined);
     this.opening = Promise.resolve(earlier).then(
-      (database) => database ?? this.openFirstFree(true),
+      (database) => database ?? this.openLatestFree(true),
     );
     return ((await this.opening) as Database).records;
   }
@@ -34,9 +34,14 @@ export class CopyFolder implements Disk {
     await (await this.opening?.catch(() => undefined))?.close();
   }
 
-  private async openFirstFree(mayMake: boolean): Promise<Database | undefined> {
+  private async openLatestFree(mayMake: boolean): Promise<Database | undefined> {
+    const pathOf = (number: number): string => join(this.folder, `copy-${number}`);
+    const known: string[] = [];
+    while (existsSync(pathOf(known.length + 1))) known.push(pathOf(known.length + 1));
+    // An overlapping restart leaves an older copy behind, which lacks later revocations.
+    known.sort((a, b) => savedAt(b) - savedAt(a));
     for (let number = 1; ; number++) {
-      const path = join(this.folder, `copy-${number}`);
+      const path = known[number - 1] ?? pathOf(number);
       const exists = existsSync(path);
       if (!exists && !mayMake) return undefined;
       try {
@@ -51,3 +56,6 @@ export class CopyFolder implements Disk {
     }
   }
 }
+
+const savedAt = (copy: string): number =>
+  statSync(join(copy, 'state.mdb'), { throwIfNoEntry: false })?.mtimeMs ?? 0;

@@ -71,7 +71,7 @@ end
 -- Each write tidies a little: lapsed entries go, and where gaps outnumber entries, the oldest move up.
 for _ = 1, 2 * #writes do
   head.swept = head.swept >= before and head.first or math.max(head.first, head.swept + 1)
-  local id = expires and redis.call('HGET', key, '#' .. whole(head.swept))
+  local id = redis.call('HGET', key, '#' .. whole(head.swept))
   if id and select(3, stored(id)) then
     redis.call('HDEL', key, '=' .. id, '#' .. whole(head.swept))
     head.count = head.count - 1

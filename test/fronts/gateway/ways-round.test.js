@@ -163,7 +163,9 @@ describe.each(['memory', 'Redis'])('on %s, our own 502', (kind) => {
   });
 });
 
-const loginLimits = examples('yaml').flatMap(({ code }) => parse(code).limits.login ?? []).filter(({ queue }) => !queue);
+const loginLimits = examples('yaml')
+  .flatMap(({ code }) => parse(code).limits.login ?? [])
+  .filter(({ queue }) => !queue);
 
 test.each(loginLimits)(
   "the manual's login limit %# holds if a failure is a 302 or a 200",

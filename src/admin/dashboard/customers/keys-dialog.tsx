@@ -96,7 +96,7 @@ export function KeysDialog({ consumer, onClose }: { consumer: string; onClose():
           act={() => revoke(revoking)}
           onClose={() => setRevoking(undefined)}
         >
-          <p class="muted">It stops working on every node. This cannot be undone.</p>
+          <p class="muted">No node will take a new request with it. This cannot be undone.</p>
         </ChangeDialog>
       )}
     </>
