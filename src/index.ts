@@ -1,5 +1,5 @@
+export type { BanOptions } from './algorithms/ban-options.ts';
 export type { AlgorithmName, RateAlgorithm } from './algorithms/index.ts';
-export type { LimitOptions } from './algorithms/limit-options.ts';
 export type { Decision, Figures, RefusalReason } from './core/decision.ts';
 export type { SyncMode } from './core/limit.ts';
 export type { Observer } from './core/observer.ts';
@@ -12,6 +12,7 @@ export type {
   Limiter,
   ManyLimitsOptions,
   OneLimitOptions,
+  PlannedLimitOptions as LimitOptions,
   WaitOptions,
 } from './limiter/types.ts';
 export { type MemoryStoreOptions, memoryStore } from './stores/memory/memory-store.ts';

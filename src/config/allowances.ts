@@ -1,10 +1,7 @@
 import { z } from 'zod';
-import { defineLimit } from '../algorithms/define-limit.ts';
-import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
-import type { Limit } from '../core/limit.ts';
-import { type Allowance, UNLIMITED } from '../core/limit.ts';
+import type { Change } from '../algorithms/allowances.ts';
+import { UNLIMITED } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
-import type { Change } from '../policy/rule.ts';
 import { either, isMapValue, type JsonSchema, scalar, section, text } from './fields.ts';
 
 /** Described here, but read by `readLimitOptions`, so that a file and the library agree. */
@@ -47,41 +44,4 @@ export function named<Value>(
       return `${fault}, such as ${example}`;
     },
   });
-}
-
-/** Makes the variants of one limit, which all keep their usage in the same place. */
-export class Allowances {
-  /** Equal numbers give the same object, so that their charges can share a batch. */
-  private readonly known = new Map<string, Limit | Problem[]>();
-  /** The first that is not closed. */
-  private model: Limit | undefined = undefined;
-
-  constructor(
-    private readonly name: string,
-    private readonly options: Partial<Record<LimitKey, unknown>>,
-  ) {}
-
-  /** Later changes outrank earlier ones. */
-  after(...changes: (Change | undefined)[]): Allowance | Problem[] {
-    if (changes.at(-1) === UNLIMITED) return UNLIMITED;
-    const numbers = Object.assign({}, ...changes.filter(isMapValue));
-    const signature = JSON.stringify(numbers);
-    const limit = this.known.get(signature) ?? this.define(numbers);
-    this.known.set(signature, limit);
-    return limit;
-  }
-
-  private define(numbers: object): Limit | Problem[] {
-    const settings = readLimitOptions({ ...this.options, ...numbers });
-    if (Array.isArray(settings)) return settings;
-    const limit = defineLimit(this.name, settings);
-    if (limit.count === 0) return limit;
-    this.model ??= limit;
-    if (limit.id !== this.model.id) {
-      const message = "has another period than the limit's, so usage could not be kept: match it";
-      return [{ key: 'rate', message }];
-    }
-    // Finding a calendar's window is slow, and its answer is remembered.
-    return limit.followsCalendar ? { ...limit, windowAt: this.model.windowAt } : limit;
-  }
 }

@@ -6,7 +6,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SetupError } from '../core/setup-error.ts';
 import type { Config } from './config.ts';
 import { isMapValue } from './fields.ts';
-import { policySchema } from './policy-schema.ts';
+import { policySchema, type Runner } from './policy-schema.ts';
 import { PolicyYaml } from './policy-yaml.ts';
 import { describeFileFault, type PathProblem, problemsOf } from './problems.ts';
 import { expandVariables } from './variables.ts';
@@ -24,6 +24,7 @@ export async function loadPolicy(
   file: string,
   overrides: Overrides = {},
   prepare = (settings: Overrides): Overrides => settings,
+  runner: Runner = 'server',
 ): Promise<Config> {
   const yaml = new PolicyYaml(await YamlFile.parse(file, await readText(file), '1.2', MAX_NESTING));
   await nextTurn();
@@ -36,7 +37,7 @@ export async function loadPolicy(
     ([key]) => !Object.hasOwn(overrides, key),
   );
   const written = expandVariables(Object.fromEntries(kept), process.env, problems) as Overrides;
-  const policy = check({ ...written, ...overrides }, dirname(file), problems);
+  const policy = check({ ...written, ...overrides }, dirname(file), problems, runner);
   if (policy) return { ...policy, hash: hashOf({ ...Object.fromEntries(kept), ...overrides }) };
 
   const isFlag = ({ path }: PathProblem): boolean => Object.hasOwn(overrides, path[0] ?? '');
@@ -57,10 +58,15 @@ function hashOf({ listen, admin, state, store, workers, ...shared }: Overrides):
   return hash('sha256', JSON.stringify(shared)).slice(0, 12);
 }
 
-function check(written: unknown, folder: string, problems: PathProblem[]): Config | undefined {
+function check(
+  written: unknown,
+  folder: string,
+  problems: PathProblem[],
+  runner?: Runner,
+): Config | undefined {
   // A value with a missing variable is wrong for that reason alone.
   const unset = new Set(problems.map(({ path }) => path.join('\n')));
-  const { data, error } = policySchema(folder).safeParse(written);
+  const { data, error } = policySchema(folder, runner).safeParse(written);
   for (const problem of error?.issues.flatMap(problemsOf) ?? []) {
     const isEcho = problem.path.some((_, i, path) => unset.has(path.slice(0, i + 1).join('\n')));
     if (!isEcho) problems.push(problem);

@@ -25,6 +25,7 @@ import {
 } from './fields.ts';
 import { limitSchema } from './limit-schema.ts';
 import { ranges, strictMatches } from './match-schema.ts';
+import { checkForMiddleware } from './middleware-policy.ts';
 import { certificateSchema, endpointSchema } from './network-schema.ts';
 import type { ReportProblem } from './problems.ts';
 import { refusalSchema, refusalsOf } from './refusal-schema.ts';
@@ -45,8 +46,11 @@ const reporterFor =
   (path, message) =>
     context.addIssue({ code: 'custom', path: [...path], message });
 
+/** What runs a policy. */
+export type Runner = 'server' | 'middleware';
+
 /** The whole policy. Files that it names are read from `folder`. */
-export function policySchema(folder: string): z.ZodType<Config> {
+export function policySchema(folder: string, runner: Runner = 'server'): z.ZodType<Config> {
   const upstream = upstreamSchema(folder);
   return section({
     $schema: z.string().optional().describe('For editors.'),
@@ -132,7 +136,7 @@ export function policySchema(folder: string): z.ZodType<Config> {
           report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
         if (upstream || routes)
           report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
-      } else if (!upstream && !routes) {
+      } else if (!upstream && !routes && runner === 'server') {
         report(['upstream'], 'is required, such as http://127.0.0.1:3000');
       }
       const loop = "is the gateway's own address: change it, or change listen";
@@ -180,7 +184,7 @@ export function policySchema(folder: string): z.ZodType<Config> {
           hasTokens: !!tokens,
           seesResponses: !forwardAuth,
         }),
-        routes: forwardAuth ? undefined : all,
+        routes: forwardAuth || runner === 'middleware' ? undefined : all,
         tokens,
         refusals: refusalsOf(written, report),
         addressHeader:
@@ -203,6 +207,8 @@ export function policySchema(folder: string): z.ZodType<Config> {
         drainDelayMs: written.drainDelay ?? 0,
         drainTimeoutMs,
       };
-      return { ...policy, ...server, directory, hash: '' };
+      const config = { ...policy, ...server, directory, hash: '' };
+      if (runner === 'middleware') checkForMiddleware(config, report);
+      return config;
     });
 }

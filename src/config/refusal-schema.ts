@@ -1,21 +1,11 @@
 import { z } from 'zod';
 import { toWire } from '../core/text.ts';
+import { joinRefusals, misspellingIn } from '../policy/refusals.ts';
 import type { Refusal } from '../policy/settings.ts';
 import type { ProxyName } from './config.ts';
 import { either, isMapValue, scalar, section, wholeNumber } from './fields.ts';
 import type { Path, ReportProblem } from './problems.ts';
 import { headersToSet } from './upstream-schema.ts';
-
-const PLACEHOLDERS = ['retryAfter', 'limit', 'requestId'];
-const letters = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
-
-/** A placeholder in another spelling would reach callers unfilled. */
-function misspeltIn(text: string): string | undefined {
-  const names = Array.from(text.matchAll(/\{([\w -]{1,20})\}/g), ([, name]) => name as string);
-  return names.find(
-    (name) => !PLACEHOLDERS.includes(name) && PLACEHOLDERS.map(letters).includes(letters(name)),
-  );
-}
 
 const asJson = z
   .record(z.string(), z.unknown())
@@ -41,26 +31,14 @@ export const refusalSchema: z.ZodType<Refusal> = section({
     ),
 }).superRefine(
   ({ headers, body }, context) => {
-    const name = misspeltIn([body?.text, ...(headers?.values() ?? [])].join());
-    if (name)
-      context.addIssue(
-        `{${name}} is not one of ${PLACEHOLDERS.map((each) => `{${each}}`).join(', ')}`,
-      );
+    const misspelling = misspellingIn({ headers, body });
+    if (misspelling) context.addIssue(misspelling);
     // YAML reads a bare {retryAfter} as a map.
     const bare = body?.isJson && /\{"(retryAfter|limit|requestId)":null\}/.exec(body.text)?.[1];
     if (bare) context.addIssue(`put quotes round {${bare}}`);
   },
   { when: ({ issues }) => issues.length === 0 },
 );
-
-/** A limit's own settings stand before the policy's. */
-function joinRefusals(common: Refusal | undefined, own: Refusal | undefined): Refusal | undefined {
-  if (!common || !own) return own ?? common;
-  const inherited = [...(common.headers ?? [])].filter(
-    ([name]) => !own.body || name !== 'content-type',
-  );
-  return { ...common, ...own, headers: new Map([...inherited, ...(own.headers ?? [])]) };
-}
 
 interface Written {
   readonly refusal?: Refusal | undefined;

@@ -1,12 +1,11 @@
+import { Allowances, type Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { isVerified } from '../policy/keys.ts';
 import { DEFAULT_OUTPUT_RESERVATION } from '../policy/llm.ts';
 import { readKeyOptions, settlementOf } from '../policy/options.ts';
-import type { Change } from '../policy/rule.ts';
 import { type Rule, ruleOf } from '../policy/rule.ts';
-import { Allowances } from './allowances.ts';
 import type { WrittenConsumer } from './consumer-schema.ts';
 import type { WrittenLimit } from './limit-schema.ts';
 import { type Path, type ReportProblem, unknownKeyMessage } from './problems.ts';

@@ -1,5 +1,5 @@
 // The entries of the customers register, format 1. Each id is a kind, a colon and a name.
-import type { Change } from '../policy/rule.ts';
+import type { Change } from '../algorithms/allowances.ts';
 
 export type OwnLimits = Readonly<Record<string, Change>>;
 

@@ -1,3 +1,4 @@
+import type { Decision } from '../core/decision.ts';
 import type { HttpAnswer } from './answers.ts';
 
 /** Whoever waits for the answer to a request, in whichever server or framework. */
@@ -5,7 +6,8 @@ export interface Caller {
   readonly gone: boolean;
   /** Of its response, or 0 until that begins. */
   readonly status?: number;
-  send(answer: HttpAnswer): void;
+  /** `decision` is what its limits said, if any applied. */
+  send(answer: HttpAnswer, decision?: Decision): void;
   /** Something went wrong that nothing expected. */
   fail(error: unknown): void;
   /** Gives a function that stops listening. */

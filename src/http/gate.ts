@@ -127,7 +127,10 @@ export class Gate<From extends Caller = Caller> {
     const quota = quotaHeaders(admission.decision, policy.headers);
     const cors = policy.cors && corsHeaders(policy.cors, evaluation.request);
     const send = (answer: HttpAnswer): void =>
-      caller.send(cors ? { ...answer, headers: withCors(answer.headers, cors) } : answer);
+      caller.send(
+        cors ? { ...answer, headers: withCors(answer.headers, cors) } : answer,
+        admission.decision,
+      );
     const goOn = (): void | Promise<void> => {
       const answer = answerTo(evaluation, admission, quota);
       if (answer) return send(answer);

@@ -1,36 +1,70 @@
 import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { hasSlots, type Limit } from '../core/limit.ts';
-import type { Charge } from '../core/store.ts';
+import { hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
+import type { Account, Charge } from '../core/store.ts';
+import { allowanceUnder, type PlannedLimit, variantsOf } from './plans.ts';
 
 /** Checks a caller's keys and amounts, and turns them into charges. */
 export class ChargeReader {
+  readonly limits: readonly Limit[];
+  /** Whether a store knows each key just as it is given. */
+  readonly keepsKeys: boolean = true;
+
   constructor(
-    readonly limits: readonly Limit[],
+    readonly planned: readonly PlannedLimit[],
     /** Whether keys come as a map, by the names of the limits. */
     readonly byName: boolean,
-  ) {}
+  ) {
+    this.limits = planned.map(({ limit }) => limit);
+  }
 
   /** A request: every limit needs a key, and costs 1 unless told otherwise. */
-  request(keys: unknown, cost: unknown): Charge[] {
-    const { limits } = this;
-    const charges = new Array<Charge>(limits.length);
-    for (let i = 0; i < limits.length; i++) {
-      const limit = limits[i] as Limit;
-      charges[i] = { limit, key: this.keyFor(limit, keys), cost: this.costFor(limit, cost) };
+  request(keys: unknown, cost: unknown, plan: string | undefined): Charge[] {
+    const charges: Charge[] = [];
+    for (const planned of this.planned) {
+      const limit = allowanceUnder(planned, plan);
+      const stored = this.keysFor(planned.limit, keys);
+      const own = this.costFor(planned.limit, cost);
+      if (limit !== UNLIMITED) for (const key of stored) charges.push({ limit, key, cost: own });
     }
     return charges;
   }
 
   /** A correction: signed amounts, for those limits that are given a key. */
-  correction(keys: unknown, amount: unknown): Charge[] {
-    const { limits } = this;
-    const named = this.byName ? checkNames(checkKeys(keys, limits), limits) : undefined;
-    const keyed = limits.filter(({ name }) => named === undefined || name in named);
-    return keyed.map((limit) => ({
-      limit,
-      key: this.keyFor(limit, keys),
-      cost: amountFor(limit, amount, keyed),
-    }));
+  correction(keys: unknown, amount: unknown, plan: string | undefined): Charge[] {
+    const keyed = this.keyedBy(keys);
+    const limits = keyed.map(({ limit }) => limit);
+    return keyed.flatMap((planned) => {
+      const limit = allowanceUnder(planned, plan);
+      const stored = this.keysFor(planned.limit, keys);
+      const cost = amountFor(planned.limit, amount, limits);
+      return limit === UNLIMITED ? [] : stored.map((key) => ({ limit, key, cost }));
+    });
+  }
+
+  /** Where these keys have their usage, whatever their plan. */
+  accounts(keys: unknown): Account[] {
+    return this.keyedBy(keys).flatMap((planned) => {
+      // A limit of 0 keeps no usage, though its plans do.
+      const limit = variantsOf(planned).find(({ count }) => count > 0) ?? planned.limit;
+      return this.keysFor(limit, keys).map((key) => ({ limit, key }));
+    });
+  }
+
+  /** Whether `keys` has a key for each name, and is not itself one for every limit. */
+  protected isByName(_keys: unknown): boolean {
+    return this.byName;
+  }
+
+  /** What a store knows a key as. No message shows a key, which may be a secret. */
+  protected storedKeys({ name }: Limit, key: unknown): string[] {
+    if (typeof key === 'string') return [key];
+    throw new TypeError(`the key for "${name}" must be a string, but is ${typeof key}`);
+  }
+
+  private keyedBy(keys: unknown): readonly PlannedLimit[] {
+    if (!this.isByName(keys)) return this.planned;
+    const named = checkNames(checkKeys(keys, this.limits), this.limits);
+    return this.planned.filter(({ limit }) => limit.name in named);
   }
 
   private costFor(limit: Limit, cost: unknown): number {
@@ -40,18 +74,12 @@ export class ChargeReader {
     return own > 1 && hasSlots(limit) ? 1 : own;
   }
 
-  private keyFor({ name }: Limit, keys: unknown): string {
-    const key = this.byName ? (keys as ByName | undefined)?.[name] : keys;
-    if (isKey(key)) return key;
-    throw this.keyError(name, key, keys);
-  }
-
-  /** Keys may be secrets, so no message shows one. */
-  private keyError(name: string, key: unknown, keys: unknown): Error {
-    if (this.byName) checkKeys(keys, this.limits);
-    return typeof key === 'string'
-      ? new RangeError(`the key for "${name}" is longer than ${MAX_KEY_LENGTH} characters`)
-      : new TypeError(`the key for "${name}" must be a string, but is ${typeof key}`);
+  private keysFor(limit: Limit, keys: unknown): string[] {
+    const given = this.isByName(keys) ? (keys as ByName | undefined)?.[limit.name] : keys;
+    if (given === undefined && this.isByName(keys)) checkKeys(keys, this.limits);
+    const stored = this.storedKeys(limit, given);
+    if (stored.every(isKey)) return stored;
+    throw new RangeError(`the key for "${limit.name}" is longer than ${MAX_KEY_LENGTH} characters`);
   }
 }
 
@@ -93,7 +121,7 @@ function checkNames(map: ByName, limits: readonly Limit[]): ByName {
   return map;
 }
 
-function isMap(value: unknown): value is ByName {
+export function isMap(value: unknown): value is ByName {
   // A promise, a Map or an array would pass for a map that names no limit.
   return typeof value === 'object' && Object.prototype.toString.call(value) === '[object Object]';
 }

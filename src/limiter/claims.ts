@@ -27,7 +27,10 @@ export function claim(
   if (metrics !== undefined && typeof metrics?.decided !== 'function') {
     throw new TypeError('metrics must be what createMetrics in weirgate/metrics gives');
   }
-  const names = limits.map(({ name }) => name);
+  if (clock !== undefined && typeof clock !== 'function') {
+    throw new TypeError('clock must be a function that gives epoch milliseconds');
+  }
+  const names = [...new Set(limits.map(({ name }) => name))];
   const claims = claimsByStore.get(store) ?? { names: new Set(), clock };
   const taken = names.find((name) => claims.names.has(name));
   if (taken !== undefined) {

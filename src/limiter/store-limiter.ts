@@ -1,17 +1,26 @@
 import type { Admission } from '../admission/admission.ts';
 import type { AdmitOptions, Admitter } from '../admission/admitter.ts';
+import { parseBanTime } from '../algorithms/ban-options.ts';
 import { toMicroseconds } from '../core/clock.ts';
-import type { Decision } from '../core/decision.ts';
+import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
-import { type Charge, type Store, whenAnswered } from '../core/store.ts';
+import { type Account, type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { type ChargeReader, isCost, isKey } from './charges.ts';
+import { liftedOutcome, liftedUnder, readPlan, withLifted } from './plans.ts';
 import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
 import { lineOf, WaitingLines } from './waiting-lines.ts';
 
 type KeysByName = Record<string, unknown> | undefined;
 type QuickStore = Required<Pick<Store, 'consumeOne'>>;
 
-const OPTIONS = ['cost', 'signal', 'at'];
+/** What one call asks for. */
+interface Demand {
+  readonly charges: Charge[];
+  /** The limits that its plan lifts. */
+  readonly lifted: readonly Limit[];
+}
+
+const OPTIONS = ['cost', 'plan', 'signal', 'at'];
 const CLOSED = 'this limiter is closed';
 
 /** The verbs of a limiter, over any store. */
@@ -21,6 +30,8 @@ export class StoreLimiter implements Limiter<unknown> {
   /** Set if it has one limit, and nothing to do but charge it. */
   private only: Limit | undefined;
   private readonly keyName: string | undefined;
+  /** The keys that are shut out, by the name of the limit. */
+  private readonly shutOut: ReadonlyMap<string, ReadonlyMap<string, unknown>>;
   private readonly lines = new WaitingLines();
   private readonly holdings = new WeakMap<Decision, Admission>();
   /** Undefined once closed. */
@@ -41,7 +52,8 @@ export class StoreLimiter implements Limiter<unknown> {
       this.takesSlots ||
       admitter.observer.decided
     );
-    this.only = isPlain && this.store.consumeOne ? first : undefined;
+    this.only = isPlain && reader.keepsKeys && this.store.consumeOne ? first : undefined;
+    this.shutOut = admitter.bans?.byLimit ?? new Map();
     this.keyName = reader.byName ? first?.name : undefined;
     this.reader = reader;
   }
@@ -51,7 +63,11 @@ export class StoreLimiter implements Limiter<unknown> {
     if (only !== undefined) {
       const key = this.keyName === undefined ? keys : (keys as KeysByName)?.[this.keyName];
       const cost = options === undefined ? 1 : plainCostOf(options);
-      if (isKey(key) && cost !== undefined)
+      if (
+        isKey(key) &&
+        cost !== undefined &&
+        (this.shutOut.size === 0 || !this.shutOut.get(only.name)?.has(key))
+      )
         return (this.store as QuickStore).consumeOne(only, key, cost);
     }
     return this.consumeAll(keys, options);
@@ -62,7 +78,7 @@ export class StoreLimiter implements Limiter<unknown> {
     options?: ConsumeOptions<string>,
   ): Decision | Promise<Decision> {
     try {
-      return this.decide(this.read().request(keys, checkOptions(options)?.cost));
+      return this.decide(this.demandOf(keys, options));
     } catch (error) {
       return this.fail(error);
     }
@@ -70,21 +86,23 @@ export class StoreLimiter implements Limiter<unknown> {
 
   peek(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
     try {
-      return this.admitter.peek(this.read().request(keys, checkOptions(options)?.cost));
+      const { charges, lifted } = this.demandOf(keys, options);
+      if (charges.length === 0) return this.admitFreely(lifted);
+      return whenAnswered(this.admitter.peek(charges), (decision) => withLifted(decision, lifted));
     } catch (error) {
       return this.fail(error);
     }
   }
 
   async wait(keys: unknown, options?: WaitOptions<string>): Promise<Decision> {
-    const charges = this.read().request(keys, checkOptions(options)?.cost);
+    const demand = this.demandOf(keys, options);
     let latest: Decision | Promise<Decision> | undefined;
     const attempt = (): Decision | Promise<Decision> => {
-      latest = this.decide(charges, { isPatient: true });
+      latest = this.decide(demand, { isPatient: true });
       return latest;
     };
     try {
-      return await this.lines.wait(lineOf(charges), attempt, options?.signal);
+      return await this.lines.wait(lineOf(demand.charges), attempt, options?.signal);
     } catch (error) {
       // An abort may come just as the request is admitted, and its caller cannot free the slots.
       Promise.resolve(latest)
@@ -99,14 +117,27 @@ export class StoreLimiter implements Limiter<unknown> {
     this.holdings.delete(decision);
     const freed = admission?.release() ?? [];
     if (admission) this.lines.wake(lineOf(admission.charges));
-    return this.store.shared ? Promise.all(freed).then(() => {}) : undefined;
+    return this.whenAll(freed);
   }
 
   adjust(keys: unknown, amount: Amount<string>, options?: AdjustOptions): void | Promise<void> {
     try {
       const at = checkOptions(options)?.at;
       const chargedAt = at === undefined ? undefined : toMicroseconds(at);
-      return this.store.adjust(this.corrections(keys, amount), chargedAt);
+      const corrections = this.read().correction(keys, amount, readPlan(options?.plan));
+      return this.store.adjust(corrections.filter(isCorrectable), chargedAt);
+    } catch (error) {
+      return this.fail(error);
+    }
+  }
+
+  block(keys: unknown, duration: string): void | Promise<void> {
+    try {
+      const { bans } = this.admitter;
+      if (bans === undefined) throw new TypeError('this store cannot keep blocks');
+      const ms = parseBanTime(duration);
+      const accounts = this.read().accounts(keys);
+      return this.whenAll(accounts.map((account) => bans.block(account, ms)));
     } catch (error) {
       return this.fail(error);
     }
@@ -114,11 +145,14 @@ export class StoreLimiter implements Limiter<unknown> {
 
   reset(keys: unknown): void | Promise<void> {
     try {
-      const lifted = this.read()
-        .correction(keys, 0)
-        .map((account) => this.admitter.bans?.lift(account));
-      const done = this.store.reset(this.corrections(keys, 0));
-      return this.store.shared ? Promise.all([done, ...lifted]).then(() => {}) : done;
+      const accounts = this.read().accounts(keys);
+      const { bans } = this.admitter;
+      // A process that has just started cannot lift a ban that it has yet to hear of.
+      const lifted = accounts.map((account) =>
+        whenAnswered(bans?.loading, () => bans?.lift(account)),
+      );
+      const done = this.whenAll([this.store.reset(accounts.filter(isCorrectable)), ...lifted]);
+      return whenAnswered(done, () => this.lines.wake(lineOf(accounts)));
     } catch (error) {
       return this.fail(error);
     }
@@ -132,20 +166,40 @@ export class StoreLimiter implements Limiter<unknown> {
     return this.store.shared ? Promise.resolve() : undefined;
   }
 
-  private decide(charges: Charge[], options?: AdmitOptions): Decision | Promise<Decision> {
-    if (!this.takesSlots) return this.admitter.decide(charges, options);
+  private demandOf(keys: unknown, options: ConsumeOptions<string> | undefined): Demand {
+    const reader = this.read();
+    const plan = readPlan(checkOptions(options)?.plan);
+    const lifted = liftedUnder(reader.planned, plan);
+    if (lifted.length > 0 && this.shutOut.size > 0) {
+      // No plan lifts a block.
+      const charges = reader.request(keys, options?.cost, undefined);
+      if (charges.some((charge) => this.admitter.bans?.inForce(charge)))
+        return { charges, lifted: [] };
+    }
+    return { charges: reader.request(keys, options?.cost, plan), lifted };
+  }
+
+  private decide(
+    { charges, lifted }: Demand,
+    options?: AdmitOptions,
+  ): Decision | Promise<Decision> {
+    if (charges.length === 0) return this.admitFreely(lifted);
+    if (!this.takesSlots && lifted.length === 0) return this.admitter.decide(charges, options);
     return whenAnswered(this.admitter.admit(charges, options), (admission) => {
-      const decision = admission.decision as Decision;
+      const decision = withLifted(admission.decision as Decision, lifted);
       if (admission.holdsSlots) this.holdings.set(decision, admission);
       return decision;
     });
   }
 
-  /** Slots belong to requests in flight, which alone can free them. */
-  private corrections(keys: unknown, amount: unknown): Charge[] {
-    return this.read()
-      .correction(keys, amount)
-      .filter(({ limit }) => !hasSlots(limit));
+  private admitFreely(lifted: readonly Limit[]): Decision | Promise<Decision> {
+    const at = this.admitter.bans?.now ?? Date.now();
+    const decision = decide(lifted.map(liftedOutcome), toMicroseconds(at), false);
+    return this.store.shared ? Promise.resolve(decision) : decision;
+  }
+
+  private whenAll(steps: readonly unknown[]): void | Promise<void> {
+    return this.store.shared ? Promise.all(steps).then(() => {}) : undefined;
   }
 
   private read(): ChargeReader {
@@ -159,6 +213,9 @@ export class StoreLimiter implements Limiter<unknown> {
     throw error;
   }
 }
+
+/** Slots belong to requests in flight, which alone can free them. */
+const isCorrectable = ({ limit }: Account): boolean => !hasSlots(limit);
 
 // Other limiters take `consume(key, 5)` or `{ weight: 5 }`. Here those must not quietly cost 1.
 function checkOptions<Options>(options: Options | undefined): Options | undefined {

@@ -1,7 +1,33 @@
-import type { LimitOptions } from '../algorithms/limit-options.ts';
+import type { RateAlgorithm } from '../algorithms/index.ts';
+import type { ConcurrencyOptions, RateOptions } from '../algorithms/limit-options.ts';
 import type { Decision } from '../core/decision.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Answer, Store } from '../core/store.ts';
+
+/** Forbids these options, even in an object that was made elsewhere. */
+export type Without<Keys extends PropertyKey> = { [Key in Keys]?: undefined };
+
+interface Plans<Numbers> {
+  /** Other numbers for the keys on a plan, by its name. A key has one bucket under every plan. */
+  plans?: Readonly<Record<string, Numbers | 'unlimited'>> | undefined;
+}
+
+type RateNumbers<Keys extends keyof RateOptions> = Plans<Partial<Pick<RateOptions, Keys>>>;
+type BucketAlgorithm = Extract<RateAlgorithm, `${string}-bucket`>;
+
+type BucketLimit = RateOptions &
+  RateNumbers<'rate' | 'burst' | 'queue'> &
+  Without<'max' | 'timezone'> & { algorithm?: BucketAlgorithm | undefined };
+
+/** Also for an algorithm that is chosen at run time. */
+type WindowLimit = RateOptions & RateNumbers<'rate'> & Without<'max' | 'burst' | 'queue'>;
+
+type ConcurrencyLimit = ConcurrencyOptions &
+  Plans<{ max: number }> &
+  Without<'rate' | 'burst' | 'queue' | 'start' | 'timezone'>;
+
+/** One limit, as it is written in code. */
+export type PlannedLimitOptions = BucketLimit | WindowLimit | ConcurrencyLimit;
 
 export interface CommonOptions<Shared extends boolean> {
   /** Default: a memory store of its own. */
@@ -12,19 +38,24 @@ export interface CommonOptions<Shared extends boolean> {
   metrics?: Observer | undefined;
 }
 
-export type OneLimitOptions<Shared extends boolean> = LimitOptions &
+export type OneLimitOptions<Shared extends boolean> = PlannedLimitOptions &
   CommonOptions<Shared> &
   (Shared extends true ? { name: string } : { name?: string | undefined });
 
 export interface ManyLimitsOptions<Name extends string, Shared extends boolean>
   extends CommonOptions<Shared> {
-  limits: Record<Name, LimitOptions>;
+  limits: Record<Name, PlannedLimitOptions>;
 }
 
 /** One number for every limit, or a number for each by name. */
 export type Amount<Name extends string> = number | { readonly [Key in Name]?: number | undefined };
 
-export interface ConsumeOptions<Name extends string> {
+export interface PlanOption {
+  /** Whose numbers apply. A limit that lacks this plan keeps its own. */
+  plan?: string | null | undefined;
+}
+
+export interface ConsumeOptions<Name extends string> extends PlanOption {
   /** Whole tokens, 0 or more. Default: 1, also for a limit that a map leaves out. */
   cost?: Amount<Name> | undefined;
 }
@@ -33,7 +64,7 @@ export interface WaitOptions<Name extends string> extends ConsumeOptions<Name> {
   signal?: AbortSignal | undefined;
 }
 
-export interface AdjustOptions {
+export interface AdjustOptions extends PlanOption {
   /** The `at` of the decision being corrected. A refund then returns only to that window. */
   at?: number | undefined;
 }
@@ -50,7 +81,9 @@ export interface Limiter<Keys, Name extends string = string, Shared extends bool
   adjust(keys: Partial<Keys>, amount: Amount<Name>, options?: AdjustOptions): Answer<Shared, void>;
   /** Frees the concurrency slots that a decision took. For any other decision, it does nothing. */
   release(decision: Decision<Name>): Answer<Shared, void>;
-  /** Forgets what the keys have used. */
+  /** Refuses the keys for a time such as `15min`, or until `reset`. It never shortens a block or a ban. */
+  block(keys: Partial<Keys>, duration: string): Answer<Shared, void>;
+  /** Forgets what the keys have used, and lifts their blocks and bans. */
   reset(keys: Partial<Keys>): Answer<Shared, void>;
   /** Ends pending waits, and closes the store if no other limiter uses it. */
   close(): Answer<Shared, void>;

@@ -1,7 +1,7 @@
 import { onAbort } from '../core/abort.ts';
 import type { Decision } from '../core/decision.ts';
 import { sleep } from '../core/sleep.ts';
-import type { Charge } from '../core/store.ts';
+import type { Account } from '../core/store.ts';
 
 type Attempt = () => Decision | Promise<Decision>;
 
@@ -30,7 +30,7 @@ export class WaitingLines {
     }
   }
 
-  /** Has the first in a line try again now, since a slot has been freed. */
+  /** Has the first in a line try again now, since a slot has been freed or a key reset. */
   wake(line: string): void {
     this.#alarms.get(line)?.abort();
   }
@@ -85,6 +85,6 @@ function neverFits(decision: Decision): RangeError {
 }
 
 /** Those who give the same keys stand in one line. */
-export function lineOf(charges: readonly Charge[]): string {
-  return JSON.stringify(charges.map(({ key }) => key));
+export function lineOf(accounts: readonly Account[]): string {
+  return JSON.stringify(accounts.map(({ key }) => key));
 }

@@ -136,6 +136,15 @@ function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): Key
   }
 }
 
+/** The part of a key that `partReader` makes of this value. An address is not among them. */
+export function keyPartOf({ kind }: KeyPart, value: string, { fingerprint }: KeyOptions): string {
+  if (kind === 'global') return 'global';
+  if (kind === 'endpoint') return escapeKeyPart(value);
+  if (kind === 'path') return `=${shortened(value)}`;
+  const mayBeSecret = kind === 'header' || kind === 'query' || kind === 'cookie';
+  return `=${mayBeSecret && fingerprint ? fingerprintOf(value) : inClear(value)}`;
+}
+
 function endpointsOf(request: PolicyRequest, { pattern, methods }: PathMatch): string[] {
   return request.methods
     .filter((method) => methods === undefined || isAmong(method, methods))

@@ -1,4 +1,5 @@
 import type { Settlement } from '../admission/settlement.ts';
+import type { Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED, withStrikes } from '../core/limit.ts';
 import type { Identity } from './directory.ts';
@@ -6,10 +7,6 @@ import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue
 import { inputEstimateOf, LLM_FIELDS, mostOutputOf, type TokenKind, tokensOf } from './llm.ts';
 import { type Match, matchAny, matchesStrictly } from './match.ts';
 import type { PolicyRequest, SentRequest } from './request.ts';
-
-/** What a plan or a customer says of one limit. */
-export type Change =
-  typeof UNLIMITED | Partial<Record<'rate' | 'burst' | 'queue' | 'max', unknown>>;
 
 export interface MatchedCost {
   readonly match: readonly Match[];
@@ -39,6 +36,8 @@ export interface Rule {
   readonly settlement: Settlement | undefined;
   /** By the plan's name in lower case. */
   readonly plans: ReadonlyMap<string, Allowance>;
+  /** Set where an application names both the key and the plan, so that nothing is left to verify. */
+  readonly trustsPlan?: boolean | undefined;
   /** By the consumer's name. */
   readonly overrides: ReadonlyMap<string, Allowance>;
   /** A plan's numbers with further changes, of which later ones outrank earlier ones. */
@@ -71,6 +70,7 @@ export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule
     settlement,
     plans,
     overrides,
+    trustsPlan: parts.trustsPlan,
     vary: parts.vary,
   };
 }
@@ -121,6 +121,7 @@ export function allowanceOf(rule: Rule, identity: Identity | undefined): Allowan
     rule.overrides.get(identity.consumer ?? '') ??
     rule.plans.get(identity.plan ?? '');
   if (special === undefined || special === UNLIMITED) return special ?? rule.limit;
+  if (rule.trustsPlan) return special;
   // A bucket that falls back to the address is shared with strangers, who must not gain by it.
   return rule.by.some((part) => verifiedValue(identity, part)) ? special : rule.limit;
 }

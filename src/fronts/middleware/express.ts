@@ -1,45 +1,39 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Decision } from '../../core/decision.ts';
 import { Middleware } from './middleware.ts';
-import { keepSlotsFor, NodeRequest, setQuotaOn, settleOn } from './node-http.ts';
-import type { Closable, RateLimitOptions } from './options.ts';
+import { NodeRequest } from './node-http.ts';
+import type { Controls, MiddlewareOptions } from './options.ts';
+import type { Decided } from './outcome.ts';
 import { ResponseCaller } from './response-caller.ts';
 
-export type { RateLimitOptions };
-
-type Next = (error?: unknown) => void;
-
-export interface RateLimitHandler<Request> extends Closable {
-  (request: Request, response: ServerResponse, next: Next): void;
+declare global {
+  namespace Express {
+    interface Request extends Decided {}
+  }
 }
 
-class NextCaller extends ResponseCaller {
-  constructor(
-    response: ServerResponse,
-    private readonly next: Next,
-  ) {
-    super(response);
-  }
+export type RateLimitOptions<Request, Response = ServerResponse> = MiddlewareOptions<Request> & {
+  /** Answers a refused request. The status, Retry-After and the quota headers are already set. */
+  onRefusal?: ((request: Request, response: Response, decision: Decision) => unknown) | undefined;
+};
 
-  override fail(error: unknown): void {
-    this.next(error);
-  }
+export interface RateLimitHandler<Request, Response = ServerResponse> extends Controls {
+  (request: Request, response: Response, next: (error?: unknown) => void): void;
 }
 
 /** Middleware for Express, and for plain node:http. It calls `next` with nothing, or with an error. */
-export function rateLimit<Request extends IncomingMessage = IncomingMessage>(
-  options: RateLimitOptions<Request>,
-): RateLimitHandler<Request> {
+export function rateLimit<
+  Request extends IncomingMessage = IncomingMessage,
+  Response extends ServerResponse = ServerResponse,
+>(options: RateLimitOptions<Request, Response>): RateLimitHandler<Request, Response> {
   const middleware = new Middleware<Request>(options);
-  const handler = (request: Request, response: ServerResponse, next: Next): void =>
+  const { onRefusal } = options;
+  const handler = (request: Request, response: Response, next: (error?: unknown) => void): void => {
+    const refuse = onRefusal && ((decision: Decision) => onRefusal(request, response, decision));
     middleware.pass(
       new NodeRequest(request, request),
-      new NextCaller(response, next),
-      ({ quota, admission }) => {
-        if (admission.isOpen) settleOn(response, admission);
-        if (admission.holdsSlots) keepSlotsFor(response, admission);
-        setQuotaOn(response, quota);
-        next();
-      },
+      new ResponseCaller(request, response, next, refuse),
     );
-  return Object.assign(handler, { close: () => middleware.close() });
+  };
+  return Object.assign(handler, middleware.controls);
 }

@@ -1,37 +1,23 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { HttpAnswer } from '../../http/answers.ts';
-import { setQuota } from '../../http/quota-headers.ts';
+import type { Decision } from '../../core/decision.ts';
 import { Middleware } from './middleware.ts';
-import { afterCall, keepSlotsFor, NodeRequest, settleOn } from './node-http.ts';
-import type { Closable, RateLimitOptions } from './options.ts';
-import { ResponseCaller } from './response-caller.ts';
+import { NodeRequest } from './node-http.ts';
+import type { Controls, MiddlewareOptions } from './options.ts';
+import type { Decided } from './outcome.ts';
+import { ReplyCaller } from './reply-caller.ts';
+import type { Next } from './response-caller.ts';
 
-export type { RateLimitOptions };
-
-type Done = (error?: Error) => void;
-
-export interface RateLimitHook<Request> extends Closable {
-  (request: Request, reply: FastifyReply, done: Done): void;
+declare module 'fastify' {
+  interface FastifyRequest extends Decided {}
 }
 
-/** Answers through the reply, so that other hooks and their headers still apply. */
-class ReplyCaller extends ResponseCaller {
-  constructor(
-    private readonly reply: FastifyReply,
-    private readonly done: Done,
-  ) {
-    super(reply.raw);
-  }
+export type RateLimitOptions<Request> = MiddlewareOptions<Request> & {
+  /** Sends the reply to a refused request. The status, Retry-After and the quota headers are already set. */
+  onRefusal?: ((request: Request, reply: FastifyReply, decision: Decision) => unknown) | undefined;
+};
 
-  override send({ status, headers, body }: HttpAnswer): void {
-    for (let i = 0; i < headers.length; i += 2)
-      this.reply.header(headers[i] as string, headers[i + 1]);
-    this.reply.code(status).send(Buffer.from(body, 'latin1'));
-  }
-
-  override fail(error: unknown): void {
-    this.done(error as Error);
-  }
+export interface RateLimitHook<Request> extends Controls {
+  (request: Request, reply: FastifyReply, done: Next): void;
 }
 
 /** A hook for `onRequest`, or for `preHandler` when the key needs the body or the user. */
@@ -39,23 +25,13 @@ export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
   options: RateLimitOptions<Request>,
 ): RateLimitHook<Request> {
   const middleware = new Middleware<Request>(options);
-  const hook = (request: Request, reply: FastifyReply, done: Done): void =>
+  const { onRefusal } = options;
+  const hook = (request: Request, reply: FastifyReply, done: Next): void => {
+    const refuse = onRefusal && ((decision: Decision) => onRefusal(request, reply, decision));
     middleware.pass(
       new NodeRequest(request.raw, request),
-      new ReplyCaller(reply, done),
-      ({ quota, admission }) => {
-        if (admission.isOpen) settleOn(reply.raw, admission);
-        if (admission.holdsSlots) {
-          const handled = keepSlotsFor(reply.raw, admission);
-          for (const verb of ['send', 'hijack'] as const) afterCall(reply, verb, handled);
-        }
-        setQuota(
-          quota,
-          (name) => reply.getHeader(name),
-          (name, value) => reply.header(name, value),
-        );
-        done();
-      },
+      new ReplyCaller(request, reply, done, refuse),
     );
-  return Object.assign(hook, { close: () => middleware.close() });
+  };
+  return Object.assign(hook, middleware.controls);
 }

@@ -1,157 +1,91 @@
-import type { Limit } from '../../core/limit.ts';
-import { type Observer, together } from '../../core/observer.ts';
-import type { Store } from '../../core/store.ts';
-import { readWholeNumber } from '../../core/values.ts';
+import { Admitter } from '../../admission/admitter.ts';
+import { Bans } from '../../admission/bans.ts';
+import { together } from '../../core/observer.ts';
 import type { Caller } from '../../http/caller.ts';
-import { Gate, type Proceed } from '../../http/gate.ts';
-import { checkCost } from '../../limiter/charges.ts';
+import { Gate, type Passage } from '../../http/gate.ts';
 import { claim } from '../../limiter/claims.ts';
-import { limitsFrom } from '../../limiter/create-limiter.ts';
-import { type KeyOptions, valuesOrAddress } from '../../policy/keys.ts';
-import {
-  parseSettle,
-  readHeaderStyles,
-  readKeyOptions,
-  readStatuses,
-  readTrust,
-  settlementOf,
-} from '../../policy/options.ts';
-import { createPolicy, type Policy } from '../../policy/policy.ts';
-import type { SentRequest } from '../../policy/request.ts';
-import { type Rule, ruleOf } from '../../policy/rule.ts';
-import { memoryStore } from '../../stores/memory/memory-store.ts';
-import type { Pricing, RateLimitOptions } from './options.ts';
+import { liftedUnder, readPlan, variantsOf } from '../../limiter/plans.ts';
+import { StoreLimiter } from '../../limiter/store-limiter.ts';
+import type { Evaluation } from '../../policy/evaluation.ts';
+import type { Policy } from '../../policy/policy.ts';
+import type { Controls, InlineOptions, MiddlewareOptions } from './options.ts';
+import { type AppRequest, checkFunction, Questions, wasSkipped } from './questions.ts';
+import { type Setup, setupFromCode, setupFromFile } from './setup.ts';
+import { warnings } from './warnings.ts';
 
-/** A request, with the framework's own form of it, which the user's functions are given. */
-export interface AppRequest<Request> extends SentRequest {
-  readonly native: Request;
+/** A caller that can also be let through to the application. */
+export interface AppCaller extends Caller {
+  proceed(passage: Passage): void;
 }
 
 /** All of a middleware that does not depend on its framework. */
 export class Middleware<Request> {
-  private readonly store: Store;
+  readonly controls: Controls;
+  readonly needsAddress: boolean;
   private readonly gate: Gate;
   private readonly policy: Policy;
-  private readonly release: () => boolean;
+  private readonly questions: Questions<Request>;
+  private readonly planOf: Setup['planOf'];
+  private readonly bans: Bans | undefined;
 
-  constructor(options: RateLimitOptions<Request>) {
-    const {
-      store = memoryStore(),
-      metrics,
-      skip,
-      trustedProxies,
-      ipv6Prefix,
-      headers,
-      maxWaiting,
-      ...pricedLimits
-    } = options;
-    const { key, cost, settle, refundOn, ...rest } = pricedLimits;
-    const written = 'limits' in rest ? Object.entries(rest.limits) : [];
-    const plain = written.map(([name, { key, cost, settle, refundOn, ...limit }]) => [name, limit]);
-    const limits = limitsFrom(
-      'limits' in rest ? { ...rest, limits: Object.fromEntries(plain) } : rest,
-      store,
-    );
-    const keyOptions = readKeyOptions(ipv6Prefix);
-    this.policy = createPolicy({
-      rules: limits.map((limit, i) => ruleFrom(limit, keyOptions, written[i]?.[1] ?? {}, options)),
-      exempt: skip && [{ test: (sent) => ask('skip', skip, sent) === true }],
-      trustedProxies: readOption('trustedProxies', trustedProxies, readTrust),
-      headers: readOption('headers', headers, readHeaderStyles),
-      maxWaiting: readOption('maxWaiting', maxWaiting, (value) => readWholeNumber(value, 0)),
-    });
-    this.store = store;
-    this.release = claim(store, limits, { metrics });
+  constructor(options: MiddlewareOptions<Request> & { onRefusal?: unknown }) {
+    if (typeof options !== 'object' || options === null) {
+      throw new TypeError("a rate limit needs options, such as { rate: '100/min' }");
+    }
+    const { store: given, metrics, clock, skip, onRefusal, policy: file, ...rest } = options;
+    if (onRefusal !== undefined) checkFunction('onRefusal', onRefusal);
+    this.questions = new Questions(skip);
+    const { policy, store, verbKeys, planOf, needsAddress } =
+      file === undefined
+        ? setupFromCode(rest as InlineOptions<Request>, this.questions, given)
+        : setupFromFile(file, rest, given);
+    this.policy = skip ? { ...policy, exempt: [{ test: wasSkipped }, ...policy.exempt] } : policy;
+    this.planOf = planOf;
+    this.needsAddress = needsAddress;
+    const variants = policy.rules.flatMap(({ limit, plans, overrides }) => [
+      ...variantsOf({ limit, plans }),
+      ...variantsOf({ limit, plans: overrides }),
+    ]);
+    const release = claim(store, [...new Set(variants)], { clock, metrics });
+    this.bans = Bans.of(store);
     this.gate = new Gate(store, together(metrics, warnings()));
+    const limiter = new StoreLimiter(new Admitter(store, metrics, this.bans), verbKeys, release);
+    this.controls = { limiter, close: async () => limiter.close() };
   }
 
-  pass(request: AppRequest<Request>, caller: Caller, proceed: Proceed): void {
-    this.gate.pass(this.policy, request, caller, proceed);
+  /** It decides at once, unless the store or one of the application's functions gives a promise. */
+  pass(request: AppRequest<Request>, caller: AppCaller): void {
+    try {
+      const asked = this.questions.ask(request);
+      if (asked) {
+        asked.then(
+          () => this.decide(request, caller),
+          (error) => this.gate.fail(caller, error),
+        );
+        return;
+      }
+    } catch (error) {
+      this.gate.fail(caller, error);
+      return;
+    }
+    this.decide(request, caller);
   }
 
-  async close(): Promise<void> {
-    if (this.release()) await this.store.close();
+  private decide(request: AppRequest<Request>, caller: AppCaller): void {
+    try {
+      const plan = readPlan(this.planOf?.(request));
+      if (plan !== undefined && !this.wouldLiftBlock(plan, request)) request.vouched = { plan };
+    } catch (error) {
+      this.gate.fail(caller, error);
+      return;
+    }
+    this.gate.pass(this.policy, request, caller, (passage) => caller.proceed(passage));
   }
-}
 
-function readOption<Value>(
-  name: string,
-  given: unknown,
-  read: (given: unknown) => Value,
-): Value | undefined {
-  try {
-    return given === undefined ? undefined : read(given);
-  } catch (error) {
-    throw new RangeError(`${name}: ${(error as Error).message}`);
+  private wouldLiftBlock(plan: string, request: AppRequest<Request>): boolean {
+    const { bans, policy } = this;
+    if (!bans?.byLimit.size || liftedUnder(policy.rules, plan).length === 0) return false;
+    // Limits in code verify no tokens, so their evaluation is never a promise.
+    return (policy.evaluate(request) as Evaluation).charges.some((charge) => bans.inForce(charge));
   }
-}
-
-function ruleFrom<Request>(
-  limit: Limit,
-  keyOptions: KeyOptions,
-  own: Pricing<Request>,
-  common: Pricing<Request>,
-): Rule {
-  const key = own.key ?? common.key;
-  const cost = own.cost ?? common.cost ?? 1;
-  if (key !== undefined && typeof key !== 'function') {
-    throw new TypeError('key must be a function of the request');
-  }
-  return ruleOf(limit, keyOptions, {
-    keysOf:
-      key &&
-      valuesOrAddress(({ sent }) => valuesIn(ask('key', key, sent)), String, keyOptions.ipv6Prefix),
-    cost: typeof cost === 'function' ? 1 : checkCost(cost),
-    statedCost:
-      typeof cost === 'function' ? (sent) => checkCost(ask('cost', cost, sent)) : undefined,
-    settlement: settlementOf(
-      readOption('settle', own.settle ?? common.settle, (value) => parseSettle(String(value))),
-      readOption('refundOn', own.refundOn ?? common.refundOn, readStatuses),
-    ),
-  });
-}
-
-/** Calls one of the user's functions. */
-function ask<Request>(
-  name: string,
-  read: (request: Request) => unknown,
-  sent: SentRequest,
-): unknown {
-  const value = read((sent as AppRequest<Request>).native);
-  if (!(value instanceof Promise)) return value;
-  // Left alone, its rejection would end the process.
-  value.catch(() => {});
-  throw new TypeError(`${name} must answer at once, but gave a promise`);
-}
-
-/** Of several values, there is no telling which one the handler believes, so each is charged. */
-function valuesIn(given: unknown): string[] {
-  const values: unknown[] = Array.isArray(given) ? given.flat(Number.POSITIVE_INFINITY) : [given];
-  // An empty list must not skip the limit.
-  if (values.length === 0) return [''];
-  return values.map((value) => {
-    if (typeof value === 'number' || typeof value === 'string') return `${value}`;
-    if (value == null) return '';
-    throw new TypeError(
-      `key must give a string, but gave ${Object.prototype.toString.call(value)}`,
-    );
-  });
-}
-
-/** Tells the console of each kind of mistake once. */
-function warnings(): Observer {
-  const warned = new Set<string>();
-  const warn = (kind: string, message: string): void => {
-    if (!warned.has(kind)) console.warn(`weirgate: ${message}`);
-    warned.add(kind);
-  };
-  return {
-    unreadableCost: ({ name }) =>
-      warn('cost', `the settled cost for "${name}" is no number, so the estimate stands`),
-    ignoredForwardedFor: (peer) =>
-      warn(
-        'proxy',
-        `ignoring X-Forwarded-For from ${peer}. If that is your proxy, add it to trustedProxies`,
-      ),
-  };
 }

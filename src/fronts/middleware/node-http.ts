@@ -1,29 +1,38 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import onHeaders from 'on-headers';
 import type { Admission } from '../../admission/admission.ts';
-import { type HeaderList, setQuota } from '../../http/quota-headers.ts';
 import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
+import type { Identity } from '../../policy/directory.ts';
 import { peerOf } from '../../transport/peer.ts';
-import type { AppRequest } from './middleware.ts';
+import type { AppRequest } from './questions.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
 
 export class NodeRequest<Request> implements AppRequest<Request> {
   readonly method: string;
-  readonly target: string;
-  readonly authority: string | undefined;
   readonly rawHeaders: readonly string[];
   readonly forwardedFor: string | undefined;
+  answers: readonly unknown[] | undefined = undefined;
+  vouched: Identity | undefined = undefined;
 
   constructor(
     private readonly message: IncomingMessage,
     readonly native: Request,
   ) {
     this.method = message.method ?? 'GET';
-    this.target = message.url ?? '/';
-    this.authority = message.headers.host;
     this.rawHeaders = message.rawHeaders;
     this.forwardedFor = message.headers['x-forwarded-for'] as string | undefined;
+  }
+
+  get target(): string {
+    // Express takes the path that a router is mounted at off `url`.
+    const { originalUrl, url = '/' } = this.message as IncomingMessage & { originalUrl?: string };
+    // Routers take a whole URL for its path.
+    return (originalUrl ?? url).replace(/^[a-z][\w+.-]*:\/\/[^/?#]*\/?/i, '/');
+  }
+
+  get authority(): string | undefined {
+    const { headers } = this.message;
+    return headers.host ?? (headers[':authority'] as string | undefined);
   }
 
   get peer(): Address {
@@ -35,22 +44,28 @@ export class NodeRequest<Request> implements AppRequest<Request> {
 
 /** Settles as the head is written, so that the caller's next request already finds it done. */
 export function settleOn(response: ServerResponse, admission: Admission): void {
-  let trailers: [string, unknown][] = [];
-  const trailer = (name: string): unknown =>
-    trailers.find(([sent]) => sent.toLowerCase() === name)?.[1];
-  onHeaders(response, () =>
+  let trailers: unknown;
+  const settleFrom = (head: unknown): void =>
     admission.settle(
-      (name) => trailer(name) ?? response.getHeader(name),
+      (name) => fieldIn(trailers, name) ?? fieldIn(head, name) ?? response.getHeader(name),
       Number(response.statusCode),
-    ),
-  );
-  const { addTrailers } = response;
-  // Trailers cannot be read back from a response.
-  response.addTrailers = (added): void => {
-    addTrailers.call(response, added);
-    trailers = Array.isArray(added) ? added : Object.entries(added);
-    if (response.headersSent) admission.settle(trailer);
-  };
+    );
+  if (response.headersSent) settleFrom(undefined);
+  // Neither trailers nor the headers that `writeHead` is given can be read back from a response.
+  afterCall(response, 'writeHead', (args) => settleFrom(args.findLast(Boolean)));
+  afterCall(response, 'addTrailers', ([added]) => {
+    trailers = added;
+    if (response.headersSent) admission.settle((name) => fieldIn(trailers, name));
+  });
+}
+
+/** Node takes fields as a map, as pairs, or as names and values in turn. */
+function fieldIn(fields: unknown, name: string): unknown {
+  if (typeof fields !== 'object' || fields === null) return undefined;
+  const isFlat = Array.isArray(fields) && !Array.isArray(fields[0]);
+  const list = isFlat ? fields : (Array.isArray(fields) ? fields : Object.entries(fields)).flat();
+  const at = list.findIndex((sent, i) => i % 2 === 0 && String(sent).toLowerCase() === name);
+  return at === -1 ? undefined : list[at + 1];
 }
 
 /**
@@ -68,22 +83,14 @@ export function keepSlotsFor(response: ServerResponse, admission: Admission): ()
 export function afterCall<Verb extends string>(
   target: Record<Verb, (...args: never[]) => unknown>,
   verb: Verb,
-  listener: () => void,
+  listener: (args: unknown[]) => void,
 ): void {
   const original = target[verb];
   target[verb] = (...args) => {
     try {
       return original.apply(target, args);
     } finally {
-      listener();
+      listener(args);
     }
   };
-}
-
-export function setQuotaOn(response: ServerResponse, quota: HeaderList): void {
-  setQuota(
-    quota,
-    (name) => response.getHeader(name),
-    (name, value) => response.setHeader(name, value),
-  );
 }

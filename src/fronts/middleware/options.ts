@@ -1,26 +1,62 @@
-import type { LimitOptions } from '../../algorithms/limit-options.ts';
+import type { LimitKey } from '../../algorithms/limit-options.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
+import type { Limiter, PlannedLimitOptions, Without } from '../../limiter/types.ts';
 import type { HeaderStyle } from '../../policy/options.ts';
+import type { Policy } from '../../policy/policy.ts';
 
-export interface Pricing<Request> {
-  /** A string or number that names a bucket, or a list of them to charge each. Default, and for a missing value: the address. */
-  key?: ((request: Request) => unknown) | undefined;
+export type Awaitable<Value> = Value | PromiseLike<Value>;
+
+/** What names a bucket. The last is MongoDB's ObjectId. */
+export type KeyValue = string | number | bigint | { toHexString(): string };
+
+/** A list is charged to each of its values. */
+export type Key = KeyValue | readonly Key[];
+
+type MaybeKey = KeyValue | null | undefined | readonly MaybeKey[];
+
+export type KeyFunction<Request> = (request: Request) => Awaitable<MaybeKey>;
+
+/** Its texts may hold `{retryAfter}`, `{limit}` and `{requestId}`. */
+export interface RefusalOptions {
+  /** From 400 to 599. Default: 429. */
+  status?: number | undefined;
+  /** Added to the usual ones, or set in their place. */
+  headers?: Readonly<Record<string, string | number>> | undefined;
+  /** Text, or a map that is sent as JSON. */
+  body?: string | Readonly<Record<string, unknown>> | undefined;
+}
+
+/** What may be said once for all limits, or by each for itself. */
+export interface Terms<Request> {
+  /** Whose bucket to take from. A list of functions has one for each combination. Default, and for a missing value: the address. */
+  key?: KeyFunction<Request> | readonly KeyFunction<Request>[] | undefined;
   /** Whole tokens, 0 or more. Default: 1. */
-  cost?: number | ((request: Request) => number) | undefined;
+  cost?: number | ((request: Request) => Awaitable<number>) | undefined;
   /** `header:NAME`: the response header that has the real cost. */
   settle?: string | undefined;
   /** Statuses that cost nothing, such as `['2xx', 404]`. */
   refundOn?: string | number | readonly (string | number)[] | undefined;
+  /** Replaces parts of the usual 429. */
+  refusal?: RefusalOptions | undefined;
 }
 
-export interface MiddlewareOptions<Request> extends Pricing<Request> {
-  /** Default: a memory store of its own. */
+/** What goes with limits in code and with a policy file alike. */
+export interface CommonOptions<Request> {
+  /** Default: the policy's, or a memory store of its own. */
   store?: Store | undefined;
   /** From `createMetrics` in weirgate/metrics. */
   metrics?: Observer | undefined;
-  /** Requests that no limit applies to. */
-  skip?: ((request: Request) => boolean) | undefined;
+  /** Epoch milliseconds. Drives a memory store, in tests. */
+  clock?: (() => number) | undefined;
+  /** Gives something truthy for a request that no limit applies to. */
+  skip?: ((request: Request) => unknown) | undefined;
+}
+
+/** What a policy file would say for itself. */
+interface Settings<Request> extends Terms<Request> {
+  /** The caller's plan. A limit that lacks it keeps its own numbers. */
+  plan?: ((request: Request) => Awaitable<string | null | undefined>) | undefined;
   /** Whose X-Forwarded-For counts: addresses and ranges, or a number of hops. Default: nobody's. */
   trustedProxies?: string | readonly string[] | number | undefined;
   /** The length of the IPv6 network that counts as one client. Default: 64. */
@@ -32,15 +68,34 @@ export interface MiddlewareOptions<Request> extends Pricing<Request> {
 }
 
 type HeaderChoice = HeaderStyle | 'none';
+type OneLimitKey = LimitKey | 'name' | 'plans';
 
-/** One limit, or several that are charged all or nothing and may each have their own pricing. */
-export type RateLimitOptions<Request> = MiddlewareOptions<Request> &
+/** One limit, or several that are charged all or nothing and may each have their own terms. */
+export type InlineOptions<Request> = Settings<Request> &
   (
-    | (LimitOptions & { name?: string | undefined })
-    | { limits: Record<string, LimitOptions & Pricing<Request>> }
+    | (PlannedLimitOptions & { name?: string | undefined } & Without<'limits'>)
+    | ({ limits: Record<string, PlannedLimitOptions & Terms<Request>> } & Without<OneLimitKey>)
   );
 
-export interface Closable {
+/** A policy file, as `loadPolicy` in weirgate/policy gives it. */
+export interface LoadedPolicy {
+  readonly file: string;
+  /** @internal */
+  readonly settings: Policy;
+  /** @internal */
+  openStore(): Store;
+}
+
+export type MiddlewareOptions<Request> = CommonOptions<Request> &
+  (
+    | (InlineOptions<Request> & Without<'policy'>)
+    | ({ policy: LoadedPolicy } & Without<keyof Settings<Request> | OneLimitKey | 'limits'>)
+  );
+
+/** What every middleware has, beside being one. */
+export interface Controls {
+  /** The verbs, on the middleware's own buckets. They take what `key` gives, or that for each limit by name. */
+  readonly limiter: Limiter<Key | Readonly<Record<string, Key>>>;
   /** Frees the limit names, and closes the store if nothing else uses it. */
   close(): Promise<void>;
 }

@@ -1,0 +1,46 @@
+import type { ServerResponse } from 'node:http';
+import type { Admission } from '../../admission/admission.ts';
+import type { HttpAnswer } from '../../http/answers.ts';
+import { afterCall } from './node-http.ts';
+import { type Next, type Refuse, ResponseCaller } from './response-caller.ts';
+
+/** As much of Fastify's reply as is used here, so that NestJS on Express needs no Fastify. */
+export interface Reply {
+  readonly raw: ServerResponse;
+  code(status: number): unknown;
+  header(name: string, value: string): unknown;
+  getHeader(name: string): unknown;
+  send(body: Uint8Array): unknown;
+  hijack(): unknown;
+}
+
+/** Answers through Fastify's reply, so that other hooks and their headers still apply. */
+export class ReplyCaller extends ResponseCaller {
+  constructor(
+    request: object,
+    private readonly reply: Reply,
+    done: Next,
+    refuse: Refuse | undefined,
+  ) {
+    super(request, reply.raw, done, refuse);
+    this.head = {
+      getHeader: (name) => reply.getHeader(name),
+      setHeader: (name, value) => reply.header(name, value),
+    };
+  }
+
+  protected override keepSlots(admission: Admission): () => void {
+    const handled = super.keepSlots(admission);
+    for (const verb of ['send', 'hijack'] as const) afterCall(this.reply, verb, handled);
+    return handled;
+  }
+
+  protected override begin(status: number, headers: HttpAnswer['headers']): void {
+    super.begin(status, headers);
+    this.reply.code(status);
+  }
+
+  protected override end(body: string): void {
+    this.reply.send(Buffer.from(body, 'latin1'));
+  }
+}

@@ -1,0 +1,1 @@
+export * from './fronts/middleware/web.ts';
