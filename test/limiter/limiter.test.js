@@ -1,5 +1,5 @@
 import { getEventListeners } from 'node:events';
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { START, virtualTime } from '../support/limits.js';
 
@@ -66,7 +66,11 @@ test.each([
     /"burst" cannot stand beside/,
   ],
   [
-    () => createLimiter({ rate: '1/s', clock: () => Number.NaN }).consume('k'),
+    () => {
+      const limiter = createLimiter({ rate: '1/s', clock: () => Number.NaN });
+      onTestFinished(() => limiter.close());
+      limiter.consume('k');
+    },
     /milliseconds since/,
   ],
   [() => createLimiter({ rate: '1/s' }).consume(undefined), /must be a string, but is undefined/],

@@ -1,5 +1,5 @@
 import { Meter } from '../../algorithms/meter.ts';
-import { type Clock, systemClock } from '../../core/clock.ts';
+import { type Clock, steadyClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
 import { FOLLOWED_REGISTERS, Register } from '../../core/register.ts';
@@ -31,7 +31,7 @@ export class MemoryStore implements Store<false> {
   private lastLimits: Limit[] = [];
   private lastTables: LimitTable[] = [];
   private readonly registers = new Map<string, Register>();
-  private clock: Clock = systemClock;
+  private clock: Clock = steadyClock();
   private sweeper: NodeJS.Timeout | undefined;
 
   constructor(maxKeys = 1_000_000, events = new StoreEvents()) {
@@ -181,13 +181,20 @@ export class MemoryStore implements Store<false> {
     return table;
   }
 
-  /** The timer keeps neither the process nor an abandoned store alive. */
-  private static sweepLater(reference: WeakRef<MemoryStore>, delayMs: number): NodeJS.Timeout {
-    return unref(setTimeout(() => reference.deref()?.sweep(reference), delayMs));
+  /**
+   * The timer keeps neither the process nor an abandoned store alive. It stays with the
+   * `setTimeout` that it began on, or a test's fake timers would take it over and end it.
+   */
+  private static sweepLater(
+    reference: WeakRef<MemoryStore>,
+    delayMs: number,
+    schedule = setTimeout,
+  ): NodeJS.Timeout {
+    return unref(schedule(() => reference.deref()?.sweep(reference, schedule), delayMs));
   }
 
   /** Sweeps one slice. Tables take turns, and the next slice comes sooner while many keys go. */
-  private sweep(reference: WeakRef<MemoryStore>): void {
+  private sweep(reference: WeakRef<MemoryStore>, schedule: typeof setTimeout): void {
     const now = this.clock();
     let budget = SWEEP_SLICE;
     let dropped = 0;
@@ -202,6 +209,7 @@ export class MemoryStore implements Store<false> {
     this.cursors.length = 0;
     [this.lastLimits, this.lastTables] = [[], []];
     const delayMs = dropped > SWEEP_SLICE / 10 ? 1 : SWEEP_INTERVAL_MS;
-    this.sweeper = this.tables.size > 0 ? MemoryStore.sweepLater(reference, delayMs) : undefined;
+    this.sweeper =
+      this.tables.size > 0 ? MemoryStore.sweepLater(reference, delayMs, schedule) : undefined;
   }
 }
