@@ -1,10 +1,6 @@
 import type { Store } from './core/store.ts';
 import { FleetStore } from './stores/fleet/fleet-store.ts';
-import {
-  checkOptions,
-  type IoredisClient,
-  type RedisStoreOptions,
-} from './stores/redis/options.ts';
+import { checkOptions, type RedisClient, type RedisStoreOptions } from './stores/redis/options.ts';
 import { RedisBackend } from './stores/redis/redis-backend.ts';
 
 export type { FailureMode, StoreStatus } from './stores/fleet/options.ts';
@@ -18,19 +14,19 @@ export interface RedisStore extends Store<true> {
   readonly fleetSize: number;
 }
 
-/** Shares limits through Redis. Takes a URL, options, or an ioredis client to copy settings from. */
-export function redisStore(target: string | RedisStoreOptions | IoredisClient): RedisStore {
+/** Shares limits through Redis. Takes a URL, options, or an ioredis or node-redis client to copy settings from. */
+export function redisStore(target: string | RedisStoreOptions | RedisClient): RedisStore {
   const options = optionsOf(target);
   checkOptions(options);
   return new FleetStore(options, (listener) => new RedisBackend(options, listener));
 }
 
-function optionsOf(target: string | RedisStoreOptions | IoredisClient): RedisStoreOptions {
+function optionsOf(target: string | RedisStoreOptions | RedisClient): RedisStoreOptions {
   if (typeof target === 'string') return { url: target };
   if (typeof target !== 'object' || target === null) {
-    throw new TypeError(`redisStore needs a URL, options or an ioredis client, but got ${target}`);
+    throw new TypeError(`redisStore needs a URL, options or a client, but got ${target}`);
   }
-  return 'duplicate' in target
-    ? { client: target as IoredisClient }
+  return 'duplicate' in target || 'sendCommand' in target
+    ? { client: target as RedisClient }
     : (target as RedisStoreOptions);
 }

@@ -1,8 +1,11 @@
 import { isIP } from 'node:net';
 import { type Cluster, type ClusterNode, Redis, type RedisOptions } from 'ioredis';
+import { settingsOf } from './node-redis.ts';
 import {
   type Credentials,
+  isIoredis,
   type NodeAddress,
+  type NodeRedisClient,
   parseNodeAddress,
   parseRedisUrl,
   type RedisStoreOptions,
@@ -41,7 +44,11 @@ const SAFE = {
   sentinelCommandTimeout: 500,
 } satisfies RedisOptions;
 
-type NodeOptions = Credentials & { db?: number; tls?: TlsOptions | undefined };
+type NodeOptions = Credentials & {
+  db?: number | undefined;
+  family?: number | undefined;
+  tls?: TlsOptions | undefined;
+};
 
 /** One primary, or the means to reach each node of a Cluster. */
 export type Deployment =
@@ -50,6 +57,7 @@ export type Deployment =
 
 export function deploymentOf(options: RedisStoreOptions): Deployment {
   const { url, socket, cluster, sentinel, client } = options;
+  if (client && !isIoredis(client)) return nodeRedisLike(client);
   if (client?.isCluster) return clusterLike(client as Cluster);
   if (client) return { connect: () => (client as Redis).duplicate(SAFE) };
 
@@ -59,6 +67,7 @@ export function deploymentOf(options: RedisStoreOptions): Deployment {
     username: options.username ?? address?.username,
     password: options.password ?? address?.password,
     db: options.db ?? address?.db ?? 0,
+    family: address?.family,
     tls: tls === true ? {} : tls || undefined,
   };
   if (cluster) return clusterOf(cluster.map(parseNodeAddress), common);
@@ -77,7 +86,7 @@ export function deploymentOf(options: RedisStoreOptions): Deployment {
 
 /** The prefix that a caller's client puts before every key, which its ACL may depend on. */
 export function keyPrefixOf({ client }: RedisStoreOptions): string {
-  return (client as Redis | Cluster | undefined)?.options.keyPrefix ?? '';
+  return (client as Redis | Cluster | undefined)?.options?.keyPrefix ?? '';
 }
 
 function connectTo({ host, port }: NodeAddress, options: NodeOptions, name: string): Redis {
@@ -98,6 +107,13 @@ function clusterOf(
   const nameOf = ({ host }: NodeAddress): string =>
     isIP(host) ? (seeds[0] as NodeAddress).host : host;
   return { seeds, connect: (node) => connectTo(translate(node), options, nameOf(node)) };
+}
+
+function nodeRedisLike(client: NodeRedisClient): Deployment {
+  const { path, address, seeds, translate, ...options } = settingsOf(client);
+  if (seeds) return clusterOf(seeds, options, translate);
+  if (path) return { connect: () => new Redis({ ...options, path, ...SAFE }) };
+  return { connect: () => connectTo(address, options, address.host) };
 }
 
 function clusterLike(client: Cluster): Deployment {

@@ -42,11 +42,14 @@ export class Connection {
   private readonly backlog: ScriptCall[] = [];
   private weightInFlight = 0;
   private paused = true;
+  private hasWork = false;
 
   constructor(
     private readonly client: Redis,
     private readonly timeoutMs: number,
     private readonly onTimeout: (cause: Error) => void,
+    /** Hears when it first has a call to see through, and when it has none left. */
+    private readonly onWork: (hasWork: boolean) => void,
   ) {}
 
   /** Whether a caller is waiting. */
@@ -68,6 +71,7 @@ export class Connection {
     if (this.paused || this.backlog.length > 0 || this.weightInFlight >= MAX_WEIGHT_IN_FLIGHT) {
       call.since = performance.now();
       this.backlog.push(call);
+      this.noteWork();
       this.watchdog.wakeBy(Math.min(call.dueAt, call.since + this.backlogMs));
     } else {
       this.sendNow(call);
@@ -81,6 +85,7 @@ export class Connection {
     // The wait begins here, so a pause of this process before now takes nothing from it.
     call.since = performance.now();
     this.written.push(call);
+    this.noteWork();
     this.weightInFlight += call.weight;
     if (!call.patient) this.watchdog.wakeBy(Math.min(call.dueAt, call.since + this.timeoutMs));
     this.write(call, request);
@@ -95,6 +100,7 @@ export class Connection {
       call.patient = true;
     }
     for (const call of this.backlog.splice(0)) call.onRefused(undefined);
+    this.noteWork();
   }
 
   /** The socket has closed. */
@@ -102,6 +108,13 @@ export class Connection {
     this.loaded.clear();
     this.weightInFlight = 0;
     for (const call of this.written.splice(0)) call.onLost();
+    this.noteWork();
+  }
+
+  private noteWork(): void {
+    const hasWork = this.written.length + this.backlog.length > 0;
+    if (hasWork !== this.hasWork) this.onWork(hasWork);
+    this.hasWork = hasWork;
   }
 
   private get backlogMs(): number {
@@ -112,6 +125,7 @@ export class Connection {
     while (!this.paused && this.backlog.length > 0 && this.weightInFlight < MAX_WEIGHT_IN_FLIGHT) {
       this.sendNow(this.backlog.shift() as ScriptCall);
     }
+    this.noteWork();
   }
 
   private write(call: ScriptCall, request: ScriptRequest): void {
@@ -142,6 +156,7 @@ export class Connection {
     if (index === -1) return false;
     this.written.splice(index, 1);
     this.weightInFlight -= call.weight;
+    this.noteWork();
     return true;
   }
 

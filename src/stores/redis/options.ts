@@ -25,6 +25,17 @@ export interface IoredisClient {
   readonly isCluster: boolean;
 }
 
+/** What node-redis's `createClient` or `createCluster` gives. Its settings are copied too. */
+export interface NodeRedisClient {
+  readonly isOpen: boolean;
+  duplicate(): unknown;
+}
+
+export type RedisClient = IoredisClient | NodeRedisClient;
+
+export const isIoredis = (client: RedisClient): client is IoredisClient =>
+  typeof (client as IoredisClient).isCluster === 'boolean';
+
 /** Give one of `url`, `socket`, `cluster`, `sentinel` and `client`. */
 export interface RedisStoreOptions extends Credentials, FleetOptions {
   /** `redis://` or `rediss://`, with a user, password and database if need be. */
@@ -35,7 +46,7 @@ export interface RedisStoreOptions extends Credentials, FleetOptions {
   cluster?: readonly string[] | undefined;
   /** The primary's name, and Sentinels as `host:port`. These credentials are the Sentinels' own. */
   sentinel?: ({ name: string; nodes: readonly string[] } & Credentials) | undefined;
-  client?: IoredisClient | undefined;
+  client?: RedisClient | undefined;
   db?: number | undefined;
   tls?: boolean | TlsOptions | undefined;
   /** What every key starts with. Nodes with one prefix are one fleet. Default: `weirgate`. */
@@ -56,6 +67,8 @@ export interface NodeAddress {
 export interface RedisUrl extends NodeAddress, Credentials {
   readonly db: number | undefined;
   readonly tls: boolean;
+  /** The IP version to look the host up in, or 0 for either. */
+  readonly family?: number;
 }
 
 // No message here repeats a URL or an address, which could hold a password.
@@ -63,7 +76,7 @@ export interface RedisUrl extends NodeAddress, Credentials {
 export function parseRedisUrl(text: string): RedisUrl {
   const url = URL.parse(text.trim());
   const db = url && /^\/?(\d*)$/.exec(url.pathname)?.[1];
-  if (!url?.hostname || !/^rediss?:$/.test(url.protocol) || db == null || url.search || url.hash) {
+  if (!url?.hostname || !/^rediss?:$/.test(url.protocol) || db == null || url.hash) {
     throw new RangeError(
       'must be a URL such as redis://host:6379 or rediss://user:password@host:6380/0, with signs in a password percent-encoded',
     );
@@ -75,7 +88,16 @@ export function parseRedisUrl(text: string): RedisUrl {
     password: decodeCredential(url.password),
     db: db === '' ? undefined : Number(db),
     tls: url.protocol === 'rediss:',
+    ...(url.search && { family: familyIn(url.search) }),
   };
+}
+
+function familyIn(query: string): number {
+  const family = /^\?family=([046])$/.exec(query)?.[1];
+  if (family !== undefined) return Number(family);
+  throw new RangeError(
+    'can have only family=0, 4 or 6 after its ?: give other settings beside url',
+  );
 }
 
 function decodeCredential(text: string): string | undefined {
@@ -137,8 +159,13 @@ const CHECKS: {
   },
   client: (client) => {
     // Another library's client has options too, and they would be taken for ioredis's defaults.
-    if (typeof client.options !== 'object' || typeof client.isCluster !== 'boolean') {
-      throw new RangeError("must be an ioredis client: for any other, give the server's URL");
+    const isKnown = isIoredis(client)
+      ? typeof client.options === 'object'
+      : typeof client.isOpen === 'boolean';
+    if (!isKnown) {
+      throw new RangeError(
+        "must be a client of ioredis or node-redis: for any other, give the server's URL",
+      );
     }
   },
   username: anything,

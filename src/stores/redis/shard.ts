@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { Reach } from '../fleet/backend.ts';
+import { inBackground } from './background.ts';
 import { CONNECT_TIMEOUT_MS } from './clients.ts';
 import { ask, Connection, type ScriptCall } from './connection.ts';
 import { isRefusal, kindOf } from './errors.ts';
@@ -57,8 +58,14 @@ export class Shard {
     private readonly placement: Placement,
   ) {
     this.heartbeat = new Heartbeat(host);
-    this.connection = new Connection(client, host.timeoutMs, (cause) => this.trip(cause));
-    client
+    this.connection = new Connection(
+      client,
+      host.timeoutMs,
+      (cause) => this.trip(cause),
+      // Only an unanswered call keeps the process alive.
+      (hasWork) => (hasWork ? this.ticker.ref() : this.ticker.unref()),
+    );
+    inBackground(client)
       .on('error', (error: Error) => {
         this.trip(error);
         // After a refused SELECT, ioredis would carry on in database 0.

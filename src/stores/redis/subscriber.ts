@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis';
+import { inBackground } from './background.ts';
 import { isRefusal } from './errors.ts';
 import type { Shard } from './shard.ts';
 
@@ -29,7 +30,7 @@ export class Subscriber {
     this.close();
     const client = shard.client.duplicate({ autoResubscribe: false });
     this.current = { client, shard, generation: shard.generation };
-    client
+    inBackground(client)
       .on('error', () => {})
       .on('ready', () => this.subscribe(client))
       .on('message', (channel: string, message: string) => this.listeners.get(channel)?.(message));

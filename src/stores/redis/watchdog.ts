@@ -14,7 +14,7 @@ export class Watchdog {
     if (dueAt >= this.dueAt) return;
     this.stop();
     this.dueAt = dueAt;
-    this.timer = setTimeout(() => this.wake(), Math.ceil(dueAt - performance.now()));
+    this.timer = setTimeout(() => this.wake(), Math.ceil(dueAt - performance.now())).unref();
   }
 
   stop(): void {

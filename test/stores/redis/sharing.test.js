@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createClient, createCluster } from '@redis/client';
 import { Cluster, Redis } from 'ioredis';
 import {
   afterAll,
@@ -272,13 +271,6 @@ describe('redisStore', () => {
     const node = startNode({ url }, { rate: '5/h' });
     await node.store.close();
     await expect(node.consume('k')).rejects.toThrow(/store is closed/);
-  });
-
-  test("throws for another library's client", () => {
-    const client = createClient({ url });
-    for (const target of [client, { client }, createCluster({ rootNodes: [{ url }] })]) {
-      expect(() => redisStore(target)).toThrow(/must be an ioredis client/);
-    }
   });
 
   test.each([

@@ -136,7 +136,7 @@ export class Periodic {
     if (round === undefined) {
       round = { dueAt: this.timing.now() + delayMs * MILLISECOND, tallies: [] };
       this.rounds.set(delayMs, round);
-      this.timing.after(delayMs, () => this.endRound(delayMs));
+      this.timing.after(delayMs, () => this.endRound(delayMs), true);
     }
     round.tallies.push(tally);
   }

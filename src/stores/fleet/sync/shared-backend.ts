@@ -4,6 +4,7 @@ import type { Limit, Usage } from '../../../core/limit.ts';
 import type { Account, Charge, Store } from '../../../core/store.ts';
 import type { StoreEvents } from '../../../core/store-events.ts';
 import type { LeaseRequest, SharedUsage, UsageReport } from '../operation.ts';
+import { afterOrAtExit } from './at-exit.ts';
 
 /** Exact limiting, as the modes that decide locally need it. */
 export interface SharedBackend extends Pick<Store<true>, 'consume' | 'peek' | 'adjust' | 'reset'> {
@@ -26,12 +27,14 @@ export interface SharedBackend extends Pick<Store<true>, 'consume' | 'peek' | 'a
 /** A node's own sense of time and chance, which a simulation replaces. */
 export interface Timing {
   readonly now: Clock;
-  after(ms: number, callback: () => void): void;
+  /** What `isOwed` is done early if the process would otherwise exit without it. */
+  after(ms: number, callback: () => void, isOwed?: boolean): void;
   random(): number;
 }
 
 export const systemTiming: Timing = {
   now: systemClock,
-  after: (ms, callback) => setTimeout(callback, ms).unref(),
+  after: (ms, callback, isOwed) =>
+    isOwed ? afterOrAtExit(ms, callback) : setTimeout(callback, ms).unref(),
   random: Math.random,
 };
