@@ -10,8 +10,10 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { rateLimit as forExpress } from '../../src/express.ts';
 import { rateLimit as forFastify } from '../../src/fastify.ts';
 import { rateLimit as forHono } from '../../src/hono.ts';
+import { hashApiKey } from '../../src/policy/identity.ts';
+import { loadPolicy } from '../../src/policy.ts';
 import { redisStore } from '../../src/redis.ts';
-import { ROOT } from '../support/files.js';
+import { policyFile, ROOT } from '../support/files.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
 import { call, open, rawSocket, startUpstream, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
@@ -19,6 +21,8 @@ import { run } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const nodeHeader = (request, name) => request.headers[name];
+
+const sendingText = (textOf) => async (_, response, decision) => response.send(textOf(decision));
 
 const headersFor = ({ cost }) => (cost ? { 'X-Cost': cost } : {});
 
@@ -44,6 +48,7 @@ function scripted(request, response) {
 /** `serve` gives a server that runs the handlers in turn, and then `reached`. Errors become 500s. */
 const FRAMEWORKS = {
   'node:http': {
+    answering: (textOf) => (_, response, decision) => response.end(textOf(decision)),
     rateLimit: forExpress,
     header: nodeHeader,
     serve: (handlers, reached) =>
@@ -59,6 +64,7 @@ const FRAMEWORKS = {
       }),
   },
   Express: {
+    answering: sendingText,
     rateLimit: forExpress,
     header: nodeHeader,
     serve: (handlers, reached) =>
@@ -72,6 +78,7 @@ const FRAMEWORKS = {
       ),
   },
   Fastify: {
+    answering: sendingText,
     rateLimit: forFastify,
     header: nodeHeader,
     async serve(handlers, reached) {
@@ -87,6 +94,8 @@ const FRAMEWORKS = {
     },
   },
   Hono: {
+    answering: (textOf) => async (context, decision) => context.text(textOf(decision)),
+    decisionOn: (context) => context.get('rateLimit'),
     rateLimit: forHono,
     header: (context, name) => context.req.header(name),
     serve: (handlers, reached) =>
@@ -102,7 +111,15 @@ const FRAMEWORKS = {
 
 const sending = (headers) => ({ headers });
 
-describe.each(Object.entries(FRAMEWORKS))('in %s', (name, { rateLimit, header, serve }) => {
+describe.each(Object.entries(FRAMEWORKS))('in %s', (name, framework) => {
+  const {
+    rateLimit,
+    header,
+    serve,
+    answering,
+    decisionOn = (request) => request.rateLimit,
+  } = framework;
+
   async function appWith(...options) {
     const [handlers, reached] = [options.map((each) => rateLimit(each)), vi.fn(() => 'ok')];
     const server = await serve(handlers, reached);
@@ -232,11 +249,126 @@ describe.each(Object.entries(FRAMEWORKS))('in %s', (name, { rateLimit, header, s
     ).toEqual([403, 500, 200, 429]);
   });
 
-  test("a key that throws, or is a promise, goes to the framework's error handling", async () => {
-    for (const key of [() => JSON.parse('{'), async () => 'late', async () => JSON.parse('{')]) {
-      expect(await statusesOf((await appWith({ rate: '5/h', key })).url, '/')).toEqual([500]);
+  test("a function that fails goes to the framework's error handling", async () => {
+    const failures = [
+      { key: () => JSON.parse('{') },
+      { key: [async () => JSON.parse('{'), () => JSON.parse('{')] },
+      { key: () => ({ $gt: '' }) },
+      { skip: () => Promise.reject() },
+      { cost: () => Promise.reject('route') },
+      { plan: async () => 7 },
+    ];
+    for (const options of failures) {
+      const { url, reached } = await appWith({ rate: '5/h', ...options });
+      expect(await statusesOf(url, '/')).toEqual([500]);
+      expect(reached).not.toHaveBeenCalled();
     }
     expect(() => rateLimit({ rate: '5/h', windowMs: 1 })).toThrow(/windowMs: is not one of/);
+  });
+
+  test('key, cost, skip and plan may be async, and a key has one bucket under every plan', async () => {
+    const later = (field) => (request) => ({
+      // biome-ignore lint/suspicious/noThenProperty: an ORM's query is a thenable
+      then: (resolve) => setImmediate(resolve, header(request, field)),
+    });
+    const { url } = await appWith({
+      rate: '2/day',
+      plans: { pro: { rate: '5/day' }, staff: 'unlimited' },
+      key: later('user'),
+      plan: later('plan'),
+      skip: later('skip'),
+      cost: async () => 2,
+    });
+    const calls = [
+      {},
+      {},
+      { plan: 'Pro' },
+      { plan: 'pro' },
+      { plan: 'staff' },
+      { plan: 'gold' },
+      { skip: '1' },
+      { user: 'b' },
+    ];
+    expect(await statusesOf(url, ...calls.map((each) => sending({ user: 'a', ...each })))).toEqual([
+      200, 429, 200, 429, 200, 429, 200, 200,
+    ]);
+  });
+
+  test('onRefusal answers, with the status and the headers already set', async () => {
+    const { url, reached } = await appWith({
+      rate: '1/h',
+      onRefusal: answering(({ limitedBy }) => `slow down for ${limitedBy}`),
+    });
+    const [, refusal] = await repeat(2, () => call(url));
+    expect(refusal).toMatchObject({
+      status: 429,
+      text: 'slow down for default',
+      headers: {
+        'retry-after': expect.stringMatching(/^3[56]\d\d$/),
+        'x-ratelimit-remaining': '0',
+      },
+    });
+    expect(refusal.headers['content-type'] ?? '').not.toMatch(/json/);
+    expect(reached).toHaveBeenCalledOnce();
+  });
+
+  test('an onRefusal that fails lets nothing through', async () => {
+    const { url, reached } = await appWith({ rate: '0/h', onRefusal: () => Promise.reject() });
+    expect((await call(url)).status).toBeGreaterThanOrEqual(400);
+    expect(reached).not.toHaveBeenCalled();
+  });
+
+  test("refusal restates the answer, and a limit's own stands first", async () => {
+    const { url } = await appWith({
+      limits: { api: { rate: '1/h', refusal: { status: 403 } } },
+      refusal: {
+        status: 420,
+        headers: { 'X-Why': '{limit}' },
+        body: { message: 'Trop tôt: {limit}' },
+      },
+    });
+    const [, refusal] = await repeat(2, () => call(url));
+    expect([refusal.status, refusal.headers['x-why'], refusal.json()]).toEqual([
+      403,
+      'api',
+      { message: 'Trop tôt: api' },
+    ]);
+  });
+
+  test('the request has the decision of the tighter limiter', async () => {
+    const seen = [];
+    const skip = (request) => seen.push(decisionOn(request)?.remaining);
+    const { url } = await appWith({ rate: '2/h' }, { rate: '9/h' }, { rate: '1/h', skip });
+    await call(url);
+    expect(seen).toEqual([1]);
+  });
+
+  test('a policy file runs in process', async () => {
+    const file = policyFile(`
+upstream: \${UNSET_UPSTREAM}
+cors: { origins: [https://app.test] }
+quotaPath: /quota
+consumers: { alice: { keys: ["sha256:${hashApiKey('secret')}"], plan: pro } }
+limits:
+  api: { rate: 1/day, by: consumer, match: { path: /script }, plans: { pro: { rate: 2/day } } }`);
+    const { url } = await appWith({ policy: await loadPolicy(file) });
+    const alice = { path: '/script', headers: { 'x-api-key': 'secret' } };
+    expect(
+      await statusesOf(url, '/script', 'http://a.test/script', '/', alice, alice, alice),
+    ).toEqual([200, 429, 200, 200, 200, 429]);
+    expect((await call(url, '/quota', sending(alice.headers))).json().limits.api).toMatchObject({
+      capacity: 2,
+      remaining: 0,
+    });
+    const origin = 'https://app.test';
+    expect((await call(url, '/', sending({ origin }))).headers['access-control-allow-origin']).toBe(
+      origin,
+    );
+    const preflight = {
+      method: 'OPTIONS',
+      headers: { origin, 'access-control-request-method': 'PUT' },
+    };
+    expect(await statusesOf(url, preflight)).toEqual([204]);
   });
 
   test('a list of one value is that value', async () => {

@@ -15,7 +15,10 @@ export type Key = KeyValue | readonly Key[];
 
 type MaybeKey = KeyValue | null | undefined | readonly MaybeKey[];
 
-export type KeyFunction<Request> = (request: Request) => Awaitable<MaybeKey>;
+type KeyFunction<Request> = (request: Request) => Awaitable<MaybeKey>;
+
+/** `'ip'` is the caller's address, by `trustedProxies` and `ipv6Prefix`. */
+export type KeySource<Request> = KeyFunction<Request> | 'ip';
 
 /** Its texts may hold `{retryAfter}`, `{limit}` and `{requestId}`. */
 export interface RefusalOptions {
@@ -29,8 +32,8 @@ export interface RefusalOptions {
 
 /** What may be said once for all limits, or by each for itself. */
 export interface Terms<Request> {
-  /** Whose bucket to take from. A list of functions has one for each combination. Default, and for a missing value: the address. */
-  key?: KeyFunction<Request> | readonly KeyFunction<Request>[] | undefined;
+  /** Whose bucket to take from. A list has one for each combination. Default, and for a missing value: the address. */
+  key?: KeySource<Request> | readonly KeySource<Request>[] | undefined;
   /** Whole tokens, 0 or more. Default: 1. */
   cost?: number | ((request: Request) => Awaitable<number>) | undefined;
   /** `header:NAME`: the response header that has the real cost. */

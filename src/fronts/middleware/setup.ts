@@ -1,12 +1,9 @@
-import { escapeKeyPart } from '../../core/key.ts';
-import { hasSlots } from '../../core/limit.ts';
+import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { readWholeNumber } from '../../core/values.ts';
 import { checkCost } from '../../limiter/charges.ts';
-import type { PlannedLimit } from '../../limiter/plans.ts';
 import { readLimits } from '../../limiter/read-limits.ts';
 import type { PlannedLimitOptions } from '../../limiter/types.ts';
-import { combinations, type KeyOptions, valuesOrAddress } from '../../policy/keys.ts';
 import {
   parseSettle,
   readHeaderStyles,
@@ -21,11 +18,11 @@ import type { SentRequest } from '../../policy/request.ts';
 import { type Rule, ruleOf } from '../../policy/rule.ts';
 import type { Refusal } from '../../policy/settings.ts';
 import { memoryStore } from '../../stores/memory/memory-store.ts';
-import { valuesIn } from './key-values.ts';
-import type { InlineOptions, KeyFunction, LoadedPolicy, Terms } from './options.ts';
+import { keyingOf } from './key-sources.ts';
+import type { InlineOptions, LoadedPolicy, Terms } from './options.ts';
 import type { Questions } from './questions.ts';
 import { readRefusal } from './read-refusal.ts';
-import { type KeyForm, keyFormOf, VerbKeys } from './verb-keys.ts';
+import { type KeyForm, partFormOf, VerbKeys } from './verb-keys.ts';
 
 /** What a middleware's options come to. */
 export interface Setup {
@@ -53,7 +50,12 @@ export function setupFromFile(
     );
   }
   const { rules } = loaded.settings;
-  const forms = new Map(rules.map((rule) => [rule.limit.name, keyFormOf(rule)]));
+  const forms = new Map(
+    rules.map(({ limit, by, keyOptions }) => [
+      limit.name,
+      by.map((part) => partFormOf(part, keyOptions)),
+    ]),
+  );
   return {
     policy: loaded.settings,
     store: store ?? loaded.openStore(),
@@ -86,26 +88,20 @@ export function setupFromCode<Request>(
   const rules: Rule[] = [];
   const forms = new Map<string, KeyForm>();
   const refusals = new Map<string, Refusal>();
-  const keys = new Set<Terms<Request>['key']>();
-  for (const planned of limits) {
-    const { name } = planned.limit;
-    const own: Terms<Request> = options.limits?.[name] ?? {};
-    const terms = {
-      key: own.key ?? options.key,
-      cost: own.cost ?? options.cost,
-      settle: own.settle ?? options.settle,
-      refundOn: own.refundOn ?? options.refundOn,
-    };
-    const rule = ruleFrom(planned, terms, keyOptions, questions);
-    const parts = partsOf(terms.key);
-    const refusal = joinRefusals(
-      readOption('refusal', options.refusal, readRefusal),
-      readOption('refusal', own.refusal, readRefusal),
-    );
-    rules.push(rule);
-    keys.add(terms.key);
-    forms.set(name, parts?.map(() => (value) => `=${keeperFor(parts)(value)}`) ?? keyFormOf(rule));
-    if (refusal) refusals.set(name, refusal);
+  const keys = new Set<unknown>();
+  const commonRefusal = readOption('refusal', options.refusal, readRefusal);
+  let needsAddress = false;
+  for (const { limit, plans } of limits) {
+    const own: Terms<Request> = options.limits?.[limit.name] ?? {};
+    const key = own.key ?? options.key;
+    const { keysOf, form, needsAddress: isByAddress } = keyingOf(key, keyOptions, questions);
+    const pricing = pricingOf(limit, own, options, questions);
+    const refusal = joinRefusals(commonRefusal, readOption('refusal', own.refusal, readRefusal));
+    rules.push(ruleOf(limit, keyOptions, { ...pricing, keysOf, plans, trustsPlan: true }));
+    forms.set(limit.name, form);
+    if (refusal) refusals.set(limit.name, refusal);
+    keys.add(key);
+    needsAddress ||= isByAddress;
   }
   return {
     policy: createPolicy({
@@ -118,7 +114,7 @@ export function setupFromCode<Request>(
     store,
     verbKeys: new VerbKeys(rules, forms, keys.size === 1),
     planOf: plan === undefined ? undefined : questions.add('plan', plan),
-    needsAddress: keys.has(undefined),
+    needsAddress,
   };
 }
 
@@ -129,44 +125,24 @@ function withoutTerms<Options extends Terms<never>>(options: Options): Bare<Opti
   return rest as Bare<Options>;
 }
 
-function ruleFrom<Request>(
-  { limit, plans }: PlannedLimit,
-  { key, cost = 1, settle, refundOn }: Terms<Request>,
-  keyOptions: KeyOptions,
+function pricingOf<Request>(
+  limit: Limit,
+  own: Terms<Request>,
+  common: Terms<Request>,
   questions: Questions<Request>,
-): Rule {
-  const readers = partsOf(key)?.map((part, _, parts) => {
-    const answerIn = questions.add('key', part);
-    return valuesOrAddress(
-      ({ sent }) => valuesIn(answerIn(sent)),
-      keeperFor(parts),
-      keyOptions.ipv6Prefix,
-    );
-  });
+): Pick<Rule, 'cost' | 'statedCost' | 'settlement'> {
+  const cost = own.cost ?? common.cost ?? 1;
   const costIn =
     typeof cost === 'function' && !hasSlots(limit) ? questions.add('cost', cost) : undefined;
-  return ruleOf(limit, keyOptions, {
-    plans,
-    trustsPlan: true,
-    keysOf: readers && combinations(readers),
+  return {
     cost: typeof cost === 'function' ? 1 : checkCost(cost),
     statedCost: costIn && ((sent) => checkCost(costIn(sent))),
     settlement: settlementOf(
-      readOption('settle', settle, (value) => parseSettle(String(value))),
-      readOption('refundOn', refundOn, readStatuses),
+      readOption('settle', own.settle ?? common.settle, (value) => parseSettle(String(value))),
+      readOption('refundOn', own.refundOn ?? common.refundOn, readStatuses),
     ),
-  });
+  };
 }
-
-function partsOf<Request>(key: Terms<Request>['key']): KeyFunction<Request>[] | undefined {
-  const parts = key === undefined ? undefined : [key].flat();
-  if (parts?.length === 0) throw new TypeError('key must have at least one function');
-  return parts;
-}
-
-/** Parts that are joined must not run into each other. */
-const keeperFor = (parts: readonly unknown[]): ((value: string) => string) =>
-  parts.length > 1 ? escapeKeyPart : String;
 
 function readOption<Value>(
   name: string,

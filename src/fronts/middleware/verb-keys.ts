@@ -1,20 +1,20 @@
 import type { Limit } from '../../core/limit.ts';
 import { ChargeReader, isMap } from '../../limiter/charges.ts';
 import { addressKey, parseAddress } from '../../policy/address.ts';
-import { keyPartOf } from '../../policy/keys.ts';
+import { type KeyOptions, type KeyPart, keyPartOf } from '../../policy/keys.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { hasOwnText, valuesIn } from './key-values.ts';
 
 /** For each part of a limit's key, what a store knows a value as. */
 export type KeyForm = readonly ((value: string) => string)[];
 
-export function keyFormOf({ by, keyOptions, limit }: Rule): KeyForm {
-  return by.map((part) => (value) => {
-    if (part.kind !== 'ip') return keyPartOf(part, value, keyOptions);
+export function partFormOf(part: KeyPart, options: KeyOptions): KeyForm[number] {
+  return (value) => {
+    if (part.kind !== 'ip') return keyPartOf(part, value, options);
     const address = parseAddress(value);
-    if (address) return addressKey(address, keyOptions.ipv6Prefix);
-    throw new TypeError(`the key for "${limit.name}" must be an IP address`);
-  });
+    if (address) return addressKey(address, options.ipv6Prefix);
+    throw new TypeError('the key of a limit by address must be an IP address');
+  };
 }
 
 /** Lets the verbs of a middleware's limiter reach the buckets that its requests are charged to. */
