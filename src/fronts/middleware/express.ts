@@ -2,8 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Decision } from '../../core/decision.ts';
 import { Middleware } from './middleware.ts';
 import { NodeRequest } from './node-http.ts';
-import type { Controls, MiddlewareOptions } from './options.ts';
-import type { Decided } from './outcome.ts';
+import type { Controls, Decided, MiddlewareOptions } from './options.ts';
 import { ResponseCaller } from './response-caller.ts';
 
 declare global {

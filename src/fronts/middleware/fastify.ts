@@ -2,8 +2,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Decision } from '../../core/decision.ts';
 import { Middleware } from './middleware.ts';
 import { NodeRequest } from './node-http.ts';
-import type { Controls, MiddlewareOptions } from './options.ts';
-import type { Decided } from './outcome.ts';
+import type { Controls, Decided, MiddlewareOptions } from './options.ts';
 import { ReplyCaller } from './reply-caller.ts';
 import type { Next } from './response-caller.ts';
 

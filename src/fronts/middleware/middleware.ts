@@ -58,10 +58,9 @@ export class Middleware<Request> {
     try {
       const asked = this.questions.ask(request);
       if (asked) {
-        asked.then(
-          () => this.decide(request, caller),
-          (error) => this.gate.fail(caller, error),
-        );
+        asked
+          .then(() => this.decide(request, caller))
+          .catch((error) => this.gate.fail(caller, error));
         return;
       }
     } catch (error) {

@@ -1,4 +1,5 @@
 import type { LimitKey } from '../../algorithms/limit-options.ts';
+import type { Decision } from '../../core/decision.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 import type { Limiter, PlannedLimitOptions, Without } from '../../limiter/types.ts';
@@ -94,6 +95,12 @@ export type MiddlewareOptions<Request> = CommonOptions<Request> &
     | (InlineOptions<Request> & Without<'policy'>)
     | ({ policy: LoadedPolicy } & Without<keyof Settings<Request> | OneLimitKey | 'limits'>)
   );
+
+/** What a request gains. */
+export interface Decided {
+  /** Undefined if no limit applied. Of two limiters on one request, it is the tighter one's. */
+  rateLimit?: Decision | undefined;
+}
 
 /** What every middleware has, beside being one. */
 export interface Controls {

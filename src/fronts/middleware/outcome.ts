@@ -3,16 +3,12 @@ import type { Decision } from '../../core/decision.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { Passage } from '../../http/gate.ts';
 import { type HeaderList, setQuota } from '../../http/quota-headers.ts';
+import type { Decided } from './options.ts';
 
 /** The headers of a response that has yet to be sent. */
 export interface Head {
   getHeader(name: string): unknown;
   setHeader(name: string, value: string): unknown;
-}
-
-export interface Decided {
-  /** Undefined if no limit applied. Of two limiters on one request, it is the tighter one's. */
-  rateLimit?: Decision | undefined;
 }
 
 export function tighterOf(earlier: Decision | undefined, latest: Decision): Decision {

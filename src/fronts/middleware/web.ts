@@ -1,7 +1,7 @@
 import type { Decision } from '../../core/decision.ts';
 import { Middleware } from './middleware.ts';
-import type { Awaitable, Controls, MiddlewareOptions } from './options.ts';
-import { type Decided, noteDecision, setPassageHeaders } from './outcome.ts';
+import type { Awaitable, Controls, Decided, MiddlewareOptions } from './options.ts';
+import { noteDecision, setPassageHeaders } from './outcome.ts';
 import { checkFunction } from './questions.ts';
 import { CLIENT_CLOSED_REQUEST, WebCaller } from './web-caller.ts';
 import { WebRequest } from './web-request.ts';
