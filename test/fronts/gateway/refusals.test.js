@@ -118,7 +118,7 @@ test('replay reads the decision log with no flags, and refuses what the gateway 
   });
   const statuses = await statusesOf(
     url,
-    ...[...'aaaab'].map((name) => ({ path: '/login', method: 'POST', body: `name=${name}` })),
+    ...[...'aaaab'].map((name) => ({ path: '/login', method: 'POST', body: JSON.stringify({ name }) })),
     ...Array(4).fill('/a'),
     { path: '/a', headers: { 'x-api-key': 'key' } },
   );
