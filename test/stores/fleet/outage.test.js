@@ -286,7 +286,7 @@ describe('a call that is not answered', () => {
     const spender = startNode({ url: redis.url }, limit);
     await atOnce(100_000, (i) => spender.consume(`k${i}`));
     // All of these take far longer than this to answer.
-    const node = startNode({ url: redis.url, timeout: '400ms' }, limit);
+    const node = startNode({ url: redis.url, timeout: '1s' }, limit);
     await node.store.ready();
     const decisions = await atOnce(300_000, (i) => node.consume(`k${i % 100_000}`));
     expect([admitted(decisions), node.statuses]).toEqual([0, []]);
