@@ -2,19 +2,21 @@ import { type Command, Option } from 'commander';
 import { parseDurationWithin } from '../core/duration.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { canonicalZone } from '../core/windows.ts';
-import { ROLES } from '../replay/input/records.ts';
+import { ROLES } from '../replay/input/roles.ts';
+import { readLogFormat } from '../replay/input/template.ts';
 import type { TrafficOptions } from '../replay/input/traffic.ts';
 
 const PROGRESS_MS = 500;
 
 export interface LogFlags {
+  format?: string;
   time?: string;
   key?: string;
   cost?: string;
   field?: string[];
   dateOrder?: 'dmy' | 'mdy' | 'ymd';
   timezone?: string;
-  window: string;
+  window?: string;
   json?: boolean;
 }
 
@@ -22,7 +24,8 @@ export function withLogFlags(command: Command): Command {
   return command
     .argument('[log...]', 'access logs, plain or gzipped, in any order; - is standard input')
     .option('--json', 'print JSON')
-    .option('--time <name>', 'the CSV column or JSON field that has the time')
+    .option('--format <log_format>', 'an nginx log_format string, for lines in no known format')
+    .option('--time <name>', 'the column, field or variable that has the time')
     .option('--key <name>', 'the one that says who the client is')
     .option('--cost <name>', 'the one that has the cost')
     .option(
@@ -38,7 +41,10 @@ export function withLogFlags(command: Command): Command {
       ]),
     )
     .option('--timezone <zone>', 'the IANA zone of times that name none (default: UTC)')
-    .option('--window <duration>', 'how far out of order a line may be', '2min');
+    .option(
+      '--window <duration>',
+      'how far out of order a line may be (default: 2min for most formats)',
+    );
 }
 
 /** Runs a job on the logs, with a line of progress while a terminal waits for it. */
@@ -49,7 +55,7 @@ export async function onLogs<Result>(
 ): Promise<Result> {
   if (named.length === 0 && process.stdin.isTTY)
     throw new SetupError(['name a log, or pipe one in']);
-  const { dateOrder, timezone, window } = flags;
+  const { format, dateOrder, timezone, window } = flags;
   const { stderr } = process;
   let shownAt = performance.now();
   const onProgress = (lines: number, share: number | undefined): void => {
@@ -61,9 +67,13 @@ export async function onLogs<Result>(
   try {
     return await job(named.length > 0 ? named : ['-'], {
       fields: fieldsOf(flags),
+      logFormat: format === undefined ? format : readFlag('format', () => readLogFormat(format)),
       dateOrder,
       timezone: timezone && readFlag('timezone', () => canonicalZone(timezone)),
-      windowMs: readFlag('window', () => parseDurationWithin(window, '0s', '10year')),
+      windowMs:
+        window === undefined
+          ? window
+          : readFlag('window', () => parseDurationWithin(window, '0s', '10year')),
       onProgress: stderr.isTTY ? onProgress : undefined,
     });
   } finally {

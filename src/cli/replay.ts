@@ -5,7 +5,7 @@ import { isMapValue } from '../config/fields.ts';
 import { loadPolicy, type Overrides } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { readWholeNumber } from '../core/values.ts';
-import { replayLogs } from '../replay/replay.ts';
+import { type NamedPolicy, replayLogs } from '../replay/replay.ts';
 import { reportHtml } from '../replay/report/html.ts';
 import { jsonOf } from '../replay/report/safe-text.ts';
 import { reportText } from '../replay/report/terminal.ts';
@@ -51,14 +51,20 @@ export const replay = withLogFlags(
       throw new SetupError([`the policy comes first, as in: weirgate replay policy.yaml ${file}`]);
     }
     const top = readFlag('top', () => readWholeNumber(flags.top, 0));
-    const policy = await loadPolicy(file, {}, offline);
-    const other = compare === undefined ? undefined : await loadPolicy(compare, {}, offline);
+    // A report is made to be shared, so it names folders only to tell two policies apart.
+    const isNamesake = compare !== undefined && basename(compare) === basename(file);
+    const load = async (path: string): Promise<NamedPolicy> => ({
+      name: isNamesake ? path : basename(path),
+      policy: await loadPolicy(path, {}, offline),
+    });
+    const policy = await load(file);
+    const other = compare === undefined ? undefined : await load(compare);
     const report = await onLogs(logs, flags, (files, options) =>
       replayLogs(policy, files, { ...options, other, top, tryAlgorithms: html !== undefined }),
     );
     console.log(json ? jsonOf(report) : reportText(report));
     if (html === undefined) return;
-    await writeFile(html, reportHtml(report, basename(file))).catch((error) => {
+    await writeFile(html, reportHtml(report)).catch((error) => {
       throw new SetupError([`cannot write ${html}: ${(error as Error).message}`]);
     });
     if (!json) console.log(`\nThe report with charts is in ${html}`);

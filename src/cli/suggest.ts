@@ -1,5 +1,4 @@
 import { Command } from 'commander';
-import type { Config } from '../config/config.ts';
 import { policyFromFlags } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { jsonOf } from '../replay/report/safe-text.ts';
@@ -22,14 +21,13 @@ export const suggest = withLogFlags(
   .action(async (logs: string[], flags: Flags) => {
     const { by, trustedProxies, key, cost } = flags;
     const percent = readPercent(flags.untouched);
-    const policyBy = (by: string): Config =>
-      policyFromFlags({
-        upstream: 'http://upstream.invalid',
-        trustedProxies,
-        limits: { client: { rate: '1/s', by } },
-      });
+    const trial = policyFromFlags({
+      upstream: 'http://upstream.invalid',
+      trustedProxies,
+      limits: { client: { rate: '1/s', by: by ?? 'ip' } },
+    });
     const suggestion = await onLogs(logs, flags, (files, options) =>
-      suggestLimit(files, { ...options, percent, by, policyBy }),
+      suggestLimit(files, { ...options, percent, by: by ?? 'ip', policy: trial }),
     );
     const policy = suggestedPolicy(suggestion, { trustedProxies });
     const notes = [

@@ -4,7 +4,7 @@ export interface PeakLoad {
   readonly at: string | null;
 }
 
-/** The most requests in any one clock second, or minute. */
+/** The most requests, or tokens, in any one clock second, or minute. */
 export class Peak {
   /** Queued requests that go on in later spans. */
   private readonly ahead = new Map<number, number>();
@@ -15,7 +15,7 @@ export class Peak {
   constructor(private readonly spanMs: number) {}
 
   /** Times must not fall. */
-  add(time: number, delayMs: number): void {
+  add(time: number, delayMs: number, amount = 1): void {
     const span = Math.floor(time / this.spanMs);
     if (span !== this.span) {
       this.count = this.ahead.get(span) ?? 0;
@@ -26,8 +26,9 @@ export class Peak {
       }
     }
     const due = Math.floor((time + delayMs) / this.spanMs);
-    const count = due === span ? ++this.count : (this.ahead.get(due) ?? 0) + 1;
-    if (due !== span) this.ahead.set(due, count);
+    const count = (due === span ? this.count : (this.ahead.get(due) ?? 0)) + amount;
+    if (due === span) this.count = count;
+    else this.ahead.set(due, count);
     if (count > this.best.count) this.best = { span: due, count };
   }
 

@@ -18,9 +18,9 @@ export class LogEvaluator {
   private readonly policy: Policy;
   private readonly preflight: string[] | undefined;
 
-  constructor(policy: Policy, facts: ReadonlySet<Fact>) {
+  constructor(policy: Policy, facts: ReadonlySet<Fact>, allRules = policy.rules) {
     // If any limit has `settle`, the log's cost is for such limits alone. The others keep theirs.
-    const settles = policy.rules.some(({ settlement }) => settlement?.settle);
+    const settles = allRules.some(({ settlement }) => settlement?.settle);
     const priced = (rule: Rule): Rule => {
       const column = `cost:${rule.limit.name}`;
       const statedCost = (sent: SentRequest): number | undefined => {

@@ -6,6 +6,7 @@ import type { Match } from '../policy/match.ts';
 import { matchesOf, type Rule } from '../policy/rule.ts';
 import { asLogged } from './input/decision-format.ts';
 import { CHARGES, type Fact, FORWARDED_FOR, ONLY_REFUSED } from './input/entry.ts';
+import { flagFor } from './input/roles.ts';
 
 export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
 
@@ -15,7 +16,9 @@ export function factsWantedBy(policy: Config): Fact[] {
   return [
     ...rules.flatMap(factsForRule),
     ...rules.flatMap(({ settlement }) =>
-      settlement?.settle ? [`response:${settlement.settle}`] : [],
+      settlement?.settle && !settlement.settle.includes(':')
+        ? [`response:${settlement.settle}`]
+        : [],
     ),
     ...[...exempt, ...policy.public, ...routes.map(({ match }) => match)].flatMap(factsForMatch),
     ...(cors ? ['method', ...PREFLIGHT_FACTS] : []),
@@ -28,12 +31,30 @@ export function factsWantedBy(policy: Config): Fact[] {
 const factForKeyPlace = ({ kind, name }: KeyPlace): Fact =>
   kind === 'query' ? 'path' : `header:${name}`;
 
+export interface Omission {
+  readonly reason: string;
+  /** The flags that would mend it, if any can. */
+  readonly remedy: string;
+}
+
+function omissionFor(lacks: Fact[]): Omission {
+  const flags = lacks
+    .filter((fact) => !/^(body:|query$|caller$)/.test(fact))
+    .map((fact) => (fact === 'address' ? `--key or ${flagFor(fact)}` : flagFor(fact)));
+  return {
+    reason: `the log has no ${lacks.join(', ')}`,
+    remedy: flags.length > 0 ? `If it is there, name it with ${flags.join(' and ')}.` : '',
+  };
+}
+
 /** The part of a policy that a log has the facts for. */
 export interface Replayable {
   readonly policy: Config;
   readonly facts: ReadonlySet<Fact>;
   /** Why each of the other limits was left out, by its name. */
-  readonly omitted: ReadonlyMap<string, string>;
+  readonly omitted: ReadonlyMap<string, Omission>;
+  /** The limits that would settle, but whose real costs the log lacks. */
+  readonly estimated: ReadonlySet<string>;
   readonly notes: string[];
 }
 
@@ -53,7 +74,8 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
   const lacking = (needed: Fact[]): string =>
     [...new Set(needed)].filter((fact) => !facts.has(fact)).join(', ');
 
-  const omitted = new Map<string, string>();
+  const omitted = new Map<string, Omission>();
+  const estimated = new Set<string>();
   const notes: string[] = [];
   const knowsCallers = ['consumer', 'tenant', 'plan'].some((fact) => facts.has(fact));
   for (const rule of rules) {
@@ -65,16 +87,21 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
       );
       continue;
     }
-    if (lacks) {
-      omitted.set(limit.name, `the log has no ${lacks}`);
+    const costs = [CHARGES, 'cost', `cost:${limit.name}`, `response:${settlement?.settle}`];
+    const hasCosts = costs.some((fact) => facts.has(fact));
+    // Without the body there is not even an estimate of a call's tokens.
+    if (lacks || (rule.tokens && !hasCosts)) {
+      omitted.set(limit.name, omissionFor(lacks ? lacks.split(', ') : ['cost']));
       continue;
     }
     if (plans.size > 0 && !knowsCallers) {
       notes.push(`${limit.name}: the log does not say who called, so no plan was applied.`);
     }
-    const costs = [CHARGES, 'cost', `cost:${limit.name}`, `response:${settlement?.settle}`];
-    if (settlement?.settle && !costs.some((fact) => facts.has(fact))) {
-      notes.push(`${limit.name}: the log has no real costs, so the estimates stand.`);
+    if (settlement?.settle && !hasCosts) {
+      estimated.add(limit.name);
+      notes.push(
+        `${limit.name}: the log has no real costs, so the estimates stand. Name them with --cost.`,
+      );
     }
   }
   exempt.forEach((exemption, i) => {
@@ -128,6 +155,7 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
       exempt: exempt.filter((exemption) => !lacking(factsForMatch(exemption))),
     },
     omitted,
+    estimated,
     notes,
   };
 }

@@ -10,16 +10,24 @@ import {
   type Limit,
   UNLIMITED,
 } from '../core/limit.ts';
+import { SetupError } from '../core/setup-error.ts';
 import type { Rule } from '../policy/rule.ts';
 import { type Comparison, compare } from './compare.ts';
+import { checkReplayable } from './doubts.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { Peak, type PeakLoad } from './load.ts';
-import { factsWantedBy, type Replayable, replayablePart } from './needs.ts';
+import { factsWantedBy, type Omission, type Replayable, replayablePart } from './needs.ts';
 import { Simulation } from './simulation.ts';
 import type { Tally, Totals } from './tally.ts';
+import type { TokenTotals } from './token-tally.ts';
+
+export interface NamedPolicy {
+  readonly name: string;
+  readonly policy: Config;
+}
 
 export interface ReplayOptions extends Omit<TrafficOptions, 'wanted'> {
-  readonly other: Config | undefined;
+  readonly other: NamedPolicy | undefined;
   /** Whether to try each limit's rate under every algorithm too. */
   readonly tryAlgorithms: boolean;
   /** How many clients to list. */
@@ -34,10 +42,19 @@ interface LimitHeading {
 
 export interface ReplayedLimit extends LimitHeading, Totals {
   readonly replayed: true;
-  readonly algorithms?: Record<string, Totals & { peakPerSecond: number }>;
+  /** Whether it was charged estimates, for want of the real costs. */
+  readonly costsEstimated: boolean;
+  readonly tokens?: TokenTotals;
+  readonly algorithms?: Record<string, Variant>;
 }
 
-export type LimitReport = ReplayedLimit | (LimitHeading & { replayed: false; reason: string });
+/** A limit alone, under one algorithm. */
+export interface Variant extends Totals {
+  readonly peakPerSecond: number;
+  readonly tokens?: TokenTotals;
+}
+
+export type LimitReport = ReplayedLimit | (LimitHeading & Omission & { replayed: false });
 
 export interface Peaks {
   readonly second: PeakLoad;
@@ -45,6 +62,8 @@ export interface Peaks {
 }
 
 export interface PolicyReport extends Totals {
+  /** The name of its file. */
+  readonly policy: string;
   readonly peakAfter: Peaks;
   readonly limits: Record<string, LimitReport>;
   readonly notes: string[];
@@ -58,15 +77,21 @@ export interface Report extends PolicyReport {
 }
 
 export async function replayLogs(
-  policy: Config,
+  first: NamedPolicy,
   files: readonly string[],
   options: ReplayOptions,
 ): Promise<Report> {
   const { other, tryAlgorithms, top } = options;
-  const wanted = new Set([policy, ...(other ? [other] : [])].flatMap(factsWantedBy));
+  const policies = [first, ...(other ? [other] : [])].map(({ policy }) => policy);
+  const names = policies.flatMap(({ rules }) => rules.map(({ limit }) => `cost:${limit.name}`));
+  for (const role of options.fields.keys()) {
+    if (role.startsWith('cost:') && !names.includes(role))
+      throw new SetupError([`--field ${role}: the policy has no limit of that name`]);
+  }
+  const wanted = new Set(policies.flatMap(factsWantedBy));
   const traffic = await Traffic.open(files, { ...options, wanted });
-  const main = new Run(policy, replayablePart(policy, traffic.facts), tryAlgorithms);
-  const rival = other && new Run(other, replayablePart(other, traffic.facts), false);
+  const main = new Run(first, replayablePart(first.policy, traffic.facts), tryAlgorithms);
+  const rival = other && new Run(other, replayablePart(other.policy, traffic.facts), false);
   const simulations = [...main.simulations, ...(rival?.simulations ?? [])];
   const before = { second: new Peak(1000), minute: new Peak(60_000) };
 
@@ -97,16 +122,15 @@ const peaksOf = ({ second, minute }: Simulation['peaks']): Peaks => ({
 /** The simulations of one policy. */
 class Run {
   readonly whole: Simulation;
-  private readonly rules: readonly Rule[];
   /** Each limit alone, by its name and then by algorithm. */
   private readonly variants = new Map<string, [RateAlgorithm, Simulation][]>();
 
   constructor(
-    { rules }: Config,
+    private readonly written: NamedPolicy,
     private readonly part: Replayable,
     tryAlgorithms: boolean,
   ) {
-    this.rules = rules;
+    checkReplayable(part, written.name);
     this.whole = new Simulation(part.policy, part.facts);
     for (const rule of tryAlgorithms ? part.policy.rules : []) {
       if (hasSlots(rule.limit)) continue;
@@ -115,6 +139,7 @@ class Run {
         new Simulation(
           { ...part.policy, rules: [ruleUnder(algorithmNamed(algorithm), rule)] },
           part.facts,
+          part.policy.rules,
         ),
       ];
       this.variants.set(rule.limit.name, RATE_ALGORITHMS.map(simulationUnder));
@@ -126,7 +151,10 @@ class Run {
   }
 
   report({ resolutionMs }: InputSummary, top: number): PolicyReport {
-    const limits = this.rules.map(({ limit }) => [limit.name, this.reportOn(limit, top)]);
+    const limits = this.written.policy.rules.map(({ limit }) => [
+      limit.name,
+      this.reportOn(limit, top),
+    ]);
     const coarse = this.part.policy.rules.filter(({ limit }) => isTooCoarse(resolutionMs, limit));
     const cautions = coarse.map(
       ({ limit }) =>
@@ -138,6 +166,7 @@ class Run {
     );
     return {
       ...this.whole.overall.totals(top),
+      policy: this.written.name,
       peakAfter: peaksOf(this.whole.peaks),
       limits: Object.fromEntries(limits),
       notes: [...this.part.notes, ...faults, ...cautions],
@@ -147,10 +176,15 @@ class Run {
   private reportOn(limit: Limit, top: number): LimitReport {
     const { name, algorithm, shadow } = limit;
     const outline = { numbers: describeLimit(limit), algorithm: algorithm.name, shadow };
-    const reason = this.part.omitted.get(name);
-    if (reason) return { ...outline, replayed: false, reason };
-    const totalsIn = ({ byLimit }: Simulation, count: number): Totals =>
-      (byLimit.get(name) as Tally).totals(count);
+    const omission = this.part.omitted.get(name);
+    if (omission) return { ...outline, replayed: false, ...omission };
+    const totalsIn = (
+      { byLimit, tokensByLimit }: Simulation,
+      count: number,
+    ): Omit<Variant, 'peakPerSecond'> => ({
+      ...(byLimit.get(name) as Tally).totals(count),
+      tokens: tokensByLimit.get(name)?.totals(),
+    });
     const algorithms = this.variants
       .get(name)
       ?.map(([variant, simulation]) => [
@@ -160,6 +194,7 @@ class Run {
     return {
       ...outline,
       replayed: true,
+      costsEstimated: this.part.estimated.has(name),
       ...totalsIn(this.whole, top),
       algorithms: algorithms && Object.fromEntries(algorithms),
     };

@@ -2,18 +2,22 @@ import TinyQueue from 'tinyqueue';
 import type { Admission } from '../admission/admission.ts';
 import { Admitter } from '../admission/admitter.ts';
 import { Bans } from '../admission/bans.ts';
+import { readCost, type SettledCharge } from '../admission/settlement.ts';
 import type { Config } from '../config/config.ts';
 import { MILLISECOND } from '../core/clock.ts';
 import type { Decision, Outcome } from '../core/decision.ts';
 import type { FaultCode } from '../core/observer.ts';
-import type { Charge } from '../core/store.ts';
-import { addressKey } from '../policy/address.ts';
+import { type Address, addressKey } from '../policy/address.ts';
+import type { Rule } from '../policy/rule.ts';
 import { MemoryStore } from '../stores/memory/memory-store.ts';
 import { Registry } from './clients.ts';
-import type { Entry, Fact } from './input/entry.ts';
+import { CHARGES, type Entry, type Fact } from './input/entry.ts';
+import { isAddress } from './input/peers.ts';
+import { nameOfKey, unescapeKeyPart } from './key-names.ts';
 import { Peak } from './load.ts';
 import { LogEvaluator } from './logged.ts';
 import { Tally } from './tally.ts';
+import { TokenTally } from './token-tally.ts';
 
 const CLIENT_IPV6_PREFIX = 64;
 
@@ -28,6 +32,8 @@ export class Simulation {
   private readonly registry = new Registry();
   readonly overall = new Tally(this.registry);
   readonly byLimit: ReadonlyMap<string, Tally>;
+  /** For the limits under which a request may cost more than 1. */
+  readonly tokensByLimit: ReadonlyMap<string, TokenTally>;
   /** Of the requests that reach the upstream. */
   readonly peaks = { second: new Peak(1000), minute: new Peak(60_000) };
   /** How many requests were turned away, though their limits had room. */
@@ -36,10 +42,19 @@ export class Simulation {
   private readonly admitter: Admitter;
   private readonly due = new TinyQueue<Due>([], (a, b) => a.time - b.time);
   private now = 0;
+  private extras: Entry['extras'] = undefined;
 
-  constructor(policy: Config, facts: ReadonlySet<Fact>) {
-    this.evaluator = new LogEvaluator(policy, facts);
-    this.byLimit = new Map(policy.rules.map(({ limit }) => [limit.name, new Tally(this.registry)]));
+  /** `allRules` is for a limit that is tried alone, which must be priced as it is among the others. */
+  constructor(policy: Config, facts: ReadonlySet<Fact>, allRules = policy.rules) {
+    this.evaluator = new LogEvaluator(policy, facts, allRules);
+    this.byLimit = new Map(
+      policy.rules.map(({ limit, by }) => [
+        limit.name,
+        new Tally(this.registry, (key) => nameOfKey(key, by)),
+      ]),
+    );
+    const priced = policy.rules.filter((rule) => mayCountTokens(rule, facts));
+    this.tokensByLimit = new Map(priced.map(({ limit }) => [limit.name, new TokenTally()]));
     const store = new MemoryStore(policy.maxKeys);
     store.useClock(() => this.now * MILLISECOND);
     this.admitter = new Admitter(
@@ -64,6 +79,7 @@ export class Simulation {
       next.run();
     }
     this.now = time;
+    this.extras = entry.extras;
     const evaluation = this.evaluator.evaluate(entry);
     const admission = this.admitter.admit(evaluation.charges, evaluation) as Admission;
     const { allowed } = admission;
@@ -76,8 +92,7 @@ export class Simulation {
       this.due.push({ time: end, run: () => respond(admission, entry) });
     }
     const { identity, address } = evaluation.request;
-    const client =
-      named ?? identity?.consumer ?? (entry.peer ? addressKey(address, CLIENT_IPV6_PREFIX) : 'all');
+    const client = named ?? identity?.consumer ?? (entry.peer ? nameOfAddress(address) : 'all');
     this.overall.add(time, client, allowed, delayMs);
     if (allowed && !evaluation.isPreflight) {
       this.peaks.second.add(time, delayMs);
@@ -86,23 +101,43 @@ export class Simulation {
     return client;
   }
 
-  private tally({ outcomes }: Decision, charges: readonly Charge[]): void {
+  private tally(decision: Decision, charges: readonly SettledCharge[]): void {
+    const { outcomes } = decision;
     for (let i = 0; i < charges.length; i++) {
-      const { limit, key } = charges[i] as Charge;
-      const { allowed, delayMs } = outcomes[i] as Outcome;
-      this.byLimit.get(limit.name)?.add(this.now, key, allowed, delayMs);
+      const { limit, key, cost, settlement } = charges[i] as SettledCharge;
+      const outcome = outcomes[i] as Outcome;
+      this.byLimit.get(limit.name)?.add(this.now, key, outcome.allowed, outcome.delayMs);
+      const tokens = this.tokensByLimit.get(limit.name);
+      // A request with several keys of one limit counts once.
+      if (tokens === undefined || (i > 0 && charges[i - 1]?.limit === limit)) continue;
+      const settled = settlement?.settle
+        ? readCost(loggedCost(this.extras, settlement.settle, limit.name))
+        : undefined;
+      tokens.add(this.now, settled ?? cost, outcome, decision);
     }
   }
 }
 
+function nameOfAddress(address: Address): string {
+  const key = addressKey(address, CLIENT_IPV6_PREFIX);
+  return isAddress(address) ? key : unescapeKeyPart(key);
+}
+
+function mayCountTokens(
+  { limit, cost, costs, settlement }: Rule,
+  facts: ReadonlySet<Fact>,
+): boolean {
+  const isLogged = ['cost', `cost:${limit.name}`, CHARGES].some((fact) => facts.has(fact));
+  return isLogged || cost !== 1 || costs.length > 0 || settlement?.settle !== undefined;
+}
+
+const loggedCost = (extras: Entry['extras'], header: string, limitName: string): unknown =>
+  extras?.[`settled:${limitName}`] ??
+  extras?.[`cost:${limitName}`] ??
+  extras?.cost ??
+  extras?.[`response:${header}`];
+
 function respond(admission: Admission, { status, extras }: Entry): void {
-  admission.settle(
-    (header, { name }) =>
-      extras?.[`settled:${name}`] ??
-      extras?.[`cost:${name}`] ??
-      extras?.cost ??
-      extras?.[`response:${header}`],
-    status,
-  );
+  admission.settle((header, { name }) => loggedCost(extras, header, name), status);
   admission.release();
 }

@@ -1,6 +1,7 @@
 import type { Config } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
-import { Demand, LADDER, type Step } from './demand.ts';
+import { LADDER, type Step } from './demand.ts';
+import { type BurstCounts, Demands } from './demands.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { LogEvaluator } from './logged.ts';
 import { factsWantedBy, replayablePart } from './needs.ts';
@@ -10,10 +11,9 @@ const SLOWER_SHOWN = 5;
 export interface SuggestOptions extends Omit<TrafficOptions, 'wanted'> {
   /** The percentage of clients to leave untouched. */
   readonly percent: number;
-  /** Undefined for the address, or for `global` in a log that names no clients. */
-  readonly by: string | undefined;
+  readonly by: string;
   /** A policy with one limit, which has that key. */
-  policyBy(by: string): Config;
+  readonly policy: Config;
 }
 
 export interface Choice {
@@ -38,29 +38,33 @@ export async function suggestLimit(
   files: readonly string[],
   options: SuggestOptions,
 ): Promise<Suggestion> {
-  const { policyBy, percent } = options;
-  const wanted = new Set(factsWantedBy(policyBy(options.by ?? 'ip')));
+  const { by, percent } = options;
+  const wanted = new Set(factsWantedBy(options.policy));
   const traffic = await Traffic.open(files, { ...options, wanted });
-  const by = options.by ?? (traffic.facts.has('address') ? 'ip' : 'global');
-  const { policy, omitted, notes } = replayablePart(policyBy(by), traffic.facts);
-  for (const reason of omitted.values()) throw new SetupError([`--by ${by}: ${reason}`]);
-  if (options.by === undefined && by === 'global') {
-    notes.push('The log names no clients, so all share one bucket. Name their column with --key.');
+  const { policy, omitted, notes } = replayablePart(options.policy, traffic.facts);
+  for (const { reason, remedy } of omitted.values()) {
+    throw new SetupError([
+      `--by ${by}: ${reason}. ${remedy} For one bucket that all clients share, add --by global.`,
+    ]);
   }
 
   const evaluator = new LogEvaluator(policy, traffic.facts);
-  const demands = new Map<string, Demand>();
+  const demands = new Demands();
   let requests = 0;
   const input = await traffic.play((entry) => {
     requests++;
     for (const { key, cost } of evaluator.evaluate(entry).charges) {
-      const demand = demands.get(key);
-      if (demand) demand.add(entry.time, cost);
-      else demands.set(key, new Demand(entry.time, cost));
+      demands.add(key, entry.time, cost);
     }
   });
 
-  const choices = LADDER.map(({ rate }, step) => ({ rate, ...burstFor(percent, demands, step) }));
+  const { clients, bursts } = demands.finish();
+  // In thousandths of a percent, as 99.9 has no exact double.
+  const untouched = Math.ceil((Math.round(percent * 1000) * clients) / 100_000);
+  const choices = LADDER.map(({ rate }, step) => ({
+    rate,
+    ...leastBurst(bursts[step] as BurstCounts, clients, untouched),
+  }));
   const enough = choices.findIndex(
     ({ burst }, step) => burst * 60 <= (LADDER[step] as Step).perHour,
   );
@@ -72,21 +76,18 @@ export async function suggestLimit(
     by,
     requests,
     skipped: input.unreadable.count + input.late.count,
-    clients: demands.size,
+    clients,
     tradeOff: choices.slice(Math.max(0, chosen - SLOWER_SHOWN), Math.max(useful, chosen) + 1),
     notes,
     input,
   };
 }
 
-function burstFor(
-  percent: number,
-  demands: Map<string, Demand>,
-  step: number,
-): Omit<Choice, 'rate'> {
-  const bursts = Float64Array.from(demands.values(), (demand) => demand.burstAt(step)).sort();
-  // In thousandths of a percent, as 99.9 has no exact double.
-  const untouched = Math.ceil((Math.round(percent * 1000) * bursts.length) / 100_000);
-  const burst = bursts[untouched - 1] ?? 1;
-  return { burst, clientsHit: bursts.length - 1 - bursts.lastIndexOf(burst) };
+function leastBurst(counts: BurstCounts, clients: number, untouched: number): Omit<Choice, 'rate'> {
+  let served = 0;
+  for (const [burst, count] of [...counts].sort(([a], [b]) => a - b)) {
+    served += count;
+    if (served >= untouched) return { burst, clientsHit: clients - served };
+  }
+  return { burst: 1, clientsHit: 0 };
 }

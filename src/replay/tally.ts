@@ -8,11 +8,14 @@ export interface Totals {
   readonly delayed: number;
   readonly refused: number;
   readonly longestDelayMs: number;
+  /** Of the requests that were delayed. */
+  readonly meanDelayMs: number;
   readonly clients: number;
   /** Whether `clients` is an estimate, and a client's `requests` may miss those before a long pause. */
   readonly clientsEstimated: boolean;
   readonly clientsHit: number;
-  readonly hardestHit: Client[];
+  /** `name` is the key as it was logged. */
+  readonly hardestHit: (Client & { readonly name: string })[];
   readonly timeline: TimelineData;
 }
 
@@ -21,8 +24,12 @@ export class Tally {
   readonly clients: Clients;
   private readonly timeline = new Timeline();
   private longestDelayMs = 0;
+  private totalDelayMs = 0;
 
-  constructor(registry: Registry) {
+  constructor(
+    registry: Registry,
+    private readonly nameOf = (key: string): string => key,
+  ) {
     this.clients = new Clients(registry);
   }
 
@@ -32,6 +39,7 @@ export class Tally {
     else if (delayMs > 0) counts.delayed++;
     else counts.passed++;
     this.clients.note(client, !allowed, delayMs > 0);
+    if (allowed) this.totalDelayMs += delayMs;
     if (delayMs > this.longestDelayMs) this.longestDelayMs = delayMs;
   }
 
@@ -45,10 +53,14 @@ export class Tally {
       delayed,
       refused,
       longestDelayMs: this.longestDelayMs,
+      meanDelayMs: delayed && Math.round(this.totalDelayMs / delayed),
       clients: this.clients.count,
       clientsEstimated: this.clients.isEstimate,
       clientsHit: this.clients.hitCount,
-      hardestHit: this.clients.list().slice(0, top),
+      hardestHit: this.clients
+        .list()
+        .slice(0, top)
+        .map((client) => ({ ...client, name: this.nameOf(client.key) })),
       timeline,
     };
   }

@@ -1,24 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { Traffic } from '../../src/replay/input/traffic.ts';
-import { combined, fileOf, iso, NOON } from './logs.js';
-
-async function read(contents, { fields = {}, ...options } = {}) {
-  const files = (contents.files ?? [contents]).map((each) => fileOf(each));
-  const wanted = new Set(['address', 'method', 'path']);
-  const settings = {
-    fields: new Map(Object.entries(fields)),
-    wanted,
-    windowMs: 120_000,
-    ...options,
-  };
-  const entries = [];
-  const input = await (await Traffic.open(files, settings)).play((entry) => entries.push(entry));
-  const brief = entries.map(
-    ({ time, peer, method, target }) => `${(time - NOON) / 1000} ${peer?.text} ${method} ${target}`,
-  );
-  return { entries, brief, ...input };
-}
+import { combined, iso, NOON, read } from './logs.js';
 
 describe('two requests read the same from', () => {
   const EXPECTED = ['0 192.0.2.1 GET /a?b=1', '5 2001:db8::1 POST /login'];
@@ -45,6 +27,18 @@ describe('two requests read the same from', () => {
         line.replace(':12:00', ':06:30').replace('+0000', '-0530'),
       ),
       'a BOM, CRLF and blank lines': `\ufeff${lines.join('\r\n\r\n')}`,
+      'two spaces before the request': lines.map((line) => line.replace('] "', ']  "')),
+      'a user whose name has a space': lines.map((line) => line.replace('- - ', '- Ann Lee ')),
+      'a rotated file with only its notice': {
+        files: [['Mar 14 00:00:00 web newsyslog[9]: logfile turned over'], lines],
+      },
+      'a file that was truncated while open': '\0'.repeat(5000) + lines.join('\n'),
+      "nginx's errors among them": ['2030/03/14 12:00:00 [error] 7#7: request: "GET /"', ...lines],
+      "PowerShell's UTF-16": Buffer.from(`\ufeff${lines.join('\r\n')}`, 'utf16le'),
+      'colours and no-break spaces': [
+        lines[0],
+        `\x1b[32m${lines[1].replace(' ', '\u00a0')}\x1b[0m`,
+      ],
       'CR alone': lines.join('\r'),
       gzip: Buffer.concat(lines.map((line) => gzipSync(`${line}\n`))),
       'rotated files, newest first': { files: ['', [lines[1]], gzipSync(lines[0])] },
@@ -116,6 +110,8 @@ test.each([
   ['Thu, 14 Mar 2030 12:00:01.25 GMT'],
   ['2030-03-14 08:00:01.25', { timezone: 'America/New_York' }],
   [`${NOON / 1000 + 1}.25`],
+  ['47556.500014468'],
+  ['47556,541681134', { timezone: 'Europe/Paris' }],
   [`${NOON + 1250}999999`],
 ])('the time %s', async (time, options) => {
   const { entries } = await read(['time;cost', `${time};1`], options);
@@ -131,7 +127,7 @@ test('the hour that comes twice is read twice', async () => {
 });
 
 test('a cost is a whole number, with or without thousands separators', async () => {
-  const costs = ['7', '"1,200"', '3.0', '9.1E+01', '1.200', '-1', ''].map(
+  const costs = ['７', '"1,200"', '3.0', '9.1E+01', '1.200', '-1', ''].map(
     (cost) => `${iso(0)},${cost}`,
   );
   const { entries, unreadable } = await read(['time,Tokens', '', ...costs], {
@@ -170,16 +166,23 @@ test('long logs of two servers are merged in order', async () => {
 
 test.each([
   [['Once upon a time', 'there was no log'], /no known format.*Once upon/],
-  [[`web-1  | ${combined(0)}`], /no known format/],
-  [[`Mar 14 12:00:00 host nginx: ${combined(0)}`], /no known format/],
   ['\n\n', /the log is empty/],
-  [Buffer.from(`\ufeff${combined(0)}`, 'utf16le'), /UTF-16/],
+  [Buffer.from(combined(0), 'utf16le'), /UTF-16/],
   [Buffer.from('PK\x03\x04\0\0'), /not text/],
   [gzipSync(combined(0)).subarray(0, 30), /gzip data is damaged/],
   ['[{"time": 1}]', /one object on each line/],
   [['when,who', `${iso(0)},a`], /name its time with --time. It has: when, who/],
   [['time,ip', '01/02/2030 10:00,a'], /01\/02\/2030 may have its day or its month first/],
-  [['time,ip', '45000.5,a'], /1 of 1 lines cannot be read:\n.*:2: its time/],
+  [['time,ip', '45000,a'], /1 of 1 lines cannot be read:\n.*:2: its time.*\n.*--time/],
+  [[combined(0).replace(/^/, 'api.example.com - ')], /no known format.*--format/],
+  [[combined(0).replace(/^/, '10.0.0.1 ')], /no known format.*--format/],
+  [[combined(0, 'api.example.com')], /not an IP address.*\n.*--format.*--key remote_addr/],
+  [[combined(0, '-')], /names no client.*\n.*--field address=/],
+  [[combined(0), 'noise', 'more noise'], /2 of 3 lines cannot be read/],
+  [
+    Array.from({ length: 12 }, (_, i) => `${combined(i, '10.0.0.1')} "192.0.2.${i}"`),
+    /through a proxy, 10.0.0.1.*trustedProxies.*--field address=x_forwarded_for/,
+  ],
   [['time,ip', '2030-02-30 10:00,a'], /its time cannot be read/],
   [['time,ip', '25/01/02 10:00,a'], /dmy, mdy or ymd/],
   [['time,ip', `${iso(0)},"cut`, `${iso(1)},a`, `${iso(2)},"b"`], /quote at or after line 2/],

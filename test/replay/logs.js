@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { stringify } from 'yaml';
+import { Traffic } from '../../src/replay/input/traffic.ts';
 import { tempFolder } from '../support/files.js';
 import { weirgate } from '../support/processes.js';
 
@@ -21,6 +22,24 @@ export const fileOf = (contents, name = 'log') =>
   );
 
 export const policyOf = (limits, more) => fileOf(stringify({ limits, ...more }), 'policy.yaml');
+
+/** Reads a log, or `{ files }`. `brief` has the second, client, method and target of each request. */
+export async function read(contents, { fields = {}, wants = [], ...options } = {}) {
+  const files = (contents.files ?? [contents]).map((each) => fileOf(each));
+  const wanted = new Set(['address', 'method', 'path', ...wants]);
+  const settings = {
+    fields: new Map(Object.entries(fields)),
+    wanted,
+    windowMs: 120_000,
+    ...options,
+  };
+  const entries = [];
+  const input = await (await Traffic.open(files, settings)).play((entry) => entries.push(entry));
+  const brief = entries.map(
+    ({ time, peer, method, target }) => `${(time - NOON) / 1000} ${peer?.text} ${method} ${target}`,
+  );
+  return { entries, brief, ...input };
+}
 
 export async function jsonFrom(...args) {
   const { stdout, stderr } = await weirgate([...args, '--json']);

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { Clients, Registry } from '../../src/replay/clients.ts';
+import { Demands } from '../../src/replay/demands.ts';
 import { openPage } from '../support/browser.js';
 import { consumer } from '../support/callers.js';
 import { ExactModel } from '../support/exact-model.js';
@@ -182,7 +183,7 @@ test('log text stays text, in the terminal and in a page that asks for nothing',
   await page.goto(pathToFileURL(html).href);
   expect(await page.locator('td').allTextContents()).toContain(shown);
   expect(await page.locator('img, script').count()).toBe(0);
-  expect(await page.locator('.grid svg:has(rect.refused)').count()).toBe(5);
+  expect(await page.locator('.grid .chart svg:has(rect.refused)').count()).toBe(5);
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(375);
   expect([page.requested.length, page.problems]).toEqual([1, []]);
 
@@ -216,6 +217,26 @@ test.each(['90%', '99', '100'])(
     expect(compare.limits.b.clientsHit).toBe(slowest.clientsHit);
   },
 );
+
+test('clients that memory has no room for get the same bursts', () => {
+  const draw = seededDraws(3);
+  const [held, spilled] = [new Demands(), new Demands(5)];
+  for (let i = 0; i < 40_000; i++) {
+    const request = [`client ${draw(2) ? draw(8) : draw(3000)}`, NOON + i * 40, 1 + draw(3)];
+    for (const demands of [held, spilled]) demands.add(...request);
+  }
+  expect([spilled.held.size, spilled.overflow.size > 0]).toEqual([5, true]);
+  expect(spilled.finish()).toEqual(held.finish());
+});
+
+test('suggest takes no log without clients for one client, unless it is told to', async () => {
+  const log = fileOf(['time', iso(0), iso(1)]);
+  expect(await weirgate(['suggest', log])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/no address.*--key.*--by global/),
+  });
+  expect(await jsonFrom('suggest', log, '--by', 'global')).toMatchObject({ clients: 1 });
+});
 
 test('of a million clients, only the recent and the hit are kept', () => {
   const registry = new Registry();

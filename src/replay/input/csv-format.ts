@@ -2,10 +2,11 @@ import { Readable } from 'node:stream';
 import { type Options, parse } from 'csv-parse';
 import { parse as parseAtOnce } from 'csv-parse/sync';
 import { SetupError } from '../../core/setup-error.ts';
-import type { Fact, ReadOptions } from './entry.ts';
-import { placeOf, RecordReader } from './records.ts';
+import { type Fact, NO_REQUEST, NO_TIME, type ReadOptions } from './entry.ts';
+import { type Format, formatWith } from './formats.ts';
+import { RecordReader } from './records.ts';
+import { placeOf } from './roles.ts';
 import { type Line, MAX_LINE_LENGTH } from './text.ts';
-import { NO_TIME } from './text-formats.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 // A title may stand above the header.
@@ -13,7 +14,9 @@ const HEADER_WITHIN = 20;
 const BATCH_ROWS = 2000;
 
 export interface CsvFormat {
+  readonly format: string;
   readonly facts: ReadonlySet<Fact>;
+  readonly windowMs: number | undefined;
   read(text: AsyncIterable<string>): AsyncGenerator<Line[]>;
 }
 
@@ -35,7 +38,7 @@ export function csvFormat(lines: readonly string[], options: ReadOptions): CsvFo
     return rows.slice(0, HEADER_WITHIN).map((row, at) => {
       const names = row.map((name) => name.trim());
       const isComplete = ['time', ...options.fields.keys()].every(
-        (role) => placeOf(role, names, options) >= 0,
+        (role) => placeOf(role, names, formatWith(names) ?? {}, options) >= 0,
       );
       return {
         delimiter,
@@ -56,11 +59,14 @@ export function csvFormat(lines: readonly string[], options: ReadOptions): CsvFo
   const { delimiter, names, at, sample } = header;
   const textOf = (row: string[], place: number): string | undefined => row[place];
   const decimalMark = delimiter === ';' ? ',' : '.';
-  const reader = new RecordReader({ names, sample, textOf, decimalMark }, options);
+  const format: Format = formatWith(names) ?? { name: 'csv' };
+  const reader = new RecordReader({ names, sample, textOf, decimalMark }, format, options);
   const isHeader = (row: string[]): boolean => names.every((name, i) => row[i]?.trim() === name);
 
   return {
+    format: format.name,
     facts: reader.facts,
+    windowMs: format.windowMs,
     async *read(text): AsyncGenerator<Line[]> {
       const source = Readable.from(text);
       const parser = parse({ ...optionsFor(delimiter), raw: true });
@@ -72,7 +78,8 @@ export function csvFormat(lines: readonly string[], options: ReadOptions): CsvFo
           raw: string;
         }>) {
           if (seen++ > at && record.some((cell) => cell.trim() !== '') && !isHeader(record)) {
-            batch.push({ number, text: raw, reading: reader.read(record) });
+            const reading = reader.read(record);
+            if (reading !== NO_REQUEST) batch.push({ number, text: raw, reading });
           }
           const [, ...more] = raw.split('\n');
           // A stray quote joins every row up to the next one into one cell.

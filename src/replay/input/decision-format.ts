@@ -7,8 +7,10 @@ import {
   Entry,
   type LineFormat,
   NO_REQUEST,
+  NOT_IN_FORMAT,
   ONLY_REFUSED,
   type ParsedLine,
+  type ReadOptions,
 } from './entry.ts';
 import { objectOf } from './json-format.ts';
 
@@ -32,16 +34,22 @@ const isRecord = (row: object | undefined): row is DecisionRecord =>
   Array.isArray((row as DecisionRecord).limits);
 
 /** Weirgate's own decision log, among the other lines that it writes. Undefined for any other log. */
-export function decisionFormat(sample: readonly string[]): LineFormat | undefined {
-  const first = sample.map((line): object | undefined => objectOf(line)).find(isRecord);
+export function decisionFormat(
+  sample: readonly object[],
+  { fields }: ReadOptions,
+): LineFormat | undefined {
+  const first = sample.find(isRecord);
   if (first === undefined) return undefined;
+  if (fields.size > 0) {
+    throw new Error('it is a decision log, which needs no --time, --key, --cost or --field');
+  }
   const facts = new Set([...FACTS, ...(first.log === 'refused' ? [ONLY_REFUSED] : [])]);
   return { name: 'weirgate', facts, read };
 }
 
 function read(line: string): ParsedLine {
   const row: object | undefined = objectOf(line);
-  if (!isRecord(row)) return row ? NO_REQUEST : 'it is not a JSON object';
+  if (!isRecord(row)) return row ? NO_REQUEST : NOT_IN_FORMAT;
   const entry = new Entry(Date.parse(row.arrivedAt));
   entry.peer = parseAddress(`${row.address}`);
   if (Number.isNaN(entry.time) || entry.peer === undefined)

@@ -42,6 +42,8 @@ export const ONLY_REFUSED: Fact = 'only refused requests';
 export interface ReadOptions {
   /** The names of columns or JSON fields, by their role. */
   readonly fields: ReadonlyMap<string, string>;
+  /** An nginx `log_format`, which takes the place of the known formats. */
+  readonly logFormat?: string | undefined;
   readonly dateOrder: 'dmy' | 'mdy' | 'ymd' | undefined;
   /** For times that name no zone. */
   readonly timezone: string | undefined;
@@ -52,11 +54,18 @@ export interface ReadOptions {
 /** The reading of a line that is about something else, which counts for nothing. */
 export const NO_REQUEST = 'it is about no request';
 
+export const NOT_IN_FORMAT = 'it is not in the format of the other lines';
+export const NO_TIME = 'its time cannot be read';
+export const NO_CLIENT = 'it names no client';
+export const NOT_AN_ADDRESS = 'its client is not an IP address';
+export const NO_COST = 'its cost is not a whole number';
+
 /** An entry, or why there is none. */
 export type ParsedLine = Entry | string;
 
 export interface LineFormat {
   readonly name: string;
   readonly facts: ReadonlySet<Fact>;
+  readonly windowMs?: number | undefined;
   read(line: string): ParsedLine;
 }

@@ -5,18 +5,18 @@ import {
   FORWARDED_FOR,
   type LineFormat,
   NO_REQUEST,
+  NOT_IN_FORMAT,
   type ParsedLine,
   type ReadOptions,
 } from './entry.ts';
-import { RecordReader, type Table } from './records.ts';
-import { asSent } from './text-formats.ts';
+import { formatWith, type NamedFormat } from './formats.ts';
+import { RecordReader } from './records.ts';
+import { asSent } from './values.ts';
 
-type Json = Record<string, unknown>;
+export type Json = Record<string, unknown>;
 
 const MAX_DEPTH = 4;
 const MAX_NAMES = 1000;
-// Caddy logs these without their values.
-const REDACTED = ['header:authorization', 'header:cookie'];
 
 export function objectOf(line: string): Json | undefined {
   try {
@@ -27,62 +27,61 @@ export function objectOf(line: string): Json | undefined {
 }
 
 /** One JSON object on each line. A field within another is named as in `request.uri`. */
-export function jsonFormat(lines: readonly string[], options: ReadOptions): LineFormat {
-  const sample = lines.map(objectOf).filter((row) => row !== undefined);
+export function jsonFormat(
+  sample: readonly Json[],
+  options: ReadOptions,
+  accepts: 'known' | 'any',
+): LineFormat | undefined {
   const paths = new Map<string, string[]>();
   for (const row of sample) addPaths(row, [], paths);
-  const steps = [...paths.values()];
-  const table: Table<Json> = {
-    names: [...paths.keys()],
-    sample,
-    textOf: (row, place) => textAt(row, steps[place] as string[]),
-    decimalMark: '.',
-  };
-  const isCaddy = ['ts', 'request.uri', 'duration'].every((name) => paths.has(name));
-  const reader = isCaddy ? new CaddyReader(table, options) : new RecordReader(table, options);
+  const [names, steps] = [[...paths.keys()], [...paths.values()]];
+  const known = formatWith(names);
+  if (known === undefined && accepts === 'known') return undefined;
+  const format: NamedFormat = known ?? { name: 'json', has: [] };
+  const textOf = (row: Json, place: number): string | undefined =>
+    textAt(row, steps[place] as string[]);
+  const reader = new RecordReader({ names, sample, textOf, decimalMark: '.' }, format, options);
+  const headers = headersHeldBy(format, names, options).filter(([fact]) => !reader.facts.has(fact));
   return {
-    name: isCaddy ? 'caddy' : 'json',
-    facts: reader.facts,
+    name: format.name,
+    facts: new Set([...reader.facts, ...headers.map(([fact]) => fact)]),
+    windowMs: format.windowMs,
     read(line): ParsedLine {
       const row = objectOf(line);
-      return row ? reader.read(row) : 'it is not a JSON object';
+      if (row === undefined) return NOT_IN_FORMAT;
+      // A program's other messages share its log.
+      const isMessage = 'level' in row || 'msg' in row;
+      if (isMessage && !reader.tellsOfRequest(row)) return NO_REQUEST;
+      const entry = reader.read(row);
+      if (typeof entry !== 'string') {
+        for (const [fact, path] of headers) addHeader(entry, fact, valueAt(row, path));
+      }
+      return entry;
     },
   };
 }
 
-/** Caddy logs every header, and the time at which a request ended. */
-class CaddyReader extends RecordReader<Json> {
-  private readonly fieldFacts: Fact[];
-
-  constructor(table: Table<Json>, options: ReadOptions) {
-    super(
-      { ...table, endStepMs: 1 },
-      { ...options, fields: new Map([['seconds', 'duration'], ...options.fields]) },
-    );
-    const sendsKeys = table.names.some((name) => /^request\.headers\.x-api-key$/i.test(name));
-    const unknowable = [...REDACTED, ...(sendsKeys ? [] : ['header:x-api-key'])];
-    this.fieldFacts = [...options.wanted].filter(
-      (fact) =>
-        /^(header|response):/.test(fact) && !unknowable.includes(fact) && !this.facts.has(fact),
-    );
-    for (const fact of this.fieldFacts) this.facts.add(fact);
-  }
-
-  override read(row: Json): ParsedLine {
-    // The error log tells of a failed request a second time.
-    if (!isMapValue(row.request) || /^http\.log\.error/.test(`${row.logger}`)) return NO_REQUEST;
-    const entry = super.read(row);
-    if (typeof entry !== 'string') {
-      for (const fact of this.fieldFacts) addField(entry, fact, row);
-    }
-    return entry;
-  }
+/** The wanted headers that a format logs whenever they are sent, each with the object that has it. */
+function headersHeldBy(
+  { headers }: NamedFormat,
+  names: readonly string[],
+  { wanted }: ReadOptions,
+): [Fact, string[]][] {
+  if (headers === undefined) return [];
+  const sendsKeys = names.some((name) => name.toLowerCase() === `${headers.request}.x-api-key`);
+  const unknowable = [...headers.hidden, ...(sendsKeys ? [] : ['x-api-key'])];
+  return [...wanted].flatMap((fact): [Fact, string[]][] => {
+    const [side, name = ''] = fact.split(':');
+    if (side === 'response') return [[fact, headers.response.split('.')]];
+    return side === 'header' && !unknowable.includes(name)
+      ? [[fact, headers.request.split('.')]]
+      : [];
+  });
 }
 
-function addField(entry: Entry, fact: Fact, row: Json): void {
+function addHeader(entry: Entry, fact: Fact, headers: unknown): void {
   const [side, name = ''] = fact.split(':');
-  const fields = side === 'header' ? (row.request as Json).headers : row.resp_headers;
-  const found = Object.entries(fields ?? {}).find(([sent]) => sent.toLowerCase() === name);
+  const found = Object.entries(headers ?? {}).find(([sent]) => sent.toLowerCase() === name);
   if (found === undefined) return;
   const values = [found[1]].flat().map((value) => asSent(String(value)));
   if (side === 'response') entry.extras = { ...entry.extras, [fact]: values.join() };
@@ -98,9 +97,14 @@ function addPaths(value: unknown, path: string[], paths: Map<string, string[]>):
   }
 }
 
-function textAt(row: Json, path: string[]): string | undefined {
+function valueAt(row: Json, path: string[]): unknown {
   let value: unknown = row;
   for (const step of path) value = (value as Json | null | undefined)?.[step];
-  if (Array.isArray(value)) [value] = value;
+  return value;
+}
+
+function textAt(row: Json, path: string[]): string | undefined {
+  const found = valueAt(row, path);
+  const value: unknown = Array.isArray(found) ? found[0] : found;
   return typeof value === 'string' || typeof value === 'number' ? `${value}` : undefined;
 }

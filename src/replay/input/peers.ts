@@ -1,15 +1,20 @@
 import { escapeKeyPart } from '../../core/key.ts';
+import { SetupError } from '../../core/setup-error.ts';
 import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
 import type { Entry } from './entry.ts';
 
 const DOT = '.'.charCodeAt(0) - 48;
 const MAX_REMEMBERED = 50_000;
 
+// Fewer lines, or more proxies, prove nothing.
+const [LEAST_FORWARDED, MOST_PROXIES] = [10, 8];
+
 const remembered = new Map<string | number, Address>();
 
 /** A client's name that is no address, such as a host's or a user's, stands in for one. */
 export function peerNamed(text: string): Address {
-  const number = ipv4NumberOf(text);
+  // A port would make a new name of every connection.
+  const number = ipv4NumberOf(text.includes(':') ? text.replace(/:\d+$/, '') : text);
   let peer = remembered.get(number ?? text);
   if (peer === undefined) {
     // A slice would keep a whole block of the log in memory.
@@ -39,6 +44,9 @@ function ipv4NumberOf(text: string): number | undefined {
   return dots === 3 && digits > 0 ? (number << 8) | octet : undefined;
 }
 
+export const isAddress = (peer: Address | undefined): boolean =>
+  peer !== undefined && peer.ip !== NOWHERE.ip;
+
 /** Takes one address, or a chain of them that ends with the peer. */
 export function setChain(entry: Entry, chain: string): void {
   const comma = chain.lastIndexOf(',');
@@ -46,7 +54,27 @@ export function setChain(entry: Entry, chain: string): void {
   if (comma !== -1) entry.forwardedFor = chain.slice(0, comma);
 }
 
-/** Logs write a dash for what a request did not have. */
-export function given(text: string | undefined): string | undefined {
-  return text === '' || text === '-' ? undefined : text;
+/** X-Forwarded-For without a last entry that is the peer itself. */
+export function withoutPeer(chain: string, peer: Address): string {
+  const comma = chain.lastIndexOf(',');
+  return chain.slice(comma + 1).trim() === peer.text ? chain.slice(0, Math.max(0, comma)) : chain;
+}
+
+/** Throws if the logged addresses are plainly those of a few proxies, each with many clients. */
+export function checkNotProxied(
+  sample: readonly [address: string | undefined, forwardedFor: string | undefined][],
+  [addressName, chainName]: readonly (string | undefined)[],
+): void {
+  const forwarded = sample.flatMap(([address, chain]) => {
+    const peer = address === undefined ? undefined : parseAddress(address);
+    const client = peer && chain && peer.ip.range() !== 'unicast' && withoutPeer(chain, peer);
+    return client ? [{ proxy: peer.text, client }] : [];
+  });
+  const proxies = new Set(forwarded.map(({ proxy }) => proxy));
+  const clients = new Set(forwarded.map(({ client }) => client));
+  const isMost = forwarded.length >= Math.max(LEAST_FORWARDED, sample.length / 2);
+  if (!isMost || proxies.size > MOST_PROXIES || clients.size <= proxies.size) return;
+  throw new SetupError([
+    `its requests come through a proxy, ${[...proxies][0]}, whose clients would count as one. Set trustedProxies, or choose with --field address=${chainName} or --field address=${addressName}`,
+  ]);
 }

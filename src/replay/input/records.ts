@@ -1,180 +1,253 @@
-import { MAX_COUNT } from '../../core/rate.ts';
-import { SetupError } from '../../core/setup-error.ts';
-import { Entry, type Fact, FORWARDED_FOR, type ParsedLine, type ReadOptions } from './entry.ts';
-import { given, peerNamed, setChain } from './peers.ts';
-import { asSent, NO_TIME, REQUEST_LINE, setTarget } from './text-formats.ts';
+import { percentDecode } from '../../core/text.ts';
+import { splitTarget } from '../../policy/target.ts';
+import {
+  Entry,
+  type Fact,
+  FORWARDED_FOR,
+  NO_CLIENT,
+  NO_COST,
+  NO_REQUEST,
+  NO_TIME,
+  NOT_AN_ADDRESS,
+  type ParsedLine,
+  type ReadOptions,
+} from './entry.ts';
+import type { Format } from './formats.ts';
+import { checkNotProxied, isAddress, peerNamed, setChain, withoutPeer } from './peers.ts';
+import { factsOfRole, placesOf } from './roles.ts';
 import { Times } from './times.ts';
-
-/** The roles that need no naming when a column has one of these names, the best first. */
-const USUAL_NAMES: Record<string, string> = {
-  time: 'timestamp start_time msec time_iso8601 time_local datetime ts time date',
-  date: 'date day',
-  address: 'request.client_ip request.remote_ip request.remote_addr client_ip remote_addr ip',
-  method: 'request.method request_method method',
-  path: 'request.uri request_uri uri path url request',
-  host: 'request.host http_host authority',
-  status: 'status status_code response_code',
-  seconds: 'request_time',
-  ms: 'duration_ms',
-  'header:x-forwarded-for': 'http_x_forwarded_for x_forwarded_for',
-  'header:user-agent': 'http_user_agent user_agent',
-};
-
-export const ROLES = [
-  ...Object.keys(USUAL_NAMES).filter((role) => !role.includes(':')),
-  ...['key', 'cost', 'tenant', 'plan', 'header:NAME', 'jwt:CLAIM', 'cost:LIMIT'],
-];
+import { asSent, given, REQUEST_LINE, readDuration, readWholeCost } from './values.ts';
 
 // nginx logs when a request ends.
 const NGINX_STEPS_MS = new Map(Object.entries({ msec: 1, time_iso8601: 1000, time_local: 1000 }));
-const UNITS_MS: Record<string, number> = { ns: 1e-6, µs: 1e-3, us: 1e-3, ms: 1, s: 1000 };
-
-const lettersOf = (name: string): string => name.toLowerCase().replace(/[^\p{L}\d]/gu, '');
-
-/** The place among `names` of the column for a role, or -1. */
-export function placeOf(role: string, names: readonly string[], { fields }: ReadOptions): number {
-  const named = fields.get(role);
-  if (named !== undefined && names.includes(named)) return names.indexOf(named);
-  const spellings = names.map(lettersOf);
-  const choices = named === undefined ? (USUAL_NAMES[role]?.split(' ') ?? []) : [named];
-  return choices.map((name) => spellings.indexOf(lettersOf(name))).find((at) => at >= 0) ?? -1;
-}
-
-/** Gives the text of a record's column, by its place among the names. */
-export type Columns<Row> = (row: Row, place: number) => string | undefined;
+const DURATION_UNITS_MS = Object.entries({ ms: 1, seconds: 1000, ns: 1e-6 });
 
 export interface Table<Row> {
   readonly names: readonly string[];
   readonly sample: readonly Row[];
-  readonly textOf: Columns<Row>;
+  /** Gives the text of a row's field, by its place among the names. */
+  readonly textOf: (row: Row, place: number) => string | undefined;
   readonly decimalMark: '.' | ',';
-  /** The step of its times, if they are those at which requests ended. */
-  readonly endStepMs?: number;
+  /** Whether only their places name its fields. What is not an address may then be another field. */
+  readonly isByPlace?: boolean;
 }
 
-/** Reads rows of named values, as CSV and JSON lines have. */
+/** The places of the fields that are read from every row. */
+type Places = Record<
+  | 'time'
+  | 'date'
+  | 'end'
+  | 'address'
+  | 'key'
+  | 'chain'
+  | 'method'
+  | 'path'
+  | 'query'
+  | 'host'
+  | 'status',
+  number | undefined
+>;
+
+/** Makes entries of rows of named values, which is what every format comes down to. */
 export class RecordReader<Row> {
   readonly facts = new Set<Fact>();
-  private readonly wanted: ReadonlySet<Fact>;
-  private readonly places = new Map<string, number>();
+  readonly lastPlaceUsed: number;
+  private readonly at: Places;
   private readonly times: Times;
   private readonly endStepMs: number | undefined;
-  /** The roles that are kept in `extras`, and those that are headers. */
-  private readonly extras: string[];
-  private readonly headers: string[];
+  private readonly duration: { place: number; unitMs: number } | undefined;
+  private readonly ignored: { place: number; value: RegExp } | undefined;
+  /** The roles that are kept in `extras`, and those that are headers, with their places. */
+  private readonly extras: [string, number][];
+  private readonly headers: [string, number][];
+  private readonly wants: Record<'address' | 'method' | 'path' | 'duration', boolean>;
+  private readonly hasRequestLines: boolean;
 
   constructor(
     private readonly table: Table<Row>,
+    private readonly format: Format,
     options: ReadOptions,
   ) {
-    const { fields, wanted } = options;
-    this.wanted = wanted;
-    for (const role of new Set([...Object.keys(USUAL_NAMES), ...fields.keys()])) {
-      const place = placeOf(role, table.names, options);
-      if (place >= 0) this.places.set(role, place);
-      else if (fields.has(role) || role === 'time')
-        throw missing(role, fields.get(role), table.names);
+    const { wanted, fields } = options;
+    const { names, sample } = table;
+    // Elsewhere, a field called `host` is the machine that wrote the line.
+    const roles: Format['roles'] =
+      table.isByPlace && names.includes('host') ? { host: 'host' } : {};
+    const places = placesOf(names, { ...format, roles: { ...roles, ...format.roles } }, options);
+    const ifWanted = (role: string): number | undefined =>
+      wanted.has(role) ? places.get(role) : undefined;
+    const [address, chain, path] = ['address', FORWARDED_FOR, 'path'].map((role) =>
+      places.get(role),
+    );
+    const pathName = names[path ?? -1] ?? '';
+    this.at = {
+      time: places.get('time'),
+      date: places.get('date'),
+      end: places.get('end'),
+      address,
+      key: places.get('key'),
+      chain: chain === address ? undefined : ifWanted(FORWARDED_FOR),
+      method: places.get('method'),
+      path,
+      query: places.get('query'),
+      host: ifWanted('host'),
+      status: places.get('status'),
+    };
+    this.endStepMs =
+      format.endStepMs ?? NGINX_STEPS_MS.get(names[this.at.time as number] as string);
+    [this.duration] = DURATION_UNITS_MS.filter(([role]) => places.has(role))
+      .sort(([a], [b]) => Number(fields.has(b)) - Number(fields.has(a)))
+      .map(([role, unitMs]) => ({ place: places.get(role) as number, unitMs }));
+    this.extras = [...places].filter(([role]) =>
+      /^(key$|tenant|plan|jwt:|cost|response:)/.test(role),
+    );
+    this.headers = [...places].filter(([role]) => role.startsWith('header:') && wanted.has(role));
+    this.hasRequestLines = table.isByPlace === true && pathName === 'request';
+
+    const anyHas = (place: number | undefined, pattern: RegExp): boolean =>
+      sample.some((row) => pattern.test(this.text(row, place) ?? ''));
+    for (const role of places.keys()) for (const fact of factsOfRole(role)) this.facts.add(fact);
+    if (this.hasRequestLines || anyHas(path, REQUEST_LINE)) this.facts.add('method');
+    if (anyHas(path, /^(\S+ )?https?:/) && !anyHas(path, /^(\S+ )?\//)) this.facts.add('host');
+    if (anyHas(address, /,/)) this.facts.add(FORWARDED_FOR);
+    // Envoy's only address is a header, which may never have been sent.
+    if (address !== undefined && address === chain && !anyHas(address, /./))
+      this.facts.delete('address');
+    const wants = (fact: Fact): boolean => wanted.has(fact) && this.facts.has(fact);
+    this.wants = {
+      address: wants('address'),
+      method: wants('method'),
+      path: wants('path') || wants('host'),
+      duration: wants('duration'),
+    };
+
+    const { field = '', value, besideAny } = format.ignores ?? {};
+    const place = names.indexOf(field);
+    const applies = value && place >= 0 && (!besideAny || anyHas(place, besideAny));
+    this.ignored = applies ? { place, value } : undefined;
+    if (
+      this.wants.address &&
+      !wanted.has(FORWARDED_FOR) &&
+      !fields.has('address') &&
+      chain !== undefined &&
+      chain !== address
+    ) {
+      checkNotProxied(
+        sample.map((row) => [this.text(row, address), this.text(row, chain)]),
+        [address, chain].map((each) => names[each ?? -1]),
+      );
     }
-    // A policy that knows no consumers can only mean the key by its `ip`.
-    if (fields.has('key') && !fields.has('address') && !wanted.has('consumer')) {
-      this.places.delete('address');
-    }
-    const timeName = table.names[this.places.get('time') as number] as string;
-    this.endStepMs = table.endStepMs ?? NGINX_STEPS_MS.get(timeName);
-    const roles = [...this.places.keys()];
-    for (const role of roles) for (const fact of FACTS[role] ?? [role]) this.facts.add(fact);
-    if (table.sample.some((row) => REQUEST_LINE.test(this.text(row, 'path') ?? '')))
-      this.facts.add('method');
-    if (table.sample.some((row) => this.text(row, 'address')?.includes(',')))
-      this.facts.add(FORWARDED_FOR);
-    this.extras = roles.filter((role) => /^(key$|tenant|plan|jwt:|cost)/.test(role));
-    this.headers = roles.filter((role) => role.startsWith('header:') && wanted.has(role));
     this.times = new Times(
       options,
-      table.sample.map((row) => this.timeText(row)),
+      sample.map((row) => this.timeText(row)),
+    );
+    this.lastPlaceUsed = Math.max(
+      ...[...Object.values(this.at), this.duration?.place, this.ignored?.place].map(
+        (at) => at ?? 0,
+      ),
+      ...[...this.extras, ...this.headers].map(([, at]) => at),
+    );
+  }
+
+  /** Whether it has any of the fields that the log's requests have. */
+  tellsOfRequest(row: Row): boolean {
+    const { address, method, path } = this.at;
+    const places = [address, method, path, ...this.extras.map(([, place]) => place)];
+    return (
+      places.every((place) => place === undefined) ||
+      places.some((place) => place !== undefined && this.table.textOf(row, place) !== undefined)
     );
   }
 
   read(row: Row): ParsedLine {
-    const { wanted } = this;
+    const { at, ignored, endStepMs: step } = this;
+    if (ignored?.value.test(this.text(row, ignored.place) ?? '')) return NO_REQUEST;
     const time = this.times.read(this.timeText(row));
     if (time === undefined) return NO_TIME;
-    const durationMs = this.durationOf(row, 'ms', 1) ?? this.durationOf(row, 'seconds', 1000);
-    if (wanted.has('duration') && this.facts.has('duration') && durationMs === undefined) {
-      return 'its duration cannot be read';
-    }
-    const step = this.endStepMs;
+    const durationMs = this.durationOf(row, time);
+    if (this.wants.duration && durationMs === undefined) return 'its duration cannot be read';
     const entry = new Entry(step ? time - Math.floor((durationMs ?? 0) / step) * step : time);
     entry.durationMs = durationMs ?? 0;
-    const [address, key] = [this.text(row, 'address'), this.text(row, 'key')];
-    entry.forwardedFor = this.text(row, 'header:x-forwarded-for');
-    if (address) setChain(entry, address);
-    else if (key) entry.peer = peerNamed(key);
-    else if (this.facts.has('address') && wanted.has('address')) return 'it names no client';
+    entry.status = Number(this.text(row, at.status) ?? 0);
+    return (
+      this.addRequest(entry, row) ?? this.addClient(entry, row) ?? this.addRest(entry, row) ?? entry
+    );
+  }
 
-    if (wanted.has('method') || wanted.has('path')) {
-      const path = this.text(row, 'path') ?? '/';
-      const [, method = 'GET', target = path] = REQUEST_LINE.exec(path) ?? [];
-      entry.method = this.text(row, 'method')?.toUpperCase() ?? method;
-      setTarget(entry, target);
+  /** Like the two below, it gives a fault or nothing. */
+  private addRequest(entry: Entry, row: Row): string | undefined {
+    const { at, wants, hasRequestLines } = this;
+    if (!hasRequestLines && !wants.method && !wants.path) return undefined;
+    const path = this.text(row, at.path) ?? '/';
+    const request = REQUEST_LINE.exec(path);
+    if (hasRequestLines && request === null) return 'it has no request that a limit would see';
+    if (wants.method) {
+      const method = this.text(row, at.method)?.toUpperCase() ?? request?.[1] ?? 'GET';
+      if (method !== entry.method) entry.method = method;
     }
-    if (wanted.has('host')) entry.host ??= this.text(row, 'host');
-    entry.status = Number(this.text(row, 'status') ?? 0);
+    if (wants.path) {
+      const [logged, query] = [request?.[2] ?? path, this.text(row, at.query)];
+      const target = asSent(query && !logged.includes('?') ? `${logged}?${query}` : logged);
+      [entry.target, entry.host] = splitTarget(target) ?? [`/${target}`];
+    }
+    return undefined;
+  }
+
+  private addClient(entry: Entry, row: Row): string | undefined {
+    const { at, wants } = this;
+    const address = this.text(row, at.address);
+    entry.forwardedFor = this.text(row, at.chain);
+    if (address) {
+      setChain(entry, address);
+      if (this.format.appendsPeer && entry.peer && entry.forwardedFor)
+        entry.forwardedFor = withoutPeer(entry.forwardedFor, entry.peer);
+      return wants.address && this.table.isByPlace && !isAddress(entry.peer)
+        ? NOT_AN_ADDRESS
+        : undefined;
+    }
+    const key = this.text(row, at.key);
+    if (key) entry.peer = peerNamed(key);
+    return !key && wants.address ? NO_CLIENT : undefined;
+  }
+
+  private addRest(entry: Entry, row: Row): string | undefined {
+    entry.host ??= this.text(row, this.at.host);
     if (this.headers.length > 0) {
-      entry.headers = this.headers.flatMap((role) => {
-        const value = this.text(row, role);
-        return value === undefined ? [] : [role.slice('header:'.length), asSent(value)];
+      entry.headers = this.headers.flatMap(([role, place]) => {
+        const text = this.text(row, place);
+        if (text === undefined) return [];
+        const value = this.format.percentEncodesHeaders ? percentDecode(text) : text;
+        return [role.slice('header:'.length), asSent(value)];
       });
     }
-    for (const role of this.extras) {
-      const text = this.text(row, role);
-      const value = role.startsWith('cost') ? this.costOf(text ?? '') : text;
-      if (Number.isNaN(value)) return 'its cost is not a whole number';
+    for (const [role, place] of this.extras) {
+      const text = this.text(row, place);
+      const value = role.startsWith('cost')
+        ? readWholeCost(text ?? '', this.table.decimalMark)
+        : text;
+      if (Number.isNaN(value)) return NO_COST;
       entry.extras ??= {};
       entry.extras[role] = value;
     }
-    return entry;
+    return undefined;
   }
 
-  /** The date may have a column of its own. */
+  /** The date may have a field of its own. */
   private timeText(row: Row): string {
-    const time = this.text(row, 'time') ?? '';
-    return /^\d\d?:/.test(time) ? `${this.text(row, 'date')} ${time}` : time;
+    const { time, date } = this.at;
+    const text = this.text(row, time) ?? '';
+    return date !== undefined && /^\d\d?:/.test(text) ? `${this.text(row, date)} ${text}` : text;
   }
 
-  /** In whole milliseconds. */
-  private durationOf(row: Row, role: string, unitMs: number): number | undefined {
-    const text = this.text(row, role)?.replace(',', '.') ?? '';
-    const [, minutes = 0, number, unit = ''] =
-      /^(?:(\d+)m)?([\d.]+(?:e-?\d+)?) ?([nµum]?s)?$/.exec(text) ?? [];
-    const ms = Math.round(Number(minutes) * 60_000 + Number(number) * (UNITS_MS[unit] ?? unitMs));
-    return Number.isFinite(ms) ? ms : undefined;
+  private durationOf(row: Row, time: number): number | undefined {
+    const { duration, at } = this;
+    if (duration) return readDuration(this.text(row, duration.place) ?? '', duration.unitMs);
+    if (at.end === undefined || !this.wants.duration) return undefined;
+    const end = this.times.read(this.text(row, at.end) ?? '');
+    return end === undefined ? undefined : Math.max(0, end - time);
   }
 
-  private text(row: Row, role: string): string | undefined {
-    const place = this.places.get(role);
+  private text(row: Row, place: number | undefined): string | undefined {
     return place === undefined ? undefined : given(this.table.textOf(row, place)?.trim());
   }
-
-  /** NaN for anything but a whole number, which may have thousands separators. */
-  private costOf(text: string): number {
-    const [, separator] = /^[1-9]\d{0,2}([.,'’_\s])\d{3}(\1\d{3})*$/.exec(text) ?? [];
-    const isGrouped = separator !== undefined && separator !== this.table.decimalMark;
-    const digits = isGrouped ? text.replace(/\D/g, '') : text;
-    const isPlain = /^\+?\d+([.,]00?|([.,]\d+)?e\+?\d+)?$/i.test(digits);
-    const cost = isPlain ? Number(digits.replace(',', '.')) : Number.NaN;
-    return Number.isInteger(cost) && cost <= MAX_COUNT ? cost : Number.NaN;
-  }
-}
-
-const FACTS: Record<string, Fact[]> = {
-  key: ['address', 'consumer'],
-  seconds: ['duration'],
-  ms: ['duration'],
-};
-
-function missing(role: string, name: string | undefined, names: readonly string[]): SetupError {
-  const flag = ['time', 'key', 'cost'].includes(role) ? `--${role}` : `--field ${role}=NAME`;
-  const fault = name === undefined ? `name its ${role} with ${flag}` : `it has no "${name}"`;
-  return new SetupError([`${fault}. It has: ${names.slice(0, 40).join(', ')}`]);
 }

@@ -10,6 +10,7 @@ export const MAX_LINE_LENGTH = 2 ** 20;
 // V8 moves a string of this size between its generations without copying it.
 const CHUNK_BYTES = 2 ** 18;
 const GZIP = Buffer.from([0x1f, 0x8b]);
+const UTF16 = Buffer.from([0xff, 0xfe]);
 
 export interface Line {
   readonly number: number;
@@ -56,10 +57,14 @@ export async function* textOf(
   const bytes = isGzipped
     ? pipeline(stored, createGunzip({ chunkSize: CHUNK_BYTES }), () => {})
     : stored;
-  const decoder = new StringDecoder();
+  // It is what PowerShell makes of `kubectl logs > file`.
+  const isUtf16 = Buffer.concat(head).subarray(0, UTF16.length).equals(UTF16);
+  const decoder = new StringDecoder(isUtf16 ? 'utf16le' : 'utf8');
   let afterReturn = false;
   for await (const chunk of bytes) {
-    const text = decoder.write(chunk);
+    const decoded = decoder.write(chunk);
+    // Truncating a log that its server has open leaves a run of zeros.
+    const text = decoded.includes('\0\0\0\0') ? decoded.replaceAll('\0', '') : decoded;
     const rest: string = afterReturn && text.startsWith('\n') ? text.slice(1) : text;
     afterReturn = text.endsWith('\r');
     yield rest.includes('\r') ? rest.replace(/\r\n?/g, '\n') : rest;
@@ -75,7 +80,8 @@ export async function* readLines(
     const batch: Line[] = [];
     for (const line of lines) {
       number++;
-      const text = line.trim();
+      // A wrapper may have cut its line after a space.
+      const text = line.trimStart();
       if (text === '') continue;
       const reading = line.length > MAX_LINE_LENGTH ? 'it is longer than 1 MiB' : format.read(text);
       if (reading !== NO_REQUEST) batch.push({ number, text, reading });

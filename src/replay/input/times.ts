@@ -8,6 +8,9 @@ const MAX_KNOWN = 256;
 
 const STAMP =
   /^\[?(.{6,30}?\d)(?:T|:|,? +(?:@ |at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s?([ap]m)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: [A-Z]{3,5})?)?\]?$/i;
+// A spreadsheet counts days from 1899-12-30. These are the years 1982 to 2091.
+const SERIAL = /^[3-6]\d{4}(?:[.,](\d+))?$/;
+const SERIAL_OF_1970 = 25_569;
 const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
 
 /** Reads the times of one file, as whole epoch milliseconds. */
@@ -19,10 +22,16 @@ export class Times {
   private lastDate = { text: '', time: undefined as number | undefined };
   private lastOffsets = { quarter: Number.NaN, ms: [0] };
   private lastTime = 0;
+  private readonly hasSerials: boolean;
+  private readonly serialStepMs: number;
 
   /** `samples` settle whether the day or the month comes first. */
   constructor({ dateOrder, timezone }: ReadOptions, samples: readonly string[] = []) {
     this.dateOrder = dateOrder ?? dateOrderOf(samples);
+    // Whole numbers alone would be dates with no time, or no times at all.
+    this.hasSerials = samples.some((text) => SERIAL.exec(text)?.[1]);
+    // Fewer digits than this cannot tell milliseconds apart.
+    this.serialStepMs = samples.some((text) => /[.,]\d{8}/.test(text)) ? 1 : 1000;
     this.zone = timezone
       ? new Intl.DateTimeFormat('en-US', { timeZone: timezone, timeZoneName: 'longOffset' })
       : undefined;
@@ -41,7 +50,7 @@ export class Times {
 
   private parse(text: string): number | undefined {
     const parts = STAMP.exec(text);
-    if (parts === null) return fromEpoch(text);
+    if (parts === null) return fromEpoch(text) ?? this.fromSerial(text);
     const [, date = '', h, m, s = 0, fraction = '', half, utc, sign, zoneH, zoneM = 0] = parts;
     if (date !== this.lastDate.text) this.lastDate = { text: date, time: this.midnightOf(date) };
     const hour = half ? (Number(h) % 12) + (half.toLowerCase() === 'pm' ? 12 : 0) : Number(h);
@@ -52,6 +61,13 @@ export class Times {
     const local = this.lastDate.time + (hour * 60 + Number(m)) * MINUTE_MS + ms;
     if (sign) return local - offsetMs(sign, zoneH, zoneM);
     return utc || !this.zone ? local : this.fromZone(local, this.zone);
+  }
+
+  private fromSerial(text: string): number | undefined {
+    if (!this.hasSerials || !SERIAL.test(text)) return undefined;
+    const ms = (Number(text.replace(',', '.')) - SERIAL_OF_1970) * DAY_MS;
+    const local = Math.round(ms / this.serialStepMs) * this.serialStepMs;
+    return this.zone ? this.fromZone(local, this.zone) : local;
   }
 
   private midnightOf(date: string): number | undefined {

@@ -1,25 +1,21 @@
 import { stat } from 'node:fs/promises';
 import { greatestCommonDivisor } from '../../core/arithmetic.ts';
 import { SetupError } from '../../core/setup-error.ts';
-import { shortened } from '../report/safe-text.ts';
 import type { Entry, Fact, ReadOptions } from './entry.ts';
 import { type LogFile, openLogFile } from './log-file.ts';
 import { ReorderBuffer } from './reorder.ts';
+import { Skipped } from './skipped.ts';
 import { type Line, STDIN } from './text.ts';
 
-const MAX_EXAMPLES = 5;
+const USUAL_WINDOW_MS = 120_000;
+// A few late lines of a short log say nothing of its order.
+const FEW_LATE = 10;
 const MAX_HELD = 3_000_000;
 
 export interface TrafficOptions extends ReadOptions {
-  /** How far out of order a line may be. */
-  readonly windowMs: number;
+  /** How far out of order a line may be. Undefined for what the formats need. */
+  readonly windowMs: number | undefined;
   readonly onProgress?: ((lines: number, share: number | undefined) => void) | undefined;
-}
-
-/** Lines that were left out for one cause, and the first few of them. */
-export interface Skipped {
-  count: number;
-  readonly examples: { file: string; line: number; reason: string; text: string }[];
 }
 
 export interface InputSummary {
@@ -46,12 +42,13 @@ export class Traffic {
   /** What every one of the files tells. */
   facts: ReadonlySet<Fact> = new Set();
   private readonly files: LogFile[] = [];
-  private readonly unreadable: Skipped = { count: 0, examples: [] };
-  private readonly late: Skipped = { count: 0, examples: [] };
+  private readonly unreadable = new Skipped();
+  private readonly late = new Skipped();
   private readonly bytes = { read: 0, total: 0 };
   private readonly times = { first: 0, last: 0, step: 60_000, distinct: 0 };
   private readonly held = new ReorderBuffer();
   private taken = 0;
+  private windowMs = 0;
 
   private constructor(private readonly options: TrafficOptions) {}
 
@@ -67,10 +64,12 @@ export class Traffic {
     }
     if (files[0] === undefined)
       throw new SetupError([
-        `the log is empty: ${names.join(', ').replace(/^-$/, 'standard input')}`,
+        `the log is empty, or has no requests: ${names.join(', ').replace(/^-$/, 'standard input')}`,
       ]);
     const isInAll = (fact: Fact): boolean => files.every(({ facts }) => facts.has(fact));
     traffic.facts = new Set([...files[0].facts].filter(isInAll));
+    traffic.windowMs =
+      options.windowMs ?? Math.max(...files.map(({ windowMs }) => windowMs ?? USUAL_WINDOW_MS));
     return traffic;
   }
 
@@ -79,7 +78,7 @@ export class Traffic {
     const sources = await this.startSources();
     while (sources.length > 0) {
       const behind = sources.reduce((a, b) => (b.reached < a.reached ? b : a));
-      this.release(behind.reached - this.options.windowMs, visit);
+      this.release(behind.reached - this.windowMs, visit);
       const { done, value } = await behind.file.batches.next();
       if (done) sources.splice(sources.indexOf(behind), 1);
       else this.take(value, behind);
@@ -107,15 +106,15 @@ export class Traffic {
   }
 
   private take(lines: Line[], source: Source): void {
-    const { windowMs, onProgress } = this.options;
+    const { windowMs } = this;
     for (const line of lines) {
       const entry = line.reading;
       if (typeof entry === 'string') {
-        skip(this.unreadable, source, line, entry);
+        this.unreadable.add(source.file.name, line, entry);
       } else if (entry.time < source.reached - windowMs) {
         const seconds = Math.ceil((source.reached - entry.time) / 1000);
         const lasted = entry.durationMs > windowMs ? ', as its request lasted so long' : '';
-        skip(this.late, source, line, `it is ${seconds} s out of order${lasted}`);
+        this.late.add(source.file.name, line, `it is ${seconds} s out of order${lasted}`);
       } else {
         source.reached = Math.max(source.reached, Math.min(source.previous, entry.time));
         source.previous = entry.time;
@@ -124,7 +123,10 @@ export class Traffic {
       }
     }
     this.taken += lines.length;
-    onProgress?.(this.taken, this.bytes.total ? this.bytes.read / this.bytes.total : undefined);
+    this.options.onProgress?.(
+      this.taken,
+      this.bytes.total ? this.bytes.read / this.bytes.total : undefined,
+    );
   }
 
   private release(before: number, visit: (entry: Entry) => void): void {
@@ -145,37 +147,23 @@ export class Traffic {
 
   private summary(): InputSummary {
     const { unreadable, late, times, taken } = this;
-    const failure = (headline: string, { examples }: Skipped): SetupError =>
-      new SetupError([headline, ...examples.map(describeSkip)]);
     if (taken === 0) throw new SetupError(['the log has no requests']);
-    if (unreadable.count === taken || isMany(unreadable.count, taken / 2)) {
-      throw failure(`${unreadable.count} of ${taken} lines cannot be read:`, unreadable);
+    if (unreadable.count > taken / 2) {
+      throw unreadable.failure(`${unreadable.count} of ${taken} lines cannot be read:`);
     }
-    if (isMany(late.count, taken / 10)) {
+    if (late.count > Math.min(taken / 2, Math.max(taken / 10, FEW_LATE))) {
       const mend = 'Raise --window for long requests, or sort a log that is newest first';
-      throw failure(`${late.count} of ${taken} lines are too far out of order. ${mend}:`, late);
+      throw late.failure(`${late.count} of ${taken} lines are too far out of order. ${mend}:`);
     }
     return {
       files: this.files.map(({ name, format }) => ({ name, format })),
       from: new Date(times.first).toISOString(),
       to: new Date(times.last).toISOString(),
-      windowSeconds: this.options.windowMs / 1000,
+      windowSeconds: this.windowMs / 1000,
       resolutionMs:
         times.step === 60_000 && times.distinct > 2 ? times.step : times.step >= 1000 ? 1000 : 1,
       unreadable,
       late,
     };
   }
-}
-
-/** So many that a report on the rest would mislead. */
-const isMany = (count: number, most: number): boolean => count > Math.max(most, 10);
-
-function skip(skipped: Skipped, { file }: Source, { number, text }: Line, reason: string): void {
-  if (skipped.count++ >= MAX_EXAMPLES) return;
-  skipped.examples.push({ file: file.name, line: number, reason, text: text.trim().slice(0, 160) });
-}
-
-export function describeSkip({ file, line, reason, text }: Skipped['examples'][number]): string {
-  return `${file}:${line}: ${reason}: ${shortened(text, 100)}`;
 }

@@ -1,5 +1,6 @@
 import type { Fate, TimelineData } from '../load.ts';
-import { clockOf, count } from './sections.ts';
+import { ticksOf } from './time-axis.ts';
+import { clockAt, count, spanOf } from './words.ts';
 
 const LABELS: Record<Fate, string> = {
   passed: 'allowed at once',
@@ -17,14 +18,12 @@ export function tallestOf(series: TimelineData, fates: readonly Fate[]): number 
 }
 
 export function legendOf(fates: readonly Fate[], { stepSeconds }: TimelineData): string {
-  const step =
-    stepSeconds < 60
-      ? `${stepSeconds} s`
-      : stepSeconds < 3600
-        ? `${stepSeconds / 60} min`
-        : `${stepSeconds / 3600} h`;
-  const keys = fates.map((fate) => `<span><i class="${fate}"></i>${LABELS[fate]}</span>`);
-  return `<p class="legend">${keys.join('')}<span>requests in each ${step}</span></p>`;
+  // Printers drop backgrounds, and keep shapes.
+  const keys = fates.map(
+    (fate) =>
+      `<span><svg viewBox="0 0 1 1"><rect class="${fate}" width="1" height="1"/></svg>${LABELS[fate]}</span>`,
+  );
+  return `<p class="legend">${keys.join('')}<span>requests in each ${spanOf(stepSeconds)}, by UTC</span></p>`;
 }
 
 /** Stacked bars that stretch with the page. The labels are HTML, and so keep their size. */
@@ -38,7 +37,12 @@ export function barChart(
   const top = Math.round((steps.find((step) => step * magnitude >= tallest) as number) * magnitude);
   const bins = series.passed.length;
   const timeAt = (bin: number): string =>
-    clockOf(new Date(Date.parse(series.from) + bin * series.stepSeconds * 1000).toISOString());
+    clockAt(Date.parse(series.from) + bin * series.stepSeconds * 1000);
+  const ticks = ticksOf(series);
+  const rules = ticks.map(({ at }) => `M${(at * bins).toFixed(2)} 0V${top}`).join('');
+  const labels = ticks.map(
+    ({ at, lines }) => `<span style="left:${(at * 100).toFixed(2)}%">${lines.join('<br>')}</span>`,
+  );
 
   const bars = series.passed.map((_, bin) => {
     let y = top;
@@ -55,7 +59,7 @@ export function barChart(
   });
   return `<div class="chart">
 <div class="y"><span>${count(top)}</span><span>${top > 1 ? count(top / 2) : ''}</span><span>0</span></div>
-<svg viewBox="0 0 ${bins} ${top}" preserveAspectRatio="none" role="img" aria-label="Requests over time">${bars.join('')}</svg>
-<div class="x">${[0, bins / 2, bins].map((bin) => `<span>${timeAt(bin)}</span>`).join('')}</div>
+<svg viewBox="0 0 ${bins} ${top}" preserveAspectRatio="none" role="img" aria-label="Requests over time"><path d="M0 ${top / 2}H${bins}${rules}"/>${bars.join('')}</svg>
+<div class="x">${labels.join('')}</div>
 </div>`;
 }

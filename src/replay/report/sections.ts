@@ -1,10 +1,16 @@
-import type { Client } from '../clients.ts';
+import { basename } from 'node:path';
 import type { ClientChange, Comparison } from '../compare.ts';
-import { describeSkip, type InputSummary } from '../input/traffic.ts';
-import type { PeakLoad } from '../load.ts';
+import type { SkippedLine } from '../input/skipped.ts';
+import type { InputSummary } from '../input/traffic.ts';
+import type { PeakLoad, TimelineData } from '../load.ts';
 import type { PolicyReport, ReplayedLimit, Report } from '../replay.ts';
 import type { Totals } from '../tally.ts';
+import type { TokenPeaks } from '../token-tally.ts';
+import { omittedLimits } from './headline.ts';
 import { shortened } from './safe-text.ts';
+import { clockAt, clockOf, count, counted, seconds, share, spanOf } from './words.ts';
+
+const LONGEST_NAME = 200;
 
 /** The words and figures of a report, which the terminal and the page lay out in their own ways. */
 export interface Section {
@@ -14,24 +20,29 @@ export interface Section {
   readonly table?: string[][];
 }
 
-export const count = (value: number): string => value.toLocaleString('en-US');
+export const allClients = ({ clients, clientsEstimated }: Totals): string =>
+  `${clientsEstimated ? 'about ' : ''}${count(clients)}`;
 
-export const counted = (value: number, noun: string): string =>
-  `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+const describeCut = (shown: number, all: number): string[] =>
+  shown < all ? [`These are the first ${count(shown)} of ${count(all)}. --top lists more.`] : [];
 
-export function share(part: number, whole: number): string {
-  const percent = whole === 0 ? 0 : (100 * part) / whole;
-  return part > 0 && percent < 0.05 ? '<0.1%' : `${percent.toFixed(1)}%`;
+export function describeWorstPeriod({
+  from,
+  stepSeconds,
+  passed,
+  delayed,
+  refused,
+}: TimelineData): string[] {
+  const [counts, fate] = refused.some(Boolean) ? [refused, 'refused'] : [delayed, 'delayed'];
+  const most = Math.max(0, ...counts);
+  if (most === 0) return [];
+  const bin = counts.indexOf(most);
+  const all = [passed, delayed, refused].reduce((sum, each) => sum + (each[bin] as number), 0);
+  const start = clockAt(Date.parse(from) + bin * stepSeconds * 1000);
+  return [
+    `The worst ${spanOf(stepSeconds)} began at ${start} UTC, with ${count(most)} of ${counted(all, 'request')} ${fate}.`,
+  ];
 }
-
-export const clockOf = (iso: string): string => iso.slice(0, 19).replace('T', ' ');
-
-/** Keys as people read them, without the marks that keep values apart from addresses. */
-const nameOf = (key: string): string =>
-  shortened(key.replace(/(^|\|)=/g, '$1').replace(/(^|\|)@([^|]*)/g, '$1$2 (by address)'), 60);
-
-const clientsOf = ({ clientsHit, clients, clientsEstimated }: Totals): string =>
-  `${count(clientsHit)} of ${clientsEstimated ? 'about ' : ''}${count(clients)}`;
 
 const FATES = ['Requests', 'Allowed', 'Delayed', 'Refused', 'Share', 'Clients hit'];
 
@@ -40,87 +51,140 @@ function fatesOf(totals: Totals): string[] {
   return [
     ...[requests, allowed, delayed, refused].map(count),
     share(refused, requests),
-    clientsOf(totals),
+    `${count(totals.clientsHit)} of ${allClients(totals)}`,
   ];
-}
-
-export function describeInput({ files, from, to }: InputSummary, requests: number): string {
-  const formats = [...new Set(files.map(({ format }) => format))].join(' and ');
-  return `${counted(requests, 'request')} from ${clockOf(from)} to ${clockOf(to)} UTC, in ${counted(files.length, `${formats} log`)}`;
 }
 
 export function replayedLimits({ limits }: PolicyReport): [string, ReplayedLimit][] {
   return Object.entries(limits).filter((pair): pair is [string, ReplayedLimit] => pair[1].replayed);
 }
 
-export function limitsSection(report: PolicyReport, title = 'Limits'): Section {
+export function limitsSection(report: PolicyReport): Section {
   const rows = replayedLimits(report).map(([name, limit]) => {
-    const { numbers, algorithm, shadow } = limit;
-    return [`${name} (${numbers}, ${algorithm}${shadow ? ', shadow' : ''})`, ...fatesOf(limit)];
+    const { numbers, algorithm, shadow, costsEstimated } = limit;
+    const marks = [numbers, algorithm, shadow && 'shadow', costsEstimated && 'estimated costs'];
+    return [`${name} (${marks.filter(Boolean).join(', ')})`, ...fatesOf(limit)];
   });
   const omissions = Object.entries(report.limits).flatMap(([name, limit]) =>
-    limit.replayed ? [] : [`${name} was not replayed: ${limit.reason}.`],
+    limit.replayed ? [] : [`${name} was not replayed: ${limit.reason}. ${limit.remedy}`.trim()],
   );
   const { longestDelayMs } = report;
-  const delays =
-    longestDelayMs > 0 ? [`The longest delay is ${count(longestDelayMs / 1000)} s.`] : [];
+  const delays = longestDelayMs > 0 ? [`The longest delay is ${seconds(longestDelayMs)}.`] : [];
+  const shadows = replayedLimits(report).some(([, { shadow }]) => shadow)
+    ? ["A shadow's row says what it would refuse. None of that counts under All requests."]
+    : [];
   return {
-    title,
+    title: `Limits of ${report.policy}`,
     table: [['Limit', ...FATES], ...rows, ['All requests', ...fatesOf(report)]],
-    lines: [...delays, ...omissions, ...report.notes],
+    lines: [...delays, ...shadows, ...omissions, ...report.notes],
   };
 }
 
-export function peakSection({ peakBefore, peakAfter, compare }: Report): Section {
-  const cell = ({ requests, at }: PeakLoad): string =>
-    `${count(requests)}${at ? ` at ${clockOf(at)}` : ''}`;
-  const rows = Object.entries({
-    'As logged': peakBefore,
-    'With the policy': peakAfter,
-    'With the other': compare?.peakAfter,
-  });
+const peakCell = (amount: number, at: string | null): string =>
+  `${count(amount)}${at ? ` at ${clockOf(at)}` : ''}`;
+
+export function peakSection({ policy, peakBefore, peakAfter, compare }: Report): Section {
+  const cell = ({ requests, at }: PeakLoad): string => peakCell(requests, at);
+  const rowOf = (name: string, { second, minute }: Report['peakAfter']): string[] => [
+    name,
+    cell(second),
+    cell(minute),
+  ];
   return {
     title: 'Peak load on the upstream',
     table: [
       ['Requests', 'In one second', 'In one minute'],
-      ...rows.flatMap(([name, peaks]) =>
-        peaks ? [[name, cell(peaks.second), cell(peaks.minute)]] : [],
-      ),
+      rowOf('As logged', peakBefore),
+      rowOf(`With ${policy}`, peakAfter),
+      ...(compare ? [rowOf(`With ${compare.policy}`, compare.peakAfter)] : []),
     ],
   };
 }
 
-export function clientsSection(name: string, { hardestHit }: Totals): Section[] {
-  const rowOf = ({ key, requests, delayed, refused }: Client): string[] => [
-    nameOf(key),
-    ...[requests, delayed, refused].map(count),
-    share(refused, requests),
+export const markedName = (name: string, { shadow }: ReplayedLimit): string =>
+  shadow ? `${name} (shadow)` : name;
+
+/** One for each limit under which requests cost more than 1. */
+export function tokenSections(report: PolicyReport): Section[] {
+  const rowOf = (name: string, { second, minute }: TokenPeaks): string[] => [
+    name,
+    ...[second, minute].map(({ tokens, at }) => peakCell(tokens, at)),
   ];
-  const table = [['Client', 'Requests', 'Delayed', 'Refused', 'Share'], ...hardestHit.map(rowOf)];
-  return hardestHit.length > 0 ? [{ title: `Hit hardest by ${name}`, table }] : [];
+  return replayedLimits(report).flatMap(([name, limit]) => {
+    if (limit.tokens === undefined) return [];
+    const { asked, refused, neverFit, peakBefore, peakAfter } = limit.tokens;
+    const unit = limit.costsEstimated ? 'estimated token' : 'token';
+    return {
+      title: `Tokens under ${markedName(name, limit)} in ${report.policy}`,
+      table: [
+        ['Peak in tokens', 'In one second', 'In one minute'],
+        rowOf('As logged', peakBefore),
+        rowOf(`With ${report.policy}`, peakAfter),
+      ],
+      lines: [
+        `${count(refused)} of ${counted(asked, unit)} refused, or ${share(refused, asked)}.`,
+        `${counted(neverFit, 'request')} could never fit, however long the wait.`,
+      ],
+    };
+  });
 }
 
-export function comparisonSections(other: PolicyReport & Comparison): Section[] {
+export function clientsSection(name: string, limit: ReplayedLimit): Section[] {
+  const { hardestHit, clientsHit, clientsEstimated, timeline } = limit;
+  if (hardestHit.length === 0) return [];
+  const rows = hardestHit.map(({ name, requests, delayed, refused }) => [
+    shortened(name, LONGEST_NAME),
+    ...[requests, delayed, refused].map(count),
+    share(refused, requests),
+  ]);
+  return [
+    {
+      title: `Hit hardest by ${markedName(name, limit)}`,
+      table: [['Client', 'Requests', 'Delayed', 'Refused', 'Share'], ...rows],
+      lines: [
+        ...describeCut(rows.length, clientsHit),
+        ...describeWorstPeriod(timeline),
+        ...(clientsEstimated
+          ? ["Requests are estimates: those before a client's long pause may be missing."]
+          : []),
+      ],
+    },
+  ];
+}
+
+export function comparisonSections(
+  first: PolicyReport,
+  other: PolicyReport & Comparison,
+): Section[] {
   const rowOf = ({ key, requests, first, other }: ClientChange): string[] => [
-    nameOf(key),
+    shortened(key, LONGEST_NAME),
     count(requests),
     `${count(first.delayed)} → ${count(other.delayed)}`,
     `${count(first.refused)} → ${count(other.refused)}`,
   ];
+  const isPartial = [first, other].some((report) => omittedLimits(report).length > 0);
   const sides = (['gain', 'lose'] as const).map((verb): Section => {
     const { clients, most } = other[verb];
     return {
-      title: `${counted(clients, 'client')} would ${verb} by the other policy`,
+      title: `${counted(clients, 'client')} would ${verb} by ${other.policy} in place of ${first.policy}${isPartial ? ', counting only the limits that were replayed' : ''}`,
       table:
         most.length > 0
           ? [['Client', 'Requests', 'Delayed', 'Refused'], ...most.map(rowOf)]
           : undefined,
+      lines: describeCut(most.length, clients),
     };
   });
-  return [limitsSection(other, 'Limits of the other policy'), ...sides];
+  return [limitsSection(other), ...tokenSections(other), ...sides];
 }
 
-export function skippedSections({ unreadable, late, windowSeconds }: InputSummary): Section[] {
+const byNumber = ({ file, line, reason }: SkippedLine): string =>
+  `${basename(file)}:${line}: ${reason}`;
+
+/** Unless `describe` says more, they have none of a line's text, which may hold a secret. */
+export function skippedSections(
+  { unreadable, late, windowSeconds }: InputSummary,
+  describe = byNumber,
+): Section[] {
   const kinds = {
     'could not be read': unreadable,
     [`fell outside the reorder window of ${windowSeconds} s`]: late,
@@ -129,6 +193,11 @@ export function skippedSections({ unreadable, late, windowSeconds }: InputSummar
     .filter(([, skipped]) => skipped.count > 0)
     .map(([cause, skipped]) => ({
       title: `Skipped: ${counted(skipped.count, 'line')} ${cause}`,
-      lines: skipped.examples.map(describeSkip),
+      lines: [
+        ...skipped.examples.map(describe),
+        ...(skipped.count > skipped.examples.length
+          ? [`and ${count(skipped.count - skipped.examples.length)} more`]
+          : []),
+      ],
     }));
 }

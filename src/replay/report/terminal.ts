@@ -1,29 +1,29 @@
 import { stringify } from 'yaml';
 import type { Report } from '../replay.ts';
 import type { Suggestion } from '../suggest.ts';
+import { describeInput, describeSkipped, warningsOf } from './headline.ts';
 import { visible } from './safe-text.ts';
 import {
   clientsSection,
   comparisonSections,
-  count,
-  counted,
-  describeInput,
   limitsSection,
   peakSection,
   replayedLimits,
   type Section,
-  share,
   skippedSections,
+  tokenSections,
 } from './sections.ts';
+import { count, counted, share } from './words.ts';
 
 export function reportText(report: Report): string {
   const sections = [
-    { title: describeInput(report.input, report.requests) },
+    { title: describeInput(report.input, report.requests), lines: warningsOf(report) },
     limitsSection(report),
+    ...tokenSections(report),
     peakSection(report),
     ...replayedLimits(report).flatMap(([name, limit]) => clientsSection(name, limit)),
-    ...(report.compare ? comparisonSections(report.compare) : []),
-    ...skippedSections(report.input),
+    ...(report.compare ? comparisonSections(report, report.compare) : []),
+    ...skippedSections(report.input, (line) => line.quoted()),
   ];
   return linesOf(sections).join('\n');
 }
@@ -46,7 +46,7 @@ export function suggestionText(suggestion: Suggestion, policy: string, notes: st
   ]);
   const coarse = `The timestamps are in steps of ${input.resolutionMs / 1000} s, which overstates the burst that fast rates need.`;
   const sections = [
-    { title: describeInput(input, requests) },
+    { title: describeInput(input, requests), lines: describeSkipped(suggestion.skipped, requests) },
     { title: 'The least burst for each rate', table: [['Rate', 'Burst', 'Clients hit'], ...rows] },
     ...skippedSections(input),
     {
