@@ -6,6 +6,7 @@ const NEEDED = {
   test: {
     caddy: 'caddy',
     curl: 'curl',
+    haproxy: 'haproxy',
     nginx: 'nginx',
     chromium: 'chromium',
     promtool: 'prometheus',
