@@ -187,6 +187,7 @@ test.each([
   [['time,ip', '25/01/02 10:00,a'], /dmy, mdy or ymd/],
   [['time,ip', `${iso(0)},"cut`, `${iso(1)},a`, `${iso(2)},"b"`], /quote at or after line 2/],
   [['time,ip'], /no requests/],
+  [['time,method,path', `${iso(0)},,/a`, `${iso(0)},GET,`], /2 of 2 lines cannot be read/],
   [['time,ip', `${iso(0)},a`, `${iso(0)},"b`], /quote at or after line \d is never closed/],
   [Array.from({ length: 50 }, (_, i) => combined(-100 * i)), /newest first/],
 ])('a file that cannot be replayed names the cause, %#', async (contents, message) => {

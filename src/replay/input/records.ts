@@ -20,6 +20,7 @@ import { asSent, given, REQUEST_LINE, readDuration, readWholeCost } from './valu
 
 // nginx logs when a request ends.
 const NGINX_STEPS_MS = new Map(Object.entries({ msec: 1, time_iso8601: 1000, time_local: 1000 }));
+const NO_REQUEST_LINE = 'it has no request that a limit would see';
 const DURATION_UNITS_MS = Object.entries({ ms: 1, seconds: 1000, ns: 1e-6 });
 
 export interface Table<Row> {
@@ -178,11 +179,13 @@ export class RecordReader<Row> {
   private addRequest(entry: Entry, row: Row): string | undefined {
     const { at, wants, hasRequestLines } = this;
     if (!hasRequestLines && !wants.method && !wants.path) return undefined;
-    const path = this.text(row, at.path) ?? '/';
+    const path = this.text(row, at.path) ?? '';
     const request = REQUEST_LINE.exec(path);
-    if (hasRequestLines && request === null) return 'it has no request that a limit would see';
+    if (hasRequestLines ? request === null : wants.path && at.path !== undefined && !path)
+      return NO_REQUEST_LINE;
     if (wants.method) {
-      const method = this.text(row, at.method)?.toUpperCase() ?? request?.[1] ?? 'GET';
+      const method = this.text(row, at.method)?.toUpperCase() ?? request?.[1];
+      if (method === undefined) return NO_REQUEST_LINE;
       if (method !== entry.method) entry.method = method;
     }
     if (wants.path) {
