@@ -20,6 +20,7 @@ export class Call {
   private readonly request: Request | undefined;
   private readonly init: RequestInit | undefined;
   private readonly requestBody: Promise<Blob> | undefined;
+  private knownEndpoint: string | undefined = undefined;
 
   constructor(input: Input, given: RequestInit | undefined) {
     const init = given && copyOfInit(given);
@@ -46,13 +47,22 @@ export class Call {
   }
 
   get isIdempotent(): boolean {
-    return IDEMPOTENT.test(this.request?.method ?? this.init?.method ?? 'GET');
+    return IDEMPOTENT.test(this.method);
+  }
+
+  /** Its path, with its method as one more segment. */
+  get endpoint(): string {
+    this.knownEndpoint ??= `${parse(this.url).pathname}/${this.method.toUpperCase()}`;
+    return this.knownEndpoint;
+  }
+
+  private get method(): string {
+    return this.request?.method ?? this.init?.method ?? 'GET';
   }
 
   get origin(): string {
     if (!this.url.startsWith(last.prefix)) {
-      const base = (globalThis as { location?: { href: string } }).location?.href;
-      const { origin } = new URL(this.url, base);
+      const { origin } = parse(this.url);
       last = { origin, prefix: `${origin}/` };
     }
     return last.origin;
@@ -89,6 +99,9 @@ export class Call {
     }
   }
 }
+
+const parse = (url: string): URL =>
+  new URL(url, (globalThis as { location?: { href: string } }).location?.href);
 
 // A fetch that was passed in may have classes of its own.
 function isRequest(value: unknown): value is Request {

@@ -1,43 +1,50 @@
 import { Call } from './call.ts';
+import { GlobalFetch } from './global-fetch.ts';
 import { readQuota } from './headers.ts';
 import { Lanes } from './lanes.ts';
+import { localRefusal } from './local-refusal.ts';
 import { type FetchOptions, settingsOf } from './options.ts';
 import { Retries } from './retries.ts';
+import { setbackOf } from './setback.ts';
 
 /** A fetch that retries with backoff and jitter, and paces itself by what the server says. */
 export function createFetch(options: FetchOptions = {}): typeof fetch {
   const settings = settingsOf(options);
   const lanes = new Lanes(settings);
-  return async (input, init) => {
+  const client: typeof fetch = async (input, init) => {
+    if (globalFetch.isSending) return globalFetch.send(input, init);
     const call = new Call(input, init);
-    const key = settings.key?.(call.withoutBody());
-    const lane = lanes.get(key == null ? call.origin : `${call.origin} ${key}`);
-    const order = lane.begin();
+    const lane = lanes.get(call.origin, settings.key?.(call.withoutBody()) ?? undefined);
+    const ticket = lane.begin(call);
     let retries: Retries | undefined;
     try {
       for (;;) {
         call.signal?.throwIfAborted();
-        const turn = lane.turnFor(order, call.signal);
-        const flight = turn instanceof Promise ? await turn : turn;
+        const turn = lane.turnFor(ticket);
+        const closedMs = turn instanceof Promise ? await turn : turn;
+        if (closedMs > 0) return localRefusal(call.url, closedMs);
         let response: Response;
         try {
-          response = await call.send(settings.fetch ?? fetch);
+          response = await call.send(settings.fetch ?? globalFetch.send);
         } catch (error) {
-          lane.failed();
-          retries ??= new Retries(call, lane, settings);
+          lane.failed(ticket);
+          retries ??= new Retries(ticket, lane, settings);
           if (await retries.afterError(error)) continue;
           throw error;
         }
-        if (response.status !== 429 && response.status !== 503) {
+        const setback = setbackOf(response, settings);
+        if (setback === undefined) {
           const quota = readQuota(response.headers, settings.resetUnitMs);
-          lane.admitted(flight, quota && !call.strayed(response) ? quota : undefined);
+          lane.admitted(ticket, quota && !call.strayed(response) ? quota : undefined, response.ok);
           return response;
         }
-        retries ??= new Retries(call, lane, settings);
-        if (!(await retries.afterResponse(flight, response))) return response;
+        retries ??= new Retries(ticket, lane, settings);
+        if (!(await retries.afterResponse(response, setback))) return response;
       }
     } finally {
       lane.end();
     }
   };
+  const globalFetch = new GlobalFetch(client);
+  return client;
 }

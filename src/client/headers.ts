@@ -1,3 +1,6 @@
+import { field, firstCount, msUntil, NUMBER, readDate } from './header-values.ts';
+import { type Gauge, readGauges } from './llm-headers.ts';
+
 /** What a response says of its caller's quota. */
 export interface Quota {
   /** In calls. */
@@ -9,15 +12,14 @@ export interface Quota {
   /** The sustained rate. */
   readonly policy?: { readonly calls: number; readonly windowMs: number } | undefined;
   /** The name of its policy, in lower case, and the cost of a call, in the drafts that have them. */
-  readonly name?: string;
+  readonly name?: string | undefined;
   readonly cost?: number;
+  /** From a provider of language models, whose tokens are yet to be turned into calls. */
+  readonly gauges?: readonly Gauge[];
+  /** The time in which one call is earned, where the headers give it away. */
+  readonly intervalMs?: number | undefined;
 }
 
-const NUMBER = /^\d+(\.\d+)?$/;
-// Date.parse alone would make a date of "-1" or "soon 5".
-const HTTP_DATE = /^[a-z]{3,9},? .* \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4}|\d{4})$/i;
-const RFC_3339 = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
-const MAX_FIELD_LENGTH = 4096;
 // Joined once: a name that is built for each response costs more than the rest of a call.
 const SEPARATE_FORMS = ['ratelimit', 'x-ratelimit', 'x-rate-limit'].map((prefix) => ({
   remaining: `${prefix}-remaining`,
@@ -29,6 +31,8 @@ type Names = (typeof SEPARATE_FORMS)[number];
 
 /** Undefined if it is missing or nonsense. */
 export function retryAfterMs(headers: Headers): number | undefined {
+  const exact = field(headers, 'retry-after-ms');
+  if (exact !== undefined && NUMBER.test(exact)) return Number(exact);
   const text = field(headers, 'retry-after');
   if (text === undefined) return undefined;
   // Two limiters in a row may each add their own.
@@ -46,10 +50,28 @@ export function readQuota(
   const combined = field(headers, 'ratelimit');
   let quota = combined === undefined ? undefined : readCombined(combined);
   for (const names of SEPARATE_FORMS) quota ??= readSeparate(headers, names, resetUnitMs, refused);
+  quota ??= readProvider(headers);
   // A response from a cache tells of an earlier time, and perhaps of another caller.
   if (quota === undefined || (!refused && Number(headers.get('age')) > 0)) return undefined;
   const policies = field(headers, 'ratelimit-policy');
   return policies === undefined ? quota : { ...quota, policy: policyOf(quota, policies) };
+}
+
+/** What tells a server's limits apart: a name, or else their numbers. Empty if it shows none. */
+export function limitIdOf(quota: Quota | undefined): string {
+  if (quota?.remaining === undefined) return '';
+  return quota.name || `${quota.limit ?? '?'}/${quota.policy?.windowMs ?? '?'}`;
+}
+
+/** Until the cost of a call is known, the emptiest of its quotas speaks for all. */
+function readProvider(headers: Headers): Quota | undefined {
+  const gauges = readGauges(headers);
+  if (gauges === undefined) return undefined;
+  const { remaining, limit, resetMs } = gauges.reduce((a, b) =>
+    b.remaining * a.limit < a.remaining * b.limit ? b : a,
+  );
+  const name = gauges.map((gauge) => gauge.limit).join(' ');
+  return { remaining, limit, resetMs, statedReset: undefined, name, gauges };
 }
 
 function policyOf({ name, cost = 1 }: Quota, text: string): Quota['policy'] {
@@ -88,7 +110,9 @@ function readSeparate(
   const resetMs = msUntil(time, headers) ?? (number && number * resetUnitMs);
   if (remaining === undefined && resetMs === undefined) return undefined;
   const limit = firstCount(field(headers, names.limit));
-  return { remaining, limit, resetMs, statedReset: time ?? resetMs };
+  // As GitHub and Discord name their limits.
+  const name = field(headers, 'x-ratelimit-resource') ?? field(headers, 'x-ratelimit-bucket');
+  return { remaining, limit, resetMs, statedReset: time ?? resetMs, name };
 }
 
 /** The one dictionary of draft 7, or the tightest of the later drafts' list of policies. */
@@ -109,31 +133,8 @@ function readCombined(text: string): Quota | undefined {
   )[0];
 }
 
-function field(headers: Headers, name: string): string | undefined {
-  const text = headers.get(name);
-  return text === null || text.length > MAX_FIELD_LENGTH ? undefined : text;
-}
-
-/** Envoy follows a limit with its policies, as in `10, 10;w=60`. */
-function firstCount(text: string | undefined): number | undefined {
-  const digits = text && /^(\d+)(\.\d+)?($|[,;])/.exec(text)?.[1];
-  return digits ? Number(digits) : undefined;
-}
-
 /** Undefined for a number too small to be a time, which is then a wait. */
 function epochMsOf(number: number): number | undefined {
   if (number >= 1e12) return number;
   return number >= 1e9 ? number * 1000 : undefined;
-}
-
-function readDate(text: string): number | undefined {
-  if (!HTTP_DATE.test(text) && !RFC_3339.test(text)) return undefined;
-  // The asctime form ends with its year, and is in GMT without saying so.
-  return Date.parse(/ \d{4}$/.test(text) ? `${text} GMT` : text) || undefined;
-}
-
-/** By the server's clock, if the response shows it. */
-function msUntil(time: number | undefined, headers: Headers): number | undefined {
-  if (time === undefined) return undefined;
-  return Math.max(0, time - (readDate(field(headers, 'date') ?? '') ?? Date.now()));
 }

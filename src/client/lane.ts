@@ -1,156 +1,96 @@
-import { onAbort } from '../core/abort.ts';
-import type { Quota } from './headers.ts';
+import type { Call } from './call.ts';
+import { Departures } from './departures.ts';
+import { limitIdOf, type Quota } from './headers.ts';
 import type { Settings } from './options.ts';
-import { Pace } from './pace.ts';
 import { RetryBudget } from './retry-budget.ts';
-import { type Flight, ServerQuota } from './server-quota.ts';
+import { ServerLimits } from './server-limits.ts';
+import type { Flight } from './server-quota.ts';
+import type { Setback } from './setback.ts';
+import type { SharedLane } from './shared-lane.ts';
+import type { Ticket } from './ticket.ts';
 
-const PAUSE_MS = 1000;
 const REMEMBER_MS = 60_000;
-// setTimeout fires at once for a wait of 25 days.
-const RECHECK_WITHIN_MS = 86_400_000;
+// No server means a longer wait, and a store's clock could not count one.
+const LONGEST_CLOSURE_MS = 366 * 86_400_000;
 
-interface Waiter {
-  readonly order: number;
-  /** Undefined once it has been aborted. */
-  depart: ((flight: Flight) => void) | undefined;
-}
-
-/** The calls to one origin under one key. They leave in the order in which they were made. */
+/** The calls to one origin under one key. It learns from their answers when the next may leave. */
 export class Lane {
   readonly budget: RetryBudget;
-  private readonly allowance: ServerQuota;
-  private readonly pace: Pace | undefined;
-  /** Those before `head` have left. */
-  private queue: Waiter[] = [];
-  private head = 0;
-  private timer: ReturnType<typeof setTimeout> | undefined = undefined;
-  private activeAt = Number.NEGATIVE_INFINITY;
+  private readonly limits: ServerLimits;
+  private readonly departures: Departures;
   /** The calls that have begun and not yet returned. */
   private open = 0;
   private calls = 0;
 
-  constructor(settings: Settings) {
-    const { limit, retryBudget } = settings;
-    this.budget = new RetryBudget(retryBudget);
-    this.allowance = new ServerQuota(settings);
-    this.pace = limit && new Pace(limit);
-  }
-
-  get isHopeless(): boolean {
-    return this.allowance.isHopeless;
+  constructor(
+    private readonly settings: Settings,
+    private readonly shared: SharedLane | undefined,
+  ) {
+    this.budget = new RetryBudget(settings.retryBudget);
+    this.limits = new ServerLimits(settings);
+    this.departures = new Departures(this.limits, settings, shared);
   }
 
   isForgettable(now: number): boolean {
-    const bindsUntil = Math.max(this.allowance.bindsUntil, this.pace?.bindsUntil ?? 0);
-    return this.open === 0 && now > bindsUntil + REMEMBER_MS;
+    const ends = this.limits.all.flatMap((limit) => [limit.quota.bindsUntil, limit.closedUntil]);
+    return this.open === 0 && now > Math.max(this.departures.bindsUntil, ...ends) + REMEMBER_MS;
   }
 
-  /** Gives the call its place in the order, which its retries keep. */
-  begin(): number {
+  begin(call: Call): Ticket {
     this.open++;
     this.budget.earn();
-    return this.calls++;
+    const { limit } = this.limits.placementOf(call);
+    return { call, order: this.calls++, limit, flight: undefined };
   }
 
   end(): void {
-    if (--this.open === 0) this.allowance.vainRounds = 0;
+    if (--this.open === 0) for (const { quota } of this.limits.all) quota.vainRounds = 0;
   }
 
-  /** Answers at once if nothing holds the call back. */
-  turnFor(order: number, signal: AbortSignal | undefined): Flight | Promise<Flight> {
-    if (this.isUnlimited) return this.allowance.depart(0);
-    const now = performance.now();
-    const isEmpty = this.head === this.queue.length;
-    if (isEmpty && this.opensAt(now) <= now) {
-      return this.depart(now, this.allowance.inFlight === 0 && now > this.activeAt + PAUSE_MS);
-    }
-    return new Promise((resolve, reject) => {
-      const stopListening = onAbort(signal, () => {
-        waiter.depart = undefined;
-        stopListening();
-        reject(signal?.reason);
-        this.advance();
-      });
-      const waiter: Waiter = {
-        order,
-        depart(flight): void {
-          stopListening();
-          resolve(flight);
-        },
-      };
-      this.enqueue(waiter);
-      if (isEmpty) this.advance();
-    });
+  /** Gives 0 once the call may go, or else how long its server stays closed to it. */
+  turnFor(ticket: Ticket): number | Promise<number> {
+    return this.departures.turnFor(ticket);
   }
 
-  admitted(flight: Flight, quota: Quota | undefined): void {
-    this.allowance.admitted(flight, quota, this.isUnlimited && !quota ? 0 : this.answered());
-    this.advance();
+  admitted(ticket: Ticket, quota: Quota | undefined, isSuccess: boolean): void {
+    const id = limitIdOf(quota);
+    // An error or a cached answer may lack the headers, so only a scout's lack of them counts.
+    if (id !== '' || (isSuccess && ticket.limit.scout === ticket)) this.place(ticket, id);
+    const now = this.departures.landed(ticket, quota !== undefined);
+    const { limit, flight } = ticket;
+    limit.quota.admitted(flight as Flight, quota, now);
+    if (limit.holdsAll)
+      limit.holdsAll = now < Math.max(limit.quota.blockedUntil, limit.closedUntil);
+    this.departures.advance();
   }
 
-  /** Gives how long the lane now stays shut. */
-  refused(flight: Flight, waitMs: number | undefined, jitterMs: number): number {
-    const now = this.answered();
-    this.allowance.refused(flight, waitMs, jitterMs, now);
-    this.advance();
-    return Math.max(0, this.allowance.blockedUntil - now);
-  }
-
-  failed(): void {
-    this.answered();
-    this.allowance.failed();
-    this.advance();
-  }
-
-  /** With no limit in sight, a call need not even read the clock. */
-  private get isUnlimited(): boolean {
-    return this.pace === undefined && this.allowance.isUnlimited;
-  }
-
-  private answered(): number {
-    this.activeAt = performance.now();
-    this.pace?.answered(this.activeAt);
-    return this.activeAt;
-  }
-
-  private opensAt(now: number): number {
-    return Math.max(this.allowance.opensAt(now), this.pace?.opensAt(now) ?? 0);
-  }
-
-  private depart(now: number, afterPause: boolean): Flight {
-    this.pace?.depart(now, afterPause);
-    return this.allowance.depart(now);
-  }
-
-  private enqueue(waiter: Waiter): void {
-    let [low, high] = [this.head, this.queue.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((this.queue[middle] as Waiter).order < waiter.order) low = middle + 1;
-      else high = middle;
-    }
-    this.queue.splice(low, 0, waiter);
-  }
-
-  /** Sends all that may go now, and sets the timer for the next. */
-  private readonly advance = (): void => {
-    if (this.queue.length === 0) return;
-    clearTimeout(this.timer);
-    for (; this.head < this.queue.length; this.head++) {
-      const { depart } = this.queue[this.head] as Waiter;
-      if (depart === undefined) continue;
-      const now = performance.now();
-      const waitMs = this.opensAt(now) - now;
-      if (waitMs > 0) {
-        this.timer = setTimeout(this.advance, Math.min(Math.ceil(waitMs), RECHECK_WITHIN_MS));
-        break;
+  /** Gives how long the call's limit now stays shut. */
+  refused(ticket: Ticket, { toldMs, isFirm, limitId }: Setback, jitterMs: number): number {
+    if (limitId !== '') this.place(ticket, limitId);
+    const now = this.departures.landed(ticket, true);
+    const { limit, flight } = ticket;
+    const { maxMs } = this.settings.schedule;
+    limit.quota.refused(flight as Flight, toldMs, jitterMs, now);
+    limit.holdsAll = limitId === '';
+    if (toldMs !== undefined) {
+      const waitMs = Math.min(toldMs, LONGEST_CLOSURE_MS);
+      if (toldMs > maxMs) {
+        limit.retryAt = Math.max(limit.retryAt, now + waitMs);
+        limit.closedUntil = Math.max(limit.closedUntil, now + (isFirm ? waitMs : maxMs));
       }
-      depart(this.depart(now, false));
+      if (isFirm || toldMs <= maxMs) this.shared?.tell(limitId, waitMs);
     }
-    if (this.head * 2 >= this.queue.length) {
-      this.queue = this.queue.slice(this.head);
-      this.head = 0;
-    }
-  };
+    this.departures.advance();
+    return Math.max(0, limit.quota.blockedUntil - now);
+  }
+
+  failed(ticket: Ticket): void {
+    this.departures.landed(ticket, true);
+    ticket.limit.quota.failed();
+    this.departures.advance();
+  }
+
+  private place(ticket: Ticket, limitId: string): void {
+    if (this.limits.learn(ticket.call, limitId)) this.departures.regroup();
+  }
 }

@@ -1,5 +1,6 @@
 import { Lane } from './lane.ts';
 import type { Settings } from './options.ts';
+import { SharedLane, type Sharing, sharingOf } from './shared-lane.ts';
 
 const FIRST_SWEEP = 256;
 
@@ -8,20 +9,25 @@ export class Lanes {
   private readonly byName = new Map<string, Lane>();
   private sweepAt = FIRST_SWEEP;
 
-  constructor(private readonly settings: Settings) {}
+  private readonly shared: Sharing | undefined;
 
-  get(name: string): Lane {
-    return this.byName.get(name) ?? this.add(name);
+  constructor(private readonly settings: Settings) {
+    this.shared = settings.store && sharingOf(settings.store, settings);
   }
 
-  private add(name: string): Lane {
+  get(origin: string, key: string | undefined): Lane {
+    const name = key === undefined ? origin : `${origin} ${key}`;
+    return this.byName.get(name) ?? this.add(name, origin, key);
+  }
+
+  private add(name: string, origin: string, key: string | undefined): Lane {
     if (this.byName.size >= this.sweepAt) {
       const now = performance.now();
       for (const [other, lane] of this.byName)
         if (lane.isForgettable(now)) this.byName.delete(other);
       this.sweepAt = Math.max(FIRST_SWEEP, this.byName.size * 2);
     }
-    const lane = new Lane(this.settings);
+    const lane = new Lane(this.settings, this.shared && new SharedLane(this.shared, origin, key));
     this.byName.set(name, lane);
     return lane;
   }

@@ -2,7 +2,7 @@ import { Meter } from '../algorithms/meter.ts';
 import { MILLISECOND, SECOND } from '../core/clock.ts';
 import type { Limit } from '../core/limit.ts';
 
-const LONGEST_CONNECT = SECOND;
+export const LONGEST_CONNECT = SECOND;
 
 const ticksOf = (ms: number): number => Math.floor(ms * MILLISECOND);
 

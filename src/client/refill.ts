@@ -2,6 +2,7 @@ import type { Quota } from './headers.ts';
 
 // Within this, a reset that is rounded up to whole seconds says next to nothing.
 const ROUNDING_MS = 2000;
+const FADING = 0.8;
 
 /** Finds out whether a quota comes back a little at a time, as a token bucket's does, and how fast. */
 export class Refill {
@@ -19,6 +20,14 @@ export class Refill {
   /** `probe` is for a call that was sent when no quota seemed left, with the interval of that time. */
   saw(quota: Quota, isBeforeReset: boolean, elapsedMs: number, probe?: Probe): void {
     const { remaining = 0, resetMs = 0, limit, policy } = quota;
+    if (quota.intervalMs !== undefined && !this.isWindow) {
+      this.last = quota;
+      this.hasWorked ||= probe?.intervalMs !== undefined;
+      // Calls differ in cost, so a refusal of a dear one must not slow all that follow.
+      this.leastMs *= FADING;
+      this.intervalMs = Math.max(quota.intervalMs, this.leastMs);
+      return;
+    }
     this.capacity = limit ?? Math.max(this.capacity, remaining + 1);
     const isGradual =
       this.intervalMs !== undefined ||

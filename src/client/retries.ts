@@ -2,21 +2,23 @@ import { unlessAborted } from '../core/abort.ts';
 import { sleep } from '../core/sleep.ts';
 import { delaysOf } from './backoff.ts';
 import type { Call } from './call.ts';
-import { readQuota, retryAfterMs } from './headers.ts';
 import type { Lane } from './lane.ts';
 import type { Settings } from './options.ts';
-import type { Flight } from './server-quota.ts';
+import type { Setback } from './setback.ts';
+import type { Ticket } from './ticket.ts';
 
 /** Decides whether one call tries again. Each method resolves with that, once any wait is over. */
 export class Retries {
   private readonly delays: Generator<number, never>;
+  private readonly call: Call;
   private made = 0;
 
   constructor(
-    private readonly call: Call,
+    private readonly ticket: Ticket,
     private readonly lane: Lane,
     private readonly settings: Settings,
   ) {
+    this.call = ticket.call;
     this.delays = delaysOf(settings.schedule);
   }
 
@@ -28,19 +30,19 @@ export class Retries {
     return true;
   }
 
-  async afterResponse(flight: Flight, response: Response): Promise<boolean> {
-    const { call, lane, settings } = this;
-    const toldMs = this.toldWaitMs(response);
+  async afterResponse(response: Response, setback: Setback): Promise<boolean> {
+    const { call, lane, settings, ticket } = this;
+    const { kind, toldMs } = setback;
     const backoffMs = this.delays.next().value;
     const jitterMs = settings.schedule.jitter === 'none' ? 0 : backoffMs;
-    const isOurRefusal = response.status === 429 && !call.strayed(response);
+    const isOurRefusal = kind === 'refusal' && !call.strayed(response);
     let shutMs = 0;
-    if (isOurRefusal) shutMs = lane.refused(flight, toldMs, jitterMs);
-    else lane.failed();
+    if (isOurRefusal) shutMs = lane.refused(ticket, setback, jitterMs);
+    else lane.failed(ticket);
 
     // What a redirect's target refuses, the first server may already have carried out.
     if (!this.mayRetry(toldMs ?? 0) || (response.redirected && !call.isIdempotent)) return false;
-    if (response.status === 503 ? !this.mayRetryFailure() : lane.isHopeless) return false;
+    if (!this.isWorthRetrying(setback)) return false;
     if (toldMs === undefined) await this.wait(backoffMs, response);
     // The lane holds it back, and so it keeps its place.
     else if (isOurRefusal) await this.announce(shutMs, response);
@@ -48,13 +50,11 @@ export class Retries {
     return true;
   }
 
-  private toldWaitMs({ headers, status }: Response): number | undefined {
-    const retryAfter = retryAfterMs(headers);
-    if (retryAfter !== undefined || status !== 429) return retryAfter;
-    const { schedule, resetUnitMs } = this.settings;
-    const { resetMs = 0, remaining = 0 } = readQuota(headers, resetUnitMs, true) ?? {};
-    // A reset that has passed is not this refusal's, nor is a distant one with quota left.
-    return resetMs === 0 || (remaining > 0 && resetMs > schedule.maxMs) ? undefined : resetMs;
+  private isWorthRetrying({ kind }: Setback): boolean {
+    if (kind === 'final') return false;
+    if (kind === 'refusal') return !this.ticket.limit.quota.isHopeless;
+    if (kind === 'overload') return this.lane.budget.trySpend(performance.now());
+    return this.mayRetryFailure();
   }
 
   private mayRetry(toldMs: number): boolean {

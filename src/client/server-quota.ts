@@ -1,3 +1,4 @@
+import { CallCosts } from './call-costs.ts';
 import type { Quota } from './headers.ts';
 import type { Settings } from './options.ts';
 import { type Probe, Refill } from './refill.ts';
@@ -23,6 +24,7 @@ export class ServerQuota {
   private readonly maxWaitMs: number;
   private readonly maxRounds: number;
   private readonly refill = new Refill();
+  private readonly costs = new CallCosts();
   /** A rate that was given outranks the headers, until a refusal proves it wrong. */
   private heedsQuota: boolean;
   private remaining = Number.POSITIVE_INFINITY;
@@ -51,6 +53,11 @@ export class ServerQuota {
     return this.vainRounds > this.maxRounds;
   }
 
+  /** How many more calls may go without another answer. */
+  get room(): number {
+    return this.remaining - this.inFlight;
+  }
+
   /** The time from which it has nothing left to say. */
   get bindsUntil(): number {
     return Math.max(
@@ -74,7 +81,7 @@ export class ServerQuota {
     if (intervalMs !== undefined) {
       probeAt = Math.min(this.sentAt + intervalMs, isAwaiting ? Number.POSITIVE_INFINITY : probeAt);
     }
-    // A wait that is too long to sit out holds nobody back: each call fetches its own refusal.
+    // A wait that is too long to sit out holds nobody back: the server may yet have room.
     return Math.max(this.blockedUntil, probeAt > now + this.maxWaitMs ? patience : probeAt);
   }
 
@@ -85,7 +92,14 @@ export class ServerQuota {
     return { number: ++this.sent, sentAt: now, probe };
   }
 
-  admitted({ number, sentAt, probe }: Flight, quota: Quota | undefined, now: number): void {
+  /** Counts a call that this limit did not send, and whose fate says nothing of its refill. */
+  adopt(sentAt: number): Flight {
+    this.inFlight++;
+    return { number: ++this.sent, sentAt, probe: undefined };
+  }
+
+  admitted({ number, sentAt, probe }: Flight, stated: Quota | undefined, now: number): void {
+    const quota = stated && this.costs.inCalls(stated, now);
     this.inFlight--;
     this.vainRounds = 0;
     if (quota?.remaining === undefined || !this.heedsQuota) {

@@ -32,6 +32,11 @@ describe('7 calls left for 30 s', () => {
     { ratelimit: '"burst"; r=7; t=30' },
     { ratelimit: 'limit=20, remaining=7, reset=30' },
     { ratelimit: '"broken";r=-1;t=x', ...legacy('30') },
+    { 'x-ratelimit-remaining-requests': '7', 'x-ratelimit-reset-requests': '0m29.5s500ms' },
+    {
+      'anthropic-ratelimit-requests-remaining': '7',
+      'anthropic-ratelimit-requests-reset': '2033-11-06T08:50:07Z',
+    },
     legacy('30', 'ratelimit'),
     legacy('30', 'x-rate-limit'),
     legacy(`${NOW / 1000 + 30}`),

@@ -76,6 +76,26 @@ describe('against a real gateway', () => {
     expect([await held, fetch.sent.length]).toEqual(['aborted', 2]);
   });
 
+  test.each(['x-ratelimit', 'draft-6', 'draft-11'])(
+    'a spent endpoint holds up no other, by %s',
+    async (headers) => {
+      const upstream = await startUpstream();
+      const limits = {
+        items: { rate: '1000/min', match: { path: '/items' } },
+        exports: { rate: '1/50s', match: { path: '/export' } },
+      };
+      const { url } = await startGateway({ upstream: upstream.url, limits, headers });
+      const [fetch, caller] = [clientOf(), new AbortController()];
+      await fetch(`${url}/export`);
+      const held = fetch(`${url}/export`, { signal: caller.signal }).catch(() => 'aborted');
+      for (const path of ['/items', '/unlimited']) {
+        expect(await statusesOf(20, () => fetch(url + path))).toEqual(new Set([200]));
+      }
+      caller.abort();
+      expect([await held, fetch.sent.length, fetch.refusals]).toEqual(['aborted', 41, 0]);
+    },
+  );
+
   test('a quota that is gone for longer than maxDelay holds no call', async () => {
     const { url } = await setUp({ rate: '1/day' });
     const fetch = clientOf();

@@ -34,6 +34,8 @@ test.each([
   [{ 'retry-after': 'Tue, 01 Jan 2002 00:00:03 GMT', date }, 3010],
   [{ 'retry-after': 'Mon, 31 Dec 2001 00:00:00 GMT', date }, 10],
   [{ 'retry-after': 'soon' }, 10],
+  [{ 'retry-after': '1', 'retry-after-ms': '120' }, 130],
+  [{ 'x-ratelimit-remaining-tokens': '0', 'x-ratelimit-reset-tokens': '150ms' }, 160],
   [{ 'x-ratelimit-reset': '0.1', age: '1' }, 110],
   [{ 'x-ratelimit-reset': '3000', 'x-ratelimit-remaining': '4000' }, 10],
   [{ 'retry-after': 'soon', 'x-ratelimit-reset': '0.2' }, 210],
@@ -50,7 +52,6 @@ test('out of retries, or told to wait too long, it returns the last response', a
   expect(await (await fetch(url)).text()).toBe('429');
   expect(await (await fetch(url)).text()).toBe('429');
   expect(fetch.delays).toEqual([10, 20, 40]);
-  expect((await fetch(url)).status).toBe(200);
 });
 
 test.each([30 * 86_400, 60])(
@@ -83,7 +84,13 @@ test.each([
   ['put', 503, 2],
   ['DELETE', 'drop', 2],
   ['GET', 500, 1],
-])('%s that meets %s is sent %d times', async (method, answer, times) => {
+  ['POST', 529, 2],
+  ['GET', 403, 1],
+  ['GET', [403, { 'x-ratelimit-remaining': '12', 'x-ratelimit-reset': '1' }], 1],
+  ['POST', [403, { 'retry-after': '0' }], 2],
+  ['POST', [403, { 'x-ratelimit-remaining': '0', 'x-ratelimit-reset': '0.1' }], 2],
+  ['GET', [429, { 'x-should-retry': 'false' }], 1],
+])('%s that meets %j is sent %d times', async (method, answer, times) => {
   const { url, seen } = await serverOf(answer);
   await clientOf()(url, { method }).catch(() => {});
   expect(seen).toHaveLength(times);
@@ -197,4 +204,36 @@ test('many waits share one listener on a signal', async () => {
   expect(getEventListeners(caller.signal, 'abort')).toHaveLength(1);
   caller.abort();
   expect(new Set(await Promise.all(calls))).toEqual(new Set(['aborted']));
+});
+
+test('after Retry-After: 61, calls are refused locally', async () => {
+  const [{ url, seen }, fetch] = [await serverOf([429, { 'retry-after': '61' }]), clientOf()];
+  expect((await fetch(url)).headers.has('x-weirgate-local')).toBe(false);
+  const responses = await atOnce(100, (i) => fetch(`${url}/${i}`));
+  expect(new Set(responses.map(({ status }) => status))).toEqual(new Set([429]));
+  expect(seen).toHaveLength(1);
+  expect(responses[7].url).toBe(`${url}/7`);
+  expect(responses[7].headers.get('x-weirgate-local')).toBe('true');
+  expect((await responses[7].json()).error.code).toBe('RATE_LIMIT_EXCEEDED');
+});
+
+test.each([
+  ['is the global fetch', (client) => client],
+  ['is wrapped by the global fetch', (client) => (input, init) => client(input, init)],
+])('a client that %s sends each attempt once', async (_, wrap) => {
+  onTestFinished(() => vi.unstubAllGlobals());
+  const [{ url, seen }, client] = [await serverOf(429), clientOf({ rate: '1/20ms' })];
+  vi.stubGlobal('fetch', wrap(client));
+  expect((await fetch(url)).status).toBe(200);
+  const wrapped = fetch;
+  if (wrapped === client) vi.stubGlobal('fetch', async (input) => wrapped(await input));
+  expect((await fetch(url)).status).toBe(200);
+  expect(seen).toHaveLength(3);
+});
+
+test('a mock that replaces the global fetch later is used', async () => {
+  onTestFinished(() => vi.unstubAllGlobals());
+  const [{ url }, client] = [await serverOf(), clientOf()];
+  vi.stubGlobal('fetch', async () => new Response('mocked'));
+  expect(await (await client(url)).text()).toBe('mocked');
 });

@@ -6,6 +6,7 @@ import { quotaHeaders } from '../../src/http/quota-headers.ts';
 import { createLimiter } from '../../src/index.ts';
 import { START } from '../support/limits.js';
 import { seededRandom } from '../support/random.js';
+import { limitedProvider } from './limited-provider.js';
 
 beforeEach(() => vi.useFakeTimers({ now: START + 321 }));
 afterEach(() => vi.useRealTimers());
@@ -82,4 +83,81 @@ test('a server that refuses for ever holds a crowd no longer than one call', asy
   const { seconds, attempts } = await crowd(300, refusing);
   expect(seconds).toBeLessThan(5 + 31 + 2);
   expect(attempts).toBeLessThan(620);
+});
+
+/** Makes calls to these paths at once, and gives when each was answered, in whole seconds. */
+async function secondsOf(client, paths) {
+  const began = Date.now();
+  let left = paths.length;
+  const calls = paths.map(async (path) => {
+    const { status } = await client(`http://api.test${path}`).finally(() => left--);
+    return status === 200 ? Math.floor((Date.now() - began) / 1000) : `${status}`;
+  });
+  while (left > 0) await vi.advanceTimersByTimeAsync(10);
+  return Promise.all(calls);
+}
+
+function clientFor(serverFor) {
+  const fetch = vi.fn((url) => serverFor(new URL(url).pathname)());
+  return [createFetch({ fetch, jitter: 'none' }), fetch];
+}
+
+test('each endpoint keeps to its own limit, and new paths to that of their neighbours', async () => {
+  const [items, exports] = [{ rate: '1000/min' }, { rate: '1/6s' }].map((l) => serverOf(l, {}));
+  const [client, sent] = clientFor((path) => (path.includes('export') ? exports : items));
+  await secondsOf(client, ['/v1/export/a']);
+  expect(await secondsOf(client, ['/v1/items', '/v1/items/7'])).toEqual([0, 0]);
+  await vi.advanceTimersByTimeAsync(7000);
+  await secondsOf(client, ['/v1/export/b']);
+  const [c, d, item] = await secondsOf(client, ['/v1/export/c', '/v1/export/d', '/v1/items/8']);
+  expect([c >= 5, d >= 11, item]).toEqual([true, true, 0]);
+  expect(sent).toHaveBeenCalledTimes(7);
+});
+
+test('one limit over many paths costs one refusal to find out', async () => {
+  const server = serverOf({ rate: '1/s' }, { style: 'draft-11' });
+  const [client, sent] = clientFor(() => server);
+  await secondsOf(client, ['/first']);
+  await secondsOf(
+    client,
+    Array.from('abcdefghij', (name) => `/${name}`),
+  );
+  expect(sent).toHaveBeenCalledTimes(1 + 10 + 1);
+});
+
+test('a long refusal closes its own endpoint, and only until its time', async () => {
+  const [items, exports] = [{ rate: '1000/min' }, { rate: '1/h' }].map((l) => serverOf(l, {}));
+  const [client, sent] = clientFor((path) => (path === '/export' ? exports : items));
+  expect(await secondsOf(client, ['/export', '/export'])).toEqual([0, '429']);
+  await vi.advanceTimersByTimeAsync(3_590_000);
+  expect(await secondsOf(client, ['/export', '/items', '/items'])).toEqual(['429', 0, 0]);
+  expect((await client('http://api.test/export')).headers.get('retry-after')).toBe('10');
+  expect(sent).toHaveBeenCalledTimes(4);
+  await vi.advanceTimersByTimeAsync(11_000);
+  expect(await secondsOf(client, ['/export'])).toEqual([0]);
+});
+
+test.each([
+  ['openai', { requests: '60/min', tokens: '1000000/min' }],
+  ['openai', { requests: '5000/min', tokens: '30000/min' }],
+  ['anthropic', { requests: '60/min', tokens: '1000000/min' }],
+  ['anthropic', { requests: '5000/min', tokens: '30000/min' }],
+])('eight workers keep to the headers of %s at %j', async (style, rates) => {
+  const provider = limitedProvider(style, rates, 500);
+  const fetch = async () => {
+    const { status, headers } = provider.answer();
+    await after(status === 200 ? 300 : 4);
+    return new Response(null, { status, headers });
+  };
+  const [client, began] = [createFetch({ fetch, random: seededRandom(1) }), Date.now()];
+  let seconds = 0;
+  const workers = Array.from({ length: 8 }, async () => {
+    for (let i = 0; i < 25; i++) expect((await client('http://api.test/')).status).toBe(200);
+    seconds = (Date.now() - began) / 1000;
+  });
+  await vi.advanceTimersByTimeAsync(600_000);
+  await Promise.all(workers);
+  // 60 go at once, and the rest at one a second.
+  expect(seconds).toBeLessThan(140 * 1.1);
+  expect(provider.refusals).toBeLessThanOrEqual(3);
 });

@@ -1,0 +1,200 @@
+import { onAbort } from '../core/abort.ts';
+import type { Placement } from './endpoints.ts';
+import type { Settings } from './options.ts';
+import { Pace } from './pace.ts';
+import type { Waiter } from './queue.ts';
+import type { ServerLimit } from './server-limit.ts';
+import type { ServerLimits } from './server-limits.ts';
+import type { SharedLane } from './shared-lane.ts';
+import type { Ticket } from './ticket.ts';
+import { type Line, WaitingRoom } from './waiting-room.ts';
+
+const PAUSE_MS = 1000;
+// setTimeout fires at once for a wait of 25 days.
+const RECHECK_WITHIN_MS = 86_400_000;
+const NEVER = Number.POSITIVE_INFINITY;
+
+/** Lets a lane's calls leave in the order in which they were made, as far as each limit allows. */
+export class Departures {
+  private readonly pace: Pace | undefined;
+  private readonly waiting = new WaitingRoom();
+  private readonly flying = new Set<Ticket>();
+  private timer: ReturnType<typeof setTimeout> | undefined = undefined;
+  private activeAt = Number.NEGATIVE_INFINITY;
+  private isAskingStore = false;
+
+  constructor(
+    private readonly limits: ServerLimits,
+    private readonly settings: Settings,
+    private readonly shared: SharedLane | undefined,
+  ) {
+    this.pace = settings.limit && !shared ? new Pace(settings.limit) : undefined;
+  }
+
+  get bindsUntil(): number {
+    return this.pace?.bindsUntil ?? 0;
+  }
+
+  /** Answers at once if nothing holds the call back. */
+  turnFor(ticket: Ticket): number | Promise<number> {
+    const placement = this.limits.placementOf(ticket.call);
+    const { limit } = placement;
+    ticket.limit = limit;
+    if (this.isUnlimited(limit)) return this.depart(ticket, 0, false);
+    if (this.waiting.isEmpty && !this.shared) {
+      const now = performance.now();
+      if (Math.max(this.opensAt(placement, now), this.pace?.opensAt(now) ?? 0) <= now) {
+        return this.depart(ticket, now, this.flying.size === 0 && now > this.activeAt + PAUSE_MS);
+      }
+    }
+    return this.wait(ticket, placement);
+  }
+
+  /** Gives the time. With no limit in sight and no need of it, it does not read the clock. */
+  landed(ticket: Ticket, needsTime: boolean): number {
+    this.flying.delete(ticket);
+    if (ticket.limit.scout === ticket) ticket.limit.scout = undefined;
+    if (!needsTime && this.isUnlimited(ticket.limit)) return 0;
+    this.activeAt = performance.now();
+    this.pace?.answered(this.activeAt);
+    this.shared?.pace?.answered(this.activeAt);
+    return this.activeAt;
+  }
+
+  /** Moves each call to the limit that it is now known to fall under. */
+  regroup(): void {
+    for (const ticket of this.flying) {
+      const [from, to] = [ticket.limit, this.limits.placementOf(ticket.call).limit];
+      if (from === to) continue;
+      if (from.scout === ticket) from.scout = undefined;
+      from.quota.failed();
+      ticket.limit = to;
+      ticket.flight = to.quota.adopt(ticket.flight?.sentAt ?? 0);
+    }
+    for (const waiter of this.waiting.takeAll()) {
+      this.waiting.add(waiter, this.limits.placementOf(waiter.item.call));
+    }
+  }
+
+  /** Sends all that may go now, and sets the timer for the next. `granted` is from the store. */
+  advance(granted = 0): void {
+    if (this.timer === undefined && this.waiting.isEmpty) return;
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const { shared } = this;
+    if (shared && !shared.isOpen) this.askStore(() => shared.open().then(() => 0));
+    else this.wakeAt(this.release(granted));
+  }
+
+  /** Gives when to look again. */
+  private release(granted: number): number {
+    const { shared } = this;
+    for (let permits = granted; ; permits--) {
+      const now = performance.now();
+      const line = this.nextLine(now);
+      if (typeof line === 'number') return line;
+      const sharedPace = permits > 0 ? undefined : shared?.pace;
+      const paceAt = this.pace?.opensAt(now) ?? sharedPace?.opensAt ?? 0;
+      if (paceAt > now) return paceAt;
+      if (sharedPace) {
+        const wanted = Math.min(line.queue.size, line.limit.quota.room);
+        this.askStore(() => sharedPace.take(wanted));
+        return NEVER;
+      }
+      const { item, resolve } = line.queue.first as Waiter<Ticket>;
+      line.queue.shift();
+      item.limit = line.limit;
+      resolve(this.depart(item, now, false, this.opensAt(line, now) > now));
+    }
+  }
+
+  private wait(ticket: Ticket, placement: Placement<ServerLimit>): Promise<number> {
+    const { signal } = ticket.call;
+    return new Promise((resolve, reject) => {
+      const stopListening = onAbort(signal, () => {
+        waiter.isAborted = true;
+        waiter.reject(signal?.reason);
+        this.advance();
+      });
+      const waiter: Waiter<Ticket> = {
+        item: ticket,
+        isAborted: false,
+        resolve(closedMs): void {
+          stopListening();
+          resolve(closedMs);
+        },
+        reject(reason): void {
+          stopListening();
+          reject(reason);
+        },
+      };
+      if (this.waiting.add(waiter, placement).queue.first === waiter) this.advance();
+    });
+  }
+
+  /** The line whose first call is next to go, or else when to look again. */
+  private nextLine(now: number): Line | number {
+    let [next, order, wakeAt] = [undefined as Line | undefined, NEVER, NEVER];
+    for (const line of this.waiting.lines) {
+      const { first } = line.queue;
+      if (first === undefined) continue;
+      const { limit } = line;
+      const isScouted = !line.isSure && limit.takesScouts && !this.shared?.waitMs('');
+      const closedMs = isScouted ? 0 : this.closedMs(limit, now);
+      if (closedMs > 0) {
+        for (const waiter of line.queue.takeAll()) waiter.resolve(closedMs);
+        continue;
+      }
+      const opensAt = isScouted && !limit.scout ? now : this.opensAt(line, now);
+      if (opensAt > now) wakeAt = Math.min(wakeAt, opensAt);
+      else if (first.item.order < order) [next, order] = [line, first.item.order];
+    }
+    return next ?? wakeAt;
+  }
+
+  private opensAt({ limit }: Placement<ServerLimit>, now: number): number {
+    const sharedAt = now + (this.shared?.waitMs(limit.id) ?? 0);
+    return Math.max(limit.quota.opensAt(now), limit.closedUntil, sharedAt);
+  }
+
+  /** A wait that is too long to sit out, or 0. */
+  private closedMs(limit: ServerLimit, now: number): number {
+    if (limit.closedUntil > now) return limit.retryAt - now;
+    const sharedMs = this.shared?.waitMs(limit.id) ?? 0;
+    return sharedMs > this.settings.schedule.maxMs + 1 ? sharedMs : 0;
+  }
+
+  private isUnlimited({ quota }: ServerLimit): boolean {
+    return this.pace === undefined && this.shared === undefined && quota.isUnlimited;
+  }
+
+  private depart(ticket: Ticket, now: number, afterPause: boolean, isScout = false): 0 {
+    const { limit } = ticket;
+    this.pace?.depart(now, afterPause);
+    if (isScout) limit.scout = ticket;
+    ticket.flight = isScout ? limit.quota.adopt(now) : limit.quota.depart(now);
+    this.flying.add(ticket);
+    return 0;
+  }
+
+  private wakeAt(time: number): void {
+    if (time === NEVER) return;
+    const waitMs = Math.min(Math.ceil(time - performance.now()), RECHECK_WITHIN_MS);
+    this.timer = setTimeout(() => this.advance(), waitMs);
+  }
+
+  private askStore(ask: () => Promise<number>): void {
+    if (this.isAskingStore) return;
+    this.isAskingStore = true;
+    ask().then(
+      (granted) => {
+        this.isAskingStore = false;
+        this.advance(granted);
+      },
+      (error: unknown) => {
+        this.isAskingStore = false;
+        for (const waiter of this.waiting.takeAll()) waiter.reject(error);
+      },
+    );
+  }
+}
