@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { install } from '@sinonjs/fake-timers';
 import { createFetch } from '../../dist/client.js';
-import { refusalAnswer } from '../../dist/http/answers.js';
+import { refusalAnswer } from '../../dist/http/refusal.js';
 import { createLimiter } from '../../dist/index.js';
 
 export const [CLIENTS, RATE] = [1000, '50/s'];
@@ -26,7 +26,7 @@ export async function stampede(variant, sendsRetryAfter, random) {
     const decision = limiter.consume('shared');
     await hop();
     if (decision.allowed) return new Response();
-    const { status, headers } = refusalAnswer(decision, []);
+    const { status, headers } = refusalAnswer(decision, [], 'id');
     return new Response(null, { status, headers: sendsRetryAfter ? [headers.slice(0, 2)] : [] });
   }
   const clients = Array.from({ length: CLIENTS }, async () => {

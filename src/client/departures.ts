@@ -1,7 +1,7 @@
 import { onAbort } from '../core/abort.ts';
 import type { Placement } from './endpoints.ts';
 import type { Settings } from './options.ts';
-import { Pace } from './pace.ts';
+import { PAUSE_MS, Pace } from './pace.ts';
 import type { Waiter } from './queue.ts';
 import type { ServerLimit } from './server-limit.ts';
 import type { ServerLimits } from './server-limits.ts';
@@ -9,7 +9,6 @@ import type { SharedLane } from './shared-lane.ts';
 import type { Ticket } from './ticket.ts';
 import { type Line, WaitingRoom } from './waiting-room.ts';
 
-const PAUSE_MS = 1000;
 // setTimeout fires at once for a wait of 25 days.
 const RECHECK_WITHIN_MS = 86_400_000;
 const NEVER = Number.POSITIVE_INFINITY;

@@ -3,6 +3,8 @@ import { MILLISECOND, SECOND } from '../core/clock.ts';
 import type { Limit } from '../core/limit.ts';
 
 export const LONGEST_CONNECT = SECOND;
+/** After so long without a call, the next may have to connect anew. */
+export const PAUSE_MS = 1000;
 
 const ticksOf = (ms: number): number => Math.floor(ms * MILLISECOND);
 

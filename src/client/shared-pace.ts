@@ -1,58 +1,91 @@
 import { MILLISECOND } from '../core/clock.ts';
 import type { Account, Store } from '../core/store.ts';
-import { LONGEST_CONNECT } from './pace.ts';
+import { LONGEST_CONNECT, PAUSE_MS } from './pace.ts';
 
 const LONGEST_CONNECT_MS = LONGEST_CONNECT / MILLISECOND;
 const ASK_AGAIN_WITHIN_MS = 60_000;
 
-/** Keeps to a rate together with other processes. Times are on `performance.now()`. */
+/** The time from a process's first call after a pause until its first answer. */
+interface Opening {
+  readonly at: number;
+  /** Whether it found the bucket full, as the server's then is too. */
+  readonly isFirst: boolean;
+  /** The most calls that it has had waiting. */
+  backlog: number;
+  wasHeld: boolean;
+}
+
+/**
+ * Keeps to a rate together with other processes. Times are on `performance.now()`.
+ *
+ * A server's bucket starts to refill only once the first call has connected, and the store's starts
+ * at once. So what the store's gains during an opening is not spent, and is then taken out of it.
+ */
 export class SharedPace {
-  /** When the store is next worth asking. */
-  opensAt = 0;
+  private askAt = 0;
   private spare = 0;
-  /** Set from when this process finds the bucket full until its first answer. */
-  private opening: { readonly at: number; used: number } | undefined = undefined;
+  private activeAt = Number.NEGATIVE_INFINITY;
+  private opening: Opening | undefined = undefined;
+  private correction: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly store: Store,
     private readonly account: Account,
   ) {}
 
+  /** When the store is next worth asking. */
+  get opensAt(): number {
+    const { opening } = this;
+    return Math.max(this.askAt, opening?.wasHeld ? opening.at + LONGEST_CONNECT_MS : 0);
+  }
+
   /** Gives how many calls may go now. It takes several at once, since the store may be far. */
   async take(wanted: number): Promise<number> {
-    const { capacity } = this.account.limit;
+    await this.correction;
     const cost = Math.max(1, Math.min(wanted, this.spare));
     const { allowed, remaining, retryAfterMs } = await this.store.consume([
       { ...this.account, cost },
     ]);
     const now = performance.now();
-    this.spare = remaining;
-    if (allowed && remaining + cost >= capacity) this.opening ??= { at: now, used: 0 };
-    if (this.opening) this.opening.used = Math.max(this.opening.used, capacity - remaining);
-    if (allowed) return cost;
-    if (cost > 1) this.spare = Math.min(remaining, cost >> 1);
-    else this.opensAt = now + Math.min(retryAfterMs, ASK_AGAIN_WITHIN_MS);
-    if (this.opening && cost === 1) this.holdForAnswer(this.opening.at);
-    return 0;
+    if (allowed && now > this.activeAt + PAUSE_MS) {
+      const isFirst = remaining + cost >= this.account.limit.capacity;
+      this.opening ??= { at: now, isFirst, backlog: 0, wasHeld: false };
+    }
+    if (allowed) this.activeAt = now;
+    else if (cost === 1) this.askAt = now + Math.min(retryAfterMs, ASK_AGAIN_WITHIN_MS);
+    this.spare = allowed ? remaining : Math.min(remaining, cost >> 1);
+
+    const { opening } = this;
+    if (opening && now < opening.at + LONGEST_CONNECT_MS) {
+      this.spare = Math.min(this.spare, remaining - this.gainedIn(opening, now));
+      opening.backlog = Math.max(opening.backlog, wanted);
+      opening.wasHeld = this.spare < 1;
+    }
+    return allowed ? cost : 0;
   }
 
-  /**
-   * The server's bucket starts to refill only once the first call has connected. So the process
-   * that sent that call takes back what this one has gained in the meantime.
-   */
   answered(now: number): void {
-    const { opening, account } = this;
-    if (opening === undefined) return;
+    const { opening } = this;
+    this.activeAt = now;
     this.opening = undefined;
-    this.opensAt = 0;
-    const elapsed = Math.min(now - opening.at, LONGEST_CONNECT_MS) * MILLISECOND;
-    const gained = Math.round((elapsed * account.limit.count) / account.limit.period);
-    const cost = Math.min(gained, opening.used);
     // A store that has failed says so to the next call.
-    if (cost > 0) Promise.resolve(this.store.adjust([{ ...account, cost }])).catch(() => {});
+    if (opening) this.correction = this.correct(opening, now).catch(() => {});
   }
 
-  private holdForAnswer(openedAt: number): void {
-    this.opensAt = Math.max(this.opensAt, openedAt + LONGEST_CONNECT_MS);
+  private async correct(opening: Opening, now: number): Promise<void> {
+    const { store, account } = this;
+    let cost = Math.min(this.gainedIn(opening, now), opening.backlog - 1);
+    if (cost <= 0 || !(opening.isFirst || opening.wasHeld)) return;
+    // Only the first may leave a debt, or a fleet would pay for one delay many times over.
+    if (!opening.isFirst) {
+      cost = Math.min(cost, (await store.peek([{ ...account, cost: 0 }])).remaining);
+    }
+    this.spare = 0;
+    if (cost > 0) await store.adjust([{ ...account, cost }]);
+  }
+
+  private gainedIn({ at }: Opening, now: number): number {
+    const { count, period } = this.account.limit;
+    return Math.round((Math.min(now - at, LONGEST_CONNECT_MS) * MILLISECOND * count) / period);
   }
 }

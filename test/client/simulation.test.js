@@ -1,7 +1,7 @@
 // The real client, limiter and headers, on a virtual clock.
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { createFetch } from '../../src/client.ts';
-import { refusalAnswer } from '../../src/http/answers.ts';
+import { refusalAnswer } from '../../src/http/refusal.ts';
 import { quotaHeaders } from '../../src/http/quota-headers.ts';
 import { createLimiter } from '../../src/index.ts';
 import { START } from '../support/limits.js';
@@ -21,7 +21,7 @@ function serverOf(limit, { style = 'x-ratelimit', upstreamMs = 0 }) {
     const quota = quotaHeaders(decision, style === 'none' ? [] : [style]);
     const { status, headers } = decision.allowed
       ? { status: 200, headers: quota }
-      : refusalAnswer(decision, quota);
+      : refusalAnswer(decision, quota, 'id');
     await after(decision.allowed ? 2 + upstreamMs : 2);
     const pairs = headers.flatMap((name, i) => (i % 2 === 0 ? [[name, headers[i + 1]]] : []));
     return new Response(null, { status, headers: [...pairs, ['date', new Date().toUTCString()]] });
