@@ -1,9 +1,8 @@
-// Installs the locked dependencies if they are not in place, then compiles src/ into dist/.
+// Installs the locked dependencies if they are not in place, then compiles and bundles src/ into dist/.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, existsSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync, rmSync } from 'node:fs';
 import { embedLua } from './embed-lua.js';
-
-const readJson = (file) => JSON.parse(readFileSync(file, 'utf8'));
+import { NEEDED_TO_BUILD, readJson } from './manifest.js';
 
 function run(command, args, options) {
   // To standard error, because `npm pack` prints its result on standard output.
@@ -12,9 +11,8 @@ function run(command, args, options) {
 }
 
 function isInstalled() {
-  const { dependencies, devDependencies } = readJson('package.json');
   const { packages } = readJson('package-lock.json');
-  return Object.keys({ ...dependencies, ...devDependencies }).every((name) => {
+  return NEEDED_TO_BUILD.every((name) => {
     const manifest = `node_modules/${name}/package.json`;
     return (
       existsSync(manifest) &&
@@ -25,11 +23,18 @@ function isInstalled() {
 
 if (!isInstalled()) {
   // The npm that started this script hands its own options down, so these are spelt out.
-  const options = ['--include=dev', '--ignore-scripts', '--global=false', '--dry-run=false'];
+  const options = [
+    '--include=dev',
+    '--include=optional',
+    '--ignore-scripts',
+    '--global=false',
+    '--dry-run=false',
+  ];
   run('npm', ['ci', ...options], { shell: process.platform === 'win32' });
 }
 embedLua();
 rmSync('dist', { recursive: true, force: true });
 run(process.execPath, ['node_modules/typescript/bin/tsc', '-p', '.']);
 run(process.execPath, ['scripts/build-dashboard.js']);
+run(process.execPath, ['scripts/bundle.js']);
 chmodSync('dist/cli/main.js', 0o755);

@@ -23,6 +23,5 @@ test('the OpenAI SDK gets fewer 429s over createFetch than alone', async () => {
     refusalsOf({ maxRetries: 1000 }),
     refusalsOf({ maxRetries: 0, fetch: createFetch({ baseDelay: '50ms', retries: 20 }) }),
   ]);
-  console.log({ alone, paced });
   expect(paced).toBeLessThan(alone);
 });

@@ -33,7 +33,6 @@ test('three processes make 300 calls at 50/s with at most 3 refusals', async () 
   for (const { child } of callers) child.stdin.end();
   expect(await Promise.all(callers.map(({ exit }) => exit))).toEqual([0, 0, 0]);
   const total = (name) => callers.reduce((sum, { lines }) => sum + JSON.parse(lines[1])[name], 0);
-  console.log(total('refusals'));
   expect(total('succeeded')).toBe(300);
   expect(total('refusals')).toBeLessThanOrEqual(3);
 });

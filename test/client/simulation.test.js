@@ -1,8 +1,8 @@
 // The real client, limiter and headers, on a virtual clock.
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { createFetch } from '../../src/client.ts';
-import { refusalAnswer } from '../../src/http/refusal.ts';
 import { quotaHeaders } from '../../src/http/quota-headers.ts';
+import { refusalAnswer } from '../../src/http/refusal.ts';
 import { createLimiter } from '../../src/index.ts';
 import { START } from '../support/limits.js';
 import { seededRandom } from '../support/random.js';

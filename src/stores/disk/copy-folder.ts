@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Database } from './database.ts';
 import type { Records } from './records.ts';
 import type { Disk } from './register-file.ts';
-import { FolderInUseError } from './state-error.ts';
+import { FolderInUseError, withoutLmdb } from './state-error.ts';
 
 /**
  * Where a node on Redis keeps its copy of the registers. A database has one owner, so each process
@@ -46,7 +46,8 @@ export class CopyFolder implements Disk {
       if (!exists && !mayMake) return undefined;
       try {
         // Only a process with something to keep pays for loading LMDB.
-        return await (await import('./database.ts')).openDatabase(path);
+        const { openDatabase } = await import('./database.ts').catch(withoutLmdb(path));
+        return await openDatabase(path);
       } catch (error) {
         if (error instanceof FolderInUseError) continue;
         // A damaged copy is left as it is, and the next one serves.

@@ -12,7 +12,7 @@ import { KeptTable } from './kept-table.ts';
 import type { Records } from './records.ts';
 import type { Disk } from './register-file.ts';
 import { type SaveListener, Saver } from './saver.ts';
-import { StateError } from './state-error.ts';
+import { StateError, withoutLmdb } from './state-error.ts';
 import { isWorthKeeping } from './stored-limit.ts';
 
 export interface DiskListener extends SaveListener {
@@ -139,7 +139,7 @@ export class DiskStore implements Store, Disk {
 
   private async open(): Promise<void> {
     // Only a process with something to keep pays for loading LMDB.
-    const { load } = await import('./load.ts');
+    const { load } = await import('./load.ts').catch(withoutLmdb(this.folder));
     const { database, journal, tables, behind } = await load(
       this.folder,
       this.declared(),

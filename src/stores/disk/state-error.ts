@@ -24,3 +24,12 @@ export const unwritable = (folder: string, cause: unknown): StateError =>
   new StateError(
     `${folder} cannot be written (${(cause as Error).message}): mend that, or choose another folder`,
   );
+
+/** lmdb is an optional dependency, so that the library installs where it does not. */
+export const withoutLmdb =
+  (folder: string) =>
+  (cause: Error): never => {
+    throw new StateError(
+      `${folder} needs the package lmdb (${cause.message}): install Weirgate with its optional dependencies, or set state to none`,
+    );
+  };
