@@ -1,23 +1,16 @@
-import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { examples } from '../support/docs.js';
-import { ROOT, tempFolder } from '../support/files.js';
+import { policyFile, ROOT, tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
-import { run, start, whenListening } from '../support/processes.js';
+import { policyText, run, start, whenListening } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
+import { env, INSTALL_TIMEOUT, succeed } from './support.js';
 
-const INSTALL_TIMEOUT = 300_000;
 const TSC = join(ROOT, 'node_modules/typescript/bin/tsc');
-const env = { npm_config_prefer_offline: 'true', npm_config_audit: 'false' };
-
-async function succeed(cwd, command, ...args) {
-  const { code, stdout, stderr } = await run(command, args, { cwd, env });
-  expect(code, `${command} ${args.join(' ')}\n${stdout}\n${stderr}`).toBe(0);
-  return stdout;
-}
 
 /** The working tree as a new clone would have it: nothing installed, and nothing built. */
 async function freshClone() {
@@ -58,6 +51,21 @@ async function expectCommandWorks(project) {
     child.kill();
     await exit;
   }
+}
+
+/** The parts that are loaded late, or that find their files at run time. */
+async function expectEveryPartIsPacked(project) {
+  const command = join(project, 'node_modules/.bin/weirgate');
+  const upstream = await startUpstream();
+  const file = policyFile(policyText({ upstream: upstream.url, admin: '127.0.0.1:0' }));
+  const gateway = await whenListening(start(command, ['serve', file]));
+  const [{ admin }] = gateway.logs(/^listening/);
+  expect((await call(admin)).text).toContain('<title>Weirgate</title>');
+  const nginx = 'http { server { listen 80; location / { proxy_pass http://127.0.0.1:3000; } } }';
+  const folder = tempFolder({ 'nginx.conf': nginx });
+  const imported = await run(command, ['import', 'nginx', 'nginx.conf'], { cwd: folder });
+  expect(imported.stdout).toContain('127.0.0.1:3000');
+  expect(await succeed(project, command, '--version')).toMatch(/^\d+\.\d+\.\d+/);
 }
 
 /** Compiles the docs' examples strictly against the installed types, and runs them. */
@@ -114,11 +122,17 @@ test('the packed package works elsewhere, and its library and client need no dep
   const tarball = (await succeed(clone, 'npm', 'pack', '--silent')).split('\n').at(-1);
   const project = await projectWith(join(clone, tarball));
   await expectCommandWorks(project);
+  await expectEveryPartIsPacked(project);
   await expectExamplesWork(project);
 
-  const { dependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-  for (const name of Object.keys(dependencies))
-    rmSync(join(project, 'node_modules', name), { recursive: true });
+  const modules = join(project, 'node_modules');
+  const { packages } = JSON.parse(readFileSync(join(modules, '.package-lock.json'), 'utf8'));
+  expect(Object.keys(packages).length).toBeLessThanOrEqual(30);
+  const licences = readFileSync(join(modules, 'weirgate/dist/LICENSES.txt'), 'utf8');
+  expect(licences).toMatch(/^commander [\d.]+ \(MIT\)\n\n.*Permission is hereby granted/ms);
+
+  for (const name of readdirSync(modules).filter((name) => name !== 'weirgate'))
+    rmSync(join(modules, name), { recursive: true });
   await succeed(
     project,
     process.execPath,
@@ -126,6 +140,13 @@ test('the packed package works elsewhere, and its library and client need no dep
     '-e',
     "import 'weirgate'; import 'weirgate/client'",
   );
+  const serve = 'serve --upstream http://127.0.0.1:3000 --rate 1/h --listen 127.0.0.1:0'.split(' ');
+  cpSync(join(ROOT, 'node_modules/ipaddr.js'), join(modules, 'ipaddr.js'), { recursive: true });
+  const { stderr } = await run(process.execPath, [
+    join(modules, 'weirgate/dist/cli/main.js'),
+    ...serve,
+  ]);
+  expect(stderr).toMatch(/^state: .* needs the package lmdb/);
 });
 
 test('the package works as a git dependency', { timeout: INSTALL_TIMEOUT }, async () => {

@@ -1,0 +1,2 @@
+limits:
+  client: { rate: 1/h }
