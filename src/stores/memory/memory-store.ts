@@ -7,6 +7,7 @@ import { unref } from '../../core/sleep.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import { StoreEvents } from '../../core/store-events.ts';
 import { type Cursor, LimitTable } from './limit-table.ts';
+import { type Reference, weakly } from './weak-reference.ts';
 
 export interface MemoryStoreOptions {
   /** The most keys that each limit holds. Default: 1,000,000. */
@@ -177,7 +178,7 @@ export class MemoryStore implements Store<false> {
     const maxKeys = hasSlots(limit) ? Number.POSITIVE_INFINITY : this.maxKeys;
     const table = new LimitTable(limit, maxKeys, this.events);
     this.tables.set(limit.id, table);
-    this.sweeper ??= MemoryStore.sweepLater(new WeakRef(this), SWEEP_INTERVAL_MS);
+    this.sweeper ??= MemoryStore.sweepLater(weakly(this), SWEEP_INTERVAL_MS);
     return table;
   }
 
@@ -186,7 +187,7 @@ export class MemoryStore implements Store<false> {
    * `setTimeout` that it began on, or a test's fake timers would take it over and end it.
    */
   private static sweepLater(
-    reference: WeakRef<MemoryStore>,
+    reference: Reference<MemoryStore>,
     delayMs: number,
     schedule = setTimeout,
   ): NodeJS.Timeout {
@@ -194,7 +195,7 @@ export class MemoryStore implements Store<false> {
   }
 
   /** Sweeps one slice. Tables take turns, and the next slice comes sooner while many keys go. */
-  private sweep(reference: WeakRef<MemoryStore>, schedule: typeof setTimeout): void {
+  private sweep(reference: Reference<MemoryStore>, schedule: typeof setTimeout): void {
     const now = this.clock();
     let budget = SWEEP_SLICE;
     let dropped = 0;
