@@ -110,8 +110,8 @@ test('npm start in a fresh clone prints a curl line that earns a 429, and the da
   const [dashboard] = demo.lines.join('\n').match(/(?<=dashboard: )\S+/);
   expect((await call(dashboard)).text).toContain('<title>Weirgate</title>');
   expect((await call(dashboard, '/api/status')).json().requests).toEqual({
-    allowed: 5,
-    refused: 1,
+    allowed: 3 + 5,
+    refused: 1 + 1,
   });
 });
 
