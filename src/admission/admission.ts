@@ -45,6 +45,8 @@ export class Admission {
   readonly isOpen: boolean;
   /** Whether it has a place in a queue, which its front must give up after `delayMs`. */
   isQueued = false;
+  /** When a cost was last corrected, by `performance.now()`. */
+  correctedAt: number | undefined = undefined;
   private payments: Payment[] | undefined = undefined;
   private corrections: Map<SettledCharge, number> | undefined = undefined;
   private releases: (() => void | Promise<void>)[] | undefined = undefined;
@@ -193,6 +195,7 @@ export class Admission {
     const { limit, key } = payment.charge;
     const correction = { limit, key, cost: cost - payment.cost };
     payment.cost = cost;
+    this.correctedAt = performance.now();
     this.corrections = (this.corrections ?? new Map()).set(payment.charge, cost);
     this.spend(payment.charge, correction.cost);
     if (payment.at === undefined) return;

@@ -61,7 +61,14 @@ export interface DecisionRecord {
   }[];
   readonly status?: number | undefined;
   readonly durationMs?: number;
+  /** When its cost was last corrected, counted as its duration is. */
+  readonly settledAfterMs?: number | undefined;
+  readonly exempt?: true | undefined;
+  /** What else it asked to be taken for, in a header or its query. */
+  readonly overrides?: Overrides | undefined;
 }
+
+export type Overrides = Readonly<Record<'methods' | 'hosts' | 'paths', readonly string[]>>;
 
 /**
  * Hears what a front does, and never decides. A request ends in one call of `decided` or of

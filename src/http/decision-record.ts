@@ -1,6 +1,6 @@
 import type { Admission } from '../admission/admission.ts';
 import type { SettledCharge } from '../admission/settlement.ts';
-import type { DecisionRecord } from '../core/observer.ts';
+import type { DecisionRecord, Overrides } from '../core/observer.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 
 /** The query is left out, as it may hold a key. */
@@ -39,4 +39,13 @@ export function recordOf(
       shadow: limit.shadow || undefined,
     })),
   };
+}
+
+export function overridesOf({ request }: Evaluation): Overrides | undefined {
+  const [methods = [], hosts = [], paths = []] = [
+    request.methods,
+    request.hosts,
+    request.paths,
+  ].map((all) => [...new Set(all)].slice(1));
+  return methods.length + hosts.length + paths.length > 0 ? { methods, hosts, paths } : undefined;
 }

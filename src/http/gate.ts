@@ -13,7 +13,7 @@ import type { SentRequest } from '../policy/request.ts';
 import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
 import type { Caller } from './caller.ts';
 import { corsHeaders, preflightAnswer, withCors } from './cors.ts';
-import { recordOf } from './decision-record.ts';
+import { overridesOf, recordOf } from './decision-record.ts';
 import { refusalForSdk } from './llm/refusals.ts';
 import { type HeaderList, quotaHeaders } from './quota-headers.ts';
 import { refusalAnswer } from './refusal.ts';
@@ -93,12 +93,15 @@ export class Gate<From extends Caller = Caller> {
   private record(evaluation: Evaluation, admission: Admission, caller: Caller): void {
     const [arrivedAt, start] = [admission.decision?.at ?? Date.now(), performance.now()];
     const write = (): void => {
-      const durationMs = Math.max(0, Math.round(performance.now() - start - admission.delayMs));
-      const status = caller.status || undefined;
+      const msUntil = (time: number): number =>
+        Math.max(0, Math.round(time - start - admission.delayMs));
       this.observer.recorded?.({
         ...recordOf(evaluation, admission, arrivedAt),
-        status,
-        durationMs,
+        exempt: evaluation.exemption && true,
+        overrides: overridesOf(evaluation),
+        status: caller.status || undefined,
+        durationMs: msUntil(performance.now()),
+        settledAfterMs: admission.correctedAt && msUntil(admission.correctedAt),
       });
     };
     if (caller.gone) write();

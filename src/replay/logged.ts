@@ -1,3 +1,4 @@
+import type { FaultCode } from '../core/observer.ts';
 import { NOWHERE } from '../policy/address.ts';
 import type { Identity } from '../policy/directory.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
@@ -7,10 +8,14 @@ import type { Rule } from '../policy/rule.ts';
 import type { Entry, Fact } from './input/entry.ts';
 import { PREFLIGHT_FACTS } from './needs.ts';
 
+// Those that come of what a decision log leaves out, such as a body or an operator's ban.
+const UNSEEN_FAULT =
+  /^(BAD_REQUEST|BAD_BODY|BODY_TOO_LARGE|KEY_TOO_LONG|TOO_MANY_VALUES|AMBIGUOUS_CREDENTIALS|CANNOT_METER|BANNED|(KEYS|CUSTOMERS)_UNAVAILABLE)$/;
+
 /** A request as a log tells of it. */
 interface LoggedRequest extends SentRequest {
   readonly extras: Entry['extras'];
-  readonly charges: Entry['charges'];
+  readonly record: Entry['record'];
 }
 
 /** Evaluates logged requests under a policy, with the callers and the costs that the log names. */
@@ -38,17 +43,11 @@ export class LogEvaluator {
   }
 
   evaluate(entry: Entry): Evaluation {
-    const {
-      method,
-      target,
-      host: authority,
-      peer = NOWHERE,
-      forwardedFor,
-      extras,
-      charges,
-    } = entry;
+    const { method, target, host: authority, peer = NOWHERE, forwardedFor, extras, record } = entry;
     const rawHeaders = this.preflight && method === 'OPTIONS' ? this.preflight : entry.headers;
-    const vouched = extras && callerIn(extras);
+    const named = extras && callerIn(extras);
+    // A decision log has the plan of its day, and this policy may give another.
+    const vouched = (record && this.policy.directory?.consumer(named?.consumer ?? '')) ?? named;
     const sent = {
       method,
       target,
@@ -58,9 +57,16 @@ export class LogEvaluator {
       forwardedFor,
       vouched,
       extras,
-      charges,
+      record,
     };
-    return this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation;
+    const evaluation = this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation;
+    if (record?.cause && UNSEEN_FAULT.test(record.cause)) {
+      evaluation.fault = record.cause as FaultCode;
+      evaluation.charges = evaluation.charges.filter(({ limit }) =>
+        record.limits.some((logged) => logged.limit === limit.name),
+      );
+    }
+    return evaluation;
   }
 }
 

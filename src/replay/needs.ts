@@ -4,8 +4,8 @@ import type { KeyPlace } from '../policy/key-places.ts';
 import type { KeyPart } from '../policy/keys.ts';
 import type { Match } from '../policy/match.ts';
 import { matchesOf, type Rule } from '../policy/rule.ts';
-import { asLogged } from './input/decision-format.ts';
-import { CHARGES, type Fact, FORWARDED_FOR, ONLY_REFUSED } from './input/entry.ts';
+import { asLogged, LOGGED_AS_EXEMPT } from './input/decision-format.ts';
+import { CHARGES, type Fact, FORWARDED_FOR } from './input/entry.ts';
 import { flagFor } from './input/roles.ts';
 
 export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
@@ -55,6 +55,8 @@ export interface Replayable {
   readonly omitted: ReadonlyMap<string, Omission>;
   /** The limits that would settle, but whose real costs the log lacks. */
   readonly estimated: ReadonlySet<string>;
+  /** The limits that take their keys from a decision log, by their names. */
+  readonly borrowing: ReadonlySet<string>;
   readonly notes: string[];
 }
 
@@ -76,14 +78,17 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
 
   const omitted = new Map<string, Omission>();
   const estimated = new Set<string>();
+  const borrowing = new Set<string>();
+  const isDecidable = (match: Match): boolean => !lacking(factsForMatch(match));
   const notes: string[] = [];
   const knowsCallers = ['consumer', 'tenant', 'plan'].some((fact) => facts.has(fact));
   for (const rule of rules) {
     const { limit, settlement, plans } = rule;
     const lacks = lacking(factsForRule(rule));
-    if (lacks && facts.has(CHARGES)) {
+    if ((lacks || rule.tokens) && facts.has(CHARGES)) {
+      borrowing.add(limit.name);
       notes.push(
-        `${limit.name}: the log has no ${lacks}, so it got the keys and costs that a limit of that name was logged with.`,
+        `${limit.name}: the log has no ${lacks || 'body'}, so it got only the requests and keys that a limit of that name was logged with.`,
       );
       continue;
     }
@@ -106,10 +111,9 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
   }
   exempt.forEach((exemption, i) => {
     const lacks = lacking(factsForMatch(exemption));
-    if (lacks) notes.push(`exempt[${i}] was not applied: the log has no ${lacks}.`);
+    const outcome = facts.has(CHARGES) ? 'spared what was logged as exempt' : 'was not applied';
+    if (lacks) notes.push(`exempt[${i}] ${outcome}: the log has no ${lacks}.`);
   });
-  if (facts.has(ONLY_REFUSED))
-    notes.push('The log has only refused requests. To replay all traffic, set decisionLog: all.');
   const { addressHeader } = policy;
   if (
     policy.trustedProxies !== 0 &&
@@ -147,15 +151,14 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
       routes: lacksForRoutes === '' ? policy.routes : undefined,
       rules: rules
         .filter(({ limit }) => !omitted.has(limit.name))
-        .map((rule) =>
-          lacking(factsForRule(rule)) || (rule.tokens && facts.has(CHARGES))
-            ? asLogged(rule)
-            : rule,
-        ),
-      exempt: exempt.filter((exemption) => !lacking(factsForMatch(exemption))),
+        .map((rule) => (borrowing.has(rule.limit.name) ? asLogged(rule, isDecidable) : rule)),
+      exempt: exempt.flatMap((each) =>
+        isDecidable(each) ? each : facts.has(CHARGES) ? LOGGED_AS_EXEMPT : [],
+      ),
     },
     omitted,
     estimated,
+    borrowing,
     notes,
   };
 }

@@ -89,7 +89,11 @@ export async function replayLogs(
       throw new SetupError([`--field ${role}: the policy has no limit of that name`]);
   }
   const wanted = new Set(policies.flatMap(factsWantedBy));
-  const traffic = await Traffic.open(files, { ...options, wanted });
+  const traffic = await Traffic.open(files, {
+    ...options,
+    wanted,
+    trustedProxies: policies.map((each) => each.trustedProxies),
+  });
   const main = new Run(first, replayablePart(first.policy, traffic.facts), tryAlgorithms);
   const rival = other && new Run(other, replayablePart(other.policy, traffic.facts), false);
   const simulations = [...main.simulations, ...(rival?.simulations ?? [])];
@@ -130,8 +134,8 @@ class Run {
     private readonly part: Replayable,
     tryAlgorithms: boolean,
   ) {
-    checkReplayable(part, written.name);
-    this.whole = new Simulation(part.policy, part.facts);
+    checkReplayable(part, written.name, written.policy.rules);
+    this.whole = new Simulation(part.policy, part.facts, written.policy.rules);
     for (const rule of tryAlgorithms ? part.policy.rules : []) {
       if (hasSlots(rule.limit)) continue;
       const simulationUnder = (algorithm: RateAlgorithm): [RateAlgorithm, Simulation] => [
@@ -139,7 +143,7 @@ class Run {
         new Simulation(
           { ...part.policy, rules: [ruleUnder(algorithmNamed(algorithm), rule)] },
           part.facts,
-          part.policy.rules,
+          written.policy.rules,
         ),
       ];
       this.variants.set(rule.limit.name, RATE_ALGORITHMS.map(simulationUnder));
@@ -178,6 +182,10 @@ class Run {
     const outline = { numbers: describeLimit(limit), algorithm: algorithm.name, shadow };
     const omission = this.part.omitted.get(name);
     if (omission) return { ...outline, replayed: false, ...omission };
+    if (this.part.borrowing.has(name) && this.whole.byLimit.get(name)?.totals(0).requests === 0) {
+      const reason = 'the log lacks what it needs, and has no keys under its name';
+      return { ...outline, replayed: false, reason, remedy: '' };
+    }
     const totalsIn = (
       { byLimit, tokensByLimit }: Simulation,
       count: number,

@@ -44,7 +44,7 @@ export class Simulation {
   private now = 0;
   private extras: Entry['extras'] = undefined;
 
-  /** `allRules` is for a limit that is tried alone, which must be priced as it is among the others. */
+  /** A limit is priced as it is among `allRules`, even if those are not all replayed. */
   constructor(policy: Config, facts: ReadonlySet<Fact>, allRules = policy.rules) {
     this.evaluator = new LogEvaluator(policy, facts, allRules);
     this.byLimit = new Map(
@@ -89,6 +89,12 @@ export class Simulation {
     }
     if (allowed && admission.isOpen) {
       const end = time + delayMs + Math.ceil(entry.durationMs);
+      const settledAfterMs = entry.record?.settledAfterMs;
+      if (settledAfterMs !== undefined)
+        this.due.push({
+          time: time + delayMs + settledAfterMs,
+          run: () => settle(admission, entry),
+        });
       this.due.push({ time: end, run: () => respond(admission, entry) });
     }
     const { identity, address } = evaluation.request;
@@ -137,7 +143,11 @@ const loggedCost = (extras: Entry['extras'], header: string, limitName: string):
   extras?.cost ??
   extras?.[`response:${header}`];
 
-function respond(admission: Admission, { status, extras }: Entry): void {
+function settle(admission: Admission, { status, extras }: Entry): void {
   admission.settle((header, { name }) => loggedCost(extras, header, name), status);
+}
+
+function respond(admission: Admission, entry: Entry): void {
+  settle(admission, entry);
   admission.release();
 }

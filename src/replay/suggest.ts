@@ -2,6 +2,7 @@ import type { Config } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { LADDER, type Step } from './demand.ts';
 import { type BurstCounts, Demands } from './demands.ts';
+import { checkWhole } from './doubts.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { LogEvaluator } from './logged.ts';
 import { factsWantedBy, replayablePart } from './needs.ts';
@@ -40,8 +41,14 @@ export async function suggestLimit(
 ): Promise<Suggestion> {
   const { by, percent } = options;
   const wanted = new Set(factsWantedBy(options.policy));
-  const traffic = await Traffic.open(files, { ...options, wanted });
-  const { policy, omitted, notes } = replayablePart(options.policy, traffic.facts);
+  const traffic = await Traffic.open(files, {
+    ...options,
+    wanted,
+    trustedProxies: [options.policy.trustedProxies],
+  });
+  checkWhole(traffic.facts);
+  const { policy, omitted, borrowing, notes } = replayablePart(options.policy, traffic.facts);
+  if (borrowing.size > 0) throw new SetupError([`--by ${by}: a decision log does not have that`]);
   for (const { reason, remedy } of omitted.values()) {
     throw new SetupError([
       `--by ${by}: ${reason}. ${remedy} For one bucket that all clients share, add --by global.`,

@@ -1,13 +1,14 @@
 // Logs that real programs wrote are read whole.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../support/files.js';
 import { startUpstream, statusesOf } from '../support/http.js';
 import { startNginx } from '../support/nginx.js';
-import { start, startGateway } from '../support/processes.js';
+import { start, startGateway, weirgate } from '../support/processes.js';
 import { randomPort } from '../support/redis-servers.js';
-import { fileOf, jsonFrom, policyOf } from './logs.js';
+import { combined, fileOf, jsonFrom, policyOf } from './logs.js';
 
 const LIMITS = {
   client: { rate: '1/day', burst: 3 },
@@ -125,4 +126,87 @@ test("the gateway's own, inside Docker's wrapper, gives its decisions again", as
       settled: { refused: refusedBy('settled') },
     },
   });
+});
+
+describe('a decision log', () => {
+  const BY_HEADER = { rate: '2/h', by: 'header:x-team' };
+  const team = { headers: { 'x-team': 'red' } };
+
+  async function logOf(policy, requests, handler) {
+    const upstream = await startUpstream(handler);
+    const gateway = await startGateway({ upstream: upstream.url, decisionLog: 'all', ...policy });
+    const statuses = await requests(gateway.url);
+    await expect.poll(() => gateway.logs(/^request$/)).toHaveLength(statuses.length);
+    const refused = statuses.filter((status) => status >= 400).length;
+    return { log: fileOf(gateway.lines), file: gateway.file, refused };
+  }
+
+  const fiveOf = (request) => (url) => statusesOf(url, ...Array(5).fill(request));
+
+  test.each([
+    [
+      'an exemption by header',
+      { exempt: { header: 'x-team' }, limits: { a: { rate: '1/h' } } },
+      team,
+      0,
+    ],
+    [
+      'a method override',
+      { limits: { a: { rate: '2/h', match: { method: 'DELETE' } } } },
+      { method: 'POST', path: '/?_method=DELETE' },
+      3,
+    ],
+    [
+      'a path override',
+      { limits: { a: { rate: '2/h', match: { path: '/a' } } } },
+      { headers: { 'x-original-url': '/a' } },
+      3,
+    ],
+    [
+      'a bad body',
+      { limits: { a: { rate: '9/h', by: 'body:a' } } },
+      { method: 'POST', body: '{' },
+      5,
+    ],
+  ])("gives the gateway's decisions under %s", async (_, policy, request, expected) => {
+    const { log, file, refused } = await logOf(policy, fiveOf(request));
+    expect([refused, (await jsonFrom('replay', file, log)).refused]).toEqual([expected, expected]);
+  });
+
+  test('settles a cost when the gateway did, and not when the response ended', async () => {
+    const { log, file, refused } = await logOf(
+      { limits: { a: { rate: '100/h', settle: 'header:x-used' } } },
+      async (url) => {
+        const slow = await fetch(url);
+        await sleep(20);
+        const later = await fiveOf('/')(url);
+        await sleep(20);
+        await slow.body.cancel();
+        return [200, ...later];
+      },
+      (_, response) => response.writeHead(200, { 'x-used': 500 }).write('a'),
+    );
+    expect([refused, (await jsonFrom('replay', file, log)).refused]).toEqual([5, 5]);
+  });
+
+  test('takes edits to a limit by header, and says when it cannot', async () => {
+    const { log } = await logOf({ limits: { a: BY_HEADER } }, fiveOf(team));
+    const under = (limits) => jsonFrom('replay', policyOf(limits), log);
+    expect((await under({ a: { ...BY_HEADER, cost: 2 } })).refused).toBe(4);
+    expect((await under({ a: { ...BY_HEADER, match: { path: '/b' } } })).refused).toBe(0);
+    expect((await under({ renamed: BY_HEADER })).limits.renamed.replayed).toBe(false);
+    expect((await weirgate(['suggest', log, '--by', 'header:x-team'])).code).toBe(1);
+  });
+});
+
+test.each([
+  ['twice', {}, 2, /count twice/],
+  ['from a proxy that is not the trusted one', { trustedProxies: '192.168.0.0/16' }, 1, /a proxy/],
+])('a log that comes %s is an error', async (_, settings, copies, message) => {
+  const from = (i) => (copies === 1 ? `${combined(i, '10.0.0.1')} "203.0.113.${i}"` : combined(i));
+  const files = Array.from({ length: copies }, () =>
+    fileOf(Array.from({ length: 30 }, (_, i) => from(i))),
+  );
+  const { stderr } = await weirgate(['replay', policyOf(LIMITS, settings), ...files]);
+  expect(stderr).toMatch(message);
 });

@@ -1,5 +1,6 @@
 import type { DecisionRecord } from '../../core/observer.ts';
 import { parseAddress } from '../../policy/address.ts';
+import type { Match } from '../../policy/match.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import type { Rule } from '../../policy/rule.ts';
 import {
@@ -59,26 +60,39 @@ function read(line: string): ParsedLine {
   entry.host = row.host;
   entry.status = row.status ?? 0;
   entry.durationMs = row.durationMs ?? 0;
-  entry.charges = row.limits;
+  const { limits, cause, exempt, settledAfterMs, overrides } = row;
+  entry.record = { limits, cause, exempt, settledAfterMs };
+  if (overrides) {
+    entry.headers = [
+      ...overrides.methods.flatMap((method) => ['x-http-method-override', method]),
+      ...overrides.hosts.flatMap((host) => ['x-forwarded-host', host]),
+      ...overrides.paths.flatMap((path) => ['x-original-url', path]),
+    ];
+  }
   entry.extras = { key: row.consumer, tenant: row.tenant, plan: row.plan };
   for (const { limit, settled } of row.limits)
     if (settled !== undefined) entry.extras[`settled:${limit}`] = settled;
   return entry;
 }
 
-/** The same limit, for the requests that it was logged with, and with their keys and costs. */
-export function asLogged(rule: Rule): Rule {
+const recordIn = (sent: SentRequest): Entry['record'] =>
+  (sent as Pick<Entry, 'record'> & SentRequest).record;
+
+/** Stands for the exemptions that need what the log leaves out. */
+export const LOGGED_AS_EXEMPT: Match = { test: (sent) => recordIn(sent)?.exempt === true };
+
+/** The same limit, for those of its requests that it was logged with, and with their keys. */
+export function asLogged(rule: Rule, isDecidable: (match: Match) => boolean): Rule {
   const chargesOf = (sent: SentRequest): DecisionRecord['limits'] =>
-    (sent as Pick<Entry, 'charges'> & SentRequest).charges?.filter(
-      ({ limit }) => limit === rule.limit.name,
-    ) ?? [];
+    recordIn(sent)?.limits.filter(({ limit }) => limit === rule.limit.name) ?? [];
+  const keepsCosts = !rule.tokens && rule.costs.every(({ match }) => match.every(isDecidable));
   return {
     ...rule,
-    match: [{}],
-    except: [],
+    match: rule.match.map(({ header, query, cookie, body, ...logged }) => logged),
+    except: rule.except.filter(isDecidable),
     bodyFields: [],
     tokens: undefined,
     keysOf: ({ sent }) => chargesOf(sent).map(({ key }) => key),
-    statedCost: (sent) => chargesOf(sent)[0]?.cost,
+    statedCost: (sent) => (keepsCosts ? undefined : chargesOf(sent)[0]?.cost),
   };
 }

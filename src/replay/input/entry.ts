@@ -1,5 +1,5 @@
 import type { DecisionRecord } from '../../core/observer.ts';
-import type { Address } from '../../policy/address.ts';
+import type { Address, Trust } from '../../policy/address.ts';
 
 /** One logged request. What the log lacks, or no limit needs, is left empty. */
 export class Entry {
@@ -17,8 +17,9 @@ export class Entry {
   durationMs = 0;
   /** Named columns and fields by their role, such as `tenant` or `cost`. */
   extras: Record<string, string | number | undefined> | undefined = undefined;
-  /** What a decision log says that it was charged. */
-  charges: DecisionRecord['limits'] | undefined = undefined;
+  /** What a decision log says became of it. */
+  record: Pick<DecisionRecord, 'limits' | 'cause' | 'exempt' | 'settledAfterMs'> | undefined =
+    undefined;
 
   constructor(
     /** In whole epoch milliseconds. */
@@ -49,6 +50,7 @@ export interface ReadOptions {
   readonly timezone: string | undefined;
   /** What the limits use. The rest is not kept, since text would pile up in the reorder window. */
   readonly wanted: ReadonlySet<Fact>;
+  readonly trustedProxies?: readonly Trust[];
 }
 
 /** The reading of a line that is about something else, which counts for nothing. */

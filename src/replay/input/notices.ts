@@ -12,7 +12,8 @@ const NOTICES = [
   /^#/,
 ];
 
-const HINT_OF_REQUEST = /\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b|HTTP\/\d|^\{/;
+const HINT_OF_REQUEST =
+  /\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b|HTTP\/\d|^\{|^"?\d+\.\d+\.\d+\.\d+\b.*[ "]\//;
 
 /** A wrapped log holds all that a container or a machine has to say, in forms without number. */
 export function isNotice(line: string, isWrapped: boolean): boolean {

@@ -1,6 +1,12 @@
 import { escapeKeyPart } from '../../core/key.ts';
 import { SetupError } from '../../core/setup-error.ts';
-import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
+import {
+  type Address,
+  isTrusted,
+  NOWHERE,
+  parseAddress,
+  type Trust,
+} from '../../policy/address.ts';
 import type { Entry } from './entry.ts';
 
 const DOT = '.'.charCodeAt(0) - 48;
@@ -64,9 +70,11 @@ export function withoutPeer(chain: string, peer: Address): string {
 export function checkNotProxied(
   sample: readonly [address: string | undefined, forwardedFor: string | undefined][],
   [addressName, chainName]: readonly (string | undefined)[],
+  trusts: readonly Trust[] = [],
 ): void {
   const forwarded = sample.flatMap(([address, chain]) => {
     const peer = address === undefined ? undefined : parseAddress(address);
+    if (peer && trusts.some((trust) => isTrusted(peer, 0, trust))) return [];
     const client = peer && chain && peer.ip.range() !== 'unicast' && withoutPeer(chain, peer);
     return client ? [{ proxy: peer.text, client }] : [];
   });

@@ -1,4 +1,5 @@
 import { percentDecode } from '../../core/text.ts';
+import { parseAddress } from '../../policy/address.ts';
 import { splitTarget } from '../../policy/target.ts';
 import {
   Entry,
@@ -58,6 +59,9 @@ export class RecordReader<Row> {
   private readonly endStepMs: number | undefined;
   private readonly duration: { place: number; unitMs: number } | undefined;
   private readonly ignored: { place: number; value: RegExp } | undefined;
+  /** Rows which would show that earlier ones should have been ignored. */
+  private readonly unexpected: { place: number; value: RegExp } | undefined;
+  private readonly expectsAddresses: boolean;
   /** The roles that are kept in `extras`, and those that are headers, with their places. */
   private readonly extras: [string, number][];
   private readonly headers: [string, number][];
@@ -126,16 +130,18 @@ export class RecordReader<Row> {
     const place = names.indexOf(field);
     const applies = value && place >= 0 && (!besideAny || anyHas(place, besideAny));
     this.ignored = applies ? { place, value } : undefined;
-    if (
-      this.wants.address &&
-      !wanted.has(FORWARDED_FOR) &&
-      !fields.has('address') &&
-      chain !== undefined &&
-      chain !== address
-    ) {
+    this.unexpected =
+      besideAny && place >= 0 && !applies && anyHas(place, value as RegExp)
+        ? { place, value: besideAny }
+        : undefined;
+    const addresses = sample.filter((row) => parseAddress(this.text(row, address) ?? ''));
+    this.expectsAddresses =
+      table.isByPlace === true || (!fields.has('key') && addresses.length > sample.length / 2);
+    if (this.wants.address && !fields.has('address') && chain !== undefined && chain !== address) {
       checkNotProxied(
         sample.map((row) => [this.text(row, address), this.text(row, chain)]),
         [address, chain].map((each) => names[each ?? -1]),
+        options.trustedProxies,
       );
     }
     this.times = new Times(
@@ -163,6 +169,10 @@ export class RecordReader<Row> {
   read(row: Row): ParsedLine {
     const { at, ignored, endStepMs: step } = this;
     if (ignored?.value.test(this.text(row, ignored.place) ?? '')) return NO_REQUEST;
+    if (this.unexpected?.value.test(this.text(row, this.unexpected.place) ?? ''))
+      throw new Error(
+        "it is a sidecar's log that begins with outbound calls: filter it with grep 'inbound|'",
+      );
     const time = this.times.read(this.timeText(row));
     if (time === undefined) return NO_TIME;
     const durationMs = this.durationOf(row, time);
@@ -204,7 +214,8 @@ export class RecordReader<Row> {
       setChain(entry, address);
       if (this.format.appendsPeer && entry.peer && entry.forwardedFor)
         entry.forwardedFor = withoutPeer(entry.forwardedFor, entry.peer);
-      return wants.address && this.table.isByPlace && !isAddress(entry.peer)
+      const isDue = this.expectsAddresses || /^(unknown|null|undefined)$/i.test(address);
+      return wants.address && isDue && !isAddress(entry.peer)
         ? NOT_AN_ADDRESS
         : undefined;
     }

@@ -10,6 +10,7 @@ import { type Line, STDIN } from './text.ts';
 const USUAL_WINDOW_MS = 120_000;
 // A few late lines of a short log say nothing of its order.
 const FEW_LATE = 10;
+const OPENING_LINES = 10;
 const MAX_HELD = 3_000_000;
 
 export interface TrafficOptions extends ReadOptions {
@@ -89,8 +90,19 @@ export class Traffic {
 
   private async startSources(): Promise<Source[]> {
     const starts = [];
+    const openings = new Map<string, string>();
     for (const file of this.files) {
       const lines: Line[] = (await file.batches.next()).value ?? [];
+      const opening = lines
+        .slice(0, OPENING_LINES)
+        .map(({ text }) => text)
+        .join('\n');
+      const twin = lines.length >= OPENING_LINES && openings.get(opening);
+      if (twin)
+        throw new SetupError([
+          `${twin} and ${file.name} begin alike, so requests would count twice: give only one`,
+        ]);
+      openings.set(opening, file.name);
       const first = lines.find(({ reading }) => typeof reading !== 'string')?.reading as
         | Entry
         | undefined;

@@ -118,7 +118,11 @@ test('replay reads the decision log with no flags, and refuses what the gateway 
   });
   const statuses = await statusesOf(
     url,
-    ...[...'aaaab'].map((name) => ({ path: '/login', method: 'POST', body: JSON.stringify({ name }) })),
+    ...[...'aaaab'].map((name) => ({
+      path: '/login',
+      method: 'POST',
+      body: JSON.stringify({ name }),
+    })),
     ...Array(4).fill('/a'),
     { path: '/a', headers: { 'x-api-key': 'key' } },
   );
