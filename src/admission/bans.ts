@@ -95,8 +95,11 @@ export class Bans {
 
   /** It never shortens a ban. */
   block(account: Account, ms: number): Promise<void> | undefined {
-    const until = Math.max(this.now + ms, this.inForce(account)?.until ?? 0);
-    return this.put(account, { until, retryAt: until, ms: 0 }, until);
+    const extend = (): Promise<void> | undefined => {
+      const until = Math.max(this.now + ms, this.inForce(account)?.until ?? 0);
+      return this.put(account, { until, retryAt: until, ms: 0 }, until);
+    };
+    return this.loading?.then(extend) ?? extend();
   }
 
   /** Also forgets the key's refusals and earlier bans. */

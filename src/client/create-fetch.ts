@@ -14,7 +14,10 @@ export function createFetch(options: FetchOptions = {}): typeof fetch {
   const client: typeof fetch = async (input, init) => {
     if (globalFetch.isSending) return globalFetch.send(input, init);
     const call = new Call(input, init);
-    const lane = lanes.get(call.origin, settings.key?.(call.withoutBody()) ?? undefined);
+    const key = settings.key?.(call.withoutBody()) ?? undefined;
+    // As text, every promise would be the same key.
+    if (typeof key === 'object') throw new TypeError('key must give a string, and cannot be async');
+    const lane = lanes.get(call.origin, key);
     const ticket = lane.begin(call);
     let retries: Retries | undefined;
     try {

@@ -78,7 +78,12 @@ export class StoreLimiter implements Limiter<unknown> {
     options?: ConsumeOptions<string>,
   ): Decision | Promise<Decision> {
     try {
-      return this.decide(this.demandOf(keys, options));
+      const demand = this.demandOf(keys, options);
+      // A plan that lifts a limit lifts no block, which a new process has yet to hear of.
+      const loading = demand.lifted.length > 0 && this.admitter.bans?.loading;
+      return loading
+        ? loading.then(() => this.decide(this.demandOf(keys, options)))
+        : this.decide(demand);
     } catch (error) {
       return this.fail(error);
     }

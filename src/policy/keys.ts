@@ -1,19 +1,20 @@
 import { sha256 } from '@noble/hashes/sha2.js';
 import { escapeKeyPart } from '../core/key.ts';
-import { compatibleForm, copyOf, utf8Of } from '../core/text.ts';
+import { compatibleForm, copyOf, toWire, utf8Of } from '../core/text.ts';
 import { addressKey } from './address.ts';
 import type { Identity } from './directory.ts';
 import { parseHeaderName } from './headers.ts';
 import { claimOf } from './identity.ts';
 import { effectiveMethod, isAmong, type PathMatch } from './match.ts';
-import { textOf } from './paths.ts';
-import type { PolicyRequest } from './request.ts';
+import { type Reading, readingsOf, textOf } from './paths.ts';
+import { normalHost, type PolicyRequest } from './request.ts';
 import {
   bodyValues,
   cookieValues,
   headerValues,
   queryValues,
   type SentValue,
+  usualAuthorization,
 } from './sent-values.ts';
 
 /** A request that gives several values is charged to each, up to this many keys of one limit. */
@@ -137,12 +138,20 @@ function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): Key
 }
 
 /** The part of a key that `partReader` makes of this value. An address is not among them. */
-export function keyPartOf({ kind }: KeyPart, value: string, { fingerprint }: KeyOptions): string {
+export function keyPartOf(part: KeyPart, given: string, { fingerprint }: KeyOptions): string {
+  const [{ kind }, value] = [part, usualSpelling(part, given)];
   if (kind === 'global') return 'global';
   if (kind === 'endpoint') return escapeKeyPart(value);
   if (kind === 'path') return `=${shortened(value)}`;
   const mayBeSecret = kind === 'header' || kind === 'query' || kind === 'cookie';
   return `=${mayBeSecret && fingerprint ? fingerprintOf(value) : inClear(value)}`;
+}
+
+function usualSpelling({ kind, name }: KeyPart, value: string): string {
+  if (kind === 'path') return textOf(readingsOf(toWire(value))[0] as Reading);
+  if (kind === 'param') return value.toLowerCase();
+  if (kind === 'host') return normalHost(value);
+  return kind === 'header' && name === 'authorization' ? usualAuthorization(value) : value;
 }
 
 function endpointsOf(request: PolicyRequest, { pattern, methods }: PathMatch): string[] {

@@ -23,9 +23,12 @@ export function headerValues(request: HeaderReader, name: string): string[] {
   return /api.?key$/.test(name) ? values.flatMap(apiKeysIn) : values;
 }
 
+/** `bearer   x` is the same credential as `Bearer x`. */
+export const usualAuthorization = (sent: string): string =>
+  sent.replace(/^\S+\s+/, (scheme) => `${scheme.trim().toLowerCase()} `);
+
 function authorizationsIn(sent: string): string[] {
-  // `bearer   x` is the same credential as `Bearer x`.
-  const value = sent.replace(/^\S+\s+/, (scheme) => `${scheme.trim().toLowerCase()} `);
+  const value = usualAuthorization(sent);
   if (!value.startsWith('bearer ')) return [value, ...respellingsOf(value)];
   const tokens = wordsOf(value).filter((word) => word.toLowerCase() !== 'bearer');
   return [value, ...tokens.map((token) => `bearer ${token}`)];

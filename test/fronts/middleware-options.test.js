@@ -167,6 +167,35 @@ describe('a policy file', () => {
     expect(() => rateLimit({ policy, key: () => 'k' })).toThrow(/"key" cannot stand beside policy/);
   });
 
+  test('applies to a path that the application has rewritten', async () => {
+    const policy = await loadPolicy(
+      policyFile('limits: { a: { rate: 1/day, match: { path: /a } } }'),
+    );
+    const withoutLanguage = (request, _, next) => {
+      request.url = request.url.replace('/en', '');
+      next();
+    };
+    const { url } = await startUpstream(
+      express().use(withoutLanguage, rateLimit({ policy }), (_, response) => response.end()),
+    );
+    expect(await statusesOf(url, '/a', '/en/a', '/en/b')).toEqual([200, 429, 200]);
+  });
+
+  test('still refuses an unknown caller whom skip spares the limits', async () => {
+    const text = `unknownCallers: refuse
+consumers: { a: { keys: ["sha256:${'a'.repeat(64)}"] } }
+limits: { a: { rate: 1/day } }`;
+    const { askAll } = limited({ policy: await loadPolicy(policyFile(text)), skip: () => true });
+    expect(await askAll({}, {})).toEqual([401, 401]);
+  });
+
+  test('has its keys blocked in the spelling that a request has', async () => {
+    const text = 'limits: { a: { rate: 9/day, by: [header:Authorization, host, path] } }';
+    const { ask, limiter } = limited({ policy: await loadPolicy(policyFile(text)) });
+    limiter.block(['Bearer abc', 'A.test:80', '//'], '1h');
+    expect(await ask({ init: { headers: { authorization: 'Bearer abc' } } })).toBe(429);
+  });
+
   test('uses its store, and the verbs take the values of its keys', async () => {
     const { url } = await forThisTest(startRedis());
     const policy = await loadPolicy(

@@ -76,11 +76,14 @@ test('a block ends when its Retry-After says', () => {
 
 test('a process that has just started honours a block, and can lift one', async () => {
   const { url } = await forThisTest(startRedis());
-  const start = () => startNode({ url }, { rate: '2/day' });
+  const start = () => startNode({ url }, { rate: '2/day', plans: { staff: 'unlimited' } });
   const first = start();
   await first.store.ready();
   await first.block('a', '1h');
   expect((await start().consume('a')).allowed).toBe(false);
+  expect((await start().consume('a', { plan: 'staff' })).allowed).toBe(false);
+  await start().block('a', '1s');
+  expect((await start().consume('a')).retryAfterMs).toBeGreaterThan(3_000_000);
   await start().reset('a');
   await expect.poll(async () => (await first.peek('a')).allowed).toBe(true);
 });

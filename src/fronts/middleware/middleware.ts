@@ -39,7 +39,7 @@ export class Middleware<Request> {
       file === undefined
         ? setupFromCode(rest as InlineOptions<Request>, this.questions, given)
         : setupFromFile(file, rest, given);
-    this.policy = skip ? { ...policy, exempt: [{ test: wasSkipped }, ...policy.exempt] } : policy;
+    this.policy = skip ? withSkipping(policy) : policy;
     this.planOf = planOf;
     this.needsAddress = needsAddress;
     const variants = policy.rules.flatMap(({ limit, plans, overrides }) => [
@@ -56,7 +56,10 @@ export class Middleware<Request> {
   /** It decides at once, unless the store or one of the application's functions gives a promise. */
   pass(request: AppRequest<Request>, caller: AppCaller): void {
     try {
-      const asked = this.questions.ask(request);
+      const asking = this.questions.ask(request);
+      // A plan that lifts a limit lifts no block, which a new process has yet to hear of.
+      const loading = this.planOf && this.bans?.loading;
+      const asked = loading ? Promise.all([asking, loading]) : asking;
       if (asked) {
         asked
           .then(() => this.decide(request, caller))
@@ -87,4 +90,15 @@ export class Middleware<Request> {
     // Limits in code verify no tokens, so their evaluation is never a promise.
     return (policy.evaluate(request) as Evaluation).charges.some((charge) => bans.inForce(charge));
   }
+}
+
+/** An exemption would also let in a caller whom the policy refuses as unknown. */
+function withSkipping(policy: Policy): Policy {
+  const skipped = { test: wasSkipped };
+  return policy.refusesUnknown
+    ? {
+        ...policy,
+        rules: policy.rules.map((rule) => ({ ...rule, except: [skipped, ...rule.except] })),
+      }
+    : { ...policy, exempt: [skipped, ...policy.exempt] };
 }

@@ -7,9 +7,12 @@ import type { AppRequest } from './questions.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
 
+type Routed = IncomingMessage & { originalUrl?: string; baseUrl?: string };
+
+const bare = (target = ''): string => target.replace(/\/?(\?.*)?$/s, '');
+
 export class NodeRequest<Request> implements AppRequest<Request> {
   readonly method: string;
-  readonly rawHeaders: readonly string[];
   readonly forwardedFor: string | undefined;
   answers: readonly unknown[] | undefined = undefined;
   vouched: Identity | undefined = undefined;
@@ -19,13 +22,24 @@ export class NodeRequest<Request> implements AppRequest<Request> {
     readonly native: Request,
   ) {
     this.method = message.method ?? 'GET';
-    this.rawHeaders = message.rawHeaders;
     this.forwardedFor = message.headers['x-forwarded-for'] as string | undefined;
+  }
+
+  /** If the application has rewritten its path, a limit on either path applies. */
+  get rawHeaders(): readonly string[] {
+    const { message, native } = this;
+    const { originalUrl, baseUrl, url = '/' } = message as Routed;
+    // Without `baseUrl`, only Fastify's `url` is sure to be the whole path.
+    const routed =
+      baseUrl === undefined && native === message ? originalUrl : (baseUrl ?? '') + url;
+    const isSame =
+      originalUrl === undefined || routed === originalUrl || bare(routed) === bare(this.target);
+    return isSame ? message.rawHeaders : [...message.rawHeaders, 'x-rewrite-url', routed as string];
   }
 
   get target(): string {
     // Express takes the path that a router is mounted at off `url`.
-    const { originalUrl, url = '/' } = this.message as IncomingMessage & { originalUrl?: string };
+    const { originalUrl, url = '/' } = this.message as Routed;
     // Routers take a whole URL for its path.
     return (originalUrl ?? url).replace(/^[a-z][\w+.-]*:\/\/[^/?#]*\/?/i, '/');
   }

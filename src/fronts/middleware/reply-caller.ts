@@ -10,7 +10,8 @@ export interface Reply {
   code(status: number): unknown;
   header(name: string, value: string): unknown;
   getHeader(name: string): unknown;
-  send(body: Uint8Array): unknown;
+  readonly sent: boolean;
+  send(body: unknown): unknown;
   hijack(): unknown;
 }
 
@@ -27,6 +28,10 @@ export class ReplyCaller extends ResponseCaller {
       getHeader: (name) => reply.getHeader(name),
       setHeader: (name, value) => reply.header(name, value),
     };
+  }
+
+  protected override sendReturned(value: unknown): void {
+    if (value !== undefined && !this.reply.sent) this.reply.send(value);
   }
 
   protected override keepSlots(admission: Admission): () => void {

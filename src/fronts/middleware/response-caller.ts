@@ -52,9 +52,9 @@ export class ResponseCaller implements AppCaller {
       this.response.end();
     } else if (this.refuse && decision?.allowed === false) {
       this.begin(answer.status, headersBesideBody(answer));
-      new Promise((resolve) => resolve(this.refuse?.(decision, answer))).catch((error) =>
-        this.fail(error),
-      );
+      new Promise((resolve) => resolve(this.refuse?.(decision, answer)))
+        .then((value) => this.sendReturned?.(value))
+        .catch((error) => this.fail(error));
     } else {
       this.write(answer);
     }
@@ -76,6 +76,9 @@ export class ResponseCaller implements AppCaller {
   onEnd(listener: () => void): void {
     onEnd(this.response, listener);
   }
+
+  /** For a framework whose handlers may answer by returning a value. */
+  protected sendReturned?(value: unknown): void;
 
   protected keepSlots(admission: Admission): () => void {
     return keepSlotsFor(this.response, admission);

@@ -77,8 +77,11 @@ export class WebCaller implements AppCaller {
     try {
       const response = await handle();
       admission.settle((name) => response?.headers.get(name), response?.status);
-      return this.end ? whenSent(response, this.end) : response;
+      if (this.end && this.request.method !== 'HEAD') return whenSent(response, this.end);
+      this.end?.();
+      return response;
     } catch (error) {
+      admission.settle(() => undefined, 500);
       this.end?.();
       throw error;
     } finally {

@@ -215,9 +215,7 @@ export class RecordReader<Row> {
       if (this.format.appendsPeer && entry.peer && entry.forwardedFor)
         entry.forwardedFor = withoutPeer(entry.forwardedFor, entry.peer);
       const isDue = this.expectsAddresses || /^(unknown|null|undefined)$/i.test(address);
-      return wants.address && isDue && !isAddress(entry.peer)
-        ? NOT_AN_ADDRESS
-        : undefined;
+      return wants.address && isDue && !isAddress(entry.peer) ? NOT_AN_ADDRESS : undefined;
     }
     const key = this.text(row, at.key);
     if (key) entry.peer = peerNamed(key);
