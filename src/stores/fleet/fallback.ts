@@ -121,9 +121,11 @@ export class Fallback {
     }, RENEW_SHARES_AFTER_MS).unref();
   }
 
-  /** How many keys have spent a slow limit here that Redis has not heard of. */
+  /** How many keys have spent a slow limit here that Redis may not have heard of. */
   get unreported(): number {
-    return [...this.ledger.all()].filter(({ limit, owed }) => owed > 0 && isSlow(limit)).length;
+    return [...this.ledger.all()].filter(
+      ({ limit, owed, inDoubt }) => (owed > 0 || inDoubt) && isSlow(limit),
+    ).length;
   }
 
   close(): void {

@@ -194,7 +194,8 @@ describe('periodic', () => {
   });
 
   test('reports only keys that changed, in batches, and then falls silent', async () => {
-    const node = startNode({ url }, perDay(100, 'periodic'));
+    // The keys of a slow limit would be surveyed at the next heartbeat.
+    const node = startNode({ url }, { rate: '1/min', burst: 50, sync: 'periodic' });
     await node.store.ready();
     const before = await redis.calls('mget');
     await atOnce(6400, (i) => node.consume(`k${i % 3200}`));
