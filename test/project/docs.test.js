@@ -28,7 +28,8 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
     ],
     { env: { OPENAI_API_KEY: 'unused' } },
   );
-  if (parse(code).unknownCallers === 'refuse') return expect((await call(url)).status).toBe(401);
+  const { unknownCallers, public: open } = parse(code);
+  if (unknownCallers === 'refuse' && !open) return expect((await call(url)).status).toBe(401);
   expect(await call(url)).toMatchObject({
     status: 200,
     headers: { 'x-ratelimit-limit': expect.any(String) },

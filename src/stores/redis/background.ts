@@ -15,6 +15,6 @@ export function inBackground(client: Redis): Redis {
     connector.connectToSentinel = (...args) => inBackground(connectToSentinel(...args));
   }
   return client
-    .on('connect', () => client.stream.unref())
+    .on('connect', () => client.stream.unref?.())
     .on('reconnecting', () => internals.reconnectTimeout?.unref());
 }
