@@ -27,7 +27,11 @@ async function through(provider, name) {
   const cpu = cpuSecondsOf(pid) - before;
   const quota = await (await fetch(`http://127.0.0.1:${port}/quota`)).json();
   const spent = name === 'metered' ? 3 * INPUT + 2 + EVENTS : 3;
-  assert.equal(BURST - quota.limits.budget.remaining, STREAMS * spent);
+  // Asking for the quota is one more request, but has no tokens.
+  assert.equal(
+    BURST - quota.limits.budget.remaining,
+    STREAMS * spent + (name === 'metered' ? 0 : 1),
+  );
   await stop();
   return { cpu, firstMs, perSecond: (EVENTS - 1) / seconds };
 }
