@@ -9,7 +9,8 @@ import { type Identified, identify, type Unclear, withVouched } from './identity
 import { KEY_PREFIX, presentedAt } from './key-places.ts';
 import { MAX_KEYS_PER_LIMIT } from './keys.ts';
 import { escapesMetering, isFree } from './llm.ts';
-import { asksWhoCalls, type Match, matchAny, matchesStrictly } from './match.ts';
+import { asksWhoCalls, type Match, matchAny, matchesStrictly, mayMatchByForm } from './match.ts';
+import { METHOD_FIELD } from './overrides.ts';
 import { BURIED } from './presented.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
 import { type Destination, destinationOf } from './routes.ts';
@@ -41,6 +42,8 @@ export class Evaluation implements AdmitOptions {
   /** Whether it asks for its own balances, which the front answers itself. */
   isQuotaQuery = false;
   private awaitsBody: boolean;
+  /** Whether a limit by method waits for the body. */
+  private readsMethod = false;
 
   constructor(
     readonly policy: PolicySettings,
@@ -61,7 +64,10 @@ export class Evaluation implements AdmitOptions {
   get bodyNeeds(): BodyNeeds {
     const rules = this.bodyRules ?? [];
     return {
-      fields: rules.flatMap(({ bodyFields }) => bodyFields),
+      fields: [
+        ...rules.flatMap(({ bodyFields }) => bodyFields),
+        ...(this.readsMethod ? [METHOD_FIELD] : []),
+      ],
       estimatesTokens: rules.some(({ tokens }) => tokens),
     };
   }
@@ -106,6 +112,7 @@ export class Evaluation implements AdmitOptions {
     this.awaitsBody = false;
     if (typeof body !== 'string') this.request.body = body;
     else if (isEnforced) return this.turnAway(body);
+    if (this.readsMethod) this.request.readMethodsInForm();
     return this.priceAll();
   }
 
@@ -209,6 +216,11 @@ export class Evaluation implements AdmitOptions {
       const limit = allowanceOf(rule, request.identity);
       if (limit === UNLIMITED && this.tally === undefined) continue;
       const hits = matchAny(rule.match, request);
+      if (hits.length === 0 && this.awaitsBody && mayMatchByForm(rule.match, request)) {
+        this.readsMethod = true;
+        this.bodyRules ??= [];
+        if (rule.bodyFields.length > 0) this.bodyRules = [...this.bodyRules, rule];
+      }
       if (hits.length === 0 || isExcepted(rule, request)) continue;
       if (rule.tokens && limit !== UNLIMITED && !limit.shadow && escapesMetering(request))
         fault ??= 'CANNOT_METER';

@@ -1,4 +1,5 @@
 import { isWithin, type Range } from './address.ts';
+import { FORM_METHODS, isForm } from './overrides.ts';
 import {
   isFormatAfter,
   matchesPlainly,
@@ -102,6 +103,18 @@ function matchesBare(pattern: PathPattern, bare: Reading, whole: Reading): boole
   const isSuffix =
     !last.startsWith(':') || isFormatAfter(bare.at(-1) as string, whole.at(-1) as string);
   return isSuffix && matchesReading(pattern, bare);
+}
+
+/** Whether it would match if its form asked for another method. */
+export function mayMatchByForm(matches: readonly Match[], request: PolicyRequest): boolean {
+  return (
+    request.method.toUpperCase() === 'POST' &&
+    isForm(request) &&
+    matches.some(
+      ({ method, ...rest }) =>
+        method?.some((each) => FORM_METHODS.includes(each)) && matchLimit(rest, request).length > 0,
+    )
+  );
 }
 
 export function matchesRoute(match: Match, request: PolicyRequest): boolean {

@@ -1,4 +1,5 @@
 // A request can ask an upstream to take it for another method, host or path than its own.
+import type { BodyFields } from './body-fields.ts';
 import type { HeaderReader } from './headers.ts';
 import { queryFieldsOf, queryValues } from './sent-values.ts';
 
@@ -8,7 +9,7 @@ const METHOD_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-ove
 export function methodsOf(own: string, query: string, request: HeaderReader): string[] {
   const asked = METHOD_HEADERS.flatMap((name) => request.headersInAnySpelling(name));
   const inQuery = /method|%/i.test(query)
-    ? queryValues({ queryFields: queryFieldsOf(query) }, '_method').filter(
+    ? queryValues({ queryFields: queryFieldsOf(query) }, METHOD_FIELD).filter(
         (each) => each !== undefined,
       )
     : [];
@@ -19,6 +20,21 @@ export function methodsOf(own: string, query: string, request: HeaderReader): st
   return [
     ...new Set([own, capitals, ...methods.filter((method) => /^[A-Z-]{1,20}$/.test(method))]),
   ];
+}
+
+export const METHOD_FIELD = '_method';
+/** What Rails, Laravel and others let a form stand for. */
+export const FORM_METHODS: readonly string[] = ['PUT', 'PATCH', 'DELETE'];
+
+export function isForm(request: HeaderReader): boolean {
+  const types = request.headers('content-type');
+  return types.length === 0 || types.some((type) => /^$|urlencoded|^multipart\//i.test(type));
+}
+
+/** A form that could not be read may ask for any. */
+export function methodsInForm(body: BodyFields): readonly string[] {
+  const asked = body.values(METHOD_FIELD).map((value) => value?.trim().toUpperCase());
+  return FORM_METHODS.filter((method) => !body.knows(METHOD_FIELD) || asked.includes(method));
 }
 
 /** Load balancers pass a caller's X-Forwarded-Host on, and frameworks prefer it to Host. */

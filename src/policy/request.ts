@@ -3,7 +3,7 @@ import { type Address, clientAddress, isTrusted, parseAddress, type Trust } from
 import { type BodyFields, NO_BODY, UNREAD_BODY } from './body-fields.ts';
 import type { Identity } from './directory.ts';
 import { HeaderReader } from './headers.ts';
-import { askedTargetsOf, forwardedHostsOf, methodsOf } from './overrides.ts';
+import { askedTargetsOf, forwardedHostsOf, methodsInForm, methodsOf } from './overrides.ts';
 import { type Reading, readingsOf } from './paths.ts';
 import { type Field, queryFieldsOf } from './sent-values.ts';
 
@@ -130,6 +130,11 @@ export class PolicyRequest extends HeaderReader {
   get methods(): string[] {
     this.knownMethods ??= methodsOf(this.method, this.query, this);
     return this.knownMethods;
+  }
+
+  /** Adds the methods that its body asks for. */
+  readMethodsInForm(): void {
+    this.knownMethods = [...new Set([...this.methods, ...methodsInForm(this.body)])];
   }
 
   private findAddress(): Address {

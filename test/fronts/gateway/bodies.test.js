@@ -95,6 +95,25 @@ test('a body that cannot be read is refused, and charged to the address', async 
   expect([upstream.requests.length, await chargedToAddress()]).toEqual([0, cases.length]);
 });
 
+test('a form that asks for another method meets the limits of that method', async () => {
+  const limits = { deletes: { rate: '1/day', match: { method: 'DELETE', path: '/login' } } };
+  const { post } = await setUp({}, { limits, maxBody: '1KiB' });
+  const large = `a=${'x'.repeat(2000)}`;
+  expect((await post(large, FORM)).text).toBe(large);
+  const multipart =
+    '--b\r\ncontent-disposition: form-data; name=_method\r\n\r\nDELETE\r\n--b--\r\n';
+  for (const [status, ...request] of [
+    [429, 'a=1&_method=delete', FORM],
+    [429, '%5Fmethod=DELETE', {}],
+    [429, multipart, MULTIPART],
+    [200, 'a=1&_method=put', FORM],
+    [200, large, FORM, '/other'],
+    [200, `"${large}"`],
+  ]) {
+    expect((await post(...request)).status, request[0]).toBe(status);
+  }
+});
+
 test('a field in the comment of an XML body buys no new bucket', async () => {
   const { post } = await setUp();
   const send = async (decoy) => (await post(`<a><!-- &user[name]=${decoy}& --></a>`, FORM)).status;
