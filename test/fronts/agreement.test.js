@@ -156,6 +156,7 @@ async function replayed(settings, requests) {
   const traffic = await Traffic.open([log], {
     fields: new Map(HEADERS.map((name) => [`header:${name}`, name])),
     wanted: new Set(factsWantedBy(policy)),
+    trustedProxies: [policy.trustedProxies],
     windowMs: 0,
   });
   const part = replayablePart(policy, traffic.facts);
