@@ -133,6 +133,8 @@ test('the copy from before an overlapping restart brings no key back', LONG, asy
   const first = await startShop(upstream, { store: { url: redis.url, timeout: '5s' } });
   const { key, id } = await first.signUp('ann');
   const second = withApi(Object.assign(await serve([first.file]), { file: first.file }));
+  // A copy is made at the first save, which must come while the old one is still locked.
+  await second.signUp('bob');
   first.child.kill();
   await first.exit;
   await second.api(`DELETE /api/consumers/ann/keys/${id}`);
