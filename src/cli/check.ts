@@ -4,7 +4,7 @@ import { loadPolicy } from '../config/load.ts';
 import { describeExcess, describeLimit } from '../core/limit.ts';
 import { addressRules } from '../policy/evaluation.ts';
 import { limitsOf, matchesOf } from '../policy/rule.ts';
-import { counted } from '../replay/report/words.ts';
+import { counted } from '../tools/replay/report/words.ts';
 
 export const check = new Command('check')
   .description('check a policy file, and list everything that is wrong with it')

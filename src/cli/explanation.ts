@@ -20,7 +20,7 @@ import { describeWanted } from '../policy/patterns.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { PolicyRequest, SentRequest } from '../policy/request.ts';
 import { allowanceOf, costOf, type Rule } from '../policy/rule.ts';
-import { counted } from '../replay/report/words.ts';
+import { counted } from '../tools/replay/report/words.ts';
 
 const REASONS: Partial<Record<FaultCode, string>> = {
   NO_ROUTE: 'No route matches',

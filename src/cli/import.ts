@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import { describeFinding } from '../config/importers/findings.ts';
-import type { Source } from '../config/importers/index.ts';
+import { describeFinding } from '../tools/import/findings.ts';
+import type { Source } from '../tools/import/index.ts';
 
 function importFrom(source: Source, description: string, file: string): Command {
   return new Command(source)
@@ -8,7 +8,7 @@ function importFrom(source: Source, description: string, file: string): Command 
     .argument('<file>', file)
     .action(async (name: string) => {
       // Loaded here, so that a gateway does not carry the importers.
-      const { importPolicy } = await import('../config/importers/index.ts');
+      const { importPolicy } = await import('../tools/import/index.ts');
       const { policy, findings } = await importPolicy(source, name);
       process.stdout.write(policy);
       for (const finding of findings) console.error(describeFinding(finding));

@@ -2,9 +2,9 @@ import { type Command, Option } from 'commander';
 import { parseDurationWithin } from '../core/duration.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { canonicalZone } from '../core/windows.ts';
-import { ROLES } from '../replay/input/roles.ts';
-import { readLogFormat } from '../replay/input/template.ts';
-import type { TrafficOptions } from '../replay/input/traffic.ts';
+import { ROLES } from '../tools/replay/input/roles.ts';
+import { readLogFormat } from '../tools/replay/input/template.ts';
+import type { TrafficOptions } from '../tools/replay/input/traffic.ts';
 
 const PROGRESS_MS = 500;
 

@@ -5,10 +5,10 @@ import { isMapValue } from '../config/fields.ts';
 import { loadPolicy, type Overrides } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { readWholeNumber } from '../core/values.ts';
-import { type NamedPolicy, replayLogs } from '../replay/replay.ts';
-import { reportHtml } from '../replay/report/html.ts';
-import { jsonOf } from '../replay/report/safe-text.ts';
-import { reportText } from '../replay/report/terminal.ts';
+import { type NamedPolicy, replayLogs } from '../tools/replay/replay.ts';
+import { reportHtml } from '../tools/replay/report/html.ts';
+import { jsonOf } from '../tools/replay/report/safe-text.ts';
+import { reportText } from '../tools/replay/report/terminal.ts';
 import { type LogFlags, onLogs, readFlag, withLogFlags } from './log-flags.ts';
 
 interface Flags extends LogFlags {

@@ -1,9 +1,9 @@
 import { Command } from 'commander';
 import { policyFromFlags } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
-import { jsonOf } from '../replay/report/safe-text.ts';
-import { suggestedPolicy, suggestionText } from '../replay/report/terminal.ts';
-import { suggestLimit } from '../replay/suggest.ts';
+import { jsonOf } from '../tools/replay/report/safe-text.ts';
+import { suggestedPolicy, suggestionText } from '../tools/replay/report/terminal.ts';
+import { suggestLimit } from '../tools/replay/suggest.ts';
 import { type LogFlags, onLogs, withLogFlags } from './log-flags.ts';
 
 interface Flags extends LogFlags {

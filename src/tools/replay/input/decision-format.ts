@@ -1,0 +1,98 @@
+import type { DecisionRecord } from '../../../core/observer.ts';
+import { parseAddress } from '../../../policy/address.ts';
+import type { Match } from '../../../policy/match.ts';
+import type { SentRequest } from '../../../policy/request.ts';
+import type { Rule } from '../../../policy/rule.ts';
+import {
+  CHARGES,
+  Entry,
+  type LineFormat,
+  NO_REQUEST,
+  NOT_IN_FORMAT,
+  ONLY_REFUSED,
+  type ParsedLine,
+  type ReadOptions,
+} from './entry.ts';
+import { objectOf } from './json-format.ts';
+
+const FACTS = [
+  'address',
+  'method',
+  'path',
+  'host',
+  'status',
+  'duration',
+  'consumer',
+  'tenant',
+  'plan',
+  CHARGES,
+];
+
+const isRecord = (row: object | undefined): row is DecisionRecord =>
+  row !== undefined &&
+  'arrivedAt' in row &&
+  'requestId' in row &&
+  Array.isArray((row as DecisionRecord).limits);
+
+/** Weirgate's own decision log, among the other lines that it writes. Undefined for any other log. */
+export function decisionFormat(
+  sample: readonly object[],
+  { fields }: ReadOptions,
+): LineFormat | undefined {
+  const first = sample.find(isRecord);
+  if (first === undefined) return undefined;
+  if (fields.size > 0) {
+    throw new Error('it is a decision log, which needs no --time, --key, --cost or --field');
+  }
+  const facts = new Set([...FACTS, ...(first.log === 'refused' ? [ONLY_REFUSED] : [])]);
+  return { name: 'weirgate', facts, read };
+}
+
+function read(line: string): ParsedLine {
+  const row: object | undefined = objectOf(line);
+  if (!isRecord(row)) return row ? NO_REQUEST : NOT_IN_FORMAT;
+  const entry = new Entry(Date.parse(row.arrivedAt));
+  entry.peer = parseAddress(`${row.address}`);
+  if (Number.isNaN(entry.time) || entry.peer === undefined)
+    return 'its time or address cannot be read';
+  entry.method = row.method;
+  entry.target = row.path;
+  entry.host = row.host;
+  entry.status = row.status ?? 0;
+  entry.durationMs = row.durationMs ?? 0;
+  const { limits, cause, exempt, settledAfterMs, overrides } = row;
+  entry.record = { limits, cause, exempt, settledAfterMs };
+  if (overrides) {
+    entry.headers = [
+      ...overrides.methods.flatMap((method) => ['x-http-method-override', method]),
+      ...overrides.hosts.flatMap((host) => ['x-forwarded-host', host]),
+      ...overrides.paths.flatMap((path) => ['x-original-url', path]),
+    ];
+  }
+  entry.extras = { key: row.consumer, tenant: row.tenant, plan: row.plan };
+  for (const { limit, settled } of row.limits)
+    if (settled !== undefined) entry.extras[`settled:${limit}`] = settled;
+  return entry;
+}
+
+const recordIn = (sent: SentRequest): Entry['record'] =>
+  (sent as Pick<Entry, 'record'> & SentRequest).record;
+
+/** Stands for the exemptions that need what the log leaves out. */
+export const LOGGED_AS_EXEMPT: Match = { test: (sent) => recordIn(sent)?.exempt === true };
+
+/** The same limit, for those of its requests that it was logged with, and with their keys. */
+export function asLogged(rule: Rule, isDecidable: (match: Match) => boolean): Rule {
+  const chargesOf = (sent: SentRequest): DecisionRecord['limits'] =>
+    recordIn(sent)?.limits.filter(({ limit }) => limit === rule.limit.name) ?? [];
+  const keepsCosts = !rule.tokens && rule.costs.every(({ match }) => match.every(isDecidable));
+  return {
+    ...rule,
+    match: rule.match.map(({ header, query, cookie, body, ...logged }) => logged),
+    except: rule.except.filter(isDecidable),
+    bodyFields: [],
+    tokens: undefined,
+    keysOf: ({ sent }) => chargesOf(sent).map(({ key }) => key),
+    statedCost: (sent) => (keepsCosts ? undefined : chargesOf(sent)[0]?.cost),
+  };
+}

@@ -1,0 +1,265 @@
+import { percentDecode } from '../../../core/text.ts';
+import { parseAddress } from '../../../policy/address.ts';
+import { splitTarget } from '../../../policy/target.ts';
+import {
+  Entry,
+  type Fact,
+  FORWARDED_FOR,
+  NO_CLIENT,
+  NO_COST,
+  NO_REQUEST,
+  NO_TIME,
+  NOT_AN_ADDRESS,
+  type ParsedLine,
+  type ReadOptions,
+} from './entry.ts';
+import type { Format } from './formats.ts';
+import { checkNotProxied, isAddress, peerNamed, setChain, withoutPeer } from './peers.ts';
+import { factsOfRole, placesOf } from './roles.ts';
+import { Times } from './times.ts';
+import { asSent, given, REQUEST_LINE, readDuration, readWholeCost } from './values.ts';
+
+// nginx logs when a request ends.
+const NGINX_STEPS_MS = new Map(Object.entries({ msec: 1, time_iso8601: 1000, time_local: 1000 }));
+const NO_REQUEST_LINE = 'it has no request that a limit would see';
+const DURATION_UNITS_MS = Object.entries({ ms: 1, seconds: 1000, ns: 1e-6 });
+
+export interface Table<Row> {
+  readonly names: readonly string[];
+  readonly sample: readonly Row[];
+  /** Gives the text of a row's field, by its place among the names. */
+  readonly textOf: (row: Row, place: number) => string | undefined;
+  readonly decimalMark: '.' | ',';
+  /** Whether only their places name its fields. What is not an address may then be another field. */
+  readonly isByPlace?: boolean;
+}
+
+/** The places of the fields that are read from every row. */
+type Places = Record<
+  | 'time'
+  | 'date'
+  | 'end'
+  | 'address'
+  | 'key'
+  | 'chain'
+  | 'method'
+  | 'path'
+  | 'query'
+  | 'host'
+  | 'status',
+  number | undefined
+>;
+
+/** Makes entries of rows of named values, which is what every format comes down to. */
+export class RecordReader<Row> {
+  readonly facts = new Set<Fact>();
+  readonly lastPlaceUsed: number;
+  private readonly at: Places;
+  private readonly times: Times;
+  private readonly endStepMs: number | undefined;
+  private readonly duration: { place: number; unitMs: number } | undefined;
+  private readonly ignored: { place: number; value: RegExp } | undefined;
+  /** Rows which would show that earlier ones should have been ignored. */
+  private readonly unexpected: { place: number; value: RegExp } | undefined;
+  private readonly expectsAddresses: boolean;
+  /** The roles that are kept in `extras`, and those that are headers, with their places. */
+  private readonly extras: [string, number][];
+  private readonly headers: [string, number][];
+  private readonly wants: Record<'address' | 'method' | 'path' | 'duration', boolean>;
+  private readonly hasRequestLines: boolean;
+
+  constructor(
+    private readonly table: Table<Row>,
+    private readonly format: Format,
+    options: ReadOptions,
+  ) {
+    const { wanted, fields } = options;
+    const { names, sample } = table;
+    // Elsewhere, a field called `host` is the machine that wrote the line.
+    const roles: Format['roles'] =
+      table.isByPlace && names.includes('host') ? { host: 'host' } : {};
+    const places = placesOf(names, { ...format, roles: { ...roles, ...format.roles } }, options);
+    const ifWanted = (role: string): number | undefined =>
+      wanted.has(role) ? places.get(role) : undefined;
+    const [address, chain, path] = ['address', FORWARDED_FOR, 'path'].map((role) =>
+      places.get(role),
+    );
+    const pathName = names[path ?? -1] ?? '';
+    this.at = {
+      time: places.get('time'),
+      date: places.get('date'),
+      end: places.get('end'),
+      address,
+      key: places.get('key'),
+      chain: chain === address ? undefined : ifWanted(FORWARDED_FOR),
+      method: places.get('method'),
+      path,
+      query: places.get('query'),
+      host: ifWanted('host'),
+      status: places.get('status'),
+    };
+    this.endStepMs =
+      format.endStepMs ?? NGINX_STEPS_MS.get(names[this.at.time as number] as string);
+    [this.duration] = DURATION_UNITS_MS.filter(([role]) => places.has(role))
+      .sort(([a], [b]) => Number(fields.has(b)) - Number(fields.has(a)))
+      .map(([role, unitMs]) => ({ place: places.get(role) as number, unitMs }));
+    this.extras = [...places].filter(([role]) =>
+      /^(key$|tenant|plan|jwt:|cost|response:)/.test(role),
+    );
+    this.headers = [...places].filter(([role]) => role.startsWith('header:') && wanted.has(role));
+    this.hasRequestLines = table.isByPlace === true && pathName === 'request';
+
+    const anyHas = (place: number | undefined, pattern: RegExp): boolean =>
+      sample.some((row) => pattern.test(this.text(row, place) ?? ''));
+    for (const role of places.keys()) for (const fact of factsOfRole(role)) this.facts.add(fact);
+    if (this.hasRequestLines || anyHas(path, REQUEST_LINE)) this.facts.add('method');
+    if (anyHas(path, /^(\S+ )?https?:/) && !anyHas(path, /^(\S+ )?\//)) this.facts.add('host');
+    if (anyHas(address, /,/)) this.facts.add(FORWARDED_FOR);
+    // Envoy's only address is a header, which may never have been sent.
+    if (address !== undefined && address === chain && !anyHas(address, /./))
+      this.facts.delete('address');
+    const wants = (fact: Fact): boolean => wanted.has(fact) && this.facts.has(fact);
+    this.wants = {
+      address: wants('address'),
+      method: wants('method'),
+      path: wants('path') || wants('host'),
+      duration: wants('duration'),
+    };
+
+    const { field = '', value, besideAny } = format.ignores ?? {};
+    const place = names.indexOf(field);
+    const applies = value && place >= 0 && (!besideAny || anyHas(place, besideAny));
+    this.ignored = applies ? { place, value } : undefined;
+    this.unexpected =
+      besideAny && place >= 0 && !applies && anyHas(place, value as RegExp)
+        ? { place, value: besideAny }
+        : undefined;
+    const addresses = sample.filter((row) => parseAddress(this.text(row, address) ?? ''));
+    this.expectsAddresses =
+      table.isByPlace === true || (!fields.has('key') && addresses.length > sample.length / 2);
+    if (this.wants.address && !fields.has('address') && chain !== undefined && chain !== address) {
+      checkNotProxied(
+        sample.map((row) => [this.text(row, address), this.text(row, chain)]),
+        [address, chain].map((each) => names[each ?? -1]),
+        options.trustedProxies,
+      );
+    }
+    this.times = new Times(
+      options,
+      sample.map((row) => this.timeText(row)),
+    );
+    this.lastPlaceUsed = Math.max(
+      ...[...Object.values(this.at), this.duration?.place, this.ignored?.place].map(
+        (at) => at ?? 0,
+      ),
+      ...[...this.extras, ...this.headers].map(([, at]) => at),
+    );
+  }
+
+  /** Whether it has any of the fields that the log's requests have. */
+  tellsOfRequest(row: Row): boolean {
+    const { address, method, path } = this.at;
+    const places = [address, method, path, ...this.extras.map(([, place]) => place)];
+    return (
+      places.every((place) => place === undefined) ||
+      places.some((place) => place !== undefined && this.table.textOf(row, place) !== undefined)
+    );
+  }
+
+  read(row: Row): ParsedLine {
+    const { at, ignored, endStepMs: step } = this;
+    if (ignored?.value.test(this.text(row, ignored.place) ?? '')) return NO_REQUEST;
+    if (this.unexpected?.value.test(this.text(row, this.unexpected.place) ?? ''))
+      throw new Error(
+        "it is a sidecar's log that begins with outbound calls: filter it with grep 'inbound|'",
+      );
+    const time = this.times.read(this.timeText(row));
+    if (time === undefined) return NO_TIME;
+    const durationMs = this.durationOf(row, time);
+    if (this.wants.duration && durationMs === undefined) return 'its duration cannot be read';
+    const entry = new Entry(step ? time - Math.floor((durationMs ?? 0) / step) * step : time);
+    entry.durationMs = durationMs ?? 0;
+    entry.status = Number(this.text(row, at.status) ?? 0);
+    return (
+      this.addRequest(entry, row) ?? this.addClient(entry, row) ?? this.addRest(entry, row) ?? entry
+    );
+  }
+
+  /** Like the two below, it gives a fault or nothing. */
+  private addRequest(entry: Entry, row: Row): string | undefined {
+    const { at, wants, hasRequestLines } = this;
+    if (!hasRequestLines && !wants.method && !wants.path) return undefined;
+    const path = this.text(row, at.path) ?? '';
+    const request = REQUEST_LINE.exec(path);
+    if (hasRequestLines ? request === null : wants.path && at.path !== undefined && !path)
+      return NO_REQUEST_LINE;
+    if (wants.method) {
+      const method = this.text(row, at.method)?.toUpperCase() ?? request?.[1];
+      if (method === undefined) return NO_REQUEST_LINE;
+      if (method !== entry.method) entry.method = method;
+    }
+    if (wants.path) {
+      const [logged, query] = [request?.[2] ?? path, this.text(row, at.query)];
+      const target = asSent(query && !logged.includes('?') ? `${logged}?${query}` : logged);
+      [entry.target, entry.host] = splitTarget(target) ?? [`/${target}`];
+    }
+    return undefined;
+  }
+
+  private addClient(entry: Entry, row: Row): string | undefined {
+    const { at, wants } = this;
+    const address = this.text(row, at.address);
+    entry.forwardedFor = this.text(row, at.chain);
+    if (address) {
+      setChain(entry, address);
+      if (this.format.appendsPeer && entry.peer && entry.forwardedFor)
+        entry.forwardedFor = withoutPeer(entry.forwardedFor, entry.peer);
+      const isDue = this.expectsAddresses || /^(unknown|null|undefined)$/i.test(address);
+      return wants.address && isDue && !isAddress(entry.peer) ? NOT_AN_ADDRESS : undefined;
+    }
+    const key = this.text(row, at.key);
+    if (key) entry.peer = peerNamed(key);
+    return !key && wants.address ? NO_CLIENT : undefined;
+  }
+
+  private addRest(entry: Entry, row: Row): string | undefined {
+    entry.host ??= this.text(row, this.at.host);
+    if (this.headers.length > 0) {
+      entry.headers = this.headers.flatMap(([role, place]) => {
+        const text = this.text(row, place);
+        if (text === undefined) return [];
+        const value = this.format.percentEncodesHeaders ? percentDecode(text) : text;
+        return [role.slice('header:'.length), asSent(value)];
+      });
+    }
+    for (const [role, place] of this.extras) {
+      const text = this.text(row, place);
+      const value = role.startsWith('cost')
+        ? readWholeCost(text ?? '', this.table.decimalMark)
+        : text;
+      if (Number.isNaN(value)) return NO_COST;
+      entry.extras ??= {};
+      entry.extras[role] = value;
+    }
+    return undefined;
+  }
+
+  /** The date may have a field of its own. */
+  private timeText(row: Row): string {
+    const { time, date } = this.at;
+    const text = this.text(row, time) ?? '';
+    return date !== undefined && /^\d\d?:/.test(text) ? `${this.text(row, date)} ${text}` : text;
+  }
+
+  private durationOf(row: Row, time: number): number | undefined {
+    const { duration, at } = this;
+    if (duration) return readDuration(this.text(row, duration.place) ?? '', duration.unitMs);
+    if (at.end === undefined || !this.wants.duration) return undefined;
+    const end = this.times.read(this.text(row, at.end) ?? '');
+    return end === undefined ? undefined : Math.max(0, end - time);
+  }
+
+  private text(row: Row, place: number | undefined): string | undefined {
+    return place === undefined ? undefined : given(this.table.textOf(row, place)?.trim());
+  }
+}

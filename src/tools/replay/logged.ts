@@ -1,0 +1,81 @@
+import type { FaultCode } from '../../core/observer.ts';
+import { NOWHERE } from '../../policy/address.ts';
+import type { Identity } from '../../policy/directory.ts';
+import type { Evaluation } from '../../policy/evaluation.ts';
+import type { Policy } from '../../policy/policy.ts';
+import type { SentRequest } from '../../policy/request.ts';
+import type { Rule } from '../../policy/rule.ts';
+import type { Entry, Fact } from './input/entry.ts';
+import { PREFLIGHT_FACTS } from './needs.ts';
+
+// Those that come of what a decision log leaves out, such as a body or an operator's ban.
+const UNSEEN_FAULT =
+  /^(BAD_REQUEST|BAD_BODY|BODY_TOO_LARGE|KEY_TOO_LONG|TOO_MANY_VALUES|AMBIGUOUS_CREDENTIALS|CANNOT_METER|BANNED|(KEYS|CUSTOMERS)_UNAVAILABLE)$/;
+
+/** A request as a log tells of it. */
+interface LoggedRequest extends SentRequest {
+  readonly extras: Entry['extras'];
+  readonly record: Entry['record'];
+}
+
+/** Evaluates logged requests under a policy, with the callers and the costs that the log names. */
+export class LogEvaluator {
+  private readonly policy: Policy;
+  private readonly preflight: string[] | undefined;
+
+  constructor(policy: Policy, facts: ReadonlySet<Fact>, allRules = policy.rules) {
+    // If any limit has `settle`, the log's cost is for such limits alone. The others keep theirs.
+    const settles = allRules.some(({ settlement }) => settlement?.settle);
+    const priced = (rule: Rule): Rule => {
+      const column = `cost:${rule.limit.name}`;
+      const statedCost = (sent: SentRequest): number | undefined => {
+        const { extras } = sent as LoggedRequest;
+        return (extras?.[column] ?? (settles ? undefined : extras?.cost)) as number | undefined;
+      };
+      return rule.settlement?.settle || rule.statedCost ? rule : { ...rule, statedCost };
+    };
+    // A logged token has expired, and its keys are not fetched.
+    this.policy = { ...policy, tokens: undefined, rules: policy.rules.map(priced) };
+    const guesses = policy.cors && !PREFLIGHT_FACTS.every((fact) => facts.has(fact));
+    this.preflight = guesses
+      ? ['origin', policy.cors.origins[0] as string, 'access-control-request-method', 'GET']
+      : undefined;
+  }
+
+  evaluate(entry: Entry): Evaluation {
+    const { method, target, host: authority, peer = NOWHERE, forwardedFor, extras, record } = entry;
+    const rawHeaders = this.preflight && method === 'OPTIONS' ? this.preflight : entry.headers;
+    const named = extras && callerIn(extras);
+    // A decision log has the plan of its day, and this policy may give another.
+    const vouched = (record && this.policy.directory?.consumer(named?.consumer ?? '')) ?? named;
+    const sent = {
+      method,
+      target,
+      authority,
+      rawHeaders,
+      peer,
+      forwardedFor,
+      vouched,
+      extras,
+      record,
+    };
+    const evaluation = this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation;
+    if (record?.cause && UNSEEN_FAULT.test(record.cause)) {
+      evaluation.fault = record.cause as FaultCode;
+      evaluation.charges = evaluation.charges.filter(({ limit }) =>
+        record.limits.some((logged) => logged.limit === limit.name),
+      );
+    }
+    return evaluation;
+  }
+}
+
+function callerIn(extras: NonNullable<Entry['extras']>): Identity | undefined {
+  const { key: consumer, tenant, plan } = extras as Record<string, string | undefined>;
+  let claims: Record<string, unknown> | undefined;
+  for (const role in extras) {
+    if (role.startsWith('jwt:')) claims = { ...claims, [role.slice(4)]: extras[role] };
+  }
+  if ((consumer ?? tenant ?? plan ?? claims) === undefined) return undefined;
+  return { consumer, tenant, plan: plan?.toLowerCase(), claims };
+}

@@ -1,0 +1,209 @@
+import type { Config } from '../../config/config.ts';
+import { hasSlots } from '../../core/limit.ts';
+import type { KeyPlace } from '../../policy/key-places.ts';
+import type { KeyPart } from '../../policy/keys.ts';
+import type { Match } from '../../policy/match.ts';
+import { matchesOf, type Rule } from '../../policy/rule.ts';
+import { asLogged, LOGGED_AS_EXEMPT } from './input/decision-format.ts';
+import { CHARGES, type Fact, FORWARDED_FOR } from './input/entry.ts';
+import { flagFor } from './input/roles.ts';
+
+export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
+
+/** Everything that a replay of this policy can use. */
+export function factsWantedBy(policy: Config): Fact[] {
+  const { rules, exempt, directory, trustedProxies, routes = [], cors } = policy;
+  return [
+    ...rules.flatMap(factsForRule),
+    ...rules.flatMap(({ settlement }) =>
+      settlement?.settle && !settlement.settle.includes(':')
+        ? [`response:${settlement.settle}`]
+        : [],
+    ),
+    ...[...exempt, ...policy.public, ...routes.map(({ match }) => match)].flatMap(factsForMatch),
+    ...(cors ? ['method', ...PREFLIGHT_FACTS] : []),
+    ...(directory.hasKeys ? [...policy.apiKeyIn.map(factForKeyPlace), 'consumer'] : []),
+    ...(policy.addressHeader ? [`header:${policy.addressHeader}`] : []),
+    ...(trustedProxies === 0 ? [] : [FORWARDED_FOR]),
+  ];
+}
+
+const factForKeyPlace = ({ kind, name }: KeyPlace): Fact =>
+  kind === 'query' ? 'path' : `header:${name}`;
+
+export interface Omission {
+  readonly reason: string;
+  /** The flags that would mend it, if any can. */
+  readonly remedy: string;
+}
+
+function omissionFor(lacks: Fact[]): Omission {
+  const flags = lacks
+    .filter((fact) => !/^(body:|query$|caller$)/.test(fact))
+    .map((fact) => (fact === 'address' ? `--key or ${flagFor(fact)}` : flagFor(fact)));
+  return {
+    reason: `the log has no ${lacks.join(', ')}`,
+    remedy: flags.length > 0 ? `If it is there, name it with ${flags.join(' and ')}.` : '',
+  };
+}
+
+/** The part of a policy that a log has the facts for. */
+export interface Replayable {
+  readonly policy: Config;
+  readonly facts: ReadonlySet<Fact>;
+  /** Why each of the other limits was left out, by its name. */
+  readonly omitted: ReadonlyMap<string, Omission>;
+  /** The limits that would settle, but whose real costs the log lacks. */
+  readonly estimated: ReadonlySet<string>;
+  /** The limits that take their keys from a decision log, by their names. */
+  readonly borrowing: ReadonlySet<string>;
+  readonly notes: string[];
+}
+
+export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Replayable {
+  const { rules, exempt, directory } = policy;
+  const facts = new Set(logged);
+  // The decision log has the path without its query.
+  if (facts.has('path') && !facts.has(CHARGES)) facts.add('query');
+  const showsKeys = policy.apiKeyIn.some(
+    ({ kind, name }) =>
+      name !== 'authorization' && facts.has(kind === 'query' ? kind : `header:${name}`),
+  );
+  if (showsKeys && directory.hasKeys) facts.add('consumer');
+  const hasTenants = directory.consumers().some(({ tenant }) => tenant);
+  if (facts.has('consumer') && hasTenants) facts.add('tenant');
+  if (facts.has('consumer') || facts.has('tenant')) facts.add('plan').add('caller');
+  const lacking = (needed: Fact[]): string =>
+    [...new Set(needed)].filter((fact) => !facts.has(fact)).join(', ');
+
+  const omitted = new Map<string, Omission>();
+  const estimated = new Set<string>();
+  const borrowing = new Set<string>();
+  const isDecidable = (match: Match): boolean => !lacking(factsForMatch(match));
+  const notes: string[] = [];
+  const knowsCallers = ['consumer', 'tenant', 'plan'].some((fact) => facts.has(fact));
+  for (const rule of rules) {
+    const { limit, settlement, plans } = rule;
+    const lacks = lacking(factsForRule(rule));
+    if ((lacks || rule.tokens) && facts.has(CHARGES)) {
+      borrowing.add(limit.name);
+      notes.push(
+        `${limit.name}: the log has no ${lacks || 'body'}, so it got only the requests and keys that a limit of that name was logged with.`,
+      );
+      continue;
+    }
+    const costs = [CHARGES, 'cost', `cost:${limit.name}`, `response:${settlement?.settle}`];
+    const hasCosts = costs.some((fact) => facts.has(fact));
+    // Without the body there is not even an estimate of a call's tokens.
+    if (lacks || (rule.tokens && !hasCosts)) {
+      omitted.set(limit.name, omissionFor(lacks ? lacks.split(', ') : ['cost']));
+      continue;
+    }
+    if (plans.size > 0 && !knowsCallers) {
+      notes.push(`${limit.name}: the log does not say who called, so no plan was applied.`);
+    }
+    if (settlement?.settle && !hasCosts) {
+      estimated.add(limit.name);
+      notes.push(
+        `${limit.name}: the log has no real costs, so the estimates stand. Name them with --cost.`,
+      );
+    }
+  }
+  exempt.forEach((exemption, i) => {
+    const lacks = lacking(factsForMatch(exemption));
+    const outcome = facts.has(CHARGES) ? 'spared what was logged as exempt' : 'was not applied';
+    if (lacks) notes.push(`exempt[${i}] ${outcome}: the log has no ${lacks}.`);
+  });
+  const { addressHeader } = policy;
+  if (
+    policy.trustedProxies !== 0 &&
+    !facts.has(CHARGES) &&
+    !facts.has(addressHeader ? `header:${addressHeader}` : FORWARDED_FOR)
+  ) {
+    notes.push(
+      `The log has no ${addressHeader ?? 'X-Forwarded-For'}. If it has the addresses of your proxies, all of their clients count as one.`,
+    );
+  }
+  const { routes = [], cors, tokens } = policy;
+  const lacksForRoutes = routes.some(({ match }) => factsForMatch(match).length === 0)
+    ? undefined
+    : lacking(routes.flatMap(({ match }) => factsForMatch(match)));
+  if (lacksForRoutes)
+    notes.push(`Every request was given a route: the log has no ${lacksForRoutes}.`);
+  if (cors && lacking(PREFLIGHT_FACTS))
+    notes.push('Every OPTIONS request was taken for a preflight.');
+  // A caller with a token has no API key, so the log must name it in some other way.
+  const namesCallers = tokens
+    ? [...logged].some((fact) => /^(consumer$|tenant$|jwt:)/.test(fact))
+    : facts.has('consumer');
+  const refusesUnknown =
+    policy.refusesUnknown && namesCallers && !lacking(policy.public.flatMap(factsForMatch));
+  if (policy.refusesUnknown && !refusesUnknown) {
+    notes.push(
+      'Unknown callers were limited by address, not refused: the log does not show who they were.',
+    );
+  }
+  return {
+    facts,
+    policy: {
+      ...policy,
+      refusesUnknown,
+      routes: lacksForRoutes === '' ? policy.routes : undefined,
+      rules: rules
+        .filter(({ limit }) => !omitted.has(limit.name))
+        .map((rule) => (borrowing.has(rule.limit.name) ? asLogged(rule, isDecidable) : rule)),
+      exempt: exempt.flatMap((each) =>
+        isDecidable(each) ? each : facts.has(CHARGES) ? LOGGED_AS_EXEMPT : [],
+      ),
+    },
+    omitted,
+    estimated,
+    borrowing,
+    notes,
+  };
+}
+
+function factsForRule(rule: Rule): Fact[] {
+  const { limit, by, settlement } = rule;
+  return [
+    ...by.flatMap(factsForKey),
+    ...matchesOf(rule).flatMap(factsForMatch),
+    ...(hasSlots(limit) ? ['duration'] : []),
+    ...(settlement?.refundOn.size ? ['status'] : []),
+  ];
+}
+
+function factsForKey({ kind, name }: KeyPart): Fact[] {
+  if (kind === 'global') return [];
+  if (kind === 'ip') return ['address'];
+  if (kind === 'endpoint') return ['method', 'path'];
+  if (kind === 'query') return ['path', 'query'];
+  if (kind === 'param') return ['path'];
+  if (kind === 'cookie') return ['header:cookie'];
+  return [name ? `${kind}:${name}` : kind];
+}
+
+function factsForMatch(match: Match): Fact[] {
+  const { method, path, host, ip, query, cookie, consumer, tenant, plan, caller } = match;
+  const plain = {
+    method,
+    path: path ?? query,
+    query,
+    host,
+    address: ip,
+    'header:cookie': cookie,
+    consumer,
+    tenant,
+    plan,
+    caller,
+  };
+  const named = (['header', 'body'] as const).flatMap((kind) =>
+    (match[kind] ?? []).flat().map(({ name }) => `${kind}:${name}`),
+  );
+  return [
+    ...Object.entries(plain)
+      .filter(([, given]) => given)
+      .map(([fact]) => fact),
+    ...named,
+  ];
+}

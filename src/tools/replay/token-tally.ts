@@ -1,0 +1,50 @@
+import type { Decision, Outcome } from '../../core/decision.ts';
+import { Peak } from './load.ts';
+
+export interface TokenPeaks {
+  readonly second: { readonly tokens: number; readonly at: string | null };
+  readonly minute: TokenPeaks['second'];
+}
+
+export interface TokenTotals {
+  readonly asked: number;
+  readonly refused: number;
+  /** How many requests cost more than the limit could ever admit. */
+  readonly neverFit: number;
+  readonly peakBefore: TokenPeaks;
+  /** Of the requests that the whole policy lets through. */
+  readonly peakAfter: TokenPeaks;
+}
+
+const spans = (): Peak[] => [new Peak(1000), new Peak(60_000)];
+
+/** What the requests under one limit cost. */
+export class TokenTally {
+  private readonly counts = { asked: 0, refused: 0, neverFit: 0 };
+  private readonly before = spans();
+  private readonly after = spans();
+  private countsTokens = false;
+
+  add(time: number, cost: number, outcome: Outcome, decision: Decision): void {
+    this.countsTokens ||= cost !== 1;
+    this.counts.asked += cost;
+    if (!outcome.allowed) this.counts.refused += cost;
+    if (outcome.retryAfterMs === Number.POSITIVE_INFINITY) this.counts.neverFit++;
+    for (const peak of this.before) peak.add(time, 0, cost);
+    if (decision.allowed) for (const peak of this.after) peak.add(time, decision.delayMs, cost);
+  }
+
+  /** Undefined if every request cost 1, as the figures for requests then say it all. */
+  totals(): TokenTotals | undefined {
+    if (!this.countsTokens) return undefined;
+    return { ...this.counts, peakBefore: peaksOf(this.before), peakAfter: peaksOf(this.after) };
+  }
+}
+
+function peaksOf(peaks: Peak[]): TokenPeaks {
+  const [second, minute] = peaks.map((peak) => {
+    const { requests: tokens, at } = peak.result();
+    return { tokens, at };
+  });
+  return { second, minute } as TokenPeaks;
+}

@@ -1,0 +1,177 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { inflateSync } from 'node:zlib';
+import { expect, test } from 'vitest';
+import { stringify } from 'yaml';
+import { share } from '../../../src/tools/replay/report/words.ts';
+import { openPage } from '../../support/browser.js';
+import { tempFolder } from '../../support/files.js';
+import { weirgate } from '../../support/processes.js';
+import { combined, fileOf, iso, jsonFrom, policyOf } from './logs.js';
+
+const TOKENS = { rate: '100/min', by: 'global' };
+const CALLS = ['time,used', ...[60, 30, 50, 500].map((used) => `${iso(0)},${used}`)];
+
+async function reportOn(policy, lines, ...flags) {
+  const file = join(tempFolder(), 'report.html');
+  const log = fileOf(lines, 'access.log');
+  const { stdout, stderr } = await weirgate(['replay', policy, log, '--html', file, ...flags]);
+  expect(stderr).toBe('');
+  return { text: stdout, html: readFileSync(file, 'utf8'), url: pathToFileURL(file).href };
+}
+
+async function failureOf(...args) {
+  const { code, stderr } = await weirgate(['replay', ...args]);
+  expect(code).toBe(1);
+  return stderr;
+}
+
+test('a limit of tokens is reported in tokens', async () => {
+  const { text, html } = await reportOn(policyOf({ TOKENS }), CALLS, '--cost', 'used');
+  for (const report of [text, html]) {
+    expect(report).toContain('550 of 640 tokens refused');
+    expect(report).toContain('1 request could never fit');
+    expect(report).toMatch(/Peak in tokens.*640 at .*90 at /s);
+  }
+});
+
+test('a limit of requests is never charged tokens in silence', async () => {
+  const args = [policyOf({ tokens: TOKENS, calls: TOKENS }), fileOf(CALLS)];
+  expect(await failureOf(...args, '--cost', 'used')).toMatch(/tokens, calls.*--field cost:LIMIT/);
+  expect(await failureOf(...args, '--field', 'cost:token=used')).toMatch(/no limit of that name/);
+  const { limits } = await jsonFrom('replay', ...args, '--field', 'cost:tokens=used');
+  expect([limits.tokens.refused, limits.calls.refused]).toEqual([2, 0]);
+});
+
+test("a model's tokens are reserved and then settled to the logged cost, which must be named", async () => {
+  const policy = policyOf({
+    llm: { ...TOKENS, tokens: 'total', cost: 10 },
+    calls: { ...TOKENS, rate: '4/min' },
+  });
+  const { limits } = await jsonFrom('replay', policy, fileOf(CALLS), '--cost', 'used');
+  expect(limits).toMatchObject({
+    llm: { refused: 1, tokens: { asked: 640, refused: 500 } },
+    calls: { refused: 0 },
+  });
+  expect((await jsonFrom('replay', policy, fileOf(CALLS))).limits.llm.remedy).toMatch(/--cost/);
+});
+
+test('nothing replayed is an error, on either side of a comparison', async () => {
+  const [blind, log] = [policyOf({ client: { rate: '1/h' } }), fileOf(CALLS)];
+  expect(await failureOf(blind, log)).toMatch(/no limit of.*\nclient: .*no address.*--key/);
+  expect(await failureOf(policyOf({ TOKENS }), log, '--compare', blind)).toMatch(/no limit of/);
+});
+
+test('the headline says what was left out, and the page has no text of a skipped line', async () => {
+  const policy = policyOf({ client: { rate: '9/h' }, team: { rate: '1/h', by: 'header:team' } });
+  const lines = [combined(0), combined(1), 'GET /?token=hunter2'];
+  const { text, html } = await reportOn(policy, lines);
+  for (const top of [text.split('\n\n')[0], html.split('class="figures"')[0]]) {
+    expect(top).toMatch(/Skipped: 1 of 3 lines \(33.3%\).*Not replayed: 1 of the 2 limits/s);
+  }
+  expect(html).toContain('access.log:3: it is not in the format');
+  const json = JSON.stringify(await jsonFrom('replay', policy, fileOf(lines)));
+  expect(html + json + (await weirgate(['suggest', fileOf(lines)])).stdout).not.toContain(
+    'hunter2',
+  );
+});
+
+test('a comparison names both policies and the log, counts its lists, and has keys as logged', async () => {
+  const keys = ['@alice', 'a|b', '=SUM(A1)', '50%7C'];
+  const rows = [...keys, 'last'].flatMap((key) => Array(2).fill(`${iso(0)},${key}`));
+  const policy = policyOf({ ip: { rate: '1/h' }, own: { rate: '1/h', by: 'consumer' } });
+  const other = fileOf(stringify({ limits: { ip: { rate: '9/h' } } }), 'looser.yaml');
+  const flags = ['--key', 'who', '--compare', other, '--top', '4'];
+  const { text } = await reportOn(policy, ['time,who', ...rows], ...flags);
+  expect(text).toMatch(
+    /csv log: access.log.*5 clients would gain by looser.yaml in place of policy.yaml/s,
+  );
+  expect(text.match(/the first 4 of 5/g)).toHaveLength(3);
+  for (const key of keys) expect(text.split(`\n  ${key}  `), key).toHaveLength(4);
+});
+
+test('shadows and estimates are marked, and only all is 100%', async () => {
+  const trial = { rate: '9/h', shadow: true, cost: 5, settle: 'header:x-used' };
+  const { html } = await reportOn(policyOf({ trial }), [combined(0), combined(0)]);
+  for (const mark of ['shadow, estimated costs', 'Hit hardest by trial (shadow)', 'is a shadow']) {
+    expect(html).toContain(mark);
+  }
+  expect([9996, 10_000, 1].map((part) => share(part, 10_000))).toEqual([
+    '>99.9%',
+    '100.0%',
+    '<0.1%',
+  ]);
+});
+
+/** The texts that pass the edge of their cell or their card, or that run into their neighbour. */
+function misfits() {
+  const boxOf = (element) => {
+    const range = document.createRange();
+    range.selectNodeContents(element);
+    return range.getBoundingClientRect();
+  };
+  const isMisfit = (element) => {
+    const { left, right, width } = boxOf(element);
+    const card = element.closest('section').getBoundingClientRect();
+    const next = element.nextElementSibling;
+    return (
+      width === 0 || left < card.left || right > card.right || (next && right > boxOf(next).left)
+    );
+  };
+  return [...document.querySelectorAll('th, td, .x span')]
+    .filter(isMisfit)
+    .map((each) => each.textContent);
+}
+
+function fillColoursIn(pdf) {
+  const streams = pdf.toString('latin1').matchAll(/FlateDecode[^>]*>> stream\n(.*?)\nendstream/gs);
+  const drawn = [...streams].map(([, bytes]) => inflateSync(Buffer.from(bytes, 'latin1'))).join();
+  return [...drawn.matchAll(/([\d.]+) ([\d.]+) ([\d.]+) rg/g)].map(
+    ([, ...parts]) => `rgb(${parts.map((part) => Math.round(part * 255)).join(', ')})`,
+  );
+}
+
+test('a page on 83 hours can be read, on a narrow screen and on paper', async () => {
+  const who = `customer-${'x'.repeat(90)}`;
+  const times = [
+    ...Array.from({ length: 84 }, (_, hour) => hour * 3600),
+    ...Array(312).fill(30 * 3600),
+  ];
+  const rows = times.sort((a, b) => a - b).map((at) => `${iso(at)},${who},1000000`);
+  const policy = policyOf({ 'tokens-for-each-customer': { rate: '5000000/min' } });
+  const { url } = await reportOn(
+    policy,
+    ['time,who,used', ...rows],
+    '--key',
+    'who',
+    '--cost',
+    'used',
+  );
+  const page = await openPage({ viewport: { width: 667, height: 375 } });
+  await page.goto(url);
+  const text = await page.locator('body').innerText();
+  expect(text).toContain(
+    'The worst 30 min began at 2030-03-15 18:00:00 UTC, with 308 of 313 requests refused.',
+  );
+  expect(text).toContain("token-bucket (the policy's)");
+  expect(text).toMatch(/Mean and longest delay.*leaky-bucket[^\n]*\d\ss, [\d.]+\ss/s);
+  const labels = await page
+    .locator('.x')
+    .evaluateAll((axes) => axes.map((axis) => axis.children.length));
+  expect(labels).toEqual(Array(7).fill(7));
+  expect(await page.evaluate(misfits)).toEqual([]);
+
+  await page.emulateMedia({ media: 'print' });
+  const legend = await page
+    .locator('.legend rect')
+    .evaluateAll((keys) => [...new Set(keys.map((key) => getComputedStyle(key).fill))]);
+  expect(legend).toHaveLength(3);
+  // With the bars gone, only a legend can put its colours on the paper.
+  await page.locator('.chart g').evaluateAll((bars) => bars.map((bar) => bar.remove()));
+  for (const [format, widthMm] of Object.entries({ A4: 210, Letter: 215.9 })) {
+    await page.setViewportSize({ width: Math.floor(((widthMm - 24) * 96) / 25.4), height: 900 });
+    expect(await page.evaluate(misfits)).toEqual([]);
+    expect(fillColoursIn(await page.pdf({ format }))).toEqual(expect.arrayContaining(legend));
+  }
+});
