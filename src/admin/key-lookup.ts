@@ -40,7 +40,7 @@ export class KeyLookup {
       ...balancesOf(context.store, findings),
       unused,
       similar: isMistyped ? await similarNames(context, request.key, sightings.keys) : [],
-      callerBannedUntil: banMs > 0 ? Math.round(context.live.register.now + banMs) : undefined,
+      callerBannedUntil: banMs > 0 ? Math.round(context.live.map.now + banMs) : undefined,
     };
   }
 

@@ -1,4 +1,4 @@
-import { HubUnavailableError } from '../core/register.ts';
+import { RemoteUnavailableError } from '../core/replicated-map.ts';
 import { ApiError } from './api-error.ts';
 import type { ApiCall, Context } from './customers/call.ts';
 import { change } from './customers/change.ts';
@@ -24,7 +24,7 @@ export async function once<Result extends object>(
       message: '',
       details: {},
     })).catch((error: unknown) => {
-      if (!(error instanceof HubUnavailableError)) throw error;
+      if (!(error instanceof RemoteUnavailableError)) throw error;
       throw new ApiError(
         'STORE_UNAVAILABLE',
         'Redis did not answer. Send the change again with the same Idempotency-Key.',

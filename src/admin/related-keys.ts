@@ -65,7 +65,7 @@ async function consumersOf(
     .flatMap((each) => (each.tenant === tenant && each.consumer) || []);
   if (live.consumersIn(tenant) > 0) {
     const written = JSON.stringify(tenant);
-    await forEachOf(live.register, 'consumer', (name, text) => {
+    await forEachOf(live.map, 'consumer', (name, text) => {
       if (text.includes(written) && JSON.parse(text).tenant === tenant) names.push(name);
     });
   }

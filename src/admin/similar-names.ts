@@ -23,8 +23,8 @@ export async function similarNames(
   };
   for (const { consumer, tenant } of listed.consumers()) [consumer, tenant].forEach(consider);
   for (const { key } of seen) if (/^=[^|]*$/.test(key)) consider(percentDecode(key.slice(1)));
-  await forEachOf(live.register, 'tenant', consider);
-  await forEachOf(live.register, 'consumer', consider);
+  await forEachOf(live.map, 'tenant', consider);
+  await forEachOf(live.map, 'consumer', consider);
   return [...near]
     .sort(([, a], [, b]) => a - b)
     .slice(0, MAX_OFFERED)

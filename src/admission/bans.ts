@@ -2,7 +2,7 @@ import { DAY, MILLISECOND, toMicroseconds } from '../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../core/decision.ts';
 import type { BanRule } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
-import type { Register } from '../core/register.ts';
+import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { type Account, type Charge, type Store, whenAnswered } from '../core/store.ts';
 
 export const MAX_BANS = 100_000;
@@ -16,7 +16,7 @@ export interface Ban {
   readonly ms: number;
 }
 
-type BanningStore = Store & Required<Pick<Store, 'register' | 'estimate'>>;
+type BanningStore = Store & Required<Pick<Store, 'replicatedMap' | 'estimate'>>;
 
 const byStore = new WeakMap<Store, Bans>();
 
@@ -27,11 +27,11 @@ const idOf = ({ limit, key }: { limit: { name: string }; key: string }): string 
 export class Bans {
   /** By the limit's name, and then by key. One that is over stays while the next would be longer. */
   readonly byLimit = new Map<string, Map<string, Ban>>();
-  private readonly register: Register;
+  private readonly map: ReplicatedMap;
 
   private constructor(private readonly store: BanningStore) {
-    this.register = store.register('bans');
-    this.register.watch((id, text) => {
+    this.map = store.replicatedMap('bans');
+    this.map.watch((id, text) => {
       const [name, key] = JSON.parse(id) as [string, string];
       const bans = this.byLimit.get(name) ?? new Map();
       if (text === '') bans.delete(key);
@@ -43,23 +43,24 @@ export class Bans {
 
   /** Undefined for a store that keeps none. */
   static of(store: Store): Bans | undefined {
-    if (store.register && !byStore.has(store)) byStore.set(store, new Bans(store as BanningStore));
+    if (store.replicatedMap && !byStore.has(store))
+      byStore.set(store, new Bans(store as BanningStore));
     return byStore.get(store);
   }
 
   /** Set while those of the fleet are first being read. */
   get loading(): Promise<void> | undefined {
-    return this.register.hub?.loading;
+    return this.map.remote?.loading;
   }
 
   get now(): number {
-    return this.register.now;
+    return this.map.now;
   }
 
   /** The refusal of a request with a banned key. It costs the store no call. */
   refusal(charges: readonly Charge[]): Decision | undefined {
     if (this.byLimit.size === 0) return undefined;
-    this.register.sweep(1);
+    this.map.sweep(1);
     if (!charges.some((charge) => this.inForce(charge))) return undefined;
     const decision = this.applyTo(this.store.estimate(charges), charges);
     // The ban may have ended in between, and an estimate admits nobody.
@@ -108,7 +109,7 @@ export class Bans {
     const isKnown = this.byLimit.get(limit.name)?.has(key);
     const strikes = limit.ban?.strikes;
     const steps = [
-      isKnown && this.register.put(idOf(account), '', this.now),
+      isKnown && this.map.put(idOf(account), '', this.now),
       strikes && this.store.reset([{ limit: strikes, key }]),
     ];
     return this.store.shared ? Promise.all(steps) : undefined;
@@ -128,9 +129,9 @@ export class Bans {
     // Another request may have earned it while this one's strike was counted.
     if (this.inForce(account)) return;
     const { forMs, upToMs } = account.limit.ban as BanRule;
-    const last = this.register.get(idOf(account));
-    if (last === undefined && this.register.entries.size >= MAX_BANS) {
-      this.register.sweep(16);
+    const last = this.map.get(idOf(account));
+    if (last === undefined && this.map.entries.size >= MAX_BANS) {
+      this.map.sweep(16);
       observer.banned?.(account, 0);
       return;
     }
@@ -142,7 +143,7 @@ export class Bans {
   }
 
   private put(account: Account, ban: Ban, keepUntil: number): Promise<void> | undefined {
-    return this.register.put(idOf(account), JSON.stringify(ban), keepUntil);
+    return this.map.put(idOf(account), JSON.stringify(ban), keepUntil);
   }
 
   private applyTo(decision: Decision, charges: readonly Charge[]): Decision {

@@ -24,15 +24,12 @@ export class NodeCustomers {
   ) {}
 
   static async open(policy: Config, nodeStore: NodeStore, log: Logger): Promise<NodeCustomers> {
-    const { store, shelf } = nodeStore;
-    const customers = new NodeCustomers(
-      new LiveCustomers(await shelf.open('customers')),
-      nodeStore,
-    );
+    const { store, maps } = nodeStore;
+    const customers = new NodeCustomers(new LiveCustomers(await maps.open('customers')), nodeStore);
     if (policy.admin || store.shared) {
       const isWanted = (): boolean =>
         Boolean(customers.running?.directory.hasKeys || customers.running?.tokens?.tenantClaim);
-      customers.history = await UsageHistory.open(shelf, isWanted, (err) =>
+      customers.history = await UsageHistory.open(maps, isWanted, (err) =>
         log.error({ err }, 'cannot keep the usage history'),
       );
       const node = `${hostname()} ${cluster.isWorker ? process.ppid : process.pid}`;

@@ -1,6 +1,6 @@
 import type { Config } from '../config/config.ts';
 import type { Limit } from '../core/limit.ts';
-import { FOLLOWED_REGISTERS, type Shelf } from '../core/register.ts';
+import { FOLLOWED_MAPS, type MapFactory } from '../core/replicated-map.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
@@ -8,7 +8,7 @@ import { limitsOf } from '../policy/rule.ts';
 import { CopyFolder } from '../stores/disk/copy-folder.ts';
 import { DiskStore } from '../stores/disk/disk-store.ts';
 import { FleetSizes } from '../stores/disk/fleet-sizes.ts';
-import { RegisterShelf } from '../stores/disk/register-shelf.ts';
+import { NodeMaps } from '../stores/disk/node-maps.ts';
 import { StateError } from '../stores/disk/state-error.ts';
 import { stateFolderOf } from './state-folder.ts';
 import { openStore } from './store.ts';
@@ -16,7 +16,7 @@ import { openStore } from './store.ts';
 /** The store of a process that serves traffic, with its state folder. */
 export interface NodeStore {
   readonly store: Store;
-  readonly shelf: Shelf;
+  readonly maps: MapFactory;
   /** Has the store look after numbers that no policy file names. */
   declare(limit: Limit): void;
   /** Readies the store for a policy's limits and calls `apply`. If either fails, the old ones stay. */
@@ -63,7 +63,7 @@ export async function openNodeStore(
   }
 
   if (!policy.store) await changeLimits(policy);
-  const shelf = new RegisterShelf(store, disk ?? copies, {
+  const maps = new NodeMaps(store, disk ?? copies, {
     failed: copies
       ? onCopyFault
       : ({ message }) =>
@@ -73,21 +73,21 @@ export async function openNodeStore(
           ),
     recovered: () => log.info({ state: folder }, 'saving to disk again'),
   });
-  for (const name of FOLLOWED_REGISTERS) {
-    const { hub } = await shelf.open(name).catch(asSetupError);
+  for (const name of FOLLOWED_MAPS) {
+    const { remote } = await maps.open(name).catch(asSetupError);
     // If Redis is away, the copy serves until it is back.
-    await hub?.catchUp().catch(() => {});
+    await remote?.catchUp().catch(() => {});
   }
   return {
     store,
-    shelf,
+    maps,
     changeLimits,
     declare(limit) {
       store.declare?.([limit]);
       disk?.ready().catch(onCopyFault);
     },
     async close() {
-      const fault = await shelf.closeAll().catch((error: Error) => error);
+      const fault = await maps.closeAll().catch((error: Error) => error);
       await (disk ? disk.close().catch(asSetupError) : store.close());
       await Promise.all([sizes?.close(), copies?.close()]);
       if (fault && disk) throw new SetupError([`state: ${fault.message}`]);

@@ -1,7 +1,7 @@
 import type { Clock } from './clock.ts';
 import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
-import type { Register } from './register.ts';
+import type { ReplicatedMap } from './replicated-map.ts';
 import type { StoreEvents } from './store-events.ts';
 
 /** One key of one limit. */
@@ -61,7 +61,7 @@ export interface Store<Shared extends boolean = boolean> {
    */
   declare?(limits: readonly Limit[]): () => void;
   /** @internal The same one for each of the followed names, and a new one for any other. */
-  register?(name: string): Register;
+  replicatedMap?(name: string): ReplicatedMap;
   /** @internal What this process last knew, as for a request that is refused whatever its limits say. */
   estimate?(charges: readonly Charge[]): Decision;
   /** @internal Resolves when every change so far is on disk. */

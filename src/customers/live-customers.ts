@@ -1,5 +1,5 @@
 import { hashOf } from '../core/hash.ts';
-import type { Register } from '../core/register.ts';
+import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { SplitMap } from '../core/split-map.ts';
 import { CallerBans } from './caller-bans.ts';
 import { type Kind, partsOf, type Records } from './records.ts';
@@ -22,8 +22,8 @@ export class LiveCustomers {
   /** The ids of each consumer's keys. */
   private readonly keys = new SplitMap<readonly string[]>();
 
-  constructor(readonly register: Register) {
-    register.watch((id, text, before) => {
+  constructor(readonly map: ReplicatedMap) {
+    map.watch((id, text, before) => {
       this.changedAt[groupOf(id)] = ++this.changes;
       if (before) this.index(id, JSON.parse(before), -1);
       if (text) this.index(id, JSON.parse(text), 1);

@@ -1,6 +1,6 @@
 import type { Tally } from '../admission/admission.ts';
 import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
-import type { Register } from '../core/register.ts';
+import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { copyOf } from '../core/text.ts';
 import type { Address } from '../policy/address.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
@@ -33,7 +33,7 @@ class Holder implements Identity {
 
 /** A policy file's own customers, and behind them those that are changed at run time. */
 export class LiveDirectory implements Directory {
-  private readonly register: Register;
+  private readonly map: ReplicatedMap;
   private readonly holders = new Map<number, Holder>();
   /** The longest time to recover that the store knows each limit to have. */
   private readonly declared = new Map<string, number>();
@@ -45,7 +45,7 @@ export class LiveDirectory implements Directory {
     private readonly usage: UsageCounter | undefined,
     private readonly declare: (limit: Limit) => void,
   ) {
-    this.register = live.register;
+    this.map = live.map;
     for (const { id, recoveryTime } of limitsOf(rules)) {
       this.declared.set(id, Math.max(recoveryTime, this.declared.get(id) ?? 0));
     }
@@ -56,7 +56,7 @@ export class LiveDirectory implements Directory {
   }
 
   get isIncomplete(): boolean {
-    return !this.register.isLoaded;
+    return !this.map.isLoaded;
   }
 
   holderOf(keyHash: string): Identity | undefined {
@@ -74,7 +74,7 @@ export class LiveDirectory implements Directory {
 
   consumer(name: string): Identity | undefined {
     const listed = this.listed.consumer(name);
-    const record = listed ? undefined : read(this.register, 'consumer', name);
+    const record = listed ? undefined : read(this.map, 'consumer', name);
     if (record === undefined) return listed;
     const { tenant, limits } = record;
     const shared = this.tenantRecord(tenant);
@@ -107,8 +107,8 @@ export class LiveDirectory implements Directory {
   banOn(address: () => Address, identity: Identity | undefined): number {
     if (this.live.bans.isEmpty) return 0;
     // So that bans that are over cost nothing for ever.
-    this.register.sweep(1);
-    return Math.max(0, this.live.bans.endFor(address, identity) - this.register.now);
+    this.map.sweep(1);
+    return Math.max(0, this.live.bans.endFor(address, identity) - this.map.now);
   }
 
   tallyOf(identity: Identity): Tally | undefined {
@@ -126,19 +126,19 @@ export class LiveDirectory implements Directory {
       changedAt[consumerGroup] ?? 0,
       changedAt[tenantGroup] ?? 0,
     );
-    return latest <= readAt && (goodUntil === undefined || goodUntil > this.register.now);
+    return latest <= readAt && (goodUntil === undefined || goodUntil > this.map.now);
   }
 
   private readHolder(keyHash: string): Holder | undefined {
-    const { register, live } = this;
-    const { consumer, expiresAt } = read(register, 'key', keyHash) ?? {};
-    if (consumer === undefined || (expiresAt !== undefined && expiresAt <= register.now))
+    const { map, live } = this;
+    const { consumer, expiresAt } = read(map, 'key', keyHash) ?? {};
+    if (consumer === undefined || (expiresAt !== undefined && expiresAt <= map.now))
       return undefined;
     const identity = this.consumer(consumer);
     if (identity === undefined) return undefined;
     const { tenant, plan, own } = identity;
     const ends = [expiresAt, own && this.tenantRecord(tenant)?.until].filter(
-      (end): end is number => end !== undefined && end > register.now,
+      (end): end is number => end !== undefined && end > map.now,
     );
     const groups = [
       idOf('key', keyHash),
@@ -160,13 +160,11 @@ export class LiveDirectory implements Directory {
   private tenantRecord(name: string | undefined): Records['tenant'] | undefined {
     return name === undefined || this.listed.hasTenant(name)
       ? undefined
-      : read(this.register, 'tenant', name);
+      : read(this.map, 'tenant', name);
   }
 
   private limitsInForce(tenant: Records['tenant'] | undefined): OwnLimits | undefined {
-    return tenant?.until !== undefined && tenant.until <= this.register.now
-      ? undefined
-      : tenant?.limits;
+    return tenant?.until !== undefined && tenant.until <= this.map.now ? undefined : tenant?.limits;
   }
 
   private ownNumbers(

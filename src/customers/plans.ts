@@ -25,7 +25,7 @@ export async function strandedPlans(
   const [kept, had] = [plansOf(policy), earlier && plansOf(earlier)];
   const gone = [...live.plans.keys()].filter((plan) => !kept.has(plan) && (had?.has(plan) ?? true));
   const names = new Map<string | undefined, string[]>(gone.map((plan) => [plan, []]));
-  await forEachPaced(gone.length > 0 ? live.register.entries.values() : [], ({ id, text }) => {
+  await forEachPaced(gone.length > 0 ? live.map.entries.values() : [], ({ id, text }) => {
     const onPlan =
       /^(tenant|consumer):/.test(id) && text ? names.get(JSON.parse(text).plan) : undefined;
     if (onPlan && onPlan.length < NAMES_SHOWN) onPlan.push(partsOf(id).join(' '));
@@ -47,7 +47,7 @@ export function displacedTenants(
     ({ tenant }) => tenant ?? [],
   );
   return [...new Set(listed)].flatMap((tenant) => {
-    const record = read(live.register, 'tenant', tenant);
+    const record = read(live.map, 'tenant', tenant);
     if (next.hasTenant(tenant) === earlier.hasTenant(tenant)) return [];
     if (next.hasTenant(tenant)) {
       return record && (record.limits || record.plan !== next.planOf(tenant))
@@ -69,12 +69,12 @@ export async function strandedNumbers(
   const namesIn = ({ rules }: Policy): string[] => rules.map(({ limit }) => limit.name);
   const gone = namesIn(earlier).filter((name) => !namesIn(next).includes(name));
   const problems: string[] = [];
-  await forEachPaced(gone.length > 0 ? live.register.entries.values() : [], ({ id, text }) => {
+  await forEachPaced(gone.length > 0 ? live.map.entries.values() : [], ({ id, text }) => {
     if (problems.length >= NAMES_SHOWN || !text.includes('"limits"') || id.startsWith('done:'))
       return;
     const { limits = {}, until = Number.POSITIVE_INFINITY } = JSON.parse(text);
     const name = gone.find((each) => Object.hasOwn(limits, each));
-    if (name && until > live.register.now)
+    if (name && until > live.map.now)
       problems.push(
         `${partsOf(id).join(' ')} has its own numbers for the limit ${name}: keep that, or remove them first`,
       );

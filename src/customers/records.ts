@@ -1,4 +1,4 @@
-// The entries of the customers register, format 1. Each id is a kind, a colon and a name.
+// The entries of the customers map, format 1. Each id is a kind, a colon and a name.
 import type { Change } from '../algorithms/allowances.ts';
 
 export type OwnLimits = Readonly<Record<string, Change>>;
@@ -36,7 +36,7 @@ export interface Records {
 
 export type Kind = keyof Records;
 
-/** A register, or a transaction on one. */
+/** A map, or a transaction on one. */
 export interface Readable {
   get(id: string): string | undefined;
 }

@@ -1,28 +1,32 @@
 import { randomBytes } from 'node:crypto';
 import { pace } from '../core/pace.ts';
-import { HubUnavailableError, type Register, type Shelf } from '../core/register.ts';
+import {
+  type MapFactory,
+  RemoteUnavailableError,
+  type ReplicatedMap,
+} from '../core/replicated-map.ts';
 import { DAY_MS, dayOf, UsageCounter } from './usage-counter.ts';
 
 export const KEPT_DAYS = 400;
 const SAVE_EVERY_MS = 3000;
 const COMPARE_EVERY_MS = 3_600_000;
-/** A register of this node's alone: each day that it has, with the hub's head when they last agreed. */
+/** A map of this node's alone: each day that it has, with the remote's head when they last agreed. */
 const DAYS = 'usage-days';
 
 const nameOf = (day: string): string => `usage.${day}`;
 export const keepUntilOf = (day: string): number => Date.parse(day) + (KEPT_DAYS + 1) * DAY_MS;
 
 /**
- * Keeps the usage of every process of the fleet, in a register for each day. Each process writes only
+ * Keeps the usage of every process of the fleet, in a map for each day. Each process writes only
  * its own pages, and copies those of the others, so that any node can put them all back.
  */
 export class UsageHistory {
   readonly counter: UsageCounter;
   private readonly writer = randomBytes(6).toString('base64url');
   private readonly timer = setInterval(() => this.tick(), SAVE_EVERY_MS).unref();
-  /** Days whose registers are in memory. */
+  /** Days whose maps are in memory. */
   private readonly inMemory = new Set<string>();
-  /** Days with pages of ours that the hub may lack. */
+  /** Days with pages of ours that the remote may lack. */
   private readonly unshared = new Set<string>();
   private readonly turns = new Map<string, Promise<unknown>>();
   private compared = { losses: -1, at: 0 };
@@ -31,27 +35,27 @@ export class UsageHistory {
   private isClosed = false;
 
   private constructor(
-    private readonly shelf: Shelf,
-    private readonly days: Register,
-    /** Tells the time, and of the hub's losses. */
-    private readonly customers: Register,
+    private readonly maps: MapFactory,
+    private readonly days: ReplicatedMap,
+    /** Tells the time, and of the remote's losses. */
+    private readonly customers: ReplicatedMap,
     private readonly isWanted: () => boolean,
     private readonly onFault: (error: unknown) => void,
   ) {
-    days.hub = undefined;
+    days.remote = undefined;
     this.counter = new UsageCounter(() => customers.now);
   }
 
-  /** `isWanted` says whether any caller can have a name. Until then the hub is left alone. */
+  /** `isWanted` says whether any caller can have a name. Until then the remote is left alone. */
   static async open(
-    shelf: Shelf,
+    maps: MapFactory,
     isWanted: () => boolean,
     onFault: (error: unknown) => void,
   ): Promise<UsageHistory> {
     return new UsageHistory(
-      shelf,
-      await shelf.open(DAYS),
-      await shelf.open('customers'),
+      maps,
+      await maps.open(DAYS),
+      await maps.open('customers'),
       isWanted,
       onFault,
     );
@@ -67,28 +71,28 @@ export class UsageHistory {
     return Array.from({ length: KEPT_DAYS + 1 }, (_, i) => dayOf(now - (KEPT_DAYS - i) * DAY_MS));
   }
 
-  /** Lends a day's register, with all that the fleet has. Rejects if the hub is away. */
+  /** Lends a day's map, with all that the fleet has. Rejects if the remote is away. */
   withDay<Result>(
     day: string,
-    use: (register: Register) => Result | Promise<Result>,
+    use: (map: ReplicatedMap) => Result | Promise<Result>,
   ): Promise<Result> {
-    return this.inTurn(day, async (register) => {
-      await register.hub?.catchUp();
+    return this.inTurn(day, async (map) => {
+      await map.remote?.catchUp();
       this.unshared.delete(day);
-      return use(register);
+      return use(map);
     });
   }
 
-  /** Hands what has been counted to the registers. */
+  /** Hands what has been counted to the maps. */
   async flush(): Promise<void> {
     const pages = this.counter.changed.splice(0);
     const pause = pace();
     for (const dayEnd of new Set(pages.map((page) => page.dayEnd))) {
       const day = dayOf(dayEnd - 1);
-      await this.inTurn(day, async (register) => {
+      await this.inTurn(day, async (map) => {
         this.unshared.add(day);
         for (const page of pages.filter((each) => each.dayEnd === dayEnd)) {
-          register.put(`${this.writer}.${page.number}`, page.take(), keepUntilOf(day));
+          map.put(`${this.writer}.${page.number}`, page.take(), keepUntilOf(day));
           await pause();
         }
       });
@@ -130,8 +134,8 @@ export class UsageHistory {
 
   /** Goes through the past days at the start, after a loss, and now and then in case of eviction. */
   private compareIfDue(): void {
-    const { now, hub } = this.customers;
-    const losses = hub?.losses ?? 0;
+    const { now, remote } = this.customers;
+    const losses = remote?.losses ?? 0;
     if (
       this.isComparing ||
       (losses === this.compared.losses && now < this.compared.at + COMPARE_EVERY_MS)
@@ -151,39 +155,39 @@ export class UsageHistory {
   private async compareAll(): Promise<void> {
     const kept = this.keptDays;
     for (const day of [...this.days.entries.keys()].filter((each) => each < (kept[0] as string))) {
-      await this.inTurn(day, (register) => {
-        for (const id of [...register.entries.keys()]) register.drop(id);
+      await this.inTurn(day, (map) => {
+        for (const id of [...map.entries.keys()]) map.drop(id);
       });
       this.days.drop(day);
     }
-    for (const day of this.customers.hub ? kept.reverse() : []) {
-      const head = await this.shelf.headOf(nameOf(day));
+    for (const day of this.customers.remote ? kept.reverse() : []) {
+      const head = await this.maps.headOf(nameOf(day));
       if (this.isClosed) return;
       if (head === (this.days.get(day) ?? '')) continue;
-      await this.withDay(day, async (register) => {
-        await register.copy?.save().catch(() => {});
+      await this.withDay(day, async (map) => {
+        await map.copy?.save().catch(() => {});
         // With the head from before, a write that came meanwhile is fetched next time.
         this.days.put(day, head || 'unshared', 0);
       });
     }
   }
 
-  /** One use of a day at a time, so that none closes its register under another. */
+  /** One use of a day at a time, so that none closes its map under another. */
   private inTurn<Result>(
     day: string,
-    use: (register: Register) => Result | Promise<Result>,
+    use: (map: ReplicatedMap) => Result | Promise<Result>,
   ): Promise<Result> {
     const done = Promise.resolve(this.turns.get(day)).then(async () => {
-      const register = await this.shelf.open(nameOf(day));
+      const map = await this.maps.open(nameOf(day));
       this.inMemory.add(day);
       try {
-        return await use(register);
+        return await use(map);
       } finally {
-        if (register.entries.size > 0 && this.days.get(day) === undefined)
+        if (map.entries.size > 0 && this.days.get(day) === undefined)
           this.days.put(day, 'unshared', 0);
         if (day < dayOf(this.customers.now - 60_000) && !this.unshared.has(day)) {
           this.inMemory.delete(day);
-          await this.shelf.close(nameOf(day)).catch(() => {});
+          await this.maps.close(nameOf(day)).catch(() => {});
         }
       }
     });
@@ -197,5 +201,5 @@ export class UsageHistory {
 
 /** The next round makes up for it. */
 function ignoreOutage(error: unknown): void {
-  if (!(error instanceof HubUnavailableError)) throw error;
+  if (!(error instanceof RemoteUnavailableError)) throw error;
 }

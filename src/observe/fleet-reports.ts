@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { forEachPaced } from '../core/pace.ts';
-import type { Register } from '../core/register.ts';
+import type { ReplicatedMap } from '../core/replicated-map.ts';
 import type { Store } from '../core/store.ts';
 import { type RecentRefusal, RecentRefusals } from './recent-refusals.ts';
 import type { TopLists } from './top-keys.ts';
@@ -31,8 +31,8 @@ export class FleetReports {
   /** Set where the most refused and heaviest keys are counted. */
   top: (() => TopLists) | undefined = undefined;
   private readonly id = randomBytes(6).toString('base64url');
-  private readonly processes: Register;
-  private readonly refusalPages: Register;
+  private readonly processes: ReplicatedMap;
+  private readonly refusalPages: ReplicatedMap;
   private readonly timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -40,8 +40,8 @@ export class FleetReports {
     private readonly version: string,
     readonly node: string,
   ) {
-    this.processes = store.register?.('processes') as Register;
-    this.refusalPages = store.register?.('refusals') as Register;
+    this.processes = store.replicatedMap?.('processes') as ReplicatedMap;
+    this.refusalPages = store.replicatedMap?.('refusals') as ReplicatedMap;
     this.timer = store.shared
       ? setInterval(() => this.publish(), PUBLISH_EVERY_MS).unref()
       : undefined;
@@ -86,14 +86,14 @@ export class FleetReports {
       ]);
   }
 
-  private async readAll<Item>(register: Register): Promise<{ isWhole: boolean; all: Item[] }> {
-    const isWhole = await Promise.resolve(register.hub?.catchUp()).then(
+  private async readAll<Item>(map: ReplicatedMap): Promise<{ isWhole: boolean; all: Item[] }> {
+    const isWhole = await Promise.resolve(map.remote?.catchUp()).then(
       () => true,
       () => false,
     );
     const all: Item[] = [];
-    await forEachPaced(register.entries.keys(), (id) =>
-      all.push(...[JSON.parse(register.get(id) ?? '[]')].flat()),
+    await forEachPaced(map.entries.keys(), (id) =>
+      all.push(...[JSON.parse(map.get(id) ?? '[]')].flat()),
     );
     return { isWhole, all };
   }

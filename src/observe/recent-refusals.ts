@@ -1,5 +1,5 @@
 import type { DecisionRecord, Observer } from '../core/observer.ts';
-import type { Register } from '../core/register.ts';
+import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { copyOf } from '../core/text.ts';
 
 const PAGES = 40;
@@ -50,12 +50,12 @@ export class RecentRefusals implements Observer {
   }
 
   /** Writes the pages that have changed, under the name of this process. */
-  publish(register: Register, writer: string): Promise<unknown> {
+  publish(map: ReplicatedMap, writer: string): Promise<unknown> {
     const pages = [...this.changed];
     this.changed.clear();
     return Promise.all(
       pages.map(([slot, page]) =>
-        register.put(`${writer}.${slot}`, `[${page.join()}]`, register.now + KEPT_MS),
+        map.put(`${writer}.${slot}`, `[${page.join()}]`, map.now + KEPT_MS),
       ),
     );
   }

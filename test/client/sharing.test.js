@@ -44,7 +44,7 @@ test.each([{}, { 'x-ratelimit-limit': '5', 'x-ratelimit-remaining': '0' }])(
     const { url, times } = await refusingOnce({ 'retry-after': '2', ...quota });
     const first = storeOn(redis);
     await createFetch({ rate: '50/s', store: first, retries: 0 })(url);
-    await first.register('bans').hub.catchUp();
+    await first.replicatedMap('bans').remote.catchUp();
     expect((await createFetch({ rate: '50/s', store: storeOn(redis) })(url)).status).toBe(200);
     // The two clocks agree only as well as each knows the time on Redis.
     expect(times[1] - times[0]).toBeGreaterThan(1500);
@@ -58,7 +58,7 @@ test('a long wait refuses the same name and key elsewhere, and Redis never sees 
   const status = async (store, name, key) =>
     (await createFetch({ store, name, key: () => key })(url)).status;
   expect(await status(here, 'api', 'secret')).toBe(429);
-  const bans = there.register('bans');
+  const bans = there.replicatedMap('bans');
   await expect.poll(() => bans.entries.size).toBe(1);
   expect([...bans.entries.keys()].join()).not.toContain('secret');
   expect([await status(there, 'api', 'secret'), times.length]).toEqual([429, 1]);

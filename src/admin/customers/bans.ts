@@ -52,7 +52,7 @@ export const addBan: Operation = (context, call) => {
       throw badField('consumer', 'there is none of that name');
     if (tenant !== undefined && !policy.directory.hasTenant(tenant) && !policy.tokens?.tenantClaim)
       throw badField('tenant', 'there is none of that name');
-    const ban = { ip, consumer, tenant, until: Math.ceil(live.register.now + ms), reason };
+    const ban = { ip, consumer, tenant, until: Math.ceil(live.map.now + ms), reason };
     write(transaction, 'ban', id, ban, ban.until);
     return {
       status: 201,
@@ -75,8 +75,8 @@ async function limitBans({ store, policy }: Context): Promise<Map<string, LimitB
   const bans = Bans.of(store) as Bans;
   const found = new Map<string, LimitBan>();
   await store
-    .register?.('bans')
-    .hub?.catchUp()
+    .replicatedMap?.('bans')
+    .remote?.catchUp()
     .catch(() => {});
   for (const { limit } of policy.rules) {
     await forEachPaced(bans.byLimit.get(limit.name)?.keys() ?? [], (key) => {
@@ -90,10 +90,10 @@ async function limitBans({ store, policy }: Context): Promise<Map<string, LimitB
 }
 
 export const listBans: Operation = async (context, { query }) => {
-  const { register } = context.live;
+  const { map } = context.live;
   const page = new PageOfNames(parse(pageQuery, query));
-  await refresh(register);
-  await forEachOf(register, 'ban', (id, text) =>
+  await refresh(map);
+  await forEachOf(map, 'ban', (id, text) =>
     page.offer(id, () => Object.values(JSON.parse(text)).join('\n')),
   );
   const ofLimits = await limitBans(context);
@@ -102,7 +102,7 @@ export const listBans: Operation = async (context, { query }) => {
   );
   const { names, next } = page.finish();
   const bans = names.flatMap((id) => {
-    const ban = read(register, 'ban', id);
+    const ban = read(map, 'ban', id);
     return ban ? describe(id, ban) : (ofLimits.get(id) ?? []);
   });
   return { status: 200, value: { bans, next } };
@@ -114,7 +114,7 @@ export const deleteBan: Operation = async (context, call) => {
   const ofLimit = id.startsWith(OF_LIMIT) ? (await limitBans(context)).get(id) : undefined;
   const answer = await change(context, call, (transaction) => {
     const ban = read(transaction, 'ban', id);
-    if (ban) write(transaction, 'ban', id, undefined, live.register.now);
+    if (ban) write(transaction, 'ban', id, undefined, live.map.now);
     else if (ofLimit === undefined) throw notFound('ban');
     return {
       status: 204,

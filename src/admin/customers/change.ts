@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { HubUnavailableError, type Transaction } from '../../core/register.ts';
+import { RemoteUnavailableError, type Transaction } from '../../core/replicated-map.ts';
 import { idOf, type Kind, type Records, read } from '../../customers/records.ts';
 import { DAY_MS } from '../../customers/usage-counter.ts';
 import { ApiError } from '../api-error.ts';
@@ -31,32 +31,30 @@ export async function change(
   const name = idempotencyKey && hash('sha256', idempotencyKey);
   const request = hash('sha256', JSON.stringify([operation, names, body]));
   let tried: Outcome | undefined;
-  const changing = live.register.change(
-    (transaction): Outcome | (ApiAnswer & { isRepeat: true }) => {
-      const done = read(transaction, 'done', name);
-      if (done?.request === request) return { ...(done.answer as ApiAnswer), isRepeat: true };
-      if (done)
-        throw new ApiError(
-          'IDEMPOTENCY_KEY_REUSED',
-          'That Idempotency-Key was used for another request.',
-        );
-      const outcome = act(transaction);
-      tried = outcome;
-      // An API key is shown once, and stored never.
-      const value = outcome.value && { ...outcome.value, key: undefined };
-      if (name)
-        write(
-          transaction,
-          'done',
-          name,
-          { request, answer: { status: outcome.status, value } },
-          live.register.now + DAY_MS,
-        );
-      return outcome;
-    },
-  );
+  const changing = live.map.change((transaction): Outcome | (ApiAnswer & { isRepeat: true }) => {
+    const done = read(transaction, 'done', name);
+    if (done?.request === request) return { ...(done.answer as ApiAnswer), isRepeat: true };
+    if (done)
+      throw new ApiError(
+        'IDEMPOTENCY_KEY_REUSED',
+        'That Idempotency-Key was used for another request.',
+      );
+    const outcome = act(transaction);
+    tried = outcome;
+    // An API key is shown once, and stored never.
+    const value = outcome.value && { ...outcome.value, key: undefined };
+    if (name)
+      write(
+        transaction,
+        'done',
+        name,
+        { request, answer: { status: outcome.status, value } },
+        live.map.now + DAY_MS,
+      );
+    return outcome;
+  });
   const outcome = await changing.catch((error) => {
-    if (tried && error instanceof HubUnavailableError)
+    if (tried && error instanceof RemoteUnavailableError)
       log.warn({ ...tried.details, ...actor }, `may have ${tried.message}`);
     throw error;
   });

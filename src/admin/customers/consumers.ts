@@ -1,6 +1,6 @@
 import { section, text } from '../../config/fields.ts';
 import { type Allowance, UNLIMITED } from '../../core/limit.ts';
-import type { Transaction } from '../../core/register.ts';
+import type { Transaction } from '../../core/replicated-map.ts';
 import { keyIdOf, newApiKey } from '../../customers/api-keys.ts';
 import { type Readable, type Records, read } from '../../customers/records.ts';
 import { hashApiKey } from '../../policy/identity.ts';
@@ -63,11 +63,11 @@ export const listConsumers: Operation = async (context, { query }) => {
   const { live, listed } = context;
   const { tenant: wanted, ...paging } = parse(listQuery, query);
   const page = new PageOfNames(paging);
-  await refresh(live.register);
+  await refresh(live.map);
   for (const { consumer = '', tenant } of listed.consumers()) {
     if (wanted === undefined || tenant === wanted) page.offer(consumer, () => tenant ?? '');
   }
-  await forEachOf(live.register, 'consumer', (name, text) => {
+  await forEachOf(live.map, 'consumer', (name, text) => {
     const tenant = (): string => JSON.parse(text).tenant ?? '';
     if (wanted === undefined || tenant() === wanted) page.offer(name, tenant);
   });
@@ -75,15 +75,15 @@ export const listConsumers: Operation = async (context, { query }) => {
   return {
     status: 200,
     value: {
-      consumers: names.flatMap((name) => describe(context, live.register, name) ?? []),
+      consumers: names.flatMap((name) => describe(context, live.map, name) ?? []),
       next,
     },
   };
 };
 
 export const getConsumer: Operation = async (context, { names }) => {
-  await refresh(context.live.register);
-  const value = describe(context, context.live.register, names[0] as string);
+  await refresh(context.live.map);
+  const value = describe(context, context.live.map, names[0] as string);
   if (value === undefined) throw notFound('consumer');
   return { status: 200, value };
 };
@@ -180,7 +180,7 @@ export const addKey: Operation = (context, call) => {
   const hash = given ?? hashApiKey(key as string);
   return change(context, call, (transaction) => {
     const record = editable(context, transaction, consumer);
-    const createdAt = Math.floor(live.register.now);
+    const createdAt = Math.floor(live.map.now);
     if (expiresAt !== undefined && expiresAt <= createdAt)
       throw badField('expiresAt', 'is in the past');
     if (listed.holderOf(hash) || read(transaction, 'key', hash))

@@ -1,4 +1,4 @@
-import { HubUnavailableError } from '../../core/register.ts';
+import { RemoteUnavailableError } from '../../core/replicated-map.ts';
 import { ApiError } from '../api-error.ts';
 import { addBan, deleteBan, listBans } from './bans.ts';
 import type { ApiAnswer, ApiCall, Context, Operation } from './call.ts';
@@ -44,7 +44,7 @@ export async function operate(context: Context, call: ApiCall): Promise<ApiAnswe
       call,
     );
   } catch (error) {
-    if (!(error instanceof HubUnavailableError)) throw error;
+    if (!(error instanceof RemoteUnavailableError)) throw error;
     const advice = call.operation.startsWith('GET')
       ? 'Try again.'
       : 'The change may not have been made: send it again with the same Idempotency-Key.';

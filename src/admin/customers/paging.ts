@@ -1,6 +1,6 @@
 import { section, text, wholeNumber } from '../../config/fields.ts';
 import { forEachPaced } from '../../core/pace.ts';
-import type { Register } from '../../core/register.ts';
+import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Kind } from '../../customers/records.ts';
 import { ApiError } from '../api-error.ts';
 
@@ -51,20 +51,20 @@ export class PageOfNames {
 }
 
 /** Reads what other nodes have written. While Redis is away, this node's copy serves. */
-export async function refresh(register: Register): Promise<void> {
-  await register.hub?.catchUp().catch(() => {});
-  if (!register.isLoaded)
+export async function refresh(map: ReplicatedMap): Promise<void> {
+  await map.remote?.catchUp().catch(() => {});
+  if (!map.isLoaded)
     throw new ApiError('STORE_UNAVAILABLE', 'Redis is away, and this node has no copy yet.');
 }
 
 export function forEachOf(
-  register: Register,
+  map: ReplicatedMap,
   kind: Kind,
   visit: (name: string, text: string) => void,
 ): Promise<void> {
-  return forEachPaced(register.entries.values(), (entry) => {
+  return forEachPaced(map.entries.values(), (entry) => {
     const { id, text } = entry;
-    if (text && id.startsWith(kind) && !register.hasLapsed(entry))
+    if (text && id.startsWith(kind) && !map.hasLapsed(entry))
       visit(id.slice(kind.length + 1), text);
   });
 }

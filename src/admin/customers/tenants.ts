@@ -23,19 +23,19 @@ function describe({ listed }: Context, source: Readable, name: string): object |
 export const listTenants: Operation = async (context, { query }) => {
   const { live, listed } = context;
   const page = new PageOfNames(parse(pageQuery, query));
-  await refresh(live.register);
+  await refresh(live.map);
   for (const { tenant } of listed.consumers()) if (tenant !== undefined) page.offer(tenant);
-  await forEachOf(live.register, 'tenant', (name) => page.offer(name));
+  await forEachOf(live.map, 'tenant', (name) => page.offer(name));
   const { names, next } = page.finish();
   return {
     status: 200,
-    value: { tenants: names.flatMap((name) => describe(context, live.register, name) ?? []), next },
+    value: { tenants: names.flatMap((name) => describe(context, live.map, name) ?? []), next },
   };
 };
 
 export const getTenant: Operation = async (context, { names }) => {
-  await refresh(context.live.register);
-  const value = describe(context, context.live.register, names[0] as string);
+  await refresh(context.live.map);
+  const value = describe(context, context.live.map, names[0] as string);
   if (value === undefined) throw notFound('tenant');
   return { status: 200, value };
 };

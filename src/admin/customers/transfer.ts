@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
 import { text } from '../../config/fields.ts';
-import type { Entry, Register } from '../../core/register.ts';
+import type { Entry, ReplicatedMap } from '../../core/replicated-map.ts';
 import { idOf, partsOf } from '../../customers/records.ts';
 import type { StoredPage } from '../../customers/usage-counter.ts';
 import { keepUntilOf } from '../../customers/usage-history.ts';
@@ -106,15 +106,15 @@ function lineOf(
 /** Customers come before what they have spent, which is counted in their own numbers. */
 async function* exportLines(context: Context): AsyncGenerator<string> {
   const { live, listed, store, history } = context;
-  const bans = store.register?.('bans') as Register;
-  await Promise.all([live.register.hub?.catchUp(), bans.hub?.catchUp(), history.flush()]);
+  const bans = store.replicatedMap?.('bans') as ReplicatedMap;
+  await Promise.all([live.map.remote?.catchUp(), bans.remote?.catchUp(), history.flush()]);
   const customers = listed.consumers().map(({ consumer = '' }): Customer => ['consumer', consumer]);
   const tenants = new Set<string | null | undefined>(
     listed.consumers().map(({ tenant }) => tenant),
   );
-  for (const each of live.register.entries.values()) {
+  for (const each of live.map.entries.values()) {
     const [kind, name] = partsOf(each.id);
-    if (kind === 'done' || live.register.hasLapsed(each)) continue;
+    if (kind === 'done' || live.map.hasLapsed(each)) continue;
     if (each.text && kind === 'consumer') customers.push([kind, name]);
     if (each.text && kind === 'tenant') tenants.add(name);
     yield lineOf(kind, name, each);
@@ -122,7 +122,7 @@ async function* exportLines(context: Context): AsyncGenerator<string> {
   for (const each of bans.entries.values())
     if (!bans.hasLapsed(each)) yield lineOf('limit-ban', each.id, each);
   for (const day of history.keptDays) {
-    for (const each of await history.withDay(day, (register) => [...register.entries.values()])) {
+    for (const each of await history.withDay(day, (map) => [...map.entries.values()])) {
       // A tenant that only tokens name has no record.
       if (context.policy.tokens?.tenantClaim)
         for (const [, tenant] of (JSON.parse(each.text) as StoredPage).callers) tenants.add(tenant);
@@ -195,9 +195,9 @@ export const importPage: Operation = async (context, { body, query }) => {
         given.sort((a, b) => a.version - b.version).map((each) => [each.id, each]),
       ).values(),
     ];
-    if (group === 'customers') news += await live.register.absorb(entries);
-    else if (group === 'bans') news += (await store.register?.('bans').absorb(entries)) ?? 0;
-    else news += await history.withDay(group, (register) => register.absorb(entries));
+    if (group === 'customers') news += await live.map.absorb(entries);
+    else if (group === 'bans') news += (await store.replicatedMap?.('bans').absorb(entries)) ?? 0;
+    else news += await history.withDay(group, (map) => map.absorb(entries));
   }
   const raised = await Promise.all(
     lines.map((line) => line.type === 'spent' && raiseSpent(context, line)),

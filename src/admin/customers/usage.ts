@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { section, text } from '../../config/fields.ts';
 import { forEachPaced, pace } from '../../core/pace.ts';
-import type { Register } from '../../core/register.ts';
+import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import { readChoice } from '../../core/values.ts';
 import type { StoredPage } from '../../customers/usage-counter.ts';
 import { badField } from '../api-error.ts';
@@ -42,9 +42,8 @@ export const getUsage: Operation = async ({ history }, call) => {
   await history.flush();
   const rows: Row[] = [];
   for (const day of history.keptDays.filter((each) => each >= from && each <= to)) {
-    await forEachPaced(
-      await history.withDay(day, (register) => rowsOf(register, day, query)),
-      (row) => rows.push(row),
+    await forEachPaced(await history.withDay(day, (map) => rowsOf(map, day, query)), (row) =>
+      rows.push(row),
     );
     if (rows.length > MAX_ROWS)
       throw badField(
@@ -94,10 +93,10 @@ export const getUsage: Operation = async ({ history }, call) => {
 };
 
 /** Adds up the pages of every process. */
-async function rowsOf(register: Register, day: string, query: Query): Promise<Row[]> {
+async function rowsOf(map: ReplicatedMap, day: string, query: Query): Promise<Row[]> {
   const rows = new Map<string, Row>();
   const pause = pace();
-  for (const { text } of register.entries.values()) {
+  for (const { text } of map.entries.values()) {
     const page: StoredPage = JSON.parse(text);
     const tokens = Object.entries(page.tokens);
     for (const [i, [name, tenant]] of page.callers.entries()) {

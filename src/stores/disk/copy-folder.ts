@@ -1,12 +1,12 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Database } from './database.ts';
+import type { Disk } from './map-file.ts';
 import type { Records } from './records.ts';
-import type { Disk } from './register-file.ts';
 import { FolderInUseError, withoutLmdb } from './state-error.ts';
 
 /**
- * Where a node on Redis keeps its copy of the registers. A database has one owner, so each process
+ * Where a node on Redis keeps its copy of the maps. A database has one owner, so each process
  * that shares a state folder takes the latest `copy-N` in it that is free.
  */
 export class CopyFolder implements Disk {

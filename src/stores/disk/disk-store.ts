@@ -3,14 +3,14 @@ import { join } from 'node:path';
 import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
-import type { Register } from '../../core/register.ts';
+import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import { MemoryStore } from '../memory/memory-store.ts';
 import type { Database } from './database.ts';
 import { KeptTable } from './kept-table.ts';
+import type { Disk } from './map-file.ts';
 import type { Records } from './records.ts';
-import type { Disk } from './register-file.ts';
 import { type SaveListener, Saver } from './saver.ts';
 import { StateError, withoutLmdb } from './state-error.ts';
 import { isWorthKeeping } from './stored-limit.ts';
@@ -58,8 +58,8 @@ export class DiskStore implements Store, Disk {
     return this.memory.estimate(charges);
   }
 
-  register(name: string): Register {
-    return this.memory.register(name);
+  replicatedMap(name: string): ReplicatedMap {
+    return this.memory.replicatedMap(name);
   }
 
   hold(place: Charge): () => void {
@@ -117,7 +117,7 @@ export class DiskStore implements Store, Disk {
 
   async save(): Promise<void> {
     await this.opened?.saver.saveNow();
-    await this.register('bans').copy?.save();
+    await this.replicatedMap('bans').copy?.save();
   }
 
   close(): Promise<void> {

@@ -4,7 +4,7 @@
 import type { Meter } from '../../algorithms/meter.ts';
 import { type Clock, HOUR } from '../../core/clock.ts';
 import type { Limit, Usage } from '../../core/limit.ts';
-import type { Register } from '../../core/register.ts';
+import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { Operation, Result } from './operation.ts';
@@ -69,8 +69,8 @@ export interface Backend {
   submit(operation: Operation, lane: number): void;
   /** Tells whether they were stored. */
   post(notices: readonly Notice[]): Promise<boolean>;
-  /** Keeps a register the same on every node. */
-  share(register: Register, name: string): void;
+  /** Keeps a map the same on every node. */
+  share(map: ReplicatedMap, name: string): void;
   /** Resolves to true once every loss and notice up to now has been reported for these lanes. */
   checkIn(lanes: readonly number[]): Promise<boolean>;
   /** Waits for what has been submitted. */

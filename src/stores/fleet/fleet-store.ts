@@ -1,7 +1,7 @@
 import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
-import { FOLLOWED_REGISTERS, Register } from '../../core/register.ts';
+import { FOLLOWED_MAPS, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import type { Backend, BackendListener } from './backend.ts';
@@ -22,7 +22,7 @@ export class FleetStore implements Store<true> {
   readonly events: StoreEvents;
   private readonly router: SyncRouter;
   private readonly slots: HeldSlots;
-  private readonly registers = new Map<string, Register>();
+  private readonly maps = new Map<string, ReplicatedMap>();
   private closing: Promise<void> | undefined = undefined;
 
   constructor(options: FleetOptions, connect: (listener: BackendListener) => Backend) {
@@ -68,13 +68,13 @@ export class FleetStore implements Store<true> {
     return this.exact.estimate(charges.map(lapsing));
   }
 
-  register(name: string): Register {
-    const known = this.registers.get(name);
+  replicatedMap(name: string): ReplicatedMap {
+    const known = this.maps.get(name);
     if (known) return known;
-    const register = new Register(this.exact.expectedTime);
-    if (FOLLOWED_REGISTERS.includes(name)) this.registers.set(name, register);
-    this.exact.member.backend.share(register, name);
-    return register;
+    const map = new ReplicatedMap(this.exact.expectedTime);
+    if (FOLLOWED_MAPS.includes(name)) this.maps.set(name, map);
+    this.exact.member.backend.share(map, name);
+    return map;
   }
 
   adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {

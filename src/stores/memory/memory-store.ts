@@ -2,7 +2,7 @@ import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, steadyClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
-import { FOLLOWED_REGISTERS, Register } from '../../core/register.ts';
+import { FOLLOWED_MAPS, ReplicatedMap } from '../../core/replicated-map.ts';
 import { unref } from '../../core/sleep.ts';
 import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
 import { StoreEvents } from '../../core/store-events.ts';
@@ -31,7 +31,7 @@ export class MemoryStore implements Store<false> {
   /** The limit at each position of the last call, and its table. */
   private lastLimits: Limit[] = [];
   private lastTables: LimitTable[] = [];
-  private readonly registers = new Map<string, Register>();
+  private readonly maps = new Map<string, ReplicatedMap>();
   private clock: Clock = steadyClock();
   private sweeper: NodeJS.Timeout | undefined;
 
@@ -80,10 +80,10 @@ export class MemoryStore implements Store<false> {
     return this.decide(charges, false, true);
   }
 
-  register(name: string): Register {
-    const register = this.registers.get(name) ?? new Register(() => this.clock());
-    if (FOLLOWED_REGISTERS.includes(name)) this.registers.set(name, register);
-    return register;
+  replicatedMap(name: string): ReplicatedMap {
+    const map = this.maps.get(name) ?? new ReplicatedMap(() => this.clock());
+    if (FOLLOWED_MAPS.includes(name)) this.maps.set(name, map);
+    return map;
   }
 
   adjust(charges: readonly Charge[], chargedAt?: number): void {

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { defineLimit } from '../../algorithms/define-limit.ts';
 import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
 import { parseRate } from '../../core/rate.ts';
-import { FOLLOWED_REGISTERS } from '../../core/register.ts';
+import { FOLLOWED_MAPS } from '../../core/replicated-map.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Loss } from '../fleet/backend.ts';
 import { type Operation, Verb } from '../fleet/operation.ts';
@@ -30,8 +30,8 @@ export interface Beat {
   readonly loss: Loss | undefined;
   /** The number of the latest notice, if this shard keeps them. */
   readonly lastNotice: number | undefined;
-  /** The head of each followed register, in the order of their names. */
-  readonly registers: readonly string[];
+  /** The head of each followed map, in the order of their names. */
+  readonly maps: readonly string[];
 }
 
 /** As heartbeat.lua gives it. `server` and `evicted` are empty without INFO. */
@@ -41,7 +41,7 @@ type BeatReply = [
   server: Buffer,
   evicted: Buffer,
   lastNotice: number,
-  registers: Buffer,
+  maps: Buffer,
   limits: Buffer,
   nodes: number,
   ...nodesWithLimit: number[],
@@ -74,7 +74,7 @@ export class Heartbeat {
     const sets = limitNames.map(
       (name) => `nodes.${hash('sha256', name, 'base64url').slice(0, 11)}`,
     );
-    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...FOLLOWED_REGISTERS, ...sets];
+    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...FOLLOWED_MAPS, ...sets];
     const limits = hash('sha256', sets.join(), 'base64url').slice(0, 8);
     this.asked.set(limits, limitNames);
     // Asking a Redis that refuses INFO would fill its logs.
@@ -112,7 +112,7 @@ export class Heartbeat {
   }
 
   read(reply: unknown, tag: number, generation: number, wasUp: boolean): Beat {
-    const [at, wasAlive, server, evicted, lastNotice, registers, limits, nodes, ...counts] =
+    const [at, wasAlive, server, evicted, lastNotice, maps, limits, nodes, ...counts] =
       reply as BeatReply;
     const sighting = { at, tag, server: `${server}`, evicted: `${evicted}` };
     const loss = this.lossSince(sighting, wasAlive === 1, generation !== this.generation);
@@ -134,7 +134,7 @@ export class Heartbeat {
       at,
       loss,
       lastNotice: tag === 0 ? lastNotice : undefined,
-      registers: `${registers}`.split('\n'),
+      maps: `${maps}`.split('\n'),
     };
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
-import { FOLLOWED_REGISTERS, type Register } from '../../core/register.ts';
+import { FOLLOWED_MAPS, type ReplicatedMap } from '../../core/replicated-map.ts';
 import { sleep } from '../../core/sleep.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
@@ -23,7 +23,7 @@ import { KeyNames, TAG_COUNT, tagOf } from './keys.ts';
 import { NoticeLog } from './notice-log.ts';
 import { parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
 import { RedisClock } from './redis-clock.ts';
-import { RegisterHub } from './register-hub.ts';
+import { RedisRemote } from './redis-remote.ts';
 import { Scripts } from './scripts.ts';
 import type { Shard, ShardHost } from './shard.ts';
 import { Startup } from './startup.ts';
@@ -49,12 +49,12 @@ export class RedisBackend implements Backend, ShardHost {
   readonly subscriber = new Subscriber();
   limitNames: readonly string[] = [];
   reached = false;
-  /** How often the shard that keeps the registers may have gone back in time. */
+  /** How often the shard that keeps the maps may have gone back in time. */
   losses = 0;
   private slowIds = new Set<string>();
   private readonly startup: Startup;
   private readonly notices: NoticeLog;
-  private readonly hubs: RegisterHub[] = [];
+  private readonly remotes: RedisRemote[] = [];
   private readonly survey: Survey;
   private readonly dispatcher: Dispatcher;
   private readonly owners: (Shard | undefined)[] = [];
@@ -143,11 +143,11 @@ export class RedisBackend implements Backend, ShardHost {
     );
   }
 
-  share(register: Register, name: string): void {
-    const hub = new RegisterHub(register, name, this);
-    register.hub = hub;
-    if (!FOLLOWED_REGISTERS.includes(name)) return;
-    this.hubs.push(hub);
+  share(map: ReplicatedMap, name: string): void {
+    const remote = new RedisRemote(map, name, this);
+    map.remote = remote;
+    if (!FOLLOWED_MAPS.includes(name)) return;
+    this.remotes.push(remote);
     if (!this.starting) this.topology.shardOf(0)?.beatSoon();
   }
 
@@ -176,7 +176,7 @@ export class RedisBackend implements Backend, ShardHost {
     this.topology.close();
   }
 
-  heardBeat(shard: Shard, { at, loss, lastNotice, registers }: Beat): void {
+  heardBeat(shard: Shard, { at, loss, lastNotice, maps }: Beat): void {
     if (this.closed) return;
     const lanes = LANES.filter((lane) => this.topology.shardOf(lane) === shard);
     this.reached = true;
@@ -188,10 +188,10 @@ export class RedisBackend implements Backend, ShardHost {
     else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
     if (lanes[0] !== 0 || lastNotice === undefined) return;
     if (loss === 'replaced' || loss === 'flushed') this.losses++;
-    for (const hub of this.hubs) {
+    for (const remote of this.remotes) {
       // Bans go with the usage that earned them. Customers are nobody's to flush.
-      if (loss === 'flushed' && hub.name === 'bans') hub.forgetAll();
-      hub.sawHead(shard, registers[FOLLOWED_REGISTERS.indexOf(hub.name)] ?? '');
+      if (loss === 'flushed' && remote.name === 'bans') remote.forgetAll();
+      remote.sawHead(shard, maps[FOLLOWED_MAPS.indexOf(remote.name)] ?? '');
     }
   }
 

@@ -25,7 +25,7 @@ const bitOf = (algorithm: Algorithm): number =>
 export class Scripts {
   readonly heartbeat: Script;
   readonly notices: Script;
-  readonly register: Script;
+  readonly replicatedMap: Script;
   readonly survey: Script;
   readonly exists: Script;
   private readonly consumers = new Map<Algorithm, Script>();
@@ -36,7 +36,7 @@ export class Scripts {
     this.rewrite = rewrite;
     this.heartbeat = this.join(LUA.heartbeat);
     this.notices = this.join(LUA.notices);
-    this.register = this.join(LUA.register);
+    this.replicatedMap = this.join(LUA['replicated-map']);
     this.survey = this.join(LUA.survey);
     this.exists = this.join("return redis.call('EXISTS', unpack(KEYS))");
     for (const algorithm of ALGORITHMS) {

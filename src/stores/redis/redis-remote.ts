@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import {
   type Entry,
-  FOLLOWED_REGISTERS,
-  type Hub,
-  HubUnavailableError,
-  type Register,
-} from '../../core/register.ts';
+  FOLLOWED_MAPS,
+  type Remote,
+  RemoteUnavailableError,
+  type ReplicatedMap,
+} from '../../core/replicated-map.ts';
 import { copyOf } from '../../core/text.ts';
 import type { Shard, ShardHost } from './shard.ts';
 import { Subscriber } from './subscriber.ts';
@@ -14,7 +14,7 @@ import type { Topology } from './topology.ts';
 const ENTRIES_PER_CALL = 200;
 const BYTES_PER_CALL = 2 ** 17;
 
-interface HubHost extends ShardHost {
+interface RemoteHost extends ShardHost {
   readonly topology: Topology;
   readonly started: Promise<void>;
   readonly starting: boolean;
@@ -29,14 +29,14 @@ const lineOf = ({ id, version, keepUntil, text }: Entry): string =>
   `${id}\t${version}\t${keepUntil}\t${text}`;
 
 /**
- * Shares a register through Redis. Changes to a followed one come at once through a subscription,
+ * Shares a map through Redis. Changes to a followed one come at once through a subscription,
  * and are read when a heartbeat shows that some were missed. What Redis lacks is written back.
  */
-export class RegisterHub implements Hub {
+export class RedisRemote implements Remote {
   loading: Promise<void> | undefined = undefined;
   private readonly key: string;
   private readonly isFollowed: boolean;
-  /** Names one life of the stored register. It is empty while there is none. */
+  /** Names one life of the stored map. It is empty while there is none. */
   private epoch = '';
   private heardUpTo = 0;
   /** The count of losses when everything was last compared. */
@@ -48,16 +48,16 @@ export class RegisterHub implements Hub {
   private sending: Promise<void> | undefined = undefined;
 
   constructor(
-    private readonly register: Register,
+    private readonly map: ReplicatedMap,
     readonly name: string,
-    private readonly host: HubHost,
+    private readonly host: RemoteHost,
   ) {
     this.key = host.names.own(0, name);
-    this.isFollowed = FOLLOWED_REGISTERS.includes(name);
-    register.isLoaded = false;
+    this.isFollowed = FOLLOWED_MAPS.includes(name);
+    map.isLoaded = false;
     if (!this.isFollowed) return;
     this.loading = host.started.then(async () => {
-      if (!register.isLoaded) await this.atMostTimeout(this.catchUp());
+      if (!map.isLoaded) await this.atMostTimeout(this.catchUp());
       this.loading = undefined;
     });
   }
@@ -66,18 +66,13 @@ export class RegisterHub implements Hub {
     return this.host.losses;
   }
 
-  /** A heartbeat has given the stored head, which is empty if there is no register. */
+  /** A heartbeat has given the stored head, which is empty if there is no map. */
   sawHead(shard: Shard, head: string): void {
     const { epoch = '', last = 0, format = 1 } = head ? JSON.parse(head) : {};
     if (format !== 1) this.host.events.redisFailed('unreadable');
     this.host.subscriber.listen(shard, this.key, (message) => this.onMessage(message));
-    if (epoch === '' && this.register.entries.size === 0) {
-      [this.epoch, this.heardUpTo, this.comparedAt, this.register.isLoaded] = [
-        '',
-        0,
-        this.losses,
-        true,
-      ];
+    if (epoch === '' && this.map.entries.size === 0) {
+      [this.epoch, this.heardUpTo, this.comparedAt, this.map.isLoaded] = ['', 0, this.losses, true];
     }
     const isBehind =
       this.comparedAt !== this.losses || epoch !== this.epoch || last !== this.heardUpTo;
@@ -95,7 +90,7 @@ export class RegisterHub implements Hub {
   }
 
   forgetAll(): void {
-    for (const id of this.register.entries.keys()) if (!this.unsent.has(id)) this.register.drop(id);
+    for (const id of this.map.entries.keys()) if (!this.unsent.has(id)) this.map.drop(id);
   }
 
   async head(): Promise<string> {
@@ -141,7 +136,7 @@ export class RegisterHub implements Hub {
       for (let isDone = false; !isDone; ) {
         if (this.comparedAt !== this.losses) {
           this.comparedAt = this.losses;
-          lacking = await this.register.ids();
+          lacking = await this.map.ids();
           this.heardUpTo = 0;
         }
         const from = this.heardUpTo;
@@ -158,7 +153,7 @@ export class RegisterHub implements Hub {
       if (lacking) this.doubt();
       throw error;
     }
-    this.register.isLoaded = true;
+    this.map.isLoaded = true;
     for (const id of lacking ?? []) this.unsent.add(id);
   }
 
@@ -176,12 +171,12 @@ export class RegisterHub implements Hub {
   }
 
   private async sendSome(): Promise<void> {
-    const { unsent, register } = this;
+    const { unsent, map } = this;
     const entries: Entry[] = [];
     let bytes = 0;
     for (const id of unsent) {
-      const entry = register.entries.get(id);
-      if (entry === undefined || register.hasLapsed(entry)) unsent.delete(id);
+      const entry = map.entries.get(id);
+      if (entry === undefined || map.hasLapsed(entry)) unsent.delete(id);
       else entries.push(entry);
       bytes += entry?.text.length ?? 0;
       if (entries.length === ENTRIES_PER_CALL || bytes > BYTES_PER_CALL) break;
@@ -189,8 +184,7 @@ export class RegisterHub implements Hub {
     if (entries.length === 0) return;
     const [epoch, before, last] = (await this.run('write', 0, entries.map(lineOf))) as Written;
     this.skip(`${epoch}`, before, last);
-    for (const entry of entries)
-      if (register.entries.get(entry.id) === entry) unsent.delete(entry.id);
+    for (const entry of entries) if (map.entries.get(entry.id) === entry) unsent.delete(entry.id);
   }
 
   private onMessage(message: string): void {
@@ -205,15 +199,15 @@ export class RegisterHub implements Hub {
   }
 
   private hear(lines: string, lacking?: Set<string>): void {
-    const { register } = this;
+    const { map } = this;
     for (const line of lines.split('\n')) {
       const [id, written, keepUntil, text] = line.split('\t');
       if (!id || text === undefined) continue;
-      const [version, known] = [Number(written), register.entries.get(id)];
+      const [version, known] = [Number(written), map.entries.get(id)];
       if (version >= (known?.version ?? 0)) lacking?.delete(id);
       if (version === known?.version && text === known.text) continue;
       try {
-        register.merge({
+        map.merge({
           id: copyOf(id),
           version,
           keepUntil: Number(keepUntil),
@@ -233,11 +227,11 @@ export class RegisterHub implements Hub {
     const { topology, scripts } = this.host;
     const shard = topology.shardOf(0);
     if (shard?.client.status !== 'ready' || shard.reach === 'down')
-      throw new HubUnavailableError('Redis is away');
+      throw new RemoteUnavailableError('Redis is away');
     const channel = this.isFollowed ? Subscriber.channelOf(this.key, shard) : '';
     const head = [
       verb,
-      Math.floor(this.register.now),
+      Math.floor(this.map.now),
       from,
       randomUUID(),
       channel,
@@ -245,9 +239,9 @@ export class RegisterHub implements Hub {
     ];
     const input = Buffer.from([JSON.stringify(head), ...lines, ''].join('\n'));
     return shard
-      .ask({ script: scripts.register, keys: [this.key], input }, true)
+      .ask({ script: scripts.replicatedMap, keys: [this.key], input }, true)
       .catch((cause: Error) => {
-        throw new HubUnavailableError(cause.message);
+        throw new RemoteUnavailableError(cause.message);
       });
   }
 }

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { forEachPaced } from '../../core/pace.ts';
-import type { Copy, Entry, Register } from '../../core/register.ts';
+import type { Copy, Entry, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Records } from './records.ts';
 import type { SaveListener } from './saver.ts';
 
@@ -20,8 +20,8 @@ export interface Disk {
   made(): Promise<Records>;
 }
 
-/** Keeps a register in the database, with one record for each entry. */
-export class RegisterFile implements Copy {
+/** Keeps a map in the database, with one record for each entry. */
+export class MapFile implements Copy {
   /** Undefined for one to remove. */
   private readonly unsaved = new Map<string, Entry | undefined>();
   private turn: Promise<unknown> = Promise.resolve();
@@ -34,20 +34,20 @@ export class RegisterFile implements Copy {
     private readonly listener: SaveListener,
   ) {}
 
-  /** Gives the register what was saved, and saves its changes from then on. */
+  /** Gives the map what was saved, and saves its changes from then on. */
   static async attach(
-    register: Register,
+    map: ReplicatedMap,
     name: string,
     disk: Disk,
     listener: SaveListener,
-  ): Promise<RegisterFile> {
-    const file = new RegisterFile(disk, name, listener);
-    for (const entry of register.entries.values()) file.note(entry);
-    register.copy = file;
+  ): Promise<MapFile> {
+    const file = new MapFile(disk, name, listener);
+    for (const entry of map.entries.values()) file.note(entry);
+    map.copy = file;
     const stored = (await disk.existing())?.under<Stored>(`${name}/`) ?? [];
     await forEachPaced(stored, ([id, version, keepUntil, text]) => {
-      register.merge({ id, version, keepUntil, text }, true);
-      register.isLoaded = true;
+      map.merge({ id, version, keepUntil, text }, true);
+      map.isLoaded = true;
     });
     return file;
   }

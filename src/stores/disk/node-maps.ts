@@ -1,15 +1,15 @@
-import type { Register, Shelf } from '../../core/register.ts';
+import type { MapFactory, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Store } from '../../core/store.ts';
-import { type Disk, RegisterFile } from './register-file.ts';
+import { type Disk, MapFile } from './map-file.ts';
 import type { SaveListener } from './saver.ts';
 
 interface Opened {
-  readonly register: Register;
-  readonly file: RegisterFile | undefined;
+  readonly map: ReplicatedMap;
+  readonly file: MapFile | undefined;
 }
 
-/** Gives a store's registers, each with its copy on disk if there is a disk. */
-export class RegisterShelf implements Shelf {
+/** Gives a store's maps, each with its copy on disk if there is a disk. */
+export class NodeMaps implements MapFactory {
   private readonly opened = new Map<string, Promise<Opened>>();
 
   constructor(
@@ -18,14 +18,14 @@ export class RegisterShelf implements Shelf {
     private readonly listener: SaveListener,
   ) {}
 
-  async open(name: string): Promise<Register> {
+  async open(name: string): Promise<ReplicatedMap> {
     const opening = this.opened.get(name) ?? this.attach(name);
     this.opened.set(name, opening);
-    return (await opening).register;
+    return (await opening).map;
   }
 
   async headOf(name: string): Promise<string> {
-    return (await this.store.register?.(name).hub?.head()) ?? '';
+    return (await this.store.replicatedMap?.(name).remote?.head()) ?? '';
   }
 
   async close(name: string): Promise<void> {
@@ -40,10 +40,10 @@ export class RegisterShelf implements Shelf {
   }
 
   private async attach(name: string): Promise<Opened> {
-    const register = this.store.register?.(name) as Register;
-    const restoring = this.disk && RegisterFile.attach(register, name, this.disk, this.listener);
-    // The disk may have what the hub has lost.
-    if (restoring) register.hub?.compareAfter(restoring);
-    return { register, file: await restoring };
+    const map = this.store.replicatedMap?.(name) as ReplicatedMap;
+    const restoring = this.disk && MapFile.attach(map, name, this.disk, this.listener);
+    // The disk may have what the remote has lost.
+    if (restoring) map.remote?.compareAfter(restoring);
+    return { map, file: await restoring };
   }
 }

@@ -2,10 +2,10 @@ import { type Clock, MILLISECOND } from './clock.ts';
 import { forEachPaced } from './pace.ts';
 import { SplitMap } from './split-map.ts';
 
-/** Every node hears of changes to these at once. It reads any other register when it wants to. */
-export const FOLLOWED_REGISTERS: readonly string[] = ['bans', 'customers'];
+/** Every node hears of changes to these at once. It reads any other map when it wants to. */
+export const FOLLOWED_MAPS: readonly string[] = ['bans', 'customers'];
 
-/** One record of a register. Of two with the same id, the higher version stands on every node. */
+/** One record of a map. Of two with the same id, the higher version stands on every node. */
 export interface Entry {
   /** Neither this nor the text has a control character. */
   readonly id: string;
@@ -17,8 +17,8 @@ export interface Entry {
   readonly text: string;
 }
 
-/** The server through which the nodes of a fleet share a register. */
-export interface Hub {
+/** The server through which the nodes of a fleet share a map. */
+export interface Remote {
   /** Set until the first reading is over, or has been given up on. */
   readonly loading: Promise<void> | undefined;
   /** Goes up whenever the server may have lost data. */
@@ -35,7 +35,7 @@ export interface Hub {
   pass(entry: Entry): Promise<void>;
 }
 
-/** Where a node keeps a register through a restart. */
+/** Where a node keeps a map through a restart. */
 export interface Copy {
   /** Saves soon. */
   note(entry: Entry): void;
@@ -44,10 +44,10 @@ export interface Copy {
   save(entries?: readonly Entry[]): Promise<void>;
 }
 
-/** Where a node gets its registers, each with whatever hub and disk there are. */
-export interface Shelf {
-  open(name: string): Promise<Register>;
-  /** The hub's head, without opening it. It is empty if the hub has nothing, or there is no hub. */
+/** Where a node gets its maps, each with whatever remote and disk there are. */
+export interface MapFactory {
+  open(name: string): Promise<ReplicatedMap>;
+  /** The remote's head, without opening it. It is empty if the remote has nothing, or there is no remote. */
   headOf(name: string): Promise<string>;
   /** Saves it and frees its memory, unless that is the only place that has it. */
   close(name: string): Promise<void>;
@@ -60,7 +60,7 @@ export interface Transaction {
 }
 
 /** The fleet's server did not answer, so a change may or may not have been made. */
-export class HubUnavailableError extends Error {}
+export class RemoteUnavailableError extends Error {}
 
 type Watcher = (id: string, text: string, before: string) => void;
 
@@ -68,9 +68,9 @@ const MAX_TRIES = 50;
 const SWEPT_PER_WRITE = 2;
 
 /** Records that every node has a whole copy of, such as bans, so that no request waits to read one. */
-export class Register {
+export class ReplicatedMap {
   readonly entries = new SplitMap<Entry>();
-  hub: Hub | undefined = undefined;
+  remote: Remote | undefined = undefined;
   copy: Copy | undefined = undefined;
   /** Whether it holds all that the fleet, or this node's disk, had at some time. */
   isLoaded = true;
@@ -109,7 +109,7 @@ export class Register {
   /** Takes an entry from elsewhere, unless a later one is known. */
   merge(entry: Entry, isFromCopy = false): void {
     const known = this.entries.get(entry.id);
-    // Of two with one version, the hub keeps the first that it gets, and then tells every node.
+    // Of two with one version, the remote keeps the first that it gets, and then tells every node.
     if (
       known &&
       (known.version > entry.version ||
@@ -126,19 +126,19 @@ export class Register {
   put(id: string, text: string, keepUntil: number): Promise<void> | undefined {
     const entry = this.entryOf(id, text, keepUntil);
     this.merge(entry);
-    return this.hub?.pass(entry);
+    return this.remote?.pass(entry);
   }
 
   /** Stores entries from a file as they are, and gives how many were not outdated by known ones. */
   async absorb(entries: readonly Entry[]): Promise<number> {
-    const { hub, copy } = this;
-    await hub?.catchUp();
+    const { remote, copy } = this;
+    await remote?.catchUp();
     const news = entries.filter(
       (entry) =>
         !this.hasLapsed(entry) && entry.version > (this.entries.get(entry.id)?.version ?? 0),
     );
-    await (hub ? hub.writeIf(news, new Map()) : copy?.save(news));
-    for (const entry of news) this.merge(entry, hub === undefined);
+    await (remote ? remote.writeIf(news, new Map()) : copy?.save(news));
+    for (const entry of news) this.merge(entry, remote === undefined);
     return news.length;
   }
 
@@ -170,9 +170,9 @@ export class Register {
   }
 
   private async commit<Result>(plan: (transaction: Transaction) => Result): Promise<Result> {
-    const { hub, copy } = this;
+    const { remote, copy } = this;
     for (let tries = 0; tries < MAX_TRIES; tries++) {
-      await hub?.catchUp();
+      await remote?.catchUp();
       const seen = new Map<string, number>();
       const written = new Map<string, Entry>();
       const see = (id: string): unknown => seen.set(id, this.entries.get(id)?.version ?? 0);
@@ -184,14 +184,14 @@ export class Register {
       });
       const entries = [...written.values()];
       if (entries.length === 0) return result;
-      if (hub === undefined) await copy?.save(entries);
-      else if (!(await hub.writeIf(entries, seen))) continue;
-      for (const entry of entries) this.merge(entry, hub === undefined);
-      // With a hub, the disk has only a copy, whose faults are logged where they happen.
-      if (hub) await copy?.save().catch(() => {});
+      if (remote === undefined) await copy?.save(entries);
+      else if (!(await remote.writeIf(entries, seen))) continue;
+      for (const entry of entries) this.merge(entry, remote === undefined);
+      // With a remote, the disk has only a copy, whose faults are logged where they happen.
+      if (remote) await copy?.save().catch(() => {});
       return result;
     }
-    throw new HubUnavailableError('other nodes kept changing the same records');
+    throw new RemoteUnavailableError('other nodes kept changing the same records');
   }
 
   private entryOf(id: string, text: string, keepUntil: number): Entry {

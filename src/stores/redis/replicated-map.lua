@@ -1,5 +1,5 @@
--- A register is one hash. `=ID` is an entry, after the number of its last write, and `#N` is the id
--- of that write. register-hub.ts has the calls. It uses only commands that decisions need too.
+-- A map is one hash. `=ID` is an entry, after the number of its last write, and `#N` is the id
+-- of that write. redis-remote.ts has the calls. It uses only commands that decisions need too.
 local key, input = KEYS[1], ARGV[1]
 local headEnd = string.find(input, '\n', 1, true)
 local verb, now, from, newEpoch, channel, expires = unpack(cjson.decode(string.sub(input, 1, headEnd)))
