@@ -2,6 +2,7 @@
 import cluster from 'node:cluster';
 import { Command } from 'commander';
 import { SetupError } from '../core/setup-error.ts';
+import { version } from '../server/version.ts';
 import { check } from './check.ts';
 import { envoy } from './envoy.ts';
 import { explain } from './explain.ts';
@@ -11,7 +12,6 @@ import { replay } from './replay.ts';
 import { serve } from './serve.ts';
 import { suggest } from './suggest.ts';
 import { keepTicksFast } from './v8-tuning.ts';
-import { version } from './version.ts';
 
 const program = new Command('weirgate')
   .description('A rate limiter for API gateways')

@@ -6,7 +6,7 @@ import { parseEndpoint } from '../config/network-schema.ts';
 import { stampOf } from '../config/watch.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { createLogger, LOG_LEVELS } from '../observe/log.ts';
-import { stateOverride } from './state-folder.ts';
+import { stateOverride } from '../server/state-folder.ts';
 
 interface Flags extends Overrides {
   logLevel: (typeof LOG_LEVELS)[number];
@@ -44,7 +44,7 @@ export const serve = new Command('serve')
     const settings = Object.fromEntries(entries.filter(([flag]) => !LIMIT_FLAGS.includes(flag)));
     const log = createLogger(logLevel);
     // The other commands need none of the proxy.
-    const { runNode } = await import('./serve-node.ts');
+    const { runNode } = await import('../server/server.ts');
     if (file === undefined) {
       if (flags.upstream === undefined || flags.rate === undefined) {
         throw new SetupError(['serve needs a policy file, or both --upstream and --rate']);

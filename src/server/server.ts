@@ -1,4 +1,5 @@
 import cluster from 'node:cluster';
+import { nextStopSignal } from '../cli/signals.ts';
 import type { Config } from '../config/config.ts';
 import { type Observer, together } from '../core/observer.ts';
 import { SetupError } from '../core/setup-error.ts';
@@ -13,8 +14,7 @@ import type { Observation, OpenPort } from './admin.ts';
 import { NodeCustomers } from './node-customers.ts';
 import { type NodeStore, openNodeStore } from './node-store.ts';
 import { type PolicySource, reloadOnChange } from './reload.ts';
-import { nextStopSignal } from './signals.ts';
-import { serveAsWorker, superviseWorkers, supervisorHasAdminPort } from './workers.ts';
+import { serveAsWorker, superviseWorkers, supervisorHasAdminPort } from './supervisor.ts';
 
 // Only a policy with an admin port pays for loading prom-client.
 const loadAdmin = (): Promise<typeof import('./admin.ts')> => import('./admin.ts');

@@ -1,4 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
+import { nextStopSignal } from '../cli/signals.ts';
 import type { Endpoint } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
@@ -21,8 +22,7 @@ import { FrontLog } from '../observe/front-log.ts';
 import { createLogger, type Logger } from '../observe/log.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http1/server.ts';
-import { rehearse } from './envoy-rehearsal.ts';
-import { nextStopSignal } from './signals.ts';
+import { rehearse } from './envoy-warm-up.ts';
 import { openStore } from './store.ts';
 
 const DRAIN_MS = 10_000;

@@ -1,8 +1,8 @@
 import cluster, { type Worker } from 'node:cluster';
 import { once } from 'node:events';
+import { nextStopSignal } from '../cli/signals.ts';
 import type { Logger } from '../observe/log.ts';
 import type { OpenPort } from './admin.ts';
-import { nextStopSignal } from './signals.ts';
 
 const FIRST_RESTART_MS = 200;
 const LONGEST_RESTART_MS = 10_000;
