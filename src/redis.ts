@@ -1,4 +1,5 @@
 import type { Store } from './core/store.ts';
+import type { InFleet } from './core/store-roles.ts';
 import { FleetStore } from './stores/fleet/fleet-store.ts';
 import { checkOptions, type RedisClient, type RedisStoreOptions } from './stores/redis/options.ts';
 import { RedisBackend } from './stores/redis/redis-backend.ts';
@@ -7,11 +8,9 @@ export type { FailureMode, StoreStatus } from './stores/fleet/options.ts';
 export { RedisSetupError, UnreadableStateError } from './stores/redis/errors.ts';
 export type { RedisStoreOptions, TlsOptions } from './stores/redis/options.ts';
 
-export interface RedisStore extends Store<true> {
+export interface RedisStore extends Store<true>, InFleet {
   /** Resolves when Redis has answered or has been given 2 s. Rejects if it refuses the settings. */
   ready(): Promise<void>;
-  /** How many nodes were last seen alive, this one among them. */
-  readonly fleetSize: number;
 }
 
 /** Shares limits through Redis. Takes a URL, options, or an ioredis or node-redis client to copy settings from. */

@@ -1,7 +1,7 @@
 import { Bans } from '../admission/bans.ts';
-import { debtOf, standingOf } from '../admission/standing.ts';
 import { hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { Store } from '../core/store.ts';
+import { isInFleet } from '../core/store-roles.ts';
 import type { Balance, Balances } from './dashboard/api-types.ts';
 import type { Candidate } from './key-finder.ts';
 
@@ -36,8 +36,8 @@ export async function findingOf(store: Store, candidate: Candidate): Promise<Fin
   }
   const { capacity, startsEmpty, queue } = allowance;
   const account = { limit: allowance, key };
-  const { remaining, resetMs, degraded } = await standingOf(store, account);
-  const debt = remaining > 0 || degraded || slots ? 0 : await debtOf(store, account);
+  const { remaining, resetMs, degraded, ...state } = await store.inspect(account);
+  const debt = slots ? 0 : state.debt;
   const bannedUntil = Bans.of(store)?.inForce(account)?.until;
   const isBanned = bannedUntil !== undefined;
   const refuses = isBanned || remaining - debt + queue < (slots ? 1 : rule.cost);
@@ -53,7 +53,7 @@ export async function findingOf(store: Store, candidate: Candidate): Promise<Fin
 export function balancesOf(store: Store, findings: readonly Finding[]): Balances {
   const degraded = findings.some((finding) => finding.degraded);
   return {
-    scope: store.shared && !degraded ? 'fleet' : 'node',
+    scope: isInFleet(store) && !degraded ? 'fleet' : 'node',
     degraded,
     balances: findings.map(({ balance }) => balance),
   };

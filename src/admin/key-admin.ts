@@ -1,6 +1,7 @@
 import { Bans } from '../admission/bans.ts';
 import { topUp } from '../admission/top-up.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
+import { saveToDisk } from '../core/store-roles.ts';
 import { ApiError, unknownLimit } from './api-error.ts';
 import type { Context } from './customers/call.ts';
 import type { Balances, Change } from './dashboard/api-types.ts';
@@ -66,7 +67,7 @@ async function adjust(
   } else {
     await topUp(store, { limit, key }, tokens);
   }
-  await store.save?.();
+  await saveToDisk(store);
   const after = await findingOf(store, before.candidate);
   const entry = {
     limit: limit.name,

@@ -1,6 +1,7 @@
 import type { Config } from '../config/config.ts';
 import { type Observer, together } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
+import { isInFleet } from '../core/store-roles.ts';
 import type { LiveDirectory } from '../customers/live-directory.ts';
 import type { Logger } from '../observe/log.ts';
 import { Metrics } from '../observe/metrics.ts';
@@ -34,7 +35,7 @@ export class LocalInspector implements Inspector {
     private readonly records: NodeRecords,
     private readonly log: Logger,
   ) {
-    if (records.reports && store.shared)
+    if (records.reports && isInFleet(store))
       records.reports.top = () => callersReport(this.topKeys, this.seenPlans);
     this.stopWatching = this.metrics.watch(store);
     this.usePolicy(policy);
@@ -66,7 +67,7 @@ export class LocalInspector implements Inspector {
 
   async report(): Promise<NodeReport> {
     const metrics = await familiesOf(this.metrics.registry);
-    const store = this.store.shared ? 'redis' : 'memory';
+    const store = isInFleet(this.store) ? 'redis' : 'memory';
     const reloadError = this.records.reports?.reloadError ?? null;
     return { workers: 1, store, reloadError, limits: this.limits, metrics };
   }
@@ -79,7 +80,7 @@ export class LocalInspector implements Inspector {
 
   async topElsewhere({ limit }: TopQuery): Promise<TopLists> {
     const { reports } = this.context;
-    const others = this.store.shared
+    const others = isInFleet(this.store)
       ? (await reports.readProcesses()).all.filter(({ node }) => node !== reports.node)
       : [];
     return joinedLists(

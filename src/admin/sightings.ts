@@ -1,3 +1,4 @@
+import { isInFleet, isMonitored } from '../core/store-roles.ts';
 import type { ProcessReport } from '../observe/fleet-reports.ts';
 import type { SeenPlan, SeenPlans } from '../observe/seen-plans.ts';
 import type { TopKeys, TopLists } from '../observe/top-keys.ts';
@@ -32,7 +33,7 @@ export async function sightingsOf(
   top: TopKeys,
   plans: SeenPlans,
 ): Promise<Sightings> {
-  const isReachable = store.shared && !store.state?.().degraded;
+  const isReachable = isInFleet(store) && isMonitored(store) && !store.state().degraded;
   const processes: ProcessReport[] = isReachable ? (await reports.readProcesses()).all : [];
   const told = processes.map((each): CallersReport | undefined => each.top);
   const toldPlans = told.flatMap((each) => each?.plans ?? []);

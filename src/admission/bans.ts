@@ -4,6 +4,7 @@ import type { BanRule } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { type Account, type Charge, type Store, whenAnswered } from '../core/store.ts';
+import { type Estimates, estimates, type KeepsMaps, keepsMaps } from '../core/store-roles.ts';
 
 export const MAX_BANS = 100_000;
 
@@ -16,7 +17,7 @@ export interface Ban {
   readonly ms: number;
 }
 
-type BanningStore = Store & Required<Pick<Store, 'replicatedMap' | 'estimate'>>;
+type BanningStore = Store & KeepsMaps & Estimates;
 
 const byStore = new WeakMap<Store, Bans>();
 
@@ -43,8 +44,8 @@ export class Bans {
 
   /** Undefined for a store that keeps none. */
   static of(store: Store): Bans | undefined {
-    if (store.replicatedMap && !byStore.has(store))
-      byStore.set(store, new Bans(store as BanningStore));
+    if (!byStore.has(store) && keepsMaps(store) && estimates(store))
+      byStore.set(store, new Bans(store));
     return byStore.get(store);
   }
 

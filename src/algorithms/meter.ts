@@ -44,6 +44,11 @@ export class Meter implements Usage {
     return this.algorithm.available(this);
   }
 
+  /** Tokens spent beyond the capacity. A limit of 0 keeps no usage, and so has none. */
+  debt(): number {
+    return this.limit.count > 0 ? Math.max(0, -this.available()) : 0;
+  }
+
   fits(cost: number): boolean {
     return cost <= this.algorithm.available(this) + this.limit.queue && this.limit.count > 0;
   }

@@ -1,6 +1,7 @@
 import { Bans } from '../admission/bans.ts';
 import type { Limit } from '../core/limit.ts';
 import type { Account, Store } from '../core/store.ts';
+import { declareLimits } from '../core/store-roles.ts';
 import { limitOf, type Settings } from './options.ts';
 import { SharedPace } from './shared-pace.ts';
 
@@ -19,7 +20,7 @@ export interface Sharing {
 }
 
 export function sharingOf(store: Store, { limit, name, schedule }: Settings): Sharing {
-  if (limit) store.declare?.([limit]);
+  if (limit) declareLimits(store, [limit]);
   return {
     store,
     bans: Bans.of(store),

@@ -1,8 +1,9 @@
-import type { Clock } from './clock.ts';
-import type { Decision } from './decision.ts';
+// The contract of a store: it keeps each key's usage and decides on it. Whatever else a store can
+// do is a separate role, in store-roles.ts.
+
+import { toMicroseconds } from './clock.ts';
+import type { Decision, Outcome } from './decision.ts';
 import type { Limit } from './limit.ts';
-import type { ReplicatedMap } from './replicated-map.ts';
-import type { StoreEvents } from './store-events.ts';
 
 /** One key of one limit. */
 export interface Account {
@@ -14,13 +15,17 @@ export interface Charge extends Account {
   readonly cost: number;
 }
 
-/** How a store stands at this moment. */
-export interface StoreState {
-  /** Whether any of its keys are being decided without Redis. */
+/** What a store holds for one key at one moment. */
+export interface KeyState {
+  readonly remaining: number;
+  /** Tokens spent beyond the capacity. It is 0 while degraded, since only Redis knows. */
+  readonly debt: number;
+  /** The time until the key is as good as unused. */
+  readonly resetMs: number;
+  /** Whether Redis was away, so that these are the figures of this node's share. */
   readonly degraded: boolean;
-  readonly fleetSize: number;
-  /** How many keys this process keeps usage for, by limit name. */
-  readonly keys: ReadonlyMap<string, number>;
+  /** In epoch microseconds, on the store's clock. */
+  readonly at: number;
 }
 
 /** A local store answers at once, and a shared one with a promise. */
@@ -31,16 +36,17 @@ export type Answer<Shared extends boolean, Value> = Shared extends true ? Promis
  * account at most once in a call. A limit arrives with each call, so its numbers may change.
  */
 export interface Store<Shared extends boolean = boolean> {
+  /** Whether its calls answer with promises, as they must when usage is kept in another process. */
   readonly shared: Shared;
   /**
    * Charges every account or none. A shadow limit without room is left out and refuses nothing.
    * A shared store stops waiting at `deadline`, on `performance.now()`, and decides as in an outage.
    */
   consume(charges: readonly Charge[], deadline?: number): Answer<Shared, Decision>;
-  /** `consume` for one limit that is not a shadow, from a store that is quicker without the lists. */
-  consumeOne?(limit: Limit, key: string, cost: number): Answer<Shared, Decision>;
   /** Gives the answer that `consume` would, and changes nothing. */
   peek(charges: readonly Charge[], deadline?: number): Answer<Shared, Decision>;
+  /** Reads a key where it is kept, and not from a node's lease or copy. It changes nothing. */
+  inspect(account: Account): Answer<Shared, KeyState>;
   /**
    * Charges without asking, even into debt; a negative cost refunds. With `chargedAt`, in epoch
    * microseconds, a refund returns only to the window that holds that time.
@@ -53,25 +59,13 @@ export interface Store<Shared extends boolean = boolean> {
   hold(slot: Charge, decision: Decision): () => Answer<Shared, void>;
   reset(accounts: readonly Account[]): Answer<Shared, void>;
   close(): Answer<Shared, void>;
-  /** Offered by a store that keeps its own time. */
-  useClock?(clock: Clock): void;
-  /**
-   * @internal Tells it of limits that this process enforces, with every plan's variant of each,
-   * until the function that this gives is called. It throws if the store has been closed for good.
-   */
-  declare?(limits: readonly Limit[]): () => void;
-  /** @internal The same one for each of the followed names, and a new one for any other. */
-  replicatedMap?(name: string): ReplicatedMap;
-  /** @internal What this process last knew, as for a request that is refused whatever its limits say. */
-  estimate?(charges: readonly Charge[]): Decision;
-  /** @internal Resolves when every change so far is on disk. */
-  save?(): Promise<void>;
-  /** @internal For metrics. */
-  readonly events?: StoreEvents;
-  /** @internal For metrics. */
-  state?(): StoreState;
-  /** @internal `peek` past this node's leases and copies, which know little of other nodes. */
-  peekAtFleet?(charges: readonly Charge[]): Promise<Decision>;
+}
+
+/** @internal A key's state, from a peek at it with a cost of 0. */
+export function keyStateOf({ outcomes, degraded, at }: Decision, debt: number): KeyState {
+  // The decision's own figures leave out a shadow limit.
+  const { remaining, resetMs } = outcomes[0] as Outcome;
+  return { remaining, debt, resetMs, degraded, at: toMicroseconds(at) };
 }
 
 /** Goes on from an answer, at once if it is not a promise. */

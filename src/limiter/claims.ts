@@ -2,6 +2,7 @@ import { clockFrom } from '../core/clock.ts';
 import { type Limit, withStrikes } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
+import { declareLimits, takesClock } from '../core/store-roles.ts';
 
 interface TakenNames {
   readonly names: Set<string>;
@@ -36,11 +37,11 @@ export function claim(
   if (taken !== undefined) {
     throw new Error(`a limit named "${taken}" already uses this store: give each its own name`);
   }
-  if (clock && store.useClock) {
+  if (clock && takesClock(store)) {
     if (clock !== claims.clock) throw new Error('limiters that share a store must share a clock');
     if (claims.names.size === 0) store.useClock(clockFrom(clock));
   }
-  const withdraw = store.declare?.(withStrikes(limits));
+  const withdraw = declareLimits(store, withStrikes(limits));
   for (const name of names) claims.names.add(name);
   claimsByStore.set(store, claims);
   const stopWatching = metrics?.watch?.(store);
@@ -50,7 +51,7 @@ export function claim(
     // By now the names may be another's.
     if (!isHeld) return false;
     isHeld = false;
-    withdraw?.();
+    withdraw();
     stopWatching?.();
     for (const name of names) claims.names.delete(name);
     if (claims.names.size === 0) claimsByStore.delete(store);

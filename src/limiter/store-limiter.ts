@@ -5,13 +5,14 @@ import { toMicroseconds } from '../core/clock.ts';
 import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
 import { type Account, type Charge, type Store, whenAnswered } from '../core/store.ts';
+import { type ConsumesOne, consumesOne } from '../core/store-roles.ts';
 import { type ChargeReader, isCost, isKey } from './charges.ts';
 import { liftedOutcome, liftedUnder, readPlan, withLifted } from './plans.ts';
 import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
 import { lineOf, WaitingLines } from './waiting-lines.ts';
 
 type KeysByName = Record<string, unknown> | undefined;
-type QuickStore = Required<Pick<Store, 'consumeOne'>>;
+type QuickStore = Store & ConsumesOne;
 
 /** What one call asks for. */
 interface Demand {
@@ -52,7 +53,7 @@ export class StoreLimiter implements Limiter<unknown> {
       this.takesSlots ||
       admitter.observer.decided
     );
-    this.only = isPlain && reader.keepsKeys && this.store.consumeOne ? first : undefined;
+    this.only = isPlain && reader.keepsKeys && consumesOne(this.store) ? first : undefined;
     this.shutOut = admitter.bans?.byLimit ?? new Map();
     this.keyName = reader.byName ? first?.name : undefined;
     this.reader = reader;

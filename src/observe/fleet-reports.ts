@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import { forEachPaced } from '../core/pace.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import type { Store } from '../core/store.ts';
+import { isInFleet, replicatedMapOf } from '../core/store-roles.ts';
 import { type RecentRefusal, RecentRefusals } from './recent-refusals.ts';
 import type { TopLists } from './top-keys.ts';
 
@@ -40,9 +41,9 @@ export class FleetReports {
     private readonly version: string,
     readonly node: string,
   ) {
-    this.processes = store.replicatedMap?.('processes') as ReplicatedMap;
-    this.refusalPages = store.replicatedMap?.('refusals') as ReplicatedMap;
-    this.timer = store.shared
+    this.processes = replicatedMapOf(store, 'processes');
+    this.refusalPages = replicatedMapOf(store, 'refusals');
+    this.timer = isInFleet(store)
       ? setInterval(() => this.publish(), PUBLISH_EVERY_MS).unref()
       : undefined;
   }

@@ -3,6 +3,7 @@ import { nextStopSignal } from '../cli/signals.ts';
 import type { Endpoint } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
+import { declareLimits } from '../core/store-roles.ts';
 import { grpcAcceptor } from '../fronts/envoy/grpc-acceptor.ts';
 import { GrpcMethods } from '../fronts/envoy/grpc-methods.ts';
 import {
@@ -140,7 +141,7 @@ function ruleListener(
     loaded(rules) {
       const all = limits.allOf(rules);
       const withdrawEarlier = withdraw;
-      withdraw = store.declare?.(all);
+      withdraw = declareLimits(store, all);
       withdrawEarlier?.();
       service.rules = rules;
       metrics.common.useLimits(all.map((limit) => ({ limit, global: false })));

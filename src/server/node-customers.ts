@@ -2,6 +2,7 @@ import cluster from 'node:cluster';
 import { hostname } from 'node:os';
 import type { Config } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
+import { isInFleet } from '../core/store-roles.ts';
 import { LiveCustomers } from '../customers/live-customers.ts';
 import { LiveDirectory } from '../customers/live-directory.ts';
 import { displacedTenants, strandedNumbers, strandedPlans } from '../customers/plans.ts';
@@ -26,7 +27,7 @@ export class NodeCustomers {
   static async open(policy: Config, nodeStore: NodeStore, log: Logger): Promise<NodeCustomers> {
     const { store, maps } = nodeStore;
     const customers = new NodeCustomers(new LiveCustomers(await maps.open('customers')), nodeStore);
-    if (policy.admin || store.shared) {
+    if (policy.admin || isInFleet(store)) {
       const isWanted = (): boolean =>
         Boolean(customers.running?.directory.hasKeys || customers.running?.tokens?.tenantClaim);
       customers.history = await UsageHistory.open(maps, isWanted, (err) =>

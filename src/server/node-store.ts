@@ -3,6 +3,7 @@ import type { Limit } from '../core/limit.ts';
 import { FOLLOWED_MAPS, type MapFactory } from '../core/replicated-map.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
+import { declareLimits } from '../core/store-roles.ts';
 import type { Logger } from '../observe/log.ts';
 import { limitsOf } from '../policy/rule.ts';
 import { CopyFolder } from '../stores/disk/copy-folder.ts';
@@ -26,7 +27,8 @@ export interface NodeStore {
 
 type Withdraw = (() => void) | undefined;
 
-const declare = (store: Store, { rules }: Config): Withdraw => store.declare?.(limitsOf(rules));
+const declare = (store: Store, { rules }: Config): Withdraw =>
+  declareLimits(store, limitsOf(rules));
 
 export async function openNodeStore(
   policy: Config,
@@ -83,7 +85,7 @@ export async function openNodeStore(
     maps,
     changeLimits,
     declare(limit) {
-      store.declare?.([limit]);
+      declareLimits(store, [limit]);
       disk?.ready().catch(onCopyFault);
     },
     async close() {

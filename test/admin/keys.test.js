@@ -1,6 +1,5 @@
 import { SignJWT } from 'jose';
 import { expect, onTestFinished, test } from 'vitest';
-import { debtOf, standingOf } from '../../src/admission/standing.ts';
 import { topUp } from '../../src/admission/top-up.ts';
 import { memoryStore } from '../../src/index.ts';
 import { faultOf, hashed, perDay, startNode } from '../support/admin.js';
@@ -159,7 +158,7 @@ test('a top-up of a sliding window reaches what the window before it still count
   store.consume([{ ...account, cost: 50 }]);
   const leftAfter = async (tokens) => {
     await topUp(store, account, tokens);
-    return (await standingOf(store, account)).remaining;
+    return (await store.inspect(account)).remaining;
   };
   expect([await leftAfter(20), await leftAfter(40), await leftAfter(500)]).toEqual([20, 60, 100]);
 });
@@ -173,19 +172,3 @@ test('a change goes to the one reading in use, and is refused if there are two',
   await node.send(1);
   expect(faultOf(await node.post('reset', account))).toEqual([409, 'AMBIGUOUS_KEY']);
 });
-
-test.each(['token-bucket', 'fixed-window', 'sliding-window', 'sliding-log'])(
-  'the debt of a %s is found to the token, and looking changes nothing',
-  async (algorithm) => {
-    const store = memoryStore();
-    onTestFinished(() => store.close());
-    store.useClock(() => 1e15);
-    const account = { limit: limitOf({ algorithm, rate: '100/min' }), key: 'a' };
-    const debts = [];
-    for (const cost of [100, 1, 0, 1_234_566]) {
-      store.adjust([{ ...account, cost }]);
-      debts.push(await debtOf(store, account));
-    }
-    expect(debts).toEqual([0, 1, 1, 1_234_567]);
-  },
-);

@@ -28,6 +28,21 @@ export function storeSuite(openStore, { runs }) {
 
   describe('against the exact model', () => modelSuite(openStore, runs));
 
+  test.each(WITH_CAPACITY)('inspect gives the debt of a %s to the token', async (algorithm) => {
+    const account = { limit: limitOf({ algorithm, rate: '100/min' }), key: 'k' };
+    const after = async (cost) => {
+      await store.adjust([{ ...account, cost }]);
+      return store.inspect(account);
+    };
+    const unused = { remaining: 100, debt: 0, resetMs: 0, degraded: false, at: START * 1000 };
+    expect(await store.inspect(account)).toEqual(unused);
+    expect(await after(60)).toMatchObject({ remaining: 40, debt: 0 });
+    expect(await after(40)).toMatchObject({ remaining: 0, debt: 0 });
+    expect(await after(1)).toMatchObject({ remaining: 0, debt: 1 });
+    expect(await store.inspect(account), 'looking changes nothing').toMatchObject({ debt: 1 });
+    expect(await after(1_234_566)).toMatchObject({ remaining: 0, debt: 1_234_567 });
+  });
+
   describe('worked examples', () => {
     test('100/s with burst 200 passes 200 of 250, and again after 2 s', async () => {
       const limiter = limiterOf({ rate: '100/s', burst: 200 });

@@ -4,6 +4,7 @@ import { parseBanTime } from '../../algorithms/ban-options.ts';
 import { section, text } from '../../config/fields.ts';
 import { hasSlots } from '../../core/limit.ts';
 import { forEachPaced } from '../../core/pace.ts';
+import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
 import { type Records, read } from '../../customers/records.ts';
 import { networkOf, parseRange } from '../../policy/address.ts';
 import { badField } from '../api-error.ts';
@@ -74,8 +75,7 @@ interface LimitBan {
 async function limitBans({ store, policy }: Context): Promise<Map<string, LimitBan>> {
   const bans = Bans.of(store) as Bans;
   const found = new Map<string, LimitBan>();
-  await store
-    .replicatedMap?.('bans')
+  await replicatedMapOf(store, 'bans')
     .remote?.catchUp()
     .catch(() => {});
   for (const { limit } of policy.rules) {
@@ -130,7 +130,7 @@ export const deleteBan: Operation = async (context, call) => {
       Bans.of(store)?.lift({ limit, key: ofLimit.key }),
       hasSlots(limit) || store.reset([{ limit, key: ofLimit.key }]),
     ]);
-    await store.save?.();
+    await saveToDisk(store);
   }
   return answer;
 };

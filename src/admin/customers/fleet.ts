@@ -1,4 +1,5 @@
 import { section, text, wholeNumber } from '../../config/fields.ts';
+import { isInFleet } from '../../core/store-roles.ts';
 import type { RecentRefusal } from '../../observe/recent-refusals.ts';
 import type { Context, Operation } from './call.ts';
 import { parse } from './input.ts';
@@ -10,7 +11,7 @@ const refusalsQuery = section({
 });
 
 const scopeOf = ({ store }: Context, isWhole: boolean): string =>
-  store.shared && isWhole ? 'fleet' : 'node';
+  isInFleet(store) && isWhole ? 'fleet' : 'node';
 
 const namesIn = ({ address, consumer, tenant, limits }: RecentRefusal): (string | undefined)[] => [
   ...[address, consumer, tenant],

@@ -1,5 +1,4 @@
 // What customers have spent of their quotas, as an export carries it.
-import { debtOf, standingOf } from '../../admission/standing.ts';
 import { toMicroseconds } from '../../core/clock.ts';
 import { escapeKeyPart } from '../../core/key.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../../core/limit.ts';
@@ -48,9 +47,8 @@ async function usageOf(
   { store }: Context,
   account: Account,
 ): Promise<{ tokens: number; at: number; resetMs: number }> {
-  const { remaining, resetMs, at, degraded } = await standingOf(store, account);
+  const { remaining, debt, resetMs, at, degraded } = await store.inspect(account);
   if (degraded) throw new ApiError('STORE_UNAVAILABLE', 'Redis is away.');
-  const debt = remaining === 0 ? await debtOf(store, account) : 0;
   return { tokens: account.limit.capacity - remaining + debt, at, resetMs };
 }
 

@@ -1,8 +1,10 @@
 // The lines of an export file, format 1. The admin port moves them a page at a time.
+
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
 import { text } from '../../config/fields.ts';
-import type { Entry, ReplicatedMap } from '../../core/replicated-map.ts';
+import type { Entry } from '../../core/replicated-map.ts';
+import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
 import { idOf, partsOf } from '../../customers/records.ts';
 import type { StoredPage } from '../../customers/usage-counter.ts';
 import { keepUntilOf } from '../../customers/usage-history.ts';
@@ -106,7 +108,7 @@ function lineOf(
 /** Customers come before what they have spent, which is counted in their own numbers. */
 async function* exportLines(context: Context): AsyncGenerator<string> {
   const { live, listed, store, history } = context;
-  const bans = store.replicatedMap?.('bans') as ReplicatedMap;
+  const bans = replicatedMapOf(store, 'bans');
   await Promise.all([live.map.remote?.catchUp(), bans.remote?.catchUp(), history.flush()]);
   const customers = listed.consumers().map(({ consumer = '' }): Customer => ['consumer', consumer]);
   const tenants = new Set<string | null | undefined>(
@@ -196,13 +198,13 @@ export const importPage: Operation = async (context, { body, query }) => {
       ).values(),
     ];
     if (group === 'customers') news += await live.map.absorb(entries);
-    else if (group === 'bans') news += (await store.replicatedMap?.('bans').absorb(entries)) ?? 0;
+    else if (group === 'bans') news += await replicatedMapOf(store, 'bans').absorb(entries);
     else news += await history.withDay(group, (map) => map.absorb(entries));
   }
   const raised = await Promise.all(
     lines.map((line) => line.type === 'spent' && raiseSpent(context, line)),
   );
-  await store.save?.();
+  await saveToDisk(store);
   return { status: 200, value: news + raised.filter(Boolean).length };
 };
 

@@ -1,4 +1,3 @@
-import { standingOf } from '../../admission/standing.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { fillOf } from './limit-counts.ts';
@@ -22,6 +21,6 @@ export async function globalFills(store: Store, limits: readonly Limit[]): Promi
 }
 
 async function peekAt(store: Store, limit: Limit): Promise<Series[]> {
-  const { degraded, remaining } = await standingOf(store, { limit, key: GLOBAL_KEY });
+  const { degraded, remaining } = await store.inspect({ limit, key: GLOBAL_KEY });
   return degraded ? [] : [[{ limit: limit.name }, fillOf(remaining, limit)]];
 }

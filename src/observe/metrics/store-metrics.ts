@@ -1,11 +1,12 @@
 import type { Limit } from '../../core/limit.ts';
-import type { Store, StoreState } from '../../core/store.ts';
+import type { Store } from '../../core/store.ts';
 import {
   REDIS_ERROR_KINDS,
   type RedisErrorKind,
   type StoreCount,
   type StoreListener,
 } from '../../core/store-events.ts';
+import { isMonitored, type StoreState } from '../../core/store-roles.ts';
 import { Distribution } from './distribution.ts';
 import { globalFills } from './global-fill.ts';
 import type { LimitMetrics } from './limit-metrics.ts';
@@ -61,11 +62,11 @@ export class StoreMetrics implements StoreListener {
     const watcher = {};
     const watchers = this.watchers.get(store) ?? new Set();
     this.watchers.set(store, watchers.add(watcher));
-    store.events?.listeners.add(this);
+    if (isMonitored(store)) store.events.listeners.add(this);
     return () => {
       if (!watchers.delete(watcher) || watchers.size > 0) return;
       this.watchers.delete(store);
-      store.events?.listeners.delete(this);
+      if (isMonitored(store)) store.events.listeners.delete(this);
     };
   }
 
@@ -83,6 +84,6 @@ export class StoreMetrics implements StoreListener {
   }
 
   private states(): StoreState[] {
-    return [...this.watchers.keys()].flatMap((store) => store.state?.() ?? []);
+    return [...this.watchers.keys()].filter(isMonitored).map((store) => store.state());
   }
 }

@@ -4,8 +4,17 @@ import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { ReplicatedMap } from '../../core/replicated-map.ts';
-import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
+import type { Account, Charge, KeyState, Store } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
+import type {
+  Estimates,
+  KeepsMaps,
+  Monitored,
+  SavesToDisk,
+  StoreState,
+  TakesClock,
+  TracksLimits,
+} from '../../core/store-roles.ts';
 import { MemoryStore } from '../memory/memory-store.ts';
 import type { Database } from './database.ts';
 import { KeptTable } from './kept-table.ts';
@@ -25,7 +34,9 @@ type TablePair = readonly [keys: KeptTable, overflow: KeptTable];
  * Decides in memory, and keeps the usage of slow limits in a folder. Declare the limits, and then
  * wait for `ready`. The folder is left alone until there is something worth keeping.
  */
-export class DiskStore implements Store, Disk {
+export class DiskStore
+  implements Store, Disk, Estimates, KeepsMaps, Monitored, SavesToDisk, TakesClock, TracksLimits
+{
   readonly shared = false;
   readonly events: StoreEvents;
   private readonly memory: MemoryStore;
@@ -52,6 +63,10 @@ export class DiskStore implements Store, Disk {
 
   peek(charges: readonly Charge[]): Decision {
     return this.memory.peek(charges);
+  }
+
+  inspect(account: Account): KeyState {
+    return this.memory.inspect(account);
   }
 
   estimate(charges: readonly Charge[]): Decision {

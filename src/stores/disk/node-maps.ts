@@ -1,5 +1,6 @@
 import type { MapFactory, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Store } from '../../core/store.ts';
+import { replicatedMapOf } from '../../core/store-roles.ts';
 import { type Disk, MapFile } from './map-file.ts';
 import type { SaveListener } from './saver.ts';
 
@@ -25,7 +26,7 @@ export class NodeMaps implements MapFactory {
   }
 
   async headOf(name: string): Promise<string> {
-    return (await this.store.replicatedMap?.(name).remote?.head()) ?? '';
+    return (await replicatedMapOf(this.store, name).remote?.head()) ?? '';
   }
 
   async close(name: string): Promise<void> {
@@ -40,7 +41,7 @@ export class NodeMaps implements MapFactory {
   }
 
   private async attach(name: string): Promise<Opened> {
-    const map = this.store.replicatedMap?.(name) as ReplicatedMap;
+    const map = replicatedMapOf(this.store, name);
     const restoring = this.disk && MapFile.attach(map, name, this.disk, this.listener);
     // The disk may have what the remote has lost.
     if (restoring) map.remote?.compareAfter(restoring);

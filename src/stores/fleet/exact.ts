@@ -1,13 +1,14 @@
 import { type Clock, toMicroseconds } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit, Usage } from '../../core/limit.ts';
-import type { Account, Charge } from '../../core/store.ts';
+import { type Account, type Charge, type KeyState, keyStateOf } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import { allOrNothing, join, narrowestFirst, type Part } from './all-or-nothing.ts';
 import type { Backend, BackendListener } from './backend.ts';
 import { Member } from './member.ts';
 import {
   declines,
+  type InspectedOutcome,
   type LeaseRequest,
   NO_DEADLINE,
   type Operation,
@@ -51,6 +52,11 @@ export class Exact implements SharedBackend {
 
   peek(charges: readonly Charge[], deadline = NO_DEADLINE): Promise<Decision> {
     return this.run(Verb.peek, charges, undefined, deadline) as Promise<Decision>;
+  }
+
+  async inspect(charge: Charge): Promise<KeyState> {
+    const decision = (await this.run(Verb.inspect, [charge])) as Decision;
+    return keyStateOf(decision, (decision.outcomes[0] as InspectedOutcome).debt ?? 0);
   }
 
   async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {

@@ -2,8 +2,16 @@ import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import { FOLLOWED_MAPS, ReplicatedMap } from '../../core/replicated-map.ts';
-import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
+import type { Account, Charge, KeyState, Store } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
+import type {
+  Estimates,
+  InFleet,
+  KeepsMaps,
+  Monitored,
+  StoreState,
+  TracksLimits,
+} from '../../core/store-roles.ts';
 import type { Backend, BackendListener } from './backend.ts';
 import { Exact } from './exact.ts';
 import { HeldSlots, takesSlot } from './held-slots.ts';
@@ -16,7 +24,9 @@ const closedError = (): Error =>
   new Error('this store is closed, as happens with its last limiter: make a new one');
 
 /** Limits that nodes share through a backend: every `sync` mode, concurrency slots, and outages. */
-export class FleetStore implements Store<true> {
+export class FleetStore
+  implements Store<true>, Estimates, InFleet, KeepsMaps, Monitored, TracksLimits
+{
   readonly shared = true;
   readonly exact: Exact;
   readonly events: StoreEvents;
@@ -60,8 +70,8 @@ export class FleetStore implements Store<true> {
     return this.ifOpen(() => this.router.peek(charges.map(lapsing), deadline));
   }
 
-  peekAtFleet(charges: readonly Charge[]): Promise<Decision> {
-    return this.ifOpen(() => this.exact.peek(charges.map(lapsing)));
+  inspect({ limit, key }: Account): Promise<KeyState> {
+    return this.ifOpen(() => this.exact.inspect(lapsing({ limit, key, cost: 0 })));
   }
 
   estimate(charges: readonly Charge[]): Decision {

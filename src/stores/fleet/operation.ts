@@ -1,4 +1,4 @@
-import type { Decision } from '../../core/decision.ts';
+import type { Decision, Outcome } from '../../core/decision.ts';
 import type { Usage } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 
@@ -17,6 +17,8 @@ export const Verb = {
   reset: 9,
   /** Raises the usage to what a node last saw, and never lowers it. */
   putBack: 10,
+  /** A peek at one key that also gives its debt. */
+  inspect: 11,
 } as const;
 
 export type Verb = (typeof Verb)[keyof typeof Verb];
@@ -68,6 +70,11 @@ export interface SharedUsage {
  */
 export type Result = Decision | SharedUsage | number | undefined;
 
+/** The outcome of `inspect`. One that was worked out without Redis has no debt. */
+export interface InspectedOutcome extends Outcome {
+  readonly debt?: number;
+}
+
 /** One atomic step, on keys of one lane. */
 export interface Operation {
   readonly verb: Verb;
@@ -93,7 +100,7 @@ export const spends = (verb: Verb): boolean => verb === Verb.consume || verb ===
 export const declines = (verb: Verb): boolean => verb === Verb.decline || verb === Verb.peekDecline;
 
 export const decides = (verb: Verb): boolean =>
-  spends(verb) || declines(verb) || verb === Verb.peek;
+  spends(verb) || declines(verb) || verb === Verb.peek || verb === Verb.inspect;
 
 /** Sends one charge as background work, and resolves when its fate is known. */
 export type SendBehind = (verb: Verb, charge: Charge, chargedAt?: number) => Promise<Result>;

@@ -4,8 +4,22 @@ import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
 import { FOLLOWED_MAPS, ReplicatedMap } from '../../core/replicated-map.ts';
 import { unref } from '../../core/sleep.ts';
-import type { Account, Charge, Store, StoreState } from '../../core/store.ts';
+import {
+  type Account,
+  type Charge,
+  type KeyState,
+  keyStateOf,
+  type Store,
+} from '../../core/store.ts';
 import { StoreEvents } from '../../core/store-events.ts';
+import type {
+  ConsumesOne,
+  Estimates,
+  KeepsMaps,
+  Monitored,
+  StoreState,
+  TakesClock,
+} from '../../core/store-roles.ts';
 import { type Cursor, LimitTable } from './limit-table.ts';
 import { type Reference, weakly } from './weak-reference.ts';
 
@@ -18,11 +32,13 @@ const SWEEP_SLICE = 1024;
 const SWEEP_INTERVAL_MS = 500;
 
 /** Keeps usage in this process, and answers at once. */
-export function memoryStore({ maxKeys }: MemoryStoreOptions = {}): Store<false> {
+export function memoryStore({ maxKeys }: MemoryStoreOptions = {}): Store<false> & TakesClock {
   return new MemoryStore(maxKeys);
 }
 
-export class MemoryStore implements Store<false> {
+export class MemoryStore
+  implements Store<false>, ConsumesOne, Estimates, KeepsMaps, Monitored, TakesClock
+{
   readonly shared = false;
   readonly events: StoreEvents;
   private readonly tables = new Map<string, LimitTable>();
@@ -74,6 +90,11 @@ export class MemoryStore implements Store<false> {
 
   peek(charges: readonly Charge[]): Decision {
     return this.decide(charges, false);
+  }
+
+  inspect({ limit, key }: Account): KeyState {
+    const decision = this.peek([{ limit, key, cost: 0 }]);
+    return keyStateOf(decision, (this.cursors[0] as Cursor).debt());
   }
 
   estimate(charges: readonly Charge[]): Decision {

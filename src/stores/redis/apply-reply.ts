@@ -72,6 +72,7 @@ function decideOn(meters: Meter[], { verb, charges }: Operation, now: number): D
     outcomes[i] = meter.at > now ? delayed(outcome, meter.at - now) : outcome;
     time = Math.max(time, meter.at);
   }
+  if (verb === Verb.inspect) Object.assign(outcomes[0] as Outcome, { debt: meters[0]?.debt() });
   return decide(outcomes, time, false);
 }
 
