@@ -23,7 +23,7 @@ const FAULTS = {
   ],
   TOO_MANY_VALUES: [
     400,
-    `The request gives over ${MAX_KEYS_PER_LIMIT} different values for what it is limited by.`,
+    `The request gives over ${MAX_KEYS_PER_LIMIT} different values for what it is limited by, or its path, query and headers have too many parts.`,
   ],
   AMBIGUOUS_CREDENTIALS: [
     400,

@@ -1,8 +1,8 @@
-import { compatibleForm } from '../core/text.ts';
+import { compatibleForm, isAscii } from '../core/text.ts';
 
 /** What has been read of a request's body. */
 export interface BodyFields {
-  /** Every value that an upstream may read for a dotted name. `undefined` if one may read none. */
+  /** Every value that an upstream may read for a dotted name. `undefined` if one may read none. The list is the caller's to change. */
   values(name: string): (string | undefined)[];
   /** False if there may be values beyond those. */
   knows(name: string): boolean;
@@ -30,7 +30,7 @@ export interface BodyNeeds {
   readonly estimatesTokens: boolean;
 }
 
-/** The longest value that is read, in characters. */
+/** How many characters of one field are read, in all its values together. */
 export const MAX_FIELD_LENGTH = 2 ** 16;
 // One more than a request may have keys, which shows that it has too many.
 const MAX_VALUES = 17;
@@ -45,19 +45,40 @@ const dotted = (name: string): string =>
         .replace(/^\./, '')
     : name;
 
-/** The same for all the names that some server takes for one: Go ignores case, and PHP reads `.` as `_` and stops at NUL. */
+/** One spelling of a name, for servers that ignore its letter case as Go does, or stop at NUL as PHP does. */
 export function foldedFieldName(name: string): string {
   if (/^[a-z\d_]*$/.test(name)) return name;
-  const [beforeNul = ''] = name.split('\0', 1);
-  return compatibleForm(dotted(beforeNul.trim())).toLowerCase().replace(/[. ]/g, '_');
+  const nul = name.indexOf('\0');
+  const bare = dotted((nul === -1 ? name : name.slice(0, nul)).trim());
+  return (isAscii(bare) ? bare : compatibleForm(bare)).toLowerCase();
 }
+
+/** PHP reads a dot or a space in a name as `_`. */
+const underscored = (name: string): string => name.replace(/[. ]/g, '_');
+
+/** Whether some server takes two folded names for one. */
+export const isSameName = (one: string, other: string): boolean =>
+  one.length === other.length && (one === other || underscored(one) === underscored(other));
+
+const keyOf = (name: string): string => underscored(foldedFieldName(name));
 
 interface Found {
   readonly values: Set<string>;
   /** The spellings that it was sent under, of those that are asked for. */
   readonly names: Set<string>;
+  /** How many more characters its values may have. */
+  room: number;
   isCut: boolean;
   times: number;
+}
+
+/** Its length once it is normalised, which can be 18 times more. The count stops soon after `most`. */
+function normalLength(text: string, most: number): number {
+  if (isAscii(text)) return text.length;
+  let length = 0;
+  for (let at = 0; at < text.length && length <= most; at += 256)
+    length += compatibleForm(text.slice(at, at + 256)).length;
+  return Math.max(length, text.length);
 }
 
 /** Keeps the values of some fields as a body is scanned, within fixed bounds. */
@@ -66,31 +87,45 @@ export class FieldCollector implements BodyFields {
   /** Set if a server may find other fields than we do, as in XML that passes for a form. */
   isDoubtful = false;
   private readonly found = new Map<string, Found>();
+  private readonly longest: number;
+  // Each entry of a list comes under the same name, which is then folded only once.
+  private lastName: string | undefined = undefined;
+  private lastFound: Found | undefined = undefined;
+  /** The last name, if it is spelt as it was asked for. */
+  private lastSpelling: string | undefined = undefined;
 
   constructor(private readonly names: readonly string[]) {
     for (const name of names) {
-      this.found.set(foldedFieldName(name), {
+      this.found.set(keyOf(name), {
         values: new Set(),
         names: new Set(),
+        room: MAX_FIELD_LENGTH,
         isCut: false,
         times: 0,
       });
     }
+    this.longest = Math.max(...Array.from(this.found.keys(), ({ length }) => length));
   }
 
   wants(sentName: string): boolean {
-    return this.found.has(foldedFieldName(sentName));
+    return this.find(sentName) !== undefined;
   }
 
   /** `value` is undefined for one that is too long. */
   add(sentName: string, value: string | undefined): void {
-    const found = this.found.get(foldedFieldName(sentName));
+    const found = this.find(sentName);
     if (found === undefined) return;
     found.times++;
-    if (this.names.includes(dotted(sentName))) found.names.add(dotted(sentName));
-    if (value !== undefined && (found.values.size < MAX_VALUES || found.values.has(value)))
-      found.values.add(value);
-    else found.isCut = true;
+    if (this.lastSpelling !== undefined) found.names.add(this.lastSpelling);
+    if (value !== undefined && found.values.has(value)) return;
+    if (value !== undefined && found.values.size < MAX_VALUES && found.room >= 0) {
+      found.room -= normalLength(value, found.room);
+      if (found.room >= 0) {
+        found.values.add(value);
+        return;
+      }
+    }
+    found.isCut = true;
   }
 
   /** For a field whose name is too long to read. */
@@ -99,15 +134,27 @@ export class FieldCollector implements BodyFields {
   }
 
   values(name: string): (string | undefined)[] {
-    const { values = [], names } = this.found.get(foldedFieldName(name)) ?? {};
+    const { values = [], names } = this.found.get(keyOf(name)) ?? {};
     return names?.has(name) && !this.isDoubtful ? [...values] : [...values, undefined];
   }
 
   repeats(name: string): boolean {
-    return (this.found.get(foldedFieldName(name))?.times ?? 0) > 1;
+    return (this.found.get(keyOf(name))?.times ?? 0) > 1;
   }
 
   knows(name: string): boolean {
-    return this.found.get(foldedFieldName(name))?.isCut === false;
+    return this.found.get(keyOf(name))?.isCut === false;
+  }
+
+  private find(sentName: string): Found | undefined {
+    if (sentName !== this.lastName) {
+      this.lastName = sentName;
+      const folded = foldedFieldName(sentName);
+      this.lastFound =
+        folded.length > this.longest ? undefined : this.found.get(underscored(folded));
+      const spelling = this.lastFound && dotted(sentName);
+      this.lastSpelling = this.names.find((name) => name === spelling);
+    }
+    return this.lastFound;
   }
 }

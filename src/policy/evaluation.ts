@@ -5,6 +5,7 @@ import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import type { BodyFields, BodyNeeds } from './body-fields.ts';
+import { hasTooManyParts } from './head-limits.ts';
 import { type Identified, identify, type Unclear, withVouched } from './identity.ts';
 import { KEY_PREFIX, presentedAt } from './key-places.ts';
 import { MAX_KEYS_PER_LIMIT } from './keys.ts';
@@ -121,6 +122,7 @@ export class Evaluation implements AdmitOptions {
     const { routes, maxPathLength } = policy;
     if (maxPathLength && request.paths.reduce((sum, path) => sum + path.length, 0) > maxPathLength)
       return 'PATH_TOO_LONG';
+    if (hasTooManyParts(request)) return 'TOO_MANY_VALUES';
     const destination = routes && destinationOf(routes, request);
     if (typeof destination === 'string') return destination;
     this.destination = destination;

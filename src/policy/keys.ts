@@ -1,5 +1,5 @@
 import { sha256 } from '@noble/hashes/sha2.js';
-import { escapeKeyPart } from '../core/key.ts';
+import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
 import { compatibleForm, copyOf, toWire, utf8Of } from '../core/text.ts';
 import { addressKey } from './address.ts';
 import type { Identity } from './directory.ts';
@@ -176,7 +176,9 @@ function fingerprintOf(value: string): string {
   return copyOf(base64.slice(0, 22).replaceAll('+', '-').replaceAll('/', '_'));
 }
 
-const inClear = (value: string): string => copyOf(escapeKeyPart(value));
+/** One character past the longest key is enough to have it refused. */
+const inClear = (value: string): string =>
+  copyOf(escapeKeyPart(value.slice(0, MAX_KEY_LENGTH + 1)));
 
 /** The different ones, up to one more than a request may have, which shows that it has too many. */
 function distinct(values: string[]): string[] {

@@ -76,7 +76,7 @@ export function escapesMetering(request: PolicyRequest): boolean {
   if (sent.opensTunnel) return true;
   if (sent.hasBody === false) return false;
   const paths = readings.map(textOf);
-  const isMasked = queryFields.flat().some(([name]) => /^\$?fields$/i.test(name));
+  const isMasked = queryFields.flat().some(({ name }) => /^\$?fields$/i.test(name));
   return (
     paths.some((path) => DEFERS_WORK.test(path)) ||
     (paths.some((path) => path.endsWith('/responses')) && isSet(body, 'background')) ||

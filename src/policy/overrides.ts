@@ -1,17 +1,20 @@
 // A request can ask an upstream to take it for another method, host or path than its own.
 import type { BodyFields } from './body-fields.ts';
+import type { Field } from './fields.ts';
 import type { HeaderReader } from './headers.ts';
-import { queryFieldsOf, queryValues } from './sent-values.ts';
+import { queryValues } from './sent-values.ts';
 
 const METHOD_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-override'];
 
 /** Its own method, and then any that it asks to be taken for. */
-export function methodsOf(own: string, query: string, request: HeaderReader): string[] {
+export function methodsOf(
+  own: string,
+  query: string,
+  request: HeaderReader & { queryFields: Field[][] },
+): string[] {
   const asked = METHOD_HEADERS.flatMap((name) => request.headersInAnySpelling(name));
   const inQuery = /method|%/i.test(query)
-    ? queryValues({ queryFields: queryFieldsOf(query) }, METHOD_FIELD).filter(
-        (each) => each !== undefined,
-      )
+    ? queryValues(request, METHOD_FIELD).filter((each) => each !== undefined)
     : [];
   // Django and Flask read `post` as POST.
   const capitals = own.toUpperCase();

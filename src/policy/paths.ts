@@ -11,8 +11,6 @@ export interface PathPattern {
   readonly text: string;
   /** Its segments as a reading has them. One that starts with `:` stands for any. */
   readonly segments: Reading;
-  /** How many of those come before the first wildcard. */
-  readonly plainSegments: number;
   /** Whether it ends in `*`, which is not among the segments. */
   readonly hasRest: boolean;
   /** For each segment of a reading. */
@@ -27,7 +25,8 @@ export interface PathPattern {
 const UNUSUAL = /[%;\\#\u0080-\uffff]|\/\/|\/\.\.?(\/|$)/;
 
 const isAny: SegmentTest = (segment) => segment !== '';
-const isWild = (segment: string): boolean => segment.startsWith(':') || segment.includes('*');
+export const isWild = (segment: string): boolean =>
+  segment.startsWith(':') || segment.includes('*');
 
 /** With `isLiteral`, `*` and `:` stand for themselves. */
 export function parsePathPattern(text: string, isLiteral = false): PathPattern {
@@ -45,14 +44,13 @@ export function parsePathPattern(text: string, isLiteral = false): PathPattern {
     return segment.startsWith(':') || segment === '*' ? isAny : globTest(spelling);
   };
   const plainTests = written.map((segment) => testOf(segment, segment));
-  const firstWild = isLiteral ? -1 : kept.findIndex(isWild);
   return {
     text: `/${[...segments, ...(hasRest ? ['*'] : [])].join('/')}`,
     segments,
-    plainSegments: firstWild === -1 ? segments.length : firstWild,
     hasRest,
     tests: kept.map((segment, i) => testOf(segment, segments[i] as string)),
-    testPlainly: (path) => fits(plainTests, hasRest, path.split('/').slice(1)),
+    // One segment more than the pattern has is enough to tell that a path is too long for it.
+    testPlainly: (path) => fits(plainTests, hasRest, path.split('/', written.length + 2).slice(1)),
   };
 }
 
@@ -61,7 +59,6 @@ export function wholePathPattern(pattern: TextPattern, anyCase: TextPattern): Pa
   return {
     text: pattern.text,
     segments: [],
-    plainSegments: 0,
     hasRest: true,
     tests: [],
     testPlainly: (path) => pattern.test(path),
@@ -70,8 +67,8 @@ export function wholePathPattern(pattern: TextPattern, anyCase: TextPattern): Pa
 }
 
 function checkSegment(segment: string, path: string, isLiteral: boolean): void {
-  const refuse = (mend: string): never => {
-    throw new RangeError(`"${path}": ${mend}`);
+  const refuse = (advice: string): never => {
+    throw new RangeError(`"${path}": ${advice}`);
   };
   if (/[?#]/.test(segment)) refuse('a path has no query or fragment: remove it');
   if (segment === '.' || segment === '..') refuse('write the path without . or .. segments');
@@ -115,18 +112,27 @@ export function readingsOf(path: string): Reading[] {
 
   // A target's bytes arrive as Latin-1, and a path is UTF-8.
   const text = fromWire(path).replace(/#.*/, '');
-  // `new URL(path, base)` takes what follows two slashes for a host.
-  const withoutHost = text.replace(/^[/\\]{2,}[^/\\]*/, '');
-  let spellings = new Set([text, withoutHost]);
-  for (const clean of CLEANUPS) {
-    spellings = new Set([...spellings].flatMap((spelling) => [clean(spelling), spelling]));
+  let spellings = [text];
+  if (HOST.test(text)) spellings.push(text.replace(HOST, ''));
+  for (const [sign, replacement] of CLEANUPS) {
+    const cleaned = spellings.flatMap((spelling) => [
+      spelling.replace(sign, replacement),
+      spelling,
+    ]);
+    spellings = [...new Set(cleaned)];
   }
-  return [...spellings].flatMap((spelling) => {
+  return spellings.flatMap((spelling) => {
     const segments = percentDecode(spelling.replace(/%2f/gi, '%252f')).toLowerCase().split('/');
     const merged = segments.filter(Boolean);
     if (!merged.some(isDots)) return [merged];
     return [withoutDots(merged), withoutDots(segments).filter(Boolean), merged];
   });
+}
+
+/** The most spellings that `readingsOf` would go through. Each step that applies doubles them. */
+export function mostSpellingsOf(path: string): number {
+  const steps = CLEANUPS.filter(([sign]) => path.search(sign) !== -1).length;
+  return 2 ** (steps + Number(HOST.test(path)));
 }
 
 /** This is quicker than `split` and `filter`. */
@@ -141,12 +147,15 @@ function segmentsOf(path: string): string[] {
 }
 
 /** Steps that some servers take before they split a path, and others do not. */
-const CLEANUPS: ((path: string) => string)[] = [
-  (path) => path.replace(/%2f/gi, '/'),
-  (path) => path.replace(/%5c/gi, '/'),
-  (path) => path.replaceAll('\\', '/'),
-  (path) => path.replace(/;[^/]*/g, ''),
+const CLEANUPS: [sign: RegExp, replacement: string][] = [
+  [/%2f/gi, '/'],
+  [/%5c/gi, '/'],
+  [/\\/g, '/'],
+  [/;[^/]*/g, ''],
 ];
+
+// `new URL(path, base)` takes what follows two slashes for a host.
+const HOST = /^[/\\]{2,}[^/\\]*/;
 
 const isDots = (segment: string): boolean => segment === '.' || segment === '..';
 

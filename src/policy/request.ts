@@ -2,10 +2,10 @@ import type { FaultCode, Observer } from '../core/observer.ts';
 import { type Address, clientAddress, isTrusted, parseAddress, type Trust } from './address.ts';
 import { type BodyFields, NO_BODY, UNREAD_BODY } from './body-fields.ts';
 import type { Identity } from './directory.ts';
+import { cookiesOf, type Field, queryFieldsOf } from './fields.ts';
 import { HeaderReader } from './headers.ts';
 import { askedTargetsOf, forwardedHostsOf, methodsInForm, methodsOf } from './overrides.ts';
 import { type Reading, readingsOf } from './paths.ts';
-import { type Field, queryFieldsOf } from './sent-values.ts';
 
 const REQUEST_ID = /^[\w.:@/+=;,|#~-]{1,200}$/;
 // The global is a getter, too slow to go through for each request.
@@ -40,6 +40,8 @@ export class PolicyRequest extends HeaderReader {
   body: BodyFields;
   private knownId: string | undefined = undefined;
   private knownQueryFields: Field[][] | undefined = undefined;
+  private knownCookies: Field[] | undefined = undefined;
+  private knownHosts: string[] | undefined = undefined;
   private knownTrust: boolean | undefined = undefined;
   private knownAddress: Address | undefined = undefined;
   private knownReadings: Reading[] | undefined = undefined;
@@ -117,13 +119,19 @@ export class PolicyRequest extends HeaderReader {
     return this.knownQueryFields;
   }
 
+  get cookies(): Field[] {
+    this.knownCookies ??= cookiesOf(this.headers('cookie'));
+    return this.knownCookies;
+  }
+
   get host(): string {
     return normalHost(this.sent.authority ?? '');
   }
 
   /** Every host that an upstream may take it to be for, its own first. */
   get hosts(): string[] {
-    return [this.host, ...forwardedHostsOf(this).map(normalHost)];
+    this.knownHosts ??= [this.host, ...forwardedHostsOf(this).map(normalHost)];
+    return this.knownHosts;
   }
 
   /** Every method that an upstream may take it for, its own first. */

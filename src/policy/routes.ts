@@ -1,5 +1,6 @@
 import { percentDecode } from '../core/text.ts';
 import { matchesRoute } from './match.ts';
+import { MatchIndex } from './match-index.ts';
 import type { Reading } from './paths.ts';
 import type { PolicyRequest } from './request.ts';
 import type { Route, Upstream } from './settings.ts';
@@ -15,12 +16,14 @@ export interface Destination {
 // `..` in any spelling that a server may resolve, also after decoding twice.
 const CLIMBS = /(^|[/\\]|%(25)?(2f|5c))(\.|%(25)?2e){2}($|[/\\;#]|%(25)?(2f|5c|3b))/i;
 
+const routeIndex = new MatchIndex<Route>(({ match }) => [match]);
+
 /** By the first route that matches. */
 export function destinationOf(
   routes: readonly Route[],
   request: PolicyRequest,
 ): Destination | 'NO_ROUTE' | 'BAD_PATH' | 'BAD_REQUEST' {
-  for (const { match, upstream, stripPrefix } of routes) {
+  for (const { match, upstream, stripPrefix } of routeIndex.candidates(routes, request)) {
     if (!matchesRoute(match, request)) continue;
     // The answer to a TRACE repeats the request, and would show the caller what was added.
     if (upstream.headers.length > 0 && request.methods.includes('TRACE')) return 'BAD_REQUEST';
