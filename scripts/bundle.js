@@ -11,15 +11,6 @@ function onLog(level, log, report) {
   report(log.code === 'UNRESOLVED_IMPORT' ? 'error' : level, log);
 }
 
-// Node warns of `new Buffer(size)` only outside node_modules, where a clone and the image have it.
-const withoutBufferWarning = {
-  name: 'without-buffer-warning',
-  transform: {
-    filter: { id: /node_modules[\\/][ow]buf[\\/]/ },
-    handler: (code) => code.replaceAll('new Buffer(', 'Buffer.alloc('),
-  },
-};
-
 async function chunksOf(options, ...outputs) {
   const bundle = await rolldown({ external: isExternal, onLog, tsconfig: false, ...options });
   const chunks = [];
@@ -53,7 +44,6 @@ const command = await chunksOf(
   {
     input: { 'cli/main': 'dist/cli/main.js', 'command/examine': 'dist/stores/disk/examine.js' },
     platform: 'node',
-    plugins: [withoutBufferWarning],
   },
   { format: 'esm', chunkFileNames: 'command/[name].js' },
 );

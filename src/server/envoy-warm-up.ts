@@ -15,7 +15,7 @@ import { GrpcServer } from '../transport/grpc/server.ts';
 import { Http2Connection } from '../transport/http2/connection.ts';
 import { FrameWriter } from '../transport/http2/frame-writer.ts';
 import { Flag, Frame, PREFACE, words } from '../transport/http2/frames.ts';
-import { encodeHeaders } from '../transport/http2/header-blocks.ts';
+import { encodeHeaders } from '../transport/http2/hpack.ts';
 
 const CALLS = 5000;
 const RULES =

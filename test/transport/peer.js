@@ -4,7 +4,7 @@ import { onTestFinished } from 'vitest';
 import { framed } from '../../src/transport/grpc/messages.ts';
 import { GrpcServer } from '../../src/transport/grpc/server.ts';
 import { Flag, Frame, PREFACE } from '../../src/transport/http2/frames.ts';
-import { encodeHeaders } from '../../src/transport/http2/header-blocks.ts';
+import { encodeHeaders } from '../../src/transport/http2/hpack.ts';
 
 const FOREVER = { maxMs: Number.POSITIVE_INFINITY, graceMs: Number.POSITIVE_INFINITY };
 

@@ -5,7 +5,7 @@ import { unzipSync } from 'node:zlib';
 import type { Endpoint } from '../../config/config.ts';
 import { sleep } from '../../core/sleep.ts';
 import { Http2Connection, type Http2Service } from '../http2/connection.ts';
-import { encodeHeaders } from '../http2/header-blocks.ts';
+import { encodeHeaders } from '../http2/hpack.ts';
 import type { Stream } from '../http2/streams.ts';
 import { listen } from '../listen.ts';
 import { framed, GrpcError, GrpcStatus, PREFIX_BYTES } from './messages.ts';
