@@ -1,0 +1,57 @@
+import { performance } from 'node:perf_hooks';
+import { RoundRobin } from '../core/round-robin.ts';
+
+const SLICE_MS = 2;
+
+/**
+ * Shares the CPU among clients whose requests take real work, such as a large head or a body to
+ * scan. All such work together gets one short slice in each turn of the event loop, and ordinary
+ * requests are served in between.
+ */
+export class TimeSlices {
+  private readonly waiting = new RoundRobin<() => void>();
+  /** Undefined until some work begins this turn's slice. */
+  private sliceEnd: number | undefined = undefined;
+
+  /** Whether one more small step of work may run now. */
+  hasTime(): boolean {
+    if (this.sliceEnd === undefined) this.beginSlice();
+    return this.waiting.isEmpty && performance.now() < (this.sliceEnd as number);
+  }
+
+  /** Runs a step when its client's turn comes. Call it only after `hasTime` has said no. */
+  later(client: string, step: () => void): void {
+    this.waiting.add(client, step);
+  }
+
+  cancel(client: string, step: () => void): void {
+    this.waiting.delete(client, step);
+  }
+
+  /** Runs a step now if there is time, and otherwise gives a promise of it. */
+  run(client: string, step: () => void): void | Promise<void> {
+    if (this.hasTime()) return step();
+    return new Promise((resolve, reject) =>
+      this.later(client, () => {
+        try {
+          resolve(step());
+        } catch (error) {
+          reject(error);
+        }
+      }),
+    );
+  }
+
+  private beginSlice(): void {
+    this.sliceEnd = performance.now() + SLICE_MS;
+    setImmediate(() => this.nextTurn());
+  }
+
+  private nextTurn(): void {
+    this.sliceEnd = undefined;
+    if (this.waiting.isEmpty) return;
+    this.beginSlice();
+    do this.waiting.next()?.();
+    while (!this.waiting.isEmpty && performance.now() < (this.sliceEnd ?? 0));
+  }
+}
