@@ -1,7 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Admin } from '../config/config.ts';
-import { type Address, parseAddress } from '../policy/address.ts';
+import { type Address, parseAddress } from '../http/address.ts';
 import { normalHost } from '../policy/request.ts';
 import { ApiError } from './api-error.ts';
 

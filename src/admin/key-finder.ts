@@ -2,7 +2,7 @@ import type { Config } from '../config/config.ts';
 import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
 import type { Allowance } from '../core/limit.ts';
 import { percentDecode, toWire } from '../core/text.ts';
-import { addressKey, NOWHERE, parseAddress } from '../policy/address.ts';
+import { addressKey, NOWHERE, parseAddress } from '../http/address.ts';
 import type { Directory, Identity, Tokens } from '../policy/directory.ts';
 import { hashApiKey } from '../policy/identity.ts';
 import { type KeyPart, keyReader, normalValue, shortened } from '../policy/keys.ts';

@@ -1,4 +1,4 @@
-import { NOWHERE, parseAddress } from '../policy/address.ts';
+import { NOWHERE, parseAddress } from '../http/address.ts';
 import type { Rule } from '../policy/rule.ts';
 import { ApiError } from './api-error.ts';
 import type { Context } from './customers/call.ts';

@@ -2,13 +2,13 @@ import { Command } from 'commander';
 import { loadPolicy } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { toWire } from '../core/text.ts';
-import { BodyScanner } from '../fronts/gateway/body/scanner.ts';
-import { UnreadableBody } from '../fronts/gateway/body/unreadable.ts';
-import { parseAddress } from '../policy/address.ts';
-import { valuesOfHeader } from '../policy/headers.ts';
+import { parseAddress } from '../http/address.ts';
+import { valuesOfHeader } from '../http/headers.ts';
+import { splitTarget } from '../http/target.ts';
+import { BodyScanner } from '../metering/body/scanner.ts';
+import { UnreadableBody } from '../metering/body/unreadable.ts';
 import type { SentRequest } from '../policy/request.ts';
-import { splitTarget } from '../policy/target.ts';
-import { explainRequest } from './explanation.ts';
+import { explainRequest } from '../tools/explain/explanation.ts';
 
 interface Flags {
   header?: string[];

@@ -3,8 +3,8 @@ import { ALGORITHM_NAMES, namesSlots } from '../algorithms/index.ts';
 import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
 import { SYNC_MODES } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
+import { TOKEN_KINDS } from '../metering/llm/requests.ts';
 import { KEY_PART_FORMS, parseKeyPart } from '../policy/keys.ts';
-import { TOKEN_KINDS } from '../policy/llm.ts';
 import { parseGatewaySettle, readStatuses } from '../policy/options.ts';
 import { changeSchema, named, numberFields, option } from './allowances.ts';
 import {

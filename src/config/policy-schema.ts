@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { readChoice } from '../core/values.ts';
+import { parseHeaderName } from '../http/headers.ts';
 import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
-import { parseHeaderName } from '../policy/headers.ts';
 import { KEY_PLACE_FORMS, parseKeyPlace } from '../policy/key-places.ts';
 import { MAX_HOPS, readHeaderStyles, readTrust, STYLE_CHOICES } from '../policy/options.ts';
 import { parsePathPattern } from '../policy/paths.ts';

@@ -1,9 +1,9 @@
 import { Allowances, type Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
+import { DEFAULT_OUTPUT_RESERVATION } from '../metering/llm/requests.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { isVerified } from '../policy/keys.ts';
-import { DEFAULT_OUTPUT_RESERVATION } from '../policy/llm.ts';
 import { readKeyOptions, settlementOf } from '../policy/options.ts';
 import { type Rule, ruleOf } from '../policy/rule.ts';
 import type { WrittenConsumer } from './consumer-schema.ts';

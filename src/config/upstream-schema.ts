@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { toWire } from '../core/text.ts';
-import { HOP_BY_HOP, hyphenated, parseHeaderName } from '../policy/headers.ts';
+import { HOP_BY_HOP, hyphenated, parseHeaderName } from '../http/headers.ts';
+import { isAuthority } from '../http/target.ts';
 import { parsePathPattern } from '../policy/paths.ts';
 import type { Route, Upstream } from '../policy/settings.ts';
-import { isAuthority } from '../policy/target.ts';
 import type { Endpoint } from './config.ts';
 import { duration, either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
 import { matches } from './match-schema.ts';

@@ -1,4 +1,4 @@
-import { type Address, networkOf, parseRange } from '../policy/address.ts';
+import { type Address, networkOf, parseRange } from '../http/address.ts';
 import type { Identity } from '../policy/directory.ts';
 import type { Records } from './records.ts';
 

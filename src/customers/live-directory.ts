@@ -2,7 +2,7 @@ import type { Tally } from '../admission/admission.ts';
 import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { copyOf } from '../core/text.ts';
-import type { Address } from '../policy/address.ts';
+import type { Address } from '../http/address.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { limitsOf, type Rule } from '../policy/rule.ts';
 import { groupOf, type LiveCustomers } from './live-customers.ts';

@@ -1,7 +1,7 @@
 import { MAX_KEY_LENGTH } from '../core/key.ts';
+import { MAX_JSON_DEPTH } from '../metering/json-scanner.ts';
 import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
 import { MAX_KEYS_PER_LIMIT } from '../policy/keys.ts';
-import { MAX_JSON_DEPTH } from './json-scanner.ts';
 import type { HeaderList } from './quota-headers.ts';
 
 export const MAX_HEADER_KIB = 64;

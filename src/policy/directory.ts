@@ -1,7 +1,7 @@
 import type { Tally } from '../admission/admission.ts';
 import type { Allowance } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
-import type { Address } from './address.ts';
+import type { Address } from '../http/address.ts';
 
 /** The claims of a verified token. */
 export type Claims = Readonly<Record<string, unknown>>;

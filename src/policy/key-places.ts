@@ -1,5 +1,5 @@
 import { toWire } from '../core/text.ts';
-import { parseHeaderName } from './headers.ts';
+import { parseHeaderName } from '../http/headers.ts';
 import { AMBIGUOUS, NOTHING, type Presented, presentedIn } from './presented.ts';
 import type { PolicyRequest } from './request.ts';
 import { queryValues } from './sent-values.ts';

@@ -1,9 +1,9 @@
 import { sha256 } from '@noble/hashes/sha2.js';
 import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
 import { compatibleForm, copyOf, toWire, utf8Of } from '../core/text.ts';
-import { addressKey } from './address.ts';
+import { addressKey } from '../http/address.ts';
+import { parseHeaderName } from '../http/headers.ts';
 import type { Identity } from './directory.ts';
-import { parseHeaderName } from './headers.ts';
 import { claimOf } from './identity.ts';
 import { effectiveMethod, isAmong, type PathMatch } from './match.ts';
 import { type Reading, readingsOf, textOf } from './paths.ts';

@@ -1,4 +1,4 @@
-import { isWithin, type Range } from './address.ts';
+import { isWithin, type Range } from '../http/address.ts';
 import { FORM_METHODS, isForm } from './overrides.ts';
 import {
   isFormatAfter,

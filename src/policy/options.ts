@@ -2,8 +2,8 @@
 
 import type { Settlement } from '../admission/settlement.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
-import { parseRange, type Trust } from './address.ts';
-import { parseHeaderName } from './headers.ts';
+import { parseRange, type Trust } from '../http/address.ts';
+import { parseHeaderName } from '../http/headers.ts';
 import type { KeyOptions } from './keys.ts';
 
 export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;

@@ -1,7 +1,8 @@
 // A request can ask an upstream to take it for another method, host or path than its own.
+
+import type { HeaderReader } from '../http/headers.ts';
 import type { BodyFields } from './body-fields.ts';
 import type { Field } from './fields.ts';
-import type { HeaderReader } from './headers.ts';
 import { queryValues } from './sent-values.ts';
 
 const METHOD_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-override'];

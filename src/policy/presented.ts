@@ -1,6 +1,6 @@
 // Finds the keys and tokens that a request presents. Upstreams read these headers in many lenient
 // ways, and whatever one of them could accept must not pass here as anonymous.
-import type { HeaderReader } from './headers.ts';
+import type { HeaderReader } from '../http/headers.ts';
 
 /** What an upstream may take for a credential in one header. */
 export interface Presented {

@@ -1,9 +1,15 @@
 import type { FaultCode, Observer } from '../core/observer.ts';
-import { type Address, clientAddress, isTrusted, parseAddress, type Trust } from './address.ts';
+import {
+  type Address,
+  clientAddress,
+  isTrusted,
+  parseAddress,
+  type Trust,
+} from '../http/address.ts';
+import { HeaderReader } from '../http/headers.ts';
 import { type BodyFields, NO_BODY, UNREAD_BODY } from './body-fields.ts';
 import type { Identity } from './directory.ts';
 import { cookiesOf, type Field, queryFieldsOf } from './fields.ts';
-import { HeaderReader } from './headers.ts';
 import { askedTargetsOf, forwardedHostsOf, methodsInForm, methodsOf } from './overrides.ts';
 import { type Reading, readingsOf } from './paths.ts';
 

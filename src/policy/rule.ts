@@ -2,9 +2,15 @@ import type { Settlement } from '../admission/settlement.ts';
 import type { Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED, withStrikes } from '../core/limit.ts';
+import {
+  inputEstimateOf,
+  LLM_FIELDS,
+  mostOutputOf,
+  type TokenKind,
+  tokensOf,
+} from '../metering/llm/requests.ts';
 import type { Identity } from './directory.ts';
 import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
-import { inputEstimateOf, LLM_FIELDS, mostOutputOf, type TokenKind, tokensOf } from './llm.ts';
 import { type Match, matchAny, matchesStrictly } from './match.ts';
 import type { PolicyRequest, SentRequest } from './request.ts';
 

@@ -1,9 +1,9 @@
 // Servers disagree about repeated and oddly spelt fields, so each reader here gives every value
 // that one of them may see. `undefined` among them means that one may see none.
 
+import type { HeaderReader } from '../http/headers.ts';
 import { type BodyFields, foldedFieldName, isSameName } from './body-fields.ts';
 import { type Field, foldedName, unquoted } from './fields.ts';
-import type { HeaderReader } from './headers.ts';
 import { type Reading, textOf } from './paths.ts';
 import { wordsOf } from './presented.ts';
 

@@ -1,4 +1,4 @@
-import type { Trust } from './address.ts';
+import type { Trust } from '../http/address.ts';
 import type { Callers } from './identity.ts';
 import type { Match } from './match.ts';
 import type { HeaderStyle } from './options.ts';

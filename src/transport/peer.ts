@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { type Address, parseAddress } from '../policy/address.ts';
+import { type Address, parseAddress } from '../http/address.ts';
 
 const peers = new WeakMap<Socket, Address>();
 

@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
 import { guardApi } from '../../src/admin/guard.ts';
-import { parseAddress } from '../../src/policy/address.ts';
+import { parseAddress } from '../../src/http/address.ts';
 import { faultOf, perDay, startNode } from '../support/admin.js';
 import { policyFile } from '../support/files.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';

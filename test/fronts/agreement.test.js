@@ -1,13 +1,13 @@
 // Every front goes through `policy.evaluate` and `admit`, so all must give the same answers.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { explainRequest } from '../../src/cli/explanation.ts';
 import { loadPolicy } from '../../src/config/load.ts';
 import { rateLimit } from '../../src/express.ts';
 import { ForwardAuth } from '../../src/fronts/forward-auth/forward-auth.ts';
 import { Gateway } from '../../src/fronts/gateway/gateway.ts';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { createMetrics } from '../../src/metrics.ts';
+import { explainRequest } from '../../src/tools/explain/explanation.ts';
 import { Traffic } from '../../src/tools/replay/input/traffic.ts';
 import { factsWantedBy, replayablePart } from '../../src/tools/replay/needs.ts';
 import { Simulation } from '../../src/tools/replay/simulation.ts';

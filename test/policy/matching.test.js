@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { policyFromFlags } from '../../src/config/load.ts';
-import { clientAddress, parseAddress, parseRange } from '../../src/policy/address.ts';
+import { clientAddress, parseAddress, parseRange } from '../../src/http/address.ts';
 import { sentRequest } from '../support/requests.js';
 
 /** The key that a request gets under one limit, or undefined if the limit does not apply. */

@@ -1,4 +1,4 @@
-import { parseAddress } from '../../src/policy/address.ts';
+import { parseAddress } from '../../src/http/address.ts';
 
 /** A request as a front hands it to `policy.evaluate`. */
 export function sentRequest(

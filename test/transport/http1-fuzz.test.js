@@ -5,8 +5,7 @@ import { createServer as createTcpServer } from 'node:net';
 import { Duplex } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { NOWHERE } from '../../src/policy/address.ts';
-import { mayHaveBody } from '../../src/transport/http1/exchange.ts';
+import { NOWHERE } from '../../src/http/address.ts';
 import {
   MalformedMessage,
   MessageReader,
@@ -14,6 +13,7 @@ import {
   parseResponse,
 } from '../../src/transport/http1/parser.ts';
 import { sentRequestOf } from '../../src/transport/http1/sent-request.ts';
+import { mayHaveBody } from '../../src/transport/http1/server-request.ts';
 import { call } from '../support/http.js';
 import { startGateway } from '../support/processes.js';
 import { seededDraws } from '../support/random.js';

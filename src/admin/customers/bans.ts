@@ -6,7 +6,7 @@ import { hasSlots } from '../../core/limit.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
 import { type Records, read } from '../../customers/records.ts';
-import { networkOf, parseRange } from '../../policy/address.ts';
+import { networkOf, parseRange } from '../../http/address.ts';
 import { badField } from '../api-error.ts';
 import type { Context, Operation } from './call.ts';
 import { change, notFound, timeText, write } from './change.ts';

@@ -8,7 +8,7 @@ import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
 import { idOf, partsOf } from '../../customers/records.ts';
 import type { StoredPage } from '../../customers/usage-counter.ts';
 import { keepUntilOf } from '../../customers/usage-history.ts';
-import { parseRange } from '../../policy/address.ts';
+import { parseRange } from '../../http/address.ts';
 import { ApiError } from '../api-error.ts';
 import type { Context, Operation } from './call.ts';
 import { checkLimits, checkPlan, name, ownLimits, parse } from './input.ts';

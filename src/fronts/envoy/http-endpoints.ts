@@ -1,5 +1,5 @@
-import type { Exchange } from '../../transport/http1/exchange.ts';
 import { NO_BYTES } from '../../transport/http1/parser.ts';
+import type { Exchange } from '../../transport/http1/server-request.ts';
 import { requestFromJson, responseToJson } from './json.ts';
 import { CallError, OK } from './messages.ts';
 import type { RateLimitService } from './service.ts';

@@ -1,15 +1,15 @@
 import type { Config, ProxyName } from '../../config/config.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
+import { callerHeaders } from '../../gate/caller-headers.ts';
+import { Gate } from '../../gate/gate.ts';
+import type { Caller } from '../../gate/responder.ts';
+import { isTrusted } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
-import type { Caller } from '../../http/caller.ts';
-import { callerHeaders } from '../../http/caller-headers.ts';
-import { Gate } from '../../http/gate.ts';
-import { isTrusted } from '../../policy/address.ts';
-import { hyphenated, valuesOfHeader } from '../../policy/headers.ts';
+import { hyphenated, valuesOfHeader } from '../../http/headers.ts';
+import { isAuthority, splitTarget } from '../../http/target.ts';
 import type { SentRequest } from '../../policy/request.ts';
-import { isAuthority, splitTarget } from '../../policy/target.ts';
-import type { Exchange } from '../../transport/http1/exchange.ts';
+import type { Exchange } from '../../transport/http1/server-request.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
 const NAMES_OF_CALLER = ['x-weirgate-consumer', 'x-weirgate-tenant', 'x-weirgate-plan'];

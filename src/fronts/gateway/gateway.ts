@@ -1,20 +1,20 @@
 import type { LookupFunction } from 'node:net';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
-import { Gate, type Passage } from '../../http/gate.ts';
-import { countsTokens, ResponseMeter, readsResponse } from '../../http/llm/response-meter.ts';
-import { lacksUsage } from '../../policy/llm.ts';
+import { Gate, type Passage } from '../../gate/gate.ts';
+import { BodyReader } from '../../metering/body/reader.ts';
+import { askingForUsage } from '../../metering/llm/ask-for-usage.ts';
+import { lacksUsage } from '../../metering/llm/requests.ts';
+import { SettlingRelay } from '../../metering/metered-answer.ts';
+import { countsTokens, ResponseMeter, readsResponse } from '../../metering/response-meter.ts';
 import type { Policy } from '../../policy/policy.ts';
 import type { Destination } from '../../policy/routes.ts';
 import { ConnectionLimit } from '../../transport/connection-limit.ts';
-import type { Exchange } from '../../transport/http1/exchange.ts';
+import type { Exchange } from '../../transport/http1/server-request.ts';
 import { UpstreamCall } from '../../transport/upstream/call.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
-import { askingForUsage } from './ask-for-usage.ts';
-import { BodyReader } from './body/reader.ts';
 import { meteredHeaders, requestLines, withoutKeys } from './proxy-headers.ts';
 import { Relay } from './relay.ts';
-import { SettlingRelay } from './settling-relay.ts';
 
 interface Options {
   readonly limit?: ConnectionLimit;

@@ -1,13 +1,13 @@
-import { callerHeaders } from '../../http/caller-headers.ts';
+import { callerHeaders } from '../../gate/caller-headers.ts';
+import { HOP_BY_HOP, hyphenated } from '../../http/headers.ts';
 import { type HeaderList, isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
+import { readableAmong } from '../../metering/codings.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
-import { HOP_BY_HOP, hyphenated } from '../../policy/headers.ts';
 import type { KeyPlace } from '../../policy/key-places.ts';
 import type { Destination } from '../../policy/routes.ts';
-import type { Exchange } from '../../transport/http1/exchange.ts';
 import { type Fields, fieldValue } from '../../transport/http1/parser.ts';
+import type { Exchange } from '../../transport/http1/server-request.ts';
 import { linesOf } from '../../transport/http1/writer.ts';
-import { readableAmong } from './codings.ts';
 
 /** The gateway writes these itself, or answers them. */
 const NOT_COPIED = new Set([

@@ -1,9 +1,9 @@
+import type { Passage } from '../../gate/gate.ts';
 import { faultAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
-import type { Passage } from '../../http/gate.ts';
 import { quotaHeaders } from '../../http/quota-headers.ts';
-import type { Exchange, ResponseSource } from '../../transport/http1/exchange.ts';
 import { type Fields, fieldValue, type ResponseHead } from '../../transport/http1/parser.ts';
+import type { Exchange, ResponseSource } from '../../transport/http1/server-request.ts';
 import type { AnswerListener, UpstreamCall } from '../../transport/upstream/call.ts';
 import { responseHeaders } from './proxy-headers.ts';
 

@@ -1,8 +1,8 @@
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
 import { together } from '../../core/observer.ts';
-import type { Caller } from '../../http/caller.ts';
-import { Gate, type Passage } from '../../http/gate.ts';
+import { Gate, type Passage } from '../../gate/gate.ts';
+import type { Caller } from '../../gate/responder.ts';
 import { claim } from '../../limiter/claims.ts';
 import { liftedUnder, readPlan, variantsOf } from '../../limiter/plans.ts';
 import { StoreLimiter } from '../../limiter/store-limiter.ts';

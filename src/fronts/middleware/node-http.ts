@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Admission } from '../../admission/admission.ts';
-import { type Address, NOWHERE, parseAddress } from '../../policy/address.ts';
+import { type Address, NOWHERE, parseAddress } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
 import { peerOf } from '../../transport/peer.ts';
 import type { AppRequest } from './questions.ts';

@@ -1,7 +1,7 @@
 // What every framework's request and response are told of a decision.
 import type { Decision } from '../../core/decision.ts';
+import type { Passage } from '../../gate/gate.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import type { Passage } from '../../http/gate.ts';
 import { type HeaderList, setQuota } from '../../http/quota-headers.ts';
 import type { Decided } from './options.ts';
 

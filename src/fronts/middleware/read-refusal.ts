@@ -1,7 +1,7 @@
 import { toWire } from '../../core/text.ts';
 import { readWholeNumber } from '../../core/values.ts';
+import { parseHeaderName } from '../../http/headers.ts';
 import { isMap } from '../../limiter/charges.ts';
-import { parseHeaderName } from '../../policy/headers.ts';
 import { misspellingIn } from '../../policy/refusals.ts';
 import type { Refusal } from '../../policy/settings.ts';
 

@@ -1,8 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import type { Admission } from '../../admission/admission.ts';
 import type { Decision } from '../../core/decision.ts';
+import type { Passage } from '../../gate/gate.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import type { Passage } from '../../http/gate.ts';
 import type { AppCaller } from './middleware.ts';
 import { keepSlotsFor, settleOn } from './node-http.ts';
 import {

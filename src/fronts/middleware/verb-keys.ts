@@ -1,6 +1,6 @@
 import type { Limit } from '../../core/limit.ts';
+import { addressKey, parseAddress } from '../../http/address.ts';
 import { ChargeReader, isMap } from '../../limiter/charges.ts';
-import { addressKey, parseAddress } from '../../policy/address.ts';
 import { type KeyOptions, type KeyPart, keyPartOf } from '../../policy/keys.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { hasOwnText, valuesIn } from './key-values.ts';

@@ -1,6 +1,6 @@
 import type { Decision } from '../../core/decision.ts';
+import type { Passage } from '../../gate/gate.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import type { Passage } from '../../http/gate.ts';
 import type { AppCaller, Middleware } from './middleware.ts';
 import { asError } from './outcome.ts';
 import type { AppRequest } from './questions.ts';

@@ -1,4 +1,4 @@
-import { type Address, parseAddress } from '../../policy/address.ts';
+import { type Address, parseAddress } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
 import type { AppRequest } from './questions.ts';
 

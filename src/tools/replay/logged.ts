@@ -1,5 +1,5 @@
 import type { FaultCode } from '../../core/observer.ts';
-import { NOWHERE } from '../../policy/address.ts';
+import { NOWHERE } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { Policy } from '../../policy/policy.ts';

@@ -7,7 +7,7 @@ import type { Config } from '../../config/config.ts';
 import { MILLISECOND } from '../../core/clock.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
 import type { FaultCode } from '../../core/observer.ts';
-import { type Address, addressKey } from '../../policy/address.ts';
+import { type Address, addressKey } from '../../http/address.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { MemoryStore } from '../../stores/memory/memory-store.ts';
 import { Registry } from './clients.ts';

@@ -1,6 +1,6 @@
-import type { Address } from '../../policy/address.ts';
+import type { Address } from '../../http/address.ts';
+import { isAuthority, splitTarget } from '../../http/target.ts';
 import type { SentRequest } from '../../policy/request.ts';
-import { isAuthority, splitTarget } from '../../policy/target.ts';
 import { fieldValue, type RequestHead } from './parser.ts';
 
 /** It has a fault if an upstream might read it another way, or if it asks for what we do not do. */

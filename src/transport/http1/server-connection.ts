@@ -2,15 +2,15 @@ import type { Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { TLSSocket } from 'node:tls';
 import type { FaultCode, Observer } from '../../core/observer.ts';
+import type { Address } from '../../http/address.ts';
 import { faultAnswer } from '../../http/answers.ts';
-import type { Address } from '../../policy/address.ts';
 import type { ConnectionLimit } from '../connection-limit.ts';
 import { Deadline } from '../deadline.ts';
-import { answerHead, Exchange, KEEP_ALIVE_MS, type Line, STALL_MS } from './exchange.ts';
+import { RequestBody } from '../request-body.ts';
 import { watchForReset } from './half-close.ts';
 import { MalformedMessage, MessageReader, NO_BYTES, parseRequest } from './parser.ts';
-import { RequestBody } from './request-body.ts';
 import { sentRequestOf } from './sent-request.ts';
+import { answerHead, Exchange, KEEP_ALIVE_MS, type Line, STALL_MS } from './server-request.ts';
 import { MessageWriter } from './writer.ts';
 
 const MAX_PIPELINED = 128;

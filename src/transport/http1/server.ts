@@ -6,8 +6,8 @@ import type { Observer } from '../../core/observer.ts';
 import { ConnectionLimit } from '../connection-limit.ts';
 import { listen } from '../listen.ts';
 import { peerOf } from '../peer.ts';
-import { type Exchange, STALL_MS } from './exchange.ts';
 import { ServerConnection, type ServerState } from './server-connection.ts';
+import { type Exchange, STALL_MS } from './server-request.ts';
 
 /** TCP's own probes find a peer that has died under a quiet stream. */
 export const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 };

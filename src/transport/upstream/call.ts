@@ -2,11 +2,11 @@ import { performance } from 'node:perf_hooks';
 import type { Observer } from '../../core/observer.ts';
 import type { Upstream } from '../../policy/settings.ts';
 import type { Fields, ResponseHead } from '../http1/parser.ts';
-import type { RequestBody } from '../http1/request-body.ts';
 import { framingLine } from '../http1/writer.ts';
+import type { RequestBody } from '../request-body.ts';
 import type { Attempt, UpstreamConnection } from './connection.ts';
-import type { Member } from './member.ts';
 import type { Pool } from './pools.ts';
+import type { Member } from './server.ts';
 
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE', 'QUERY']);
 const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY']);

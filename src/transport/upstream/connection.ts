@@ -1,7 +1,6 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import { Deadline } from '../deadline.ts';
-import { mayHaveBody } from '../http1/exchange.ts';
 import {
   type Fields,
   fieldValue,
@@ -12,8 +11,9 @@ import {
   parseResponse,
   type ResponseHead,
 } from '../http1/parser.ts';
-import type { BodySink, RequestBody } from '../http1/request-body.ts';
+import { mayHaveBody } from '../http1/server-request.ts';
 import { MessageWriter } from '../http1/writer.ts';
+import type { BodySink, RequestBody } from '../request-body.ts';
 
 const LONGEST_IDLE_MS = 30_000;
 // Every socket reads into this, and its bytes are copied out at once.

@@ -1,5 +1,5 @@
 import type { Upstream } from '../../policy/settings.ts';
-import { Member, type Network } from './member.ts';
+import { Member, type Network } from './server.ts';
 
 /** The servers of one upstream. */
 export class Pool {

@@ -1,4 +1,4 @@
-import { parseRange } from '../../../policy/address.ts';
+import { parseRange } from '../../../http/address.ts';
 import { escapeRegex, finds, type Regex, regexOf } from './regex.ts';
 
 export interface AddressRange {

@@ -1,5 +1,5 @@
 import type { DecisionRecord } from '../../../core/observer.ts';
-import { parseAddress } from '../../../policy/address.ts';
+import { parseAddress } from '../../../http/address.ts';
 import type { Match } from '../../../policy/match.ts';
 import type { SentRequest } from '../../../policy/request.ts';
 import type { Rule } from '../../../policy/rule.ts';

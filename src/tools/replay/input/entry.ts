@@ -1,5 +1,5 @@
 import type { DecisionRecord } from '../../../core/observer.ts';
-import type { Address, Trust } from '../../../policy/address.ts';
+import type { Address, Trust } from '../../../http/address.ts';
 
 /** One logged request. What the log lacks, or no limit needs, is left empty. */
 export class Entry {

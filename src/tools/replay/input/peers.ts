@@ -6,7 +6,7 @@ import {
   NOWHERE,
   parseAddress,
   type Trust,
-} from '../../../policy/address.ts';
+} from '../../../http/address.ts';
 import type { Entry } from './entry.ts';
 
 const DOT = '.'.charCodeAt(0) - 48;

@@ -1,6 +1,6 @@
 import { percentDecode } from '../../../core/text.ts';
-import { parseAddress } from '../../../policy/address.ts';
-import { splitTarget } from '../../../policy/target.ts';
+import { parseAddress } from '../../../http/address.ts';
+import { splitTarget } from '../../../http/target.ts';
 import {
   Entry,
   type Fact,

@@ -1,4 +1,4 @@
-import { type FieldCollector, MAX_FIELD_LENGTH } from '../../../policy/body-fields.ts';
+import { type FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
 
 /** Finds fields in a URL-encoded form. */
 export class FormScanner {

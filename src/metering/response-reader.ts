@@ -1,6 +1,6 @@
 import { createParser, type EventSourceParser } from 'eventsource-parser';
-import { JsonError, JsonScanner } from '../json-scanner.ts';
-import { ReportedUsage, USAGE_PLACES, valueAt } from './usage.ts';
+import { JsonError, JsonScanner } from './json-scanner.ts';
+import { ReportedUsage, USAGE_PLACES, valueAt } from './llm/usage.ts';
 
 // The last event of OpenAI's responses repeats the whole answer, images and all.
 export const MAX_EVENT_LENGTH = 2 ** 24;

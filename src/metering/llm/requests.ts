@@ -1,8 +1,8 @@
 // What a request to a language model may cost, by the formats of OpenAI, Anthropic and Gemini.
-import { MAX_COUNT } from '../core/rate.ts';
-import type { BodyFields } from './body-fields.ts';
-import { isPlain, type Reading, textOf } from './paths.ts';
-import type { PolicyRequest } from './request.ts';
+import { MAX_COUNT } from '../../core/rate.ts';
+import type { BodyFields } from '../../policy/body-fields.ts';
+import { isPlain, type Reading, textOf } from '../../policy/paths.ts';
+import type { PolicyRequest } from '../../policy/request.ts';
 
 export const TOKEN_KINDS = ['total', 'input', 'output'] as const;
 export type TokenKind = (typeof TOKEN_KINDS)[number];

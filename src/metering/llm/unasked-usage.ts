@@ -1,4 +1,4 @@
-import { MAX_EVENT_LENGTH } from './response-reader.ts';
+import { MAX_EVENT_LENGTH } from '../response-reader.ts';
 
 const EVENT_END = /\r\n\r\n|\n\n|\r\r/g;
 // Within a JSON string these quotes would be escaped, so only a real field matches.

@@ -1,6 +1,6 @@
 import { MIMEType } from 'node:util';
 import { Busboy, type BusboyInstance } from '@fastify/busboy';
-import { type FieldCollector, MAX_FIELD_LENGTH } from '../../../policy/body-fields.ts';
+import { type FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
 import { OTHER_CHARSET, UnreadableBody } from './unreadable.ts';
 
 const MAX_PART_HEAD = 8192;

@@ -1,4 +1,4 @@
-import { NO_BYTES } from './parser.ts';
+import { NO_BYTES } from './http1/parser.ts';
 
 export interface BodySink {
   /** False asks for no more until `resume`. */

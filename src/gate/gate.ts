@@ -5,18 +5,18 @@ import type { FaultCode, Observer } from '../core/observer.ts';
 import { sleep } from '../core/sleep.ts';
 import { type Store, whenAnswered } from '../core/store.ts';
 import { toWire } from '../core/text.ts';
+import { faultAnswer, type HttpAnswer, jsonAnswer } from '../http/answers.ts';
+import { corsHeaders, preflightAnswer, withCors } from '../http/cors.ts';
+import { type HeaderList, quotaHeaders } from '../http/quota-headers.ts';
+import { refusalAnswer } from '../http/refusal.ts';
+import { refusalForSdk } from '../metering/llm/refusals.ts';
 import { accountsOf } from '../policy/balances.ts';
 import type { BodyFields } from '../policy/body-fields.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { SentRequest } from '../policy/request.ts';
-import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
-import type { Caller } from './caller.ts';
-import { corsHeaders, preflightAnswer, withCors } from './cors.ts';
 import { overridesOf, recordOf } from './decision-record.ts';
-import { refusalForSdk } from './llm/refusals.ts';
-import { type HeaderList, quotaHeaders } from './quota-headers.ts';
-import { refusalAnswer } from './refusal.ts';
+import type { Caller } from './responder.ts';
 
 /** An admitted request, as its front carries on with it. */
 export interface Passage {

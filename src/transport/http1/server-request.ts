@@ -1,10 +1,10 @@
 import { STATUS_CODES } from 'node:http';
+import type { Caller } from '../../gate/responder.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
-import type { Caller } from '../../http/caller.ts';
 import type { HeaderList } from '../../http/quota-headers.ts';
 import type { SentRequest } from '../../policy/request.ts';
+import type { RequestBody } from '../request-body.ts';
 import type { RequestHead } from './parser.ts';
-import type { RequestBody } from './request-body.ts';
 import { framingLine, linesOf, type MessageWriter } from './writer.ts';
 
 // A load balancer that reuses a connection as we close it gives a 502. Google's waits 600 s.

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { JsonError, JsonScanner } from '../../src/http/json-scanner.ts';
+import { JsonError, JsonScanner } from '../../src/metering/json-scanner.ts';
 
 function scan(...pieces) {
   const found = [];

@@ -1,5 +1,5 @@
 import type { Prompt } from '../../policy/body-fields.ts';
-import { TokenEstimate } from '../../policy/token-estimate.ts';
+import { TokenEstimate } from './token-estimate.ts';
 
 // An image takes from about 100 to 1,600, by its size and the model.
 const TOKENS_PER_FILE = 1000;

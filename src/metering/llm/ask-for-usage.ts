@@ -1,10 +1,10 @@
 import type { Transform } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import type { BodyFields } from '../../policy/body-fields.ts';
-import type { Exchange } from '../../transport/http1/exchange.ts';
 import { fieldValue } from '../../transport/http1/parser.ts';
-import type { RequestBody } from '../../transport/http1/request-body.ts';
-import { decoderFor } from './codings.ts';
+import type { Exchange } from '../../transport/http1/server-request.ts';
+import type { RequestBody } from '../../transport/request-body.ts';
+import { decoderFor } from '../codings.ts';
 
 const ASKING = Buffer.from(',"stream_options":{"include_usage":true}}');
 const OPTIONS = /("stream_options"\s*:\s*)(?:null|\{[^{}]*\})/g;

@@ -1,6 +1,6 @@
-import { JsonError, JsonScanner } from '../../../http/json-scanner.ts';
-import { PromptEstimate } from '../../../http/llm/prompt-estimate.ts';
-import { type BodyNeeds, FieldCollector, MAX_FIELD_LENGTH } from '../../../policy/body-fields.ts';
+import { type BodyNeeds, FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
+import { JsonError, JsonScanner } from '../json-scanner.ts';
+import { PromptEstimate } from '../llm/prompt-estimate.ts';
 import { FormScanner } from './form.ts';
 import { MultipartScanner } from './multipart.ts';
 import { OTHER_CHARSET, UnreadableBody } from './unreadable.ts';

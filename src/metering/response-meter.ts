@@ -1,14 +1,14 @@
-import type { Admission } from '../../admission/admission.ts';
-import type { SettledCharge } from '../../admission/settlement.ts';
-import type { Observer, TokenBasis } from '../../core/observer.ts';
+import type { Admission } from '../admission/admission.ts';
+import type { SettledCharge } from '../admission/settlement.ts';
+import type { Observer, TokenBasis } from '../core/observer.ts';
+import type { PolicyRequest } from '../policy/request.ts';
 import {
   asksForStream,
   inputEstimateOf,
   mostOutputOf,
   type TokenKind,
   tokensOf,
-} from '../../policy/llm.ts';
-import type { PolicyRequest } from '../../policy/request.ts';
+} from './llm/requests.ts';
 import { ResponseReader } from './response-reader.ts';
 
 const [BODY, TOKENS] = ['body:', 'tokens:'];

@@ -1,11 +1,11 @@
 import { PassThrough, type Transform } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { FaultCode } from '../../../core/observer.ts';
-import type { BodyFields, BodyNeeds } from '../../../policy/body-fields.ts';
-import { valuesOfHeader } from '../../../policy/headers.ts';
-import type { Exchange } from '../../../transport/http1/exchange.ts';
-import { fieldValue } from '../../../transport/http1/parser.ts';
-import type { RequestBody } from '../../../transport/http1/request-body.ts';
+import type { FaultCode } from '../../core/observer.ts';
+import { valuesOfHeader } from '../../http/headers.ts';
+import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
+import { fieldValue } from '../../transport/http1/parser.ts';
+import type { Exchange } from '../../transport/http1/server-request.ts';
+import type { RequestBody } from '../../transport/request-body.ts';
 import { decoderFor } from '../codings.ts';
 import { BodyScanner } from './scanner.ts';
 import { UnreadableBody } from './unreadable.ts';

@@ -1,5 +1,5 @@
 import { readCost } from '../../admission/settlement.ts';
-import { TokenEstimate } from '../../policy/token-estimate.ts';
+import { TokenEstimate } from './token-estimate.ts';
 
 // Text that is still in the making may take more tokens than it seems to.
 const GENEROSITY = 1.25;

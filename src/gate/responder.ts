@@ -1,5 +1,5 @@
 import type { Decision } from '../core/decision.ts';
-import type { HttpAnswer } from './answers.ts';
+import type { HttpAnswer } from '../http/answers.ts';
 
 /** Whoever waits for the answer to a request, in whichever server or framework. */
 export interface Caller {

@@ -1,6 +1,6 @@
-import { apisOf } from '../../policy/llm.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
 import type { Refusal } from '../../policy/settings.ts';
+import { apisOf } from './requests.ts';
 
 // The SDKs sleep for as long as they are told, which for a monthly budget would be weeks.
 const LONGEST_RETRY_MS = 60_000;

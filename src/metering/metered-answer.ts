@@ -1,17 +1,17 @@
 import type { Transform } from 'node:stream';
-import type { Passage } from '../../http/gate.ts';
-import type { ResponseMeter } from '../../http/llm/response-meter.ts';
-import { UnaskedUsageFilter } from '../../http/llm/unasked-usage.ts';
-import type { Exchange } from '../../transport/http1/exchange.ts';
+import { Relay } from '../fronts/gateway/relay.ts';
+import type { Passage } from '../gate/gate.ts';
 import {
   type Fields,
   fieldValue,
   isEventStream,
   NO_BYTES,
   type ResponseHead,
-} from '../../transport/http1/parser.ts';
+} from '../transport/http1/parser.ts';
+import type { Exchange } from '../transport/http1/server-request.ts';
 import { decoderFor } from './codings.ts';
-import { Relay } from './relay.ts';
+import { UnaskedUsageFilter } from './llm/unasked-usage.ts';
+import type { ResponseMeter } from './response-meter.ts';
 
 const LINGER_MS = 2000;
 const LONGEST_LINGER_MS = 600_000;

@@ -1,12 +1,18 @@
-import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { type BanRule, describeExcess, describeLimit, hasSlots, UNLIMITED } from '../core/limit.ts';
-import type { FaultCode } from '../core/observer.ts';
-import { faultAnswer } from '../http/answers.ts';
-import type { BodyFields, BodyNeeds } from '../policy/body-fields.ts';
-import { addressRules, type Evaluation } from '../policy/evaluation.ts';
-import type { Identified } from '../policy/identity.ts';
-import { isVerified, type KeyPart, keyReader, MAX_KEYS_PER_LIMIT } from '../policy/keys.ts';
-import { isFree } from '../policy/llm.ts';
+import { MAX_KEY_LENGTH } from '../../core/key.ts';
+import {
+  type BanRule,
+  describeExcess,
+  describeLimit,
+  hasSlots,
+  UNLIMITED,
+} from '../../core/limit.ts';
+import type { FaultCode } from '../../core/observer.ts';
+import { faultAnswer } from '../../http/answers.ts';
+import { isFree } from '../../metering/llm/requests.ts';
+import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
+import { addressRules, type Evaluation } from '../../policy/evaluation.ts';
+import type { Identified } from '../../policy/identity.ts';
+import { isVerified, type KeyPart, keyReader, MAX_KEYS_PER_LIMIT } from '../../policy/keys.ts';
 import {
   type FieldCondition,
   MATCH_KEYS,
@@ -15,12 +21,12 @@ import {
   matchesStrictly,
   matchLimit,
   type PathMatch,
-} from '../policy/match.ts';
-import { describeWanted } from '../policy/patterns.ts';
-import type { Policy } from '../policy/policy.ts';
-import type { PolicyRequest, SentRequest } from '../policy/request.ts';
-import { allowanceOf, costOf, type Rule } from '../policy/rule.ts';
-import { counted } from '../tools/replay/report/words.ts';
+} from '../../policy/match.ts';
+import { describeWanted } from '../../policy/patterns.ts';
+import type { Policy } from '../../policy/policy.ts';
+import type { PolicyRequest, SentRequest } from '../../policy/request.ts';
+import { allowanceOf, costOf, type Rule } from '../../policy/rule.ts';
+import { counted } from '../replay/report/words.ts';
 
 const REASONS: Partial<Record<FaultCode, string>> = {
   NO_ROUTE: 'No route matches',

@@ -1,5 +1,5 @@
+import { type HeaderList, headerText } from '../http/quota-headers.ts';
 import type { PolicyRequest } from '../policy/request.ts';
-import { type HeaderList, headerText } from './quota-headers.ts';
 
 /** What an upstream is told of a request: its id, and who is known to be calling. */
 export function callerHeaders({ id, identity }: PolicyRequest): HeaderList {
