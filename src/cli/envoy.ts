@@ -5,6 +5,6 @@ export const envoy = new Command('envoy')
   .option('--check', 'check the environment and the rules, and exit')
   .action(async ({ check }: { check?: boolean }) => {
     // The other commands need none of gRPC.
-    const { checkEnvoy, runEnvoy } = await import('../server/envoy-server.ts');
+    const { checkEnvoy, runEnvoy } = await import('./run-envoy.ts');
     await (check ? checkEnvoy() : runEnvoy());
   });

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
-import cluster from 'node:cluster';
+// The `weirgate` command. This folder reads flags, the environment and signals, with one file for
+// each subcommand. The work itself is done by server/ and tools/.
 import { Command } from 'commander';
 import { SetupError } from '../core/setup-error.ts';
 import { version } from '../server/version.ts';
@@ -33,5 +34,3 @@ try {
   console.error(error.message);
   process.exitCode = 1;
 }
-// A worker's channel to its supervisor would keep it alive.
-cluster.worker?.disconnect();

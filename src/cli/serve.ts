@@ -3,10 +3,8 @@ import { namesSlots, RATE_ALGORITHMS } from '../algorithms/index.ts';
 import type { Config } from '../config/config.ts';
 import { loadPolicy, type Overrides, policyFromFlags } from '../config/load.ts';
 import { parseEndpoint } from '../config/network-schema.ts';
-import { stampOf } from '../config/watch.ts';
 import { SetupError } from '../core/setup-error.ts';
-import { createLogger, LOG_LEVELS } from '../observe/log.ts';
-import { stateOverride } from '../server/state-folder.ts';
+import { stateOverride } from './state-flags.ts';
 
 interface Flags extends Overrides {
   logLevel: (typeof LOG_LEVELS)[number];
@@ -14,6 +12,7 @@ interface Flags extends Overrides {
   state?: string;
 }
 
+const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
 const LIMIT_FLAGS = ['rate', 'burst', 'algorithm', 'by', 'sync'];
 
 export const serve = new Command('serve')
@@ -42,9 +41,8 @@ export const serve = new Command('serve')
     const entries = Object.entries({ ...flags, ...stateOverride(state) });
     const limit = Object.fromEntries(entries.filter(([flag]) => LIMIT_FLAGS.includes(flag)));
     const settings = Object.fromEntries(entries.filter(([flag]) => !LIMIT_FLAGS.includes(flag)));
-    const log = createLogger(logLevel);
     // The other commands need none of the proxy.
-    const { runNode } = await import('../server/server.ts');
+    const { runServe } = await import('./run-serve.ts');
     if (file === undefined) {
       if (flags.upstream === undefined || flags.rate === undefined) {
         throw new SetupError(['serve needs a policy file, or both --upstream and --rate']);
@@ -53,13 +51,12 @@ export const serve = new Command('serve')
         throw new SetupError(['--algorithm: concurrency needs a policy file, to give its max']);
       }
       const policy = policyFromFlags({ ...settings, limits: { client: limit } });
-      return runNode(withAdminAt(admin, policy), undefined, log);
+      return runServe(undefined, async () => withAdminAt(admin, policy), logLevel);
     }
     const [stray] = Object.keys(limit);
     if (stray) throw new SetupError([`--${stray} cannot go with a policy file: set it in ${file}`]);
     const load = async (): Promise<Config> => withAdminAt(admin, await loadPolicy(file, settings));
-    const source = { file, stamp: await stampOf(file), load };
-    return runNode(await source.load(), source, log);
+    return runServe(file, load, logLevel);
   });
 
 /** The flag moves the port, and leaves a file's token in force. */

@@ -1,19 +1,17 @@
-import { type Logger, pino } from 'pino';
+import { type DestinationStream, type Logger, pino } from 'pino';
 import { logOutput } from './log-output.ts';
 
 export type { Logger };
 
-export const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
-
-/** JSON lines on standard output. */
-export function createLogger(level: string): Logger {
+/** Writes JSON lines, to standard output by default. */
+export function createLogger(level: string, output: DestinationStream = logOutput): Logger {
   return pino(
     {
       level,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
     },
-    logOutput,
+    output,
   );
 }
 

@@ -1,4 +1,5 @@
-import cluster from 'node:cluster';
+// Joins a node to its admin port, which is either its own or its supervisor's.
+import type { Worker } from 'node:cluster';
 import { AdminPort } from '../admin/admin-port.ts';
 import { LocalInspector } from '../admin/local-inspector.ts';
 import { WorkerInspector } from '../admin/worker-inspector.ts';
@@ -9,67 +10,88 @@ import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
 import type { NodeCustomers } from './node-customers.ts';
 
+/** The parts of a node that the admin port shows and changes. */
+export interface AdminSubject {
+  readonly policy: Config;
+  readonly store: Store;
+  readonly customers: NodeCustomers;
+  readonly log: Logger;
+}
+
 /** The admin port, as the process that serves it sees it. */
-export interface OpenPort {
+interface OpenPort {
   readonly url: string;
-  /** Whether the node has started, and is not yet draining. */
+  /** Says whether the node has started, and is not yet draining. */
   setServing(serving: boolean): void;
   close(): void;
 }
 
+export interface SupervisorPort extends OpenPort {
+  addWorker(worker: Worker): void;
+}
+
 /** What a process that serves traffic does for the admin port. */
-export interface Observation {
+export interface NodeAdmin {
   readonly observer: Observer;
-  /** Undefined in a worker, whose supervisor has it. */
-  readonly port: OpenPort | undefined;
+  /** Undefined in a worker, whose supervisor has the port. */
+  readonly port?: OpenPort;
   usePolicy(policy: Config): void;
   reloaded(succeeded: boolean): void;
   close(): void;
 }
 
-export async function observe(
-  policy: Config,
-  store: Store,
-  customers: NodeCustomers,
-  log: Logger,
-): Promise<Observation> {
+export async function openOwnPort(settings: Admin, subject: AdminSubject): Promise<NodeAdmin> {
+  const { policy, store, customers, log } = subject;
   const inspector = new LocalInspector(policy, store, customers, log);
-  const port =
-    cluster.isPrimary && policy.admin
-      ? await AdminPort.open(policy.admin, inspector, log)
-      : undefined;
-  const useToken = ({ admin }: Config): void => {
-    // A port stays open until a restart, so a policy without one must not take its token away.
-    if (cluster.isWorker) tellSupervisor({ admin });
-    else if (port && admin) port.token = admin.token;
-  };
-  if (cluster.isWorker) answerSupervisor(inspector, log);
-  useToken(policy);
+  const port = await AdminPort.open(settings, inspector, log).catch((error: unknown) => {
+    inspector.close();
+    throw error;
+  });
   return {
-    observer: inspector.observer,
-    port: port && controlsOf(port, () => true),
-    usePolicy(next) {
-      inspector.usePolicy(next);
-      useToken(next);
-    },
-    reloaded: (succeeded) => inspector.metrics.reloaded(succeeded),
+    ...nodeAdminOf(inspector, ({ admin }) => {
+      // A port stays open until a restart, so a policy without one must not take its token away.
+      if (admin) port.token = admin.token;
+    }),
+    port: controlsOf(port, () => true),
     close() {
-      port?.close();
+      port.close();
       inspector.close();
     },
   };
 }
 
+/** In a worker: answers the questions that reach the supervisor's port. */
+export function joinSupervisorPort({ policy, store, customers, log }: AdminSubject): NodeAdmin {
+  const inspector = new LocalInspector(policy, store, customers, log);
+  const sendSettings = ({ admin }: Config): void => tellSupervisor({ admin });
+  answerSupervisor(inspector, log);
+  sendSettings(policy);
+  return nodeAdminOf(inspector, sendSettings);
+}
+
 /** In the supervisor, before it starts any worker. */
-export async function openForWorkers(admin: Admin, log: Logger): Promise<OpenPort> {
+export async function openSupervisorPort(settings: Admin, log: Logger): Promise<SupervisorPort> {
   const inspector = new WorkerInspector();
-  const port = await AdminPort.open(admin, inspector, log);
-  cluster.on('fork', (worker) =>
-    inspector.add(worker, ({ token }) => {
-      port.token = token;
-    }),
-  );
-  return controlsOf(port, () => inspector.size > 0);
+  const port = await AdminPort.open(settings, inspector, log);
+  return {
+    ...controlsOf(port, () => inspector.size > 0),
+    addWorker: (worker) =>
+      inspector.add(worker, ({ token }) => {
+        port.token = token;
+      }),
+  };
+}
+
+function nodeAdminOf(inspector: LocalInspector, onPolicy: (policy: Config) => void): NodeAdmin {
+  return {
+    observer: inspector.observer,
+    usePolicy(next) {
+      inspector.usePolicy(next);
+      onPolicy(next);
+    },
+    reloaded: (succeeded) => inspector.metrics.reloaded(succeeded),
+    close: () => inspector.close(),
+  };
 }
 
 function controlsOf(port: AdminPort, canServe: () => boolean): OpenPort {

@@ -1,5 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
-import { nextStopSignal } from '../cli/signals.ts';
 import type { Endpoint } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
@@ -17,13 +15,14 @@ import { Limits } from '../fronts/envoy/rules/limits.ts';
 import type { RuleListener } from '../fronts/envoy/rules/rule.ts';
 import { XdsSource } from '../fronts/envoy/rules/xds-source.ts';
 import { RateLimitService } from '../fronts/envoy/service.ts';
-import { readSettings } from '../fronts/envoy/settings.ts';
+import type { EnvoySettings } from '../fronts/envoy/settings.ts';
 import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { FrontLog } from '../observe/front-log.ts';
-import { createLogger, type Logger } from '../observe/log.ts';
+import type { Logger } from '../observe/log.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http1/server.ts';
-import { rehearse } from './envoy-warm-up.ts';
+import { warmUp } from './envoy-warm-up.ts';
+import { Resources } from './resources.ts';
 import { openStore } from './store.ts';
 
 const DRAIN_MS = 10_000;
@@ -35,23 +34,112 @@ interface RuleContext {
   readonly log: Logger;
 }
 
-export async function checkEnvoy(): Promise<void> {
-  const { rules, xds, calendarMonths } = readSettings(process.env);
-  if (xds) {
-    console.log(`the environment is valid, and the rules come from ${xds.target.authority}`);
-    return;
+/** Envoy's rate limit service, with its rules, its store and its ports. It follows its rules itself. */
+export class EnvoyServer {
+  private isStopping = false;
+  private readonly resources = new Resources();
+  private readonly httpServers: HttpServer[] = [];
+  private readonly limits: Limits;
+  private readonly metrics: EnvoyMetrics;
+  private readonly onFault = (error: Error): void => this.metrics.connectionFailed(error);
+
+  constructor(
+    private readonly settings: EnvoySettings,
+    private readonly log: Logger,
+  ) {
+    this.limits = new Limits(settings.calendarMonths);
+    this.metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
   }
-  const domains = await new FolderSource(rules, new Limits(calendarMonths)).load();
-  if (domains.size === 0) throw new SetupError([`${rules.folder} has no rule files`]);
-  console.log(`${rules.folder} is valid, with the domains: ${[...domains.keys()].join(', ')}`);
+
+  /**
+   * Gives true once it listens. A control plane may never send the first rules, so it gives false
+   * if `givenUp` resolves before they come. Call `stop` afterwards, even if this throws.
+   */
+  async start(givenUp: Promise<unknown>): Promise<boolean> {
+    const { settings, log, limits, metrics, resources } = this;
+    warnOfSettings(settings, log);
+    const warming = warmUp(settings, this.onFault);
+    const store = resources.add(
+      await openStore({ store: settings.store }, log, (degraded) => {
+        metrics.inOutage = degraded;
+      }),
+    );
+    metrics.common.watch(store);
+    const service = new RateLimitService(store, limits, settings.service, metrics);
+    const grpc = this.createGrpcServer(service);
+    const source = resources.add(
+      settings.xds ? new XdsSource(settings.xds, limits) : new FolderSource(settings.rules, limits),
+    );
+    const firstRules = source.follow(
+      ruleListener(service, { limits, store, metrics, log }),
+      settings.startWithoutRules,
+    );
+    if (await Promise.race([givenUp.then(() => true), firstRules])) return false;
+    await warming;
+    const address = await grpc.listen(settings.grpc);
+    log.info({ grpc: address, ...(await this.listenForHttp(service)) }, 'listening');
+    return true;
+  }
+
+  /** Lets running calls finish, and then closes everything. */
+  stop(): Promise<void> {
+    this.isStopping = true;
+    return this.resources.close();
+  }
+
+  private isHealthy({ rules }: RateLimitService): boolean {
+    const { needsRedis, needsRules } = this.settings;
+    if (this.isStopping || (needsRedis && this.metrics.inOutage)) return false;
+    return !needsRules || Boolean(rules?.size);
+  }
+
+  private createGrpcServer(service: RateLimitService): GrpcServer {
+    const { settings, log, metrics, onFault } = this;
+    const acceptor = grpcAcceptor(settings.grpcTls, ({ message }) => log.warn(message), onFault);
+    const methods = new GrpcMethods(service, () => this.isHealthy(service));
+    const grpc = new GrpcServer(
+      acceptor,
+      methods.byPath,
+      settings.connectionAge,
+      onFault,
+      (cause) => metrics.callRefused(cause),
+    );
+    // The HTTP ports close after gRPC has drained, so that health checks are answered meanwhile.
+    this.resources.add({
+      close: async () => {
+        methods.close();
+        await grpc.drain(DRAIN_MS);
+        await Promise.all(this.httpServers.map((server) => server.drain(DRAIN_MS)));
+      },
+    });
+    return grpc;
+  }
+
+  private async listenForHttp(service: RateLimitService): Promise<object> {
+    const { http, debug, prometheus } = this.settings;
+    const { registry } = this.metrics;
+    const observer = new FrontLog(this.log);
+    const serve = (place: Endpoint, endpoints: Endpoints): Promise<string> => {
+      const server = new HttpServer(undefined, serving(endpoints), observer);
+      this.httpServers.push(server);
+      return server.listen(place);
+    };
+    return {
+      url: await serve(
+        http,
+        mainEndpoints(service, () => this.isHealthy(service)),
+      ),
+      debug: await serve(debug, debugEndpoints(service)),
+      metrics:
+        prometheus &&
+        (await serve(prometheus.listen, {
+          [prometheus.path]: async () => [200, await registry.metrics(), registry.contentType],
+        })),
+    };
+  }
 }
 
-export async function runEnvoy(): Promise<void> {
-  // After one backlog, V8 would put every call's objects straight into the old generation,
-  // which makes each later scavenge about five times as long.
-  setFlagsFromString('--no-allocation-site-pretenuring');
-  const settings = readSettings(process.env);
-  const log = createLogger(settings.logLevel);
+function warnOfSettings(settings: EnvoySettings, log: Logger): void {
   if (settings.unheeded.length > 0) {
     log.warn(
       { variables: settings.unheeded },
@@ -62,67 +150,6 @@ export async function runEnvoy(): Promise<void> {
     log.warn(
       'REDIS_URL is not set, so this process counts alone in memory: each replica admits the whole of every limit, and a restart forgets what was used',
     );
-  }
-  const limits = new Limits(settings.calendarMonths);
-  const metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
-  const onFault = (error: Error): void => metrics.connectionFailed(error);
-  const rehearsal = rehearse(settings, onFault);
-  let stopping = false;
-  const store = await openStore({ store: settings.store }, log, (degraded) => {
-    metrics.inOutage = degraded;
-  });
-  metrics.common.watch(store);
-  const service = new RateLimitService(store, limits, settings.service, metrics);
-  const isHealthy = (): boolean =>
-    !stopping &&
-    !(settings.needsRedis && metrics.inOutage) &&
-    !(settings.needsRules && !service.rules?.size);
-
-  const methods = new GrpcMethods(service, isHealthy);
-  const source = settings.xds
-    ? new XdsSource(settings.xds, limits)
-    : new FolderSource(settings.rules, limits);
-  let grpc: GrpcServer | undefined;
-  const servers: HttpServer[] = [];
-  const listener = new FrontLog(log);
-  const serve = (place: Endpoint, endpoints: Endpoints): Promise<string> => {
-    const server = new HttpServer(undefined, serving(endpoints), listener);
-    servers.push(server);
-    return server.listen(place);
-  };
-  const stopSignal = nextStopSignal(['SIGTERM', 'SIGINT', 'SIGHUP']);
-  try {
-    const acceptor = grpcAcceptor(settings.grpcTls, ({ message }) => log.warn(message), onFault);
-    grpc = new GrpcServer(acceptor, methods.byPath, settings.connectionAge, onFault, (cause) =>
-      metrics.callRefused(cause),
-    );
-    const firstRules = source.follow(
-      ruleListener(service, { limits, store, metrics, log }),
-      settings.startWithoutRules,
-    );
-    if (await Promise.race([stopSignal, firstRules])) return;
-    await rehearsal;
-    const { registry } = metrics;
-    const { prometheus } = settings;
-    const addresses = {
-      grpc: await grpc.listen(settings.grpc),
-      url: await serve(settings.http, mainEndpoints(service, isHealthy)),
-      debug: await serve(settings.debug, debugEndpoints(service)),
-      metrics:
-        prometheus &&
-        (await serve(prometheus.listen, {
-          [prometheus.path]: async () => [200, await registry.metrics(), registry.contentType],
-        })),
-    };
-    log.info(addresses, 'listening');
-    log.info({ signal: await stopSignal }, 'draining');
-  } finally {
-    stopping = true;
-    source.close();
-    methods.close();
-    await grpc?.drain(DRAIN_MS);
-    await Promise.all(servers.map((server) => server.drain(DRAIN_MS)));
-    await store.close();
   }
 }
 

@@ -25,7 +25,7 @@ const RULES =
  * Plays calls through a copy of the service that shares no state with it, so that V8 has compiled
  * the code before Envoy calls. Cold code misses Envoy's timeout, and Envoy lets those requests through.
  */
-export async function rehearse(
+export async function warmUp(
   settings: EnvoySettings,
   failed: (error: Error) => void,
 ): Promise<void> {

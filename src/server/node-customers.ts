@@ -1,5 +1,3 @@
-import cluster from 'node:cluster';
-import { hostname } from 'node:os';
 import type { Config } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { isInFleet } from '../core/store-roles.ts';
@@ -12,7 +10,7 @@ import type { Logger } from '../observe/log.ts';
 import type { NodeStore } from './node-store.ts';
 import { version } from './version.ts';
 
-/** What a serving process keeps beside its limits: customers, their usage, and word of its fleet. */
+/** What a serving process keeps beside its limits: customers, their usage, and other nodes' reports. */
 export class NodeCustomers {
   private running: Config | undefined = undefined;
   history: UsageHistory | undefined = undefined;
@@ -24,7 +22,12 @@ export class NodeCustomers {
     private readonly nodeStore: NodeStore,
   ) {}
 
-  static async open(policy: Config, nodeStore: NodeStore, log: Logger): Promise<NodeCustomers> {
+  static async open(
+    policy: Config,
+    nodeStore: NodeStore,
+    nodeName: string,
+    log: Logger,
+  ): Promise<NodeCustomers> {
     const { store, maps } = nodeStore;
     const customers = new NodeCustomers(new LiveCustomers(await maps.open('customers')), nodeStore);
     if (policy.admin || isInFleet(store)) {
@@ -33,8 +36,7 @@ export class NodeCustomers {
       customers.history = await UsageHistory.open(maps, isWanted, (err) =>
         log.error({ err }, 'cannot keep the usage history'),
       );
-      const node = `${hostname()} ${cluster.isWorker ? process.ppid : process.pid}`;
-      customers.reports = new FleetReports(store, version, node);
+      customers.reports = new FleetReports(store, version, nodeName);
     }
     const problems = await strandedPlans(customers.live, policy);
     if (problems.length > 0) log.warn({ problems }, 'some customers have the ordinary numbers');

@@ -11,7 +11,6 @@ import { DiskStore } from '../stores/disk/disk-store.ts';
 import { FleetSizes } from '../stores/disk/fleet-sizes.ts';
 import { NodeMaps } from '../stores/disk/node-maps.ts';
 import { StateError } from '../stores/disk/state-error.ts';
-import { stateFolderOf } from './state-folder.ts';
 import { openStore } from './store.ts';
 
 /** The store of a process that serves traffic, with its state folder. */
@@ -32,10 +31,9 @@ const declare = (store: Store, { rules }: Config): Withdraw =>
 
 export async function openNodeStore(
   policy: Config,
-  policyFile: string | undefined,
+  folder: string | undefined,
   log: Logger,
 ): Promise<NodeStore> {
-  const folder = stateFolderOf(policy.state, policyFile);
   const disk = folder && !policy.store ? diskStore(folder, policy, log) : undefined;
   const sizes = folder && policy.store ? await fleetSizes(folder, log) : undefined;
   const onCopyFault = ({ message }: Error): void =>

@@ -1,7 +1,10 @@
 import type { Config } from '../config/config.ts';
 import { stampOf, watchStamp } from '../config/watch.ts';
+import { OneAtATime } from '../core/one-at-a-time.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Logger } from '../observe/log.ts';
+
+const LONGEST_REPORTED_ERROR = 4000;
 
 export interface PolicySource {
   readonly file: string;
@@ -10,13 +13,22 @@ export interface PolicySource {
   load(): Promise<Config>;
 }
 
-interface Load {
-  readonly stamp: string;
-  readonly loading: Promise<Config>;
+/** The server that a reloaded policy goes to. */
+interface ReloadTarget {
+  /** Throws if the server cannot take the policy. */
+  apply(policy: Config): Promise<void>;
+  /** Hears of each reload, with its error if it failed. */
+  reloaded(error: string | undefined): void;
 }
 
-/** Settings that are fixed once the process has started. */
-const FIXED: Record<string, (policy: Config) => unknown> = {
+/** One reading of the file, which may have failed. */
+interface Reading {
+  readonly stamp: string;
+  readonly policy: Promise<Config>;
+}
+
+/** Settings that are fixed once the server has started. */
+const NEED_RESTART: Record<string, (policy: Config) => unknown> = {
   listen: ({ listen }) => listen,
   tls: ({ tls }) => tls !== undefined,
   store: ({ store }) => store,
@@ -27,56 +39,77 @@ const FIXED: Record<string, (policy: Config) => unknown> = {
   'admin.listen': ({ admin }) => admin?.listen,
 };
 
-/** Applies the policy anew when its file changes, and on SIGHUP. Gives a function that stops that. */
-export function reloadOnChange(
-  source: PolicySource,
-  started: Config,
-  apply: (policy: Config) => void | Promise<void>,
-  log: Logger,
-  onReload?: (error: string | undefined) => void,
-): () => void {
-  const { file } = source;
-  let latest = Promise.resolve();
+/** The file of a policy, with a `load` that may add settings from elsewhere. Call it before loading. */
+export async function policySource(
+  file: string,
+  load: PolicySource['load'],
+): Promise<PolicySource> {
+  return { file, stamp: await stampOf(file), load };
+}
 
-  /** A large policy is read while the watcher makes sure that the file is whole. */
-  let early: Load | undefined;
+/** Hands a server its policy again when the file changes, and when asked to. */
+export class Reloader {
+  private readonly turns = new OneAtATime();
+  private readonly stopWatching: () => void;
+  private isClosed = false;
+  /** A large policy is read early, while the watcher makes sure that the file is whole. */
+  private early: Reading | undefined = undefined;
 
-  async function read(): Promise<Load> {
-    const stamp = await stampOf(file);
-    const loading = source.load();
-    await loading.catch(() => {});
-    return { stamp, loading };
+  constructor(
+    private readonly source: PolicySource,
+    private readonly startedWith: Config,
+    private readonly log: Logger,
+    private readonly target: ReloadTarget,
+  ) {
+    this.stopWatching = watchStamp(
+      () => stampOf(source.file),
+      source.stamp,
+      () => this.reload(),
+      () =>
+        this.turns.run(async () => {
+          this.early = await this.read();
+        }),
+    );
   }
 
-  async function reload(): Promise<void> {
-    try {
-      const { stamp, loading } = early?.stamp === (await stampOf(file)) ? early : await read();
-      early = undefined;
-      const policy = await loading;
-      // It was written to as we read it. The watcher comes back when that is over.
-      if (stamp !== (await stampOf(file))) return;
-      await apply(policy);
-      onReload?.(undefined);
-      log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
-      const settings = Object.entries(FIXED)
-        .filter(([, pick]) => JSON.stringify(pick(policy)) !== JSON.stringify(pick(started)))
-        .map(([name]) => name);
-      if (settings.length > 0) log.warn({ settings }, 'these changes need a restart');
-    } catch (err) {
-      onReload?.((err as Error).message.slice(0, 4000));
-      const detail = err instanceof SetupError ? { problems: err.problems } : { err };
-      log.error({ file, ...detail }, 'the policy has errors, so the running one stays');
-    }
+  /** Never rejects: a policy with errors is logged, and the running one stays. */
+  reload(): Promise<void> {
+    return this.turns.run(() => this.readAndApply().catch((error) => this.report(error)));
   }
 
-  const reloadInTurn = (): void => {
-    latest = latest.then(reload);
-  };
-  const readEarly = (): void => {
-    latest = latest.then(async () => {
-      early = await read();
-    });
-  };
-  process.on('SIGHUP', reloadInTurn);
-  return watchStamp(() => stampOf(file), source.stamp, reloadInTurn, readEarly);
+  close(): void {
+    this.isClosed = true;
+    this.stopWatching();
+  }
+
+  private async read(): Promise<Reading> {
+    const stamp = await stampOf(this.source.file);
+    const policy = this.source.load();
+    await policy.catch(() => {});
+    return { stamp, policy };
+  }
+
+  private async readAndApply(): Promise<void> {
+    const { early, log, startedWith } = this;
+    const { file } = this.source;
+    this.early = undefined;
+    const reading = early?.stamp === (await stampOf(file)) ? early : await this.read();
+    const policy = await reading.policy;
+    // If the file was written to as we read it, the watcher comes back when that is over.
+    if (reading.stamp !== (await stampOf(file)) || this.isClosed) return;
+    await this.target.apply(policy);
+    this.target.reloaded(undefined);
+    log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
+    const settings = Object.entries(NEED_RESTART)
+      .filter(([, pick]) => JSON.stringify(pick(policy)) !== JSON.stringify(pick(startedWith)))
+      .map(([name]) => name);
+    if (settings.length > 0) log.warn({ settings }, 'these changes need a restart');
+  }
+
+  private report(err: Error): void {
+    const { file } = this.source;
+    this.target.reloaded(err.message.slice(0, LONGEST_REPORTED_ERROR));
+    const detail = err instanceof SetupError ? { problems: err.problems } : { err };
+    this.log.error({ file, ...detail }, 'the policy has errors, so the running one stays');
+  }
 }

@@ -1,123 +1,154 @@
-import cluster from 'node:cluster';
-import { nextStopSignal } from '../cli/signals.ts';
+// This folder joins the others into a running node: `Server` for a policy, `Supervisor` for several
+// workers, and `EnvoyServer` for `weirgate envoy`. Flags and signals are left to cli/, so a test
+// can run a server inside its own process.
 import type { Config } from '../config/config.ts';
-import { type Observer, together } from '../core/observer.ts';
-import { SetupError } from '../core/setup-error.ts';
+import { together } from '../core/observer.ts';
+import { OneAtATime } from '../core/one-at-a-time.ts';
 import { sleep } from '../core/sleep.ts';
-import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
-import { Gateway } from '../fronts/gateway/gateway.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
-import { affordableSockets, ConnectionLimit } from '../transport/connection-limit.ts';
-import { HttpServer } from '../transport/http1/server.ts';
-import type { Observation, OpenPort } from './admin.ts';
+import type { NodeAdmin } from './admin.ts';
+import { createListeners, type Listener } from './listeners.ts';
 import { NodeCustomers } from './node-customers.ts';
 import { type NodeStore, openNodeStore } from './node-store.ts';
-import { type PolicySource, reloadOnChange } from './reload.ts';
-import { serveAsWorker, superviseWorkers, supervisorHasAdminPort } from './supervisor.ts';
+import { type PolicySource, Reloader } from './reload.ts';
+import { Resources } from './resources.ts';
+import type { Role } from './role.ts';
+import { stateFolderOf } from './state-folder.ts';
 
-// Only a policy with an admin port pays for loading prom-client.
-const loadAdmin = (): Promise<typeof import('./admin.ts')> => import('./admin.ts');
+export interface ServerOptions {
+  readonly policy: Config;
+  /** Where the policy came from. Without it there is nothing to reload. */
+  readonly source?: PolicySource | undefined;
+  readonly role: Role;
+  readonly log: Logger;
+  /** Where state goes when the policy's own folder cannot be written to. */
+  readonly userStateDirectory?: string | undefined;
+}
 
-interface NodeParts {
+export interface StopOptions {
+  /** The signal that asked for the stop, for the log. */
+  readonly signal?: string;
+  /** Replaces the policy's `drainDelay`. */
+  readonly drainDelayMs?: number | undefined;
+  /** Replaces the policy's `drainTimeout`. */
+  readonly drainTimeoutMs?: number;
+}
+
+/** What a node opens before it listens. All of its listeners share these. */
+interface Parts {
   readonly nodeStore: NodeStore;
   readonly customers: NodeCustomers;
-  readonly observer: Observer;
-  readonly observation: Observation | undefined;
+  readonly admin: NodeAdmin | undefined;
+  readonly listeners: readonly Listener[];
 }
 
-export async function runNode(
-  written: Config,
-  source: PolicySource | undefined,
-  log: Logger,
-): Promise<void> {
-  if (written.workers > 1 && cluster.isPrimary) {
-    const admin = written.admin && (await (await loadAdmin()).openForWorkers(written.admin, log));
-    return superviseWorkers(written.workers, log, admin);
-  }
-  if (cluster.isWorker && written.store === undefined) {
-    throw new SetupError([
-      'a worker cannot start without store: restore it, or restart the gateway',
-    ]);
-  }
-  const nodeStore = await openNodeStore(written, source?.file, log);
-  const frontLog = new FrontLog(log);
-  let customers: NodeCustomers | undefined;
-  let observation: Observation | undefined;
-  try {
-    customers = await NodeCustomers.open(written, nodeStore, log);
-    const policy = customers.use(written);
-    if (cluster.isWorker ? supervisorHasAdminPort() : policy.admin) {
-      observation = await (await loadAdmin()).observe(policy, nodeStore.store, customers, log);
+/** One node: its store, its customers, its admin port and its listeners. */
+export class Server {
+  /** Where it listens, by the name of each listener. The admin port is `admin`. */
+  readonly addresses: Record<string, string | undefined> = {};
+  private reloader: Reloader | undefined = undefined;
+  private stopping: Promise<void> | undefined = undefined;
+  /** Keeps a reload from using a store that a stop is closing. */
+  private readonly changes = new OneAtATime();
+
+  private constructor(
+    private policy: Config,
+    private readonly parts: Parts,
+    private readonly resources: Resources,
+    private readonly options: ServerOptions,
+  ) {}
+
+  /** Resolves once the node listens. If it cannot start, it closes all that it had opened. */
+  static async start(options: ServerOptions): Promise<Server> {
+    const { source, role, log, userStateDirectory } = options;
+    role.checkPolicy(options.policy);
+    const resources = new Resources();
+    try {
+      const frontLog = resources.add(new FrontLog(log));
+      const folder = stateFolderOf(options.policy.state, source?.file, userStateDirectory);
+      const nodeStore = resources.add(await openNodeStore(options.policy, folder, log));
+      const { store } = nodeStore;
+      const customers = resources.add(
+        await NodeCustomers.open(options.policy, nodeStore, role.nodeName, log),
+      );
+      const policy = customers.use(options.policy);
+      const admin = resources.add(await role.openAdmin({ policy, store, customers, log }));
+      const observer = together(frontLog, admin?.observer, customers.reports?.refusals);
+      const listeners = createListeners({ policy, store, observer, log });
+      for (const listener of listeners) resources.add(listener);
+
+      const parts = { nodeStore, customers, admin, listeners };
+      const server = new Server(policy, parts, resources, options);
+      await server.listen();
+      return server;
+    } catch (error) {
+      await resources.close();
+      throw error;
     }
-    const observer = together(frontLog, observation?.observer, customers.reports?.refusals);
-    await runFront(policy, source, { nodeStore, customers, observer, observation }, log);
-  } finally {
-    observation?.close();
-    await customers?.close();
-    await nodeStore.close();
-    frontLog.close();
   }
-  if (cluster.isPrimary) log.info('stopped');
-}
 
-async function runFront(
-  policy: Config,
-  source: PolicySource | undefined,
-  { nodeStore, customers, observer, observation }: NodeParts,
-  log: Logger,
-): Promise<void> {
-  const { port, usePolicy, reloaded } = observation ?? {};
-  const limit = new ConnectionLimit(observer, policy.maxConnections, affordableSockets());
-  if (limit.maxBusy < (policy.maxConnections ?? 0)) {
-    log.warn({ busy: limit.maxBusy }, 'the limit on open files is too low for maxConnections');
+  /** Reads the policy file again. One with errors is logged, and the running policy stays. */
+  async reload(): Promise<void> {
+    await this.reloader?.reload();
   }
-  const front = policy.forwardAuth
-    ? new ForwardAuth(policy, nodeStore.store, observer)
-    : new Gateway(policy, nodeStore.store, observer, { limit });
-  try {
-    const server = new HttpServer(policy.tls, front.handle.bind(front), observer, limit);
-    const url = await server.listen(policy.listen);
-    let running = policy;
-    const apply = async (next: Config): Promise<void> => {
-      if (!next.forwardAuth !== !policy.forwardAuth) {
-        throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
-      }
-      await customers.check(next);
-      await nodeStore.changeLimits(next, () => {
-        if (next.tls) server.useCertificate(next.tls);
-        running = customers.use(next);
-        front.usePolicy(running);
-        usePolicy?.(running);
+
+  /** Lets running requests finish, and then closes everything. A later call waits for the first. */
+  stop(options: StopOptions = {}): Promise<void> {
+    this.stopping ??= this.drainAndClose(options);
+    return this.stopping;
+  }
+
+  private async listen(): Promise<void> {
+    const { admin, customers, listeners } = this.parts;
+    const { source, role, log } = this.options;
+    try {
+      for (const listener of listeners) this.addresses[listener.name] = await listener.listen();
+    } catch (error) {
+      await this.drain(0);
+      throw error;
+    }
+    this.addresses.admin = admin?.port?.url;
+    this.reloader =
+      source &&
+      new Reloader(source, this.policy, log, {
+        apply: (next) => this.changes.run(() => this.usePolicy(next)),
+        reloaded(error) {
+          admin?.reloaded(error === undefined);
+          if (customers.reports) customers.reports.reloadError = error ?? null;
+        },
       });
-    };
-    const onReload = (error: string | undefined): void => {
-      reloaded?.(error === undefined);
-      if (customers.reports) customers.reports.reloadError = error ?? null;
-    };
-    const stopWatching = source && reloadOnChange(source, policy, apply, log, onReload);
-    const signal = await (cluster.isWorker ? serveAsWorker(url) : serveAlone(url, port, log));
-    // Load balancers take a while to hear that this node is not ready. Ctrl+C need not wait for that.
-    server.retire();
-    if (signal === 'SIGTERM') await sleep(running.drainDelayMs);
-    stopWatching?.();
-    await server.drain(running.drainTimeoutMs);
-  } finally {
-    front.close();
+    admin?.port?.setServing(true);
+    role.listening(this.addresses);
   }
-}
 
-/** Resolves when it should stop. */
-async function serveAlone(
-  url: string,
-  admin: OpenPort | undefined,
-  log: Logger,
-): Promise<NodeJS.Signals> {
-  const stopSignal = nextStopSignal();
-  admin?.setServing(true);
-  log.info({ url, admin: admin?.url }, 'listening');
-  const signal = await stopSignal;
-  admin?.setServing(false);
-  log.info({ signal }, 'draining');
-  return signal;
+  /** Every part takes the new policy in the same turn of the event loop, or none does. */
+  private async usePolicy(next: Config): Promise<void> {
+    const { nodeStore, customers, admin, listeners } = this.parts;
+    for (const listener of listeners) listener.checkPolicy(next);
+    await customers.check(next);
+    await nodeStore.changeLimits(next, () => {
+      this.policy = customers.use(next);
+      for (const listener of listeners) listener.usePolicy(this.policy);
+      admin?.usePolicy(this.policy);
+    });
+  }
+
+  private async drainAndClose(stop: StopOptions): Promise<void> {
+    const { admin, listeners } = this.parts;
+    const { role } = this.options;
+    admin?.port?.setServing(false);
+    role.draining(stop.signal);
+    for (const listener of listeners) listener.retire();
+    // Load balancers take a while to hear that this node is not ready, so it serves on meanwhile.
+    await sleep(stop.drainDelayMs ?? this.policy.drainDelayMs);
+    this.reloader?.close();
+    await this.drain(stop.drainTimeoutMs ?? this.policy.drainTimeoutMs);
+    await this.changes.run(() => this.resources.close());
+    role.stopped();
+  }
+
+  private async drain(timeoutMs: number): Promise<void> {
+    await Promise.all(this.parts.listeners.map((listener) => listener.drain(timeoutMs)));
+  }
 }

@@ -1,83 +1,93 @@
 import cluster, { type Worker } from 'node:cluster';
 import { once } from 'node:events';
-import { nextStopSignal } from '../cli/signals.ts';
+import type { Config } from '../config/config.ts';
 import type { Logger } from '../observe/log.ts';
-import type { OpenPort } from './admin.ts';
+import type { SupervisorPort } from './admin.ts';
+import { loadAdmin } from './role.ts';
 
 const FIRST_RESTART_MS = 200;
 const LONGEST_RESTART_MS = 10_000;
-const HAS_ADMIN_PORT = 'WEIRGATE_SUPERVISOR_HAS_ADMIN_PORT';
 
-/** In a worker, whose own policy may be newer than the one that the supervisor started with. */
-export const supervisorHasAdminPort = (): boolean => process.env[HAS_ADMIN_PORT] === 'true';
+/** The variable that tells a worker whether its supervisor has an admin port. */
+export const HAS_ADMIN_PORT = 'WEIRGATE_SUPERVISOR_HAS_ADMIN_PORT';
+/** The message that asks a worker to reload. */
+export const RELOAD = 'reload';
 
-/** Runs this same command in `count` processes that share the port. Each is a node of the fleet. */
-export async function superviseWorkers(
-  count: number,
-  log: Logger,
-  admin?: OpenPort,
-): Promise<void> {
-  const workers = new Set<Worker>();
-  let stopping = false;
+/**
+ * Runs the present command again in several processes, which share its ports, and replaces any
+ * that ends. Each of these workers runs a `Server`, and is a node of the fleet.
+ */
+export class Supervisor {
+  private readonly workers = new Set<Worker>();
+  private replacesWorkers = false;
+  private restartMs = FIRST_RESTART_MS;
+  private readonly restarts = new Set<NodeJS.Timeout>();
 
-  /** Gives the URL that the worker serves, or undefined if it ended first. */
-  const fork = (): Promise<string | undefined> =>
-    new Promise((resolve) => {
-      const worker = cluster.fork({ [HAS_ADMIN_PORT]: admin !== undefined });
-      workers.add(worker);
-      worker.on('error', (err) => log.error({ err }, 'a worker failed'));
-      worker.on('message', (message) => typeof message === 'string' && resolve(message));
-      worker.once('exit', () => {
-        workers.delete(worker);
+  private constructor(
+    private readonly admin: SupervisorPort | undefined,
+    private readonly log: Logger,
+  ) {}
+
+  /** Gives undefined if the first worker could not start. That worker has then said why. */
+  static async start(policy: Config, log: Logger): Promise<Supervisor | undefined> {
+    const admin = policy.admin && (await (await loadAdmin()).openSupervisorPort(policy.admin, log));
+    const supervisor = new Supervisor(admin, log);
+    // One goes first, so that a busy port or a wrong password is reported once.
+    const addresses = await supervisor.startWorker();
+    if (addresses === undefined) {
+      admin?.close();
+      return undefined;
+    }
+    supervisor.replacesWorkers = true;
+    await Promise.all(Array.from({ length: policy.workers - 1 }, () => supervisor.startWorker()));
+    admin?.setServing(true);
+    log.info({ ...addresses, admin: admin?.url, workers: policy.workers }, 'listening');
+    return supervisor;
+  }
+
+  /** Asks each worker to read the policy file again. */
+  reload(): void {
+    for (const worker of this.workers) if (worker.isConnected()) worker.send(RELOAD);
+  }
+
+  /** Passes the signal on to each worker, and waits until all have drained. */
+  async stop(signal: NodeJS.Signals): Promise<void> {
+    this.admin?.setServing(false);
+    this.log.info({ signal }, 'draining');
+    this.replacesWorkers = false;
+    for (const timer of this.restarts) clearTimeout(timer);
+    const exits = [...this.workers].map((worker) => once(worker, 'exit'));
+    for (const worker of this.workers) worker.process.kill(signal);
+    await Promise.all(exits);
+    this.admin?.close();
+    this.log.info('stopped');
+  }
+
+  /** Gives the addresses that the worker listens at, or undefined if it ended first. */
+  private startWorker(): Promise<object | undefined> {
+    const worker = cluster.fork({ [HAS_ADMIN_PORT]: this.admin !== undefined });
+    this.workers.add(worker);
+    this.admin?.addWorker(worker);
+    worker.on('error', (err) => this.log.error({ err }, 'a worker failed'));
+    return new Promise((resolve) => {
+      // Its other messages are objects, and are for the admin port.
+      worker.on('message', (sent) => typeof sent === 'string' && resolve(JSON.parse(sent)));
+      worker.once('exit', (code, signal) => {
+        this.workers.delete(worker);
         resolve(undefined);
+        if (this.replacesWorkers) this.replace(worker, code, signal);
       });
     });
-
-  let restartMs = FIRST_RESTART_MS;
-  const replace = (worker: Worker, code: number, signal: string): void => {
-    if (stopping) return;
-    log.error({ worker: worker.process.pid, code, signal }, 'a worker ended, and will be replaced');
-    setTimeout(async () => {
-      if (!stopping && (await fork())) restartMs = FIRST_RESTART_MS;
-    }, restartMs);
-    restartMs = Math.min(restartMs * 2, LONGEST_RESTART_MS);
-  };
-
-  process.on('SIGHUP', () => {
-    for (const worker of workers) if (worker.isConnected()) worker.send('reload');
-  });
-  const stopSignal = nextStopSignal();
-  // One goes first, so that a busy port or a wrong password is reported once.
-  const url = await fork();
-  if (url === undefined) {
-    admin?.close();
-    process.exitCode = 1;
-    return;
   }
-  cluster.on('exit', replace);
-  await Promise.all(Array.from({ length: count - 1 }, fork));
-  admin?.setServing(true);
-  log.info({ url, admin: admin?.url, workers: count }, 'listening');
 
-  const signal = await stopSignal;
-  admin?.setServing(false);
-  log.info({ signal }, 'draining');
-  stopping = true;
-  const exits = [...workers].map((worker) => once(worker, 'exit'));
-  for (const worker of workers) worker.process.kill(signal);
-  await Promise.all(exits);
-  log.info('stopped');
-  // A replacement may still be on its timer.
-  process.exit();
-}
-
-/** In a worker: tells the supervisor that it serves, and resolves when it should drain. */
-export function serveAsWorker(url: string): Promise<NodeJS.Signals> {
-  process.on('message', (message) => message === 'reload' && process.emit('SIGHUP'));
-  // Ctrl+C reaches the whole process group, and then the supervisor's own signal follows.
-  const stopSignal = new Promise<NodeJS.Signals>((resolve) =>
-    process.on('SIGTERM', resolve).on('SIGINT', resolve),
-  );
-  process.send?.(url);
-  return stopSignal;
+  /** Waits twice as long each time, until a replacement manages to start. */
+  private replace({ process: { pid } }: Worker, code: number, signal: string): void {
+    this.log.error({ worker: pid, code, signal }, 'a worker ended, and will be replaced');
+    const timer = setTimeout(async () => {
+      this.restarts.delete(timer);
+      if (await this.startWorker()) this.restartMs = FIRST_RESTART_MS;
+    }, this.restartMs);
+    this.restarts.add(timer);
+    this.restartMs = Math.min(this.restartMs * 2, LONGEST_RESTART_MS);
+  }
 }
