@@ -52,6 +52,7 @@ export class Reloader {
   private readonly turns = new OneAtATime();
   private readonly stopWatching: () => void;
   private isClosed = false;
+  private lastReadStamp: string | undefined = undefined;
   /** A large policy is read early, while the watcher makes sure that the file is whole. */
   private early: Reading | undefined = undefined;
 
@@ -64,7 +65,7 @@ export class Reloader {
     this.stopWatching = watchStamp(
       () => stampOf(source.file),
       source.stamp,
-      () => this.reload(),
+      () => this.turns.run(() => this.reloadIfUnread()),
       () =>
         this.turns.run(async () => {
           this.early = await this.read();
@@ -74,12 +75,22 @@ export class Reloader {
 
   /** Never rejects: a policy with errors is logged, and the running one stays. */
   reload(): Promise<void> {
-    return this.turns.run(() => this.readAndApply().catch((error) => this.report(error)));
+    return this.turns.run(() => this.reloadNow());
   }
 
   close(): void {
     this.isClosed = true;
     this.stopWatching();
+  }
+
+  /** An edit that is followed by SIGHUP has been read by the time the watcher reports it. */
+  private async reloadIfUnread(): Promise<void> {
+    if (this.lastReadStamp !== (await stampOf(this.source.file))) await this.reloadNow();
+    this.early = undefined;
+  }
+
+  private reloadNow(): Promise<void> {
+    return this.readAndApply().catch((error) => this.report(error));
   }
 
   private async read(): Promise<Reading> {
@@ -94,6 +105,7 @@ export class Reloader {
     const { file } = this.source;
     this.early = undefined;
     const reading = early?.stamp === (await stampOf(file)) ? early : await this.read();
+    this.lastReadStamp = reading.stamp;
     const policy = await reading.policy;
     // If the file was written to as we read it, the watcher comes back when that is over.
     if (reading.stamp !== (await stampOf(file)) || this.isClosed) return;

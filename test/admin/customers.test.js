@@ -6,10 +6,11 @@ import { routesOf } from '../../src/admin/routes.ts';
 import { hashed } from '../support/admin.js';
 import { PLANS, startShop } from '../support/customers.js';
 import { forThisTest } from '../support/fleet.js';
+import { policyText } from '../support/gateway.js';
 import { call, startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { OPENAPI } from '../support/openapi.js';
-import { policyText } from '../support/processes.js';
+import { spawnGateway } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const setUp = async (settings, handler) => startShop(await startUpstream(handler), settings);
@@ -25,7 +26,7 @@ test('the OpenAPI file has every route, and no other', () => {
 });
 
 test('a customer signs up, spends its quota, upgrades, and loses its key, through kill -9', async () => {
-  let shop = await setUp();
+  let shop = await startShop(await startUpstream(), {}, spawnGateway);
   const { key, id } = await shop.signUp('ann', { tenant: 'acme' });
   expect(await repeat(6, () => shop.statusFor(key))).toEqual([200, 200, 200, 200, 200, 429]);
   expect(await shop.api('PUT /api/tenants/acme', { plan: 'Pro' })).toMatchObject({
@@ -333,10 +334,14 @@ describe('usage', () => {
     const { text: file } = await alone.api('GET /api/export');
 
     const redis = await forThisTest(startRedis());
-    const fleet = await startShop(upstream, {
-      store: { url: redis.url, timeout: '20s' },
-      workers: 2,
-    });
+    const fleet = await startShop(
+      upstream,
+      {
+        store: { url: redis.url, timeout: '20s' },
+        workers: 2,
+      },
+      spawnGateway,
+    );
     for (const [bad, fault] of [
       [file.slice(0, -30), /^the last line/],
       [file.replace('"type":"ban"', '"type":"bann"'), /^line \d+: type/],

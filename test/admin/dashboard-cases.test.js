@@ -1,4 +1,5 @@
 // What operators met in the field, and what the overview must show them.
+
 import { expect, test } from 'vitest';
 import { hashed, perDay, startNode } from '../support/admin.js';
 import {
@@ -12,6 +13,7 @@ import {
 } from '../support/dashboard.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
 import { startUpstream } from '../support/http.js';
+import { spawnGateway } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const ACME = { ci: { keys: hashed('ci-key'), tenant: 'acme' } };
@@ -206,9 +208,13 @@ test('a reset warns if the bucket starts empty, and its dialog ends with the sig
 });
 
 test('a bad edit is shown with its line, a row goes with its limit, and a frozen node is not live', async () => {
-  const { node, page, textOf } = await openDashboard({
-    limits: { ...THREE_A_DAY, old: perDay(1) },
-  });
+  const { node, page, textOf } = await openDashboard(
+    {
+      limits: { ...THREE_A_DAY, old: perDay(1) },
+    },
+    undefined,
+    spawnGateway,
+  );
   await page.getByRole('button', { name: 'old' }).focus();
   await node.reload({ limits: { client: { rate: 'often' } } });
   await textOf('#reload-error').toMatch(/policy\.yaml:\d+.*often/);

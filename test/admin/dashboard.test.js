@@ -153,7 +153,7 @@ test('it says when Redis is away, and when the node is', async () => {
   await textOf('#lookup-outcome').toContain('Redis is away');
   expect(await page.locator('#balances button').count()).toBe(0);
 
-  node.child.kill('SIGKILL');
+  await node.stop();
   await textOf('#connection').toBe('Disconnected');
   await textOf('#banner').toMatch(/The figures are from \d\d:\d\d:\d\d/);
   expect(page.problems.filter((problem) => !problem.includes('net::ERR_'))).toEqual([]);

@@ -4,6 +4,7 @@ import { faultOf, hashed, perDay, startNode } from '../support/admin.js';
 import { atOnce, forThisTest, PATIENT } from '../support/fleet.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
 import { apiAt } from '../support/openapi.js';
+import { spawnGateway } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const storeOn = ({ url }, timeout = PATIENT) => ({ url, timeout });
@@ -92,11 +93,14 @@ test('no API key reaches Redis, the log, the metrics or an answer', async () => 
 });
 
 test('with workers it shows the whole node, and outlives a worker', async () => {
-  const node = await startNode({
-    store: storeOn(await forThisTest(startRedis())),
-    workers: 2,
-    limits: { client: perDay(4), all: perDay(8, { by: 'global' }) },
-  });
+  const node = await startNode(
+    {
+      store: storeOn(await forThisTest(startRedis())),
+      workers: 2,
+      limits: { client: perDay(4), all: perDay(8, { by: 'global' }) },
+    },
+    spawnGateway,
+  );
   const status = () => node.get('/api/status');
   await node.send(10);
   await expect.poll(status).toMatchObject({

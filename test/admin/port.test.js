@@ -4,8 +4,9 @@ import { guardApi } from '../../src/admin/guard.ts';
 import { parseAddress } from '../../src/http/address.ts';
 import { faultOf, perDay, startNode } from '../support/admin.js';
 import { policyFile } from '../support/files.js';
+import { policyText } from '../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
-import { policyText, serve, weirgate } from '../support/processes.js';
+import { serve, weirgate } from '../support/processes.js';
 
 const bearing = (token, path = '/api/status') => ({
   path,
@@ -83,10 +84,11 @@ test('it is healthy but not ready while the gateway drains', async () => {
   expect(await health()).toEqual([200, 200]);
   const inFlight = call(node.url);
   await expect.poll(() => held.length).toBe(1);
-  node.child.kill('SIGTERM');
+  const stopping = node.stop();
   await expect.poll(health).toEqual([200, 503]);
   held[0].end();
-  expect([(await inFlight).status, await node.exit]).toEqual([200, 0]);
+  expect((await inFlight).status).toBe(200);
+  await stopping;
 });
 
 test("--admin moves the port and keeps the file's token, and a bad one stops the start", async () => {

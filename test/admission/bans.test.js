@@ -5,7 +5,7 @@ import { startNode as startGatewayNode } from '../support/admin.js';
 import { forThisTest, startFleet, startNode, untilDegraded } from '../support/fleet.js';
 import { call } from '../support/http.js';
 import { repeat } from '../support/limits.js';
-import { serve } from '../support/processes.js';
+import { serve, spawnGateway } from '../support/processes.js';
 import { startCluster, startRedis } from '../support/redis-servers.js';
 
 const [MINUTE, HOUR] = [60_000, 3_600_000];
@@ -126,9 +126,12 @@ describe('across a fleet', () => {
 });
 
 test('the gateway keeps a ban through kill -9, counts it, and lifts it on a reset', async () => {
-  const node = await startGatewayNode({
-    limits: { login: { rate: '1/s', ban: '1h', refusal: { status: 403 } } },
-  });
+  const node = await startGatewayNode(
+    {
+      limits: { login: { rate: '1/s', ban: '1h', refusal: { status: 403 } } },
+    },
+    spawnGateway,
+  );
   await expect.poll(() => node.send(3)).toContain(403);
   expect((await call(node.admin, '/metrics')).text).toContain(
     'weirgate_bans_total{limit="login"} 1',

@@ -3,8 +3,9 @@ import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { as, consumer, quotaOf } from '../support/callers.js';
 import { atOnce, forThisTest, PATIENT } from '../support/fleet.js';
+import { policyText, startGateway } from '../support/gateway.js';
 import { call, open, startUpstream, statusesOf } from '../support/http.js';
-import { policyText, startGateway } from '../support/processes.js';
+import { spawnGateway } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 /** Answers as the query says: `status`, `cost`, `trailer`, and `hold` for a body that never ends. */
@@ -16,14 +17,14 @@ function scripted(request, response) {
   if (query.hold === undefined) response.end();
 }
 
-async function twoGateways(settings) {
+async function twoGateways(settings, start = startGateway) {
   const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream(scripted)];
   const policy = {
     upstream: upstream.url,
     store: { url: redis.url, timeout: PATIENT },
     ...settings,
   };
-  return { redis, policy, gateways: await atOnce(2, () => startGateway(policy)) };
+  return { redis, policy, gateways: await atOnce(2, () => start(policy)) };
 }
 
 async function held(url) {
@@ -52,8 +53,7 @@ describe('across two gateways on Redis', () => {
 
     for (const gateway of gateways) {
       writeFileSync(gateway.file, policyText({ ...policy, consumers: consumersOn('pro') }));
-      gateway.child.kill('SIGHUP');
-      await expect.poll(() => gateway.logs(/^reloaded/).length).toBeGreaterThan(0);
+      await gateway.reload();
     }
     expect(quotaOf(await call(b, '/', as('web')))).toBe('6 of 10');
     expect(quotaOf(await call(a, '/', as('ci')))).toBe('5 of 10');
@@ -74,9 +74,12 @@ describe('across two gateways on Redis', () => {
   });
 
   test("a killed gateway's slots come back, and a living one's stay taken", async () => {
-    const { gateways } = await twoGateways({
-      limits: { busy: { algorithm: 'concurrency', max: 3, by: 'global' } },
-    });
+    const { gateways } = await twoGateways(
+      {
+        limits: { busy: { algorithm: 'concurrency', max: 3, by: 'global' } },
+      },
+      spawnGateway,
+    );
     const [doomed, survivor] = gateways;
     await held(survivor.url);
     await atOnce(2, () => held(doomed.url));

@@ -15,14 +15,14 @@ import { databaseIn } from '../stores/disk/support.js';
 import { startNode } from '../support/admin.js';
 import { policyFile, tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
+import { policyText } from '../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
 import {
   CLI,
-  policyText,
   run,
   serve,
+  spawnGateway,
   start,
-  startGateway,
   weirgate,
   whenListening,
 } from '../support/processes.js';
@@ -102,7 +102,7 @@ describe('the folder', () => {
   });
 
   test('is made by the reload that adds the first slow limit, and cannot be moved by one', async () => {
-    const node = await startNode({ limits: quick });
+    const node = await startNode({ limits: quick }, spawnGateway);
     expect(existsSync(beside(node.file))).toBe(false);
     await node.reload({ limits: monthly, state: 'elsewhere' });
     await expect.poll(() => node.logs(/need a restart/)).toMatchObject([{ settings: ['state'] }]);
@@ -113,7 +113,7 @@ describe('the folder', () => {
 
   test('refuses such a reload if it is damaged, until it is moved away', async () => {
     const state = tempFolder();
-    const node = await startNode({ limits: quick, state });
+    const node = await startNode({ limits: quick, state }, spawnGateway);
     writeFileSync(databaseIn(state), 'garbage');
     await node.reload({ limits: monthly });
     expect(node.logs(/has errors/)[0].problems[0]).toMatch(/^state: .* is damaged/);
@@ -174,7 +174,7 @@ test.each([
   ['reset', {}, 99],
   ['top-up', { tokens: 4 }, 93],
 ])('a %s is on disk before its answer', async (action, body, remaining) => {
-  const node = await startNode({ limits: monthly });
+  const node = await startNode({ limits: monthly }, spawnGateway);
   await node.send(10);
   const answer = await node.post(action, { limit: 'client', key: '127.0.0.1', ...body });
   await stop(node, 'SIGKILL');
@@ -187,7 +187,7 @@ test.each([
 test.runIf(isLinux)(
   'a full disk is logged, limiting goes on, and the usage is saved later',
   async () => {
-    const node = await startNode({ limits: monthly });
+    const node = await startNode({ limits: monthly }, spawnGateway);
     const limitFiles = (bytes) =>
       execFileSync('prlimit', [`--pid=${node.child.pid}`, `--fsize=${bytes}:`]);
     limitFiles(0);
@@ -234,7 +234,7 @@ test('long keys do not fill a small heap', { timeout: 240_000 }, async () => {
     names.map((name) => [name, { rate: '1/day', by: `param:${name}`, match }]),
   );
   const upstream = await startUpstream();
-  const gateway = await startGateway(
+  const gateway = await spawnGateway(
     { upstream: upstream.url, limits },
     { env: { NODE_OPTIONS: '--max-old-space-size=80' } },
   );

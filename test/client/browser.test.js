@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { openPage } from '../support/browser.js';
 import { ROOT } from '../support/files.js';
+import { startGateway } from '../support/gateway.js';
 import { call, startUpstream } from '../support/http.js';
-import { startGateway } from '../support/processes.js';
 
 /** A site that serves the built modules as they are, with no bundler. */
 const startSite = () =>

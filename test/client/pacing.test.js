@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { createFetch } from '../../src/client.ts';
 import { atOnce } from '../support/fleet.js';
+import { startGateway } from '../support/gateway.js';
 import { startUpstream } from '../support/http.js';
-import { startGateway } from '../support/processes.js';
 
 async function setUp(client, settings) {
   const upstream = await startUpstream();

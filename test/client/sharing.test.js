@@ -4,8 +4,9 @@ import { createFetch } from '../../src/client.ts';
 import { memoryStore } from '../../src/index.ts';
 import { redisStore } from '../../src/redis.ts';
 import { atOnce, forThisTest, PATIENT } from '../support/fleet.js';
+import { startGateway } from '../support/gateway.js';
 import { startUpstream } from '../support/http.js';
-import { start, startGateway } from '../support/processes.js';
+import { start } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 function storeOn(redis, timeout = PATIENT) {

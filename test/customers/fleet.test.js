@@ -4,7 +4,7 @@ import { PLANS, startShop, withApi } from '../support/customers.js';
 import { forThisTest } from '../support/fleet.js';
 import { call, startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
-import { serve } from '../support/processes.js';
+import { spawnFile, spawnGateway } from '../support/processes.js';
 import { seededDraws } from '../support/random.js';
 import { startCluster, startRedis, startSentinel } from '../support/redis-servers.js';
 import { startRelay } from '../support/relay.js';
@@ -83,7 +83,7 @@ test("any node shows the fleet's nodes, refusals and rankings", async () => {
   const hashes = async () =>
     (await a.api('GET /api/nodes')).nodes.map(({ policyHash }) => policyHash);
   expect([(await hashes()).length, new Set(await hashes()).size]).toEqual([3, 2]);
-  odd.child.kill();
+  await odd.stop();
   await expect.poll(hashes).toHaveLength(2);
 });
 
@@ -92,7 +92,11 @@ test(
   LONG,
   async () => {
     const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
-    let shop = await startShop(upstream, { store: { url: redis.url, timeout: '1s' } });
+    let shop = await startShop(
+      upstream,
+      { store: { url: redis.url, timeout: '1s' } },
+      spawnGateway,
+    );
     const { key } = await shop.signUp('ann', { tenant: 'acme', plan: 'pro' });
     await redis.kill();
     shop = await shop.restart('SIGKILL');
@@ -117,11 +121,9 @@ test(
     const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
     const [a, b] = await startShops(2, upstream, { store: { url: redis.url, timeout: '1s' } });
     const { key, id } = await b.signUp('ann', { tenant: 'acme', plan: 'pro' });
-    b.child.kill();
-    await b.exit;
+    await b.stop();
     await a.api(`DELETE /api/consumers/ann/keys/${id}`);
-    a.child.kill();
-    await a.exit;
+    await a.stop();
     await redis.admin.flushall();
     const shops = [await b.restart(), await a.restart()];
     await untilAll(shops, (shop) => shop.statusFor(key), 401);
@@ -130,13 +132,16 @@ test(
 
 test('the copy from before an overlapping restart brings no key back', LONG, async () => {
   const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
-  const first = await startShop(upstream, { store: { url: redis.url, timeout: '5s' } });
+  const first = await startShop(
+    upstream,
+    { store: { url: redis.url, timeout: '5s' } },
+    spawnGateway,
+  );
   const { key, id } = await first.signUp('ann');
-  const second = withApi(Object.assign(await serve([first.file]), { file: first.file }));
+  const second = withApi(await spawnFile(first.file));
   // A copy is made at the first save, which must come while the old one is still locked.
   await second.signUp('bob');
-  first.child.kill();
-  await first.exit;
+  await first.stop();
   await second.api(`DELETE /api/consumers/ann/keys/${id}`);
   await redis.kill();
   expect(await (await second.restart()).statusFor(key)).toBe(401);

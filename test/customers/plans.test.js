@@ -2,7 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { loadPolicy } from '../../src/config/load.ts';
 import { consumer, hashOf } from '../support/callers.js';
 import { policyFile } from '../support/files.js';
-import { CLI, policyText, run, weirgate } from '../support/processes.js';
+import { policyText } from '../support/gateway.js';
+import { CLI, run, weirgate } from '../support/processes.js';
 import { sentRequest } from '../support/requests.js';
 
 const fileOf = (policy) => policyFile(policyText({ upstream: 'http://127.0.0.1:3000', ...policy }));

@@ -5,9 +5,9 @@ import { jwtSchema } from '../../src/config/consumer-schema.ts';
 import { TokenVerifier } from '../../src/customers/token-verifier.ts';
 import { startNode } from '../support/admin.js';
 import { as, bearing, consumer, quotaOf } from '../support/callers.js';
+import { startGateway } from '../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
 import { samplesOf } from '../support/metrics.js';
-import { startGateway } from '../support/processes.js';
 
 const SECRET = 'a secret that is at least 32 bytes long';
 const sign = (claims, key = Buffer.from(SECRET), header = { alg: 'HS256' }) =>

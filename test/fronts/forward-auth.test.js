@@ -4,9 +4,10 @@ import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { as, consumer } from '../support/callers.js';
 import { policyFile } from '../support/files.js';
+import { policyText, startGateway } from '../support/gateway.js';
 import { call, sendRaw, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
-import { policyText, start, startGateway, weirgate } from '../support/processes.js';
+import { start, weirgate } from '../support/processes.js';
 import { expectLoginsLimited, startRecipeWith } from '../support/recipes.js';
 
 function startNginx(folder, server) {
@@ -209,8 +210,7 @@ describe.each(['nginx', 'ingress-nginx'])('behind %s', (proxy) => {
     ['can refuse it instead', (text) => text.replace(/error_page 502 504.*/, ''), 500],
   ])('while Weirgate is down, the recipe %s', async (_, edit, status) => {
     const { url, limiter } = await startRecipe(proxy, undefined, edit);
-    limiter.child.kill('SIGKILL');
-    await limiter.exit;
+    await limiter.stop();
     expect((await call(url, '/login', { method: 'POST', body: 'a' })).status).toBe(status);
   });
 

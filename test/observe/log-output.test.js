@@ -5,9 +5,10 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { policyFile, ROOT } from '../support/files.js';
+import { policyText } from '../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
 import { samplesOf } from '../support/metrics.js';
-import { CLI, policyText } from '../support/processes.js';
+import { CLI } from '../support/processes.js';
 import { randomPort } from '../support/redis-servers.js';
 
 function startWith(stdout, args) {

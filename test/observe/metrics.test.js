@@ -10,10 +10,10 @@ import { createMetrics } from '../../src/metrics.ts';
 import { Metrics } from '../../src/observe/metrics.ts';
 import { HttpServer } from '../../src/transport/http1/server.ts';
 import { policyFile } from '../support/files.js';
+import { policyText } from '../support/gateway.js';
 import { startUpstream, statusesOf } from '../support/http.js';
 import { limitOf, repeat, virtualTime } from '../support/limits.js';
 import { scrape } from '../support/metrics.js';
-import { policyText } from '../support/processes.js';
 
 /** A limiter on a clock that stands still, and its metrics. */
 function observed(options, metrics = createMetrics()) {

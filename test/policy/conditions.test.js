@@ -8,7 +8,7 @@ import { matchAny } from '../../src/policy/match.ts';
 import { globTest } from '../../src/policy/patterns.ts';
 import { hashed } from '../support/admin.js';
 import { policyFile, tempFolder } from '../support/files.js';
-import { policyText } from '../support/processes.js';
+import { policyText } from '../support/gateway.js';
 import { sentRequest } from '../support/requests.js';
 
 const consumers = {

@@ -5,8 +5,9 @@ import { expect, test } from 'vitest';
 import { examples } from '../support/docs.js';
 import { policyFile, ROOT, tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
+import { policyText } from '../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
-import { policyText, run, start, whenListening } from '../support/processes.js';
+import { run, start, whenListening } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 import { env, INSTALL_TIMEOUT, succeed } from './support.js';
 

@@ -1,18 +1,17 @@
 import { createHash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
-import { expect } from 'vitest';
+import { policyText, startGateway } from './gateway.js';
 import { call, startUpstream, statusesOf } from './http.js';
-import { policyText, startGateway } from './processes.js';
 
 export const perDay = (burst, more) => ({ rate: '1/day', burst, ...more });
 export const hashed = (key) => `sha256:${createHash('sha256').update(key).digest('hex')}`;
 
-/** The real command with an admin port, and the means to call both of its ports. */
-export async function startNode(settings = {}) {
+/** A gateway with an admin port, and the means to call both of its ports. */
+export async function startNode(settings = {}, start = startGateway) {
   const upstream = settings.forwardAuth ? undefined : (await startUpstream()).url;
   const policy = { upstream, admin: '127.0.0.1:0', trustedProxies: 1, ...settings };
-  const node = await startGateway(policy);
-  const { admin } = node.logs(/^listening/)[0];
+  const node = await start(policy);
+  const { admin, reload } = node;
   const post = (action, body) =>
     call(admin, `/api/keys/${action}`, {
       method: 'POST',
@@ -20,7 +19,6 @@ export async function startNode(settings = {}) {
       body: JSON.stringify(body),
     });
   return Object.assign(node, {
-    admin,
     policy,
     post,
     get: async (path) => (await call(admin, path)).json(),
@@ -28,10 +26,8 @@ export async function startNode(settings = {}) {
     send: (count, headers, path = '/') =>
       statusesOf(node.url, ...Array(count).fill({ path, headers })),
     async reload(changes) {
-      const reloads = () => node.logs(/^reloaded|has errors/).length;
-      const expected = reloads() + (policy.workers ?? 1);
       writeFileSync(node.file, policyText({ ...policy, ...changes }));
-      await expect.poll(reloads).toBeGreaterThanOrEqual(expected);
+      await reload();
     },
   });
 }

@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
+import { startGateway } from './gateway.js';
 import { call } from './http.js';
 import { apiAt } from './openapi.js';
-import { serve, startGateway } from './processes.js';
 
 export const PLANS = {
   monthly: {
@@ -13,12 +13,11 @@ export const PLANS = {
 };
 
 export function withApi(node) {
-  const { admin } = node.logs(/^listening/)[0];
+  const { admin, restart } = node;
   const api = apiAt(admin);
   const send = (key, path = '/', options = {}) =>
     call(node.url, path, { headers: { 'x-api-key': key }, ...options });
   return Object.assign(node, {
-    admin,
     api,
     send,
     statusFor: async (key) => (await send(key)).status,
@@ -28,18 +27,13 @@ export function withApi(node) {
       expect(await api(`PUT ${path}`, settings)).toMatchObject({ status: 200 });
       return api(`POST ${path}/keys`, {});
     },
-    async restart(signal = 'SIGTERM') {
-      node.child.kill(signal);
-      await node.exit;
-      return withApi(
-        Object.assign(await serve([node.file]), { file: node.file, settings: node.settings }),
-      );
-    },
+    restart: async (signal) =>
+      withApi(Object.assign(await restart(signal), { settings: node.settings })),
   });
 }
 
-/** The real command, closed to all but its customers. */
-export async function startShop(upstream, more) {
+/** A gateway that is closed to all but its customers. */
+export async function startShop(upstream, more, start = startGateway) {
   const settings = {
     upstream: upstream.url,
     admin: '127.0.0.1:0',
@@ -47,5 +41,5 @@ export async function startShop(upstream, more) {
     limits: PLANS,
     ...more,
   };
-  return withApi(Object.assign(await startGateway(settings), { settings }));
+  return withApi(Object.assign(await start(settings), { settings }));
 }

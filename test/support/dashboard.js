@@ -16,10 +16,10 @@ export async function withClaims(claims) {
   return { authorization: `Bearer ${await token.sign(Buffer.from(JWT_SECRET))}` };
 }
 
-/** The real command with its dashboard open, and the means to work that as an operator does. */
-export async function openDashboard(settings, pageOptions) {
+/** A gateway with its dashboard open, and the means to work that as an operator does. */
+export async function openDashboard(settings, pageOptions, start) {
   const [node, page] = await Promise.all([
-    startNode({ limits: THREE_A_DAY, ...settings }),
+    startNode({ limits: THREE_A_DAY, ...settings }, start),
     openPage(pageOptions),
   ]);
   await page.goto(node.admin);

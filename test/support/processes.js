@@ -2,8 +2,10 @@ import { spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { expect, onTestFinished } from 'vitest';
-import { stringify } from 'yaml';
 import { policyFile, ROOT, tempFolder } from './files.js';
+import { logsIn, policyText } from './gateway.js';
+
+export { policyText, startGateway } from './gateway.js';
 
 export const CLI = join(ROOT, 'dist/cli/main.js');
 
@@ -38,24 +40,39 @@ export async function run(command, args, options) {
 
 export const weirgate = (args, options) => run(process.execPath, [CLI, ...args], options);
 
-/** Adds `logs` and `url` to a running `weirgate serve`, once it listens. */
+/** Adds `logs`, `url` and `admin` to a running `weirgate serve`, once it listens. */
 export async function whenListening(program) {
-  program.logs = (pattern = /./) =>
-    program.lines.map((line) => JSON.parse(line)).filter(({ msg }) => pattern.test(msg));
+  program.logs = (pattern) => logsIn(program.lines, pattern);
   await expect.poll(() => !program.running || program.logs(/^listening/).length > 0).toBe(true);
   expect(program.stderr).toBe('');
-  program.url = program.logs(/^listening/)[0].url;
-  return program;
+  const [{ url, admin }] = program.logs(/^listening/);
+  return Object.assign(program, { url, admin });
 }
 
 export const serve = (args, options) =>
   whenListening(start(process.execPath, [CLI, 'serve', ...args], options));
 
-export const policyText = (policy) =>
-  stringify({ listen: '127.0.0.1:0', limits: { client: { rate: '1000/h' } }, ...policy });
+/** Like `startGateway`, but the real command in a process of its own. */
+export const spawnGateway = (policy, options) => spawnFile(policyFile(policyText(policy)), options);
 
-/** The real command, on a free port, with a generous limit unless the policy has its own. */
-export async function startGateway(policy, options) {
-  const file = policyFile(policyText(policy));
-  return Object.assign(await serve([file], options), { file });
+export async function spawnFile(file, options) {
+  const gateway = await serve([file], options);
+  const reloads = () => gateway.logs(/^reloaded|has errors/).length;
+  const stop = (signal = 'SIGTERM') => {
+    gateway.child.kill(signal);
+    return gateway.exit;
+  };
+  return Object.assign(gateway, {
+    file,
+    stop,
+    async reload() {
+      const expected = reloads() + (gateway.logs(/^listening/)[0].workers ?? 1);
+      gateway.child.kill('SIGHUP');
+      await expect.poll(reloads).toBeGreaterThanOrEqual(expected);
+    },
+    async restart(signal) {
+      await stop(signal);
+      return spawnFile(file, options);
+    },
+  });
 }

@@ -1,8 +1,8 @@
 import { expect } from 'vitest';
 import { policyFile, readProjectFile, tempFolder } from './files.js';
+import { serveFile } from './gateway.js';
 import { call, startUpstream } from './http.js';
 import { repeat } from './limits.js';
-import { serve } from './processes.js';
 import { randomPort } from './redis-servers.js';
 
 /** Gives its URL, once it answers `/healthz`. Another port is tried if one is taken. */
@@ -32,13 +32,10 @@ export async function startRecipeWith(
     if (request.url === '/download') response.setHeader('x-accel-redirect', '/file');
     request.pipe(response.setHeader('x-ratelimit-remaining', '999'));
   });
-  const limiter = await serve([
+  const limiter = await serveFile(
     policyFile(editPolicy(readProjectFile(`examples/${proxy}/policy.yaml`))),
-    '--listen',
-    '127.0.0.1:0',
-    '--trusted-proxies',
-    '127.0.0.1',
-  ]);
+    { listen: '127.0.0.1:0', trustedProxies: '127.0.0.1' },
+  );
   const recipe = (name) =>
     edit(readProjectFile(`examples/${proxy}/${name}`))
       .replace(/(127\.0\.0\.1|weirgate\.default[\w.]+):8080/, new URL(limiter.url).host)

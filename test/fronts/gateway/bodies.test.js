@@ -2,9 +2,10 @@ import { readFileSync } from 'node:fs';
 import { brotliCompressSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { faultOf } from '../../support/admin.js';
+import { startGateway } from '../../support/gateway.js';
 import { call, open, sendRaw, startUpstream } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { startGateway, weirgate } from '../../support/processes.js';
+import { spawnGateway, weirgate } from '../../support/processes.js';
 
 const JSON_TYPE = { 'content-type': 'application/json' };
 const FORM = { 'content-type': 'application/x-www-form-urlencoded' };
@@ -12,13 +13,18 @@ const MULTIPART = { 'content-type': 'multipart/form-data; boundary=b' };
 const FIELD = 'content-disposition: form-data; name="user[name]"';
 const afterDecoy = (head) => `--b\r\n${FIELD}\r\n\r\nx\r\n${head}\r\n\r\nann\r\n--b--\r\n`;
 
-async function setUp(login, settings, handler = (request, response) => request.pipe(response)) {
+async function setUp(
+  login,
+  settings,
+  handler = (request, response) => request.pipe(response),
+  start = startGateway,
+) {
   const upstream = await startUpstream(handler);
   const limits = {
     address: { rate: '1/day', burst: 1000 },
     login: { rate: '1/day', by: 'body:user.name', match: { path: '/login' }, ...login },
   };
-  const gateway = await startGateway({ upstream: upstream.url, limits, ...settings });
+  const gateway = await start({ upstream: upstream.url, limits, ...settings });
   const post = (body, headers = JSON_TYPE, path = '/login') =>
     call(gateway.url, path, { method: 'POST', body, headers });
   const chargedToAddress = async () =>
@@ -174,7 +180,7 @@ test('a limit can match by the body, and explain agrees', async () => {
 
 describe('the bodies that are held at once', () => {
   test('are bounded, and the largest give way to a login', async () => {
-    const { gateway, post } = await setUp();
+    const { gateway, post } = await setUp({}, {}, undefined, spawnGateway);
     const spaces = Buffer.alloc(30 * 2 ** 20, ' ');
     const statuses = [];
     await repeat(24, async () => {

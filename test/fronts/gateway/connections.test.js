@@ -5,9 +5,10 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { HttpServer } from '../../../src/transport/http1/server.ts';
 import { certificate, policyFile } from '../../support/files.js';
 import { forThisTest } from '../../support/fleet.js';
+import { policyText, startGateway } from '../../support/gateway.js';
 import { call, open, rawSocket, sendRaw, startUpstream } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { CLI, policyText, start, startGateway, whenListening } from '../../support/processes.js';
+import { CLI, spawnGateway, start, whenListening } from '../../support/processes.js';
 import { startRedis } from '../../support/redis-servers.js';
 
 const GET = 'GET / HTTP/1.1\r\nhost: a\r\n\r\n';
@@ -169,7 +170,7 @@ test.each([1, 2])(
   async (workers) => {
     const upstream = await startUpstream();
     const store = workers > 1 ? (await forThisTest(startRedis())).url : undefined;
-    const gateway = await startGateway({
+    const gateway = await spawnGateway({
       upstream: upstream.url,
       admin: { listen: '127.0.0.1:0' },
       drainDelay: '4s',

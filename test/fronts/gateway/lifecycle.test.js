@@ -10,9 +10,10 @@ import { FrontLog } from '../../../src/observe/front-log.ts';
 import { createLogger } from '../../../src/observe/log.ts';
 import { HttpServer } from '../../../src/transport/http1/server.ts';
 import { certificate, policyFile, tempFolder } from '../../support/files.js';
+import { policyText, serveFile, startGateway } from '../../support/gateway.js';
 import { call, open, rawSocket, startUpstream } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { policyText, serve, startGateway, weirgate } from '../../support/processes.js';
+import { spawnGateway, weirgate } from '../../support/processes.js';
 
 const limitedTo = (count, upstream) =>
   policyText({ upstream: upstream.url, limits: { client: { rate: `${count}/day` } } });
@@ -23,7 +24,7 @@ describe('a reload', () => {
   test('follows an edit and a rename, keeps usage, and survives a bad or missing file', async () => {
     const upstream = await startUpstream();
     const file = policyFile(limitedTo(5, upstream));
-    const gateway = await serve([file]);
+    const gateway = await serveFile(file);
     await repeat(3, () => call(gateway.url));
 
     writeFileSync(file, limitedTo(10, upstream));
@@ -55,7 +56,7 @@ describe('a reload', () => {
     });
     symlinkSync('..1', join(folder, '..data'));
     symlinkSync('..data/p.yaml', join(folder, 'p.yaml'));
-    const gateway = await serve([join(folder, 'p.yaml')]);
+    const gateway = await serveFile(join(folder, 'p.yaml'));
     symlinkSync('..2', join(folder, '..new'));
     renameSync(join(folder, '..new'), join(folder, '..data'));
     await reloads(gateway, 1);
@@ -68,7 +69,7 @@ describe('a reload', () => {
       await startUpstream((_, response) => held.push(response)),
       await startUpstream(),
     ];
-    const gateway = await startGateway({ upstream: before.url });
+    const gateway = await spawnGateway({ upstream: before.url });
     const inFlight = call(gateway.url);
     await expect.poll(() => held.length).toBe(1);
     writeFileSync(gateway.file, policyText({ upstream: after.url, listen: '127.0.0.1:1' }));
@@ -87,8 +88,7 @@ describe('a reload', () => {
     });
     writeFileSync(first.certFile, second.cert);
     writeFileSync(first.keyFile, second.key);
-    gateway.child.kill('SIGHUP');
-    await reloads(gateway, 1);
+    await gateway.reload();
     expect((await call(gateway.url, '/', { ca: second.cert })).status).toBe(200);
   });
 
@@ -131,7 +131,7 @@ describe('SIGTERM', () => {
       queued: { rate: '1/2s', queue: 1, match: { path: '/queued' } },
       count: { rate: '1/h', burst: 1000, match: { path: ['/queued', '/probe'] } },
     };
-    const gateway = await startGateway({ upstream: upstream.url, limits, drainTimeout: '10min' });
+    const gateway = await spawnGateway({ upstream: upstream.url, limits, drainTimeout: '10min' });
     const { url } = gateway;
     const silent = rawSocket(url);
     await call(url, '/queued', { agent: new Agent({ keepAlive: true }) });
@@ -153,7 +153,7 @@ describe('SIGTERM', () => {
 
   test('cuts an endless stream after drainTimeout', async () => {
     const upstream = await startUpstream((_, response) => response.write('data'));
-    const gateway = await startGateway({ upstream: upstream.url, drainTimeout: '100ms' });
+    const gateway = await spawnGateway({ upstream: upstream.url, drainTimeout: '100ms' });
     const [response] = await once(open(gateway.url).end(), 'response');
     response.on('error', () => {});
     gateway.child.kill('SIGTERM');

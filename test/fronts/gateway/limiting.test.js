@@ -2,9 +2,10 @@ import { once } from 'node:events';
 import { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { startGateway } from '../../support/gateway.js';
 import { call, open, rawSocket, startUpstream, statusesOf } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { serve, startGateway } from '../../support/processes.js';
+import { serve } from '../../support/processes.js';
 
 async function setUp(limits, settings, handler) {
   const upstream = await startUpstream(handler);
@@ -118,8 +119,7 @@ describe('the client address', () => {
     expect(await statusesOf(url, from('192.0.2.1'), from('192.0.2.2'), elsewhere)).toEqual([
       200, 429, 200,
     ]);
-    gateway.child.kill();
-    await gateway.exit;
+    await gateway.stop();
     expect(gateway.logs(/trustedProxies/)).toMatchObject([{ peer: '127.0.0.1' }]);
   });
 });
@@ -128,8 +128,7 @@ test('a flood leaves a few lines in the log that count it, and no secret', async
   const { url, gateway } = await setUp({ key: { rate: '1/h', by: 'header:x-api-key' } });
   const options = { agent: new Agent({ keepAlive: true }), headers: { 'x-api-key': 'hunter2' } };
   await repeat(501, () => call(url, '/', options));
-  gateway.child.kill();
-  await gateway.exit;
+  await gateway.stop();
   const counts = gateway.logs(/refused/).map(({ count }) => count);
   expect(counts.reduce((sum, count) => sum + count)).toBe(500);
   expect(counts.length).toBeLessThan(8);

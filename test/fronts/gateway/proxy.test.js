@@ -7,9 +7,9 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { certificate } from '../../support/files.js';
+import { startGateway } from '../../support/gateway.js';
 import { call, open, rawSocket, sendRaw, startUpstream, statusesOf } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { startGateway } from '../../support/processes.js';
 
 async function setUp(handler, settings) {
   const upstream = await startUpstream(handler);

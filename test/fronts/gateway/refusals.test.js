@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { hashed } from '../../support/admin.js';
 import { policyFile } from '../../support/files.js';
+import { startGateway } from '../../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../../support/http.js';
-import { startGateway, weirgate } from '../../support/processes.js';
+import { weirgate } from '../../support/processes.js';
 
 async function setUp(settings) {
   const upstream = await startUpstream();

@@ -13,10 +13,10 @@ import { memoryStore } from '../../../src/index.ts';
 import { HttpServer } from '../../../src/transport/http1/server.ts';
 import { consumer } from '../../support/callers.js';
 import { policyFile } from '../../support/files.js';
+import { policyText, startGateway } from '../../support/gateway.js';
 import { call, open, sendRaw, startUpstream, statusesOf } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
 import { startNginx } from '../../support/nginx.js';
-import { policyText, startGateway } from '../../support/processes.js';
 
 const BURST = 1_000_000;
 const COUNTING = { limits: { client: { rate: '1/30d', burst: BURST } } };

@@ -7,8 +7,9 @@ import { as, consumer, quotaOf } from '../../support/callers.js';
 import { examples } from '../../support/docs.js';
 import { tempFolder } from '../../support/files.js';
 import { forThisTest, PATIENT } from '../../support/fleet.js';
+import { policyText } from '../../support/gateway.js';
 import { call, open, startUpstream, statusesOf } from '../../support/http.js';
-import { policyText, weirgate } from '../../support/processes.js';
+import { weirgate } from '../../support/processes.js';
 import { startRedis } from '../../support/redis-servers.js';
 
 const yearly = (count, more) => ({ rate: `${count}/year`, algorithm: 'fixed-window', ...more });

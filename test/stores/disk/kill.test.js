@@ -5,8 +5,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { policyFile } from '../../support/files.js';
+import { policyText } from '../../support/gateway.js';
 import { call, startUpstream } from '../../support/http.js';
-import { policyText, serve, start } from '../../support/processes.js';
+import { serve, start } from '../../support/processes.js';
 import { seededDraws } from '../../support/random.js';
 
 const VICTIM = fileURLToPath(new URL('victim.js', import.meta.url));

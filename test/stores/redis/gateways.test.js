@@ -3,9 +3,10 @@ import { Agent } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { policyFile } from '../../support/files.js';
 import { atOnce, forThisTest, PATIENT, usageKeys } from '../../support/fleet.js';
+import { policyText, startGateway } from '../../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { policyText, serve, startGateway, weirgate } from '../../support/processes.js';
+import { serve, spawnGateway, weirgate } from '../../support/processes.js';
 import { startCluster, startRedis } from '../../support/redis-servers.js';
 
 const perDay = (burst, more) => ({ rate: '1/day', burst, ...more });
@@ -125,8 +126,8 @@ test('200 reloads keep one connection to Redis, and the usage', async () => {
   });
   const before = await redis.stat('stats', 'total_connections_received');
   for (let reloads = 1; reloads <= 200; reloads++) {
-    gateway.child.kill('SIGHUP');
-    await expect.poll(() => gateway.lines.length, { interval: 2 }).toBe(1 + reloads);
+    await gateway.reload();
+    expect(gateway.logs(/^reloaded/)).toHaveLength(reloads);
     await call(gateway.url);
   }
   expect((await call(gateway.url)).headers['x-ratelimit-remaining']).toBe('299');
@@ -154,7 +155,7 @@ describe('workers', () => {
       workers: 3,
       limits: { all: perDay(burst) },
     });
-    const gateway = await startGateway(policy(20));
+    const gateway = await spawnGateway(policy(20));
     const passing = async () => count(await atOnce(30, () => call(gateway.url)), 200);
     expect(await passing()).toBe(20);
 

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../../support/files.js';
+import { startGateway } from '../../support/gateway.js';
 import { startUpstream, statusesOf } from '../../support/http.js';
 import { startNginx } from '../../support/nginx.js';
-import { start, startGateway, weirgate } from '../../support/processes.js';
+import { start, weirgate } from '../../support/processes.js';
 import { randomPort } from '../../support/redis-servers.js';
 import { combined, fileOf, jsonFrom, policyOf } from './logs.js';
 

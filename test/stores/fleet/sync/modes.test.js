@@ -12,9 +12,10 @@ import {
   untilDegraded,
   usageKeys,
 } from '../../../support/fleet.js';
+import { policyText } from '../../../support/gateway.js';
 import { call, startUpstream } from '../../../support/http.js';
 import { admitted, limitOf, repeat } from '../../../support/limits.js';
-import { policyText, startGateway } from '../../../support/processes.js';
+import { spawnGateway } from '../../../support/processes.js';
 import { startCluster, startRedis } from '../../../support/redis-servers.js';
 import { startRelay } from '../../../support/relay.js';
 
@@ -309,7 +310,7 @@ describe.each(['leased', 'periodic'])('%s', (sync) => {
       store: { url, timeout: PATIENT },
       limits: { client: perDay(5000), all: { ...perDay(burst, sync), by: 'global' } },
     });
-    const gateways = await atOnce(2, () => startGateway(policy(1000)));
+    const gateways = await atOnce(2, () => spawnGateway(policy(1000)));
     const agent = new Agent({ keepAlive: true });
     const flood = () =>
       atOnce(8, (i) => repeat(50, () => call(gateways[i % 2].url, '/', { agent })));
