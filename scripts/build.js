@@ -1,4 +1,4 @@
-// Installs the locked dependencies if they are not in place, then compiles and bundles src/ into dist/.
+// Installs the locked dependencies if they are not in place, then compiles src/ into dist/.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, rmSync } from 'node:fs';
 import { embedLua } from './embed-lua.js';
@@ -36,5 +36,5 @@ embedLua();
 rmSync('dist', { recursive: true, force: true });
 run(process.execPath, ['node_modules/typescript/bin/tsc', '-p', '.']);
 run(process.execPath, ['scripts/build-dashboard.js']);
-run(process.execPath, ['scripts/bundle.js']);
+run(process.execPath, ['scripts/build-commonjs.js']);
 chmodSync('dist/cli/main.js', 0o755);

@@ -1,6 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { posix } from 'node:path';
-import { ENTRY_POINTS, isExternal } from './manifest.js';
+import { ENTRY_POINTS, isDeclared } from './manifest.js';
 
 const IMPORT = /(?<=\b(?:from |import\(|import )['"])[^'"\s]+(?=['"])/g;
 
@@ -26,6 +26,6 @@ export function writeDeclarations() {
 }
 
 function checked(specifier, importer) {
-  if (isExternal(specifier)) return specifier;
+  if (isDeclared(specifier)) return specifier;
   throw new Error(`the public types in src/${importer}.ts need ${specifier}, which users lack`);
 }

@@ -17,8 +17,8 @@ const INSTALLED_WITH_PACKAGE = Object.keys({
   ...peerDependencies,
 });
 
-/** Any other package that src/ imports is bundled. */
-export const isExternal = (specifier) =>
+/** Whether users have this module: it is Node's own, or npm installs it with Weirgate. */
+export const isDeclared = (specifier) =>
   isBuiltin(specifier) ||
   INSTALLED_WITH_PACKAGE.some((name) => `${specifier}/`.startsWith(`${name}/`));
 
