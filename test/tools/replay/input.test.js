@@ -110,8 +110,6 @@ test.each([
   ['Thu, 14 Mar 2030 12:00:01.25 GMT'],
   ['2030-03-14 08:00:01.25', { timezone: 'America/New_York' }],
   [`${NOON / 1000 + 1}.25`],
-  ['47556.500014468'],
-  ['47556,541681134', { timezone: 'Europe/Paris' }],
   [`${NOON + 1250}999999`],
 ])('the time %s', async (time, options) => {
   const { entries } = await read(['time;cost', `${time};1`], options);
@@ -172,6 +170,7 @@ test.each([
   [gzipSync(combined(0)).subarray(0, 30), /gzip data is damaged/],
   ['[{"time": 1}]', /one object on each line/],
   [['when,who', `${iso(0)},a`], /name its time with --time. It has: when, who/],
+  [['time,ip', '46095.416712963,a'], /looks like a spreadsheet's day number: format that column/],
   [['time,ip', '01/02/2030 10:00,a'], /01\/02\/2030 may have its day or its month first/],
   [['time,ip', '45000,a'], /1 of 1 lines cannot be read:\n.*:2: its time.*\n.*--time/],
   [[combined(0).replace(/^/, 'api.example.com - ')], /no known format.*--format/],

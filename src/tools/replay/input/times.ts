@@ -8,9 +8,8 @@ const MAX_KNOWN = 256;
 
 const STAMP =
   /^\[?(.{6,30}?\d)(?:T|:|,? +(?:@ |at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s?([ap]m)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: [A-Z]{3,5})?)?\]?$/i;
-// A spreadsheet counts days from 1899-12-30. These are the years 1982 to 2091.
-const SERIAL = /^[3-6]\d{4}(?:[.,](\d+))?$/;
-const SERIAL_OF_1970 = 25_569;
+// What a spreadsheet exports for a time that has lost its format: the days since 1899.
+const DAY_NUMBER = /^[3-6]\d{4}[.,]\d+$/;
 const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
 
 /** Reads the times of one file, as whole epoch milliseconds. */
@@ -22,16 +21,16 @@ export class Times {
   private lastDate = { text: '', time: undefined as number | undefined };
   private lastOffsets = { quarter: Number.NaN, ms: [0] };
   private lastTime = 0;
-  private readonly hasSerials: boolean;
-  private readonly serialStepMs: number;
 
   /** `samples` settle whether the day or the month comes first. */
   constructor({ dateOrder, timezone }: ReadOptions, samples: readonly string[] = []) {
     this.dateOrder = dateOrder ?? dateOrderOf(samples);
-    // Whole numbers alone would be dates with no time, or no times at all.
-    this.hasSerials = samples.some((text) => SERIAL.exec(text)?.[1]);
-    // Fewer digits than this cannot tell milliseconds apart.
-    this.serialStepMs = samples.some((text) => /[.,]\d{8}/.test(text)) ? 1 : 1000;
+    const dayNumber = samples.find((text) => DAY_NUMBER.test(text));
+    if (dayNumber !== undefined) {
+      throw new SetupError([
+        `the time ${dayNumber} looks like a spreadsheet's day number: format that column as yyyy-mm-dd hh:mm:ss, and export it again`,
+      ]);
+    }
     this.zone = timezone
       ? new Intl.DateTimeFormat('en-US', { timeZone: timezone, timeZoneName: 'longOffset' })
       : undefined;
@@ -50,7 +49,7 @@ export class Times {
 
   private parse(text: string): number | undefined {
     const parts = STAMP.exec(text);
-    if (parts === null) return fromEpoch(text) ?? this.fromSerial(text);
+    if (parts === null) return fromEpoch(text);
     const [, date = '', h, m, s = 0, fraction = '', half, utc, sign, zoneH, zoneM = 0] = parts;
     if (date !== this.lastDate.text) this.lastDate = { text: date, time: this.midnightOf(date) };
     const hour = half ? (Number(h) % 12) + (half.toLowerCase() === 'pm' ? 12 : 0) : Number(h);
@@ -61,13 +60,6 @@ export class Times {
     const local = this.lastDate.time + (hour * 60 + Number(m)) * MINUTE_MS + ms;
     if (sign) return local - offsetMs(sign, zoneH, zoneM);
     return utc || !this.zone ? local : this.fromZone(local, this.zone);
-  }
-
-  private fromSerial(text: string): number | undefined {
-    if (!this.hasSerials || !SERIAL.test(text)) return undefined;
-    const ms = (Number(text.replace(',', '.')) - SERIAL_OF_1970) * DAY_MS;
-    const local = Math.round(ms / this.serialStepMs) * this.serialStepMs;
-    return this.zone ? this.fromZone(local, this.zone) : local;
   }
 
   private midnightOf(date: string): number | undefined {
