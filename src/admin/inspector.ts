@@ -1,7 +1,7 @@
+import type { MetricFamily } from '../observe/metrics/families.ts';
 import type { TopLists } from '../observe/top-keys.ts';
 import type { ApiAnswer, ApiCall } from './customers/call.ts';
 import type { Balances } from './dashboard/api-types.ts';
-import type { MetricFamily } from './metric-families.ts';
 import type { LimitOutline } from './outline.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
 

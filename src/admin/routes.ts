@@ -2,13 +2,13 @@ import type { IncomingMessage } from 'node:http';
 import { Registry } from 'prom-client';
 import type { Admin } from '../config/config.ts';
 import type { Logger } from '../observe/log.ts';
+import { exposition } from '../observe/metrics/families.ts';
 import { ApiError } from './api-error.ts';
 import type { Actor } from './customers/call.ts';
 import { OPERATIONS } from './customers/operations.ts';
 import { exportFile, importFile } from './export-file.ts';
 import { guardApi, guardMetrics, type Visitor } from './guard.ts';
 import type { Inspector } from './inspector.ts';
-import { exposition } from './metric-families.ts';
 import { joinedLists, rankingsOf } from './rankings.ts';
 import {
   KEY_ACTIONS,
@@ -59,7 +59,7 @@ export function routesOf(
   };
   const metrics = async (): Promise<Reply> => ({
     type: Registry.PROMETHEUS_CONTENT_TYPE,
-    body: await exposition((await inspector.report()).metrics),
+    body: exposition((await inspector.report()).metrics),
   });
   const top = async (request: AdminRequest): Promise<Reply> => {
     const query = readTopQuery(request.query);
@@ -79,7 +79,7 @@ export function routesOf(
     ['GET /healthz', { answer: () => OK }],
     ['GET /readyz', { answer: readiness }],
     ['GET /metrics', { guard: guardMetrics, answer: metrics }],
-    ['GET /api/status', api(async () => json(statusOf(await inspector.report())))],
+    ['GET /api/status', api(async () => json(await statusOf(await inspector.report())))],
     ['GET /api/top', api(top)],
     [
       'GET /api/export',

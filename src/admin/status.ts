@@ -1,23 +1,30 @@
 import { hostname } from 'node:os';
+import { forEachPaced } from '../core/pace.ts';
+import type { Sample } from '../observe/metrics/families.ts';
 import { FILL_BOUNDS } from '../observe/metrics/limit-counts.ts';
-import type { Status } from './dashboard/api-types.ts';
+import type { LimitStatus, Status } from './dashboard/api-types.ts';
 import type { NodeReport } from './inspector.ts';
-import type { Sample } from './metric-families.ts';
 
 const STARTED_AT = Math.round(performance.timeOrigin);
 
 const idOf = (name: string, { limit }: Sample['labels']): string => `${name} ${limit}`;
 
 /** The answer to `/api/status`. It is read off the metrics, so that the two never disagree. */
-export function statusOf({ workers, store, reloadError, limits, metrics }: NodeReport): Status {
+export async function statusOf({
+  workers,
+  store,
+  reloadError,
+  limits,
+  metrics,
+}: NodeReport): Promise<Status> {
   const series = new Map<string, Sample[]>();
   for (const { name, values } of metrics) {
-    for (const sample of values) {
+    await forEachPaced(values, (sample) => {
       const id = idOf(sample.metricName ?? name, sample.labels);
       const samples = series.get(id) ?? [];
       series.set(id, samples);
       samples.push(sample);
-    }
+    });
   }
   const select = (name: string, labels: Sample['labels'] = {}): Sample[] =>
     (series.get(idOf(`weirgate_${name}`, labels)) ?? []).filter((sample) =>
@@ -29,6 +36,22 @@ export function statusOf({ workers, store, reloadError, limits, metrics }: NodeR
     FILL_BOUNDS.map((le) => sum('bucket_fill_ratio_bucket', { limit, le })).map(
       (upTo, i, all) => upTo - (all[i - 1] ?? 0),
     );
+
+  const statuses: LimitStatus[] = [];
+  await forEachPaced(limits, (outline) => {
+    const { name: limit, shadow } = outline;
+    const enforced = sum('decisions_total', { limit, outcome: 'refused' });
+    const wouldRefuse = sum('decisions_total', { limit, outcome: 'shadow_refused' });
+    statuses.push({
+      ...outline,
+      allowed: sum('decisions_total', { limit, outcome: 'allowed' }),
+      refused: shadow ? wouldRefuse : enforced,
+      enforced,
+      wouldRefuse,
+      fill: fillOf(limit),
+      globalFill: select('global_fill_ratio', { limit })[0]?.value ?? null,
+    });
+  });
 
   return {
     now: Date.now(),
@@ -49,19 +72,6 @@ export function statusOf({ workers, store, reloadError, limits, metrics }: NodeR
       select('rejections_total').map(({ labels, value }) => [labels.code, value]),
     ),
     reloadError,
-    limits: limits.map((outline) => {
-      const { name: limit, shadow } = outline;
-      const enforced = sum('decisions_total', { limit, outcome: 'refused' });
-      const wouldRefuse = sum('decisions_total', { limit, outcome: 'shadow_refused' });
-      return {
-        ...outline,
-        allowed: sum('decisions_total', { limit, outcome: 'allowed' }),
-        refused: shadow ? wouldRefuse : enforced,
-        enforced,
-        wouldRefuse,
-        fill: fillOf(limit),
-        globalFill: select('global_fill_ratio', { limit })[0]?.value ?? null,
-      };
-    }),
+    limits: statuses,
   };
 }

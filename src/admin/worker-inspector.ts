@@ -1,11 +1,11 @@
 import type { Worker } from 'node:cluster';
 import type { Admin } from '../config/config.ts';
+import { joined, type MetricFamily } from '../observe/metrics/families.ts';
 import type { TopLists } from '../observe/top-keys.ts';
 import { ApiError } from './api-error.ts';
 import type { ApiAnswer, ApiCall } from './customers/call.ts';
 import type { Balances } from './dashboard/api-types.ts';
 import type { Inspector, NodeReport } from './inspector.ts';
-import { joined, type MetricFamily } from './metric-families.ts';
 import { joinedLists } from './rankings.ts';
 import type { KeyRequest, TopQuery } from './requests.ts';
 import { type AnswerTo, WorkerLink } from './worker-link.ts';

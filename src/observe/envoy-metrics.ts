@@ -7,7 +7,7 @@ import type { ServiceListener } from '../fronts/envoy/service.ts';
 import { type Logger, LogThrottle } from './log.ts';
 import { Distribution } from './metrics/distribution.ts';
 import type { CountedOutcome } from './metrics/limit-counts.ts';
-import { Publisher } from './metrics/publisher.ts';
+import { Publisher, type Series } from './metrics/publisher.ts';
 import { Metrics } from './metrics.ts';
 
 const PREFIX = 'ratelimit_service_';
@@ -28,7 +28,8 @@ const RULE_COUNTERS = {
   shadow_mode: 'Hits beyond the limit that a shadow rule let through',
 };
 
-type RuleCounts = Record<keyof typeof RULE_COUNTERS, number> & {
+type RuleCounter = keyof typeof RULE_COUNTERS;
+type RuleCounts = Record<RuleCounter, number> & {
   readonly labels: Record<string, string>;
 };
 
@@ -38,6 +39,8 @@ export class EnvoyMetrics implements ServiceListener {
   readonly common: Metrics;
   inOutage = false;
   private readonly series = new Map<string, RuleCounts>();
+  /** Names that differ may give the same labels, and then share a series. */
+  private readonly seriesByLabels = new Map<string, RuleCounts>();
   private readonly unknownDomains = new Map<string, Counter>();
   private readonly times = new Map<string, Distribution>();
   /** For rules whose labels do not depend on the call. */
@@ -65,14 +68,9 @@ export class EnvoyMetrics implements ServiceListener {
     // Calls add up plain numbers, which costs them far less than prom-client's labels would.
     const publish = new Publisher(this.registry, PREFIX);
     for (const [name, help] of Object.entries(RULE_COUNTERS)) {
-      publish.counter(`rate_limit_${name}`, help, ['domain', 'key1', 'key2'], () =>
-        Array.from(this.series.values(), (each) => [
-          each.labels,
-          each[name as keyof typeof RULE_COUNTERS],
-        ]),
-      );
+      publish.counter(`rate_limit_${name}`, help, () => this.countsOf(name as RuleCounter));
     }
-    publish.counter('total_requests', 'Unary gRPC calls', ['grpc_method'], () =>
+    publish.counter('total_requests', 'Unary gRPC calls', () =>
       Array.from(this.times, ([grpc_method, { counts }]) => [
         { grpc_method },
         counts.reduce((a, b) => a + b),
@@ -159,6 +157,10 @@ export class EnvoyMetrics implements ServiceListener {
     (succeeded ? this.loads : this.failedLoads).inc();
   }
 
+  private *countsOf(counter: RuleCounter): Generator<Series> {
+    for (const counts of this.seriesByLabels.values()) yield [counts.labels, counts[counter]];
+  }
+
   private counter(name: string, help: string, labelNames: string[] = []): Counter {
     return new Counter({ name: PREFIX + name, help, labelNames, registers: [this.registry] });
   }
@@ -180,7 +182,8 @@ export class EnvoyMetrics implements ServiceListener {
       key1: clean(key1 ?? ''),
       ...(key2 && { key2: clean(key2) }),
     };
-    const series = this.series.get(name) ?? {
+    const id = JSON.stringify(labels);
+    const series = this.seriesByLabels.get(id) ?? {
       labels,
       total_hits: 0,
       within_limit: 0,
@@ -189,6 +192,7 @@ export class EnvoyMetrics implements ServiceListener {
       shadow_mode: 0,
     };
     this.series.set(name, series);
+    this.seriesByLabels.set(id, series);
     return series;
   }
 }

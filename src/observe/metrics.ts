@@ -44,26 +44,23 @@ export class Metrics implements Observer {
     this.limits = new LimitMetrics(publish, nearLimitRatio);
     this.stores = new StoreMetrics(publish, this.limits);
     this.upstreams = new UpstreamMetrics(publish);
-    publish.counter('rejections_total', 'Requests turned away, but not by a limit', ['code'], () =>
+    publish.counter('rejections_total', 'Requests turned away, but not by a limit', () =>
       [...rejections].map(([code, count]) => [{ code }, count]),
     );
-    publish.counter('invalid_tokens_total', 'Tokens that failed a check', ['reason'], () =>
+    publish.counter('invalid_tokens_total', 'Tokens that failed a check', () =>
       [...badTokens].map(([reason, count]) => [{ reason }, count]),
     );
-    publish.counter(
-      'connections_cut_total',
-      "Callers' connections that were closed",
-      ['cause'],
-      () => Object.entries(this.cuts).map(([cause, count]) => [{ cause }, count]),
+    publish.counter('connections_cut_total', "Callers' connections that were closed", () =>
+      Object.entries(this.cuts).map(([cause, count]) => [{ cause }, count]),
     );
     const dropped = 'Log lines that standard output would not take';
-    publish.counter('log_lines_dropped_total', dropped, [], () => logOutput.dropped);
-    for (const [field, name, help] of FAULTS) publish.counter(name, help, [], () => faults[field]);
-    publish.counter('reloads_total', 'Reloads of the policy', ['outcome'], () => [
+    publish.counter('log_lines_dropped_total', dropped, () => logOutput.dropped);
+    for (const [field, name, help] of FAULTS) publish.counter(name, help, () => faults[field]);
+    publish.counter('reloads_total', 'Reloads of the policy', () => [
       [{ outcome: 'succeeded' }, reloads.succeeded],
       [{ outcome: 'failed' }, reloads.failed],
     ]);
-    publish.gauge('last_reload_successful', '0 if the last reload failed', [], 'min', () =>
+    publish.gauge('last_reload_successful', '0 if the last reload failed', 'min', () =>
       Number(reloads.lastSucceeded),
     );
   }

@@ -19,6 +19,7 @@ import type { EnvoySettings } from '../fronts/envoy/settings.ts';
 import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
+import { textOf } from '../observe/metrics/families.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http1/server.ts';
 import { warmUp } from './envoy-warm-up.ts';
@@ -133,7 +134,7 @@ export class EnvoyServer {
       metrics:
         prometheus &&
         (await serve(prometheus.listen, {
-          [prometheus.path]: async () => [200, await registry.metrics(), registry.contentType],
+          [prometheus.path]: async () => [200, await textOf(registry), registry.contentType],
         })),
     };
   }

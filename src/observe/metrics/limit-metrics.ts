@@ -33,21 +33,20 @@ export class LimitMetrics {
     publish: Publisher,
     private readonly nearLimitRatio: number,
   ) {
-    publish.counter('requests_total', 'Requests that limits decided on', ['outcome'], () => [
+    publish.counter('requests_total', 'Requests that limits decided on', () => [
       [{ outcome: 'allowed' }, this.allowed],
       [{ outcome: 'refused' }, this.refused],
     ]);
-    publish.counter('decisions_total', 'What each limit said', ['limit', 'outcome'], () =>
-      [...this.byName].flatMap(([limit, counts]): Series[] => [
-        [{ limit, outcome: 'allowed' }, counts.allowed],
-        [{ limit, outcome: 'refused' }, counts.refused],
-        [{ limit, outcome: 'shadow_refused' }, counts.shadowRefused],
-      ]),
+    publish.counter('decisions_total', 'What each limit said', () =>
+      this.seriesBy('outcome', ({ allowed, refused, shadowRefused }) => ({
+        allowed,
+        refused,
+        shadow_refused: shadowRefused,
+      })),
     );
     publish.counter(
       'degraded_decisions_total',
       'Requests decided without Redis',
-      [],
       () => this.degraded,
     );
     publish.histogram('bucket_fill_ratio', 'Remaining tokens over capacity, after a decision', () =>
@@ -56,13 +55,11 @@ export class LimitMetrics {
     publish.histogram('queue_wait_seconds', 'The wait that a queued request was given', () =>
       this.series(({ waits }) => waits),
     );
-    publish.counter('tokens_total', 'Tokens of calls to language models', ['limit', 'basis'], () =>
-      [...this.byName].flatMap(([limit, { tokens }]) =>
-        Object.entries(tokens ?? {}).map(([basis, count]): Series => [{ limit, basis }, count]),
-      ),
+    publish.counter('tokens_total', 'Tokens of calls to language models', () =>
+      this.seriesBy('basis', ({ tokens }) => tokens ?? {}),
     );
     for (const [field, name, help] of COUNTERS)
-      publish.counter(name, help, ['limit'], () => this.series((counts) => counts[field]));
+      publish.counter(name, help, () => this.series((counts) => counts[field]));
   }
 
   decided(decision: CountedDecision): void {
@@ -102,11 +99,24 @@ export class LimitMetrics {
   }
 
   /** One for each limit that has a value. */
-  series<Value>(read: (counts: LimitCounts, name: string) => Value | undefined): Series<Value>[] {
-    return [...this.byName].flatMap(([limit, counts]): Series<Value>[] => {
+  *series<Value>(
+    read: (counts: LimitCounts, name: string) => Value | undefined,
+  ): Generator<Series<Value>> {
+    for (const [limit, counts] of this.byName) {
       const value = read(counts, limit);
-      return value === undefined ? [] : [[{ limit }, value]];
-    });
+      if (value !== undefined) yield [{ limit }, value];
+    }
+  }
+
+  /** One for each limit and each value of a second label. */
+  private *seriesBy(
+    label: string,
+    read: (counts: LimitCounts) => Record<string, number>,
+  ): Generator<Series> {
+    for (const [limit, counts] of this.byName) {
+      for (const [name, count] of Object.entries(read(counts)))
+        yield [{ limit, [label]: name }, count];
+    }
   }
 
   private start(limit: Limit): LimitCounts {

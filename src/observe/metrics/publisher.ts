@@ -1,101 +1,85 @@
-import { type Aggregator, Counter, Gauge, Histogram, type Registry } from 'prom-client';
+// Puts the figures that this folder counts into a prom-client registry. They are kept as plain
+// numbers, and become samples only when a scrape asks for them.
+
+import type { Metric, Registry } from 'prom-client';
+import { forEachPaced } from '../../core/pace.ts';
 import type { Distribution } from './distribution.ts';
+import type { MetricFamily, Sample } from './families.ts';
 
 type Labels = Record<string, string>;
+/** No two series of a metric may have the same labels. */
 export type Series<Value = number> = [labels: Labels, value: Value];
-type Values = number | Series[];
-
-const seriesOf = (reading: Values): Series[] =>
-  typeof reading === 'number' ? [[{}, reading]] : reading;
+/** A long list should be a generator, so that traffic is let in while it is made. */
+type Values = number | Iterable<Series>;
 
 /** Registers metrics whose values are kept elsewhere, and read at each scrape. */
 export class Publisher {
-  private readonly registers: Registry[];
-
   constructor(
-    registry: Registry,
+    private readonly registry: Registry,
     private readonly prefix = 'weirgate_',
-  ) {
-    this.registers = [registry];
-  }
+  ) {}
 
-  counter(name: string, help: string, labelNames: string[], read: () => Values): void {
-    new Counter({
-      name: this.prefix + name,
-      help,
-      labelNames,
-      registers: this.registers,
-      collect(): void {
-        this.reset();
-        for (const [labels, value] of seriesOf(read())) this.inc(labels, value);
-      },
-    });
+  counter(name: string, help: string, read: () => Values): void {
+    this.register({ name, help, type: 'counter', aggregator: 'sum' }, () => samplesOf(read()));
   }
 
   /** `aggregator` joins the values of a node's workers. */
   gauge(
     name: string,
     help: string,
-    labelNames: string[],
-    aggregator: Aggregator,
+    aggregator: MetricFamily['aggregator'],
     read: () => Values | Promise<Values>,
   ): void {
-    new Gauge({
-      name: this.prefix + name,
-      help,
-      labelNames,
-      aggregator,
-      registers: this.registers,
-      async collect(): Promise<void> {
-        const series = seriesOf(await read());
-        this.reset();
-        for (const [labels, value] of series) this.set(labels, value);
-      },
-    });
+    this.register({ name, help, type: 'gauge', aggregator }, async () => samplesOf(await read()));
   }
 
-  histogram(name: string, help: string, read: () => Series<Distribution>[]): void {
-    new CountedHistogram(this.prefix + name, help, this.registers, read);
+  histogram(name: string, help: string, read: () => Iterable<Series<Distribution>>): void {
+    this.register({ name, help, type: 'histogram', aggregator: 'sum' }, () =>
+      histogramSamples(this.prefix + name, read()),
+    );
+  }
+
+  private register(
+    { name, help, type, aggregator }: Omit<MetricFamily, 'values'>,
+    read: () => Iterable<Sample> | Promise<Iterable<Sample>>,
+  ): void {
+    const metric = {
+      name: this.prefix + name,
+      help,
+      type,
+      aggregator,
+      async get(): Promise<MetricFamily> {
+        const values: Sample[] = [];
+        await forEachPaced(await read(), (sample) => values.push(sample));
+        // A registry that writes OpenMetrics changes a counter's name.
+        return { name: this.name, help, type, aggregator, values };
+      },
+      reset(): void {},
+    };
+    // This is all that a registry uses of a metric.
+    this.registry.registerMetric(metric as unknown as Metric);
   }
 }
 
-type Snapshot = Awaited<ReturnType<Histogram['get']>>;
+function* samplesOf(values: Values): Generator<Sample> {
+  if (typeof values === 'number') yield { labels: {}, value: values };
+  else for (const [labels, value] of values) yield { labels, value };
+}
 
-/** prom-client's own can only be told of one value at a time. */
-class CountedHistogram extends Histogram {
-  private readonly heading: Omit<Snapshot, 'values'>;
-
-  constructor(
-    name: string,
-    help: string,
-    registers: Registry[],
-    private readonly read: () => Series<Distribution>[],
-  ) {
-    super({ name, help, registers });
-    // Its typings have an enum for the type, which at run time is a string.
-    this.heading = { name, help, type: 'histogram', aggregator: 'sum' } as unknown as Snapshot;
-  }
-
-  override async get(): Promise<Snapshot> {
-    const { name } = this.heading;
-    const values = this.read().flatMap(([labels, { bounds, counts, sum }]) => {
-      let total = 0;
-      const buckets = Array.from(counts, (count, i) => {
-        total += count;
-        const le = bounds[i] ?? '+Inf';
-        return { metricName: `${name}_bucket`, labels: { ...labels, le }, value: total };
-      });
-      return [
-        ...buckets,
-        { metricName: `${name}_sum`, labels, value: sum },
-        { metricName: `${name}_count`, labels, value: total },
-      ];
+function* histogramSamples(name: string, all: Iterable<Series<Distribution>>): Generator<Sample> {
+  const [bucketName, sumName, countName] = [`${name}_bucket`, `${name}_sum`, `${name}_count`];
+  for (const [labels, { bounds, counts, sum }] of all) {
+    let total = 0;
+    // All the buckets are read at once, since traffic may come between two samples.
+    yield* Array.from(counts, (count, i) => {
+      total += count;
+      return {
+        metricName: bucketName,
+        labels: { ...labels, le: bounds[i] ?? '+Inf' },
+        value: total,
+      };
     });
-    return { ...this.heading, values };
-  }
-
-  /** A registry prefers this to `get` for its text. */
-  getForPromString(): Promise<Snapshot> {
-    return this.get();
+    yield { metricName: sumName, labels, value: sum };
+    yield { metricName: countName, labels, value: total };
   }
 }

@@ -31,16 +31,16 @@ export class StoreMetrics implements StoreListener {
       'The time for Redis to answer a script call',
       () => [[{}, this.calls]],
     );
-    publish.counter('redis_errors_total', 'Failures to use Redis', ['kind'], () =>
+    publish.counter('redis_errors_total', 'Failures to use Redis', () =>
       [...this.errors].map(([kind, count]) => [{ kind }, count]),
     );
-    publish.gauge('degraded', '1 while any key is decided without Redis', [], 'max', () =>
+    publish.gauge('degraded', '1 while any key is decided without Redis', 'max', () =>
       Number(this.states().some(({ degraded }) => degraded)),
     );
-    publish.gauge('fleet_nodes', 'Processes last seen sharing the store', [], 'max', () =>
+    publish.gauge('fleet_nodes', 'Processes last seen sharing the store', 'max', () =>
       Math.max(1, ...this.states().map(({ fleetSize }) => fleetSize)),
     );
-    publish.gauge('keys_held', 'Keys whose usage is kept in memory', ['limit'], 'sum', () => {
+    publish.gauge('keys_held', 'Keys whose usage is kept in memory', 'sum', () => {
       const states = this.states();
       return limits.series((_, name) =>
         states.reduce((sum, { keys }) => sum + (keys.get(name) ?? 0), 0),
@@ -49,7 +49,6 @@ export class StoreMetrics implements StoreListener {
     publish.gauge(
       'global_fill_ratio',
       "A global limit's remaining tokens over its capacity",
-      ['limit'],
       'min',
       () => {
         const [store] = this.watchers.keys();

@@ -26,34 +26,25 @@ export class UpstreamMetrics {
       'The time until the head of an answer came',
       () => [...this.byOrigin].map(([upstream, { times }]) => [{ upstream }, times]),
     );
-    publish.counter(
-      'upstream_responses_total',
-      'Answers of an upstream',
-      ['upstream', 'status'],
-      () =>
-        [...this.byOrigin].flatMap(([upstream, { statuses }]) =>
-          STATUSES.map((status, i): Series => [{ upstream, status }, statuses[i] as number]),
-        ),
+    publish.counter('upstream_responses_total', 'Answers of an upstream', () =>
+      [...this.byOrigin].flatMap(([upstream, { statuses }]) =>
+        STATUSES.map((status, i): Series => [{ upstream, status }, statuses[i] as number]),
+      ),
     );
     publish.counter(
       'upstream_failures_total',
       'Requests that an upstream did not answer in full',
-      ['upstream', 'kind'],
       () =>
         [...this.byOrigin].flatMap(([upstream, { timeouts, breaks }]): Series[] => [
           [{ upstream, kind: 'timeout' }, timeouts],
           [{ upstream, kind: 'connection' }, breaks],
         ]),
     );
-    publish.counter('upstream_retries_total', 'Requests that were sent again', ['upstream'], () =>
+    publish.counter('upstream_retries_total', 'Requests that were sent again', () =>
       [...this.byOrigin].map(([upstream, { retries }]) => [{ upstream }, retries]),
     );
-    publish.gauge(
-      'upstream_up',
-      '0 while an upstream takes no connections',
-      ['upstream'],
-      'min',
-      () => [...this.byOrigin].map(([upstream, { isUp }]) => [{ upstream }, Number(isUp)]),
+    publish.gauge('upstream_up', '0 while an upstream takes no connections', 'min', () =>
+      [...this.byOrigin].map(([upstream, { isUp }]) => [{ upstream }, Number(isUp)]),
     );
   }
 
