@@ -1,14 +1,24 @@
 import type { Config } from '../config/config.ts';
-import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
+import {
+  escapeKeyPart,
+  fallbackPart,
+  GLOBAL_KEY,
+  isFallbackPart,
+  isFingerprintPart,
+  isValuePart,
+  joinKey,
+  MAX_KEY_LENGTH,
+  namePart,
+  splitKey,
+  withoutMark,
+} from '../core/key.ts';
 import type { Allowance } from '../core/limit.ts';
 import { percentDecode, toWire } from '../core/text.ts';
-import { addressKey, NOWHERE, parseAddress } from '../http/address.ts';
+import { addressKey, parseAddress } from '../http/address.ts';
 import type { Directory, Identity, Tokens } from '../policy/directory.ts';
 import { hashApiKey } from '../policy/identity.ts';
-import { type KeyPart, keyReader, normalValue, shortened } from '../policy/keys.ts';
+import { type KeyPart, keyPartOf, mayBeSecret } from '../policy/keys.ts';
 import { effectiveMethod } from '../policy/match.ts';
-import { readingsOf, textOf } from '../policy/paths.ts';
-import { normalHost, PolicyRequest } from '../policy/request.ts';
 import { allowanceOf, type Rule } from '../policy/rule.ts';
 
 /** A stored key that an operator's text may stand for. */
@@ -21,7 +31,7 @@ export interface Candidate {
   readonly planIsOpen: boolean;
   /** When its plan was last seen in a token, if that is how it is known. */
   readonly planSeenAt?: number;
-  /** False for a reading so far-fetched that only usage under its key would bear it out. */
+  /** False for an unlikely guess, which is shown only if the key has usage. */
   readonly likely: boolean;
   /** Whether the key is a fingerprint of the text. */
   readonly conceals: boolean;
@@ -35,16 +45,12 @@ interface Guess {
   readonly identity?: Identity | undefined;
   readonly unlikely?: boolean;
   readonly conceals?: boolean;
-  /** The text is kept in clear, and nothing in the policy says that it is a mere name. */
-  readonly unvouched?: boolean;
+  /** The key has the text in clear, and that text is no known name, so it may be a secret. */
+  readonly mayLeak?: boolean;
 }
 
-const STORED_FINGERPRINT = /^=[\w-]{22}$/;
 const CREDENTIAL = /^(wg_[\w-]{43}$|(bearer|basic) |eyJ[\w-]+\.[\w-]+\.)/i;
 const HOST = /^(?:[\w.~-]+|\[[\w:.%]+\])(?::\d*)?$/;
-
-export const isSecretKind = ({ kind }: KeyPart): boolean =>
-  kind === 'header' || kind === 'query' || kind === 'cookie' || kind === 'body';
 
 /** Turns what an operator types, or copies from a log, into the keys that requests are charged to. */
 export class KeyFinder {
@@ -58,19 +64,19 @@ export class KeyFinder {
     this.tokens = tokens;
     this.rules = rules;
     this.keepsSecrets = rules.some(
-      ({ by, keyOptions }) => keyOptions.fingerprint && by.some(isSecretKind),
+      ({ by, keyOptions }) => keyOptions.fingerprint && by.some(mayBeSecret),
     );
   }
 
   /** The likeliest comes first. `tokenPlan` counts only where the policy itself names no plan. */
   candidates(rule: Rule, text: string, tokenPlan: string | undefined): Candidate[] {
-    const texts = rule.by.length === 1 ? [text] : text.split('|');
+    const texts = rule.by.length === 1 ? [text] : splitKey(text);
     if (texts.length !== rule.by.length) return [];
     let combinations: Guess[][] = [[]];
     rule.by.forEach((part, i) => {
       const typed = (texts[i] as string).trimStart();
       // A stored value may end in a space.
-      const guesses = this.guessesAt(rule, part, typed.startsWith('=') ? typed : typed.trim());
+      const guesses = this.guessesAt(rule, part, isValuePart(typed) ? typed : typed.trim());
       combinations = combinations.flatMap((start) => guesses.map((next) => [...start, next]));
     });
     return combinations
@@ -78,20 +84,20 @@ export class KeyFinder {
       .filter(({ key }) => key.length <= MAX_KEY_LENGTH);
   }
 
-  /** The customer that the text names, or whose API key it is. A tenant outranks its namesake. */
+  /** The customer that the text names, or whose API key it is. A tenant goes before a consumer of the same name. */
   identityOf(text: string): Identity | undefined {
-    const name = unmarked(text.trim());
+    const name = bare(text.trim());
     if (this.directory.hasTenant(name)) return { tenant: name };
     return this.holderOf(name) ?? this.directory.consumer(name);
   }
 
   /** How the text would be stored as one part of a longer key. */
   partsOf(text: string): string[] {
-    const { consumer, tenant = unmarked(text.trim()) } = this.identityOf(text) ?? {};
+    const { consumer, tenant = bare(text.trim()) } = this.identityOf(text) ?? {};
     const addresses = this.rules.flatMap((rule) => addressKeyOf(text.trim(), rule) ?? []);
     return [
-      ...[consumer ?? [], tenant].flat().map((name) => `=${escapeKeyPart(name)}`),
-      ...new Set(addresses.flatMap((address) => [address, `@${address}`])),
+      ...[consumer ?? [], tenant].flat().map(namePart),
+      ...new Set(addresses.flatMap((address) => [address, fallbackPart(address)])),
     ];
   }
 
@@ -100,7 +106,7 @@ export class KeyFinder {
     const plan = known.consumer ? known.plan : (this.directory.planOf(known.tenant) ?? tokenPlan);
     return {
       rule,
-      key: guesses.map(({ key }) => key).join('|'),
+      key: joinKey(guesses.map(({ key }) => key)),
       plan,
       allowance: allowanceOf(rule, {
         ...known,
@@ -115,88 +121,74 @@ export class KeyFinder {
         (known.tenant ?? known.claims) !== undefined,
       likely: !guesses.some(({ unlikely }) => unlikely),
       conceals: guesses.some(({ conceals }) => conceals),
-      reveals: this.keepsSecrets && guesses.some(({ unvouched }) => unvouched),
+      reveals: this.keepsSecrets && guesses.some(({ mayLeak }) => mayLeak),
     };
   }
 
   private guessesAt(rule: Rule, part: KeyPart, text: string): Guess[] {
     if (text === '') return [];
-    if (part.kind === 'global') return text.toLowerCase() === 'global' ? [{ key: 'global' }] : [];
+    if (part.kind === 'global')
+      return text.toLowerCase() === GLOBAL_KEY ? [{ key: GLOBAL_KEY }] : [];
     if (part.kind === 'endpoint') return endpointsOf(rule, text);
     const address = addressKeyOf(text, rule);
     if (part.kind === 'ip') return address ? [{ key: address }] : [];
-    if (address && text.startsWith('@')) return [{ key: `@${address}` }];
+    if (address && isFallbackPart(text)) return [{ key: fallbackPart(address) }];
 
-    const values = isSecretKind(part) ? this.secrets(rule, part, text) : this.names(part, text);
-    if (address === undefined && text !== 'global') return values;
+    const values = mayBeSecret(part)
+      ? this.secrets(rule, part, text)
+      : this.names(rule, part, text);
+    if (address === undefined && text !== GLOBAL_KEY) return values;
     return [
-      ...(address ? [{ key: `@${address}` }] : []),
+      ...(address ? [{ key: fallbackPart(address) }] : []),
       ...values.map((value) => ({ ...value, unlikely: true })),
     ];
   }
 
   /** For a header, a query parameter, a cookie or a field of the body. */
-  private secrets({ keyOptions }: Rule, { kind, name }: KeyPart, text: string): Guess[] {
+  private secrets({ keyOptions }: Rule, part: KeyPart, text: string): Guess[] {
     const { fingerprint } = keyOptions;
-    if (fingerprint && STORED_FINGERPRINT.test(text)) return [{ key: text }];
-    if (!fingerprint && text.startsWith('=')) {
-      return [{ key: `=${escapeKeyPart(unmarked(text))}`, unvouched: true }];
-    }
-    // Queries and cookies are kept as headers are, but a header has one character for each byte.
-    const header = kind === 'header' ? name : 'value';
-    const value =
-      kind === 'header'
-        ? Buffer.from(text).toString('latin1')
-        : kind === 'body'
-          ? normalValue(text)
-          : text;
-    const lacksScheme = header === 'authorization' && !/\s/.test(text);
-    const read = keyReader([{ kind: 'header', name: header }], keyOptions);
-    const isOtherwiseKnown = text.startsWith('=') || this.isName(text);
-    return (lacksScheme ? [`Bearer ${value}`, value] : [value]).flatMap((sent, i) =>
-      read(requestWith([header, sent]), []).map((key) => ({
-        key,
-        identity: this.holderOf(text),
-        unlikely: i > 0 || isOtherwiseKnown,
-        conceals: fingerprint,
-        unvouched: !fingerprint,
-      })),
-    );
+    if (fingerprint && isFingerprintPart(text)) return [{ key: text }];
+    if (!fingerprint && isValuePart(text)) return [{ key: namePart(bare(text)), mayLeak: true }];
+    const isHeader = part.kind === 'header';
+    const value = isHeader ? toWire(text) : text;
+    const lacksScheme = isHeader && part.name === 'authorization' && !/\s/.test(text);
+    const isOtherwiseKnown = isValuePart(text) || this.isName(text);
+    return (lacksScheme ? [`Bearer ${value}`, value] : [value]).map((sent, i) => ({
+      key: keyPartOf(part, sent, keyOptions),
+      identity: this.holderOf(text),
+      unlikely: i > 0 || isOtherwiseKnown,
+      conceals: fingerprint,
+      mayLeak: !fingerprint,
+    }));
   }
 
   /** For the kinds whose values are stored in clear. */
-  private names({ kind, name }: KeyPart, text: string): Guess[] {
+  private names({ keyOptions }: Rule, part: KeyPart, text: string): Guess[] {
     const { directory, tokens } = this;
-    const value = unmarked(text);
+    const { kind, name } = part;
+    const value = bare(text);
     const holder = this.holderOf(value);
-    const reading = (stored: string, identity?: Identity): Guess[] => [
-      {
-        key: `=${escapeKeyPart(stored)}`,
-        identity,
-        unvouched: !this.isName(stored),
-      },
+    const guess = (sent: string, identity?: Identity): Guess[] => [
+      { key: keyPartOf(part, sent, keyOptions), identity, mayLeak: !this.isName(sent) },
     ];
 
     const consumer = holder ?? directory.consumer(value);
-    if (kind === 'consumer') return consumer?.consumer ? reading(consumer.consumer, consumer) : [];
+    if (kind === 'consumer') return consumer?.consumer ? guess(consumer.consumer, consumer) : [];
     if (kind === 'tenant') {
       const tenant = directory.hasTenant(value) ? value : consumer?.tenant;
-      if (tenant !== undefined) return reading(tenant, { tenant });
+      if (tenant !== undefined) return guess(tenant, { tenant });
     }
     if (holder || CREDENTIAL.test(value)) return [];
-    if (kind === 'tenant') return tokens?.tenantClaim ? reading(value, { tenant: value }) : [];
+    if (kind === 'tenant') return tokens?.tenantClaim ? guess(value, { tenant: value }) : [];
     if (kind === 'jwt') {
       const tenant = name === tokens?.tenantClaim ? { tenant: value } : {};
-      return reading(value, { ...tenant, claims: { [name]: value } });
+      return guess(value, { ...tenant, claims: { [name]: value } });
     }
-    if (kind === 'path' && !text.startsWith('=')) {
-      return value.startsWith('/')
-        ? [{ key: `=${shortened(textOf(readingsOf(toWire(value))[0] ?? []))}` }]
-        : [];
+    if (kind === 'path') {
+      if (isValuePart(text)) return [{ key: namePart(value), mayLeak: !this.isName(value) }];
+      return value.startsWith('/') ? [{ key: keyPartOf(part, value, keyOptions) }] : [];
     }
-    if (kind === 'path') return reading(value);
-    if (kind === 'host') return HOST.test(value) ? reading(normalHost(value)) : [];
-    return reading(value.toLowerCase());
+    return kind !== 'host' || HOST.test(value) ? guess(value) : [];
   }
 
   private isName(text: string): boolean {
@@ -208,18 +200,14 @@ export class KeyFinder {
   }
 }
 
-function requestWith(rawHeaders: string[]): PolicyRequest {
-  const sent = { method: 'GET', target: '/', authority: undefined, forwardedFor: undefined };
-  return new PolicyRequest({ ...sent, rawHeaders, peer: NOWHERE }, 0, {});
-}
-
 /** The value behind the stored form, `=value`. Other text is the value already. */
-function unmarked(text: string): string {
-  return text.startsWith('=') ? percentDecode(text.slice(1)) : text;
+function bare(text: string): string {
+  return isValuePart(text) ? percentDecode(withoutMark(text)) : text;
 }
 
 function addressKeyOf(text: string, { keyOptions: { ipv6Prefix } }: Rule): string | undefined {
-  const [, written = '', length] = /^@?([^/]*)(?:\/(\d+))?$/.exec(text) ?? [];
+  const [, written = '', length] =
+    /^([^/]*)(?:\/(\d+))?$/.exec(isFallbackPart(text) ? withoutMark(text) : text) ?? [];
   const address = parseAddress(written);
   if (address === undefined) return undefined;
   const keyLength = address.ip.kind() === 'ipv4' ? 32 : ipv6Prefix;

@@ -1,3 +1,4 @@
+import { GLOBAL_KEY, joinKey, withoutMark } from '../core/key.ts';
 import { NOWHERE, parseAddress } from '../http/address.ts';
 import type { Rule } from '../policy/rule.ts';
 import { ApiError } from './api-error.ts';
@@ -34,7 +35,7 @@ export class KeyLookup {
       ({ inUse, balance }) => inUse || balance.startsEmpty || balance.unlimited,
     );
     const isMistyped = unused && (subject.consumer ?? subject.tenant) === undefined;
-    const address = parseAddress(request.key.trim().replace(/^@|\/\d+$/g, '')) ?? NOWHERE;
+    const address = parseAddress(withoutMark(request.key.trim()).replace(/\/\d+$/, '')) ?? NOWHERE;
     const banMs = context.policy.directory.banOn?.(() => address, subject) ?? 0;
     return {
       ...balancesOf(context.store, findings),
@@ -48,7 +49,7 @@ export class KeyLookup {
   async findIn(rule: Rule): Promise<Finding[]> {
     const findings = await this.peekAll(this.candidates(rule));
     if (findings.length === 0) {
-      const form = partNames(rule).join('|');
+      const form = joinKey(partNames(rule));
       throw new ApiError('NOT_A_KEY', `That is no key of ${rule.limit.name}, which is by ${form}.`);
     }
     const inUse = findings.filter((finding) => finding.inUse);
@@ -90,7 +91,7 @@ export class KeyLookup {
   private subjectOf(found: Finding[]): Subject {
     const { consumer, tenant } = this.finder.identityOf(this.request.key) ?? {};
     const typed = this.finder.partsOf(this.request.key);
-    const own = found.map(({ balance }) => balance.key).filter((key) => key !== 'global');
+    const own = found.map(({ balance }) => balance.key).filter((key) => key !== GLOBAL_KEY);
     return { consumer, tenant, parts: [...typed, ...own] };
   }
 

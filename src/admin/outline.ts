@@ -1,6 +1,6 @@
 import { describeLimit } from '../core/limit.ts';
+import { mayBeSecret } from '../policy/keys.ts';
 import type { Rule } from '../policy/rule.ts';
-import { isSecretKind } from './key-finder.ts';
 
 /** A limit as an operator reads it. */
 export interface LimitOutline {
@@ -22,9 +22,7 @@ export function outlineOf(rule: Rule): LimitOutline {
     algorithm: algorithm.name,
     summary: describeLimit(rule.limit),
     by: partNames(rule),
-    fingerprints: rule.keyOptions.fingerprint
-      ? partNames({ by: rule.by.filter(isSecretKind) })
-      : [],
+    fingerprints: rule.keyOptions.fingerprint ? partNames({ by: rule.by.filter(mayBeSecret) }) : [],
     shadow,
     plans,
   };

@@ -1,3 +1,4 @@
+import { isFallbackPart, withoutMark } from '../core/key.ts';
 import {
   LISTS,
   largestOf,
@@ -39,7 +40,7 @@ export function rankingsOf(lists: TopLists, { count, distinct }: TopQuery): Top 
 function onePerClient(ranked: readonly TopKey[]): TopEntry[] {
   const clients = new Map<string, TopKey & { otherLimits: number }>();
   for (const entry of ranked) {
-    const client = entry.key.replace(/^@/, '');
+    const client = isFallbackPart(entry.key) ? withoutMark(entry.key) : entry.key;
     const first = clients.get(client);
     if (first) first.otherLimits++;
     else clients.set(client, { ...entry, otherLimits: 0 });

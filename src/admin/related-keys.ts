@@ -1,4 +1,4 @@
-import { escapeKeyPart } from '../core/key.ts';
+import { combineKeys, escapeKeyPart, GLOBAL_KEY, namePart, splitKey } from '../core/key.ts';
 import type { KeyPart } from '../policy/keys.ts';
 import type { Rule } from '../policy/rule.ts';
 import type { Context } from './customers/call.ts';
@@ -17,22 +17,20 @@ export interface Subject {
   readonly parts: readonly string[];
 }
 
-const marked = (name: string): string => `=${escapeKeyPart(name)}`;
-
 /** Keys that its requests are charged to as well: its consumers', shared ones, and those that it is part of. */
 export async function relatedKeys(
   context: Context,
   subject: Subject,
   seen: readonly LimitKey[],
 ): Promise<LimitKey[]> {
-  const consumers = new Set((await consumersOf(context, subject)).map(marked));
+  const consumers = new Set((await consumersOf(context, subject)).map(namePart));
   const someConsumers = [...consumers].slice(0, MAX_CONSUMERS);
-  const tenants = subject.tenant === undefined ? [] : [marked(subject.tenant)];
+  const tenants = subject.tenant === undefined ? [] : [namePart(subject.tenant)];
   const isKnown = consumers.size + tenants.length > 0;
   const valuesOf = (rule: Rule, { kind }: KeyPart): string[] => {
     if (kind === 'consumer') return someConsumers;
     if (kind === 'tenant') return tenants;
-    if (kind === 'global') return ['global'];
+    if (kind === 'global') return [GLOBAL_KEY];
     return kind === 'endpoint' ? endpointsOf(rule) : [];
   };
   const standsForIt = (part: string, kind: KeyPart['kind'] | undefined): boolean =>
@@ -46,7 +44,7 @@ export async function relatedKeys(
     const sighted = seen
       .filter(({ limit }) => limit === name)
       .map(({ key }) => key)
-      .filter((key) => key.split('|').some((part, i) => standsForIt(part, by[i]?.kind)));
+      .filter((key) => splitKey(key).some((part, i) => standsForIt(part, by[i]?.kind)));
     const possible = isKnown ? combine(by.map((part) => valuesOf(rule, part))) : [];
     return [...new Set([...sighted, ...possible])].map((key) => ({ limit: name, key }));
   };
@@ -78,6 +76,4 @@ const endpointsOf = ({ match }: Rule): string[] =>
   );
 
 const combine = (parts: string[][]): string[] =>
-  parts.reduce((starts, ends) =>
-    starts.flatMap((start) => ends.map((end) => `${start}|${end}`)).slice(0, MAX_KEYS),
-  );
+  parts.reduce((starts, ends) => combineKeys(starts, ends).slice(0, MAX_KEYS));

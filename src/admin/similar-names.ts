@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import { percentDecode } from '../core/text.ts';
+import { loneValueOf, withoutMark } from '../core/key.ts';
 import type { Context } from './customers/call.ts';
 import { forEachOf } from './customers/paging.ts';
 import type { LimitKey } from './sightings.ts';
@@ -12,7 +12,7 @@ export async function similarNames(
   typed: string,
   seen: readonly LimitKey[],
 ): Promise<string[]> {
-  const text = typed.trim().replace(/^=/, '');
+  const text = withoutMark(typed.trim());
   const wanted = text.toLowerCase();
   const mostEdits = Math.min(2, Math.floor(wanted.length / 4));
   const near = new Map<string, number>();
@@ -22,7 +22,7 @@ export async function similarNames(
     if (edits <= mostEdits) near.set(name, edits);
   };
   for (const { consumer, tenant } of listed.consumers()) [consumer, tenant].forEach(consider);
-  for (const { key } of seen) if (/^=[^|]*$/.test(key)) consider(percentDecode(key.slice(1)));
+  for (const { key } of seen) consider(loneValueOf(key));
   await forEachOf(live.map, 'tenant', consider);
   await forEachOf(live.map, 'consumer', consider);
   return [...near]

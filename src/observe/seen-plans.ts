@@ -1,5 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Decision } from '../core/decision.ts';
+import { isFallbackPart } from '../core/key.ts';
 import { type Limit, UNLIMITED } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
@@ -35,7 +36,7 @@ export class SeenPlans implements Observer {
     if (this.plans.size === 0) return;
     for (const { limit, key } of charges) {
       const plan = this.plans.get(limit);
-      if (plan === undefined || key.startsWith('@')) continue;
+      if (plan === undefined || isFallbackPart(key)) continue;
       this.seen.set(`${limit.name}\n${key}`, { limit: limit.name, key, plan, at });
     }
   }

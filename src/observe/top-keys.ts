@@ -1,5 +1,5 @@
 import type { Decision, Outcome } from '../core/decision.ts';
-import { escapeKeyPart } from '../core/key.ts';
+import { GLOBAL_KEY, namePart } from '../core/key.ts';
 import type { DecisionRecord, FaultCode, Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
 import { HeavyHitters } from './heavy-hitters.ts';
@@ -105,7 +105,7 @@ export class TopKeys implements Observer {
     const { cause = '', limitedBy, limits, consumer, tenant, address } = describe();
     const isAway = cause === 'store-unavailable';
     const shared = limits.find(
-      ({ key, allowed, shadow }) => key === 'global' && !allowed && !shadow,
+      ({ key, allowed, shadow }) => key === GLOBAL_KEY && !allowed && !shadow,
     );
     if (limitedBy !== undefined && !isAway && !shared) return;
     const limit = isAway ? '' : (shared?.limit ?? '');
@@ -113,10 +113,7 @@ export class TopKeys implements Observer {
     const callers = this.byCause.get(id) ?? new RecentKeys({ limit, cause });
     this.byCause.set(id, callers);
     const name = consumer ?? tenant;
-    callers.current.add(
-      name === undefined ? address : `=${escapeKeyPart(name)}`,
-      isFlood ? ONE_IN : 1,
-    );
+    callers.current.add(name === undefined ? address : namePart(name), isFlood ? ONE_IN : 1);
   }
 
   corrected({ limit, key, cost }: Charge): void {

@@ -1,5 +1,12 @@
 import { sha256 } from '@noble/hashes/sha2.js';
-import { escapeKeyPart, MAX_KEY_LENGTH } from '../core/key.ts';
+import {
+  combineKeys,
+  escapeKeyPart,
+  fallbackPart,
+  GLOBAL_KEY,
+  MAX_KEY_LENGTH,
+  valuePart,
+} from '../core/key.ts';
 import { compatibleForm, copyOf, toWire, utf8Of } from '../core/text.ts';
 import { addressKey } from '../http/address.ts';
 import { parseHeaderName } from '../http/headers.ts';
@@ -48,6 +55,10 @@ export function isVerified({ kind }: KeyPart): boolean {
   return kind === 'consumer' || kind === 'tenant' || kind === 'jwt';
 }
 
+/** Whether its value may be a secret, which `fingerprint` keeps out of the store. */
+export const mayBeSecret = ({ kind }: KeyPart): boolean =>
+  kind === 'header' || kind === 'query' || kind === 'cookie' || kind === 'body';
+
 export function verifiedValue(
   identity: Identity | undefined,
   { kind, name }: KeyPart,
@@ -67,7 +78,6 @@ export interface KeyOptions {
   readonly fingerprint: boolean;
 }
 
-/** Parts are joined by `|`. A caller's value starts with `=`, and an address in its place with `@`. */
 export function keyReader(parts: readonly KeyPart[], options: KeyOptions): KeyReader {
   return combinations(parts.map((part) => partReader(part, options)));
 }
@@ -78,9 +88,7 @@ export function combinations(readers: readonly KeyReader[]): KeyReader {
   return (request, hits) =>
     readers
       .map((read) => read(request, hits))
-      .reduce((starts, ends) =>
-        distinct(starts.flatMap((start) => ends.map((end) => `${start}|${end}`))),
-      );
+      .reduce((starts, ends) => distinct(combineKeys(starts, ends)));
 }
 
 /** Makes a key of what `keep` leaves of each value, and of the address where one is missing. */
@@ -91,7 +99,7 @@ export function valuesOrAddress(
 ): KeyReader {
   return (request, hits) =>
     distinct(valuesOf(request, hits).map((value) => value ?? '')).map((value) =>
-      value === '' ? `@${addressKey(request.address, ipv6Prefix)}` : `=${keep(value)}`,
+      value === '' ? fallbackPart(addressKey(request.address, ipv6Prefix)) : valuePart(keep(value)),
     );
 }
 
@@ -105,7 +113,7 @@ function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): Key
     case 'ip':
       return (request) => [addressKey(request.address, ipv6Prefix)];
     case 'global':
-      return () => ['global'];
+      return () => [GLOBAL_KEY];
     case 'endpoint':
       return (request, hits) => distinct(hits.flatMap((hit) => endpointsOf(request, hit)));
     case 'path':
@@ -140,17 +148,17 @@ function partReader(part: KeyPart, { ipv6Prefix, fingerprint }: KeyOptions): Key
 /** The part of a key that `partReader` makes of this value. An address is not among them. */
 export function keyPartOf(part: KeyPart, given: string, { fingerprint }: KeyOptions): string {
   const [{ kind }, value] = [part, usualSpelling(part, given)];
-  if (kind === 'global') return 'global';
+  if (kind === 'global') return GLOBAL_KEY;
   if (kind === 'endpoint') return escapeKeyPart(value);
-  if (kind === 'path') return `=${shortened(value)}`;
-  const mayBeSecret = kind === 'header' || kind === 'query' || kind === 'cookie';
-  return `=${mayBeSecret && fingerprint ? fingerprintOf(value) : inClear(value)}`;
+  if (kind === 'path') return valuePart(shortened(value));
+  return valuePart(mayBeSecret(part) && fingerprint ? fingerprintOf(value) : inClear(value));
 }
 
 function usualSpelling({ kind, name }: KeyPart, value: string): string {
   if (kind === 'path') return textOf(readingsOf(toWire(value))[0] as Reading);
   if (kind === 'param') return value.toLowerCase();
   if (kind === 'host') return normalHost(value);
+  if (kind === 'body') return normalValue(value);
   return kind === 'header' && name === 'authorization' ? usualAuthorization(value) : value;
 }
 
@@ -165,9 +173,9 @@ function parameterOf({ pattern, reading }: PathMatch, name: string): SentValue {
 }
 
 /** One spelling for what a login form takes for the same name. */
-export const normalValue = (value: string): string => compatibleForm(value).trim().toLowerCase();
+const normalValue = (value: string): string => compatibleForm(value).trim().toLowerCase();
 
-export const shortened = (path: string): string =>
+const shortened = (path: string): string =>
   path.length > 200 ? fingerprintOf(path) : inClear(path);
 
 /** The first 132 bits of SHA-256, in base64url. */

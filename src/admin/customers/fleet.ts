@@ -1,4 +1,5 @@
 import { section, text, wholeNumber } from '../../config/fields.ts';
+import { withoutMark } from '../../core/key.ts';
 import { isInFleet } from '../../core/store-roles.ts';
 import type { RecentRefusal } from '../../observe/recent-refusals.ts';
 import type { Context, Operation } from './call.ts';
@@ -15,7 +16,7 @@ const scopeOf = ({ store }: Context, isWhole: boolean): string =>
 
 const namesIn = ({ address, consumer, tenant, limits }: RecentRefusal): (string | undefined)[] => [
   ...[address, consumer, tenant],
-  ...limits.flatMap(({ key }) => [key, key.replace(/^[=@]/, '')]),
+  ...limits.flatMap(({ key }) => [key, withoutMark(key)]),
 ];
 
 export const listRefusals: Operation = async (context, { query }) => {

@@ -1,6 +1,6 @@
 // What customers have spent of their quotas, as an export carries it.
 import { toMicroseconds } from '../../core/clock.ts';
-import { escapeKeyPart } from '../../core/key.ts';
+import { namePart } from '../../core/key.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../../core/limit.ts';
 import type { Account } from '../../core/store.ts';
 import type { Identity } from '../../policy/directory.ts';
@@ -31,7 +31,7 @@ function quotasOf({ policy }: Context, [by, name]: Customer): Account[] {
     .filter((rule) => rule.by.length === 1 && rule.by[0]?.kind === by)
     .flatMap((rule) => widestOf(rule, identity) ?? [])
     .filter((limit) => !hasSlots(limit) && limit.recoveryTime > 60_000_000)
-    .map((limit) => ({ limit, key: `=${escapeKeyPart(name)}` }));
+    .map((limit) => ({ limit, key: namePart(name) }));
 }
 
 /** A window shows what was spent on a larger plan only when it is read under that plan. */

@@ -1,10 +1,20 @@
 // Callers choose what is in a key, so it must not be able to hide, reorder or imitate anything.
+
+import {
+  GLOBAL_KEY,
+  isFallbackPart,
+  isFingerprintPart,
+  isValuePart,
+  loneValueOf,
+  splitKey,
+  unescapeKeyPart,
+  withoutMark,
+} from '../../core/key.ts';
 import type { LimitStatus } from './api-types.ts';
 
 /** What has no shape of its own, spaces that would go unseen, and what looks like an escape. */
 const MISLEADING =
   /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|(?! )\p{Z}|^ | (?=\||$)|(?<= ) |\\(?=u\{)/gu;
-const FINGERPRINT = /^=[\w-]{22}$/;
 const ESCAPE = /\\u\{(10[\dA-F]{4}|[\dA-F]{1,5})\}/g;
 
 export const escapeKey = (key: string): string =>
@@ -12,8 +22,6 @@ export const escapeKey = (key: string): string =>
 
 export const unescapeKey = (text: string): string =>
   text.replace(ESCAPE, (_, hex: string) => String.fromCodePoint(Number.parseInt(hex, 16)));
-
-const decoded = (part: string): string => part.replace(/%(25|3A|7C)/g, decodeURIComponent);
 
 export interface KeyPart {
   readonly text: string;
@@ -23,18 +31,24 @@ export interface KeyPart {
 
 /** The parts of a stored key, as an operator knows them. */
 export function readKey(key: string, limit?: Pick<LimitStatus, 'by' | 'fingerprints'>): KeyPart[] {
-  return key.split('|').map((part, i) => {
+  return splitKey(key).map((part, i) => {
     const kind = limit?.by[i] ?? 'name';
-    if (part === 'global') return { text: 'All callers together' };
-    if (part.startsWith('@')) return { text: part.slice(1), note: `no ${kind}, so by address` };
-    if (!part.startsWith('=')) return { text: decoded(part) };
+    if (part === GLOBAL_KEY) return { text: 'All callers together' };
+    if (isFallbackPart(part)) return { text: withoutMark(part), note: `no ${kind}, so by address` };
+    if (!isValuePart(part)) return { text: unescapeKeyPart(part) };
     const isHidden =
-      limit?.fingerprints.includes(kind) || (kind === 'path' && FINGERPRINT.test(part));
-    if (!isHidden) return { text: decoded(part.slice(1)) };
-    return { text: `${part.slice(1, 9)}…`, note: `${kind} is kept only as a fingerprint` };
+      limit?.fingerprints.includes(kind) || (kind === 'path' && isFingerprintPart(part));
+    if (!isHidden) return { text: unescapeKeyPart(withoutMark(part)) };
+    return {
+      text: `${withoutMark(part).slice(0, 8)}…`,
+      note: `${kind} is kept only as a fingerprint`,
+    };
   });
 }
 
 /** What an operator would type for a stored key: a lone name bare, and anything else as it is. */
-export const typedForm = (key: string): string =>
-  /^=[^|=@]+$/.test(key) && !FINGERPRINT.test(key) ? decoded(key.slice(1)) : key;
+export function typedForm(key: string): string {
+  const name = isFingerprintPart(key) ? undefined : loneValueOf(key);
+  // A name that starts with a mark would be taken for a stored key.
+  return name && withoutMark(name) === name ? name : key;
+}

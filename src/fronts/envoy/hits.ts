@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { escapeKeyPart, MAX_KEY_LENGTH } from '../../core/key.ts';
+import { escapeKeyPart, joinKey, MAX_KEY_LENGTH } from '../../core/key.ts';
 import {
   CallError,
   type Descriptor,
@@ -81,7 +81,7 @@ function keyOf(entries: readonly DescriptorEntry[], nodes: readonly RuleNode[]):
     const { key, value } = node?.shareThreshold ? node : entry;
     return `${escapeKeyPart(key)}:${escapeKeyPart(value)}`;
   });
-  const key = parts.join('|');
+  const key = joinKey(parts);
   // To fail the call would let the request through.
   return key.length > MAX_KEY_LENGTH ? hash('sha256', key, 'base64url') : key;
 }

@@ -1,4 +1,4 @@
-import { escapeKeyPart } from '../../core/key.ts';
+import { escapeKeyPart, valuePart } from '../../core/key.ts';
 import {
   combinations,
   type KeyOptions,
@@ -37,7 +37,7 @@ export function keyingOf<Request>(
   return {
     keysOf: combinations(readers),
     form: sources.map((source) =>
-      source === 'ip' ? partFormOf(ADDRESS, options) : (value) => `=${keep(value)}`,
+      source === 'ip' ? partFormOf(ADDRESS, options) : (value) => valuePart(keep(value)),
     ),
     needsAddress: sources.includes('ip'),
   };

@@ -1,3 +1,4 @@
+import { combineKeys } from '../../core/key.ts';
 import type { Limit } from '../../core/limit.ts';
 import { addressKey, parseAddress } from '../../http/address.ts';
 import { ChargeReader, isMap } from '../../limiter/charges.ts';
@@ -47,8 +48,6 @@ export class VerbKeys extends ChargeReader {
       if (values.includes('')) throw new TypeError(`the key for "${name}" is missing or empty`);
       return [...new Set(values.map(keep))];
     });
-    return stored.reduce((starts, ends) =>
-      starts.flatMap((start) => ends.map((end) => `${start}|${end}`)),
-    );
+    return stored.reduce(combineKeys);
   }
 }

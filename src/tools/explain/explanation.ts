@@ -1,4 +1,4 @@
-import { MAX_KEY_LENGTH } from '../../core/key.ts';
+import { isFallbackPart, MAX_KEY_LENGTH, withoutMark } from '../../core/key.ts';
 import {
   type BanRule,
   describeExcess,
@@ -12,7 +12,13 @@ import { isFree } from '../../metering/llm/requests.ts';
 import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
 import { addressRules, type Evaluation } from '../../policy/evaluation.ts';
 import type { Identified } from '../../policy/identity.ts';
-import { isVerified, type KeyPart, keyReader, MAX_KEYS_PER_LIMIT } from '../../policy/keys.ts';
+import {
+  isVerified,
+  type KeyPart,
+  keyReader,
+  MAX_KEYS_PER_LIMIT,
+  mayBeSecret,
+} from '../../policy/keys.ts';
 import {
   type FieldCondition,
   MATCH_KEYS,
@@ -181,11 +187,11 @@ function explainPart(
   request: PolicyRequest,
   hits: readonly PathMatch[],
 ): string {
-  const isHashed = rule.keyOptions.fingerprint && /^(header|query|cookie|body)$/.test(part.kind);
+  const isHashed = rule.keyOptions.fingerprint && mayBeSecret(part);
   const lack = isVerified(part) ? 'the caller has none' : 'it is missing';
   const values = keyReader([part], rule.keyOptions)(request, hits).map((value) => {
-    if (value.startsWith('@')) return `${lack}, so the address stands in`;
-    return isHashed ? 'a fingerprint of its value' : value.replace(/^=/, '');
+    if (isFallbackPart(value)) return `${lack}, so the address stands in`;
+    return isHashed ? 'a fingerprint of its value' : withoutMark(value);
   });
   const label = `by ${part.kind}${part.name && `:${part.name}`}`;
   if (values.length === 1) return `${label}: ${values[0]}`;

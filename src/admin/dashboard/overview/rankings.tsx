@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { GLOBAL_KEY } from '../../../core/key.ts';
 import { api } from '../api.ts';
 import type { KeyQuery, Top, TopEntry } from '../api-types.ts';
 import { duration } from '../format.ts';
@@ -13,7 +14,7 @@ const COUNT = 8;
 /** A global limit's refusals are listed by the callers that they met. */
 function mostRefused({ refused, turnedAway }: Top): TopEntry[] {
   const isNamed = ({ key, limit }: TopEntry): boolean =>
-    key === 'global' && turnedAway.some((each) => each.limit === limit);
+    key === GLOBAL_KEY && turnedAway.some((each) => each.limit === limit);
   return [...refused.filter((entry) => !isNamed(entry)), ...turnedAway]
     .sort((a, b) => b.count - a.count)
     .slice(0, COUNT);
