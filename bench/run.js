@@ -16,6 +16,7 @@ const SECTIONS = [
   'client',
   'backoff',
   'replay',
+  'files',
 ];
 
 const chosen = process.argv.slice(2);
