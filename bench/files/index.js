@@ -79,7 +79,8 @@ async function gatewayFiles(dist, redis) {
     }),
   );
   const gateway = startCovered(join(dist, 'cli/main.js'), ['serve', policy]);
-  const request = async () => assert.equal(await (await fetch(`http://${listen}/`)).text(), 'hello');
+  const request = async () =>
+    assert.equal(await (await fetch(`http://${listen}/`)).text(), 'hello');
   try {
     const isListening = () => fetch(`http://${listen}/`).catch(() => false);
     for (let tries = 0; tries < 300 && !(await isListening()); tries++) await sleep(100);

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
-import { createLimiter } from 'weirgate';
-import { redisStore } from 'weirgate/redis';
+import { createLimiter } from '../../dist/limiter/create-limiter.js';
+import { FleetStore } from '../../dist/stores/fleet/fleet-store.js';
+import { RedisBackend } from '../../dist/stores/redis/redis-backend.js';
 
 const ENTRIES = 100_000;
 
@@ -8,7 +9,9 @@ const ENTRIES = 100_000;
 export async function longLogCalls({ url, admin }) {
   // The script is told the time, so that each entry has its own and an hour can pass at once.
   let now = (Date.now() + 86_400_000) * 1000;
-  const store = redisStore({ url, timeout: '5s', fixedTime: () => now });
+  const clock = { now: () => now, scriptTime: () => now, saw() {} };
+  const options = { url, timeout: '5s' };
+  const store = new FleetStore(options, (listener) => new RedisBackend(options, listener, clock));
   const limiter = createLimiter({
     name: 'log',
     rate: '1100000/h',

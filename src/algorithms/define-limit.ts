@@ -1,5 +1,5 @@
 import { greatestCommonDivisor } from '../core/arithmetic.ts';
-import { SECOND } from '../core/clock.ts';
+import { HOUR, SECOND } from '../core/clock.ts';
 import { escapeKeyPart } from '../core/key.ts';
 import type { BanRule, Limit } from '../core/limit.ts';
 import { parseRate } from '../core/rate.ts';
@@ -20,7 +20,7 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
   const kind = refills || hasSlots ? tag : `${tag}${window}`;
   const burst = fixedBurst ?? settings.burst ?? Math.max(1, Math.floor(rate.writtenCount));
   const capacity = refills && count > 0 ? burst : count;
-  const recovers = count > 0 && !hasSlots;
+  const recoveryTime = count > 0 && !hasSlots ? (capacity / count) * period : 0;
   return {
     name,
     // A limit of 0 has no usage of its own, and leaves alone what was used before it.
@@ -32,7 +32,8 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     refillTokens: count / common,
     refillTime: period / common,
     capacity,
-    recoveryTime: recovers ? (capacity / count) * period : 0,
+    recoveryTime,
+    isSlow: recoveryTime > HOUR,
     queue: count === 0 ? 0 : (settings.queue ?? algorithm.defaultQueue?.(rate) ?? 0),
     startsEmpty: count > 0 && settings.start === 'empty',
     countsRefused: false,

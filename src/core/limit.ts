@@ -23,6 +23,8 @@ export interface Limit {
   readonly queue: number;
   /** How long a key that has spent its whole capacity may take to get it all back. */
   readonly recoveryTime: number;
+  /** Whether that takes over an hour. Lost usage would then matter, so a fleet guards it. */
+  readonly isSlow: boolean;
   readonly startsEmpty: boolean;
   readonly shadow: boolean;
   /** Whether a refused cost is charged too. Such a limit must be alone in its request, and exact. */

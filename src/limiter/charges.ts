@@ -20,8 +20,9 @@ export class ChargeReader {
   /** A request: every limit needs a key, and costs 1 unless told otherwise. */
   request(keys: unknown, cost: unknown, plan: string | undefined): Charge[] {
     const charges: Charge[] = [];
+    if (isMap(cost)) checkNames(cost, this.limits);
     for (const planned of this.planned) {
-      const limit = allowanceUnder(planned, plan);
+      const limit = plan === undefined ? planned.limit : allowanceUnder(planned, plan);
       const stored = this.keysFor(planned.limit, keys);
       const own = this.costFor(planned.limit, cost);
       if (limit !== UNLIMITED) for (const key of stored) charges.push({ limit, key, cost: own });
@@ -32,11 +33,15 @@ export class ChargeReader {
   /** A correction: signed amounts, for those limits that are given a key. */
   correction(keys: unknown, amount: unknown, plan: string | undefined): Charge[] {
     const keyed = this.keyedBy(keys);
-    const limits = keyed.map(({ limit }) => limit);
+    if (isMap(amount) && keyed.length > 0)
+      checkNames(
+        amount,
+        keyed.map(({ limit }) => limit),
+      );
     return keyed.flatMap((planned) => {
       const limit = allowanceUnder(planned, plan);
       const stored = this.keysFor(planned.limit, keys);
-      const cost = amountFor(planned.limit, amount, limits);
+      const cost = amountFor(planned.limit, amount);
       return limit === UNLIMITED ? [] : stored.map((key) => ({ limit, key, cost }));
     });
   }
@@ -69,7 +74,7 @@ export class ChargeReader {
 
   private costFor(limit: Limit, cost: unknown): number {
     if (cost === undefined) return 1;
-    const own = checkCost(isMap(cost) ? pick(cost, limit, this.limits, 1) : cost);
+    const own = checkCost(isMap(cost) ? pick(cost, limit, 1) : cost);
     // However much a request costs, it is one request in flight.
     return own > 1 && hasSlots(limit) ? 1 : own;
   }
@@ -91,6 +96,9 @@ export const isCost = (cost: unknown): cost is number =>
 
 type ByName = Record<string, unknown>;
 
+// Searching this many is quicker than building a set of their names.
+const FEW_LIMITS = 16;
+
 function checkKeys(keys: unknown, limits: readonly Limit[]): ByName {
   if (isMap(keys)) return keys;
   throw new TypeError(`keys must be an object with a key for each limit: ${namesOf(limits)}`);
@@ -101,20 +109,21 @@ export function checkCost(cost: unknown): number {
   throw new RangeError(`a cost must be a whole number of 0 or more, but is ${show(cost)}`);
 }
 
-function amountFor(limit: Limit, amount: unknown, limits: readonly Limit[]): number {
-  const own = isMap(amount) ? pick(amount, limit, limits, 0) : amount;
+function amountFor(limit: Limit, amount: unknown): number {
+  const own = isMap(amount) ? pick(amount, limit, 0) : amount;
   if (Number.isSafeInteger(own)) return own as number;
   throw new RangeError(`an amount must be a whole number, but is ${show(own)}`);
 }
 
-function pick(map: ByName, limit: Limit, limits: readonly Limit[], otherwise: number): unknown {
-  const value = checkNames(map, limits)[limit.name];
+function pick(map: ByName, limit: Limit, otherwise: number): unknown {
+  const value = map[limit.name];
   return value === undefined ? otherwise : value;
 }
 
 function checkNames(map: ByName, limits: readonly Limit[]): ByName {
+  const names = limits.length > FEW_LIMITS ? new Set(limits.map(({ name }) => name)) : undefined;
   for (const given in map) {
-    if (!limits.some(({ name }) => name === given)) {
+    if (!(names?.has(given) ?? limits.some(({ name }) => name === given))) {
       throw new TypeError(`"${given}" is not one of the limits in this call: ${namesOf(limits)}`);
     }
   }

@@ -1,3 +1,6 @@
+// The library's front door. `createLimiter` reads the options, reserves the limits' names on the store,
+// and gives a StoreLimiter, which has the verbs.
+
 import { Admitter } from '../admission/admitter.ts';
 import { Bans } from '../admission/bans.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';

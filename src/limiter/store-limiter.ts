@@ -1,3 +1,6 @@
+// A limiter's verbs, over any store. Each one turns its caller's keys and costs into charges, and gives
+// those to the admitter or the store.
+
 import type { Admission } from '../admission/admission.ts';
 import type { AdmitOptions, Admitter } from '../admission/admitter.ts';
 import { parseBanTime } from '../algorithms/ban-options.ts';
@@ -22,17 +25,18 @@ interface Demand {
 }
 
 const OPTIONS = ['cost', 'plan', 'signal', 'at'];
+const NO_OPTIONS: ConsumeOptions<string> = {};
+const NONE: readonly Limit[] = [];
 const CLOSED = 'this limiter is closed';
 
-/** The verbs of a limiter, over any store. */
 export class StoreLimiter implements Limiter<unknown> {
   private readonly store: Store;
   private readonly takesSlots: boolean;
   /** Set if it has one limit, and nothing to do but charge it. */
   private only: Limit | undefined;
   private readonly keyName: string | undefined;
-  /** The keys that are shut out, by the name of the limit. */
-  private readonly shutOut: ReadonlyMap<string, ReadonlyMap<string, unknown>>;
+  /** The keys that are banned or blocked, by the name of the limit. */
+  private readonly banned: ReadonlyMap<string, ReadonlyMap<string, unknown>>;
   private readonly lines = new WaitingLines();
   private readonly holdings = new WeakMap<Decision, Admission>();
   /** Undefined once closed. */
@@ -54,7 +58,7 @@ export class StoreLimiter implements Limiter<unknown> {
       admitter.observer.decided
     );
     this.only = isPlain && reader.keepsKeys && consumesOne(this.store) ? first : undefined;
-    this.shutOut = admitter.bans?.byLimit ?? new Map();
+    this.banned = admitter.bans?.byLimit ?? new Map();
     this.keyName = reader.byName ? first?.name : undefined;
     this.reader = reader;
   }
@@ -67,7 +71,7 @@ export class StoreLimiter implements Limiter<unknown> {
       if (
         isKey(key) &&
         cost !== undefined &&
-        (this.shutOut.size === 0 || !this.shutOut.get(only.name)?.has(key))
+        (this.banned.size === 0 || !this.banned.get(only.name)?.has(key))
       )
         return (this.store as QuickStore).consumeOne(only, key, cost);
     }
@@ -80,7 +84,7 @@ export class StoreLimiter implements Limiter<unknown> {
   ): Decision | Promise<Decision> {
     try {
       const demand = this.demandOf(keys, options);
-      // A plan that lifts a limit lifts no block, which a new process has yet to hear of.
+      // Blocks apply to unlimited plans too, so wait for the ban list to load.
       const loading = demand.lifted.length > 0 && this.admitter.bans?.loading;
       return loading
         ? loading.then(() => this.decide(this.demandOf(keys, options)))
@@ -153,7 +157,7 @@ export class StoreLimiter implements Limiter<unknown> {
     try {
       const accounts = this.read().accounts(keys);
       const { bans } = this.admitter;
-      // A process that has just started cannot lift a ban that it has yet to hear of.
+      // A ban can be lifted only once it is known here, so wait for the ban list to load.
       const lifted = accounts.map((account) =>
         whenAnswered(bans?.loading, () => bans?.lift(account)),
       );
@@ -174,15 +178,18 @@ export class StoreLimiter implements Limiter<unknown> {
 
   private demandOf(keys: unknown, options: ConsumeOptions<string> | undefined): Demand {
     const reader = this.read();
-    const plan = readPlan(checkOptions(options)?.plan);
+    const { cost, plan: planName } = checkOptions(options) ?? NO_OPTIONS;
+    if (planName === undefined)
+      return { charges: reader.request(keys, cost, undefined), lifted: NONE };
+    const plan = readPlan(planName);
     const lifted = liftedUnder(reader.planned, plan);
-    if (lifted.length > 0 && this.shutOut.size > 0) {
-      // No plan lifts a block.
-      const charges = reader.request(keys, options?.cost, undefined);
+    if (lifted.length > 0 && this.banned.size > 0) {
+      // A blocked key is refused even on an unlimited plan.
+      const charges = reader.request(keys, cost, undefined);
       if (charges.some((charge) => this.admitter.bans?.inForce(charge)))
-        return { charges, lifted: [] };
+        return { charges, lifted: NONE };
     }
-    return { charges: reader.request(keys, options?.cost, plan), lifted };
+    return { charges: reader.request(keys, cost, plan), lifted };
   }
 
   private decide(

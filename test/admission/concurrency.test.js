@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createLimiter, memoryStore } from '../../src/index.ts';
-import { lapsing } from '../../src/stores/fleet/slot-session.ts';
+import { lapsing } from '../../src/stores/fleet/slots/slot-session.ts';
 import {
   atOnce,
   balanceOf,

@@ -1,6 +1,9 @@
 import { expect, onTestFinished } from 'vitest';
 import { createLimiter } from '../../src/index.ts';
 import { redisStore } from '../../src/redis.ts';
+import { FleetStore } from '../../src/stores/fleet/fleet-store.ts';
+import { RedisBackend } from '../../src/stores/redis/redis-backend.ts';
+import { Scripts } from '../../src/stores/redis/scripts.ts';
 
 /** Long enough that a busy test machine is never taken for an outage. */
 export const PATIENT = '20s';
@@ -12,10 +15,30 @@ export async function forThisTest(starting) {
   return started;
 }
 
+/**
+ * `redisStore`, with some parts replaced. `fixedTime` stands in for Redis's clock, `rewriteScript`
+ * changes the Lua, and `remembersRefusals: false` sends Redis even the requests that it will refuse.
+ */
+export function testStore({ fixedTime, rewriteScript, remembersRefusals = true, ...options }) {
+  class RewrittenScripts extends Scripts {
+    join(...parts) {
+      return super.join(rewriteScript(parts.join('\n')));
+    }
+  }
+  const clock = fixedTime && { now: fixedTime, scriptTime: fixedTime, saw() {} };
+  const scripts = rewriteScript && new RewrittenScripts();
+  const store =
+    clock || scripts
+      ? new FleetStore(options, (listener) => new RedisBackend(options, listener, clock, scripts))
+      : redisStore(options);
+  if (!remembersRefusals) store.exact.node.refusals.note = () => {};
+  return store;
+}
+
 /** A limiter with a store of its own, like one node of a fleet. `statuses` is what it reported. */
 export function startNode(storeOptions, options) {
   const statuses = [];
-  const store = redisStore({
+  const store = testStore({
     timeout: PATIENT,
     ...storeOptions,
     onStatus: (status) => statuses.push(status),
@@ -27,7 +50,7 @@ export function startNode(storeOptions, options) {
 
 /** The store that ships, on a clock that the test holds. Every call reaches the scripts. */
 export const storeOnClock = (options, fixedTime) =>
-  redisStore({ timeout: PATIENT, remembersRefusals: false, ...options, fixedTime });
+  testStore({ timeout: PATIENT, remembersRefusals: false, ...options, fixedTime });
 
 /** Nodes that have all seen each other. */
 export async function startFleet(size, storeOptions, options) {

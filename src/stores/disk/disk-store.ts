@@ -1,3 +1,7 @@
+// The store of a single server. It decides in memory, and saves the usage of slow limits in a folder
+// so that a restart forgets no quota. Declare the limits, and then wait for `ready`. The folder is left
+// alone until there is something worth keeping.
+
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
@@ -30,10 +34,6 @@ export interface DiskListener extends SaveListener {
 
 type TablePair = readonly [keys: KeptTable, overflow: KeptTable];
 
-/**
- * Decides in memory, and keeps the usage of slow limits in a folder. Declare the limits, and then
- * wait for `ready`. The folder is left alone until there is something worth keeping.
- */
 export class DiskStore
   implements Store, Disk, Estimates, KeepsMaps, Monitored, SavesToDisk, TakesClock, TracksLimits
 {

@@ -1,16 +1,14 @@
-// What the fleet layer needs of the server that its nodes share. Comments here call that server
-// Redis, but nothing in this folder depends on which one it is.
+// The contract between the fleet layer and the server that its nodes share. Comments call that
+// server Redis, but nothing in this folder depends on which one it is.
 
 import type { Meter } from '../../algorithms/meter.ts';
-import { type Clock, HOUR } from '../../core/clock.ts';
-import type { Limit, Usage } from '../../core/limit.ts';
+import type { Clock } from '../../core/clock.ts';
+import type { Usage } from '../../core/limit.ts';
 import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
+import type { DeclaredLimits, NewLimits } from './declared-limits.ts';
 import type { Operation, Result } from './operation.ts';
-
-/** A slow limit does not soon forget a mistake, so its usage is guarded through every fault. */
-export const isSlow = ({ recoveryTime }: Limit): boolean => recoveryTime > HOUR;
 
 /** `slow` answers too late for decisions, but in time for background work. */
 export type Reach = 'up' | 'slow' | 'down';
@@ -26,12 +24,12 @@ export interface Fault {
   /** It never holds a password. */
   readonly cause: string;
   /** What an operator must do, if waiting will not help. */
-  readonly mend: string | undefined;
-  /** Whether it is the kind that comes and goes. */
-  readonly wavers: boolean;
+  readonly advice: string | undefined;
+  /** Whether it is a kind of fault that comes and goes, such as a full or slow Redis. */
+  readonly isFlapping: boolean;
 }
 
-/** One key's usage, as a node tells it to the others. */
+/** One key's usage, as a node broadcasts it to the others. */
 export interface Notice {
   /** A later notice of the same subject replaces this one. Neither text has a control character. */
   readonly subject: string;
@@ -41,33 +39,45 @@ export interface Notice {
   readonly keepUntil: number;
 }
 
-export interface Backend {
-  readonly timeoutMs: number;
-  /** Its time, as far as this node can tell. */
-  readonly expectedTime: Clock;
+/**
+ * Carries operations to Redis, and is all of the backend that a healthy decision calls. A lane is a
+ * group of keys that one atomic step can reach: a hash tag on a Cluster, and otherwise every key.
+ */
+export interface Lanes {
+  readonly count: number;
+  laneOf(account: Account): number;
+  reachOf(lane: number): Reach;
+  /** An operation is never run twice. */
+  submit(operation: Operation, lane: number): void;
+}
+
+/** How the first connection went. */
+export interface StartupState {
   /** Resolves when the first connection is made or given up on. */
   readonly started: Promise<void>;
   readonly starting: boolean;
-  /** Set if it turned this node away at the start, until it has let it in. */
-  readonly mistake: Error | undefined;
+  /** Set if Redis refused this node's settings at the start, and until it accepts them. */
+  readonly setupError: Error | undefined;
+}
+
+export interface Backend {
+  readonly lanes: Lanes;
+  readonly startup: StartupState;
+  readonly timeoutMs: number;
+  /** Redis's time, as far as this node can tell. */
+  readonly expectedTime: Clock;
   readonly fault: Fault | undefined;
-  /** Whether it has ever answered. */
+  /** Whether Redis has ever answered. */
   readonly reached: boolean;
-  /** Whether every notice that was posted before the last heartbeat has been heard. */
+  /** Whether every notice that was posted before the last heartbeat has arrived here. */
   readonly upToDate: boolean;
-  /** How many nodes it last saw alive. */
+  /** How many nodes the last heartbeat found alive. */
   readonly nodes: number;
-  readonly laneCount: number;
-  /** Keys of one lane can share an atomic step, and fail together. */
-  laneOf(account: Account): number;
-  reachOf(lane: number): Reach;
   /** How many nodes have this limit, if they have been counted. */
   nodesWith(limitName: string): number | undefined;
-  /** Has this node counted for these limits, and told every notice if one of them is slow. */
-  useLimits(limits: readonly Limit[]): void;
-  /** An operation is never run twice. */
-  submit(operation: Operation, lane: number): void;
-  /** Tells whether they were stored. */
+  /** Counts this node as having these limits. If one is slow, the node also receives notices. */
+  useLimits(limits: DeclaredLimits, added?: NewLimits): void;
+  /** Resolves to whether they were stored. */
   post(notices: readonly Notice[]): Promise<boolean>;
   /** Keeps a map the same on every node. */
   share(map: ReplicatedMap, name: string): void;
@@ -80,6 +90,8 @@ export interface Backend {
 /** Each operation ends in one of `answered`, `skipped`, `lost` and `failed`, perhaps after `overdue`. */
 export interface BackendListener {
   readonly events: StoreListener;
+  /** It is not yet set while the backend is being constructed. */
+  readonly repairs: RepairListener;
   answered(operation: Operation, result: Result): void;
   /** Its caller cannot wait any longer, but it may yet run. */
   overdue(operation: Operation): void;
@@ -91,20 +103,26 @@ export interface BackendListener {
   failed(operation: Operation, error: Error): void;
   /** It did not run, because its keys are being moved and for now no one step can reach them all. */
   mustSplit(operation: Operation): void;
-  /** A key's usage before any operation on it is answered. `writtenAt` is 0 for an absent key. */
-  found(account: Account, usage: Meter, writtenAt: number): void;
-  /** The keys' usage once their operations are done. */
+  /** Gives the usage of a batch's keys, once all of its operations have been answered. */
   sawUsage(accounts: readonly Account[], usages: readonly Usage[]): void;
-  /** Keys of slow limits that no node may have posted a notice of. */
-  discovered(accounts: readonly Account[]): Promise<void>;
-  /** A good moment for slow work: the callers have had their turn. */
+  /** The callers have had their answers, so this is a good moment for slow work. */
   idle(): void;
+  /** The fault, or the reach of a lane, may have changed. */
+  statusChanged(): void;
+  /** A heartbeat has counted the nodes again. */
+  countedNodes(): void;
+}
+
+/** Hears what the backend learns about lost data, and about the keys of slow limits. */
+export interface RepairListener {
+  /** A slow limit's key as Redis had it before a batch. `writtenAt` is 0 for an absent key. */
+  found(account: Account, usage: Meter, writtenAt: number): void;
+  /** A scan has found keys of a slow limit, for which there may be no notice. */
+  discovered(accounts: readonly Account[]): Promise<void>;
   /** Throws for a notice that it cannot read. */
   heard(notice: Notice): void;
+  /** Redis no longer has the notices that it had. */
   noticesLost(): void;
   /** `at` is a time after the loss. */
   lostData(lanes: readonly number[], loss: Loss, at: number): void;
-  /** The fault, or the reach of a lane, may have changed. */
-  changed(): void;
-  countedNodes(): void;
 }

@@ -1,3 +1,9 @@
+// The store of a fleet: many processes that share their limits through Redis. Start reading here.
+//
+// A plain request goes straight to decide/, which has Redis decide it. A `leased` or `periodic` limit
+// goes through sync/, and a concurrency limit through slots/. When Redis does not answer, outage/
+// decides on this node, and repair/ makes Redis right afterwards.
+
 import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
@@ -13,22 +19,24 @@ import type {
   TracksLimits,
 } from '../../core/store-roles.ts';
 import type { Backend, BackendListener } from './backend.ts';
-import { Exact } from './exact.ts';
-import { HeldSlots, takesSlot } from './held-slots.ts';
+import { ExactDecider } from './decide/exact.ts';
 import type { FleetOptions } from './options.ts';
-import { lapsing } from './slot-session.ts';
+import { HeldSlots, takesSlot } from './slots/held-slots.ts';
+import { lapsing } from './slots/slot-session.ts';
 import { systemTiming } from './sync/shared-backend.ts';
 import { SyncRouter } from './sync/sync-router.ts';
 
 const closedError = (): Error =>
   new Error('this store is closed, as happens with its last limiter: make a new one');
 
-/** Limits that nodes share through a backend: every `sync` mode, concurrency slots, and outages. */
+/** Whether Redis decides it, with no slot to keep afterwards. */
+const isPlain = ({ limit }: Charge): boolean => limit.sync === 'exact' && !limit.algorithm.hasSlots;
+
 export class FleetStore
   implements Store<true>, Estimates, InFleet, KeepsMaps, Monitored, TracksLimits
 {
   readonly shared = true;
-  readonly exact: Exact;
+  readonly exact: ExactDecider;
   readonly events: StoreEvents;
   private readonly router: SyncRouter;
   private readonly slots: HeldSlots;
@@ -37,31 +45,32 @@ export class FleetStore
 
   constructor(options: FleetOptions, connect: (listener: BackendListener) => Backend) {
     const intervalMs = parseSyncInterval(options.syncInterval ?? '200ms');
-    this.exact = new Exact(options, connect);
+    this.exact = new ExactDecider(options, connect);
     this.events = this.exact.events;
-    const { maxKeys } = this.exact.member.seen.store;
+    const { maxKeys } = this.exact.node.seen.store;
     this.router = new SyncRouter(this.exact, systemTiming, { intervalMs, maxKeys });
     this.slots = new HeldSlots(this.exact);
   }
 
   get fleetSize(): number {
-    return this.exact.member.census.fleetSize;
+    return this.exact.node.census.fleetSize;
   }
 
   async ready(): Promise<void> {
     if (this.closing) throw closedError();
-    const { backend } = this.exact.member;
-    await backend.started;
-    if (backend.mistake) throw backend.mistake;
+    const { backend } = this.exact.node;
+    await backend.startup.started;
+    if (backend.startup.setupError) throw backend.startup.setupError;
   }
 
   declare(limits: readonly Limit[]): () => void {
     if (this.closing) throw closedError();
-    return this.exact.member.census.declare(limits);
+    return this.exact.node.census.declare(limits);
   }
 
   consume(charges: readonly Charge[], deadline?: number): Promise<Decision> {
     if (this.closing) return Promise.reject(closedError());
+    if (charges.every(isPlain)) return this.exact.consume(charges, deadline);
     if (!charges.some(takesSlot)) return this.router.consume(charges, deadline);
     return this.slots.consume(charges, (all) => this.router.consume(all, deadline));
   }
@@ -83,7 +92,7 @@ export class FleetStore
     if (known) return known;
     const map = new ReplicatedMap(this.exact.expectedTime);
     if (FOLLOWED_MAPS.includes(name)) this.maps.set(name, map);
-    this.exact.member.backend.share(map, name);
+    this.exact.node.backend.share(map, name);
     return map;
   }
 
@@ -100,14 +109,14 @@ export class FleetStore
   }
 
   state(): StoreState {
-    const { backend, health, seen } = this.exact.member;
-    const degraded = health.inOutage || backend.mistake !== undefined;
+    const { backend, health, seen } = this.exact.node;
+    const degraded = health.inOutage || backend.startup.setupError !== undefined;
     return { degraded, fleetSize: this.fleetSize, keys: seen.store.state().keys };
   }
 
   close(): Promise<void> {
     this.closing ??= Promise.all([this.slots.close(), this.router.close()]).then(() =>
-      this.exact.member.close(),
+      this.exact.node.close(),
     );
     return this.closing;
   }

@@ -1,3 +1,6 @@
+// An operation is one atomic step that a node asks of Redis: a verb, and the charges that it applies
+// to. It also carries its caller's promise, and is passed along until someone answers it.
+
 import type { Decision, Outcome } from '../../core/decision.ts';
 import type { Usage } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
@@ -5,14 +8,17 @@ import type { Charge } from '../../core/store.ts';
 /** The numbers are those in decide.lua. */
 export const Verb = {
   consume: 1,
-  /** The figures of part of a request that another part has refused. */
+  /** Gives the figures for part of a request that another part has already refused. */
   decline: 2,
   adjust: 3,
   /** Writes back usage from an outage, as far as there is room for it. */
   writeBack: 4,
+  /** Swaps a node's lease for a new one. */
   lease: 5,
+  /** Adds what a node has admitted under a `periodic` limit. */
   report: 6,
   peek: 7,
+  /** `decline` for a peek. */
   peekDecline: 8,
   reset: 9,
   /** Raises the usage to what a node last saw, and never lowers it. */
@@ -38,7 +44,7 @@ export interface LeaseRequest extends Charge {
   readonly life: number;
 }
 
-/** What a node has admitted unasked. Its `cost` is the sum. */
+/** What a node has admitted without asking Redis. Its `cost` is the sum. */
 export interface UsageReport extends Charge {
   /** A time within the window where it was spent. */
   readonly spentAt: number;
@@ -66,7 +72,7 @@ export interface SharedUsage {
 
 /**
  * A decision for the verbs that decide, a balance for `lease` and `report`, and for the others the
- * time at which they ran. Only a decision can be had without an answer.
+ * time at which they ran. If Redis did not answer, a decision is made locally and the rest give nothing.
  */
 export type Result = Decision | SharedUsage | number | undefined;
 
@@ -87,7 +93,7 @@ export interface Operation {
   readonly background: boolean;
   /** Whether its caller has had an answer. */
   settled: boolean;
-  /** What this node has charged in its place, and must square with Redis once its fate is known. */
+  /** What this node charged to its own share meanwhile. Redis is corrected once we know if it ran. */
   chargedHere: readonly Charge[] | undefined;
   readonly resolve: (result: Result) => void;
   readonly reject: (error: Error) => void;
@@ -95,12 +101,11 @@ export interface Operation {
 
 export const NO_DEADLINE = Number.POSITIVE_INFINITY;
 
+/** Whether it is a real request, and not a peek. */
 export const spends = (verb: Verb): boolean => verb === Verb.consume || verb === Verb.decline;
 
 export const declines = (verb: Verb): boolean => verb === Verb.decline || verb === Verb.peekDecline;
 
+/** Whether its result is a decision. */
 export const decides = (verb: Verb): boolean =>
   spends(verb) || declines(verb) || verb === Verb.peek || verb === Verb.inspect;
-
-/** Sends one charge as background work, and resolves when its fate is known. */
-export type SendBehind = (verb: Verb, charge: Charge, chargedAt?: number) => Promise<Result>;

@@ -1,3 +1,5 @@
+// The options of a fleet's store that do not depend on which server it uses.
+
 export const FAILURE_MODES = ['local', 'allow', 'deny'] as const;
 export type FailureMode = (typeof FAILURE_MODES)[number];
 
@@ -21,8 +23,6 @@ export interface FleetOptions {
   rememberedNodes?: Readonly<Record<string, number>> | undefined;
   /** @internal Called with those counts whenever one of them changes. */
   onNodes?: ((nodes: Record<string, number>) => void) | undefined;
-  /** @internal False sends Redis even the requests that it is sure to refuse. */
-  remembersRefusals?: boolean | undefined;
   /** Called as an outage begins and as it ends. Default: a line on standard error. */
   onStatus?: ((status: StoreStatus) => void) | undefined;
 }

@@ -1,3 +1,6 @@
+// The store that keeps usage in this process, with one hash table for each limit. It is the default
+// store. The disk store and the fleet's nodes also keep their usage in one.
+
 import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, steadyClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';

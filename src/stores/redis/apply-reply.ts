@@ -1,10 +1,15 @@
+// Turns a script's reply into answers. The reply has each key's usage from before the batch. This plays
+// the same operations on it with the TypeScript algorithms, so figures are worked out in one place.
+
 import { allFit, Meter } from '../../algorithms/meter.ts';
+import { toMicroseconds } from '../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../core/decision.ts';
 import type { Charge } from '../../core/store.ts';
 import type { BackendListener } from '../fleet/backend.ts';
 import {
   decides,
   declines,
+  type InspectedOutcome,
   type Operation,
   type SharedUsage,
   spends,
@@ -13,11 +18,11 @@ import {
 import { type Batch, isLog } from './batch.ts';
 import type { ReplyReader } from './wire.ts';
 
-/** Plays a batch on the usage that Redis found, so that figures are worked out in one place. */
 export function applyReply(batch: Batch, reader: ReplyReader, listener: BackendListener): void {
   const { now } = reader;
+  /** For each key, how many of its tokens are leased out. */
   const held: number[] = [];
-  /** Until a key's first operation, when it was written. */
+  /** For each key, when it was written. It is cleared at the key's first operation. */
   const writtenAt: (number | undefined)[] = [];
   const meters = batch.accounts.map(({ limit }) => {
     const meter = new Meter(limit);
@@ -40,39 +45,72 @@ export function applyReply(batch: Batch, reader: ReplyReader, listener: BackendL
       if (verb === Verb.reset) continue;
       if (isLog(limit)) reader.readLogSummary(meter, cost);
       const at = writtenAt[place];
-      if (at !== undefined && verb !== Verb.putBack) {
-        listener.found(charge, meter, isLog(limit) ? reader.writtenAt : at);
+      if (limit.isSlow && at !== undefined && verb !== Verb.putBack) {
+        listener.repairs.found(charge, meter, isLog(limit) ? reader.writtenAt : at);
       }
       writtenAt[place] = undefined;
-      if (verb === Verb.adjust) {
-        const unheld = Math.max(0, meter.used - (held[place] as number));
-        const leased = held[place] && limit.algorithm.refills;
-        meter.adjust(leased ? Math.max(cost, -unheld) : cost, operation.chargedAt);
-      } else if (verb === Verb.writeBack) {
-        meter.adjust(Math.max(0, Math.min(cost, meter.available())), now);
-      } else if (verb === Verb.putBack && isLog(limit)) {
-        reader.readLogSummary(meter, 0);
-      } else if (verb === Verb.lease || verb === Verb.report || verb === Verb.putBack) {
-        balance = reader.readBalance(meter);
-        held[place] = balance.held;
-      }
+      if (verb === Verb.consume) continue;
+      balance = applyCorrection(operation, charge, meter, held[place] as number, reader);
+      if (balance) held[place] = balance.held;
     }
-    listener.answered(operation, decides(verb) ? decideOn(own, operation, now) : (balance ?? now));
+    if (verb === Verb.consume) {
+      listener.answered(operation, decideOn(own, charges, now, allFit(own, charges), true));
+    } else {
+      listener.answered(operation, decides(verb) ? lookAt(own, operation, now) : (balance ?? now));
+    }
   }
   listener.sawUsage(batch.accounts, meters);
 }
 
-function decideOn(meters: Meter[], { verb, charges }: Operation, now: number): Decision {
+/** Plays a verb that changes usage without deciding. Gives the balance, if Redis worked one out. */
+function applyCorrection(
+  { verb, chargedAt }: Operation,
+  { limit, cost }: Charge,
+  meter: Meter,
+  held: number,
+  reader: ReplyReader,
+): SharedUsage | undefined {
+  if (verb === Verb.adjust) {
+    // Tokens that are leased out of a bucket stay paid for, so a refund cannot reach them.
+    const unheld = Math.max(0, meter.used - held);
+    meter.adjust(held && limit.algorithm.refills ? Math.max(cost, -unheld) : cost, chargedAt);
+  } else if (verb === Verb.writeBack) {
+    meter.adjust(Math.max(0, Math.min(cost, meter.available())), reader.now);
+  } else if (verb === Verb.putBack && isLog(limit)) {
+    reader.readLogSummary(meter, 0);
+  } else if (verb === Verb.lease || verb === Verb.report || verb === Verb.putBack) {
+    return reader.readBalance(meter);
+  }
+  return undefined;
+}
+
+/** Answers a verb that gives a decision but admits nothing: a peek, a decline or an inspection. */
+function lookAt(meters: Meter[], { verb, charges }: Operation, now: number): Decision {
   const fits = !declines(verb) && allFit(meters, charges);
+  const decision = decideOn(meters, charges, now, fits, spends(verb));
+  if (verb !== Verb.inspect) return decision;
+  const outcome: InspectedOutcome = {
+    ...(decision.outcomes[0] as Outcome),
+    debt: meters[0]?.debt(),
+  };
+  return decide([outcome], toMicroseconds(decision.at), false);
+}
+
+function decideOn(
+  meters: Meter[],
+  charges: readonly Charge[],
+  now: number,
+  fits: boolean,
+  spend: boolean,
+): Decision {
   const outcomes = new Array<Outcome>(charges.length);
   let time = now;
   for (let i = 0; i < charges.length; i++) {
     const meter = meters[i] as Meter;
-    const outcome = meter.decide((charges[i] as Charge).cost, fits, spends(verb));
+    const outcome = meter.decide((charges[i] as Charge).cost, fits, spend);
     outcomes[i] = meter.at > now ? delayed(outcome, meter.at - now) : outcome;
     time = Math.max(time, meter.at);
   }
-  if (verb === Verb.inspect) Object.assign(outcomes[0] as Outcome, { debt: meters[0]?.debt() });
   return decide(outcomes, time, false);
 }
 

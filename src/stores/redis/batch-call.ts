@@ -1,3 +1,6 @@
+// One attempt to run a batch as a script call. It builds the request, and deals with each way that the
+// call can end. A batch is sent again only when Redis is known to have written nothing.
+
 import type { Clock } from '../../core/clock.ts';
 import type { Charge } from '../../core/store.ts';
 import type { BackendListener } from '../fleet/backend.ts';
@@ -22,7 +25,8 @@ export interface DispatchHost {
   readonly listener: BackendListener;
   readonly clock: RedisClock;
   readonly expectedTime: Clock;
-  readonly fixedTime: Clock | undefined;
+  /** Whether Redis has ever answered. */
+  readonly reached: boolean;
 }
 
 /** Where a call goes next. */
@@ -38,7 +42,6 @@ interface Destination {
   readonly asking: boolean;
 }
 
-/** Sees one batch through one script call. */
 export class BatchCall implements ScriptCall {
   readonly weight: number;
   patient = true;
@@ -64,13 +67,13 @@ export class BatchCall implements ScriptCall {
     if (this.hasExpired) this.batch = Batch.of(this.dropSettled(this.batch.operations));
     const { batch, host, route } = this;
     if (batch.operations.length === 0) return undefined;
-    const [expectedTime, fixedTime] = [host.expectedTime(), host.fixedTime?.()];
-    const plain = route.attempt === 1 ? encodePlain(batch, expectedTime, fixedTime) : undefined;
+    const [expectedTime, scriptTime] = [host.expectedTime(), host.clock.scriptTime()];
+    const plain = route.attempt === 1 ? encodePlain(batch, expectedTime, scriptTime) : undefined;
     const { algorithm } = (batch.accounts[0] as Charge).limit;
     return {
       script: plain ? host.scripts.consumer(algorithm) : host.scripts.decider(batch.accounts),
       keys: batch.accounts.map((account) => host.names.of(account)),
-      input: plain ?? encode(batch, expectedTime, fixedTime),
+      input: plain ?? encode(batch, expectedTime, scriptTime),
       asking: route.asking,
     };
   }
@@ -122,8 +125,9 @@ export class BatchCall implements ScriptCall {
   private failUnreadable(keys: string[]): void {
     const { names, listener } = this.host;
     listener.events.redisFailed('unreadable');
+    const unreadable = new Set(keys);
     const others = this.batch.operations.filter((operation) => {
-      const account = operation.charges.find((charge) => keys.includes(names.of(charge)));
+      const account = operation.charges.find((charge) => unreadable.has(names.of(charge)));
       if (account) listener.failed(operation, new UnreadableStateError(account));
       return account === undefined;
     });

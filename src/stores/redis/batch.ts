@@ -1,3 +1,5 @@
+// The operations of one script call, with each of their keys listed once.
+
 import type { Limit } from '../../core/limit.ts';
 import type { Charge } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
@@ -12,7 +14,6 @@ const LOG_REFUND_WEIGHT = 16;
 
 const NEW = -1;
 
-/** The operations of one script call, with each key listed once. */
 export class Batch {
   readonly operations: Operation[] = [];
   /** The first charge to each key. */

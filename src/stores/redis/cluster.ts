@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { isRefusal, mendFor } from './errors.ts';
+import { adviceFor, isRefusal } from './errors.ts';
 import { slotOf, TAG_COUNT } from './keys.ts';
 import type { NodeAddress } from './options.ts';
 import { Shard, type ShardHost } from './shard.ts';
@@ -50,7 +50,7 @@ export class Cluster implements Topology {
     if (this.listed.length === 0) {
       const causes = this.shards.map(({ cause }) => cause);
       // What a live node says matters more than that another is down.
-      const telling = causes.find((cause) => cause && mendFor(cause)) ?? causes[0];
+      const telling = causes.find((cause) => cause && adviceFor(cause)) ?? causes[0];
       return causes.includes(undefined) ? 'starting' : (telling ?? 'starting');
     }
     const shards = this.owners.map((owner) => owner?.shard);

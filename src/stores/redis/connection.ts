@@ -1,3 +1,6 @@
+// Runs scripts on one Redis connection, and notices when a reply is late. It limits how much work is in
+// flight, and keeps the rest in a backlog. A call never runs twice.
+
 import { performance } from 'node:perf_hooks';
 import type { Redis } from 'ioredis';
 import { isRefusal } from './errors.ts';
@@ -30,7 +33,6 @@ export interface ScriptCall {
   onLost(): void;
 }
 
-/** Runs scripts on one Redis, and notices when they are late. A call never runs twice. */
 export class Connection {
   /** When the last reply came, and how long it had taken. */
   heardAt = 0;
@@ -144,14 +146,14 @@ export class Connection {
   }
 
   private heard(call: ScriptCall): boolean {
-    if (!this.strikeOff(call)) return false;
+    if (!this.removeWritten(call)) return false;
     this.heardAt = performance.now();
     this.roundTripMs = this.heardAt - call.since;
     this.writeBacklog();
     return true;
   }
 
-  private strikeOff(call: ScriptCall): boolean {
+  private removeWritten(call: ScriptCall): boolean {
     const index = this.written.indexOf(call);
     if (index === -1) return false;
     this.written.splice(index, 1);
@@ -162,7 +164,7 @@ export class Connection {
 
   private failed(call: ScriptCall, request: ScriptRequest, error: Error): void {
     if (!isRefusal(error)) {
-      if (this.strikeOff(call)) call.onLost();
+      if (this.removeWritten(call)) call.onLost();
     } else if (error.message.startsWith('NOSCRIPT') && this.written.includes(call)) {
       // It did not run, so this is no second charge.
       this.loaded.delete(request.script);

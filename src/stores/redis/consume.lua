@@ -19,6 +19,7 @@ end
 
 -- The end of a state that has no excess, and was written under these numbers.
 local terms = string.sub(input, $UNIFORM.bytes + $STATE.excess, $UNIFORM.bytes + $STATE.bytes)
+-- A batch of single charges has at most 64 keys, which is well within what unpack can take.
 local states, absent = call('MGET', unpack(keys))
 for i = 1, #keys do
   local state = states[i]

@@ -86,7 +86,14 @@ local function readLog(limit, key)
   end
 end
 
-local reply = call('MGET', unpack(KEYS))
+-- Lua's unpack fails at about 8,000 values, and one request may have more keys than that.
+local SLICE = 1000
+local reply = call('MGET', unpack(KEYS, 1, min(SLICE, #KEYS)))
+for first = SLICE + 1, #KEYS, SLICE do
+  for i, state in ipairs(call('MGET', unpack(KEYS, first, min(first + SLICE - 1, #KEYS)))) do
+    reply[first + i - 1] = state
+  end
+end
 local usages = {}
 
 -- Gives the keys that hold something which this version cannot read.
@@ -119,9 +126,12 @@ local function readKeys()
     end
   end
   -- MGET takes a key of another type for an absent one.
-  if #absent > 0 and call('EXISTS', unpack(absent)) > 0 then
-    for _, key in ipairs(absent) do
-      unreadable[#unreadable + 1] = call('EXISTS', key) == 1 and key or nil
+  for first = 1, #absent, SLICE do
+    local last = min(first + SLICE - 1, #absent)
+    if call('EXISTS', unpack(absent, first, last)) > 0 then
+      for i = first, last do
+        unreadable[#unreadable + 1] = call('EXISTS', absent[i]) == 1 and absent[i] or nil
+      end
     end
   end
   return unreadable

@@ -1,14 +1,20 @@
+// Takes operations to Redis. Those of one turn of the event loop are gathered into a batch for each
+// lane, and each batch becomes one script call.
+
+import type { Account } from '../../core/store.ts';
+import type { Lanes, Reach } from '../fleet/backend.ts';
 import type { Operation } from '../fleet/operation.ts';
 import { applyReply } from './apply-reply.ts';
 import { Batch } from './batch.ts';
 import { BatchCall, type BatchSender, type DispatchHost } from './batch-call.ts';
+import { TAG_COUNT, tagOf } from './keys.ts';
 import type { Redirect } from './topology.ts';
 import { type Reply, ReplyReader } from './wire.ts';
 
 const MAX_ATTEMPTS = 8;
 
-/** Gathers the operations of one turn of the event loop into script calls, and sees them through. */
-export class Dispatcher implements BatchSender {
+export class Dispatcher implements Lanes, BatchSender {
+  readonly count = TAG_COUNT;
   /** The batches being filled, by tag. */
   private readonly filling = [] as (Batch | undefined)[];
   private scheduled = false;
@@ -16,6 +22,18 @@ export class Dispatcher implements BatchSender {
   private readonly idle = (): void => this.host.listener.idle();
 
   constructor(private readonly host: DispatchHost) {}
+
+  laneOf({ key }: Account): number {
+    return this.host.topology.sharded ? tagOf(key) : 0;
+  }
+
+  reachOf(lane: number): Reach {
+    const shard = this.host.topology.shardOf(lane);
+    // Calls wait for a new shard, but not for one that the start has given up on.
+    return shard === undefined || (shard.state === 'new' && !this.host.reached)
+      ? 'down'
+      : shard.reach;
+  }
 
   submit(operation: Operation, lane: number): void {
     let batch = this.filling[lane];

@@ -1,8 +1,10 @@
+// The store's own errors, and how to read Redis's: whether one will pass, and if not, what to do.
+
 import type { Account } from '../../core/store.ts';
 import type { RedisErrorKind } from '../../core/store-events.ts';
 import type { Fault } from '../fleet/backend.ts';
 
-/** Redis turned the store away at the start, in a way that waiting will not mend. */
+/** Redis turned the store away at the start, in a way that waiting will not fix. */
 export class RedisSetupError extends Error {
   override readonly name = 'RedisSetupError';
 }
@@ -27,8 +29,8 @@ const KINDS: [RegExp, RedisErrorKind][] = [
   [/WRONGPASS|NOAUTH|NOPERM|invalid password|can't (run|access)|ACL failure/i, 'auth'],
 ];
 
-/** Errors that no amount of waiting will mend, and what would. */
-const MISTAKES: [RegExp, string][] = [
+/** Errors that no amount of waiting will fix, and what would. */
+const ADVICE: [RegExp, string][] = [
   [/WRONGPASS|NOAUTH|invalid password/i, 'check the user name and password'],
   [/NOPERM|can't (run|access)|ACL failure/i, 'grant the rights that docs/fleet.md lists'],
   [/^(MOVED|ASK) /, 'this is a Cluster node: list it under cluster'],
@@ -55,12 +57,12 @@ export function kindOf(error: Error): RedisErrorKind {
   return message.startsWith('no answer') ? 'timeout' : 'connection';
 }
 
-export function mendFor(error: Error): string | undefined {
+export function adviceFor(error: Error): string | undefined {
   const { message } = error;
   // Such a message holds a host name, which may be anything.
   if (UNREACHABLE.test(message)) return undefined;
-  const mend = MISTAKES.find(([pattern]) => pattern.test(message))?.[1];
-  if (mend || !isRefusal(error) || PASSING.test(message)) return mend;
+  const advice = ADVICE.find(([pattern]) => pattern.test(message))?.[1];
+  if (advice || !isRefusal(error) || PASSING.test(message)) return advice;
   return 'it must run the Lua scripts and the commands that docs/fleet.md lists';
 }
 
@@ -69,5 +71,5 @@ export function faultOf(error: Error & { code?: string }): Fault {
   const cause = (error.message || error.code || 'unknown error')
     .replace(/,? with args beginning with.*/s, '')
     .trim();
-  return { cause, mend: mendFor(error), wavers: /\b(OOM|SLOW)\b/.test(cause) };
+  return { cause, advice: adviceFor(error), isFlapping: /\b(OOM|SLOW)\b/.test(cause) };
 }

@@ -1,10 +1,12 @@
 -- Notes that a node is alive and which limits it has. heartbeat.ts describes the reply.
-local mode, node, lifeMs, now, wantsInfo, limits = unpack(cjson.decode(ARGV[1]))
-local nodes, newNodes, notices, scratch = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local sets = { nodes, newNodes, unpack(KEYS, 7) }
+local mode, node, lifeMs, now, wantsInfo, isUnlisted = unpack(cjson.decode(ARGV[1]))
+-- The keys after the first six are the sets of nodes that have each of this node's limits.
+local nodes, unlisted, notices, scratch, FIRST_LIMIT = KEYS[1], KEYS[2], KEYS[3], KEYS[4], 7
 if mode == 'leave' then
-  for _, set in ipairs(sets) do
-    redis.call('ZREM', set, node)
+  redis.call('ZREM', nodes, node)
+  redis.call('ZREM', unlisted, node)
+  for i = FIRST_LIMIT, #KEYS do
+    redis.call('ZREM', KEYS[i], node)
   end
   return 0
 end
@@ -18,14 +20,18 @@ local function whole(number)
   return string.format('%d', number)
 end
 local wasAlive = (tonumber(redis.call('ZSCORE', nodes, node)) or 0) > nowMs - lifeMs
-local counts = {}
-for i, set in ipairs(sets) do
-  -- The first write is one that a full or read-only Redis refuses, as it would a decision.
+local function countLive(set)
+  redis.call('ZREMRANGEBYSCORE', set, '-inf', whole(nowMs - lifeMs))
+  return redis.call('ZCARD', set)
+end
+local function join(set)
   redis.call('ZADD', set, whole(nowMs), node)
   redis.call('PEXPIREAT', set, whole(nowMs + lifeMs))
-  redis.call('ZREMRANGEBYSCORE', set, '-inf', whole(nowMs - lifeMs))
-  counts[i] = redis.call('ZCARD', set)
+  return countLive(set)
 end
+-- The first write is one that a full or read-only Redis refuses, as it would a decision.
+local nodeCount = join(nodes)
+local unlistedCount = isUnlisted and join(unlisted) or countLive(unlisted)
 
 -- Before traffic is sent here, try each command that it needs.
 if mode == 'probe' then
@@ -43,9 +49,9 @@ end
 local server, evicted = info('server', '\nrun_id:(%w+)'), info('stats', '\nevicted_keys:(%d+)')
 local lastNotice = tonumber(redis.call('HGET', notices, 'last')) or 0
 local heads = (redis.call('HGET', KEYS[5], 'head') or '') .. '\n' .. (redis.call('HGET', KEYS[6], 'head') or '')
-local reply = { now, wasAlive and 1 or 0, evicted and server or '', evicted or '', lastNotice, heads, limits, counts[1] }
-for i = 3, #sets do
-  -- A node of the first release lists no limits, so it may have any.
-  reply[#reply + 1] = counts[i] + math.max(0, counts[1] - counts[2])
+local reply = { now, wasAlive and 1 or 0, evicted and server or '', evicted or '', lastNotice, heads, nodeCount }
+for i = FIRST_LIMIT, #KEYS do
+  -- A node with too many limits to list may have any of them.
+  reply[#reply + 1] = math.min(nodeCount, join(KEYS[i]) + unlistedCount)
 end
 return reply

@@ -1,26 +1,34 @@
+// One shard's heartbeat. Each beat tells Redis that this node is alive and which limits it has. The
+// reply counts the nodes, and shows whether Redis has restarted, evicted keys or been flushed.
+
 import { hash } from 'node:crypto';
 import { defineLimit } from '../../algorithms/define-limit.ts';
-import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
+import { MILLISECOND, SECOND } from '../../core/clock.ts';
 import { parseRate } from '../../core/rate.ts';
 import { FOLLOWED_MAPS } from '../../core/replicated-map.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Loss } from '../fleet/backend.ts';
+import type { DeclaredLimits } from '../fleet/declared-limits.ts';
 import { type Operation, Verb } from '../fleet/operation.ts';
 import { Batch } from './batch.ts';
 import type { KeyNames } from './keys.ts';
+import type { RedisClock } from './redis-clock.ts';
 import type { ScriptRequest, Scripts } from './scripts.ts';
 import { encode, encodePlain } from './wire.ts';
 
 const NODE_LIFE_MS = 3500;
 // After a gap, the other nodes need this long to show up again.
 const REGROUP_MS = 4000;
+// Each listed limit costs Redis four commands in every beat. A node with more lists none, and is
+// counted as having every limit.
+const MAX_LISTED_LIMITS = 1000;
 
 export interface HeartbeatHost {
   readonly nodeId: string;
   readonly names: KeyNames;
   readonly scripts: Scripts;
-  readonly fixedTime: Clock | undefined;
-  readonly limitNames: readonly string[];
+  readonly clock: RedisClock;
+  readonly limits: DeclaredLimits;
 }
 
 /** What one heartbeat has learnt. */
@@ -34,6 +42,11 @@ export interface Beat {
   readonly maps: readonly string[];
 }
 
+export interface BeatRequest extends ScriptRequest {
+  /** The limits whose nodes it counts. It is undefined if this node has too many to list. */
+  readonly listed: readonly string[] | undefined;
+}
+
 /** As heartbeat.lua gives it. `server` and `evicted` are empty without INFO. */
 type BeatReply = [
   at: number,
@@ -42,7 +55,6 @@ type BeatReply = [
   evicted: Buffer,
   lastNotice: number,
   maps: Buffer,
-  limits: Buffer,
   nodes: number,
   ...nodesWithLimit: number[],
 ];
@@ -56,34 +68,38 @@ interface Sighting {
 
 const PROBE_LIMIT = defineLimit('probe', { rate: parseRate('1/ms') });
 
-/** One shard's heartbeat, which counts the nodes and notices when Redis has lost data. */
 export class Heartbeat {
   nodes = 1;
-  nodesWith = new Map<string, number>();
   /** The connection that last answered one. */
   generation = 0;
-  private readonly asked = new Map<string, readonly string[]>();
+  /** By limit name. It is undefined while this node has too many limits to list. */
+  private counts: Map<string, number> | undefined = new Map();
   private last: Sighting | undefined = undefined;
   private regroupUntil = 0;
 
   constructor(private readonly host: HeartbeatHost) {}
 
-  request(tag: number, mode: 'beat' | 'probe' | 'leave'): ScriptRequest {
-    const { names, nodeId, scripts, fixedTime } = this.host;
-    const limitNames = mode === 'leave' ? [...this.nodesWith.keys()] : this.host.limitNames;
-    const sets = limitNames.map(
+  nodesWith(limitName: string): number | undefined {
+    return this.counts ? this.counts.get(limitName) : this.nodes;
+  }
+
+  request(tag: number, mode: 'beat' | 'probe' | 'leave'): BeatRequest {
+    const { names, nodeId, scripts, clock, limits } = this.host;
+    const declared = limits.nameCount > MAX_LISTED_LIMITS ? undefined : limits.names();
+    // By the time that a node leaves, its limiters have withdrawn their limits.
+    const listed = mode === 'leave' ? [...(this.counts?.keys() ?? [])] : declared;
+    const sets = (listed ?? []).map(
       (name) => `nodes.${hash('sha256', name, 'base64url').slice(0, 11)}`,
     );
-    const keys = ['nodes', 'nodes.new', 'notices', 'probe', ...FOLLOWED_MAPS, ...sets];
-    const limits = hash('sha256', sets.join(), 'base64url').slice(0, 8);
-    this.asked.set(limits, limitNames);
+    const keys = ['nodes', 'nodes.unlisted', 'notices', 'probe', ...FOLLOWED_MAPS, ...sets];
     // Asking a Redis that refuses INFO would fill its logs.
     const info = mode === 'probe' || this.last?.server !== '';
-    const input = [mode, nodeId, NODE_LIFE_MS, fixedTime?.() ?? 0, info, limits];
+    const input = [mode, nodeId, NODE_LIFE_MS, clock.scriptTime(), info, listed === undefined];
     return {
       script: scripts.heartbeat,
       keys: keys.map((name) => names.own(tag, name)),
       input: Buffer.from(JSON.stringify(input)),
+      listed,
     };
   }
 
@@ -111,9 +127,14 @@ export class Heartbeat {
     ];
   }
 
-  read(reply: unknown, tag: number, generation: number, wasUp: boolean): Beat {
-    const [at, wasAlive, server, evicted, lastNotice, maps, limits, nodes, ...counts] =
-      reply as BeatReply;
+  read(
+    { listed }: BeatRequest,
+    reply: unknown,
+    tag: number,
+    generation: number,
+    wasUp: boolean,
+  ): Beat {
+    const [at, wasAlive, server, evicted, lastNotice, maps, nodes, ...counts] = reply as BeatReply;
     const sighting = { at, tag, server: `${server}`, evicted: `${evicted}` };
     const loss = this.lossSince(sighting, wasAlive === 1, generation !== this.generation);
     this.last = sighting;
@@ -124,12 +145,11 @@ export class Heartbeat {
     const orEarlier = (count: number, earlier = 1): number =>
       now < this.regroupUntil ? Math.max(count, earlier) : count;
     this.nodes = orEarlier(nodes, this.nodes);
-    this.nodesWith = new Map(
-      (this.asked.get(`${limits}`) ?? []).map((name, i) => [
-        name,
-        orEarlier(counts[i] as number, this.nodesWith.get(name)),
-      ]),
-    );
+    this.counts =
+      listed &&
+      new Map(
+        listed.map((name, i) => [name, orEarlier(counts[i] as number, this.counts?.get(name))]),
+      );
     return {
       at,
       loss,

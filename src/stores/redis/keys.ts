@@ -1,3 +1,5 @@
+// The names of keys in Redis, and the hash tag that places each on a Cluster. Both are stored format.
+
 import { hashOf } from '../../core/hash.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Account } from '../../core/store.ts';
@@ -36,14 +38,19 @@ export class KeyNames {
     return this.heads[tagOf(key)] + limit.id + tail;
   }
 
-  /** A pattern for SCAN that matches the names of this limit's keys. */
-  patternFor({ id }: Limit): string {
-    const escaped = `${this.heads[0]}${id}:`.replace(/[*?[\]\\]/g, '\\$&');
-    return `${escaped.replace(`{${TAGS[0]}}`, '{???}')}*`;
+  /** A pattern for SCAN that matches the names of this limit's keys, or else all of our names. */
+  patternFor(limit: Limit | undefined): string {
+    const start = `${this.heads[0]}${limit ? `${limit.id}:` : ''}`;
+    return `${start.replace(/[*?[\]\\]/g, '\\$&').replace(`{${TAGS[0]}}`, '{???}')}*`;
   }
 
-  keyIn(name: string, { id }: Limit): string {
-    return name.slice((this.heads[0] as string).length + id.length + 1);
+  /** The account that a name stands for, if it belongs to one of these limits. */
+  accountIn(name: string, limitsById: ReadonlyMap<string, Limit>): Account | undefined {
+    const idAndKey = name.slice((this.heads[0] as string).length);
+    // An id has one colon, between the limit's name and its kind.
+    const [, id = '', key = ''] = /^([^:]*:[^:]*):(.*)$/s.exec(idAndKey) ?? [];
+    const limit = limitsById.get(id);
+    return limit && { limit, key };
   }
 
   /** One of the store's own keys. An account's has more colons. */

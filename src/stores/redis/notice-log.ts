@@ -1,3 +1,6 @@
+// Posts this node's notices to a log in Redis, and receives those of other nodes. They come at once
+// through a subscription, and are read from the log when a heartbeat shows that some were missed.
+
 import { MILLISECOND } from '../../core/clock.ts';
 import type { BackendListener, Notice } from '../fleet/backend.ts';
 import type { HeartbeatHost } from './heartbeat.ts';
@@ -7,10 +10,6 @@ import { Subscriber } from './subscriber.ts';
 // Redis takes no later expiry in a script's numbers.
 const LATEST_EXPIRY_MS = 9e12;
 
-/**
- * Posts notices, and hears those of other nodes: at once through a subscription, and from the stored
- * log whenever a heartbeat shows that some were missed.
- */
 export class NoticeLog {
   private readonly key: string;
   private isWanted = false;
@@ -44,7 +43,7 @@ export class NoticeLog {
   /** A heartbeat has given the number of the last notice, which is 0 if there is no log. */
   sawLast(shard: Shard, last: number): void {
     if (last < this.last) this.rewind();
-    if (last === 0 && this.last > 0) this.listener.noticesLost();
+    if (last === 0 && this.last > 0) this.listener.repairs.noticesLost();
     this.last = last;
     if (!this.isWanted) return;
     this.subscriber.listen(shard, this.key, (message) => this.onMessage(message));
@@ -84,8 +83,8 @@ export class NoticeLog {
   }
 
   private run(shard: Shard, verb: string, text: string): Promise<unknown> {
-    const { scripts, fixedTime } = this.host;
-    const nowMs = Math.floor((fixedTime?.() ?? 0) / MILLISECOND);
+    const { scripts, clock } = this.host;
+    const nowMs = Math.floor(clock.scriptTime() / MILLISECOND);
     const input = Buffer.from(`${verb} ${nowMs} ${text}`);
     return shard.ask({ script: scripts.notices, keys: [this.key], input }, true);
   }
@@ -95,7 +94,7 @@ export class NoticeLog {
       const [endsMs, at, subject = '', text = ''] = record.split('\t');
       const keepUntil = Number(endsMs) * MILLISECOND;
       try {
-        this.listener.heard({ keepUntil, at: Number(at), subject, text });
+        this.listener.repairs.heard({ keepUntil, at: Number(at), subject, text });
       } catch {
         this.listener.events.redisFailed('unreadable');
       }

@@ -1,5 +1,6 @@
+// The options of `redisStore`, and their checks.
+
 import { parseSyncInterval } from '../../algorithms/limit-options.ts';
-import type { Clock } from '../../core/clock.ts';
 import { parseDurationWithin } from '../../core/duration.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { FAILURE_MODES, type FleetOptions } from '../fleet/options.ts';
@@ -53,10 +54,6 @@ export interface RedisStoreOptions extends Credentials, FleetOptions {
   prefix?: string | undefined;
   /** The longest that a decision waits for Redis. Default: `100ms`. */
   timeout?: string | undefined;
-  /** @internal Stands in for Redis's clock, so that tests can hold the scripts to a timeline. */
-  fixedTime?: Clock | undefined;
-  /** @internal Lets a test change the Lua. */
-  rewriteScript?: ((source: string) => string) | undefined;
 }
 
 export interface NodeAddress {
@@ -181,13 +178,8 @@ const CHECKS: {
   onStatus: anything,
 };
 
-const INTERNAL = [
-  'rememberedNodes',
-  'onNodes',
-  'remembersRefusals',
-  'fixedTime',
-  'rewriteScript',
-] as const;
+/** The server sets these, to remember the fleet's size through a restart. */
+const INTERNAL = ['rememberedNodes', 'onNodes'] as const;
 
 export function checkOptions(options: RedisStoreOptions): void {
   for (const [key, value] of Object.entries(options)) {

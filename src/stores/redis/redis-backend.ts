@@ -1,25 +1,23 @@
+// The fleet's backend on Redis, whether that is standalone, under Sentinel or a Cluster. This file
+// builds the parts and acts on heartbeats. Decisions do not pass through it. Their path is:
+//
+//   dispatcher.ts (batches) → batch-call.ts → shard.ts → connection.ts → consume.lua or decide.lua
+//
+// and back through apply-reply.ts.
+
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../core/clock.ts';
-import type { Limit } from '../../core/limit.ts';
 import { FOLLOWED_MAPS, type ReplicatedMap } from '../../core/replicated-map.ts';
 import { sleep } from '../../core/sleep.ts';
-import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
-import {
-  type Backend,
-  type BackendListener,
-  type Fault,
-  isSlow,
-  type Notice,
-  type Reach,
-} from '../fleet/backend.ts';
-import type { Operation } from '../fleet/operation.ts';
+import type { Backend, BackendListener, Fault, Notice } from '../fleet/backend.ts';
+import { DeclaredLimits, type NewLimits } from '../fleet/declared-limits.ts';
 import { deploymentOf, keyPrefixOf } from './clients.ts';
 import { Cluster } from './cluster.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { faultOf } from './errors.ts';
 import type { Beat } from './heartbeat.ts';
-import { KeyNames, TAG_COUNT, tagOf } from './keys.ts';
+import { KeyNames, TAG_COUNT } from './keys.ts';
 import { NoticeLog } from './notice-log.ts';
 import { parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
 import { RedisClock } from './redis-clock.ts';
@@ -34,61 +32,43 @@ import { SinglePrimary, type Topology } from './topology.ts';
 const LANES = Array.from({ length: TAG_COUNT }, (_, lane) => lane);
 const CLOSE_WAIT_MS = 2000;
 
-/** Runs operations on Redis, whether that is standalone, under Sentinel or a Cluster. */
 export class RedisBackend implements Backend, ShardHost {
   readonly nodeId = randomUUID();
-  readonly laneCount = TAG_COUNT;
   readonly timeoutMs: number;
   readonly names: KeyNames;
-  readonly scripts: Scripts;
   readonly events: StoreListener;
-  readonly clock = new RedisClock();
-  readonly fixedTime: Clock | undefined;
   readonly expectedTime: Clock;
   readonly topology: Topology;
   readonly subscriber = new Subscriber();
-  limitNames: readonly string[] = [];
+  limits = new DeclaredLimits();
   reached = false;
   /** How often the shard that keeps the maps may have gone back in time. */
   losses = 0;
-  private slowIds = new Set<string>();
-  private readonly startup: Startup;
+  readonly startup: Startup;
   private readonly notices: NoticeLog;
   private readonly remotes: RedisRemote[] = [];
   private readonly survey: Survey;
-  private readonly dispatcher: Dispatcher;
+  readonly lanes: Dispatcher;
   private readonly owners: (Shard | undefined)[] = [];
   private closed = false;
 
   constructor(
     options: RedisStoreOptions,
     readonly listener: BackendListener,
+    readonly clock = new RedisClock(),
+    readonly scripts = new Scripts(),
   ) {
-    const { prefix = 'weirgate', timeout = '100ms', fixedTime, rewriteScript } = options;
+    const { prefix = 'weirgate', timeout = '100ms' } = options;
     const { connect, seeds } = deploymentOf(options);
     this.timeoutMs = parseTimeout(timeout);
     this.names = new KeyNames(parsePrefix(keyPrefixOf(options) + prefix));
-    this.scripts = new Scripts(rewriteScript);
     this.events = listener.events;
-    this.fixedTime = fixedTime;
-    this.expectedTime = fixedTime ?? this.clock.now;
+    this.expectedTime = clock.now;
     this.notices = new NoticeLog(this, listener, this.subscriber);
     this.survey = new Survey(this, listener);
     this.topology = seeds ? new Cluster(seeds, connect, this) : new SinglePrimary(connect(), this);
-    this.startup = new Startup(this.topology, () => listener.changed());
-    this.dispatcher = new Dispatcher(this);
-  }
-
-  get started(): Promise<void> {
-    return this.startup.started;
-  }
-
-  get starting(): boolean {
-    return this.startup.starting;
-  }
-
-  get mistake(): Error | undefined {
-    return this.startup.mistake;
+    this.startup = new Startup(this.topology, () => listener.statusChanged());
+    this.lanes = new Dispatcher(this);
   }
 
   get fault(): Fault | undefined {
@@ -104,34 +84,17 @@ export class RedisBackend implements Backend, ShardHost {
     return Math.max(1, ...this.topology.shards.map(({ heartbeat }) => heartbeat.nodes));
   }
 
-  laneOf({ key }: Account): number {
-    return this.topology.sharded ? tagOf(key) : 0;
-  }
-
-  reachOf(lane: number): Reach {
-    const shard = this.topology.shardOf(lane);
-    // Calls wait for a new shard, but not for one that the start has given up on.
-    return shard === undefined || (shard.state === 'new' && !this.reached) ? 'down' : shard.reach;
-  }
-
   nodesWith(limitName: string): number | undefined {
-    const counts = this.topology.shards.map(({ heartbeat }) => heartbeat.nodesWith.get(limitName));
-    return Math.max(0, ...counts.map((count) => count ?? 0)) || undefined;
+    const counts = this.topology.shards.map(({ heartbeat }) => heartbeat.nodesWith(limitName) ?? 0);
+    return Math.max(0, ...counts) || undefined;
   }
 
-  useLimits(limits: readonly Limit[]): void {
-    const names = [...new Set(limits.map(({ name }) => name))];
-    const slowIds = new Set(limits.filter(isSlow).map(({ id }) => id));
-    const hasNewName = names.some((name) => !this.limitNames.includes(name));
-    const hasNewSlow = [...slowIds].some((id) => !this.slowIds.has(id));
-    [this.limitNames, this.slowIds] = [names, slowIds];
-    this.notices.want(slowIds.size > 0, hasNewSlow);
-    this.survey.useLimits(limits.filter(isSlow));
-    if (hasNewName || hasNewSlow) for (const shard of this.topology.shards) shard.beatSoon();
-  }
-
-  submit(operation: Operation, lane: number): void {
-    this.dispatcher.submit(operation, lane);
+  useLimits(limits: DeclaredLimits, added?: NewLimits): void {
+    this.limits = limits;
+    this.notices.want(limits.hasSlow, added?.hasNewSlow ?? false);
+    this.survey.restart();
+    if (!added?.hasNewName && !added?.hasNewSlow) return;
+    for (const shard of this.topology.shards) shard.beatSoon();
   }
 
   async post(notices: readonly Notice[]): Promise<boolean> {
@@ -148,7 +111,7 @@ export class RedisBackend implements Backend, ShardHost {
     map.remote = remote;
     if (!FOLLOWED_MAPS.includes(name)) return;
     this.remotes.push(remote);
-    if (!this.starting) this.topology.shardOf(0)?.beatSoon();
+    if (!this.startup.starting) this.topology.shardOf(0)?.beatSoon();
   }
 
   async checkIn(lanes: readonly number[]): Promise<boolean> {
@@ -168,7 +131,7 @@ export class RedisBackend implements Backend, ShardHost {
       shard.busy || (shard.working && shard.reach !== 'down' && performance.now() < giveUpAt);
     this.closed = true;
     do {
-      this.dispatcher.flush();
+      this.lanes.flush();
       await sleep(1);
     } while (this.topology.shards.some(isWorking));
     this.notices.close();
@@ -184,7 +147,7 @@ export class RedisBackend implements Backend, ShardHost {
     this.listener.countedNodes();
     if (lanes[0] === 0 && (loss === 'replaced' || loss === 'flushed')) this.notices.rewind();
     if (lanes[0] === 0 && lastNotice !== undefined) this.notices.sawLast(shard, lastNotice);
-    if (loss) this.listener.lostData(lanes, loss, at);
+    if (loss) this.listener.repairs.lostData(lanes, loss, at);
     else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
     if (lanes[0] !== 0 || lastNotice === undefined) return;
     if (loss === 'replaced' || loss === 'flushed') this.losses++;
@@ -203,7 +166,8 @@ export class RedisBackend implements Backend, ShardHost {
       this.owners[lane] = now ?? before;
       return before && now && now !== before && before.state !== 'up';
     });
-    if (failedOver.length > 0) this.listener.lostData(failedOver, 'replaced', this.expectedTime());
+    if (failedOver.length > 0)
+      this.listener.repairs.lostData(failedOver, 'replaced', this.expectedTime());
     if (failedOver[0] === 0) this.losses++;
     this.startup.update();
   }

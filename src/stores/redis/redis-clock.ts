@@ -9,6 +9,11 @@ export class RedisClock {
 
   readonly now = (): number => systemClock() + this.offset;
 
+  /** The time that a script is told to use. 0 has it read Redis's own clock. */
+  scriptTime(): number {
+    return 0;
+  }
+
   /** A reply is always a little old, so of recent readings the one furthest ahead is the best. */
   saw(redisTime: number, sure: boolean): void {
     const localTime = systemClock();

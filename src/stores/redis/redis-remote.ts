@@ -7,6 +7,7 @@ import {
   type ReplicatedMap,
 } from '../../core/replicated-map.ts';
 import { copyOf } from '../../core/text.ts';
+import type { StartupState } from '../fleet/backend.ts';
 import type { Shard, ShardHost } from './shard.ts';
 import { Subscriber } from './subscriber.ts';
 import type { Topology } from './topology.ts';
@@ -16,8 +17,7 @@ const BYTES_PER_CALL = 2 ** 17;
 
 interface RemoteHost extends ShardHost {
   readonly topology: Topology;
-  readonly started: Promise<void>;
-  readonly starting: boolean;
+  readonly startup: StartupState;
   readonly subscriber: Subscriber;
   readonly losses: number;
 }
@@ -56,7 +56,7 @@ export class RedisRemote implements Remote {
     this.isFollowed = FOLLOWED_MAPS.includes(name);
     map.isLoaded = false;
     if (!this.isFollowed) return;
-    this.loading = host.started.then(async () => {
+    this.loading = host.startup.started.then(async () => {
       if (!map.isLoaded) await this.atMostTimeout(this.catchUp());
       this.loading = undefined;
     });

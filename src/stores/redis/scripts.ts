@@ -1,3 +1,5 @@
+// Puts the Lua scripts together from their parts, and gives each its SHA-1 for EVALSHA.
+
 import { hash } from 'node:crypto';
 import { ALGORITHMS } from '../../algorithms/index.ts';
 import type { Algorithm, Limit } from '../../core/limit.ts';
@@ -30,10 +32,8 @@ export class Scripts {
   readonly exists: Script;
   private readonly consumers = new Map<Algorithm, Script>();
   private readonly deciders = new Map<number, Script>();
-  private readonly rewrite: (source: string) => string;
 
-  constructor(rewrite = (source: string): string => source) {
-    this.rewrite = rewrite;
+  constructor() {
     this.heartbeat = this.join(LUA.heartbeat);
     this.notices = this.join(LUA.notices);
     this.replicatedMap = this.join(LUA['replicated-map']);
@@ -68,9 +68,8 @@ export class Scripts {
     return script;
   }
 
-  private join(...parts: string[]): Script {
-    const filled = parts.join('\n').replace(/\$[A-Z]+\.\w+/g, macroText);
-    const source = this.rewrite(filled);
+  protected join(...parts: string[]): Script {
+    const source = parts.join('\n').replace(/\$[A-Z]+\.\w+/g, macroText);
     return { source, sha: hash('sha1', source) };
   }
 }

@@ -1,3 +1,6 @@
+// One Redis primary behind a circuit breaker. A timeout or an error opens the breaker, and decisions
+// are then made without it. The heartbeat goes on, and closes the breaker when it is answered in time.
+
 import type { Redis } from 'ioredis';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { Reach } from '../fleet/backend.ts';
@@ -32,7 +35,6 @@ export interface Placement {
   handle(error: Error): 'retry' | 'ignore' | undefined;
 }
 
-/** One Redis primary behind a circuit breaker. Its heartbeat is also the probe that closes that. */
 export class Shard {
   readonly heartbeat: Heartbeat;
   state: 'new' | 'up' | 'down' | 'closed' = 'new';
@@ -185,9 +187,10 @@ export class Shard {
   private async exchange(probes: ScriptRequest[], patient: boolean): Promise<void> {
     const { heartbeat, generation } = this;
     const [tag, wasUp] = [this.placement.ownTag(), this.state === 'up'];
-    const requests = [...probes, heartbeat.request(tag, wasUp ? 'beat' : 'probe')];
+    const beat = heartbeat.request(tag, wasUp ? 'beat' : 'probe');
+    const requests = [...probes, beat];
     const replies = await Promise.all(requests.map((request) => this.ask(request, patient)));
-    this.host.heardBeat(this, heartbeat.read(replies.at(-1), tag, generation, wasUp));
+    this.host.heardBeat(this, heartbeat.read(beat, replies.at(-1), tag, generation, wasUp));
   }
 
   private tick(): void {

@@ -1,14 +1,15 @@
+// Follows the first connection, and tells a Redis that refuses our settings from one that is away.
+
 import { CONNECT_TIMEOUT_MS } from './clients.ts';
 import { faultOf, RedisSetupError } from './errors.ts';
 import type { Topology } from './topology.ts';
 
-/** Follows the first connection, and tells a Redis that refuses the settings from one that is away. */
 export class Startup {
   /** Resolves when the first connection is made or given up on. */
   readonly started: Promise<void>;
   starting = true;
   /** Set if Redis turned the store away at the start, until it has let it in. */
-  mistake: RedisSetupError | undefined = undefined;
+  setupError: RedisSetupError | undefined = undefined;
   /** The topology's, except that it is `starting` only at first. */
   status: Topology['status'] = 'starting';
   private readonly timer: NodeJS.Timeout;
@@ -28,8 +29,8 @@ export class Startup {
   }
 
   update(status = this.topology.status): void {
-    if (status === 'up') this.mistake = undefined;
-    else if (status !== 'starting' && this.starting) this.mistake = this.mistakeIn(status);
+    if (status === 'up') this.setupError = undefined;
+    else if (status !== 'starting' && this.starting) this.setupError = this.setupErrorIn(status);
     if (status !== 'starting') {
       this.status = status;
       this.starting = false;
@@ -39,11 +40,12 @@ export class Startup {
     this.onChange();
   }
 
-  private mistakeIn(error: Error): RedisSetupError | undefined {
-    const { cause, mend } = faultOf(error);
+  private setupErrorIn(error: Error): RedisSetupError | undefined {
+    const fault = faultOf(error);
+    const { cause } = fault;
     // Sentinel or a Cluster will name another primary, but nothing will change an address.
     const isReplica = /\bREADONLY\b/.test(cause) && this.topology.isFixed;
-    const advice = isReplica ? "this is a replica: give the primary's address" : mend;
+    const advice = isReplica ? "this is a replica: give the primary's address" : fault.advice;
     return advice
       ? new RedisSetupError(`Redis refused the connection: ${advice} (${cause})`)
       : undefined;

@@ -1,4 +1,4 @@
--- Gives the next keys of one limit, or nothing when all have been given. The cursor is kept in
+-- Gives the next keys that match a pattern, or nothing when all have been given. The cursor is kept in
 -- Redis, so a fleet goes through the keys once, however many nodes it has.
 local pattern, lifeMs = unpack(cjson.decode(ARGV[1]))
 local cursor = redis.call('MGET', KEYS[1])[1] or '0'

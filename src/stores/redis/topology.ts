@@ -1,3 +1,5 @@
+// Which Redis primary serves each hash tag. A single primary is here, and a Cluster is in cluster.ts.
+
 import type { Redis } from 'ioredis';
 import { TAG_COUNT } from './keys.ts';
 import { Shard, type ShardHost } from './shard.ts';

@@ -18,14 +18,18 @@ const HEADER_BYTES = 10;
 const MOST_CHARGE_BYTES = 62;
 
 /** The input of consume.lua, if the batch is one that it can run. */
-export function encodePlain(batch: Batch, expectedTime: number, fixedTime = 0): Buffer | undefined {
+export function encodePlain(
+  batch: Batch,
+  expectedTime: number,
+  scriptTime = 0,
+): Buffer | undefined {
   const { accounts, places } = batch;
   const { limit, cost } = accounts[0] as Charge;
   const isPlain = !limit.startsEmpty && limit.count > 0 && limit.sync === 'exact';
   if (!batch.isUniform || !limit.algorithm.luaInline || !isPlain || cost === 0) return undefined;
   const counts = UNIFORM.bytes + STATE.bytes;
   const input = Buffer.allocUnsafe(counts + accounts.length).fill(0);
-  input.writeDoubleLE(fixedTime, UNIFORM.now);
+  input.writeDoubleLE(scriptTime, UNIFORM.now);
   input.writeDoubleLE(cost, UNIFORM.cost);
   writeWindow(input, 0, UNIFORM, limit, expectedTime);
   writeNumbers(input, UNIFORM.bytes, STATE, limit);
@@ -34,22 +38,23 @@ export function encodePlain(batch: Batch, expectedTime: number, fixedTime = 0): 
   return input;
 }
 
-/** The input of decide.lua. Calendar windows are those that hold `expectedTime`. `fixedTime` stands in for Redis's clock. */
-export function encode(batch: Batch, expectedTime: number, fixedTime = 0): Buffer {
+/** The input of decide.lua. Calendar windows are those that hold `expectedTime`. `scriptTime` is as RedisClock gives it. */
+export function encode(batch: Batch, expectedTime: number, scriptTime = 0): Buffer {
   const { accounts, places, resets } = batch;
-  const limits: Limit[] = [];
-  for (const { limit } of accounts) if (!limits.includes(limit)) limits.push(limit);
+  // Each limit is written once, and keys refer to it by its number, counted from 1.
+  const limits = new Map<Limit, number>();
+  for (const { limit } of accounts) if (!limits.has(limit)) limits.set(limit, limits.size + 1);
   const input = Buffer.allocUnsafe(
     HEADER_BYTES +
-      limits.length * LIMIT.bytes +
+      limits.size * LIMIT.bytes +
       accounts.length * 2 +
       places.length * MOST_CHARGE_BYTES,
   );
 
-  let offset = input.writeUInt16LE(limits.length, input.writeDoubleLE(fixedTime));
-  for (const limit of limits) offset = writeLimit(input, offset, limit, expectedTime);
+  let offset = input.writeUInt16LE(limits.size, input.writeDoubleLE(scriptTime));
+  for (const limit of limits.keys()) offset = writeLimit(input, offset, limit, expectedTime);
   accounts.forEach(({ limit }, place) => {
-    offset = input.writeUInt16LE(resets?.has(place) ? 0 : limits.indexOf(limit) + 1, offset);
+    offset = input.writeUInt16LE(resets?.has(place) ? 0 : (limits.get(limit) as number), offset);
   });
   return input.subarray(0, writeOperations(input, offset, batch));
 }

@@ -1,8 +1,8 @@
 // Holds fleets to the bounds in docs/fleet.md, through faults on a virtual clock and network.
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { createLimiter } from '../../../src/index.ts';
-import { redisStore } from '../../../src/redis.ts';
 import { worstExcess } from '../../support/bound.js';
+import { testStore } from '../../support/fleet.js';
 import { seededRandom } from '../../support/random.js';
 import { startRedis } from '../../support/redis-servers.js';
 import { World } from './virtual-network.js';
@@ -39,7 +39,7 @@ class Fleet {
 
   start(i, link, rememberedNodes) {
     const node = { link, statuses: [], admitted: 0, remembered: rememberedNodes };
-    const store = redisStore({
+    const store = testStore({
       client: link.client,
       fixedTime: this.world.redisTime,
       rememberedNodes,

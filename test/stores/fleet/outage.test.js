@@ -107,16 +107,6 @@ describe('shares', () => {
     expect(await spendAll(node)).toBe(100);
   });
 
-  test('count a node of the first release, which lists no limits, for every limit', async () => {
-    const redis = await forThisTest(startRedis());
-    await redis.admin.zadd('weirgate:v1:{53t}:nodes', Date.now() + 60_000, 'an old node');
-    const node = startNode({ url: redis.url, timeout }, HUNDRED);
-    await node.store.ready();
-    await redis.kill();
-    await untilDegraded([node]);
-    expect(await spendAll(node)).toBe(50);
-  });
-
   test('are not renewed when the link comes back for a moment', async () => {
     const redis = await forThisTest(startRedis());
     const relay = await forThisTest(startRelay(redis.port));

@@ -24,7 +24,7 @@ const spendAll = async (node, key = 'k') => admitted(await repeat(120, () => nod
 /** What Redis itself holds, read by a node that remembers nothing and is in no fleet's way. */
 async function inRedis(options, limit, key) {
   const node = startNode({ ...options, onFailure: 'deny' }, limit);
-  node.store.exact.member.notices.heard = () => {};
+  node.store.exact.node.repairs.heard = () => {};
   const { degraded, remaining } = await node.peek(key, { cost: 0 });
   await node.close();
   return degraded || remaining;
@@ -34,8 +34,8 @@ async function inRedis(options, limit, key) {
 const untilKnown = ({ store }, balance, key = 'k') =>
   expect
     .poll(() => {
-      const [id] = [...store.exact.member.seen.store.entries()].at(0) ?? [];
-      return store.exact.member.seen.store.storedUsage(id, key)?.available();
+      const [id] = [...store.exact.node.seen.store.entries()].at(0) ?? [];
+      return store.exact.node.seen.store.storedUsage(id, key)?.available();
     })
     .toBeLessThanOrEqual(balance);
 

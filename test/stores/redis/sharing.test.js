@@ -56,7 +56,7 @@ test("Redis's clock decides, however wrong a node's is", async () => {
   const [seconds] = await redis.admin.time();
   const decisions = await repeat(3, async (i) => {
     const wrongTime = (Date.now() + (i - 1) * 3 * 86_400_000) * 1000;
-    for (const { store } of [node, bucket]) store.exact.member.backend.clock.saw(wrongTime, true);
+    for (const { store } of [node, bucket]) store.exact.node.backend.clock.saw(wrongTime, true);
     return [await node.consume('k'), await bucket.consume('k')];
   });
   expect(decisions.map(admitted)).toEqual([2, 2, 0]);

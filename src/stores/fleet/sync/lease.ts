@@ -1,3 +1,7 @@
+// A lease is a batch of one key's tokens that this node has paid Redis for in advance, and spends
+// without asking. It lasts a second, and is swapped for a new one before it runs out. The times here
+// are on the node's own clock.
+
 import { Meter } from '../../../algorithms/meter.ts';
 import { MILLISECOND, SECOND } from '../../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../../core/decision.ts';
@@ -31,11 +35,10 @@ export function largestLease({ capacity }: Limit, nodes: number): number {
   return Math.floor(capacity / (2 * nodes));
 }
 
-/** The tokens that this node has paid for on one key. Its times are on the node's own clock. */
 export class Lease implements Account {
   limit: Limit;
   readonly key: string;
-  /** The costs asked of it, each fading over `HORIZON`. */
+  /** Recent demand in tokens: a sum of costs that decays over `HORIZON`. */
   demand = 0;
   /** Settles when the exchange with Redis that is under way is over. */
   exchange: Promise<void> | undefined = undefined;
@@ -47,9 +50,9 @@ export class Lease implements Account {
   private usableUntil = 0;
   private renewAt = 0;
   private spentAt = 0;
-  /** Until then Redis has too little to be worth asking. */
+  /** Until this time the key has too few tokens for Redis to be worth asking. */
   private pausedUntil = 0;
-  /** Whether what is being asked for has become useless, by a reset or a change of numbers. */
+  /** Whether a reset or a change of numbers has made the lease that is being fetched useless. */
   private outdated = false;
   /** Tokens spent that Redis still counts as held. */
   private unreported = 0;
@@ -119,7 +122,7 @@ export class Lease implements Account {
     return refund - tokens;
   }
 
-  /** Tokens that were paid for under other numbers go back. */
+  /** If the numbers have changed, the tokens that were leased under the old ones are handed back. */
   useLimit(limit: Limit): void {
     const { capacity, refillTokens, refillTime } = this.limit;
     this.limit = limit;
@@ -202,7 +205,7 @@ export class Lease implements Account {
     this.unreported = 0;
     this.exchange = this.backend
       .lease({ limit, key, cost, oldId, newId, keep, back: tokens - keep, need, life: LIFE })
-      // The waiters hear of the fault when they ask for themselves.
+      // Each waiting request then asks Redis by itself, and gets the error that way.
       .catch(() => undefined)
       .then((balance) => {
         this.exchange = undefined;
@@ -227,7 +230,7 @@ export class Lease implements Account {
     this.tokens = (carriedOver ? this.tokens : 0) + granted;
     if (!carriedOver) this.unreported = 0;
     this.id = granted > 0 || (carriedOver && asked.keep > 0) ? asked.id : 0;
-    // Timed from the asking, it ends here before it does in Redis, however slow the answer was.
+    // Count from when we asked, so the lease ends here before it does in Redis, however slow the reply.
     this.usableUntil = this.outdated ? 0 : asked.askedAt + life * USABLE_LIFE;
     // One that ends with its window cannot be made longer.
     this.renewAt =
@@ -271,7 +274,7 @@ export class Lease implements Account {
     if (left >= cost && left > 2 * rate * pause) return;
 
     const untilFits = this.currentMeter().decline(cost).retryAfterMs * MILLISECOND;
-    // Other nodes may hand theirs back.
+    // Ask again sooner if other nodes hold tokens, since they may hand them back.
     const longest = held > this.tokens ? IDLE / 2 : LONGEST_PAUSE;
     const untilFresh =
       rate > 0 ? Number.POSITIVE_INFINITY : this.limit.windowAt(usage.at).end - usage.at;

@@ -1,8 +1,11 @@
+// Chooses which keys of `leased` limits get a lease. It measures the demand on each key, opens a lease
+// for a busy one, and hands back leases that have gone idle. Redis decides the quiet keys.
+
 import { SECOND } from '../../../core/clock.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import { AccountMap } from '../../account-map.ts';
 import { isLong, shortKey } from '../../short-key.ts';
-import { Generations } from '../generations.ts';
+import { ExpiringMap } from '../expiring-map.ts';
 import { HORIZON, Lease, largestLease } from './lease.ts';
 import type { SharedBackend, Timing } from './shared-backend.ts';
 
@@ -16,10 +19,9 @@ interface KeyDemand {
   at: number;
 }
 
-/** Watches the demand on each key, and gives the busy ones a lease. */
 export class Leases {
   private readonly leases = new AccountMap<Lease>();
-  private readonly demands = new Generations<KeyDemand>(SECOND);
+  private readonly demands = new ExpiringMap<KeyDemand>(SECOND);
   private tidying = false;
 
   constructor(

@@ -1,3 +1,6 @@
+// Decides `periodic` limits from this node's own copy of the usage. Once in each interval, called a
+// round, it reports to Redis what it has admitted, and replaces its copy with the fleet's balance.
+
 import { MILLISECOND, toMicroseconds } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
 import type { Account, Charge } from '../../../core/store.ts';
@@ -23,7 +26,6 @@ interface Round {
   readonly tallies: Unreported[];
 }
 
-/** Decides from this node's own copy, and now and then reports what it spent and learns the balance. */
 export class Periodic {
   private readonly intervalMs: number;
   private readonly copy: MemoryStore;
@@ -47,7 +49,7 @@ export class Periodic {
   }
 
   /** Whether a round is overdue, as it is when a caller's loop gives timers no turn. */
-  isStarved(account: Account): boolean {
+  isOverdue(account: Account): boolean {
     const round = this.rounds.get(this.intervalOf(account));
     return round !== undefined && this.timing.now() > round.dueAt + 50 * MILLISECOND;
   }
@@ -62,7 +64,7 @@ export class Periodic {
       const fits = outcomes[i]?.allowed;
       if (paid && fits && charge.cost > 0) this.record(charge, toMicroseconds(at));
       else if (!fits || !spend)
-        this.enrol(this.tallyOf(charge), Math.max(REFRESH_MS, this.intervalOf(charge)));
+        this.schedule(this.tallyOf(charge), Math.max(REFRESH_MS, this.intervalOf(charge)));
     }
     return decision;
   }
@@ -72,7 +74,7 @@ export class Periodic {
     this.seed(charge);
     this.copy.adjust([charge], chargedAt);
     if (charge.cost > 0) this.record(charge, now);
-    else this.enrol(this.tallyOf(charge), this.intervalOf(charge));
+    else this.schedule(this.tallyOf(charge), this.intervalOf(charge));
     // A refund must not reach Redis ahead of the charge that it is for.
     const refund = Math.max(0, -charge.cost);
     const reported = this.tallies.get(charge)?.cancel(refund, chargedAt ?? now) ?? refund;
@@ -80,7 +82,7 @@ export class Periodic {
       this.backend.adjust([{ ...charge, cost: -reported }], chargedAt).catch(() => {});
   }
 
-  /** Leaves a key to the backend, which must know what was spent on it here. */
+  /** Reports a key now, because the backend is about to decide it and must know what was spent here. */
   handOver(account: Account): void {
     const tally = this.tallies.get(account);
     if (tally && tally.tokens > 0) this.send(tally);
@@ -107,7 +109,7 @@ export class Periodic {
     return Math.min(intervalMs, Math.ceil(limit.period / MILLISECOND / 2));
   }
 
-  /** Between rounds, the backend knows best: it has also seen outages and other modes. */
+  /** With nothing left to report, start from the last seen usage, which includes any outage's. */
   private seed(account: Account): void {
     const usage = this.tallies.get(account) ? undefined : this.backend.lastSeen(account);
     if (usage) this.copy.put(account.key, usage);
@@ -126,10 +128,10 @@ export class Periodic {
   private record(charge: Charge, now: number): void {
     const tally = this.tallyOf(charge);
     tally.add(charge.cost, now);
-    this.enrol(tally, this.intervalOf(charge));
+    this.schedule(tally, this.intervalOf(charge));
   }
 
-  private enrol(tally: Unreported, delayMs: number): void {
+  private schedule(tally: Unreported, delayMs: number): void {
     if (tally.roundMs > 0 && tally.roundMs <= delayMs) return;
     tally.roundMs = delayMs;
     let round = this.rounds.get(delayMs);
@@ -160,7 +162,7 @@ export class Periodic {
     if (this.unanswered === 0) this.onIdle?.();
   }
 
-  /** Of a key's debt, no more than these reports brought is theirs. */
+  /** Counts a key's debt for the metrics, but no more of it than these reports added. */
   private countOvershoot(reports: UsageReport[], { usage }: SharedUsage): void {
     const reported = reports.reduce((sum, { cost }) => sum + cost, 0);
     const debt = -usage.limit.algorithm.available(usage);
@@ -181,11 +183,11 @@ export class Periodic {
       const { limit, key, tokens: cost } = tally;
       const stillCounts = cost > 0 && tally.isInWindowOf(this.backend.expectedTime());
       if (balance && stillCounts) this.copy.adjust([{ limit, key, cost }]);
-      // Its round came while this one was out.
+      // The key's next round came due while this report was unanswered.
       if (tally.roundMs === 0 && cost > 0) this.dueNext.push(tally);
       else if (tally.roundMs === 0) this.tallies.delete(tally);
     }
-    // In bulk, so that the next reports fill their batches.
+    // Send more only after every 64 answers, so that the next reports fill their batches.
     if (this.unanswered % 64 === 0) queueMicrotask(() => this.sendDue());
   }
 }

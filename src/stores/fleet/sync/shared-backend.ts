@@ -1,3 +1,5 @@
+// What the `leased` and `periodic` modes depend on. Simulations replace both of these interfaces.
+
 import { type Clock, systemClock } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
 import type { Limit, Usage } from '../../../core/limit.ts';
@@ -6,10 +8,10 @@ import type { StoreEvents } from '../../../core/store-events.ts';
 import type { LeaseRequest, SharedUsage, UsageReport } from '../operation.ts';
 import { afterOrAtExit } from './at-exit.ts';
 
-/** Exact limiting, as the modes that decide locally need it. */
+/** The way to Redis, which decide/exact.ts provides. */
 export interface SharedBackend extends Pick<Store<true>, 'consume' | 'peek' | 'adjust' | 'reset'> {
   readonly events: StoreEvents;
-  /** Its time, as far as this node can tell. */
+  /** Redis's time, as far as this node can tell. */
   readonly expectedTime: Clock;
   nodesWith(limit: Limit): number;
   /** False when it would decide at once, without Redis. */
@@ -24,17 +26,17 @@ export interface SharedBackend extends Pick<Store<true>, 'consume' | 'peek' | 'a
   report(report: UsageReport): Promise<SharedUsage | undefined>;
 }
 
-/** A node's own sense of time and chance, which a simulation replaces. */
+/** A node's own clock, timers and random numbers. */
 export interface Timing {
   readonly now: Clock;
-  /** What `isOwed` is done early if the process would otherwise exit without it. */
-  after(ms: number, callback: () => void, isOwed?: boolean): void;
+  /** With `runsAtExit`, it calls back early if the process would otherwise exit first. */
+  after(ms: number, callback: () => void, runsAtExit?: boolean): void;
   random(): number;
 }
 
 export const systemTiming: Timing = {
   now: systemClock,
-  after: (ms, callback, isOwed) =>
-    isOwed ? afterOrAtExit(ms, callback) : setTimeout(callback, ms).unref(),
+  after: (ms, callback, runsAtExit) =>
+    runsAtExit ? afterOrAtExit(ms, callback) : setTimeout(callback, ms).unref(),
   random: Math.random,
 };

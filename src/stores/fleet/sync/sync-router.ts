@@ -1,7 +1,11 @@
+// Sends each charge to where its limit's `sync` mode is decided: `exact` to Redis, `leased` to tokens
+// that this node has paid for in advance, and `periodic` to this node's own copy of the usage. A
+// request that mixes modes is decided in parts, all or nothing.
+
 import { toMicroseconds } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
 import type { Account, Charge } from '../../../core/store.ts';
-import { allOrNothing, join, type Part } from '../all-or-nothing.ts';
+import { allOrNothing, join, type Part } from '../decide/all-or-nothing.ts';
 import type { Lease } from './lease.ts';
 import { Leases } from './leases.ts';
 import { Periodic, type PeriodicOptions } from './periodic.ts';
@@ -14,11 +18,10 @@ interface KnownPart extends Part {
 
 const isExact = ({ limit }: Account): boolean => limit.sync === 'exact';
 
-/** Takes each charge to where its `sync` says it is decided. */
 export class SyncRouter {
   private readonly leases: Leases;
   private readonly periodic: Periodic;
-  /** Requests that are between their parts. */
+  /** Requests that are being decided in parts, which `close` waits for. */
   private readonly inParts = new Set<Promise<Decision>>();
 
   constructor(
@@ -40,9 +43,10 @@ export class SyncRouter {
         this.backend.consume(charges, deadline)
       );
     }
-    if (!charges.every(this.isOnCopy)) return this.consumeInParts(charges, deadline);
+    if (!charges.every(this.usesLocalCopy)) return this.consumeInParts(charges, deadline);
     const decision = this.periodic.decide(charges, true, false);
-    if (!this.periodic.isStarved(first)) return Promise.resolve(decision);
+    if (!this.periodic.isOverdue(first)) return Promise.resolve(decision);
+    // A caller that loops on resolved promises gives timers no turn, so yield to let the report run.
     return new Promise((resolve) => setImmediate(resolve, decision));
   }
 
@@ -55,9 +59,9 @@ export class SyncRouter {
   }
 
   async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {
-    const [backend, copied] = this.sort(charges, () => undefined);
+    const [backend, copied] = this.groupByMode(charges, () => undefined);
     for (const charge of copied) this.periodic.adjust(charge, chargedAt);
-    await this.backend.adjust(this.pastLeases(backend, chargedAt), chargedAt);
+    await this.backend.adjust(this.refundToLeases(backend, chargedAt), chargedAt);
   }
 
   reset(accounts: readonly Account[]): Promise<void> {
@@ -74,11 +78,11 @@ export class SyncRouter {
     await Promise.all([this.leases.close(), this.periodic.close()]);
   }
 
-  private readonly isOnCopy = (charge: Charge): boolean =>
+  private readonly usesLocalCopy = (charge: Charge): boolean =>
     charge.limit.sync === 'periodic' && this.backend.isAvailable(charge);
 
-  /** What is left of some adjustments once this node's leases have taken back what they can. */
-  private pastLeases(charges: readonly Charge[], chargedAt: number | undefined): Charge[] {
+  /** Puts refunds back into this node's leases where it can, and gives what is left for Redis. */
+  private refundToLeases(charges: readonly Charge[], chargedAt: number | undefined): Charge[] {
     return charges.flatMap((charge) => {
       const lease = charge.cost < 0 ? this.leases.find(charge) : undefined;
       const cost = lease ? -lease.takeBack(-charge.cost, chargedAt) : charge.cost;
@@ -86,7 +90,7 @@ export class SyncRouter {
     });
   }
 
-  private sort(
+  private groupByMode(
     charges: readonly Charge[],
     leaseOf: (charge: Charge) => Lease | undefined,
   ): [backend: Charge[], copied: Charge[], leased: [Charge, Lease][]] {
@@ -94,7 +98,7 @@ export class SyncRouter {
     for (const charge of charges) {
       const lease = charge.limit.sync === 'leased' ? leaseOf(charge) : undefined;
       if (lease) leased.push([charge, lease]);
-      else if (this.isOnCopy(charge)) copied.push(charge);
+      else if (this.usesLocalCopy(charge)) copied.push(charge);
       else backend.push(charge);
       if (charge.limit.sync === 'periodic' && backend.at(-1) === charge)
         this.periodic.handOver(charge);
@@ -105,9 +109,9 @@ export class SyncRouter {
   private async consumeInParts(charges: readonly Charge[], deadline?: number): Promise<Decision> {
     const parts = this.partsOf(charges, true, deadline);
     // A flood that a local limit refuses costs Redis nothing.
-    const refusesUnasked = (part: KnownPart): boolean =>
+    const refusesLocally = (part: KnownPart): boolean =>
       part.charges.every((charge) => this.isLocal(charge)) && !part.decline().allowed;
-    if (parts.length > 1 && parts.some(refusesUnasked)) {
+    if (parts.length > 1 && parts.some(refusesLocally)) {
       const figures = parts.map((part) => part.decline());
       const refusal = join(charges, parts, figures);
       if (!refusal.allowed) return refusal;
@@ -120,7 +124,7 @@ export class SyncRouter {
 
   private isLocal(charge: Charge): boolean {
     return (
-      this.isOnCopy(charge) ||
+      this.usesLocalCopy(charge) ||
       this.leases.find(charge)?.refuses(charge.cost, this.timing.now()) === true
     );
   }
@@ -128,19 +132,19 @@ export class SyncRouter {
   /** Redis goes first, so that local tokens are spent at the moment of admission and seldom refunded. */
   private partsOf(charges: readonly Charge[], spend: boolean, deadline?: number): KnownPart[] {
     const now = this.timing.now();
-    const [backend, copied, leased] = this.sort(charges, (charge) => {
+    const [backend, copied, leased] = this.groupByMode(charges, (charge) => {
       if (spend) return this.leases.choose(charge, now);
       const lease = this.leases.find(charge);
       return lease?.holds(charge.cost, now) ? lease : undefined;
     });
     return [
-      ...(backend.length > 0 ? [this.centralPart(backend, spend, deadline)] : []),
+      ...(backend.length > 0 ? [this.redisPart(backend, spend, deadline)] : []),
       ...leased.map(([charge, lease]) => this.leasedPart(charge, lease, spend, deadline)),
-      ...(copied.length > 0 ? [this.copiedPart(copied, spend)] : []),
+      ...(copied.length > 0 ? [this.periodicPart(copied, spend)] : []),
     ];
   }
 
-  private centralPart(charges: Charge[], spend: boolean, deadline?: number): KnownPart {
+  private redisPart(charges: Charge[], spend: boolean, deadline?: number): KnownPart {
     return {
       charges,
       decide: () => this.backend[spend ? 'consume' : 'peek'](charges, deadline),
@@ -160,13 +164,13 @@ export class SyncRouter {
       undo: (refunds, decision) => {
         const rest = decision.degraded
           ? refunds
-          : this.pastLeases(refunds, toMicroseconds(decision.at));
+          : this.refundToLeases(refunds, toMicroseconds(decision.at));
         this.backend.undo(rest, decision);
       },
     };
   }
 
-  private copiedPart(charges: Charge[], spend: boolean): KnownPart {
+  private periodicPart(charges: Charge[], spend: boolean): KnownPart {
     return {
       charges,
       decide: () => this.periodic.decide(charges, spend, false),

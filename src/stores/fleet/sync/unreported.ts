@@ -1,9 +1,11 @@
+// The tally of what this node has admitted on one key of a `periodic` limit, and not yet reported.
+// Times are on Redis's clock.
+
 import { MILLISECOND, SECOND } from '../../../core/clock.ts';
 import type { Limit } from '../../../core/limit.ts';
 import type { Account } from '../../../core/store.ts';
 import type { UsageReport } from '../operation.ts';
 
-/** What this node has admitted on one key and not yet reported. Times are on the backend's clock. */
 export class Unreported implements Account {
   limit: Limit;
   readonly key: string;

@@ -1,8 +1,10 @@
+// A map whose values are kept for at least `life`, and then dropped in bulk. It holds two
+// generations, and `age` throws the older one away, so no value needs a timer.
+
 import type { Account } from '../../core/store.ts';
 import { AccountMap } from '../account-map.ts';
 
-/** Values that are wanted for `life` after they are set, and are dropped a generation at a time. */
-export class Generations<Value> {
+export class ExpiringMap<Value> {
   private current = new AccountMap<Value>();
   private earlier = new AccountMap<Value>();
   private startedAt = 0;

@@ -1,13 +1,19 @@
-import { toMicroseconds } from '../../core/clock.ts';
-import { type Decision, decide } from '../../core/decision.ts';
-import { hasSlots } from '../../core/limit.ts';
-import type { Account, Charge } from '../../core/store.ts';
-import { AccountMap } from '../account-map.ts';
-import type { Exact } from './exact.ts';
+// Keeps this node's concurrency slots alive in Redis. A slot lapses after two 5 s windows, so that a
+// dead node's slots come back. While its request runs, it is moved into each new window.
+//
+// After a call with no answer, the node no longer knows how many slots Redis counts for it. It then
+// takes its slots again in a new session, and frees all of the old session's. See slot-session.ts.
+
+import { toMicroseconds } from '../../../core/clock.ts';
+import { type Decision, decide } from '../../../core/decision.ts';
+import { hasSlots } from '../../../core/limit.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import { AccountMap } from '../../account-map.ts';
+import type { ExactDecider } from '../decide/exact.ts';
 import { lapsing, Session, SLOT_WINDOW, slotWindowAt } from './slot-session.ts';
 
 const TICK_MS = 200;
-// Decisions would wait behind more.
+// The most slots to move in one tick. Decisions would queue behind more.
 const MAX_RENEWALS = 2048;
 
 interface Slot {
@@ -16,11 +22,11 @@ interface Slot {
   at: number;
   /** Undefined if only this node's share of an outage counts it. */
   session: Session | undefined;
-  /** Settles when Redis has been asked to take it anew. */
+  /** Set while it is being moved to a new window or session. */
   moving: Promise<void> | undefined;
 }
 
-/** A key whose slots of one session are to be freed all at once. */
+/** A key that may still have slots of an abandoned session, all of which must be freed. */
 interface Orphan extends Account {
   readonly slot: Charge;
   state: 'waiting' | 'freeing' | 'freeAgain';
@@ -28,10 +34,6 @@ interface Orphan extends Account {
 
 export const takesSlot = ({ limit }: Charge): boolean => hasSlots(limit);
 
-/**
- * Keeps the slots of requests in flight from lapsing, by moving them into each new window. After a
- * call that was not answered, it takes them anew in another session and frees all of the old one's.
- */
 export class HeldSlots {
   private readonly slots = new Set<Slot>();
   private readonly orphans = new AccountMap<Orphan>();
@@ -40,8 +42,8 @@ export class HeldSlots {
   private timer: NodeJS.Timeout | undefined = undefined;
   private soon: NodeJS.Immediate | undefined = undefined;
 
-  constructor(private readonly exact: Exact) {
-    exact.member.onRecovery = (lostData) => {
+  constructor(private readonly exact: ExactDecider) {
+    exact.node.repairs.onRecovery = (lostData) => {
       if (lostData) this.session = new Session();
       this.tickSoon();
     };
@@ -54,13 +56,15 @@ export class HeldSlots {
   ): Promise<Decision> {
     const { session } = this;
     const all = charges.map(lapsing);
-    const sent = all.filter((charge) => takesSlot(charge) && this.exact.isAvailable(charge));
-    const whole = await consume([...all, ...sent.map((slot) => session.tallyOf(slot))]);
+    const sent = new Set(
+      all.filter((charge) => takesSlot(charge) && this.exact.isAvailable(charge)),
+    );
+    const whole = await consume([...all, ...[...sent].map((slot) => session.tallyOf(slot))]);
     const outcomes = whole.outcomes.slice(0, all.length);
     const decision = decide(outcomes, toMicroseconds(whole.at), whole.degraded);
     outcomes.forEach(({ part = decision }, i) => {
       const charge = all[i] as Charge;
-      if (!sent.includes(charge)) return;
+      if (!sent.has(charge)) return;
       if (part.degraded) this.abandon(session, charge);
       else this.sessions.set(part, session);
     });
@@ -118,7 +122,7 @@ export class HeldSlots {
     this.freeOrphans();
   }
 
-  /** It is taken anew before it is freed, so that nobody slips in between. */
+  /** Takes the new slot before freeing the old one, so that no other request gets in between. */
   private async move(slot: Slot): Promise<void> {
     const { session } = this;
     const at = await this.adjust(session, slot.charge, 1).catch(() => undefined);
@@ -129,13 +133,13 @@ export class HeldSlots {
   }
 
   private renewHere(slot: Slot, now: number): void {
-    this.exact.member.fallback.correct([slot.charge], undefined);
+    this.exact.node.fallback.correct([slot.charge], undefined);
     this.free({ ...slot }).catch(() => {});
     Object.assign(slot, { at: now, session: undefined });
   }
 
   private async free({ charge, at, session }: Slot): Promise<void> {
-    const { fallback } = this.exact.member;
+    const { fallback } = this.exact.node;
     const refund = { ...charge, cost: -charge.cost };
     if (session === undefined) return fallback.correct([refund], at);
     if (session !== this.session) this.abandon(session, charge);
@@ -157,7 +161,7 @@ export class HeldSlots {
     return at;
   }
 
-  /** This node no longer knows how many of a key's slots Redis counts for that session. */
+  /** Gives up a session after an unanswered call, and queues its slots on this key to be freed. */
   private abandon(session: Session, slot: Charge): void {
     if (session === this.session) this.session = new Session();
     const tally = session.tallyOf(slot);
@@ -178,7 +182,7 @@ export class HeldSlots {
       });
   }
 
-  /** The tally falls with the slots, so doing this twice frees nothing twice. */
+  /** Frees as many slots as the tally shows. The tally is lowered too, so a repeat is harmless. */
   private async freeAll({ limit, key, slot }: Orphan): Promise<boolean> {
     const tally = { limit, key, cost: 0 };
     const balance = await this.exact.report({ ...tally, spentAt: 0, unrefilled: 0, keepFor: 0 });

@@ -1,9 +1,12 @@
+// How concurrency slots are stored in Redis: counted in short windows so that they lapse, and with
+// a tally of how many each node's session has taken.
+
 import { randomBytes } from 'node:crypto';
-import { SECOND } from '../../core/clock.ts';
-import { hasSlots, type Limit } from '../../core/limit.ts';
-import { MAX_COUNT } from '../../core/rate.ts';
-import type { Charge } from '../../core/store.ts';
-import { epochWindows } from '../../core/windows.ts';
+import { SECOND } from '../../../core/clock.ts';
+import { hasSlots, type Limit } from '../../../core/limit.ts';
+import { MAX_COUNT } from '../../../core/rate.ts';
+import type { Charge } from '../../../core/store.ts';
+import { epochWindows } from '../../../core/windows.ts';
 
 /** A slot lapses at the end of the window after its own. Part of the stored format. */
 export const SLOT_WINDOW = 5 * SECOND;

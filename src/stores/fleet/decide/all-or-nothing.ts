@@ -1,6 +1,9 @@
-import { toMicroseconds } from '../../core/clock.ts';
-import { type Decision, decide, type Outcome, refundsOf } from '../../core/decision.ts';
-import type { Charge } from '../../core/store.ts';
+// Decides a request whose limits no single atomic step can reach, as when its keys are on different
+// shards or it mixes sync modes. The request is split into parts, and a refusal refunds the others.
+
+import { toMicroseconds } from '../../../core/clock.ts';
+import { type Decision, decide, type Outcome, refundsOf } from '../../../core/decision.ts';
+import type { Charge } from '../../../core/store.ts';
 
 /** Those of a request's charges that one atomic step decides. */
 export interface Part {
@@ -13,9 +16,8 @@ export interface Part {
 }
 
 /**
- * Decides a request that no one atomic step can reach. The stages go in turn, and the parts of one
- * stage together. A refusal undoes what was charged, so this may refuse another request for an
- * instant, and never admits too much.
+ * The stages run in turn, and the parts of one stage together. Until a refund arrives, another
+ * request may be refused for an instant, but too much is never admitted.
  */
 export async function allOrNothing(
   charges: readonly Charge[],
@@ -38,14 +40,14 @@ export async function allOrNothing(
   });
   const failure = results.find((result) => result.status === 'rejected');
   if (failure) throw failure.reason;
-  // Retry-After is true only if every limit has had its say.
+  // Retry-After is true only if every part gives its figures, even those that were not tried.
   const figures = parts.map((part, i) =>
     decisions[i]?.allowed === false ? decisions[i] : part.decline(),
   );
   return join(charges, parts, await Promise.all(figures));
 }
 
-/** Groups charges, narrowest first: a refusal most likely comes there, and touches the fewest others. */
+/** Groups charges, and puts first the group that fits the fewest requests. It is likeliest to refuse. */
 export function narrowestFirst(
   charges: readonly Charge[],
   groupOf: (charge: Charge, i: number) => unknown,
@@ -53,7 +55,9 @@ export function narrowestFirst(
   const groups = new Map<unknown, Charge[]>();
   charges.forEach((charge, i) => {
     const group = groupOf(charge, i);
-    groups.set(group, [...(groups.get(group) ?? []), charge]);
+    const members = groups.get(group);
+    if (members) members.push(charge);
+    else groups.set(group, [charge]);
   });
   const widthOf = (group: Charge[]): number =>
     Math.min(
@@ -72,8 +76,9 @@ export function join(
 ): Decision {
   const all = parts.flatMap((part) => part.charges);
   const outcomes = decisions.flatMap((part) => part.outcomes.map((own) => ({ part, ...own })));
+  const outcomeOf = new Map(all.map((charge, i) => [charge, outcomes[i]]));
   return decide(
-    charges.map((charge) => outcomes[all.indexOf(charge)] as Outcome),
+    charges.map((charge) => outcomeOf.get(charge) as Outcome),
     toMicroseconds(Math.max(...decisions.map(({ at }) => at))),
     decisions.some(({ degraded }) => degraded),
   );

@@ -1,32 +1,33 @@
-import { defineLimit } from '../../algorithms/define-limit.ts';
-import type { Meter } from '../../algorithms/meter.ts';
-import { slidingLog } from '../../algorithms/sliding-log.ts';
-import { HOUR } from '../../core/clock.ts';
-import { type Decision, decide, type Outcome } from '../../core/decision.ts';
-import { hasSlots, type Limit } from '../../core/limit.ts';
-import { parseRate } from '../../core/rate.ts';
-import type { Account, Charge } from '../../core/store.ts';
-import { AccountMap } from '../account-map.ts';
-import type { MemoryStore } from '../memory/memory-store.ts';
-import { shortKey } from '../short-key.ts';
-import { isSlow } from './backend.ts';
-import type { FleetContext } from './context.ts';
-import { memoryOn } from './last-seen.ts';
+// Gives this node its share of each key while Redis is away. A share starts from the balance last
+// seen, and is charged N times the cost, so each of N nodes gets 1/N of the balance and the refill.
+//
+// Slow limits have two further caps. A node that has never reached Redis admits only an hour's
+// allowance, and a node that can still write to a slow Redis keeps little that is unconfirmed.
+
+import { defineLimit } from '../../../algorithms/define-limit.ts';
+import type { Meter } from '../../../algorithms/meter.ts';
+import { slidingLog } from '../../../algorithms/sliding-log.ts';
+import { HOUR } from '../../../core/clock.ts';
+import { type Decision, decide, type Outcome } from '../../../core/decision.ts';
+import { hasSlots, type Limit } from '../../../core/limit.ts';
+import { parseRate } from '../../../core/rate.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import { AccountMap } from '../../account-map.ts';
+import type { MemoryStore } from '../../memory/memory-store.ts';
+import { shortKey } from '../../short-key.ts';
+import type { FleetContext } from '../context.ts';
+import { memoryOn } from '../decide/last-seen.ts';
 import type { Ledger } from './ledger.ts';
 
-// The fleet may have room, and Redis may be back at any moment.
+// Retry-After is kept short when only the share is empty, since Redis may be back at any moment.
 const LONGEST_SHARE_RETRY_MS = 5000;
 // Other nodes spend too while a balance is on its way here, so only half of it is shared out.
 const MARGIN = 2;
 
-/**
- * Gives this node its share of each key while Redis is away. A share starts from the balance last
- * seen, and is charged N times the cost, so each of N nodes gets 1/N of the balance and the refill.
- */
 export class Shares {
   private memory: MemoryStore;
   private slots = new AccountMap<Account>();
-  private readonly rations = new WeakMap<Limit, Limit>();
+  private readonly hourlyLimits = new WeakMap<Limit, Limit>();
 
   constructor(
     private readonly fleet: FleetContext,
@@ -42,27 +43,26 @@ export class Shares {
     refusedElsewhere: boolean,
     paid: Charge[],
   ): Decision {
-    const room = charges.map((charge) => this.roomBesidesShare(charge));
-    const isHeldBack = ({ cost }: Charge, i: number): boolean => cost > (room[i] as number);
+    const room = charges.map((charge) => this.roomUnderCaps(charge));
+    const isCapped = ({ cost }: Charge, i: number): boolean => cost > (room[i] as number);
     const refused =
-      refusedElsewhere ||
-      charges.some((charge, i) => isHeldBack(charge, i) && !charge.limit.shadow);
-    // A whole bucket always fits one request. The rest of its price becomes debt, to keep the rate.
+      refusedElsewhere || charges.some((charge, i) => isCapped(charge, i) && !charge.limit.shadow);
+    // N times the cost may exceed the capacity. Charge what can fit first, and the rest as debt below.
     const upFront = charges.map((charge, i) => {
       const { limit, key, cost } = charge;
       const most = Math.max(cost, limit.capacity + limit.queue);
       this.seed(charge);
-      return { limit, key, cost: isHeldBack(charge, i) ? 0 : Math.min(this.priceOf(charge), most) };
+      return { limit, key, cost: isCapped(charge, i) ? 0 : Math.min(this.priceOf(charge), most) };
     });
     const { allowed, outcomes } = this.memory.decide(upFront, spend, refused);
     const shares = outcomes.map((outcome, i): Outcome => {
       const charge = charges[i] as Charge;
       const { limit, cost } = charge;
-      const fits = outcome.allowed && !isHeldBack(charge, i);
+      const fits = outcome.allowed && !isCapped(charge, i);
       const passes = fits && allowed && !refused;
       const ownShare = Math.floor(outcome.remaining / this.fleet.census.nodesWith(limit));
       const remaining = Math.min(ownShare, Math.max(0, (room[i] as number) - (passes ? cost : 0)));
-      const retryAfterMs = fits ? 0 : this.retryAfterMs(charge, outcome, isHeldBack(charge, i));
+      const retryAfterMs = fits ? 0 : this.retryAfterMs(charge, outcome, isCapped(charge, i));
       if (spend && cost > 0 && (passes || limit.countsRefused)) {
         this.charge(charge, this.priceOf(charge) - outcome.cost);
         paid.push(charge);
@@ -77,7 +77,7 @@ export class Shares {
     this.charge(charge, this.priceOf(charge), chargedAt);
   }
 
-  /** Frees a slot that Redis gave, which the balance last seen counts only once. */
+  /** Frees a slot that Redis gave. It was counted once and not N times, so it is refunded once. */
   freeSeenSlot(refund: Charge, chargedAt: number): void {
     this.fleet.seen.store.adjust([refund], chargedAt);
     this.memory.adjust([refund], chargedAt);
@@ -85,7 +85,7 @@ export class Shares {
 
   /** The key's next share starts from the balance last seen, even if that is higher. */
   renew(account: Account): void {
-    this.memory.reset([account, { ...account, limit: this.rationOf(account.limit) }]);
+    this.memory.reset([account, { ...account, limit: this.hourlyLimitOf(account.limit) }]);
   }
 
   /** Slots come back by themselves, so a share of them need not outlive its outage. */
@@ -128,12 +128,12 @@ export class Shares {
 
   private charge({ limit, key, cost }: Charge, price: number, chargedAt?: number): void {
     if (price !== 0) this.memory.adjust([{ limit, key, cost: price }], chargedAt);
-    if (!this.isRationed(limit)) return;
-    const ration = this.rationOf(limit);
-    this.memory.adjust([{ limit: ration, key, cost: Math.min(cost, ration.capacity) }], chargedAt);
+    if (!this.isOnHourlyAllowance(limit)) return;
+    const hourly = this.hourlyLimitOf(limit);
+    this.memory.adjust([{ limit: hourly, key, cost: Math.min(cost, hourly.capacity) }], chargedAt);
   }
 
-  /** A balance that Redis shows later can lower a share, but never renews it. */
+  /** Starts a share from the last seen balance. A later balance can lower a share, but never raise it. */
   private seed(account: Account): void {
     const { limit, key } = account;
     const share = this.memory.usageOf(account)?.available();
@@ -148,51 +148,53 @@ export class Shares {
     }
   }
 
+  /** Tokens spent here that Redis has not yet counted. */
   private unconfirmed(account: Account): number {
     const entry = this.ledger.find(account);
     return entry ? this.stillUsed(account, Math.max(0, entry.owed + entry.inFlight)) : 0;
   }
 
-  /** How many tokens a slow limit's further rules leave. An untouched key always fits one request. */
-  private roomBesidesShare(charge: Charge): number {
+  /** How many tokens a slow limit's two caps leave. An unused key always fits one request. */
+  private roomUnderCaps(charge: Charge): number {
     const { backend, census, health, seen } = this.fleet;
     const { limit, key, cost } = charge;
-    if (this.isRationed(limit)) {
-      const ration = this.rationOf(limit);
-      const left = this.memory.usageOf({ limit: ration, key })?.available() ?? ration.capacity;
-      return left === ration.capacity ? Math.max(left, cost) : left;
+    if (this.isOnHourlyAllowance(limit)) {
+      const hourly = this.hourlyLimitOf(limit);
+      const left = this.memory.usageOf({ limit: hourly, key })?.available() ?? hourly.capacity;
+      return left === hourly.capacity ? Math.max(left, cost) : left;
     }
     const nodes = census.nodesWith(limit);
-    const canConfirm = health.inOutage && backend.reachOf(backend.laneOf(charge)) !== 'down';
-    if (!canConfirm || nodes === 1 || !isSlow(limit)) return Number.POSITIVE_INFINITY;
-    // While Redis can still be told, each node keeps little that it does not know of.
+    const canConfirm =
+      health.inOutage && backend.lanes.reachOf(backend.lanes.laneOf(charge)) !== 'down';
+    if (!canConfirm || nodes === 1 || !limit.isSlow) return Number.POSITIVE_INFINITY;
+    // Redis still takes background writes, so cap what this node has spent and not yet written back.
     const [balance, unconfirmed] = [seen.copyOf(charge).available(), this.unconfirmed(charge)];
     const room = Math.max(0, Math.floor(balance / (MARGIN * nodes)) - unconfirmed);
     return balance === limit.capacity && unconfirmed === 0 ? Math.max(room, cost) : room;
   }
 
   /** A node that has never reached Redis cannot know which keys are spent. */
-  private isRationed(limit: Limit): boolean {
-    return !this.fleet.backend.reached && isSlow(limit);
+  private isOnHourlyAllowance(limit: Limit): boolean {
+    return !this.fleet.backend.reached && limit.isSlow;
   }
 
-  /** This node's part of what a limit earns in an hour. */
-  private rationOf(limit: Limit): Limit {
-    let ration = this.rations.get(limit);
-    if (ration === undefined) {
+  /** A limit that allows this node's part of what the real one earns in an hour. */
+  private hourlyLimitOf(limit: Limit): Limit {
+    let hourly = this.hourlyLimits.get(limit);
+    if (hourly === undefined) {
       const earned = (limit.count * HOUR) / limit.period / this.fleet.census.nodesWith(limit);
       const rate = parseRate(`${Math.max(1, Math.floor(Math.min(earned, limit.capacity)))}/h`);
-      ration = defineLimit(`${limit.id} ration`, { rate, algorithm: slidingLog });
-      this.rations.set(limit, ration);
+      hourly = defineLimit(`${limit.id} ration`, { rate, algorithm: slidingLog });
+      this.hourlyLimits.set(limit, hourly);
     }
-    return ration;
+    return hourly;
   }
 
-  private retryAfterMs(charge: Charge, share: Outcome, isHeldBack: boolean): number {
-    const isWholeLimit = !isHeldBack && this.fleet.census.nodesWith(charge.limit) === 1;
+  private retryAfterMs(charge: Charge, share: Outcome, isCapped: boolean): number {
+    const isWholeLimit = !isCapped && this.fleet.census.nodesWith(charge.limit) === 1;
     if (isWholeLimit) return share.retryAfterMs;
     const fleetMs = this.bestKnown(charge).decline(charge.cost).retryAfterMs;
-    const shareMs = isHeldBack ? Number.POSITIVE_INFINITY : share.retryAfterMs;
+    const shareMs = isCapped ? Number.POSITIVE_INFINITY : share.retryAfterMs;
     return Math.min(shareMs, fleetMs || LONGEST_SHARE_RETRY_MS);
   }
 }

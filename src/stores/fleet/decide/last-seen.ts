@@ -1,23 +1,25 @@
+// Keeps each key's usage as Redis last showed it, in a reply or in another node's notice. An outage
+// starts from these balances, and usage that Redis loses is put back from them.
+
 import { LRUCache } from 'lru-cache';
-import { Meter } from '../../algorithms/meter.ts';
-import type { Clock } from '../../core/clock.ts';
-import type { Usage } from '../../core/limit.ts';
-import type { Account } from '../../core/store.ts';
-import type { StoreEvents } from '../../core/store-events.ts';
-import { MemoryStore } from '../memory/memory-store.ts';
-import { isDigest, isLong, shortKey } from '../short-key.ts';
-import { isSlow } from './backend.ts';
+import { Meter } from '../../../algorithms/meter.ts';
+import type { Clock } from '../../../core/clock.ts';
+import type { Usage } from '../../../core/limit.ts';
+import type { Account } from '../../../core/store.ts';
+import type { StoreEvents } from '../../../core/store-events.ts';
+import { MemoryStore } from '../../memory/memory-store.ts';
+import { isDigest, isLong, shortKey } from '../../short-key.ts';
 
 const LONG_KEY_CHARACTERS = 2 ** 22;
 
-/** Each key's usage as Redis last showed it, to this node or to one that passed it on. */
 export class LastSeen {
   private memory: MemoryStore;
-  /** The latest long keys, by digest. Work on any other waits until a request names it again. */
+  /** Recent long keys, by digest. One that has dropped out is repaired when a request next names it. */
   private readonly longKeys = new LRUCache<string, string>({
     maxSize: LONG_KEY_CHARACTERS,
     sizeCalculation: (key) => key.length,
   });
+  /** The latest batch, which `note` has queued. */
   private accounts: readonly Account[] = [];
   private usages: readonly Usage[] | undefined = undefined;
 
@@ -41,7 +43,7 @@ export class LastSeen {
     return copy ?? freshMeter(account, time);
   }
 
-  /** The same as of when it was seen, under the numbers that it had then. */
+  /** A copy of a key's usage as of when it was seen, under the numbers that it had then. */
   asSeen({ limit, key }: Account): Meter | undefined {
     const usage = this.store.storedUsage(limit.id, key);
     return usage && cloneOf(usage);
@@ -64,7 +66,7 @@ export class LastSeen {
     this.memory = memoryOn(this.clock, maxKeys, events);
   }
 
-  /** Storing is the slowest step of reading a reply, so it can wait until Redis is busy again. */
+  /** Only queues the usage. Storing it is slow, so `catchUp` does that after the callers' turn. */
   note(accounts: readonly Account[], usages: readonly Usage[]): void {
     this.catchUp();
     this.accounts = accounts;
@@ -77,7 +79,7 @@ export class LastSeen {
     this.usages = undefined;
     for (let i = 0; i < usages.length; i++) {
       const { limit, key } = accounts[i] as Account;
-      this.memory.put(isLong(key) && isSlow(limit) ? this.shorten(key) : key, usages[i] as Usage);
+      this.memory.put(isLong(key) && limit.isSlow ? this.shorten(key) : key, usages[i] as Usage);
     }
   }
 }

@@ -1,44 +1,44 @@
-import { type Clock, MILLISECOND, SECOND } from '../../core/clock.ts';
-import type { Decision } from '../../core/decision.ts';
-import { hasSlots } from '../../core/limit.ts';
-import type { Account, Charge } from '../../core/store.ts';
-import { isLong } from '../short-key.ts';
-import { Generations } from './generations.ts';
-import { type Operation, type Result, Verb } from './operation.ts';
+// Remembers for up to a second which keys Redis has refused, so that a flood on one key is refused
+// from its last seen usage and need not reach Redis.
+
+import { type Clock, MILLISECOND, SECOND } from '../../../core/clock.ts';
+import type { Decision } from '../../../core/decision.ts';
+import { hasSlots } from '../../../core/limit.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import { isLong } from '../../short-key.ts';
+import { ExpiringMap } from '../expiring-map.ts';
 
 const LONGEST_MEMORY = SECOND;
 const MAX_REFUSALS = 100_000;
-// A refusal holds its request's keys whole.
+// A refusal keeps its request's keys in full, so fewer with long keys are remembered.
 const MAX_LONG_REFUSALS = 2000;
-const LOOKUPS = 4;
+const MAX_OTHER_REQUESTS = 4;
 
 interface Refusal {
   readonly charge: Charge;
   readonly until: number;
   /** The last whole request that Redis refused for it. */
   request: readonly Charge[];
-  /** How many other requests may still go to Redis, whose other limits may have a longer wait. */
+  /**
+   * How many different requests with this key may still go to Redis. Their other limits may have a
+   * longer wait, which only Redis can tell.
+   */
   lookups: number;
 }
 
-/** Remembers which keys Redis has just refused, so that a flood on them need not reach it. */
 export class Refusals {
-  private readonly refusals = new Generations<Refusal>(LONGEST_MEMORY);
+  /** While this is set, there is no need to call `covers` or `forgetLogs`. */
+  isEmpty = true;
+  private readonly refusals = new ExpiringMap<Refusal>(LONGEST_MEMORY);
 
   constructor(private readonly clock: Clock) {}
 
-  get size(): number {
-    return this.refusals.size;
-  }
-
-  /** Takes in what Redis has answered. */
-  update({ verb, charges }: Operation, result: Result): void {
-    if (verb === Verb.consume && !(result as Decision).allowed) {
-      this.note(charges, result as Decision);
-    } else if (this.size > 0) {
-      // What was just seen of a log holds for this cost, and no longer for the one that was refused.
-      this.forget(charges.filter(({ limit }) => limit.algorithm.keepsLog));
-    }
+  /**
+   * Redis summarises a sliding log for one cost. So after any other answer on a log, the last seen
+   * usage can no longer repeat its refusal.
+   */
+  forgetLogs(charges: readonly Charge[]): void {
+    this.forget(charges.filter(({ limit }) => limit.algorithm.keepsLog));
   }
 
   note(charges: readonly Charge[], { outcomes }: Decision): void {
@@ -52,15 +52,16 @@ export class Refusals {
       if (known) known.request = charges;
       else if (this.refusals.size < most) {
         const until = now + Math.min(waitMs * MILLISECOND, LONGEST_MEMORY);
-        this.refusals.set(charge, { charge, until, request: charges, lookups: LOOKUPS });
+        this.isEmpty = false;
+        this.refusals.set(charge, { charge, until, request: charges, lookups: MAX_OTHER_REQUESTS });
       }
     });
   }
 
-  /** Whether what this node last saw is good enough to refuse the request by. */
+  /** Whether Redis has just refused such a request, so that the last seen usage can answer it. */
   covers(charges: readonly Charge[]): boolean {
-    if (this.refusals.size === 0) return false;
     const now = this.now();
+    this.isEmpty = this.refusals.size === 0;
     return charges.some((charge) => {
       const refusal = this.find(charge, now);
       return refusal && (isSame(refusal.request, charges) || refusal.lookups-- <= 0);

@@ -1,8 +1,11 @@
-import type { Limit } from '../../core/limit.ts';
-import type { Account, Charge } from '../../core/store.ts';
-import { AccountMap } from '../account-map.ts';
-import { shortKey } from '../short-key.ts';
-import type { LastSeen } from './last-seen.ts';
+// Lists, for each key, what this node did without Redis and Redis has yet to be told. The fallback
+// writes the entries, and repair/write-back.ts sends them. It holds at most `maxKeys` keys.
+
+import type { Limit } from '../../../core/limit.ts';
+import type { Account, Charge } from '../../../core/store.ts';
+import { AccountMap } from '../../account-map.ts';
+import { shortKey } from '../../short-key.ts';
+import type { LastSeen } from '../decide/last-seen.ts';
 
 /** What Redis has yet to hear of one key. Its `key` is the short form. */
 export interface LedgerEntry extends Account {
@@ -11,22 +14,26 @@ export interface LedgerEntry extends Account {
   owed: number;
   /** When the earliest of those refunds was charged, if it names a time. */
   chargedAt: number | undefined;
-  /** Tokens in calls that are on their way. */
+  /** Tokens in calls that Redis has not yet answered. */
   inFlight: number;
   /** Whether a call was lost, so that Redis may have less than this node last saw. */
   inDoubt: boolean;
+  /** Whether the key was reset while Redis was away. */
   reset: boolean;
 }
 
 export const needsWriting = ({ owed, inDoubt, reset }: LedgerEntry): boolean =>
   owed !== 0 || inDoubt || reset;
 
-/** What happened here without Redis, for as many keys as a memory store would hold. */
 export class Ledger {
   private readonly entries = new AccountMap<LedgerEntry>();
-  private round = this.entries.values();
+  private cursor = this.entries.values();
 
-  constructor(private readonly seen: LastSeen) {}
+  /** `onEntry` is called whenever an entry is added or is about to change. */
+  constructor(
+    private readonly seen: LastSeen,
+    private readonly onEntry: () => void,
+  ) {}
 
   get size(): number {
     return this.entries.size;
@@ -43,13 +50,13 @@ export class Ledger {
     else if (chargedAt) entry.chargedAt = Math.min(chargedAt, entry.chargedAt ?? chargedAt);
   }
 
-  /** Goes on round the keys for `count` of them, and strikes off those that are square. */
+  /** Visits the next `count` entries in a circle. It yields those to write, and deletes finished ones. */
   *next(count: number): Generator<LedgerEntry> {
     for (let left = Math.min(count, this.size); left > 0 && this.size > 0; left--) {
-      let entry = this.round.next().value;
+      let entry = this.cursor.next().value;
       if (entry === undefined) {
-        this.round = this.entries.values();
-        entry = this.round.next().value as LedgerEntry;
+        this.cursor = this.entries.values();
+        entry = this.cursor.next().value as LedgerEntry;
       }
       if (needsWriting(entry)) yield entry;
       else if (entry.inFlight === 0) this.entries.delete(entry);
@@ -74,6 +81,7 @@ export class Ledger {
     };
     entry.limit = limit;
     if (this.size < this.seen.store.maxKeys) this.entries.set(entry, entry);
+    this.onEntry();
     return entry;
   }
 }

@@ -1,11 +1,13 @@
-import { type Clock, toMicroseconds } from '../../core/clock.ts';
-import type { Decision } from '../../core/decision.ts';
-import type { Limit, Usage } from '../../core/limit.ts';
-import { type Account, type Charge, type KeyState, keyStateOf } from '../../core/store.ts';
-import type { StoreEvents } from '../../core/store-events.ts';
-import { allOrNothing, join, narrowestFirst, type Part } from './all-or-nothing.ts';
-import type { Backend, BackendListener } from './backend.ts';
-import { Member } from './member.ts';
+// Has Redis decide each request, which is what `sync: exact` means. It turns a call into an operation
+// and chooses where that goes: to a lane of Redis, to this node's own share if Redis is away, or into
+// several steps if its keys are in different lanes.
+
+import { type Clock, toMicroseconds } from '../../../core/clock.ts';
+import type { Decision } from '../../../core/decision.ts';
+import type { Limit, Usage } from '../../../core/limit.ts';
+import { type Account, type Charge, type KeyState, keyStateOf } from '../../../core/store.ts';
+import type { StoreEvents } from '../../../core/store-events.ts';
+import type { Backend, BackendListener } from '../backend.ts';
 import {
   declines,
   type InspectedOutcome,
@@ -17,34 +19,36 @@ import {
   spends,
   type UsageReport,
   Verb,
-} from './operation.ts';
-import type { FleetOptions } from './options.ts';
-import type { SharedBackend } from './sync/shared-backend.ts';
+} from '../operation.ts';
+import type { FleetOptions } from '../options.ts';
+import type { SharedBackend } from '../sync/shared-backend.ts';
+import { allOrNothing, join, narrowestFirst, type Part } from './all-or-nothing.ts';
+import { FleetNode } from './fleet-node.ts';
 
 /** In place of a lane, for a key that this node must decide by itself. */
-const HERE = -1;
+const LOCAL = -1;
 
-/** Has Redis decide each request if it can, and this node's share if it cannot. */
-export class Exact implements SharedBackend {
-  readonly member: Member;
+export class ExactDecider implements SharedBackend {
+  readonly node: FleetNode;
   readonly events: StoreEvents;
   readonly expectedTime: Clock;
   private readonly backend: Backend;
 
   constructor(options: FleetOptions, connect: (listener: BackendListener) => Backend) {
-    this.member = new Member(options, connect, {
+    this.node = new FleetNode(options, connect, {
       submit: (operation) => this.submit(operation),
       undo: (refunds, decision) => this.undo(refunds, decision),
       split: (operation) => this.runInParts(operation, (_, i) => i),
     });
-    this.backend = this.member.backend;
-    this.events = this.member.events;
+    this.backend = this.node.backend;
+    this.events = this.node.events;
     this.expectedTime = this.backend.expectedTime;
   }
 
   consume(charges: readonly Charge[], deadline = NO_DEADLINE): Promise<Decision> {
-    if (this.member.refusals?.covers(charges)) {
-      const decision = this.member.seen.store.peek(charges);
+    const { refusals, seen } = this.node;
+    if (!refusals.isEmpty && refusals.covers(charges)) {
+      const decision = seen.store.peek(charges);
       if (!decision.allowed) return Promise.resolve(decision);
     }
     return this.run(Verb.consume, charges, undefined, deadline) as Promise<Decision>;
@@ -60,7 +64,7 @@ export class Exact implements SharedBackend {
   }
 
   async adjust(charges: readonly Charge[], chargedAt?: number): Promise<void> {
-    this.member.refusals?.forget(charges);
+    this.node.refusals.forget(charges);
     await Promise.all(charges.map((charge) => this.adjustTogether([charge], chargedAt)));
   }
 
@@ -70,13 +74,14 @@ export class Exact implements SharedBackend {
   }
 
   async reset(accounts: readonly Account[]): Promise<void> {
-    this.member.refusals?.forget(accounts);
-    this.member.fallback.forget(accounts);
+    this.node.refusals.forget(accounts);
+    this.node.fallback.forget(accounts);
     await Promise.all(accounts.map((account) => this.run(Verb.reset, [{ ...account, cost: 0 }])));
   }
 
+  /** Refunds a decision's charges where they were made: in Redis, or in this node's share. */
   undo(refunds: readonly Charge[], { at, degraded }: Pick<Decision, 'at' | 'degraded'>): void {
-    if (degraded) this.member.fallback.correct(refunds, toMicroseconds(at));
+    if (degraded) this.node.fallback.correct(refunds, toMicroseconds(at));
     else this.adjust(refunds, toMicroseconds(at)).catch(() => {});
   }
 
@@ -89,25 +94,29 @@ export class Exact implements SharedBackend {
   }
 
   nodesWith(limit: Limit): number {
-    return this.member.census.nodesWith(limit);
+    return this.node.census.nodesWith(limit);
   }
 
   isAvailable(account: Account): boolean {
-    const { starting, mistake } = this.backend;
-    return starting || (!mistake && this.placeOf(account) !== HERE);
+    const { starting, setupError } = this.backend.startup;
+    return starting || (!setupError && this.placeOf(account) !== LOCAL);
   }
 
   estimate(charges: readonly Charge[]): Decision {
-    return this.member.seen.store.decide(charges, false, true);
+    return this.node.seen.store.decide(charges, false, true);
   }
 
   lastSeen(account: Account): Usage | undefined {
-    return this.member.fallback.shares.ifKnown(account);
+    return this.node.fallback.shares.ifKnown(account);
   }
 
+  /** Gives the key's lane, or `LOCAL`. */
   private placeOf(account: Account): number {
-    const lane = this.backend.laneOf(account);
-    return this.member.health.mayDecide(lane, account.limit) ? lane : HERE;
+    const { lanes } = this.backend;
+    const { health } = this.node;
+    const lane = lanes.laneOf(account);
+    if (lanes.reachOf(lane) !== 'up') return LOCAL;
+    return health.outage && health.awaitsWriteBacks(lane, account.limit) ? LOCAL : lane;
   }
 
   private run(
@@ -132,24 +141,25 @@ export class Exact implements SharedBackend {
   }
 
   private submit(operation: Operation): void {
-    const { backend } = this;
-    if (backend.starting) {
-      backend.started.then(() => this.submit(operation));
+    const { startup } = this.backend;
+    if (startup.starting) {
+      startup.started.then(() => this.submit(operation));
       return;
     }
     const { charges } = operation;
     const place = this.placeOf(charges[0] as Charge);
-    if (backend.mistake) {
-      operation.reject(backend.mistake);
+    if (startup.setupError) {
+      operation.reject(startup.setupError);
     } else if (charges.length > 1 && charges.some((charge) => this.placeOf(charge) !== place)) {
       this.runInParts(operation, (charge) => this.placeOf(charge));
-    } else if (place === HERE) {
-      this.member.skipped(operation);
+    } else if (place === LOCAL) {
+      this.node.skipped(operation);
     } else {
-      this.member.submit(operation, place);
+      this.node.submit(operation, place);
     }
   }
 
+  /** Decides each group of charges in a step of its own, and charges all groups or none. */
   private runInParts(operation: Operation, groupOf: (charge: Charge, i: number) => number): void {
     const { verb, charges, resolve, reject } = operation;
     const { timeoutMs } = this.backend;
@@ -157,7 +167,7 @@ export class Exact implements SharedBackend {
     let { deadline } = operation;
     const step = async (verb: Verb, group: readonly Charge[]): Promise<Decision> => {
       const decision = (await this.run(verb, group, undefined, deadline)) as Decision;
-      // While Redis answers, each step has the whole timeout. In an outage they must not add up.
+      // Each step gets the whole timeout while Redis answers. After one has failed, the rest share one.
       if (decision.degraded) {
         deadline = Math.min(deadline, Math.max(timeoutAt, performance.now() + timeoutMs / 4));
       }
@@ -176,7 +186,7 @@ export class Exact implements SharedBackend {
       : allOrNothing(charges, [parts.slice(0, 1), parts.slice(1)]);
     whole.then((decision) => {
       if (verb === Verb.consume && !decision.allowed && !decision.degraded)
-        this.member.refusals?.note(charges, decision);
+        this.node.refusals.note(charges, decision);
       resolve(decision);
     }, reject);
   }

@@ -1,16 +1,20 @@
-import { HOUR } from '../../core/clock.ts';
-import type { Limit, Log, Usage } from '../../core/limit.ts';
-import type { Account } from '../../core/store.ts';
-import type { MemoryStore } from '../memory/memory-store.ts';
-import { shortKey } from '../short-key.ts';
-import { isSlow, type Notice } from './backend.ts';
-import type { FleetContext } from './context.ts';
-import { cloneOf, memoryOn } from './last-seen.ts';
+// Broadcasts a slow limit's balance for a key when it halves or reaches zero, and records what other
+// nodes broadcast. So in an outage no node thinks that a key has over twice its real balance, or that
+// a spent key has anything left.
+
+import { HOUR } from '../../../core/clock.ts';
+import type { Limit, Log, Usage } from '../../../core/limit.ts';
+import type { Account } from '../../../core/store.ts';
+import type { MemoryStore } from '../../memory/memory-store.ts';
+import { shortKey } from '../../short-key.ts';
+import type { Notice } from '../backend.ts';
+import type { FleetContext } from '../context.ts';
+import { cloneOf, memoryOn } from '../decide/last-seen.ts';
 
 const NOTICES_PER_POST = 128;
 const MAX_POSTS = 4;
 const RETRY_MS = 200;
-// Word of a reset must outlast the absence of a node that still remembers the usage.
+// A node that was away must still find the notice of a reset, or it would put the usage back.
 const KEPT_AT_LEAST = HOUR;
 
 type Numbers = Pick<Limit, 'capacity' | 'refillTokens' | 'refillTime' | 'startsEmpty'>;
@@ -22,13 +26,9 @@ interface Written extends Numbers, Pick<Usage, 'used' | 'carry' | 'excess'> {
 
 const balanceOf = (usage: Usage): number => Math.max(0, usage.limit.algorithm.available(usage));
 
-/**
- * Keeps every node informed of the keys that are using up a slow limit. A key is told of each time
- * its balance halves, so that nobody believes in more than twice what it has, or in any of none.
- */
 export class Notices {
-  /** What the fleet was last told of each key. */
-  private told: MemoryStore;
+  /** The usage in each key's latest notice, whichever node sent it. */
+  private lastBroadcast: MemoryStore;
   private readonly unsent = new Map<string, Notice>();
   private readonly variants = new Map<string, Limit>();
   private posts = 0;
@@ -39,25 +39,26 @@ export class Notices {
     private readonly fleet: FleetContext,
     private readonly onCredit: (account: Account) => void,
   ) {
-    this.told = this.newMemory();
+    this.lastBroadcast = this.newMemory();
   }
 
   saw(accounts: readonly Account[], usages: readonly Usage[]): void {
     for (let i = 0; i < usages.length; i++) {
       const usage = usages[i] as Usage;
       const { limit } = usage;
-      if (!isSlow(limit) || (usage.used + usage.carry === 0 && !usage.log)) continue;
-      if (balanceOf(usage) * 2 <= limit.capacity) this.tellIfNews(accounts[i] as Account, usage);
+      if (!limit.isSlow || (usage.used + usage.carry === 0 && !usage.log)) continue;
+      if (balanceOf(usage) * 2 <= limit.capacity)
+        this.broadcastIfChanged(accounts[i] as Account, usage);
     }
     if (this.unsent.size > 0) this.post();
   }
 
-  /** A reset or a top-up is always news, since other nodes would otherwise put the usage back. */
+  /** A reset or a top-up is always broadcast, since other nodes would otherwise put the usage back. */
   credited(account: Account, isDeliberate: boolean): void {
-    if (!isDeliberate && this.told.usageOf(account) === undefined) return;
+    if (!isDeliberate && this.lastBroadcast.usageOf(account) === undefined) return;
     const usage = this.fleet.seen.asSeen(account) ?? this.fleet.seen.copyOf(account);
-    if (isDeliberate) this.tell(account, usage);
-    else this.tellIfNews(account, usage);
+    if (isDeliberate) this.broadcast(account, usage);
+    else this.broadcastIfChanged(account, usage);
     this.post();
   }
 
@@ -65,11 +66,11 @@ export class Notices {
     const { census, seen } = this.fleet;
     const [id, key] = JSON.parse(subject) as [string, string];
     const own = census.limitWith(id);
-    if (own === undefined || at <= (this.told.storedUsage(id, key)?.at ?? 0)) return;
+    if (own === undefined || at <= (this.lastBroadcast.storedUsage(id, key)?.at ?? 0)) return;
     const { used, carry, excess, log, ...numbers } = JSON.parse(text) as Written;
     const usage = { limit: this.variantOf(own, numbers), at, used, carry, excess, log };
     const account = { limit: usage.limit, key };
-    this.told.put(key, cloneOf(usage));
+    this.lastBroadcast.put(key, cloneOf(usage));
     const before = seen.asSeen(account);
     if (before && before.at >= at) return;
     seen.store.put(key, usage);
@@ -77,28 +78,30 @@ export class Notices {
     if (before && balanceOf(usage) > balanceOf(before)) this.onCredit(account);
   }
 
-  /** Every key is news again. */
+  /** Forgets what was broadcast, so that each key is broadcast again when it is next seen. */
   forget(): void {
-    this.told.close();
-    this.told = this.newMemory();
+    this.lastBroadcast.close();
+    this.lastBroadcast = this.newMemory();
   }
 
   close(): void {
     clearTimeout(this.retry);
-    this.told.close();
+    this.lastBroadcast.close();
   }
 
   private newMemory(): MemoryStore {
     return memoryOn(this.fleet.backend.expectedTime, this.fleet.seen.store.maxKeys);
   }
 
-  private tellIfNews(account: Account, usage: Usage): void {
-    const told = this.told.usageOf(account);
-    const [before, now] = [told ? balanceOf(told) : usage.limit.capacity, balanceOf(usage)];
-    if (now * 2 <= before ? before > 0 : now > (before + 1) * 2) this.tell(account, usage);
+  private broadcastIfChanged(account: Account, usage: Usage): void {
+    const last = this.lastBroadcast.usageOf(account);
+    const [before, now] = [last ? balanceOf(last) : usage.limit.capacity, balanceOf(usage)];
+    const hasHalved = before > 0 && now * 2 <= before;
+    const hasDoubled = now > (before + 1) * 2;
+    if (hasHalved || hasDoubled) this.broadcast(account, usage);
   }
 
-  private tell({ limit: { id }, key }: Account, usage: Usage): void {
+  private broadcast({ limit: { id }, key }: Account, usage: Usage): void {
     const { limit, at, used, carry, excess, log } = usage;
     const { capacity, refillTokens, refillTime, startsEmpty } = limit;
     const written: Written = {
@@ -108,8 +111,8 @@ export class Notices {
     const subject = JSON.stringify([id, shortKey(key)]);
     const copy = cloneOf(usage);
     const keepUntil = Math.max(copy.expiresAt(), at + KEPT_AT_LEAST);
-    this.told.put(key, copy);
-    if (this.unsent.size < this.told.maxKeys) {
+    this.lastBroadcast.put(key, copy);
+    if (this.unsent.size < this.lastBroadcast.maxKeys) {
       this.unsent.set(subject, { subject, text: JSON.stringify(written), at, keepUntil });
     }
   }
@@ -140,7 +143,7 @@ export class Notices {
     return notices;
   }
 
-  /** The same numbers give the same object, as each stored key refers to its limit. */
+  /** Gives one shared object for each set of numbers, since every stored key refers to its limit. */
   private variantOf(own: Limit, numbers: Numbers): Limit {
     const { capacity, refillTokens, refillTime, startsEmpty } = numbers;
     const signature = `${own.id} ${capacity} ${refillTokens} ${refillTime} ${startsEmpty}`;

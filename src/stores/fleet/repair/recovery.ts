@@ -1,34 +1,32 @@
-import type { Meter } from '../../algorithms/meter.ts';
-import type { Account } from '../../core/store.ts';
-import { AccountMap } from '../account-map.ts';
-import { isSlow, type Loss } from './backend.ts';
-import type { FleetContext } from './context.ts';
-import { type PutBack, type Result, Verb } from './operation.ts';
+// Restores the usage of slow limits after Redis has restarted, failed over or evicted keys. It sweeps
+// through the usage that this node last saw, and puts back whatever Redis may have lost.
 
-// Every node does this at once, and decisions wait behind it.
+import type { Account } from '../../../core/store.ts';
+import { AccountMap } from '../../account-map.ts';
+import type { Loss } from '../backend.ts';
+import { Verb } from '../operation.ts';
+import { putBack, type RepairContext } from './background.ts';
+
+// Kept small, because every node sweeps at the same time and decisions queue behind these calls.
 const KEYS_AT_ONCE = 128;
 const LEAST_REST_MS = 1000;
 // A Redis that is always evicting is asked about this many keys a second, by the whole fleet.
 const AUDITED_PER_SECOND = 10_000;
 
-export function putBack({ send }: FleetContext, key: string, usage: Meter): Promise<Result> {
-  const request: PutBack = { limit: usage.limit, key, cost: 0, usage };
-  return send(Verb.putBack, request);
-}
-
-/** Goes through what this node last saw of slow limits, after Redis may have lost some of it. */
 export class Recovery {
-  /** By lane, on Redis's clock: what was seen before these times may be gone. */
+  /** By lane, when its server was last replaced, on Redis's clock. Any earlier usage may be gone. */
   private readonly replacedAt: number[] = [];
+  /** The same for a loss of any kind, evictions included. */
   private readonly lostAt: number[] = [];
   private readonly beingPutBack = new AccountMap<true>();
   private isClosed = false;
   private isHurried = false;
   private endRest = (): void => {};
-  private isWanted = false;
+  private needsSweep = false;
+  /** Whether Redis has lost data lately, so that a sweep or the rest after it is under way. */
   isRunning = false;
 
-  constructor(private readonly fleet: FleetContext) {}
+  constructor(private readonly fleet: RepairContext) {}
 
   lostData(lanes: readonly number[], loss: Exclude<Loss, 'flushed'>, at: number): void {
     for (const lane of lanes) {
@@ -36,7 +34,7 @@ export class Recovery {
       if (loss === 'replaced') this.replacedAt[lane] = at;
     }
     if (loss === 'replaced') this.hurry();
-    this.isWanted = true;
+    this.needsSweep = true;
     if (!this.isRunning) this.run();
   }
 
@@ -48,7 +46,7 @@ export class Recovery {
 
   /** Whether Redis may have lost a key since this node saw it at that time. */
   mayBeLost(account: Account, seenAt: number): boolean {
-    return seenAt < (this.lostAt[this.fleet.backend.laneOf(account)] ?? 0);
+    return seenAt < (this.lostAt[this.fleet.backend.lanes.laneOf(account)] ?? 0);
   }
 
   /** Puts back what a replaced server may lack of these keys, ahead of anything else for them. */
@@ -63,8 +61,8 @@ export class Recovery {
 
   private putBackIfStale(account: Account): Promise<unknown> | undefined {
     const { backend, seen } = this.fleet;
-    const usage = isSlow(account.limit) ? seen.asSeen(account) : undefined;
-    const isStale = usage && usage.at < (this.replacedAt[backend.laneOf(account)] ?? 0);
+    const usage = account.limit.isSlow ? seen.asSeen(account) : undefined;
+    const isStale = usage && usage.at < (this.replacedAt[backend.lanes.laneOf(account)] ?? 0);
     if (!isStale || this.beingPutBack.get(account)) return undefined;
     this.beingPutBack.set(account, true);
     return putBack(this.fleet, account.key, usage).then(() => this.beingPutBack.delete(account));
@@ -72,8 +70,8 @@ export class Recovery {
 
   private async run(): Promise<void> {
     this.isRunning = true;
-    while (this.isWanted && !this.isClosed) {
-      this.isWanted = false;
+    while (this.needsSweep && !this.isClosed) {
+      this.needsSweep = false;
       this.isHurried = false;
       const keys = await this.sweep();
       const restMs = (1000 * keys * this.fleet.census.fleetSize) / AUDITED_PER_SECOND;
@@ -90,10 +88,10 @@ export class Recovery {
     });
   }
 
-  /** Gives how many keys it asked about. Those that Redis could not take are left for the next. */
+  /** Gives how many keys it asked about. Keys of a lane that is down are left for the next sweep. */
   private async sweep(): Promise<number> {
     const { backend, census, seen, send } = this.fleet;
-    // Word of a reset comes first, so that none is undone.
+    // Read the latest notices first, so that a key that another node has reset is not put back.
     await backend.checkIn([]);
     let [asked, visited] = [0, 0];
     let calls: Promise<unknown>[] = [];
@@ -104,18 +102,18 @@ export class Recovery {
       }
       if (this.isClosed) break;
       const declared = census.limitWith(id);
-      if (declared && !isSlow(declared)) continue;
+      if (declared && !declared.isSlow) continue;
       const [usage, key] = [seen.store.storedUsage(id, short), seen.wholeKey(short)];
-      if (!usage || key === undefined || !isSlow(usage.limit)) continue;
+      if (!usage || key === undefined || !usage.limit.isSlow) continue;
       const account = { limit: usage.limit, key, cost: 0 };
       if (!this.mayBeLost(account, usage.at) || usage.expiresAt() <= backend.expectedTime())
         continue;
-      if (backend.reachOf(backend.laneOf(account)) === 'down') {
-        this.isWanted = true;
+      if (backend.lanes.reachOf(backend.lanes.laneOf(account)) === 'down') {
+        this.needsSweep = true;
         continue;
       }
       asked++;
-      // A look is enough where a key may have been evicted: if it has, that shows in the answer.
+      // After evictions a peek is enough, since Suspects notices a missing key in the answer.
       calls.push(this.putBackIfStale(account) ?? send(Verb.peek, account));
     }
     await Promise.all(calls);

@@ -1,27 +1,28 @@
-import type { Account } from '../../core/store.ts';
-import type { FleetContext } from './context.ts';
-import { type Ledger, type LedgerEntry, needsWriting } from './ledger.ts';
-import { Verb } from './operation.ts';
-import { putBack } from './recovery.ts';
-import type { Shares } from './shares.ts';
+// Empties the ledger into Redis: tells it what this node spent, refunded and reset while it was away.
+// A key is sent just before its next request, and the rest in the background at a steady pace.
+
+import type { Account } from '../../../core/store.ts';
+import { Verb } from '../operation.ts';
+import { type Ledger, type LedgerEntry, needsWriting } from '../outage/ledger.ts';
+import type { Shares } from '../outage/shares.ts';
+import { putBack, type RepairContext } from './background.ts';
 
 const INTERVAL_MS = 20;
 const KEYS_PER_INTERVAL = 512;
 const MAX_UNANSWERED = 2048;
 
-/** Tells Redis what was spent, refunded and reset without it. */
 export class WriteBack {
   private timer: NodeJS.Timeout | undefined = undefined;
   private unanswered = 0;
   private closed = false;
 
   constructor(
-    private readonly fleet: FleetContext,
+    private readonly fleet: RepairContext,
     private readonly ledger: Ledger,
     private readonly shares: Shares,
   ) {}
 
-  /** Sends what these keys owe, ahead of anything else for them. */
+  /** Sends these keys' entries now, so that Redis gets them before the next operation on the keys. */
   sendFor(accounts: readonly Account[]): void {
     if (this.ledger.size === 0) return;
     for (const account of accounts) {
@@ -55,7 +56,7 @@ export class WriteBack {
       if (entry.owed > 0) entry.owed = this.shares.stillUsed(entry, entry.owed);
       const key = seen.wholeKey(entry.key);
       if (key === undefined) continue;
-      const isDue = this.closed || health.mayWriteBack(backend.laneOf({ limit, key }), limit);
+      const isDue = this.closed || health.mayWriteBack(backend.lanes.laneOf({ limit, key }), limit);
       if (isDue) this.send(entry, key);
     }
   }
