@@ -1,3 +1,5 @@
+// Plans give one limit other numbers for some keys. A plan that is `unlimited` lifts the limit.
+
 import { toMicroseconds } from '../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../core/decision.ts';
 import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';

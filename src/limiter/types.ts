@@ -1,3 +1,5 @@
+// The public types of `createLimiter`: its options, and the verbs of the limiter that it gives.
+
 import type { RateAlgorithm } from '../algorithms/index.ts';
 import type { ConcurrencyOptions, RateOptions } from '../algorithms/limit-options.ts';
 import type { Decision } from '../core/decision.ts';

@@ -1,3 +1,5 @@
+// One limit's keys in a memory store. It caps their number, and sweeps away those that have expired.
+
 import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, SECOND } from '../../core/clock.ts';
 import type { Outcome } from '../../core/decision.ts';

@@ -1,3 +1,5 @@
+// Makes the store's own ioredis connections, from its options or from a client that the user gave.
+
 import { isIP } from 'node:net';
 import { type Cluster, type ClusterNode, Redis, type RedisOptions } from 'ioredis';
 import { settingsOf } from './node-redis.ts';

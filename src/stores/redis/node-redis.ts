@@ -1,3 +1,5 @@
+// Reads the settings of a node-redis client, so that ioredis connections can be made from them.
+
 import {
   type Credentials,
   type NodeAddress,
