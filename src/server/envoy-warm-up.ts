@@ -1,5 +1,5 @@
 import { createServer } from 'node:net';
-import { Duplex, PassThrough } from 'node:stream';
+import { Duplex, PassThrough, Transform } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { GrpcMethods } from '../fronts/envoy/grpc-methods.ts';
 import { PROTOCOL, SHOULD_RATE_LIMIT } from '../fronts/envoy/protocol.ts';
@@ -43,9 +43,11 @@ export async function warmUp(
     failed,
     (cause) => failed(new Error(cause)),
   );
-  const calls = new PassThrough();
+  // The writer reuses its buffer at once, so each chunk is copied, as a socket would copy it.
+  const calls = new Transform({ transform: (chunk, _, done) => done(null, Buffer.from(chunk)) });
   new Http2Connection(
     Duplex.from({ readable: calls, writable: new PassThrough().resume() }),
+    'the warm-up',
     server,
   );
   await sendCalls(calls);
@@ -54,7 +56,7 @@ export async function warmUp(
   await store.close();
 }
 
-async function sendCalls(calls: PassThrough): Promise<void> {
+async function sendCalls(calls: Transform): Promise<void> {
   const writer = new FrameWriter(calls);
   const request = PROTOCOL.lookupType('Request');
   const head = encodeHeaders({

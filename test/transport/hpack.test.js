@@ -121,7 +121,12 @@ describe('node:http2', () => {
       onData() {},
     });
     const server = createTcpServer((socket) => {
-      socket.on('data', (chunk) => reader.read(chunk)).on('error', () => {});
+      socket
+        .on('error', () => {})
+        .on('data', (chunk) => {
+          reader.add(chunk);
+          while (reader.hasFrame()) reader.readFrame();
+        });
       socket.write(frame(Frame.settings, 0, 0));
     });
     const session = connect(`http://127.0.0.1:${await portOf(server)}`, {

@@ -1,9 +1,11 @@
 import { EventEmitter } from 'node:events';
 import { promisify } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import { Client, compressionAlgorithms, credentials } from '@grpc/grpc-js';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Budget } from '../../src/core/budget.ts';
 import { framed } from '../../src/transport/grpc/messages.ts';
-import { Http2Connection, MAX_STREAMS } from '../../src/transport/http2/connection.ts';
+import { Http2Connection } from '../../src/transport/http2/connection.ts';
 import {
   ConnectionError,
   ErrorCode,
@@ -12,6 +14,7 @@ import {
   Setting,
   words,
 } from '../../src/transport/http2/frames.ts';
+import { MAX_STREAMS } from '../../src/transport/http2/settings.ts';
 import { seededDraws } from '../support/random.js';
 import { blockFor, frame, GREETING, opening, rawPeer, startServer, wholeCall } from './peer.js';
 
@@ -20,6 +23,11 @@ const many = (count, make) => Array.from({ length: count }, (_, i) => make(2 * i
 const setting = (name, value) => frame(Frame.settings, 0, 0, words(name, value).subarray(2));
 const reset = (id) => frame(Frame.reset, 0, id, words(8));
 const PING = frame(Frame.ping, 0, 0, Buffer.alloc(8));
+
+const GZIP = { 'grpc-encoding': 'gzip' };
+const gzipped = (message) => framed(gzipSync(message)).fill(1, 0, 1);
+const compressedCall = (id, path, message) =>
+  Buffer.concat([opening(id, path, GZIP), frame(Frame.data, Flag.endStream, id, gzipped(message))]);
 
 function clientOf({ port }, options) {
   const client = new Client(`127.0.0.1:${port}`, credentials.createInsecure(), {
@@ -37,7 +45,6 @@ describe('grpc-js', () => {
     'gets back messages of any size up to 4 MiB, under %s',
     async (name) => {
       const server = await startServer();
-      const { room } = server.server;
       const ask = clientOf(server, {
         'grpc.default_compression_algorithm': compressionAlgorithms[name],
       });
@@ -49,7 +56,8 @@ describe('grpc-js', () => {
       await expect(ask('/echo', Buffer.alloc(4 * MiB + 1))).rejects.toMatchObject({ code: 8 });
       await expect(ask('/echo', Buffer.alloc(9 * MiB))).rejects.toMatchObject({ code: 8 });
       await expect(ask('/other')).rejects.toMatchObject({ code: 12 });
-      expect([server.faults, server.server.room]).toEqual([[], room]);
+      expect(server.faults).toEqual([]);
+      await expect.poll(() => server.server.bytes.used).toBeLessThan(MiB / 4);
     },
   );
 
@@ -123,18 +131,89 @@ describe('a flood', () => {
     expect([`${await ask('/echo')}`, server.sockets.length]).toEqual(['hello', 2]);
   });
 
-  test('of bodies that never end gets a part of the room, and only for a while', async () => {
+  test('of requests that never end gets a part of the memory, and only for a while', async () => {
     const server = await startServer();
-    const { room } = server.server;
-    const peer = await rawPeer(server);
+    const { bytes } = server.server;
+    const [bodies, heads, watcher] = [
+      await rawPeer(server),
+      await rawPeer(server),
+      await rawPeer(server),
+    ];
+    watcher.send(wholeCall(1, '/hold'));
     const part = Buffer.alloc(16_384);
     for (const id of many(6, (id) => id))
-      peer.send(opening(id, '/echo'), Array(250).fill(frame(Frame.data, 0, id, part)));
-    await expect.poll(() => server.refusals).toContain('there is no room for it');
-    expect(room - server.server.room).toBeLessThanOrEqual(16 * MiB);
+      bodies.send(opening(id, '/echo'), Array(250).fill(frame(Frame.data, 0, id, part)));
+    heads.send(many(2000, (id) => opening(id, '/echo', { large: 'a'.repeat(16_000) })));
+    const reset = (peer) => new Set(peer.of(Frame.reset).map(({ id }) => id));
+    await expect.poll(() => reset(heads).has(3999) && reset(bodies).has(11)).toBe(true);
+    expect(server.refusals).toContain('there is no room for it');
+    expect(bytes.used).toBeLessThan(2 * 16 * MiB + MiB);
     expect(await clientOf(server)('/echo', Buffer.alloc(4 * MiB))).toHaveLength(4 * MiB);
-    await expect.poll(() => server.server.room).toBe(room);
-    expect(server.refusals.filter((cause) => /stalled/.test(cause))).toHaveLength(4);
+
+    await expect.poll(() => bytes.used).toBeLessThan(MiB);
+    await expect.poll(() => reset(heads).size).toBe(2000);
+    expect(reset(bodies).size).toBe(6);
+    expect(server.refusals).toContain('its peer has stalled');
+    expect(reset(watcher).size, 'a call that waits for its handler has no deadline').toBe(0);
+  });
+
+  const openBlock = [
+    frame(Frame.headers, 0, 1),
+    ...many(15, () => frame(Frame.continuation, 0, 1, Buffer.alloc(16_384))),
+  ];
+
+  test.each([
+    ['idle connections', 200, []],
+    ['unfinished header blocks', 12, openBlock],
+    ['heads', 4, many(60, (id) => opening(id, '/echo', { large: 'a'.repeat(16_000) }))],
+    [
+      'bodies',
+      4,
+      [opening(1, '/echo'), ...many(60, () => frame(Frame.data, 0, 1, Buffer.alloc(16_384)))],
+    ],
+    ['compressed calls', 4, [compressedCall(1, '/hold', Buffer.alloc(MiB / 2))]],
+    [
+      'answers with no window',
+      4,
+      [
+        setting(Setting.initialWindow, 0),
+        ...many(60, (id) => wholeCall(id, '/echo', Buffer.alloc(16_000))),
+      ],
+    ],
+  ])('of %s costs its own address connections when memory runs out', async (_, count, frames) => {
+    const server = await startServer();
+    const { bytes } = server.server;
+    bytes.capacity = 2 * MiB;
+    const earlier = await rawPeer(server);
+    const flooders = [];
+    for (let i = 0; i < count; i++) {
+      flooders.push(await rawPeer(server, '127.0.0.2'));
+      flooders[i].send(frames);
+    }
+    await Promise.race(flooders.map(({ closed }) => closed));
+    expect(server.faults[0].message).toBe('memory has run out, and 127.0.0.2 holds the most');
+    for (const peer of [earlier, await rawPeer(server)]) {
+      peer.send(wholeCall(1, '/echo'));
+      await expect.poll(() => peer.of(Frame.data)).toHaveLength(1);
+    }
+
+    for (const socket of server.sockets) socket.destroy();
+    for (const call of server.held) call.end();
+    await expect.poll(() => bytes.used).toBe(0);
+  });
+
+  test('of costly calls takes turns with the calls of another address', async () => {
+    const server = await startServer();
+    const [flooder, other] = [await rawPeer(server, '127.0.0.2'), await rawPeer(server)];
+    await expect.poll(() => other.of(Frame.settings)).toHaveLength(2);
+    // Each is refused only once 4 MiB of it are decompressed.
+    const bomb = Buffer.alloc(5 * MiB);
+    flooder.send(many(12, (id) => compressedCall(id, '/echo', bomb)));
+    let refusedFirst;
+    server.held.push = () => (refusedFirst = server.refusals.length);
+    other.send(wholeCall(1, '/hold'));
+    await expect.poll(() => server.refusals).toHaveLength(12);
+    expect(refusedFirst).toBeLessThan(12);
   });
 
   test('of calls whose answers nobody reads is no longer read', async () => {
@@ -173,11 +252,19 @@ describe('seeded fuzzing', () => {
   /** Feeds a connection in pieces, and gives what its service saw. */
   function feed(bytes, sizeOfPiece) {
     const same = () => socket;
-    const socket = Object.assign(new EventEmitter(), { resume: same, end: same, destroy: same });
+    const socket = Object.assign(new EventEmitter(), {
+      resume: same,
+      end: same,
+      destroy: same,
+      isPaused: () => false,
+      readableLength: 0,
+      writableLength: 0,
+    });
     const seen = { bodies: [], faults: [] };
     const service = {
       maxBodyBytes: 4096,
-      room: 10_000,
+      bytes: new Budget(MiB),
+      time: { hasTime: () => true },
       refused() {},
       failed: (error) => seen.faults.push(error),
       handle(connection, stream, body) {
@@ -186,22 +273,23 @@ describe('seeded fuzzing', () => {
         connection.endStream(stream, block);
       },
     };
-    new Http2Connection(socket, service);
+    new Http2Connection(socket, 'peer', service);
     const all = Buffer.concat([GREETING, bytes, HELD]);
     for (let at = 0, size; at < all.length; at += size) {
       size = sizeOfPiece();
       socket.emit('data', all.subarray(at, at + size));
     }
+    socket.destroyed = true;
     socket.emit('close');
-    return { ...seen, room: service.room };
+    return { ...seen, held: service.bytes.used };
   }
 
-  test('meets only refusals by rule, however the bytes are cut, and leaks no room', () => {
+  test('meets only refusals by rule, however the bytes are cut, and leaks no memory', () => {
     const whole = () => 1e6;
     expect(feed(SOUND, () => 1)).toEqual({
       bodies: ['000000000568656c6c6f', '0000000000', ''],
       faults: [],
-      room: 10_000,
+      held: 0,
     });
     const draw = seededDraws(14);
     const codes = new Set();
@@ -221,7 +309,7 @@ describe('seeded fuzzing', () => {
         seen.faults.filter((fault) => !(fault instanceof ConnectionError)),
         where,
       ).toEqual([]);
-      expect(seen.room, where).toBe(10_000);
+      expect(seen.held, where).toBe(0);
       codes.add(seen.faults[0]?.code);
     }
     expect(codes.size).toBeGreaterThanOrEqual(5);

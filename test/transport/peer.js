@@ -43,20 +43,22 @@ export function frame(type, flags, id, payload = Buffer.alloc(0)) {
 
 export const GREETING = Buffer.concat([PREFACE, frame(Frame.settings, 0, 0)]);
 
-export const blockFor = (path) =>
+export const blockFor = (path, more) =>
   encodeHeaders({
     ...{ ':method': 'POST', ':scheme': 'http', ':path': path },
     'content-type': 'application/grpc',
+    ...more,
   });
 
-export const opening = (id, path) => frame(Frame.headers, Flag.endHeaders, id, blockFor(path));
+export const opening = (id, path, more) =>
+  frame(Frame.headers, Flag.endHeaders, id, blockFor(path, more));
 
 export const wholeCall = (id, path, message = Buffer.from('hello')) =>
   Buffer.concat([opening(id, path), frame(Frame.data, Flag.endStream, id, framed(message))]);
 
 /** A client that sends whatever it is given, and keeps the frames that come back. */
-export async function rawPeer({ port }) {
-  const socket = connect(port, '127.0.0.1').on('error', () => {});
+export async function rawPeer({ port }, localAddress = '127.0.0.1') {
+  const socket = connect({ port, host: '127.0.0.1', localAddress }).on('error', () => {});
   onTestFinished(() => socket.destroy());
   const frames = [];
   let rest = Buffer.alloc(0);

@@ -1,16 +1,15 @@
+import { MAX_MESSAGE_BYTES } from '../../transport/grpc/messages.ts';
 import { NO_BYTES } from '../../transport/http1/parser.ts';
 import type { Exchange } from '../../transport/http1/server-request.ts';
-import { requestFromJson, responseToJson } from './json.ts';
+import { hasTooManyFields, requestFromJson, responseToJson } from './json.ts';
 import { CallError, OK } from './messages.ts';
 import type { RateLimitService } from './service.ts';
-
-// As for a gRPC message.
-const MAX_BODY_BYTES = 4 * 2 ** 20;
 
 export type HttpReply = [status: number, body: string, type?: string];
 export type Endpoints = Record<string, (exchange: Exchange) => HttpReply | Promise<HttpReply>>;
 
 const BAD_REQUEST: HttpReply = [400, 'Bad Request\n'];
+const TOO_LARGE: HttpReply = [413, 'Content Too Large\n'];
 
 /** A handler that serves each path by any method. */
 export function serving(endpoints: Endpoints): (exchange: Exchange) => void {
@@ -38,13 +37,14 @@ export function mainEndpoints(service: RateLimitService, isHealthy: () => boolea
   return {
     '/healthcheck': () => (isHealthy() ? [200, 'OK'] : [500, '']),
     '/json': async ({ body }) => {
-      const bytes = body ? await body.read(MAX_BODY_BYTES) : NO_BYTES;
-      return bytes ? answerJson(service, bytes.toString()) : [413, 'Content Too Large\n'];
+      const bytes = body ? await body.read(MAX_MESSAGE_BYTES) : NO_BYTES;
+      return bytes ? answerJson(service, bytes.toString()) : TOO_LARGE;
     },
   };
 }
 
 async function answerJson(service: RateLimitService, text: string): Promise<HttpReply> {
+  if (hasTooManyFields(text)) return TOO_LARGE;
   const request = requestFromJson(text);
   if (request === undefined) return BAD_REQUEST;
   try {

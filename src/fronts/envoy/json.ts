@@ -4,6 +4,7 @@ import {
   CODES,
   isJsonObject,
   type Json,
+  MAX_FIELDS,
   MAX_UINT32,
   type RateLimitRequest,
   type RateLimitResponse,
@@ -54,6 +55,14 @@ const request = message({
   descriptors: z.array(descriptor).default([]),
   hitsAddend: unsigned(MAX_UINT32).default(0),
 });
+
+/** Each field and each entry of a list comes after one of these signs. Those in strings count too. */
+export function hasTooManyFields(text: string): boolean {
+  const signs = /[{[,]/g;
+  let count = 0;
+  while (count <= MAX_FIELDS && signs.test(text)) count++;
+  return count > MAX_FIELDS;
+}
 
 /** Undefined for text that is not a request. */
 export function requestFromJson(text: string): RateLimitRequest | undefined {

@@ -13,6 +13,9 @@ export const UNITS = [
 export const CODES = ['UNKNOWN', 'OK', 'OVER_LIMIT'] as const;
 export const [OK, OVER_LIMIT] = [1, 2];
 export const MAX_UINT32 = 2 ** 32 - 1;
+export const MAX_DESCRIPTORS = 1000;
+/** At every depth together. Each takes far more time and memory than its few bytes in a message. */
+export const MAX_FIELDS = 16_384;
 
 export interface DescriptorEntry {
   readonly key: string;

@@ -1,8 +1,10 @@
 import protobuf from 'protobufjs';
+import { GrpcError, GrpcStatus } from '../../transport/grpc/messages.ts';
 import {
   isJsonObject,
   type Json,
   type JsonObject,
+  MAX_FIELDS,
   type RateLimitRequest,
   type RateLimitResponse,
 } from './messages.ts';
@@ -44,8 +46,28 @@ export const SHOULD_RATE_LIMIT = '/envoy.service.ratelimit.v3.RateLimitService/S
 
 const [REQUEST, RESPONSE] = [PROTOCOL.lookupType('Request'), PROTOCOL.lookupType('Response')];
 
+// A field is two numbers: its tag, and then its length or its value.
+const MAX_NUMBERS = 2 * MAX_FIELDS;
+
+/** Stops the decoding of a message at its first field too many. */
+class CountingReader extends protobuf.BufferReader {
+  private numbers = 0;
+
+  override uint32(): number {
+    if (++this.numbers > MAX_NUMBERS)
+      throw new GrpcError(
+        GrpcStatus.resourceExhausted,
+        `a message may have up to ${MAX_FIELDS} fields`,
+      );
+    return super.uint32();
+  }
+}
+
+const bounded = (bytes: Buffer): Buffer | protobuf.Reader =>
+  bytes.length > MAX_NUMBERS ? new CountingReader(bytes) : bytes;
+
 export const decodeRequest = (bytes: Buffer): RateLimitRequest =>
-  REQUEST.decode(bytes) as unknown as RateLimitRequest;
+  REQUEST.decode(bounded(bytes)) as unknown as RateLimitRequest;
 
 export function encodeResponse(response: RateLimitResponse): Uint8Array {
   const { dynamicMetadata } = response;
@@ -55,7 +77,8 @@ export function encodeResponse(response: RateLimitResponse): Uint8Array {
 }
 
 export const decodeHealthRequest = (bytes: Buffer): string =>
-  (PROTOCOL.lookupType('HealthRequest').decode(bytes) as unknown as { service: string }).service;
+  (PROTOCOL.lookupType('HealthRequest').decode(bounded(bytes)) as unknown as { service: string })
+    .service;
 
 export const encodeHealth = (status: number): Uint8Array =>
   PROTOCOL.lookupType('HealthResponse').encode({ status }).finish();

@@ -1,9 +1,14 @@
+// This folder is a stand-in for envoyproxy/ratelimit, the service that Envoy asks about each request.
+// This file decides a call: hits.ts finds each descriptor's rule, counting.ts charges it, and
+// response.ts writes the answer. grpc-methods.ts and http-endpoints.ts bring the calls in.
+
 import { Admitter } from '../../admission/admitter.ts';
 import type { Store } from '../../core/store.ts';
 import { Counting } from './counting.ts';
 import { type Hit, hitsOf } from './hits.ts';
 import {
   CallError,
+  MAX_DESCRIPTORS,
   OK,
   OVER_LIMIT,
   type RateLimitRequest,
@@ -14,8 +19,6 @@ import { QuotaGroups } from './quota-groups.ts';
 import { headersOf, metadataOf, statusOf } from './response.ts';
 import type { Limits } from './rules/limits.ts';
 import { type Level, labelOf, type Rules } from './rules/rule.ts';
-
-const MAX_DESCRIPTORS = 1000;
 
 export interface ServiceOptions {
   readonly shadowMode: boolean;

@@ -1,17 +1,31 @@
+// This folder is gRPC: this server, which runs on ../http2, and a client for one streaming call.
+// The server serves methods that take one message. All its peers share one budget of memory.
+
 import { once } from 'node:events';
 import type { Server, Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { unzipSync } from 'node:zlib';
-import type { Endpoint } from '../../config/config.ts';
+import { Budget } from '../../core/budget.ts';
 import { sleep } from '../../core/sleep.ts';
-import { Http2Connection, type Http2Service } from '../http2/connection.ts';
+import { addressKey } from '../../http/address.ts';
+import { Http2Connection, type Http2Service, outOfMemory } from '../http2/connection.ts';
 import { encodeHeaders } from '../http2/hpack.ts';
 import type { Stream } from '../http2/streams.ts';
 import { listen } from '../listen.ts';
-import { framed, GrpcError, GrpcStatus, PREFIX_BYTES } from './messages.ts';
+import { peerOf } from '../peer.ts';
+import { TimeSlices } from '../time-slices.ts';
+import {
+  decodedBytesOf,
+  framed,
+  GrpcError,
+  GrpcStatus,
+  MAX_MESSAGE_BYTES,
+  PREFIX_BYTES,
+} from './messages.ts';
 
-const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
-const MAX_HELD_BYTES = 64 * 2 ** 20;
+const MEMORY_BYTES = 128 * 2 ** 20;
+// What an idle connection takes.
+const [SOCKET_BYTES, TLS_SOCKET_BYTES] = [16 * 1024, 48 * 1024];
 const MAX_DETAIL_LENGTH = 1000;
 const KEEP_ALIVE_MS = 60_000;
 const UNIT_MS: Record<string, number> = { H: 3.6e6, M: 6e4, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
@@ -72,7 +86,8 @@ export interface ConnectionAge {
 /** Serves methods that take one message, by their paths. */
 export class GrpcServer implements Http2Service {
   readonly maxBodyBytes = MAX_MESSAGE_BYTES + PREFIX_BYTES;
-  room = MAX_HELD_BYTES;
+  readonly bytes = new Budget(MEMORY_BYTES);
+  readonly time = new TimeSlices();
   private readonly connections = new Set<Http2Connection>();
   /** Those in a TLS handshake too. */
   private readonly sockets = new Set<Socket>();
@@ -84,10 +99,7 @@ export class GrpcServer implements Http2Service {
     readonly failed: (error: Error) => void,
     readonly refused: (cause: string) => void,
   ) {
-    acceptor.on('connection', (socket: Socket) => {
-      this.sockets.add(socket.once('close', () => this.sockets.delete(socket)));
-      socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
-    });
+    acceptor.on('connection', (socket: Socket) => this.track(socket));
     acceptor.on(
       acceptor instanceof TlsServer ? 'secureConnection' : 'connection',
       (socket: Socket) => this.accept(socket),
@@ -95,7 +107,7 @@ export class GrpcServer implements Http2Service {
   }
 
   /** Gives the address that it got. */
-  async listen(place: Endpoint | string): Promise<string> {
+  async listen(place: Parameters<typeof listen>[1]): Promise<string> {
     const address = await listen(this.acceptor, place);
     this.acceptor.on('error', this.failed);
     return address;
@@ -128,7 +140,10 @@ export class GrpcServer implements Http2Service {
       const method = this.methods.get(headers.get(':path') as string);
       if (method === undefined)
         throw new GrpcError(GrpcStatus.unimplemented, `unknown method ${headers.get(':path')}`);
-      method(messageIn(body, headers), call);
+      const message = messageIn(body, headers);
+      if (!connection.reserve(stream, decodedBytesOf(message.length)))
+        throw new GrpcError(GrpcStatus.resourceExhausted, 'there is no room for it');
+      method(message, call);
     } catch (error) {
       const status = error instanceof GrpcError ? error.status : GrpcStatus.internal;
       const cause = (error as Error).message.slice(0, MAX_DETAIL_LENGTH);
@@ -137,9 +152,24 @@ export class GrpcServer implements Http2Service {
     }
   }
 
+  private track(socket: Socket): void {
+    const client = clientOf(socket);
+    const claim = this.bytes.claim(client, () => {
+      this.failed(outOfMemory(client));
+      socket.destroy();
+    });
+    this.sockets.add(socket);
+    socket.once('close', () => {
+      this.sockets.delete(socket);
+      claim.release();
+    });
+    socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+    claim.resize(this.acceptor instanceof TlsServer ? TLS_SOCKET_BYTES : SOCKET_BYTES);
+  }
+
   private accept(socket: Socket): void {
     if (socket.destroyed) return;
-    const connection = new Http2Connection(socket, this);
+    const connection = new Http2Connection(socket, clientOf(socket), this);
     const closed = new AbortController();
     this.connections.add(connection);
     socket.once('close', () => {
@@ -156,6 +186,11 @@ export class GrpcServer implements Http2Service {
         () => {},
       );
   }
+}
+
+function clientOf(socket: Socket): string {
+  const peer = peerOf(socket);
+  return peer ? addressKey(peer, 64) : 'a local peer';
 }
 
 function messageIn(body: Buffer | undefined, headers: Stream['headers']): Buffer {

@@ -1,57 +1,39 @@
+// This folder is an HTTP/2 server for requests that are read whole, such as gRPC's unary calls.
+// Node's own makes a stream object for each call, and collecting those stalls the process.
+// This file keeps the state of each stream. wire.ts reads the socket, frame-reader.ts checks each
+// frame's shape, hpack.ts decodes headers, and flow-control.ts holds back what the peer has no room for.
+
 import type { Duplex } from 'node:stream';
-import { type FrameListener, FrameReader } from './frame-reader.ts';
-import { FrameWriter } from './frame-writer.ts';
+import { FlowControl, type FlowListener } from './flow-control.ts';
+import { FrameCredit } from './frame-credit.ts';
+import type { FrameWriter } from './frame-writer.ts';
 import {
   ConnectionError,
   demand,
   ErrorCode,
-  FIRST_WINDOW,
   Flag,
   Frame,
   MAX_FRAME_BYTES,
   MAX_WINDOW,
-  Setting,
   words,
 } from './frames.ts';
-import { type HeaderBlock, MAX_HEADER_LIST_BYTES } from './header-blocks.ts';
+import type { HeaderBlock } from './header-blocks.ts';
+import { MAX_STREAMS, OUR_SETTINGS, readSettings } from './settings.ts';
 import { Stream, StreamTable } from './streams.ts';
+import { type Capacity, Wire, type WireListener } from './wire.ts';
 
-export const MAX_STREAMS = 1024;
-// More than any body may have, so that a stream's window never needs an update.
-const STREAM_WINDOW = 8 * 2 ** 20;
-const CONNECTION_WINDOW = 16 * 2 ** 20;
-const PAUSE_AT_UNREAD_BYTES = 2 ** 20;
-// A stream may hold this much of a body or a response, whatever the others hold.
-const FREE_BYTES = 1024;
-// So that a stalled peer cannot keep the room that others need.
-const MAX_HELD_BYTES = 16 * 2 ** 20;
-const MAX_HOLD_MS = 10_000;
-
-// A frame that brings no call takes one credit. Calls and time earn them.
-const MAX_CREDIT = 10_000;
-const CREDIT_FOR_A_CALL = 4;
-const CREDIT_FOR_A_MS = 0.1;
-
+/** How long a peer may take to send a whole request and to take its answer. */
+export const STREAM_TIMEOUT_MS = 10_000;
 const SETTINGS_TIMEOUT_MS = 10_000;
 const GO_AWAY_PING = Buffer.from('goingawy');
 const GO_AWAY_WAIT_MS = 1000;
-const LINGER_MS = 1000;
 const NO_BYTES = Buffer.alloc(0);
 const EMPTY_TABLE = Buffer.of(0x20);
-
-const OUR_SETTINGS = Buffer.concat(
-  [
-    [Setting.maxStreams, MAX_STREAMS],
-    [Setting.initialWindow, STREAM_WINDOW],
-    [Setting.maxHeaderListSize, MAX_HEADER_LIST_BYTES],
-  ].map((setting) => words(...setting).subarray(2)),
-);
+const NO_ROOM = 'there is no room for it';
 
 /** What the connections of one server share. */
-export interface Http2Service {
+export interface Http2Service extends Capacity {
   readonly maxBodyBytes: number;
-  /** How many more bytes its streams may hold, in all. */
-  room: number;
   /** `body` is good only during the call, and undefined if it is too large. It must end the stream. */
   handle(connection: Http2Connection, stream: Stream, body: Buffer | undefined): void;
   /** A connection was ended, because of its peer or of an error that nothing expected. */
@@ -60,42 +42,48 @@ export interface Http2Service {
   refused(cause: string): void;
 }
 
-/** The server's side of one HTTP/2 connection, for requests that are read whole. */
-export class Http2Connection implements FrameListener {
-  private readonly reader = new FrameReader(this);
+export const outOfMemory = (client: string): Error =>
+  new Error(`memory has run out, and ${client} holds the most`);
+
+/** The server's side of one HTTP/2 connection. */
+export class Http2Connection implements WireListener, FlowListener {
+  private readonly wire: Wire;
   private readonly writer: FrameWriter;
+  private readonly flow: FlowControl;
   private readonly streams = new StreamTable();
-  private readonly blocked = new Set<Stream>();
+  private readonly credit = new FrameCredit();
   /** Streams that the peer has reset, and the handler still works on. They count as open. */
   private abandoned = 0;
-  private heldBytes = 0;
-  private stallCheck: NodeJS.Timeout | undefined = undefined;
   private lastId = 0;
   /** After GOAWAY, the last stream that is served. */
   private finalId = MAX_WINDOW;
-  private window = FIRST_WINDOW;
-  private peerStreamWindow = FIRST_WINDOW;
-  private unacknowledged = 0;
   private mustResizeTable = false;
-  private credit = MAX_CREDIT;
-  private creditedAt = performance.now();
   private isGoingAway = false;
   private hasEnded = false;
   private readonly handshake: NodeJS.Timeout;
+  /** One timer serves all the streams, since one for each call would be slow. */
+  private stallCheck: NodeJS.Timeout | undefined = undefined;
 
+  /** `client` is the peer's address. Connections from one address share their part of the server. */
   constructor(
-    private readonly socket: Duplex,
+    socket: Duplex,
+    private readonly client: string,
     private readonly service: Http2Service,
   ) {
-    this.writer = new FrameWriter(socket);
-    this.handshake = setTimeout(() => socket.destroy(), SETTINGS_TIMEOUT_MS).unref();
-    socket
-      .on('data', (chunk: Buffer) => this.read(chunk))
-      .on('drain', () => socket.resume())
-      .on('error', () => socket.destroy())
-      .on('close', () => this.end());
+    this.wire = new Wire(socket, client, service, this);
+    this.writer = this.wire.writer;
     this.writer.write(Frame.settings, 0, 0, OUR_SETTINGS);
-    this.writer.write(Frame.windowUpdate, 0, 0, words(CONNECTION_WINDOW - FIRST_WINDOW));
+    this.flow = new FlowControl(this.writer, this.streams, this);
+    this.handshake = setTimeout(() => socket.destroy(), SETTINGS_TIMEOUT_MS).unref();
+  }
+
+  get heldBytes(): number {
+    return this.streams.heldBytes;
+  }
+
+  /** Counts what the handler will hold until it ends the stream. Gives false if there is no room. */
+  reserve(stream: Stream, bytes: number): boolean {
+    return this.streams.reserve(stream, bytes);
   }
 
   sendHeaders(stream: Stream, block: Buffer, flags = 0): void {
@@ -107,20 +95,23 @@ export class Http2Connection implements FrameListener {
   }
 
   sendData(stream: Stream, data: Uint8Array): void {
-    if (stream.isClosed) return;
-    const { unsent } = stream;
-    this.hold(stream, undefined);
-    this.sendWhatFits(stream, unsent ? Buffer.concat([unsent, data]) : data);
+    if (!stream.isClosed) this.flow.send(stream, data);
   }
 
   /** Ends a response with its trailers, or with its only headers. */
   endStream(stream: Stream, block: Buffer): void {
     if (!stream.isHandled) return;
     stream.isHandled = false;
-    this.credit = Math.min(MAX_CREDIT, this.credit + CREDIT_FOR_A_CALL);
-    if (stream.isClosed) this.abandoned--;
-    else if (stream.unsent) stream.trailers = block;
-    else this.finish(stream, block);
+    this.credit.earnForCall();
+    if (stream.isClosed) {
+      this.abandoned--;
+      this.streams.giveBack(stream, stream.heldBytes);
+      this.writer.flushSoon();
+    } else if (stream.unsent) {
+      stream.trailers = block;
+    } else {
+      this.finish(stream, block);
+    }
   }
 
   /** Asks the peer to go elsewhere, and closes when the calls that it had sent are answered. */
@@ -150,9 +141,10 @@ export class Http2Connection implements FrameListener {
     } else if (this.streams.size + this.abandoned >= MAX_STREAMS) {
       this.refuse(id, ErrorCode.refusedStream, 'its connection has too many calls in flight');
     } else {
-      const stream = new Stream(id, block.fields, this.peerStreamWindow);
-      this.streams.add(stream);
-      if (ends) this.endRequest(stream, NO_BYTES);
+      const stream = new Stream(id, block.fields, this.flow.initialWindow);
+      this.stallCheck ??= setInterval(() => this.dropStalled(), STREAM_TIMEOUT_MS / 10).unref();
+      if (!this.streams.add(stream, block.bytes)) this.refuse(id, ErrorCode.refusedStream, NO_ROOM);
+      else if (ends) this.endRequest(stream, NO_BYTES);
     }
   }
 
@@ -165,138 +157,88 @@ export class Http2Connection implements FrameListener {
     counted: number,
   ): void {
     demand(id <= this.lastId, ErrorCode.protocol, 'DATA came before HEADERS');
-    this.unacknowledged += counted;
-    if (this.unacknowledged >= CONNECTION_WINDOW / 2) {
-      this.writer.write(Frame.windowUpdate, 0, 0, words(this.unacknowledged));
-      this.unacknowledged = 0;
-    }
+    this.flow.received(counted);
+    const { maxBodyBytes } = this.service;
     const stream = this.streams.get(id);
     if (stream === undefined || stream.requestEnded) {
       this.reset(id, ErrorCode.streamClosed);
     } else if (ends && stream.body === undefined) {
       this.endRequest(stream, source.subarray(start, end));
-    } else if (stream.bodyBytes + counted > this.service.maxBodyBytes + MAX_FRAME_BYTES) {
+    } else if (stream.bodyBytes + counted > maxBodyBytes + MAX_FRAME_BYTES) {
       this.handOver(stream, undefined);
     } else {
-      if (start === end && !ends) this.spendCredit();
-      const body = this.append(stream, source.subarray(start, end));
-      if (body === undefined) this.refuse(id, ErrorCode.refusedStream, 'there is no room for it');
+      if (start === end && !ends) this.credit.spend();
+      const body = this.streams.appendToBody(stream, source.subarray(start, end), maxBodyBytes);
+      if (body === undefined) this.refuse(id, ErrorCode.refusedStream, NO_ROOM);
       else if (ends) this.endRequest(stream, body.subarray(0, stream.bodyBytes));
     }
   }
 
   onControl(type: number, flags: number, id: number, payload: Buffer): void {
-    this.spendCredit();
+    this.credit.spend();
+    const isAck = (flags & Flag.ack) !== 0;
     if (type === Frame.reset || type === Frame.windowUpdate) {
       const isIdle = id > this.lastId || (id > 0 && id % 2 === 0);
       demand(!isIdle, ErrorCode.protocol, 'a frame names a stream that was never opened');
     }
-    if (type === Frame.settings) this.onSettings(flags, payload);
-    else if (type === Frame.windowUpdate)
+    if (type === Frame.settings) {
+      if (isAck) demand(payload.length === 0, ErrorCode.frameSize, 'SETTINGS has the wrong size');
+      else this.onSettings(payload);
+    } else if (type === Frame.windowUpdate) {
       this.onWindowUpdate(id, payload.readUInt32BE(0) & MAX_WINDOW);
-    else if (type === Frame.reset) this.cancel(this.streams.get(id));
-    else if (type === Frame.ping && !(flags & Flag.ack))
-      this.writer.write(type, Flag.ack, 0, payload);
-    else if (type === Frame.ping && this.isGoingAway && payload.equals(GO_AWAY_PING))
-      this.stopTakingStreams();
-    else if (type === Frame.priority) {
-      demand(
-        (payload.readUInt32BE(0) & MAX_WINDOW) !== id,
-        ErrorCode.protocol,
-        'a stream depends on itself',
-      );
+    } else if (type === Frame.reset) {
+      this.cancel(this.streams.get(id));
+    } else if (type === Frame.ping) {
+      if (!isAck) this.writer.write(type, Flag.ack, 0, payload);
+      else if (this.isGoingAway && payload.equals(GO_AWAY_PING)) this.stopTakingStreams();
+    } else if (type === Frame.priority) {
+      const parent = payload.readUInt32BE(0) & MAX_WINDOW;
+      demand(parent !== id, ErrorCode.protocol, 'a stream depends on itself');
     }
   }
 
-  private read(chunk: Buffer): void {
-    if (this.hasEnded) return;
-    try {
-      this.reader.read(chunk);
-      if (this.socket.writableLength > PAUSE_AT_UNREAD_BYTES) this.socket.pause();
-    } catch (error) {
-      const isPeers = error instanceof ConnectionError;
-      const head = words(
-        Math.min(this.lastId, this.finalId),
-        isPeers ? error.code : ErrorCode.internal,
-      );
-      this.writer.write(
-        Frame.goAway,
-        0,
-        0,
-        Buffer.concat([head, Buffer.from(isPeers ? error.message : '')]),
-      );
-      this.service.failed(error as Error);
-      this.end();
-    }
+  onSent(stream: Stream): void {
+    if (stream.trailers) this.finish(stream, stream.trailers);
   }
 
-  private onSettings(flags: number, payload: Buffer): void {
-    const isAck = (flags & Flag.ack) !== 0;
-    demand(
-      isAck ? payload.length === 0 : payload.length % 6 === 0,
-      ErrorCode.frameSize,
-      'SETTINGS has the wrong size',
+  onOverflow(stream: Stream): void {
+    this.drop(stream, 'there is no room for its answer');
+  }
+
+  onError(error: Error): void {
+    const isPeers = error instanceof ConnectionError;
+    const head = words(
+      Math.min(this.lastId, this.finalId),
+      isPeers ? error.code : ErrorCode.internal,
     );
-    if (isAck) return;
+    const detail = Buffer.from(isPeers ? error.message : '');
+    this.writer.write(Frame.goAway, 0, 0, Buffer.concat([head, detail]));
+    this.service.failed(error);
+    this.end();
+  }
+
+  onEvicted(): void {
+    this.service.failed(outOfMemory(this.client));
+    this.end();
+  }
+
+  onClose(): void {
+    this.end();
+  }
+
+  private onSettings(payload: Buffer): void {
+    const { initialWindow, headerTableSize } = readSettings(payload);
     clearTimeout(this.handshake);
-    const before = this.peerStreamWindow;
-    for (let at = 0; at < payload.length; at += 6) {
-      const [setting, value] = [payload.readUInt16BE(at), payload.readUInt32BE(at + 2)];
-      if (setting === Setting.headerTableSize) this.mustResizeTable = true;
-      else if (setting === Setting.enablePush)
-        demand(value <= 1, ErrorCode.protocol, 'a bad ENABLE_PUSH');
-      else if (setting === Setting.maxFrameSize) {
-        demand(
-          value >= MAX_FRAME_BYTES && value < 2 ** 24,
-          ErrorCode.protocol,
-          'a bad MAX_FRAME_SIZE',
-        );
-      } else if (setting === Setting.initialWindow) {
-        demand(value <= MAX_WINDOW, ErrorCode.flowControl, 'a window is too large');
-        this.peerStreamWindow = value;
-      }
-    }
+    if (headerTableSize !== undefined) this.mustResizeTable = true;
     this.writer.write(Frame.settings, Flag.ack, 0, NO_BYTES);
-    if (this.peerStreamWindow === before) return;
-    for (const stream of this.streams.all()) {
-      stream.window += this.peerStreamWindow - before;
-      demand(stream.window <= MAX_WINDOW, ErrorCode.flowControl, 'a window is too large');
-    }
-    this.unblock(this.blocked);
+    if (initialWindow !== undefined) this.flow.setInitialWindow(initialWindow);
   }
 
   private onWindowUpdate(id: number, increment: number): void {
-    if (id === 0) {
-      this.window += increment;
-      demand(increment > 0, ErrorCode.protocol, 'a window cannot grow by 0');
-      demand(this.window <= MAX_WINDOW, ErrorCode.flowControl, 'a window is too large');
-      this.unblock(this.blocked);
-      return;
-    }
+    if (id === 0) this.flow.growConnectionWindow(increment);
     const stream = this.streams.get(id);
-    if (stream === undefined) return;
-    stream.window += increment;
-    if (increment === 0) this.reset(id, ErrorCode.protocol);
-    else if (stream.window > MAX_WINDOW) this.reset(id, ErrorCode.flowControl);
-    else this.unblock([stream]);
-  }
-
-  /** Gives the body so far, or nothing if the server has no room for it. */
-  private append(stream: Stream, data: Buffer): Buffer | undefined {
-    const { body = NO_BYTES, bodyBytes } = stream;
-    if (bodyBytes + data.length > body.length) {
-      const size = Math.max(
-        bodyBytes + data.length,
-        Math.min(body.length * 2, this.service.maxBodyBytes),
-      );
-      if (!this.hasRoomFor(costOf(size) - costOf(body.length))) return undefined;
-      this.takeRoom(costOf(size) - costOf(body.length));
-      stream.body = Buffer.allocUnsafe(size);
-      body.copy(stream.body, 0, 0, bodyBytes);
-    }
-    stream.body ??= body;
-    stream.bodyBytes += data.copy(stream.body, bodyBytes);
-    return stream.body;
+    const errorCode = stream && this.flow.growStreamWindow(stream, increment);
+    if (errorCode !== undefined) this.reset(id, errorCode);
   }
 
   private endRequest(stream: Stream, body: Buffer): void {
@@ -308,79 +250,22 @@ export class Http2Connection implements FrameListener {
   }
 
   private handOver(stream: Stream, body: Buffer | undefined): void {
-    this.dropBody(stream);
+    this.streams.dropBody(stream);
     stream.isHandled = true;
     this.service.handle(this, stream, body);
   }
 
-  private sendWhatFits(stream: Stream, data: Uint8Array): void {
-    let sent = 0;
-    while (sent < data.length) {
-      const bytes = Math.min(data.length - sent, this.window, stream.window, MAX_FRAME_BYTES);
-      if (bytes <= 0) break;
-      this.writer.write(
-        Frame.data,
-        0,
-        stream.id,
-        bytes === data.length ? data : data.subarray(sent, sent + bytes),
-      );
-      this.window -= bytes;
-      stream.window -= bytes;
-      sent += bytes;
-    }
-    if (sent === data.length) return;
-    if (this.hasRoomFor(costOf(data.length - sent))) {
-      this.hold(stream, data.subarray(sent));
-    } else {
-      this.service.refused('there is no room for its answer');
-      this.writer.write(Frame.reset, 0, stream.id, words(ErrorCode.enhanceYourCalm));
-      this.cancel(stream);
-    }
-  }
-
-  private hasRoomFor(bytes: number): boolean {
-    return bytes <= Math.min(this.service.room, MAX_HELD_BYTES - this.heldBytes);
-  }
-
-  /** A negative count gives room back. */
-  private takeRoom(bytes: number): void {
-    this.service.room -= bytes;
-    this.heldBytes += bytes;
-    if (this.heldBytes === 0) {
-      clearInterval(this.stallCheck);
-      this.stallCheck = undefined;
-    } else {
-      this.stallCheck ??= setInterval(() => this.dropStalled(), MAX_HOLD_MS / 10).unref();
-    }
-  }
-
+  /** A stream that waits for its handler is left alone, as a health watch may last for ever. */
   private dropStalled(): void {
     const now = performance.now();
     for (const stream of this.streams.all()) {
-      if (now - stream.arrivedAt < MAX_HOLD_MS || !(stream.body ?? stream.unsent)) continue;
-      this.service.refused('its peer has stalled');
-      this.writer.write(Frame.reset, 0, stream.id, words(ErrorCode.enhanceYourCalm));
-      this.cancel(stream);
+      const waitsForPeer = !stream.isHandled || stream.unsent !== undefined;
+      if (waitsForPeer && now - stream.arrivedAt >= STREAM_TIMEOUT_MS)
+        this.drop(stream, 'its peer has stalled');
     }
-  }
-
-  private hold(stream: Stream, unsent: Uint8Array | undefined): void {
-    if (stream.unsent === unsent) return;
-    this.takeRoom(costOf(unsent?.length ?? 0) - costOf(stream.unsent?.length ?? 0));
-    stream.unsent = unsent;
-    if (unsent) this.blocked.add(stream);
-    else this.blocked.delete(stream);
-  }
-
-  private unblock(streams: Iterable<Stream>): void {
-    for (const stream of [...streams]) {
-      if (this.window <= 0) return;
-      const { unsent, trailers } = stream;
-      if (unsent === undefined || stream.window <= 0) continue;
-      this.hold(stream, undefined);
-      this.sendWhatFits(stream, unsent);
-      if (trailers && !stream.unsent && !stream.isClosed) this.finish(stream, trailers);
-    }
+    if (this.streams.size > 0) return;
+    clearInterval(this.stallCheck);
+    this.stallCheck = undefined;
   }
 
   private finish(stream: Stream, trailers: Buffer): void {
@@ -389,13 +274,20 @@ export class Http2Connection implements FrameListener {
     this.close(stream);
   }
 
+  /** Gives up on a stream that we had accepted. */
+  private drop(stream: Stream, cause: string): void {
+    this.service.refused(cause);
+    this.writer.write(Frame.reset, 0, stream.id, words(ErrorCode.enhanceYourCalm));
+    this.cancel(stream);
+  }
+
   private refuse(id: number, code: number, cause: string): void {
     this.service.refused(cause);
     this.reset(id, code);
   }
 
   private reset(id: number, code: number): void {
-    this.spendCredit();
+    this.credit.spend();
     this.writer.write(Frame.reset, 0, id, words(code));
     this.cancel(this.streams.get(id));
   }
@@ -403,8 +295,8 @@ export class Http2Connection implements FrameListener {
   private cancel(stream: Stream | undefined): void {
     if (stream === undefined) return;
     if (stream.isHandled) this.abandoned++;
-    this.dropBody(stream);
-    this.hold(stream, undefined);
+    this.streams.dropBody(stream);
+    this.flow.takeUnsent(stream);
     this.close(stream);
     stream.onCancel?.();
   }
@@ -412,19 +304,8 @@ export class Http2Connection implements FrameListener {
   private close(stream: Stream): void {
     stream.isClosed = true;
     this.streams.delete(stream);
+    if (!stream.isHandled) this.streams.giveBack(stream, stream.heldBytes);
     if (this.finalId < MAX_WINDOW && this.streams.size === 0) this.end();
-  }
-
-  private dropBody(stream: Stream): void {
-    if (stream.body) this.takeRoom(-costOf(stream.body.length));
-    stream.body = undefined;
-  }
-
-  private spendCredit(): void {
-    const now = performance.now();
-    this.credit = Math.min(MAX_CREDIT, this.credit + (now - this.creditedAt) * CREDIT_FOR_A_MS) - 1;
-    this.creditedAt = now;
-    demand(this.credit >= 0, ErrorCode.enhanceYourCalm, 'too many frames that bring no call');
   }
 
   private stopTakingStreams(): void {
@@ -438,12 +319,8 @@ export class Http2Connection implements FrameListener {
     if (this.hasEnded) return;
     this.hasEnded = true;
     clearTimeout(this.handshake);
+    clearInterval(this.stallCheck);
     for (const stream of this.streams.all()) this.cancel(stream);
-    this.writer.flush();
-    // Closing on unread bytes would send a reset, which may cost the peer our last frames.
-    this.socket.resume().end();
-    setTimeout(() => this.socket.destroy(), LINGER_MS).unref();
+    this.wire.close();
   }
 }
-
-const costOf = (bytes: number): number => (bytes > FREE_BYTES ? bytes : 0);

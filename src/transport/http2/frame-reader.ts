@@ -11,6 +11,7 @@ import {
 import { type HeaderBlock, HeaderDecoder } from './header-blocks.ts';
 
 const MAX_CONTINUATIONS = 16;
+const NO_BYTES = Buffer.alloc(0);
 
 /** Hears each whole frame. A payload is part of `source`, and is good only during the call. */
 export interface FrameListener {
@@ -50,47 +51,60 @@ interface OpenBlock {
 /** Cuts a client's bytes into frames. Throws a ConnectionError at the first that is malformed. */
 export class FrameReader {
   private readonly decoder = new HeaderDecoder();
-  private rest: Buffer | undefined = undefined;
+  /** What has come, which is unread from `at` on. */
+  private bytes: Buffer = NO_BYTES;
+  private at = 0;
   private awaits: 'preface' | 'settings' | undefined = 'preface';
   private block: OpenBlock | undefined = undefined;
 
   constructor(private readonly listener: FrameListener) {}
 
-  read(chunk: Buffer): void {
-    const bytes = this.rest ? Buffer.concat([this.rest, chunk]) : chunk;
-    let at = this.awaits === 'preface' ? this.readPreface(bytes) : 0;
-    while (this.awaits !== 'preface' && at + FRAME_HEAD_BYTES <= bytes.length) {
-      const length = bytes.readUInt32BE(at) >>> 8;
-      demand(length <= MAX_FRAME_BYTES, ErrorCode.frameSize, 'a frame is too large');
-      const start = at + FRAME_HEAD_BYTES;
-      if (start + length > bytes.length) break;
-      const id = bytes.readUInt32BE(at + 5) & MAX_WINDOW;
-      this.readFrame(
-        bytes[at + 3] as number,
-        bytes[at + 4] as number,
-        id,
-        bytes,
-        start,
-        start + length,
-      );
-      at = start + length;
+  get heldBytes(): number {
+    const inBlock = (this.block?.parts.length ?? 0) * MAX_FRAME_BYTES;
+    return this.bytes.length + inBlock + this.decoder.heldBytes;
+  }
+
+  add(chunk: Buffer): void {
+    const { bytes, at } = this;
+    this.bytes = at < bytes.length ? Buffer.concat([bytes.subarray(at), chunk]) : chunk;
+    this.at = 0;
+  }
+
+  /** Whether the next frame has come whole. */
+  hasFrame(): boolean {
+    if (this.awaits === 'preface' && !this.readPreface()) return false;
+    const { bytes, at } = this;
+    if (at === bytes.length) {
+      this.bytes = NO_BYTES;
+      this.at = 0;
     }
-    this.rest = at < bytes.length ? bytes.subarray(at) : undefined;
+    if (at + FRAME_HEAD_BYTES > bytes.length) return false;
+    const length = bytes.readUInt32BE(at) >>> 8;
+    demand(length <= MAX_FRAME_BYTES, ErrorCode.frameSize, 'a frame is too large');
+    return at + FRAME_HEAD_BYTES + length <= bytes.length;
   }
 
-  private readPreface(bytes: Buffer): number {
-    const length = Math.min(bytes.length, PREFACE.length);
-    demand(
-      PREFACE.compare(bytes, 0, length, 0, length) === 0,
-      ErrorCode.protocol,
-      'this is not HTTP/2',
-    );
-    if (length < PREFACE.length) return 0;
+  /** Tells the listener of the frame that `hasFrame` has found. */
+  readFrame(): void {
+    const { bytes, at } = this;
+    const start = at + FRAME_HEAD_BYTES;
+    this.at = start + (bytes.readUInt32BE(at) >>> 8);
+    const id = bytes.readUInt32BE(at + 5) & MAX_WINDOW;
+    this.dispatch(bytes[at + 3] as number, bytes[at + 4] as number, id, bytes, start, this.at);
+  }
+
+  /** Gives false until all of it has come. */
+  private readPreface(): boolean {
+    const length = Math.min(this.bytes.length, PREFACE.length);
+    const isRight = PREFACE.compare(this.bytes, 0, length, 0, length) === 0;
+    demand(isRight, ErrorCode.protocol, 'this is not HTTP/2');
+    if (length < PREFACE.length) return false;
     this.awaits = 'settings';
-    return length;
+    this.at = length;
+    return true;
   }
 
-  private readFrame(
+  private dispatch(
     type: number,
     flags: number,
     id: number,

@@ -1,7 +1,8 @@
 import type { Writable } from 'node:stream';
 import { FRAME_HEAD_BYTES } from './frames.ts';
 
-const SLAB_BYTES = 32_768;
+// A quiet connection keeps a small slab, and a busy one soon has the largest.
+const [MIN_SLAB_BYTES, MAX_SLAB_BYTES] = [1024, 32_768];
 
 /** Gathers the frames of one turn of the event loop into one write. */
 export class FrameWriter {
@@ -12,9 +13,17 @@ export class FrameWriter {
   private readonly flushLater = (): void => {
     this.isScheduled = false;
     this.flush();
+    this.onFlushed?.();
   };
 
-  constructor(private readonly socket: Writable) {}
+  constructor(
+    private readonly socket: Writable,
+    private readonly onFlushed?: () => void,
+  ) {}
+
+  get heldBytes(): number {
+    return this.slab.length;
+  }
 
   /** The payload must fit one frame. */
   write(type: number, flags: number, streamId: number, payload: Uint8Array): void {
@@ -23,7 +32,8 @@ export class FrameWriter {
     if (this.start === this.end && this.socket.writableLength === 0) this.start = this.end = 0;
     if (this.end + FRAME_HEAD_BYTES + length > this.slab.length) {
       this.flush();
-      this.slab = Buffer.allocUnsafe(SLAB_BYTES);
+      const wanted = Math.max(MIN_SLAB_BYTES, 2 * this.slab.length, FRAME_HEAD_BYTES + length);
+      this.slab = Buffer.allocUnsafeSlow(Math.min(wanted, MAX_SLAB_BYTES));
       this.start = this.end = 0;
     }
     const { slab, end } = this;
@@ -32,6 +42,10 @@ export class FrameWriter {
     slab.writeUInt32BE(streamId, end + 5);
     slab.set(payload, end + FRAME_HEAD_BYTES);
     this.end += FRAME_HEAD_BYTES + length;
+    this.flushSoon();
+  }
+
+  flushSoon(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
     process.nextTick(this.flushLater);

@@ -2,6 +2,7 @@ import { HpackDecoder, sizeOf } from './hpack.ts';
 import type { HeaderField } from './hpack-tables.ts';
 
 export const MAX_HEADER_LIST_BYTES = 65_536;
+const MAP_ENTRY_BYTES = 64;
 
 const NAME = /^:?[a-z\d!#$%&'*+.^_`|~-]+$/;
 const BAD_VALUE = /[\0\r\n]|^[ \t]|[ \t]$/;
@@ -13,7 +14,7 @@ export interface HeaderBlock {
   readonly fields: ReadonlyMap<string, string>;
   /** What RFC 9113 lets it stand for, if anything. */
   readonly fits: 'request' | 'trailers' | undefined;
-  /** Its size as RFC 9113 counts that, which is about the memory that it takes. */
+  /** About how much memory it takes. */
   readonly bytes: number;
 }
 
@@ -32,7 +33,7 @@ export class HeaderDecoder {
     const block = {
       fields: new Map(list),
       fits: useOf(list),
-      bytes: list.reduce((sum, field) => sum + sizeOf(field), 0),
+      bytes: list.reduce((sum, field) => sum + sizeOf(field) + MAP_ENTRY_BYTES, 0),
     };
     const mayRepeat = this.hpack.tableVersion === tableVersion;
     this.repeated = mayRepeat ? { bytes: Buffer.from(bytes), block } : undefined;

@@ -1,4 +1,9 @@
 const BUCKETS = 256;
+/** What the streams of one connection may hold together. */
+export const MAX_HELD_BYTES = 16 * 2 ** 20;
+/** The objects of a stream and of its call, beside their headers and messages. */
+const STREAM_BYTES = 1024;
+const NO_BYTES = Buffer.alloc(0);
 
 /** One request and its response. */
 export class Stream {
@@ -7,6 +12,8 @@ export class Stream {
   /** The request's body so far, if it comes in several frames. */
   body: Buffer | undefined = undefined;
   bodyBytes = 0;
+  /** All the memory that is counted for it. */
+  heldBytes = 0;
   requestEnded = false;
   /** Whether the handler has it, and has yet to end it. */
   isHandled = false;
@@ -28,11 +35,13 @@ export class Stream {
 }
 
 /**
- * The open streams of a connection. A Map would keep ended ones reachable from the tables that it
- * has outgrown, so that every call would reach V8's old generation and bring on long collections.
+ * The open streams of a connection, and the memory that they hold. A Map would keep ended ones
+ * reachable from the tables that it has outgrown, so that every call would reach V8's old
+ * generation and bring on long collections.
  */
 export class StreamTable {
   size = 0;
+  heldBytes = 0;
   private readonly buckets = new Array<Stream | undefined>(BUCKETS).fill(undefined);
 
   get(id: number): Stream | undefined {
@@ -41,10 +50,13 @@ export class StreamTable {
     return stream;
   }
 
-  add(stream: Stream): void {
+  /** Gives false if there is no room for it. */
+  add(stream: Stream, headerBytes: number): boolean {
+    if (!this.reserve(stream, STREAM_BYTES + headerBytes)) return false;
     stream.next = this.buckets[bucketOf(stream.id)];
     this.buckets[bucketOf(stream.id)] = stream;
     this.size++;
+    return true;
   }
 
   delete(stream: Stream): void {
@@ -57,6 +69,39 @@ export class StreamTable {
     }
     stream.next = undefined;
     this.size--;
+  }
+
+  /** Gives false, and counts nothing, if there is no room. */
+  reserve(stream: Stream, bytes: number): boolean {
+    if (this.heldBytes + bytes > MAX_HELD_BYTES) return false;
+    this.heldBytes += bytes;
+    stream.heldBytes += bytes;
+    return true;
+  }
+
+  giveBack(stream: Stream, bytes: number): void {
+    this.heldBytes -= bytes;
+    stream.heldBytes -= bytes;
+  }
+
+  /** Gives the buffer that has the body so far, or nothing if there is no room for it. */
+  appendToBody(stream: Stream, data: Buffer, maxBodyBytes: number): Buffer | undefined {
+    const { body = NO_BYTES, bodyBytes } = stream;
+    if (bodyBytes + data.length > body.length) {
+      const size = Math.max(bodyBytes + data.length, Math.min(body.length * 2, maxBodyBytes));
+      if (!this.reserve(stream, size - body.length)) return undefined;
+      // A small buffer from Node's pool would keep 8 KiB in memory.
+      stream.body = Buffer.allocUnsafeSlow(size);
+      body.copy(stream.body, 0, 0, bodyBytes);
+    }
+    stream.body ??= body;
+    stream.bodyBytes += data.copy(stream.body, bodyBytes);
+    return stream.body;
+  }
+
+  dropBody(stream: Stream): void {
+    if (stream.body) this.giveBack(stream, stream.body.length);
+    stream.body = undefined;
   }
 
   all(): Stream[] {

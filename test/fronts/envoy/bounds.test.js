@@ -1,0 +1,56 @@
+import { promisify } from 'node:util';
+import { Client, compressionAlgorithms, credentials } from '@grpc/grpc-js';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { MAX_FIELDS } from '../../../src/fronts/envoy/messages.ts';
+import {
+  decodeHealthRequest,
+  decodeRequest,
+  PROTOCOL,
+} from '../../../src/fronts/envoy/protocol.ts';
+import { call } from '../../support/http.js';
+import { SHOULD_RATE_LIMIT, startService, yearly } from './service.js';
+
+const repeated = (hex, times) => Buffer.alloc((hex.length / 2) * times, hex, 'hex');
+const EMPTY_DESCRIPTORS = repeated('1200', 2_000_000);
+const TOO_MANY = `a message may have up to ${MAX_FIELDS} fields`;
+
+test('a message is refused before more than the most fields are built', () => {
+  const descriptors = PROTOCOL.lookupType('Descriptor').setup();
+  const built = vi.spyOn(descriptors, 'decode');
+  onTestFinished(() => built.mockRestore());
+  expect(() => decodeRequest(EMPTY_DESCRIPTORS)).toThrow(TOO_MANY);
+  expect(built).toHaveBeenCalledTimes(MAX_FIELDS);
+});
+
+test.each([
+  // The length is 2,000,000.
+  [
+    'entries of one descriptor',
+    decodeRequest,
+    Buffer.concat([repeated('1280897a', 1), repeated('0a00', 1e6)]),
+  ],
+  ['descriptors that pass for numbers', decodeRequest, repeated('1000', 1e6)],
+  ['unknown fields', decodeRequest, repeated('7a00', 1e6)],
+  ["a health check's fields", decodeHealthRequest, repeated('0a00', 1e6)],
+])('%s count too', (_, decode, bytes) => expect(() => decode(bytes)).toThrow(TOO_MANY));
+
+test('the service refuses calls with too many fields, and takes the largest that are allowed', async () => {
+  const service = await startService([{ key: 'k', rate_limit: yearly(5) }]);
+  const client = new Client(service.addresses.grpc, credentials.createInsecure(), {
+    'grpc.enable_http_proxy': 0,
+    'grpc.default_compression_algorithm': compressionAlgorithms.gzip,
+  });
+  onTestFinished(() => client.close());
+  const same = (bytes) => bytes;
+  const send = (bytes) =>
+    promisify(client.makeUnaryRequest).call(client, SHOULD_RATE_LIMIT, same, same, bytes);
+  const errors = await Promise.all([1, 2, 3, 4].map(() => send(EMPTY_DESCRIPTORS).catch(same)));
+  for (const error of errors) expect(error).toMatchObject({ code: 8, details: TOO_MANY });
+
+  const body = `{"domain":"d","descriptors":[${'{},'.repeat(1e6)}{}]}`;
+  expect((await call(service.url, '/json', { method: 'POST', body })).status).toBe(413);
+
+  const largest = Array(1000).fill('a=1,b=2,c=3,d=4');
+  expect((await service.ask(largest)).statuses).toHaveLength(1000);
+  expect((await service.json(largest)).json().statuses).toHaveLength(1000);
+});
