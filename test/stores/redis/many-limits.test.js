@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { createLimiter } from '../../../src/index.ts';
 import { redisStore } from '../../../src/redis.ts';
+import { KeyNames } from '../../../src/stores/redis/keys.ts';
 import { forThisTest, PATIENT, startNode, untilDegraded } from '../../support/fleet.js';
 import { admitted, repeat } from '../../support/limits.js';
 import { startRedis } from '../../support/redis-servers.js';
@@ -29,13 +30,21 @@ test('one request is charged to 8,000 limits, all or nothing', async () => {
   expect(node.statuses).toEqual([]);
 });
 
-test('a key of another type is reported, even far down a long request', async () => {
-  const node = startNode({ url: redis.url }, { limits: byName(2500, () => ({ rate: '5/h' })) });
-  const keys = byName(2500, () => 'k');
-  await node.consume(keys);
-  const [name] = await redis.admin.keys('*:limit2400:*');
-  await redis.admin.multi().del(name).hset(name, 'field', 'value').exec();
-  await expect(node.consume(keys)).rejects.toThrow('of the limit "limit2400"');
+test('one script call can take more keys than Lua can unpack', async () => {
+  // Concurrency limits are never split into steps, and each has two keys.
+  const limits = byName(4100, () => ({ algorithm: 'concurrency', max: 2 }));
+  const node = startNode({ url: redis.url }, { limits });
+  const keys = byName(4100, () => 'k');
+  const [first, second] = await repeat(2, () => node.consume(keys));
+  expect(first).toMatchObject({ allowed: true, remaining: 1, degraded: false });
+  expect(second.limits.limit4099, 'the last key was read').toMatchObject({ remaining: 0 });
+
+  await redis.admin.hset(
+    new KeyNames('weirgate').of({ limit: { id: 'limit4000:cc' }, key: 'unused' }),
+    'field',
+    'value',
+  );
+  await expect(node.consume(byName(4100, () => 'unused'))).rejects.toThrow('limit "limit4000"');
 });
 
 test('1,500 limiters share one store, and each counts for itself', async () => {

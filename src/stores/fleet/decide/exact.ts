@@ -1,10 +1,10 @@
 // Has Redis decide each request, which is what `sync: exact` means. It turns a call into an operation
 // and chooses where that goes: to a lane of Redis, to this node's own share if Redis is away, or into
-// several steps if its keys are in different lanes.
+// several steps if its keys are in different lanes or are too many for one.
 
 import { type Clock, toMicroseconds } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
-import type { Limit, Usage } from '../../../core/limit.ts';
+import { hasSlots, type Limit, type Usage } from '../../../core/limit.ts';
 import { type Account, type Charge, type KeyState, keyStateOf } from '../../../core/store.ts';
 import type { StoreEvents } from '../../../core/store-events.ts';
 import type { Backend, BackendListener } from '../backend.ts';
@@ -27,6 +27,13 @@ import { FleetNode } from './fleet-node.ts';
 
 /** In place of a lane, for a key that this node must decide by itself. */
 const LOCAL = -1;
+
+// One step with many more keys would hold Redis for longer than the timeout, and cause an outage.
+const MAX_KEYS_IN_STEP = 1000;
+
+/** Numbers the steps of a very long request. Slots stay with their tallies, in the first step. */
+const stepOf = ({ limit }: Charge, i: number): number =>
+  hasSlots(limit) ? 0 : Math.floor(i / MAX_KEYS_IN_STEP);
 
 export class ExactDecider implements SharedBackend {
   readonly node: FleetNode;
@@ -154,6 +161,11 @@ export class ExactDecider implements SharedBackend {
       this.runInParts(operation, (charge) => this.placeOf(charge));
     } else if (place === LOCAL) {
       this.node.skipped(operation);
+    } else if (
+      charges.length > MAX_KEYS_IN_STEP &&
+      charges.some((each, i) => stepOf(each, i) > 0)
+    ) {
+      this.runInParts(operation, stepOf);
     } else {
       this.node.submit(operation, place);
     }
