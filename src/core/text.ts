@@ -5,6 +5,8 @@ const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
 
 export const utf8Of = (text: string): Uint8Array => encoder.encode(text);
 
+export const fromUtf8 = (bytes: Uint8Array): string => decoder.decode(bytes);
+
 /** The text of a header or a path has one character for each byte. */
 export function bytesOf(wireText: string): Uint8Array {
   const bytes = new Uint8Array(wireText.length);
