@@ -1,10 +1,18 @@
 import { defineConfig } from 'vitest/config';
+import { filesThatStartPrograms } from './scripts/quick-tests.js';
+
+// These need programs that Debian lacks. `npm run test:envoy` runs them.
+const PEERS = 'test/peers/**';
+
+function excludedIn(mode) {
+  if (mode === 'peers') return [];
+  return mode === 'quick' ? [PEERS, ...filesThatStartPrograms()] : [PEERS];
+}
 
 export default defineConfig(({ mode }) => ({
   test: {
     include: ['test/**/*.test.js'],
-    // These need programs that Debian lacks. `npm run test:envoy` runs them.
-    exclude: mode === 'peers' ? [] : ['test/peers/**'],
+    exclude: excludedIn(mode),
     // Tests mostly wait for real servers, so two at a time halve the run even on two cores.
     maxWorkers: 2,
     // These bound a hang. No test asserts on speed.

@@ -1,3 +1,6 @@
+// This folder is the admin port: metrics, health checks, the admin API and the dashboard. This file
+// serves it, `routes.ts` lists what it answers, and an `Inspector` gets those answers from the node.
+
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
 import type { Admin } from '../config/config.ts';

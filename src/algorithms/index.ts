@@ -1,3 +1,6 @@
+// This folder holds the rate limiting algorithms, and reads a limit's options. An algorithm is a pure
+// function of a key's usage and the time, and has a twin in Lua for Redis. This file lists them all.
+
 import type { Algorithm } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
 import { concurrency } from './concurrency.ts';

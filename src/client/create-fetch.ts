@@ -1,3 +1,6 @@
+// This folder is for programs that call somebody else's API. `createFetch` paces their calls to the
+// server's limits and retries those that are refused. It uses nothing of Node, so it runs in browsers.
+
 import { Call } from './call.ts';
 import { GlobalFetch } from './global-fetch.ts';
 import { readQuota } from './headers.ts';

@@ -1,3 +1,7 @@
+// This folder turns a policy file, or the flags that stand for one, into a checked `Config`.
+// This file reads it. The `*-schema.ts` files say what each setting may be, and `problems.ts` words
+// what is wrong.
+
 import { hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';

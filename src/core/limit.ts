@@ -1,3 +1,7 @@
+// This folder holds what all the others share: rates, limits, decisions and the clock, and the
+// contracts of a store and an observer. It does no I/O. This file defines a limit, and the contract
+// of the algorithm that enforces one.
+
 import { formatRate, type Rate } from './rate.ts';
 import type { Windows } from './windows.ts';
 

@@ -1,3 +1,7 @@
+// This folder knows who the customers are: those in the policy file, and those that the admin API
+// adds at run time. It also verifies their tokens and keeps their usage history. This file joins
+// both kinds of customer into the one directory that a policy asks.
+
 import type { Tally } from '../admission/admission.ts';
 import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';

@@ -1,3 +1,6 @@
+// This folder tells an operator what a node is doing, through logs, metrics, top keys and recent
+// refusals. Its observers hear each request's outcome and never change it. This file makes the log.
+
 import { type DestinationStream, type Logger, pino } from 'pino';
 import { logOutput } from './log-output.ts';
 

@@ -1,3 +1,6 @@
+// This folder is `weirgate import`. It reads an nginx or Kong configuration into a draft, prints that
+// as a policy, and reports whatever it could not carry over.
+
 import { parse } from 'yaml';
 import { LEAST_SECRET_BYTES } from '../../config/consumer-schema.ts';
 import { policySchema } from '../../config/policy-schema.ts';

@@ -1,3 +1,6 @@
+// This folder is `weirgate replay` and `weirgate suggest`. `input/` reads access logs, this file plays
+// them through a policy on the log's own clock, and `report/` says who would have been limited.
+
 import { defineLimit } from '../../algorithms/define-limit.ts';
 import { algorithmNamed, RATE_ALGORITHMS, type RateAlgorithm } from '../../algorithms/index.ts';
 import type { Config } from '../../config/config.ts';
