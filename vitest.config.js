@@ -10,6 +10,8 @@ function excludedIn(mode) {
 }
 
 export default defineConfig(({ mode }) => ({
+  // package.json maps this into dist/, and most tests need no build.
+  resolve: { alias: { '#sha256': '/src/core/sha256-node.ts' } },
   test: {
     include: ['test/**/*.test.js'],
     exclude: excludedIn(mode),

@@ -13,7 +13,7 @@ const isBundled = (specifier) =>
 await build({
   input: Object.fromEntries(ENTRY_POINTS.map((name) => [name, `dist/${name}.js`])),
   external: (specifier) => isDeclared(specifier) && !isBundled(specifier),
-  platform: 'neutral',
+  platform: 'node',
   tsconfig: false,
   // A module that is not found would be left as an import that fails for users.
   onLog: (level, log, report) => report(log.code === 'UNRESOLVED_IMPORT' ? 'error' : level, log),

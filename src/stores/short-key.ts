@@ -1,9 +1,11 @@
-import { sha256OfUtf16 } from '../core/sha256.ts';
+import { sha256Base64url } from '#sha256';
+import { MAX_KEY_LENGTH } from '../core/key.ts';
 
 const LONGEST_KEPT_WHOLE = 64;
 const MARK = '\0#';
 const DIGEST_LENGTH = 22;
-const BASE64URL = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_';
+// Making a buffer for each key would cost more than hashing it.
+const scratch = new Uint8Array(2 * MAX_KEY_LENGTH);
 
 /** The form in which a node keeps a key: a long one becomes its digest. Its name in Redis stays whole. */
 export function shortKey(key: string): string {
@@ -16,14 +18,21 @@ export const isDigest = (key: string): boolean => key.startsWith(MARK);
 
 function digestOf(key: string): string {
   // UTF-8 would turn every lone surrogate into the same character.
-  const words = sha256OfUtf16(key);
+  const digest = sha256Base64url(utf16Of(key));
   const codes = [MARK.charCodeAt(0), MARK.charCodeAt(1)];
-  for (let bit = 0; bit < 6 * DIGEST_LENGTH; bit += 6) {
-    const word = bit >> 5;
-    const offset = bit & 31;
-    const next = offset === 0 ? 0 : (words[word + 1] as number) >>> (32 - offset);
-    codes.push(BASE64URL.charCodeAt((((words[word] as number) << offset) | next) >>> 26));
-  }
+  for (let i = 0; i < DIGEST_LENGTH; i++) codes.push(digest.charCodeAt(i));
   // Joined strings would keep their parts, and take more memory than one flat string.
   return String.fromCharCode(...codes);
+}
+
+/** Little-endian. The bytes last only until the next call. */
+function utf16Of(key: string): Uint8Array {
+  const size = 2 * key.length;
+  const bytes = size <= scratch.length ? scratch.subarray(0, size) : new Uint8Array(size);
+  for (let i = 0; i < key.length; i++) {
+    const unit = key.charCodeAt(i);
+    bytes[2 * i] = unit;
+    bytes[2 * i + 1] = unit >> 8;
+  }
+  return bytes;
 }

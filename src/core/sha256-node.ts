@@ -1,0 +1,5 @@
+// `#sha256` on Node. Other runtimes get sha256.ts, which gives the same digests.
+import { hash } from 'node:crypto';
+
+/** In base64url, without padding. */
+export const sha256Base64url = (bytes: Uint8Array): string => hash('sha256', bytes, 'base64url');
