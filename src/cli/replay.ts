@@ -1,36 +1,17 @@
 import { writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { Command } from 'commander';
-import { isMapValue } from '../config/fields.ts';
-import { loadPolicy, type Overrides } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { readWholeNumber } from '../core/values.ts';
-import { type NamedPolicy, replayLogs } from '../tools/replay/replay.ts';
-import { reportHtml } from '../tools/replay/report/html.ts';
+import { loadOfflinePolicy } from '../tools/replay/offline-policy.ts';
+import type { NamedPolicy } from '../tools/replay/replay.ts';
 import { jsonOf } from '../tools/replay/report/safe-text.ts';
-import { reportText } from '../tools/replay/report/terminal.ts';
 import { type LogFlags, onLogs, readFlag, withLogFlags } from './log-flags.ts';
 
 interface Flags extends LogFlags {
   compare?: string;
   html?: string;
   top: string;
-}
-
-const STAND_IN = 'http://upstream.invalid';
-
-/** A replay reaches no server, so a production policy needs none of its secrets or files. */
-function offline(written: Overrides): Overrides {
-  const { listen, tls, forwardAuth, store, state, workers, admin, upstream, routes, ...rest } =
-    written;
-  const unplugged = (route: unknown): unknown =>
-    isMapValue(route) ? { ...route, upstream: STAND_IN } : route;
-  return {
-    ...rest,
-    routes: routes === undefined ? routes : [routes].flat().map(unplugged),
-    upstream: upstream === undefined && routes !== undefined ? upstream : STAND_IN,
-    jwt: written.jwt && { secret: 'a stand-in, as a replay verifies no token' },
-  };
 }
 
 export const replay = withLogFlags(
@@ -42,6 +23,10 @@ export const replay = withLogFlags(
   .option('--html <file>', 'also write a report with charts, as one .html file')
   .option('--top <count>', 'how many clients to list', '10')
   .action(async (file: string, logs: string[], flags: Flags) => {
+    // Loaded here, so that a gateway does not carry the replay.
+    const { replayLogs } = await import('../tools/replay/replay.ts');
+    const { reportHtml } = await import('../tools/replay/report/html.ts');
+    const { reportText } = await import('../tools/replay/report/terminal.ts');
     const { html, compare, json } = flags;
     // `--html access.log` would write over the log.
     if (html !== undefined && !/\.html?$/i.test(html)) {
@@ -55,7 +40,7 @@ export const replay = withLogFlags(
     const isNamesake = compare !== undefined && basename(compare) === basename(file);
     const load = async (path: string): Promise<NamedPolicy> => ({
       name: isNamesake ? path : basename(path),
-      policy: await loadPolicy(path, {}, offline),
+      policy: await loadOfflinePolicy(path),
     });
     const policy = await load(file);
     const other = compare === undefined ? undefined : await load(compare);

@@ -2,8 +2,6 @@ import { Command } from 'commander';
 import { policyFromFlags } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { jsonOf } from '../tools/replay/report/safe-text.ts';
-import { suggestedPolicy, suggestionText } from '../tools/replay/report/terminal.ts';
-import { suggestLimit } from '../tools/replay/suggest.ts';
 import { type LogFlags, onLogs, withLogFlags } from './log-flags.ts';
 
 interface Flags extends LogFlags {
@@ -19,6 +17,9 @@ export const suggest = withLogFlags(
   .option('--by <key>', 'what has a bucket of its own (default: ip)')
   .option('--trusted-proxies <list>', 'whose X-Forwarded-For counts: ranges, or a number of hops')
   .action(async (logs: string[], flags: Flags) => {
+    // Loaded here, so that a gateway does not carry the replay.
+    const { suggestLimit } = await import('../tools/replay/suggest.ts');
+    const { suggestedPolicy, suggestionText } = await import('../tools/replay/report/terminal.ts');
     const { by, trustedProxies, key, cost } = flags;
     const percent = readPercent(flags.untouched);
     const trial = policyFromFlags({

@@ -1,0 +1,79 @@
+// This folder is `weirgate check`. Loading a policy finds its errors. This finds what is valid, but
+// probably not what its author meant.
+
+import type { Config } from '../../config/config.ts';
+import { describeExcess, describeLimit } from '../../core/limit.ts';
+import { addressRules } from '../../policy/evaluation.ts';
+import { limitsOf, matchesOf } from '../../policy/rule.ts';
+import { counted } from '../replay/report/words.ts';
+
+export function* warningsAbout(policy: Config): Generator<string> {
+  const { forwardAuth, trustedProxies, refusesUnknown } = policy;
+  yield* costsThatNeverFit(policy);
+  yield* unknownCallerNames(policy);
+  yield* unusedPlans(policy);
+  if (forwardAuth && trustedProxies === 0) {
+    yield `without trustedProxies, nothing that ${forwardAuth} says of a request is believed`;
+  }
+  if (policy.public.length > 0 && !refusesUnknown) {
+    yield 'public has no effect without unknownCallers: refuse';
+  }
+  if (refusesUnknown && addressRules(policy).length === 0) {
+    yield 'no limit is by ip, so nothing slows a caller who guesses keys';
+  }
+}
+
+/** One line for each limit that can admit more than its count in one period. */
+export function* excessesOf({ rules }: Config): Generator<string> {
+  for (const limit of limitsOf(rules)) {
+    const excess = describeExcess(limit);
+    if (excess) yield `limits.${limit.name}: at ${describeLimit(limit)}, ${excess}`;
+  }
+}
+
+/** For example, "2 limits, 1 upstream". */
+export function summaryOf({ rules, routes = [], forwardAuth }: Config): string {
+  const upstreams = new Set(routes.map(({ upstream }) => upstream.urls.join()));
+  const serves = forwardAuth ? `for ${forwardAuth}` : counted(upstreams.size, 'upstream');
+  return `${counted(rules.length, 'limit')}, ${serves}`;
+}
+
+function* costsThatNeverFit({ rules }: Config): Generator<string> {
+  for (const { limit, cost: usual, costs, tokens } of rules) {
+    if (tokens === 'input') continue;
+    const whom = tokens ? 'each call that sets no cap on its output' : 'all that it matches';
+    for (const cost of [usual, ...costs.map((each) => each.cost)]) {
+      if (limit.count === 0 || cost <= limit.capacity + limit.queue) continue;
+      yield `limits.${limit.name}: a cost of ${cost} never fits, so ${whom} gets a 403`;
+    }
+  }
+}
+
+/** Plans that a consumer is on, and that no limit mentions. */
+function* unusedPlans({ rules, directory }: Config): Generator<string> {
+  const matchesPlans = rules.some((rule) => matchesOf(rule).some((match) => match.plan));
+  for (const plan of new Set(directory.consumers().map(({ plan }) => plan))) {
+    if (plan === undefined || matchesPlans || rules.some((rule) => rule.plans.has(plan))) continue;
+    yield `no limit names the plan ${plan}, so it has the ordinary numbers`;
+  }
+}
+
+/** Names of callers that a limit matches, and that nobody can have. */
+function* unknownCallerNames({ rules, directory, tokens, admin }: Config): Generator<string> {
+  // Customers can be added through the admin port.
+  if (admin) return;
+  const isKnown = {
+    consumer: (name: string) => directory.consumer(name) !== undefined,
+    tenant: (name: string) => tokens?.tenantClaim !== undefined || directory.hasTenant(name),
+    plan: (name: string) =>
+      tokens?.planClaim !== undefined || directory.consumers().some(({ plan }) => plan === name),
+  };
+  for (const rule of rules) {
+    for (const kind of ['consumer', 'tenant', 'plan'] as const) {
+      for (const name of matchesOf(rule).flatMap((match) => match[kind] ?? [])) {
+        if (typeof name !== 'string' || isKnown[kind](name)) continue;
+        yield `limits.${rule.limit.name}: no caller has the ${kind} ${name}, so that never matches`;
+      }
+    }
+  }
+}
