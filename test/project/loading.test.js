@@ -66,13 +66,16 @@ test('the types of both forms fit each other', { timeout: INSTALL_TIMEOUT }, () 
 );
 
 test.each([
-  ['esm', 'mjs'],
-  ['cjs', 'cjs'],
-])('a middleware and a policy file run when bundled for Node as %s', async (format, extension) => {
-  const outfile = join(folder, `server.${extension}`);
-  await bundle('server.mjs', { platform: 'node', format, outfile });
-  expect(await node(outfile)).toBe('200 429');
-});
+  // yaml requires Node's own modules, which esbuild cannot do inside an ES module.
+  ['esm', join(project, 'bundled.mjs'), ['yaml']],
+  ['cjs', join(folder, 'bundled.cjs'), []],
+])(
+  'a middleware and a policy file run when bundled for Node as %s',
+  async (format, outfile, external) => {
+    await bundle('server.mjs', { platform: 'node', format, outfile, external });
+    expect(await node(outfile)).toBe('200 429');
+  },
+);
 
 test('bundled web handlers run in workerd', async () => {
   await bundle('worker/worker.mjs', { platform: 'browser', outfile: 'worker/bundle.js' });

@@ -1,9 +1,10 @@
-import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { globSync } from 'tinyglobby';
 import { expect, test } from 'vitest';
 import { examples } from '../support/docs.js';
-import { policyFile, ROOT, tempFolder } from '../support/files.js';
+import { policyFile, ROOT, readProjectFile, tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
 import { policyText } from '../support/gateway.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
@@ -12,6 +13,8 @@ import { startRedis } from '../support/redis-servers.js';
 import { env, INSTALL_TIMEOUT, succeed } from './support.js';
 
 const TSC = join(ROOT, 'node_modules/typescript/bin/tsc');
+const COMMAND_FOLDERS = 'transport customers config fronts admin server tools cli'.split(' ');
+const IMPORTED_PACKAGE = /(?<=(?:\} from |^import .*|import\()')(?:@[\w-]+\/)?\w[\w.-]*(?=['/])/gm;
 
 /** The working tree as a new clone would have it: nothing installed, and nothing built. */
 async function freshClone() {
@@ -116,7 +119,7 @@ test('npm start in a fresh clone prints a curl line that earns a 429, and the da
   });
 });
 
-test('the packed package works elsewhere, and its library and client need no dependency', {
+test('the packed package works elsewhere, and its library and client load nothing of the command’s', {
   timeout: INSTALL_TIMEOUT,
 }, async () => {
   const clone = await freshClone();
@@ -127,27 +130,33 @@ test('the packed package works elsewhere, and its library and client need no dep
   await expectExamplesWork(project);
 
   const modules = join(project, 'node_modules');
-  const { packages } = JSON.parse(readFileSync(join(modules, '.package-lock.json'), 'utf8'));
-  expect(Object.keys(packages).length).toBeLessThanOrEqual(30);
-  const licences = readFileSync(join(modules, 'weirgate/dist/LICENSES.txt'), 'utf8');
-  expect(licences).toMatch(/^commander [\d.]+ \(MIT\)\n\n.*Permission is hereby granted/ms);
+  const library = ['weirgate', 'weirgate/client'].map((name) => `import '${name}';`).join('');
+  const serve = 'serve --upstream http://127.0.0.1:3000 --rate 1/h --listen 127.0.0.1:0'.split(' ');
+  rmSync(join(modules, 'lmdb'), { recursive: true });
+  const { stderr } = await run(join(modules, '.bin/weirgate'), serve);
+  expect(stderr).toMatch(/^state: .* needs the package lmdb/);
 
+  // The library still loads once every other package, and the command's own code, are gone.
   for (const name of readdirSync(modules).filter((name) => name !== 'weirgate'))
     rmSync(join(modules, name), { recursive: true });
-  await succeed(
-    project,
-    process.execPath,
-    '--input-type=module',
-    '-e',
-    "import 'weirgate'; import 'weirgate/client'",
+  for (const name of COMMAND_FOLDERS)
+    rmSync(join(modules, 'weirgate/dist', name), { recursive: true });
+  await succeed(project, process.execPath, '--input-type=module', '-e', library);
+});
+
+test('the dependencies are exactly the packages that the built modules import', () => {
+  const { dependencies, optionalDependencies, peerDependencies } = JSON.parse(
+    readProjectFile('package.json'),
   );
-  const serve = 'serve --upstream http://127.0.0.1:3000 --rate 1/h --listen 127.0.0.1:0'.split(' ');
-  cpSync(join(ROOT, 'node_modules/ipaddr.js'), join(modules, 'ipaddr.js'), { recursive: true });
-  const { stderr } = await run(process.execPath, [
-    join(modules, 'weirgate/dist/cli/main.js'),
-    ...serve,
-  ]);
-  expect(stderr).toMatch(/^state: .* needs the package lmdb/);
+  const imported = globSync('dist/**/*.js', {
+    cwd: ROOT,
+    ignore: ['dist/{cjs,admin/dashboard}/**'],
+  })
+    .flatMap((file) => readProjectFile(file).match(IMPORTED_PACKAGE) ?? [])
+    .filter((name) => !(name in peerDependencies));
+  expect(new Set(imported)).toEqual(
+    new Set(Object.keys({ ...dependencies, ...optionalDependencies })),
+  );
 });
 
 test('the package works as a git dependency', { timeout: INSTALL_TIMEOUT }, async () => {

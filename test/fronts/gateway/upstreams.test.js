@@ -136,6 +136,8 @@ test('under load, ten reloads of nginx and the death of a member fail no GET, an
     members[0].child.kill('SIGHUP');
     await expect.poll(() => members[0].stderr.match(/exited with code/g)?.length).toBe(reloads);
   }
+  // A GET is sent again only once, so none may meet both the last reload and the death.
+  await afterMore();
   process.kill(-members[1].child.pid, 'SIGKILL');
   await afterMore();
   isOver = true;
