@@ -1,3 +1,6 @@
+// The metrics that Prometheus scrapes. Requests only add to plain numbers, here and in metrics/,
+// and metrics/publisher.ts turns those into samples at each scrape.
+
 import { Registry } from 'prom-client';
 import type { Limit } from '../core/limit.ts';
 import type { CutCause, FaultCode, Observer, TokenBasis } from '../core/observer.ts';

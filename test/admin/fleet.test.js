@@ -92,6 +92,27 @@ test('no API key reaches Redis, the log, the metrics or an answer', async () => 
   }
 });
 
+test("workers' metrics arrive whole when they take many messages", async () => {
+  const limits = Array.from({ length: 200 }, (_, i) => [
+    `limit${i}`,
+    perDay(4, { match: { path: `/${i}` } }),
+  ]);
+  const node = await startNode(
+    {
+      store: storeOn(await forThisTest(startRedis())),
+      workers: 2,
+      limits: Object.fromEntries(limits),
+    },
+    spawnGateway,
+  );
+  await statusesOf(node.url, '/199', '/199', '/199');
+  await expect.poll(() => node.get('/api/status')).toMatchObject({ node: { workers: 2 } });
+  const { text } = await call(node.admin, '/metrics');
+  expect(text.match(/^# TYPE weirgate_decisions_total/gm)).toHaveLength(1);
+  expect(text.match(/^weirgate_decisions_total/gm)).toHaveLength(3 * 200);
+  expect(text).toContain('weirgate_decisions_total{limit="limit199",outcome="allowed"} 3');
+});
+
 test('with workers it shows the whole node, and outlives a worker', async () => {
   const node = await startNode(
     {
