@@ -35,11 +35,8 @@ export class Field {
 /** ASP.NET ignores letter case, and many read `k[]` or `[k]` as `k`. */
 export function foldedName(name: string): string {
   if (/^[\w-]*$/.test(name)) return name.toLowerCase();
-  return percentDecode(name)
-    .trim()
-    .toLowerCase()
-    .replace(/\[\d*\]$/, '')
-    .replace(/^\[(.*)\]$/, '$1');
+  const plain = percentDecode(name).trim().toLowerCase();
+  return plain.endsWith(']') ? plain.replace(/\[\d*\]$/, '').replace(/^\[(.*)\]$/, '$1') : plain;
 }
 
 /** The fields of a query, in each way that it may be split. */
