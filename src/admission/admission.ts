@@ -1,9 +1,10 @@
+import type { Claim } from '../core/budget.ts';
 import { toMicroseconds } from '../core/clock.ts';
-import { type Decision, decide } from '../core/decision.ts';
+import { type Decision, decide, type Outcome } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
-import { unref } from '../core/sleep.ts';
 import type { Store } from '../core/store.ts';
+import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
 import { readCost, type SettledCharge } from './settlement.ts';
 
 /** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
@@ -13,8 +14,6 @@ export type FieldReader = (name: string, limit: Limit) => unknown;
 export interface FrontState {
   readonly store: Store;
   readonly observer: Observer;
-  /** How many requests have a place in a queue. */
-  waiting: number;
 }
 
 /** Where one caller's requests and tokens are counted. Any amount may be negative. */
@@ -23,15 +22,18 @@ export interface Tally {
   spend(limitName: string, tokens: number): void;
 }
 
-/** How long a handler whose caller has left may keep its slots without ending its response. */
-const ABANDONED_SLOT_MS = 30_000;
-
+/** One charge that the store has taken. */
 interface Payment {
   readonly charge: SettledCharge;
   /** In epoch microseconds. Undefined under a limit that is lifted, where it is only counted. */
   readonly at: number | undefined;
+  /** What it comes to so far. */
   cost: number;
+  /** Set once it has been refunded, after which nothing changes it. */
+  isClosed: boolean;
 }
+
+type Slot = [charge: SettledCharge, free: () => void | Promise<void>];
 
 const NO_CHARGES: readonly SettledCharge[] = [];
 
@@ -42,30 +44,30 @@ export class Admission {
   /** Set if it was turned away, though its limits had room. */
   fault: FaultCode | undefined = undefined;
   /** Whether it needs `settle` or `release`. */
-  readonly isOpen: boolean;
-  /** Whether it has a place in a queue, which its front must give up after `delayMs`. */
-  isQueued = false;
+  isOpen = false;
+  /** Whether the observer has been told of it. */
+  isReported = false;
+  /** Its place in a queue, which its front must give up after `delayMs`. */
+  queuePlace: Claim | undefined = undefined;
+  /** Called if it loses that place to another client's request. */
+  onDisplaced: (() => void) | undefined = undefined;
   /** When a cost was last corrected, by `performance.now()`. */
   correctedAt: number | undefined = undefined;
+  /** When it was decided, by `performance.now()`. Only one that may be revised has this. */
+  decidedAt = 0;
+  // Most requests are never corrected, so these are listed only when they are first needed.
   private payments: Payment[] | undefined = undefined;
-  private corrections: Map<SettledCharge, number> | undefined = undefined;
-  private releases: (() => void | Promise<void>)[] | undefined = undefined;
+  private slots: Slot[] | undefined = undefined;
   private tally: Tally | undefined = undefined;
-  private handlerRuns = false;
-  /** Set while the slots wait for the handler alone. */
-  private deadline: ReturnType<typeof setTimeout> | undefined = undefined;
 
   constructor(
-    readonly charges: readonly SettledCharge[],
-    /** Undefined if no limit applied. */
-    readonly decision: Decision | undefined,
+    public charges: readonly SettledCharge[],
+    /** Undefined if no limit applied. It has one outcome for each charge. */
+    public decision: Decision | undefined,
     private readonly front: FrontState,
-    private readonly unlimited: readonly SettledCharge[] = NO_CHARGES,
+    private unlimited: readonly SettledCharge[] = NO_CHARGES,
   ) {
-    this.isOpen =
-      (decision?.allowed ?? true) && !(charges.every(isFinal) && unlimited.every(isFinal));
-    if (!this.isOpen) return;
-    this.releases = this.charged(true).map(([slot, part]) => front.store.hold(slot, part));
+    this.open(charges, decision);
   }
 
   get allowed(): boolean {
@@ -78,7 +80,21 @@ export class Admission {
   }
 
   get holdsSlots(): boolean {
-    return Boolean(this.releases?.length);
+    return Boolean(this.slots?.length);
+  }
+
+  /** The charges whose cost a response may still correct, those of lifted limits among them. */
+  get unsettled(): readonly SettledCharge[] {
+    if (!this.isOpen) return NO_CHARGES;
+    return this.paid()
+      .filter(({ charge, isClosed }) => charge.settlement?.settle && !isClosed)
+      .map(({ charge }) => charge);
+  }
+
+  /** What a charge came to, if that differs from what it was. */
+  settledCost(charge: SettledCharge): number | undefined {
+    const cost = this.payments?.find((payment) => payment.charge === charge)?.cost;
+    return cost === charge.cost ? undefined : cost;
   }
 
   /** Counts it as served, with its costs and any later correction of them. */
@@ -89,130 +105,166 @@ export class Admission {
     for (const charge of this.unlimited) this.spend(charge, charge.cost);
   }
 
-  joinQueue(): void {
-    this.isQueued = true;
-    this.front.waiting++;
-  }
-
-  leaveQueue(): void {
-    if (this.isQueued) this.front.waiting--;
-    this.isQueued = false;
-  }
-
   /** Corrects its costs from a response's head, and again from its trailers, which have no status. */
   settle(fields: FieldReader, status = 0): void {
     if (!this.isOpen) return;
-    this.payments = this.paid().filter((payment) => {
+    for (const payment of this.paid()) {
       const { limit, settlement } = payment.charge;
-      const isRefunded = settlement?.refundOn.has(status);
-      const stated = isRefunded ? 0 : settlement?.settle && fields(settlement.settle, limit);
-      if (stated === undefined || stated === null) return true;
+      if (payment.isClosed || settlement === undefined) continue;
+      payment.isClosed = settlement.refundOn.has(status);
+      const stated = payment.isClosed ? 0 : settlement.settle && fields(settlement.settle, limit);
+      if (stated === undefined || stated === null) continue;
       const cost = readCost(stated);
       if (cost === undefined) this.front.observer.unreadableCost?.(limit);
       else this.correct(payment, cost);
-      return !isRefunded;
-    });
-  }
-
-  /** The charges whose cost a response may still correct, those of lifted limits among them. */
-  get unsettled(): SettledCharge[] {
-    return this.isOpen
-      ? this.paid()
-          .map(({ charge }) => charge)
-          .filter(({ settlement }) => settlement?.settle)
-      : [];
-  }
-
-  /** What a charge came to, if that differs from what it was. */
-  settledCost(charge: SettledCharge): number | undefined {
-    return this.corrections?.get(charge);
+    }
   }
 
   /** Refunds the whole charge, in place of `settle`. Returns the decision after the refund. */
   cancel(): Decision | undefined {
     if (this.decision?.allowed === false) return this.decision;
-    for (const payment of this.paid()) this.correct(payment, 0);
-    this.payments = [];
-    this.tally?.count(-1, 0);
+    for (const payment of this.paid()) {
+      this.correct(payment, 0);
+      payment.isClosed = true;
+    }
+    this.uncount();
     if (this.decision === undefined) return undefined;
     const { outcomes, at, degraded } = this.decision;
-    const restored = outcomes.map((outcome) =>
-      // A queued request was charged into debt, so nothing is known to be left.
-      outcome.delayMs > 0 ? outcome : { ...outcome, remaining: outcome.remaining + outcome.cost },
-    );
-    return decide(restored, toMicroseconds(at), degraded);
+    return decide(outcomes.map(withoutCharge), toMicroseconds(at), degraded);
   }
 
   /**
-   * A handler keeps running after its caller hangs up. The slots stay held until the returned
-   * function is called, or for 30 s after the hang-up.
+   * Makes `charges` the request's own, now that more of it is known. `answer` is the store's
+   * decision on `added`, the part that had not been charged. If that refuses, all is refunded.
    */
-  awaitHandler(): () => void {
-    this.handlerRuns = this.holdsSlots;
-    return () => {
-      this.handlerRuns = false;
-      if (this.deadline !== undefined) this.freeSlots();
-    };
+  revise(
+    charges: readonly SettledCharge[],
+    unlimited: readonly SettledCharge[] = NO_CHARGES,
+    added: readonly SettledCharge[],
+    answer: Decision | undefined,
+  ): void {
+    const { tally } = this;
+    const elapsedMs = performance.now() - this.decidedAt;
+    const isRefused = answer?.allowed === false;
+    const kept = new Map(isRefused ? [] : charges.map((charge) => [accountOf(charge), charge]));
+    const earlier = new Map<string, Payment>();
+    for (const payment of this.paid()) {
+      const { charge, at, cost } = payment;
+      this.spend(charge, -cost);
+      if (at === undefined) continue;
+      if (kept.has(accountOf(charge))) earlier.set(accountOf(charge), payment);
+      else this.adjust(payment, -refundable(charge.limit, cost, elapsedMs));
+    }
+    this.uncount();
+    this.freeSlots((slot) => !kept.has(accountOf(slot)));
+
+    const parts = { earlier: this, added, answer, elapsedMs };
+    this.decision = charges.length > 0 ? joinDecisions(charges, parts) : undefined;
+    this.decidedAt += elapsedMs;
+    this.charges = charges;
+    this.unlimited = unlimited;
+    this.payments = undefined;
+    this.open(added, answer);
+    if (isRefused) return;
+    if (tally) this.countIn(tally);
+    // A response that came before the end of the body may have settled some charges already.
+    for (const payment of this.paid()) {
+      const before = earlier.get(accountOf(payment.charge));
+      if (before === undefined) continue;
+      this.spend(payment.charge, before.cost - before.charge.cost);
+      payment.cost += before.cost - before.charge.cost;
+      payment.isClosed = before.isClosed;
+    }
   }
 
-  /** The response is over, or its caller has left. Gives what the store answers for each slot. */
+  leaveQueue(): void {
+    this.queuePlace?.release();
+    this.queuePlace = undefined;
+  }
+
+  /** Its work is over. Gives what the store answers for each slot. */
   release(): (void | Promise<void>)[] {
     this.leaveQueue();
-    if (!this.handlerRuns) return this.freeSlots();
-    this.deadline ??= unref(setTimeout(() => this.freeSlots(), ABANDONED_SLOT_MS));
-    return [];
+    return this.freeSlots();
   }
 
-  private freeSlots(): (void | Promise<void>)[] {
-    clearTimeout(this.deadline);
-    return this.releases?.splice(0).map((release) => this.watch(release())) ?? [];
+  /** Holds the slots that a decision gave. */
+  private open(charges: readonly SettledCharge[], decision: Decision | undefined): void {
+    this.isOpen =
+      (this.decision?.allowed ?? true) &&
+      !(this.charges.every(isFinal) && this.unlimited.every(isFinal));
+    if (!this.isOpen) return;
+    for (const [slot, part] of taken(charges, decision, true)) {
+      this.slots ??= [];
+      this.slots.push([slot, this.front.store.hold(slot, part)]);
+    }
   }
 
-  /** The charges that took slots, or else tokens, each with the decision that says when. */
-  private charged(slots: boolean): [SettledCharge, Decision][] {
-    const { decision } = this;
-    if (decision === undefined) return [];
-    // A shadow limit without room was not charged.
-    return decision.outcomes.flatMap(({ limit, allowed, part = decision }, i) =>
-      allowed && hasSlots(limit) === slots ? [[this.charges[i] as SettledCharge, part]] : [],
-    );
+  private freeSlots(isChosen = (_: SettledCharge): boolean => true): (void | Promise<void>)[] {
+    const { slots } = this;
+    if (slots === undefined) return [];
+    this.slots = slots.filter(([slot]) => !isChosen(slot));
+    return slots.filter(([slot]) => isChosen(slot)).map(([, free]) => this.reportFailure(free()));
   }
 
   private paid(): Payment[] {
+    const paymentOf = (charge: SettledCharge, part?: Decision): Payment => ({
+      charge,
+      at: part && toMicroseconds(part.at),
+      cost: charge.cost,
+      isClosed: false,
+    });
     this.payments ??= [
-      ...this.charged(false).map(([charge, { at }]) => ({
-        charge,
-        at: toMicroseconds(at),
-        cost: charge.cost,
-      })),
-      ...this.unlimited.map((charge) => ({ charge, at: undefined, cost: charge.cost })),
+      ...taken(this.charges, this.decision, false).map(([charge, part]) => paymentOf(charge, part)),
+      ...this.unlimited.map((charge) => paymentOf(charge)),
     ];
     return this.payments;
   }
 
   private correct(payment: Payment, cost: number): void {
-    if (cost === payment.cost) return;
-    const { limit, key } = payment.charge;
-    const correction = { limit, key, cost: cost - payment.cost };
-    payment.cost = cost;
+    const change = cost - payment.cost;
+    if (change === 0) return;
     this.correctedAt = performance.now();
-    this.corrections = (this.corrections ?? new Map()).set(payment.charge, cost);
-    this.spend(payment.charge, correction.cost);
-    if (payment.at === undefined) return;
-    // A request that is turned away was never reported as charged.
-    if (this.fault === undefined) this.front.observer.corrected?.(correction);
-    this.watch(this.front.store.adjust([correction], payment.at));
+    this.spend(payment.charge, change);
+    this.adjust(payment, change);
+  }
+
+  private adjust(payment: Payment, change: number): void {
+    payment.cost += change;
+    if (payment.at === undefined || change === 0) return;
+    const correction = { limit: payment.charge.limit, key: payment.charge.key, cost: change };
+    if (this.isReported) this.front.observer.corrected?.(correction);
+    this.reportFailure(this.front.store.adjust([correction], payment.at));
+  }
+
+  private uncount(): void {
+    this.tally?.count(-1, 0);
+    this.tally = undefined;
   }
 
   /** A request with several keys of one limit counts once. */
   private spend(charge: SettledCharge, tokens: number): void {
     const { limit } = charge;
+    if (this.tally === undefined || limit.shadow || hasSlots(limit)) return;
     const isFirst = (this.charges.find((each) => each.limit === limit) ?? charge) === charge;
-    if (isFirst && !limit.shadow && !hasSlots(limit)) this.tally?.spend(limit.name, tokens);
+    if (isFirst) this.tally.spend(limit.name, tokens);
   }
 
-  private watch(answer: void | Promise<void>): void | Promise<void> {
+  private reportFailure(answer: void | Promise<void>): void | Promise<void> {
     if (answer instanceof Promise) answer.catch((error) => this.front.observer.failed?.(error));
     return answer;
   }
+}
+
+/** The charges that took slots, or else tokens, each with the decision that says when. */
+function taken(
+  charges: readonly SettledCharge[],
+  decision: Decision | undefined,
+  slots: boolean,
+): [SettledCharge, Decision][] {
+  if (decision === undefined) return [];
+  // A shadow limit without room was not charged.
+  return decision.outcomes.flatMap(({ limit, allowed, part = decision }: Outcome, i) =>
+    allowed && hasSlots(limit) === slots ? [[charges[i] as SettledCharge, part]] : [],
+  );
 }

@@ -1,8 +1,13 @@
+// This folder charges requests. The admitter asks the store and the bans, and gives an admission,
+// which can later be settled, refunded or released.
+
+import { Budget } from '../core/budget.ts';
 import type { Decision } from '../core/decision.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { Admission, type FrontState } from './admission.ts';
 import type { Bans } from './bans.ts';
+import { unpaidAmong } from './revision.ts';
 import type { SettledCharge } from './settlement.ts';
 
 export interface AdmitOptions {
@@ -10,6 +15,10 @@ export interface AdmitOptions {
   readonly fault?: FaultCode | undefined;
   /** The most requests in queues at once. Without it, the caller waits out its own delay. */
   readonly maxWaiting?: number | undefined;
+  /** Whose request it is. When the queues are full, the client with the most in them gives way. */
+  readonly caller?: { readonly client: string } | undefined;
+  /** Set if `revise` will follow. The observer then hears of it only later, unless it is refused. */
+  readonly isProvisional?: boolean | undefined;
   /** When to stop waiting for a shared store, on `performance.now()`. */
   readonly deadline?: number | undefined;
   /** What limits that are lifted would have charged. It is counted, and no store hears of it. */
@@ -23,7 +32,8 @@ const mayWait = (charge: Charge): boolean => charge.limit.sync !== 'periodic' ||
 
 /** The one place where a front's requests are charged. */
 export class Admitter implements FrontState {
-  waiting = 0;
+  /** The places in queues. */
+  readonly waiting = new Budget(0);
 
   constructor(
     readonly store: Store,
@@ -36,17 +46,38 @@ export class Admitter implements FrontState {
     charges: readonly SettledCharge[],
     options: AdmitOptions = {},
   ): Admission | Promise<Admission> {
-    if (charges.length === 0) return this.conclude(charges, undefined, options);
+    if (charges.length === 0) return this.open(charges, undefined, options);
     const answer = this.unlessBanned(charges, options, true);
     return answer instanceof Promise
-      ? answer.then((decision) => this.conclude(charges, decision, options))
-      : this.conclude(charges, answer, options);
+      ? answer.then((decision) => this.open(charges, decision, options))
+      : this.open(charges, answer, options);
   }
 
-  /** Refuses a request that is sure to be refused for these charges. It charges nothing. */
-  async refuseEarly(charges: readonly SettledCharge[]): Promise<Admission | undefined> {
-    const decision = charges.length > 0 ? await this.unlessBanned(charges, {}, false) : undefined;
-    return decision?.allowed === false ? this.conclude(charges, decision, {}) : undefined;
+  /** Makes `charges` those of a provisional admission. If the new ones are refused, none is charged. */
+  revise(
+    admission: Admission,
+    charges: readonly SettledCharge[],
+    options: AdmitOptions,
+  ): void | Promise<void> {
+    // It has lost its place in a queue meanwhile.
+    if (!admission.allowed) return undefined;
+    const added = unpaidAmong(charges, admission.charges);
+    const answer = added.length > 0 ? this.unlessBanned(added, options, true) : undefined;
+    return whenAnswered(answer, (decision) => {
+      if (admission.fault) return this.takeBack(added, decision);
+      admission.revise(charges, options.unlimited, added, decision);
+      return this.conclude(admission, options);
+    });
+  }
+
+  /** Tells the observer what became of a request, unless it has been told. */
+  report(admission: Admission): void {
+    if (admission.isReported) return;
+    admission.isReported = true;
+    const { fault, decision, charges } = admission;
+    if (fault === 'TOO_MANY_WAITING') this.observer.rejected?.(fault);
+    else if (fault) this.observer.rejected?.(fault, decision, charges);
+    else if (decision) this.observer.decided?.(decision, charges);
   }
 
   /** The answer that `decide` would give. It changes nothing. */
@@ -87,37 +118,51 @@ export class Admitter implements FrontState {
   ): Promise<Decision> {
     const [decision] = await Promise.all([answer, bans.loading]);
     const refusal = bans.refusal(charges);
-    if (refusal && spend) {
-      const admission = new Admission(charges, decision, {
-        store: this.store,
-        observer: {},
-        waiting: 0,
-      });
-      admission.cancel();
-      admission.release();
-    }
+    if (refusal && spend) this.takeBack(charges, decision);
     return refusal ?? decision;
   }
 
-  private conclude(
+  /** Undoes a decision of which nobody has been told. */
+  private takeBack(charges: readonly Charge[], decision: Decision | undefined): void {
+    const admission = new Admission(charges, decision, this);
+    admission.cancel();
+    admission.release();
+  }
+
+  private open(
     charges: readonly SettledCharge[],
     decision: Decision | undefined,
-    { fault, maxWaiting, unlimited }: AdmitOptions,
+    options: AdmitOptions,
   ): Admission {
-    const admission = new Admission(charges, decision, this, unlimited);
-    if (admission.allowed) admission.fault = fault;
-    if (maxWaiting !== undefined && admission.delayMs > 0 && decision?.allowed) {
-      if (this.waiting < maxWaiting) {
-        admission.joinQueue();
-      } else {
-        admission.fault = 'TOO_MANY_WAITING';
-        admission.cancel();
-        admission.release();
-      }
-    }
-    if (admission.fault === 'TOO_MANY_WAITING') this.observer.rejected?.(admission.fault);
-    else if (admission.fault) this.observer.rejected?.(admission.fault, decision, charges);
-    else if (decision) this.observer.decided?.(decision, charges);
+    const admission = new Admission(charges, decision, this, options.unlimited);
+    if (options.isProvisional) admission.decidedAt = performance.now();
+    this.conclude(admission, options);
     return admission;
+  }
+
+  private conclude(admission: Admission, options: AdmitOptions): void {
+    const { fault, maxWaiting, caller, isProvisional } = options;
+    if (admission.allowed) admission.fault = fault;
+    if (maxWaiting === undefined || admission.delayMs === 0 || !admission.decision?.allowed) {
+      admission.leaveQueue();
+    } else if (admission.queuePlace === undefined) {
+      this.waiting.capacity = maxWaiting;
+      admission.queuePlace = this.waiting.claim(caller?.client ?? '', () =>
+        this.displace(admission),
+      );
+      admission.queuePlace.resize(1);
+    }
+    if (!isProvisional || !admission.allowed) this.report(admission);
+  }
+
+  /** The queues are full, and this request's client has the most in them. */
+  private displace(admission: Admission): void {
+    admission.fault = 'TOO_MANY_WAITING';
+    admission.cancel();
+    admission.release();
+    // If it has been waiting, it was reported as allowed, and that no longer holds.
+    admission.isReported = false;
+    this.report(admission);
+    admission.onDisplaced?.();
   }
 }

@@ -1,21 +1,10 @@
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
+import type { Certificate, Endpoint } from '../transport/listen.ts';
 
 export const PROXY_NAMES = ['nginx', 'ingress-nginx', 'caddy', 'traefik', 'envoy'] as const;
 export type ProxyName = (typeof PROXY_NAMES)[number];
-
-export interface Endpoint {
-  /** Undefined for every interface. */
-  readonly host: string | undefined;
-  readonly port: number;
-}
-
-/** A PEM certificate chain and its key. */
-export interface Certificate {
-  readonly cert: string;
-  readonly key: string;
-}
 
 export interface Admin {
   readonly listen: Endpoint;
@@ -40,6 +29,8 @@ export interface Config extends Policy {
   readonly hash: string;
   readonly maxKeys: number;
   readonly maxConnections: number | undefined;
+  /** The bytes that all requests together may hold. */
+  readonly maxBuffered: number;
   readonly drainDelayMs: number;
   readonly drainTimeoutMs: number;
 }

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { Cors } from '../policy/settings.ts';
+import type { Cors } from '../http/cors.ts';
 import { either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
 
 const origins = oneOrList(

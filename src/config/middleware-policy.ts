@@ -10,6 +10,7 @@ const SERVER_SETTINGS = [
   'forwardAuth',
   'workers',
   'maxConnections',
+  'maxBuffered',
   'drainDelay',
   'drainTimeout',
 ];

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import type { z } from 'zod';
-import type { Certificate, Endpoint } from './config.ts';
+import type { Certificate, Endpoint } from '../transport/listen.ts';
 import { section, text } from './fields.ts';
 import { describeFileFault } from './problems.ts';
 

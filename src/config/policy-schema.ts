@@ -1,15 +1,17 @@
 import { z } from 'zod';
 import { readChoice } from '../core/values.ts';
 import { parseHeaderName } from '../http/headers.ts';
-import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
+import { MAX_PATH_LENGTH } from '../http/request.ts';
 import { KEY_PLACE_FORMS, parseKeyPlace } from '../policy/key-places.ts';
 import { MAX_HOPS, readHeaderStyles, readTrust, STYLE_CHOICES } from '../policy/options.ts';
 import { parsePathPattern } from '../policy/paths.ts';
 import { createPolicy } from '../policy/policy.ts';
 import { DECISION_LOGS } from '../policy/settings.ts';
+import { DEFAULT_MAX_BUFFERED } from '../transport/budgets.ts';
+import type { Endpoint } from '../transport/listen.ts';
 import { adminSchema } from './admin-schema.ts';
 import { named } from './allowances.ts';
-import { type Config, type Endpoint, PROXY_NAMES } from './config.ts';
+import { type Config, PROXY_NAMES } from './config.ts';
 import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
 import { corsSchema } from './cors-schema.ts';
 import {
@@ -114,7 +116,10 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
     maxConnections: wholeNumber(1)
       .optional()
-      .describe("Callers' connections at once. Default: 50000."),
+      .describe("Callers' connections at once. Default: 20000."),
+    maxBuffered: size
+      .optional()
+      .describe('The bytes that all requests together may hold. Default: 128MiB.'),
     drainDelay: duration(0).optional().describe('The time to serve on after SIGTERM. Default: 0s.'),
     drainTimeout: duration(0).optional().describe('The time to finish on SIGTERM. Default: 25s.'),
   })
@@ -204,6 +209,11 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
         admin,
         maxKeys,
         maxConnections: written.maxConnections,
+        // A body may be held both as it was sent and decoded.
+        maxBuffered: Math.max(
+          written.maxBuffered ?? DEFAULT_MAX_BUFFERED,
+          3 * (written.maxBody ?? 0),
+        ),
         drainDelayMs: written.drainDelay ?? 0,
         drainTimeoutMs,
       };

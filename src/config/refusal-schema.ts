@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { toWire } from '../core/text.ts';
+import type { Refusal } from '../http/refusal.ts';
 import { joinRefusals, misspellingIn } from '../policy/refusals.ts';
-import type { Refusal } from '../policy/settings.ts';
 import type { ProxyName } from './config.ts';
 import { either, isMapValue, scalar, section, wholeNumber } from './fields.ts';
 import type { Path, ReportProblem } from './problems.ts';

@@ -1,7 +1,7 @@
 import { Allowances, type Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
-import { DEFAULT_OUTPUT_RESERVATION } from '../metering/llm/requests.ts';
+import { DEFAULT_OUTPUT_RESERVATION, tokenPricing } from '../metering/llm/requests.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { isVerified } from '../policy/keys.ts';
 import { readKeyOptions, settlementOf } from '../policy/options.ts';
@@ -84,7 +84,7 @@ function ruleFrom(
     by,
     cost: cost ?? (tokens && DEFAULT_OUTPUT_RESERVATION),
     costs,
-    tokens,
+    tokens: tokens && tokenPricing(tokens),
     settlement: settlementOf(tokens ? `tokens:${tokens}` : settle, refundOn),
     plans,
     overrides,

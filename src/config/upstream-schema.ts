@@ -4,7 +4,7 @@ import { HOP_BY_HOP, hyphenated, parseHeaderName } from '../http/headers.ts';
 import { isAuthority } from '../http/target.ts';
 import { parsePathPattern } from '../policy/paths.ts';
 import type { Route, Upstream } from '../policy/settings.ts';
-import type { Endpoint } from './config.ts';
+import type { Endpoint } from '../transport/listen.ts';
 import { duration, either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
 import { matches } from './match-schema.ts';
 import { certificateFile } from './network-schema.ts';

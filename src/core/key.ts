@@ -11,6 +11,9 @@ import { fromUtf8, utf8Of } from './text.ts';
 /** The longest key, in UTF-16 code units. */
 export const MAX_KEY_LENGTH = 1024;
 
+/** A request that gives several values is charged to each, up to this many keys of one limit. */
+export const MAX_KEYS_PER_LIMIT = 16;
+
 export const GLOBAL_KEY = 'global';
 
 /** Makes text safe to join with `:` or `|`, so that different parts never give the same key. */

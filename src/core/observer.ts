@@ -28,7 +28,8 @@ export type FaultCode =
 export type TokenBasis = 'reported' | 'estimated' | 'reserved';
 
 /** Why the server closed a caller's connection. */
-export type CutCause = 'idle_at_limit' | 'unread_response' | 'silent_upload';
+export type CutCause =
+  'idle_at_limit' | 'busy_at_limit' | 'over_buffered' | 'unread_response' | 'silent_upload';
 
 /** One request and what became of it, as the decision log has it. */
 export interface DecisionRecord {

@@ -1,4 +1,5 @@
-import { type HeaderList, headerText } from '../http/quota-headers.ts';
+import type { HeaderList } from '../http/fields.ts';
+import { headerText } from '../http/quota-headers.ts';
 import type { PolicyRequest } from '../policy/request.ts';
 
 /** What an upstream is told of a request: its id, and who is known to be calling. */

@@ -41,7 +41,31 @@ export function recordOf(
   };
 }
 
-export function overridesOf({ request }: Evaluation): Overrides | undefined {
+export function isLogged({ policy }: Evaluation, { allowed }: Admission): boolean {
+  return policy.decisionLog === 'all' || (policy.decisionLog === 'refused' && !allowed);
+}
+
+/** The decision log's line for a request that has ended. `decidedAt` is by `performance.now()`. */
+export function finalRecordOf(
+  evaluation: Evaluation,
+  admission: Admission,
+  decidedAt: number,
+  status: number | undefined,
+): DecisionRecord {
+  const now = performance.now();
+  const msUntil = (time: number): number =>
+    Math.max(0, Math.round(time - decidedAt - admission.delayMs));
+  return {
+    ...recordOf(evaluation, admission, admission.decision?.at ?? Date.now() - (now - decidedAt)),
+    exempt: evaluation.exemption && true,
+    overrides: overridesOf(evaluation),
+    status: status || undefined,
+    durationMs: msUntil(now),
+    settledAfterMs: admission.correctedAt && msUntil(admission.correctedAt),
+  };
+}
+
+function overridesOf({ request }: Evaluation): Overrides | undefined {
   const [methods = [], hosts = [], paths = []] = [
     request.methods,
     request.hosts,

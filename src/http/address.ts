@@ -71,6 +71,9 @@ export function addressKey({ ip, text }: Address, ipv6Prefix: number): string {
   return ip.kind() === 'ipv4' ? text : networkOf(ip, ipv6Prefix);
 }
 
+/** Whom a budget counts against. */
+export const clientKeyOf = (address: Address): string => addressKey(address, 64);
+
 /** The range of this length that holds an address, in its one spelling. */
 export function networkOf(ip: Ip, bits: number): string {
   const bytes = ip.toByteArray().map((byte, i) => {

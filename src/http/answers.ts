@@ -1,10 +1,6 @@
-import { MAX_KEY_LENGTH } from '../core/key.ts';
-import { MAX_JSON_DEPTH } from '../metering/json-scanner.ts';
-import { MAX_PATH_LENGTH } from '../policy/evaluation.ts';
-import { MAX_KEYS_PER_LIMIT } from '../policy/keys.ts';
-import type { HeaderList } from './quota-headers.ts';
-
-export const MAX_HEADER_KIB = 64;
+import { MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT } from '../core/key.ts';
+import type { HeaderList } from './fields.ts';
+import { MAX_HEADER_KIB, MAX_JSON_DEPTH, MAX_PATH_LENGTH } from './request.ts';
 
 /** A response that Weirgate gives itself. */
 export interface HttpAnswer {

@@ -1,8 +1,12 @@
-import { allowsOrigin } from '../policy/evaluation.ts';
-import type { PolicyRequest } from '../policy/request.ts';
-import type { Cors } from '../policy/settings.ts';
 import type { HttpAnswer } from './answers.ts';
-import type { HeaderList } from './quota-headers.ts';
+import type { HeaderList } from './fields.ts';
+import type { HeaderReader } from './headers.ts';
+
+export interface Cors {
+  /** As a browser writes them, or `*`. */
+  readonly origins: readonly string[];
+  readonly credentials: boolean;
+}
 
 const ALLOW_ORIGIN = 'access-control-allow-origin';
 const PREFLIGHT_LIFE_S = '600';
@@ -13,8 +17,21 @@ const EXPOSED = [
   'ratelimit, ratelimit-policy, ratelimit-limit, ratelimit-remaining, ratelimit-reset',
 ].join(', ');
 
+function allowsOrigin({ origins }: Cors, request: HeaderReader): boolean {
+  return origins.includes('*') || origins.includes(request.headers('origin').join());
+}
+
+/** Whether a request is a browser's preflight from an allowed origin. */
+export function isPreflight(cors: Cors, method: string, request: HeaderReader): boolean {
+  return (
+    method === 'OPTIONS' &&
+    request.headers('access-control-request-method').some(Boolean) &&
+    allowsOrigin(cors, request)
+  );
+}
+
 /** What lets the calling page read a response, if its origin is allowed. */
-export function corsHeaders(cors: Cors, request: PolicyRequest): HeaderList {
+export function corsHeaders(cors: Cors, request: HeaderReader): HeaderList {
   const { origins, credentials } = cors;
   if (origins.includes('*')) return [ALLOW_ORIGIN, '*', 'access-control-expose-headers', EXPOSED];
   if (!allowsOrigin(cors, request)) return ['vary', 'origin'];
@@ -25,7 +42,7 @@ export function corsHeaders(cors: Cors, request: PolicyRequest): HeaderList {
   ];
 }
 
-export function preflightAnswer(request: PolicyRequest): HttpAnswer {
+export function preflightAnswer(request: HeaderReader): HttpAnswer {
   const method = request.headers('access-control-request-method').join(', ');
   const names = request.headers('access-control-request-headers').join(', ');
   const headers = [

@@ -1,10 +1,10 @@
 import { SECOND } from '../core/clock.ts';
 import { type Decision, type Outcome, tightestOf } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
-import type { HeaderStyle } from '../policy/options.ts';
+import type { HeaderList } from './fields.ts';
 
-/** Names in lower case and values, in turn. */
-export type HeaderList = string[];
+export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
+export type HeaderStyle = (typeof HEADER_STYLES)[number];
 
 type Writer = (headers: HeaderList, decision: Decision, tightest: Outcome) => void;
 

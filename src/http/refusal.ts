@@ -1,8 +1,16 @@
 import type { Decision, Outcome } from '../core/decision.ts';
 import { toWire } from '../core/text.ts';
-import type { Refusal } from '../policy/settings.ts';
 import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
-import { type HeaderList, headerText } from './quota-headers.ts';
+import type { HeaderList } from './fields.ts';
+import { headerText } from './quota-headers.ts';
+
+/** A team's own answer to a refused request. Its texts may hold `{retryAfter}`, `{limit}` and `{requestId}`. */
+export interface Refusal {
+  readonly status?: number | undefined;
+  /** Names in lower case, and values as they go on the wire. */
+  readonly headers?: ReadonlyMap<string, string> | undefined;
+  readonly body?: { readonly text: string; readonly isJson: boolean } | undefined;
+}
 
 const PLACEHOLDER = /\{(retryAfter|limit|requestId)\}/g;
 

@@ -1,4 +1,5 @@
-export const MAX_JSON_DEPTH = 128;
+import { MAX_JSON_DEPTH } from '../http/request.ts';
+
 const MAX_KEY_LENGTH = 1024;
 const MAX_WORD_LENGTH = 1024;
 
@@ -14,6 +15,14 @@ export interface JsonVisitor {
   text?(path: readonly string[], piece: string, isFirst: boolean, isKey: boolean): void;
   /** Each number or other bare word. */
   word?(path: readonly string[]): void;
+  /** Where each value lies in all the text so far. `depth` counts the objects and lists around it. */
+  span?(
+    path: readonly string[],
+    depth: number,
+    start: number,
+    end: number,
+    isObject: boolean,
+  ): void;
 }
 
 const STRING_END = /["\\]/g;
@@ -32,6 +41,11 @@ export class JsonScanner {
   private kept = '';
   private room = 0;
   private isFirstPiece = false;
+  /** What the visitor wants of the values under each open key. A list's entries share one answer. */
+  private readonly wanted: (number | undefined)[] = [];
+  /** How much text came before the present piece, and where the open value at each depth began. */
+  private offset = 0;
+  private readonly starts: number[] = [];
 
   constructor(private readonly visitor: JsonVisitor) {}
 
@@ -42,6 +56,7 @@ export class JsonScanner {
       else if (text.charCodeAt(at) <= 32 && text.charCodeAt(at) >= 9) at++;
       else at = this.readMark(text, at);
     }
+    this.offset += text.length;
   }
 
   end(): void {
@@ -52,6 +67,7 @@ export class JsonScanner {
   private readMark(text: string, at: number): number {
     const { expected, closers, path } = this;
     const mark = text[at];
+    if (expected === 'value') this.starts[closers.length] = this.offset + at;
     if (mark === '"' && (expected === 'key' || expected === 'value')) {
       this.begin('string');
     } else if (mark === ':' && expected === 'colon') {
@@ -63,7 +79,7 @@ export class JsonScanner {
       (expected === 'comma' || expected === (mark === '}' ? 'key' : 'value'))
     ) {
       if (closers.pop() === '}') path.pop();
-      this.afterValue();
+      this.afterValue(at + 1, mark === '}');
     } else if (expected !== 'value') {
       throw new JsonError('it is malformed');
     } else if (mark === '{' || mark === '[') {
@@ -80,7 +96,7 @@ export class JsonScanner {
     if (closers.push(mark === '{' ? '}' : ']') > MAX_JSON_DEPTH)
       throw new JsonError('it is nested too deeply');
     if (mark === '[') return;
-    if (visitor.wants(path) > 0) visitor.value(path, '');
+    if (this.wants() > 0) visitor.value(path, '');
     path.push('');
     this.expected = 'key';
   }
@@ -90,7 +106,7 @@ export class JsonScanner {
     this.kept = '';
     this.isFirstPiece = true;
     if (kind === 'word') this.room = MAX_WORD_LENGTH;
-    else this.room = this.expected === 'key' ? MAX_KEY_LENGTH : this.visitor.wants(this.path);
+    else this.room = this.expected === 'key' ? MAX_KEY_LENGTH : this.wants();
   }
 
   private keep(piece: string): void {
@@ -106,12 +122,12 @@ export class JsonScanner {
     const { kept, path, visitor } = this;
     if (kept === '' || kept.length > this.room) throw new JsonError('it is malformed');
     visitor.word?.(path);
-    if (visitor.wants(path) > 0) {
+    if (this.wants() > 0) {
       // Servers read 1, 1.0 and 1e0 as one number.
       const number = Number(kept);
       visitor.value(path, Number.isSafeInteger(number) ? `${number}` : kept === 'null' ? '' : kept);
     }
-    this.afterValue();
+    this.afterValue(end);
     return end;
   }
 
@@ -127,24 +143,39 @@ export class JsonScanner {
     this.keep(piece);
     this.visitor.text?.(this.path, piece, this.isFirstPiece, this.expected === 'key');
     this.isFirstPiece = false;
-    if (end < text.length) this.endString();
+    if (end < text.length) this.endString(end + 1);
     return end + 1;
   }
 
-  private endString(): void {
+  private endString(end: number): void {
     const { kept, room, path } = this;
     const text = kept.length > room ? undefined : unescaped(kept);
     if (this.expected === 'key') {
       path[path.length - 1] = text ?? '';
+      this.wanted[path.length] = undefined;
       this.within = undefined;
       this.expected = 'colon';
       return;
     }
     if (room > 0) this.visitor.value(path, text);
-    this.afterValue();
+    this.afterValue(end);
   }
 
-  private afterValue(): void {
+  private wants(): number {
+    const { wanted, path } = this;
+    wanted[path.length] ??= this.visitor.wants(path);
+    return wanted[path.length] as number;
+  }
+
+  private afterValue(end: number, isObject = false): void {
+    const depth = this.closers.length;
+    this.visitor.span?.(
+      this.path,
+      depth,
+      this.starts[depth] as number,
+      this.offset + end,
+      isObject,
+    );
     this.within = undefined;
     this.expected = this.closers.length > 0 ? 'comma' : 'value';
   }

@@ -1,135 +1,102 @@
 import type { Transform } from 'node:stream';
-import { Relay } from '../fronts/gateway/relay.ts';
-import type { Passage } from '../gate/gate.ts';
-import {
-  type Fields,
-  fieldValue,
-  isEventStream,
-  NO_BYTES,
-  type ResponseHead,
-} from '../transport/http1/parser.ts';
-import type { Exchange } from '../transport/http1/server-request.ts';
-import { decoderFor } from './codings.ts';
+import { type Fields, fieldValue, isEventStream, type ResponseHead } from '../http/fields.ts';
+import { NO_BYTES } from '../transport/request-body.ts';
+import type { AnswerListener } from '../transport/upstream/call.ts';
+import { decoderFor, isIdentity, readableAmong } from './codings.ts';
 import { UnaskedUsageFilter } from './llm/unasked-usage.ts';
 import type { ResponseMeter } from './response-meter.ts';
 
-const LINGER_MS = 2000;
-const LONGEST_LINGER_MS = 600_000;
+/** The new values of some request headers, or undefined for those that are dropped. */
+export type ChangedHeaders = ReadonlyMap<string, string | undefined>;
 
-export interface Settling {
-  /** Set if a limit settles from the body. */
-  readonly meter: ResponseMeter | undefined;
-  /** Whether the gateway asked for a usage event that the caller did not. */
-  readonly hidesUsage: boolean;
-  /** The relays whose callers have left. */
-  readonly lingering: Set<SettlingRelay>;
+/** The request headers that keep an answer whole and readable. A rewritten request is decoded, and its answer is edited. */
+export function meteredHeaders(fields: Fields, isRewritten: boolean): ChangedHeaders {
+  const changed = new Map([
+    ['accept-encoding', readableAmong(isRewritten ? '' : fieldValue(fields, 'accept-encoding'))],
+    ['range', undefined],
+    ['x-goog-fieldmask', undefined],
+  ]);
+  return isRewritten ? changed.set('content-encoding', undefined) : changed;
 }
 
-/** A relay whose answer has the real cost. It reads that as it passes, and for a moment after a hang-up. */
-export class SettlingRelay extends Relay {
+/** Where a metered answer goes on to. */
+export interface AnswerSink extends AnswerListener {
+  readonly isBackedUp: boolean;
+  /** Asks the upstream for more. */
+  resume(): void;
+}
+
+/** Shows an upstream's answer to a meter as it passes, so that the cost is settled before its end. */
+export class MeteredAnswer implements AnswerListener {
   private decoder: Transform | undefined = undefined;
   private isReadable = true;
   private filter: UnaskedUsageFilter | undefined = undefined;
-  private linger: NodeJS.Timeout | undefined = undefined;
-  private isOver = false;
 
   constructor(
-    exchange: Exchange,
-    passage: Passage,
-    stallMs: number,
-    private readonly settling: Settling,
-  ) {
-    super(exchange, passage, stallMs);
-  }
+    readonly meter: ResponseMeter,
+    /** Whether the gateway asked for a usage event that the caller did not. */
+    private readonly hidesUsage: boolean,
+    private readonly next: AnswerSink,
+  ) {}
 
-  override onHead(head: ResponseHead): void {
-    const { meter, hidesUsage } = this.settling;
+  onHead(head: ResponseHead): void {
     const { status, fields } = head;
-    const coding = fieldValue(fields, 'content-encoding')?.toLowerCase().replace('identity', '');
-    if (meter && coding) this.decodeWith(decoderFor(coding), meter);
-    meter?.begin(status, isEventStream(fields) && this.isReadable);
+    const coding = fieldValue(fields, 'content-encoding');
+    if (!isIdentity(coding)) this.decodeWith(decoderFor(coding)?.());
+    this.meter.begin(status, isEventStream(fields) && this.isReadable);
     // Servers that imitate an API often get a stream's Content-Type wrong.
     const isStream = status === 200 && !fieldValue(fields, 'content-type')?.includes('json');
-    if (hidesUsage && this.isReadable && isStream) this.filter = new UnaskedUsageFilter();
-    super.onHead(this.filter ? { ...head, fields: asDecoded(fields) } : head);
-    // A cost in the head can be outranked only by a trailer, and those need chunks.
-    if (meter === undefined && fields.framing !== 'chunked') this.isOver = true;
-    if (this.isOver && this.linger) this.stop();
+    if (this.hidesUsage && this.isReadable && isStream) this.filter = new UnaskedUsageFilter();
+    this.next.onHead(this.filter ? { ...head, fields: asDecoded(fields) } : head);
   }
 
-  override onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {
+  onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {
     const { decoder } = this;
     if (decoder === undefined) {
-      if (this.isReadable) this.settling.meter?.push(piece);
+      if (this.isReadable) this.meter.push(piece);
       return this.pass(piece, isLast, trailers);
     }
-    const isDecoding = decoder.write(piece);
+    const decoderHasRoom = decoder.write(piece);
     // The caller gets the end only once the cost is settled.
     if (isLast)
       decoder.once('close', () => this.pass(this.filter ? NO_BYTES : piece, true, trailers)).end();
-    return (
-      (isLast || this.filter !== undefined || this.pass(piece, false)) &&
-      isDecoding &&
-      (this.exchange.gone || !this.exchange.line.writer.isBackedUp)
-    );
+    else if (this.filter === undefined) this.pass(piece, false);
+    return decoderHasRoom && !this.next.isBackedUp;
   }
 
-  override onFailure(error: NodeJS.ErrnoException, mayBeSeen: boolean): void {
-    super.onFailure(error, mayBeSeen);
-    this.finish(false);
+  onFailure(error: NodeJS.ErrnoException): void {
+    this.next.onFailure(error);
   }
 
-  override abandon(): void {
-    if (this.isOver || this.settling.meter?.hasAll || this.exchange.body?.isComplete === false) {
-      this.stop();
-      return;
-    }
-    this.linger = setTimeout(
-      () => this.stop(),
-      this.settling.meter?.needsEnd ? LONGEST_LINGER_MS : LINGER_MS,
-    );
-    this.settling.lingering.add(this);
-    this.resume();
+  /** Settles by what has been read, if the answer has not come to its end. */
+  close(): void {
+    this.meter.end(false);
+    this.decoder?.destroy();
   }
 
-  /** Cancels the call, and settles it by what has been read. */
-  stop(): void {
-    super.abandon();
-    this.settling.meter?.leave();
-    this.finish(false);
-  }
-
-  private decodeWith(decoder: Transform | undefined, meter: ResponseMeter): void {
+  private decodeWith(decoder: Transform | undefined): void {
     this.isReadable = decoder !== undefined;
     this.decoder = decoder
       ?.on('data', (piece: Buffer) => {
-        meter.push(piece);
+        this.meter.push(piece);
         if (this.filter) this.pass(piece, false);
       })
-      .on('drain', () => this.resume())
-      .on('error', () => {
+      .on('drain', () => this.next.resume())
+      .on('error', (error) => {
         this.isReadable = false;
         this.decoder = undefined;
         // What the caller gets was to come from the decoder.
-        if (this.filter) this.exchange.line.cut();
-        this.resume();
+        if (this.filter) this.next.onFailure(error);
+        else this.next.resume();
       });
   }
 
   private pass(piece: Buffer, isLast: boolean, trailers?: Fields): boolean {
-    if (isLast) this.finish(true);
+    if (isLast) this.meter.end(true);
     const shown = this.filter
       ? Buffer.from(this.filter.push(piece.toString('latin1'), isLast), 'latin1')
       : piece;
-    return super.onBody(shown, isLast, trailers);
-  }
-
-  private finish(isWhole: boolean): void {
-    this.isOver = true;
-    clearTimeout(this.linger);
-    this.settling.lingering.delete(this);
-    this.settling.meter?.end(isWhole);
-    this.decoder?.destroy();
+    return this.next.onBody(shown, isLast, trailers);
   }
 }
 

@@ -5,6 +5,7 @@ import type { PolicyRequest } from '../policy/request.ts';
 import {
   asksForStream,
   inputEstimateOf,
+  lacksUsage,
   mostOutputOf,
   type TokenKind,
   tokensOf,
@@ -17,11 +18,24 @@ const TOKENS_PER_SILENT_SECOND = 100;
 
 const sourceOf = ({ settlement }: SettledCharge): string => settlement?.settle ?? '';
 
-export const readsResponse = (charge: SettledCharge): boolean => sourceOf(charge).includes(':');
-export const countsTokens = (charge: SettledCharge): boolean => sourceOf(charge).startsWith(TOKENS);
+const readsResponse = (charge: SettledCharge): boolean => sourceOf(charge).includes(':');
+const countsTokens = (charge: SettledCharge): boolean => sourceOf(charge).startsWith(TOKENS);
+
+/** Undefined if no limit settles from the body of the response. */
+export function meterFor(
+  admission: Admission,
+  request: PolicyRequest,
+  observer: Observer,
+): ResponseMeter | undefined {
+  return admission.unsettled.some(readsResponse)
+    ? new ResponseMeter(admission, request, observer)
+    : undefined;
+}
 
 /** Settles the charges of one request from the body of its response, however that ends. */
 export class ResponseMeter {
+  /** Whether the request must be rewritten, as its stream would otherwise have no usage. */
+  readonly mustAskForUsage: boolean;
   private reader: ResponseReader | undefined = undefined;
   private status = 0;
   private isSettled = false;
@@ -38,6 +52,7 @@ export class ResponseMeter {
     request: PolicyRequest,
     private readonly observer: Observer,
   ) {
+    this.mustAskForUsage = admission.unsettled.some(countsTokens) && lacksUsage(request);
     this.inputEstimate = inputEstimateOf(request);
     this.mostOutput = mostOutputOf(request, Number.POSITIVE_INFINITY);
     this.isStream = asksForStream(request);

@@ -6,6 +6,8 @@ import { type Logger, LogThrottle } from './log.ts';
 
 const CUTS: Record<CutCause, string> = {
   idle_at_limit: 'at maxConnections, so the longest idle connections were closed',
+  busy_at_limit: 'at maxConnections, so requests of the client with the most were cut',
+  over_buffered: 'at maxBuffered, so requests of the client that holds the most were cut',
   unread_response: 'cut callers who did not read their responses',
   silent_upload: 'cut uploads that had stopped',
 };

@@ -36,7 +36,13 @@ export class Metrics implements Observer {
   private readonly upstreams: UpstreamMetrics;
   private readonly rejections = new Map<FaultCode, number>();
   private readonly badTokens = new Map<string, number>();
-  private readonly cuts = { idle_at_limit: 0, unread_response: 0, silent_upload: 0 };
+  private readonly cuts = {
+    idle_at_limit: 0,
+    busy_at_limit: 0,
+    over_buffered: 0,
+    unread_response: 0,
+    silent_upload: 0,
+  };
   private readonly faults = { forwardedFor: 0, jwks: 0, internal: 0 };
   private readonly reloads = { succeeded: 0, failed: 0, lastSucceeded: true };
 

@@ -28,6 +28,11 @@ export const UNREAD_BODY: BodyFields = { values: () => [undefined], knows: () =>
 export interface BodyNeeds {
   readonly fields: readonly string[];
   readonly estimatesTokens: boolean;
+  /** Whether a limit by method would apply if a form's `_method` named that. */
+  readonly readsMethod: boolean;
+  readonly readsOnlyMethod: boolean;
+  /** Whether a body that cannot be read is refused. It is not for a shadow, or for `_method`. */
+  readonly isRequired: boolean;
 }
 
 /** How many characters of one field are read, in all its values together. */

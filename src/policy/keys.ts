@@ -5,6 +5,7 @@ import {
   fallbackPart,
   GLOBAL_KEY,
   MAX_KEY_LENGTH,
+  MAX_KEYS_PER_LIMIT,
   valuePart,
 } from '../core/key.ts';
 import { compatibleForm, copyOf, toWire, utf8Of } from '../core/text.ts';
@@ -23,9 +24,6 @@ import {
   type SentValue,
   usualAuthorization,
 } from './sent-values.ts';
-
-/** A request that gives several values is charged to each, up to this many keys of one limit. */
-export const MAX_KEYS_PER_LIMIT = 16;
 
 const PLAIN_KINDS = ['ip', 'global', 'endpoint', 'path', 'host', 'consumer', 'tenant'] as const;
 const NAMED_KINDS = ['header', 'query', 'cookie', 'body', 'param', 'jwt'] as const;

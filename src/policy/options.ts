@@ -4,10 +4,8 @@ import type { Settlement } from '../admission/settlement.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { parseRange, type Trust } from '../http/address.ts';
 import { parseHeaderName } from '../http/headers.ts';
+import { HEADER_STYLES, type HeaderStyle } from '../http/quota-headers.ts';
 import type { KeyOptions } from './keys.ts';
-
-export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
-export type HeaderStyle = (typeof HEADER_STYLES)[number];
 
 export const STYLE_CHOICES = [...HEADER_STYLES, 'none'] as const;
 export const MAX_HOPS = 32;

@@ -1,5 +1,8 @@
+// This folder says what a request is charged: its route, its caller, the limits that match it, and
+// their keys and costs. It charges nothing itself, and it also runs off Node.
+
 import type { Observer } from '../core/observer.ts';
-import { Evaluation } from './evaluation.ts';
+import { type Evaluation, evaluate } from './evaluation.ts';
 import { USUAL_KEY_PLACES } from './key-places.ts';
 import type { SentRequest } from './request.ts';
 import type { PolicySettings } from './settings.ts';
@@ -32,7 +35,7 @@ export function createPolicy(given: Partial<PolicySettings>): Policy {
     maxWaiting: given.maxWaiting ?? 10_000,
     maxPathLength: given.maxPathLength,
     evaluate(sent, observer = {}) {
-      return new Evaluation(this, sent, observer).run();
+      return evaluate(this, sent, observer);
     },
   };
 }

@@ -1,4 +1,4 @@
-import type { Refusal } from './settings.ts';
+import type { Refusal } from '../http/refusal.ts';
 
 const PLACEHOLDERS = ['retryAfter', 'limit', 'requestId'];
 const letters = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');

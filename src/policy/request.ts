@@ -1,12 +1,14 @@
-import type { FaultCode, Observer } from '../core/observer.ts';
+import type { Observer } from '../core/observer.ts';
 import {
   type Address,
   clientAddress,
+  clientKeyOf,
   isTrusted,
   parseAddress,
   type Trust,
 } from '../http/address.ts';
 import { HeaderReader } from '../http/headers.ts';
+import type { HttpRequest } from '../http/request.ts';
 import { type BodyFields, NO_BODY, UNREAD_BODY } from './body-fields.ts';
 import type { Identity } from './directory.ts';
 import { cookiesOf, type Field, queryFieldsOf } from './fields.ts';
@@ -17,24 +19,10 @@ const REQUEST_ID = /^[\w.:@/+=;,|#~-]{1,200}$/;
 // The global is a getter, too slow to go through for each request.
 const { crypto } = globalThis;
 
-/** A request as a front hands it over, whatever server or log it came from. */
-export interface SentRequest {
-  readonly method: string;
-  /** The path and query. */
-  readonly target: string;
-  /** The Host header. */
-  readonly authority: string | undefined;
-  /** Names and values in turn. */
-  readonly rawHeaders: readonly string[];
-  /** The other end of the connection. */
-  readonly peer: Address;
-  readonly forwardedFor: string | undefined;
-  /** Set if the front has found it malformed. */
-  readonly fault?: FaultCode | undefined;
-  /** Whether it has a body, which its caller can read on demand. */
-  readonly hasBody?: boolean | undefined;
-  /** Whether it asks for a WebSocket, whose messages no limit sees. */
-  readonly opensTunnel?: boolean | undefined;
+/** A request as a front hands it to a policy. */
+export interface SentRequest extends HttpRequest {
+  /** Set where the front cannot tell who the peer is, so that asking for it would throw. */
+  readonly lacksPeer?: boolean | undefined;
   /** Who is calling, where the front knows that without a key or token. */
   readonly vouched?: Identity | undefined;
 }
@@ -85,6 +73,11 @@ export class PolicyRequest extends HeaderReader {
   get address(): Address {
     this.knownAddress ??= this.findAddress();
     return this.knownAddress;
+  }
+
+  /** Whom the budgets count it against. */
+  get client(): string {
+    return this.sent.lacksPeer ? '' : clientKeyOf(this.address);
   }
 
   /** Its X-Request-Id, or a new one. It is safe in a header, a log or a page. */
@@ -146,9 +139,12 @@ export class PolicyRequest extends HeaderReader {
     return this.knownMethods;
   }
 
-  /** Adds the methods that its body asks for. */
-  readMethodsInForm(): void {
-    this.knownMethods = [...new Set([...this.methods, ...methodsInForm(this.body)])];
+  /** A copy that has this body, and also any methods that its form asks for. */
+  withBody(body: BodyFields, readsMethod: boolean): PolicyRequest {
+    const copy = Object.assign(new PolicyRequest(this.sent, this.trust, this.observer), this);
+    copy.body = body;
+    if (readsMethod) copy.knownMethods = [...new Set([...this.methods, ...methodsInForm(body)])];
+    return copy;
   }
 
   private findAddress(): Address {

@@ -2,13 +2,6 @@ import type { Settlement } from '../admission/settlement.ts';
 import type { Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED, withStrikes } from '../core/limit.ts';
-import {
-  inputEstimateOf,
-  LLM_FIELDS,
-  mostOutputOf,
-  type TokenKind,
-  tokensOf,
-} from '../metering/llm/requests.ts';
 import type { Identity } from './directory.ts';
 import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
 import { type Match, matchAny, matchesStrictly } from './match.ts';
@@ -17,6 +10,18 @@ import type { PolicyRequest, SentRequest } from './request.ts';
 export interface MatchedCost {
   readonly match: readonly Match[];
   readonly cost: number;
+}
+
+/** How a limit on a language model's tokens prices a call. */
+export interface TokenPricing {
+  /** Which tokens it counts. */
+  readonly kind: string;
+  /** The fields of the body that it reads. */
+  readonly fields: readonly string[];
+  isFree(request: PolicyRequest): boolean;
+  cannotMeter(request: PolicyRequest): boolean;
+  /** What to charge until the answer says. `usualOutput` stands in if the call sets no cap. */
+  reservation(request: PolicyRequest, usualOutput: number): number;
 }
 
 /** A limit, with the requests that it applies to and how they are keyed and priced. */
@@ -36,7 +41,7 @@ export interface Rule {
   /** The first that matches takes the place of `cost`. */
   readonly costs: readonly MatchedCost[];
   /** Set if it counts a language model's tokens. Its costs are then the output to reserve where a request sets no cap. */
-  readonly tokens: TokenKind | undefined;
+  readonly tokens: TokenPricing | undefined;
   /** The fields of the body that any part of it reads. */
   readonly bodyFields: readonly string[];
   readonly settlement: Settlement | undefined;
@@ -72,7 +77,7 @@ export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule
     costs,
     statedCost,
     tokens,
-    bodyFields: tokens ? [...bodyFields, ...LLM_FIELDS] : bodyFields,
+    bodyFields: tokens ? [...bodyFields, ...tokens.fields] : bodyFields,
     settlement,
     plans,
     overrides,
@@ -96,7 +101,7 @@ export function costOf(rule: Rule, request: PolicyRequest): number {
   const cost = statedCost?.(request.sent) ?? matchedCostOf(rule, request);
   // A log has no bodies to estimate from.
   if (tokens === undefined || !request.sent.hasBody) return cost;
-  return tokensOf(tokens, inputEstimateOf(request), mostOutputOf(request, cost));
+  return tokens.reservation(request, cost);
 }
 
 /** Where a request can be read as several, it pays the most that any of them costs. */

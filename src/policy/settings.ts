@@ -1,19 +1,16 @@
 import type { Trust } from '../http/address.ts';
+import type { Cors } from '../http/cors.ts';
+import type { HeaderStyle } from '../http/quota-headers.ts';
+import type { Refusal } from '../http/refusal.ts';
+import type { UpstreamSettings } from '../transport/upstream/settings.ts';
 import type { Callers } from './identity.ts';
 import type { Match } from './match.ts';
-import type { HeaderStyle } from './options.ts';
 import type { Reading } from './paths.ts';
 import type { Rule } from './rule.ts';
 
-export interface Upstream {
-  /** The servers of its pool. */
-  readonly urls: readonly URL[];
+export interface Upstream extends UpstreamSettings {
   /** What goes before each path. It is empty, or has no slash at its end. */
   readonly basePath: string;
-  /** How long it may take to connect, and then to begin its answer. */
-  readonly timeoutMs: number;
-  /** How long an answer that has begun may stand still. */
-  readonly idleTimeoutMs: number;
   /** Names and values in turn, which are added to each request. */
   readonly headers: readonly string[];
   /** The caller's headers that give way to those, in lower case and with hyphens. */
@@ -23,8 +20,6 @@ export interface Upstream {
   /** The Host to send, whatever the caller's. */
   readonly host: string | undefined;
   readonly preserveHost: boolean;
-  /** PEM certificates to trust in place of the usual ones. */
-  readonly ca: string | undefined;
 }
 
 export interface Route {
@@ -32,20 +27,6 @@ export interface Route {
   /** A request must start with these segments, and the upstream gets the rest. */
   readonly stripPrefix: Reading | undefined;
   readonly upstream: Upstream;
-}
-
-export interface Cors {
-  /** As a browser writes them, or `*`. */
-  readonly origins: readonly string[];
-  readonly credentials: boolean;
-}
-
-/** Its texts may hold `{retryAfter}`, `{limit}` and `{requestId}`. */
-export interface Refusal {
-  readonly status?: number | undefined;
-  /** Names in lower case, and values as they go on the wire. */
-  readonly headers?: ReadonlyMap<string, string> | undefined;
-  readonly body?: { readonly text: string; readonly isJson: boolean } | undefined;
 }
 
 export const DECISION_LOGS = ['none', 'refused', 'all'] as const;

@@ -1,4 +1,3 @@
-import type { Endpoint } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import { declareLimits } from '../core/store-roles.ts';
@@ -22,6 +21,7 @@ import type { Logger } from '../observe/log.ts';
 import { textOf } from '../observe/metrics/families.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http1/server.ts';
+import type { Endpoint } from '../transport/listen.ts';
 import { warmUp } from './envoy-warm-up.ts';
 import { Resources } from './resources.ts';
 import { openStore } from './store.ts';

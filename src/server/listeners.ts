@@ -6,7 +6,8 @@ import type { Store } from '../core/store.ts';
 import { ForwardAuth } from '../fronts/forward-auth/forward-auth.ts';
 import { Gateway } from '../fronts/gateway/gateway.ts';
 import type { Logger } from '../observe/log.ts';
-import { affordableSockets, ConnectionLimit } from '../transport/connection-limit.ts';
+import { createBudgets } from '../transport/budgets.ts';
+import { affordableSockets } from '../transport/connection-limit.ts';
 import { HttpServer } from '../transport/http1/server.ts';
 
 /** A port that takes traffic, with the front behind it. */
@@ -41,14 +42,16 @@ export function createListeners(shared: Shared): Listener[] {
 
 /** The policy's `listen`, with the gateway or forward auth behind it. */
 function httpListener({ policy, store, observer, log }: Shared): Listener {
-  const limit = new ConnectionLimit(observer, policy.maxConnections, affordableSockets());
-  if (limit.maxBusy < (policy.maxConnections ?? 0)) {
-    log.warn({ busy: limit.maxBusy }, 'the limit on open files is too low for maxConnections');
-  }
+  const { maxConnections, maxBuffered } = policy;
+  const maxSockets = affordableSockets();
+  const budgets = createBudgets(observer, { maxConnections, maxBuffered, maxSockets });
+  const busy = budgets.connections.maxBusy;
+  if (busy < (maxConnections ?? 0))
+    log.warn({ busy }, 'the limit on open files is too low for maxConnections');
   const front = policy.forwardAuth
     ? new ForwardAuth(policy, store, observer)
-    : new Gateway(policy, store, observer, { limit });
-  const server = new HttpServer(policy.tls, front.handle.bind(front), observer, limit);
+    : new Gateway(policy, store, observer, { budgets });
+  const server = new HttpServer(policy.tls, front.handle.bind(front), observer, budgets);
   return {
     name: 'url',
     listen: () => server.listen(policy.listen),
@@ -59,6 +62,7 @@ function httpListener({ policy, store, observer, log }: Shared): Listener {
     },
     usePolicy(next) {
       if (next.tls) server.useCertificate(next.tls);
+      budgets.bytes.capacity = next.maxBuffered;
       front.usePolicy(next);
     },
     retire: () => server.retire(),

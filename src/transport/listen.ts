@@ -1,8 +1,22 @@
 import { once } from 'node:events';
 import { rm, stat } from 'node:fs/promises';
 import { connect, type Server } from 'node:net';
-import type { Endpoint } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
+
+export interface Endpoint {
+  /** Undefined for every interface. */
+  readonly host: string | undefined;
+  readonly port: number;
+}
+
+/** A PEM certificate chain and its key. */
+export interface Certificate {
+  readonly cert: string;
+  readonly key: string;
+}
+
+/** TCP's own probes find a peer that has died under a quiet stream. */
+export const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 };
 
 const FAULTS: Record<string, string> = {
   EADDRINUSE: 'the port is already in use: stop the other program, or choose another',

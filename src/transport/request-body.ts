@@ -1,4 +1,7 @@
-import { NO_BYTES } from './http1/parser.ts';
+export const NO_BYTES: Buffer = Buffer.alloc(0);
+
+// Pieces under this size are joined, since a list of tiny ones would take many times their size.
+const SMALL_PIECE_BYTES = 4096;
 
 export interface BodySink {
   /** False asks for no more until `resume`. */
@@ -12,57 +15,64 @@ export class RequestBody {
   isComplete = false;
   /** Whether anyone has asked for it, so that a caller who expects 100 Continue should get that. */
   isWanted = false;
-  private held = NO_BYTES;
-  private size = 0;
-  private taken = 0;
-  private keepsAll = false;
-  private onFreed: (() => void) | undefined = undefined;
+  /** How much has come that the sink has not taken. */
+  waitingBytes = 0;
+  private keptBytes = 0;
+  private waiting: Buffer[] = [];
+  /** What the sink has taken, while a later sink may need it too. */
+  private kept: Buffer[] | undefined = undefined;
   private sink: BodySink | undefined = undefined;
   private isPaused = false;
 
-  constructor(private readonly onDemand: () => void) {}
+  /** `onChange` is called when it may hold less than before, or want more. */
+  constructor(private readonly onChange: () => void) {}
 
-  get waitingBytes(): number {
-    return this.size - this.taken;
+  get heldBytes(): number {
+    return this.waitingBytes + this.keptBytes;
+  }
+
+  /** What has come that no sink has taken. */
+  get pieces(): readonly Buffer[] {
+    return this.waiting;
   }
 
   add(piece: Buffer, isLast: boolean): void {
     if (piece.length === 0 && !isLast) return;
-    if (this.size === 0) this.held = piece;
-    else this.append(piece);
-    this.size += piece.length;
+    append(this.waiting, piece);
+    this.waitingBytes += piece.length;
     this.isComplete = isLast;
     this.flush();
   }
 
   /** Holds on to what sinks take, so that each later one gets the body from its start. */
-  keep(onFreed?: () => void): void {
-    this.keepsAll = true;
-    this.onFreed ??= onFreed;
+  keep(): void {
+    this.kept ??= [];
   }
 
-  /** No later sink will come. What has been taken is dropped, and the rest once that is. */
+  /** No later sink will come, so what has been taken is dropped. */
   stopKeeping(): void {
-    if (!this.keepsAll) return;
-    this.keepsAll = false;
-    this.held = this.taken === this.size ? NO_BYTES : this.held.subarray(this.taken, this.size);
-    this.size -= this.taken;
-    this.taken = 0;
-    this.onFreed?.();
+    if (this.kept === undefined) return;
+    this.kept = undefined;
+    this.keptBytes = 0;
+    this.onChange();
   }
 
   /** The sink is called at once, with whatever has come. */
   pipe(sink: BodySink): void {
+    if (this.kept) {
+      this.waiting.unshift(...this.kept.splice(0));
+      this.waitingBytes += this.keptBytes;
+      this.keptBytes = 0;
+    }
     this.isWanted = true;
     this.sink = sink;
-    this.taken = 0;
     this.resume();
   }
 
-  /** For a body that is whole, and that no sink has. */
-  replaceWith(bytes: Buffer): void {
-    this.held = bytes;
-    this.size = bytes.length;
+  /** Puts other bytes in the place of those that wait. */
+  replaceWith(pieces: readonly Buffer[]): void {
+    this.waiting = [...pieces];
+    this.waitingBytes = pieces.reduce((sum, { length }) => sum + length, 0);
   }
 
   unpipe(): void {
@@ -72,11 +82,12 @@ export class RequestBody {
   resume(): void {
     this.isPaused = false;
     this.flush();
-    this.onDemand();
+    this.onChange();
   }
 
   discard(): void {
-    this.stopKeeping();
+    this.kept = undefined;
+    this.keptBytes = 0;
     this.sink = DISCARD;
     this.resume();
   }
@@ -86,34 +97,38 @@ export class RequestBody {
     this.keep();
     return new Promise((resolve) => {
       const take = (_: Buffer, isLast: boolean): boolean => {
-        const fits = this.size <= maxBytes;
-        if (!fits || isLast) resolve(fits ? this.held.subarray(0, this.size) : undefined);
+        const fits = this.keptBytes <= maxBytes;
+        if (!fits || isLast) resolve(fits ? Buffer.concat(this.kept ?? []) : undefined);
         return fits;
       };
       this.pipe({ take });
     });
   }
 
-  /** One buffer that doubles, since a list of tiny pieces would take many times their size. */
-  private append(piece: Buffer): void {
-    if (this.size + piece.length > this.held.length) {
-      const larger = Buffer.allocUnsafe(Math.max(2 * this.size, this.size + piece.length));
-      this.held.copy(larger, 0, 0, this.size);
-      this.held = larger;
-    }
-    piece.copy(this.held, this.size);
-  }
-
   private flush(): void {
-    const { sink, isComplete } = this;
-    if (sink === undefined || this.isPaused) return;
-    const piece = this.held.subarray(this.taken, this.size);
-    if (!this.keepsAll) {
-      this.held = NO_BYTES;
-      this.size = 0;
+    while (this.sink !== undefined && !this.isPaused) {
+      const { sink, kept } = this;
+      const piece = this.waiting.shift() ?? NO_BYTES;
+      const isAll = this.waiting.length === 0;
+      this.waitingBytes -= piece.length;
+      if (kept) {
+        append(kept, piece);
+        this.keptBytes += piece.length;
+      }
+      if (isAll && this.isComplete) this.sink = undefined;
+      this.isPaused = !sink.take(piece, isAll && this.isComplete);
+      if (isAll) return;
     }
-    this.taken = this.size;
-    if (isComplete) this.sink = undefined;
-    this.isPaused = !sink.take(piece, isComplete);
   }
+}
+
+function append(pieces: Buffer[], piece: Buffer): void {
+  const last = pieces.at(-1);
+  if (last !== undefined && last.length < SMALL_PIECE_BYTES) {
+    pieces[pieces.length - 1] = Buffer.concat([last, piece]);
+    return;
+  }
+  // A small part of a large read would keep all of that read in memory.
+  const isSliver = piece.buffer.byteLength > 2 * (piece.length + SMALL_PIECE_BYTES);
+  pieces.push(isSliver ? Buffer.from(piece) : piece);
 }

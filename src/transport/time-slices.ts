@@ -19,13 +19,10 @@ export class TimeSlices {
     return this.waiting.isEmpty && performance.now() < (this.sliceEnd as number);
   }
 
-  /** Runs a step when its client's turn comes. Call it only after `hasTime` has said no. */
-  later(client: string, step: () => void): void {
+  /** After `hasTime` has said no, runs a step in its client's turn. Gives a function that cancels it. */
+  later(client: string, step: () => void): () => void {
     this.waiting.add(client, step);
-  }
-
-  cancel(client: string, step: () => void): void {
-    this.waiting.delete(client, step);
+    return () => this.waiting.delete(client, step);
   }
 
   /** Runs a step now if there is time, and otherwise gives a promise of it. */

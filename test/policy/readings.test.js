@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { policyFromFlags } from '../../src/config/load.ts';
 import { createLimiter } from '../../src/index.ts';
+import { publicEntryOf } from '../../src/policy/evaluation.ts';
 import { consumer } from '../support/callers.js';
 import { limitOf } from '../support/limits.js';
 import { sentRequest } from '../support/requests.js';
@@ -114,7 +115,7 @@ test('a limit matches a forwarded host and a respelt header, and a route does no
 
 describe.each([
   ['exempt', (policy, sent) => policy.evaluate(sent).exemption],
-  ['public', (policy, sent) => policy.evaluate(sent).publicEntry],
+  ['public', (policy, sent) => publicEntryOf(policy.evaluate(sent))],
 ])('%s', (setting, entryFor) => {
   const policy = policyOf({
     [setting]: [

@@ -59,8 +59,9 @@ export async function statusesOf(url, ...calls) {
   return statuses;
 }
 
-export function rawSocket(url) {
-  const socket = connect(Number(new URL(url).port), '127.0.0.1').setEncoding('latin1');
+export function rawSocket(url, options) {
+  const port = Number(new URL(url).port);
+  const socket = connect({ port, host: '127.0.0.1', ...options }).setEncoding('latin1');
   socket.received = '';
   socket
     .on('error', () => {})

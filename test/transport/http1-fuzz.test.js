@@ -6,6 +6,7 @@ import { Duplex } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { NOWHERE } from '../../src/http/address.ts';
+import { mayHaveBody } from '../../src/http/fields.ts';
 import {
   MalformedMessage,
   MessageReader,
@@ -13,7 +14,6 @@ import {
   parseResponse,
 } from '../../src/transport/http1/parser.ts';
 import { sentRequestOf } from '../../src/transport/http1/sent-request.ts';
-import { mayHaveBody } from '../../src/transport/http1/server-request.ts';
 import { startGateway } from '../support/gateway.js';
 import { call } from '../support/http.js';
 import { seededDraws } from '../support/random.js';

@@ -1,31 +1,31 @@
 import { MAX_MESSAGE_BYTES } from '../../transport/grpc/messages.ts';
-import { NO_BYTES } from '../../transport/http1/parser.ts';
-import type { Exchange } from '../../transport/http1/server-request.ts';
+import type { Incoming } from '../../transport/incoming.ts';
+import { NO_BYTES } from '../../transport/request-body.ts';
 import { hasTooManyFields, requestFromJson, responseToJson } from './json.ts';
 import { CallError, OK } from './messages.ts';
 import type { RateLimitService } from './service.ts';
 
 export type HttpReply = [status: number, body: string, type?: string];
-export type Endpoints = Record<string, (exchange: Exchange) => HttpReply | Promise<HttpReply>>;
+export type Endpoints = Record<string, (incoming: Incoming) => HttpReply | Promise<HttpReply>>;
 
 const BAD_REQUEST: HttpReply = [400, 'Bad Request\n'];
 const TOO_LARGE: HttpReply = [413, 'Content Too Large\n'];
 
 /** A handler that serves each path by any method. */
-export function serving(endpoints: Endpoints): (exchange: Exchange) => void {
-  const replyTo = async (exchange: Exchange): Promise<HttpReply> => {
-    const { target, fault } = exchange.request;
+export function serving(endpoints: Endpoints): (incoming: Incoming) => void {
+  const replyTo = async (incoming: Incoming): Promise<HttpReply> => {
+    const { target, fault } = incoming.request;
     if (fault) return BAD_REQUEST;
     const path = target.replace(/\?.*/s, '');
     const endpoint = Object.hasOwn(endpoints, path) ? endpoints[path] : undefined;
-    return endpoint ? endpoint(exchange) : [404, 'Not Found\n'];
+    return endpoint ? endpoint(incoming) : [404, 'Not Found\n'];
   };
-  return async (exchange) => {
-    const [status, text, type = 'text/plain; charset=utf-8'] = await replyTo(exchange).catch(
+  return async (incoming) => {
+    const [status, text, type = 'text/plain; charset=utf-8'] = await replyTo(incoming).catch(
       (): HttpReply => [500, 'Internal Server Error\n'],
     );
     const body = Buffer.from(text).toString('latin1');
-    exchange.send({
+    incoming.send({
       status,
       headers: ['content-type', type, 'content-length', `${body.length}`],
       body,

@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import type { Endpoint } from '../../config/config.ts';
 import { parseEndpoint } from '../../config/network-schema.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { FAILURE_MODES } from '../../stores/fleet/options.ts';
@@ -13,6 +12,7 @@ import {
   type TlsOptions,
 } from '../../stores/redis/options.ts';
 import type { ConnectionAge } from '../../transport/grpc/server.ts';
+import type { Endpoint } from '../../transport/listen.ts';
 import { Environment } from './environment.ts';
 import type { GrpcTls } from './grpc-acceptor.ts';
 import type { FolderOptions } from './rules/folder-source.ts';

@@ -1,15 +1,19 @@
+// Forward auth is the front for a proxy that asks about each request, and forwards it itself.
+
+import { Admitter } from '../../admission/admitter.ts';
+import { Bans } from '../../admission/bans.ts';
 import type { Config, ProxyName } from '../../config/config.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 import { callerHeaders } from '../../gate/caller-headers.ts';
-import { Gate } from '../../gate/gate.ts';
-import type { Caller } from '../../gate/responder.ts';
-import { isTrusted } from '../../http/address.ts';
+import { Exchange } from '../../gate/exchange.ts';
+import type { AdmittedRequest, Responder } from '../../gate/responder.ts';
+import { type Address, isTrusted } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { hyphenated, valuesOfHeader } from '../../http/headers.ts';
 import { isAuthority, splitTarget } from '../../http/target.ts';
 import type { SentRequest } from '../../policy/request.ts';
-import type { Exchange } from '../../transport/http1/server-request.ts';
+import type { Incoming } from '../../transport/incoming.ts';
 import { DIALECTS, type Dialect } from './dialects.ts';
 
 const NAMES_OF_CALLER = ['x-weirgate-consumer', 'x-weirgate-tenant', 'x-weirgate-plan'];
@@ -24,46 +28,58 @@ function posesAsCaller({ rawHeaders }: SentRequest): boolean {
 }
 
 /** The proxy, which gets each refusal in the form that it passes on. */
-class ProxyCaller implements Caller {
+class ProxyResponder implements Responder {
   status = 0;
 
   constructor(
-    private readonly exchange: Exchange,
+    private readonly incoming: Incoming,
     private readonly dialect: Dialect,
   ) {}
 
   get gone(): boolean {
-    return this.exchange.gone;
+    return this.incoming.gone;
   }
 
   send(answer: HttpAnswer): void {
     this.status = answer.status;
-    this.exchange.send(this.dialect.deny(answer));
+    this.incoming.send(this.dialect.deny(answer));
   }
 
   fail(): void {
     this.send(faultAnswer('INTERNAL_ERROR'));
   }
 
-  onGone(listener: () => void): () => void {
-    return this.exchange.onGone(listener);
+  proceed(exchange: AdmittedRequest): void {
+    const told = callerHeaders(exchange.evaluation.request);
+    // An empty one replaces a caller's own, which some proxies would otherwise leave in place.
+    const empty = NAMES_OF_CALLER.filter(
+      (name) => !told.some((text, i) => i % 2 === 0 && text === name),
+    ).flatMap((name) => [name, '']);
+    const headers = [...exchange.quota, ...told, ...empty, 'content-length', '0'];
+    // Envoy admits on 200 alone.
+    this.incoming.send({ status: 200, headers, body: '' });
+    exchange.finishWork();
+  }
+
+  attributeTo(client: Address): void {
+    this.incoming.attributeTo(client);
   }
 
   onEnd(listener: () => void): void {
-    this.exchange.onEnd(listener);
+    this.incoming.onEnd(listener);
   }
 }
 
 /** Tells another proxy whether to let a request through. */
 export class ForwardAuth {
-  private readonly gate: Gate;
+  private readonly admitter: Admitter;
 
   constructor(
     private policy: Config,
     store: Store,
     private readonly observer: Observer,
   ) {
-    this.gate = new Gate(store, observer);
+    this.admitter = new Admitter(store, observer, Bans.of(store));
   }
 
   usePolicy(policy: Config): void {
@@ -72,32 +88,10 @@ export class ForwardAuth {
 
   close(): void {}
 
-  handle(exchange: Exchange): void {
-    const { policy, gate } = this;
-    const dialect = DIALECTS[policy.forwardAuth as ProxyName];
-    const caller = new ProxyCaller(exchange, dialect);
-    try {
-      gate.pass(
-        policy,
-        this.originalOf(exchange.request, dialect),
-        caller,
-        ({ quota, evaluation }) => {
-          const told = callerHeaders(evaluation.request);
-          // An empty one replaces a caller's own, where a proxy leaves that for want of ours.
-          const empty = NAMES_OF_CALLER.filter(
-            (name) => !told.some((text, i) => i % 2 === 0 && text === name),
-          ).flatMap((name) => [name, '']);
-          // Envoy admits on 200 alone.
-          exchange.send({
-            status: 200,
-            headers: [...quota, ...told, ...empty, 'content-length', '0'],
-            body: '',
-          });
-        },
-      );
-    } catch (error) {
-      gate.fail(caller, error);
-    }
+  handle(incoming: Incoming): void {
+    const dialect = DIALECTS[this.policy.forwardAuth as ProxyName];
+    const exchange = new Exchange(this.admitter, new ProxyResponder(incoming, dialect));
+    exchange.start(this.policy, this.originalOf(incoming.request, dialect));
   }
 
   /** The request that the proxy asks about. Anyone else's call is judged as the request that it is. */

@@ -1,13 +1,12 @@
 import { callerHeaders } from '../../gate/caller-headers.ts';
+import { type Fields, fieldValue, type HeaderList } from '../../http/fields.ts';
 import { HOP_BY_HOP, hyphenated } from '../../http/headers.ts';
-import { type HeaderList, isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
-import { readableAmong } from '../../metering/codings.ts';
+import { isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
+import type { ChangedHeaders } from '../../metering/metered-answer.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { KeyPlace } from '../../policy/key-places.ts';
 import type { Destination } from '../../policy/routes.ts';
-import { type Fields, fieldValue } from '../../transport/http1/parser.ts';
-import type { Exchange } from '../../transport/http1/server-request.ts';
-import { linesOf } from '../../transport/http1/writer.ts';
+import type { Incoming } from '../../transport/incoming.ts';
 
 /** The gateway writes these itself, or answers them. */
 const NOT_COPIED = new Set([
@@ -26,17 +25,17 @@ const OURS =
   /^(content[-_.]+length$|transfer[-_.]+encoding$|x[-_.](request[-_.]id$|weirgate[-_.]))/;
 
 /** What an untrusted peer says about earlier hops is dropped, so that an upstream can rely on it. */
-export function requestLines(
-  { head: { fields }, line }: Exchange,
+export function requestHeaders(
+  { fields, isSecure }: Incoming,
   { request, policy, destination }: Evaluation,
   changed?: ChangedHeaders,
-): string {
+): string[] {
   const { upstream, isRewritten } = destination as Destination;
   const { rawHeaders, names } = fields;
   const { peer, authority, forwardedFor } = request.sent;
   const trusted = request.isFromProxy();
   const named = namedIn(fields);
-  let lines = '';
+  const headers: string[] = [];
   for (let i = 0; i < names.length; i++) {
     const name = names[i] as string;
     if (NOT_COPIED.has(name) || named?.has(name) || OURS.test(name)) continue;
@@ -49,31 +48,20 @@ export function requestLines(
       policy.apiKeyIn.some((place) => hyphenated(place.name) === hyphenated(name))
     )
       continue;
-    lines += `${rawHeaders[2 * i]}: ${rawHeaders[2 * i + 1]}\r\n`;
+    headers.push(rawHeaders[2 * i] as string, rawHeaders[2 * i + 1] as string);
   }
 
   const chain = trusted && forwardedFor ? `${forwardedFor}, ${peer.text}` : peer.text;
   const host = (trusted && fieldValue(fields, 'x-forwarded-host')) || authority;
-  const ownProtocol = line.isSecure ? 'https' : 'http';
+  const ownProtocol = isSecure ? 'https' : 'http';
   const protocol = (trusted && fieldValue(fields, 'x-forwarded-proto')) || ownProtocol;
-  lines += `x-forwarded-for: ${chain}\r\nx-forwarded-proto: ${protocol}\r\n`;
-  if (host) lines += `x-forwarded-host: ${host}\r\n`;
+  headers.push('x-forwarded-for', chain, 'x-forwarded-proto', protocol);
+  if (host) headers.push('x-forwarded-host', host);
   for (const [name, value] of changed ?? [])
-    if (value && !upstream.replaced?.has(name)) lines += `${name}: ${value}\r\n`;
-  return lines + linesOf(callerHeaders(request)) + linesOf(upstream.headers);
-}
-
-/** Their new values, or undefined for those that are dropped. */
-type ChangedHeaders = ReadonlyMap<string, string | undefined>;
-
-/** What keeps an answer whole and readable. A rewritten request is decoded, and its answer is edited. */
-export function meteredHeaders(fields: Fields, isRewritten: boolean): ChangedHeaders {
-  const changed = new Map([
-    ['accept-encoding', readableAmong(isRewritten ? '' : fieldValue(fields, 'accept-encoding'))],
-    ['range', undefined],
-    ['x-goog-fieldmask', undefined],
-  ]);
-  return isRewritten ? changed.set('content-encoding', undefined) : changed;
+    if (value && !upstream.replaced?.has(name)) headers.push(name, value);
+  for (const text of callerHeaders(request)) headers.push(text);
+  for (const text of upstream.headers) headers.push(text);
+  return headers;
 }
 
 /** A target without the parameters that may hold the caller's API key. */

@@ -1,62 +1,136 @@
-import type { Passage } from '../../gate/gate.ts';
+import type { AdmittedRequest, Work } from '../../gate/responder.ts';
 import { faultAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
+import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
 import { quotaHeaders } from '../../http/quota-headers.ts';
-import { type Fields, fieldValue, type ResponseHead } from '../../transport/http1/parser.ts';
-import type { Exchange, ResponseSource } from '../../transport/http1/server-request.ts';
-import type { AnswerListener, UpstreamCall } from '../../transport/upstream/call.ts';
+import type { AnswerSink, MeteredAnswer } from '../../metering/metered-answer.ts';
+import type { Incoming, ResponseSource } from '../../transport/incoming.ts';
+import type { UpstreamCall } from '../../transport/upstream/call.ts';
 import { responseHeaders } from './proxy-headers.ts';
 
-/** Relays one answer from the upstream to the caller, at the pace of the slower of them. */
-export class Relay implements AnswerListener, ResponseSource {
-  call: UpstreamCall | undefined = undefined;
-  private holdsHead = false;
+// How long a call is read for its cost after its caller has left. The longer time is for a call
+// whose cost cannot be estimated.
+const LINGER_MS = 2000;
+const LONGEST_LINGER_MS = 600_000;
+
+/**
+ * The upstream phase of a gateway's exchange. It relays the answer at the pace of the slower side,
+ * and decides how long the call goes on if the caller leaves.
+ */
+export class Relay implements AnswerSink, ResponseSource, Work {
+  call = undefined as unknown as UpstreamCall;
+  metered: MeteredAnswer | undefined = undefined;
+  private head: ResponseHead | undefined = undefined;
+  private isFinished = false;
+  private linger: NodeJS.Timeout | undefined = undefined;
+  /** Set while the call outlives its caller. */
+  private leaveBudgets: (() => void) | undefined = undefined;
 
   constructor(
-    protected readonly exchange: Exchange,
-    private readonly passage: Passage,
+    private readonly incoming: Incoming,
+    private readonly exchange: AdmittedRequest,
     readonly stallMs: number,
+    /** The relays whose callers have left, which a gateway stops when it closes. */
+    private readonly orphans: Set<Relay>,
   ) {}
 
-  onHead({ status, reason, fields }: ResponseHead): void {
-    const { exchange } = this;
-    const { admission, quota, cors } = this.passage;
+  get isBackedUp(): boolean {
+    return this.incoming.isBackedUp;
+  }
+
+  onHead(head: ResponseHead): void {
+    const { incoming } = this;
+    const { status, reason, fields } = head;
+    const { admission, quota, cors } = this.exchange;
+    this.head = head;
     if (admission.isOpen) admission.settle((name) => fieldValue(fields, name), status);
-    const hasLength = typeof fields.framing === 'number' && status !== 204 && status !== 101;
+    if (incoming.isOver) {
+      this.stopUnlessCostIsAwaited();
+      return;
+    }
     const headers = withCors(responseHeaders(fields, quota), cors);
-    exchange.begin(status, reason, headers, hasLength ? fields.framing : undefined);
-    // Until some of the body comes, a failure can still be a 502. But a stream's first event may be far off.
-    this.holdsHead = hasLength;
-    if (status === 101 && exchange.gone) this.call?.cancel();
-    else if (status === 101 && exchange.body) this.call?.sendFrames(exchange.body);
+    incoming.begin(status, reason, headers, lengthOf(head));
+    if (status === 101 && incoming.body) this.call.sendFrames(incoming.body);
   }
 
   onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {
-    if (this.holdsHead && piece.length === 0 && !isLast) return true;
-    if (trailers) this.passage.admission.settle((name) => fieldValue(trailers, name));
-    return this.exchange.write(piece, isLast, trailers && responseHeaders(trailers, []));
+    // Until some of the body comes, a failure can still be a 502. But a stream's first event may be far off.
+    if (piece.length === 0 && !isLast && lengthOf(this.head as ResponseHead) !== undefined)
+      return true;
+    if (trailers) this.exchange.admission.settle((name) => fieldValue(trailers, name));
+    if (isLast) this.finish();
+    return this.incoming.write(piece, isLast, trailers && responseHeaders(trailers, []));
   }
 
-  onFailure({ code = '' }: NodeJS.ErrnoException, mayBeSeen: boolean): void {
-    const { exchange } = this;
-    if (exchange.hasBegun) {
-      // Only a cut connection tells the caller that the body is incomplete.
-      exchange.line.cut();
-      return;
-    }
-    const { evaluation, admission, quota, cors } = this.passage;
-    const headers = mayBeSeen ? quota : quotaHeaders(admission.cancel(), evaluation.policy.headers);
+  onFailure({ code = '' }: NodeJS.ErrnoException): void {
+    const { exchange, incoming } = this;
+    const { evaluation, admission, quota } = exchange;
+    const headers = this.call.mayBeSeen
+      ? quota
+      : quotaHeaders(admission.cancel(), evaluation.policy.headers);
     const fault = /TIMED?OUT/.test(code) ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
-    const answer = faultAnswer(fault, withCors(headers, cors), evaluation.request.id);
-    admission.settle(() => undefined, answer.status);
+    const answer = faultAnswer(fault, headers, evaluation.request.id);
+    if (!incoming.hasBegun && !incoming.isOver) admission.settle(() => undefined, answer.status);
+    this.call.cancel();
+    this.finish();
     exchange.send(answer);
   }
 
   resume(): void {
-    this.call?.resume();
+    this.call.resume();
   }
 
   abandon(): void {
-    this.call?.cancel();
+    const { call, exchange } = this;
+    if (!call.mayBeSeen) {
+      exchange.admission.cancel();
+      this.stop();
+      return;
+    }
+    // Most servers work on when a caller leaves, so a slot is kept until the answer begins.
+    if (this.head !== undefined || !exchange.admission.holdsSlots) this.stopUnlessCostIsAwaited();
+    if (this.isFinished) return;
+    this.orphans.add(this);
+    this.leaveBudgets = this.incoming.outliveCaller(() => this.stop());
+    call.abandon();
+    call.resume();
   }
+
+  /** Cancels the call, and settles it by what has been read. */
+  stop(): void {
+    this.call.cancel();
+    if (this.call.mayBeSeen) this.metered?.meter.leave();
+    this.finish();
+  }
+
+  private stopUnlessCostIsAwaited(): void {
+    const { head, metered, call } = this;
+    const awaitsCost = metered
+      ? !metered.meter.hasAll
+      : // A cost in the head can be outranked only by a trailer, and those need chunks.
+        this.exchange.admission.unsettled.length > 0 &&
+        (head === undefined || head.fields.framing === 'chunked');
+    if (!awaitsCost || call.body?.isComplete === false || head?.status === 101) this.stop();
+    else
+      this.linger ??= setTimeout(
+        () => this.stop(),
+        metered?.meter.needsEnd ? LONGEST_LINGER_MS : LINGER_MS,
+      );
+  }
+
+  private finish(): void {
+    if (this.isFinished) return;
+    this.isFinished = true;
+    this.metered?.close();
+    if (this.incoming.isOver) {
+      clearTimeout(this.linger);
+      this.orphans.delete(this);
+      this.leaveBudgets?.();
+    }
+    this.exchange.finishWork();
+  }
+}
+
+function lengthOf({ status, fields: { framing } }: ResponseHead): number | undefined {
+  return typeof framing === 'number' && status !== 204 && status !== 101 ? framing : undefined;
 }

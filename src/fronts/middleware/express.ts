@@ -2,8 +2,8 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Decision } from '../../core/decision.ts';
 import { Middleware } from './middleware.ts';
 import { NodeRequest } from './node-http.ts';
+import { NodeResponder } from './node-responder.ts';
 import type { Controls, Decided, MiddlewareOptions } from './options.ts';
-import { ResponseCaller } from './response-caller.ts';
 
 declare global {
   namespace Express {
@@ -31,7 +31,7 @@ export function rateLimit<
     const refuse = onRefusal && ((decision: Decision) => onRefusal(request, response, decision));
     middleware.pass(
       new NodeRequest(request, request),
-      new ResponseCaller(request, response, next, refuse),
+      new NodeResponder(request, response, next, refuse),
     );
   };
   return Object.assign(handler, middleware.controls);

@@ -1,10 +1,10 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { Decision } from '../../core/decision.ts';
+import { FastifyResponder } from './fastify-responder.ts';
 import { Middleware } from './middleware.ts';
 import { NodeRequest } from './node-http.ts';
+import type { Next } from './node-responder.ts';
 import type { Controls, Decided, MiddlewareOptions } from './options.ts';
-import { ReplyCaller } from './reply-caller.ts';
-import type { Next } from './response-caller.ts';
 
 declare module 'fastify' {
   interface FastifyRequest extends Decided {}
@@ -29,7 +29,7 @@ export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
     const refuse = onRefusal && ((decision: Decision) => onRefusal(request, reply, decision));
     middleware.pass(
       new NodeRequest(request.raw, request),
-      new ReplyCaller(request, reply, done, refuse),
+      new FastifyResponder(request, reply, done, refuse),
     );
   };
   return Object.assign(hook, middleware.controls);

@@ -4,19 +4,14 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Decision } from '../../core/decision.ts';
 import { fromWire } from '../../core/text.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import { awaitHandler } from './handler-work.ts';
 import { Middleware } from './middleware.ts';
 import { NodeRequest, settleOn } from './node-http.ts';
 import type { Awaitable, Controls, MiddlewareOptions } from './options.ts';
-import {
-  type Head,
-  headersBesideBody,
-  setHeaders,
-  setPassageHeaders,
-  tighterOf,
-} from './outcome.ts';
+import { type Head, headersBesideBody, setHeaders, setQuotaAndCors, tighterOf } from './outcome.ts';
 import { isGone, onEnd } from './response-end.ts';
-import { CLIENT_CLOSED_REQUEST, WebCaller } from './web-caller.ts';
 import { WebRequest } from './web-request.ts';
+import { CLIENT_CLOSED_REQUEST, WebResponder } from './web-responder.ts';
 import { withUsualHeaders } from './web-response.ts';
 
 declare module 'hono' {
@@ -36,7 +31,7 @@ export type RateLimitOptions = MiddlewareOptions<Context> & {
 };
 
 /** Under @hono/node-server, where the response itself says when it is over. */
-class NodeCaller extends WebCaller {
+class HonoNodeResponder extends WebResponder {
   constructor(
     request: Request,
     private readonly outgoing: ServerResponse,
@@ -45,9 +40,7 @@ class NodeCaller extends WebCaller {
   }
 
   override get gone(): boolean {
-    const gone = isGone(this.outgoing);
-    if (gone) this.leave();
-    return gone;
+    return isGone(this.outgoing);
   }
 
   override onEnd(listener: () => void): void {
@@ -60,27 +53,26 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
   const handler: MiddlewareHandler = async (context, next) => {
     const { incoming, outgoing } = nodeOf(context);
     const { raw } = context.req;
-    const caller = outgoing ? new NodeCaller(raw, outgoing) : new WebCaller(raw);
+    const responder = outgoing ? new HonoNodeResponder(raw, outgoing) : new WebResponder(raw);
     const request =
       incoming && !address
         ? new NodeRequest(incoming, context)
         : new WebRequest(raw, context, () => address?.(context));
-    const { passage, answer, decision } = await caller.verdictOf(middleware, request);
+    const { admitted, answer, decision } = await responder.verdictOf(middleware, request);
     if (decision) context.set('rateLimit', tighterOf(context.get('rateLimit'), decision));
     if (answer) return respond(context, answer, decision, options.onRefusal);
-    if (passage === undefined) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
+    if (admitted === undefined) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
     if (outgoing) {
-      const { admission } = passage;
+      const { admission } = admitted;
       if (admission.isOpen) settleOn(outgoing, admission);
-      if (!outgoing.headersSent) setPassageHeaders(outgoing, passage);
-      if (!admission.holdsSlots) return next();
-      const handled = admission.awaitHandler();
-      return next().finally(handled);
+      if (!outgoing.headersSent) setQuotaAndCors(outgoing, admitted);
+      const handled = awaitHandler(admitted);
+      return handled ? next().finally(handled) : next();
     }
-    const response = await caller.serve(passage, () => next().then(() => context.res));
+    const response = await responder.serve(admitted, () => next().then(() => context.res));
     if (response !== context.res) context.res = response;
     // Afterwards, so that they also reach a Response that the handler made itself.
-    setPassageHeaders(headOf(context), passage);
+    setQuotaAndCors(headOf(context), admitted);
     return undefined;
   };
   return Object.assign(handler, middleware.controls);

@@ -1,8 +1,11 @@
+// This folder is the front inside an application. Each framework's file adapts its request and
+// response, and `Middleware` does the rest.
+
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
 import { together } from '../../core/observer.ts';
-import { Gate, type Passage } from '../../gate/gate.ts';
-import type { Caller } from '../../gate/responder.ts';
+import { Exchange } from '../../gate/exchange.ts';
+import type { Responder } from '../../gate/responder.ts';
 import { claim } from '../../limiter/claims.ts';
 import { liftedUnder, readPlan, variantsOf } from '../../limiter/plans.ts';
 import { StoreLimiter } from '../../limiter/store-limiter.ts';
@@ -13,16 +16,11 @@ import { type AppRequest, checkFunction, Questions, wasSkipped } from './questio
 import { type Setup, setupFromCode, setupFromFile } from './setup.ts';
 import { warnings } from './warnings.ts';
 
-/** A caller that can also be let through to the application. */
-export interface AppCaller extends Caller {
-  proceed(passage: Passage): void;
-}
-
 /** All of a middleware that does not depend on its framework. */
 export class Middleware<Request> {
   readonly controls: Controls;
   readonly needsAddress: boolean;
-  private readonly gate: Gate;
+  private readonly admitter: Admitter;
   private readonly policy: Policy;
   private readonly questions: Questions<Request>;
   private readonly planOf: Setup['planOf'];
@@ -48,40 +46,39 @@ export class Middleware<Request> {
     ]);
     const release = claim(store, [...new Set(variants)], { clock, metrics });
     this.bans = Bans.of(store);
-    this.gate = new Gate(store, together(metrics, warnings()));
+    this.admitter = new Admitter(store, together(metrics, warnings()), this.bans);
     const limiter = new StoreLimiter(new Admitter(store, metrics, this.bans), verbKeys, release);
     this.controls = { limiter, close: async () => limiter.close() };
   }
 
   /** It decides at once, unless the store or one of the application's functions gives a promise. */
-  pass(request: AppRequest<Request>, caller: AppCaller): void {
+  pass(request: AppRequest<Request>, responder: Responder): void {
+    const exchange = new Exchange(this.admitter, responder);
     try {
       const asking = this.questions.ask(request);
-      // A plan that lifts a limit lifts no block, which a new process has yet to hear of.
+      // Blocks apply to unlimited plans too, so wait for the ban list to load.
       const loading = this.planOf && this.bans?.loading;
       const asked = loading ? Promise.all([asking, loading]) : asking;
       if (asked) {
-        asked
-          .then(() => this.decide(request, caller))
-          .catch((error) => this.gate.fail(caller, error));
+        asked.then(() => this.decide(request, exchange)).catch((error) => exchange.fail(error));
         return;
       }
     } catch (error) {
-      this.gate.fail(caller, error);
+      exchange.fail(error);
       return;
     }
-    this.decide(request, caller);
+    this.decide(request, exchange);
   }
 
-  private decide(request: AppRequest<Request>, caller: AppCaller): void {
+  private decide(request: AppRequest<Request>, exchange: Exchange): void {
     try {
       const plan = readPlan(this.planOf?.(request));
       if (plan !== undefined && !this.wouldLiftBlock(plan, request)) request.vouched = { plan };
     } catch (error) {
-      this.gate.fail(caller, error);
+      exchange.fail(error);
       return;
     }
-    this.gate.pass(this.policy, request, caller, (passage) => caller.proceed(passage));
+    exchange.start(this.policy, request);
   }
 
   private wouldLiftBlock(plan: string, request: AppRequest<Request>): boolean {

@@ -3,11 +3,11 @@ import { type CanActivate, type ExecutionContext, HttpException } from '@nestjs/
 import type { Decision } from '../../core/decision.ts';
 import { fromWire } from '../../core/text.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import { FastifyResponder, type Reply } from './fastify-responder.ts';
 import { Middleware } from './middleware.ts';
 import { NodeRequest } from './node-http.ts';
+import { type Next, NodeResponder, type Refuse } from './node-responder.ts';
 import type { Controls, MiddlewareOptions } from './options.ts';
-import { type Reply, ReplyCaller } from './reply-caller.ts';
-import { type Next, type Refuse, ResponseCaller } from './response-caller.ts';
 
 export type RateLimitOptions<Request, Response = ServerResponse> = MiddlewareOptions<Request> & {
   /** Throws an exception of your own for a refused request, or answers it. Its headers are already set. */
@@ -47,14 +47,14 @@ export class RateLimitGuard<Request extends object = IncomingMessage, Response =
         // An exception lets the application's filters see it, but can carry only JSON.
         const body = jsonIn(usual);
         if (body) throw new HttpException(body, usual.status);
-        return caller.write(usual);
+        return responder.write(usual);
       };
-      const caller: ResponseCaller =
+      const responder: NodeResponder =
         'raw' in response
-          ? new ReplyCaller(request, response, next, refuse)
-          : new ResponseCaller(request, response, next, refuse);
+          ? new FastifyResponder(request, response, next, refuse)
+          : new NodeResponder(request, response, next, refuse);
       const message = 'raw' in response ? request.raw : request;
-      this.#middleware.pass(new NodeRequest(message as IncomingMessage, request), caller);
+      this.#middleware.pass(new NodeRequest(message as IncomingMessage, request), responder);
     });
   }
 

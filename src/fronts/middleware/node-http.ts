@@ -82,15 +82,10 @@ function fieldIn(fields: unknown, name: string): unknown {
   return at === -1 ? undefined : list[at + 1];
 }
 
-/**
- * Keeps a request's slots until its handler ends the response, or hands it to a stream, which a
- * hang-up does stop. Gives a function for a framework that has other ways to tell.
- */
-export function keepSlotsFor(response: ServerResponse, admission: Admission): () => void {
-  const handled = admission.awaitHandler();
+/** Calls `handled` when a handler ends its response, or hands it to a stream, which a hang-up does stop. */
+export function whenHandled(response: ServerResponse, handled: () => void): void {
   for (const verb of ['end', 'destroy'] as const) afterCall(response, verb, handled);
   response.once('pipe', handled).once('finish', handled);
-  return handled;
 }
 
 /** A response whose caller has left emits nothing more, so its methods are watched. */

@@ -2,8 +2,8 @@ import type { LimitKey } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
+import type { HeaderStyle } from '../../http/quota-headers.ts';
 import type { Limiter, PlannedLimitOptions, Without } from '../../limiter/types.ts';
-import type { HeaderStyle } from '../../policy/options.ts';
 import type { Policy } from '../../policy/policy.ts';
 
 export type Awaitable<Value> = Value | PromiseLike<Value>;

@@ -1,8 +1,9 @@
 // What every framework's request and response are told of a decision.
 import type { Decision } from '../../core/decision.ts';
-import type { Passage } from '../../gate/gate.ts';
+import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import { type HeaderList, setQuota } from '../../http/quota-headers.ts';
+import type { HeaderList } from '../../http/fields.ts';
+import { setQuota } from '../../http/quota-headers.ts';
 import type { Decided } from './options.ts';
 
 /** The headers of a response that has yet to be sent. */
@@ -28,7 +29,7 @@ export function setHeaders(head: Head, headers: HeaderList): void {
   }
 }
 
-export function setPassageHeaders(head: Head, { quota, cors }: Passage): void {
+export function setQuotaAndCors(head: Head, { quota, cors }: AdmittedRequest): void {
   setQuota(
     quota,
     (name) => head.getHeader(name),

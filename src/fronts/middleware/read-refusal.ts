@@ -1,9 +1,9 @@
 import { toWire } from '../../core/text.ts';
 import { readWholeNumber } from '../../core/values.ts';
 import { parseHeaderName } from '../../http/headers.ts';
+import type { Refusal } from '../../http/refusal.ts';
 import { isMap } from '../../limiter/charges.ts';
 import { misspellingIn } from '../../policy/refusals.ts';
-import type { Refusal } from '../../policy/settings.ts';
 
 const FRAMING_HEADERS = ['content-length', 'transfer-encoding', 'connection'];
 

@@ -10,21 +10,17 @@ export function isGone(response: ServerResponse): boolean {
   return response.destroyed || (response.socket === null && response.req.socket.destroyed);
 }
 
-/** Calls once, when a response is over or its caller leaves. Gives a function that stops listening. */
-export function onEnd(response: ServerResponse, listener: () => void): () => void {
+/** Calls once, when a response is over or its caller leaves. */
+export function onEnd(response: ServerResponse, listener: () => void): void {
   // A pipelined response hears of no hang-up until it has the socket.
   const pipelined = response.socket === null ? listenersOf(response.req.socket) : undefined;
-  const stop = (): void => {
+  const end = (): void => {
     response.off('close', end);
     pipelined?.delete(end);
-  };
-  const end = (): void => {
-    stop();
     listener();
   };
   response.on('close', end);
   pipelined?.add(end);
-  return stop;
 }
 
 function listenersOf(socket: Socket): Set<() => void> {

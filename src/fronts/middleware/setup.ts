@@ -1,6 +1,7 @@
 import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { readWholeNumber } from '../../core/values.ts';
+import type { Refusal } from '../../http/refusal.ts';
 import { checkCost } from '../../limiter/charges.ts';
 import { readLimits } from '../../limiter/read-limits.ts';
 import type { PlannedLimitOptions } from '../../limiter/types.ts';
@@ -16,7 +17,6 @@ import { createPolicy, type Policy } from '../../policy/policy.ts';
 import { joinRefusals } from '../../policy/refusals.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import { type Rule, ruleOf } from '../../policy/rule.ts';
-import type { Refusal } from '../../policy/settings.ts';
 import { memoryStore } from '../../stores/memory/memory-store.ts';
 import { keyingOf } from './key-sources.ts';
 import type { InlineOptions, LoadedPolicy, Terms } from './options.ts';

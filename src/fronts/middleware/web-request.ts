@@ -36,6 +36,10 @@ export class WebRequest<Native> implements AppRequest<Native> {
     return this.knownHeaders;
   }
 
+  get lacksPeer(): boolean {
+    return parseAddress(this.address() ?? '') === undefined;
+  }
+
   get peer(): Address {
     const peer = parseAddress(this.address() ?? '');
     if (peer) return peer;

@@ -1,10 +1,10 @@
 import type { Decision } from '../../core/decision.ts';
 import { Middleware } from './middleware.ts';
 import type { Awaitable, Controls, Decided, MiddlewareOptions } from './options.ts';
-import { noteDecision, setPassageHeaders } from './outcome.ts';
+import { noteDecision, setQuotaAndCors } from './outcome.ts';
 import { checkFunction } from './questions.ts';
-import { CLIENT_CLOSED_REQUEST, WebCaller } from './web-caller.ts';
 import { WebRequest } from './web-request.ts';
+import { CLIENT_CLOSED_REQUEST, WebResponder } from './web-responder.ts';
 import { changed, responseOf, withUsualHeaders } from './web-response.ts';
 
 /** `Rest` is whatever the server passes after the request. */
@@ -37,13 +37,13 @@ export function withRateLimit<Req extends Request = Request, Rest extends unknow
     );
   }
   const limited = async (request: Req, ...rest: Rest): Promise<Response> => {
-    const caller = new WebCaller(request);
+    const responder = new WebResponder(request);
     const sent = new WebRequest(request, request, () => address?.(request, ...rest));
-    const { passage, answer, decision } = await caller.verdictOf(middleware, sent);
+    const { admitted, answer, decision } = await responder.verdictOf(middleware, sent);
     noteDecision(request, decision);
-    if (passage) {
-      const response = await caller.serve(passage, () => handler(request, ...rest));
-      return response && changed(response, (head) => setPassageHeaders(head, passage));
+    if (admitted) {
+      const response = await responder.serve(admitted, () => handler(request, ...rest));
+      return response && changed(response, (head) => setQuotaAndCors(head, admitted));
     }
     if (answer === undefined) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
     const own = decision?.allowed === false && (await options.onRefusal?.(request, decision));

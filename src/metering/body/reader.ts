@@ -1,125 +1,289 @@
-import { PassThrough, type Transform } from 'node:stream';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+// This folder finds what limits need in the bodies of requests and responses: the fields that they
+// match or count by, the real cost of a call, and a language model's tokens.
+
+import type { Transform } from 'node:stream';
+import type { Claim } from '../../core/budget.ts';
 import type { FaultCode } from '../../core/observer.ts';
+import { fieldValue } from '../../http/fields.ts';
 import { valuesOfHeader } from '../../http/headers.ts';
 import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
-import { fieldValue } from '../../transport/http1/parser.ts';
-import type { Exchange } from '../../transport/http1/server-request.ts';
-import type { RequestBody } from '../../transport/request-body.ts';
-import { decoderFor } from '../codings.ts';
+import { methodsInForm } from '../../policy/overrides.ts';
+import type { Budgets } from '../../transport/budgets.ts';
+import type { Incoming } from '../../transport/incoming.ts';
+import { NO_BYTES, RequestBody } from '../../transport/request-body.ts';
+import { decoderFor, isIdentity } from '../codings.ts';
+import { askingForUsage } from '../llm/ask-for-usage.ts';
+import type { DecoderPool } from './decoder-pool.ts';
 import { BodyScanner } from './scanner.ts';
 import { UnreadableBody } from './unreadable.ts';
 
-const LEAST_TOTAL_BYTES = 256 * 2 ** 20;
 // Text shrinks about tenfold. A body that grows by more than this is made to waste our time.
 const MOST_EXPANSION = 100;
 const FREE_EXPANSION_BYTES = 2 ** 20;
-const DECODER_BYTES = 2 ** 18;
+/** How much of a form is held to look for its `_method`. The rest is read as it passes. */
+const LOOK_AHEAD_BYTES = 2 ** 16;
+// The most that is scanned in one step. The densest input of this size takes about 2 ms.
+const STEP_BYTES = 2 ** 12;
+// A scanner's own memory, and the most that the unfinished fields in it can take.
+const SCANNER_BYTES = 2 ** 14;
+const MOST_FIELD_BYTES = 2 ** 19;
 
-class Refused extends Error {
-  constructor(readonly fault: FaultCode) {
-    super(fault);
-  }
+type Listener = (body: BodyFields | FaultCode, isFinal: boolean) => Promise<boolean>;
+
+export interface ReaderOptions {
+  readonly needs: BodyNeeds;
+  readonly maxBytes: number;
+  readonly client: string;
+  readonly budgets: Budgets;
+  readonly decoders: DecoderPool;
 }
 
-interface Holding {
-  sentBytes: number;
-  /** All the memory that it may take, with its decoder's. */
-  bytes: number;
-  readonly decoder: Transform;
-}
-
-/** Reads the bodies that limits need, and keeps each for its upstream, within a bound on them all. */
+/** Reads one request's body for its limits, and passes the same bytes on in `output`. */
 export class BodyReader {
-  private heldBytes = 0;
-  private readonly arriving = new Set<Holding>();
+  readonly output = new RequestBody(() => this.onOutputChange());
+  /** A compressed call to a language model, decoded, in case it must be rewritten. */
+  private decoded: Buffer[] | undefined = undefined;
+  private readonly input: RequestBody;
+  private readonly claim: Claim;
+  /** What has come from the input, and is not yet in the output. */
+  private piece: Buffer | undefined = undefined;
+  private isLastPiece = false;
+  private sentBytes = 0;
+  private decodedBytes = 0;
+  private isReading = true;
+  private failure: UnreadableBody | undefined = undefined;
+  private decoding: AbortController | undefined = undefined;
+  private wake: (() => void) | undefined = undefined;
 
-  async read(
-    exchange: Exchange,
-    needs: BodyNeeds,
-    maxBytes: number,
-  ): Promise<BodyFields | FaultCode> {
-    const { framing, rawHeaders } = exchange.head.fields;
-    if (Number(framing) > maxBytes) return 'BODY_TOO_LARGE';
-    const decoder = decoderFor(fieldValue(exchange.head.fields, 'content-encoding'));
-    if (decoder === undefined) return 'BAD_BODY';
-    const body = exchange.body as RequestBody;
-    const holding = { sentBytes: 0, bytes: 0, decoder };
-    const isCompressed = !(decoder instanceof PassThrough);
+  constructor(
+    private readonly incoming: Incoming,
+    private readonly options: ReaderOptions,
+  ) {
+    this.input = incoming.body as RequestBody;
+    this.claim = options.budgets.bytes.claim(options.client, () => this.evict());
+  }
+
+  async run(listener: Listener): Promise<void> {
+    let result: BodyFields | FaultCode | undefined;
     try {
-      const scanner = new BodyScanner(needs, valuesOfHeader(rawHeaders, 'content-type'));
-      this.hold(exchange, holding, maxBytes, isCompressed ? scanner : undefined);
-      if (isCompressed) this.weigh(holding, DECODER_BYTES, maxBytes);
-      let decodedBytes = 0;
-      for await (const piece of decoder) {
-        decodedBytes += piece.length;
-        const most = Math.min(
-          maxBytes,
-          Math.max(FREE_EXPANSION_BYTES, MOST_EXPANSION * holding.sentBytes),
-        );
-        if (decodedBytes > most) return 'BODY_TOO_LARGE';
-        if (isCompressed) this.weigh(holding, piece.length, maxBytes);
-        scanner.push(piece);
-        // Other requests get their turns.
-        if (piece.length >= 2 ** 14) await nextTurn();
-      }
-      await scanner.end();
-      // Bytes after the end of the compressed data could be read as more of the body.
-      return body.isComplete ? scanner.fields : 'BAD_BODY';
+      result = await this.read(listener);
     } catch (error) {
-      if (error instanceof Refused) return error.fault;
-      if (error instanceof UnreadableBody || error === decoder.errored) return 'BAD_BODY';
+      if (!(error instanceof UnreadableBody)) throw error;
+      result = error.fault;
+    }
+    this.isReading = false;
+    this.updateClaim();
+    if (result !== undefined && (await listener(result, true))) await this.passRest();
+  }
+
+  /** Rewrites a whole JSON body to ask for its stream's usage. Gives its new length, if it could. */
+  async askForUsage(): Promise<number | undefined> {
+    const { budgets, client } = this.options;
+    const body = [...(this.decoded ?? this.output.pieces)];
+    const edited = await askingForUsage(body, (step) => {
+      this.throwIfStopped();
+      return budgets.time.run(client, step);
+    }).catch((error) => (error === this.failure ? undefined : Promise.reject(error)));
+    if (edited === undefined || this.failure) return undefined;
+    this.decoded = undefined;
+    this.output.replaceWith(edited);
+    return this.output.waitingBytes;
+  }
+
+  interrupt(): void {
+    this.stop('BAD_BODY');
+  }
+
+  close(): void {
+    this.interrupt();
+    this.drop();
+  }
+
+  /** Undefined if the listener has stopped the request. */
+  private async read(listener: Listener): Promise<BodyFields | undefined> {
+    const { needs, maxBytes } = this.options;
+    const { fields } = this.incoming;
+    const scanner = new BodyScanner(needs, valuesOfHeader(fields.rawHeaders, 'content-type'));
+    const coding = fieldValue(fields, 'content-encoding');
+    if (isIdentity(coding) && needs.readsOnlyMethod) return this.watchMethod(scanner, listener);
+    if (Number(fields.framing) > maxBytes) throw new UnreadableBody('BODY_TOO_LARGE');
+    if (isIdentity(coding)) {
+      await this.holdWhole(scanner);
+    } else {
+      const makeDecoder = decoderFor(coding);
+      if (makeDecoder === undefined || scanner.isMultipart) throw new UnreadableBody();
+      // A decoder is made only for a body that is whole, so no caller can keep one waiting.
+      await this.holdWhole(undefined);
+      this.decoding = new AbortController();
+      const { client, decoders } = this.options;
+      this.throwIfStopped();
+      await decoders.run(client, this.decoding.signal, () => this.decode(makeDecoder(), scanner));
+    }
+    await scanner.end();
+    return scanner.fields;
+  }
+
+  private async holdWhole(scanner: BodyScanner | undefined): Promise<void> {
+    do {
+      const piece = await this.nextPiece();
+      if (this.sentBytes > this.options.maxBytes) throw new UnreadableBody('BODY_TOO_LARGE');
+      if (scanner) await this.scan(piece, scanner);
+      this.passPiece();
+    } while (!this.output.isComplete);
+  }
+
+  private async decode(decoder: Transform, scanner: BodyScanner): Promise<void> {
+    const { maxBytes, needs } = this.options;
+    const most = Math.min(
+      maxBytes,
+      Math.max(FREE_EXPANSION_BYTES, MOST_EXPANSION * this.sentBytes),
+    );
+    for (const piece of this.output.pieces) decoder.write(piece);
+    this.decoded = needs.estimatesTokens ? [] : undefined;
+    try {
+      for await (const piece of decoder.end()) {
+        this.decodedBytes += piece.length;
+        if (this.decodedBytes > most) throw new UnreadableBody('BODY_TOO_LARGE');
+        this.decoded?.push(piece);
+        this.updateClaim();
+        await this.scan(piece, scanner);
+      }
+    } catch (error) {
+      throw error === decoder.errored && 'errno' in (error as Error) ? new UnreadableBody() : error;
+    }
+    // Bytes after the end of the compressed data could be read as more of the body.
+    const { bytesWritten } = decoder as Transform & { bytesWritten: number };
+    if (bytesWritten < this.sentBytes) throw new UnreadableBody();
+  }
+
+  /**
+   * Reads a form only for its `_method`, so it need not hold it. The listener hears once the
+   * look-ahead is full, and again before any piece that names a further method is passed on.
+   */
+  private async watchMethod(
+    scanner: BodyScanner,
+    listener: Listener,
+  ): Promise<BodyFields | undefined> {
+    let methodsTold = -1;
+    try {
+      for (await this.scan(await this.nextPiece(), scanner); !this.isLastPiece; ) {
+        const methods = methodsInForm(scanner.fields).length;
+        if (this.sentBytes >= LOOK_AHEAD_BYTES && methods !== methodsTold) {
+          methodsTold = methods;
+          if (!(await listener(scanner.fields, false))) return undefined;
+        }
+        this.passPiece();
+        await this.untilOutputHasRoom();
+        await this.scan(await this.nextPiece(), scanner);
+      }
+    } catch (error) {
+      // An upload that was given up is never whole, so it cannot be taken for another method.
+      if (error === this.failure && this.failure?.fault === 'BAD_BODY') return scanner.fields;
       throw error;
-    } finally {
-      this.arriving.delete(holding);
-      body.unpipe();
-      decoder.destroy();
+    }
+    await scanner.end();
+    return scanner.fields;
+  }
+
+  /** Passes on what is left of the body without reading it. */
+  private async passRest(): Promise<void> {
+    try {
+      for (this.passPiece(); !this.output.isComplete; this.passPiece()) {
+        await this.untilOutputHasRoom();
+        await this.nextPiece();
+      }
+    } catch (error) {
+      if (error !== this.failure) throw error;
     }
   }
 
-  private hold(
-    exchange: Exchange,
-    holding: Holding,
-    maxBytes: number,
-    ofCompressed: BodyScanner | undefined,
-  ): void {
-    const { decoder } = holding;
-    const body = exchange.body as RequestBody;
-    this.arriving.add(holding);
-    exchange.onEnd(() => decoder.destroy(new Refused('BAD_BODY')));
-    decoder.on('drain', () => decoder.destroyed || body.resume());
-    body.keep(() => this.free(holding));
-    body.pipe({
+  private async scan(piece: Buffer, scanner: BodyScanner): Promise<void> {
+    const { budgets, client } = this.options;
+    for (let at = 0; at < piece.length; at += STEP_BYTES) {
+      const step = piece.subarray(at, at + STEP_BYTES);
+      const waiting = budgets.time.run(client, () => {
+        if (!this.failure) scanner.push(step);
+      });
+      if (waiting) await waiting;
+      this.throwIfStopped();
+    }
+  }
+
+  private async nextPiece(): Promise<Buffer> {
+    this.throwIfStopped();
+    this.input.pipe({
       take: (piece, isLast) => {
-        if (decoder.destroyed) return false;
-        holding.sentBytes += piece.length;
-        if (holding.sentBytes > maxBytes) decoder.destroy(new Refused('BODY_TOO_LARGE'));
-        this.weigh(holding, piece.length, maxBytes);
-        if (decoder.destroyed) return false;
-        ofCompressed?.pushCompressed(piece);
-        const wantsMore = decoder.write(piece);
-        if (isLast) decoder.end();
-        return wantsMore;
+        if (piece.length === 0 && !isLast) return true;
+        this.input.unpipe();
+        [this.piece, this.isLastPiece] = [piece, isLast];
+        this.sentBytes += piece.length;
+        this.wake?.();
+        return false;
       },
     });
+    while (this.piece === undefined) await this.nextChange();
+    const { piece } = this;
+    this.updateClaim();
+    this.throwIfStopped();
+    return piece;
   }
 
-  /** The largest give way, so that a few huge uploads cannot shut out every login. */
-  private weigh(holding: Holding, bytes: number, maxBytes: number): void {
-    if (!this.arriving.has(holding)) return;
-    holding.bytes += bytes;
-    this.heldBytes += bytes;
-    const totalBytes = Math.max(LEAST_TOTAL_BYTES, 2 * maxBytes);
-    while (this.heldBytes > totalBytes && this.arriving.size > 0) {
-      const largest = [...this.arriving].reduce((a, b) => (b.bytes > a.bytes ? b : a));
-      this.arriving.delete(largest);
-      this.free(largest);
-      largest.decoder.destroy(new Refused('TOO_MANY_WAITING'));
-    }
+  private passPiece(): void {
+    const { piece } = this;
+    if (piece === undefined) return;
+    this.piece = undefined;
+    this.output.add(piece, this.isLastPiece);
   }
 
-  private free(holding: Holding): void {
-    this.heldBytes -= holding.bytes;
-    holding.bytes = 0;
+  private async untilOutputHasRoom(): Promise<void> {
+    while (this.output.waitingBytes >= LOOK_AHEAD_BYTES) await this.nextChange();
+  }
+
+  private async nextChange(): Promise<void> {
+    this.throwIfStopped();
+    await new Promise<void>((resolve) => {
+      this.wake = resolve;
+    });
+    this.throwIfStopped();
+  }
+
+  private onOutputChange(): void {
+    // Once the body is on its way upstream, it will not be rewritten.
+    this.decoded = undefined;
+    this.updateClaim();
+    this.wake?.();
+  }
+
+  private updateClaim(): void {
+    const { piece = NO_BYTES, output, decoded, sentBytes, decodedBytes } = this;
+    const fields = Math.min(MOST_FIELD_BYTES, 4 * (sentBytes + decodedBytes));
+    const scanner = this.isReading ? SCANNER_BYTES + fields : 0;
+    this.claim.resize(scanner + piece.length + output.heldBytes + (decoded ? decodedBytes : 0));
+  }
+
+  /** The budget has run out, and this client holds the most of it. */
+  private evict(): void {
+    this.stop('TOO_MANY_WAITING');
+    this.drop();
+    if (!this.isReading) this.incoming.evict();
+  }
+
+  private stop(fault: FaultCode): void {
+    this.failure ??= new UnreadableBody(fault);
+    this.decoding?.abort(this.failure);
+    this.wake?.();
+  }
+
+  private throwIfStopped(): void {
+    if (this.failure) throw this.failure;
+  }
+
+  private drop(): void {
+    this.claim.release();
+    this.output.unpipe();
+    this.output.replaceWith([]);
+    this.output.isComplete = false;
+    this.piece = undefined;
+    this.decoded = undefined;
   }
 }

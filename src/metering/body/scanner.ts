@@ -27,7 +27,6 @@ export class BodyScanner {
   private readonly depth: number;
   private readonly longestKey: number;
   private readonly isForm: boolean;
-  private compressed: FormScanner | undefined = undefined;
   private isJson: boolean | undefined = undefined;
 
   constructor({ fields: names, estimatesTokens }: BodyNeeds, contentTypes: readonly string[]) {
@@ -48,6 +47,10 @@ export class BodyScanner {
     else if (!this.multipart) this.scanners.push(new FormScanner(this.fields, this.isForm));
   }
 
+  get isMultipart(): boolean {
+    return this.multipart !== undefined;
+  }
+
   push(bytes: Buffer): void {
     this.multipart?.push(bytes);
     if (this.isJson === false && this.scanners.length === 0) return;
@@ -56,15 +59,7 @@ export class BodyScanner {
     this.tell((scanner) => scanner.push(text));
   }
 
-  /** An upstream that ignores Content-Encoding reads these bytes as they are. */
-  pushCompressed(bytes: Buffer): void {
-    this.compressed ??= new FormScanner(this.fields, this.isForm);
-    this.compressed.push(bytes.toString());
-  }
-
   async end(): Promise<void> {
-    if (this.compressed && this.multipart) throw new UnreadableBody();
-    this.compressed?.end();
     this.tell((scanner) => scanner.end());
     await this.multipart?.end();
   }
@@ -89,15 +84,17 @@ export class BodyScanner {
   private readAsJson(): void {
     const { fields, depth, longestKey, prompt } = this;
     this.isJson = true;
+    // The entries of a long list all have one name, which is then joined only once.
+    const names: string[] = [];
     this.scanners.push(
       new JsonScanner({
-        wants: (path) =>
-          path.length <= depth &&
-          path.every((key) => key.length <= longestKey) &&
-          fields.wants(path.join('.'))
-            ? MAX_FIELD_LENGTH
-            : 0,
-        value: (path, text) => fields.add(path.join('.'), text),
+        wants(path) {
+          if (path.length > depth || path.some((key) => key.length > longestKey)) return 0;
+          const name = path.join('.');
+          names[path.length] = name;
+          return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
+        },
+        value: (path, text) => fields.add(names[path.length] as string, text),
         text: prompt?.addText.bind(prompt),
         word: prompt?.addNumber.bind(prompt),
       }),

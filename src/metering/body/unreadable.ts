@@ -1,5 +1,11 @@
-/** A body that servers may read in different ways, or not at all. */
-export class UnreadableBody extends Error {}
+import type { FaultCode } from '../../core/observer.ts';
+
+/** A body that servers may read in different ways, or that we cannot read at all. */
+export class UnreadableBody extends Error {
+  constructor(readonly fault: FaultCode = 'BAD_BODY') {
+    super(fault);
+  }
+}
 
 export const OTHER_CHARSET =
   /charset\s*=(?!\s*"?(utf-?8|us-ascii|iso-8859-1|latin-?1)"?\s*(;|$))/im;

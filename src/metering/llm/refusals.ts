@@ -1,5 +1,5 @@
+import type { Refusal } from '../../http/refusal.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
-import type { Refusal } from '../../policy/settings.ts';
 import { apisOf } from './requests.ts';
 
 // The SDKs sleep for as long as they are told, which for a monthly budget would be weeks.

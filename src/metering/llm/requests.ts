@@ -3,6 +3,7 @@ import { MAX_COUNT } from '../../core/rate.ts';
 import type { BodyFields } from '../../policy/body-fields.ts';
 import { isPlain, type Reading, textOf } from '../../policy/paths.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
+import type { TokenPricing } from '../../policy/rule.ts';
 
 export const TOKEN_KINDS = ['total', 'input', 'output'] as const;
 export type TokenKind = (typeof TOKEN_KINDS)[number];
@@ -48,7 +49,7 @@ const CHOICES = [
 ];
 
 /** Every field of a body that a limit by tokens reads. */
-export const LLM_FIELDS = [
+const LLM_FIELDS = [
   ...new Set(APIS.flatMap(({ caps = [] }) => caps)),
   ...CHOICES,
   'background',
@@ -71,7 +72,7 @@ export const asksForStream = ({ body, path }: PolicyRequest): boolean =>
   isSet(body, 'stream') || path.endsWith(':streamGenerateContent');
 
 /** Whether its work would outlast the call, or its answer would leave the usage out. */
-export function escapesMetering(request: PolicyRequest): boolean {
+function escapesMetering(request: PolicyRequest): boolean {
   const { sent, readings, body, queryFields } = request;
   if (sent.opensTunnel) return true;
   if (sent.hasBody === false) return false;
@@ -85,7 +86,7 @@ export function escapesMetering(request: PolicyRequest): boolean {
 }
 
 /** Whether it has a model do no work: it has no body, as a list of models has not, or only counts tokens. */
-export function isFree({ sent, paths }: PolicyRequest): boolean {
+function isFree({ sent, paths }: PolicyRequest): boolean {
   return sent.hasBody === false || paths.every((path) => isPlain(path) && ONLY_COUNTS.test(path));
 }
 
@@ -115,6 +116,17 @@ export const inputEstimateOf = ({ body }: PolicyRequest): number =>
 
 export const tokensOf = (kind: TokenKind, input: number, output: number): number =>
   Math.min(MAX_COUNT, (kind === 'output' ? 0 : input) + (kind === 'input' ? 0 : output));
+
+export function tokenPricing(kind: TokenKind): TokenPricing {
+  return {
+    kind,
+    fields: LLM_FIELDS,
+    isFree,
+    cannotMeter: escapesMetering,
+    reservation: (request, usualOutput) =>
+      tokensOf(kind, inputEstimateOf(request), mostOutputOf(request, usualOutput)),
+  };
+}
 
 /** Whether it is a stream that would end with no word of its usage. */
 export function lacksUsage(request: PolicyRequest): boolean {

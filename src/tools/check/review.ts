@@ -3,7 +3,7 @@
 
 import type { Config } from '../../config/config.ts';
 import { describeExcess, describeLimit } from '../../core/limit.ts';
-import { addressRules } from '../../policy/evaluation.ts';
+import { addressRules } from '../../policy/pricing.ts';
 import { limitsOf, matchesOf } from '../../policy/rule.ts';
 import { counted } from '../replay/report/words.ts';
 
@@ -40,7 +40,7 @@ export function summaryOf({ rules, routes = [], forwardAuth }: Config): string {
 
 function* costsThatNeverFit({ rules }: Config): Generator<string> {
   for (const { limit, cost: usual, costs, tokens } of rules) {
-    if (tokens === 'input') continue;
+    if (tokens?.kind === 'input') continue;
     const whom = tokens ? 'each call that sets no cap on its output' : 'all that it matches';
     for (const cost of [usual, ...costs.map((each) => each.cost)]) {
       if (limit.count === 0 || cost <= limit.capacity + limit.queue) continue;

@@ -1,4 +1,4 @@
-import { isFallbackPart, MAX_KEY_LENGTH, withoutMark } from '../../core/key.ts';
+import { isFallbackPart, MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT, withoutMark } from '../../core/key.ts';
 import {
   type BanRule,
   describeExcess,
@@ -8,17 +8,10 @@ import {
 } from '../../core/limit.ts';
 import type { FaultCode } from '../../core/observer.ts';
 import { faultAnswer } from '../../http/answers.ts';
-import { isFree } from '../../metering/llm/requests.ts';
 import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
-import { addressRules, type Evaluation } from '../../policy/evaluation.ts';
+import { type Evaluation, evaluateWithBody, publicEntryOf } from '../../policy/evaluation.ts';
 import type { Identified } from '../../policy/identity.ts';
-import {
-  isVerified,
-  type KeyPart,
-  keyReader,
-  MAX_KEYS_PER_LIMIT,
-  mayBeSecret,
-} from '../../policy/keys.ts';
+import { isVerified, type KeyPart, keyReader, mayBeSecret } from '../../policy/keys.ts';
 import {
   type FieldCondition,
   MATCH_KEYS,
@@ -30,6 +23,7 @@ import {
 } from '../../policy/match.ts';
 import { describeWanted } from '../../policy/patterns.ts';
 import type { Policy } from '../../policy/policy.ts';
+import { addressRules } from '../../policy/pricing.ts';
 import type { PolicyRequest, SentRequest } from '../../policy/request.ts';
 import { allowanceOf, costOf, type Rule } from '../../policy/rule.ts';
 import { counted } from '../replay/report/words.ts';
@@ -55,12 +49,16 @@ export async function explainRequest(
   readBody?: (needs: BodyNeeds) => Promise<BodyFields | FaultCode>,
 ): Promise<string[]> {
   const tokenNotes: string[] = [];
-  const evaluation = await policy.evaluate(sent, {
+  const byHead = await policy.evaluate(sent, {
     badToken: (fault) => tokenNotes.push(`Token: not valid (${fault})`),
     keysUnavailable: ({ message }) => tokenNotes.push(`Token: cannot be verified: ${message}`),
   });
-  if (evaluation.bodyRules && readBody) evaluation.takeBody(await readBody(evaluation.bodyNeeds));
-  const { request, destination, exemption, fault, charges, publicEntry } = evaluation;
+  const evaluation =
+    byHead.bodyNeeds && readBody
+      ? evaluateWithBody(byHead, await readBody(byHead.bodyNeeds))
+      : byHead;
+  const { request, destination, exemption, fault, charges } = evaluation;
+  const publicEntry = publicEntryOf(evaluation);
   const lines = [`Client: ${request.address.text}${forwardingNote(policy, sent)}`];
   if (evaluation.isPreflight)
     return [...lines, 'It is a preflight, so it gets a 204 and costs nothing.'];
@@ -129,7 +127,7 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
   }
   const exception = rule.except.findIndex((each) => matchesStrictly(each, request));
   if (exception !== -1) return [`${limit.name}: is lifted, as except[${exception}] matches it`];
-  if (rule.tokens && isFree(request))
+  if (rule.tokens?.isFree(request))
     return [`${limit.name}: counts tokens, and this request has no body or only counts them`];
   const { consumer = '', plan } = request.identity ?? {};
   const source = rule.overrides.has(consumer) ? `the consumer ${consumer}` : `the plan ${plan}`;
@@ -148,7 +146,7 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
     hasSlots(limit) ? 'cost: one slot' : `cost: ${costOf(rule, request)}`,
     describeExcess(allowance),
     rule.tokens
-      ? `that is a reservation, which is settled to the ${rule.tokens} tokens of the response`
+      ? `that is a reservation, which is settled to the ${rule.tokens.kind} tokens of the response`
       : settlement?.settle && `settled from the response's ${settlement.settle}`,
     settlement?.refundOn.size && 'refunded on the statuses in refundOn',
     limit.ban && describeBan(limit.ban),

@@ -60,13 +60,11 @@ export class LogEvaluator {
       record,
     };
     const evaluation = this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation;
-    if (record?.cause && UNSEEN_FAULT.test(record.cause)) {
-      evaluation.fault = record.cause as FaultCode;
-      evaluation.charges = evaluation.charges.filter(({ limit }) =>
-        record.limits.some((logged) => logged.limit === limit.name),
-      );
-    }
-    return evaluation;
+    if (!record?.cause || !UNSEEN_FAULT.test(record.cause)) return evaluation;
+    const charges = evaluation.charges.filter(({ limit }) =>
+      record.limits.some((logged) => logged.limit === limit.name),
+    );
+    return { ...evaluation, fault: record.cause as FaultCode, charges };
   }
 }
 

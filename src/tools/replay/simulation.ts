@@ -9,6 +9,7 @@ import type { Decision, Outcome } from '../../core/decision.ts';
 import { unescapeKeyPart } from '../../core/key.ts';
 import type { FaultCode } from '../../core/observer.ts';
 import { type Address, addressKey } from '../../http/address.ts';
+import { admitOptionsOf } from '../../policy/evaluation.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { MemoryStore } from '../../stores/memory/memory-store.ts';
 import { Registry } from './clients.ts';
@@ -82,10 +83,13 @@ export class Simulation {
     this.now = time;
     this.extras = entry.extras;
     const evaluation = this.evaluator.evaluate(entry);
-    const admission = this.admitter.admit(evaluation.charges, evaluation) as Admission;
+    const admission = this.admitter.admit(
+      evaluation.charges,
+      admitOptionsOf(evaluation),
+    ) as Admission;
     const { allowed } = admission;
     const delayMs = allowed ? admission.delayMs : 0;
-    if (admission.isQueued) {
+    if (admission.queuePlace) {
       this.due.push({ time: time + admission.delayMs, run: () => admission.leaveQueue() });
     }
     if (allowed && admission.isOpen) {

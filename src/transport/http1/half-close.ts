@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { NO_BYTES } from './parser.ts';
+import { NO_BYTES } from '../request-body.ts';
 
 const VERDICT_MS = 100;
 const LONGEST_POLL_MS = 1000;

@@ -1,5 +1,7 @@
 // HTTP/1.1 as RFC 9112 has it. Whatever two servers could read in different ways is refused.
-import { MAX_HEADER_KIB } from '../../http/answers.ts';
+import type { Fields, ResponseHead } from '../../http/fields.ts';
+import { MAX_HEADER_KIB } from '../../http/request.ts';
+import { NO_BYTES } from '../request-body.ts';
 
 export class MalformedMessage extends Error {
   constructor(
@@ -8,17 +10,6 @@ export class MalformedMessage extends Error {
   ) {
     super(message);
   }
-}
-
-export interface Fields {
-  /** Names and values in turn, as they were sent. */
-  readonly rawHeaders: string[];
-  /** The names alone, in lower case. */
-  readonly names: string[];
-  /** The length of the body, where the message states that or its coding. */
-  readonly framing: number | 'chunked' | undefined;
-  /** The words of its Connection header, in lower case. */
-  readonly connection: readonly string[];
 }
 
 interface Head {
@@ -32,15 +23,12 @@ export interface RequestHead extends Head {
   readonly url: string;
 }
 
-export interface ResponseHead extends Head {
-  readonly status: number;
-  readonly reason: string;
-}
+export interface ParsedResponse extends Head, ResponseHead {}
 
-export const NO_BYTES: Buffer = Buffer.alloc(0);
 const NO_WORDS: readonly string[] = [];
 const MAX_HEAD_BYTES = MAX_HEADER_KIB * 1024;
 const MAX_SIZE_LINE_BYTES = 1024;
+const BYTES_PER_STRING = 64;
 
 const TOKEN = "[!#$%&'*+.^_`|~\\w-]+";
 const TEXT = '[\\t -~\\x80-\\xff]';
@@ -63,7 +51,7 @@ export function parseRequest(text: string): RequestHead {
   return { method: match[1] as string, url: match[2] as string, fields, isLegacy, keepsAlive };
 }
 
-export function parseResponse(text: string): ResponseHead {
+export function parseResponse(text: string): ParsedResponse {
   const match = RESPONSE.exec(text);
   if (match === null) throw new MalformedMessage('its head is malformed');
   const isLegacy = match[1] === '0';
@@ -80,6 +68,10 @@ function staysOpen(text: string, { connection, framing }: Fields, isLegacy: bool
     ? connection.length === 1 && KEEP_ALIVE.test(text)
     : !connection.includes('close');
 }
+
+/** The memory that a parsed head takes, with the copy of it that goes upstream. */
+export const headBytesOf = (text: string, { names }: Fields): number =>
+  2 * text.length + 2 * BYTES_PER_STRING * names.length;
 
 const isBlank = (code: number): boolean => code === 32 || code === 9;
 
@@ -132,14 +124,25 @@ export class MessageReader {
   /** The start of a head or line, and the end of that start. Searching all of it again is quadratic. */
   private partial = '';
   private tail = '';
+  private partialPieces = 0;
 
   get unreadBytes(): number {
     return this.bytes.length - this.at + this.partial.length;
   }
 
+  /** The memory that it takes. Each piece of an unfinished head is a string of its own. */
+  get heldBytes(): number {
+    return this.bytes.length + this.partial.length + BYTES_PER_STRING * this.partialPieces;
+  }
+
   /** Some callers send an empty line after a body, which starts nothing. */
   get hasHeadBegun(): boolean {
     return this.unreadBytes > (this.partial === '\r\n' ? 2 : 0);
+  }
+
+  /** Whether there are bytes that no read has looked at. */
+  get hasFreshBytes(): boolean {
+    return this.at < this.bytes.length;
   }
 
   get isInBody(): boolean {
@@ -167,11 +170,11 @@ export class MessageReader {
     this.next = framing === 'chunked' ? 'size' : framing > 0 ? 'body' : 'head';
   }
 
-  /** All of the body that has come since the last call. */
-  readBody(): Buffer {
+  /** The body that has come since the last call, or only the first `mostChunks` chunks of it. */
+  readBody(mostChunks = Number.POSITIVE_INFINITY): Buffer {
     if (this.next === 'body') return this.readPiece('head');
     const pieces: Buffer[] = [];
-    while (this.next !== 'head' && this.at < this.bytes.length) {
+    while (this.next !== 'head' && this.at < this.bytes.length && pieces.length < mostChunks) {
       if (this.next === 'chunk') pieces.push(this.readPiece('chunk-end'));
       else if (this.next === 'trailers') this.readTrailers();
       else this.readChunkLine();
@@ -227,6 +230,7 @@ export class MessageReader {
         throw new MalformedMessage(`a head or line passes ${maxBytes} bytes`, code);
       }
       this.partial = found === -1 ? text : '';
+      this.partialPieces = found === -1 ? this.partialPieces + 1 : 0;
       this.tail = found === -1 ? fresh.slice(-3) : '';
       if (found !== -1) return text;
       // Its end may never come, as from a caller who speaks TLS.
@@ -243,16 +247,3 @@ export class MessageReader {
     this.at = 0;
   }
 }
-
-/** Every line of one header as a single value, by its lower-case name. */
-export function fieldValue({ names, rawHeaders }: Fields, name: string): string | undefined {
-  let value: string | undefined;
-  for (let i = names.indexOf(name); i !== -1; i = names.indexOf(name, i + 1)) {
-    const line = rawHeaders[2 * i + 1] as string;
-    value = value === undefined ? line : `${value}, ${line}`;
-  }
-  return value;
-}
-
-export const isEventStream = (fields: Fields): boolean =>
-  /^text\/event-stream/i.test(fieldValue(fields, 'content-type') ?? '');

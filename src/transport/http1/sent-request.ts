@@ -1,10 +1,11 @@
 import type { Address } from '../../http/address.ts';
+import { fieldValue } from '../../http/fields.ts';
+import type { HttpRequest } from '../../http/request.ts';
 import { isAuthority, splitTarget } from '../../http/target.ts';
-import type { SentRequest } from '../../policy/request.ts';
-import { fieldValue, type RequestHead } from './parser.ts';
+import type { RequestHead } from './parser.ts';
 
 /** It has a fault if an upstream might read it another way, or if it asks for what we do not do. */
-export function sentRequestOf(head: RequestHead, peer: Address): SentRequest {
+export function sentRequestOf(head: RequestHead, peer: Address): HttpRequest {
   const { method, url, fields, isLegacy } = head;
   // Two lines are joined by a comma, which no authority has.
   const host = fieldValue(fields, 'host');

@@ -4,19 +4,36 @@ import { TLSSocket } from 'node:tls';
 import type { FaultCode, Observer } from '../../core/observer.ts';
 import type { Address } from '../../http/address.ts';
 import { faultAnswer } from '../../http/answers.ts';
-import type { ConnectionLimit } from '../connection-limit.ts';
+import type { Budgets } from '../budgets.ts';
 import { Deadline } from '../deadline.ts';
-import { RequestBody } from '../request-body.ts';
+import type { Holdings } from '../holdings.ts';
+import type { Incoming } from '../incoming.ts';
+import { NO_BYTES, RequestBody } from '../request-body.ts';
 import { watchForReset } from './half-close.ts';
-import { MalformedMessage, MessageReader, NO_BYTES, parseRequest } from './parser.ts';
+import { headBytesOf, MalformedMessage, MessageReader, parseRequest } from './parser.ts';
 import { sentRequestOf } from './sent-request.ts';
-import { answerHead, Exchange, KEEP_ALIVE_MS, type Line, STALL_MS } from './server-request.ts';
+import {
+  answerHead,
+  type ClientConnection,
+  KEEP_ALIVE_MS,
+  MAX_DISCARDED_BYTES,
+  ServerRequest,
+  STALL_MS,
+} from './server-request.ts';
 import { MessageWriter } from './writer.ts';
 
 const MAX_PIPELINED = 128;
 const MAX_UNREAD_BYTES = 2 ** 17;
 // More than the kernel holds for one connection, at both of its ends.
 const READ_AHEAD_BYTES = 16 * 2 ** 20;
+// Node takes one more read from a socket that has been paused.
+const READ_BYTES = 2 ** 16;
+// Parsing more than this at once, or a pipelined request, waits for its client's share of the CPU.
+const LIGHT_WORK_BYTES = 4096;
+const CHUNKS_PER_STEP = 256;
+// A caller that writes its whole upload before it reads gets this much time and room to find its answer.
+const LINGER_MS = 2000;
+const MAX_LINGER_BYTES = 32 * 2 ** 20;
 
 /** What a connection may be waiting for, and for how many milliseconds. */
 const PATIENCE = {
@@ -25,28 +42,33 @@ const PATIENCE = {
   handler: Number.POSITIVE_INFINITY,
   reading: STALL_MS,
   request: KEEP_ALIVE_MS,
-  close: 10_000,
+  close: LINGER_MS,
 };
 
 /** What the connections of one server share. */
 export interface ServerState {
-  readonly handler: (exchange: Exchange) => void;
+  readonly handler: (incoming: Incoming) => void;
   readonly observer: Observer;
-  readonly limit: ConnectionLimit;
+  readonly budgets: Budgets;
   /** Whether each response closes its connection. */
   readonly isRetiring: boolean;
   readonly isDraining: boolean;
 }
 
 /** A caller's connection. It hands over one request at a time, and reads no faster than that. */
-export class ServerConnection implements Line {
+export class ServerConnection implements ClientConnection {
   readonly writer: MessageWriter;
-  private readonly reader = new MessageReader();
+  private reader = new MessageReader();
   private readonly deadline = new Deadline(() => this.giveUp());
-  private exchange: Exchange | undefined = undefined;
+  private request: ServerRequest | undefined = undefined;
   private awaited: keyof typeof PATIENCE | undefined = undefined;
   private requestsSinceRead = 0;
   private maxUnreadBytes = MAX_UNREAD_BYTES;
+  private headBytes = 0;
+  /** How much has arrived that nobody wants, since the response was over. */
+  private unwantedBytes = 0;
+  /** Set while its next step waits for a slice of time. */
+  private cancelTurn: (() => void) | undefined = undefined;
   private isAdvancing = false;
   private isPaused = false;
   private isClosing = false;
@@ -58,9 +80,11 @@ export class ServerConnection implements Line {
     /** The same socket, or the one under its TLS. */
     private readonly tcp: Socket,
     private readonly peer: Address,
+    readonly holdings: Holdings,
     private readonly server: ServerState,
   ) {
     this.writer = new MessageWriter(socket);
+    holdings.onEvicted = (cause) => this.evict(cause);
     socket
       .on('data', (bytes) => this.receive(bytes))
       .on('drain', () => this.catchUp())
@@ -78,11 +102,12 @@ export class ServerConnection implements Line {
     return this.server.isRetiring;
   }
 
-  advance(): void {
+  advance(hasTurn = false): void {
     if (this.isAdvancing || this.socket.destroyed) return;
     this.isAdvancing = true;
     try {
-      while (!this.isClosing && this.step());
+      let mayStep = hasTurn;
+      while (!this.isClosing && (mayStep || this.mayStepNow()) && this.step()) mayStep = false;
     } catch (error) {
       if (error instanceof MalformedMessage) {
         this.reject(error.code);
@@ -97,7 +122,7 @@ export class ServerConnection implements Line {
 
   openTunnel(): void {
     this.reader.expectBody(Number.POSITIVE_INFINITY);
-    (this.exchange as Exchange).body = new RequestBody(() => this.advance());
+    (this.request as ServerRequest).body = new RequestBody(() => this.advance());
   }
 
   /** A hang-up arrives behind the body, so this first reads whatever of that has come. */
@@ -105,7 +130,7 @@ export class ServerConnection implements Line {
     const { socket } = this;
     this.maxUnreadBytes = READ_AHEAD_BYTES;
     this.advance();
-    for (let seen = -1; seen !== socket.bytesRead; ) {
+    for (let seen = -1; seen !== socket.bytesRead || this.cancelTurn; ) {
       seen = socket.bytesRead;
       // The first turn resumes reading, and the second polls.
       await nextTurn();
@@ -119,11 +144,17 @@ export class ServerConnection implements Line {
   cut(): void {
     this.socket.destroy();
     this.deadline.close();
-    this.exchange?.abandon();
+    this.cancelTurn?.();
+    this.request?.abandon();
+    this.holdings.close();
   }
 
   private receive(bytes: Buffer): void {
-    if (this.isClosing) return;
+    if (this.isClosing || this.request?.isOver) this.unwantedBytes += bytes.length;
+    if (this.isClosing) {
+      if (this.unwantedBytes > MAX_LINGER_BYTES) this.socket.pause();
+      return;
+    }
     this.reader.add(bytes);
     this.requestsSinceRead = 0;
     if (this.awaited === 'upload') this.awaited = undefined;
@@ -132,30 +163,56 @@ export class ServerConnection implements Line {
 
   private catchUp(): void {
     if (this.awaited === 'reading') this.awaited = undefined;
-    if (this.exchange?.isOver === false) this.exchange.source?.resume();
+    if (this.request?.isOver === false) this.request.source?.resume();
     this.advance();
   }
 
   private endInput(): void {
     this.hasInputEnded = true;
-    if (this.reader.isEndless) this.exchange?.body?.add(NO_BYTES, true);
+    if (this.reader.isEndless) this.request?.body?.add(NO_BYTES, true);
     this.advance();
+  }
+
+  /** If the next step is heavy and must wait for a slice of time, this has `advance` called then. */
+  private mayStepNow(): boolean {
+    if (this.cancelTurn) return false;
+    const { reader } = this;
+    const { time } = this.server.budgets;
+    const isPipelined = this.request === undefined && this.requestsSinceRead > 0;
+    const isHeavy = reader.hasFreshBytes && (isPipelined || reader.unreadBytes > LIGHT_WORK_BYTES);
+    if (!isHeavy || time.hasTime()) return true;
+    const cancel = time.later(this.holdings.client, () => {
+      this.cancelTurn = undefined;
+      this.advance(true);
+    });
+    this.cancelTurn = () => {
+      this.cancelTurn = undefined;
+      cancel();
+    };
+    return false;
   }
 
   /** Gives whether there may be more to do. */
   private step(): boolean {
-    const { exchange, reader } = this;
-    if (exchange === undefined) return this.takeRequest();
-    if (exchange.body) this.feed(exchange, exchange.body);
-    if (!exchange.isOver) {
-      if (this.hasInputEnded) this.checkOnCaller(exchange);
-      return false;
+    const { request, reader } = this;
+    if (request === undefined) return this.takeRequest();
+    if (request.body) this.feed(request, request.body);
+    const hasMoreBody = reader.isInBody && reader.hasFreshBytes;
+    if (!request.isOver) {
+      if (this.hasInputEnded && !hasMoreBody) this.checkOnCaller(request);
+      return hasMoreBody;
     }
-    this.server.limit.callers.markIdle(this.tcp);
-    if (!exchange.keepsAlive || this.server.isDraining) this.close();
-    else if (!reader.isInBody) this.exchange = undefined;
-    else if (this.hasInputEnded) this.close();
-    return this.exchange === undefined;
+    this.holdings.markIdle();
+    if (!request.keepsAlive || this.server.isDraining) this.close();
+    else if (!reader.isInBody) this.forgetRequest();
+    else if (this.hasInputEnded || this.unwantedBytes > MAX_DISCARDED_BYTES) this.close();
+    return this.request === undefined || hasMoreBody;
+  }
+
+  private forgetRequest(): void {
+    this.request = undefined;
+    this.headBytes = 0;
+    this.unwantedBytes = 0;
   }
 
   private takeRequest(): boolean {
@@ -167,46 +224,50 @@ export class ServerConnection implements Line {
       return false;
     }
     const head = parseRequest(text);
-    if (server.limit.isFull) {
+    if (!this.holdings.markBusy()) {
       this.reject('TOO_MANY_CONNECTIONS');
       return false;
     }
     reader.expectBody(head.fields.framing ?? 0);
     const body = reader.isInBody ? new RequestBody(() => this.advance()) : undefined;
     // A body that is malformed already is found before anything is charged or forwarded.
-    body?.add(reader.readBody(), !reader.isInBody);
-    const exchange = new Exchange(head, sentRequestOf(head, this.peer), body, this);
-    this.exchange = exchange;
+    body?.add(reader.readBody(CHUNKS_PER_STEP), !reader.isInBody);
+    reader.trailers = undefined;
+    const request = new ServerRequest(head, sentRequestOf(head, this.peer), body, this);
+    this.request = request;
     this.awaited = undefined;
-    server.limit.callers.markBusy(this.tcp);
+    this.headBytes = headBytesOf(text, head.fields);
     if (this.requestsSinceRead++ <= MAX_PIPELINED) {
-      server.handler(exchange);
+      server.handler(request);
     } else {
       server.observer.rejected?.('TOO_MANY_WAITING');
-      exchange.send(faultAnswer('TOO_MANY_WAITING'));
+      request.send(faultAnswer('TOO_MANY_WAITING'));
     }
     return true;
   }
 
-  private feed(exchange: Exchange, body: RequestBody): void {
-    if (exchange.awaitsContinue && body.isWanted && !exchange.hasBegun) {
-      exchange.awaitsContinue = false;
+  private feed(request: ServerRequest, body: RequestBody): void {
+    if (request.awaitsContinue && body.isWanted && !request.hasBegun) {
+      request.awaitsContinue = false;
       this.writer.writeText('HTTP/1.1 100 Continue\r\n\r\n');
     }
-    if (this.reader.isInBody) body.add(this.reader.readBody(), !this.reader.isInBody);
+    if (!this.reader.isInBody) return;
+    body.add(this.reader.readBody(CHUNKS_PER_STEP), !this.reader.isInBody);
+    // Nothing reads a request's trailers, which could be as large as a head.
+    this.reader.trailers = undefined;
   }
 
   /** The caller sends no more, and its response is not over. */
-  private checkOnCaller(exchange: Exchange): void {
+  private checkOnCaller(request: ServerRequest): void {
     const { socket } = this;
-    if (exchange.body?.isComplete === false) {
+    if (request.body?.isComplete === false) {
       this.cut();
     } else if (this.halfCloseVerdict === undefined) {
       const [sent, isTestable] = [
         socket.bytesWritten,
-        !(exchange.hasBegun && exchange.endsWithConnection),
+        !(request.hasBegun && request.endsWithConnection),
       ];
-      if (exchange.hasBegun) this.writer.startChunkEarly();
+      if (request.hasBegun) this.writer.startChunkEarly();
       else this.writer.startResponseEarly();
       this.halfCloseVerdict = watchForReset(socket, this.tcp).then(() => {
         // A tunnel, or a stream to an HTTP/1.0 caller, has no byte to spare and may be quiet for ever.
@@ -217,18 +278,24 @@ export class ServerConnection implements Line {
 
   /** Decides whether to read on, and how long to wait for what must happen next. */
   private pace(): void {
-    const { exchange, reader, socket } = this;
-    const unread = reader.unreadBytes + (exchange?.body?.waitingBytes ?? 0);
+    const { request, reader, socket } = this;
+    const unread = reader.unreadBytes + (request?.body?.waitingBytes ?? 0);
     const isFull =
-      (unread >= this.maxUnreadBytes || reader.unreadBytes >= MAX_UNREAD_BYTES) && !this.isClosing;
+      !this.isClosing &&
+      (unread >= this.maxUnreadBytes ||
+        reader.unreadBytes >= MAX_UNREAD_BYTES ||
+        this.cancelTurn !== undefined);
     if (isFull !== this.isPaused) socket[isFull ? 'pause' : 'resume']();
     this.isPaused = isFull;
 
     if (this.isClosing) this.waitFor(socket.writableFinished ? 'close' : 'reading');
-    else if (this.writer.isBackedUp) this.waitFor('reading', exchange?.source?.stallMs);
-    else if (exchange === undefined) this.waitFor(reader.hasHeadBegun ? 'head' : 'request');
+    else if (this.writer.isBackedUp) this.waitFor('reading', request?.source?.stallMs);
+    else if (request === undefined) this.waitFor(reader.hasHeadBegun ? 'head' : 'request');
     else if (!reader.isInBody || reader.isEndless || isFull) this.waitFor('handler');
-    else this.waitFor(exchange.awaitsContinue ? 'handler' : 'upload');
+    else this.waitFor(request.awaitsContinue ? 'handler' : 'upload');
+
+    const input = reader.heldBytes + (request?.body?.heldBytes ?? 0) + (isFull ? READ_BYTES : 0);
+    this.holdings.holdBytes(this.headBytes + input + socket.writableLength);
   }
 
   private waitFor(awaited: keyof typeof PATIENCE, ms = PATIENCE[awaited]): void {
@@ -248,24 +315,38 @@ export class ServerConnection implements Line {
     this.cut();
   }
 
+  /** A budget has run out, and this connection's client holds the most of it. */
+  private evict(cause: FaultCode): void {
+    if (this.socket.destroyed) return;
+    if (cause === 'TOO_MANY_WAITING') this.server.observer.connectionCut?.('over_buffered');
+    const isWaiting = this.request ? !this.request.hasBegun : this.reader.hasHeadBegun;
+    if (isWaiting && !this.isClosing) this.reject(cause);
+    // A connection may linger so that its caller finds the answer, but only if that holds nothing.
+    if (!isWaiting || cause === 'TOO_MANY_CONNECTIONS' || this.writer.isBackedUp) this.cut();
+    else this.pace();
+  }
+
   /** Answers what cannot be read as a request, after which the connection is of no use. */
   private reject(code: FaultCode): void {
-    const { exchange } = this;
+    const { request } = this;
     this.server.observer.rejected?.(code);
-    if (exchange?.hasBegun && !exchange.isOver) {
+    if (request?.hasBegun && !request.isOver) {
       this.cut();
       return;
     }
     const answer = faultAnswer(code);
-    if (!exchange?.hasBegun) this.writer.writeText(answerHead(answer) + answer.body);
-    this.server.limit.callers.markIdle(this.tcp);
+    if (!request?.hasBegun) this.writer.writeText(answerHead(answer) + answer.body);
+    request?.abandon();
+    this.holdings.markIdle();
     this.close(true);
-    exchange?.abandon();
   }
 
   /** Closing on unread bytes sends a reset, and a caller who is still writing never reads its 429. */
   private close(mayBeWriting = this.reader.isInBody || this.reader.hasHeadBegun): void {
     this.isClosing = true;
+    this.cancelTurn?.();
+    this.reader = new MessageReader();
+    this.forgetRequest();
     this.socket.end(() => (mayBeWriting ? this.pace() : this.cut()));
   }
 }

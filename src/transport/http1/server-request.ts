@@ -1,8 +1,10 @@
 import { STATUS_CODES } from 'node:http';
-import type { Caller } from '../../gate/responder.ts';
-import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
-import type { HeaderList } from '../../http/quota-headers.ts';
-import type { SentRequest } from '../../policy/request.ts';
+import { type Address, clientKeyOf } from '../../http/address.ts';
+import type { HttpAnswer } from '../../http/answers.ts';
+import { type Fields, type HeaderList, mayHaveBody } from '../../http/fields.ts';
+import type { HttpRequest } from '../../http/request.ts';
+import type { Holdings } from '../holdings.ts';
+import type { Incoming, ResponseSource } from '../incoming.ts';
 import type { RequestBody } from '../request-body.ts';
 import type { RequestHead } from './parser.ts';
 import { framingLine, linesOf, type MessageWriter } from './writer.ts';
@@ -10,13 +12,16 @@ import { framingLine, linesOf, type MessageWriter } from './writer.ts';
 // A load balancer that reuses a connection as we close it gives a 502. Google's waits 600 s.
 export const KEEP_ALIVE_MS = 620_000;
 export const STALL_MS = 60_000;
+/** How much more of an upload is read after its response, so that the connection can be used again. */
+export const MAX_DISCARDED_BYTES = 2 ** 16;
 const KEEP_ALIVE = `connection: keep-alive\r\nkeep-alive: timeout=${KEEP_ALIVE_MS / 1000}\r\n`;
 const CLOSE = 'connection: close\r\n';
 const UPGRADE = 'connection: upgrade\r\nupgrade: websocket\r\n';
 
-/** What an exchange needs of the connection that it came on. */
-export interface Line {
+/** What a request needs of the connection that it came on. */
+export interface ClientConnection {
   readonly writer: MessageWriter;
+  readonly holdings: Holdings;
   readonly isSecure: boolean;
   readonly isRetiring: boolean;
   /** Carries on after any change. */
@@ -27,18 +32,8 @@ export interface Line {
   cut(): void;
 }
 
-/** Where a streamed response comes from. */
-export interface ResponseSource {
-  /** How long the caller may leave it unread. */
-  readonly stallMs: number;
-  /** The caller has caught up. */
-  resume(): void;
-  /** The caller has left before the end. */
-  abandon(): void;
-}
-
-/** One request that has come to our server, and its response. */
-export class Exchange implements Caller {
+/** One HTTP/1.1 request that has come to our server, and its response. */
+export class ServerRequest implements Incoming {
   gone = false;
   isOver = false;
   status = 0;
@@ -50,37 +45,48 @@ export class Exchange implements Caller {
   /** Whether the response has neither a length nor chunks. */
   endsWithConnection = false;
   source: ResponseSource | undefined = undefined;
-  readonly isWebSocket: boolean;
-  private listeners: Set<() => void> | undefined = undefined;
+  private listener: (() => void) | undefined = undefined;
 
   constructor(
     readonly head: RequestHead,
-    readonly request: SentRequest,
-    /** Undefined if it has none. A WebSocket's is its frames, once the handshake has succeeded. */
+    readonly request: HttpRequest,
     public body: RequestBody | undefined,
-    readonly line: Line,
+    private readonly connection: ClientConnection,
   ) {
-    this.isWebSocket = request.opensTunnel === true;
     this.awaitsContinue = !!body && !head.isLegacy && head.fields.names.includes('expect');
     // What follows a declined handshake may be frames, which must not pass for a request.
-    this.keepsAlive = head.keepsAlive && !this.isWebSocket && request.fault === undefined;
+    this.keepsAlive = head.keepsAlive && !request.opensTunnel && request.fault === undefined;
+  }
+
+  get fields(): Fields {
+    return this.head.fields;
+  }
+
+  get isSecure(): boolean {
+    return this.connection.isSecure;
+  }
+
+  get isBackedUp(): boolean {
+    return !this.isOver && this.connection.writer.isBackedUp;
   }
 
   send(answer: HttpAnswer): void {
     if (this.isOver) return;
+    // Only a cut connection tells the caller that a body is incomplete.
+    if (this.hasBegun) {
+      this.connection.cut();
+      return;
+    }
     this.status = answer.status;
+    if (this.body?.isComplete === false && !(Number(this.fields.framing) <= MAX_DISCARDED_BYTES))
+      this.keepsAlive = false;
     const body = this.head.method === 'HEAD' ? '' : answer.body;
-    this.line.writer.writeText(answerHead(answer, this.connectionLines()) + body);
+    this.connection.writer.writeText(answerHead(answer, this.connectionLines()) + body);
     this.finish();
   }
 
-  fail(): void {
-    if (this.hasBegun) this.line.cut();
-    else this.send(faultAnswer('INTERNAL_ERROR'));
-  }
-
-  /** Prepares a response, whose head goes with the first `write`. Until then `send` can replace it. */
   begin(status: number, reason: string, headers: HeaderList, length: number | undefined): void {
+    if (this.isOver) return;
     this.status = status;
     const needsEnd = length === undefined && mayHaveBody(this.head.method, status);
     this.endsWithConnection = status === 101 || (needsEnd && this.head.isLegacy);
@@ -90,30 +96,42 @@ export class Exchange implements Caller {
     const connection = status === 101 ? UPGRADE : this.connectionLines();
     const date = hasHeader(headers, 'date') ? '' : dateLine();
     const lines = `${linesOf(headers)}${date}${framing}${connection}`;
-    this.line.writer.begin(`HTTP/1.1 ${status} ${reason}\r\n${lines}\r\n`, isChunked);
-    if (status === 101) this.line.openTunnel();
+    this.connection.writer.begin(`HTTP/1.1 ${status} ${reason}\r\n${lines}\r\n`, isChunked);
+    if (status === 101) this.connection.openTunnel();
   }
 
-  /** False asks for no more until the source is resumed. */
   write(piece: Buffer, isLast: boolean, trailers?: HeaderList): boolean {
     if (this.isOver) return true;
-    const { writer } = this.line;
+    const { writer } = this.connection;
     this.hasBegun = true;
     writer.write(piece, isLast, trailers);
     if (isLast) this.finish();
-    else if (writer.isBackedUp) this.line.advance();
-    return !writer.isBackedUp;
-  }
-
-  onGone(listener: () => void): () => void {
-    this.onEnd(listener);
-    return () => this.listeners?.delete(listener);
+    else if (writer.isBackedUp) this.connection.advance();
+    return !this.isBackedUp;
   }
 
   onEnd(listener: () => void): void {
-    this.listeners ??= new Set();
     if (this.isOver) listener();
-    else this.listeners.add(listener);
+    else this.listener = listener;
+  }
+
+  isStillThere(): Promise<boolean> {
+    return this.connection.isStillThere();
+  }
+
+  attributeTo(client: Address): void {
+    if (client !== this.request.peer && !this.isOver)
+      this.connection.holdings.attributeTo(clientKeyOf(client));
+  }
+
+  evict(): void {
+    if (!this.isOver || !this.keepsAlive) this.connection.holdings.evict('TOO_MANY_WAITING');
+  }
+
+  outliveCaller(onEvicted: () => void): () => void {
+    // The holdings now belong to this request, so the connection cannot take another.
+    this.keepsAlive = false;
+    return this.connection.holdings.keep(onEvicted);
   }
 
   /** For its connection, when that can carry no more of it. */
@@ -121,13 +139,12 @@ export class Exchange implements Caller {
     if (this.isOver) return;
     this.gone = true;
     this.end();
-    this.source?.abandon();
     this.body?.stopKeeping();
   }
 
   private connectionLines(): string {
     // A caller who was never asked for its body may send it or not, so no later request can be found.
-    if (this.line.isRetiring || (this.awaitsContinue && !this.body?.isComplete)) {
+    if (this.connection.isRetiring || (this.awaitsContinue && !this.body?.isComplete)) {
       this.keepsAlive = false;
     }
     return this.keepsAlive ? KEEP_ALIVE : CLOSE;
@@ -137,17 +154,13 @@ export class Exchange implements Caller {
     this.hasBegun = true;
     this.end();
     this.body?.discard();
-    this.line.advance();
+    this.connection.advance();
   }
 
   private end(): void {
     this.isOver = true;
-    if (this.listeners) for (const listener of this.listeners) listener();
+    this.listener?.();
   }
-}
-
-export function mayHaveBody(method: string, status: number): boolean {
-  return method !== 'HEAD' && status >= 200 && status !== 204 && status !== 304;
 }
 
 export function answerHead({ status, headers }: HttpAnswer, connection = CLOSE): string {

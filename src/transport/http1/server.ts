@@ -1,16 +1,22 @@
 import { once } from 'node:events';
 import { createServer, type Server, type Socket } from 'node:net';
 import { createServer as createTlsServer, Server as TlsServer } from 'node:tls';
-import type { Certificate, Endpoint } from '../../config/config.ts';
 import type { Observer } from '../../core/observer.ts';
-import { ConnectionLimit } from '../connection-limit.ts';
-import { listen } from '../listen.ts';
+import { type Address, clientKeyOf } from '../../http/address.ts';
+import { type Budgets, createBudgets } from '../budgets.ts';
+import { Holdings } from '../holdings.ts';
+import type { Incoming } from '../incoming.ts';
+import { type Certificate, type Endpoint, listen, SOCKET_OPTIONS } from '../listen.ts';
 import { peerOf } from '../peer.ts';
 import { ServerConnection, type ServerState } from './server-connection.ts';
-import { type Exchange, STALL_MS } from './server-request.ts';
+import { STALL_MS } from './server-request.ts';
 
-/** TCP's own probes find a peer that has died under a quiet stream. */
-export const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 };
+/** A TCP connection that the budgets count. */
+interface Accepted {
+  readonly tcp: Socket;
+  readonly peer: Address;
+  readonly holdings: Holdings;
+}
 
 const addressesOf = (socket: Socket): string =>
   `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`;
@@ -22,13 +28,13 @@ export class HttpServer implements ServerState {
   private readonly server: Server;
   private readonly connections = new Set<ServerConnection>();
   /** By their addresses, which is all that a TLS socket tells of the one under it. */
-  private readonly handshakes = new Map<string, Socket>();
+  private readonly handshakes = new Map<string, Accepted>();
 
   constructor(
     tls: Certificate | undefined,
-    readonly handler: (exchange: Exchange) => void,
+    readonly handler: (incoming: Incoming) => void,
     readonly observer: Observer,
-    readonly limit = new ConnectionLimit(observer),
+    readonly budgets: Budgets = createBudgets(observer),
   ) {
     this.server = tls
       ? createTlsServer({
@@ -40,8 +46,7 @@ export class HttpServer implements ServerState {
           .on('connection', (tcp: Socket) => this.awaitHandshake(tcp))
           .on('secureConnection', (socket) => this.serveSecurely(socket))
           .on('tlsClientError', (_, socket) => socket.destroy())
-      : createServer(SOCKET_OPTIONS, (socket) => this.serve(socket, socket));
-    this.server.prependListener('connection', (tcp) => this.limit.addCaller(tcp));
+      : createServer(SOCKET_OPTIONS, (socket) => this.serve(socket, this.accept(socket)));
   }
 
   /** Gives the URL that it serves. */
@@ -65,22 +70,33 @@ export class HttpServer implements ServerState {
     this.retire();
     this.isDraining = true;
     const closed = once(this.server.close(), 'close');
-    for (const tcp of this.handshakes.values()) if (tcp.bytesRead === 0) tcp.destroy();
+    for (const { tcp } of this.handshakes.values()) if (tcp.bytesRead === 0) tcp.destroy();
     for (const connection of this.connections) connection.advance();
     const deadline = setTimeout(() => {
-      for (const socket of this.limit.callers.open) socket.destroy();
+      for (const { tcp } of this.handshakes.values()) tcp.destroy();
+      for (const connection of this.connections) connection.cut();
     }, timeoutMs);
     await closed;
     clearTimeout(deadline);
   }
 
+  /** Undefined if the connection has already been reset. */
+  private accept(tcp: Socket): Accepted | undefined {
+    const peer = peerOf(tcp);
+    if (peer === undefined) return void tcp.destroy();
+    const holdings = new Holdings(this.budgets, clientKeyOf(peer), () => tcp.destroy());
+    return { tcp, peer, holdings };
+  }
+
   private awaitHandshake(tcp: Socket): void {
-    const addresses = addressesOf(tcp);
-    this.handshakes.set(addresses, tcp);
-    tcp.on(
-      'close',
-      () => this.handshakes.get(addresses) === tcp && this.handshakes.delete(addresses),
-    );
+    const [addresses, accepted] = [addressesOf(tcp), this.accept(tcp)];
+    if (accepted === undefined) return;
+    this.handshakes.set(addresses, accepted);
+    tcp.on('close', () => {
+      if (this.handshakes.get(addresses) !== accepted) return;
+      this.handshakes.delete(addresses);
+      accepted.holdings.close();
+    });
   }
 
   private serveSecurely(socket: Socket): void {
@@ -89,17 +105,16 @@ export class HttpServer implements ServerState {
     this.handshakes.delete(addresses);
   }
 
-  private serve(socket: Socket, tcp: Socket | undefined): void {
-    const peer = peerOf(socket);
-    // Either is missing only if the connection has already been reset.
-    if (peer === undefined || tcp === undefined) {
+  private serve(socket: Socket, accepted: Accepted | undefined): void {
+    if (accepted === undefined) {
       socket.destroy();
       return;
     }
+    const { tcp, peer, holdings } = accepted;
     // Only now, since a peer who leaves during a handshake is owed nothing.
     socket.allowHalfOpen = true;
     if (tcp !== socket) tcp.on('error', () => socket.destroy());
-    const connection = new ServerConnection(socket, tcp, peer, this);
+    const connection = new ServerConnection(socket, tcp, peer, holdings, this);
     this.connections.add(connection);
     socket.on('close', () => this.connections.delete(connection));
   }

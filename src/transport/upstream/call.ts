@@ -1,12 +1,12 @@
 import { performance } from 'node:perf_hooks';
 import type { Observer } from '../../core/observer.ts';
-import type { Upstream } from '../../policy/settings.ts';
-import type { Fields, ResponseHead } from '../http1/parser.ts';
-import { framingLine } from '../http1/writer.ts';
+import type { Fields, ResponseHead } from '../../http/fields.ts';
+import { framingLine, linesOf } from '../http1/writer.ts';
 import type { RequestBody } from '../request-body.ts';
 import type { Attempt, UpstreamConnection } from './connection.ts';
 import type { Pool } from './pools.ts';
-import type { Member } from './server.ts';
+import type { UpstreamServer } from './server.ts';
+import type { UpstreamSettings } from './settings.ts';
 
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE', 'QUERY']);
 const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY']);
@@ -17,15 +17,15 @@ const MAX_KEPT_BODY_BYTES = 2 ** 16;
 const SURELY_OPEN_MS = 900;
 const CONNECT_MS = 10_000;
 const CONNECT_IN_POOL_MS = 3000;
-const NOBODY: readonly Member[] = [];
+const NOBODY: readonly UpstreamServer[] = [];
 
 export interface UpstreamRequest {
   readonly method: string;
   readonly target: string;
   /** Undefined for the server's own. */
   readonly host: string | undefined;
-  /** All other header lines, but for those of the connection and the framing. */
-  readonly lines: string;
+  /** Names and values in turn of all other headers, but for those of the connection and the framing. */
+  readonly headers: readonly string[];
   readonly framing: number | 'chunked' | undefined;
   readonly body: RequestBody | undefined;
   readonly isWebSocket: boolean;
@@ -35,10 +35,10 @@ export interface AnswerListener {
   onHead(head: ResponseHead): void;
   /** False asks for no more until the call is resumed. */
   onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean;
-  onFailure(error: NodeJS.ErrnoException, mayBeSeen: boolean): void;
+  onFailure(error: NodeJS.ErrnoException): void;
 }
 
-/** Gets one request to a member of a pool, and tries again only where that can do no harm. */
+/** Gets one request to a server of a pool, and tries again only where that can do no harm. */
 export class UpstreamCall implements Attempt {
   readonly method: string;
   readonly body: RequestBody | undefined;
@@ -47,16 +47,18 @@ export class UpstreamCall implements Attempt {
   readonly closes: boolean;
   readonly timeoutMs: number;
   readonly idleTimeoutMs: number;
+  /** Whether any of the request has gone out, so that a server may be at work on it. */
+  mayBeSeen = false;
   private readonly sentAt = performance.now();
-  private member: Member | undefined = undefined;
+  private server: UpstreamServer | undefined = undefined;
   private connection: UpstreamConnection | undefined = undefined;
   private unreachable = NOBODY;
   private mayRepeat = false;
-  private mayBeSeen = false;
+  private isAbandoned = false;
 
   constructor(
     private readonly request: UpstreamRequest,
-    upstream: Upstream,
+    upstream: UpstreamSettings,
     private readonly pool: Pool,
     private readonly listener: AnswerListener,
     private readonly observer: Observer,
@@ -73,15 +75,15 @@ export class UpstreamCall implements Attempt {
 
   send(): void {
     const { framing = 0, method } = this.request;
-    const member = this.pool.choose(NOBODY) as Member;
+    const server = this.pool.choose(NOBODY) as UpstreamServer;
     if (!IDEMPOTENT.has(method)) {
-      this.sendTo(member, SURELY_OPEN_MS);
+      this.sendTo(server, SURELY_OPEN_MS);
       return;
     }
     // One that is too long to keep gets a new connection, which needs no second try.
     this.mayRepeat = framing !== 'chunked' && framing <= MAX_KEPT_BODY_BYTES;
     if (this.mayRepeat) this.body?.keep();
-    this.sendTo(member, this.mayRepeat ? Number.POSITIVE_INFINITY : 0);
+    this.sendTo(server, this.mayRepeat ? Number.POSITIVE_INFINITY : 0);
   }
 
   /** After a WebSocket's handshake. */
@@ -93,22 +95,28 @@ export class UpstreamCall implements Attempt {
     this.connection?.resume();
   }
 
+  /** Its caller has left. It is not sent again, and the server is told if the upload was cut short. */
+  abandon(): void {
+    this.isAbandoned = true;
+    if (this.body?.isComplete === false) this.connection?.cutUpload();
+  }
+
   cancel(): void {
     this.connection?.cancel();
     this.leave();
   }
 
   start(): string {
-    const { method, target, host = this.member?.authority, lines, framing } = this.request;
+    const { method, target, host = this.server?.authority, headers, framing } = this.request;
     this.mayBeSeen = true;
     const length = framingLine(framing ?? (EXPECTS_BODY.has(method) ? 0 : undefined));
     const wish = this.closes ? 'close' : 'keep-alive';
     const connection = this.isWebSocket ? 'upgrade\r\nupgrade: websocket' : wish;
-    return `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\nconnection: ${connection}\r\n${lines}${length}\r\n`;
+    return `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\nconnection: ${connection}\r\n${linesOf(headers)}${length}\r\n`;
   }
 
   onHead(head: ResponseHead): void {
-    const { origin } = this.member as Member;
+    const { origin } = this.server as UpstreamServer;
     this.observer.upstreamAnswered?.(origin, head.status, performance.now() - this.sentAt);
     this.body?.stopKeeping();
     this.listener.onHead(head);
@@ -124,39 +132,41 @@ export class UpstreamCall implements Attempt {
   }
 
   onFailure(error: Error, stage: 'connecting' | 'unanswered' | 'failed'): void {
-    const member = this.member as Member;
+    const server = this.server as UpstreamServer;
     const wasReused = this.connection?.isReused;
     this.leave();
-    let next: Member | undefined;
+    let next: UpstreamServer | undefined;
     if (stage === 'connecting') {
-      this.unreachable = [...this.unreachable, member];
+      this.unreachable = [...this.unreachable, server];
       next = this.pool.choose(this.unreachable);
     } else if (stage === 'unanswered' && this.mayRepeat) {
       this.mayRepeat = false;
-      const other = this.pool.choose([...this.unreachable, member]);
-      next = wasReused && !other?.isUp ? member : other;
+      const other = this.pool.choose([...this.unreachable, server]);
+      next = wasReused && !other?.isUp ? server : other;
     }
-    if (next === undefined) {
-      this.observer.upstreamFailed?.(member.origin, error);
-      this.listener.onFailure(error, this.mayBeSeen);
+    if (next === undefined || this.isAbandoned) {
+      // A server that drops an upload that was cut short is not at fault.
+      if (!this.isAbandoned || this.body?.isComplete !== false)
+        this.observer.upstreamFailed?.(server.origin, error);
+      this.listener.onFailure(error);
     } else {
-      this.observer.upstreamRetried?.(member.origin);
+      this.observer.upstreamRetried?.(server.origin);
       // Whatever closed one idle connection may be closing the others.
       this.sendTo(next, 0);
     }
   }
 
-  private sendTo(member: Member, maxIdleMs: number): void {
-    const hasOthers = this.unreachable.length + 1 < this.pool.members.length;
+  private sendTo(server: UpstreamServer, maxIdleMs: number): void {
+    const hasOthers = this.unreachable.length + 1 < this.pool.servers.length;
     const connectMs = Math.min(this.timeoutMs, hasOthers ? CONNECT_IN_POOL_MS : CONNECT_MS);
-    member.inFlight++;
-    this.member = member;
-    this.connection = member.connection(maxIdleMs, connectMs);
+    server.inFlight++;
+    this.server = server;
+    this.connection = server.connection(maxIdleMs, connectMs);
     this.connection.send(this);
   }
 
   private leave(): void {
-    if (this.connection) (this.member as Member).inFlight--;
+    if (this.connection) (this.server as UpstreamServer).inFlight--;
     this.connection = undefined;
   }
 }

@@ -1,19 +1,21 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
-import { Deadline } from '../deadline.ts';
 import {
   type Fields,
   fieldValue,
   isEventStream,
+  mayHaveBody,
+  type ResponseHead,
+} from '../../http/fields.ts';
+import { Deadline } from '../deadline.ts';
+import {
   MalformedMessage,
   MessageReader,
-  NO_BYTES,
+  type ParsedResponse,
   parseResponse,
-  type ResponseHead,
 } from '../http1/parser.ts';
-import { mayHaveBody } from '../http1/server-request.ts';
 import { MessageWriter } from '../http1/writer.ts';
-import type { BodySink, RequestBody } from '../request-body.ts';
+import { type BodySink, NO_BYTES, type RequestBody } from '../request-body.ts';
 
 const LONGEST_IDLE_MS = 30_000;
 // Every socket reads into this, and its bytes are copied out at once.
@@ -40,7 +42,7 @@ export interface Attempt {
 }
 
 /** Where a connection comes from, and goes back to. */
-export interface Home {
+export interface ConnectionPool {
   dial(onread: OnReadOpts, onReady: () => void): Socket;
   /** Gives false if it has no more use for the connection. */
   takeBack(connection: UpstreamConnection): boolean;
@@ -61,7 +63,7 @@ export class UpstreamConnection implements BodySink {
   private readonly deadline = new Deadline(() => this.timeOut());
   private attempt: Attempt | undefined = undefined;
   private upload: RequestBody | undefined = undefined;
-  private head: ResponseHead | undefined = undefined;
+  private head: ParsedResponse | undefined = undefined;
   private isReady = false;
   private hasHeard = false;
   private isPaused = false;
@@ -69,7 +71,7 @@ export class UpstreamConnection implements BodySink {
   private ignoresWriteErrors = false;
 
   constructor(
-    private readonly home: Home,
+    private readonly pool: ConnectionPool,
     connectTimeoutMs: number,
   ) {
     const callback = (length: number): boolean => {
@@ -78,7 +80,7 @@ export class UpstreamConnection implements BodySink {
       this.receive(bytes);
       return true;
     };
-    this.socket = home
+    this.socket = pool
       .dial({ buffer: READ_BUFFER, callback }, () => this.onReady())
       .on('drain', () => this.onDrain())
       .on('end', () => this.onEnd())
@@ -121,6 +123,14 @@ export class UpstreamConnection implements BodySink {
     this.setDeadline();
   }
 
+  /** Shuts the sending side, which tells the server that no more of the body will come. */
+  cutUpload(): void {
+    this.upload?.unpipe();
+    this.upload = undefined;
+    this.socket.end();
+    this.setDeadline();
+  }
+
   /** A connection that is still being made goes on, to show whether the upstream is there. */
   cancel(): void {
     this.attempt = undefined;
@@ -134,7 +144,7 @@ export class UpstreamConnection implements BodySink {
     this.upload = undefined;
     this.socket.destroy();
     this.deadline.close();
-    this.home.forget(this, isReady ? undefined : error);
+    this.pool.forget(this, isReady ? undefined : error);
     attempt?.onFailure(
       error ?? errorOf('ECONNRESET', 'it closed the connection'),
       !isReady ? 'connecting' : isBreak && !this.hasHeard ? 'unanswered' : 'failed',
@@ -181,7 +191,7 @@ export class UpstreamConnection implements BodySink {
 
   /** Skips informational answers. Gives whether the attempt has its head, and goes on. */
   private readHead(attempt: Attempt): boolean {
-    let head: ResponseHead;
+    let head: ParsedResponse;
     do {
       const text = this.reader.readHead();
       if (text === undefined) return false;
@@ -207,13 +217,14 @@ export class UpstreamConnection implements BodySink {
 
   private finish(attempt: Attempt, piece: Buffer): void {
     const { reader } = this;
-    const { keepsAlive, status, fields } = this.head as ResponseHead;
+    const { keepsAlive, status, fields } = this.head as ParsedResponse;
     const isClean =
       keepsAlive &&
       !attempt.closes &&
       !reader.isInBody &&
       reader.unreadBytes === 0 &&
       this.upload === undefined &&
+      !this.socket.writableEnded &&
       this.socket.writableLength === 0 &&
       // The body that such a 204 should not have may yet come.
       !(status === 204 && fields.framing);
@@ -227,7 +238,7 @@ export class UpstreamConnection implements BodySink {
     this.resume();
     this.isReused = true;
     this.idleSince = performance.now();
-    if (idleMs > 0 && this.home.takeBack(this)) this.deadline.set(idleMs);
+    if (idleMs > 0 && this.pool.takeBack(this)) this.deadline.set(idleMs);
     else this.close();
   }
 

@@ -1,23 +1,23 @@
-import type { Upstream } from '../../policy/settings.ts';
-import { Member, type Network } from './server.ts';
+import { type Network, UpstreamServer } from './server.ts';
+import type { UpstreamSettings } from './settings.ts';
 
 /** The servers of one upstream. */
 export class Pool {
   private turn = 0;
 
-  constructor(readonly members: readonly Member[]) {}
+  constructor(readonly servers: readonly UpstreamServer[]) {}
 
   /** The one with the fewest requests in flight. One that is down is chosen only if all others are. */
-  choose(except: readonly Member[]): Member | undefined {
-    const { members } = this;
-    let best: Member | undefined;
+  choose(except: readonly UpstreamServer[]): UpstreamServer | undefined {
+    const { servers } = this;
+    let best: UpstreamServer | undefined;
     // Equals take turns.
-    this.turn = (this.turn + 1) % members.length;
-    for (let i = 0; i < members.length; i++) {
-      const member = members[(this.turn + i) % members.length] as Member;
-      if (except.includes(member)) continue;
-      if (!best || (member.isUp === best.isUp ? member.inFlight < best.inFlight : member.isUp)) {
-        best = member;
+    this.turn = (this.turn + 1) % servers.length;
+    for (let i = 0; i < servers.length; i++) {
+      const server = servers[(this.turn + i) % servers.length] as UpstreamServer;
+      if (except.includes(server)) continue;
+      if (!best || (server.isUp === best.isUp ? server.inFlight < best.inFlight : server.isUp)) {
+        best = server;
       }
     }
     return best;
@@ -26,29 +26,29 @@ export class Pool {
 
 /** The pools of a policy. A server that the next policy also has keeps its connections. */
 export class Pools {
-  private members = new Map<string, Member>();
+  private servers = new Map<string, UpstreamServer>();
   // A request that arrived before a reload still finds the pool of its own policy.
-  private readonly byUpstream = new WeakMap<Upstream, Pool>();
+  private readonly byUpstream = new WeakMap<UpstreamSettings, Pool>();
 
   constructor(private readonly network: Network) {}
 
-  get(upstream: Upstream): Pool {
+  get(upstream: UpstreamSettings): Pool {
     return this.byUpstream.get(upstream) as Pool;
   }
 
-  use(upstreams: readonly Upstream[]): void {
-    const earlier = this.members;
-    this.members = new Map();
+  use(upstreams: readonly UpstreamSettings[]): void {
+    const earlier = this.servers;
+    this.servers = new Map();
     for (const upstream of upstreams) {
-      const members = upstream.urls.map((url) => {
+      const servers = upstream.urls.map((url) => {
         const id = `${url.origin} ${upstream.ca}`;
-        const known = this.members.get(id) ?? earlier.get(id);
-        const member = known ?? new Member(url, upstream.ca, this.network);
-        this.members.set(id, member);
-        return member;
+        const known = this.servers.get(id) ?? earlier.get(id);
+        const server = known ?? new UpstreamServer(url, upstream.ca, this.network);
+        this.servers.set(id, server);
+        return server;
       });
-      this.byUpstream.set(upstream, new Pool(members));
+      this.byUpstream.set(upstream, new Pool(servers));
     }
-    for (const [id, member] of earlier) if (!this.members.has(id)) member.close();
+    for (const [id, server] of earlier) if (!this.servers.has(id)) server.close();
   }
 }

@@ -4,8 +4,8 @@ import { performance } from 'node:perf_hooks';
 import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import type { Observer } from '../../core/observer.ts';
 import type { ConnectionLimit } from '../connection-limit.ts';
-import { SOCKET_OPTIONS } from '../http1/server.ts';
-import { type Home, UpstreamConnection } from './connection.ts';
+import { SOCKET_OPTIONS } from '../listen.ts';
+import { type ConnectionPool, UpstreamConnection } from './connection.ts';
 
 // Each new connection looks the name up again, so this is how long a move can go unnoticed.
 const LONGEST_USE_OF_NAME_MS = 30_000;
@@ -23,7 +23,7 @@ export interface Network {
 }
 
 /** One upstream server: its idle connections, and whether it takes new ones. */
-export class Member implements Home {
+export class UpstreamServer implements ConnectionPool {
   readonly origin: string;
   readonly authority: string;
   inFlight = 0;
@@ -50,7 +50,7 @@ export class Member implements Home {
     this.place = { host, port: Number(url.port || (isSecure ? 443 : 80)) };
     this.isNamed = isIP(host) === 0;
     this.secureContext = isSecure ? createSecureContext(ca ? { ca } : {}) : undefined;
-    this.lookup = outlastingResolver(network.lookup ?? systemLookup);
+    this.lookup = withLastKnownAddresses(network.lookup ?? systemLookup);
   }
 
   /** An idle connection if one was used within `maxIdleMs`, and otherwise a new one. */
@@ -62,7 +62,7 @@ export class Member implements Home {
     // The new one will take its place, or requests that need new ones would pile them up.
     else this.idle[0]?.close();
     const connection = isFit ? latest : new UpstreamConnection(this, connectTimeoutMs);
-    this.network.limit.upstreams.markBusy(connection.socket);
+    this.network.limit.idleUpstreams.delete(connection.socket);
     return connection;
   }
 
@@ -90,7 +90,7 @@ export class Member implements Home {
     const age = connection.idleSince - connection.openedAt;
     if (this.isClosed || (this.isNamed && age > LONGEST_USE_OF_NAME_MS)) return false;
     this.idle.push(connection);
-    this.network.limit.upstreams.markIdle(connection.socket);
+    if (!connection.socket.destroyed) this.network.limit.idleUpstreams.add(connection.socket);
     return true;
   }
 
@@ -121,7 +121,7 @@ export class Member implements Home {
 }
 
 /** Gives a name's last addresses while the resolver does not answer. */
-function outlastingResolver(lookup: LookupFunction): LookupFunction {
+function withLastKnownAddresses(lookup: LookupFunction): LookupFunction {
   let last: Parameters<Parameters<LookupFunction>[2]> | undefined;
   return (name, options, done) =>
     lookup(name, options, (...answer) => {

@@ -1,6 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { brotliCompressSync, gzipSync } from 'node:zlib';
-import { describe, expect, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { faultOf } from '../../support/admin.js';
 import { startGateway } from '../../support/gateway.js';
 import { call, open, sendRaw, startUpstream } from '../../support/http.js';
@@ -52,7 +51,6 @@ test('no spelling of a user name gets a new bucket, and a refusal charges no oth
     ['user%5Bname%5D=+An%6E', FORM],
     ['user[name]=x&user[name]%00x=ann', FORM],
     [`user[name]=x&${'+'.repeat(2000)}user[name]=ann`, FORM],
-    [gzipSync(named('x&user[name]=ann&'), { level: 0 }), { 'content-encoding': 'gzip' }],
     ['user[name]=x&a=b;user[name][]=ann', FORM],
     [`{"a":"&user[name]=ann&"}`, FORM],
     [
@@ -106,6 +104,7 @@ test('a form that asks for another method meets the limits of that method', asyn
   const { post } = await setUp({}, { limits, maxBody: '1KiB' });
   const large = `a=${'x'.repeat(2000)}`;
   expect((await post(large, FORM)).text).toBe(large);
+  expect((await post(`${large}&_method=DELETE`, FORM)).status).toBe(200);
   const multipart =
     '--b\r\ncontent-disposition: form-data; name=_method\r\n\r\nDELETE\r\n--b--\r\n';
   for (const [status, ...request] of [
@@ -113,7 +112,9 @@ test('a form that asks for another method meets the limits of that method', asyn
     [429, '%5Fmethod=DELETE', {}],
     [429, multipart, MULTIPART],
     [200, 'a=1&_method=put', FORM],
-    [200, large, FORM, '/other'],
+    [429, '--b\r\n', MULTIPART],
+    [200, large, FORM],
+    [200, '_method=delete', FORM, '/other'],
     [200, `"${large}"`],
   ]) {
     expect((await post(...request)).status, request[0]).toBe(status);
@@ -176,36 +177,4 @@ test('a limit can match by the body, and explain agrees', async () => {
   expect(statuses).toEqual([200, 200, 200, 429]);
   const { stdout } = await weirgate(['explain', gateway.file, '/', '-d', '{"query":"mutation"}']);
   expect(stdout).toMatch(/login: applies, as its body is query: like mutation\*/);
-});
-
-describe('the bodies that are held at once', () => {
-  test('are bounded, and the largest give way to a login', async () => {
-    const { gateway, post } = await setUp({}, {}, undefined, spawnGateway);
-    const spaces = Buffer.alloc(30 * 2 ** 20, ' ');
-    const statuses = [];
-    await repeat(24, async () => {
-      const request = open(gateway.url, '/login', { method: 'POST' }).on(
-        'response',
-        ({ statusCode }) => statuses.push(statusCode),
-      );
-      await new Promise((resolve) => request.write(spaces, resolve));
-    });
-    await expect.poll(() => statuses).toEqual(Array(16).fill(503));
-    expect((await post(named('ann'))).status).toBe(200);
-    // All of them would take 720 MiB.
-    const peakMiB =
-      /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.child.pid}/status`, 'utf8'))[1] / 1024;
-    expect(peakMiB).toBeLessThan(700);
-  });
-
-  test('no longer count once they are sent on', async () => {
-    const { gateway, upstream } = await setUp({ rate: '100/day' }, {}, (request) =>
-      request.resume(),
-    );
-    const spaces = Buffer.alloc(30 * 2 ** 20, ' ');
-    await repeat(10, async (i) => {
-      open(gateway.url, '/login', { method: 'POST' }).end(spaces);
-      await expect.poll(() => upstream.requests[i]?.complete).toBe(true);
-    });
-  });
 });

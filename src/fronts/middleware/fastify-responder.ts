@@ -1,8 +1,7 @@
 import type { ServerResponse } from 'node:http';
-import type { Admission } from '../../admission/admission.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { afterCall } from './node-http.ts';
-import { type Next, type Refuse, ResponseCaller } from './response-caller.ts';
+import { type Next, NodeResponder, type Refuse } from './node-responder.ts';
 
 /** As much of Fastify's reply as is used here, so that NestJS on Express needs no Fastify. */
 export interface Reply {
@@ -16,7 +15,7 @@ export interface Reply {
 }
 
 /** Answers through Fastify's reply, so that other hooks and their headers still apply. */
-export class ReplyCaller extends ResponseCaller {
+export class FastifyResponder extends NodeResponder {
   constructor(
     request: object,
     private readonly reply: Reply,
@@ -34,10 +33,9 @@ export class ReplyCaller extends ResponseCaller {
     if (value !== undefined && !this.reply.sent) this.reply.send(value);
   }
 
-  protected override keepSlots(admission: Admission): () => void {
-    const handled = super.keepSlots(admission);
+  protected override whenHandled(handled: () => void): void {
+    super.whenHandled(handled);
     for (const verb of ['send', 'hijack'] as const) afterCall(this.reply, verb, handled);
-    return handled;
   }
 
   protected override begin(status: number, headers: HttpAnswer['headers']): void {

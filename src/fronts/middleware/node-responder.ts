@@ -1,17 +1,16 @@
 import type { ServerResponse } from 'node:http';
-import type { Admission } from '../../admission/admission.ts';
 import type { Decision } from '../../core/decision.ts';
-import type { Passage } from '../../gate/gate.ts';
+import type { AdmittedRequest, Responder } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import type { AppCaller } from './middleware.ts';
-import { keepSlotsFor, settleOn } from './node-http.ts';
+import { awaitHandler } from './handler-work.ts';
+import { settleOn, whenHandled } from './node-http.ts';
 import {
   asError,
   type Head,
   headersBesideBody,
   noteDecision,
   setHeaders,
-  setPassageHeaders,
+  setQuotaAndCors,
 } from './outcome.ts';
 import { isGone, onEnd } from './response-end.ts';
 
@@ -20,8 +19,8 @@ export type Next = (error?: Error) => void;
 /** Answers a refusal in the application's own way. `usual` is what would have been sent. */
 export type Refuse = (decision: Decision, usual: HttpAnswer) => unknown;
 
-/** A caller of node:http. */
-export class ResponseCaller implements AppCaller {
+/** Answers through a response of node:http. */
+export class NodeResponder implements Responder {
   protected head: Head;
 
   constructor(
@@ -37,12 +36,13 @@ export class ResponseCaller implements AppCaller {
     return isGone(this.response);
   }
 
-  proceed(passage: Passage): void {
-    const { admission } = passage;
+  proceed(exchange: AdmittedRequest): void {
+    const { admission } = exchange;
     noteDecision(this.request, admission.decision);
     if (admission.isOpen) settleOn(this.response, admission);
-    if (admission.holdsSlots) this.keepSlots(admission);
-    if (!this.response.headersSent) setPassageHeaders(this.head, passage);
+    const handled = awaitHandler(exchange);
+    if (handled) this.whenHandled(handled);
+    if (!this.response.headersSent) setQuotaAndCors(this.head, exchange);
     this.next();
   }
 
@@ -69,10 +69,6 @@ export class ResponseCaller implements AppCaller {
     this.next(asError(error));
   }
 
-  onGone(listener: () => void): () => void {
-    return onEnd(this.response, listener);
-  }
-
   onEnd(listener: () => void): void {
     onEnd(this.response, listener);
   }
@@ -80,8 +76,8 @@ export class ResponseCaller implements AppCaller {
   /** For a framework whose handlers may answer by returning a value. */
   protected sendReturned?(value: unknown): void;
 
-  protected keepSlots(admission: Admission): () => void {
-    return keepSlotsFor(this.response, admission);
+  protected whenHandled(handled: () => void): void {
+    whenHandled(this.response, handled);
   }
 
   protected begin(status: number, headers: HttpAnswer['headers']): void {

@@ -1,21 +1,22 @@
 import type { Decision } from '../../core/decision.ts';
-import type { Passage } from '../../gate/gate.ts';
+import type { AdmittedRequest, Responder } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import type { AppCaller, Middleware } from './middleware.ts';
+import { awaitHandler } from './handler-work.ts';
+import type { Middleware } from './middleware.ts';
 import { asError } from './outcome.ts';
 import type { AppRequest } from './questions.ts';
 
 /** A request may go on, or has an answer, or else its caller has left. */
 export interface Verdict {
-  readonly passage?: Passage;
+  readonly admitted?: AdmittedRequest;
   readonly answer?: HttpAnswer;
   readonly decision?: Decision | undefined;
 }
 
 export const CLIENT_CLOSED_REQUEST = 499;
 
-/** The caller of a handler that returns its response. */
-export class WebCaller implements AppCaller {
+/** Answers for a handler that returns its response. */
+export class WebResponder implements Responder {
   /** What is left to do when the response is over. */
   private end: (() => void) | undefined = undefined;
   private resolve: (verdict: Verdict) => void = () => {};
@@ -35,8 +36,8 @@ export class WebCaller implements AppCaller {
     });
   }
 
-  proceed(passage: Passage): void {
-    this.resolve({ passage, decision: passage.admission.decision });
+  proceed(admitted: AdmittedRequest): void {
+    this.resolve({ admitted, decision: admitted.admission.decision });
   }
 
   send(answer: HttpAnswer, decision?: Decision): void {
@@ -52,28 +53,21 @@ export class WebCaller implements AppCaller {
   onEnd(listener: () => void): void {
     this.end = listener;
     const { signal } = this.request;
-    // The handler has yet to claim the slots that this frees.
-    if (signal.aborted) setTimeout(listener);
+    if (signal.aborted) listener();
     else signal.addEventListener('abort', listener);
   }
 
-  onGone(listener: () => void): () => void {
-    const { signal } = this.request;
-    const leave = (): void => {
-      listener();
-      this.leave();
-    };
-    if (signal.aborted) leave();
-    signal.addEventListener('abort', leave);
-    return () => signal.removeEventListener('abort', leave);
+  drop(): void {
+    this.resolve({});
   }
 
   /** Runs the handler, settles from its response, and holds any slots until that has been read. */
   async serve(
-    { admission }: Passage,
+    exchange: AdmittedRequest,
     handle: () => Response | PromiseLike<Response>,
   ): Promise<Response> {
-    const handled = admission.holdsSlots ? admission.awaitHandler() : undefined;
+    const { admission } = exchange;
+    const handled = awaitHandler(exchange);
     try {
       const response = await handle();
       admission.settle((name) => response?.headers.get(name), response?.status);
@@ -87,11 +81,6 @@ export class WebCaller implements AppCaller {
     } finally {
       handled?.();
     }
-  }
-
-  protected leave(): void {
-    this.end?.();
-    this.resolve({});
   }
 }
 

@@ -1,0 +1,49 @@
+// One address sends every kind of costly request at once, while another sends ordinary ones.
+import { readFileSync } from 'node:fs';
+import { startWeirgate } from '../gateway/servers.js';
+import { benchFile, freePort, OTHERS, output, startServer } from '../lib/processes.js';
+import { table, target } from '../lib/report.js';
+import { scratchFile } from '../lib/scratch.js';
+
+const SECONDS = 30;
+
+// The limits are generous wherever a refusal would spare the gateway the work.
+const POLICY = `
+limits:
+  guesses: { rate: 5/15min, by: [ip, body:username], match: &login { method: POST, path: /login } }
+  spraying: { rate: 30/15min, match: *login }
+  names: { rate: 1000000/s, by: body:username, match: { path: /signup } }
+  deletes: { rate: 1000000/s, match: { method: DELETE, path: /files } }
+  closed: { rate: 1/h, match: { path: /closed } }
+  tokens: { rate: 1000000/s, tokens: total, match: &model { path: /v1/* } }
+  streams: { algorithm: concurrency, max: 1, by: global, match: *model }
+  jobs: { algorithm: concurrency, max: 2, by: global, match: { path: /jobs } }
+`;
+
+export async function run() {
+  const port = await freePort();
+  const node = process.execPath;
+  const upstream = await startServer(OTHERS, port, node, benchFile('hostile/upstream.js'), port);
+  const gateway = await startWeirgate(port, scratchFile(POLICY));
+  const script = (name) => [node, benchFile(`hostile/${name}.js`), gateway.port, SECONDS];
+  // The flood shares a core with the bystander, whose own delays must not count as the gateway's.
+  const [sent, bystander] = await Promise.all([
+    output(OTHERS, 'nice', '-n', '19', ...script('flood')).then(JSON.parse),
+    output(OTHERS, ...script('bystander')).then(JSON.parse),
+  ]);
+  const peakMiB = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.pid}/status`))[1] / 1024;
+  const most = await (await fetch(`http://127.0.0.1:${port}/most`)).json();
+  await gateway.stop();
+  await upstream.stop();
+
+  table('What one address sent', ['', 'Connections'], Object.entries(sent));
+  const header = ['', 'Requests', 'Failed', 'p50, ms', 'p99, ms', 'Slowest, ms'];
+  table("Another address's requests", header, bystander.map(Object.values));
+  target('peak resident memory, MiB', peakMiB, { atMost: 512 });
+  target('streams at the upstream at once', most['/v1/responses'], { atMost: 1 });
+  target('jobs at the upstream at once', most['/jobs'], { atMost: 2 });
+  for (const { name, failed, p99 } of bystander) {
+    target(`${name}: failed`, failed, { atMost: 0 });
+    target(`${name}: p99, ms`, p99, { atMost: 50 });
+  }
+}

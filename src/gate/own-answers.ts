@@ -1,0 +1,45 @@
+// The answers that Weirgate gives in place of the upstream's.
+
+import type { Admission } from '../admission/admission.ts';
+import type { Admitter } from '../admission/admitter.ts';
+import { toWire } from '../core/text.ts';
+import { faultAnswer, type HttpAnswer, jsonAnswer } from '../http/answers.ts';
+import { preflightAnswer } from '../http/cors.ts';
+import type { HeaderList } from '../http/fields.ts';
+import { refusalAnswer } from '../http/refusal.ts';
+import { refusalForSdk } from '../metering/llm/refusals.ts';
+import { accountsOf } from '../policy/balances.ts';
+import type { Evaluation } from '../policy/evaluation.ts';
+
+/** Undefined for a request that may go on. */
+export function ownAnswer(
+  { isPreflight, request, policy, banMs = 0 }: Evaluation,
+  { decision, fault }: Admission,
+  quota: HeaderList,
+): HttpAnswer | undefined {
+  if (isPreflight) return preflightAnswer(request);
+  if (fault === 'BANNED')
+    return faultAnswer(fault, ['retry-after', `${Math.ceil(banMs / 1000)}`], request.id);
+  if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota, request.id);
+  if (decision === undefined || decision.allowed) return undefined;
+  const own = policy.refusals.get(decision.limitedBy as string);
+  const refusal = policy.countsTokens ? refusalForSdk(request, decision.retryAfterMs, own) : own;
+  return refusalAnswer(decision, quota, request.id, refusal);
+}
+
+/** What `quotaPath` answers. */
+export async function balancesAnswer(
+  evaluation: Evaluation,
+  admitter: Admitter,
+  quota: HeaderList,
+): Promise<HttpAnswer> {
+  const accounts = accountsOf(evaluation);
+  const outcomes = accounts.length > 0 ? (await admitter.peek(accounts)).outcomes : [];
+  if (outcomes.some(({ unavailable }) => unavailable)) return faultAnswer('STORE_UNAVAILABLE');
+  const balances = outcomes.map(({ limit, remaining, resetMs }) => [
+    limit.name,
+    { capacity: limit.capacity, remaining, resetMs },
+  ]);
+  const body = toWire(JSON.stringify({ limits: Object.fromEntries(balances) }));
+  return jsonAnswer(200, [...quota, 'cache-control', 'no-store'], body);
+}

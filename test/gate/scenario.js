@@ -1,0 +1,142 @@
+// The random policies, callers and upstream of invariants.test.js.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { gzipSync } from 'node:zlib';
+import { consumer } from '../support/callers.js';
+import { open, startUpstream } from '../support/http.js';
+
+export const QUOTA = 1000;
+const CHAT = '/v1/chat/completions';
+
+const pickerOf =
+  (draw) =>
+  (...choices) =>
+    choices[draw(choices.length)];
+
+/** Each is in about half of the policies. */
+const FEATURES = {
+  slots: (pick) => ({ algorithm: 'concurrency', max: pick(2, 3, 5), by: 'global' }),
+  address: (pick) => ({
+    rate: `${pick(6, 100)}/365d`,
+    algorithm: pick('token-bucket', 'sliding-log'),
+  }),
+  queue: () => ({ rate: '100/s', burst: 1, queue: 6, by: 'global' }),
+  name: (pick) => ({
+    rate: `${pick(2, 50)}/365d`,
+    by: 'body:name',
+    match: { path: '/login' },
+    shadow: pick(false, false, true),
+  }),
+  deletes: (pick) => ({ rate: `${pick(1, 50)}/365d`, by: 'global', match: { method: 'DELETE' } }),
+  slowDeletes: () => ({ rate: '20/s', burst: 1, queue: 3, match: { method: 'DELETE' } }),
+  tokens: () => ({ rate: '100000/365d', by: 'tenant', tokens: 'total', match: { path: CHAT } }),
+  cost: () => ({ rate: '1000/365d', cost: 5, settle: 'header:x-cost', refundOn: '5xx' }),
+};
+
+export function randomScenario(draw, upstream) {
+  const pick = pickerOf(draw);
+  const chosen = Object.entries(FEATURES).filter(([name]) => draw(name === 'slots' ? 4 : 2) > 0);
+  const limits = Object.fromEntries(chosen.map(([name, limitOf]) => [name, limitOf(pick)]));
+  limits.quota = { rate: `${QUOTA}/3650d`, algorithm: 'sliding-log', by: 'tenant' };
+  return {
+    settings: {
+      upstream,
+      limits,
+      consumers: consumer('ci', { tenant: 'acme' }),
+      decisionLog: 'all',
+      maxWaiting: pick(3, 100),
+    },
+    sizes: pick(undefined, undefined, { maxConnections: 6 }, { maxBuffered: 400_000 }),
+    usesRedis: draw(3) === 0,
+  };
+}
+
+const FORM = { 'content-type': 'application/x-www-form-urlencoded' };
+const long = 'x'.repeat(150_000);
+
+const REQUESTS = [
+  () => ({ method: 'GET', path: '/' }),
+  () => ({ method: 'DELETE', path: '/' }),
+  (pick) => ({ path: '/login', body: pick('{"name":"ann"}', `{"name":"bob","a":"${long}"}`, '{') }),
+  () => ({ path: '/login', body: gzipSync('name=ann'), headers: { 'content-encoding': 'gzip' } }),
+  (pick) => ({
+    path: '/form',
+    headers: FORM,
+    body: pick('_method=delete', `a=${long}`, `a=${long}&_method=delete&b=${long}`),
+  }),
+  (pick) => ({ path: CHAT, body: JSON.stringify({ stream: pick(true, false), max_tokens: 9 }) }),
+];
+
+/** Gives a function that sends some requests in turn, and resolves to their ids and statuses. */
+export function randomCaller(draw, number, count) {
+  const pick = pickerOf(draw);
+  const plans = Array.from({ length: count }, (_, i) => ({
+    ...pick(...REQUESTS)(pick),
+    id: `${number}-${i}`,
+    answer: pick('whole', 'whole', 'whole', 'stream', 'error', 'reset', 'cut'),
+    workMs: pick(0, 5, 30, 150),
+    leaves: pick(undefined, undefined, undefined, 'soon', 'in its upload', 'at the head'),
+    pauseMs: draw(20),
+  }));
+  const localAddress = `127.0.0.${1 + (number % 3)}`;
+  return async (url) => {
+    const answers = [];
+    for (const plan of plans) {
+      answers.push({ id: plan.id, status: await play(url, localAddress, plan) });
+      await sleep(plan.pauseMs);
+    }
+    return answers;
+  };
+}
+
+async function play(url, localAddress, plan) {
+  const { method = 'POST', path, body = '', leaves, pauseMs } = plan;
+  const headers = {
+    ...plan.headers,
+    'x-api-key': 'key-ci',
+    'x-request-id': plan.id,
+    'x-answer': `${plan.answer} ${plan.workMs}`,
+  };
+  const request = open(url, path, { method, headers, localAddress });
+  let status;
+  request.on('response', (response) => {
+    status = response.statusCode;
+    response.on('error', () => {}).resume();
+    if (leaves === 'at the head') request.destroy();
+  });
+  const closed = new Promise((resolve) => request.on('close', resolve));
+  if (body) request.write(body.slice(0, -1));
+  await sleep(pauseMs);
+  if (leaves === 'in its upload') request.destroy();
+  else request.end(body.slice(-1));
+  if (leaves === 'soon') await sleep(pauseMs).then(() => request.destroy());
+  await closed;
+  return status;
+}
+
+const event = (data) => `data: ${JSON.stringify(data)}\n\n`;
+const USAGE = { usage: { prompt_tokens: 3, completion_tokens: 4 }, choices: [] };
+
+/** Like most servers, it works on a whole request until it answers, whether or not anyone waits. */
+export async function startWorkingUpstream() {
+  const state = { working: 0, mostAtOnce: 0, begun: new Set(), whole: new Set() };
+  const { url } = await startUpstream((request, response) => {
+    const { 'x-request-id': id, 'x-answer': asked } = request.headers;
+    const [answer, workMs] = asked.split(' ');
+    state.begun.add(id);
+    request.resume().on('end', async () => {
+      state.whole.add(id);
+      state.mostAtOnce = Math.max(state.mostAtOnce, ++state.working);
+      await sleep(Number(workMs));
+      state.working--;
+      if (answer === 'reset') return request.socket.resetAndDestroy();
+      response.statusCode = answer === 'error' ? 500 : 200;
+      response.setHeader('x-cost', 2);
+      if (answer === 'whole' || answer === 'error') return response.end(JSON.stringify(USAGE));
+      response.setHeader('content-type', 'text/event-stream');
+      response.write(event({ choices: [{ delta: { content: 'a' } }] }));
+      await sleep(20);
+      return answer === 'cut' ? response.destroy() : response.end(event(USAGE));
+    });
+  });
+  return Object.assign(state, { url });
+}
