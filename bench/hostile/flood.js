@@ -31,7 +31,11 @@ const FLOODS = {
   'large bodies': { count: 24, bytes: [post('/signup', spaces.length + 1), spaces], stays: true },
   'endless logins': { count: 9950, bytes: [`${post('/login', 100)}{`], stays: true },
   'endless sign-ups': { count: 2000, bytes: [`${post('/signup', 100)}{`], stays: true },
-  'endless heads': { count: 5000, bytes: [`GET / HTTP/1.1\r\nx: ${'x'.repeat(65_000)}`], stays: true },
+  'endless heads': {
+    count: 5000,
+    bytes: [`GET / HTTP/1.1\r\nx: ${'x'.repeat(65_000)}`],
+    stays: true,
+  },
   'refused tiny chunks': { count: 8, bytes: [chunked('/closed')], repeats: tinyChunks },
   'admitted tiny chunks': { count: 8, bytes: [chunked('/upload')], repeats: tinyChunks },
   'long lists': { count: 4, bytes: coded('gzip', longList) },
@@ -41,7 +45,13 @@ const FLOODS = {
   'jobs given up': { count: 10, bytes: [post('/jobs', 0)], patienceMs: 250 },
   uploads: {
     count: 3,
-    bytes: [post('/files', filePart.length + 2 * spaces.length + 9, multipart), filePart, spaces, spaces, '\r\n--b--\r\n'],
+    bytes: [
+      post('/files', filePart.length + 2 * spaces.length + 9, multipart),
+      filePart,
+      spaces,
+      spaces,
+      '\r\n--b--\r\n',
+    ],
   },
 };
 

@@ -11,7 +11,6 @@ import { addressKey } from '../../http/address.ts';
 import { Http2Connection, type Http2Service, outOfMemory } from '../http2/connection.ts';
 import { encodeHeaders } from '../http2/hpack.ts';
 import type { Stream } from '../http2/streams.ts';
-import type { Endpoint } from '../listen.ts';
 import { listen } from '../listen.ts';
 import { peerOf } from '../peer.ts';
 import { TimeSlices } from '../time-slices.ts';

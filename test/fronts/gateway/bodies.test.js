@@ -2,9 +2,8 @@ import { brotliCompressSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { faultOf } from '../../support/admin.js';
 import { startGateway } from '../../support/gateway.js';
-import { call, open, sendRaw, startUpstream } from '../../support/http.js';
-import { repeat } from '../../support/limits.js';
-import { spawnGateway, weirgate } from '../../support/processes.js';
+import { call, sendRaw, startUpstream } from '../../support/http.js';
+import { weirgate } from '../../support/processes.js';
 
 const JSON_TYPE = { 'content-type': 'application/json' };
 const FORM = { 'content-type': 'application/x-www-form-urlencoded' };
