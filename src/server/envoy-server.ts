@@ -19,6 +19,7 @@ import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
 import { textOf } from '../observe/metrics/families.ts';
+import { type Budgets, createBudgets } from '../transport/budgets.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http1/server.ts';
 import type { Endpoint } from '../transport/listen.ts';
@@ -42,6 +43,9 @@ export class EnvoyServer {
   private readonly httpServers: HttpServer[] = [];
   private readonly limits: Limits;
   private readonly metrics: EnvoyMetrics;
+  private readonly observer: FrontLog;
+  /** All the ports share these. */
+  private readonly budgets: Budgets;
   private readonly onFault = (error: Error): void => this.metrics.connectionFailed(error);
 
   constructor(
@@ -50,6 +54,8 @@ export class EnvoyServer {
   ) {
     this.limits = new Limits(settings.calendarMonths);
     this.metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
+    this.observer = new FrontLog(log);
+    this.budgets = createBudgets(this.observer);
   }
 
   /**
@@ -104,6 +110,7 @@ export class EnvoyServer {
       settings.connectionAge,
       onFault,
       (cause) => metrics.callRefused(cause),
+      this.budgets,
     );
     // The HTTP ports close after gRPC has drained, so that health checks are answered meanwhile.
     this.resources.add({
@@ -119,16 +126,15 @@ export class EnvoyServer {
   private async listenForHttp(service: RateLimitService): Promise<object> {
     const { http, debug, prometheus } = this.settings;
     const { registry } = this.metrics;
-    const observer = new FrontLog(this.log);
     const serve = (place: Endpoint, endpoints: Endpoints): Promise<string> => {
-      const server = new HttpServer(undefined, serving(endpoints), observer);
+      const server = new HttpServer(undefined, serving(endpoints), this.observer, this.budgets);
       this.httpServers.push(server);
       return server.listen(place);
     };
     return {
       url: await serve(
         http,
-        mainEndpoints(service, () => this.isHealthy(service)),
+        mainEndpoints(service, this.budgets.time, () => this.isHealthy(service)),
       ),
       debug: await serve(debug, debugEndpoints(service)),
       metrics:

@@ -10,6 +10,7 @@ import type { EnvoySettings } from '../fronts/envoy/settings.ts';
 import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { createLogger } from '../observe/log.ts';
 import { MemoryStore } from '../stores/memory/memory-store.ts';
+import { createBudgets } from '../transport/budgets.ts';
 import { framed } from '../transport/grpc/messages.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { Http2Connection } from '../transport/http2/connection.ts';
@@ -42,6 +43,7 @@ export async function warmUp(
     settings.connectionAge,
     failed,
     (cause) => failed(new Error(cause)),
+    createBudgets({}),
   );
   // The writer reuses its buffer at once, so each chunk is copied, as a socket would copy it.
   const calls = new Transform({ transform: (chunk, _, done) => done(null, Buffer.from(chunk)) });

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { onTestFinished } from 'vitest';
+import { createBudgets } from '../../src/transport/budgets.ts';
 import { framed } from '../../src/transport/grpc/messages.ts';
 import { GrpcServer } from '../../src/transport/grpc/server.ts';
 import { Flag, Frame, PREFACE } from '../../src/transport/http2/frames.ts';
@@ -28,6 +29,7 @@ export async function startServer(age = FOREVER) {
     age,
     (error) => faults.push(error),
     (cause) => refusals.push(cause),
+    createBudgets({}),
   );
   const address = await server.listen({ host: '127.0.0.1', port: 0 });
   onTestFinished(() => acceptor.listening && server.drain(0));

@@ -1,6 +1,9 @@
+import { clientKeyOf } from '../../http/address.ts';
 import { MAX_MESSAGE_BYTES } from '../../transport/grpc/messages.ts';
+import { STREAM_TIMEOUT_MS } from '../../transport/http2/connection.ts';
 import type { Incoming } from '../../transport/incoming.ts';
 import { NO_BYTES } from '../../transport/request-body.ts';
+import type { TimeSlices } from '../../transport/time-slices.ts';
 import { hasTooManyFields, requestFromJson, responseToJson } from './json.ts';
 import { CallError, OK } from './messages.ts';
 import type { RateLimitService } from './service.ts';
@@ -9,6 +12,8 @@ export type HttpReply = [status: number, body: string, type?: string];
 export type Endpoints = Record<string, (incoming: Incoming) => HttpReply | Promise<HttpReply>>;
 
 const BAD_REQUEST: HttpReply = [400, 'Bad Request\n'];
+const INTERNAL_ERROR: HttpReply = [500, 'Internal Server Error\n'];
+const TOO_LATE: HttpReply = [408, 'Request Timeout\n'];
 const TOO_LARGE: HttpReply = [413, 'Content Too Large\n'];
 
 /** A handler that serves each path by any method. */
@@ -20,27 +25,51 @@ export function serving(endpoints: Endpoints): (incoming: Incoming) => void {
     const endpoint = Object.hasOwn(endpoints, path) ? endpoints[path] : undefined;
     return endpoint ? endpoint(incoming) : [404, 'Not Found\n'];
   };
-  return async (incoming) => {
-    const [status, text, type = 'text/plain; charset=utf-8'] = await replyTo(incoming).catch(
-      (): HttpReply => [500, 'Internal Server Error\n'],
-    );
-    const body = Buffer.from(text).toString('latin1');
-    incoming.send({
-      status,
-      headers: ['content-type', type, 'content-length', `${body.length}`],
-      body,
-    });
+  return async (incoming) => send(incoming, await replyTo(incoming).catch(() => INTERNAL_ERROR));
+}
+
+function send(
+  incoming: Incoming,
+  [status, text, type = 'text/plain; charset=utf-8']: HttpReply,
+): void {
+  const body = Buffer.from(text).toString('latin1');
+  incoming.send({
+    status,
+    headers: ['content-type', type, 'content-length', `${body.length}`],
+    body,
+  });
+}
+
+export function mainEndpoints(
+  service: RateLimitService,
+  time: TimeSlices,
+  isHealthy: () => boolean,
+): Endpoints {
+  return {
+    '/healthcheck': () => (isHealthy() ? [200, 'OK'] : [500, '']),
+    '/json': async (incoming) => {
+      const bytes = await readInTime(incoming);
+      if (bytes === undefined) return TOO_LARGE;
+      const answer = (): Promise<HttpReply> => answerJson(service, bytes.toString());
+      if (time.hasTime()) return answer();
+      return new Promise((resolve) => {
+        const client = clientKeyOf(incoming.request.peer);
+        incoming.onEnd(time.later(client, () => resolve(answer())));
+      });
+    },
   };
 }
 
-export function mainEndpoints(service: RateLimitService, isHealthy: () => boolean): Endpoints {
-  return {
-    '/healthcheck': () => (isHealthy() ? [200, 'OK'] : [500, '']),
-    '/json': async ({ body }) => {
-      const bytes = body ? await body.read(MAX_MESSAGE_BYTES) : NO_BYTES;
-      return bytes ? answerJson(service, bytes.toString()) : TOO_LARGE;
-    },
-  };
+/** A body has the same size and time as a gRPC call. The server counts it against its budget. */
+async function readInTime(incoming: Incoming): Promise<Buffer | undefined> {
+  const { body } = incoming;
+  if (body === undefined) return NO_BYTES;
+  const timer = setTimeout(() => send(incoming, TOO_LATE), STREAM_TIMEOUT_MS);
+  // A timer that outlived its caller would keep the body in memory.
+  incoming.onEnd(() => clearTimeout(timer));
+  const bytes = await body.read(MAX_MESSAGE_BYTES);
+  clearTimeout(timer);
+  return bytes;
 }
 
 async function answerJson(service: RateLimitService, text: string): Promise<HttpReply> {

@@ -5,15 +5,16 @@ import { once } from 'node:events';
 import type { Server, Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { unzipSync } from 'node:zlib';
-import { Budget } from '../../core/budget.ts';
+import type { Budget } from '../../core/budget.ts';
 import { sleep } from '../../core/sleep.ts';
-import { addressKey } from '../../http/address.ts';
+import { clientKeyOf } from '../../http/address.ts';
 import { Http2Connection, type Http2Service, outOfMemory } from '../http2/connection.ts';
 import { encodeHeaders } from '../http2/hpack.ts';
 import type { Stream } from '../http2/streams.ts';
-import { listen } from '../listen.ts';
+import type { Capacity } from '../http2/wire.ts';
+import { type Endpoint, listen } from '../listen.ts';
 import { peerOf } from '../peer.ts';
-import { TimeSlices } from '../time-slices.ts';
+import type { TimeSlices } from '../time-slices.ts';
 import {
   decodedBytesOf,
   framed,
@@ -23,7 +24,6 @@ import {
   PREFIX_BYTES,
 } from './messages.ts';
 
-const MEMORY_BYTES = 128 * 2 ** 20;
 // What an idle connection takes.
 const [SOCKET_BYTES, TLS_SOCKET_BYTES] = [16 * 1024, 48 * 1024];
 const MAX_DETAIL_LENGTH = 1000;
@@ -86,8 +86,8 @@ export interface ConnectionAge {
 /** Serves methods that take one message, by their paths. */
 export class GrpcServer implements Http2Service {
   readonly maxBodyBytes = MAX_MESSAGE_BYTES + PREFIX_BYTES;
-  readonly bytes = new Budget(MEMORY_BYTES);
-  readonly time = new TimeSlices();
+  readonly bytes: Budget;
+  readonly time: TimeSlices;
   private readonly connections = new Set<Http2Connection>();
   /** Those in a TLS handshake too. */
   private readonly sockets = new Set<Socket>();
@@ -98,7 +98,10 @@ export class GrpcServer implements Http2Service {
     private readonly age: ConnectionAge,
     readonly failed: (error: Error) => void,
     readonly refused: (cause: string) => void,
+    { bytes, time }: Capacity,
   ) {
+    this.bytes = bytes;
+    this.time = time;
     acceptor.on('connection', (socket: Socket) => this.track(socket));
     acceptor.on(
       acceptor instanceof TlsServer ? 'secureConnection' : 'connection',
@@ -107,7 +110,7 @@ export class GrpcServer implements Http2Service {
   }
 
   /** Gives the address that it got. */
-  async listen(place: Parameters<typeof listen>[1]): Promise<string> {
+  async listen(place: Endpoint | string): Promise<string> {
     const address = await listen(this.acceptor, place);
     this.acceptor.on('error', this.failed);
     return address;
@@ -190,7 +193,7 @@ export class GrpcServer implements Http2Service {
 
 function clientOf(socket: Socket): string {
   const peer = peerOf(socket);
-  return peer ? addressKey(peer, 64) : 'a local peer';
+  return peer ? clientKeyOf(peer) : 'a local peer';
 }
 
 function messageIn(body: Buffer | undefined, headers: Stream['headers']): Buffer {

@@ -1,17 +1,13 @@
 import type { Duplex } from 'node:stream';
-import type { Budget, Claim } from '../../core/budget.ts';
-import type { TimeSlices } from '../time-slices.ts';
+import type { Claim } from '../../core/budget.ts';
+import type { Budgets } from '../budgets.ts';
 import { type FrameListener, FrameReader } from './frame-reader.ts';
 import { FrameWriter } from './frame-writer.ts';
 
 const PAUSE_AT_UNREAD_BYTES = 2 ** 20;
 const LINGER_MS = 1000;
 
-/** What all of a server's peers share. */
-export interface Capacity {
-  readonly bytes: Budget;
-  readonly time: TimeSlices;
-}
+export type Capacity = Pick<Budgets, 'bytes' | 'time'>;
 
 export interface WireListener extends FrameListener {
   /** What it holds in memory for this connection. */

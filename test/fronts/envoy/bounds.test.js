@@ -1,3 +1,4 @@
+import { connect } from 'node:net';
 import { promisify } from 'node:util';
 import { Client, compressionAlgorithms, credentials } from '@grpc/grpc-js';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -53,4 +54,29 @@ test('the service refuses calls with too many fields, and takes the largest that
   const largest = Array(1000).fill('a=1,b=2,c=3,d=4');
   expect((await service.ask(largest)).statuses).toHaveLength(1000);
   expect((await service.json(largest)).json().statuses).toHaveLength(1000);
+});
+
+test('bodies that never end on /json give way to another address, and then run out of time', async () => {
+  const service = await startService([{ key: 'k', rate_limit: yearly(5) }]);
+  const { port } = new URL(service.url);
+  const most = Buffer.alloc(4_000_000, ' ');
+  const replies = [];
+  // Together they are 160 MB.
+  for (let i = 0; i < 40; i++) {
+    const socket = connect({ port, host: '127.0.0.1', localAddress: '127.0.0.2' });
+    onTestFinished(() => socket.destroy());
+    let reply = '';
+    socket.on('data', (chunk) => (reply += chunk)).on('error', () => {});
+    replies.push(() => (reply ? reply.split(' ')[1] : socket.destroyed && 'cut'));
+    socket.write(`POST /json HTTP/1.1\r\nHost: a\r\nContent-Length: ${most.length + 1}\r\n\r\n`);
+    socket.write(most);
+  }
+  const statuses = () => replies.map((read) => read());
+  await expect.poll(statuses).toContain('503');
+  expect(await service.brief(['k=1'])).toBe('OK: OK 4');
+  expect((await service.ask(['k=1'])).overallCode).toBe('OK');
+  await expect.poll(statuses).not.toContain(false);
+  const held = statuses().filter((status) => status === '408').length;
+  expect(held).toBeGreaterThan(0);
+  expect(held * most.length).toBeLessThanOrEqual(128 * 2 ** 20);
 });
