@@ -116,7 +116,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     maxWaiting: wholeNumber(0).optional().describe('Requests in queues at once. Default: 10000.'),
     maxConnections: wholeNumber(1)
       .optional()
-      .describe("Callers' connections at once. Default: 20000."),
+      .describe("Callers' connections at once. Default: 16000, or 4000 with tls."),
     maxBuffered: size
       .optional()
       .describe('The bytes that all requests together may hold. Default: 128MiB.'),

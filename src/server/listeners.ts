@@ -43,8 +43,8 @@ export function createListeners(shared: Shared): Listener[] {
 /** The policy's `listen`, with the gateway or forward auth behind it. */
 function httpListener({ policy, store, observer, log }: Shared): Listener {
   const { maxConnections, maxBuffered } = policy;
-  const maxSockets = affordableSockets();
-  const budgets = createBudgets(observer, { maxConnections, maxBuffered, maxSockets });
+  const [maxSockets, isSecure] = [affordableSockets(), policy.tls !== undefined];
+  const budgets = createBudgets(observer, { maxConnections, maxBuffered, maxSockets, isSecure });
   const busy = budgets.connections.maxBusy;
   if (busy < (maxConnections ?? 0))
     log.warn({ busy }, 'the limit on open files is too low for maxConnections');

@@ -3,7 +3,6 @@ import { performance } from 'node:perf_hooks';
 import { Heap, type HeapItem } from '../core/heap.ts';
 import type { Observer } from '../core/observer.ts';
 
-const DEFAULT_MAX_CONNECTIONS = 20_000;
 // For Redis, the admin port, the state folder and Node itself.
 const OTHER_DESCRIPTORS = 100;
 // A connection that has been idle for less than this may be about to carry a request.
@@ -56,7 +55,7 @@ export class ConnectionLimit {
 
   constructor(
     private readonly observer: Observer,
-    private readonly maxCallers = DEFAULT_MAX_CONNECTIONS,
+    private readonly maxCallers: number,
     private readonly maxSockets = Number.POSITIVE_INFINITY,
   ) {
     this.maxBusy = Math.min(maxCallers, Math.floor(maxSockets / 2));
