@@ -8,9 +8,4 @@ export class OneAtATime {
     this.last = result.catch(() => {});
     return result;
   }
-
-  /** Resolves once the jobs that were given so far have ended, whether or not they failed. */
-  async idle(): Promise<void> {
-    await this.last;
-  }
 }

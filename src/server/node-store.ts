@@ -17,13 +17,14 @@ import { openStore } from './store.ts';
 export interface NodeStore {
   readonly store: Store;
   readonly maps: MapFactory;
-  /** Has the store look after numbers that no policy file names. */
+  /** Tells the store of a limit that no policy file has, such as one customer's own numbers. */
   declare(limit: Limit): void;
   /** Readies the store for a policy's limits and calls `apply`. If either fails, the old ones stay. */
   changeLimits(policy: Config, apply: () => void): Promise<void>;
   close(): Promise<void>;
 }
 
+/** Takes back a declaration of limits, once their policy is no longer in use. */
 type Withdraw = (() => void) | undefined;
 
 const declare = (store: Store, { rules }: Config): Withdraw =>
@@ -56,13 +57,13 @@ export async function openNodeStore(
       await disk?.ready().catch(asSetupError);
       if (next.admin && namesCallers(next)) await disk?.made().catch(asSetupError);
       apply?.();
+      // The new policy is running, so it is the old one's limits that are withdrawn.
       [withdraw, unwanted] = [unwanted, withdraw];
     } finally {
       unwanted?.();
     }
   }
 
-  if (!policy.store) await changeLimits(policy);
   const maps = new NodeMaps(store, disk ?? copies, {
     failed: copies
       ? onCopyFault
@@ -73,10 +74,25 @@ export async function openNodeStore(
           ),
     recovered: () => log.info({ state: folder }, 'saving to disk again'),
   });
-  for (const name of FOLLOWED_MAPS) {
-    const { remote } = await maps.open(name).catch(asSetupError);
-    // If Redis is away, the copy serves until it is back.
-    await remote?.catchUp().catch(() => {});
+
+  async function close(): Promise<void> {
+    const fault = await maps.closeAll().catch((error: Error) => error);
+    await (disk ? disk.close().catch(asSetupError) : store.close());
+    await Promise.all([sizes?.close(), copies?.close()]);
+    if (fault && disk) throw new SetupError([`state: ${fault.message}`]);
+  }
+
+  try {
+    if (!policy.store) await changeLimits(policy);
+    for (const name of FOLLOWED_MAPS) {
+      const { remote } = await maps.open(name).catch(asSetupError);
+      // If Redis is away, the copy serves until it is back.
+      await remote?.catchUp().catch(() => {});
+    }
+  } catch (error) {
+    // Why it could not open matters more than any trouble in closing it.
+    await close().catch(() => {});
+    throw error;
   }
   return {
     store,
@@ -86,12 +102,7 @@ export async function openNodeStore(
       declareLimits(store, [limit]);
       disk?.ready().catch(onCopyFault);
     },
-    async close() {
-      const fault = await maps.closeAll().catch((error: Error) => error);
-      await (disk ? disk.close().catch(asSetupError) : store.close());
-      await Promise.all([sizes?.close(), copies?.close()]);
-      if (fault && disk) throw new SetupError([`state: ${fault.message}`]);
-    },
+    close,
   };
 }
 

@@ -13,8 +13,7 @@ test('a job starts when the one before it has ended, even in failure', async () 
     events.push('second starts');
     return 'result';
   });
-  await jobs.idle();
-  expect(events).toEqual(['first ends', 'second starts']);
   await expect(failing).rejects.toThrow('failed');
   expect(await next).toBe('result');
+  expect(events).toEqual(['first ends', 'second starts']);
 });

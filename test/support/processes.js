@@ -5,8 +5,6 @@ import { expect, onTestFinished } from 'vitest';
 import { policyFile, ROOT, tempFolder } from './files.js';
 import { logsIn, policyText } from './gateway.js';
 
-export { policyText, startGateway } from './gateway.js';
-
 export const CLI = join(ROOT, 'dist/cli/main.js');
 
 /** Starts a program, which is ended with its children after the test. */
