@@ -5,6 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { brotliCompressSync, constants, gzipSync } from 'node:zlib';
 
 const [port, seconds] = process.argv.slice(2).map(Number);
+/** The time over which the 17,000 connections that stay are opened. */
+const OPENING_MS = 1000 * Number(process.env.OPENING_SECONDS ?? 15);
 const MIB = 2 ** 20;
 const sent = {};
 
@@ -72,11 +74,12 @@ for (const [name, flood] of Object.entries(FLOODS)) {
     for (;;) await Promise.all([(await send(name, flood)).closed, sleep(100)]);
   };
   const openAll = async () => {
-    for (let i = 0; i < flood.count; i += 50)
-      await Promise.all([
-        ...Array.from({ length: Math.min(50, flood.count - i) }, () => send(name, flood)),
-        sleep(50),
-      ]);
+    const [start, everyMs] = [performance.now(), OPENING_MS / flood.count];
+    for (let i = 0; i < flood.count; i++) {
+      const earlyMs = start + i * everyMs - performance.now();
+      if (earlyMs > 5) await sleep(earlyMs);
+      send(name, flood);
+    }
   };
   if (flood.stays) openAll();
   else for (let i = 0; i < flood.count; i++) again();

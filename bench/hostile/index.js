@@ -1,9 +1,10 @@
 // One address sends every kind of costly request at once, while another sends ordinary ones.
 import { readFileSync } from 'node:fs';
 import { startWeirgate } from '../gateway/servers.js';
-import { benchFile, freePort, OTHERS, output, startServer } from '../lib/processes.js';
+import { benchFile, freePort, OTHERS, output, startServer, TESTED } from '../lib/processes.js';
 import { table, target } from '../lib/report.js';
 import { scratchFile } from '../lib/scratch.js';
+import { load } from '../lib/wrk.js';
 
 const SECONDS = 30;
 
@@ -25,7 +26,10 @@ export async function run() {
   const node = process.execPath;
   const upstream = await startServer(OTHERS, port, node, benchFile('hostile/upstream.js'), port);
   const gateway = await startWeirgate(port, scratchFile(POLICY));
+  // V8's collector and compiler have threads, which on one core would push the main thread off it.
+  await output(OTHERS, 'taskset', '-a', '-p', '-c', `${TESTED},${OTHERS}`, gateway.pid);
   const script = (name) => [node, benchFile(`hostile/${name}.js`), gateway.port, SECONDS];
+  await load(`http://127.0.0.1:${gateway.port}/`, 2, true);
   // The flood shares a core with the bystander, whose own delays must not count as the gateway's.
   const [sent, bystander] = await Promise.all([
     output(OTHERS, 'nice', '-n', '19', ...script('flood')).then(JSON.parse),

@@ -119,7 +119,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       .describe("Callers' connections at once. Default: 16000, or 4000 with tls."),
     maxBuffered: size
       .optional()
-      .describe('The bytes that all requests together may hold. Default: 128MiB.'),
+      .describe('The bytes that all requests together may hold. Default: 96MiB.'),
     drainDelay: duration(0).optional().describe('The time to serve on after SIGTERM. Default: 0s.'),
     drainTimeout: duration(0).optional().describe('The time to finish on SIGTERM. Default: 25s.'),
   })

@@ -55,7 +55,7 @@ export class EnvoyServer {
     this.limits = new Limits(settings.calendarMonths);
     this.metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
     this.observer = new FrontLog(log);
-    this.budgets = createBudgets(this.observer);
+    this.budgets = createBudgets(this.observer, { maxBuffered: 128 * 2 ** 20 });
   }
 
   /**

@@ -3,7 +3,7 @@ import type { Observer } from '../core/observer.ts';
 import { ConnectionLimit } from './connection-limit.ts';
 import { TimeSlices } from './time-slices.ts';
 
-export const DEFAULT_MAX_BUFFERED = 128 * 2 ** 20;
+export const DEFAULT_MAX_BUFFERED = 96 * 2 ** 20;
 // Either comes to 160 MiB: a busy connection takes 10 kB, and 41 kB with TLS.
 const DEFAULT_MAX_CONNECTIONS = { plain: 16_000, secure: 4000 };
 

@@ -65,6 +65,10 @@ export class ConnectionLimit {
     return this.callers - this.idleCallers.size;
   }
 
+  countOf(client: string): number {
+    return sizeOf(this.clients.get(client));
+  }
+
   /** If no other may be closed for it, it is one too many: it will be refused, or be closed next. */
   addCaller(name: string, close: () => void): CountedConnection {
     while (this.callers >= this.maxCallers && this.close(this.leastDeserving(name)));

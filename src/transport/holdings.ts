@@ -5,6 +5,7 @@ import type { CountedConnection } from './connection-limit.ts';
 
 // Holding up to this much is part of the cost of a connection, so ordinary requests need no claim.
 const FREE_BYTES = 4096;
+const FEW_CONNECTIONS = 100;
 
 /** What one connection holds of the budgets, and the client that it counts against. */
 export class Holdings {
@@ -27,6 +28,11 @@ export class Holdings {
     this.client = peer;
     this.onEvicted = onEvicted;
     this.connection = budgets.connections.addCaller(peer, () => this.evict('TOO_MANY_CONNECTIONS'));
+  }
+
+  /** Whether its client has so many connections that even their small requests add up. */
+  get isOneOfMany(): boolean {
+    return this.budgets.connections.countOf(this.client) > FEW_CONNECTIONS;
   }
 
   /** Gives false if the connection may not carry a request now. */

@@ -1,7 +1,9 @@
 import { performance } from 'node:perf_hooks';
 import { RoundRobin } from '../core/round-robin.ts';
 
-const SLICE_MS = 2;
+const SLICE_MS = 1;
+// However many connections wait to be accepted, heavy work gets a slice this often.
+const LONGEST_PAUSE_MS = 10;
 
 /**
  * Shares the CPU among clients whose requests take real work, such as a large head or a body to
@@ -12,6 +14,20 @@ export class TimeSlices {
   private readonly waiting = new RoundRobin<() => void>();
   /** Undefined until some work begins this turn's slice. */
   private sliceEnd: number | undefined = undefined;
+  private hasAccepted = false;
+
+  /**
+   * Node accepts one connection in each turn, so long turns would leave a crowd of them waiting.
+   * After a turn in which one came, heavy work therefore pauses to let the next one in.
+   */
+  noteAccept(): void {
+    this.hasAccepted = true;
+  }
+
+  /** Whether any work is waiting for its turn. */
+  get isContended(): boolean {
+    return !this.waiting.isEmpty;
+  }
 
   /** Whether one more small step of work may run now. */
   hasTime(): boolean {
@@ -45,6 +61,13 @@ export class TimeSlices {
   }
 
   private nextTurn(): void {
+    const pausedMs = performance.now() - (this.sliceEnd as number);
+    const pauses = this.hasAccepted && pausedMs < LONGEST_PAUSE_MS && !this.waiting.isEmpty;
+    this.hasAccepted = false;
+    if (pauses) {
+      setImmediate(() => this.nextTurn());
+      return;
+    }
     this.sliceEnd = undefined;
     if (this.waiting.isEmpty) return;
     this.beginSlice();

@@ -24,6 +24,8 @@ const FREE_EXPANSION_BYTES = 2 ** 20;
 const LOOK_AHEAD_BYTES = 2 ** 16;
 // The most that is scanned in one step. The densest input of this size takes about 2 ms.
 const STEP_BYTES = 2 ** 12;
+// A whole body of this size is no more work than the rest of a request, so it waits for no turn.
+const LIGHT_BODY_BYTES = 2 ** 10;
 // A scanner's own memory, and the most that the unfinished fields in it can take.
 const SCANNER_BYTES = 2 ** 14;
 const MOST_FIELD_BYTES = 2 ** 19;
@@ -199,6 +201,7 @@ export class BodyReader {
 
   private async scan(piece: Buffer, scanner: BodyScanner): Promise<void> {
     const { budgets, client } = this.options;
+    if (this.sentBytes + this.decodedBytes <= LIGHT_BODY_BYTES) return scanner.push(piece);
     for (let at = 0; at < piece.length; at += STEP_BYTES) {
       const step = piece.subarray(at, at + STEP_BYTES);
       const waiting = budgets.time.run(client, () => {

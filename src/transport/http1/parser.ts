@@ -130,9 +130,9 @@ export class MessageReader {
     return this.bytes.length - this.at + this.partial.length;
   }
 
-  /** The memory that it takes. Each piece of an unfinished head is a string of its own. */
+  /** The memory that it takes. An unfinished head is many strings, and is copied when it is whole. */
   get heldBytes(): number {
-    return this.bytes.length + this.partial.length + BYTES_PER_STRING * this.partialPieces;
+    return this.bytes.length + 2 * this.partial.length + BYTES_PER_STRING * this.partialPieces;
   }
 
   /** Some callers send an empty line after a body, which starts nothing. */

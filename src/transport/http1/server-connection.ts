@@ -179,8 +179,11 @@ export class ServerConnection implements ClientConnection {
     const { reader } = this;
     const { time } = this.server.budgets;
     const isPipelined = this.request === undefined && this.requestsSinceRead > 0;
-    const isHeavy = reader.hasFreshBytes && (isPipelined || reader.unreadBytes > LIGHT_WORK_BYTES);
-    if (!isHeavy || time.hasTime()) return true;
+    const isHeavy =
+      isPipelined ||
+      reader.unreadBytes > LIGHT_WORK_BYTES ||
+      (time.isContended && this.holdings.isOneOfMany);
+    if (!isHeavy || !reader.hasFreshBytes || time.hasTime()) return true;
     const cancel = time.later(this.holdings.client, () => {
       this.cancelTurn = undefined;
       this.advance(true);

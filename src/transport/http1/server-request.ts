@@ -158,8 +158,11 @@ export class ServerRequest implements Incoming {
   }
 
   private end(): void {
+    const { listener } = this;
     this.isOver = true;
-    this.listener?.();
+    // The connection may keep this request while it discards the rest of an upload.
+    this.listener = undefined;
+    listener?.();
   }
 }
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type Server, type Socket } from 'node:net';
-import { createServer as createTlsServer, Server as TlsServer } from 'node:tls';
+import { createServer as createTlsServer, type Server as TlsServer } from 'node:tls';
 import type { Observer } from '../../core/observer.ts';
 import { type Address, clientKeyOf } from '../../http/address.ts';
 import { type Budgets, createBudgets } from '../budgets.ts';
@@ -21,43 +21,44 @@ interface Accepted {
 const addressesOf = (socket: Socket): string =>
   `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`;
 
-/** An HTTP/1.1 server, with a limit on its connections, that can drain. */
+/** An HTTP/1.1 server, within budgets, that can drain. */
 export class HttpServer implements ServerState {
   isRetiring = false;
   isDraining = false;
   private readonly server: Server;
+  /** It does not listen, but is handed each connection. */
+  private readonly tls: TlsServer | undefined;
   private readonly connections = new Set<ServerConnection>();
-  /** By their addresses, which is all that a TLS socket tells of the one under it. */
-  private readonly handshakes = new Map<string, Accepted>();
+  /**
+   * Those that wait for their turn or for their TLS handshake. They go by their addresses, which
+   * is all that a TLS socket tells of the one under it.
+   */
+  private readonly starting = new Map<string, Accepted>();
 
   constructor(
-    tls: Certificate | undefined,
+    certificate: Certificate | undefined,
     readonly handler: (incoming: Incoming) => void,
     readonly observer: Observer,
     readonly budgets: Budgets = createBudgets(observer),
   ) {
-    this.server = tls
-      ? createTlsServer({
-          ...SOCKET_OPTIONS,
-          ...tls,
-          ALPNProtocols: ['http/1.1'],
-          handshakeTimeout: STALL_MS,
-        })
-          .on('connection', (tcp: Socket) => this.awaitHandshake(tcp))
-          .on('secureConnection', (socket) => this.serveSecurely(socket))
-          .on('tlsClientError', (_, socket) => socket.destroy())
-      : createServer(SOCKET_OPTIONS, (socket) => this.serve(socket, this.accept(socket)));
+    const options = { ...SOCKET_OPTIONS, pauseOnConnect: true };
+    this.server = createServer(options, (tcp) => this.accept(tcp));
+    this.tls =
+      certificate &&
+      createTlsServer({ ...certificate, ALPNProtocols: ['http/1.1'], handshakeTimeout: STALL_MS })
+        .on('secureConnection', (socket) => this.serveStarted(socket))
+        .on('tlsClientError', (_, socket) => socket.destroy());
   }
 
   /** Gives the URL that it serves. */
   async listen(place: Endpoint): Promise<string> {
     const address = await listen(this.server, place);
     this.server.on('error', (error) => this.observer.failed?.(error));
-    return `${this.server instanceof TlsServer ? 'https' : 'http'}://${address}`;
+    return `${this.tls ? 'https' : 'http'}://${address}`;
   }
 
   useCertificate(certificate: Certificate): void {
-    if (this.server instanceof TlsServer) this.server.setSecureContext(certificate);
+    this.tls?.setSecureContext(certificate);
   }
 
   /** Serves on, but closes each connection after its next response, so that callers move away. */
@@ -70,52 +71,55 @@ export class HttpServer implements ServerState {
     this.retire();
     this.isDraining = true;
     const closed = once(this.server.close(), 'close');
-    for (const { tcp } of this.handshakes.values()) if (tcp.bytesRead === 0) tcp.destroy();
+    for (const { tcp } of this.starting.values()) if (tcp.bytesRead === 0) tcp.destroy();
     for (const connection of this.connections) connection.advance();
     const deadline = setTimeout(() => {
-      for (const { tcp } of this.handshakes.values()) tcp.destroy();
+      for (const { tcp } of this.starting.values()) tcp.destroy();
       for (const connection of this.connections) connection.cut();
     }, timeoutMs);
     await closed;
     clearTimeout(deadline);
   }
 
-  /** Undefined if the connection has already been reset. */
-  private accept(tcp: Socket): Accepted | undefined {
+  private accept(tcp: Socket): void {
+    const { time } = this.budgets;
+    time.noteAccept();
     const peer = peerOf(tcp);
+    // It has already been reset.
     if (peer === undefined) return void tcp.destroy();
-    const holdings = new Holdings(this.budgets, clientKeyOf(peer), () => tcp.destroy());
-    return { tcp, peer, holdings };
-  }
+    const client = clientKeyOf(peer);
+    const accepted = { tcp, peer, holdings: new Holdings(this.budgets, client, () => tcp.destroy()) };
+    // Otherwise one client's flood of connections would keep the others' from being accepted.
+    const mustWait = accepted.holdings.isOneOfMany && !time.hasTime();
+    if (!mustWait && this.tls === undefined) return this.serve(tcp, accepted);
 
-  private awaitHandshake(tcp: Socket): void {
-    const [addresses, accepted] = [addressesOf(tcp), this.accept(tcp)];
-    if (accepted === undefined) return;
-    this.handshakes.set(addresses, accepted);
+    const addresses = addressesOf(tcp);
+    const start = (): unknown => this.tls?.emit('connection', tcp) ?? this.serveStarted(tcp);
+    const cancel = mustWait ? time.later(client, () => tcp.destroyed || start()) : undefined;
+    this.starting.set(addresses, accepted);
     tcp.on('close', () => {
-      if (this.handshakes.get(addresses) !== accepted) return;
-      this.handshakes.delete(addresses);
+      if (this.starting.get(addresses) !== accepted) return;
+      this.starting.delete(addresses);
+      cancel?.();
       accepted.holdings.close();
     });
+    if (!mustWait) start();
   }
 
-  private serveSecurely(socket: Socket): void {
+  private serveStarted(socket: Socket): void {
     const addresses = addressesOf(socket);
-    this.serve(socket, this.handshakes.get(addresses));
-    this.handshakes.delete(addresses);
+    const accepted = this.starting.get(addresses);
+    this.starting.delete(addresses);
+    if (accepted) this.serve(socket, accepted);
+    else socket.destroy();
   }
 
-  private serve(socket: Socket, accepted: Accepted | undefined): void {
-    if (accepted === undefined) {
-      socket.destroy();
-      return;
-    }
-    const { tcp, peer, holdings } = accepted;
+  private serve(socket: Socket, { tcp, peer, holdings }: Accepted): void {
     // Only now, since a peer who leaves during a handshake is owed nothing.
     socket.allowHalfOpen = true;
     if (tcp !== socket) tcp.on('error', () => socket.destroy());
     const connection = new ServerConnection(socket, tcp, peer, holdings, this);
     this.connections.add(connection);
-    socket.on('close', () => this.connections.delete(connection));
+    socket.on('close', () => this.connections.delete(connection)).resume();
   }
 }
