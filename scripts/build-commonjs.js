@@ -5,7 +5,7 @@ import { writeDeclarations } from './declarations.js';
 import { ENTRY_POINTS, isDeclared } from './manifest.js';
 
 /** These are published only as ES modules, so this build needs its own copy. Each has its licence file. */
-const BUNDLED = { '@noble/hashes': 'LICENSE', jose: 'LICENSE.md' };
+const BUNDLED = { jose: 'LICENSE.md' };
 
 const isBundled = (specifier) =>
   Object.keys(BUNDLED).some((name) => `${specifier}/`.startsWith(`${name}/`));

@@ -1,4 +1,5 @@
 import { type Clock, MILLISECOND } from './clock.ts';
+import { OneAtATime } from './one-at-a-time.ts';
 import { forEachPaced } from './pace.ts';
 import { SplitMap } from './split-map.ts';
 
@@ -76,7 +77,7 @@ export class ReplicatedMap {
   isLoaded = true;
   private readonly listeners = new Set<Watcher>();
   private sweeper = this.entries.values();
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly changes = new OneAtATime();
 
   constructor(readonly clock: Clock) {}
 
@@ -147,9 +148,7 @@ export class ReplicatedMap {
    * another node has changed what it read. If it throws, nothing changes.
    */
   change<Result>(plan: (transaction: Transaction) => Result): Promise<Result> {
-    const done = this.turn.then(() => this.commit(plan));
-    this.turn = done.catch(() => {});
-    return done;
+    return this.changes.run(() => this.commit(plan));
   }
 
   /** Drops entries whose time is over, from among the next `count`. */

@@ -3,3 +3,5 @@ import { hash } from 'node:crypto';
 
 /** In base64url, without padding. */
 export const sha256Base64url = (bytes: Uint8Array): string => hash('sha256', bytes, 'base64url');
+
+export const sha256Hex = (bytes: Uint8Array): string => hash('sha256', bytes, 'hex');

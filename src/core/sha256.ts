@@ -1,5 +1,8 @@
 // `#sha256` off Node. package.json gives Node sha256-node.ts instead, which is several times as fast.
 import { sha256 } from '@noble/hashes/sha2.js';
+import { bytesToHex } from '@noble/hashes/utils.js';
+
+export const sha256Hex = (bytes: Uint8Array): string => bytesToHex(sha256(bytes));
 
 /** In base64url, without padding. */
 export function sha256Base64url(bytes: Uint8Array): string {

@@ -1,5 +1,4 @@
-import { sha256 } from '@noble/hashes/sha2.js';
-import { bytesToHex } from '@noble/hashes/utils.js';
+import { sha256Hex } from '#sha256';
 import type { Observer } from '../core/observer.ts';
 import { bytesOf } from '../core/text.ts';
 import type { Claims, Directory, Identity, Tokens } from './directory.ts';
@@ -29,7 +28,7 @@ export interface Callers {
 
 /** In hex. A header's text has one character for each byte. */
 export function hashApiKey(key: string | Uint8Array): string {
-  return bytesToHex(sha256(typeof key === 'string' ? bytesOf(key) : key));
+  return sha256Hex(typeof key === 'string' ? bytesOf(key) : key);
 }
 
 /** Answers at once, unless a token is new. Rejects only if the keys to verify it cannot be had. */

@@ -1,4 +1,4 @@
-import { sha256 } from '@noble/hashes/sha2.js';
+import { sha256Base64url } from '#sha256';
 import {
   combineKeys,
   escapeKeyPart,
@@ -178,8 +178,7 @@ const shortened = (path: string): string =>
 
 /** The first 132 bits of SHA-256, in base64url. */
 function fingerprintOf(value: string): string {
-  const base64 = btoa(Reflect.apply(String.fromCharCode, null, sha256(utf8Of(value))));
-  return copyOf(base64.slice(0, 22).replaceAll('+', '-').replaceAll('/', '_'));
+  return copyOf(sha256Base64url(utf8Of(value)).slice(0, 22));
 }
 
 /** One character past the longest key is enough to have it refused. */

@@ -80,7 +80,8 @@ test('a queued caller who leaves never reaches the handler', async () => {
 
 test('the portable entry points load nothing of Node, and set up with no timer or random number', async () => {
   const hook = `export function resolve(name, context, next) {
-    return next(name, context).then((found) => {
+    const conditions = context.conditions.filter((each) => each !== 'node');
+    return next(name, { ...context, conditions }).then((found) => {
       if (found.url.startsWith('node:')) throw new Error(context.parentURL + ' imports ' + name);
       return found;
     });

@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
+import { OneAtATime } from '../../core/one-at-a-time.ts';
 import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Account, Charge, KeyState, Store } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
@@ -45,7 +46,7 @@ export class DiskStore
   private readonly tables: KeptTable[] = [];
   private clock: Clock = systemClock;
   private opened: { database: Database; saver: Saver } | undefined;
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly writes = new OneAtATime();
   private isClosed = false;
 
   constructor(
@@ -201,9 +202,7 @@ export class DiskStore
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
-    const done = this.turn.then(work);
-    this.turn = done.catch(() => {});
-    return done;
+    return this.writes.run(work);
   }
 }
 

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { OneAtATime } from '../../core/one-at-a-time.ts';
 import { makePrivateFolder, PRIVATE_FILE } from './privacy.ts';
 import { damaged, tooNew } from './state-error.ts';
 
@@ -16,7 +17,7 @@ type NodeCounts = Record<string, number>;
  * whole, so nodes can share it without a lock, and no fault in it can crash one.
  */
 export class FleetSizes {
-  private writing = Promise.resolve();
+  private readonly writes = new OneAtATime();
   private isFailing = false;
 
   private constructor(
@@ -35,7 +36,7 @@ export class FleetSizes {
 
   keep(counts: NodeCounts): void {
     const latest = { ...counts };
-    this.writing = this.writing.then(async () => {
+    this.writes.run(async () => {
       try {
         await this.merge(latest);
         this.isFailing = false;
@@ -47,7 +48,7 @@ export class FleetSizes {
   }
 
   close(): Promise<void> {
-    return this.writing;
+    return this.writes.run(() => {});
   }
 
   private async merge(counts: NodeCounts): Promise<void> {

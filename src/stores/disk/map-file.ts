@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { OneAtATime } from '../../core/one-at-a-time.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import type { Copy, Entry, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Records } from './records.ts';
@@ -24,7 +25,7 @@ export interface Disk {
 export class MapFile implements Copy {
   /** Undefined for one to remove. */
   private readonly unsaved = new Map<string, Entry | undefined>();
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly writes = new OneAtATime();
   private timer: NodeJS.Timeout | undefined = undefined;
   private isFailing = false;
 
@@ -63,9 +64,7 @@ export class MapFile implements Copy {
   }
 
   save(entries: readonly Entry[] = []): Promise<void> {
-    const done = this.turn.then(() => this.write(entries));
-    this.turn = done.catch(() => {});
-    return done;
+    return this.writes.run(() => this.write(entries));
   }
 
   async close(): Promise<void> {

@@ -88,20 +88,30 @@ export class HttpServer implements ServerState {
     // It has already been reset.
     if (peer === undefined) return void tcp.destroy();
     const client = clientKeyOf(peer);
-    const accepted = { tcp, peer, holdings: new Holdings(this.budgets, client, () => tcp.destroy()) };
+    const accepted = {
+      tcp,
+      peer,
+      holdings: new Holdings(this.budgets, client, () => tcp.destroy()),
+    };
     // Otherwise one client's flood of connections would keep the others' from being accepted.
     const mustWait = accepted.holdings.isOneOfMany && !time.hasTime();
-    if (!mustWait && this.tls === undefined) return this.serve(tcp, accepted);
+    if (!mustWait && this.tls === undefined) this.serve(tcp, accepted);
+    else this.start(accepted, mustWait);
+  }
 
+  private start(accepted: Accepted, mustWait: boolean): void {
+    const { tcp, holdings } = accepted;
     const addresses = addressesOf(tcp);
     const start = (): unknown => this.tls?.emit('connection', tcp) ?? this.serveStarted(tcp);
-    const cancel = mustWait ? time.later(client, () => tcp.destroyed || start()) : undefined;
+    const cancel = mustWait
+      ? this.budgets.time.later(holdings.client, () => tcp.destroyed || start())
+      : undefined;
     this.starting.set(addresses, accepted);
     tcp.on('close', () => {
       if (this.starting.get(addresses) !== accepted) return;
       this.starting.delete(addresses);
       cancel?.();
-      accepted.holdings.close();
+      holdings.close();
     });
     if (!mustWait) start();
   }

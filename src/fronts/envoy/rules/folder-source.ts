@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { readText } from '../../../config/load.ts';
 import { describeFileFault } from '../../../config/problems.ts';
 import { stampOf, watchStamp } from '../../../config/watch.ts';
+import { OneAtATime } from '../../../core/one-at-a-time.ts';
 import { SetupError } from '../../../core/setup-error.ts';
 import type { Limits } from './limits.ts';
 import type { Level, RuleListener, RuleSource, Rules } from './rule.ts';
@@ -47,14 +48,12 @@ export class FolderSource implements RuleSource {
   async follow(listener: RuleListener, mayBeEmpty: boolean): Promise<void> {
     const load = async (): Promise<void> => listener.loaded(await this.load());
     const reload = (): Promise<void> => load().catch((error) => listener.rejected(error));
-    let latest = mayBeEmpty ? reload() : load();
-    await latest;
+    await (mayBeEmpty ? reload() : load());
+    const reloads = new OneAtATime();
     this.close = watchStamp(
       () => this.stamp(),
       this.loadedStamp,
-      () => {
-        latest = latest.then(reload);
-      },
+      () => reloads.run(reload),
     );
   }
 
