@@ -1,5 +1,5 @@
 // The model of aws-samples/aws-arch-backoff-simulator: clients contend for one versioned row.
-import { backoff } from '../../dist/client.js';
+import { backoff } from 'weirgate/client';
 
 const [BASE, CAP] = [5, 2000];
 

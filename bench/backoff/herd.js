@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { install } from '@sinonjs/fake-timers';
-import { createFetch } from '../../dist/client.js';
+import { createLimiter } from 'weirgate';
+import { createFetch } from 'weirgate/client';
 import { refusalAnswer } from '../../dist/http/refusal.js';
-import { createLimiter } from '../../dist/index.js';
 
 export const [CLIENTS, RATE] = [1000, '50/s'];
 

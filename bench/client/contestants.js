@@ -1,7 +1,7 @@
 import got from 'got';
 import ky from 'ky';
 import { Agent, RetryAgent, request } from 'undici';
-import { createFetch } from '../../dist/client.js';
+import { createFetch } from 'weirgate/client';
 
 const RETRIES = 5;
 

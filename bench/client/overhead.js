@@ -1,6 +1,6 @@
 // Usage: overhead.js URL. Short runs take turns, so that a slow moment falls on both alike. Their
 // order and length are drawn at random, or V8's collections would keep step with them.
-import { createFetch } from '../../dist/client.js';
+import { createFetch } from 'weirgate/client';
 import { median } from '../lib/report.js';
 
 const [WARM_UP, PAIRS] = [200, 1500];

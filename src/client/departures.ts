@@ -9,7 +9,7 @@ import type { SharedLane } from './shared-lane.ts';
 import type { Ticket } from './ticket.ts';
 import { type Line, WaitingRoom } from './waiting-room.ts';
 
-// setTimeout fires at once for a wait of 25 days.
+// setTimeout overflows at about 25 days and fires at once, so wait a day at most.
 const RECHECK_WITHIN_MS = 86_400_000;
 const NEVER = Number.POSITIVE_INFINITY;
 
@@ -34,7 +34,7 @@ export class Departures {
     return this.pace?.bindsUntil ?? 0;
   }
 
-  /** Answers at once if nothing holds the call back. */
+  /** Returns 0 at once if the call may go now. Otherwise it resolves to 0 when it may, or to a wait that is too long. */
   turnFor(ticket: Ticket): number | Promise<number> {
     const placement = this.limits.placementOf(ticket.call);
     const { limit } = placement;
@@ -49,7 +49,7 @@ export class Departures {
     return this.wait(ticket, placement);
   }
 
-  /** Gives the time. With no limit in sight and no need of it, it does not read the clock. */
+  /** Records that a call has finished, and returns the time. If no limit applies and the time is not needed, it returns 0. */
   landed(ticket: Ticket, needsTime: boolean): number {
     this.flying.delete(ticket);
     if (ticket.limit.scout === ticket) ticket.limit.scout = undefined;
@@ -75,7 +75,7 @@ export class Departures {
     }
   }
 
-  /** Sends all that may go now, and sets the timer for the next. `granted` is from the store. */
+  /** Sends all that may go now, and sets the timer for the next. `granted` is the number of calls that the shared store has just allowed. */
   advance(granted = 0): void {
     if (this.timer === undefined && this.waiting.isEmpty) return;
     clearTimeout(this.timer);
@@ -85,7 +85,7 @@ export class Departures {
     else this.wakeAt(this.release(granted));
   }
 
-  /** Gives when to look again. */
+  /** Sends every call that may go, and returns when to check next. */
   private release(granted: number): number {
     const { shared } = this;
     for (let permits = granted; ; permits--) {
@@ -156,7 +156,7 @@ export class Departures {
     return Math.max(limit.quota.opensAt(now), limit.closedUntil, sharedAt);
   }
 
-  /** A wait that is too long to sit out, or 0. */
+  /** The remaining wait if it is too long to queue for, and otherwise 0. */
   private closedMs(limit: ServerLimit, now: number): number {
     if (limit.closedUntil > now) return limit.retryAt - now;
     const sharedMs = this.shared?.waitMs(limit.id) ?? 0;

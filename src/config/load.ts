@@ -1,4 +1,4 @@
-// This folder turns a policy file, or the flags that stand for one, into a checked `Config`.
+// This folder turns a policy file, or the equivalent flags, into a checked `Config`.
 // This file reads it. The `*-schema.ts` files say what each setting may be, and `problems.ts` words
 // what is wrong.
 
@@ -23,7 +23,7 @@ const MAX_POLICY_BYTES = MAX_POLICY_MIB * 2 ** 20;
 /** Settings from the command line, in the shape of a policy. They replace a file's own. */
 export type Overrides = Record<string, unknown>;
 
-/** Throws a SetupError that lists everything that is wrong. `prepare` sees the settings as written. */
+/** Throws a SetupError that lists everything that is wrong. `prepare` can change the settings before variables and overrides are applied. */
 export async function loadPolicy(
   file: string,
   overrides: Overrides = {},
@@ -68,7 +68,7 @@ function check(
   problems: PathProblem[],
   runner?: Runner,
 ): Config | undefined {
-  // A value with a missing variable is wrong for that reason alone.
+  // If a value uses an unset variable, report only that, and not the errors that it causes.
   const unset = new Set(problems.map(({ path }) => path.join('\n')));
   const { data, error } = policySchema(folder, runner).safeParse(written);
   for (const problem of error?.issues.flatMap(problemsOf) ?? []) {

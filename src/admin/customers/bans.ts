@@ -13,10 +13,13 @@ import { change, notFound, timeText, write } from './change.ts';
 import { name, parse } from './input.ts';
 import { forEachOf, PageOfNames, pageQuery, refresh } from './paging.ts';
 
-const OF_LIMIT = 'limit-';
+const LIMIT_BAN_PREFIX = 'limit-';
 
 const body = section({
-  ip: text((written) => ({ range: parseRange(written), isOne: !written.includes('/') })).optional(),
+  ip: text((written) => ({
+    range: parseRange(written),
+    isSingleAddress: !written.includes('/'),
+  })).optional(),
   consumer: name.optional(),
   tenant: name.optional(),
   for: text(parseBanTime),
@@ -39,12 +42,12 @@ export const addBan: Operation = (context, call) => {
   let ip: string | undefined;
   if (address) {
     const [network, bits] = address.range;
-    // One client holds a whole IPv6 network.
+    // A client usually controls a whole IPv6 prefix, so a ban on one address covers that.
     const ipv6Prefix = policy.rules[0]?.keyOptions.ipv6Prefix ?? 64;
     ip =
       bits === 32 && network.kind() === 'ipv4'
         ? `${network}`
-        : networkOf(network, address.isOne ? ipv6Prefix : bits);
+        : networkOf(network, address.isSingleAddress ? ipv6Prefix : bits);
   }
   const id = randomBytes(8).toString('hex');
   return change(context, call, (transaction) => {
@@ -71,7 +74,7 @@ interface LimitBan {
   readonly until: string | null;
 }
 
-/** Those that limits have made, and that are in force. */
+/** The active bans that limits imposed by themselves. */
 async function limitBans({ store, policy }: Context): Promise<Map<string, LimitBan>> {
   const bans = Bans.of(store) as Bans;
   const found = new Map<string, LimitBan>();
@@ -82,7 +85,7 @@ async function limitBans({ store, policy }: Context): Promise<Map<string, LimitB
     await forEachPaced(bans.byLimit.get(limit.name)?.keys() ?? [], (key) => {
       const ban = bans.inForce({ limit, key });
       if (ban === undefined) return;
-      const id = OF_LIMIT + hash('sha256', JSON.stringify([limit.name, key])).slice(0, 16);
+      const id = LIMIT_BAN_PREFIX + hash('sha256', JSON.stringify([limit.name, key])).slice(0, 16);
       found.set(id, { id, limit: limit.name, key, until: timeText(ban.until) });
     });
   }
@@ -96,14 +99,14 @@ export const listBans: Operation = async (context, { query }) => {
   await forEachOf(map, 'ban', (id, text) =>
     page.offer(id, () => Object.values(JSON.parse(text)).join('\n')),
   );
-  const ofLimits = await limitBans(context);
-  await forEachPaced(ofLimits.values(), ({ id, limit, key }) =>
+  const limitBans = await limitBans(context);
+  await forEachPaced(limitBans.values(), ({ id, limit, key }) =>
     page.offer(id, () => `${limit}\n${key}`),
   );
   const { names, next } = page.finish();
   const bans = names.flatMap((id) => {
     const ban = read(map, 'ban', id);
-    return ban ? describe(id, ban) : (ofLimits.get(id) ?? []);
+    return ban ? describe(id, ban) : (limitBans.get(id) ?? []);
   });
   return { status: 200, value: { bans, next } };
 };
@@ -111,24 +114,24 @@ export const listBans: Operation = async (context, { query }) => {
 export const deleteBan: Operation = async (context, call) => {
   const { store, policy, live } = context;
   const id = call.names[0] as string;
-  const ofLimit = id.startsWith(OF_LIMIT) ? (await limitBans(context)).get(id) : undefined;
+  const limitBan = id.startsWith(LIMIT_BAN_PREFIX) ? (await limitBans(context)).get(id) : undefined;
   const answer = await change(context, call, (transaction) => {
     const ban = read(transaction, 'ban', id);
     if (ban) write(transaction, 'ban', id, undefined, live.map.now);
-    else if (ofLimit === undefined) throw notFound('ban');
+    else if (limitBan === undefined) throw notFound('ban');
     return {
       status: 204,
       message: 'lifted a ban',
-      details: ban ? describe(id, ban) : (ofLimit as LimitBan),
+      details: ban ? describe(id, ban) : (limitBan as LimitBan),
     };
   });
-  const limit = policy.rules.find((rule) => rule.limit.name === ofLimit?.limit)?.limit;
-  // Also on a repeat, since the first try may have stopped before this.
-  if (ofLimit && limit) {
-    // With its bucket still empty, its next request would earn the ban again.
+  const limit = policy.rules.find((rule) => rule.limit.name === limitBan?.limit)?.limit;
+  // Do this on a retry too, as the first attempt may have stopped before lifting the ban.
+  if (limitBan && limit) {
+    // Reset the key's usage too, or its next request would be refused and banned again.
     await Promise.all([
-      Bans.of(store)?.lift({ limit, key: ofLimit.key }),
-      hasSlots(limit) || store.reset([{ limit, key: ofLimit.key }]),
+      Bans.of(store)?.lift({ limit, key: limitBan.key }),
+      hasSlots(limit) || store.reset([{ limit, key: limitBan.key }]),
     ]);
     await saveToDisk(store);
   }

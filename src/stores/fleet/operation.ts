@@ -1,5 +1,5 @@
 // An operation is one atomic step that a node asks of Redis: a verb, and the charges that it applies
-// to. It also carries its caller's promise, and is passed along until someone answers it.
+// to. It also carries its caller's promise, and is passed on until Redis's reply or the outage fallback answers it.
 
 import type { Decision, Outcome } from '../../core/decision.ts';
 import type { Usage } from '../../core/limit.ts';
@@ -36,7 +36,7 @@ export interface LeaseRequest extends Charge {
   readonly newId: number;
   /** Tokens of the old lease that the node may yet spend. */
   readonly keep: number;
-  /** Tokens of it that the node will not spend. The rest have been spent. */
+  /** Unspent tokens that the node returns. Anything beyond `keep` and `back` was spent. */
   readonly back: number;
   /** Tokens that requests are waiting for. */
   readonly need: number;
@@ -46,9 +46,9 @@ export interface LeaseRequest extends Charge {
 
 /** What a node has admitted without asking Redis. Its `cost` is the sum. */
 export interface UsageReport extends Charge {
-  /** A time within the window where it was spent. */
+  /** A time that identifies the window in which the cost was spent. */
   readonly spentAt: number;
-  /** How much of it a bucket of the node's own would not have refilled yet. */
+  /** The part of `cost` that is left after the refill which a local bucket would have had since. */
   readonly unrefilled: number;
   /** How long the key must be kept, in microseconds. */
   readonly keepFor: number;
@@ -76,7 +76,7 @@ export interface SharedUsage {
  */
 export type Result = Decision | SharedUsage | number | undefined;
 
-/** The outcome of `inspect`. One that was worked out without Redis has no debt. */
+/** The outcome of `inspect`. `debt` is absent if Redis did not answer. */
 export interface InspectedOutcome extends Outcome {
   readonly debt?: number;
 }
@@ -85,7 +85,7 @@ export interface InspectedOutcome extends Outcome {
 export interface Operation {
   readonly verb: Verb;
   readonly charges: readonly Charge[];
-  /** For a refund, in epoch microseconds. */
+  /** For a refund, when the original charge was made, in epoch microseconds. */
   readonly chargedAt: number | undefined;
   /** When its caller stops waiting, on `performance.now()`, if that is sooner than the timeout. */
   readonly deadline: number;

@@ -34,7 +34,7 @@ const isRecord = (row: object | undefined): row is DecisionRecord =>
   'requestId' in row &&
   Array.isArray((row as DecisionRecord).limits);
 
-/** Weirgate's own decision log, among the other lines that it writes. Undefined for any other log. */
+/** Recognises Weirgate's decision log, even among its other output. Undefined for any other log. */
 export function decisionFormat(
   sample: readonly object[],
   { fields }: ReadOptions,
@@ -78,18 +78,18 @@ function read(line: string): ParsedLine {
 const recordIn = (sent: SentRequest): Entry['record'] =>
   (sent as Pick<Entry, 'record'> & SentRequest).record;
 
-/** Stands for the exemptions that need what the log leaves out. */
+/** Replaces exemptions that depend on data which is not logged. It matches requests that were logged as exempt. */
 export const LOGGED_AS_EXEMPT: Match = { test: (sent) => recordIn(sent)?.exempt === true };
 
-/** The same limit, for those of its requests that it was logged with, and with their keys. */
-export function asLogged(rule: Rule, isDecidable: (match: Match) => boolean): Rule {
+/** A copy of the rule that applies only to requests whose record names this limit, and uses the logged keys. */
+export function asLogged(rule: Rule, canMatchFromLog: (match: Match) => boolean): Rule {
   const chargesOf = (sent: SentRequest): DecisionRecord['limits'] =>
     recordIn(sent)?.limits.filter(({ limit }) => limit === rule.limit.name) ?? [];
-  const keepsCosts = !rule.tokens && rule.costs.every(({ match }) => match.every(isDecidable));
+  const keepsCosts = !rule.tokens && rule.costs.every(({ match }) => match.every(canMatchFromLog));
   return {
     ...rule,
     match: rule.match.map(({ header, query, cookie, body, ...logged }) => logged),
-    except: rule.except.filter(isDecidable),
+    except: rule.except.filter(canMatchFromLog),
     bodyFields: [],
     tokens: undefined,
     keysOf: ({ sent }) => chargesOf(sent).map(({ key }) => key),

@@ -1,33 +1,33 @@
-// Every format that is read with no flags. To add one, add an entry here and a line to its test.
+// The log formats that replay detects by itself. To add one, add an entry here and a line to its test.
 
-/** What a program's log means by its fields, where their usual names do not say. */
+/** How to read one program's log, where the usual field names are not enough. */
 export interface Format {
   readonly name: string;
-  /** The names of the field for each role, the best first. */
+  /** For each role, such as `time` or `path`, the field names to try in order. */
   readonly roles?: Readonly<Record<string, string>>;
-  /** The step of its times, if they are those at which requests ended. */
+  /** Set if its times mark the end of a request. The value is their resolution. */
   readonly endStepMs?: number;
   /** How far out of order its lines may be, if that is more than a server's. */
   readonly windowMs?: number;
-  /** Rows that tell of no request to this server. With `besideAny`, only in a log that has such others. */
+  /** Rows to skip, as they are no request to this server. With `besideAny`, only if the log also has a row that matches that. */
   readonly ignores?: {
     readonly field: string;
     readonly value: RegExp;
     readonly besideAny?: RegExp;
   };
-  /** Whether it logs X-Forwarded-For after adding the peer, which would count as one more hop. */
+  /** Whether the logged X-Forwarded-For already ends with the peer, which must not count twice. */
   readonly appendsPeer?: boolean;
   readonly percentEncodesHeaders?: boolean;
 }
 
 export interface TextFormat extends Format {
-  /** An nginx `log_format`, and then any parts that may follow it. `$_` is a field of no use. */
+  /** An nginx `log_format`, and then any parts that may follow it. `$_` is an ignored field. */
   readonly line: readonly string[];
 }
 
 /** A format of named fields, as JSON lines or as a table. */
 export interface NamedFormat extends Format {
-  /** The fields that it is known by. */
+  /** The fields whose presence identifies this format. */
   readonly has: readonly string[];
   /** The JSON objects that hold every header, and the headers whose values are withheld. */
   readonly headers?: {
@@ -45,7 +45,7 @@ const AGENT = ' "$http_referer" "$http_user_agent"';
 const FORWARDED = ' "$x_forwarded_for"';
 const ENVOY =
   '[$start_time] "$request" $status $envoy_details $duration_ms $_ "$http_x_forwarded_for" "$http_user_agent" "$_" "$authority"';
-const BALANCED =
+const AWS_LOAD_BALANCER_FIELDS =
   '$_ $remote_addr:$remote_port $_ $_ $_ $_ $status $_ $_ $_ "$request" "$http_user_agent"';
 
 // A sidecar also logs the calls that its own application makes. A gateway has only outbound ones.
@@ -55,7 +55,7 @@ const OUTBOUND = {
   besideAny: /^inbound\|/,
 };
 
-/** A format stands before any that would read the start of its lines too. */
+/** Order matters: list a format before any shorter one that matches the start of its lines. */
 export const TEXT_FORMATS: readonly TextFormat[] = [
   {
     name: 'traefik',
@@ -82,11 +82,11 @@ export const TEXT_FORMATS: readonly TextFormat[] = [
   },
   {
     name: 'alb',
-    line: [`$_ $end_time ${BALANCED} $_ $_ $_ "$_" "$_" "$_" $_ $start_time`],
+    line: [`$_ $end_time ${AWS_LOAD_BALANCER_FIELDS} $_ $_ $_ "$_" "$_" "$_" $_ $start_time`],
     roles: { end: 'end_time' },
     windowMs: 10 * MINUTE_MS,
   },
-  { name: 'elb', line: [`$start_time ${BALANCED}`], windowMs: 10 * MINUTE_MS },
+  { name: 'elb', line: [`$start_time ${AWS_LOAD_BALANCER_FIELDS}`], windowMs: 10 * MINUTE_MS },
 ];
 
 export const NAMED_FORMATS: readonly NamedFormat[] = [
