@@ -99,14 +99,14 @@ export const listBans: Operation = async (context, { query }) => {
   await forEachOf(map, 'ban', (id, text) =>
     page.offer(id, () => Object.values(JSON.parse(text)).join('\n')),
   );
-  const limitBans = await limitBans(context);
-  await forEachPaced(limitBans.values(), ({ id, limit, key }) =>
+  const imposed = await limitBans(context);
+  await forEachPaced(imposed.values(), ({ id, limit, key }) =>
     page.offer(id, () => `${limit}\n${key}`),
   );
   const { names, next } = page.finish();
   const bans = names.flatMap((id) => {
     const ban = read(map, 'ban', id);
-    return ban ? describe(id, ban) : (limitBans.get(id) ?? []);
+    return ban ? describe(id, ban) : (imposed.get(id) ?? []);
   });
   return { status: 200, value: { bans, next } };
 };
