@@ -47,6 +47,8 @@ export class Admission {
   isOpen = false;
   /** Whether the observer has been told of it. */
   isReported = false;
+  /** Set once its work has begun. A refusal by the rest of its body then refunds nothing. */
+  isUnderway = false;
   /** Its place in a queue, which its front must give up after `delayMs`. */
   queuePlace: Claim | undefined = undefined;
   /** Called if it loses that place to another client's request. */
@@ -135,7 +137,8 @@ export class Admission {
 
   /**
    * Makes `charges` the request's own, now that more of it is known. `answer` is the store's
-   * decision on `added`, the part that had not been charged. If that refuses, all is refunded.
+   * decision on `added`, the part that had not been charged. If that refuses, all is refunded,
+   * unless the work is underway.
    */
   revise(
     charges: readonly SettledCharge[],
@@ -143,7 +146,7 @@ export class Admission {
     added: readonly SettledCharge[],
     answer: Decision | undefined,
   ): void {
-    const { tally } = this;
+    const { tally, isUnderway } = this;
     const elapsedMs = performance.now() - this.decidedAt;
     const isRefused = answer?.allowed === false;
     const kept = new Map(isRefused ? [] : charges.map((charge) => [accountOf(charge), charge]));
@@ -153,10 +156,10 @@ export class Admission {
       this.spend(charge, -cost);
       if (at === undefined) continue;
       if (kept.has(accountOf(charge))) earlier.set(accountOf(charge), payment);
-      else this.adjust(payment, -refundable(charge.limit, cost, elapsedMs));
+      else if (!isUnderway) this.adjust(payment, -refundable(charge.limit, cost, elapsedMs));
     }
     this.uncount();
-    this.freeSlots((slot) => !kept.has(accountOf(slot)));
+    if (!isUnderway) this.freeSlots((slot) => !kept.has(accountOf(slot)));
 
     const parts = { earlier: this, added, answer, elapsedMs };
     this.decision = charges.length > 0 ? joinDecisions(charges, parts) : undefined;
@@ -175,6 +178,12 @@ export class Admission {
       payment.cost += before.cost - before.charge.cost;
       payment.isClosed = before.isClosed;
     }
+  }
+
+  /** It is turned away while it is underway. It stays charged, and is not counted as served. */
+  cutShort(): void {
+    this.leaveQueue();
+    this.uncount();
   }
 
   leaveQueue(): void {

@@ -158,8 +158,12 @@ export class Admitter implements FrontState {
   /** The queues are full, and this request's client has the most in them. */
   private displace(admission: Admission): void {
     admission.fault = 'TOO_MANY_WAITING';
-    admission.cancel();
-    admission.release();
+    if (admission.isUnderway) {
+      admission.cutShort();
+    } else {
+      admission.cancel();
+      admission.release();
+    }
     // If it has been waiting, it was reported as allowed, and that no longer holds.
     admission.isReported = false;
     this.report(admission);

@@ -14,6 +14,7 @@ interface Parts {
   readonly earlier: {
     readonly charges: readonly SettledCharge[];
     readonly decision: Decision | undefined;
+    readonly isUnderway: boolean;
   };
   readonly added: readonly SettledCharge[];
   /** The store's decision on `added`. */
@@ -61,13 +62,13 @@ export function joinDecisions(
 ): Decision {
   const before = outcomesByAccount(earlier.charges, earlier.decision);
   const after = outcomesByAccount(added, answer);
+  const isRefunded = answer?.allowed === false && !earlier.isUnderway;
   const passedMs = Math.floor(elapsedMs);
   const outcomes = charges.map((charge): Outcome => {
     const [first, second] = [before.get(accountOf(charge)), after.get(accountOf(charge))];
     if (second) return { ...second, cost: charge.cost };
     const { resetMs, delayMs } = first as Outcome;
-    const outcome =
-      answer?.allowed === false ? withoutCharge(first as Outcome) : (first as Outcome);
+    const outcome = isRefunded ? withoutCharge(first as Outcome) : (first as Outcome);
     return {
       ...outcome,
       resetMs: Math.max(0, resetMs - passedMs),

@@ -162,6 +162,7 @@ export class Exchange implements AdmittedRequest {
       );
     if (tally) admission.countIn(tally);
     this.phase = 'upstream';
+    admission.isUnderway = true;
     return responder.proceed(this);
   }
 

@@ -114,9 +114,11 @@ test.each(SEEDS)(
     await expect.poll(() => upstream.begun.size >= seen.usage.requests).toBe(true);
     expect(seen.usage, context).toEqual({ requests: served.length, quota: served.length });
 
-    // A caller who leaves while it waits is still charged, though it is not served.
+    // A caller who leaves while it waits is still charged, though it is not served. So is a form
+    // that is refused for a late `_method`.
+    const cut = seen.records.filter((it) => !it.allowed && it.path === '/form');
     const spent = await usedOf('quota', '=acme');
     expect(spent, `spent of ${QUOTA}\n${context}`).toBeGreaterThanOrEqual(served.length);
-    expect(spent, `spent of ${QUOTA}\n${context}`).toBeLessThanOrEqual(allowed.size);
+    expect(spent, `spent of ${QUOTA}\n${context}`).toBeLessThanOrEqual(allowed.size + cut.length);
   },
 );
