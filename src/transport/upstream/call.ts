@@ -95,10 +95,14 @@ export class UpstreamCall implements Attempt {
     this.connection?.resume();
   }
 
-  /** Its caller has left. It is not sent again, and the server is told if the upload was cut short. */
+  /**
+   * Its caller has left. It is not sent again, and the server is told if the upload was cut short.
+   * One that may ignore the body is not told, since it would drop the connection and work on.
+   */
   abandon(): void {
     this.isAbandoned = true;
-    if (this.body?.isComplete === false) this.connection?.cutUpload();
+    if (this.body?.isComplete === false)
+      this.connection?.cutUpload(!MAY_IGNORE_BODY.test(this.method));
   }
 
   cancel(): void {

@@ -123,11 +123,11 @@ export class UpstreamConnection implements BodySink {
     this.setDeadline();
   }
 
-  /** Shuts the sending side, which tells the server that no more of the body will come. */
-  cutUpload(): void {
+  /** No more of the body will come. It tells the server so by shutting the sending side. */
+  cutUpload(tellsServer: boolean): void {
     this.upload?.unpipe();
     this.upload = undefined;
-    this.socket.end();
+    if (tellsServer) this.socket.end();
     this.setDeadline();
   }
 
