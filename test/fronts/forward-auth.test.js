@@ -204,6 +204,13 @@ test.each([
   expect(answers[0].headers['x-ratelimit-remaining']).toBe('9');
 });
 
+test('a call with a form is decided by its head, under a limit that _method could match', async () => {
+  const limits = { deletes: { rate: '1/h', match: { method: 'DELETE' } } };
+  const { url } = await startGateway({ forwardAuth: 'envoy', trustedProxies: 1, limits });
+  const form = { method: 'POST', body: 'a=1' };
+  expect(await statusesOf(url, form, form)).toEqual([200, 200]);
+});
+
 describe.each(['nginx', 'ingress-nginx'])('behind %s', (proxy) => {
   test.each([
     ['lets traffic through', undefined, 200],

@@ -91,7 +91,9 @@ export class ForwardAuth {
   handle(incoming: Incoming): void {
     const dialect = DIALECTS[this.policy.forwardAuth as ProxyName];
     const exchange = new Exchange(this.admitter, new ProxyResponder(incoming, dialect));
-    exchange.start(this.policy, this.originalOf(incoming.request, dialect));
+    const original = this.originalOf(incoming.request, dialect);
+    // A proxy may send a part of the body along, which is never read.
+    exchange.start(this.policy, original.hasBody ? { ...original, hasBody: false } : original);
   }
 
   /** The request that the proxy asks about. Anyone else's call is judged as the request that it is. */
