@@ -4,7 +4,7 @@ import type { Budgets } from './budgets.ts';
 import type { CountedConnection } from './connection-limit.ts';
 
 // Holding up to this much is part of the cost of a connection, so ordinary requests need no claim.
-const FREE_BYTES = 4096;
+export const FREE_BYTES = 4096;
 const FEW_CONNECTIONS = 100;
 
 /** What one connection holds of the budgets, and the client that it counts against. */

@@ -13,6 +13,10 @@ const countOf = (pattern: RegExp, text: string): number => text.match(pattern)?.
 
 /** Finds fields in multipart/form-data. It takes only parts that every server reads alike. */
 export class MultipartScanner {
+  /** How much has come in the pieces that had a wanted field. A file's bytes are not kept. */
+  fieldBytes = 0;
+  private isInField = false;
+  private hasPieceField = false;
   private readonly parser: BusboyInstance;
   private readonly done: Promise<boolean>;
   private readonly delimiter: string;
@@ -34,7 +38,9 @@ export class MultipartScanner {
         // Servers differ in what they take for a file.
         isPartAFile: (name) => {
           this.parsedParts++;
-          return !fields.wants(name ?? '');
+          this.isInField = fields.wants(name ?? '');
+          this.hasPieceField ||= this.isInField;
+          return !this.isInField;
         },
       });
     } catch {
@@ -50,7 +56,9 @@ export class MultipartScanner {
 
   push(bytes: Buffer): void {
     this.rest = this.checkHeads(this.rest + bytes.toString('latin1'));
+    this.hasPieceField = this.isInField;
     this.parser.write(bytes);
+    if (this.hasPieceField) this.fieldBytes += bytes.length;
   }
 
   async end(): Promise<void> {

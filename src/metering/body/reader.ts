@@ -26,9 +26,6 @@ const LOOK_AHEAD_BYTES = 2 ** 16;
 const STEP_BYTES = 2 ** 12;
 // A whole body of this size is no more work than the rest of a request, so it waits for no turn.
 const LIGHT_BODY_BYTES = 2 ** 10;
-// A scanner's own memory, and the most that the unfinished fields in it can take.
-const SCANNER_BYTES = 2 ** 14;
-const MOST_FIELD_BYTES = 2 ** 19;
 
 type Listener = (body: BodyFields | FaultCode, isFinal: boolean) => Promise<boolean>;
 
@@ -53,6 +50,8 @@ export class BodyReader {
   private sentBytes = 0;
   private decodedBytes = 0;
   private isReading = true;
+  /** Set while it reads. */
+  private scanner: BodyScanner | undefined = undefined;
   private failure: UnreadableBody | undefined = undefined;
   private decoding: AbortController | undefined = undefined;
   private wake: (() => void) | undefined = undefined;
@@ -74,6 +73,7 @@ export class BodyReader {
       result = error.fault;
     }
     this.isReading = false;
+    this.scanner = undefined;
     this.updateClaim();
     if (result !== undefined && (await listener(result, true))) await this.passRest();
   }
@@ -106,6 +106,7 @@ export class BodyReader {
     const { needs, maxBytes } = this.options;
     const { fields } = this.incoming;
     const scanner = new BodyScanner(needs, valuesOfHeader(fields.rawHeaders, 'content-type'));
+    this.scanner = scanner;
     const coding = fieldValue(fields, 'content-encoding');
     if (isIdentity(coding) && needs.readsOnlyMethod) return this.watchMethod(scanner, listener);
     if (Number(fields.framing) > maxBytes) throw new UnreadableBody('BODY_TOO_LARGE');
@@ -236,6 +237,7 @@ export class BodyReader {
     if (piece === undefined) return;
     this.piece = undefined;
     this.output.add(piece, this.isLastPiece);
+    this.updateClaim();
   }
 
   private async untilOutputHasRoom(): Promise<void> {
@@ -258,10 +260,9 @@ export class BodyReader {
   }
 
   private updateClaim(): void {
-    const { piece = NO_BYTES, output, decoded, sentBytes, decodedBytes } = this;
-    const fields = Math.min(MOST_FIELD_BYTES, 4 * (sentBytes + decodedBytes));
-    const scanner = this.isReading ? SCANNER_BYTES + fields : 0;
-    this.claim.resize(scanner + piece.length + output.heldBytes + (decoded ? decodedBytes : 0));
+    const { piece = NO_BYTES, output, decoded, decodedBytes, scanner } = this;
+    const body = piece.length + output.heldBytes + (decoded ? decodedBytes : 0);
+    this.claim.resize(body + (scanner?.heldBytes ?? 0));
   }
 
   /** The budget has run out, and this client holds the most of it. */

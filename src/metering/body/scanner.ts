@@ -9,6 +9,10 @@ const MEDIA_TYPE = /^([\w.+-]+\/[\w.+-]+)\s*(?:[;,]|$)/;
 // Python and Jackson read UTF-16 and UTF-32 unasked. Decoded as UTF-8, those start like this.
 const WIDE_LEAD = /^[\s\0\ufffd]*/;
 
+// A scanner's own memory, and the most that the unfinished fields in it can take.
+const OWN_BYTES = 2 ** 14;
+const MOST_FIELD_BYTES = 2 ** 19;
+
 interface Scanner {
   push(text: string): void;
   end(): void;
@@ -28,6 +32,7 @@ export class BodyScanner {
   private readonly longestKey: number;
   private readonly isForm: boolean;
   private isJson: boolean | undefined = undefined;
+  private scannedBytes = 0;
 
   constructor({ fields: names, estimatesTokens }: BodyNeeds, contentTypes: readonly string[]) {
     this.fields = new FieldCollector(names);
@@ -51,7 +56,15 @@ export class BodyScanner {
     return this.multipart !== undefined;
   }
 
+  /** The most memory that it may take so far. */
+  get heldBytes(): number {
+    const { multipart, scanners, scannedBytes } = this;
+    const kept = multipart && scanners.length === 0 ? multipart.fieldBytes : scannedBytes;
+    return OWN_BYTES + Math.min(MOST_FIELD_BYTES, 4 * kept);
+  }
+
   push(bytes: Buffer): void {
+    this.scannedBytes += bytes.length;
     this.multipart?.push(bytes);
     if (this.isJson === false && this.scanners.length === 0) return;
     const text = this.decoder.decode(bytes, { stream: true });

@@ -6,7 +6,7 @@ import type { Address } from '../../http/address.ts';
 import { faultAnswer } from '../../http/answers.ts';
 import type { Budgets } from '../budgets.ts';
 import { Deadline } from '../deadline.ts';
-import type { Holdings } from '../holdings.ts';
+import { FREE_BYTES, type Holdings } from '../holdings.ts';
 import type { Incoming } from '../incoming.ts';
 import { NO_BYTES, RequestBody } from '../request-body.ts';
 import { watchForReset } from './half-close.ts';
@@ -72,6 +72,7 @@ export class ServerConnection implements ClientConnection {
   private isAdvancing = false;
   private isPaused = false;
   private isClosing = false;
+  private awaitsFlush = false;
   private hasInputEnded = false;
   private halfCloseVerdict: Promise<void> | undefined = undefined;
 
@@ -298,7 +299,18 @@ export class ServerConnection implements ClientConnection {
     else this.waitFor(request.awaitsContinue ? 'handler' : 'upload');
 
     const input = reader.heldBytes + (request?.body?.heldBytes ?? 0) + (isFull ? READ_BYTES : 0);
+    if (socket.writableLength > FREE_BYTES) this.paceOnceFlushed();
     this.holdings.holdBytes(this.headBytes + input + socket.writableLength);
+  }
+
+  /** No `drain` follows a short write, and TLS finishes even that later, so it would stay counted. */
+  private paceOnceFlushed(): void {
+    if (this.awaitsFlush || this.isClosing || this.writer.isBackedUp) return;
+    this.awaitsFlush = true;
+    this.socket.write(NO_BYTES, () => {
+      this.awaitsFlush = false;
+      this.advance();
+    });
   }
 
   private waitFor(awaited: keyof typeof PATIENCE, ms = PATIENCE[awaited]): void {

@@ -1,10 +1,13 @@
 // One address tries to take the gateway, and another must still be served.
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { Agent } from 'node:https';
+import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { brotliCompressSync, constants, gzipSync } from 'node:zlib';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { faultOf } from '../../support/admin.js';
+import { certificate } from '../../support/files.js';
 import { startGateway } from '../../support/gateway.js';
 import { call, open, rawSocket, startUpstream } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
@@ -90,6 +93,21 @@ describe('memory', () => {
       await expect.poll(() => upstream.requests[i]?.complete).toBe(true);
     });
     expect(upstream.requests.filter(({ socket }) => socket.destroyed)).toEqual([]);
+  });
+
+  test('of a response is given back once it has gone out, though TLS sends it later', async () => {
+    const { cert, certFile, keyFile } = certificate();
+    const tls = { cert: certFile, key: keyFile };
+    const { gateway } = await setUp(
+      { tls, maxBody: '1KiB', maxBuffered: '100KiB' },
+      (_, response) => response.end(Buffer.alloc(12_000)),
+    );
+    await repeat(20, () => {
+      const agent = new Agent({ ca: cert, keepAlive: true });
+      onTestFinished(() => agent.destroy());
+      return call(gateway.url, '/', { agent });
+    });
+    expect(gateway.logs(/at maxBuffered/)).toEqual([]);
   });
 
   test('for heads that never end is bounded', async () => {
@@ -209,12 +227,12 @@ describe('a slot', () => {
   const one = { algorithm: 'concurrency', max: 1, by: 'global' };
   const statusOf = async ({ url }, options) => (await call(url, '/next', options)).status;
 
-  async function hangUp(send) {
+  async function hangUp(send, options = { method: 'POST' }) {
     const held = [];
     const { gateway } = await setUp({ limits: { one } }, (request, response) =>
       request.url === '/next' ? response.end() : held.push(response),
     );
-    const request = open(gateway.url, '/', { method: 'POST' });
+    const request = open(gateway.url, '/', options);
     send(request);
     await expect.poll(() => held).toHaveLength(1);
     request.destroy();
@@ -236,6 +254,15 @@ describe('a slot', () => {
     await expect.poll(() => statusOf(gateway)).toBe(200);
     expect(held[0].req.complete).toBe(false);
     expect(gateway.logs(/upstream failed/)).toEqual([]);
+  });
+
+  test('is not freed by a GET that promises a body and leaves, as its handler works on', async () => {
+    const options = { headers: { 'content-length': 1 } };
+    const { gateway, held } = await hangUp((request) => request.flushHeaders(), options);
+    await sleep(300);
+    expect(await statusOf(gateway)).toBe(429);
+    held[0].end();
+    await expect.poll(() => statusOf(gateway)).toBe(200);
   });
 
   test("is freed at the upstream's timeout", async () => {
@@ -315,6 +342,38 @@ describe('under a limit on DELETE', () => {
     expect(faultOf(await post(body, { headers }))).toEqual([429, 'RATE_LIMIT_EXCEEDED']);
     await expect.poll(() => upstream.requests[2].socket.destroyed).toBe(true);
     expect(upstream.requests.map(({ complete }) => complete)).toEqual([true, true, false]);
+  });
+
+  test('a late _method that is refused refunds nothing, since the upstream has begun its work', async () => {
+    const { gateway, upstream } = await setUp({
+      limits: { ...limits, posts: { rate: '3/h', match: { method: 'POST' } } },
+    });
+    await repeat(2, () => deleting(gateway));
+    const refusals = await repeat(4, async (i) => {
+      const request = open(gateway.url, '/', { method: 'POST', headers: FORM });
+      const responded = once(request, 'response');
+      request.write(`a=${'x'.repeat(100_000)}`);
+      if (i < 3) await expect.poll(() => upstream.requests).toHaveLength(3 + i);
+      request.end('&_method=delete');
+      const [response] = await responded;
+      return (await json(response)).error.limit;
+    });
+    expect(refusals).toEqual(['deletes', 'deletes', 'deletes', 'posts']);
+  });
+
+  test('files that are being uploaded hold next to nothing of the budget', async () => {
+    const { gateway, upstream } = await setUp({ limits, maxBody: '1MiB', maxBuffered: '3MiB' });
+    const uploads = await repeat(20, async (i) => {
+      const request = open(gateway.url, '/', { method: 'POST', headers: MULTIPART });
+      const responded = once(request, 'response');
+      request.write(`${method.slice(2).replace('DELETE', 'PUT')}\r\n${file}${'x'.repeat(200_000)}`);
+      await expect.poll(() => upstream.requests).toHaveLength(i + 1);
+      return { request, responded };
+    });
+    for (const { request, responded } of uploads) {
+      request.end('\r\n--b--\r\n');
+      expect((await responded)[0].statusCode).toBe(200);
+    }
   });
 
   test('an upload that is given up is not taken for one', async () => {
