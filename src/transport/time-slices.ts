@@ -5,6 +5,12 @@ const SLICE_MS = 1;
 // However many connections wait to be accepted, heavy work gets a slice this often.
 const LONGEST_PAUSE_MS = 10;
 
+/** Lets long work for one caller be done in steps. */
+export interface Turns {
+  /** Runs a small step, now or when there is time for it. */
+  inTurn<Value>(step: () => Value): Value | Promise<Value>;
+}
+
 /**
  * Shares the CPU among clients whose requests take real work, such as a large head or a body to
  * scan. All such work together gets one short slice in each turn of the event loop, and ordinary
@@ -42,7 +48,7 @@ export class TimeSlices {
   }
 
   /** Runs a step now if there is time, and otherwise gives a promise of it. */
-  run(client: string, step: () => void): void | Promise<void> {
+  run<Value>(client: string, step: () => Value): Value | Promise<Value> {
     if (this.hasTime()) return step();
     return new Promise((resolve, reject) =>
       this.later(client, () => {

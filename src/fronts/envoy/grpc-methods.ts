@@ -53,7 +53,7 @@ export class GrpcMethods {
 
   private async answer(request: RateLimitRequest, deadline: number, call: GrpcCall): Promise<void> {
     try {
-      call.send(encodeResponse(await this.service.shouldRateLimit(request, deadline)));
+      call.send(encodeResponse(await this.service.shouldRateLimit(request, call, deadline)));
       call.end();
     } catch (error) {
       call.fail(GrpcStatus.unknown, (error as Error).message);

@@ -1,5 +1,3 @@
-import { hash } from 'node:crypto';
-import { escapeKeyPart, joinKey, MAX_KEY_LENGTH } from '../../core/key.ts';
 import {
   CallError,
   type Descriptor,
@@ -19,7 +17,8 @@ export interface Hit {
   readonly entries: readonly DescriptorEntry[];
   /** The nodes that the entries matched. None for an override. */
   readonly nodes: readonly RuleNode[];
-  readonly key: string;
+  /** Empty until `setKeys` has run. */
+  key: string;
   readonly cost: number;
   readonly isRefund: boolean;
   over: boolean;
@@ -48,13 +47,12 @@ function hitOf(
   const rule = override ? overrideRule(request.domain, override, limits) : nodes.at(-1)?.rule;
   if (rule === undefined) return undefined;
   const cost = hitsAddend ? Math.min(MAX_COST, Number(hitsAddend.value)) : request.hitsAddend || 1;
-  const key = keyOf(entries, nodes);
   const isRefund = descriptor.isNegativeHits === true;
   return {
     rule,
     entries,
     nodes,
-    key,
+    key: '',
     cost,
     isRefund,
     over: false,
@@ -73,17 +71,6 @@ function nodesOf(entries: readonly DescriptorEntry[], top: Level): RuleNode[] {
     nodes.push(node);
   }
   return nodes;
-}
-
-function keyOf(entries: readonly DescriptorEntry[], nodes: readonly RuleNode[]): string {
-  const parts = entries.map((entry, i) => {
-    const node = nodes[i];
-    const { key, value } = node?.shareThreshold ? node : entry;
-    return `${escapeKeyPart(key)}:${escapeKeyPart(value)}`;
-  });
-  const key = joinKey(parts);
-  // To fail the call would let the request through.
-  return key.length > MAX_KEY_LENGTH ? hash('sha256', key, 'base64url') : key;
 }
 
 function overrideRule(domain: string, rate: UnitRate, limits: Limits): DescriptorRule {

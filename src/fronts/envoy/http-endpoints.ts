@@ -3,7 +3,7 @@ import { MAX_MESSAGE_BYTES } from '../../transport/grpc/messages.ts';
 import { STREAM_TIMEOUT_MS } from '../../transport/http2/connection.ts';
 import type { Incoming } from '../../transport/incoming.ts';
 import { NO_BYTES } from '../../transport/request-body.ts';
-import type { TimeSlices } from '../../transport/time-slices.ts';
+import type { TimeSlices, Turns } from '../../transport/time-slices.ts';
 import { hasTooManyFields, requestFromJson, responseToJson } from './json.ts';
 import { CallError, OK } from './messages.ts';
 import type { RateLimitService } from './service.ts';
@@ -50,13 +50,20 @@ export function mainEndpoints(
     '/json': async (incoming) => {
       const bytes = await readInTime(incoming);
       if (bytes === undefined) return TOO_LARGE;
-      const answer = (): Promise<HttpReply> => answerJson(service, bytes.toString());
-      if (time.hasTime()) return answer();
-      return new Promise((resolve) => {
-        const client = clientKeyOf(incoming.request.peer);
-        incoming.onEnd(time.later(client, () => resolve(answer())));
-      });
+      return answerJson(service, bytes, turnsOf(incoming, time));
     },
+  };
+}
+
+/** The budget no longer counts a body whose caller has left, so the work on it stops. */
+function turnsOf(incoming: Incoming, time: TimeSlices): Turns {
+  const client = clientKeyOf(incoming.request.peer);
+  return {
+    inTurn: (step) =>
+      time.run(client, () => {
+        if (incoming.isOver) throw new CallError('the caller has left');
+        return step();
+      }),
   };
 }
 
@@ -72,12 +79,16 @@ async function readInTime(incoming: Incoming): Promise<Buffer | undefined> {
   return bytes;
 }
 
-async function answerJson(service: RateLimitService, text: string): Promise<HttpReply> {
-  if (hasTooManyFields(text)) return TOO_LARGE;
-  const request = requestFromJson(text);
+async function answerJson(
+  service: RateLimitService,
+  bytes: Buffer,
+  turns: Turns,
+): Promise<HttpReply> {
+  if (await turns.inTurn(() => hasTooManyFields(bytes))) return TOO_LARGE;
+  const request = await requestFromJson(bytes, turns);
   if (request === undefined) return BAD_REQUEST;
   try {
-    const response = await service.shouldRateLimit(request);
+    const response = await service.shouldRateLimit(request, turns);
     return [response.overallCode === OK ? 200 : 429, responseToJson(response), 'application/json'];
   } catch (error) {
     if (error instanceof CallError) return BAD_REQUEST;

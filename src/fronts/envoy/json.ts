@@ -1,7 +1,11 @@
 // The service's messages in proto3's JSON form.
+import { StringDecoder } from 'node:string_decoder';
 import { z } from 'zod';
+import type { Turns } from '../../transport/time-slices.ts';
 import {
   CODES,
+  type Descriptor,
+  type DescriptorEntry,
   isJsonObject,
   type Json,
   MAX_FIELDS,
@@ -11,18 +15,29 @@ import {
   UNITS,
 } from './messages.ts';
 
-const camelCase = (name: string): string =>
-  name.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
+// The most bytes that are decoded in one step.
+const STEP_BYTES = 2 ** 16;
+
+const snakeCase = (name: string): string =>
+  name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 
 /** Names may be in snake case, and null is the same as absent. */
 function message<Shape extends z.ZodRawShape>(
   shape: Shape,
 ): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const names = new Map(Object.keys(shape).map((name) => [snakeCase(name), name]));
   return z.preprocess((value) => {
     if (!isJsonObject(value as Json)) return value;
-    const given = Object.entries(value as object).filter(([, field]) => field !== null);
-    return Object.fromEntries(given.map(([name, field]) => [camelCase(name), field]));
-  }, z.strictObject(shape));
+    const fields: Record<string, unknown> = {};
+    for (const [sentName, field] of Object.entries(value as object)) {
+      if (field === null) continue;
+      const name = names.get(sentName) ?? sentName;
+      // The schema would take its time to list every unknown name.
+      if (!Object.hasOwn(shape, name)) return null;
+      fields[name] = field;
+    }
+    return fields;
+  }, z.object(shape));
 }
 
 const unsigned = (most: number): z.ZodType<number> =>
@@ -37,10 +52,13 @@ const wrapped = (most: number): z.ZodType<{ value: number } | undefined> =>
 
 const unit = z.union([z.int32(), z.enum(UNITS).transform((name) => UNITS.indexOf(name))]);
 
+/** Its items are checked one by one, each in its turn. */
+const list = z.array(z.unknown()).default([]);
+
+const entry = message({ key: z.string().default(''), value: z.string().default('') });
+
 const descriptor = message({
-  entries: z
-    .array(message({ key: z.string().default(''), value: z.string().default('') }))
-    .default([]),
+  entries: list,
   limit: message({
     requestsPerUnit: unsigned(MAX_UINT32).default(0),
     unit: unit.default(0),
@@ -52,25 +70,50 @@ const descriptor = message({
 
 const request = message({
   domain: z.string().default(''),
-  descriptors: z.array(descriptor).default([]),
+  descriptors: list,
   hitsAddend: unsigned(MAX_UINT32).default(0),
 });
 
 /** Each field and each entry of a list comes after one of these signs. Those in strings count too. */
-export function hasTooManyFields(text: string): boolean {
-  const signs = /[{[,]/g;
+export function hasTooManyFields(bytes: Buffer): boolean {
   let count = 0;
-  while (count <= MAX_FIELDS && signs.test(text)) count++;
-  return count > MAX_FIELDS;
+  for (const sign of '{[,') {
+    for (let at = bytes.indexOf(sign); at !== -1; at = bytes.indexOf(sign, at + 1))
+      if (++count > MAX_FIELDS) return true;
+  }
+  return false;
 }
 
 /** Undefined for text that is not a request. */
-export function requestFromJson(text: string): RateLimitRequest | undefined {
+export async function requestFromJson(
+  bytes: Buffer,
+  turns: Turns,
+): Promise<RateLimitRequest | undefined> {
   try {
-    return request.parse(JSON.parse(text));
+    const text = await textOf(bytes, turns);
+    const json = await turns.inTurn(() => JSON.parse(text));
+    const call = await turns.inTurn(() => request.parse(json));
+    const descriptors: Descriptor[] = [];
+    for (const each of call.descriptors) descriptors.push(await descriptorOf(each, turns));
+    return { ...call, descriptors };
   } catch {
     return undefined;
   }
+}
+
+async function textOf(bytes: Buffer, turns: Turns): Promise<string> {
+  const decoder = new StringDecoder();
+  let text = '';
+  for (let at = 0; at < bytes.length; at += STEP_BYTES)
+    text += await turns.inTurn(() => decoder.write(bytes.subarray(at, at + STEP_BYTES)));
+  return text + decoder.end();
+}
+
+async function descriptorOf(json: unknown, turns: Turns): Promise<Descriptor> {
+  const given = await turns.inTurn(() => descriptor.parse(json));
+  const entries: DescriptorEntry[] = [];
+  for (const each of given.entries) entries.push(await turns.inTurn(() => entry.parse(each)));
+  return { ...given, entries };
 }
 
 export function responseToJson(response: RateLimitResponse): string {

@@ -4,7 +4,9 @@
 
 import { Admitter } from '../../admission/admitter.ts';
 import type { Store } from '../../core/store.ts';
+import type { Turns } from '../../transport/time-slices.ts';
 import { Counting } from './counting.ts';
+import { setKeys } from './hit-keys.ts';
 import { type Hit, hitsOf } from './hits.ts';
 import {
   CallError,
@@ -65,9 +67,15 @@ export class RateLimitService {
   }
 
   /** Past `deadline`, on `performance.now()`, the store's outage policy answers. */
-  async shouldRateLimit(request: RateLimitRequest, deadline?: number): Promise<RateLimitResponse> {
+  async shouldRateLimit(
+    request: RateLimitRequest,
+    turns: Turns,
+    deadline?: number,
+  ): Promise<RateLimitResponse> {
     try {
       const hits = this.hitsOf(request);
+      const keying = setKeys(hits, turns);
+      if (keying) await keying;
       const counting = new Counting(hits, this.admitter, deadline);
       await (this.options.stopWhenOver
         ? counting.chargeUnlessOver(this.isEnforced)

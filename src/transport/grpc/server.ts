@@ -14,7 +14,7 @@ import type { Stream } from '../http2/streams.ts';
 import type { Capacity } from '../http2/wire.ts';
 import { type Endpoint, listen } from '../listen.ts';
 import { peerOf } from '../peer.ts';
-import type { TimeSlices } from '../time-slices.ts';
+import type { TimeSlices, Turns } from '../time-slices.ts';
 import {
   decodedBytesOf,
   framed,
@@ -37,7 +37,7 @@ const NOT_GRPC = encodeHeaders({ ':status': '415', 'content-type': 'text/plain' 
 const NOT_GRPC_BODY = Buffer.from('This port serves gRPC.\n');
 
 /** One call. Its handler must end it, with `end` or `fail`. */
-export class GrpcCall {
+export class GrpcCall implements Turns {
   private hasBegun = false;
 
   constructor(
@@ -50,6 +50,10 @@ export class GrpcCall {
     const text = this.stream.headers.get('grpc-timeout') ?? '';
     const ms = Number.parseInt(text, 10) * (UNIT_MS[text.at(-1) ?? ''] ?? Number.NaN);
     return ms >= 0 ? ms : Number.POSITIVE_INFINITY;
+  }
+
+  inTurn<Value>(step: () => Value): Value | Promise<Value> {
+    return this.connection.inTurn(step);
   }
 
   send(message: Uint8Array): void {

@@ -81,6 +81,10 @@ export class Http2Connection implements WireListener, FlowListener {
     return this.streams.heldBytes;
   }
 
+  inTurn<Value>(step: () => Value): Value | Promise<Value> {
+    return this.service.time.run(this.client, step);
+  }
+
   /** Counts what the handler will hold until it ends the stream. Gives false if there is no room. */
   reserve(stream: Stream, bytes: number): boolean {
     return this.streams.reserve(stream, bytes);

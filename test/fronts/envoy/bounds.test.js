@@ -1,7 +1,10 @@
+import { hash } from 'node:crypto';
 import { connect } from 'node:net';
 import { promisify } from 'node:util';
 import { Client, compressionAlgorithms, credentials } from '@grpc/grpc-js';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { setKeys } from '../../../src/fronts/envoy/hit-keys.ts';
+import { requestFromJson } from '../../../src/fronts/envoy/json.ts';
 import { MAX_FIELDS } from '../../../src/fronts/envoy/messages.ts';
 import {
   decodeHealthRequest,
@@ -34,6 +37,36 @@ test.each([
   ['unknown fields', decodeRequest, repeated('7a00', 1e6)],
   ["a health check's fields", decodeHealthRequest, repeated('0a00', 1e6)],
 ])('%s count too', (_, decode, bytes) => expect(() => decode(bytes)).toThrow(TOO_MANY));
+
+const countingTurns = () => ({ inTurn: vi.fn((step) => step()) });
+
+test.each(['', 'a', 'aa'])(
+  'a long key is hashed in steps, to what it is whole: %j',
+  async (lead) => {
+    const entries = [
+      { key: 'a|b', value: lead + ':😀'.repeat(100_000) },
+      { key: '', value: '\ud800%' },
+    ];
+    const hits = [{ entries, nodes: [] }, undefined, { entries: entries.slice(1), nodes: [] }];
+    const turns = countingTurns();
+    await setKeys(hits, turns);
+    const whole = `a%7Cb:${lead}${'%3A😀'.repeat(100_000)}|:\ud800%25`;
+    expect(hits[0].key).toBe(hash('sha256', whole, 'base64url'));
+    expect(hits[2].key).toBe(':\ud800%25');
+    expect(turns.inTurn.mock.calls.length).toBeGreaterThan(10);
+  },
+);
+
+test('a long /json body is read in steps, which split no character', async () => {
+  const entries = [
+    { key: 'k', value: '€'.repeat(100_000) },
+    ...Array(99).fill({ key: 'a', value: '' }),
+  ];
+  const turns = countingTurns();
+  const bytes = Buffer.from(JSON.stringify({ descriptors: [{ entries }] }));
+  expect((await requestFromJson(bytes, turns)).descriptors).toEqual([{ entries }]);
+  expect(turns.inTurn.mock.calls.length).toBeGreaterThan(100);
+});
 
 test('the service refuses calls with too many fields, and takes the largest that are allowed', async () => {
   const service = await startService([{ key: 'k', rate_limit: yearly(5) }]);
