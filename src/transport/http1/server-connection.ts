@@ -72,7 +72,7 @@ export class ServerConnection implements ClientConnection {
   private isAdvancing = false;
   private isPaused = false;
   private isClosing = false;
-  private awaitsFlush = false;
+  private isCountingUnsent = false;
   private hasInputEnded = false;
   private halfCloseVerdict: Promise<void> | undefined = undefined;
 
@@ -84,7 +84,7 @@ export class ServerConnection implements ClientConnection {
     readonly holdings: Holdings,
     private readonly server: ServerState,
   ) {
-    this.writer = new MessageWriter(socket);
+    this.writer = new MessageWriter(socket, () => this.recount());
     holdings.onEvicted = (cause) => this.evict(cause);
     socket
       .on('data', (bytes) => this.receive(bytes))
@@ -299,18 +299,13 @@ export class ServerConnection implements ClientConnection {
     else this.waitFor(request.awaitsContinue ? 'handler' : 'upload');
 
     const input = reader.heldBytes + (request?.body?.heldBytes ?? 0) + (isFull ? READ_BYTES : 0);
-    if (socket.writableLength > FREE_BYTES) this.paceOnceFlushed();
+    this.isCountingUnsent = socket.writableLength > FREE_BYTES;
     this.holdings.holdBytes(this.headBytes + input + socket.writableLength);
   }
 
   /** No `drain` follows a short write, and TLS finishes even that later, so it would stay counted. */
-  private paceOnceFlushed(): void {
-    if (this.awaitsFlush || this.isClosing || this.writer.isBackedUp) return;
-    this.awaitsFlush = true;
-    this.socket.write(NO_BYTES, () => {
-      this.awaitsFlush = false;
-      this.advance();
-    });
+  private recount(): void {
+    if (this.isCountingUnsent && this.socket.writableLength === 0) this.advance();
   }
 
   private waitFor(awaited: keyof typeof PATIENCE, ms = PATIENCE[awaited]): void {

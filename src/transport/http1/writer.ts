@@ -23,7 +23,11 @@ export class MessageWriter {
   private isChunked = false;
   private isAhead = false;
 
-  constructor(private readonly socket: Socket) {}
+  constructor(
+    private readonly socket: Socket,
+    /** Called as each write leaves the socket's buffer. */
+    private readonly onSent?: () => void,
+  ) {}
 
   /** Whether the other side is behind in reading. The socket's `drain` event says when it is not. */
   get isBackedUp(): boolean {
@@ -50,14 +54,14 @@ export class MessageWriter {
     }
     this.socket.cork();
     this.writeText(before);
-    this.socket.write(piece);
+    this.socket.write(piece, this.onSent);
     this.writeText(after);
     this.socket.uncork();
   }
 
   writeText(text: string): void {
     if (text === '') return;
-    this.socket.write(this.isAhead ? text.slice(1) : text, 'latin1');
+    this.socket.write(this.isAhead ? text.slice(1) : text, 'latin1', this.onSent);
     this.isAhead = false;
   }
 
