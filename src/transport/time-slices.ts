@@ -11,6 +11,17 @@ export interface Turns {
   inTurn<Value>(step: () => Value): Value | Promise<Value>;
 }
 
+/** Each item is a step. */
+export async function mapInTurns<Item, Value>(
+  items: readonly Item[],
+  map: (item: Item) => Value,
+  turns: Turns,
+): Promise<Value[]> {
+  const values: Value[] = [];
+  for (const item of items) values.push(await turns.inTurn(() => map(item)));
+  return values;
+}
+
 /**
  * Shares the CPU among clients whose requests take real work, such as a large head or a body to
  * scan. All such work together gets one short slice in each turn of the event loop, and ordinary

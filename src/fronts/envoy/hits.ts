@@ -1,3 +1,4 @@
+import { mapInTurns, type Turns } from '../../transport/time-slices.ts';
 import {
   CallError,
   type Descriptor,
@@ -10,6 +11,9 @@ import type { DescriptorRule, Level, RuleNode } from './rules/rule.ts';
 
 // Beyond any limit, and small enough to add up exactly.
 const MAX_COST = 2 ** 40;
+
+// A descriptor with an override makes a limit, so very many of them are real work.
+const FEW_DESCRIPTORS = 64;
 
 /** A descriptor that has a rule, and what came of it. */
 export interface Hit {
@@ -29,8 +33,22 @@ export interface Hit {
 }
 
 /** One for each descriptor, or undefined where no rule applies. */
-export function hitsOf(request: RateLimitRequest, top: Level, limits: Limits): (Hit | undefined)[] {
-  const hits = request.descriptors.map((descriptor) => hitOf(descriptor, request, top, limits));
+export type Hits = (Hit | undefined)[];
+
+export function hitsOf(
+  request: RateLimitRequest,
+  top: Level,
+  limits: Limits,
+  turns: Turns,
+): Hits | Promise<Hits> {
+  const { descriptors } = request;
+  const find = (descriptor: Descriptor): Hit | undefined => hitOf(descriptor, request, top, limits);
+  return descriptors.length > FEW_DESCRIPTORS
+    ? mapInTurns(descriptors, find, turns).then(withoutReplaced)
+    : withoutReplaced(descriptors.map(find));
+}
+
+function withoutReplaced(hits: Hits): Hits {
   if (!hits.some((hit) => hit?.rule.replaces.length)) return hits;
   const replaced = new Set(hits.flatMap((hit) => hit?.rule.replaces ?? []));
   return hits.map((hit) => (hit && replaced.has(hit.rule.name) ? undefined : hit));

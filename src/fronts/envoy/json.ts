@@ -1,11 +1,10 @@
 // The service's messages in proto3's JSON form.
 import { StringDecoder } from 'node:string_decoder';
 import { z } from 'zod';
-import type { Turns } from '../../transport/time-slices.ts';
+import { mapInTurns, type Turns } from '../../transport/time-slices.ts';
 import {
   CODES,
   type Descriptor,
-  type DescriptorEntry,
   isJsonObject,
   type Json,
   MAX_FIELDS,
@@ -111,8 +110,7 @@ async function textOf(bytes: Buffer, turns: Turns): Promise<string> {
 
 async function descriptorOf(json: unknown, turns: Turns): Promise<Descriptor> {
   const given = await turns.inTurn(() => descriptor.parse(json));
-  const entries: DescriptorEntry[] = [];
-  for (const each of given.entries) entries.push(await turns.inTurn(() => entry.parse(each)));
+  const entries = await mapInTurns(given.entries, (each) => entry.parse(each), turns);
   return { ...given, entries };
 }
 

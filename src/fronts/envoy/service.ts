@@ -7,7 +7,7 @@ import type { Store } from '../../core/store.ts';
 import type { Turns } from '../../transport/time-slices.ts';
 import { Counting } from './counting.ts';
 import { setKeys } from './hit-keys.ts';
-import { type Hit, hitsOf } from './hits.ts';
+import { type Hit, type Hits, hitsOf } from './hits.ts';
 import {
   CallError,
   MAX_DESCRIPTORS,
@@ -73,7 +73,8 @@ export class RateLimitService {
     deadline?: number,
   ): Promise<RateLimitResponse> {
     try {
-      const hits = this.hitsOf(request);
+      const found = this.hitsOf(request, turns);
+      const hits = found instanceof Promise ? await found : found;
       const keying = setKeys(hits, turns);
       if (keying) await keying;
       const counting = new Counting(hits, this.admitter, deadline);
@@ -107,7 +108,7 @@ export class RateLimitService {
     return [...(this.rules ?? [])].flatMap(([domain, level]) => describe(domain, level)).join('');
   }
 
-  private hitsOf(request: RateLimitRequest): (Hit | undefined)[] {
+  private hitsOf(request: RateLimitRequest, turns: Turns): Hits | Promise<Hits> {
     const { domain, descriptors } = request;
     if (domain === '') throw new CallError('rate limit domain must not be empty');
     if (descriptors.length === 0)
@@ -116,7 +117,7 @@ export class RateLimitService {
     if (descriptors.length > MAX_DESCRIPTORS)
       throw new CallError(`rate limit descriptor list must not pass ${MAX_DESCRIPTORS}`);
     const top = this.rules.get(domain);
-    if (top) return hitsOf(request, top, this.limits);
+    if (top) return hitsOf(request, top, this.limits, turns);
     this.listener.unknownDomain(domain);
     return descriptors.map(() => undefined);
   }
@@ -127,10 +128,7 @@ export class RateLimitService {
   }
 
   /** Undefined for a call with no quota descriptor. */
-  private quotaOf(
-    { descriptors }: RateLimitRequest,
-    hits: (Hit | undefined)[],
-  ): QuotaGroups | undefined {
+  private quotaOf({ descriptors }: RateLimitRequest, hits: Hits): QuotaGroups | undefined {
     if (!hits.some((hit) => this.isInQuota(hit))) return undefined;
     return new QuotaGroups(
       descriptors,
@@ -141,7 +139,7 @@ export class RateLimitService {
 
   private respond(
     request: RateLimitRequest,
-    hits: (Hit | undefined)[],
+    hits: Hits,
     refused: boolean,
     quota: QuotaGroups | undefined,
   ): RateLimitResponse {
