@@ -32,7 +32,7 @@ const REQUEST = {
   ],
 };
 
-function writeInputs() {
+export function writeInputs() {
   const folder = scratchFolder();
   mkdirSync(join(folder, 'ratelimit/config'), { recursive: true });
   writeFileSync(join(folder, 'ratelimit/config/rules.yaml'), RULES);
@@ -81,7 +81,7 @@ async function latencyAt(url, request, perSecond) {
   return { calls, p50, p99, late };
 }
 
-async function startService(name, redis, folder) {
+export async function startService(name, redis, folder) {
   const port = await freePort();
   const env = Object.entries({
     ...{ RUNTIME_ROOT: folder, RUNTIME_SUBDIRECTORY: 'ratelimit', RUNTIME_WATCH_ROOT: false },
@@ -96,8 +96,8 @@ async function startService(name, redis, folder) {
     [ORIGINAL]: [ORIGINAL_BINARY],
   }[name];
   await redis.admin.flushall();
-  const { stop } = await startServer(TESTED, port, 'env', ...env, ...program);
-  return { stop, url: `http://127.0.0.1:${port}${SHOULD_RATE_LIMIT}` };
+  const { stop, pid } = await startServer(TESTED, port, 'env', ...env, ...program);
+  return { stop, pid, url: `http://127.0.0.1:${port}${SHOULD_RATE_LIMIT}` };
 }
 
 /** A gRPC error is an HTTP 200 too, so the proof of the answers is that Redis counted them. */

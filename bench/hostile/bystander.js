@@ -1,9 +1,12 @@
-// Usage: bystander.js PORT SECONDS. Sends ordinary requests from 127.0.0.2, and prints how they fared.
+// Usage: bystander.js PORT SECONDS [GRPC_MESSAGE_FILE]. Sends ordinary requests from 127.0.0.2, and prints how they fared.
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { Agent, request } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { callOver, sessionTo } from './grpc.js';
 
 const [port, seconds] = process.argv.slice(2).map(Number);
+const grpcMessage = process.argv[4] && readFileSync(process.argv[4]);
 const EVERY_MS = 20;
 
 async function timed(options, body) {
@@ -15,13 +18,24 @@ async function timed(options, body) {
 }
 
 const agent = new Agent({ keepAlive: true });
-const KINDS = {
+const HTTP_KINDS = {
   'GET, on an open connection': () => timed({ agent }),
   'A body that a limit reads': (i) =>
     timed({ agent, method: 'POST', path: '/signup' }, JSON.stringify({ username: `user${i}` })),
   'GET, on a new connection': () => timed({ agent: false }),
 };
 
+function grpcKinds() {
+  const session = sessionTo(port, '127.0.0.2');
+  const call = async () => {
+    const start = performance.now();
+    const succeeded = (await callOver(session, grpcMessage)) === '0';
+    return { ms: performance.now() - start, succeeded };
+  };
+  return { 'A call to the Envoy service': call };
+}
+
+const KINDS = grpcMessage ? grpcKinds() : HTTP_KINDS;
 const results = Object.fromEntries(Object.keys(KINDS).map((name) => [name, []]));
 // Requests go out on time whether or not earlier ones are back, so a stall counts for each that it delays.
 for (let i = 0, end = performance.now() + seconds * 1000; performance.now() < end; i++) {

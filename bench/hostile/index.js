@@ -1,10 +1,14 @@
 // One address sends every kind of costly request at once, while another sends ordinary ones.
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { startRedis } from '../../test/support/redis-servers.js';
+import { startService, writeInputs } from '../envoy/index.js';
 import { startWeirgate } from '../gateway/servers.js';
 import { benchFile, freePort, OTHERS, output, startServer, TESTED } from '../lib/processes.js';
 import { table, target } from '../lib/report.js';
 import { scratchFile } from '../lib/scratch.js';
 import { load } from '../lib/wrk.js';
+import { PINNED } from '../redis/index.js';
 
 const SECONDS = 30;
 
@@ -21,33 +25,51 @@ limits:
   jobs: { algorithm: concurrency, max: 2, by: global, match: { path: /jobs } }
 `;
 
-export async function run() {
-  const port = await freePort();
-  const node = process.execPath;
-  const upstream = await startServer(OTHERS, port, node, benchFile('hostile/upstream.js'), port);
-  const gateway = await startWeirgate(port, scratchFile(POLICY));
+/** Runs a flood and a bystander against a server, and checks how the server and the bystander fared. */
+async function underFlood(name, { pid, port }, flood, ...bystanderArgs) {
   // V8's collector and compiler have threads, which on one core would push the main thread off it.
-  await output(OTHERS, 'taskset', '-a', '-p', '-c', `${TESTED},${OTHERS}`, gateway.pid);
-  const script = (name) => [node, benchFile(`hostile/${name}.js`), gateway.port, SECONDS];
-  await load(`http://127.0.0.1:${gateway.port}/`, 2, true);
-  // The flood shares a core with the bystander, whose own delays must not count as the gateway's.
+  await output(OTHERS, 'taskset', '-a', '-p', '-c', `${TESTED},${OTHERS}`, pid);
+  const script = (file) => [process.execPath, benchFile(`hostile/${file}.js`), port, SECONDS];
+  // The flood shares a core with the bystander, whose own delays must not count as the server's.
   const [sent, bystander] = await Promise.all([
-    output(OTHERS, 'nice', '-n', '19', ...script('flood')).then(JSON.parse),
-    output(OTHERS, ...script('bystander')).then(JSON.parse),
+    output(OTHERS, 'nice', '-n', '19', ...script(flood)).then(JSON.parse),
+    output(OTHERS, ...script('bystander'), ...bystanderArgs).then(JSON.parse),
   ]);
-  const peakMiB = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${gateway.pid}/status`))[1] / 1024;
-  const most = await (await fetch(`http://127.0.0.1:${port}/most`)).json();
-  await gateway.stop();
-  await upstream.stop();
-
-  table('What one address sent', ['', 'Connections'], Object.entries(sent));
+  const peakMiB = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`))[1] / 1024;
+  table(`What one address sent ${name}`, ['', 'Requests'], Object.entries(sent));
   const header = ['', 'Requests', 'Failed', 'p50, ms', 'p99, ms', 'Slowest, ms'];
   table("Another address's requests", header, bystander.map(Object.values));
   target('peak resident memory, MiB', peakMiB, { atMost: 512 });
-  target('streams at the upstream at once', most['/v1/responses'], { atMost: 1 });
-  target('jobs at the upstream at once', most['/jobs'], { atMost: 2 });
   for (const { name, failed, p99 } of bystander) {
     target(`${name}: failed`, failed, { atMost: 0 });
     target(`${name}: p99, ms`, p99, { atMost: 50 });
   }
+}
+
+async function floodGateway() {
+  const port = await freePort();
+  const script = benchFile('hostile/upstream.js');
+  const upstream = await startServer(OTHERS, port, process.execPath, script, port);
+  const gateway = await startWeirgate(port, scratchFile(POLICY));
+  await load(`http://127.0.0.1:${gateway.port}/`, 2, true);
+  await underFlood('the gateway', gateway, 'flood');
+  const most = await (await fetch(`http://127.0.0.1:${port}/most`)).json();
+  target('streams at the upstream at once', most['/v1/responses'], { atMost: 1 });
+  target('jobs at the upstream at once', most['/jobs'], { atMost: 2 });
+  await gateway.stop();
+  await upstream.stop();
+}
+
+async function floodEnvoyService() {
+  const [redis, folder] = [await startRedis([], PINNED), writeInputs()];
+  const { url, pid, stop } = await startService('weirgate', redis, folder);
+  const service = { pid, port: new URL(url).port };
+  await underFlood('the Envoy service', service, 'envoy-flood', join(folder, 'request'));
+  await stop();
+  await redis.stop();
+}
+
+export async function run() {
+  await floodGateway();
+  await floodEnvoyService();
 }
