@@ -59,7 +59,7 @@ export class Exchange implements AdmittedRequest {
     }
   }
 
-  watchFor(work: Work): void {
+  registerWork(work: Work): void {
     this.watchResponse();
     this.work = work;
     if (this.response === 'over' && this.isWorking) work.abandon();

@@ -11,7 +11,7 @@ import type { Evaluation } from '../policy/evaluation.ts';
 export interface Responder {
   /** Whether the caller has left. */
   readonly gone: boolean;
-  /** Of the response, or 0 until that begins. */
+  /** The response's status code, or 0 before the response begins. */
   readonly status?: number;
   /** Sends an answer of our own. `decision` is what the limits said, if any applied. */
   send(answer: HttpAnswer, decision?: Decision): void;
@@ -24,9 +24,9 @@ export interface Responder {
 
   /** The caller left before it was admitted, so there will be no answer. */
   drop?(): void;
-  /** Tells a front that keeps budgets who the client is, behind any proxies. */
+  /** Passes on the client's address, found behind any proxies, for the front's budgets. */
   attributeTo?(client: Address): void;
-  /** For a front in which a hang-up can hide behind a body that has not been read. */
+  /** Checks for a hang-up that an unread body hides. Undefined if the request has no body. */
   isStillThere?(): Promise<boolean> | undefined;
   /** Needed in a front whose requests have `hasBody`. */
   readBody?(evaluation: Evaluation): BodyReading;
@@ -39,18 +39,18 @@ export interface AdmittedRequest {
   /** Headers to add to the response. */
   readonly quota: HeaderList;
   readonly cors: HeaderList | undefined;
-  /** Has the exchange tell this work if the caller leaves, or the response ends, before it does. */
-  watchFor(work: Work): void;
-  /** The exchange ends now, or else when its response does. */
+  /** Calls `work.abandon` if the caller leaves, or the response ends, before the work finishes. */
+  registerWork(work: Work): void;
+  /** Marks the work as done. The exchange ends once the response has also ended. */
   finishWork(): void;
-  /** Sends an answer of our own, with the headers that let a page read it. */
+  /** Sends an answer of our own, with any CORS headers. */
   send(answer: HttpAnswer): void;
   fail(error: unknown): void;
 }
 
 /**
- * Is given what has been read of a body, or why it cannot be read. It gives whether the request
- * goes on. Until then, no more of the body is passed on.
+ * Is called with the fields that have been read of a body, or with a fault. It resolves to whether
+ * the request may go on, and no more of the body is passed on until it does.
  */
 export type BodyListener = (body: BodyFields | FaultCode, isFinal: boolean) => Promise<boolean>;
 
@@ -65,6 +65,6 @@ export interface BodyReading {
 
 /** What an upstream or a handler is doing for an admitted request. */
 export interface Work {
-  /** The response is over or the caller has left, while the work goes on. */
+  /** Called if the response ends or the caller leaves first. The work decides whether to stop. */
   abandon(): void;
 }

@@ -113,7 +113,8 @@ function route(
   request: PolicyRequest,
 ): Destination | FaultCode | undefined {
   const { routes, maxPathLength } = policy;
-  if (maxPathLength && request.paths.reduce((sum, path) => sum + path.length, 0) > maxPathLength)
+  if (maxPathLength === undefined) return undefined;
+  if (request.paths.reduce((sum, path) => sum + path.length, 0) > maxPathLength)
     return 'PATH_TOO_LONG';
   if (hasTooManyParts(request)) return 'TOO_MANY_VALUES';
   return routes && destinationOf(routes, request);

@@ -53,6 +53,6 @@ export interface PolicySettings extends Callers {
   readonly quotaPath: Match | undefined;
   readonly maxBody: number;
   readonly maxWaiting: number;
-  /** Undefined where no path is matched. */
+  /** Undefined for limits in code, which read nothing of a head and so need no limits on it. */
   readonly maxPathLength: number | undefined;
 }

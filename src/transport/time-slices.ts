@@ -31,6 +31,7 @@ export class TimeSlices {
   private readonly waiting = new RoundRobin<() => void>();
   /** Undefined until some work begins this turn's slice. */
   private sliceEnd: number | undefined = undefined;
+  private readonly heavyWaiting = new Set<() => void>();
   private hasAccepted = false;
 
   /**
@@ -41,9 +42,9 @@ export class TimeSlices {
     this.hasAccepted = true;
   }
 
-  /** Whether any work is waiting for its turn. */
+  /** Whether heavy work is waiting for its turn. */
   get isContended(): boolean {
-    return !this.waiting.isEmpty;
+    return this.heavyWaiting.size > 0;
   }
 
   /** Whether one more small step of work may run now. */
@@ -53,9 +54,13 @@ export class TimeSlices {
   }
 
   /** After `hasTime` has said no, runs a step in its client's turn. Gives a function that cancels it. */
-  later(client: string, step: () => void): () => void {
+  later(client: string, step: () => void, isHeavy = true): () => void {
     this.waiting.add(client, step);
-    return () => this.waiting.delete(client, step);
+    if (isHeavy) this.heavyWaiting.add(step);
+    return () => {
+      this.waiting.delete(client, step);
+      this.heavyWaiting.delete(step);
+    };
   }
 
   /** Runs a step now if there is time, and otherwise gives a promise of it. */
@@ -88,7 +93,10 @@ export class TimeSlices {
     this.sliceEnd = undefined;
     if (this.waiting.isEmpty) return;
     this.beginSlice();
-    do this.waiting.next()?.();
-    while (!this.waiting.isEmpty && performance.now() < (this.sliceEnd ?? 0));
+    do {
+      const step = this.waiting.next() as () => void;
+      this.heavyWaiting.delete(step);
+      step();
+    } while (!this.waiting.isEmpty && performance.now() < (this.sliceEnd ?? 0));
   }
 }

@@ -28,11 +28,10 @@ afterAll(() => redis.stop());
 
 /** A gateway whose insides can be seen, and that counts each tenant's usage in `usage`. */
 async function startOpenGateway({ settings, sizes, usesRedis }, seed) {
-  const seen = { records: [], failures: [], evictions: 0, usage: { requests: 0, quota: 0 } };
+  const seen = { records: [], failures: [], usage: { requests: 0, quota: 0 } };
   const observer = {
     recorded: (record) => seen.records.push(record),
     failed: (error) => seen.failures.push(error),
-    connectionCut: () => seen.evictions++,
   };
   const tally = {
     count(allowed) {
@@ -63,7 +62,7 @@ async function startOpenGateway({ settings, sizes, usesRedis }, seed) {
     bytes: budgets.bytes.used,
     connections: budgets.connections.callers,
     queuePlaces: gateway.admitter.waiting.used,
-    orphanedCalls: gateway.parts.orphans.size,
+    orphanedCalls: gateway.parts.orphans.all.size,
     slots: await usedOf('slots', 'global'),
   });
   return { url: await server.listen(policy.listen), seen, held, usedOf };
@@ -94,10 +93,8 @@ test.each(SEEDS)(
     expect(new Set(endsOfEach), `how often each exchange ended\n${context}`).toEqual(new Set([1]));
     expect(seen.records.length, 'lines in the decision log').toBe(endsOfEach.length);
 
-    // A call that is evicted gives up its slot with its memory, though the upstream may work on.
     const { slots } = scenario.settings.limits;
-    if (slots && !scenario.sizes)
-      expect(upstream.mostAtOnce, context).toBeLessThanOrEqual(slots.max);
+    if (slots) expect(upstream.mostAtOnce, context).toBeLessThanOrEqual(slots.max);
 
     const allowed = new Set(seen.records.filter((it) => it.allowed).map((it) => it.requestId));
     const served = [...upstream.begun].filter((id) => allowed.has(id));

@@ -13,6 +13,7 @@ import { type Budgets, createBudgets } from '../../transport/budgets.ts';
 import type { Incoming } from '../../transport/incoming.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
 import { type GatewayParts, ProxiedRequest } from './proxied-request.ts';
+import { Orphans } from './relay.ts';
 
 interface Options {
   /** Those of the server that it is the handler of. */
@@ -33,7 +34,7 @@ export class Gateway {
   ) {
     this.admitter = new Admitter(store, observer, Bans.of(store));
     const pools = new Pools({ observer, limit: budgets.connections, lookup });
-    this.parts = { observer, budgets, pools, decoders: new DecoderPool(), orphans: new Set() };
+    this.parts = { observer, budgets, pools, decoders: new DecoderPool(), orphans: new Orphans() };
     this.usePolicy(policy);
   }
 
@@ -44,7 +45,7 @@ export class Gateway {
   }
 
   close(): void {
-    for (const relay of this.parts.orphans) relay.stop();
+    for (const relay of this.parts.orphans.all) relay.stop();
     this.parts.pools.use([]);
   }
 

@@ -14,7 +14,7 @@ import type { Incoming } from '../../transport/incoming.ts';
 import { UpstreamCall } from '../../transport/upstream/call.ts';
 import type { Pools } from '../../transport/upstream/pools.ts';
 import { requestHeaders, withoutKeys } from './proxy-headers.ts';
-import { Relay } from './relay.ts';
+import { type Orphans, Relay } from './relay.ts';
 
 /** What the requests of one gateway share. */
 export interface GatewayParts {
@@ -22,7 +22,7 @@ export interface GatewayParts {
   readonly budgets: Budgets;
   readonly pools: Pools;
   readonly decoders: DecoderPool;
-  readonly orphans: Set<Relay>;
+  readonly orphans: Orphans;
 }
 
 /** The gateway's side of one exchange. */
@@ -125,6 +125,6 @@ export class ProxiedRequest implements Responder {
     );
     incoming.source = relay;
     relay.call.send();
-    exchange.watchFor(relay);
+    exchange.registerWork(relay);
   }
 }

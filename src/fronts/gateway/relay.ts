@@ -12,6 +12,14 @@ import { responseHeaders } from './proxy-headers.ts';
 // whose cost cannot be estimated.
 const LINGER_MS = 2000;
 const LONGEST_LINGER_MS = 600_000;
+const MOST_SPARED = 256;
+
+/** The relays whose callers have left. */
+export class Orphans {
+  readonly all = new Set<Relay>();
+  /** Those that go on outside the budgets, to keep their slots. */
+  readonly spared = new Set<Relay>();
+}
 
 /**
  * The upstream phase of a gateway's exchange. It relays the answer at the pace of the slower side,
@@ -30,8 +38,7 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     private readonly incoming: Incoming,
     private readonly exchange: AdmittedRequest,
     readonly stallMs: number,
-    /** The relays whose callers have left, which a gateway stops when it closes. */
-    private readonly orphans: Set<Relay>,
+    private readonly orphans: Orphans,
   ) {}
 
   get isBackedUp(): boolean {
@@ -90,8 +97,8 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     // Most servers work on when a caller leaves, so a slot is kept until the answer begins.
     if (this.head !== undefined || !exchange.admission.holdsSlots) this.stopUnlessCostIsAwaited();
     if (this.isFinished) return;
-    this.orphans.add(this);
-    this.leaveBudgets = this.incoming.outliveCaller(() => this.stop());
+    this.orphans.all.add(this);
+    this.leaveBudgets = this.incoming.outliveCaller(() => this.evict());
     call.abandon();
     call.resume();
   }
@@ -101,6 +108,15 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     this.call.cancel();
     if (this.call.mayBeSeen) this.metered?.meter.leave();
     this.finish();
+  }
+
+  /** Cancelling a call frees its slot, so a caller could pass `max` by filling a budget itself. */
+  private evict(): void {
+    const { call, exchange, orphans } = this;
+    const needsSlot = this.head === undefined && exchange.admission.holdsSlots;
+    if (needsSlot && !call.body?.heldBytes && orphans.spared.size < MOST_SPARED)
+      orphans.spared.add(this);
+    else if (!orphans.spared.has(this)) this.stop();
   }
 
   private stopUnlessCostIsAwaited(): void {
@@ -124,7 +140,8 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     this.metered?.close();
     if (this.incoming.isOver) {
       clearTimeout(this.linger);
-      this.orphans.delete(this);
+      this.orphans.all.delete(this);
+      this.orphans.spared.delete(this);
       this.leaveBudgets?.();
     }
     this.exchange.finishWork();

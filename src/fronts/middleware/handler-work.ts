@@ -18,7 +18,7 @@ export function awaitHandler(exchange: AdmittedRequest): (() => void) | undefine
     clearTimeout(deadline);
     exchange.finishWork();
   };
-  exchange.watchFor({
+  exchange.registerWork({
     abandon() {
       deadline = unref(setTimeout(handled, ABANDONED_SLOT_MS));
     },

@@ -180,15 +180,14 @@ export class ServerConnection implements ClientConnection {
     const { reader } = this;
     const { time } = this.server.budgets;
     const isPipelined = this.request === undefined && this.requestsSinceRead > 0;
-    const isHeavy =
-      isPipelined ||
-      reader.unreadBytes > LIGHT_WORK_BYTES ||
-      (time.isContended && this.holdings.isOneOfMany);
-    if (!isHeavy || !reader.hasFreshBytes || time.hasTime()) return true;
-    const cancel = time.later(this.holdings.client, () => {
+    const isHeavy = isPipelined || reader.unreadBytes > LIGHT_WORK_BYTES;
+    const takesTurns = isHeavy || (time.isContended && this.holdings.isOneOfMany);
+    if (!takesTurns || !reader.hasFreshBytes || time.hasTime()) return true;
+    const resume = (): void => {
       this.cancelTurn = undefined;
       this.advance(true);
-    });
+    };
+    const cancel = time.later(this.holdings.client, resume, isHeavy);
     this.cancelTurn = () => {
       this.cancelTurn = undefined;
       cancel();

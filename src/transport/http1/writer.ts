@@ -25,7 +25,7 @@ export class MessageWriter {
 
   constructor(
     private readonly socket: Socket,
-    /** Called as each write leaves the socket's buffer. */
+    /** Called when a large piece has left the socket's buffer. */
     private readonly onSent?: () => void,
   ) {}
 
@@ -61,7 +61,11 @@ export class MessageWriter {
 
   writeText(text: string): void {
     if (text === '') return;
-    this.socket.write(this.isAhead ? text.slice(1) : text, 'latin1', this.onSent);
+    this.socket.write(
+      this.isAhead ? text.slice(1) : text,
+      'latin1',
+      text.length > SMALL_BODY_BYTES ? this.onSent : undefined,
+    );
     this.isAhead = false;
   }
 
