@@ -152,6 +152,7 @@ export class Admitter implements FrontState {
       );
       admission.queuePlace.resize(1);
     }
+    if (admission.fault && admission.isUnderway) admission.cutShort();
     if (!isProvisional || !admission.allowed) this.report(admission);
   }
 

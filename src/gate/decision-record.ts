@@ -41,10 +41,6 @@ export function recordOf(
   };
 }
 
-export function isLogged({ policy }: Evaluation, { allowed }: Admission): boolean {
-  return policy.decisionLog === 'all' || (policy.decisionLog === 'refused' && !allowed);
-}
-
 /** The decision log's line for a request that has ended. `decidedAt` is by `performance.now()`. */
 export function finalRecordOf(
   evaluation: Evaluation,

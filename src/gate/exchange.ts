@@ -16,7 +16,7 @@ import type { BodyFields } from '../policy/body-fields.ts';
 import { admitOptionsOf, type Evaluation, evaluateWithBody } from '../policy/evaluation.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { SentRequest } from '../policy/request.ts';
-import { finalRecordOf, isLogged, recordOf } from './decision-record.ts';
+import { finalRecordOf, recordOf } from './decision-record.ts';
 import { balancesAnswer, ownAnswer } from './own-answers.ts';
 import type { AdmittedRequest, BodyReading, Responder, Work } from './responder.ts';
 
@@ -124,7 +124,9 @@ export class Exchange implements AdmittedRequest {
 
   private waitThenAct(): void | Promise<void> {
     const { admission } = this;
-    if (isLogged(this.evaluation, admission)) this.decidedAt ??= performance.now();
+    const { decisionLog } = this.evaluation.policy;
+    if (decisionLog === 'all' || (decisionLog === 'refused' && !admission.allowed))
+      this.decidedAt ??= performance.now();
     if (admission.holdsSlots || admission.queuePlace || this.decidedAt) this.watchResponse();
     if (admission.queuePlace === undefined || this.response === 'over') return this.act();
     if (this.phase !== 'upstream') this.phase = 'wait';

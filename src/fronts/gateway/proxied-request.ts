@@ -72,7 +72,9 @@ export class ProxiedRequest implements Responder {
   proceed(exchange: AdmittedRequest): void {
     const { admission, evaluation } = exchange;
     try {
-      const meter = meterFor(admission, evaluation.request, this.gateway.observer);
+      const meter = admission.isOpen
+        ? meterFor(admission, evaluation.request, this.gateway.observer)
+        : undefined;
       const rewriting = meter?.mustAskForUsage ? this.reader?.askForUsage() : undefined;
       if (rewriting === undefined) this.forward(exchange, meter, undefined);
       else

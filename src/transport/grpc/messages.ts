@@ -7,6 +7,7 @@ export const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
 export const decodedBytesOf = (length: number): number => length + 16 * Math.min(length, 2 ** 16);
 
 export const GrpcStatus = {
+  cancelled: 1,
   unknown: 2,
   notFound: 5,
   resourceExhausted: 8,

@@ -53,7 +53,11 @@ export class GrpcCall implements Turns {
   }
 
   inTurn<Value>(step: () => Value): Value | Promise<Value> {
-    return this.connection.inTurn(step);
+    return this.connection.inTurn(() => {
+      // Its memory is no longer counted, so the work must not go on.
+      if (this.stream.isClosed) throw new GrpcError(GrpcStatus.cancelled, 'the caller has left');
+      return step();
+    });
   }
 
   send(message: Uint8Array): void {

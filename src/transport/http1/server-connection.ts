@@ -304,7 +304,7 @@ export class ServerConnection implements ClientConnection {
 
   /** No `drain` follows a short write, and TLS finishes even that later, so it would stay counted. */
   private recount(): void {
-    if (this.isCountingUnsent && this.socket.writableLength === 0) this.advance();
+    if (this.isCountingUnsent && this.socket.writableLength <= FREE_BYTES) this.advance();
   }
 
   private waitFor(awaited: keyof typeof PATIENCE, ms = PATIENCE[awaited]): void {

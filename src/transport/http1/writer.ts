@@ -64,7 +64,7 @@ export class MessageWriter {
     this.socket.write(
       this.isAhead ? text.slice(1) : text,
       'latin1',
-      text.length > SMALL_BODY_BYTES ? this.onSent : undefined,
+      text.length + this.socket.writableLength > SMALL_BODY_BYTES ? this.onSent : undefined,
     );
     this.isAhead = false;
   }

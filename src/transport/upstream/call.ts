@@ -101,6 +101,7 @@ export class UpstreamCall implements Attempt {
    */
   abandon(): void {
     this.isAbandoned = true;
+    this.body?.stopKeeping();
     if (this.body?.isComplete === false)
       this.connection?.cutUpload(!MAY_IGNORE_BODY.test(this.method));
   }
