@@ -36,5 +36,5 @@ embedLua();
 rmSync('dist', { recursive: true, force: true });
 run(process.execPath, ['node_modules/typescript/bin/tsc', '-p', '.']);
 run(process.execPath, ['scripts/build-dashboard.js']);
-run(process.execPath, ['scripts/bundle-library.js']);
+run(process.execPath, ['scripts/bundle.js']);
 chmodSync('dist/cli/main.js', 0o755);

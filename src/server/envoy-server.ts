@@ -55,7 +55,8 @@ export class EnvoyServer {
     this.limits = new Limits(settings.calendarMonths);
     this.metrics = new EnvoyMetrics(settings.nearLimitRatio, log);
     this.observer = new FrontLog(log);
-    this.budgets = createBudgets(this.observer, { maxBuffered: 128 * 2 ** 20 });
+    // Every call is read in a slice, and a shorter one would split a turn's batch for Redis.
+    this.budgets = createBudgets(this.observer, { maxBuffered: 128 * 2 ** 20, sliceMs: 4 });
   }
 
   /**

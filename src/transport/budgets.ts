@@ -20,6 +20,7 @@ export interface BudgetSizes {
   readonly isSecure?: boolean | undefined;
   readonly maxSockets?: number | undefined;
   readonly maxBuffered?: number | undefined;
+  readonly sliceMs?: number | undefined;
 }
 
 export function createBudgets(observer: Observer, sizes: BudgetSizes = {}): Budgets {
@@ -27,6 +28,6 @@ export function createBudgets(observer: Observer, sizes: BudgetSizes = {}): Budg
   return {
     connections: new ConnectionLimit(observer, maxConnections, sizes.maxSockets),
     bytes: new Budget(sizes.maxBuffered ?? DEFAULT_MAX_BUFFERED),
-    time: new TimeSlices(),
+    time: new TimeSlices(sizes.sliceMs),
   };
 }

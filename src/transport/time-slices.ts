@@ -1,7 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { RoundRobin } from '../core/round-robin.ts';
 
-const SLICE_MS = 1;
 // However many connections wait to be accepted, heavy work gets a slice this often.
 const LONGEST_PAUSE_MS = 10;
 
@@ -33,6 +32,8 @@ export class TimeSlices {
   private sliceEnd: number | undefined = undefined;
   private readonly heavyWaiting = new Set<() => void>();
   private hasAccepted = false;
+
+  constructor(private readonly sliceMs = 1) {}
 
   /**
    * Node accepts one connection in each turn, so long turns would leave a crowd of them waiting.
@@ -78,7 +79,7 @@ export class TimeSlices {
   }
 
   private beginSlice(): void {
-    this.sliceEnd = performance.now() + SLICE_MS;
+    this.sliceEnd = performance.now() + this.sliceMs;
     setImmediate(() => this.nextTurn());
   }
 

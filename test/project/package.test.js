@@ -13,7 +13,7 @@ import { startRedis } from '../support/redis-servers.js';
 import { env, INSTALL_TIMEOUT, succeed } from './support.js';
 
 const TSC = join(ROOT, 'node_modules/typescript/bin/tsc');
-const COMMAND_FOLDERS = 'transport customers config fronts admin server tools cli'.split(' ');
+const COMMAND_FOLDERS = ['admin', 'cli', 'command'];
 const IMPORTED_PACKAGE = /(?<=(?:\} from |^import .*|import\()')(?:@[\w-]+\/)?\w[\w.-]*(?=['/])/gm;
 
 /** The working tree as a new clone would have it: nothing installed, and nothing built. */

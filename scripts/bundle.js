@@ -1,4 +1,5 @@
-// Makes the library's two builds from the modules that tsc wrote: dist/esm/, and dist/cjs/ for loaders such as Jest.
+// Joins the modules that tsc wrote into the library's two builds, and the command. The separate
+// modules stay in dist/ for tests and benchmarks, and are not packed.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'rolldown';
 import { writeDeclarations } from './declarations.js';
@@ -33,6 +34,16 @@ await build({
   platform: 'node',
   // Jest cannot run import().
   output: { ...output, format: 'cjs', dir: 'dist/cjs', dynamicImportInCjs: false },
+});
+
+// Last, since it takes the place of its own entry module. Every chunk is two folders deep, as the
+// modules are that find files from import.meta.url.
+await build({
+  ...common,
+  input: { 'cli/main': 'dist/cli/main.js', 'command/examine': 'dist/stores/disk/examine.js' },
+  external: isDeclared,
+  platform: 'node',
+  output: { ...output, format: 'esm', dir: 'dist', chunkFileNames: 'command/[name].js' },
 });
 
 const licences = Object.entries(BUNDLED).map(
