@@ -54,6 +54,7 @@ function fullPolicy() {
       addressHeader: 'X-Ip',
       apiKeyIn: ['basic'],
       decisionLog: 'all',
+      maxBuffered: '200MiB',
       maxBody: '1MiB',
       quotaPath: '/q',
     },

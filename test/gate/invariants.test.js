@@ -87,11 +87,11 @@ test.each(SEEDS)(
     await expect.poll(held, { message: context }).toEqual(nothing);
     await expect.poll(() => upstream.working).toBe(0);
     expect(seen.failures, context).toEqual([]);
-    const endsOfEach = starts.mock.contexts.map(
-      (exchange) => ends.mock.contexts.filter((each) => each === exchange).length,
-    );
-    expect(new Set(endsOfEach), `how often each exchange ended\n${context}`).toEqual(new Set([1]));
-    expect(seen.records.length, 'lines in the decision log').toBe(endsOfEach.length);
+    const endsOfEach = () =>
+      starts.mock.contexts.map((it) => ends.mock.contexts.filter((each) => each === it).length);
+    const message = `how often each exchange ended\n${context}`;
+    await expect.poll(() => new Set(endsOfEach()), { message }).toEqual(new Set([1]));
+    expect(seen.records.length, 'lines in the decision log').toBe(endsOfEach().length);
 
     const { slots } = scenario.settings.limits;
     if (slots) expect(upstream.mostAtOnce, context).toBeLessThanOrEqual(slots.max);
