@@ -11,6 +11,8 @@ export interface DraftLimit {
   readonly name: string;
   /** Where it came from, for a comment. */
   readonly origin: string;
+  /** A second comment, on a limit that closes requests. */
+  readonly howToOpen?: string | undefined;
   readonly settings: Record<string, unknown>;
   readonly refusal: Refusal;
 }

@@ -2,7 +2,7 @@ export interface Finding {
   /** A file and a line, as `nginx.conf:12`. */
   readonly place: string;
   readonly message: string;
-  /** Whether the policy limits otherwise than the original. The rest are about routing and access. */
+  /** Whether the policy differs in a limit, a route or access. That makes the exit status 1. */
   readonly isLoss: boolean;
 }
 

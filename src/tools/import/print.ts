@@ -21,15 +21,15 @@ const READS_AS_VARIABLE = /\$(?=\{[A-Za-z_]\w*(?::-(?:[^}$]|\$(?!\{))*)?\})/g;
 
 /** The policy as YAML, under comments that say what it lacks. */
 export function printDraft({ settings, limits, consumers, findings }: Draft, file: string): string {
-  const refusals = limits.map(({ refusal }) => writeRefusal(refusal));
-  const isShared = new Set(refusals.map((refusal) => JSON.stringify(refusal))).size === 1;
-  const written = limits.map(({ name, settings }, i): [string, unknown] => [
-    name,
-    { ...settings, refusal: isShared ? undefined : refusals[i] },
+  const shared = sharedRefusal(limits);
+  const names = new Names();
+  const written = limits.map(({ name, settings, refusal, howToOpen }): [string, unknown] => [
+    names.take(name),
+    { ...settings, refusal: howToOpen ? refusal : shared ? undefined : writeRefusal(refusal) },
   ]);
   const policy = {
     ...settings,
-    refusal: isShared ? refusals[0] : undefined,
+    refusal: shared && writeRefusal(shared),
     limits: new Map(written),
     consumers,
   };
@@ -39,6 +39,15 @@ export function printDraft({ settings, limits, consumers, findings }: Draft, fil
   annotate(document, limits);
   document.commentBefore = headingOf(file, findings);
   return document.toString({ lineWidth: 0, singleQuote: true });
+}
+
+/** The refusal that all the rate limits have. A closure would inherit its body, so then it has none. */
+function sharedRefusal(limits: readonly DraftLimit[]): Refusal | undefined {
+  const refusals = limits.filter(({ howToOpen }) => !howToOpen).map(({ refusal }) => refusal);
+  const kinds = new Set(refusals.map((refusal) => JSON.stringify(writeRefusal(refusal))));
+  const hasClosures = refusals.length < limits.length;
+  const [first] = refusals;
+  return kinds.size === 1 && !(hasClosures && first?.body !== undefined) ? first : undefined;
 }
 
 function writeRefusal({ status = DEFAULT_STATUS, body }: Refusal): object | undefined {
@@ -104,8 +113,10 @@ function annotate(document: Document, limits: readonly DraftLimit[]): void {
     key.spaceBefore = isScalar(key) && (key.value === 'limits' || key.value === 'consumers');
   }
   keysOf(document.get('limits')).forEach((key, i) => {
-    const origin = limits[i]?.origin ?? '';
-    if (origin !== limits[i - 1]?.origin) key.commentBefore = ` ${onOneLine(origin)}`;
+    const { origin = '', howToOpen } = limits[i] ?? {};
+    if (origin === limits[i - 1]?.origin) return;
+    const lines = howToOpen ? [origin, howToOpen] : [origin];
+    key.commentBefore = lines.map((line) => ` ${onOneLine(line)}`).join('\n');
   });
 }
 
@@ -116,7 +127,7 @@ function headingOf(file: string, findings: readonly Finding[]): string {
   };
   return [
     `The limits and routes of ${onOneLine(file)}. Set listen and tls to suit.`,
-    ...section('NOT CARRIED OVER, so this limits otherwise than the original:', true),
+    ...section('NOT CARRIED OVER. Settle each of these before you switch:', true),
     ...section('Other differences:', false),
   ]
     .map((line) => ` ${line}`)

@@ -13,6 +13,8 @@ export interface Target {
   readonly urls: readonly string[];
   readonly stripPrefix?: string | undefined;
   readonly preservesHost: boolean;
+  /** Set on each request. `Host` may be one. */
+  readonly headers?: Readonly<Record<string, string>> | undefined;
   readonly timeoutMs?: number | undefined;
 }
 
@@ -41,7 +43,7 @@ export function routingOf(
   for (const { when: clauses, outcome: target } of fewestRoutes(choices)) {
     const when = compacted(clauses);
     if (target && !canBeWritten(when)) {
-      findings.note(
+      findings.lose(
         file,
         `a route to ${target.urls[0]} needs two patterns at once, and is left out`,
       );
@@ -77,10 +79,12 @@ function freePort(urls: readonly string[]): number {
   return port;
 }
 
-function writeUpstream({ urls, preservesHost, timeoutMs = DEFAULT_TIMEOUT_MS }: Target): unknown {
+function writeUpstream(target: Target): unknown {
+  const { urls, preservesHost, headers, timeoutMs = DEFAULT_TIMEOUT_MS } = target;
   const url = oneOrAll([...new Set(urls)]);
   const timeout = timeoutMs === DEFAULT_TIMEOUT_MS ? undefined : writeDuration(timeoutMs);
-  const preserveHost = preservesHost === urls[0]?.startsWith('http:') ? undefined : preservesHost;
-  if (timeout === undefined && preserveHost === undefined) return url;
-  return { url, preserveHost, timeout, idleTimeout: timeout };
+  const isUsual = headers?.Host !== undefined || preservesHost === urls[0]?.startsWith('http:');
+  const preserveHost = isUsual ? undefined : preservesHost;
+  if ((timeout ?? preserveHost ?? headers) === undefined) return url;
+  return { url, preserveHost, headers, timeout, idleTimeout: timeout };
 }
