@@ -10,8 +10,8 @@ metadata:
     nginx.ingress.kubernetes.io/auth-snippet: |
       # X-Original-URL has the Host header, but a whole URL in the request line chooses the server.
       proxy_set_header X-Forwarded-Host "$host, $http_x_forwarded_host";
-      # While Weirgate is down, traffic passes unlimited. Remove this line to answer 500 instead.
-      error_page 502 504 = @weirgate_down;
+      # While Weirgate is down, nginx answers 500. If the policy only limits, this line lets all traffic pass instead.
+      # error_page 502 504 = @weirgate_down;
       proxy_connect_timeout 1s;
     nginx.ingress.kubernetes.io/configuration-snippet: |
       auth_request_set $weirgate_status $upstream_http_x_weirgate_status;

@@ -5,7 +5,9 @@ import { type LimitKey, type Problem, readLimitOptions } from './limit-options.t
 export const NUMBER_KEYS = ['rate', 'burst', 'queue', 'max'] as const;
 
 /** What a plan or a customer says of one limit. */
-export type Change = typeof UNLIMITED | Partial<Record<(typeof NUMBER_KEYS)[number], unknown>>;
+export type Change = typeof UNLIMITED | Numbers;
+
+type Numbers = Partial<Record<(typeof NUMBER_KEYS)[number], unknown>>;
 
 /** Makes the variants of one limit, which all keep their usage in the same place. */
 export class Allowances {
@@ -16,7 +18,7 @@ export class Allowances {
 
   constructor(
     private readonly name: string,
-    private readonly options: Partial<Record<LimitKey, unknown>>,
+    private readonly options: Partial<Record<LimitKey | 'plans', unknown>>,
   ) {}
 
   /** Later changes outrank earlier ones. */
@@ -27,6 +29,19 @@ export class Allowances {
     const limit = this.known.get(signature) ?? this.define(numbers);
     this.known.set(signature, limit);
     return limit;
+  }
+
+  /** Like `after`, for numbers that a policy or a program states: those must all have an effect. */
+  stated(...changes: (Change | undefined)[]): Allowance | Problem[] {
+    const allowance = this.after(...changes);
+    if (Array.isArray(allowance) || allowance === UNLIMITED || allowance.count > 0)
+      return allowance;
+    // A plan may close a limit that has a burst, or open a closed one and inherit its burst.
+    const own = changes.length > 0 ? changes.at(-1) : !this.options.plans && this.options;
+    const idle = (['burst', 'queue'] as const).filter((key) => Number((own as Numbers)?.[key]) > 0);
+    const message =
+      'has no effect with a rate of 0, which refuses everything: remove it, or raise the rate';
+    return idle.length > 0 ? idle.map((key) => ({ key, message })) : allowance;
   }
 
   private define(numbers: object): Limit | Problem[] {

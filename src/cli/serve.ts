@@ -1,6 +1,7 @@
 import { Command, Option } from 'commander';
 import { namesSlots, RATE_ALGORITHMS } from '../algorithms/index.ts';
 import type { Config } from '../config/config.ts';
+import { isMapValue } from '../config/fields.ts';
 import { loadPolicy, type Overrides, policyFromFlags } from '../config/load.ts';
 import { parseEndpoint } from '../config/network-schema.ts';
 import { SetupError } from '../core/setup-error.ts';
@@ -50,21 +51,25 @@ export const serve = new Command('serve')
       if (namesSlots(flags.algorithm)) {
         throw new SetupError(['--algorithm: concurrency needs a policy file, to give its max']);
       }
-      const policy = policyFromFlags({ ...settings, limits: { client: limit } });
-      return runServe(undefined, async () => withAdminAt(admin, policy), logLevel);
+      const policy = policyFromFlags(
+        withAdminAt(admin, { ...settings, limits: { client: limit } }),
+      );
+      return runServe(undefined, async () => policy, logLevel);
     }
     const [stray] = Object.keys(limit);
     if (stray) throw new SetupError([`--${stray} cannot go with a policy file: set it in ${file}`]);
-    const load = async (): Promise<Config> => withAdminAt(admin, await loadPolicy(file, settings));
+    const load = (): Promise<Config> =>
+      loadPolicy(file, settings, (written) => withAdminAt(admin, written));
     return runServe(file, load, logLevel);
   });
 
 /** The flag moves the port, and leaves a file's token in force. */
-function withAdminAt(address: string | undefined, policy: Config): Config {
-  if (address === undefined) return policy;
+function withAdminAt(listen: string | undefined, settings: Overrides): Overrides {
+  if (listen === undefined) return settings;
   try {
-    return { ...policy, admin: { listen: parseEndpoint(address), token: policy.admin?.token } };
+    parseEndpoint(listen);
   } catch (error) {
     throw new SetupError([`--admin: ${(error as Error).message}`]);
   }
+  return { ...settings, admin: { ...(isMapValue(settings.admin) && settings.admin), listen } };
 }

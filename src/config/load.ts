@@ -10,10 +10,11 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SetupError } from '../core/setup-error.ts';
 import type { Config } from './config.ts';
 import { isMapValue } from './fields.ts';
-import { policySchema, type Runner } from './policy-schema.ts';
+import { policySchema } from './policy-schema.ts';
 import { PolicyYaml } from './policy-yaml.ts';
 import { describeFileFault, type PathProblem, problemsOf } from './problems.ts';
-import { expandVariables } from './variables.ts';
+import type { Runner } from './server-settings.ts';
+import { expandVariables, withoutVariables } from './variables.ts';
 import { YamlFile } from './yaml-document.ts';
 
 const MAX_NESTING = 32;
@@ -44,10 +45,11 @@ export async function loadPolicy(
   const policy = check({ ...written, ...overrides }, dirname(file), problems, runner);
   if (policy) return { ...policy, hash: hashOf({ ...Object.fromEntries(kept), ...overrides }) };
 
+  const safe = withoutVariables(problems, kept, process.env);
   const isFlag = ({ path }: PathProblem): boolean => Object.hasOwn(overrides, path[0] ?? '');
   throw new SetupError([
-    ...problems.filter(isFlag).map(describeFlagProblem),
-    ...yaml.describe(problems.filter((problem) => !isFlag(problem))),
+    ...safe.filter(isFlag).map(describeFlagProblem),
+    ...yaml.describe(safe.filter((problem) => !isFlag(problem))),
   ]);
 }
 

@@ -22,6 +22,9 @@ export function fileContents(folder: string): z.ZodType<string> {
     try {
       return readFileSync(resolve(folder, name), 'utf8');
     } catch (error) {
+      // What does not look like a file's name may be the key or the password itself.
+      if (!/^\.{0,2}\/|\.[a-z]{2,8}$/i.test(name))
+        throw new Error(`names no file that can be read from ${resolve(folder)}`);
       throw new Error(`cannot read ${resolve(folder, name)}: ${describeFileFault(error)}`);
     }
   });

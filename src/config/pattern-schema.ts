@@ -57,8 +57,7 @@ function patterns<Value>(
 export function valuePatterns(normal: (written: string) => string = String): z.ZodType<Wanted[]> {
   const plain = (written: string): string => {
     const isGlob = written.includes('*') && !MEDIA_RANGE.test(written) && normal === String;
-    if (isGlob || REGEX_SIGNS.test(written))
-      throw new RangeError(`"${written}" looks like a pattern: ${FORMS}`);
+    if (isGlob || REGEX_SIGNS.test(written)) throw new RangeError(`looks like a pattern: ${FORMS}`);
     return normal(written);
   };
   const readers = { plain, is: normal, like: likePattern, regex: regexPattern };
@@ -69,7 +68,7 @@ export const pathPatterns = patterns<PathPattern>({
   plain(written) {
     if (/,\s*\//.test(written)) throw new RangeError(`write several paths as a list: [${written}]`);
     if (REGEX_SIGNS.test(written.replace(/(?<=\w)\.\*/g, '')) || /\$$|^\*./.test(written)) {
-      throw new RangeError(`"${written}" looks like a pattern: ${FORMS}`);
+      throw new RangeError(`looks like a pattern: ${FORMS}`);
     }
     return parsePathPattern(written);
   },

@@ -8,7 +8,6 @@ import { parsePathPattern } from '../policy/paths.ts';
 import { createPolicy } from '../policy/policy.ts';
 import { DECISION_LOGS } from '../policy/settings.ts';
 import { DEFAULT_MAX_BUFFERED } from '../transport/budgets.ts';
-import type { Endpoint } from '../transport/listen.ts';
 import { adminSchema } from './admin-schema.ts';
 import { named } from './allowances.ts';
 import { type Config, PROXY_NAMES } from './config.ts';
@@ -32,10 +31,10 @@ import { certificateSchema, endpointSchema } from './network-schema.ts';
 import type { ReportProblem } from './problems.ts';
 import { refusalSchema, refusalsOf } from './refusal-schema.ts';
 import { rulesFrom } from './rules.ts';
+import { checkServerSettings, DEFAULT_LISTEN, type Runner } from './server-settings.ts';
 import { storeSchema } from './store-schema.ts';
-import { pointsAt, routeSchema, upstreamSchema } from './upstream-schema.ts';
+import { routeSchema, upstreamSchema } from './upstream-schema.ts';
 
-const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
 const UNKNOWN_CHOICES = ['limit', 'refuse'] as const;
 
 const style = text(String, { enum: STYLE_CHOICES });
@@ -47,9 +46,6 @@ const reporterFor =
   (context: z.core.$RefinementCtx): ReportProblem =>
   (path, message) =>
     context.addIssue({ code: 'custom', path: [...path], message });
-
-/** What runs a policy. */
-export type Runner = 'server' | 'middleware';
 
 /** The whole policy. Files that it names are read from `folder`. */
 export function policySchema(folder: string, runner: Runner = 'server'): z.ZodType<Config> {
@@ -125,34 +121,13 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
   })
     .superRefine((written, context) => {
       const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
-      const report = reporterFor(context);
-      const { listen = DEFAULT_LISTEN, upstream, routes, store, workers = 1 } = written;
-      if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
-        report(
-          ['workers'],
-          'would multiply every limit, as each would count alone: add a Redis store',
-        );
-      }
-      if (['upstream', 'routes', 'listen', 'forwardAuth'].some((key) => faulty.has(key))) return;
-      if (written.forwardAuth) {
-        if (written.quotaPath)
-          report(['quotaPath'], 'cannot go with forwardAuth, whose 200 lets a request through');
-        if (written.cors)
-          report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
-        if (upstream || routes)
-          report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
-      } else if (!upstream && !routes && runner === 'server') {
-        report(['upstream'], 'is required, such as http://127.0.0.1:3000');
-      }
-      const loop = "is the gateway's own address: change it, or change listen";
-      if (upstream && pointsAt(upstream, listen)) report(['upstream'], loop);
-      routes?.forEach(([route], i) => {
-        if (route && pointsAt(route.upstream, listen)) report(['routes', i, 'upstream'], loop);
-      });
+      // An issue that is added here stops the next step, and would hide those that it finds.
+      if (faulty.size > 0) checkServerSettings(written, runner, reporterFor(context), faulty);
     }, evenIfFaulty)
     .transform((written, context): Config => {
       const { upstream, routes = [], ipv6Prefix, jwt: tokens, forwardAuth } = written;
       const report = reporterFor(context);
+      checkServerSettings(written, runner, report);
       const consumers = written.consumers ?? {};
       const refusesUnknown = written.unknownCallers === 'refuse';
       const directory = directoryOf(consumers, report);

@@ -1,6 +1,7 @@
 import { isMap, isNode, isScalar, isSeq, type Pair, visit } from 'yaml';
 import { SetupError } from '../core/setup-error.ts';
-import type { Path, PathProblem } from './problems.ts';
+import type { PathProblem } from './problems.ts';
+import { asName } from './secrets.ts';
 import { startOf, type YamlFile } from './yaml-document.ts';
 
 const MAX_ALIASES = 10_000;
@@ -27,19 +28,19 @@ export class PolicyYaml {
   /** Says where each problem is, in the order of the file. */
   describe(problems: readonly PathProblem[]): string[] {
     return problems
-      .map(({ path, message }) => ({ ...this.locate(path), message }))
+      .map((problem) => ({ ...this.locate(problem), message: problem.message }))
       .sort((a, b) => a.offset - b.offset)
       .map(({ offset, key, message }) =>
-        [this.file.placeOf(offset), masked(key, message), message].filter(Boolean).join(': '),
+        [this.file.placeOf(offset), key, message].filter(Boolean).join(': '),
       );
   }
 
   /** Follows a path as far as the file has it. */
-  private locate(path: Path): { offset: number; key: string } {
+  private locate({ path, message }: PathProblem): { offset: number; key: string } {
     let node: unknown = this.file.document.contents;
     let offset = startOf(node);
     let key = '';
-    for (const step of path) {
+    for (const [i, step] of path.entries()) {
       if (typeof step === 'number') {
         // One entry may be written without its list.
         if (!isSeq(node)) continue;
@@ -50,7 +51,10 @@ export class PolicyYaml {
         const pair = isMap(node) ? this.pairs.get(node)?.get(String(step)) : undefined;
         node = pair?.value;
         offset = pair ? startOf(pair.key) : offset;
-        key += `${key && '.'}${String(step)}`;
+        // A key that is wrong or has no value may be a secret that has strayed.
+        const isStray =
+          i === path.length - 1 && /^unknown key|is not a (header )?name/.test(message);
+        key += `${key && '.'}${isStray || pair?.value === null ? asName(String(step)) : String(step)}`;
       }
     }
     return { offset, key };
@@ -64,12 +68,13 @@ export class PolicyYaml {
         this.pairs.set(map, seen);
         for (const pair of map.items) {
           const key = String(isScalar(pair.key) ? pair.key.source : pair.key);
-          if (seen.has(key)) file.report(pair.key, `${key}: is given twice: remove or rename one`);
+          if (seen.has(key))
+            file.report(pair.key, `${asName(key)}: is given twice: remove or rename one`);
           if (key === '__proto__') file.report(pair.key, `${key}: cannot be a key: rename it`);
           if (pair.value === null && /^\d/.test(key)) {
             file.report(
               pair.key,
-              `between { }, a comma ends a value: put quotes round the one before ${key}`,
+              `between { }, a comma ends a value: put quotes round a value that has one`,
             );
           }
           seen.set(key, pair);
@@ -83,7 +88,3 @@ export class PolicyYaml {
     });
   }
 }
-
-/** An API key that strays into a policy reads as an unknown key, and must not reach the log. */
-const masked = (key: string, message: string): string =>
-  message.startsWith('unknown key') ? key.replace(/([^.]{6})[^.]{14,}$/, '$1…') : key;

@@ -50,12 +50,13 @@ function ruleFrom(
   const allowances = new Allowances(name, written);
   const limit = allowances.after() as Limit;
   const allowanceAt = (path: Path, ...changes: (Change | undefined)[]): Allowance => {
-    const allowance = allowances.after(...changes);
+    const allowance = allowances.stated(...changes);
     if (!Array.isArray(allowance)) return allowance;
     for (const { key, message } of allowance) report([...path, key], message);
     return limit;
   };
 
+  allowanceAt(['limits', name]);
   const planChanges = new Map<string, Change>();
   const plans = new Map<string, Allowance>();
   for (const [plan, change] of Object.entries(written.plans ?? {})) {

@@ -1,6 +1,11 @@
 import type { Path, PathProblem } from './problems.ts';
 
-const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)(?::-((?:[^}$]|\$(?!\{))*))?\}/g;
+// It also finds the start of one that is misspelt, which then has no name.
+const VARIABLE = /\$(\$?)\{(?:([A-Za-z_]\w*)(?::-((?:[^}$]|\$(?!\{))*))?\}|(?=\s*[A-Za-z_]))/g;
+/** A whole value in the spelling of a shell or of Kubernetes. */
+const WITHOUT_BRACES = /^\$\$?(?:[A-Z_][A-Z\d_]{3,}|\([A-Z_][A-Z\d_]*\))$/;
+// Taken for text, such a slip would make a secret that anyone can guess.
+const MISSPELT = `is not a variable that can be filled in: write \${NAME} or \${NAME:-default}, or double the $ to mean the text`;
 
 /** Fills in environment variables. It works on parsed values, so a variable cannot add keys. */
 export function expandVariables(
@@ -17,8 +22,14 @@ export function expandVariables(
   }
   if (typeof value !== 'string') return value;
 
-  return value.replace(VARIABLE, (whole, escaped: string, name: string, fallback?: string) => {
-    if (escaped) return whole.slice(1);
+  const unfilled = (text: string): string => {
+    if (text.startsWith('$$')) return text.slice(1);
+    problems.push({ path, message: MISSPELT });
+    return text;
+  };
+  if (WITHOUT_BRACES.test(value)) return unfilled(value);
+  return value.replace(VARIABLE, (whole, escaped: string, name?: string, fallback?: string) => {
+    if (escaped || name === undefined) return unfilled(whole);
     // An empty variable is nearly always a secret that failed to arrive.
     const filled = env[name] || fallback;
     if (filled !== undefined) return filled;
@@ -29,4 +40,21 @@ export function expandVariables(
     });
     return whole;
   });
+}
+
+/** Puts a variable's name where a message quotes its value, which may be a secret. */
+export function withoutVariables(
+  problems: readonly PathProblem[],
+  settings: unknown,
+  env: NodeJS.ProcessEnv,
+): PathProblem[] {
+  const names = new Set(
+    Array.from(JSON.stringify(settings).matchAll(VARIABLE), ([, , name = '']) => name),
+  );
+  const hide = (message: string, name: string): string => {
+    const value = env[name]?.trim() ?? '';
+    // A short value is a number or a word, which the message needs.
+    return value.length < 8 ? message : message.replaceAll(value, () => `\${${name}}`);
+  };
+  return problems.map(({ path, message }) => ({ path, message: [...names].reduce(hide, message) }));
 }

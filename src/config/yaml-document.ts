@@ -53,7 +53,9 @@ export class YamlFile {
     await nextTurn();
     const file = new YamlFile(name, lines, document as Document, second?.range[0]);
     // What follows a syntax error is mostly its echoes.
-    const [error] = file.document.errors;
+    const { errors, warnings } = file.document;
+    // The library drops a tag that it does not know, and with it the start of a value such as `!abc def`.
+    const error = errors[0] ?? warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (error) file.report(error.pos[0], describeError(error, text, maxNesting));
     else file.findAnchors(maxNesting);
     return file;
@@ -91,10 +93,10 @@ export class YamlFile {
         if (target === undefined) {
           this.report(
             node,
-            `*${node.source} names no anchor: put quotes round a value that starts with *`,
+            'an alias names no anchor: put quotes round a value that starts with *',
           );
         } else if (ancestors.includes(target)) {
-          this.report(node, `*${node.source} stands inside its own anchor`);
+          this.report(node, 'an alias stands inside its own anchor');
         } else {
           this.targets.set(node, target);
         }
@@ -111,5 +113,10 @@ const tooDeep = (levels: number): string => `it is nested more than ${levels} le
 function describeError({ code, message }: YAMLError, text: string, maxNesting: number): string {
   if (code === 'TAB_AS_INDENT') return 'indent with spaces, not tabs';
   if (code === 'RESOURCE_EXHAUSTION') return tooDeep(maxNesting);
-  return `${message}: ${STRAYS.find(([stray]) => stray.test(text))?.[1] ?? GENERAL_HINT}`;
+  if (code === 'TAG_RESOLVE_FAILED')
+    return 'unknown tag: put quotes round a value that starts with !';
+  // The library's own words come first. What it quotes of the file may be a secret.
+  const [words] =
+    code === 'BAD_DQ_ESCAPE' ? ['Invalid escape sequence'] : message.split(/: | "|(?<=directive) /);
+  return `${words}: ${STRAYS.find(([stray]) => stray.test(text))?.[1] ?? GENERAL_HINT}`;
 }

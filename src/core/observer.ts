@@ -96,6 +96,10 @@ export interface Observer {
   unreadableCost?(limit: Limit): void;
   /** @internal */
   ignoredForwardedFor?(peer: string): void;
+  /** @internal A trusted proxy named no client. `header` is where it did, or else where it should. */
+  unnamedClient?(peer: string, header: string, isSent: boolean): void;
+  /** @internal A valid token's claim for its tenant or plan is of a kind that names none. */
+  unusableClaim?(claim: string): void;
   /** @internal A token failed a check, and so counts as none. */
   badToken?(reason: string): void;
   /** @internal A token could not be verified, for want of the JWKS. */
@@ -126,6 +130,8 @@ const EVENTS = [
   'metered',
   'unreadableCost',
   'ignoredForwardedFor',
+  'unnamedClient',
+  'unusableClaim',
   'badToken',
   'keysUnavailable',
   'upstreamAnswered',
@@ -147,3 +153,11 @@ export function together(...observers: (Observer | undefined)[]): Observer {
   });
   return Object.fromEntries(entries);
 }
+
+/** What to do about `unnamedClient`. */
+export const unnamedClientAdvice = (header: string, isSent: boolean): string =>
+  `a trusted proxy names no client, so all of its clients count as one: ${
+    isSent ? `set addressHeader: ${header}` : `make it send the client's address in ${header}`
+  }`;
+
+export const UNUSABLE_CLAIM = 'a claim names no one tenant or plan, so it is ignored';

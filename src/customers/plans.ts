@@ -1,19 +1,14 @@
 import { forEachPaced } from '../core/pace.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
-import { matchesOf } from '../policy/rule.ts';
 import type { LiveCustomers } from './live-customers.ts';
 import { partsOf, read } from './records.ts';
 
 const NAMES_SHOWN = 5;
 
 /** Every plan that a policy names, in lower case. */
-export function plansOf({ rules, exempt, directory }: Policy): Set<string> {
-  const matched = [...rules.flatMap(matchesOf), ...exempt].flatMap(({ plan = [] }) => plan);
-  const listed = directory?.consumers().map(({ plan }) => plan) ?? [];
-  const all = [...rules.flatMap(({ plans }) => [...plans.keys()]), ...matched, ...listed];
-  return new Set(all.filter((plan) => typeof plan === 'string'));
-}
+export const plansOf = ({ namedPlans }: Policy): Set<string> =>
+  new Set(namedPlans.filter((plan) => typeof plan === 'string'));
 
 /** Says who is on each plan that `policy` lacks. With `earlier`, only for the plans that that had. */
 export async function strandedPlans(

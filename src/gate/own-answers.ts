@@ -10,6 +10,10 @@ import { refusalAnswer } from '../http/refusal.ts';
 import { refusalForSdk } from '../metering/llm/refusals.ts';
 import { accountsOf } from '../policy/balances.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
+import { matchAny } from '../policy/match.ts';
+import type { PolicyRequest } from '../policy/request.ts';
+import { isExcepted } from '../policy/rule.ts';
+import type { PolicySettings } from '../policy/settings.ts';
 
 /** Undefined for a request that may go on. */
 export function ownAnswer(
@@ -23,8 +27,19 @@ export function ownAnswer(
   if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota, request.id);
   if (decision === undefined || decision.allowed) return undefined;
   const own = policy.refusals.get(decision.limitedBy as string);
-  const refusal = policy.countsTokens ? refusalForSdk(request, decision.retryAfterMs, own) : own;
+  const isForSdk = decision.reason === 'rate-limited' && callsModel(policy, request);
+  const refusal = isForSdk ? refusalForSdk(request, decision.retryAfterMs, own) : own;
   return refusalAnswer(decision, quota, request.id, refusal);
+}
+
+/** A path such as `/inbox/messages` only looks like a model's API, unless a limit counts its tokens. */
+function callsModel({ tokenRules }: PolicySettings, request: PolicyRequest): boolean {
+  return tokenRules.some(
+    (rule) =>
+      matchAny(rule.match, request).length > 0 &&
+      !isExcepted(rule, request) &&
+      request.sent.hasBody !== false,
+  );
 }
 
 /** What `quotaPath` answers. */

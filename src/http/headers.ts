@@ -60,6 +60,8 @@ export const HOP_BY_HOP: ReadonlySet<string> = new Set([
 
 export function parseHeaderName(text: string): string {
   const name = text.trim().toLowerCase();
-  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) throw new RangeError(`"${text}" is not a header name`);
-  return name;
+  const [start = ''] = /^[\w!#$%&'*+.^`|~-]*/.exec(text.trim()) ?? [];
+  if (start !== '' && start.length === name.length) return name;
+  // The rest may be the header's value, and so a secret.
+  throw new RangeError(`"${start.slice(0, 24)}…" is not a header name`);
 }

@@ -21,7 +21,7 @@ export function refusalAnswer(
   requestId: string,
   own: Refusal | undefined,
 ): HttpAnswer {
-  if (decision.reason === 'never-fits') return neverFitsAnswer(decision, quota, requestId);
+  if (decision.reason === 'never-fits') return neverFitsAnswer(decision, quota, requestId, own);
   if (decision.reason === 'store-unavailable')
     return faultAnswer('STORE_UNAVAILABLE', [], requestId);
   const seconds = Math.ceil(decision.retryAfterMs / 1000);
@@ -35,14 +35,37 @@ export function refusalAnswer(
   return own ? restated(usual, own, { retryAfter: `${seconds}`, limit, requestId }) : usual;
 }
 
-function neverFitsAnswer({ outcomes }: Decision, quota: HeaderList, requestId: string): HttpAnswer {
+function neverFitsAnswer(
+  { outcomes }: Decision,
+  quota: HeaderList,
+  requestId: string,
+  own: Refusal | undefined,
+): HttpAnswer {
   const { limit, cost } = outcomes.find(
     (each) => !each.limit.shadow && each.retryAfterMs === Number.POSITIVE_INFINITY,
   ) as Outcome;
   const most = limit.capacity + limit.queue;
   const message = `The request costs ${cost}, and the limit ${limit.name} never allows more than ${most} at once.`;
   const error = { code: 'COST_EXCEEDS_LIMIT', message, limit: limit.name, requestId };
-  return jsonAnswer(403, [...quota, 'x-request-id', requestId], toWire(JSON.stringify({ error })));
+  const usual = jsonAnswer(
+    403,
+    [...quota, 'x-request-id', requestId],
+    toWire(JSON.stringify({ error })),
+  );
+  // A limit of zero is the team's own way to refuse. Otherwise the caller must learn to send less.
+  return own && most === 0
+    ? restated(usual, withoutWait(own), { limit: limit.name, requestId })
+    : usual;
+}
+
+/** Leaves out the parts that tell of a wait, for a request that no wait will help. */
+function withoutWait({ status, headers = new Map(), body }: Refusal): Refusal {
+  const tellsOfWait = (text = ''): boolean => text.includes('{retryAfter}');
+  const losesBody = tellsOfWait(body?.text);
+  const kept = [...headers].filter(
+    ([name, value]) => !tellsOfWait(value) && !(losesBody && name === 'content-type'),
+  );
+  return { status, headers: new Map(kept), body: losesBody ? undefined : body };
 }
 
 function restated(usual: HttpAnswer, own: Refusal, values: Record<string, string>): HttpAnswer {

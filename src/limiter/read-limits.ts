@@ -52,7 +52,7 @@ function limitFrom(name: string, options: PlannedLimitOptions): PlannedLimit {
   }
   const problems = straysIn(options, [...LIMIT_KEYS, 'plans']);
   const allowances = new Allowances(name, options);
-  const limit = allowances.after();
+  const limit = allowances.stated();
   const plans = new Map<string, Allowance>();
   if (Array.isArray(limit)) problems.push(...limit);
   else problems.push(...addPlans(plans, options.plans ?? {}, allowances));
@@ -79,7 +79,7 @@ function* addPlans(
       yield { key: path, message: "must be 'unlimited', or a map such as { rate: '1000/min' }" };
     } else {
       const strays = isMap(change) ? straysIn(change, NUMBER_KEYS) : [];
-      const allowance = strays.length > 0 ? strays : allowances.after(change as Change);
+      const allowance = strays.length > 0 ? strays : allowances.stated(change as Change);
       if (!Array.isArray(allowance)) plans.set(plan.toLowerCase(), allowance);
       else yield* allowance.map(({ key, message }) => ({ key: `${path}.${key}`, message }));
     }

@@ -1,6 +1,13 @@
 import type { Decision } from '../core/decision.ts';
 import type { Limit } from '../core/limit.ts';
-import type { CutCause, DecisionRecord, FaultCode, Observer } from '../core/observer.ts';
+import {
+  type CutCause,
+  type DecisionRecord,
+  type FaultCode,
+  type Observer,
+  UNUSABLE_CLAIM,
+  unnamedClientAdvice,
+} from '../core/observer.ts';
 import type { Account, Charge } from '../core/store.ts';
 import { type Logger, LogThrottle } from './log.ts';
 
@@ -62,6 +69,14 @@ export class FrontLog implements Observer {
       { peer },
       'ignoring X-Forwarded-For and the like from an untrusted peer. If that is your proxy or load balancer, add it to trustedProxies: until then, all of its clients count as one',
     );
+  }
+
+  unnamedClient(peer: string, header: string, isSent: boolean): void {
+    this.note('warn', '', { peer, header }, unnamedClientAdvice(header, isSent));
+  }
+
+  unusableClaim(claim: string): void {
+    this.note('warn', claim, { claim }, UNUSABLE_CLAIM);
   }
 
   upstreamFailed(upstream: string, { code, message: cause }: NodeJS.ErrnoException): void {

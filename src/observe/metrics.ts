@@ -24,6 +24,7 @@ export interface LimitInUse {
 
 const FAULTS = [
   ['forwardedFor', 'ignored_forwarded_for_total', 'Requests with an untrusted X-Forwarded-For'],
+  ['claims', 'unusable_claims_total', 'Claims that name no one tenant or plan'],
   ['jwks', 'jwks_failures_total', 'Tokens left unverified for want of the JWKS'],
   ['internal', 'internal_errors_total', 'Errors that nothing expected'],
 ] as const;
@@ -34,6 +35,7 @@ export class Metrics implements Observer {
   private readonly limits: LimitMetrics;
   private readonly stores: StoreMetrics;
   private readonly upstreams: UpstreamMetrics;
+  private readonly unnamedClients = new Map<string, number>();
   private readonly rejections = new Map<FaultCode, number>();
   private readonly badTokens = new Map<string, number>();
   private readonly cuts = {
@@ -43,7 +45,7 @@ export class Metrics implements Observer {
     unread_response: 0,
     silent_upload: 0,
   };
-  private readonly faults = { forwardedFor: 0, jwks: 0, internal: 0 };
+  private readonly faults = { forwardedFor: 0, claims: 0, jwks: 0, internal: 0 };
   private readonly reloads = { succeeded: 0, failed: 0, lastSucceeded: true };
 
   constructor({ registry = new Registry(), nearLimitRatio = 0.8 }: Options = {}) {
@@ -58,6 +60,9 @@ export class Metrics implements Observer {
     );
     publish.counter('invalid_tokens_total', 'Tokens that failed a check', () =>
       [...badTokens].map(([reason, count]) => [{ reason }, count]),
+    );
+    publish.counter('unnamed_clients_total', 'Requests whose trusted proxy named no client', () =>
+      [...this.unnamedClients].map(([header, count]) => [{ header }, count]),
     );
     publish.counter('connections_cut_total', "Callers' connections that were closed", () =>
       Object.entries(this.cuts).map(([cause, count]) => [{ cause }, count]),
@@ -116,6 +121,14 @@ export class Metrics implements Observer {
 
   ignoredForwardedFor(): void {
     this.faults.forwardedFor++;
+  }
+
+  unnamedClient(_: string, header: string): void {
+    this.unnamedClients.set(header, (this.unnamedClients.get(header) ?? 0) + 1);
+  }
+
+  unusableClaim(): void {
+    this.faults.claims++;
   }
 
   upstreamAnswered(origin: string, status: number, elapsedMs: number): void {

@@ -8,8 +8,16 @@ export interface BodyFields {
   knows(name: string): boolean;
   /** Whether it was sent more than once. */
   repeats?(name: string): boolean;
+  /** Set if it has several calls. The values above are then those of them all. */
+  readonly batch?: readonly BatchEntry[] | undefined;
   /** Set for a limit by tokens. */
   readonly prompt?: Prompt | undefined;
+}
+
+/** The entries of a batch that are alike in every field that a limit reads. */
+export interface BatchEntry {
+  readonly fields: BodyFields;
+  readonly times: number;
 }
 
 export interface Prompt {
@@ -89,6 +97,9 @@ function normalLength(text: string, most: number): number {
 /** Keeps the values of some fields as a body is scanned, within fixed bounds. */
 export class FieldCollector implements BodyFields {
   prompt: BodyFields['prompt'] = undefined;
+  batch: BodyFields['batch'] = undefined;
+  /** How many values of wanted fields it has been given. */
+  valueCount = 0;
   /** Set if a server may find other fields than we do, as in XML that passes for a form. */
   isDoubtful = false;
   private readonly found = new Map<string, Found>();
@@ -99,7 +110,7 @@ export class FieldCollector implements BodyFields {
   /** The last name, if it is spelt as it was asked for. */
   private lastSpelling: string | undefined = undefined;
 
-  constructor(private readonly names: readonly string[]) {
+  constructor(readonly names: readonly string[]) {
     for (const name of names) {
       this.found.set(keyOf(name), {
         values: new Set(),
@@ -121,6 +132,7 @@ export class FieldCollector implements BodyFields {
     const found = this.find(sentName);
     if (found === undefined) return;
     found.times++;
+    this.valueCount++;
     if (this.lastSpelling !== undefined) found.names.add(this.lastSpelling);
     if (value !== undefined && found.values.has(value)) return;
     if (value !== undefined && found.values.size < MAX_VALUES && found.room >= 0) {
@@ -140,7 +152,8 @@ export class FieldCollector implements BodyFields {
 
   values(name: string): (string | undefined)[] {
     const { values = [], names } = this.found.get(keyOf(name)) ?? {};
-    return names?.has(name) && !this.isDoubtful ? [...values] : [...values, undefined];
+    const isSure = names?.has(name) && !this.isDoubtful && this.batch === undefined;
+    return isSure ? [...values] : [...values, undefined];
   }
 
   repeats(name: string): boolean {

@@ -3,6 +3,7 @@ import type { Observer } from '../core/observer.ts';
 import { bytesOf } from '../core/text.ts';
 import type { Claims, Directory, Identity, Tokens } from './directory.ts';
 import { type KeyPlace, presentedAt } from './key-places.ts';
+import { holdsExactly, type Wanted } from './patterns.ts';
 import {
   AMBIGUOUS,
   BURIED,
@@ -24,6 +25,8 @@ export interface Callers {
   readonly directory: Directory | undefined;
   readonly tokens: Tokens | undefined;
   readonly apiKeyIn: readonly KeyPlace[];
+  /** The plans that its limits, matches and consumers name. Plain names are in lower case. */
+  readonly namedPlans: readonly Wanted[];
 }
 
 /** In hex. A header's text has one character for each byte. */
@@ -54,10 +57,10 @@ export function identify(
   const claims = token === undefined ? undefined : tokens?.verify(token, observer);
   return claims instanceof Promise
     ? claims.then(
-        (verified) => withClaims(callers, consumer, verified),
+        (verified) => withClaims(callers, consumer, verified, observer),
         (error) => consumer ?? Promise.reject(error),
       )
-    : withClaims(callers, consumer, claims);
+    : withClaims(callers, consumer, claims, observer);
 }
 
 /** Adds what a front vouches for. What the policy says of a consumer or a tenant outranks that. */
@@ -74,16 +77,24 @@ export function withVouched(
   return { consumer, tenant, plan, claims: vouched.claims, own };
 }
 
-/** A claim that is text or a number. `a.b` is a claim of that name, or else `b` within `a`. */
+/** A claim that is text or a number, or a list of only one such. */
 export function claimOf(claims: Claims | undefined, name: string | undefined): string | undefined {
-  if (claims === undefined || name === undefined) return undefined;
+  const entries = entriesOf(claims, name);
+  return entries.length === 1 ? textOf(entries[0]) : undefined;
+}
+
+/** `a.b` is a claim of that name, or else `b` within `a`. */
+function entriesOf(claims: Claims | undefined, name: string | undefined): unknown[] {
+  if (claims === undefined || name === undefined) return [];
   const value = Object.hasOwn(claims, name)
     ? claims[name]
     : name.split('.').reduce((outer: unknown, step) => (outer as Claims | null)?.[step], claims);
-  return (typeof value === 'string' && value !== '') || typeof value === 'number'
-    ? `${value}`
-    : undefined;
+  if (value === undefined || value === null || value === '') return [];
+  return Array.isArray(value) ? value : [value];
 }
+
+const textOf = (value: unknown): string | undefined =>
+  (typeof value === 'string' && value !== '') || typeof value === 'number' ? `${value}` : undefined;
 
 function holderOf(
   places: readonly (Presented | typeof AMBIGUOUS)[],
@@ -110,10 +121,24 @@ function tokenIn({ offered, buried }: Presented): string | undefined | typeof AM
   return second === undefined && isTokenShaped(token) ? token : AMBIGUOUS;
 }
 
-function withClaims(callers: Callers, holder: Identified, claims: Claims | undefined): Identified {
+function withClaims(
+  callers: Callers,
+  holder: Identified,
+  claims: Claims | undefined,
+  observer: Observer,
+): Identified {
   if (claims === undefined) return holder;
   if (holder?.tenant !== undefined) return { ...holder, claims };
-  const tenant = claimOf(claims, callers.tokens?.tenantClaim);
-  const plan = claimOf(claims, callers.tokens?.planClaim)?.toLowerCase();
+  const { tenantClaim, planClaim } = callers.tokens as Tokens;
+  const tenant = claimOf(claims, tenantClaim);
+  if (tenant === undefined && entriesOf(claims, tenantClaim).length > 0)
+    observer.unusableClaim?.(tenantClaim as string);
+  const plans = entriesOf(claims, planClaim).map((entry) => textOf(entry)?.toLowerCase());
+  if (plans.includes(undefined)) observer.unusableClaim?.(planClaim as string);
+  // A list, such as Entra's roles, also has entries that are not plans.
+  const plan =
+    plans.length > 1
+      ? plans.find((each) => each && holdsExactly(each, callers.namedPlans))
+      : plans[0];
   return withVouched(callers, holder, { tenant, plan, claims });
 }

@@ -4,12 +4,20 @@
 import type { Observer } from '../core/observer.ts';
 import { type Evaluation, evaluate } from './evaluation.ts';
 import { USUAL_KEY_PLACES } from './key-places.ts';
+import type { Wanted } from './patterns.ts';
 import type { SentRequest } from './request.ts';
+import { matchesOf } from './rule.ts';
 import type { PolicySettings } from './settings.ts';
 
 export interface Policy extends PolicySettings {
   /** Exempts, identifies, matches and prices. It answers at once, unless a token is new. */
   evaluate(sent: SentRequest, observer?: Observer): Evaluation | Promise<Evaluation>;
+}
+
+function namedPlansOf({ rules = [], exempt = [], directory }: Partial<PolicySettings>): Wanted[] {
+  const matched = [...rules.flatMap(matchesOf), ...exempt].flatMap(({ plan = [] }) => plan);
+  const listed = directory?.consumers().flatMap(({ plan }) => plan ?? []) ?? [];
+  return [...new Set([...rules.flatMap(({ plans }) => [...plans.keys()]), ...matched, ...listed])];
 }
 
 /** Fills in the defaults. */
@@ -28,7 +36,8 @@ export function createPolicy(given: Partial<PolicySettings>): Policy {
     headers: given.headers ?? ['x-ratelimit'],
     cors: given.cors,
     refusals: given.refusals ?? new Map(),
-    countsTokens: given.rules?.some(({ tokens }) => tokens) ?? false,
+    tokenRules: given.rules?.filter(({ tokens }) => tokens) ?? [],
+    namedPlans: namedPlansOf(given),
     decisionLog: given.decisionLog ?? 'none',
     quotaPath: given.quotaPath,
     maxBody: given.maxBody ?? 32 * 2 ** 20,

@@ -2,11 +2,12 @@ import type { SettledCharge } from '../admission/settlement.ts';
 import { MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT } from '../core/key.ts';
 import { hasSlots, UNLIMITED } from '../core/limit.ts';
 import type { FaultCode } from '../core/observer.ts';
+import { batchPriceOf } from './batch.ts';
 import type { BodyNeeds } from './body-fields.ts';
-import { matchAny, matchesStrictly, mayMatchByForm } from './match.ts';
+import { matchAny, mayMatchByForm } from './match.ts';
 import { METHOD_FIELD } from './overrides.ts';
 import type { PolicyRequest } from './request.ts';
-import { allowanceOf, costOf, type Rule } from './rule.ts';
+import { allowanceOf, costOf, isExcepted, type Rule } from './rule.ts';
 
 /** What a request costs under some rules. */
 export interface Price {
@@ -56,17 +57,19 @@ export function priceOf(
       continue;
     }
     if (hits.length === 0) continue;
-    const cost = costOf(rule, request);
+    const batch = batchPriceOf(rule, request, hits);
+    if (batch?.byKey.size === 0) continue;
+    const cost = batch?.total ?? costOf(rule, request);
     if (limit === UNLIMITED) {
       unlimited ??= [];
       unlimited.push({ limit: rule.limit, key: '', cost, settlement });
       continue;
     }
-    const keys = rule.keysOf(request, hits);
+    const keys = batch ? [...batch.byKey.keys()] : rule.keysOf(request, hits);
     const misfit = faultOfKeys(keys) ?? faultOfBody(rule, request);
     if (!limit.shadow) fault ??= misfit;
     for (const key of misfit ? cutShort(keys) : keys)
-      charges.push({ limit, key, cost, settlement });
+      charges.push({ limit, key, cost: batch?.byKey.get(key) ?? cost, settlement });
   }
   const bodyNeeds = waiting || readsMethod ? needsOf(waiting, readsMethod, request) : undefined;
   return { charges, unlimited, fault, bodyNeeds };
@@ -78,10 +81,6 @@ export function priceOf(
  */
 export function addressRules({ rules }: { readonly rules: readonly Rule[] }): Rule[] {
   return rules.filter(({ by, limit }) => !hasSlots(limit) && by.some(({ kind }) => kind === 'ip'));
-}
-
-export function isExcepted({ except }: Rule, request: PolicyRequest): boolean {
-  return except.length > 0 && except.some((match) => matchesStrictly(match, request));
 }
 
 function needsOf(

@@ -1,15 +1,9 @@
 import type { Observer } from '../core/observer.ts';
-import {
-  type Address,
-  clientAddress,
-  clientKeyOf,
-  isTrusted,
-  parseAddress,
-  type Trust,
-} from '../http/address.ts';
+import { type Address, clientKeyOf, isTrusted, type Trust } from '../http/address.ts';
 import { HeaderReader } from '../http/headers.ts';
 import type { HttpRequest } from '../http/request.ts';
 import { type BodyFields, NO_BODY, UNREAD_BODY } from './body-fields.ts';
+import { findClient } from './client-address.ts';
 import type { Identity } from './directory.ts';
 import { cookiesOf, type Field, queryFieldsOf } from './fields.ts';
 import { askedTargetsOf, forwardedHostsOf, methodsInForm, methodsOf } from './overrides.ts';
@@ -44,7 +38,7 @@ export class PolicyRequest extends HeaderReader {
 
   constructor(
     readonly sent: SentRequest,
-    private readonly trust: Trust,
+    readonly trust: Trust,
     private readonly observer: Observer,
     private readonly addressHeader?: string,
   ) {
@@ -71,7 +65,7 @@ export class PolicyRequest extends HeaderReader {
 
   /** The client's. */
   get address(): Address {
-    this.knownAddress ??= this.findAddress();
+    this.knownAddress ??= findClient(this, this.addressHeader, this.observer);
     return this.knownAddress;
   }
 
@@ -145,24 +139,6 @@ export class PolicyRequest extends HeaderReader {
     copy.body = body;
     if (readsMethod) copy.knownMethods = [...new Set([...this.methods, ...methodsInForm(body)])];
     return copy;
-  }
-
-  private findAddress(): Address {
-    const { peer, forwardedFor } = this.sent;
-    if (this.addressHeader === undefined) {
-      return forwardedFor && this.isFromProxy()
-        ? clientAddress(peer, forwardedFor, this.trust)
-        : peer;
-    }
-    // A proxy that adds its own after a caller's has the last word.
-    const named = this.headers(this.addressHeader).join().split(',').at(-1)?.trim();
-    if (!named) return peer;
-    if (!isTrusted(peer, 0, this.trust)) {
-      if (!forwardedFor) this.observer.ignoredForwardedFor?.(peer.text);
-      return peer;
-    }
-    // CloudFront puts a port after an IPv6 address with no brackets.
-    return parseAddress(named) ?? parseAddress(named.replace(/:\d+$/, '')) ?? peer;
   }
 }
 

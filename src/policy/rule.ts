@@ -94,6 +94,10 @@ export function matchesOf({
   return [...match, ...except, ...costs.flatMap((each) => each.match)];
 }
 
+export function isExcepted({ except }: Rule, request: PolicyRequest): boolean {
+  return except.length > 0 && except.some((match) => matchesStrictly(match, request));
+}
+
 export function costOf(rule: Rule, request: PolicyRequest): number {
   const { limit, statedCost, tokens } = rule;
   // Whatever a request costs, it is one request in flight.

@@ -46,8 +46,8 @@ export interface PolicySettings extends Callers {
   readonly cors: Cors | undefined;
   /** The team's own answer, by the name of the limit that refuses. */
   readonly refusals: ReadonlyMap<string, Refusal>;
-  /** Whether any rule does, so that its callers may be the SDKs of language models. */
-  readonly countsTokens: boolean;
+  /** Those that count a language model's tokens. */
+  readonly tokenRules: readonly Rule[];
   readonly decisionLog: (typeof DECISION_LOGS)[number];
   /** The requests that ask for their own balances. */
   readonly quotaPath: Match | undefined;

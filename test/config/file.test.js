@@ -126,7 +126,7 @@ limits:
     [`${BASE}listen: [::1]:80`, /:3: .*put quotes/],
     [`${BASE}---\n${BASE}`, /one YAML document/],
     [`${BASE}limits: {}`, /:3: limits: is given twice/],
-    [`${BASE}listen: *nowhere`, /:3: \*nowhere names no anchor/],
+    [`${BASE}listen: *nowhere`, /:3: an alias names no anchor/],
     [`${BASE}exempt: &a [*a]`, /inside its own anchor/],
     [`${BASE}exempt: ${'['.repeat(40)}${']'.repeat(40)}`, /nested more than 32/],
     [`${BASE}exempt: ${'['.repeat(100_000)}`, /nested more than 32/],
@@ -177,7 +177,7 @@ limits:
     [limit('match: { path: "/a, /b" }'), /as a list/],
     [limit('match: { method: [] }'), /is empty/],
     [limit('burst: 1.000'), /whole number .* but is "1.000"/],
-    [limit('burst: 10,000'), /:3: .*put quotes round the one before 000/],
+    [limit('burst: 10,000'), /:3: .*a comma ends a value: put quotes/],
     [limit('match: { path: "/files/:name.png" }'), /whole segment/],
     [limit('cost: 0.5'), /whole number/],
   ])('case %# is explained', async (contents, message) => {

@@ -213,8 +213,8 @@ test('a call with a form is decided by its head, under a limit that _method coul
 
 describe.each(['nginx', 'ingress-nginx'])('behind %s', (proxy) => {
   test.each([
-    ['lets traffic through', undefined, 200],
-    ['can refuse it instead', (text) => text.replace(/error_page 502 504.*/, ''), 500],
+    ['refuses traffic', undefined, 500],
+    ['can let it through', (text) => text.replace('# error_page', 'error_page'), 200],
   ])('while Weirgate is down, the recipe %s', async (_, edit, status) => {
     const { url, limiter } = await startRecipe(proxy, undefined, edit);
     await limiter.stop();

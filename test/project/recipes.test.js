@@ -7,7 +7,7 @@ import { examples } from '../support/docs.js';
 import { policyFile } from '../support/files.js';
 import { call, startUpstream } from '../support/http.js';
 
-const [LOGIN, PLANS, CRAWLERS, GITHUB, STRIPE] = examples('yaml').filter(({ name }) =>
+const [LOGIN, PLANS, CRAWLERS, GITHUB, STRIPE, GRAPHQL, MCP] = examples('yaml').filter(({ name }) =>
   name.includes('recipes'),
 );
 const KNOWN = { headers: { authorization: 'Bearer example' } };
@@ -94,4 +94,27 @@ test("Stripe's limits hold", async (context) => {
     [20, 'endpoint-rate'],
     [5, 'global-rate'],
   ]);
+});
+
+const post = (path, json) => [path, { method: 'POST', body: JSON.stringify(json) }];
+
+test('GraphQL charges each operation of a batch, and refuses in its own format', async (context) => {
+  const { untilRefused } = await serve(GRAPHQL, context);
+  const signIn = { operationName: 'Harmless', query: 'mutation { signIn(name: "ann") }' };
+  const signIns = await untilRefused(() => post('/graphql', [signIn, signIn]));
+  expect(signIns.passed).toBe(2);
+  expect(signIns.json().errors[0].extensions.code).toBe('RATE_LIMITED');
+  const mixed = [...Array(5).fill({ query: '{ me }' }), { query: 'mutation { like }' }];
+  expect((await untilRefused(() => post('/graphql', mixed))).passed).toBe((300 - 20) / 10);
+});
+
+test('an MCP server charges each tool call, and refuses in JSON-RPC', async (context) => {
+  const { untilRefused } = await serve(MCP, context);
+  const tool = (name) => ({ jsonrpc: '2.0', id: 1, method: 'tools/call', params: { name } });
+  const prompt = { jsonrpc: '2.0', id: 2, method: 'prompts/get', params: { name: 'deploy' } };
+  const deploys = await untilRefused(() => post('/mcp', [tool('deploy'), prompt]));
+  expect(deploys).toMatchObject({ passed: 2, status: 429 });
+  expect(deploys.json()).toMatchObject({ jsonrpc: '2.0', id: null, error: { code: -32000 } });
+  const searches = Array(10).fill(tool('search'));
+  expect((await untilRefused(() => post('/mcp', [prompt, ...searches]))).passed).toBe(5);
 });

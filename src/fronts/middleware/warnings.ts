@@ -1,4 +1,4 @@
-import type { Observer } from '../../core/observer.ts';
+import { type Observer, UNUSABLE_CLAIM, unnamedClientAdvice } from '../../core/observer.ts';
 
 /** Tells the console of each kind of mistake once. */
 export function warnings(): Observer {
@@ -11,6 +11,8 @@ export function warnings(): Observer {
     unreadableCost: ({ name }) =>
       warn('cost', `the settled cost for "${name}" is no number, so the estimate stands`),
     keysUnavailable: ({ message }) => warn('keys', `tokens cannot be verified: ${message}`),
+    unusableClaim: (claim) => warn('claim', `${UNUSABLE_CLAIM}: ${claim}`),
+    unnamedClient: (_, header, isSent) => warn(header, unnamedClientAdvice(header, isSent)),
     ignoredForwardedFor: (peer) =>
       warn(
         'proxy',

@@ -1,6 +1,7 @@
 import { type BodyNeeds, FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
 import { JsonError, JsonScanner } from '../json-scanner.ts';
 import { PromptEstimate } from '../llm/prompt-estimate.ts';
+import { BatchEntries } from './batch-entries.ts';
 import { FormScanner } from './form.ts';
 import { MultipartScanner } from './multipart.ts';
 import { OTHER_CHARSET, UnreadableBody } from './unreadable.ts';
@@ -24,6 +25,7 @@ interface Scanner {
  */
 export class BodyScanner {
   readonly fields: FieldCollector;
+  private readonly entries = new BatchEntries();
   private readonly decoder = new TextDecoder();
   private readonly scanners: Scanner[] = [];
   private readonly multipart: MultipartScanner | undefined;
@@ -75,6 +77,11 @@ export class BodyScanner {
   async end(): Promise<void> {
     this.tell((scanner) => scanner.end());
     await this.multipart?.end();
+    const { fields, entries } = this;
+    const batch = entries.list(fields.names, fields);
+    // Read as a form, the same bytes may be one more call.
+    if (fields.valueCount > entries.valueCount) batch?.push({ fields, times: 1 });
+    fields.batch = batch;
   }
 
   private tell(step: (scanner: Scanner) => void): void {
@@ -95,7 +102,7 @@ export class BodyScanner {
   }
 
   private readAsJson(): void {
-    const { fields, depth, longestKey, prompt } = this;
+    const { fields, entries, depth, longestKey, prompt } = this;
     this.isJson = true;
     // The entries of a long list all have one name, which is then joined only once.
     const names: string[] = [];
@@ -107,7 +114,13 @@ export class BodyScanner {
           names[path.length] = name;
           return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
         },
-        value: (path, text) => fields.add(names[path.length] as string, text),
+        value(path, text) {
+          fields.add(names[path.length] as string, text);
+          entries.add(names[path.length] as string, text);
+        },
+        span(path, _depth, _start, _end, isObject) {
+          if (isObject && path.length === 0) entries.endEntry();
+        },
         text: prompt?.addText.bind(prompt),
         word: prompt?.addNumber.bind(prompt),
       }),

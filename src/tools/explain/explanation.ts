@@ -6,8 +6,9 @@ import {
   hasSlots,
   UNLIMITED,
 } from '../../core/limit.ts';
-import type { FaultCode } from '../../core/observer.ts';
+import { type FaultCode, UNUSABLE_CLAIM } from '../../core/observer.ts';
 import { faultAnswer } from '../../http/answers.ts';
+import { batchPriceOf } from '../../policy/batch.ts';
 import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
 import { type Evaluation, evaluateWithBody, publicEntryOf } from '../../policy/evaluation.ts';
 import type { Identified } from '../../policy/identity.ts';
@@ -28,7 +29,7 @@ import type { PolicyRequest, SentRequest } from '../../policy/request.ts';
 import { allowanceOf, costOf, type Rule } from '../../policy/rule.ts';
 import { counted } from '../replay/report/words.ts';
 
-const REASONS: Partial<Record<FaultCode, string>> = {
+const REASONS: Record<FaultCode, string> = {
   NO_ROUTE: 'No route matches',
   BAD_PATH: 'Its route changes the path, which has a .. segment',
   BAD_REQUEST: 'Its route adds headers, which a TRACE would show',
@@ -36,9 +37,17 @@ const REASONS: Partial<Record<FaultCode, string>> = {
   BODY_TOO_LARGE: 'A limit needs its body, which passes maxBody',
   PATH_TOO_LONG: 'Its path is too long',
   KEY_TOO_LONG: `A key of it passes ${MAX_KEY_LENGTH} characters`,
-  TOO_MANY_VALUES: `It has over ${MAX_KEYS_PER_LIMIT} keys for one limit`,
+  TOO_MANY_VALUES: `It has over ${MAX_KEYS_PER_LIMIT} keys for one limit, or its head has too many parts`,
   AMBIGUOUS_CREDENTIALS: 'Its credentials can be read in several ways',
   UNKNOWN_CALLER: 'Unknown callers are refused',
+  CANNOT_METER: 'A limit counts its tokens, and its answer would not give them',
+  BANNED: 'Its caller is banned',
+  NOT_FORWARDED: 'Its proxy left out the original method and URI',
+  HEADERS_TOO_LARGE: 'Its head is too large',
+  REQUEST_TIMEOUT: 'It took too long to arrive',
+  CUSTOMERS_UNAVAILABLE: 'Its key cannot be checked yet',
+  TOO_MANY_WAITING: 'Too many requests are waiting',
+  TOO_MANY_CONNECTIONS: 'Too many connections are in use',
   KEYS_UNAVAILABLE: 'Its token cannot be verified',
 };
 
@@ -51,6 +60,7 @@ export async function explainRequest(
   const tokenNotes: string[] = [];
   const byHead = await policy.evaluate(sent, {
     badToken: (fault) => tokenNotes.push(`Token: not valid (${fault})`),
+    unusableClaim: (claim) => tokenNotes.push(`Token: ${UNUSABLE_CLAIM}: ${claim}`),
     keysUnavailable: ({ message }) => tokenNotes.push(`Token: cannot be verified: ${message}`),
   });
   const evaluation =
@@ -138,12 +148,17 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
     (key) => `its ${key} is ${wanted(match, key)}`,
   );
   const hits = matchAny(rule.match, request);
+  const batch = batchPriceOf(rule, request, hits);
+  if (batch?.byKey.size === 0) return [`${limit.name}: matches no entry of the batch`];
+  const cost = batch
+    ? `${batch.total}, for all the batch's entries that match`
+    : costOf(rule, request);
   const status = policy.refusals.get(limit.name)?.status;
   const details = [
     `numbers: ${describeLimit(allowance)}, ${limit.algorithm.name}${allowance === limit ? '' : `, for ${source}`}`,
     ...charges.filter((charge) => charge.limit === allowance).map(({ key }) => `key: ${key}`),
     ...rule.by.map((part) => explainPart(part, rule, request, hits)),
-    hasSlots(limit) ? 'cost: one slot' : `cost: ${costOf(rule, request)}`,
+    hasSlots(limit) ? 'cost: one slot' : `cost: ${cost}`,
     describeExcess(allowance),
     rule.tokens
       ? `that is a reservation, which is settled to the ${rule.tokens.kind} tokens of the response`

@@ -138,3 +138,34 @@ test('replay reads the decision log with no flags, and refuses what the gateway 
   expect(statuses.filter((status) => status === 429)).toHaveLength(3);
   expect(JSON.parse(stdout)).toMatchObject({ requests: 10, refused: 3 });
 });
+
+test("a limit of zero gives the team's refusal, and tells of no wait", async () => {
+  const closed = (path, refusal) => ({
+    rate: '0/month',
+    algorithm: 'fixed-window',
+    match: { path },
+    refusal,
+  });
+  const { url } = await setUp({
+    refusal: { headers: { 'X-Wait': '{retryAfter}' }, body: 'Wait {retryAfter} s' },
+    limits: { paid: closed('/paid', { status: 402, body: 'Buy {limit}' }), shut: closed('/shut') },
+  });
+  const [paid, shut] = [await call(url, '/paid'), await call(url, '/shut')];
+  expect(paid).toMatchObject({ status: 402, text: 'Buy paid' });
+  expect([shut.status, shut.json().error.code]).toEqual([403, 'COST_EXCEEDS_LIMIT']);
+  for (const { headers } of [paid, shut])
+    expect(Object.keys(headers).filter((name) => /retry|wait/.test(name))).toEqual([]);
+});
+
+test("only a call that a limit by tokens matches is refused in an SDK's format", async () => {
+  const { url } = await setUp({
+    limits: {
+      requests: { rate: '1/h' },
+      tokens: { rate: '100000/h', tokens: 'total', match: { path: '/v1/*' } },
+    },
+  });
+  const post = async (path) => (await call(url, path, { method: 'POST', body: '{}' })).json();
+  await call(url);
+  expect((await post('/inbox/messages')).error.code).toBe('RATE_LIMIT_EXCEEDED');
+  expect((await post('/v1/messages')).error.type).toBe('rate_limit_error');
+});

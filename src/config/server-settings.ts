@@ -1,0 +1,52 @@
+// Checks the settings of a server against each other.
+
+import type { Route, Upstream } from '../policy/settings.ts';
+import type { Endpoint } from '../transport/listen.ts';
+import type { ProxyName } from './config.ts';
+import type { ReportProblem } from './problems.ts';
+import { pointsAt } from './upstream-schema.ts';
+
+export const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
+
+/** What runs a policy. */
+export type Runner = 'server' | 'middleware';
+
+interface Written {
+  readonly listen?: Endpoint | undefined;
+  readonly upstream?: Upstream | undefined;
+  readonly routes?: readonly Route[][] | undefined;
+  readonly forwardAuth?: ProxyName | undefined;
+  readonly workers?: number | undefined;
+  readonly store?: unknown;
+  readonly quotaPath?: unknown;
+  readonly cors?: unknown;
+}
+
+/** `faulty` has the settings that could not be read, which are left out. */
+export function checkServerSettings(
+  written: Written,
+  runner: Runner,
+  report: ReportProblem,
+  faulty: ReadonlySet<unknown> = new Set(),
+): void {
+  const { listen = DEFAULT_LISTEN, upstream, routes, store, workers = 1 } = written;
+  if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
+    report(['workers'], 'would multiply every limit, as each would count alone: add a Redis store');
+  }
+  if (['upstream', 'routes', 'listen', 'forwardAuth'].some((key) => faulty.has(key))) return;
+  if (written.forwardAuth) {
+    if (written.quotaPath)
+      report(['quotaPath'], 'cannot go with forwardAuth, whose 200 lets a request through');
+    if (written.cors)
+      report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
+    if (upstream || routes)
+      report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
+  } else if (!upstream && !routes && runner === 'server') {
+    report(['upstream'], 'is required, such as http://127.0.0.1:3000');
+  }
+  const loop = "is the gateway's own address: change it, or change listen";
+  if (upstream && pointsAt(upstream, listen)) report(['upstream'], loop);
+  routes?.forEach(([route], i) => {
+    if (route && pointsAt(route.upstream, listen)) report(['routes', i, 'upstream'], loop);
+  });
+}
