@@ -17,12 +17,12 @@ function importFrom(source: Source, description: string, file: string): Command 
 }
 
 export const importCommand = new Command('import')
-  .description("print a policy that limits as another gateway's configuration does")
+  .description("print a policy with the limits and routes of another gateway's configuration")
   .addCommand(
     importFrom(
       'nginx',
-      'import limit_req and limit_conn',
-      'nginx.conf, or a file that it includes',
+      'import limits, routes and access rules, as in: nginx -T | weirgate import nginx -',
+      'the output of nginx -T, or a file of the configuration; - is standard input',
     ),
   )
   .addCommand(

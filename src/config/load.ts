@@ -85,9 +85,9 @@ function describeFlagProblem({ path, message }: PathProblem): string {
   return `--${key.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}: ${message}`;
 }
 
-export async function readText(file: string): Promise<string> {
+export async function readText(file: string, fd?: number): Promise<string> {
   try {
-    const bytes = await buffer(createReadStream(file, { end: MAX_POLICY_BYTES }));
+    const bytes = await buffer(createReadStream(file, { fd, end: MAX_POLICY_BYTES }));
     if (bytes.length > MAX_POLICY_BYTES) throw new Error(`it is larger than ${MAX_POLICY_MIB} MiB`);
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch (error) {

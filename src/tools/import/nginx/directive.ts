@@ -6,6 +6,8 @@ export interface Directive {
   readonly args: readonly string[];
   /** Its file and line. */
   readonly place: string;
+  /** The unquoted arguments that begin a line, where a ; may be missing. */
+  readonly lineStarts?: readonly string[] | undefined;
   readonly block?: readonly Directive[] | undefined;
 }
 

@@ -1,41 +1,60 @@
+// Reads an nginx configuration into a draft. limits.ts finds what is limited, destinations.ts where
+// requests go, guards.ts what is kept out, and audit.ts reports the rest.
+
 import type { Draft } from '../draft.ts';
 import { Findings } from '../findings.ts';
-import { fewestRoutes, routingOf } from '../routes.ts';
-import { chain, mapOutcomes } from '../selection/choices.ts';
-import { all } from './directive.ts';
+import { routingOf } from '../routes.ts';
+import { mapOutcomes } from '../selection/choices.ts';
+import { addressRules } from './addresses.ts';
+import { auditDirectives, auditLocations } from './audit.ts';
+import { destinationsOf } from './destinations.ts';
+import { all, within } from './directive.ts';
+import { guardLimits } from './guards.ts';
 import { readWithIncludes } from './includes.ts';
-import { reportDirectives, reportLocations } from './left-out.ts';
 import { limitsOf } from './limits.ts';
+import { passOf } from './locations.ts';
 import { definitionsBeside } from './neighbours.ts';
 import { addressSettings } from './real-ip.ts';
-import { limitsText, serverChoices, serversOf } from './servers.ts';
-import { targetOf } from './targets.ts';
+import { hasLimits, siteOf } from './servers.ts';
+import { refuseUnrendered } from './unrendered.ts';
+import { isTarget, unroutedLimits } from './unrouted.ts';
+import { Variables } from './variables.ts';
 
 export async function draftFromNginx(file: string): Promise<Draft> {
   const findings = new Findings();
-  const top = await readWithIncludes(file, findings);
+  const top = await readWithIncludes(file);
+  refuseUnrendered(top);
   // A file from conf.d or sites-available is the inside of an http block.
   const own = all(top, 'http')[0]?.block;
-  reportDirectives(top, own ?? top, findings);
+  auditDirectives(top, own ?? top, findings);
   const http = own ?? [...(await definitionsBeside(file, top, findings)), ...top];
 
-  const choices = serverChoices(serversOf(http, `${file}:1`), findings);
-  const servers = [...new Set(choices.map(({ outcome }) => outcome))];
-  for (const server of servers) reportLocations(server, findings);
-  const limits = limitsOf(http, choices, findings);
-  if (limits.length === 0)
+  const site = siteOf(http, `${file}:1`, findings);
+  const servers = [...new Set(site.servers.map(({ outcome }) => outcome))];
+  for (const server of servers) auditLocations(server, findings);
+  const variables = Variables.of(http, site, findings);
+  const limits = limitsOf(http, site.servers, variables, findings);
+  if (limits.length === 0) {
     findings.lose(file, 'no limit_req or limit_conn here limits any request');
+  }
 
-  const limited = servers
-    .flatMap(({ handlings }) => handlings.flatMap(({ outcome }) => outcome.stages))
-    .filter((location) => limitsText({ stages: [location] }));
-  const targets = chain(choices, ({ handlings }) =>
-    fewestRoutes(mapOutcomes(handlings, (handling) => targetOf(handling, http, findings))),
+  // A file of limits alone says nothing of where requests go, and its limits are for them all.
+  const saysWhereTo = [...within(http)].some(({ name }) =>
+    /^(location|return|rewrite|root|try_files)$/.test(name),
   );
+  const destinations = saysWhereTo ? destinationsOf(site, http, variables, findings) : [];
+  const targets = mapOutcomes(destinations, (each) => (isTarget(each) ? each : undefined));
+  const closures = [
+    ...guardLimits(site, variables, findings),
+    ...unroutedLimits(destinations, findings),
+  ];
+  const usingAddresses = servers
+    .flatMap(({ flows }) => flows.flatMap(({ outcome }) => outcome.stages))
+    .filter((each) => hasLimits(each) || passOf(each) || addressRules(each.context).length > 0);
   const settings = {
     ...routingOf(targets, file, findings),
-    ...addressSettings(limited, findings),
+    ...addressSettings(usingAddresses, findings),
     ipv6Prefix: 128,
   };
-  return { settings, limits, findings: findings.list() };
+  return { settings, limits: [...limits, ...closures], findings: findings.list() };
 }

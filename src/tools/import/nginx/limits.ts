@@ -4,11 +4,12 @@ import { always, type Choices, chain, mapOutcomes, simplified } from '../selecti
 import { INEXACT, type Scope, scopeOf } from '../selection/scope.ts';
 import { oneOrAll } from '../selection/written-match.ts';
 import { type Block, inherited, refuse, setting } from './directive.ts';
-import type { Handling } from './handling.ts';
+import type { Flow } from './flow.ts';
 import { type Key, Keys } from './keys.ts';
 import type { Location } from './locations.ts';
 import { refusalAt } from './refusals.ts';
 import type { Server } from './servers.ts';
+import type { Variables } from './variables.ts';
 import { FAMILIES, type Family, type Use, useOf, type Zone, zonesOf } from './zones.ts';
 
 /** One way in which a zone is applied, and the locations that apply it so. */
@@ -18,13 +19,18 @@ interface Variant extends Use {
   readonly isDryRun: boolean;
   readonly refusal: Refusal;
   /** Each with the requests of it that get this far. */
-  readonly handlings: Map<Handling, Choices<boolean>>;
+  readonly flows: Map<Flow, Choices<boolean>>;
 }
 
 /** A limit for each zone and kind of key, as those are what have counters in nginx. */
-export function limitsOf(http: Block, servers: Choices<Server>, findings: Findings): DraftLimit[] {
+export function limitsOf(
+  http: Block,
+  servers: Choices<Server>,
+  variables: Variables,
+  findings: Findings,
+): DraftLimit[] {
   const writer = new LimitWriter(servers, findings);
-  const keys = new Keys(http, servers, findings);
+  const keys = new Keys(variables, findings);
   return FAMILIES.flatMap((family) => {
     const zones = zonesOf(http, family);
     const keysOf = (name: string): Choices<Key | undefined> => {
@@ -36,14 +42,14 @@ export function limitsOf(http: Block, servers: Choices<Server>, findings: Findin
       if (!first || zones.some((zone) => zone.name === name)) continue;
       findings.lose(
         first.place,
-        `no ${family}_zone defines ${name}: import the nginx.conf that includes this file`,
+        `no ${family}_zone defines ${name}: import the output of nginx -T`,
       );
     }
     return zones.flatMap((zone) => {
       const used = variants.get(zone.name);
       if (used) return writer.zone(zone, used, keysOf(zone.name));
 
-      findings.note(zone.place, `no request meets the zone ${zone.name}, so it has no limit`);
+      findings.note(zone.place, `the zone ${zone.name} applies to no request, so it has no limit`);
       return [];
     });
   });
@@ -56,22 +62,22 @@ function variantsByZone(
   findings: Findings,
 ): Map<string, Variant[]> {
   const variants = new Map<string, Variant>();
-  for (const { root, handlings } of new Set(servers.map(({ outcome }) => outcome))) {
-    for (const handling of new Set(handlings.map(({ outcome }) => outcome))) {
+  for (const { root, flows } of new Set(servers.map(({ outcome }) => outcome))) {
+    for (const flow of new Set(flows.map(({ outcome }) => outcome))) {
       // A request is limited once, by the first location on its way that has a key for it.
       let isUnlimited = always(true);
       const seen = new Set<string>();
-      for (const stage of handling.stages) {
+      for (const stage of flow.stages) {
         if (!isUnlimited.some(({ outcome }) => outcome)) break;
         const reaching = isUnlimited;
         for (const applied of appliedAt(stage, root, family, findings)) {
           if (seen.has(applied.zone)) continue;
           seen.add(applied.zone);
           const id = JSON.stringify({ ...applied, place: undefined, label: undefined });
-          const variant = variants.get(id) ?? { ...applied, handlings: new Map() };
+          const variant = variants.get(id) ?? { ...applied, flows: new Map() };
           variants.set(id, variant);
-          variant.handlings.set(handling, reaching);
-          if (stage === handling.stages.at(-1)) continue;
+          variant.flows.set(flow, reaching);
+          if (stage === flow.stages.at(-1)) continue;
           isUnlimited = simplified(
             chain(isUnlimited, (still) =>
               mapOutcomes(keysOf(applied.zone), (key) => still && !key),
@@ -92,7 +98,7 @@ function appliedAt(
   server: Location,
   family: Family,
   findings: Findings,
-): Omit<Variant, 'handlings'>[] {
+): Omit<Variant, 'flows'>[] {
   const isDryRun = setting(stage.context, `${family}_dry_run`)?.toLowerCase() === 'on';
   const zones = new Set<string>();
   return inherited(stage.context, family).map((directive) => {
@@ -167,10 +173,9 @@ class LimitWriter {
     variants: readonly Variant[],
     hasKey: Choices<boolean>,
   ): Scope | undefined {
-    const applies = (handling: Handling): Choices<boolean> =>
-      variants.find(({ handlings }) => handlings.has(handling))?.handlings.get(handling) ??
-      always(false);
-    const places = chain(this.servers, ({ handlings }) => simplified(chain(handlings, applies)));
+    const applies = (flow: Flow): Choices<boolean> =>
+      variants.find(({ flows }) => flows.has(flow))?.flows.get(flow) ?? always(false);
+    const places = chain(this.servers, ({ flows }) => simplified(chain(flows, applies)));
     const choices = chain(simplified(places), (isHere) => (isHere ? hasKey : always(false)));
     return scopeOf(choices, zone.family === 'limit_req');
   }

@@ -1,7 +1,7 @@
 import { always, type Choice, type Choices } from '../selection/choices.ts';
 import { ALWAYS, both, type Condition, covers, mayOverlap, where } from '../selection/condition.ts';
 import { accepts, is, type Pattern, prefix, subtree } from '../selection/pattern.ts';
-import { regexOf } from '../selection/regex.ts';
+import { regexOf, widerRegex } from '../selection/regex.ts';
 import { all, type Block, type Context, type Directive, refuse } from './directive.ts';
 
 type Modifier = '' | '=' | '^~' | '~' | '~*' | '@';
@@ -11,8 +11,10 @@ export interface Location {
   readonly place: string;
   readonly modifier: Modifier;
   readonly path: string;
-  /** Undefined for a named location, and for a regular expression that RE2 cannot take. */
+  /** Undefined for a named location. */
   readonly pattern: Pattern | undefined;
+  /** Whether RE2 cannot take its regular expression, so that the pattern is a wider one. */
+  readonly isApproximate?: boolean;
   readonly block: Block;
   readonly context: Context;
   readonly nested: readonly Location[];
@@ -34,8 +36,19 @@ function locationOf(directive: Directive, around: Context): Location {
   }
   const context = [block, ...around];
   const nested = all(block, 'location').map((each) => locationOf(each, context));
-  const pattern = patternOf(modifier, path);
-  return { place, modifier: modifier as Modifier, path, pattern, block, context, nested };
+  const exact = patternOf(modifier, path);
+  const isApproximate = !exact && modifier !== '@';
+  const pattern = isApproximate ? widerRegex(path, modifier === '~*') : exact;
+  return {
+    place,
+    modifier: modifier as Modifier,
+    path,
+    pattern,
+    isApproximate,
+    block,
+    context,
+    nested,
+  };
 }
 
 function patternOf(modifier: string, path: string): Pattern | undefined {
@@ -54,8 +67,10 @@ export const withNested = (location: Location): Location[] => [
   ...location.nested.flatMap(withNested),
 ];
 
-export const passOf = ({ block }: Location): Directive | undefined =>
-  block.find(({ name }) => /^(proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass$/.test(name));
+export const isPass = ({ name }: Directive): boolean =>
+  /^(proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass$/.test(name);
+
+export const passOf = ({ block }: Location): Directive | undefined => block.find(isPass);
 
 interface Found extends Choice<Location> {
   /** Whether the regular expressions of the blocks around it can no longer take the request. */

@@ -1,5 +1,5 @@
 import { join, resolve } from 'node:path';
-import { Findings } from '../findings.ts';
+import type { Findings } from '../findings.ts';
 import { all, type Block, type Directive, within } from './directive.ts';
 import { matching, readWithIncludes, rootsOf } from './includes.ts';
 import { FAMILIES, useOf, zonesOf } from './zones.ts';
@@ -25,9 +25,7 @@ export async function definitionsBeside(
   const definitions: Directive[] = [];
   for (const other of matching(join(root, 'conf.d/*.conf'))) {
     if (resolve(other) === resolve(file)) continue;
-    const shared = (await readWithIncludes(other, new Findings())).filter(({ name }) =>
-      SHARED.test(name),
-    );
+    const shared = (await readWithIncludes(other)).filter(({ name }) => SHARED.test(name));
     const [first] = shared;
     if (first) findings.note(first.place, 'the zones and settings of this file are read too');
     for (const directive of shared) definitions.push(directive);

@@ -1,7 +1,7 @@
 import type { Refusal } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import { all, inherited, refuse } from './directive.ts';
-import { namedLocation } from './handling.ts';
+import { namedLocation } from './flow.ts';
 import type { Location } from './locations.ts';
 import type { Family } from './zones.ts';
 

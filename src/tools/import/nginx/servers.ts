@@ -1,22 +1,44 @@
 import type { Findings } from '../findings.ts';
 import { always, type Choice, type Choices, simplified } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
-import { NO_RE2, regexOf } from '../selection/regex.ts';
-import { all, type Block, type Directive, inherited } from './directive.ts';
-import { type Handling, handlingsIn } from './handling.ts';
+import { NO_RE2, regexOf, widerRegex } from '../selection/regex.ts';
+import { all, type Block, type Directive, inherited, within } from './directive.ts';
+import { type Flow, flowsIn } from './flow.ts';
 import { hostChoices, spelledOut } from './host-names.ts';
-import { describeLocation, type Location, passOf, serverLocation } from './locations.ts';
+import { type Listener, listenersOf } from './listeners.ts';
+import { isPass, type Location, serverLocation } from './locations.ts';
 
 export interface Server {
   readonly root: Location;
   readonly names: readonly string[];
-  readonly ports: readonly string[];
-  readonly defaultPorts: readonly string[];
-  readonly handlings: Choices<Handling>;
+  readonly listeners: readonly Listener[];
+  readonly flows: Choices<Flow>;
+}
+
+/** The servers of the one socket that the gateway stands in for, chosen by host. */
+export interface Site {
+  readonly listener: Listener;
+  readonly servers: Choices<Server>;
+}
+
+/** A gateway has one port. Servers on other sockets may be private, so they are left out. */
+export function siteOf(http: Block, place: string, findings: Findings): Site {
+  const servers = serversOf(http, place);
+  const listener = mainListener(servers);
+  const kept = serversOn(listener, servers);
+  for (const server of servers.filter((each) => !kept.includes(each))) {
+    const message = `this server is left out, as it listens on ${server.listeners[0]?.socket} and the policy stands in for ${listener.socket}`;
+    if (onlyRedirects(server)) findings.note(server.root.place, message);
+    else findings.lose(server.root.place, `${message}: give it a policy of its own`);
+  }
+  const isDefault = ({ listeners }: Server): boolean =>
+    listeners.some((each) => each.socket === listener.socket && each.isDefault);
+  const fallback = kept.find(isDefault) ?? (kept[0] as Server);
+  return { listener, servers: simplified([...byName(kept, findings), ...always(fallback)]) };
 }
 
 /** A fragment may be the inside of a server, or have limits and no server at all. */
-export function serversOf(http: Block, place: string): Server[] {
+function serversOf(http: Block, place: string): Server[] {
   const servers = all(http, 'server').filter(({ block }) => block);
   const isInside = servers.length === 0 || all(http, 'location').length > 0;
   if (isInside) servers.push({ name: 'server', args: [], place, block: http });
@@ -25,92 +47,74 @@ export function serversOf(http: Block, place: string): Server[] {
 
 function serverOf(directive: Directive, http: Block): Server {
   const root = serverLocation(directive, http);
-  const listens = all(root.block, 'listen').map(({ args }) => args);
-  const portOf = ([address = '']: readonly string[]): string =>
-    address.startsWith('unix:') ? address : (/(?:^|:)(\d+)$/.exec(address)?.[1] ?? '80');
   return {
     root,
     names: all(root.block, 'server_name').flatMap(({ args }) => args),
-    ports: listens.length > 0 ? listens.map(portOf) : ['80'],
-    defaultPorts: listens
-      .filter((args) => args.some((arg) => /^default(_server)?$/.test(arg)))
-      .map(portOf),
-    handlings: handlingsIn(root),
+    listeners: listenersOf(root.block),
+    flows: flowsIn(root),
   };
 }
 
-/** The limits that a location meets, as text that is equal where they are. */
-export function limitsText({ stages }: Pick<Handling, 'stages'>): string {
-  return stages
-    .flatMap(({ context }) => [
-      ...inherited(context, 'limit_req'),
-      ...inherited(context, 'limit_conn'),
-    ])
-    .map(({ args }) => args.join(' '))
-    .join(';');
-}
+const serversOn = ({ socket }: Listener, servers: readonly Server[]): Server[] =>
+  servers.filter(({ listeners }) => listeners.some((each) => each.socket === socket));
 
-const limitedPlaces = ({ handlings }: Server): string[] =>
-  handlings.flatMap(({ outcome }) => {
-    const limits = limitsText(outcome);
-    return limits ? [`${describeLocation(outcome.location)} ${limits}`] : [];
-  });
-
-/** As a server does that only sends HTTP on to HTTPS, and answers ACME's challenges. */
-function onlyRedirects({ handlings }: Server): boolean {
-  const rest = handlings.find(({ when }) => when.length === 0)?.outcome;
-  return rest?.stages.length === 0 && !handlings.some(({ outcome }) => outcome.stages.some(passOf));
-}
-
-/** Chooses by host. A gateway has one port, so the port with the most limits has the first say. */
-export function serverChoices(servers: readonly Server[], findings: Findings): Choices<Server> {
-  const port = mainPort(servers);
-  const main = servers.filter(({ ports }) => ports.includes(port));
-  const fallback =
-    main.find(({ defaultPorts }) => defaultPorts.includes(port)) ?? (main[0] as Server);
-  const others = servers.filter((server) => !main.includes(server) && !onlyRedirects(server));
-
+function byName(servers: readonly Server[], findings: Findings): Choice<Server>[] {
   const owners = new Map<string, Server>();
   const regexes: Choice<Server>[] = [];
-  // A name that only redirects on one port belongs to the server that it redirects to.
-  const claimants = [...main, ...others].sort(
-    (a, b) =>
-      Number(onlyRedirects(a) && others.length > 0) - Number(onlyRedirects(b) && others.length > 0),
-  );
-  for (const server of claimants) {
-    const names = server.names.filter((name) => /^[^_$]|^_./.test(name));
-    const rivals = new Set(names.length === 0 && server !== fallback ? [fallback] : []);
-    for (const name of names.flatMap(spelledOut)) {
-      const regex = name.startsWith('~') && regexOf(name.slice(1), /[A-Z]/.test(name));
-      const owner = owners.get(name.toLowerCase());
-      if (regex) regexes.push({ when: where('host', [regex]), outcome: server });
-      else if (regex === undefined) findings.lose(server.root.place, `the name ${name} ${NO_RE2}`);
-      else if (owner) rivals.add(owner);
-      else owners.set(name.toLowerCase(), server);
-    }
-    if (!main.includes(server)) reportPort(server, [...rivals], findings);
-  }
-  return simplified([...hostChoices(owners), ...regexes, ...always(fallback)]);
-}
-
-function mainPort(servers: readonly Server[]): string {
-  const weights = new Map<string, number>();
   for (const server of servers) {
-    const weight = onlyRedirects(server) ? 0 : 1 + limitedPlaces(server).length * servers.length;
-    for (const port of new Set(server.ports)) weights.set(port, (weights.get(port) ?? 0) + weight);
+    for (const name of server.names.filter((each) => !/^_?$/.test(each)).flatMap(spelledOut)) {
+      if (name.startsWith('~')) regexes.push(byRegex(name, server, findings));
+      else if (!owners.has(name.toLowerCase())) owners.set(name.toLowerCase(), server);
+    }
   }
-  return [...weights].sort(([, a], [, b]) => b - a)[0]?.[0] as string;
+  return [...hostChoices(owners), ...regexes];
 }
 
-function reportPort(server: Server, rivals: readonly Server[], findings: Findings): void {
+function byRegex(name: string, server: Server, findings: Findings): Choice<Server> {
+  const [source, ignoresCase] = [name.slice(1), /[A-Z]/.test(name)];
+  const regex = regexOf(source, ignoresCase);
+  if (regex) return { when: where('host', [regex]), outcome: server };
   const { place } = server.root;
-  const own = limitedPlaces(server).join();
-  if (rivals.length === 0) {
-    findings.note(place, 'a gateway has one port, so this server is told apart by its names alone');
+  findings.lose(place, `${name} ${NO_RE2}, so the policy refuses the hosts that may match it`);
+  const block = [{ name: 'return', args: ['404'], place }];
+  const refusing = serverOf({ name: 'server', args: [], place, block }, []);
+  return { when: where('host', [widerRegex(source, ignoresCase)]), outcome: refusing };
+}
+
+export const hasLimits = ({ context }: Location): boolean =>
+  inherited(context, 'limit_req').length + inherited(context, 'limit_conn').length > 0;
+
+const proxies = ({ root, flows }: Server): boolean =>
+  flows.some(({ outcome }) => outcome.stages.length > 0) && [...within(root.block)].some(isPass);
+
+/** As a server does that sends HTTP on to HTTPS, and perhaps answers ACME's challenges. */
+const onlyRedirects = (server: Server): boolean =>
+  !proxies(server) &&
+  server.flows.find(({ when }) => when.length === 0)?.outcome.stages.length === 0;
+
+/** The socket that is most likely the public one. Each test counts for more than those after it. */
+function mainListener(servers: readonly Server[]): Listener {
+  const sockets = new Map<string, Listener>();
+  for (const listener of servers.flatMap(({ listeners }) => listeners)) {
+    if (!sockets.get(listener.socket)?.isTls) sockets.set(listener.socket, listener);
   }
-  for (const rival of rivals.filter((each) => each !== server)) {
-    const message = `only its port tells this server from the one at ${rival.root.place}, and a gateway has one port: give it a policy of its own`;
-    if (own === '' || own === limitedPlaces(rival).join()) findings.note(place, message);
-    else findings.lose(place, message);
-  }
+  const proxying = new Set(servers.filter(proxies));
+  const ranked = [...sockets.values()].map((listener) => {
+    const own = serversOn(listener, servers);
+    const limited = own.flatMap(({ flows }) =>
+      flows.filter(({ outcome }) => outcome.stages.some(hasLimits)),
+    );
+    const tests = [
+      own.some((server) => proxying.has(server)),
+      !listener.isLocal,
+      limited.length > 0,
+      /^(80|443)$/.test(listener.port),
+      limited.length,
+      listener.isTls,
+      own.length,
+    ];
+    return { listener, scores: tests.map(Number) };
+  });
+  ranked.sort((a, b) => b.scores.map((score, i) => score - (a.scores[i] ?? 0)).find(Boolean) ?? 0);
+  return ranked[0]?.listener as Listener;
 }

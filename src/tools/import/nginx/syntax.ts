@@ -41,7 +41,12 @@ class Reader {
   private directive(depth: number): Directive {
     const { place } = this;
     const words: string[] = [];
-    while (!/[;{}]/.test(this.peek() ?? '}')) words.push(this.word());
+    const lineStarts: string[] = [];
+    for (let { line } = this; !/[;{}]/.test(this.peek() ?? '}'); line = this.line) {
+      const isLineStart = this.line > line && !/["']/.test(this.text[this.at] as string);
+      words.push(this.word());
+      if (isLineStart) lineStarts.push(words.at(-1) as string);
+    }
     const end = this.text[this.at++];
     const [name, ...args] = words;
     if (name === undefined) {
@@ -51,7 +56,7 @@ class Reader {
         `unexpected ${end}${isTemplate ? ': if this is a template, render it first' : ''}`,
       );
     }
-    const directive = { name, args, place };
+    const directive = { name, args, place, lineStarts };
     if (name.startsWith('```')) refuse(directive, 'remove the ``` lines');
     if (end === ';') return directive;
     if (end !== '{') refuse(directive, `${name.slice(0, 40)} does not end in ;`);

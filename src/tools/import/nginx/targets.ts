@@ -1,123 +1,164 @@
 import type { Findings } from '../findings.ts';
 import { canBeStripped, type Target } from '../routes.ts';
-import { all, type Block, type Directive, inherited, setting } from './directive.ts';
-import { type Handling, isRedirect } from './handling.ts';
-import { isRegex, type Location, passOf } from './locations.ts';
+import { always, type Choices, chain } from '../selection/choices.ts';
+import { where } from '../selection/condition.ts';
+import { escapeRegex, type Regex, regexOf } from '../selection/regex.ts';
+import { all, type Block, type Context, type Directive, setting } from './directive.ts';
+import { isRegex, type Location } from './locations.ts';
+import { hostSettings, reportHeaders, writtenHost } from './request-headers.ts';
+import type { PrefixSwap } from './rewrite-phase.ts';
+import { isFixed } from './template.ts';
+import { type Destination, unrouted } from './unrouted.ts';
+import { membersOf } from './upstream-groups.ts';
+import type { Variables } from './variables.ts';
 
 const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const WHOLE_TARGET = /\$(request_uri|uri\$is_args\$args)$/;
+// Weirgate behaves as these ask.
+const USUAL_TLS = /^proxy_ssl_((verify|server_name) on|session_reuse .*)$/;
 
-/** Where `proxy_pass` sends a location's requests. */
-export function targetOf(
-  { stages }: Handling,
+/** A `proxy_pass`, and how a request came to it. */
+export interface Arrival {
+  readonly pass: Directive;
+  /** The location that has it, and then those whose `try_files` led there. */
+  readonly visited: readonly [Location, ...Location[]];
+  /** What a `rewrite` did to the path on the way. */
+  readonly swap: PrefixSwap | undefined;
+}
+
+/** Where a `proxy_pass` sends its requests. */
+export function targetsOf(
+  arrival: Arrival,
   http: Block,
+  variables: Variables,
   findings: Findings,
-): Target | undefined {
-  const location = stages.at(-1);
-  const pass = location && passOf(location);
-  if (!location || !pass) return undefined;
-  const unrouted = (reason: string): undefined =>
-    void findings.note(pass.place, `${reason}, so this has no route`);
-  if (pass.name !== 'proxy_pass')
-    return unrouted(`Weirgate speaks only HTTP, and not ${pass.name}`);
+): Choices<Destination> {
+  const { pass, visited } = arrival;
+  const [{ context, path }] = visited;
+  const noRoute = (reason: string): Choices<Destination> =>
+    always(unrouted(pass.place, path, reason));
+  if (pass.name !== 'proxy_pass') return noRoute(`Weirgate speaks only HTTP, and not ${pass.name}`);
 
-  const written = withConstants(pass.args[0] ?? '', location);
-  const [, scheme, authority = '', uri = ''] =
-    /^(https?):\/\/([^/]*)(.*)$/is.exec(written.replace(/\$request_uri$/, '')) ?? [];
-  if (!scheme || /[$?#]/.test(authority + uri))
-    return unrouted('a route cannot take its URL from variables or give it a query');
-  const group = all(http, 'upstream').find(({ args }) => args[0] === authority);
-  const hosts = group ? membersOf(group, scheme, findings) : [authority];
-  // With variables, nginx sends the URI as it stands in place of the request's.
-  if (uri && written !== pass.args[0])
-    findings.note(
-      pass.place,
-      `nginx sends every request here to ${uri} itself, and Weirgate keeps the rest of its path`,
+  const template = withConstants(pass.args[0] ?? '', visited);
+  const urls = variables.exactly(template.replace(WHOLE_TARGET, ''));
+  const host = fixedText(withConstants(writtenHost(context), visited), variables);
+  reportHeaders(context, findings);
+  return chain(urls ?? always(undefined), (value) => {
+    const url = value && isFixed(value) ? value.join('') : '';
+    const [, written, authority = '', uri = ''] =
+      /^(https?):\/\/([^/?#]*)([^?#]*)$/is.exec(url) ?? [];
+    if (!written)
+      return noRoute('a route cannot build its URL from the request, or give it a query');
+    const scheme = written.toLowerCase();
+    const group = all(http, 'upstream').find(
+      ({ args }) => args[0]?.toLowerCase() === authority.toLowerCase(),
     );
+    const members = group ? membersOf(group, scheme, findings) : [authority];
+    if (members.some((each) => each.startsWith('unix:'))) {
+      return noRoute('Weirgate cannot connect to a Unix socket');
+    }
+    const origins = members.map((each) => `${scheme}://${each}`);
+    if (
+      origins.length === 0 ||
+      !origins.every((each) => URL.canParse(each) && !/@|\s/.test(each))
+    ) {
+      return noRoute('an upstream must be a host and a port');
+    }
+    const hostToSend = hostSettings(host, group && authority);
+    if (!hostToSend) return noRoute(`a route cannot send the Host ${host}`);
+    const swap = pathSwap(arrival, template, uri);
+    if (!swap) return noRoute('a route cannot change the path as nginx does here');
+    if (scheme === 'https') reportTls(pass, context, findings);
 
-  const { stripPrefix, base } = pathChange(location, uri, pass, findings);
-  const urls = hosts.map((host) => `${scheme.toLowerCase()}://${host}${base}`);
-  if (urls.length === 0 || !urls.every((url) => URL.canParse(url) && !/unix:|@|\s/.test(url))) {
-    return unrouted('an upstream must be a host and a port');
-  }
-  const headers = inherited(location.context, 'proxy_set_header');
-  const host = headers.find(({ args }) => args[0]?.toLowerCase() === 'host')?.args[1] ?? '';
-  const preservesHost = /^\$(host|http_host|server_name)\b/.test(host);
-  return {
-    urls,
-    stripPrefix,
-    preservesHost,
-    timeoutMs: durationOf(setting(location.context, 'proxy_read_timeout')),
-  };
+    const target: Target = {
+      urls: origins.map((origin) => origin + swap.to.replace(/\/$/, '')),
+      stripPrefix: swap.from.replace(/\/$/, '') || undefined,
+      ...hostToSend,
+      timeoutMs: durationOf(setting(context, 'proxy_read_timeout')),
+    };
+    return [...splitSegments(arrival, swap, findings), ...always(target)];
+  });
+}
+
+/** What a template comes to if that is the same for every request, and otherwise the template. */
+function fixedText(template: string, variables: Variables): string {
+  const [only, ...others] = variables.exactly(template) ?? [];
+  return only && others.length === 0 && isFixed(only.outcome) ? only.outcome.join('') : template;
 }
 
 /** `set $app http://app:3000` is the usual way to make nginx look a name up again. */
-function withConstants(text: string, { context }: Location): string {
-  const sets = context.flatMap((block) => all(block, 'set').reverse());
-  return text.replace(
-    /\$\{?(\w+)\}?/g,
-    (whole, name: string) => sets.find(({ args }) => args[0] === `$${name}`)?.args[1] ?? whole,
+function withConstants(text: string, visited: readonly Location[]): string {
+  // nginx runs the `set` of the server and of each location that it visits, and of no outer location.
+  const blocks = [...visited.map(({ block }) => block), visited[0]?.context.at(-2) ?? []];
+  const sets = blocks.flatMap((block) => all(block, 'set').reverse());
+  const conditional = blocks.flatMap((block) =>
+    all(block, 'if').flatMap((each) => all(each.block, 'set')),
   );
+  const fill = (template: string, depth: number): string =>
+    template.replace(/\$(?:\{(\w+)\}|(\w+))/g, (whole, braced?: string, bare?: string) => {
+      const setsIt = ({ args }: Directive): boolean => args[0] === `$${braced ?? bare}`;
+      const value = conditional.some(setsIt) ? undefined : sets.find(setsIt)?.args[1];
+      if (value === undefined) return whole;
+      return depth > 0 ? fill(value, depth - 1) : value;
+    });
+  return fill(text, 1);
 }
 
-function membersOf({ block, place }: Directive, scheme: string, findings: Findings): string[] {
-  const members = all(block, 'server').filter(({ args }) => !args.includes('down'));
-  const active = members.filter(({ args }) => !args.includes('backup'));
-  const weights = new Set(
-    active.map(({ args }) => args.find((arg) => arg.startsWith('weight=')) ?? 'weight=1'),
-  );
-  const isSticky =
-    active.length > 1 && block?.some(({ name }) => /^(ip_hash|hash|sticky)$/.test(name));
-  if (weights.size > 1 || isSticky || active.length < members.length) {
-    findings.note(
-      place,
-      'Weirgate picks the least busy server, with no weights, hashing or backups',
+/** A URI in `proxy_pass` takes the place of the location's path. Undefined if no route does the same. */
+function pathSwap(
+  { pass, visited: [location], swap: rewritten }: Arrival,
+  template: string,
+  uri: string,
+): PrefixSwap | undefined {
+  const unchanged = { from: '', to: '' };
+  const ending = WHOLE_TARGET.exec(template)?.[1];
+  let swap = rewritten ?? (uri === '' ? unchanged : { from: location.path, to: uri });
+  if (ending === 'request_uri' || (ending && !rewritten)) swap = { from: '', to: uri };
+  // With other variables, nginx sends every request to the URI as it stands.
+  else if (uri !== '' && pass.args[0]?.includes('$')) return undefined;
+  else if (!rewritten && uri !== '' && (isRegex(location) || location.modifier === '@')) {
+    return undefined;
+  }
+  const { from, to } = swap;
+  if (from === to) return unchanged;
+  if (!canBeStripped(from)) return undefined;
+  // A route keeps the slash that follows its prefix, and adds none.
+  if (from.endsWith('/')) return to.endsWith('/') ? swap : undefined;
+  return location.modifier === '=' && /.\/$/.test(to) ? undefined : swap;
+}
+
+/** nginx swaps `/api` in `/apiary` too, while `stripPrefix` takes only whole segments. */
+function splitSegments(
+  { pass: { place }, visited }: Arrival,
+  { from, to }: PrefixSwap,
+  findings: Findings,
+): Choices<Destination> {
+  const { path, modifier } = visited.at(-1) as Location;
+  const stem = from.replace(/\/$/, '');
+  if (modifier === '=' || stem === '') return [];
+  if (from === stem && to.endsWith('/')) {
+    findings.note(place, `nginx sends ${from}/a as ${to}/a, and Weirgate sends it as ${to}a`);
+  }
+  if (path.startsWith(`${stem}/`)) return [];
+  const reason = `a route cannot take ${stem} off a longer word, such as ${stem}2`;
+  findings.note(place, `${reason}, so such a path gets a 404`);
+  const longerWord = regexOf(`^${escapeRegex(stem)}[^/]`) as Regex;
+  const outcome = { ...unrouted(place, stem, reason), isFaithful: true };
+  return [{ when: where('path', [longerWord]), outcome }];
+}
+
+function reportTls(pass: Directive, context: Context, findings: Findings): void {
+  for (const { name, args, place } of context.flat()) {
+    if (name.startsWith('proxy_ssl_') && !USUAL_TLS.test([name, ...args].join(' '))) {
+      findings.lose(place, `${name} is left out, so the upstream may be unreachable`);
+    }
+  }
+  if (setting(context, 'proxy_ssl_verify') !== 'on') {
+    findings.lose(
+      pass.place,
+      "Weirgate checks this upstream's certificate, and nginx did not: set ca if it is your own",
     );
   }
-  for (const member of members.filter(({ args }) =>
-    args.some((arg) => /^max_conns=[1-9]/.test(arg)),
-  )) {
-    findings.lose(member.place, 'max_conns is left out: add a concurrency limit by global');
-  }
-  // In a group, the port is 80 whatever the scheme.
-  return active.map(({ args: [host = ''] }) =>
-    /:\d+$/.test(host) || !/s$/i.test(scheme) ? host : `${host}:80`,
-  );
-}
-
-/** A URI in `proxy_pass` takes the place of the location's path. So may a `rewrite`. */
-function pathChange(
-  location: Location,
-  uri: string,
-  pass: Directive,
-  findings: Findings,
-): { stripPrefix?: string | undefined; base: string } {
-  const rewrites = all(location.block, 'rewrite').filter((each) => !isRedirect(each));
-  const [rewrite] = rewrites;
-  let [from, to] = [location.path, uri];
-  if (rewrite) {
-    const [pattern = '', replacement = '', flag] = rewrite.args;
-    from = /^\^?(\/[\w/-]*?)(?:\/\?)?\(\/?\.[*+]\)\$?$/.exec(pattern)?.[1] ?? '';
-    to = /^([\w/.-]*)\$1$/.exec(replacement)?.[1] ?? '?';
-    const fits =
-      from !== '' &&
-      !isRegex(location) &&
-      `${location.path}/`.startsWith(from.replace(/\/?$/, '/'));
-    if (!fits || to === '?' || flag !== 'break' || rewrites.length > 1) {
-      findings.note(
-        rewrite.place,
-        'this rewrite is left out, so the upstream gets the path as it was sent',
-      );
-      return { base: '' };
-    }
-  } else if (uri === '' || uri === from) {
-    return { base: '' };
-  } else if (isRegex(location) || !canBeStripped(from)) {
-    findings.note(pass.place, `the upstream gets the path as it was sent, without ${uri}`);
-    return { base: '' };
-  } else if (location.modifier !== '=' && from.endsWith('/') && !uri.endsWith('/')) {
-    findings.note(pass.place, `Weirgate puts a slash after ${uri}, and nginx does not`);
-  }
-  return { stripPrefix: from.replace(/\/$/, '') || undefined, base: to.replace(/\/$/, '') };
 }
 
 function durationOf(written = ''): number | undefined {

@@ -35,6 +35,17 @@ export function regexOf(written: string, ignoresCase = false): Regex | undefined
   return { kind: 'regex', source, anyCase, compiled, isAnchored, heads, tails };
 }
 
+/** For what RE2 lacks: a regular expression that matches all that the written one does, and more. */
+export function widerRegex(written: string, ignoresCase = false): Regex {
+  const [first = [], ...others] = branchesOf(written);
+  const pieces = others.length === 0 ? first : [];
+  const wider = pieces.map((piece) => {
+    if (/^\(\?<?[=!]/.test(piece)) return '';
+    return regexOf(piece) ? piece : '.*';
+  });
+  return regexOf(wider.join('') || '.', ignoresCase) ?? (regexOf('.') as Regex);
+}
+
 export const finds = ({ compiled }: Regex, text: string): boolean => compiled.matcher(text).find();
 
 export const escapeRegex = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');

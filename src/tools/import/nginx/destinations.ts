@@ -1,0 +1,138 @@
+// Works out which upstream nginx sends each request to, or why the policy can send it to none.
+
+import type { Findings } from '../findings.ts';
+import { always, type Choices, chain, mapOutcomes, simplified } from '../selection/choices.ts';
+import { compacted } from '../selection/condition.ts';
+import { NO_RE2 } from '../selection/regex.ts';
+import { canBeWritten } from '../selection/written-match.ts';
+import { deniesEveryone } from './addresses.ts';
+import { all, type Block, type Directive, inherited } from './directive.ts';
+import { type Flow, isInternal, isRedirect, namedLocation } from './flow.ts';
+import { describeLocation, type Location, passOf } from './locations.ts';
+import { type Effect, effectsOf, type PrefixSwap } from './rewrite-phase.ts';
+import type { Server, Site } from './servers.ts';
+import { targetsOf } from './targets.ts';
+import { type Destination, isTarget, type Unrouted, unrouted } from './unrouted.ts';
+import type { Variables } from './variables.ts';
+
+const CLOSES_CONNECTION = 444;
+
+export function destinationsOf(
+  { servers }: Site,
+  http: Block,
+  variables: Variables,
+  findings: Findings,
+): Choices<Destination> {
+  const known = new Map<string, Destination>();
+  const fewest = (choices: Choices<Destination>): Choices<Destination> =>
+    simplified(
+      mapOutcomes(choices, (destination) => {
+        const text = JSON.stringify(destination);
+        if (!known.has(text)) known.set(text, destination);
+        return known.get(text);
+      }),
+    );
+  const destinations = chain(servers, (server) =>
+    fewest(new ServerWalk(server, http, variables.within(server), findings).destinations()),
+  );
+  return fewest(destinations).map(({ when, outcome }) => {
+    if (!isTarget(outcome) || canBeWritten(compacted(when))) return { when, outcome };
+    const reason = `a route to ${outcome.urls[0]} would need two patterns for one field`;
+    return { when, outcome: unrouted(servers[0]?.outcome.root.place ?? '', 'overlap', reason) };
+  });
+}
+
+/** Follows requests through the locations of one server. */
+class ServerWalk {
+  constructor(
+    private readonly server: Server,
+    private readonly http: Block,
+    private readonly variables: Variables,
+    private readonly findings: Findings,
+  ) {}
+
+  destinations(): Choices<Destination> {
+    const { root, flows } = this.server;
+    return chain(effectsOf(root, this.variables), ({ stoppedBy }) =>
+      stoppedBy ? always(stopped(stoppedBy, root)) : chain(flows, (flow) => this.start(flow)),
+    );
+  }
+
+  private start({ location }: Flow): Choices<Destination> {
+    const { place, path, isApproximate } = location;
+    if (isInternal(location)) return always(undefined);
+    if (!isApproximate) return this.follow([location], undefined);
+    return always(unrouted(place, path, `${path} ${NO_RE2}, and some requests may match it`));
+  }
+
+  /** `visited` has the current location first, and then those whose `try_files` led to it. */
+  private follow(
+    visited: readonly [Location, ...Location[]],
+    earlierSwap: PrefixSwap | undefined,
+  ): Choices<Destination> {
+    const { server, http, variables, findings } = this;
+    const [location] = visited;
+    const effects = location === server.root ? always({}) : effectsOf(location, variables);
+    return chain<Effect, Destination>(effects, (effect) => {
+      if (effect.stoppedBy) return always(stopped(effect.stoppedBy, location));
+      const swap = effect.swap ?? earlierSwap;
+      const [tryFiles] = all(location.block, 'try_files');
+      if (tryFiles && !effect.pass) return this.tryFiles(tryFiles, visited, swap);
+      const pass = effect.pass ?? passOf(location);
+      if (!pass) return always(this.ownContent(location));
+      return targetsOf({ pass, visited, swap }, http, variables, findings);
+    });
+  }
+
+  private tryFiles(
+    { args, place }: Directive,
+    visited: readonly [Location, ...Location[]],
+    swap: PrefixSwap | undefined,
+  ): Choices<Destination> {
+    const [location] = visited;
+    const fallback = args.at(-1) ?? '';
+    const next = namedLocation(this.server.root, fallback);
+    if (!next || visited.includes(next)) {
+      if (deniesEveryone(location.context)) return always(undefined);
+      const reason = `try_files looks for a file and then goes to ${fallback}, which a route cannot`;
+      return always(unrouted(place, location.path, reason));
+    }
+    const files = args.slice(0, -1).join(' ');
+    const message = `Weirgate has no files, so requests go to ${fallback} even where nginx finds ${files}`;
+    if (files.includes('$')) this.findings.lose(place, message);
+    else this.findings.note(place, message);
+    return this.follow([next, ...visited], swap);
+  }
+
+  private ownContent(location: Location): Destination {
+    const { place, path, context } = location;
+    if (deniesEveryone(context)) return undefined;
+    if (location !== this.server.root) {
+      return unrouted(place, path, `nginx answers location ${describeLocation(location)} itself`);
+    }
+    const reason = 'this server proxies nothing outside its locations';
+    const isFaithful = inherited(context, 'root').length === 0;
+    return { ...unrouted(place, this.server.names[0] ?? '', reason), isFaithful };
+  }
+}
+
+function stopped(directive: Directive, { path, block }: Location): Unrouted {
+  const { name, args, place } = directive;
+  const label = path || (all(block, 'server_name')[0]?.args[0] ?? name);
+  if (name === 'rewrite') {
+    const reason = isRedirect(directive)
+      ? 'nginx answers with a redirect here'
+      : 'a route cannot change a path as this rewrite does';
+    return unrouted(place, label, reason);
+  }
+  const status = Number(args[0]);
+  if (!(status >= 400 && status <= 599)) {
+    const answer = status < 300 ? `${status}` : 'a redirect';
+    return unrouted(place, label, `nginx answers with ${answer} here`);
+  }
+  return {
+    ...unrouted(place, label, `nginx refuses with ${status} here`),
+    status: status === CLOSES_CONNECTION ? undefined : status,
+    isFaithful: true,
+  };
+}

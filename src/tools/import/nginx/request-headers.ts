@@ -1,0 +1,47 @@
+import type { Findings } from '../findings.ts';
+import type { Target } from '../routes.ts';
+import { type Context, inherited } from './directive.ts';
+
+// The gateway sets these itself, or they belong to one connection.
+const HANDLED =
+  /^(host|connection|upgrade|proxy|accept-encoding|x-request-id|x-forwarded-(for|host|proto))$/;
+// The gateway drops a caller's own, so nobody can forge them.
+const DROPPED = /^(x-real-ip|forwarded|x-forwarded-.*)$/;
+const CALLERS_HOST = /^\$(host|http_host)(:(\d+|\$server_port))?$/;
+
+/**
+ * The `Host` that the upstream gets. Undefined if a policy cannot send it.
+ * `groupName` is that of an `upstream` block, which nginx sends in place of a server's name.
+ */
+export function hostSettings(
+  written: string,
+  groupName: string | undefined,
+): Pick<Target, 'preservesHost' | 'headers'> | undefined {
+  if (CALLERS_HOST.test(written)) return { preservesHost: true };
+  const host = written === '$proxy_host' ? groupName : written;
+  if (host === undefined) return { preservesHost: false };
+  const isFixed = /^[\w.-]+(:\d+)?$/.test(host);
+  return isFixed ? { preservesHost: false, headers: { Host: host } } : undefined;
+}
+
+export const writtenHost = (context: Context): string =>
+  inherited(context, 'proxy_set_header').find(({ args }) => args[0]?.toLowerCase() === 'host')
+    ?.args[1] ?? '$proxy_host';
+
+/** No message repeats a value, which may be a secret. */
+export function reportHeaders(context: Context, findings: Findings): void {
+  for (const { args, place } of inherited(context, 'proxy_set_header')) {
+    const [name = '', value = ''] = args;
+    const lower = name.toLowerCase();
+    const isPassedOn = value.toLowerCase() === `$http_${lower.replaceAll('-', '_')}`;
+    if (HANDLED.test(lower) || isPassedOn) continue;
+    if (DROPPED.test(lower)) {
+      findings.note(place, `Weirgate sends X-Forwarded-For, -Host and -Proto, and no ${name}`);
+    } else {
+      findings.lose(
+        place,
+        `the upstream gets the caller's own ${name}: if it trusts that header, set it in the upstream's headers`,
+      );
+    }
+  }
+}

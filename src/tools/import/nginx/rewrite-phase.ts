@@ -1,0 +1,73 @@
+// nginx runs the `if`, `return`, `rewrite` and `break` of a block in order, before it checks any
+// limit. This works out what they do to which requests.
+
+import { always, type Choices, chain } from '../selection/choices.ts';
+import { TooIntricate, where } from '../selection/condition.ts';
+import { regexOf, widerRegex } from '../selection/regex.ts';
+import type { Block, Directive } from './directive.ts';
+import { isRedirect, matchesEveryPath } from './flow.ts';
+import { conditionOf } from './if-conditions.ts';
+import { isPass, isRegex, type Location } from './locations.ts';
+import type { Variables } from './variables.ts';
+
+const MAX_STEPS = 1000;
+
+/** The start of a path, and what takes its place. */
+export interface PrefixSwap {
+  readonly from: string;
+  readonly to: string;
+}
+
+export interface Effect {
+  /** The `return` or `rewrite` that answers the request, or sends it where a route cannot. */
+  readonly stoppedBy?: Directive | undefined;
+  /** The `proxy_pass` of an `if`, which takes the place of the location's. */
+  readonly pass?: Directive | undefined;
+  readonly swap?: PrefixSwap | undefined;
+}
+
+/** Whether it is an `if` that bears on where a request goes. */
+export const isDecisiveIf = ({ name, block = [] }: Directive): boolean =>
+  name === 'if' && block.some((each) => isPass(each) || /^(return|rewrite|break)$/.test(each.name));
+
+/** An `if` that a policy cannot test counts as false here. guards.ts refuses its requests. */
+export function effectsOf(location: Location, variables: Variables): Choices<Effect> {
+  const run = (steps: Block, effect: Effect): Choices<Effect> => {
+    const at = steps.findIndex(
+      (each) => isDecisiveIf(each) || /^(return|rewrite|break)$/.test(each.name),
+    );
+    const step = steps[at];
+    if (!step || step.name === 'break') return always(effect);
+    if (step.name === 'return') return always({ stoppedBy: step });
+    const rest = steps.slice(at + 1);
+    if (step.name === 'if') {
+      const body = step.block ?? [];
+      return chain(conditionOf(step, variables) ?? always(false), (holds) =>
+        holds ? run([...body, ...rest], { pass: body.find(isPass) }) : run(rest, effect),
+      );
+    }
+    const swap = swapOf(step, location);
+    if (swap) return always({ ...effect, swap });
+    const [source = ''] = step.args;
+    if (matchesEveryPath(source)) return always({ stoppedBy: step });
+    const when = where('path', [regexOf(source) ?? widerRegex(source)]);
+    return [{ when, outcome: { stoppedBy: step } }, ...run(rest, effect)];
+  };
+  const steps = location.block.filter(({ name }) => /^(if|return|rewrite|break)$/.test(name));
+  if (steps.length > MAX_STEPS) throw new TooIntricate();
+  return run(steps, {});
+}
+
+/** For a rewrite such as `^/api/(.*)$ /v2/$1 break`, if it takes every request of the location. */
+function swapOf(rewrite: Directive, location: Location): PrefixSwap | undefined {
+  const [pattern = '', replacement = '', flag] = rewrite.args;
+  if (flag !== 'break' || isRedirect(rewrite) || isRegex(location)) return undefined;
+  const [, start, optionalSlash, slash] =
+    /^\^?(\/[\w/-]*?)(\/\?)?\((\/\??)?\.\*\)\$?$/.exec(pattern.replaceAll('\\/', '/')) ?? [];
+  const to = /^((?:\/[\w/.-]*)?)\$1$/.exec(replacement)?.[1];
+  if (start === undefined || to === undefined) return undefined;
+  const from = optionalSlash ? `${start}/` : start;
+  const needed = slash === '/' ? `${start}/` : start;
+  const takesAll = location.path.startsWith(needed) || `${location.path}/` === needed;
+  return takesAll ? { from, to } : undefined;
+}

@@ -1,0 +1,56 @@
+import { type Closure, closingLimits } from '../closure.ts';
+import type { DraftLimit } from '../draft.ts';
+import type { Findings } from '../findings.ts';
+import type { Target } from '../routes.ts';
+import { type Choices, mapOutcomes } from '../selection/choices.ts';
+import { mayOverlap } from '../selection/condition.ts';
+
+const NOT_FOUND = 404;
+
+/** Why some requests get no route. */
+export type Unrouted = Omit<Closure, 'requests'>;
+
+/** Undefined stands for requests that one of the guards refuses. */
+export type Destination = Target | Unrouted | undefined;
+
+export const isTarget = (destination: Destination): destination is Target =>
+  destination !== undefined && 'urls' in destination;
+
+export const unrouted = (place: string, label: string, reason: string): Unrouted => ({
+  place,
+  label,
+  reason,
+  remedy: 'give them a route',
+  status: NOT_FOUND,
+});
+
+/**
+ * A route has no exceptions, so a later and wider one would take the requests that have none of
+ * their own. Limits refuse those. The rest get the gateway's 404.
+ */
+export function unroutedLimits(
+  destinations: Choices<Destination>,
+  findings: Findings,
+): DraftLimit[] {
+  const routed = destinations.map(({ outcome }) => isTarget(outcome));
+  // A policy without routes gets a stand-in upstream, which takes every request.
+  const hasNoRoutes = !routed.includes(true);
+  const strays = new Set(
+    destinations.filter(
+      ({ when }, i) =>
+        hasNoRoutes ||
+        destinations.some((later, j) => j > i && routed[j] && mayOverlap(when, later.when)),
+    ),
+  );
+  return [...new Set(destinations.map(({ outcome }) => outcome))].flatMap((cause) => {
+    if (!cause || isTarget(cause)) return [];
+    if ([...strays].some(({ outcome }) => outcome === cause)) {
+      const requests = mapOutcomes(destinations, (each) => each === cause);
+      return closingLimits({ ...cause, requests }, findings);
+    }
+    if (!cause.isFaithful) {
+      findings.lose(cause.place, `${cause.reason}, so those requests have no route`);
+    }
+    return [];
+  });
+}
