@@ -126,7 +126,7 @@ function headingOf(file: string, findings: readonly Finding[]): string {
     return lines.length > 0 ? ['', title, ...lines.map((line) => `  ${line}`)] : [];
   };
   return [
-    `The limits and routes of ${onOneLine(file)}. Set listen and tls to suit.`,
+    `The limits and routes of ${file === '-' ? 'standard input' : onOneLine(file)}. Set listen and tls to suit.`,
     ...section('NOT CARRIED OVER. Settle each of these before you switch:', true),
     ...section('Other differences:', false),
   ]

@@ -2,7 +2,9 @@ import { expect, test } from 'vitest';
 import { call, startUpstream, statusesOf } from '../../support/http.js';
 import { startNginx } from '../../support/nginx.js';
 import { seededDraws } from '../../support/random.js';
+import { randomPort } from '../../support/redis-servers.js';
 import { randomConfig, randomRequest } from './random-nginx.js';
+import { randomRoutes, randomVisit } from './random-nginx-routes.js';
 import { gatewayFor, imported } from './support.js';
 
 const SEEDS = Number(process.env.NGINX_SEEDS ?? 15);
@@ -22,13 +24,55 @@ test.each(Array.from({ length: SEEDS }, (_, i) => i + 1))(
     const statuses = await statusesOf(await gatewayFor(config), ...requests);
 
     expect(
-      losses.filter((loss) => !loss.includes('limits any request')),
+      losses.filter((loss) => !/limits any request|spares no path with an escape/.test(loss)),
       original,
     ).toEqual([]);
     const first = statuses.findIndex((status, i) => status !== expected[i]);
     expect(statuses, `${original}\n${text}\n${JSON.stringify(requests[first])}`).toEqual(expected);
   },
 );
+
+test.each(Array.from({ length: SEEDS * 2 }, (_, i) => i + 1))(
+  'random routes and guards %i send no request where nginx does not',
+  async (seed) => {
+    const draw = seededDraws(Math.imul(seed, 0x85ebca6b));
+    const isLossy = seed % 2 === 0;
+    const upstreams = await Promise.all(['first', 'second', 'private'].map(startEcho));
+    const httpBlock = randomRoutes(draw, upstreams, `127.0.0.1:${randomPort()}`, isLossy);
+    const nginx = await startNginx(httpBlock);
+    const original = httpBlock('80');
+    const { config, text, losses } = await imported('nginx', original);
+    const gateway = await gatewayFor(config);
+    const context = (visit) => `${original}\n${text}\n${JSON.stringify(visit)}`;
+
+    for (const visit of Array.from({ length: REQUESTS }, () => randomVisit(draw))) {
+      const [expected, got] = await Promise.all(
+        [nginx.url, gateway].map((url) => echoOf(url, visit)),
+      );
+      // A limit that closes a path also closes its odd spellings.
+      const isOdd = /[A-Z%]|\/\/|login\//.test(visit.path);
+      if (got === expected || (!got && (isOdd || (isLossy && losses.length > 0)))) continue;
+      // A route ignores letter case and a trailing slash, so the plain spelling may decide.
+      const path = visit.path.toLowerCase().replace('login/', 'login');
+      const plain = await echoOf(nginx.url, { ...visit, path });
+      expect(got?.toLowerCase().replace('login/', 'login'), context(visit)).toBe(plain);
+    }
+  },
+);
+
+/** An upstream that says in a header who it is and what it got. */
+async function startEcho(name) {
+  const { url } = await startUpstream(({ url, headers }, response) => {
+    // nginx tidies a Host or a path that it rebuilds, and Weirgate passes them on as they came.
+    const host = headers.host.toLowerCase().replace(/\.?(:8080)?$/, '');
+    const path = decodeURI(url).replace('//', '/');
+    response.setHeader('x-echo', `${name} ${host} ${path}`).end();
+  });
+  return url;
+}
+
+const echoOf = async (url, { path, ...options }) =>
+  (await call(url, path, options)).headers['x-echo'];
 
 test('limit_conn refuses the requests that nginx refuses', async () => {
   const held = [];

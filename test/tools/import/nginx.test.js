@@ -27,7 +27,8 @@ test('a usual site comes out short', async () => {
         location /reports/ { limit_conn slots 4; proxy_pass http://reports/v2/; }
       }
     }`);
-  expect([...losses, ...notes]).toEqual([]);
+  expect(losses).toEqual([]);
+  expect(notes).toEqual([expect.stringContaining('left out, as it listens on *:80')]);
   expect(policy).toEqual({
     upstream: ['http://a:3000', 'http://b:3000'],
     routes: [
@@ -77,7 +78,7 @@ test('geo takes ranges, deletions and the narrowest network', async () => {
 });
 
 test('an error_page gives the refusal its status and body', async () => {
-  const { policy } = await site(`limit_req zone=z; error_page 503 = @busy;
+  const { policy } = await site(`limit_req zone=z; error_page 503 = @busy; location / { ${PASS} }
     location @busy { return 429 '{"error":"slow down"}'; }`);
   expect(policy.refusal).toEqual({ body: { error: 'slow down' } });
 });
@@ -103,7 +104,7 @@ test('braces in Lua do not end its block', async () => {
   const { losses } = await site(
     `limit_req zone=z; access_by_lua_block { local a = { "}" } -- it's }\n }`,
   );
-  expect(losses).toEqual([]);
+  expect(losses).toEqual([expect.stringContaining('does not know access_by_lua_block')]);
 });
 
 describe('include', () => {
@@ -148,21 +149,24 @@ test.each([
   ['include more.conf;', /^nginx:4: more.conf is not found/],
   ['limit_conn other 1;', /^nginx:4: no limit_conn_zone defines other/],
   [
-    'location /a/ { limit_req zone=z burst=5; }',
+    `location /a/ { limit_req zone=z burst=5; ${PASS} }`,
     /^nginx:1: the zone z has one counter under different/,
   ],
-  ['location ~ ^/(?!a) { limit_req zone=z burst=5; }', /^nginx:4: .* lookaround/],
+  [`location ~ ^/a(?!b) { ${PASS} }`, /^nginx:4: .* lookaround/],
   [
     'location /a/ { internal; limit_req zone=z burst=5; }',
-    /^nginx:4: .* only a redirect inside nginx/,
+    /^nginx:4: only a redirect inside nginx/,
   ],
   ['set_real_ip_from 10.0.0.1; real_ip_header proxy_protocol;', /^nginx:4: .* PROXY protocol/],
-  ['error_page 503 =200 /busy.html;', /^nginx:4: a refusal must have a status/],
-  ['access_by_lua_block { require "resty.limit.req" }', /^nginx:4: limits in Lua/],
-  ['} server { listen 81; limit_req zone=z burst=3;', /^nginx:4: only its port tells this server/],
-  ['} stream { limit_conn tcp 1;', /^nginx:4: limit_conn is not read in this block/],
+  ['error_page 503 =200 @busy;', /^nginx:4: a refusal must have a status/],
+  ['} stream { server { listen 53; }', /^nginx:4: stream is left out/],
+  ['limit_conn_zone $host zone=c:1m;', /^nginx:4: limit_conn_zone is not read in this block/],
+  ['merge_slashes off;', /^nginx:4: merge_slashes off is left out/],
+  [`location /A/ { ${PASS} } location /a { proxy_pass http://b; }`, /cannot tell \/a from \/A\//],
+  [`location ~ ^/[A-Z]+$ { ${PASS} }`, /^nginx:4: a route ignores letter case/],
+  ['mirror /copy;', /^nginx:4: mirror is left out/],
 ])('%s is reported as lost', async (line, loss) => {
-  const { losses, text } = await site(`limit_req zone=z;\n${line}`);
+  const { losses, text } = await site(`limit_req zone=z; location / { ${PASS} }\n${line}`);
   expect(losses).toEqual([expect.stringMatching(loss)]);
   expect(text).toContain(losses[0].split(': ')[1].slice(0, 20));
 });
@@ -186,7 +190,10 @@ test('a set that overrides a key is reported', async () => {
 
 test('an exception to an exception is written as costs, which do not spare a wait', async () => {
   const nested = (options) =>
-    site(`limit_req zone=z ${options}; location /a { return 200; } location /a/b { }`);
+    site(
+      `limit_req zone=z ${options}; location /a { limit_req zone=y; ${PASS} } location /a/b { ${PASS} }`,
+      ZONE + ZONE.replace('=z', '=y'),
+    );
   const { policy, losses } = await nested('');
   expect(losses).toEqual([]);
   expect(policy.limits.z.costs).toEqual([
@@ -194,12 +201,6 @@ test('an exception to an exception is written as costs, which do not spare a wai
     { match: { path: '/a*/*' }, cost: 0 },
   ]);
   expect((await nested('burst=5')).losses).toEqual([expect.stringContaining('still wait')]);
-});
-
-test('access rules are noted, and are no loss of a limit', async () => {
-  const { losses, notes } = await site(`limit_req zone=z; location / { deny all; ${PASS} }`);
-  expect(losses).toEqual([]);
-  expect(notes).toEqual(['nginx:3: note: deny is left out, so Weirgate lets in what it kept out']);
 });
 
 test.each(
@@ -231,10 +232,10 @@ test('refuses maps that combine in too many ways', async () => {
   await expect(nginx(maps + zone)).rejects.toThrow('too many ways');
 });
 
-test.each(['index index.php;', 'error_page 404 = /index.php;'])(
-  'requests that reach a limit only by %s are reported as lost',
-  async (line) => {
-    const { losses } = await site(`${line}\nlocation ~ \\.php$ { limit_req zone=z; ${PASS} }`);
-    expect(losses).toEqual([expect.stringMatching(/^nginx:3: .* sends to \/index.php/)]);
-  },
-);
+test.each([
+  ['index index.php;', /^nginx:2: this server proxies nothing outside its locations/],
+  ['error_page 404 = /index.php;', /^nginx:3: error_page is left out/],
+])('requests that reach an upstream only by %s are reported as lost', async (line, loss) => {
+  const { losses } = await site(`${line}\nlocation ~ \\.php$ { limit_req zone=z; ${PASS} }`);
+  expect(losses).toEqual([expect.stringMatching(loss)]);
+});

@@ -90,7 +90,7 @@ const tables = (pick) => `
   map $arg_k $tiered { default $binary_remote_addr; Gold ""; }
   map "$request_method:$uri" $posting { ~^POST:/a/ $binary_remote_addr; }`;
 
-function drawing(draw) {
+export function drawing(draw) {
   const pick = (...choices) => choices[draw(choices.length)];
   const some = (choices, most) => [
     ...new Set(Array.from({ length: draw(most + 1) }, () => pick(...choices))),
@@ -114,7 +114,7 @@ export function randomConfig(draw, upstream) {
       ...Array(8).fill(`${limits()} proxy_pass ${upstream};`),
       `limit_req zone=trial; limit_req_dry_run on; proxy_pass ${upstream};`,
       'try_files /none @app;',
-      `${limits()} return 200;`,
+      `${limits()} return 403;`,
     );
   const location = (head, isNested) => {
     const inner = isNested ? [] : some(NESTED[head] ?? [], NESTED[head] ? 2 : 0);

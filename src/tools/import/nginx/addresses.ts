@@ -1,7 +1,7 @@
 import { always, type Choices } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
 import { type AddressRange, rangeOf } from '../selection/pattern.ts';
-import { type Context, type Directive, refuse } from './directive.ts';
+import { all, type Context, type Directive, refuse } from './directive.ts';
 
 type Verdict = 'allow' | 'deny' | 'unlisted';
 
@@ -35,4 +35,5 @@ export function addressVerdicts(context: Context): Choices<Verdict> {
 }
 
 export const deniesEveryone = (context: Context): boolean =>
+  all(context[0], 'limit_except').length === 0 &&
   addressVerdicts(context).every(({ outcome }) => outcome === 'deny');

@@ -6,7 +6,7 @@ import type { Findings } from '../findings.ts';
 import { all, type Block, type Directive, inherited, refuse, within } from './directive.ts';
 import { namedLocation } from './flow.ts';
 import { isKnown } from './known-directives.ts';
-import { choicesIn, locationFor, passOf, withNested } from './locations.ts';
+import { choicesIn, isRegex, type Location, locationFor, passOf, withNested } from './locations.ts';
 import type { Server } from './servers.ts';
 
 const LIMITS = ['req', 'conn'].flatMap((family) =>
@@ -69,6 +69,9 @@ function whyLeftOut({ name, args }: Directive): string | undefined {
   if (name === 'stream' || name === 'mail') {
     return `${name} is left out, as Weirgate proxies only HTTP`;
   }
+  if (name === 'merge_slashes' && first === 'off') {
+    return 'merge_slashes off is left out, so a route reads // as /';
+  }
   if (name === 'mirror' && first !== 'off') {
     return 'mirror is left out, so no copy of a request is sent';
   }
@@ -91,6 +94,7 @@ function* placesForLimits(block: Block, isTop = true): Generator<Directive> {
 export function auditLocations({ root, flows }: Server, findings: Findings): void {
   const choices = choicesIn(root);
   const passedThrough = new Set(flows.flatMap(({ outcome }) => outcome.stages));
+  reportTwins(withNested(root), findings);
   for (const location of withNested(root)) {
     for (const { place, args } of inherited(location.context, 'error_page')) {
       const uri = args.at(-1) ?? '';
@@ -104,6 +108,28 @@ export function auditLocations({ root, flows }: Server, findings: Findings): voi
     const [limit] = [...all(location.block, 'limit_req'), ...all(location.block, 'limit_conn')];
     if (limit && location !== root && !passedThrough.has(location)) {
       findings.note(limit.place, `${limit.name} is left out, as no caller's request gets to it`);
+    }
+  }
+}
+
+/** A route ignores letter case and a trailing slash, so it cannot tell such locations apart. */
+function reportTwins(locations: readonly Location[], findings: Findings): void {
+  const contentOf = ({ block }: Location): string =>
+    JSON.stringify(block, ['name', 'args', 'block']);
+  const firsts = new Map<string, Location>();
+  for (const location of locations.filter(({ path, modifier }) => path && modifier !== '@')) {
+    const { path, place } = location;
+    if (isRegex(location)) {
+      if (location.modifier === '~' && /\[(A-Z|a-z)\]/.test(path) && passOf(location)) {
+        findings.lose(place, `a route ignores letter case, so ${path} takes more requests`);
+      }
+      continue;
+    }
+    const spelling = path.toLowerCase().replace(/\/$/, '');
+    const twin = firsts.get(spelling) ?? location;
+    firsts.set(spelling, twin);
+    if (twin.path !== path && contentOf(twin) !== contentOf(location)) {
+      findings.lose(place, `a policy cannot tell ${path} from ${twin.path}, and may mix them up`);
     }
   }
 }

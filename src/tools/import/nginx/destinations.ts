@@ -77,7 +77,7 @@ class ServerWalk {
       if (effect.stoppedBy) return always(stopped(effect.stoppedBy, location));
       const swap = effect.swap ?? earlierSwap;
       const [tryFiles] = all(location.block, 'try_files');
-      if (tryFiles && !effect.pass) return this.tryFiles(tryFiles, visited, swap);
+      if (tryFiles && !effect.isInIf) return this.tryFiles(tryFiles, visited, swap);
       const pass = effect.pass ?? passOf(location);
       if (!pass) return always(this.ownContent(location));
       return targetsOf({ pass, visited, swap }, http, variables, findings);
@@ -111,7 +111,7 @@ class ServerWalk {
       return unrouted(place, path, `nginx answers location ${describeLocation(location)} itself`);
     }
     const reason = 'this server proxies nothing outside its locations';
-    const isFaithful = inherited(context, 'root').length === 0;
+    const isFaithful = ['root', 'index'].every((name) => inherited(context, name).length === 0);
     return { ...unrouted(place, this.server.names[0] ?? '', reason), isFaithful };
   }
 }

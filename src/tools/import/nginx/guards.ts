@@ -1,19 +1,20 @@
 // A guard is a directive that keeps requests out, or may. Each becomes a limit that refuses them.
 // Their routes and other limits stay in the policy, so that deleting the one limit opens them.
 
-import { type Closure, closingLimits } from '../closure.ts';
+import type { Closure } from '../closure.ts';
 import type { DraftLimit } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import { always, type Choices, chain, mapOutcomes, simplified } from '../selection/choices.ts';
 import { methodIn } from '../selection/condition.ts';
 import { addressRules, addressVerdicts } from './addresses.ts';
 import { describeUnknown } from './audit.ts';
+import { closing } from './closing.ts';
 import { all, type Block, type Context, type Directive, inherited, setting } from './directive.ts';
 import type { Flow } from './flow.ts';
 import { conditionOf } from './if-conditions.ts';
 import { isKnown } from './known-directives.ts';
 import { isPass, type Location } from './locations.ts';
-import { isDecisiveIf } from './rewrite-phase.ts';
+import { decisiveIfs } from './rewrite-phase.ts';
 import type { Server, Site } from './servers.ts';
 import type { Variables } from './variables.ts';
 
@@ -29,7 +30,7 @@ export function guardLimits(
   const guards = new Map<string, { closure: Closure; byFlow: Map<Flow, Choices<boolean>> }>();
   for (const server of new Set(servers.map(({ outcome }) => outcome))) {
     const own = variables.within(server);
-    const ofServer = untestableIfs(server.root.block, own);
+    const ofServer = unclearIfs(server.root.block, own);
     for (const flow of new Set(server.flows.map(({ outcome }) => outcome))) {
       for (const closure of [...ofServer, ...closuresOn(flow, server, own)]) {
         const id = `${closure.place} ${closure.reason}`;
@@ -43,7 +44,7 @@ export function guardLimits(
     const requests = chain(servers, ({ flows }) =>
       simplified(chain(flows, (flow) => byFlow.get(flow) ?? always(false))),
     );
-    return closingLimits({ ...closure, requests }, findings);
+    return closing({ ...closure, requests }, findings);
   });
 }
 
@@ -55,8 +56,7 @@ function closuresOn({ location, stages }: Flow, { root }: Server, variables: Var
   const visited = stages.length > 0 ? stages : [location];
   const closures = visited.flatMap((stage) => [
     ...accessRulesByMethod(stage),
-    ...(stage === root ? [] : untestableIfs(stage.block, variables)),
-    ...all(stage.block, 'if').flatMap(({ block = [] }) => unknownDirectives([block])),
+    ...(stage === root ? [] : unclearIfs(stage.block, variables)),
   ]);
   const [internal] = inherited(location.context, 'internal');
   if (!internal) return closures;
@@ -141,13 +141,12 @@ function unknownIn(block: Block): Directive[] {
   return unknown;
 }
 
-const untestableIfs = (block: Block, variables: Variables): Closure[] =>
-  block
-    .filter((directive) => isDecisiveIf(directive) && !conditionOf(directive, variables))
-    .map((directive) =>
-      refusing(
-        directive,
-        'a policy cannot test this if, which may stop any request of its block',
-        'write a match for those that it stops',
-      ),
-    );
+function unclearIfs(block: Block, variables: Variables): Closure[] {
+  const reason = 'a policy cannot test this if, which may stop any request of its block';
+  return [
+    ...decisiveIfs(block)
+      .filter((directive) => !conditionOf(directive, variables))
+      .map((directive) => refusing(directive, reason, 'write a match for those that it stops')),
+    ...all(block, 'if').flatMap((directive) => unknownDirectives([directive.block ?? []])),
+  ];
+}

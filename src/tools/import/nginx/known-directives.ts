@@ -14,7 +14,7 @@ const isInterpreted = oneOf(`
   http server location upstream listen server_name map geo
   limit_(req|conn)(_zone|_status|_dry_run|_log_level)? (proxy_)?limit_rate
   set_real_ip_from real_ip_(header|recursive)
-  if set break return rewrite try_files error_page mirror client_max_body_size
+  if set break return rewrite try_files error_page mirror merge_slashes client_max_body_size
   allow deny satisfy limit_except internal auth_(basic|request|jwt) ssl_verify_client
   (proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass proxy_set_header proxy_read_timeout proxy_ssl_\\w+
   ip_hash hash sticky stream mail
@@ -35,7 +35,7 @@ const CONNECTIONS = `
   client_(body|header)_(timeout|buffer_size) client_body_(temp_path|in_file_only|in_single_buffer)
   large_client_header_buffers (connection|request)_pool_size resolver(_timeout)?
   (server_names|types|variables|map|proxy_headers)_hash_(max|bucket)_size
-  http[23](_\\w+)? quic_\\w+ underscores_in_headers ignore_invalid_headers merge_slashes
+  http[23](_\\w+)? quic_\\w+ underscores_in_headers ignore_invalid_headers
   zone least_conn random
 `;
 const TLS = `

@@ -4,7 +4,7 @@
 import { always, type Choices, chain } from '../selection/choices.ts';
 import { TooIntricate, where } from '../selection/condition.ts';
 import { regexOf, widerRegex } from '../selection/regex.ts';
-import type { Block, Directive } from './directive.ts';
+import { all, type Block, type Directive } from './directive.ts';
 import { isRedirect, matchesEveryPath } from './flow.ts';
 import { conditionOf } from './if-conditions.ts';
 import { isPass, isRegex, type Location } from './locations.ts';
@@ -23,27 +23,35 @@ export interface Effect {
   readonly stoppedBy?: Directive | undefined;
   /** The `proxy_pass` of an `if`, which takes the place of the location's. */
   readonly pass?: Directive | undefined;
+  /** Whether an `if` held. nginx then forgets the location's `try_files`. */
+  readonly isInIf?: boolean | undefined;
   readonly swap?: PrefixSwap | undefined;
 }
 
-/** Whether it is an `if` that bears on where a request goes. */
-export const isDecisiveIf = ({ name, block = [] }: Directive): boolean =>
-  name === 'if' && block.some((each) => isPass(each) || /^(return|rewrite|break)$/.test(each.name));
+const isStep = ({ name }: Directive): boolean => /^(return|rewrite|break)$/.test(name);
+
+/**
+ * The `if`s of a block that bear on where a request goes. The last one that holds replaces the
+ * location, so even an empty one undoes `try_files`, or the `proxy_pass` of an earlier `if`.
+ */
+export function decisiveIfs(block: Block): Directive[] {
+  const ifs = all(block, 'if');
+  const isUndone =
+    all(block, 'try_files').length > 0 || ifs.some((each) => each.block?.some(isPass));
+  return isUndone ? ifs : ifs.filter((each) => each.block?.some(isStep));
+}
 
 /** An `if` that a policy cannot test counts as false here. guards.ts refuses its requests. */
 export function effectsOf(location: Location, variables: Variables): Choices<Effect> {
   const run = (steps: Block, effect: Effect): Choices<Effect> => {
-    const at = steps.findIndex(
-      (each) => isDecisiveIf(each) || /^(return|rewrite|break)$/.test(each.name),
-    );
-    const step = steps[at];
+    const [step, ...rest] = steps;
     if (!step || step.name === 'break') return always(effect);
     if (step.name === 'return') return always({ stoppedBy: step });
-    const rest = steps.slice(at + 1);
     if (step.name === 'if') {
       const body = step.block ?? [];
+      const inside = { pass: body.find(isPass), isInIf: true };
       return chain(conditionOf(step, variables) ?? always(false), (holds) =>
-        holds ? run([...body, ...rest], { pass: body.find(isPass) }) : run(rest, effect),
+        holds ? run([...body.filter(isStep), ...rest], inside) : run(rest, effect),
       );
     }
     const swap = swapOf(step, location);
@@ -53,7 +61,8 @@ export function effectsOf(location: Location, variables: Variables): Choices<Eff
     const when = where('path', [regexOf(source) ?? widerRegex(source)]);
     return [{ when, outcome: { stoppedBy: step } }, ...run(rest, effect)];
   };
-  const steps = location.block.filter(({ name }) => /^(if|return|rewrite|break)$/.test(name));
+  const ifs = new Set(decisiveIfs(location.block));
+  const steps = location.block.filter((each) => isStep(each) || ifs.has(each));
   if (steps.length > MAX_STEPS) throw new TooIntricate();
   return run(steps, {});
 }
@@ -61,7 +70,9 @@ export function effectsOf(location: Location, variables: Variables): Choices<Eff
 /** For a rewrite such as `^/api/(.*)$ /v2/$1 break`, if it takes every request of the location. */
 function swapOf(rewrite: Directive, location: Location): PrefixSwap | undefined {
   const [pattern = '', replacement = '', flag] = rewrite.args;
-  if (flag !== 'break' || isRedirect(rewrite) || isRegex(location)) return undefined;
+  // After a rewrite in a server, nginx goes on to choose a location by the new path.
+  const isServer = location.path === '';
+  if (flag !== 'break' || isRedirect(rewrite) || isRegex(location) || isServer) return undefined;
   const [, start, optionalSlash, slash] =
     /^\^?(\/[\w/-]*?)(\/\?)?\((\/\??)?\.\*\)\$?$/.exec(pattern.replaceAll('\\/', '/')) ?? [];
   const to = /^((?:\/[\w/.-]*)?)\$1$/.exec(replacement)?.[1];

@@ -90,7 +90,9 @@ const proxies = ({ root, flows }: Server): boolean =>
 /** As a server does that sends HTTP on to HTTPS, and perhaps answers ACME's challenges. */
 const onlyRedirects = (server: Server): boolean =>
   !proxies(server) &&
-  server.flows.find(({ when }) => when.length === 0)?.outcome.stages.length === 0;
+  server.flows.every(
+    ({ outcome: { stages, location } }) => stages.length === 0 || /well-known/.test(location.path),
+  );
 
 /** The socket that is most likely the public one. Each test counts for more than those after it. */
 function mainListener(servers: readonly Server[]): Listener {
@@ -107,7 +109,6 @@ function mainListener(servers: readonly Server[]): Listener {
     const tests = [
       own.some((server) => proxying.has(server)),
       !listener.isLocal,
-      limited.length > 0,
       /^(80|443)$/.test(listener.port),
       limited.length,
       listener.isTls,

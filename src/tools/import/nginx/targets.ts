@@ -137,14 +137,12 @@ function splitSegments(
   const stem = from.replace(/\/$/, '');
   if (modifier === '=' || stem === '') return [];
   if (from === stem && to.endsWith('/')) {
-    findings.note(place, `nginx sends ${from}/a as ${to}/a, and Weirgate sends it as ${to}a`);
+    findings.lose(place, `nginx sends ${from}/a as ${to}/a, and Weirgate sends it as ${to}a`);
   }
   if (path.startsWith(`${stem}/`)) return [];
   const reason = `a route cannot take ${stem} off a longer word, such as ${stem}2`;
-  findings.note(place, `${reason}, so such a path gets a 404`);
   const longerWord = regexOf(`^${escapeRegex(stem)}[^/]`) as Regex;
-  const outcome = { ...unrouted(place, stem, reason), isFaithful: true };
-  return [{ when: where('path', [longerWord]), outcome }];
+  return [{ when: where('path', [longerWord]), outcome: unrouted(place, stem, reason) }];
 }
 
 function reportTls(pass: Directive, context: Context, findings: Findings): void {

@@ -1,9 +1,10 @@
-import { type Closure, closingLimits } from '../closure.ts';
+import type { Closure } from '../closure.ts';
 import type { DraftLimit } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import type { Target } from '../routes.ts';
 import { type Choices, mapOutcomes } from '../selection/choices.ts';
 import { mayOverlap } from '../selection/condition.ts';
+import { closing } from './closing.ts';
 
 const NOT_FOUND = 404;
 
@@ -46,7 +47,7 @@ export function unroutedLimits(
     if (!cause || isTarget(cause)) return [];
     if ([...strays].some(({ outcome }) => outcome === cause)) {
       const requests = mapOutcomes(destinations, (each) => each === cause);
-      return closingLimits({ ...cause, requests }, findings);
+      return closing({ ...cause, requests }, findings);
     }
     if (!cause.isFaithful) {
       findings.lose(cause.place, `${cause.reason}, so those requests have no route`);
