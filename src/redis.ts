@@ -4,7 +4,7 @@ import { FleetStore } from './stores/fleet/fleet-store.ts';
 import { checkOptions, type RedisClient, type RedisStoreOptions } from './stores/redis/options.ts';
 import { RedisBackend } from './stores/redis/redis-backend.ts';
 
-export type { FailureMode, StoreStatus } from './stores/fleet/options.ts';
+export type { FailureMode, LimitConflict, StoreStatus } from './stores/fleet/options.ts';
 export { RedisSetupError, UnreadableStateError } from './stores/redis/errors.ts';
 export type { RedisStoreOptions, TlsOptions } from './stores/redis/options.ts';
 

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import type { z } from 'zod';
 import { parseSyncInterval } from '../algorithms/limit-options.ts';
 import { readChoice } from '../core/values.ts';
@@ -36,6 +38,18 @@ const credentials = {
   password: scalar({ type: 'string' }, String).optional(),
 };
 
+/** The error leaves out the path, since a password may have been written in its place. */
+const readablePath = (folder: string): z.ZodType<string> =>
+  text((name) => {
+    const path = resolve(folder, name);
+    try {
+      readFileSync(path);
+    } catch (error) {
+      throw new Error(`must be a file that can be read (${(error as NodeJS.ErrnoException).code})`);
+    }
+    return path;
+  });
+
 export function storeSchema(folder: string): z.ZodType<RedisStoreOptions> {
   const tls = section({
     ca: certificateFile(folder).optional().describe('A PEM file of the certificates to trust.'),
@@ -51,6 +65,9 @@ export function storeSchema(folder: string): z.ZodType<RedisStoreOptions> {
       .optional()
       .describe("The primary's name, and the Sentinels with their own credentials."),
     ...credentials,
+    passwordFile: readablePath(folder)
+      .optional()
+      .describe('A file of the password, which is read for each new connection.'),
     db: wholeNumber(0).optional(),
     tls: either(isMapValue, tls, flag).optional(),
     prefix: checkedBy(parsePrefix).optional().describe('Starts every key. Default: weirgate.'),

@@ -13,8 +13,8 @@ export const REDIS_ERROR_KINDS = [
 ] as const;
 export type RedisErrorKind = (typeof REDIS_ERROR_KINDS)[number];
 
-/** What a store counts for each limit: tokens for the first three, and keys for the rest. */
-export type StoreCount = 'leased' | 'wasted' | 'overshot' | 'evicted' | 'overflowed';
+/** What a store counts for each limit: tokens for the first three, keys for the next two, and then comparisons. */
+export type StoreCount = 'leased' | 'wasted' | 'overshot' | 'evicted' | 'overflowed' | 'conflicts';
 
 /** Hears what a store does beside deciding. Any of these may come often, so they must be cheap. */
 export interface StoreListener {

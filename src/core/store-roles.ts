@@ -33,12 +33,21 @@ export const consumesOne = (store: Store): store is Store & ConsumesOne => 'cons
 /** A store that prepares for the limits in use: to keep them on disk, or to count their nodes. */
 export interface TracksLimits {
   /** Throws if the store has been closed for good. */
-  declare(limits: readonly Limit[]): () => void;
+  declare(limits: readonly Limit[], areVariants?: boolean): () => void;
 }
 
-/** Tells a store of limits in use, with every plan's variant. Gives a function that withdraws them. */
-export function declareLimits(store: Store, limits: readonly Limit[]): () => void {
-  return 'declare' in store ? (store as Store & TracksLimits).declare(limits) : () => {};
+/**
+ * Tells a store of limits in use, each ahead of its plans, and gives a function that withdraws them.
+ * `areVariants` is for other numbers of limits that it knows, such as one customer's own.
+ */
+export function declareLimits(
+  store: Store,
+  limits: readonly Limit[],
+  areVariants = false,
+): () => void {
+  return 'declare' in store
+    ? (store as Store & TracksLimits).declare(limits, areVariants)
+    : () => {};
 }
 
 /** A store that also keeps records, such as bans and customers. */

@@ -99,7 +99,7 @@ export async function openNodeStore(
     maps,
     changeLimits,
     declare(limit) {
-      declareLimits(store, [limit]);
+      declareLimits(store, [limit], true);
       disk?.ready().catch(onCopyFault);
     },
     close,

@@ -32,6 +32,12 @@ export async function openStore(
         log.error({ cause, onFailure, nodes: store.fleetSize }, 'deciding without Redis');
       else log.info('Redis is back');
     },
+    onConflict(conflict) {
+      log.error(
+        conflict,
+        'another node defines this limit differently, so neither holds: give each its own name or prefix',
+      );
+    },
   });
   try {
     onMade?.(store);

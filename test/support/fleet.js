@@ -73,7 +73,7 @@ export const balanceOf = async (limiter, key) => (await limiter.peek(key, { cost
 export const usageKeys = async ({ admin }) =>
   (await admin.keys('*')).filter(
     (key) =>
-      !/}:(nodes[^:]*|notices|bans|customers|processes|refusals|usage[^:]*|probe|survey[^:]*|[^:]*:cc~.*)$/.test(
+      !/}:(nodes[^:]*|definitions[^:]*|notices|bans|customers|processes|refusals|usage[^:]*|probe|survey[^:]*|[^:]*:cc~.*)$/.test(
         key,
       ),
   );

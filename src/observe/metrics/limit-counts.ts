@@ -35,6 +35,7 @@ export class LimitCounts {
   wasted: number | undefined = undefined;
   overshot: number | undefined = undefined;
   bans: number | undefined = undefined;
+  conflicts: number | undefined = undefined;
   tokens: Record<TokenBasis, number> | undefined = undefined;
   waits: Distribution | undefined = undefined;
 

@@ -18,6 +18,7 @@ const COUNTERS = [
   ['overflowed', 'key_overflows_total', 'Look-ups of a new key that found no room in memory'],
   ['unreadableCosts', 'unreadable_costs_total', 'Responses whose settled cost was no number'],
   ['bans', 'bans_total', 'Bans that keys earned on this node'],
+  ['conflicts', 'limit_conflicts_total', 'Checks that found another definition of the limit'],
 ] as const;
 
 /** Decisions, and everything else that is counted for each limit. */

@@ -9,6 +9,7 @@ import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { DeclaredLimits, NewLimits } from './declared-limits.ts';
 import type { Operation, Result } from './operation.ts';
+import type { LimitConflict } from './options.ts';
 
 /** `slow` answers too late for decisions, but in time for background work. */
 export type Reach = 'up' | 'slow' | 'down';
@@ -75,7 +76,7 @@ export interface Backend {
   readonly nodes: number;
   /** How many nodes have this limit, if they have been counted. */
   nodesWith(limitName: string): number | undefined;
-  /** Counts this node as having these limits. If one is slow, the node also receives notices. */
+  /** Counts this node as having these limits. If one is slow or periodic, it also receives notices. */
   useLimits(limits: DeclaredLimits, added?: NewLimits): void;
   /** Resolves to whether they were stored. */
   post(notices: readonly Notice[]): Promise<boolean>;
@@ -111,14 +112,16 @@ export interface BackendListener {
   statusChanged(): void;
   /** A heartbeat has counted the nodes again. */
   countedNodes(): void;
+  /** Another node has long defined one of this node's limits differently. */
+  conflicted(conflict: LimitConflict): void;
 }
 
 /** Hears what the backend learns about lost data, and about the keys of slow limits. */
 export interface RepairListener {
   /** A slow limit's key as Redis had it before a batch. `writtenAt` is 0 for an absent key. */
   found(account: Account, usage: Meter, writtenAt: number): void;
-  /** A scan has found keys of a slow limit, for which there may be no notice. */
-  discovered(accounts: readonly Account[]): Promise<void>;
+  /** A scan has found keys of a slow limit, for which there may be no notice. `isShared` if the fleet made it. */
+  discovered(accounts: readonly Account[], isShared: boolean): Promise<void>;
   /** Throws for a notice that it cannot read. */
   heard(notice: Notice): void;
   /** Redis no longer has the notices that it had. */

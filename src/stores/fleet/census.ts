@@ -47,11 +47,11 @@ export class Census {
   }
 
   /** Gives a function that withdraws the limits again. */
-  declare(limits: readonly Limit[]): () => void {
-    this.backend.useLimits(this.limits, this.limits.add(limits));
+  declare(limits: readonly Limit[], areVariants: boolean): () => void {
+    this.backend.useLimits(this.limits, this.limits.add(limits, areVariants));
     let declared = limits;
     return () => {
-      this.limits.remove(declared);
+      this.limits.remove(declared, areVariants);
       declared = [];
       this.backend.useLimits(this.limits);
     };

@@ -20,13 +20,20 @@ interface Variants {
 
 const slowerOf = (a: Limit, b: Limit): Limit => (b.recoveryTime >= a.recoveryTime ? b : a);
 
+/** A limit is declared ahead of its plans. */
+const firstOfEachName = (limits: readonly Limit[]): Iterable<Limit> =>
+  new Map(limits.toReversed().map((limit) => [limit.name, limit])).values();
+
 export class DeclaredLimits {
   private readonly byId = new Map<string, Variants>();
   private readonly usesByName = new Map<string, number>();
-  private slowCount = 0;
+  /** By name, its limit in each declaration that stands, oldest first. Plans are left out. */
+  private readonly defined = new Map<string, Limit[]>();
+  private noticedCount = 0;
 
-  get hasSlow(): boolean {
-    return this.slowCount > 0;
+  /** Whether any is slow or periodic, so that the node must hear of what others do to its keys. */
+  get needsNotices(): boolean {
+    return this.noticedCount > 0;
   }
 
   get nameCount(): number {
@@ -35,6 +42,11 @@ export class DeclaredLimits {
 
   names(): string[] {
     return [...this.usesByName.keys()];
+  }
+
+  /** Each limit as it was last defined, without the numbers of any plan or customer. */
+  definitions(): Limit[] {
+    return [...this.defined.values()].map((limits) => limits.at(-1) as Limit);
   }
 
   /** Every slow variant of every limit. */
@@ -47,7 +59,7 @@ export class DeclaredLimits {
     return this.byId.get(id)?.slowest;
   }
 
-  add(limits: readonly Limit[]): NewLimits {
+  add(limits: readonly Limit[], areVariants: boolean): NewLimits {
     const newNames = new Set(
       limits.map(({ name }) => name).filter((name) => !this.usesByName.has(name)),
     );
@@ -63,11 +75,19 @@ export class DeclaredLimits {
       this.byId.set(limit.id, variants);
       this.count(limit, 1);
     }
+    for (const limit of areVariants ? [] : firstOfEachName(limits)) {
+      this.defined.set(limit.name, [...(this.defined.get(limit.name) ?? []), limit]);
+    }
     return { hasNewName: newNames.size > 0, hasNewSlow };
   }
 
   /** Takes limits that were added, and have not been removed since. */
-  remove(limits: readonly Limit[]): void {
+  remove(limits: readonly Limit[], areVariants: boolean): void {
+    for (const limit of areVariants ? [] : firstOfEachName(limits)) {
+      const defined = this.defined.get(limit.name) as Limit[];
+      defined.splice(defined.lastIndexOf(limit), 1);
+      if (defined.length === 0) this.defined.delete(limit.name);
+    }
     for (const limit of limits) {
       const variants = this.byId.get(limit.id) as Variants;
       variants.all.splice(variants.all.indexOf(limit), 1);
@@ -77,10 +97,10 @@ export class DeclaredLimits {
     }
   }
 
-  private count({ name, isSlow }: Limit, change: 1 | -1): void {
+  private count({ name, isSlow, sync }: Limit, change: 1 | -1): void {
     const uses = (this.usesByName.get(name) ?? 0) + change;
     if (uses > 0) this.usesByName.set(name, uses);
     else this.usesByName.delete(name);
-    if (isSlow) this.slowCount += change;
+    if (isSlow || sync === 'periodic') this.noticedCount += change;
   }
 }

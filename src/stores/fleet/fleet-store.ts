@@ -49,6 +49,7 @@ export class FleetStore
     this.events = this.exact.events;
     const { maxKeys } = this.exact.node.seen.store;
     this.router = new SyncRouter(this.exact, systemTiming, { intervalMs, maxKeys });
+    this.exact.node.repairs.onCredit = (credit) => this.router.creditedElsewhere(credit);
     this.slots = new HeldSlots(this.exact);
   }
 
@@ -63,9 +64,9 @@ export class FleetStore
     if (backend.startup.setupError) throw backend.startup.setupError;
   }
 
-  declare(limits: readonly Limit[]): () => void {
+  declare(limits: readonly Limit[], areVariants = false): () => void {
     if (this.closing) throw closedError();
-    return this.exact.node.census.declare(limits);
+    return this.exact.node.census.declare(limits, areVariants);
   }
 
   consume(charges: readonly Charge[], deadline?: number): Promise<Decision> {

@@ -3,7 +3,7 @@
 
 import type { Decision, Outcome } from '../../core/decision.ts';
 import type { Usage } from '../../core/limit.ts';
-import type { Charge } from '../../core/store.ts';
+import type { Account, Charge } from '../../core/store.ts';
 
 /** The numbers are those in decide.lua. */
 export const Verb = {
@@ -56,6 +56,13 @@ export interface UsageReport extends Charge {
 
 export interface PutBack extends Charge {
   readonly usage: Usage;
+}
+
+/** Tokens that a node has given back to a key, as its notice tells the others. The key is in its short form. */
+export interface HeardCredit extends Account {
+  /** On Redis's clock. */
+  readonly at: number;
+  readonly isReset: boolean;
 }
 
 /** The answer to a lease request or a report. */

@@ -10,6 +10,15 @@ export interface StoreStatus {
   readonly cause?: string;
 }
 
+/** Two nodes define one limit differently, and have for longer than a rollout takes. */
+export interface LimitConflict {
+  /** The limit's name. */
+  readonly limit: string;
+  /** This node's definition and the other's, such as `token-bucket 5/min`. */
+  readonly ours: string;
+  readonly theirs: string;
+}
+
 export interface FleetOptions {
   /** How to decide without Redis. Default: `local`. */
   onFailure?: FailureMode | undefined;
@@ -25,4 +34,6 @@ export interface FleetOptions {
   onNodes?: ((nodes: Record<string, number>) => void) | undefined;
   /** Called as an outage begins and as it ends. Default: a line on standard error. */
   onStatus?: ((status: StoreStatus) => void) | undefined;
+  /** Called once for each conflict. Default: a line on standard error. */
+  onConflict?: ((conflict: LimitConflict) => void) | undefined;
 }

@@ -13,6 +13,7 @@ import {
   type RedisStoreOptions,
   type TlsOptions,
 } from './options.ts';
+import { passwordOptionsOf } from './password.ts';
 
 export const CONNECT_TIMEOUT_MS = 2000;
 
@@ -67,7 +68,7 @@ export function deploymentOf(options: RedisStoreOptions): Deployment {
   const tls = options.tls || address?.tls;
   const common: NodeOptions = {
     username: options.username ?? address?.username,
-    password: options.password ?? address?.password,
+    ...passwordOptionsOf(options, address?.password),
     db: options.db ?? address?.db ?? 0,
     family: address?.family,
     tls: tls === true ? {} : tls || undefined,

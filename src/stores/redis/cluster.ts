@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { adviceFor, isRefusal } from './errors.ts';
+import { adviceFor, isRefusal, realCauseOf } from './errors.ts';
 import { slotOf, TAG_COUNT } from './keys.ts';
 import type { NodeAddress } from './options.ts';
 import { Shard, type ShardHost } from './shard.ts';
@@ -122,7 +122,9 @@ export class Cluster implements Topology {
     const asked = reachable[this.turn++ % reachable.length];
     asked?.shard.client.cluster('SLOTS').then(
       (ranges) => this.adopt(ranges as unknown as SlotRange[], asked.address),
-      (error: Error) => isRefusal(error) && asked.shard.trip(error),
+      async (error: Error) => {
+        if (isRefusal(error)) asked.shard.trip(await realCauseOf(error, asked.shard.client));
+      },
     );
   }
 

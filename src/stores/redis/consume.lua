@@ -5,8 +5,6 @@ local call, unpackBytes, packBytes, input, keys = redis.call, struct.unpack, str
 local byte, find, asText = string.byte, string.find, string.format
 local $UNIFORM.fields = unpackBytes($UNIFORM.format, input)
 local $STATE.fields = unpackBytes($STATE.format, input, $UNIFORM.next)
-local time = call('TIME')
-local realNow = time[1] * 1e6 + time[2]
 if now == 0 then
   now = realNow
 end

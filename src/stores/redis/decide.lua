@@ -8,8 +8,6 @@ local LATEST_EXPIRY = 9e15
 
 local input = ARGV[1]
 local now, limitCount, position = unpackBytes('<dH', input)
-local time = call('TIME')
-local realNow = time[1] * 1e6 + time[2]
 if now == 0 then
   now = realNow
 end

@@ -1,5 +1,6 @@
 // The store's own errors, and how to read Redis's: whether one will pass, and if not, what to do.
 
+import type { Redis } from 'ioredis';
 import type { Account } from '../../core/store.ts';
 import type { RedisErrorKind } from '../../core/store-events.ts';
 import type { Fault } from '../fleet/backend.ts';
@@ -35,6 +36,12 @@ const ADVICE: [RegExp, string][] = [
   [/NOPERM|can't (run|access)|ACL failure/i, 'grant the rights that docs/fleet.md lists'],
   [/^(MOVED|ASK) /, 'this is a Cluster node: list it under cluster'],
   [/cluster support disabled/i, 'this is not a Cluster: give it as url'],
+  [/^SENTINEL /, 'this is a Sentinel: list it under sentinel.nodes'],
+  [/unknown command .sentinel/i, 'this is not a Sentinel: give it as url'],
+  [
+    /unknown command .select/i,
+    'this has no databases: if it is a Sentinel, list it under sentinel.nodes',
+  ],
   [/No such master/i, 'check sentinel.name'],
   [/DB index|SELECT is not allowed/i, 'check the database number'],
   [/certificate|ssl|alert/i, 'check the TLS settings'],
@@ -49,6 +56,19 @@ const PASSING =
 
 /** Whether Redis itself said no, in which case it ran nothing. */
 export const isRefusal = ({ name }: Error): boolean => name === 'ReplyError';
+
+/** Whether Redis lacks a command, or this user lacks the right to it. */
+export const isDenied = (error: Error): boolean =>
+  kindOf(error) === 'auth' ||
+  /unknown (Redis )?command|not allowed from script/i.test(error.message);
+
+/** A Sentinel refuses a script in the same words as a Redis without Lua, so ask which this is. */
+export async function realCauseOf(refusal: Error, client: Redis): Promise<Error> {
+  if (!refusal.message.startsWith('ERR unknown command')) return refusal;
+  const [role, primaries] = await client.role().catch(() => []);
+  if (role !== 'sentinel') return refusal;
+  return Object.assign(new Error(`SENTINEL of ${primaries}`), { name: refusal.name });
+}
 
 export function kindOf(error: Error): RedisErrorKind {
   const { message } = error;

@@ -1,7 +1,8 @@
 -- Notes that a node is alive and which limits it has. heartbeat.ts describes the reply.
 local mode, node, lifeMs, now, wantsInfo, isUnlisted = unpack(cjson.decode(ARGV[1]))
 -- The keys after the first six are the sets of nodes that have each of this node's limits.
-local nodes, unlisted, notices, scratch, FIRST_LIMIT = KEYS[1], KEYS[2], KEYS[3], KEYS[4], 7
+local nodes, unlisted, notices, scratch, bans, customers = unpack(KEYS, 1, 6)
+local FIRST_LIMIT = 7
 if mode == 'leave' then
   redis.call('ZREM', nodes, node)
   redis.call('ZREM', unlisted, node)
@@ -12,8 +13,7 @@ if mode == 'leave' then
 end
 
 if now == 0 then
-  local time = redis.call('TIME')
-  now = time[1] * 1e6 + time[2]
+  now = realNow
 end
 local nowMs = math.floor(now / 1000)
 local function whole(number)
@@ -48,7 +48,14 @@ local function info(section, pattern)
 end
 local server, evicted = info('server', '\nrun_id:(%w+)'), info('stats', '\nevicted_keys:(%d+)')
 local lastNotice = tonumber(redis.call('HGET', notices, 'last')) or 0
-local heads = (redis.call('HGET', KEYS[5], 'head') or '') .. '\n' .. (redis.call('HGET', KEYS[6], 'head') or '')
+local bansHead = redis.call('HGET', bans, 'head') or ''
+local head = bansHead ~= '' and cjson.decode(bansHead)
+-- Redis stops to free a hash that expires, and frees one that is unlinked in the background.
+if head and head.format == 1 and head.ends <= nowMs then
+  redis.call('UNLINK', bans)
+  bansHead = ''
+end
+local heads = bansHead .. '\n' .. (redis.call('HGET', customers, 'head') or '')
 local reply = { now, wasAlive and 1 or 0, evicted and server or '', evicted or '', lastNotice, heads, nodeCount }
 for i = FIRST_LIMIT, #KEYS do
   -- A node with too many limits to list may have any of them.

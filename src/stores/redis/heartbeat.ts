@@ -1,7 +1,6 @@
 // One shard's heartbeat. Each beat tells Redis that this node is alive and which limits it has. The
 // reply counts the nodes, and shows whether Redis has restarted, evicted keys or been flushed.
 
-import { hash } from 'node:crypto';
 import { defineLimit } from '../../algorithms/define-limit.ts';
 import { MILLISECOND, SECOND } from '../../core/clock.ts';
 import { parseRate } from '../../core/rate.ts';
@@ -11,7 +10,7 @@ import type { Loss } from '../fleet/backend.ts';
 import type { DeclaredLimits } from '../fleet/declared-limits.ts';
 import { type Operation, Verb } from '../fleet/operation.ts';
 import { Batch } from './batch.ts';
-import type { KeyNames } from './keys.ts';
+import { digestOf, type KeyNames } from './keys.ts';
 import type { RedisClock } from './redis-clock.ts';
 import type { ScriptRequest, Scripts } from './scripts.ts';
 import { encode, encodePlain } from './wire.ts';
@@ -88,9 +87,7 @@ export class Heartbeat {
     const declared = limits.nameCount > MAX_LISTED_LIMITS ? undefined : limits.names();
     // By the time that a node leaves, its limiters have withdrawn their limits.
     const listed = mode === 'leave' ? [...(this.counts?.keys() ?? [])] : declared;
-    const sets = (listed ?? []).map(
-      (name) => `nodes.${hash('sha256', name, 'base64url').slice(0, 11)}`,
-    );
+    const sets = (listed ?? []).map((name) => `nodes.${digestOf(name)}`);
     const keys = ['nodes', 'nodes.unlisted', 'notices', 'probe', ...FOLLOWED_MAPS, ...sets];
     // Asking a Redis that refuses INFO would fill its logs.
     const info = mode === 'probe' || this.last?.server !== '';

@@ -1,5 +1,6 @@
 // The names of keys in Redis, and the hash tag that places each on a Cluster. Both are stored format.
 
+import { hash } from 'node:crypto';
 import { hashOf } from '../../core/hash.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { Account } from '../../core/store.ts';
@@ -23,6 +24,9 @@ export const slotOf = (tag: number): number => tag * 256 + 128;
 
 /** Limits that share a key share a tag, and so one atomic call. */
 export const tagOf = (key: string): number => hashOf(key, 0) & (TAG_COUNT - 1);
+
+/** Stands for any text in the name of one of the store's own keys. */
+export const digestOf = (text: string): string => hash('sha256', text, 'base64url').slice(0, 11);
 
 /** Names in Redis. Ours are the first braces in each, so those in a caller's key choose nothing. */
 export class KeyNames {

@@ -59,7 +59,7 @@ function serverSettingsOf({ url, socket = {}, ...options }: ClientOptions): Sett
   const password = options.password ?? named?.password;
   if (options.credentialsProvider && username === undefined && password === undefined) {
     throw new RangeError(
-      'redisStore: client: a credentialsProvider cannot be copied: give url and password',
+      'redisStore: client: a credentialsProvider cannot be copied: give url and password, which may be a function',
     );
   }
   return {

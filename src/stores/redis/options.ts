@@ -20,6 +20,9 @@ export interface Credentials {
   password?: string | undefined;
 }
 
+/** Gives the password that is valid now. */
+export type ReadPassword = () => string | Promise<string>;
+
 /** An ioredis `Redis` or `Cluster`. The store copies its settings, and leaves it alone. */
 export interface IoredisClient {
   readonly options: object;
@@ -38,7 +41,7 @@ export const isIoredis = (client: RedisClient): client is IoredisClient =>
   typeof (client as IoredisClient).isCluster === 'boolean';
 
 /** Give one of `url`, `socket`, `cluster`, `sentinel` and `client`. */
-export interface RedisStoreOptions extends Credentials, FleetOptions {
+export interface RedisStoreOptions extends FleetOptions {
   /** `redis://` or `rediss://`, with a user, password and database if need be. */
   url?: string | undefined;
   /** The path of a Unix socket. */
@@ -48,6 +51,11 @@ export interface RedisStoreOptions extends Credentials, FleetOptions {
   /** The primary's name, and Sentinels as `host:port`. These credentials are the Sentinels' own. */
   sentinel?: ({ name: string; nodes: readonly string[] } & Credentials) | undefined;
   client?: RedisClient | undefined;
+  username?: string | undefined;
+  /** A function is called for each new connection, so the password can rotate. */
+  password?: string | ReadPassword | undefined;
+  /** A file that holds the password. It is read for each new connection. */
+  passwordFile?: string | undefined;
   db?: number | undefined;
   tls?: boolean | TlsOptions | undefined;
   /** What every key starts with. Nodes with one prefix are one fleet. Default: `weirgate`. */
@@ -125,11 +133,19 @@ export function parseTimeout(text: string): number {
 
 const PLACES = ['url', 'socket', 'cluster', 'sentinel', 'client'] as const;
 
+/** A client brings its own. */
+const CONNECTION_SETTINGS = ['username', 'password', 'passwordFile', 'db', 'tls'] as const;
+
 /** What is wrong with the options as a whole, if anything. */
 export function conflictIn(options: RedisStoreOptions): string | undefined {
   if (PLACES.filter((place) => options[place] !== undefined).length !== 1) {
     return 'needs exactly one of url, socket, cluster and sentinel';
   }
+  if (options.password !== undefined && options.passwordFile !== undefined) {
+    return 'cannot have both password and passwordFile';
+  }
+  const ignored = options.client && CONNECTION_SETTINGS.find((key) => options[key] !== undefined);
+  if (ignored) return `cannot have ${ignored} with client, whose own settings are used: give url`;
   return options.cluster && options.db
     ? 'cannot have a db with cluster, which has only 0'
     : undefined;
@@ -167,6 +183,9 @@ const CHECKS: {
   },
   username: anything,
   password: anything,
+  passwordFile: (path) => {
+    if (typeof path !== 'string' || path === '') throw new RangeError('must be the path of a file');
+  },
   db: (db) => readWholeNumber(db, 0),
   tls: anything,
   prefix: parsePrefix,
@@ -176,6 +195,7 @@ const CHECKS: {
   maxKeys: (count) => readWholeNumber(count, 1),
   minNodes: (count) => readWholeNumber(count, 1),
   onStatus: anything,
+  onConflict: anything,
 };
 
 /** The server sets these, to remember the fleet's size through a restart. */

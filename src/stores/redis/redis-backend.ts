@@ -14,6 +14,7 @@ import type { Backend, BackendListener, Fault, Notice } from '../fleet/backend.t
 import { DeclaredLimits, type NewLimits } from '../fleet/declared-limits.ts';
 import { deploymentOf, keyPrefixOf } from './clients.ts';
 import { Cluster } from './cluster.ts';
+import { Definitions } from './definitions.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { faultOf } from './errors.ts';
 import type { Beat } from './heartbeat.ts';
@@ -48,6 +49,7 @@ export class RedisBackend implements Backend, ShardHost {
   private readonly notices: NoticeLog;
   private readonly remotes: RedisRemote[] = [];
   private readonly survey: Survey;
+  private readonly definitions: Definitions;
   readonly lanes: Dispatcher;
   private readonly owners: (Shard | undefined)[] = [];
   private closed = false;
@@ -64,8 +66,9 @@ export class RedisBackend implements Backend, ShardHost {
     this.names = new KeyNames(parsePrefix(keyPrefixOf(options) + prefix));
     this.events = listener.events;
     this.expectedTime = clock.now;
-    this.notices = new NoticeLog(this, listener, this.subscriber);
     this.survey = new Survey(this, listener);
+    this.notices = new NoticeLog(this, listener, this.subscriber, () => this.survey.repeatAlone());
+    this.definitions = new Definitions(this, listener);
     this.topology = seeds ? new Cluster(seeds, connect, this) : new SinglePrimary(connect(), this);
     this.startup = new Startup(this.topology, () => listener.statusChanged());
     this.lanes = new Dispatcher(this);
@@ -91,7 +94,7 @@ export class RedisBackend implements Backend, ShardHost {
 
   useLimits(limits: DeclaredLimits, added?: NewLimits): void {
     this.limits = limits;
-    this.notices.want(limits.hasSlow, added?.hasNewSlow ?? false);
+    this.notices.want(limits.needsNotices, added?.hasNewSlow ?? false);
     this.survey.restart();
     if (!added?.hasNewName && !added?.hasNewSlow) return;
     for (const shard of this.topology.shards) shard.beatSoon();
@@ -150,6 +153,7 @@ export class RedisBackend implements Backend, ShardHost {
     if (loss) this.listener.repairs.lostData(lanes, loss, at);
     else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
     if (lanes[0] !== 0 || lastNotice === undefined) return;
+    this.definitions.compareIfDue(shard, at);
     if (loss === 'replaced' || loss === 'flushed') this.losses++;
     for (const remote of this.remotes) {
       // Bans go with the usage that earned them. Customers are nobody's to flush.

@@ -20,6 +20,7 @@ interface RemoteHost extends ShardHost {
   readonly startup: StartupState;
   readonly subscriber: Subscriber;
   readonly losses: number;
+  readonly reached: boolean;
 }
 
 type Page = [epoch: Buffer, last: number, upTo: number, lines: Buffer];
@@ -224,9 +225,10 @@ export class RedisRemote implements Remote {
     from: number,
     lines: readonly string[] = [],
   ): Promise<unknown> {
-    const { topology, scripts } = this.host;
+    const { topology, scripts, reached } = this.host;
     const shard = topology.shardOf(0);
-    if (shard?.client.status !== 'ready' || shard.reach === 'down')
+    // The script drops entries that have lapsed by the time given here, so that must be Redis's.
+    if (!reached || shard?.client.status !== 'ready' || shard.reach === 'down')
       throw new RemoteUnavailableError('Redis is away');
     const channel = this.isFollowed ? Subscriber.channelOf(this.key, shard) : '';
     const head = [
@@ -239,7 +241,7 @@ export class RedisRemote implements Remote {
     ];
     const input = Buffer.from([JSON.stringify(head), ...lines, ''].join('\n'));
     return shard
-      .ask({ script: scripts.replicatedMap, keys: [this.key], input }, true)
+      .work({ script: scripts.replicatedMap, keys: [this.key], input })
       .catch((cause: Error) => {
         throw new RemoteUnavailableError(cause.message);
       });

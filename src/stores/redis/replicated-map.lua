@@ -88,7 +88,8 @@ end
 head.epoch = head.epoch == '' and newEpoch or head.epoch
 redis.call('HSET', key, 'head', cjson.encode(head))
 if expires then
-  redis.call('PEXPIREAT', key, whole(head.ends))
+  -- The margin lets a heartbeat unlink the bans before they expire.
+  redis.call('PEXPIREAT', key, whole(head.ends + 5000))
 end
 if channel ~= '' then
   -- Without the right to publish, the heartbeat still tells of it.

@@ -29,21 +29,23 @@ export class Scripts {
   readonly notices: Script;
   readonly replicatedMap: Script;
   readonly survey: Script;
+  readonly definitions: Script;
   readonly exists: Script;
   private readonly consumers = new Map<Algorithm, Script>();
   private readonly deciders = new Map<number, Script>();
 
   constructor() {
-    this.heartbeat = this.join(LUA.heartbeat);
-    this.notices = this.join(LUA.notices);
+    this.heartbeat = this.join(LUA.clock, LUA.heartbeat);
+    this.notices = this.join(LUA.clock, LUA.notices);
     this.replicatedMap = this.join(LUA['replicated-map']);
     this.survey = this.join(LUA.survey);
+    this.definitions = this.join(LUA.definitions);
     this.exists = this.join("return redis.call('EXISTS', unpack(KEYS))");
     for (const algorithm of ALGORITHMS) {
       if (algorithm.luaInline === undefined) continue;
       const [before = '', after = ''] = sourceOf(algorithm.luaInline).split('$afterCharge');
       const source = LUA.consume.replace('$beforeCharge', before).replace('$afterCharge', after);
-      this.consumers.set(algorithm, this.join(LUA.arithmetic, source));
+      this.consumers.set(algorithm, this.join(LUA.clock, LUA.arithmetic, source));
     }
   }
 
@@ -59,7 +61,12 @@ export class Scripts {
     if (script === undefined) {
       const used = ALGORITHMS.filter((algorithm) => bits & bitOf(algorithm));
       script = this.join(
-        ...[LUA.arithmetic, LUA.steps, used.some(({ keepsLog }) => keepsLog) ? LUA.log : ''],
+        ...[
+          LUA.clock,
+          LUA.arithmetic,
+          LUA.steps,
+          used.some(({ keepsLog }) => keepsLog) ? LUA.log : '',
+        ],
         ...new Set(used.map(({ luaTwin }) => sourceOf(luaTwin))),
         ...[LUA.meter, LUA.leases, LUA.reports, LUA['put-back'], LUA.decide],
       );

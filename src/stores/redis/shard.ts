@@ -7,8 +7,9 @@ import type { Reach } from '../fleet/backend.ts';
 import { inBackground } from './background.ts';
 import { CONNECT_TIMEOUT_MS } from './clients.ts';
 import { ask, Connection, type ScriptCall } from './connection.ts';
-import { isRefusal, kindOf } from './errors.ts';
+import { isRefusal, kindOf, realCauseOf } from './errors.ts';
 import { type Beat, Heartbeat, type HeartbeatHost } from './heartbeat.ts';
+import { readerOf, withCurrentPassword } from './password.ts';
 import type { ScriptRequest } from './scripts.ts';
 
 const TICK_MS = 200;
@@ -67,7 +68,7 @@ export class Shard {
       // Only an unanswered call keeps the process alive.
       (hasWork) => (hasWork ? this.ticker.ref() : this.ticker.unref()),
     );
-    inBackground(client)
+    inBackground(withCurrentPassword(client))
       .on('error', (error: Error) => {
         this.trip(error);
         // After a refused SELECT, ioredis would carry on in database 0.
@@ -121,6 +122,16 @@ export class Shard {
     return ask((call) => this.connection.sendNow(call), request, patient);
   }
 
+  /** Runs background work. No caller sees it fail, so a refusal is counted here. */
+  async work(request: ScriptRequest): Promise<unknown> {
+    try {
+      return await this.ask(request, true);
+    } catch (error) {
+      if (isRefusal(error as Error)) this.host.events.redisFailed(kindOf(error as Error));
+      throw error;
+    }
+  }
+
   /** Opens the breaker. */
   trip(cause: Error): void {
     if (this.state === 'closed') return;
@@ -131,6 +142,8 @@ export class Shard {
     this.connection.stopWaiting();
     // A primary that was demoted keeps its connections, and a new one may lead to its successor.
     if (cause.message.includes('READONLY')) this.reconnectSoon();
+    // A password that has run out is read again only for a new connection.
+    if (readerOf(this.client) && /NOAUTH|WRONGPASS/.test(cause.message)) this.reconnectSoon();
   }
 
   /** Sends a heartbeat now, and tells whether it was answered. */
@@ -144,7 +157,7 @@ export class Shard {
       if (!isRefusal(error as Error)) return false;
       const next = this.placement.handle(error as Error);
       if (next === 'retry') return await this.beat(patient);
-      if (next === undefined) this.trip(error as Error);
+      if (next === undefined) this.trip(await realCauseOf(error as Error, this.client));
       else if (this.state !== 'up') this.open();
       return false;
     } finally {

@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import { inBackground } from './background.ts';
 import { isRefusal } from './errors.ts';
+import { withCurrentPassword } from './password.ts';
 import type { Shard } from './shard.ts';
 
 /** One connection for every channel. It follows a shard's own, whose heartbeat finds a dead link. */
@@ -28,7 +29,7 @@ export class Subscriber {
 
   private connect(shard: Shard): void {
     this.close();
-    const client = shard.client.duplicate({ autoResubscribe: false });
+    const client = withCurrentPassword(shard.client.duplicate({ autoResubscribe: false }));
     this.current = { client, shard, generation: shard.generation };
     inBackground(client)
       .on('error', () => {})

@@ -55,7 +55,7 @@ describe('one Redis', () => {
   test('needs the documented ACL rights, and says at the start when one is missing', async () => {
     const redis = await forThisTest(startRedis([`user ${DOCUMENTED_ACL}`]));
     await expectToWork({ url: redis.url, ...user });
-    for (const command of ['evalsha', 'setrange', 'hset', 'time']) {
+    for (const command of ['evalsha', 'setrange', 'hset']) {
       await redis.admin.acl('SETUSER', 'weirgate', `-${command}`);
       await expectRefusal({ url: redis.url, ...user }, /grant the rights/);
       await redis.admin.acl('SETUSER', 'weirgate', `+${command}`);

@@ -1,6 +1,6 @@
 // This process as one node of a fleet. It sends operations to Redis and hears how each one ends.
 // An answer goes straight to its caller. An operation with no answer goes to outage/fallback.ts.
-// Repairs are consulted only for a slow limit, or while they have work left from a fault.
+// Repairs are consulted only for a slow or periodic limit, or while they have work left from a fault.
 
 import type { Decision } from '../../../core/decision.ts';
 import type { Usage } from '../../../core/limit.ts';
@@ -11,7 +11,7 @@ import type { Backend, BackendListener } from '../backend.ts';
 import { Census } from '../census.ts';
 import type { FleetContext } from '../context.ts';
 import { decides, type Operation, type Result, Verb } from '../operation.ts';
-import { FAILURE_MODES, type FleetOptions } from '../options.ts';
+import { FAILURE_MODES, type FleetOptions, type LimitConflict } from '../options.ts';
 import { Fallback } from '../outage/fallback.ts';
 import { Health } from '../outage/health.ts';
 import { Ledger } from '../outage/ledger.ts';
@@ -24,7 +24,13 @@ interface SplittingDecider extends Decider {
   split(operation: Operation): void;
 }
 
-const hasSlowLimit = ({ limit }: Account): boolean => limit.isSlow;
+const hasNotices = ({ limit }: Account): boolean => limit.isSlow || limit.sync === 'periodic';
+
+function warnOfConflict({ limit, ours, theirs }: LimitConflict): void {
+  console.warn(
+    `weirgate: the limit "${limit}" is ${ours} here and ${theirs} on another node, so neither holds: give each its own name or prefix`,
+  );
+}
 
 export class FleetNode implements BackendListener, FleetContext {
   readonly events = new StoreEvents();
@@ -35,13 +41,15 @@ export class FleetNode implements BackendListener, FleetContext {
   readonly refusals: Refusals;
   readonly fallback: Fallback;
   readonly repairs: Repairs;
+  private readonly onConflict: (conflict: LimitConflict) => void;
 
   constructor(
     options: FleetOptions,
     connect: (listener: BackendListener) => Backend,
     private readonly decider: SplittingDecider,
   ) {
-    const { onFailure = 'local', maxKeys, onStatus } = options;
+    const { onFailure = 'local', maxKeys, onStatus, onConflict = warnOfConflict } = options;
+    this.onConflict = onConflict;
     this.backend = connect(this);
     const { expectedTime } = this.backend;
     this.census = new Census(this.backend, options);
@@ -113,6 +121,11 @@ export class FleetNode implements BackendListener, FleetContext {
     this.census.recount();
   }
 
+  conflicted(conflict: LimitConflict): void {
+    // A listener that throws must not interrupt the store.
+    queueMicrotask(() => this.onConflict(conflict));
+  }
+
   async close(): Promise<void> {
     await this.backend.startup.started;
     this.repairs.flush();
@@ -131,6 +144,6 @@ export class FleetNode implements BackendListener, FleetContext {
   }
 
   private needsRepairs(accounts: readonly Account[]): boolean {
-    return this.repairs.hasWork || accounts.some(hasSlowLimit);
+    return this.repairs.hasWork || accounts.some(hasNotices);
   }
 }

@@ -1,15 +1,16 @@
 // Broadcasts a slow limit's balance for a key when it halves or reaches zero, and records what other
 // nodes broadcast. So in an outage no node thinks that a key has over twice its real balance, or that
-// a spent key has anything left.
+// a spent key has anything left. It also broadcasts credits, for slow and periodic limits.
 
 import { HOUR } from '../../../core/clock.ts';
 import type { Limit, Log, Usage } from '../../../core/limit.ts';
-import type { Account } from '../../../core/store.ts';
+import type { Account, Charge } from '../../../core/store.ts';
 import type { MemoryStore } from '../../memory/memory-store.ts';
 import { shortKey } from '../../short-key.ts';
 import type { Notice } from '../backend.ts';
 import type { FleetContext } from '../context.ts';
 import { cloneOf, memoryOn } from '../decide/last-seen.ts';
+import type { HeardCredit } from '../operation.ts';
 
 const NOTICES_PER_POST = 128;
 const MAX_POSTS = 4;
@@ -19,9 +20,25 @@ const KEPT_AT_LEAST = HOUR;
 
 type Numbers = Pick<Limit, 'capacity' | 'refillTokens' | 'refillTime' | 'startsEmpty'>;
 
+type CreditKind = 'reset' | 'top-up' | 'refund';
+
+/** Tokens that this node gave back to a key. The charge's cost is negative, unless it is a reset or a lease. */
+export interface Credit {
+  readonly charge: Charge;
+  readonly kind: CreditKind;
+}
+
+interface NoticeListener {
+  /** The key has more than this node last saw. */
+  balanceRose(account: Account): void;
+  /** The key was given tokens back. */
+  credited(credit: HeardCredit): void;
+}
+
 /** The text of a notice. Nodes of different versions exchange it, so fields are only ever added. */
 interface Written extends Numbers, Pick<Usage, 'used' | 'carry' | 'excess'> {
   log?: Log | undefined;
+  credit?: CreditKind | undefined;
 }
 
 const balanceOf = (usage: Usage): number => Math.max(0, usage.limit.algorithm.available(usage));
@@ -31,13 +48,13 @@ export class Notices {
   private lastBroadcast: MemoryStore;
   private readonly unsent = new Map<string, Notice>();
   private readonly variants = new Map<string, Limit>();
+  private readonly quiet = new WeakSet<Account>();
   private posts = 0;
   private retry: NodeJS.Timeout | undefined = undefined;
 
-  /** `onCredit` hears of each key that another node has reset or given tokens back to. */
   constructor(
     private readonly fleet: FleetContext,
-    private readonly onCredit: (account: Account) => void,
+    private readonly listener: NoticeListener,
   ) {
     this.lastBroadcast = this.newMemory();
   }
@@ -47,35 +64,40 @@ export class Notices {
       const usage = usages[i] as Usage;
       const { limit } = usage;
       if (!limit.isSlow || (usage.used + usage.carry === 0 && !usage.log)) continue;
-      if (balanceOf(usage) * 2 <= limit.capacity)
-        this.broadcastIfChanged(accounts[i] as Account, usage);
+      if (balanceOf(usage) * 2 > limit.capacity) continue;
+      const account = accounts[i] as Account;
+      if (this.quiet.has(account)) this.lastBroadcast.put(account.key, cloneOf(usage));
+      else this.broadcastIfChanged(account, usage);
     }
     if (this.unsent.size > 0) this.post();
   }
 
+  /** These peeks are for what the fleet was told long ago, so their answers are not broadcast. */
+  keepQuietAbout(peeks: readonly Account[]): void {
+    for (const peek of peeks) this.quiet.add(peek);
+  }
+
   /** A reset or a top-up is always broadcast, since other nodes would otherwise put the usage back. */
-  credited(account: Account, isDeliberate: boolean): void {
-    if (!isDeliberate && this.lastBroadcast.usageOf(account) === undefined) return;
-    const usage = this.fleet.seen.asSeen(account) ?? this.fleet.seen.copyOf(account);
-    if (isDeliberate) this.broadcast(account, usage);
-    else this.broadcastIfChanged(account, usage);
-    this.post();
+  credited({ charge, kind }: Credit, withRefunds: boolean): void {
+    const usage = this.fleet.seen.asSeen(charge) ?? this.fleet.seen.copyOf(charge);
+    // Under `periodic`, other nodes refuse from their own copies of a key that was nearly spent.
+    const revivesKey = charge.limit.sync === 'periodic' && balanceOf(usage) <= -2 * charge.cost;
+    if (kind !== 'refund' || withRefunds || revivesKey) this.broadcast(charge, usage, kind);
+    else if (charge.limit.isSlow && this.lastBroadcast.usageOf(charge))
+      this.broadcastIfChanged(charge, usage);
+    if (this.unsent.size > 0) this.post();
   }
 
   heard({ subject, text, at }: Notice): void {
-    const { census, seen } = this.fleet;
     const [id, key] = JSON.parse(subject) as [string, string];
-    const own = census.limitWith(id);
+    const own = this.fleet.census.limitWith(id);
     if (own === undefined || at <= (this.lastBroadcast.storedUsage(id, key)?.at ?? 0)) return;
-    const { used, carry, excess, log, ...numbers } = JSON.parse(text) as Written;
+    const { used, carry, excess, log, credit, ...numbers } = JSON.parse(text) as Written;
     const usage = { limit: this.variantOf(own, numbers), at, used, carry, excess, log };
     const account = { limit: usage.limit, key };
     this.lastBroadcast.put(key, cloneOf(usage));
-    const before = seen.asSeen(account);
-    if (before && before.at >= at) return;
-    seen.store.put(key, usage);
-    before?.catchUp(usage.limit, at);
-    if (before && balanceOf(usage) > balanceOf(before)) this.onCredit(account);
+    this.recordIfNewer(account, usage);
+    if (credit) this.listener.credited({ ...account, at, isReset: credit === 'reset' });
   }
 
   /** Forgets what was broadcast, so that each key is broadcast again when it is next seen. */
@@ -93,6 +115,15 @@ export class Notices {
     return memoryOn(this.fleet.backend.expectedTime, this.fleet.seen.store.maxKeys);
   }
 
+  private recordIfNewer(account: Account, usage: Usage): void {
+    const { seen } = this.fleet;
+    const before = seen.asSeen(account);
+    if (before && before.at >= usage.at) return;
+    seen.store.put(account.key, usage);
+    before?.catchUp(usage.limit, usage.at);
+    if (before && balanceOf(usage) > balanceOf(before)) this.listener.balanceRose(account);
+  }
+
   private broadcastIfChanged(account: Account, usage: Usage): void {
     const last = this.lastBroadcast.usageOf(account);
     const [before, now] = [last ? balanceOf(last) : usage.limit.capacity, balanceOf(usage)];
@@ -101,12 +132,12 @@ export class Notices {
     if (hasHalved || hasDoubled) this.broadcast(account, usage);
   }
 
-  private broadcast({ limit: { id }, key }: Account, usage: Usage): void {
+  private broadcast({ limit: { id }, key }: Account, usage: Usage, credit?: CreditKind): void {
     const { limit, at, used, carry, excess, log } = usage;
     const { capacity, refillTokens, refillTime, startsEmpty } = limit;
     const written: Written = {
       ...{ capacity, refillTokens, refillTime, startsEmpty },
-      ...{ used, carry, excess, log },
+      ...{ used, carry, excess, log, credit },
     };
     const subject = JSON.stringify([id, shortKey(key)]);
     const copy = cloneOf(usage);

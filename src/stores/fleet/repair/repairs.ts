@@ -5,7 +5,7 @@
 // - suspects.ts finds out whether a key that has shrunk was evicted, or reset on purpose.
 // - notices.ts broadcasts the balances of slow limits, so that any node can put them back.
 //
-// FleetNode calls this only for a slow limit, or while `hasWork` is set.
+// FleetNode calls this only for a slow or periodic limit, or while `hasWork` is set.
 
 import type { Meter } from '../../../algorithms/meter.ts';
 import { type Decision, refundsOf } from '../../../core/decision.ts';
@@ -13,10 +13,10 @@ import type { Usage } from '../../../core/limit.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import type { Loss, Notice, RepairListener } from '../backend.ts';
 import type { FleetContext } from '../context.ts';
-import { decides, type Operation, type Result, Verb } from '../operation.ts';
+import { decides, type HeardCredit, type Operation, type Result, Verb } from '../operation.ts';
 import type { Fallback } from '../outage/fallback.ts';
 import { backgroundOperation, type RepairContext } from './background.ts';
-import { Notices } from './notices.ts';
+import { type Credit, Notices } from './notices.ts';
 import { Recovery } from './recovery.ts';
 import { Suspects } from './suspects.ts';
 import { WriteBack } from './write-back.ts';
@@ -27,17 +27,13 @@ export interface Decider {
   undo(refunds: readonly Charge[], decision: Decision): void;
 }
 
-/** A key that got tokens back. It is deliberate if that was a reset or a top-up, and not a refund. */
-interface Credit {
-  readonly account: Account;
-  readonly isDeliberate: boolean;
-}
-
 export class Repairs implements RepairListener {
   /** Set while the ledger has entries or a key is suspect. The next operation after that clears it. */
   hasWork = false;
   /** Called when Redis comes back, or turns out to have lost data. */
   onRecovery: (lostData: boolean) => void = () => {};
+  /** Called when another node has given tokens back to a key. */
+  onCredit: (credit: HeardCredit) => void = () => {};
   private readonly writeBack: WriteBack;
   private readonly recovery: Recovery;
   private readonly suspects: Suspects;
@@ -55,7 +51,10 @@ export class Repairs implements RepairListener {
     this.writeBack = new WriteBack(context, fallback.ledger, fallback.shares);
     this.recovery = new Recovery(context);
     this.suspects = new Suspects(context, this.recovery);
-    this.notices = new Notices(context, (account) => fallback.shares.renew(account));
+    this.notices = new Notices(context, {
+      balanceRose: (account) => fallback.shares.renew(account),
+      credited: (credit) => this.onCredit(credit),
+    });
   }
 
   /**
@@ -89,9 +88,9 @@ export class Repairs implements RepairListener {
     this.fleet.seen.note(accounts, usages);
     this.notices.saw(accounts, usages);
     if (this.credits.length === 0) return;
-    for (const { account, isDeliberate } of this.credits.splice(0)) {
+    for (const credit of this.credits.splice(0)) {
       // While Redis is losing data, broadcast refunds too, or other nodes would take them for losses.
-      this.notices.credited(account, isDeliberate || this.recovery.isRunning);
+      this.notices.credited(credit, this.recovery.isRunning);
     }
   }
 
@@ -111,8 +110,10 @@ export class Repairs implements RepairListener {
   }
 
   /** A peek at each key is enough, since its answer leads to a notice if the key is running low. */
-  async discovered(accounts: readonly Account[]): Promise<void> {
-    await Promise.all(accounts.map((account) => this.send(Verb.peek, { ...account, cost: 0 })));
+  async discovered(accounts: readonly Account[], isShared: boolean): Promise<void> {
+    const peeks = accounts.map((account) => ({ ...account, cost: 0 }));
+    if (!isShared) this.notices.keepQuietAbout(peeks);
+    await Promise.all(peeks.map((peek) => this.send(Verb.peek, peek)));
   }
 
   heard(notice: Notice): void {
@@ -159,12 +160,12 @@ export class Repairs implements RepairListener {
   }
 
   private noteCredit({ verb, charges, chargedAt }: Operation): void {
-    const account = charges[0] as Charge;
-    if (!account.limit.isSlow) return;
-    const isRefund = verb === Verb.adjust && account.cost < 0;
-    const isDeliberate = verb === Verb.reset || (isRefund && chargedAt === undefined);
-    if (isDeliberate || isRefund || verb === Verb.lease)
-      this.credits.push({ account, isDeliberate });
+    const charge = charges[0] as Charge;
+    if (!charge.limit.isSlow && charge.limit.sync !== 'periodic') return;
+    const givesBack = verb === Verb.adjust && charge.cost < 0;
+    if (verb === Verb.reset) this.credits.push({ charge, kind: 'reset' });
+    else if (givesBack && chargedAt === undefined) this.credits.push({ charge, kind: 'top-up' });
+    else if (givesBack || verb === Verb.lease) this.credits.push({ charge, kind: 'refund' });
   }
 
   private holdIfSuspect(operation: Operation): boolean {

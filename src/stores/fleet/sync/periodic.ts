@@ -6,12 +6,14 @@ import type { Decision } from '../../../core/decision.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import { AccountMap } from '../../account-map.ts';
 import { MemoryStore } from '../../memory/memory-store.ts';
-import type { SharedUsage, UsageReport } from '../operation.ts';
+import { isLong, shortKey } from '../../short-key.ts';
+import type { HeardCredit, SharedUsage, UsageReport } from '../operation.ts';
 import type { SharedBackend, Timing } from './shared-backend.ts';
 import { Unreported } from './unreported.ts';
 
-// A key that only refuses is looked up this often, to learn of a reset or refund on another node.
+// A key that only refuses is looked up this often, to learn of a refund that no notice tells of.
 const REFRESH_MS = 1000;
+const AT_ONCE_MS = 1;
 // More at once would wait behind each other for longer than the timeout.
 const MAX_UNANSWERED = 512;
 
@@ -26,10 +28,14 @@ interface Round {
   readonly tallies: Unreported[];
 }
 
+const shortened = ({ limit, key }: Account): Account => ({ limit, key: shortKey(key) });
+
 export class Periodic {
   private readonly intervalMs: number;
   private readonly copy: MemoryStore;
   private readonly tallies = new AccountMap<Unreported>();
+  /** Those of long keys again, by the short form that a notice has. */
+  private readonly talliesByDigest = new AccountMap<Unreported>();
   /** By their delay in milliseconds. */
   private readonly rounds = new Map<number, Round>();
   /** Tallies whose round has come, oldest last, and those that came after them. */
@@ -63,8 +69,7 @@ export class Periodic {
       const charge = charges[i] as Charge;
       const fits = outcomes[i]?.allowed;
       if (paid && fits && charge.cost > 0) this.record(charge, toMicroseconds(at));
-      else if (!fits || !spend)
-        this.schedule(this.tallyOf(charge), Math.max(REFRESH_MS, this.intervalOf(charge)));
+      else if (!fits || !spend) this.schedule(this.tallyOf(charge), REFRESH_MS);
     }
     return decision;
   }
@@ -90,7 +95,16 @@ export class Periodic {
 
   reset(account: Account): void {
     this.copy.reset([account]);
-    this.tallies.delete(account);
+    this.dropTally(account);
+  }
+
+  /** Another node has given tokens back to a key, so this node's copy of it is out of date. */
+  credited(credit: HeardCredit): void {
+    const tally = this.tallies.get(credit) ?? this.talliesByDigest.get(credit);
+    // A reset also forgives what was spent here before it, and has not been reported yet.
+    if (tally === undefined || (credit.isReset && tally.spentAt < credit.at))
+      this.reset(tally ?? credit);
+    else this.schedule(tally, AT_ONCE_MS);
   }
 
   async close(): Promise<void> {
@@ -120,9 +134,15 @@ export class Periodic {
     if (tally === undefined) {
       tally = new Unreported(account);
       this.tallies.set(tally, tally);
+      if (isLong(tally.key)) this.talliesByDigest.set(shortened(tally), tally);
     }
     tally.limit = account.limit;
     return tally;
+  }
+
+  private dropTally(account: Account): void {
+    this.tallies.delete(account);
+    if (isLong(account.key)) this.talliesByDigest.delete(shortened(account));
   }
 
   private record(charge: Charge, now: number): void {
@@ -185,7 +205,7 @@ export class Periodic {
       if (balance && stillCounts) this.copy.adjust([{ limit, key, cost }]);
       // The key's next round came due while this report was unanswered.
       if (tally.roundMs === 0 && cost > 0) this.dueNext.push(tally);
-      else if (tally.roundMs === 0) this.tallies.delete(tally);
+      else if (tally.roundMs === 0) this.dropTally(tally);
     }
     // Send more only after every 64 answers, so that the next reports fill their batches.
     if (this.unanswered % 64 === 0) queueMicrotask(() => this.sendDue());

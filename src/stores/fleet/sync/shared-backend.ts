@@ -1,6 +1,7 @@
 // What the `leased` and `periodic` modes depend on. Simulations replace both of these interfaces.
 
-import { type Clock, systemClock } from '../../../core/clock.ts';
+import { performance } from 'node:perf_hooks';
+import { type Clock, MILLISECOND } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
 import type { Limit, Usage } from '../../../core/limit.ts';
 import type { Account, Charge, Store } from '../../../core/store.ts';
@@ -35,7 +36,8 @@ export interface Timing {
 }
 
 export const systemTiming: Timing = {
-  now: systemClock,
+  // Setting the wall clock back must not make a lease last longer.
+  now: () => Math.floor((performance.timeOrigin + performance.now()) * MILLISECOND),
   after: (ms, callback, runsAtExit) =>
     runsAtExit ? afterOrAtExit(ms, callback) : setTimeout(callback, ms).unref(),
   random: Math.random,

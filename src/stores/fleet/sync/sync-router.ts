@@ -6,6 +6,7 @@ import { toMicroseconds } from '../../../core/clock.ts';
 import type { Decision } from '../../../core/decision.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import { allOrNothing, join, type Part } from '../decide/all-or-nothing.ts';
+import type { HeardCredit } from '../operation.ts';
 import type { Lease } from './lease.ts';
 import { Leases } from './leases.ts';
 import { Periodic, type PeriodicOptions } from './periodic.ts';
@@ -70,6 +71,11 @@ export class SyncRouter {
       this.leases.find(account)?.stop();
     }
     return this.backend.reset(accounts);
+  }
+
+  /** The other modes ask Redis again within a second by themselves. */
+  creditedElsewhere(credit: HeardCredit): void {
+    this.periodic.credited(credit);
   }
 
   /** Hands back the leases, and reports what was spent. */

@@ -14,7 +14,8 @@ export class Unreported implements Account {
   roundMs = 0;
   /** Whether a report of it is unanswered. */
   reporting = false;
-  private spentAt = 0;
+  /** When the latest of its tokens was spent. */
+  spentAt = 0;
   private unrefilled = 0;
   /** What was spent in windows before that of `tokens`. */
   private late: { cost: number; spentAt: number } | undefined = undefined;
