@@ -170,6 +170,13 @@ describe('keys', () => {
       expect(ttl).toBeLessThanOrEqual(lifeMs + 2);
     }
     await Promise.all([plain.close(), pair.close()]);
+    // These last for a minute, which is too long to wait.
+    for (const key of await redis.admin.keys('*:definitions.*')) {
+      const lifeMs = await redis.admin.pttl(key);
+      expect(lifeMs).toBeGreaterThan(0);
+      expect(lifeMs).toBeLessThanOrEqual(60_000);
+      await redis.admin.del(key);
+    }
     await expect.poll(() => redis.admin.keys('*')).toEqual([]);
   });
 
