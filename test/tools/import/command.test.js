@@ -8,7 +8,11 @@ const importing = (source, text) =>
 
 test.each([
   ['nginx', LIMITED],
-  ['kong', 'plugins: [{ name: rate-limiting, config: { minute: 5 } }]'],
+  [
+    'kong',
+    `services: [{ url: "http://app", routes: [{ paths: [/] }] }]
+plugins: [{ name: rate-limiting, config: { minute: 5 } }]`,
+  ],
 ])('import %s prints a policy that check passes', async (source, text) => {
   const { code, stdout, stderr } = await importing(source, text);
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });

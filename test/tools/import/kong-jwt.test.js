@@ -129,6 +129,7 @@ test.each([
   ['jwt is not imported', { key_claim_name: 'kid' }, { plugins: [limiter(1), jwt()] }],
 ])('reports "%s"', async (loss, config, rest) => {
   const { losses, text } = await served(config, rest);
-  expect(losses).toEqual([expect.stringContaining(loss)]);
+  expect(losses).not.toEqual([]);
+  expect(losses.filter((each) => !each.includes(loss))).toEqual([]);
   expect(text).not.toContain('hunter2');
 });

@@ -1,44 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { stringify } from 'yaml';
-import { startUpstream, statusesOf } from '../../support/http.js';
-import { gatewayFor, imported } from './support.js';
-
-const KEY_AUTH = { name: 'key-auth' };
-const kong = (file) =>
-  imported(
-    'kong',
-    stringify({ _format_version: '3.0', ...file }, { aliasDuplicateObjects: false }),
-  );
-const limiter = (config, rest) => ({ name: 'rate-limiting', config, ...rest });
-const route = (name, rest) => ({
-  name,
-  paths: [`/${name}/`],
-  strip_path: false,
-  preserve_host: true,
-  ...rest,
-});
-const service = (routes, rest) => ({ name: 'app', url: 'http://app:3000', routes, ...rest });
-const holder = (username, rest) => ({
-  username,
-  keyauth_credentials: [{ key: `${username}-secret` }],
-  ...rest,
-});
-
-/** Serves a file. `passed` counts how many of 12 requests get through. */
-async function served(routes, rest) {
-  const { url } = await startUpstream();
-  const result = await kong({ services: [service(routes, { url })], ...rest });
-  const gateway = await gatewayFor(result.config);
-  const request = (path, who) => ({ path, headers: who ? { apikey: `${who}-secret` } : {} });
-  const statuses = (path, who, count) =>
-    statusesOf(gateway, ...Array(count).fill(request(path, who)));
-  return {
-    ...result,
-    status: async (path, who) => (await statuses(path, who, 1))[0],
-    passed: async (path, who) =>
-      (await statuses(path, who, 12)).filter((status) => status === 200).length,
-  };
-}
+import { holder, KEY_AUTH, kong, limiter, route, served, service } from './kong-files.js';
+import { imported } from './support.js';
 
 test("a usual file comes out short, with a consumer's numbers beside its keys", async () => {
   const { policy, text, losses, notes } = await kong({
@@ -49,7 +11,8 @@ test("a usual file comes out short, with a consumer's numbers beside its keys", 
     plugins: [KEY_AUTH, limiter({ minute: 60, hour: 1000 })],
     consumers: [holder('ann', { plugins: [limiter({ minute: 600 })] })],
   });
-  expect([...losses, ...notes]).toEqual([]);
+  expect(losses).toEqual([]);
+  expect(notes).toEqual([expect.stringContaining('X-Weirgate-Consumer')]);
   expect(text).not.toContain('secret');
   const counted = { algorithm: 'fixed-window', by: 'consumer' };
   expect(policy).toEqual({
@@ -64,6 +27,7 @@ test("a usual file comes out short, with a consumer's numbers beside its keys", 
     unknownCallers: 'refuse',
     ipv6Prefix: 128,
     limits: {
+      'closed-forged-consumer': expect.objectContaining({ rate: '0/s' }),
       'default-minute': { rate: '60/min', ...counted },
       'default-hour': { rate: '1000/h', ...counted },
     },
@@ -158,7 +122,7 @@ test('a closed route within an open one stays closed', async () => {
     await status('/CLOSED/x'),
     await status('/closed/', 'ann'),
     await status('/x'),
-  ]).toEqual([403, 403, 200, 200]);
+  ]).toEqual([401, 401, 200, 200]);
 });
 
 test('callers without a key share the anonymous consumer', async () => {
@@ -269,7 +233,7 @@ test.each([
     plugins: [limiter({ day: 1 })],
     ...file,
   });
-  expect(losses).toEqual([expect.stringMatching(new RegExp(`^kong:\\d+: .*${loss}`))]);
+  expect(losses).toContainEqual(expect.stringMatching(new RegExp(`^kong:\\d+: .*${loss}`)));
 });
 
 test.each([

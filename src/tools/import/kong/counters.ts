@@ -1,9 +1,9 @@
 import { slug } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import { always, type Choices, mapOutcomes } from '../selection/choices.ts';
-import { type Condition, methodIn, where } from '../selection/condition.ts';
+import { where } from '../selection/condition.ts';
 import { is } from '../selection/pattern.ts';
-import { type Access, ANONYMOUS } from './access.ts';
+import type { Access, Caller } from './access.ts';
 import type { Consumer, Plugin, Route } from './declared.ts';
 import type { Instances } from './precedence.ts';
 import { type Quota, quotaOf } from './quota.ts';
@@ -17,14 +17,10 @@ export interface Counter {
   readonly label: string;
 }
 
-/** Who is calling, as Kong sees it on one route. */
-type Caller = 'holder' | 'anonymous' | 'nobody';
-
 /** Finds the counter that each request meets, among the instances of one plugin. */
 export class Counters {
   private readonly quotas: Map<Plugin, Quota>;
   private readonly ofHolders = new Map<Plugin, Choices<Counter>>();
-  private readonly conditions = new Map<string, Condition>();
   private readonly known = new Map<string, Counter>();
   private readonly someHoldSeveral: boolean;
   /** Those with an instance of their own, or of a group's. */
@@ -38,12 +34,7 @@ export class Counters {
   ) {
     this.quotas = new Map(instances.all.map((plugin) => [plugin, quotaOf(plugin, findings)]));
     this.someHoldSeveral = consumers.some((each) => access.credentialCount(each) > 1);
-    const attached = new Set(
-      instances.all.flatMap(({ consumer, group }) => consumer ?? group ?? []),
-    );
-    this.favoured = consumers.filter((each) =>
-      [each, ...each.groups].some((who) => attached.has(who)),
-    );
+    this.favoured = instances.favouredAmong(consumers);
   }
 
   /** For the holder of a key, on a route that reads them. */
@@ -53,46 +44,19 @@ export class Counters {
 
   /** `apart` are the consumers who may meet another counter than the rest. */
   on(route: Route, apart: readonly Consumer[]): Choices<Counter | undefined> {
-    if (!this.access.readsKeys(route)) return this.of(route, 'nobody');
-    const anonymous = this.access.anonymousOn(route);
-    const groups = new Map<Counter | undefined, Consumer[]>();
-    for (const consumer of apart.filter((each) => this.access.credentialCount(each) > 0)) {
-      const counter = this.ofHolder(route, consumer).at(-1)?.outcome;
-      if (!groups.get(counter)?.push(consumer)) groups.set(counter, [consumer]);
-    }
-    const only = (
-      condition: Condition,
-      choices: Choices<Counter | undefined>,
-    ): Choices<Counter | undefined> =>
-      choices.map(({ when, outcome }) => ({ when: [...condition, ...when], outcome }));
-    return [
-      ...(this.access.skipsPreflights(route)
-        ? only(methodIn(['OPTIONS']), this.of(route, 'nobody'))
-        : []),
-      ...(anonymous ? only(ANONYMOUS, this.of(route, 'anonymous', anonymous)) : []),
-      ...[...groups.values()].flatMap((group) =>
-        only(this.conditionOf(group), this.ofHolder(route, group[0])),
-      ),
-      ...this.ofHolder(route),
-    ];
+    return this.access.byCaller(route, apart, (caller, consumer) =>
+      this.of(route, caller, consumer),
+    );
   }
 
-  /** One object for each set of names, so that long lists need not be compared. */
-  private conditionOf(group: readonly Consumer[]): Condition {
-    const { jwt } = this.access;
-    const names = group.flatMap((consumer) => jwt?.signersOf(consumer) ?? consumer.name);
-    const id = JSON.stringify(names);
-    const condition =
-      this.conditions.get(id) ??
-      where(
-        jwt ? 'tenant' : 'consumer',
-        names.map((name) => is(name)),
-      );
-    this.conditions.set(id, condition);
-    return condition;
+  /** The instance that counts a route's requests before Kong knows who sent them, if one does. */
+  beforeSignInOn(route: Route): Plugin | undefined {
+    const plugin = this.instances.for(route);
+    return plugin && this.access.runsBeforeSignIn(plugin, route) ? plugin : undefined;
   }
 
   private of(route: Route, caller: Caller, consumer?: Consumer): Choices<Counter | undefined> {
+    if (caller !== 'nobody' && this.beforeSignInOn(route)) return this.of(route, 'nobody');
     const plugin = this.instances.for(route, consumer);
     if (caller !== 'holder') this.reportOtherAuth(route, plugin);
     if (!plugin) return always(undefined);

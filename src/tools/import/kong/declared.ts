@@ -14,6 +14,12 @@ export interface Consumer extends Named {
   readonly credentials: Entity[];
   readonly jwtSecrets: Entity[];
   readonly groups: Named[];
+  /** Its entries of `acls`, which are not the same as its consumer groups. */
+  readonly aclGroups: Entity[];
+}
+
+export interface Upstream extends Named {
+  readonly targets: Entity[];
 }
 
 /** What a plugin is attached to. With none of these it is global. */
@@ -50,6 +56,10 @@ class Register<Item extends Named> {
     return reference === undefined ? undefined : this.byReference.get(reference);
   }
 
+  ownerOf(entity: Entity): Item {
+    return this.namedBy(entity) ?? entity.refuse(this.kind, `this must name its ${this.kind}`);
+  }
+
   namedBy(entity: Entity, key = this.kind): Item | undefined {
     const reference = entity.reference(key);
     if (reference === undefined) return undefined;
@@ -63,21 +73,25 @@ export class Declared {
   readonly routes = new Register<Route>('route');
   readonly consumers = new Register<Consumer>('consumer');
   readonly groups = new Register<Named>('consumer_group');
+  /** By name in lower case, which is how a service's host names one. */
+  readonly upstreams = new Map<string, Upstream>();
   /** Those that are enabled, and that run on HTTP. */
   readonly plugins: Plugin[] = [];
 
   constructor(readonly root: Entity) {
     const { services, routes, consumers, groups } = this;
-    for (const entity of root.children('services')) {
+    for (const entity of root.children('services', this.defaultsOf('service'))) {
       const service = services.add(entity, {});
-      for (const route of entity.children('routes')) routes.add(route, { service }, service.name);
+      for (const route of entity.children('routes', this.defaultsOf('route')))
+        routes.add(route, { service }, service.name);
     }
-    for (const entity of root.children('routes')) {
+    for (const entity of root.children('routes', this.defaultsOf('route'))) {
       const service = services.namedBy(entity);
       routes.add(entity, { service }, service?.name);
     }
     for (const entity of root.children('consumer_groups')) groups.add(entity, {});
     this.readConsumers();
+    this.readUpstreams();
 
     this.readPlugins(root, {});
     for (const service of services.items) this.readPlugins(service.entity, { service });
@@ -86,35 +100,52 @@ export class Declared {
     for (const group of groups.items) this.readPlugins(group.entity, { group });
   }
 
+  /** decK fills these in wherever an entity leaves a field out. */
+  private defaultsOf(kind: string): Entity {
+    return this.root.child('_info').child('defaults').child(kind);
+  }
+
+  private readUpstreams(): void {
+    const register = new Register<Upstream>('upstream');
+    const targetsIn = (owner: Entity): Entity[] =>
+      owner.children('targets', this.defaultsOf('target'));
+    for (const entity of this.root.children('upstreams', this.defaultsOf('upstream'))) {
+      const name = entity.text('name') ?? entity.refuse('name', 'an upstream needs a name');
+      this.upstreams.set(name.toLowerCase(), register.add(entity, { targets: targetsIn(entity) }));
+    }
+    for (const target of targetsIn(this.root)) register.ownerOf(target).targets.push(target);
+  }
+
   private readConsumers(): void {
     const { root, consumers, groups } = this;
     for (const entity of root.children('consumers')) {
       consumers.add(entity, {
         credentials: entity.children('keyauth_credentials'),
         jwtSecrets: entity.children('jwt_secrets'),
+        aclGroups: entity.children('acls'),
         groups: entity.children('groups').flatMap((group) => groups.namedBy(group, 'name') ?? []),
       });
     }
     for (const credential of root.children('keyauth_credentials')) {
-      consumers.namedBy(credential)?.credentials.push(credential);
+      consumers.ownerOf(credential).credentials.push(credential);
     }
     for (const secret of root.children('jwt_secrets')) {
-      consumers.namedBy(secret)?.jwtSecrets.push(secret);
+      consumers.ownerOf(secret).jwtSecrets.push(secret);
     }
+    for (const entry of root.children('acls')) consumers.ownerOf(entry).aclGroups.push(entry);
     for (const group of groups.items) {
       for (const member of group.entity.children('consumers')) {
         consumers.namedBy(member, member.has('id') ? 'id' : 'username')?.groups.push(group);
       }
     }
     for (const link of root.children('consumer_group_consumers')) {
-      const group = groups.namedBy(link);
-      if (group) consumers.namedBy(link)?.groups.push(group);
+      consumers.ownerOf(link).groups.push(groups.ownerOf(link));
     }
   }
 
   private readPlugins(owner: Entity, around: Attachment): void {
     for (const entity of owner.children('plugins')) {
-      if (entity.flag('enabled') === false || !speaksHttp(entity)) continue;
+      if (entity.flag('enabled') === false || !isForHttp(entity)) continue;
       const shared = entity.text('_config');
       if (shared && entity.has('config'))
         entity.refuse('_config', 'run deck file render first, to merge _config');
@@ -131,7 +162,15 @@ export class Declared {
   }
 }
 
-export function speaksHttp(entity: Entity): boolean {
+const STREAM_PROTOCOLS = ['tcp', 'udp', 'tls', 'tls_passthrough'];
+
+/** gRPC and WebSockets share Kong's router and plugins with HTTP. Only streams have their own. */
+export function isForHttp(entity: Entity): boolean {
   const protocols = entity.texts('protocols');
-  return protocols.length === 0 || protocols.some((protocol) => /^(http|ws)s?$/.test(protocol));
+  return protocols.length === 0 || protocols.some((each) => !STREAM_PROTOCOLS.includes(each));
+}
+
+export function runsOver(entity: Entity, protocol: 'http' | 'https'): boolean {
+  const protocols = entity.texts('protocols');
+  return protocols.length === 0 || protocols.includes(protocol);
 }

@@ -1,4 +1,4 @@
-import { isMap, isScalar, isSeq, type Node } from 'yaml';
+import { isCollection, isMap, isScalar, isSeq, type Node } from 'yaml';
 import { readText } from '../../../config/load.ts';
 import { startOf, YamlFile } from '../../../config/yaml-document.ts';
 import { type Fields, YamlFields } from '../../../config/yaml-fields.ts';
@@ -6,7 +6,7 @@ import { SetupError } from '../../../core/setup-error.ts';
 import { onOneLine } from '../findings.ts';
 
 const MAX_NESTING = 32;
-const TEMPLATE = /\$\{|\{\{|^\{vault:/;
+const TEMPLATE = /\$\{|\{\{|^\{vault:|^\$[A-Za-z_]\w*$|(^|[\s/.:])\$[A-Z_][A-Z\d_]+\b/;
 
 /** Whether decK, a vault or a script fills it in, so that the file does not have the value. */
 export const isTemplate = (text: string): boolean => TEMPLATE.test(text);
@@ -32,13 +32,31 @@ export class Entity {
     private readonly reader: YamlFields,
     private readonly node: Node | undefined,
     what: string,
+    defaults: Fields = new Map(),
   ) {
-    this.fields = node ? reader.fields(node, what) : new Map();
+    const own: Fields = node ? reader.fields(node, what) : new Map();
+    this.fields = defaults.size > 0 ? new Map([...defaults, ...own]) : own;
     throwProblems(file);
   }
 
   get place(): string {
     return this.file.placeOf(startOf(this.node));
+  }
+
+  placeOf(key: string): string {
+    return this.file.placeOf(startOf(this.reader.keyOf(this.node, key)));
+  }
+
+  /** Whether a field is missing, or holds nothing but empty lists and maps. */
+  isEmpty(key: string): boolean {
+    const node = this.fields.get(key);
+    if (!isMap(node)) return node === undefined || (isSeq(node) && node.items.length === 0);
+    const map = this.child(key);
+    // One level is enough for any plugin, and an alias may lead round in a circle.
+    return map.keys().every((each) => {
+      const inner = map.fields.get(each);
+      return isCollection(inner) && inner.items.length === 0;
+    });
   }
 
   keys(): string[] {
@@ -54,15 +72,28 @@ export class Entity {
     return new Entity(this.file, this.reader, this.fields.get(key), key);
   }
 
-  children(key: string): Entity[] {
+  /** Each has the fields of `defaults` that it does not set itself. */
+  children(key: string, defaults?: Entity): Entity[] {
     return this.items(key).map(
-      (item) => new Entity(this.file, this.reader, item, `each of ${key}`),
+      (item) => new Entity(this.file, this.reader, item, `each of ${key}`, defaults?.fields),
     );
+  }
+
+  /** The maps in a field that may hold anything. */
+  mapsIn(key: string): Entity[] {
+    const items = isSeq(this.fields.get(key)) ? this.items(key) : [];
+    return items.filter(isMap).map((item) => new Entity(this.file, this.reader, item, key));
   }
 
   text(key: string): string | undefined {
     const node = this.fields.get(key);
     return node && this.textOf(node, key);
+  }
+
+  oneOf(key: string, words: readonly string[]): string | undefined {
+    const text = this.text(key);
+    if (text === undefined || words.includes(text)) return text;
+    return this.refuse(key, `${key} must be one of ${words.join(', ')}`);
   }
 
   texts(key: string): string[] {
@@ -94,8 +125,7 @@ export class Entity {
   }
 
   refuse(key: string, message: string): never {
-    const place = this.file.placeOf(startOf(this.reader.keyOf(this.node, key)));
-    throw new SetupError([onOneLine(`${place}: ${message}`)]);
+    throw new SetupError([onOneLine(`${this.placeOf(key)}: ${message}`)]);
   }
 
   private items(key: string): (Node | undefined)[] {

@@ -1,74 +1,108 @@
+// Reads a declarative Kong file into a draft of a policy.
+
 import type { Draft } from '../draft.ts';
 import { Findings } from '../findings.ts';
 import { routingOf } from '../routes.ts';
-import { mapOutcomes } from '../selection/choices.ts';
+import { always, mapOutcomes } from '../selection/choices.ts';
 import { oneOrAll } from '../selection/written-match.ts';
 import { Access } from './access.ts';
-import { Declared, type Route } from './declared.ts';
+import { Closures, EVERY_REQUEST } from './closures.ts';
+import { corsOf } from './cors.ts';
+import { Declared } from './declared.ts';
+import { accountForEntities } from './entities.ts';
 import { Entity } from './entity.ts';
-import { reportPlugins, reportScriptedHeaders } from './left-out.ts';
+import { keyHashes, keyPlaces } from './keys.ts';
 import { KongLimits } from './limits.ts';
+import { Plugins } from './plugins.ts';
 import { LIMITERS } from './quota.ts';
-import { waysOf } from './router.ts';
+import { type RouteTable, routerOf } from './router.ts';
+import { reportScriptedHeaders } from './scripted-headers.ts';
 import { storeOf } from './store.ts';
-import { targetOf } from './targets.ts';
+import { Targets } from './targets.ts';
+import { closeToUnknownCallers } from './unknown-callers.ts';
 
 export async function draftFromKong(file: string): Promise<Draft> {
   const findings = new Findings();
-  const root = await Entity.read(file);
-  if (!['_format_version', 'services', 'routes', 'plugins'].some((key) => root.has(key))) {
-    root.refuse(
-      '',
-      'this is not a declarative Kong file, which has _format_version: make one with deck gateway dump',
-    );
-  }
-  const declared = new Declared(root);
-  const access = new Access(declared, findings);
-  reportPlugins(
-    declared.plugins.filter(({ name }) => name !== access.plugin),
-    findings,
-  );
-  reportScriptedHeaders(declared.plugins, findings);
-
-  const routed = waysOf(declared, findings);
+  const declared = new Declared(await readRoot(file));
+  const { root, plugins } = declared;
+  const router = routerOf(declared, findings);
   // A file of global plugins alone is meant for routes that are declared elsewhere.
-  const anyRoute: Route = { name: 'default', entity: root, service: undefined };
-  const ways =
+  const table: RouteTable =
     declared.routes.items.length > 0
-      ? routed
-      : mapOutcomes(routed, () => ({ route: anyRoute, stripPrefix: undefined }));
-  const { limits, ofConsumers, namesHolders } = new KongLimits(ways, declared, access, findings);
-  if (limits.length === 0) findings.lose(file, 'no rate limiting plugin here limits any request');
+      ? router.table
+      : always({ route: { name: 'default', entity: root, service: undefined }, path: '/' });
+  const routes = [...new Set(table.flatMap(({ outcome }) => outcome?.route ?? []))];
 
-  const closing = access.closing(ways);
+  const closures = new Closures(table, findings);
+  const access = new Access(declared, findings);
+  for (const gap of router.gaps) closures.closeGap(gap);
+  accountForEntities(declared, closures, findings);
+  new Plugins(declared, access, closures, findings).account();
+  reportScriptedHeaders(plugins, findings);
+
+  const { limits, ofConsumers, limitsGuesses } = new KongLimits(table, declared, access, findings);
+  if (limits.length === 0) findings.lose(file, 'no rate limiting plugin here limits any request');
+  const unknownCallers = closeToUnknownCallers(table, access, limitsGuesses, closures, findings);
+  // A key would open the routes that need a token.
+  const hashes = access.jwt ? [] : [...keyHashes(declared.consumers.items, findings)];
   const consumers = new Map(
-    [...access.hashes()].map(([consumer, keys]) => [
+    hashes.map(([consumer, keys]) => [
       consumer.name,
       { keys: oneOrAll(keys), limits: ofConsumers.get(consumer) },
     ]),
   );
-  const limiters = declared.plugins.filter(({ name }) => LIMITERS.includes(name));
+  const limiters = plugins.filter(({ name }) => LIMITERS.includes(name));
   const hidesHeaders = limiters.some(({ config }) => config.flag('hide_client_headers'));
   const settings = {
-    ...routingOf(
-      mapOutcomes(routed, (way) => way && targetOf(way, root, findings)),
-      file,
-      findings,
-    ),
+    ...routing(file, router.table, declared, closures, findings),
     store: storeOf(limiters, findings),
-    jwt: access.jwt?.settings(namesHolders),
-    ...closing.settings,
+    cors: corsOf(plugins, routes, findings),
+    apiKeyIn: access.jwt ? undefined : keyPlaces(access.instances, findings),
+    jwt: access.jwt?.settings(access.namesHolders),
+    ...unknownCallers,
     headers: hidesHeaders ? 'none' : undefined,
     ipv6Prefix: 128,
   };
+  const needsConsumers = consumers.size > 0 || (unknownCallers && !access.jwt);
   return {
     settings,
-    limits: [...closing.limits, ...limits],
-    consumers:
-      consumers.size > 0 || (closing.settings.unknownCallers && !access.jwt)
-        ? consumers
-        : undefined,
+    limits: [...closures.limits(), ...limits],
+    consumers: needsConsumers ? consumers : undefined,
     secrets: [...(access.jwt?.variables ?? [])],
     findings: findings.list(),
   };
+}
+
+async function readRoot(file: string): Promise<Entity> {
+  const root = await Entity.read(file);
+  if (['_format_version', 'services', 'routes', 'plugins'].some((key) => root.has(key)))
+    return root;
+  return root.refuse(
+    '',
+    'this is not a declarative Kong file, which has _format_version: make one with deck gateway dump',
+  );
+}
+
+/** Where no route has an upstream, the policy gets a stand-in, to which Kong sent nothing. */
+function routing(
+  file: string,
+  table: RouteTable,
+  declared: Declared,
+  closures: Closures,
+  findings: Findings,
+): Record<string, unknown> {
+  const finder = new Targets(declared, closures, findings);
+  const targets = mapOutcomes(table, (taker) => taker && finder.of(taker));
+  if (declared.routes.items.length === 0) {
+    findings.note(file, 'the file has no routes: set upstream to where these requests should go');
+  } else if (!targets.some(({ outcome }) => outcome)) {
+    const reason = 'no route with an upstream is left';
+    closures.closeRequests(EVERY_REQUEST, {
+      label: 'all',
+      place: file,
+      reason,
+      remedy: 'set upstream',
+    });
+  }
+  return routingOf(targets, file, findings);
 }

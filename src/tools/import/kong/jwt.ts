@@ -5,8 +5,16 @@ import type { Findings } from '../findings.ts';
 import { oneOrAll } from '../selection/written-match.ts';
 import type { Consumer, Declared, Plugin } from './declared.ts';
 import { type Entity, isTemplate } from './entity.ts';
+import { credentialProblem } from './fields.ts';
 
 const claimOf = ({ config }: Plugin): string => config.text('key_claim_name') ?? 'iss';
+
+export function whyJwtIsLeftOut(plugins: readonly Plugin[]): string | undefined {
+  if (plugins.some(({ name }) => name === 'key-auth'))
+    return 'jwt is not imported beside key-auth, whose routes a token would open';
+  const claims = new Set(plugins.filter(({ name }) => name === 'jwt').map(claimOf));
+  return claims.size > 1 ? 'jwt is not imported where key_claim_name varies' : undefined;
+}
 
 /**
  * Kong's jwt plugin. A token names one of `jwt_secrets` in a claim or in its header, and belongs to
@@ -24,19 +32,7 @@ export class Jwt {
   static of({ plugins, consumers }: Declared, findings: Findings): Jwt | undefined {
     const instances = plugins.filter(({ name }) => name === 'jwt');
     const [first] = instances;
-    if (!first) return undefined;
-    const { place } = first.entity;
-    if (plugins.some(({ name }) => name === 'key-auth')) {
-      findings.note(
-        place,
-        'jwt is not imported beside key-auth, as a token would open the routes that need a key',
-      );
-      return undefined;
-    }
-    if (new Set(instances.map(claimOf)).size > 1) {
-      findings.note(place, 'jwt is not imported, as its instances differ in key_claim_name');
-      return undefined;
-    }
+    if (!first || whyJwtIsLeftOut(plugins)) return undefined;
     return new Jwt(first, instances, consumers.items, findings);
   }
 
@@ -69,7 +65,9 @@ export class Jwt {
 
   /** The policy's `jwt`. A match cannot name a claim, so a signer with limits of its own is a tenant. */
   settings(matchesSigners: boolean): Record<string, unknown> {
-    const required = ['exp', 'nbf'].filter((claim) => this.lacking(claim).length === 0);
+    const required = ['exp', 'nbf'].filter(
+      (claim) => this.lacking(claim).length < this.instances.length,
+    );
     return {
       signerClaim: this.claim,
       tenantClaim: matchesSigners ? this.claim : undefined,
@@ -84,6 +82,14 @@ export class Jwt {
       this.findings.lose(
         credential.place,
         `the key of a jwt secret of ${consumer.name} is not in the file: add it to jwt.signers`,
+      );
+      return [];
+    }
+    const unknown = credentialProblem(credential, 'jwt_secret', consumer);
+    if (unknown) {
+      this.findings.lose(
+        credential.place,
+        `a jwt secret of ${consumer.name} is left out, as ${unknown}: to let it in, add it to jwt.signers`,
       );
       return [];
     }
@@ -162,22 +168,15 @@ export class Jwt {
       const [lax] = lacking;
       if (!lax) continue;
       if (lacking.length < this.instances.length) {
-        this.findings.note(
+        this.findings.lose(
           lax.entity.place,
-          `a token needs no ${claim} here, so now it needs none on any route`,
+          `a token needed no ${claim} here, and now it needs one on every route`,
         );
       }
       if (claim === 'exp')
         this.findings.note(
           lax.entity.place,
           'Kong took expired tokens here, and Weirgate does not',
-        );
-    }
-    for (const { config, entity } of this.instances) {
-      if (config.number('maximum_expiration'))
-        this.findings.note(
-          entity.place,
-          'maximum_expiration is left out, so a token may last longer',
         );
     }
   }

@@ -9,7 +9,7 @@ import type { Consumer, Declared, Plugin, Route } from './declared.ts';
 import { type OwnNumbers, ownNumbersOf } from './own-numbers.ts';
 import { Instances } from './precedence.ts';
 import { LIMITERS } from './quota.ts';
-import type { Way } from './router.ts';
+import type { RouteTable } from './router.ts';
 import { syncOf } from './store.ts';
 
 /** The limits of both plugins. Each has its own precedence, so a request may meet one instance of each. */
@@ -17,26 +17,31 @@ export class KongLimits {
   readonly limits: DraftLimit[] = [];
   /** Each consumer's `limits`. */
   readonly ofConsumers = new Map<Consumer, Map<string, unknown>>();
-  /** Whether a limit may single out the holders of some keys or tokens. */
-  namesHolders = false;
+  /** The instances that count a request before its key is checked. */
+  private readonly beforeSignIn = new Set<Plugin>();
   private readonly names = new Names();
   private readonly routes: readonly Route[];
 
   constructor(
-    private readonly ways: Choices<Way | undefined>,
+    private readonly table: RouteTable,
     declared: Declared,
     private readonly access: Access,
     private readonly findings: Findings,
   ) {
-    this.routes = [...new Set(ways.flatMap(({ outcome }) => outcome?.route ?? []))];
-    this.names.take('key-required');
+    this.routes = [...new Set(table.flatMap(({ outcome }) => outcome?.route ?? []))];
     for (const name of LIMITERS) {
       const instances = new Instances(declared.plugins.filter((plugin) => plugin.name === name));
       this.add(new Counters(instances, declared.consumers.items, access, findings));
     }
   }
 
+  get limitsGuesses(): boolean {
+    return this.beforeSignIn.size > 0;
+  }
+
   private add(counters: Counters): void {
+    for (const plugin of this.routes.flatMap((route) => counters.beforeSignInOn(route) ?? []))
+      this.beforeSignIn.add(plugin);
     const keyed = this.routes.filter((route) => this.access.readsKeys(route));
     const folded = new Map<Consumer, OwnNumbers>();
     for (const consumer of counters.favoured.filter(
@@ -46,7 +51,6 @@ export class KongLimits {
       if (numbers) folded.set(consumer, numbers);
     }
     const apart = counters.favoured.filter((consumer) => !folded.has(consumer));
-    this.namesHolders ||= apart.some((each) => this.access.credentialCount(each) > 0);
     const byRoute = new Map(
       this.routes.map((route) => [route, simplified(counters.on(route, apart))]),
     );
@@ -70,9 +74,9 @@ export class KongLimits {
     const { route, service } = counter.plugin;
     const scopes = (route || service ? [false] : [false, true]).map((ifUnrouted) =>
       scopeOf(
-        chain(this.ways, (way) =>
-          way
-            ? simplified(mapOutcomes(byRoute.get(way.route) ?? [], (each) => each === counter))
+        chain(this.table, (taker) =>
+          taker
+            ? simplified(mapOutcomes(byRoute.get(taker.route) ?? [], (each) => each === counter))
             : always(ifUnrouted),
         ),
         true,
@@ -99,12 +103,10 @@ export class KongLimits {
         ...syncOf(plugin),
         ...scope.keys,
       };
-      this.limits.push({
-        name,
-        origin: `${plugin.name} at ${plugin.entity.place}`,
-        settings,
-        refusal: quota.refusal,
-      });
+      const origin = `${plugin.name} at ${plugin.entity.place}`;
+      const limit = { name, origin, settings, refusal: quota.refusal };
+      this.limits.push(limit);
+      if (this.beforeSignIn.has(plugin) && !by.includes('ip')) this.limitGuesses(limit, plugin);
       for (const [consumer, numbers] of folded) {
         const own = numbers.get(counter)?.quota.rates;
         if (!own || own.get(period) === rate) continue;
@@ -113,6 +115,17 @@ export class KongLimits {
         this.ofConsumers.set(consumer, changes);
       }
     }
+  }
+
+  /** A request with a wrong key is charged only to limits by address, so any other needs such a twin. */
+  private limitGuesses(limit: DraftLimit, { entity }: Plugin): void {
+    const except = oneOrAll([limit.settings.except ?? [], { caller: 'known' }].flat());
+    const name = this.names.take(`${limit.name}-guesses`);
+    this.limits.push({ ...limit, name, settings: { ...limit.settings, by: undefined, except } });
+    this.findings.lose(
+      entity.place,
+      'Kong counted requests with a wrong key here too, and the policy counts those apart, by address',
+    );
   }
 
   /** Kong files a count under the namespace, or else under the route and service, whatever the numbers. */

@@ -36,6 +36,12 @@ export class Instances {
     }
   }
 
+  /** Those with an instance of their own, or of a group's. */
+  favouredAmong(consumers: readonly Consumer[]): Consumer[] {
+    const attached = new Set(this.all.flatMap(({ consumer, group }) => consumer ?? group ?? []));
+    return consumers.filter((each) => [each, ...each.groups].some((who) => attached.has(who)));
+  }
+
   for(route: Route, consumer?: Consumer): Plugin | undefined {
     const callers = consumer ? [consumer, ...consumer.groups.toSorted(byName)] : [];
     let best: { plugin: Plugin; rank: number } | undefined;

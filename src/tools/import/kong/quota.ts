@@ -3,6 +3,7 @@ import type { Refusal } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import type { Plugin } from './declared.ts';
 import type { Entity } from './entity.ts';
+import { unknownFields } from './fields.ts';
 
 export const LIMITERS = ['rate-limiting', 'rate-limiting-advanced'];
 
@@ -30,8 +31,6 @@ const IDENTIFIERS = [
   'path',
   'consumer-group',
 ];
-const OTHER_KEYS =
-  /^(limit_by|header_name|path|policy|fault_tolerant|sync_rate|hide_client_headers|error_(code|message)|redis(_\w+)?)$/;
 
 /** The numbers of one instance of either plugin. */
 export interface Quota {
@@ -63,7 +62,7 @@ export function quotaOf({ name, config, entity }: Plugin, findings: Findings): Q
       ? (config.text(setting) ?? config.refuse(key, `limiting by ${identifier} needs ${setting}`))
       : undefined;
 
-  const isSliding = isAdvanced && config.text('window_type') !== 'fixed';
+  const isSliding = isAdvanced && config.oneOf('window_type', ['sliding', 'fixed']) !== 'fixed';
   if (isSliding && !config.flag('disable_penalty')) {
     findings.note(
       entity.place,
@@ -99,7 +98,7 @@ function countOf(config: Entity, key: string, count: number): number {
 
 function periodRates(config: Entity): Map<string, string> {
   // A misspelt period would be a limit lost in silence.
-  const stray = config.keys().find((key) => !UNITS.has(key) && !OTHER_KEYS.test(key));
+  const stray = unknownFields(config, 'rate-limiting').find((key) => !key.startsWith('redis_'));
   if (stray)
     config.refuse(
       stray,

@@ -1,127 +1,212 @@
+// Kong's router: which route takes each request.
+
 import type { Findings } from '../findings.ts';
 import { canBeStripped } from '../routes.ts';
-import { always, type Choice, type Choices } from '../selection/choices.ts';
-import { ALWAYS, type Condition, methodIn, where } from '../selection/condition.ts';
-import { hostPattern, is, type Pattern, prefix, subtree } from '../selection/pattern.ts';
-import { NO_RE2, regexOf } from '../selection/regex.ts';
-import { type Declared, type Route, speaksHttp } from './declared.ts';
+import { always, type Choices } from '../selection/choices.ts';
+import { both, type Condition, covers, mayOverlap, where } from '../selection/condition.ts';
+import { is, type Pattern, prefix, subtree } from '../selection/pattern.ts';
+import { escapeRegex, NO_RE2, type Regex, regexOf } from '../selection/regex.ts';
+import { type Declared, isForHttp, type Route } from './declared.ts';
+import { isTemplate } from './entity.ts';
+import { reachOf } from './expression.ts';
+import { pathRegex, plainStartOf } from './paths.ts';
+import {
+  headerRequirements,
+  hostRequirements,
+  methodRequirement,
+  template,
+} from './requirements.ts';
 
-/** A route, by one of its paths. */
-export interface Way {
+/** A route, by one of its paths. Kong ranks each path apart. */
+export interface RoutePath {
   readonly route: Route;
-  readonly stripPrefix: string | undefined;
+  readonly path: string;
+  readonly stripPrefix?: string | undefined;
+  /** Whether Kong strips something from the path that `stripPrefix` cannot. */
+  readonly cannotStrip?: boolean;
 }
 
-interface Ranked extends Choice<Way> {
-  /** Compared from the left. The highest is tried first. */
-  readonly rank: readonly number[];
+/** Which route takes each request. One that has none gets a 404, from Kong and from the policy. */
+export type RouteTable = Choices<RoutePath | undefined>;
+
+/** Requests that Kong may give to a route and the table does not, so that another route could get them. */
+export interface Gap {
+  readonly route: Route;
+  readonly requests: Choices<boolean>;
+  /** Why the route cannot be read. Without it, the gap is the paths that only begin like a stripped one. */
+  readonly problem: string | undefined;
 }
 
-/** The routes in the order of Kong's router. A request that has none gets a 404 from both. */
-export function waysOf({ root, routes }: Declared, findings: Findings): Choices<Way | undefined> {
-  const marksRegexes = !/^[012]\./.test(root.text('_format_version') ?? '');
+/** What Kong's router compares, from the first to decide to the last. The higher value wins. */
+const RANKED_BY = [
+  'isExpression',
+  'kindsOfCondition',
+  'hasOnlyPlainHosts',
+  'headerCount',
+  'isRegex',
+  'priority',
+  'pathLength',
+] as const;
+
+type Rank = Partial<Record<(typeof RANKED_BY)[number], number | boolean>>;
+
+interface Entry {
+  readonly route: Route;
+  readonly when: Condition;
+  readonly rank: Rank;
+  /** Without it, the entry is a gap. */
+  readonly taker?: RoutePath | undefined;
+  /** For the gap beside a stripped path, the requests under that path, none of which is in the gap. */
+  readonly beside?: Condition;
+  readonly problem?: string | undefined;
+}
+
+/** The routes in the order of Kong's router, which leaves out those of a disabled service. */
+export function routerOf(
+  { root, routes }: Declared,
+  findings: Findings,
+): { table: RouteTable; gaps: Gap[] } {
+  const marksRegexes = !/^[012](\.|$)/.test(root.text('_format_version') ?? '');
   const ranked = routes.items
-    .filter(
-      ({ entity, service }) => speaksHttp(entity) && service?.entity.flag('enabled') !== false,
-    )
-    .flatMap((route) => rankedWays(route, marksRegexes, findings));
-  ranked.sort((a, b) => b.rank.map((n, i) => n - (a.rank[i] ?? 0)).find(Boolean) ?? 0);
-  return [...ranked, ...always(undefined)];
+    .filter(({ entity, service }) => isForHttp(entity) && service?.entity.flag('enabled') !== false)
+    .flatMap((route) => entriesOf(route, marksRegexes))
+    .sort((a, b) => compareRanks(b.rank, a.rank));
+  reportTies(ranked, findings);
+  const entries = ranked.map((_, i) => keptToItsSlash(ranked, i, findings));
+
+  const table = entries.flatMap(({ when, taker }) => (taker ? { when, outcome: taker } : []));
+  const gaps = entries.flatMap((entry, i) => (entry.taker ? [] : (gapAt(entries, i) ?? [])));
+  return { table: [...table, ...always(undefined)], gaps };
 }
 
-function rankedWays(route: Route, marksRegexes: boolean, findings: Findings): Ranked[] {
-  const { entity, name } = route;
-  if (entity.has('expression')) {
+/** Kong's choice between routes of equal rank depends on their ids or ages, and not on the file's order. */
+function reportTies(ranked: readonly Entry[], findings: Findings): void {
+  let peers: Entry[] = [];
+  for (const entry of ranked.filter(({ taker }) => taker)) {
+    if (peers[0] && compareRanks(peers[0].rank, entry.rank) !== 0) peers = [];
+    const rival = peers.find((peer) => peer.route !== entry.route && shareRequests(peer, entry));
+    peers.push(entry);
+    if (!rival) continue;
     findings.lose(
-      entity.place,
-      `the route ${name} is an expression, and is left out with its limits`,
-    );
-    return [];
-  }
-  const [methods, hosts, snis, paths] = [
-    entity.texts('methods'),
-    entity.texts('hosts'),
-    entity.texts('snis'),
-    entity.texts('paths'),
-  ];
-  const headers = headerConditions(route, findings);
-  if (!headers) return [];
-  if (snis.length > 0 || hosts.some((host) => /:\d+$/.test(host))) {
-    findings.note(
-      entity.place,
-      `the route ${name} is chosen by its host, whatever the port or the SNI`,
+      entry.route.entity.place,
+      `Kong may give a request to either ${rival.route.name} or ${entry.route.name}, and the policy gives it to the first`,
     );
   }
-  const names = (hosts.length > 0 ? hosts : snis).map((host) =>
-    hostPattern(host.replace(/:\d+$/, '')),
-  );
-  const rest = [
-    ...(methods.length > 0 ? methodIn(methods.map((method) => method.toUpperCase())) : ALWAYS),
-    ...(names.length > 0 ? where('host', names) : ALWAYS),
-    ...headers,
-  ];
-  const kinds = [methods, hosts, snis, paths, headers].filter(({ length }) => length > 0).length;
-  const hasPlainHosts = hosts.length > 0 && !hosts.some((host) => host.includes('*'));
-  const rank = [kinds, Number(hasPlainHosts), headers.length];
-  const strips = entity.flag('strip_path') ?? true;
+}
 
-  return (paths.length > 0 ? paths : ['/']).flatMap((path): Ranked[] => {
-    const way = (
-      patterns: Pattern[],
-      stripPrefix: string | undefined,
-      ...order: number[]
-    ): Ranked[] => [
-      {
-        when: [...rest, ...where('path', patterns)],
-        outcome: { route, stripPrefix },
-        rank: [...rank, ...order],
-      },
-    ];
-    const isRegex = marksRegexes ? path.startsWith('~') : /[^\w.~/%-]/.test(path);
-    if (!isRegex && !path.startsWith('/'))
-      entity.refuse('paths', `the path ${path} must start with / or ~`);
-    const isStrippable = !isRegex && canBeStripped(path);
-    if (strips && !isStrippable) {
-      findings.note(
-        entity.place,
-        `strip_path cannot be done for ${path}, so the upstream gets the whole path`,
-      );
-    }
-    if (!isRegex) {
-      // stripPrefix takes whole segments. Limits and keys must then go by those too, as they follow the route.
-      const stripPrefix = strips && isStrippable ? path.replace(/\/$/, '') || undefined : undefined;
-      const isWhole = stripPrefix !== undefined || path.endsWith('/');
-      return way(isWhole ? subtree(path) : [prefix(path)], stripPrefix, 0, 0, path.length);
-    }
-    const source = path.replace(/^~?\^?/, '');
-    // Kong ties a regex to the start of the path, in all of its alternatives.
-    const plain = regexOf(`^${source}`);
-    const regex = plain?.isAnchored ? plain : regexOf(`^(?:${source})`);
-    if (regex) return way([regex], undefined, 1, entity.number('regex_priority') ?? 0, 0);
+/** Two different regexes can seldom be proved to exclude each other, so they are taken to. */
+function shareRequests(a: Entry, b: Entry): boolean {
+  if (a.taker?.path === b.taker?.path) return mayOverlap(a.when, b.when);
+  return covers(a.when, b.when) || covers(b.when, a.when);
+}
+
+/**
+ * A policy's `/users/*` takes `/users` too. Where Kong gave that to a later route, the entry leaves it
+ * out, so that it still meets that route's limits and access rules.
+ */
+function keptToItsSlash(ranked: readonly Entry[], index: number, findings: Findings): Entry {
+  const entry = ranked[index] as Entry;
+  const { route, taker, when, rank } = entry;
+  if (!taker || rank.isRegex || !/.\/$/.test(taker.path)) return entry;
+  const bare = taker.path.slice(0, -1);
+  const ofBare = both(when, where('path', [is(bare)]));
+  const later = ranked.slice(index + 1).filter((other) => mayOverlap(ofBare, other.when));
+  const reached = later.findIndex((other) => covers(other.when, ofBare)) + 1 || later.length;
+  const rivals = later.slice(0, reached).filter((other) => other.route !== route);
+  if (rivals.length === 0) return entry;
+  const elsewhere = rivals.find((other) => other.route.service !== route.service);
+  if (elsewhere) {
     findings.lose(
-      entity.place,
-      `${path} ${NO_RE2}, so that path of ${name} is left out with its limits`,
+      route.entity.place,
+      `Kong gave ${bare} to ${elsewhere.route.name}, and the policy's routes cannot tell it from ${taker.path}`,
     );
-    return [];
+  }
+  return { ...entry, when: both(when, where('path', [prefix(taker.path)])) };
+}
+
+function gapAt(entries: readonly Entry[], index: number): Gap | undefined {
+  const { route, when, problem, beside } = entries[index] as Entry;
+  const isRival = (other: Entry): boolean =>
+    other.taker !== undefined &&
+    mayOverlap(when, other.when) &&
+    !(beside && covers(beside, other.when));
+  // With no later route to fall to, these get a 404.
+  if (problem === undefined && !entries.slice(index).some(isRival)) return undefined;
+  const earlier = entries.slice(0, index).filter(isRival);
+  const spared = earlier.map((other) => ({ when: other.when, outcome: false }));
+  return { route, problem, requests: [...spared, { when, outcome: true }, ...always(false)] };
+}
+
+function compareRanks(a: Rank, b: Rank): number {
+  return RANKED_BY.map((key) => Number(a[key] ?? 0) - Number(b[key] ?? 0)).find(Boolean) ?? 0;
+}
+
+function entriesOf(route: Route, marksRegexes: boolean): Entry[] {
+  const { entity } = route;
+  const expression = entity.text('expression');
+  if (expression !== undefined) {
+    const rank = { isExpression: true };
+    return reachOf(expression).map((when) => ({ route, when, rank, problem: 'is an expression' }));
+  }
+  const [methods = [], hosts = [], snis = [], paths = []] = [
+    'methods',
+    'hosts',
+    'snis',
+    'paths',
+  ].map((key) => entity.texts(key));
+  const headers = headerRequirements(route);
+  const rank: Rank = {
+    kindsOfCondition: [methods, hosts, snis, paths, headers].filter(({ length }) => length).length,
+    hasOnlyPlainHosts: hosts.length > 0 && !hosts.some((host) => host.includes('*')),
+    headerCount: headers.length,
+  };
+  const byPath = (paths.length > 0 ? paths : ['/']).flatMap((path) =>
+    pathEntries(route, path, marksRegexes),
+  );
+  return hostRequirements(hosts.length > 0 ? hosts : snis).flatMap((host) => {
+    const others = [methodRequirement(methods), host, ...headers];
+    const problem = others.find((each) => each.problem)?.problem;
+    return byPath.map((entry) => ({
+      ...entry,
+      when: [...others.flatMap(({ when }) => when), ...entry.when],
+      rank: { ...rank, ...entry.rank },
+      taker: problem ? undefined : entry.taker,
+      problem: problem ?? entry.problem,
+    }));
   });
 }
 
-function headerConditions({ entity, name }: Route, findings: Findings): Condition | undefined {
-  const headers = entity.child('headers');
-  const clauses = [];
-  for (const header of headers.keys()) {
-    const values = headers.texts(header);
-    const [only = ''] = values;
-    const regex = values.length === 1 && only.startsWith('~*') && regexOf(only.slice(2), true);
-    if (regex === undefined) {
-      findings.lose(
-        headers.place,
-        `${only} ${NO_RE2}, so the route ${name} is left out with its limits`,
-      );
-      return undefined;
-    }
-    const patterns = regex ? [regex] : values.map((value) => is(value, true));
-    clauses.push(...where(`header:${header.toLowerCase()}`, patterns));
+function pathEntries(route: Route, path: string, marksRegexes: boolean): Entry[] {
+  const { entity } = route;
+  const strips = entity.flag('strip_path') ?? true;
+  const isRegex = marksRegexes ? path.startsWith('~') : /[^\w.~/%-]/.test(path);
+  const rank: Rank = isRegex
+    ? { isRegex, priority: entity.number('regex_priority') ?? 0 }
+    : { pathLength: path.length };
+  const entry = (patterns: Pattern[], rest: Partial<Entry>): Entry => ({
+    route,
+    when: where('path', patterns),
+    rank,
+    ...rest,
+  });
+  if (isTemplate(path)) {
+    // Rendered, it may be of any length, or a regex.
+    const highest = { isRegex: true, priority: Number.MAX_SAFE_INTEGER };
+    return [entry([plainStartOf(path)], { rank: highest, problem: template('paths') })];
   }
-  return clauses;
+  if (isRegex) {
+    const regex = pathRegex(path);
+    return regex
+      ? [entry([regex], { taker: { route, path, cannotStrip: strips } })]
+      : [entry([plainStartOf(path)], { problem: `has the path ${path}, which ${NO_RE2}` })];
+  }
+  if (!path.startsWith('/')) entity.refuse('paths', `the path ${path} must start with / or ~`);
+
+  const stripPrefix = (strips && canBeStripped(path) && path.replace(/\/$/, '')) || undefined;
+  const taker = { route, path, stripPrefix, cannotStrip: strips && !canBeStripped(path) };
+  if (path.endsWith('/')) return [entry(subtree(path), { taker })];
+  if (stripPrefix === undefined) return [entry([prefix(path)], { taker })];
+  // Kong's /api also takes /apiary, and stripPrefix takes only whole segments.
+  const whole = entry(subtree(path), { taker });
+  return [whole, entry([regexOf(`^${escapeRegex(path)}[^/]`) as Regex], { beside: whole.when })];
 }

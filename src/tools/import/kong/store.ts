@@ -3,10 +3,12 @@ import type { Findings } from '../findings.ts';
 import type { Plugin } from './declared.ts';
 import { isTemplate } from './entity.ts';
 
+const STRATEGIES = ['local', 'redis', 'cluster'];
+
 function strategyOf({ name, config }: Plugin): string {
   // In the advanced plugin alone, -1 means that the nodes never share their counts.
   if (name === 'rate-limiting-advanced' && config.number('sync_rate') === -1) return 'local';
-  return config.text('policy') ?? config.text('strategy') ?? 'local';
+  return config.oneOf('policy', STRATEGIES) ?? config.oneOf('strategy', STRATEGIES) ?? 'local';
 }
 
 /** Above 0, both plugins count on each node and reconcile that often. */
@@ -41,7 +43,7 @@ export function storeOf(limiters: readonly Plugin[], findings: Findings): unknow
   const field = (name: string): string | undefined =>
     redis.text(name) ?? first.config.text(`redis_${name}`);
   const [host = '', port = '6379', database = '0'] = ['host', 'port', 'database'].map(field);
-  const scheme = field('ssl') === 'true' ? 'rediss' : 'redis';
+  const scheme = (redis.flag('ssl') ?? first.config.flag('redis_ssl')) ? 'rediss' : 'redis';
   const url = `${scheme}://${host.includes(':') ? `[${host}]` : host}:${port}${database === '0' ? '' : `/${database}`}`;
   const isPlain = host !== '' && !isTemplate(url) && !url.includes('$') && URL.canParse(url);
   if (
