@@ -1,7 +1,7 @@
 import { type DraftLimit, slug } from './draft.ts';
 import type { Findings } from './findings.ts';
-import type { Choices } from './selection/choices.ts';
-import { scopeOf } from './selection/scope.ts';
+import { always, type Choices, simplified } from './selection/choices.ts';
+import { type Scope, scopeOf } from './selection/scope.ts';
 
 const FORBIDDEN = 403;
 
@@ -22,25 +22,41 @@ export interface Closure {
 }
 
 /**
- * A limit of `0/s` on the requests, or none if there are no such requests. Unless the closure is
+ * Limits of `0/s` on the requests, or none if there are no such requests. Unless the closure is
  * faithful, it is also reported as a loss. A limit matches every spelling of a path, and its
  * exceptions match only the plain one, so no spelling gets past it.
  */
 export function closingLimits(closure: Closure, findings: Findings): DraftLimit[] {
   const { label, place, reason, remedy, requests, status = FORBIDDEN, isFaithful } = closure;
-  const scope = scopeOf(requests, true);
-  if (!scope) return [];
+  const scopes = scopesOf(requests);
+  if (scopes.length === 0) return [];
   if (!isFaithful) findings.lose(place, `${reason}, so the policy refuses those requests`);
-  if (!scope.isExact) {
+  if (scopes.some(({ isExact }) => !isExact)) {
     findings.lose(place, 'no match can name just these requests, so the policy refuses some more');
   }
-  return [
-    {
-      name: `closed-${slug(label) || 'root'}`,
-      origin: `${place}: ${reason}.`,
-      howToOpen: `To let these requests in, ${remedy ? `${remedy}, and then ` : ''}delete this limit.`,
-      settings: { rate: '0/s', by: 'global', ...scope.keys },
-      refusal: { status },
-    },
-  ];
+  const limits = scopes.length > 1 ? `these ${scopes.length} limits` : 'this limit';
+  return scopes.map(({ keys }) => ({
+    name: `closed-${slug(label) || 'root'}`,
+    origin: `${place}: ${reason}.`,
+    howToOpen: `To let these requests in, ${remedy ? `${remedy}, and then ` : ''}delete ${limits}.`,
+    settings: { rate: '0/s', by: 'global', ...keys },
+    refusal: { status },
+  }));
+}
+
+/**
+ * An exception to an exception would need `costs`, but `0/s` refuses a request that costs 0 too.
+ * So there each run of closed choices gets a limit, whose exceptions are the open ones before it.
+ */
+function scopesOf(requests: Choices<boolean>): Scope[] {
+  const whole = scopeOf(requests, true);
+  if (!whole?.keys.costs) return whole ? [whole] : [];
+  const choices = simplified(requests);
+  return choices.flatMap(({ outcome }, start) => {
+    if (!outcome || choices[start - 1]?.outcome) return [];
+    const end = choices.findIndex((later, i) => i > start && !later.outcome);
+    const open = choices.slice(0, start).filter((earlier) => !earlier.outcome);
+    const run = choices.slice(start, end === -1 ? undefined : end);
+    return scopeOf([...open, ...run, ...always(false)], false) ?? [];
+  });
 }

@@ -114,7 +114,7 @@ export function randomConfig(draw, upstream) {
       ...Array(8).fill(`${limits()} proxy_pass ${upstream};`),
       `limit_req zone=trial; limit_req_dry_run on; proxy_pass ${upstream};`,
       'try_files /none @app;',
-      `${limits()} return 403;`,
+      `${limits()} return 410;`,
     );
   const location = (head, isNested) => {
     const inner = isNested ? [] : some(NESTED[head] ?? [], NESTED[head] ? 2 : 0);

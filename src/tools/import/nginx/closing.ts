@@ -15,10 +15,8 @@ export function closing(closure: Closure, findings: Findings): DraftLimit[] {
   return limits;
 }
 
-function sparesManyPaths({ settings: { except = [], costs = [] } }: DraftLimit): boolean {
-  const free = (costs as { match: WrittenMatch; cost: number }[]).filter(({ cost }) => cost === 0);
-  return [except as WrittenMatch, ...free.map(({ match }) => match)]
+const sparesManyPaths = ({ settings: { except = [] } }: DraftLimit): boolean =>
+  [except as WrittenMatch]
     .flat()
     .flatMap(({ path = [] }) => path)
     .some((path) => typeof path !== 'string' || path.includes('*'));
-}

@@ -18,7 +18,7 @@ export class Dump {
   /** Undefined if the text is an ordinary file. */
   static from(place: string, text: string): Dump | undefined {
     const [before = '', ...parts] = text.replace(VERDICT, '').split(HEADING);
-    const failure = /^nginx: \[(emerg|alert)\].*/m.exec(before)?.[0];
+    const failure = /^(nginx:|[\d/]+ [\d:]+) \[(emerg|alert)\].*/m.exec(before)?.[0];
     if (failure && parts.length === 0) refuse({ place }, `nginx -T failed with "${failure}"`);
     if (parts.length === 0 || !before.split('\n').every((line) => MESSAGE.test(line))) {
       return undefined;

@@ -90,7 +90,7 @@ const proxies = ({ root, flows }: Server): boolean =>
 /** As a server does that sends HTTP on to HTTPS, and perhaps answers ACME's challenges. */
 const onlyRedirects = (server: Server): boolean =>
   !proxies(server) &&
-  server.flows.every(
+  simplified(server.flows).every(
     ({ outcome: { stages, location } }) => stages.length === 0 || /well-known/.test(location.path),
   );
 

@@ -3,7 +3,7 @@ import { canBeStripped, type Target } from '../routes.ts';
 import { always, type Choices, chain } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
 import { escapeRegex, type Regex, regexOf } from '../selection/regex.ts';
-import { all, type Block, type Context, type Directive, setting } from './directive.ts';
+import { all, type Block, type Context, type Directive, inherited, setting } from './directive.ts';
 import { isRegex, type Location } from './locations.ts';
 import { hostSettings, reportHeaders, writtenHost } from './request-headers.ts';
 import type { PrefixSwap } from './rewrite-phase.ts';
@@ -12,7 +12,15 @@ import { type Destination, unrouted } from './unrouted.ts';
 import { membersOf } from './upstream-groups.ts';
 import type { Variables } from './variables.ts';
 
-const UNITS_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const UNITS_MS: Record<string, number> = {
+  ms: 1,
+  s: 1000,
+  m: 60_000,
+  h: 3_600_000,
+  d: 86_400_000,
+  w: 604_800_000,
+};
+const MAX_TIMEOUT_MS = 86_400_000;
 const WHOLE_TARGET = /\$(request_uri|uri\$is_args\$args)$/;
 // Weirgate behaves as these ask.
 const USUAL_TLS = /^proxy_ssl_((verify|server_name) on|session_reuse .*)$/;
@@ -74,7 +82,7 @@ export function targetsOf(
       urls: origins.map((origin) => origin + swap.to.replace(/\/$/, '')),
       stripPrefix: swap.from.replace(/\/$/, '') || undefined,
       ...hostToSend,
-      timeoutMs: durationOf(setting(context, 'proxy_read_timeout')),
+      timeoutMs: timeoutOf(context, findings),
     };
     return [...splitSegments(arrival, swap, findings), ...always(target)];
   });
@@ -159,10 +167,14 @@ function reportTls(pass: Directive, context: Context, findings: Findings): void 
   }
 }
 
-function durationOf(written = ''): number | undefined {
-  const parts = [...written.matchAll(/(\d+)(ms|[smhd])?/g)];
-  return (
-    parts.reduce((sum, [, count, unit = 's']) => sum + Number(count) * (UNITS_MS[unit] ?? 0), 0) ||
-    undefined
+function timeoutOf(context: Context, findings: Findings): number | undefined {
+  const [directive] = inherited(context, 'proxy_read_timeout');
+  if (!directive) return undefined;
+  const ms = [...directive.args.join(' ').matchAll(/(\d+)(ms|[smhdw])?/g)].reduce(
+    (sum, [, count, unit = 's']) => sum + Number(count) * (UNITS_MS[unit] ?? 0),
+    0,
   );
+  if (ms > MAX_TIMEOUT_MS)
+    findings.note(directive.place, 'this timeout is cut to 24h, the longest');
+  return Math.min(ms, MAX_TIMEOUT_MS) || undefined;
 }
