@@ -663,7 +663,7 @@ components:
         path: { type: string }
         cause:
           type: string
-          description: "`rate-limited`, `never-fits`, `store-unavailable`, or the code of the answer."
+          description: "`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, or the code of the answer."
         limits:
           type: array
           items:

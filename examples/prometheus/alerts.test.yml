@@ -4,6 +4,43 @@ rule_files: [alerts.yml]
 tests:
   - interval: 1m
     input_series:
+      - { series: 'up{job="edge",instance="a"}', values: 1x14 0x15 }
+      - { series: 'weirgate_degraded{job="edge",instance="a"}', values: 0x14 stale }
+      - { series: 'up{job="edge",instance="restarted"}', values: 1x18 0 0 1x9 }
+      - { series: 'weirgate_degraded{job="edge",instance="restarted"}', values: 0x18 stale _ 0x9 }
+      - { series: 'up{job="edge",instance="scaled-down"}', values: 1x9 stale }
+      - { series: 'weirgate_degraded{job="edge",instance="scaled-down"}', values: 0x9 stale }
+      - { series: 'up{job="pods",instance="last"}', values: 1x14 stale }
+      - { series: 'weirgate_degraded{job="pods",instance="last"}', values: 0x14 stale }
+      - { series: 'up{job="database",instance="other"}', values: 0x30 }
+    alert_rule_test:
+      - alertname: WeirgateDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: edge, instance: a }
+            exp_annotations:
+              summary: a is down
+              description: Prometheus cannot reach its metrics, so no other rule can fire for it.
+          - exp_labels: { severity: critical, job: pods }
+            exp_annotations:
+              summary: pods is down
+              description: Prometheus cannot reach its metrics, so no other rule can fire for it.
+
+  - interval: 1m
+    input_series:
+      - { series: 'weirgate_state_write_failures_total{instance="a"}', values: 0x14 12+12x15 }
+      - { series: 'weirgate_state_write_failures_total{instance="b"}', values: 0x18 1x11 }
+    alert_rule_test:
+      - alertname: WeirgateCannotSave
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: a cannot write to its state folder
+              description: Its disk is full or failing. A restart now would lose what is not saved.
+
+  - interval: 1m
+    input_series:
       - { series: 'weirgate_degraded{instance="a"}', values: 0 1x29 }
       - { series: 'weirgate_degraded{instance="b"}', values: 0x18 1 0x10 }
     alert_rule_test:
@@ -95,6 +132,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'weirgate_keys_evicted_total{instance="a",limit="client"}', values: 0+5x30 }
+      - { series: 'weirgate_keys_evicted_total{instance="b",limit="client"}', values: 7+0x30 }
+    alert_rule_test:
+      - alertname: WeirgateTableFull
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, limit: client }
+            exp_annotations:
+              summary: The table of client is full on a
+              description: New callers may be charged for the usage of evicted keys. Raise maxKeys.
+
+  - interval: 1m
+    input_series:
       - { series: 'weirgate_key_overflows_total{instance="a",limit="client"}', values: 0+5x30 }
       - { series: 'weirgate_key_overflows_total{instance="b",limit="client"}', values: 7+0x30 }
     alert_rule_test:
@@ -104,7 +154,7 @@ tests:
           - exp_labels: { severity: warning, instance: a, limit: client }
             exp_annotations:
               summary: client has no room for new keys on a
-              description: Whenever memory decides, new callers share one bucket. Raise maxKeys.
+              description: Callers are refused because they cannot be told from evicted keys. Raise maxKeys.
 
   - interval: 1m
     input_series:

@@ -2,6 +2,28 @@
 groups:
   - name: weirgate
     rules:
+      # A target that gave Weirgate's metrics in the last day is a gateway, whatever its job is called. The
+      # second half is for service discovery, which takes dead targets off the list.
+      - alert: WeirgateDown
+        expr: |
+          (up == 0 and on (job, instance) last_over_time(weirgate_degraded[1d]))
+          or (
+            group by (job) (last_over_time(weirgate_degraded[1d])) unless on (job) up
+          )
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ or $labels.instance $labels.job }} is down"
+          description: Prometheus cannot reach its metrics, so no other rule can fire for it.
+
+      - alert: WeirgateCannotSave
+        expr: rate(weirgate_state_write_failures_total[2m]) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its state folder"
+          description: Its disk is full or failing. A restart now would lose what is not saved.
+
       - alert: WeirgateDegraded
         expr: weirgate_degraded == 1
         for: 1m
@@ -45,13 +67,21 @@ groups:
           summary: "{{ $labels.limit }} has under a tenth left"
           description: When a global limit runs out, it refuses every caller.
 
+      - alert: WeirgateTableFull
+        expr: rate(weirgate_keys_evicted_total[5m]) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "The table of {{ $labels.limit }} is full on {{ $labels.instance }}"
+          description: New callers may be charged for the usage of evicted keys. Raise maxKeys.
+
       - alert: WeirgateKeysOverflowing
         expr: rate(weirgate_key_overflows_total[5m]) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.limit }} has no room for new keys on {{ $labels.instance }}"
-          description: Whenever memory decides, new callers share one bucket. Raise maxKeys.
+          description: Callers are refused because they cannot be told from evicted keys. Raise maxKeys.
 
       - alert: WeirgateUpstreamFailing
         expr: |

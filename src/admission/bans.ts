@@ -92,7 +92,16 @@ export class Bans {
   inForce({ limit, key }: Account): Ban | undefined {
     const ban = this.byLimit.get(limit.name)?.get(key);
     const applies = ban && !limit.shadow && (limit.ban !== undefined || ban.ms === 0);
-    return applies && ban.until > this.now ? ban : undefined;
+    if (!applies) return undefined;
+    const { now } = this;
+    if (ban.until <= now) return undefined;
+    if (this.map.remote || ban.ms === 0 || ban.until - now <= ban.ms + 1) return ban;
+    // More is left than it was given for, so the clock has been put back. It starts again from then.
+    const setAt = (this.map.jumpInDoubt()?.to ?? Number.POSITIVE_INFINITY) / MILLISECOND;
+    const until = Math.min(now, setAt) + ban.ms;
+    const restarted = { until, retryAt: until, ms: ban.ms };
+    this.put({ limit, key }, restarted, until);
+    return until > now ? restarted : undefined;
   }
 
   /** It never shortens a ban. */
@@ -165,7 +174,7 @@ export class Bans {
   }
 }
 
-/** Not by a shadow, a node's share in an outage, the overflow bucket, or a cost that can never fit. */
+/** Not by a shadow, a node's share in an outage, a full table's estimate, or a cost that can never fit. */
 function isEarned(
   { limit, allowed, retryAfterMs, pooled, part }: Outcome,
   decision: Decision,

@@ -1,5 +1,11 @@
-/** Gives the time in whole microseconds since the Unix epoch, and never runs backwards. */
+/** Gives the time in whole microseconds since the Unix epoch. Only a `wallClock` ever steps back. */
 export type Clock = () => number;
+
+/** The system's clock was set, or the machine slept. Both times are in epoch microseconds. */
+export interface ClockJump {
+  readonly from: number;
+  readonly to: number;
+}
 
 export const MILLISECOND = 1000;
 export const SECOND = 1000 * MILLISECOND;
@@ -41,10 +47,10 @@ function followWallClock(): void {
 }
 
 /**
- * The system's time. When fake timers set that back, this goes on from where it was, so each store
- * has its own, and one that is new starts at the time that its test has set.
+ * The system's time, for measuring how long things take. When the system's clock or fake timers are
+ * set back, this goes on from where it was.
  */
-export function steadyClock(): Clock {
+function steadyClock(): Clock {
   const state = { latest: Number.NEGATIVE_INFINITY, lead: 0 };
   return () => {
     const now = timeNow() + state.lead;
@@ -55,6 +61,58 @@ export function steadyClock(): Clock {
 }
 
 export const systemClock: Clock = steadyClock();
+
+// A smaller step back is not followed, and a smaller step ahead is not worth telling of.
+const LEAST_JUMP_MS = 1000;
+const COMPARE_EVERY_MS = 1000;
+
+/**
+ * The system's date and time. It runs on the monotonic clock, and within a second follows the
+ * system's when that is set, either way. It calls `onJump` before it first gives the new time.
+ */
+export function wallClock(onJump: (jump: ClockJump) => void): Clock {
+  const state = {
+    originMs: 0,
+    compareAtMs: 0,
+    latest: 0,
+    dateNow: source.dateNow,
+    performance: source.performance,
+  };
+
+  function compare(): number {
+    if (Date.now !== source.dateNow) changeSource();
+    const { performance, isFake, dateNow } = source;
+    const dateMs = Date.now();
+    const uptimeMs = performance.now();
+    const isSameSource = !isFake && state.dateNow === dateNow && state.compareAtMs > 0;
+    const expectedMs = isSameSource ? state.originMs + uptimeMs : state.latest / MILLISECOND;
+    // Fake timers make time pass by jumping ahead, so only their steps back are jumps.
+    const isJump =
+      expectedMs - dateMs > (isFake ? 0 : LEAST_JUMP_MS) ||
+      (isSameSource && dateMs - expectedMs > LEAST_JUMP_MS);
+    const nowMs = isJump ? dateMs : Math.max(dateMs, expectedMs);
+    state.dateNow = dateNow;
+    state.performance = performance;
+    state.originMs = nowMs - uptimeMs;
+    state.compareAtMs = isFake ? Number.NEGATIVE_INFINITY : uptimeMs + COMPARE_EVERY_MS;
+    const now = Math.max(
+      isJump ? Number.NEGATIVE_INFINITY : state.latest,
+      Math.floor(nowMs * MILLISECOND),
+    );
+    state.latest = now;
+    if (isJump) onJump({ from: Math.round(expectedMs * MILLISECOND), to: now });
+    return now;
+  }
+
+  return () => {
+    if (Date.now !== state.dateNow) return compare();
+    const uptimeMs = state.performance.now();
+    if (uptimeMs >= state.compareAtMs) return compare();
+    const now = Math.floor((state.originMs + uptimeMs) * MILLISECOND);
+    if (now > state.latest) state.latest = now;
+    return state.latest;
+  };
+}
 
 /** Turns a caller's clock, which may step back, into one that holds still instead. */
 export function clockFrom(epochMilliseconds: () => number): Clock {

@@ -25,7 +25,7 @@ export interface Outcome extends Omit<Figures, 'capacity'> {
   readonly unavailable?: true;
   /** Set when it refuses because the key is banned. */
   readonly banned?: true;
-  /** Set when it refuses from the bucket that new keys share in a full table. */
+  /** Set when a full table has only an estimate of the key's usage, which may be that of other keys. */
   readonly pooled?: true;
   /** Set when a request was decided in parts: the one that has this charge's own time. */
   readonly part?: Decision;
@@ -33,9 +33,10 @@ export interface Outcome extends Omit<Figures, 'capacity'> {
 
 /**
  * `never-fits` means that the cost is more than the limit could ever admit, and `store-unavailable`
- * that Redis is away and `onFailure` is `deny`.
+ * that Redis is away and `onFailure` is `deny`. `table-full` means that memory holds `maxKeys` keys,
+ * and cannot tell this one from an evicted key that had spent its limit.
  */
-export type RefusalReason = 'rate-limited' | 'never-fits' | 'store-unavailable';
+export type RefusalReason = 'rate-limited' | 'never-fits' | 'store-unavailable' | 'table-full';
 
 /** The answer to one request, over all of its limits. Shadow limits show only in `limits`. */
 export class Decision<Name extends string = string> {
@@ -116,11 +117,13 @@ export function decide(outcomes: readonly Outcome[], time: number, degraded: boo
   }
   if (tightest?.delayMs === delayMs && !blocker)
     return new Decision(tightest, time, degraded, outcomes);
-  const { limit, cost, unavailable } = blocker ?? first;
+  const { limit, cost, unavailable, banned, pooled } = blocker ?? first;
   const summary: Outcome = {
     limit,
     cost,
     unavailable,
+    banned,
+    pooled,
     allowed: blocker === undefined,
     remaining: tightest?.remaining ?? Number.POSITIVE_INFINITY,
     retryAfterMs: blocker?.retryAfterMs ?? 0,
@@ -148,7 +151,8 @@ function isTighter(outcome: Outcome, other: Outcome): boolean {
 
 function reasonOf(blocker: Outcome): RefusalReason {
   if (blocker.unavailable) return 'store-unavailable';
-  return blocker.retryAfterMs === Number.POSITIVE_INFINITY ? 'never-fits' : 'rate-limited';
+  if (blocker.retryAfterMs === Number.POSITIVE_INFINITY) return 'never-fits';
+  return blocker.pooled && !blocker.banned ? 'table-full' : 'rate-limited';
 }
 
 /** @internal What takes back the charges that an admitted request paid. */

@@ -1,4 +1,4 @@
-import { type Clock, MILLISECOND } from './clock.ts';
+import { type Clock, type ClockJump, MILLISECOND } from './clock.ts';
 import { OneAtATime } from './one-at-a-time.ts';
 import { forEachPaced } from './pace.ts';
 import { SplitMap } from './split-map.ts';
@@ -79,7 +79,11 @@ export class ReplicatedMap {
   private sweeper = this.entries.values();
   private readonly changes = new OneAtATime();
 
-  constructor(readonly clock: Clock) {}
+  /** While a jump of the clock may yet be undone, entries that have lapsed are not deleted. */
+  constructor(
+    readonly clock: Clock,
+    readonly jumpInDoubt: () => ClockJump | undefined = () => undefined,
+  ) {}
 
   /** In epoch milliseconds. */
   get now(): number {
@@ -156,7 +160,7 @@ export class ReplicatedMap {
     for (let i = 0; i < count; i++) {
       const { value: entry } = this.sweeper.next();
       if (entry === undefined) this.sweeper = this.entries.values();
-      else if (this.hasLapsed(entry)) this.drop(entry.id);
+      else if (this.hasLapsed(entry) && !this.jumpInDoubt()) this.drop(entry.id);
     }
   }
 

@@ -1,3 +1,4 @@
+import type { ClockJump } from './clock.ts';
 import type { Limit } from './limit.ts';
 
 export const REDIS_ERROR_KINDS = [
@@ -21,21 +22,32 @@ export interface StoreListener {
   counted(what: StoreCount, limit: Limit, amount: number): void;
   redisAnswered(elapsedMs: number): void;
   redisFailed(kind: RedisErrorKind): void;
+  /** A write to the state folder failed. */
+  saveFailed(): void;
+  clockJumped(jump: ClockJump): void;
 }
 
 /** Passes what the parts of one store report on to whoever listens. */
 export class StoreEvents implements StoreListener {
-  readonly listeners = new Set<StoreListener>();
+  readonly listeners = new Set<Partial<StoreListener>>();
 
   counted(what: StoreCount, limit: Limit, amount: number): void {
-    if (amount > 0) for (const listener of this.listeners) listener.counted(what, limit, amount);
+    if (amount > 0) for (const listener of this.listeners) listener.counted?.(what, limit, amount);
+  }
+
+  clockJumped(jump: ClockJump): void {
+    for (const listener of this.listeners) listener.clockJumped?.(jump);
+  }
+
+  saveFailed(): void {
+    for (const listener of this.listeners) listener.saveFailed?.();
   }
 
   redisAnswered(elapsedMs: number): void {
-    for (const listener of this.listeners) listener.redisAnswered(elapsedMs);
+    for (const listener of this.listeners) listener.redisAnswered?.(elapsedMs);
   }
 
   redisFailed(kind: RedisErrorKind): void {
-    for (const listener of this.listeners) listener.redisFailed(kind);
+    for (const listener of this.listeners) listener.redisFailed?.(kind);
   }
 }

@@ -16,6 +16,10 @@ export interface StoredPage {
 
 export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
 
+/** Both ends matter, because a clock that was ahead may be put back. */
+const isInDay = (epochMs: number, dayEnd: number): boolean =>
+  epochMs < dayEnd && epochMs >= dayEnd - DAY_MS;
+
 /** What one process has counted of one caller on one day. */
 export class Row implements Tally {
   constructor(
@@ -90,13 +94,13 @@ export class UsageCounter {
   constructor(private readonly now: () => number) {}
 
   isOfToday(row: Row): boolean {
-    return this.now() < row.page.dayEnd;
+    return isInDay(this.now(), row.page.dayEnd);
   }
 
   rowOf({ consumer, tenant }: Identity): Row | undefined {
     if (consumer === undefined && tenant === undefined) return undefined;
     const now = this.now();
-    if (now >= this.dayEnd) {
+    if (!isInDay(now, this.dayEnd)) {
       this.rows = new SplitMap();
       this.page = undefined;
       this.dayEnd = (Math.floor(now / DAY_MS) + 1) * DAY_MS;

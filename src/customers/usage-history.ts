@@ -138,7 +138,7 @@ export class UsageHistory {
     const losses = remote?.losses ?? 0;
     if (
       this.isComparing ||
-      (losses === this.compared.losses && now < this.compared.at + COMPARE_EVERY_MS)
+      (losses === this.compared.losses && Math.abs(now - this.compared.at) < COMPARE_EVERY_MS)
     )
       return;
     this.isComparing = true;
@@ -154,7 +154,9 @@ export class UsageHistory {
 
   private async compareAll(): Promise<void> {
     const kept = this.keptDays;
-    for (const day of [...this.days.entries.keys()].filter((each) => each < (kept[0] as string))) {
+    const tooOld = [...this.days.entries.keys()].filter((day) => day < (kept[0] as string));
+    // A clock that has jumped ahead by mistake must not delete history.
+    for (const day of this.customers.jumpInDoubt() ? [] : tooOld) {
       await this.inTurn(day, (map) => {
         for (const id of [...map.entries.keys()]) map.drop(id);
       });

@@ -19,6 +19,7 @@ import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
 import { textOf } from '../observe/metrics/families.ts';
+import { StoreLog } from '../observe/store-log.ts';
 import { type Budgets, createBudgets } from '../transport/budgets.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
 import { HttpServer } from '../transport/http1/server.ts';
@@ -72,6 +73,7 @@ export class EnvoyServer {
         metrics.inOutage = degraded;
       }),
     );
+    resources.add(new StoreLog(store, log));
     metrics.common.watch(store);
     const service = new RateLimitService(store, limits, settings.service, metrics);
     const grpc = this.createGrpcServer(service);

@@ -7,6 +7,7 @@ import { OneAtATime } from '../core/one-at-a-time.ts';
 import { sleep } from '../core/sleep.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
+import { StoreLog } from '../observe/store-log.ts';
 import type { NodeAdmin } from './admin.ts';
 import { createListeners, type Listener } from './listeners.ts';
 import { NodeCustomers } from './node-customers.ts';
@@ -69,6 +70,7 @@ export class Server {
       const folder = stateFolderOf(options.policy.state, source?.file, userStateDirectory);
       const nodeStore = resources.add(await openNodeStore(options.policy, folder, log));
       const { store } = nodeStore;
+      resources.add(new StoreLog(store, log));
       const customers = resources.add(
         await NodeCustomers.open(options.policy, nodeStore, role.nodeName, log),
       );

@@ -66,15 +66,18 @@ describe('a ban', () => {
     expect(consume('a')).toMatchObject({ limitedBy: 'slow', retryAfterMs: HOUR - 2000 });
   });
 
-  test('is not earned by a shadow, the overflow bucket, a cost that never fits, or waiting', async () => {
+  test("is not earned by a shadow, a full table's estimate, a cost that never fits, or waiting", async () => {
     const shadow = onClock({ rate: '1/s', ban: '1h', shadow: true });
     const full = onClock({ rate: '1/h', ban: '1day', store: memoryStore({ maxKeys: 1 }) });
     const plain = createLimiter({ rate: '50/s', burst: 1, ban: '1h' });
     for (let i = 0; i < 3; i++) shadow.limiter.consume('k');
     shadow.time.now += 1000;
     expect(shadow.limiter.consume('k').limits.default.allowed).toBe(true);
-    for (const key of ['first', 'pooled']) full.limiter.consume(key);
-    expect(full.limiter.consume('innocent').retryAfterMs).toBe(HOUR);
+    for (const key of ['evicted', 'kept']) full.limiter.consume(key);
+    expect(full.limiter.consume('evicted')).toMatchObject({
+      reason: 'table-full',
+      retryAfterMs: 5000,
+    });
     plain.consume('k', { cost: 2 });
     expect(await repeat(3, async () => (await plain.wait('k')).allowed)).toEqual([
       true,

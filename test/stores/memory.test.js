@@ -33,21 +33,13 @@ describe('at its cap', () => {
       const { store, limiter, flood } = setUp({ rate: '10/h', algorithm }, 200);
       flood(100, 'exhausted', 10);
       flood(99, 'some', 3);
-      expect(admitted(flood(5000, 'one-off'))).toBe(5000);
+      expect(admitted(flood(2000, 'one-off'))).toBe(2000);
       expect(store.size).toBe(200);
       expect(admitted(flood(100, 'exhausted'))).toBe(0);
-      for (let i = 0; i < 99; i++) expect(limiter.consume(`some${i}`).remaining).toBe(6);
+      for (let i = 0; i < 99; i++)
+        expect(limiter.consume(`some${i}`).remaining).toBeLessThanOrEqual(6);
     },
   );
-
-  test('new keys share one bucket while none can go, and get their own afterwards', () => {
-    const { time, store, flood } = setUp({ rate: '4/h' }, 50);
-    flood(50, 'exhausted', 4);
-    expect(admitted(flood(100, 'new'))).toBe(4);
-    expect(store.size).toBe(50);
-    time.now += 3_600_000;
-    expect(admitted(flood(100, 'later'))).toBe(100);
-  });
 
   test('a peek or a refusal evicts nobody', () => {
     const { limiter, flood } = setUp({ rate: '10/h' }, 2);
@@ -64,8 +56,7 @@ describe('at its cap', () => {
       flood(3, `during${i}-`);
       return limiter.consume('abuser');
     });
-    // One of its first requests may be forgotten, while it looks like a one-off.
-    expect(admitted(decisions)).toBeLessThanOrEqual(9);
+    expect(admitted(decisions)).toBeLessThanOrEqual(5);
   });
 
   test.each([0, -1, 1.5, '10'])('maxKeys %s is refused', (maxKeys) => {

@@ -2,6 +2,7 @@ const CAUSES: Readonly<Record<string, string>> = {
   'rate-limited': 'Over a limit',
   'never-fits': 'Costs more than a limit ever allows',
   'store-unavailable': 'Redis was away',
+  'table-full': 'The table of keys was full',
   UNKNOWN_CALLER: 'No valid key or token',
   BANNED: 'Banned',
   NO_ROUTE: 'No such route',

@@ -15,12 +15,13 @@ import type { Publisher } from './publisher.ts';
 const CALL_BOUNDS = [0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1];
 
 /** What the watched stores report, and how they stand at a scrape. */
-export class StoreMetrics implements StoreListener {
+export class StoreMetrics implements Partial<StoreListener> {
   globalLimits: readonly Limit[] = [];
   /** Limiters may share a store, so each has a set of those that watch it. */
   private readonly watchers = new Map<Store, Set<object>>();
   private readonly calls = new Distribution(CALL_BOUNDS);
   private readonly errors = new Map(REDIS_ERROR_KINDS.map((kind) => [kind, 0]));
+  private failedSaves = 0;
 
   constructor(
     publish: Publisher,
@@ -33,6 +34,11 @@ export class StoreMetrics implements StoreListener {
     );
     publish.counter('redis_errors_total', 'Failures to use Redis', () =>
       [...this.errors].map(([kind, count]) => [{ kind }, count]),
+    );
+    publish.counter(
+      'state_write_failures_total',
+      'Failed writes to the state folder',
+      () => this.failedSaves,
     );
     publish.gauge('degraded', '1 while any key is decided without Redis', 'max', () =>
       Number(this.states().some(({ degraded }) => degraded)),
@@ -80,6 +86,10 @@ export class StoreMetrics implements StoreListener {
 
   redisFailed(kind: RedisErrorKind): void {
     this.errors.set(kind, (this.errors.get(kind) ?? 0) + 1);
+  }
+
+  saveFailed(): void {
+    this.failedSaves++;
   }
 
   private states(): StoreState[] {

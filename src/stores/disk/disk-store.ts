@@ -4,7 +4,7 @@
 
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { type Clock, MILLISECOND, systemClock } from '../../core/clock.ts';
+import { type Clock, MILLISECOND } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
@@ -33,8 +33,6 @@ export interface DiskListener extends SaveListener {
   opened(found: { keys: number; clockBehindMs: number }): void;
 }
 
-type TablePair = readonly [keys: KeptTable, overflow: KeptTable];
-
 export class DiskStore
   implements Store, Disk, Estimates, KeepsMaps, Monitored, SavesToDisk, TakesClock, TracksLimits
 {
@@ -42,9 +40,8 @@ export class DiskStore
   readonly events: StoreEvents;
   private readonly memory: MemoryStore;
   private readonly declarations = new Set<{ readonly limits: readonly Limit[] }>();
-  private readonly tablesById = new Map<string, TablePair>();
+  private readonly tablesById = new Map<string, KeptTable>();
   private readonly tables: KeptTable[] = [];
-  private clock: Clock = systemClock;
   private opened: { database: Database; saver: Saver } | undefined;
   private readonly writes = new OneAtATime();
   private isClosed = false;
@@ -95,7 +92,6 @@ export class DiskStore
   }
 
   useClock(clock: Clock): void {
-    this.clock = clock;
     this.memory.useClock(clock);
   }
 
@@ -156,29 +152,31 @@ export class DiskStore
   private async open(): Promise<void> {
     // Only a process with something to keep pays for loading LMDB.
     const { load } = await import('./load.ts').catch(withoutLmdb(this.folder));
-    const { database, journal, tables, behind } = await load(
-      this.folder,
-      this.declared(),
-      this.clock,
-    );
-    if (behind > 0) this.useClock(goingOnFrom(journal.head.at, this.clock));
+    const clock = (): number => this.memory.clock();
+    const { database, journal, tables, jump } = await load(this.folder, this.declared(), clock);
     const keys = tables.reduce((count, { entries }) => count + entries.size, 0);
     this.keepDeclared();
-    for (const table of tables)
-      await table.moveTo(this.keep(table.limit)[table.overflow ? 1 : 0].entries);
+    for (const table of tables) {
+      this.keep(table.limit);
+      await table.moveTo(this.memory.tableToWatch(table.limit));
+    }
+    // Even with no jump, usage may be dated by a clock that was ahead during an earlier run.
+    this.memory.noteJump(jump);
 
     // Only now, since a rewrite drops from the disk whatever is not in memory.
-    const saver = new Saver(journal, this.tables, () => this.clock(), this.listener);
+    const listener = { ...this.listener, tryFailed: () => this.events.saveFailed() };
+    const saver = new Saver(journal, this.tables, clock, listener);
     this.opened = { database, saver };
     if (journal.isOvergrown) saver.rewriteAll();
     await saver.saveNow().catch(() => {});
-    this.listener.opened({ keys, clockBehindMs: Math.ceil(behind / MILLISECOND) });
+    const clockBehindMs = Math.max(0, Math.ceil((jump.from - jump.to) / MILLISECOND));
+    this.listener.opened({ keys, clockBehindMs });
   }
 
   /** Plans share a bucket, so one slow plan is a reason to keep its usage under all of them. */
   private keepDeclared(): void {
     const slow = this.declared().filter(isWorthKeeping);
-    const wanted = new Set(slow.flatMap((limit) => this.keep(limit)));
+    const wanted = new Set(slow.map((limit) => this.keep(limit)));
     for (const table of this.tables) {
       if (wanted.has(table) && !table.isWanted && table.entries.size > 0)
         table.changes.isPartial = true;
@@ -186,15 +184,14 @@ export class DiskStore
     }
   }
 
-  private keep(limit: Limit): TablePair {
-    let pair = this.tablesById.get(limit.id);
-    if (pair === undefined) {
-      const { entries, overflow } = this.memory.tableToWatch(limit);
-      pair = [new KeptTable(limit, entries, false), new KeptTable(limit, overflow, true)];
-      this.tablesById.set(limit.id, pair);
-      this.tables.push(...pair);
+  private keep(limit: Limit): KeptTable {
+    let table = this.tablesById.get(limit.id);
+    if (table === undefined) {
+      table = new KeptTable(limit, this.memory.tableToWatch(limit));
+      this.tablesById.set(limit.id, table);
+      this.tables.push(table);
     }
-    return pair;
+    return table;
   }
 
   private declared(): Limit[] {
@@ -204,10 +201,4 @@ export class DiskStore
   private inTurn(work: () => Promise<void>): Promise<void> {
     return this.writes.run(work);
   }
-}
-
-/** Time runs on from `start` until the clock catches up, so it never steps back over a restart. */
-function goingOnFrom(start: number, clock: Clock): Clock {
-  const originMs = performance.now();
-  return () => Math.max(clock(), start + Math.floor((performance.now() - originMs) * MILLISECOND));
 }

@@ -1,7 +1,9 @@
 import { Meter } from '../../algorithms/meter.ts';
 import type { Limit, Log } from '../../core/limit.ts';
 import type { KeyTable } from '../memory/key-table.ts';
+import type { LimitTable } from '../memory/limit-table.ts';
 import { Changes, type KeyChange, WHOLE } from './changes.ts';
+import { KeptEvictions } from './kept-evictions.ts';
 import { END_OF_TIME, firstAtLeast, type LogSpan, type Page, type PageRow } from './page.ts';
 import { isWorthKeeping, toStoredLimit } from './stored-limit.ts';
 
@@ -12,20 +14,23 @@ const ENTRIES_IN_A_ROW = 500;
 const ALL_TIME: LogSpan[] = [[0, END_OF_TIME]];
 
 /**
- * The keys of one limit id, or its overflow bucket, as pages for the disk. A row tells how things
+ * The keys of one limit id, as pages for the disk. A row tells how things
  * stand when it is made, so keys may change between two pages.
  */
 export class KeptTable {
   readonly changes = new Changes();
   /** Whether the policy has a limit worth keeping under this id. If not, usage is only winding down. */
   isWanted = false;
+  readonly entries: KeyTable;
+  readonly evictions: KeptEvictions;
   private readonly meter: Meter;
 
   constructor(
     readonly limit: Limit,
-    readonly entries: KeyTable,
-    private readonly overflow: boolean,
+    { entries, evicted }: LimitTable,
   ) {
+    this.entries = entries;
+    this.evictions = new KeptEvictions(limit, evicted);
     this.meter = new Meter(limit);
     entries.watcher = this.changes;
   }
@@ -35,26 +40,36 @@ export class KeptTable {
     yield* this.pagesOf(this.changes.take(), now);
   }
 
-  allPages(now: number): Generator<Page> {
-    return this.pagesOf(wholeOfEach(this.entries.keys()), now);
+  /** Evictions come last, so that a key which is evicted meanwhile is in one or the other. */
+  *allPages(now: number): Generator<Page> {
+    yield* this.pagesOf(wholeOfEach(this.entries.keys()), now);
+    yield* this.evictions.allPages();
   }
 
   private *pagesOf(changes: Iterable<[string, KeyChange]>, now: number): Generator<Page> {
-    let page = new PageBuilder(this.limit, this.overflow, this.entries.size);
+    let page = new PageBuilder(this.limit, this.entries.size);
     for (const [key, change] of changes) {
       for (const [from, end] of change ?? ALL_TIME) {
         // Later entries are left to the next save, or this could chase a busy log for ever.
-        const to = Math.min(end, now);
+        const to = Math.min(end, Math.max(now, this.lastLogged(key)));
         let rest: number | undefined = from;
         while (rest !== undefined) {
           rest = this.addRow(page, key, rest, to);
           if (page.weight < PAGE_WEIGHT) continue;
           yield page.page;
-          page = new PageBuilder(this.limit, this.overflow, this.entries.size);
+          page = new PageBuilder(this.limit, this.entries.size);
         }
       }
     }
     if (page.weight > 0) yield page.page;
+  }
+
+  /** It is later than the present if the clock has been put back. */
+  private lastLogged(key: string): number {
+    const place = this.limit.algorithm.keepsLog ? this.entries.find(key) : undefined;
+    if (place === undefined) return 0;
+    this.entries.read(place, this.meter);
+    return this.meter.at;
   }
 
   /** Gives the time from which a log goes on, if one row cannot hold the span. */
@@ -88,10 +103,9 @@ class PageBuilder {
 
   constructor(
     private readonly anyLimit: Limit,
-    overflow: boolean,
     keys: number,
   ) {
-    this.page = { limits: [], overflow, keys, rows: [] };
+    this.page = { limits: [], overflow: false, keys, rows: [] };
   }
 
   add(row: PageRow, weight = 1): void {

@@ -1,16 +1,19 @@
-import type { Clock } from '../../core/clock.ts';
+import { type Clock, type ClockJump, HOUR } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
 import { type Database, openDatabase } from './database.ts';
 import { Journal } from './journal.ts';
 import { type RestoredTable, restore } from './restore.ts';
 import { damaged, StateError, unwritable } from './state-error.ts';
 
+// After a longer stop the clock may be wrong, as after a boot, so what seems expired is kept for now.
+const LONGEST_PLAUSIBLE_STOP = HOUR;
+
 export interface Loaded {
   readonly database: Database;
   readonly journal: Journal;
   readonly tables: RestoredTable[];
-  /** How many microseconds the clock is behind the last save. */
-  readonly behind: number;
+  /** From the last save to now. It has no length if the time between them is plausible. */
+  readonly jump: ClockJump;
 }
 
 /** Opens a state folder, reads its usage, and proves that it can be written. Throws a StateError. */
@@ -19,12 +22,16 @@ export async function load(folder: string, known: Limit[], clock: Clock): Promis
   try {
     const journal = new Journal(database.records);
     const now = clock();
-    const latest = Math.max(now, journal.head.at);
-    const tables = await restore(journal.read(), known, latest).catch((error: Error) => {
-      throw damaged(folder, error.message);
-    });
-    await journal.commit(latest);
-    return { database, journal, tables, behind: latest - now };
+    const savedAt = journal.head.at || now;
+    const isPlausible = now >= savedAt && now - savedAt <= LONGEST_PLAUSIBLE_STOP;
+    const jump = { from: isPlausible ? now : savedAt, to: now };
+    const tables = await restore(journal.read(), known, Math.min(jump.from, now)).catch(
+      (error: Error) => {
+        throw damaged(folder, error.message);
+      },
+    );
+    await journal.commit(now);
+    return { database, journal, tables, jump };
   } catch (error) {
     await database.close();
     throw error instanceof StateError ? error : unwritable(folder, error);

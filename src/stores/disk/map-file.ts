@@ -84,6 +84,7 @@ export class MapFile implements Copy {
       if (entries.length > 0)
         await (await this.disk.made()).put(entries.map((entry) => this.recordOf(entry)));
     } catch (error) {
+      this.listener.tryFailed?.();
       if (!this.isFailing) this.listener.failed(error as Error);
       this.isFailing = true;
       this.saveIn(RETRY_MS);

@@ -1,6 +1,6 @@
 import type { MapFactory, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Store } from '../../core/store.ts';
-import { replicatedMapOf } from '../../core/store-roles.ts';
+import { isMonitored, replicatedMapOf } from '../../core/store-roles.ts';
 import { type Disk, MapFile } from './map-file.ts';
 import type { SaveListener } from './saver.ts';
 
@@ -42,7 +42,12 @@ export class NodeMaps implements MapFactory {
 
   private async attach(name: string): Promise<Opened> {
     const map = replicatedMapOf(this.store, name);
-    const restoring = this.disk && MapFile.attach(map, name, this.disk, this.listener);
+    const { store } = this;
+    const listener = {
+      ...this.listener,
+      tryFailed: () => isMonitored(store) && store.events.saveFailed(),
+    };
+    const restoring = this.disk && MapFile.attach(map, name, this.disk, listener);
     // The disk may have what the remote has lost.
     if (restoring) map.remote?.compareAfter(restoring);
     return { map, file: await restoring };

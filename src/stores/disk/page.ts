@@ -1,14 +1,27 @@
+import type { LayerTimes } from '../memory/evicted-usage.ts';
 import type { StoredLimit } from './stored-limit.ts';
 
 /** Some keys of one limit id, as they are stored. Times are in epoch microseconds. */
 export interface Page {
   /** Rows name these by position. The first also tells which limit the page is about. */
   readonly limits: StoredLimit[];
-  /** Whether it is about the bucket that new keys share when the table is full. */
+  /** Set by earlier versions for a bucket that new keys shared. Such a page is about no key. */
   readonly overflow: boolean;
   /** How many keys the table had in all. */
   readonly keys: number;
   readonly rows: PageRow[];
+  readonly evicted?: StoredCells;
+}
+
+/** Some cells of one sketch of evicted keys' usage. */
+export interface StoredCells {
+  readonly seed: number;
+  readonly size: number;
+  readonly times: LayerTimes;
+  /** The number of each cell, or of the first of a run. */
+  readonly places: number | number[];
+  /** Little-endian 32-bit floats, in base64. */
+  readonly levels: string;
 }
 
 export type PageRow = GoneRow | CountRow | LogRow;

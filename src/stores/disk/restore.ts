@@ -1,7 +1,10 @@
 import { Meter } from '../../algorithms/meter.ts';
 import type { Limit, Log } from '../../core/limit.ts';
 import { pace } from '../../core/pace.ts';
+import type { Layer } from '../memory/evicted-usage.ts';
 import { KeyTable } from '../memory/key-table.ts';
+import type { LimitTable } from '../memory/limit-table.ts';
+import { restoreCells } from './kept-evictions.ts';
 import { type CountRow, firstAtLeast, type LogRow, type Page } from './page.ts';
 import { limitReader, type StoredLimit } from './stored-limit.ts';
 
@@ -25,35 +28,36 @@ export async function restore(
   const tables = new Map<string, RestoredTable>();
   const pause = pace();
   for (const page of pages) {
+    if (page.overflow) continue;
     const limit = readLimit(page.limits[0] as StoredLimit);
-    const name = `${page.overflow}:${limit.id}`;
-    let table = tables.get(name);
+    let table = tables.get(limit.id);
     if (table === undefined) {
-      table = new RestoredTable(limit, page.overflow, now);
-      tables.set(name, table);
+      table = new RestoredTable(limit, now);
+      tables.set(limit.id, table);
       for (const _ of table.entries.reserve(page.keys)) await pause();
     }
     table.apply(page, page.limits.map(readLimit));
     await pause();
   }
   for (const table of tables.values()) await table.finishLogs();
-  return [...tables.values()].filter(({ entries }) => entries.size > 0);
+  return [...tables.values()].filter(({ entries, layers }) => entries.size + layers.size > 0);
 }
 
 export class RestoredTable {
   readonly entries = new KeyTable();
+  readonly layers = new Map<number, Layer>();
   private readonly drafts = new Map<string, Draft>();
   private readonly meter: Meter;
 
   constructor(
     readonly limit: Limit,
-    readonly overflow: boolean,
     private readonly now: number,
   ) {
     this.meter = new Meter(limit);
   }
 
-  apply({ rows }: Page, limits: readonly Limit[]): void {
+  apply({ rows, evicted }: Page, limits: readonly Limit[]): void {
+    if (evicted && evicted.times.until > this.now) restoreCells(this.layers, evicted);
     for (const row of rows) {
       if (row.length === 5) {
         this.patchLog(row, limits[row[1]] as Limit);
@@ -82,8 +86,9 @@ export class RestoredTable {
   }
 
   /** A key that is already there is newer, and stays as it is. */
-  async moveTo(target: KeyTable): Promise<void> {
+  async moveTo({ entries: target, evicted }: LimitTable): Promise<void> {
     const { entries, meter } = this;
+    evicted.layers.unshift(...this.layers.values());
     if (target.size === 0) return target.swap(entries);
     const pause = pace();
     let count = 0;
@@ -106,7 +111,8 @@ export class RestoredTable {
   private put(key: string): void {
     const { entries, meter } = this;
     const place = entries.find(key);
-    if (meter.expiresAt() <= this.now) entries.delete(key);
+    // An entry with no usage may record the reset of an evicted key, so it is left to the sweeper.
+    if (meter.expiresAt() <= this.now && meter.used > 0) entries.delete(key);
     else if (place === undefined) entries.add(key, meter);
     else entries.write(place, meter);
   }
@@ -116,6 +122,8 @@ export class RestoredTable {
     this.drafts.set(key, draft);
     draft.limit = limit;
     draft.at = at;
+    // Entries can be later than their key only if the clock was put back, and they have moved.
+    draft.times.length = draft.costs.length = firstAtLeast(draft.times, at + 1);
     const start = firstAtLeast(draft.times, from);
     const replaced = firstAtLeast(draft.times, to + 1, start) - start;
     draft.times.splice(start, replaced, ...entries.filter((_, i) => i % 2 === 0));

@@ -16,6 +16,8 @@ export interface SaveListener {
   /** Called once, and not again until it has recovered. */
   failed(error: Error): void;
   recovered(): void;
+  /** Called for every try that fails. */
+  tryFailed?(): void;
 }
 
 /** Takes changes to the journal several times a second, and rewrites it when it has grown. */
@@ -82,12 +84,14 @@ export class Saver {
       do {
         const changedBytes = await this.addChanges(pause);
         await this.goOnRewriting(changedBytes, pause);
+        await this.addEvictions(pause);
         if (!this.journal.hasUnsaved) continue;
         // Handing many pages to LMDB is work for a turn of its own.
         await nextTurn();
         await this.journal.commit(this.clock());
       } while (this.isIncomplete);
     } catch (error) {
+      this.listener.tryFailed?.();
       if (this.failure === undefined) this.listener.failed(error as Error);
       this.failure = { error: error as Error, retryAtMs: performance.now() + RETRY_MS };
       throw error;
@@ -99,14 +103,24 @@ export class Saver {
   private async addChanges(pause: Pause): Promise<number> {
     let bytes = 0;
     for (const table of this.tables) {
-      if (table.changes.isPartial) this.rewriteAll();
-      table.changes.isPartial = false;
+      if (table.changes.isPartial || table.evictions.isPartial) this.rewriteAll();
+      table.changes.isPartial = table.evictions.isPartial = false;
       for (const page of table.changedPages(this.clock())) {
         bytes += this.journal.add(page);
         await pause();
       }
     }
     return bytes;
+  }
+
+  /** They come last, so that no commit drops an evicted key without keeping what it had used. */
+  private async addEvictions(pause: Pause): Promise<void> {
+    for (const { evictions } of this.tables) {
+      for (const page of evictions.changedPages()) {
+        this.journal.add(page);
+        await pause();
+      }
+    }
   }
 
   private async goOnRewriting(changedBytes: number, pause: Pause): Promise<void> {

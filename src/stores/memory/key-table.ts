@@ -24,12 +24,7 @@ export class KeyTable {
   watcher: KeyWatcher | undefined = undefined;
   private segments = new Array<Segment | undefined>(SEGMENTS).fill(undefined);
   private seed = (Math.random() * 2 ** 32) | 0;
-  private readonly onEvict: (() => void) | undefined;
   private hand = 0;
-
-  constructor(onEvict?: () => void) {
-    this.onEvict = onEvict;
-  }
 
   find(key: string): number | undefined {
     const hash = hashOf(key, this.seed);
@@ -47,8 +42,7 @@ export class KeyTable {
     this.watcher?.updated(this.keyAt(place), usage);
   }
 
-  add(key: string, usage: Usage, inPlaceOf?: string): void {
-    if (inPlaceOf !== undefined) this.evict(inPlaceOf);
+  add(key: string, usage: Usage): void {
     const hash = hashOf(key, this.seed);
     this.segments[hash & (SEGMENTS - 1)] ??= new Segment();
     this.segmentOf(hash).add(fractionOf(hash), key, usage);
@@ -83,15 +77,6 @@ export class KeyTable {
     if (place === undefined) return;
     this.remove(place);
     this.watcher?.replaced(key);
-  }
-
-  /** Deletes a key to make room. */
-  evict(key: string): void {
-    const place = this.find(key);
-    if (place === undefined) return;
-    this.remove(place);
-    this.watcher?.replaced(key);
-    this.onEvict?.();
   }
 
   remove(place: number): void {

@@ -1,94 +1,42 @@
 // One limit's keys in a memory store. It caps their number, and sweeps away those that have expired.
 
 import { Meter } from '../../algorithms/meter.ts';
-import { type Clock, SECOND } from '../../core/clock.ts';
-import type { Outcome } from '../../core/decision.ts';
-import type { Limit, Usage } from '../../core/limit.ts';
+import { type Clock, type ClockJump, SECOND } from '../../core/clock.ts';
+import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import { shortKey } from '../short-key.ts';
+import { ClockJumps } from './clock-jumps.ts';
+import { Cursor } from './cursor.ts';
+import { EvictedUsage } from './evicted-usage.ts';
 import { KeyTable } from './key-table.ts';
 
 // A busy key under a generous limit is fresh most of the time, and not worth dropping.
 const SWEEP_GRACE = SECOND;
 const SWEPT_PER_NEW_KEY = 2;
-const EVICTION_SAMPLE = 16;
-const EVICTION_SEARCH = 128;
-const MOST_EVICTABLE_SHARE = 0.5;
+const EVICTION_SAMPLE = 8;
 
-/** A meter loaded with one key's usage, which knows where to put it back. */
-export class Cursor extends Meter {
-  key = '';
-  /** Whether it differs from what is stored by more than the passing of time. */
-  changed = false;
-  /** The key that makes way for this one, if it is ever saved. */
-  victim: string | undefined = undefined;
-  /** Whether it is the bucket that new keys share in a full table. */
-  isPooled = false;
-  private entries: KeyTable | undefined = undefined;
-  private place: number | undefined = undefined;
-  private version = 0;
-
-  get isStored(): boolean {
-    return this.place !== undefined;
-  }
-
-  /** Loads a key's usage as of `now`, and tells whether any was stored. */
-  load(entries: KeyTable, limit: Limit, key: string, now: number): boolean {
-    this.key = key;
-    this.victim = undefined;
-    this.isPooled = false;
-    this.entries = entries;
-    this.version = entries.version;
-    this.place = entries.find(key);
-    if (this.place === undefined) {
-      this.start(limit, now);
-      this.changed = limit.startsEmpty;
-      return false;
-    }
-    entries.read(this.place, this);
-    this.changed = this.catchUp(limit, now);
-    return true;
-  }
-
-  override decline(cost: number): Outcome {
-    const outcome = super.decline(cost);
-    return this.isPooled ? { ...outcome, pooled: true } : outcome;
-  }
-
-  override adjust(amount: number, chargedAt: number | undefined): void {
-    if (amount < 0 && this.log)
-      this.entries?.watcher?.refunding(this.key, this.log, -amount, chargedAt ?? this.at);
-    super.adjust(amount, chargedAt);
-  }
-
-  saveChanges(): void {
-    if (!this.changed) return;
-    const entries = this.entries as KeyTable;
-    const place = this.version === entries.version ? this.place : entries.find(this.key);
-    if (place === undefined) entries.add(this.key, this, this.victim);
-    else entries.write(place, this);
-  }
-}
-
-/** The keys of one limit: at most `maxKeys`, and a bucket that new keys share when none can go. */
+/** The keys of one limit: at most `maxKeys`, and an upper bound on the usage of those that had to go. */
 export class LimitTable {
   /** Later ones have the same name and algorithm, and perhaps other numbers. */
   readonly firstLimit: Limit;
-  readonly entries: KeyTable;
-  readonly overflow = new KeyTable();
+  readonly entries = new KeyTable();
+  readonly evicted: EvictedUsage;
+  /** Set once the clock has jumped. */
+  jumps: ClockJumps | undefined = undefined;
+  hasDecided = false;
+  private hasCopies = false;
   private readonly cursors: Cursor[] = [];
   private readonly scratch: Meter;
   private held: Cursor | undefined = undefined;
   private newestKey = '';
-  private victim: string | undefined = undefined;
 
   constructor(
     limit: Limit,
     private readonly maxKeys: number,
-    private readonly listener: StoreListener,
+    readonly listener: StoreListener,
   ) {
     this.firstLimit = limit;
-    this.entries = new KeyTable(() => listener.counted('evicted', limit, 1));
+    this.evicted = new EvictedUsage(maxKeys);
     this.scratch = new Meter(limit);
   }
 
@@ -101,16 +49,9 @@ export class LimitTable {
   open(position: number, limit: Limit, wholeKey: string, now: number): Cursor {
     const key = shortKey(wholeKey);
     this.release();
-    this.cursors[position] ??= new Cursor(limit);
+    this.cursors[position] ??= new Cursor(this);
     const cursor = this.cursors[position];
-    if (cursor.load(this.entries, limit, key, now)) return cursor;
-    if (this.hasRoomFor(key, now)) {
-      cursor.victim = this.victim;
-    } else {
-      cursor.load(this.overflow, limit, '', now);
-      cursor.isPooled = true;
-      this.listener.counted('overflowed', limit, 1);
-    }
+    cursor.load(limit, key, now);
     return cursor;
   }
 
@@ -118,7 +59,7 @@ export class LimitTable {
   hold(limit: Limit, key: string, clock: Clock): Cursor {
     const now = clock();
     const { held } = this;
-    if (held === undefined || held.key !== key) {
+    if (held === undefined || held.key !== key || held.isEstimated) {
       this.held = this.open(0, limit, key, now);
       return this.held;
     }
@@ -129,14 +70,33 @@ export class LimitTable {
   put(wholeKey: string, usage: Usage): void {
     const key = shortKey(wholeKey);
     this.release();
+    this.hasCopies = true;
     const place = this.entries.find(key);
-    if (place !== undefined) this.entries.write(place, usage);
-    else if (this.hasRoomFor(key, usage.at)) this.entries.add(key, usage, this.victim);
+    if (place === undefined) this.add(key, usage);
+    else this.entries.write(place, usage);
   }
 
-  forget(key: string): void {
+  /** Stores a key that is not in the table, if need be in place of another. */
+  add(key: string, usage: Usage): void {
+    // New keys pay for sweeping, so it keeps up even when timers get no turn.
+    this.dropFresh(SWEPT_PER_NEW_KEY, usage.at);
+    // A state folder may have brought more keys than `maxKeys` now allows.
+    if (this.entries.size > this.maxKeys) this.evictOne(usage.at);
+    if (this.entries.size >= this.maxKeys) this.evictOne(usage.at);
+    this.entries.add(key, usage);
+    this.newestKey = key;
+  }
+
+  forget(wholeKey: string, limit: Limit, now: number): void {
+    const key = shortKey(wholeKey);
     this.release();
-    this.entries.delete(shortKey(key));
+    this.entries.delete(key);
+    this.jumps?.forget(key);
+    if (this.estimatedUse(key, now) === 0) return;
+    // Only an entry of its own keeps the key from being taken for an evicted one.
+    const fresh = new Meter(limit);
+    fresh.start(limit, now);
+    this.add(key, fresh);
   }
 
   /** Loads a key's usage as it was stored, without bringing it up to the present. */
@@ -155,12 +115,23 @@ export class LimitTable {
   /** Looks at the next `count` keys, drops those that are as good as new, and says how many. */
   sweep(count: number, now: number): number {
     const before = this.size;
-    for (let left = Math.min(count, before); left > 0; left--) {
-      const place = this.entries.next();
-      this.entries.read(place, this.scratch);
-      if (this.scratch.expiresAt() <= now - SWEEP_GRACE) this.entries.remove(place);
-    }
+    this.jumps?.expire(now);
+    this.evicted.dropExpired(now);
+    this.dropFresh(count, now);
     return before - this.entries.size;
+  }
+
+  noteJump(jump: ClockJump): void {
+    // Slots come back when their requests end, whatever the time.
+    if (hasSlots(this.firstLimit)) return;
+    this.release();
+    this.jumps ??= new ClockJumps(
+      this.entries,
+      this.evicted,
+      new Meter(this.firstLimit),
+      this.maxKeys,
+    );
+    this.jumps.note(jump);
   }
 
   private release(): void {
@@ -168,42 +139,69 @@ export class LimitTable {
     this.held = undefined;
   }
 
-  /** Whether a new key can be kept, if need be in place of `this.victim`. */
-  private hasRoomFor(key: string, now: number): boolean {
-    // New keys pay for sweeping, so it keeps up even when timers get no turn.
-    this.sweep(SWEPT_PER_NEW_KEY, now);
-    // Two new keys of one request may have replaced the same one.
-    const surplus = this.entries.size > this.maxKeys ? this.leastUsed(now) : undefined;
-    if (surplus !== undefined) this.entries.evict(surplus);
-    const full = this.entries.size >= this.maxKeys;
-    this.victim = full ? this.leastUsed(now) : undefined;
-    if (full && this.victim === undefined) return false;
-    this.newestKey = key;
-    return true;
+  private dropFresh(count: number, now: number): void {
+    const { entries, scratch } = this;
+    for (let left = Math.min(count, entries.size); left > 0; left--) {
+      const place = entries.next();
+      entries.read(place, scratch);
+      if (this.jumps?.spares(place, scratch, now) || scratch.expiresAt() > now - SWEEP_GRACE)
+        continue;
+      if (this.estimatedUse(entries.keyAt(place), now) === 0) entries.remove(place);
+    }
   }
 
-  /** The least used key of a sample, unless it has used more than half of its capacity. */
-  private leastUsed(now: number): string | undefined {
-    let victim: number | undefined;
+  private evictOne(now: number): void {
+    const place = this.leastUsed(now);
+    const key = this.entries.keyAt(place);
+    if (this.usedAt(place, now) > 0) {
+      // A table that only copies usage from Redis loses none, and must not pass estimates for copies.
+      if (this.hasDecided || !this.hasCopies) this.evicted.remember(key, this.scratch);
+      this.listener.counted('evicted', this.scratch.limit, 1);
+    }
+    this.entries.delete(key);
+  }
+
+  /** The less an evicted key has used, the less a new key can be wrongly charged for it. */
+  private leastUsed(now: number): number {
+    const { entries } = this;
+    let victim = 0;
     let least = Number.POSITIVE_INFINITY;
-    for (let seen = 0; seen < Math.min(this.entries.size, EVICTION_SEARCH); seen++) {
-      if (least === 0 || (seen >= EVICTION_SAMPLE && least <= MOST_EVICTABLE_SHARE)) break;
-      const place = this.entries.next();
-      const share = this.usedShare(place, now);
-      if (share < least) [victim, least] = [place, share];
+    for (let seen = 0; seen < EVICTION_SAMPLE && least > 0; seen++) {
+      const place = entries.next();
+      const cost = this.costOfEvicting(place, now, least);
+      if (cost < least) [victim, least] = [place, cost];
     }
     // With the newest key in the running, a flood evicts its own keys before any that used more.
-    const newest = this.entries.find(this.newestKey);
-    const newestShare = newest === undefined ? least : this.usedShare(newest, now);
-    if (newestShare < least) [victim, least] = [newest, newestShare];
-    return least <= MOST_EVICTABLE_SHARE ? this.entries.keyAt(victim as number) : undefined;
+    const newest = entries.find(this.newestKey);
+    return newest !== undefined && this.costOfEvicting(newest, now, least) < least
+      ? newest
+      : victim;
   }
 
-  private usedShare(place: number, now: number): number {
+  /** The usage that the key would come back with. It is not worked out beyond `ceiling`. */
+  private costOfEvicting(place: number, now: number, ceiling: number): number {
+    const used = this.usedAt(place, now);
+    if (used >= ceiling) return used;
+    const estimate = this.estimatedUse(this.entries.keyAt(place), now);
+    // Of two that would come back alike, one that would lose by it goes last, as after a reset.
+    return estimate > used ? estimate + 0.5 : used;
+  }
+
+  /** Leaves the key's usage as of `now` in `this.scratch`. */
+  private usedAt(place: number, now: number): number {
     const meter = this.scratch;
     this.entries.read(place, meter);
+    this.jumps?.dated(meter, now);
     if (meter.expiresAt() <= now) return 0;
     meter.catchUp(meter.limit, now);
-    return 1 - meter.available() / meter.limit.capacity;
+    return meter.limit.capacity - meter.available();
+  }
+
+  /** What the key would start with if it were not stored. */
+  private estimatedUse(key: string, now: number): number {
+    if (this.evicted.layers.length === 0) return 0;
+    const meter = this.scratch;
+    meter.start(this.firstLimit, now);
+    return this.evicted.recall(key, meter) ? meter.limit.capacity - meter.available() : 0;
   }
 }

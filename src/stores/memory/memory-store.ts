@@ -2,7 +2,7 @@
 // store. The disk store and the fleet's nodes also keep their usage in one.
 
 import { Meter } from '../../algorithms/meter.ts';
-import { type Clock, steadyClock } from '../../core/clock.ts';
+import { type Clock, type ClockJump, wallClock } from '../../core/clock.ts';
 import { Decision, decide, type Outcome } from '../../core/decision.ts';
 import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
 import { FOLLOWED_MAPS, ReplicatedMap } from '../../core/replicated-map.ts';
@@ -23,7 +23,9 @@ import type {
   StoreState,
   TakesClock,
 } from '../../core/store-roles.ts';
-import { type Cursor, LimitTable } from './limit-table.ts';
+import { isInDoubt } from './clock-jumps.ts';
+import type { Cursor } from './cursor.ts';
+import { LimitTable } from './limit-table.ts';
 import { type Reference, weakly } from './weak-reference.ts';
 
 export interface MemoryStoreOptions {
@@ -51,7 +53,12 @@ export class MemoryStore
   private lastLimits: Limit[] = [];
   private lastTables: LimitTable[] = [];
   private readonly maps = new Map<string, ReplicatedMap>();
-  private clock: Clock = steadyClock();
+  clock: Clock = wallClock((jump) => {
+    this.noteJump(jump);
+    this.events.clockJumped(jump);
+  });
+  /** The last jump of the clock that may yet be undone. */
+  private doubted: ClockJump | undefined;
   private sweeper: NodeJS.Timeout | undefined;
 
   constructor(maxKeys = 1_000_000, events = new StoreEvents()) {
@@ -76,6 +83,12 @@ export class MemoryStore
 
   useClock(clock: Clock): void {
     this.clock = clock;
+  }
+
+  /** Tells it that the time is no longer what its usage was dated by. */
+  noteJump(jump: ClockJump): void {
+    if (isInDoubt(jump, jump.to)) this.doubted = jump;
+    for (const table of this.tables.values()) table.noteJump(jump);
   }
 
   consume(charges: readonly Charge[]): Decision {
@@ -105,7 +118,12 @@ export class MemoryStore
   }
 
   replicatedMap(name: string): ReplicatedMap {
-    const map = this.maps.get(name) ?? new ReplicatedMap(() => this.clock());
+    const map =
+      this.maps.get(name) ??
+      new ReplicatedMap(
+        () => this.clock(),
+        () => this.jumpInDoubt(),
+      );
     if (FOLLOWED_MAPS.includes(name)) this.maps.set(name, map);
     return map;
   }
@@ -115,8 +133,7 @@ export class MemoryStore
     for (const { limit, key, cost } of charges) {
       const cursor = this.tableOf(limit).open(0, limit, key, now);
       cursor.adjust(cost, chargedAt);
-      cursor.changed = true;
-      cursor.saveChanges();
+      cursor.save();
     }
   }
 
@@ -129,7 +146,8 @@ export class MemoryStore
   }
 
   reset(accounts: readonly Account[]): void {
-    for (const { limit, key } of accounts) this.tables.get(limit.id)?.forget(key);
+    const now = this.clock();
+    for (const { limit, key } of accounts) this.tables.get(limit.id)?.forget(key, limit, now);
   }
 
   close(): void {
@@ -137,10 +155,10 @@ export class MemoryStore
     this.sweeper = undefined;
   }
 
-  /** A key's usage as of now, if any is stored. It is good only until the next call. */
+  /** A key's usage as of now, if any is stored or it may have been evicted. It is good only until the next call. */
   usageOf({ limit, key }: Account): Meter | undefined {
     const cursor = this.tableOf(limit).open(0, limit, key, this.clock());
-    return cursor.isStored ? cursor : undefined;
+    return cursor.isStored || cursor.isEstimated ? cursor : undefined;
   }
 
   /** A key's usage as it was stored, under the numbers that it had then. */
@@ -177,7 +195,7 @@ export class MemoryStore
       const cursor = cursors[i] as Cursor;
       const isSure = fits && spend && !limit.shadow;
       const outcome = isSure ? cursor.admit(cost) : cursor.decide(cost, fits, spend);
-      outcomes[i] = outcome;
+      outcomes[i] = cursor.isEstimated ? { ...outcome, pooled: true } : outcome;
       if (cost > 0 && (limit.countsRefused || (fits && outcome.allowed))) cursor.changed = true;
       if (spend) cursor.saveChanges();
     }
@@ -187,6 +205,11 @@ export class MemoryStore
   /** For a caller that sets watchers on it. A watched table stays even when it is empty. */
   tableToWatch(limit: Limit): LimitTable {
     return this.tableOf(limit);
+  }
+
+  private jumpInDoubt(): ClockJump | undefined {
+    const now = this.clock();
+    return isInDoubt(this.doubted, now) ? this.doubted : undefined;
   }
 
   private tableOf(limit: Limit, position = 0): LimitTable {
@@ -202,6 +225,8 @@ export class MemoryStore
     const maxKeys = hasSlots(limit) ? Number.POSITIVE_INFINITY : this.maxKeys;
     const table = new LimitTable(limit, maxKeys, this.events);
     this.tables.set(limit.id, table);
+    // Should the clock be put forward again, what is spent from now on must move with it.
+    if (this.doubted && this.doubted.to < this.doubted.from) table.noteJump(this.doubted);
     this.sweeper ??= MemoryStore.sweepLater(weakly(this), SWEEP_INTERVAL_MS);
     return table;
   }
@@ -229,7 +254,8 @@ export class MemoryStore
       dropped += table.sweep(count, now);
       budget -= count;
       this.tables.delete(id);
-      if (table.size > 0 || table.entries.watcher) this.tables.set(id, table);
+      if (table.size > 0 || !table.evicted.isEmpty || table.entries.watcher)
+        this.tables.set(id, table);
     }
     this.cursors.length = 0;
     [this.lastLimits, this.lastTables] = [[], []];

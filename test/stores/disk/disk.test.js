@@ -171,20 +171,25 @@ describe('the folder', () => {
   });
 });
 
-test('evicted keys stay away, and the bucket that new keys share stays spent', async () => {
-  const { restart } = setUp({ maxKeys: 2 });
-  let store = await restart(monthly);
-  store.spend(monthly, 'evicted');
-  await store.save();
-  for (const key of ['a', 'b']) store.spend(monthly, key, 100);
-  store.spend(monthly, 'new', 60);
-
-  store = await restart(monthly);
-  expect(store.told).toEqual([{ keys: 3, clockBehindMs: 0 }]);
-  expect(['a', 'b', 'evicted', 'newer'].map((key) => store.left(monthly, key))).toEqual([
-    0, 0, 40, 40,
-  ]);
-});
+test.each(['token-bucket', 'fixed-window', 'sliding-window', 'sliding-log'])(
+  'evicted keys of a %s stay spent over restarts, unless they were reset',
+  async (algorithm) => {
+    const limit = limitOf({ rate: '100/30d', algorithm });
+    const { restart } = setUp({ maxKeys: 2 });
+    const keys = Array.from({ length: 20 }, (_, i) => `key${i}`);
+    let store = await restart(limit);
+    for (const key of keys) store.spend(limit, key, 60);
+    store.reset([{ limit, key: 'key5' }]);
+    for (const rewrites of [false, true, false]) {
+      if (rewrites) store.opened.saver.rewriteAll();
+      store = await restart(limit);
+      expect(keys.map((key) => store.left(limit, key))).toEqual(
+        keys.map((key) => (key === 'key5' ? 100 : 40)),
+      );
+      expect(store.left(limit, 'new')).toBe(100);
+    }
+  },
+);
 
 describe('a policy that changes', () => {
   const other = limitOf({ rate: '1/day' }, 'other');
@@ -237,14 +242,12 @@ test('a clock that is behind gives nothing back, and Retry-After still comes tru
   const { time, restart } = setUp();
   (await restart(limit)).adjust([{ limit, key: 'k', cost: 1000 }]);
   await (await restart(limit)).close();
-  const stoppedAt = time.now;
   time.now -= 24 * HOUR;
 
   const store = await restart(limit);
   expect(store.told).toEqual([{ keys: 1, clockBehindMs: 24 * HOUR }]);
   expect(store.spend(limit, 'k', 900).allowed).toBe(false);
-  await expect.poll(() => store.left(limit, 'k')).toBeGreaterThan(0);
-  time.now = stoppedAt + 80_000;
+  time.now += 80_000;
   expect(store.left(limit, 'k')).toBe(800);
 });
 
