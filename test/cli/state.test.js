@@ -193,6 +193,9 @@ test.runIf(isLinux)(
     limitFiles(0);
     await node.send(60);
     await expect.poll(() => node.logs(/^cannot save/).length).toBe(1);
+    expect((await call(node.admin, '/metrics')).text).toMatch(
+      /^weirgate_state_write_failures_total [1-9]/m,
+    );
     expect((await node.send(41)).slice(-2)).toEqual([200, 429]);
     expect((await node.post('reset', { limit: 'client', key: '10.0.0.1' })).status).toBe(500);
 
