@@ -128,11 +128,12 @@ describe('keys', () => {
     });
   });
 
-  test('overflow when none can be evicted', async () => {
+  test('overflow when an estimate refuses them', async () => {
     const { limiter, metrics } = observed({ rate: '1/h', store: memoryStore({ maxKeys: 2 }) });
     await repeat(5, (i) => limiter.consume(`${i}`));
+    await repeat(5, (i) => limiter.consume(`${i}`));
     expect(await scrape(metrics)).toMatchObject({
-      'weirgate_keys_evicted_total{limit="default"}': 0,
+      'weirgate_keys_evicted_total{limit="default"}': 3,
       'weirgate_key_overflows_total{limit="default"}': 3,
     });
   });
