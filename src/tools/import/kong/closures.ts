@@ -1,9 +1,9 @@
 // The requests that an imported policy refuses, because Kong did or may have.
 
-import { type Closure, closingLimits } from '../closure.ts';
+import { closingLimits } from '../closure.ts';
 import type { DraftLimit, Refusal } from '../draft.ts';
 import { abridged, type Findings } from '../findings.ts';
-import { always, type Choices, chain, simplified } from '../selection/choices.ts';
+import { always, type Choices, chain } from '../selection/choices.ts';
 import type { Plugin, Route } from './declared.ts';
 import type { Gap, RoutePath, RouteTable } from './router.ts';
 
@@ -48,7 +48,7 @@ export class Closures {
 
   /** For requests that the table does not tell apart. */
   closeRequests(requests: Choices<boolean>, cause: Cause, isFaithful = false): void {
-    const limits = this.limitsOf({ ...cause, requests, isFaithful });
+    const limits = closingLimits({ ...cause, requests, isFaithful }, this.findings);
     if (limits.length === 0 && !isFaithful) this.findings.lose(cause.place, cause.reason);
     this.written.push(...limits);
   }
@@ -67,7 +67,7 @@ export class Closures {
   carryOver({ name, entity: { place } }: Plugin, refused: Refused, refusal: Refusal): boolean {
     const requests = this.requestsOf([refused]);
     const closure = { label: name, place, reason: `${name} refused these`, isFaithful: true };
-    const limits = this.limitsOf({ ...closure, requests });
+    const limits = closingLimits({ ...closure, requests }, this.findings);
     this.written.push(...limits.map((limit) => ({ ...limit, refusal })));
     return limits.length > 0;
   }
@@ -81,19 +81,6 @@ export class Closures {
       this.closeRequests(this.requestsOf(parts), { ...cause, place, reason: cause.reason + also });
     }
     return this.written;
-  }
-
-  /** A limit of `0/s` refuses even a cost of 0, so an exception to an exception takes several limits. */
-  private limitsOf(closure: Closure): DraftLimit[] {
-    const limits = closingLimits(closure, this.findings);
-    if (!limits.some(({ settings }) => settings.costs)) return limits;
-    const choices = simplified(closure.requests);
-    return choices.flatMap((choice, i) => {
-      if (!choice.outcome) return [];
-      const spared = choices.slice(0, i).filter(({ outcome }) => !outcome);
-      const requests = [...spared, choice, ...NO_REQUEST];
-      return closingLimits({ ...closure, requests }, this.findings);
-    });
   }
 
   private requestsOf(parts: readonly Refused[]): Choices<boolean> {
