@@ -167,6 +167,14 @@ describe('a request goes where nginx sent it', () => {
     expect(await reach('/a')).toBe(404);
   });
 
+  test('after a rewrite in a location that is a regular expression', async () => {
+    const { reach, losses } = await migrated(`server { location / { proxy_pass APP; }
+      location ~ ^/v1/(in|out) { rewrite ^/v1/(.*)$ /$1 break; proxy_pass OTHER; } }`);
+    expect(losses).toEqual([]);
+    expect(await reach('/v1/in')).toBe('other /in');
+    expect(await reach('/v1/up')).toBe('app /v1/up');
+  });
+
   test('by an if', async () => {
     const { reach, losses } = await besideRoot(
       'if ($cookie_beta) { proxy_pass OTHER; } proxy_pass APP;',

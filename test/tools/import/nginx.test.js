@@ -218,6 +218,11 @@ test.each(
       'map $a $a { default $a; } limit_conn_zone $a zone=z:1m; limit_conn z 1;',
       '$a depends on itself',
     ],
+    ['server { }\nlocation /a { deny all; }', ':2: location must be inside a server'],
+    [
+      'upstream a { }\nupstream a { } location / { proxy_pass http://a; }',
+      ':2: the upstream a is defined twice',
+    ],
     ['a {'.repeat(100_000), 'nested more than 32 levels'],
     [' '.repeat(5 * 2 ** 20), 'larger than 4 MiB'],
   ].map(([text, message]) => [message, text]),

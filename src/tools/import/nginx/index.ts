@@ -40,7 +40,7 @@ export async function draftFromNginx(file: string): Promise<Draft> {
 
   // A file of limits alone says nothing of where requests go, and its limits are for them all.
   const saysWhereTo = [...within(http)].some(({ name }) =>
-    /^(location|return|rewrite|root|try_files)$/.test(name),
+    /^(location|return|rewrite|root|try_files|\w+_pass)$/.test(name),
   );
   const destinations = saysWhereTo ? destinationsOf(site, http, variables, findings) : [];
   const targets = mapOutcomes(destinations, (each) => (isTarget(each) ? each : undefined));

@@ -3,11 +3,12 @@
 
 import { always, type Choices, chain } from '../selection/choices.ts';
 import { TooIntricate, where } from '../selection/condition.ts';
+import { includes, prefix } from '../selection/pattern.ts';
 import { regexOf, widerRegex } from '../selection/regex.ts';
 import { all, type Block, type Directive } from './directive.ts';
 import { isRedirect, matchesEveryPath } from './flow.ts';
 import { conditionOf } from './if-conditions.ts';
-import { isPass, isRegex, type Location } from './locations.ts';
+import { isPass, type Location } from './locations.ts';
 import type { Variables } from './variables.ts';
 
 const MAX_STEPS = 1000;
@@ -72,13 +73,15 @@ function swapOf(rewrite: Directive, location: Location): PrefixSwap | undefined 
   const [pattern = '', replacement = '', flag] = rewrite.args;
   // After a rewrite in a server, nginx goes on to choose a location by the new path.
   const isServer = location.path === '';
-  if (flag !== 'break' || isRedirect(rewrite) || isRegex(location) || isServer) return undefined;
+  if (flag !== 'break' || isRedirect(rewrite) || isServer) return undefined;
   const [, start, optionalSlash, slash] =
     /^\^?(\/[\w/-]*?)(\/\?)?\((\/\??)?\.\*\)\$?$/.exec(pattern.replaceAll('\\/', '/')) ?? [];
   const to = /^((?:\/[\w/.-]*)?)\$1$/.exec(replacement)?.[1];
   if (start === undefined || to === undefined) return undefined;
   const from = optionalSlash ? `${start}/` : start;
   const needed = slash === '/' ? `${start}/` : start;
-  const takesAll = location.path.startsWith(needed) || `${location.path}/` === needed;
+  const takesAll =
+    `${location.path}/` === needed ||
+    (location.pattern !== undefined && includes(prefix(needed), location.pattern));
   return takesAll ? { from, to } : undefined;
 }

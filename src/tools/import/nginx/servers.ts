@@ -2,11 +2,13 @@ import type { Findings } from '../findings.ts';
 import { always, type Choice, type Choices, simplified } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
 import { NO_RE2, regexOf, widerRegex } from '../selection/regex.ts';
-import { all, type Block, type Directive, inherited, within } from './directive.ts';
+import { all, type Block, type Directive, inherited, refuse, within } from './directive.ts';
 import { type Flow, flowsIn } from './flow.ts';
 import { hostChoices, spelledOut } from './host-names.ts';
 import { type Listener, listenersOf } from './listeners.ts';
 import { isPass, type Location, serverLocation } from './locations.ts';
+
+const ONLY_IN_SERVERS = /^(location|if|return|rewrite|try_files|limit_except|listen|server_name)$/;
 
 export interface Server {
   readonly root: Location;
@@ -40,8 +42,10 @@ export function siteOf(http: Block, place: string, findings: Findings): Site {
 /** A fragment may be the inside of a server, or have limits and no server at all. */
 function serversOf(http: Block, place: string): Server[] {
   const servers = all(http, 'server').filter(({ block }) => block);
-  const isInside = servers.length === 0 || all(http, 'location').length > 0;
-  if (isInside) servers.push({ name: 'server', args: [], place, block: http });
+  if (servers.length === 0)
+    return [serverOf({ name: 'server', args: [], place, block: http }, http)];
+  const stray = http.find((each) => ONLY_IN_SERVERS.test(each.name) || isPass(each));
+  if (stray) refuse(stray, `${stray.name} must be inside a server`);
   return servers.map((directive) => serverOf(directive, http));
 }
 

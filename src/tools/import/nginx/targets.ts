@@ -2,8 +2,17 @@ import type { Findings } from '../findings.ts';
 import { canBeStripped, type Target } from '../routes.ts';
 import { always, type Choices, chain } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
+import { includes, prefix } from '../selection/pattern.ts';
 import { escapeRegex, type Regex, regexOf } from '../selection/regex.ts';
-import { all, type Block, type Context, type Directive, inherited, setting } from './directive.ts';
+import {
+  all,
+  type Block,
+  type Context,
+  type Directive,
+  inherited,
+  refuse,
+  setting,
+} from './directive.ts';
 import { isRegex, type Location } from './locations.ts';
 import { hostSettings, reportHeaders, writtenHost } from './request-headers.ts';
 import type { PrefixSwap } from './rewrite-phase.ts';
@@ -58,9 +67,10 @@ export function targetsOf(
     if (!written)
       return noRoute('a route cannot build its URL from the request, or give it a query');
     const scheme = written.toLowerCase();
-    const group = all(http, 'upstream').find(
+    const [group, twin] = all(http, 'upstream').filter(
       ({ args }) => args[0]?.toLowerCase() === authority.toLowerCase(),
     );
+    if (twin) refuse(twin, `the upstream ${authority} is defined twice`);
     const members = group ? membersOf(group, scheme, findings) : [authority];
     if (members.some((each) => each.startsWith('unix:'))) {
       return noRoute('Weirgate cannot connect to a Unix socket');
@@ -141,13 +151,13 @@ function splitSegments(
   { from, to }: PrefixSwap,
   findings: Findings,
 ): Choices<Destination> {
-  const { path, modifier } = visited.at(-1) as Location;
+  const { pattern, modifier } = visited.at(-1) as Location;
   const stem = from.replace(/\/$/, '');
   if (modifier === '=' || stem === '') return [];
   if (from === stem && to.endsWith('/')) {
     findings.lose(place, `nginx sends ${from}/a as ${to}/a, and Weirgate sends it as ${to}a`);
   }
-  if (path.startsWith(`${stem}/`)) return [];
+  if (pattern && includes(prefix(`${stem}/`), pattern)) return [];
   const reason = `a route cannot take ${stem} off a longer word, such as ${stem}2`;
   const longerWord = regexOf(`^${escapeRegex(stem)}[^/]`) as Regex;
   return [{ when: where('path', [longerWord]), outcome: unrouted(place, stem, reason) }];
