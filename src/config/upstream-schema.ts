@@ -6,7 +6,7 @@ import { parsePathPattern } from '../policy/paths.ts';
 import type { Route, Upstream } from '../policy/settings.ts';
 import type { Endpoint } from '../transport/listen.ts';
 import { duration, either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
-import { matches } from './match-schema.ts';
+import { matches, strictMatches } from './match-schema.ts';
 import { certificateFile } from './network-schema.ts';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
@@ -118,11 +118,24 @@ const prefix = text((written) => {
 export function routeSchema(upstream: z.ZodType<Upstream>): z.ZodType<Route[]> {
   return section({
     match: matches('request').optional(),
+    except: strictMatches('request', 'leave the route no request')
+      .optional()
+      .describe('Requests that the route does not take.'),
+    exact: flag
+      .optional()
+      .describe('Heed letter case and a trailing slash, and tell HEAD from GET. Default: false.'),
     stripPrefix: prefix
       .optional()
       .describe('The start of the path, which the upstream does not get.'),
     upstream,
-  }).transform(({ match: alternatives = [{}], stripPrefix, upstream }, context): Route[] => {
+  }).transform((written, context): Route[] => {
+    const {
+      match: alternatives = [{}],
+      except = [],
+      exact = false,
+      stripPrefix,
+      upstream,
+    } = written;
     const stray = alternatives
       .flatMap(({ path = [] }) => path)
       .find(({ segments, hasRest }) =>
@@ -133,7 +146,7 @@ export function routeSchema(upstream: z.ZodType<Upstream>): z.ZodType<Route[]> {
       );
     const message = `is not the start of ${stray?.text}, so that path would never take this route`;
     if (stray) context.addIssue({ code: 'custom', path: ['stripPrefix'], message });
-    return alternatives.map((match) => ({ match, stripPrefix, upstream }));
+    return alternatives.map((match) => ({ match, except, isExact: exact, stripPrefix, upstream }));
   });
 }
 

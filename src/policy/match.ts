@@ -1,4 +1,5 @@
 import { isWithin, type Range } from '../http/address.ts';
+import { matchesExactly } from './exact-paths.ts';
 import { FORM_METHODS, isForm } from './overrides.ts';
 import {
   isFormatAfter,
@@ -117,7 +118,15 @@ export function mayMatchByForm(matches: readonly Match[], request: PolicyRequest
   );
 }
 
-export function matchesRoute(match: Match, request: PolicyRequest): boolean {
+/** An exact route gives `exactPath`, which is the request's path as `resolvedPaths` has it. */
+export function matchesRoute(match: Match, request: PolicyRequest, exactPath?: string): boolean {
+  if (exactPath !== undefined) {
+    return (
+      (match.method?.includes(request.method) ?? true) &&
+      (match.path?.some((pattern) => matchesExactly(pattern, exactPath)) ?? true) &&
+      matchesBesidesPath(match, request, EXACTLY_AS_SENT)
+    );
+  }
   if (!matchesBesidesPath(match, request, AS_SENT)) return false;
   const fits = (pattern: PathPattern): boolean =>
     matchesReading(pattern, request.readings[0] as Reading) ||
@@ -170,6 +179,14 @@ const AS_SENT: Standard = {
           .headers(condition.name)
           .some((sent) => !condition.values || holdsLoosely(asText(sent), condition.values))
       : IN_ANY_READING.field(request, kind, condition),
+};
+
+const EXACTLY_AS_SENT: Standard = {
+  ...AS_SENT,
+  field: (request, kind, { name, values }) =>
+    (kind === 'header' ? request.headers(name).map(asText) : valuesOf(request, kind, name)).some(
+      (sent) => sent !== undefined && (!values || holdsExactly(sent, values)),
+    ),
 };
 
 const IN_EVERY_READING: Standard = {

@@ -1,7 +1,8 @@
 import { percentDecode } from '../core/text.ts';
+import { resolvedPaths } from './exact-paths.ts';
 import { matchesRoute } from './match.ts';
 import { MatchIndex } from './match-index.ts';
-import type { Reading } from './paths.ts';
+import { isPlain, type Reading } from './paths.ts';
 import type { PolicyRequest } from './request.ts';
 import type { Route, Upstream } from './settings.ts';
 
@@ -23,14 +24,25 @@ export function destinationOf(
   routes: readonly Route[],
   request: PolicyRequest,
 ): Destination | 'NO_ROUTE' | 'BAD_PATH' | 'BAD_REQUEST' {
-  for (const { match, upstream, stripPrefix } of routeIndex.candidates(routes, request)) {
-    if (!matchesRoute(match, request)) continue;
+  let exactPaths: string[] | undefined;
+  for (const route of routeIndex.candidates(routes, request)) {
+    const { upstream, stripPrefix, isExact } = route;
+    if (isExact) {
+      exactPaths ??= resolvedPaths(request.path);
+      const fitting = exactPaths.filter((path) => takes(route, request, path));
+      if (fitting.length === 0) continue;
+      // Servers disagree on whether it is this route's or another's.
+      if (fitting.length < exactPaths.length) return 'BAD_PATH';
+    } else if (!takes(route, request)) continue;
     // The answer to a TRACE repeats the request, and would show the caller what was added.
     if (upstream.headers.length > 0 && request.methods.includes('TRACE')) return 'BAD_REQUEST';
     if (stripPrefix === undefined && upstream.basePath === '') {
       return { upstream, target: request.sent.target, isRewritten: false };
     }
     const rest = after(stripPrefix ?? [], request.path);
+    // An exact route may not leave `/x/../api/y` to a route that is for other paths.
+    if (rest === undefined && isExact && route.match.path && !isPlain(request.path))
+      return 'BAD_PATH';
     if (rest === undefined) continue;
     // It would leave the prefix, and could come back under a name that its limits do not have.
     if (CLIMBS.test(rest)) return 'BAD_PATH';
@@ -41,6 +53,13 @@ export function destinationOf(
     };
   }
   return 'NO_ROUTE';
+}
+
+function takes({ match, except }: Route, request: PolicyRequest, exactPath?: string): boolean {
+  return (
+    matchesRoute(match, request, exactPath) &&
+    !except?.some((each) => matchesRoute(each, request, exactPath))
+  );
 }
 
 /** What follows the prefix in a path. Undefined if it does not start with that. */

@@ -24,6 +24,10 @@ export interface Upstream extends UpstreamSettings {
 
 export interface Route {
   readonly match: Match;
+  /** Requests that the route leaves to those after it. */
+  readonly except?: readonly Match[];
+  /** Whether letter case and a trailing slash count, and HEAD is not taken for GET. */
+  readonly isExact?: boolean;
   /** A request must start with these segments, and the upstream gets the rest. */
   readonly stripPrefix: Reading | undefined;
   readonly upstream: Upstream;

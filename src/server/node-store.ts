@@ -115,7 +115,10 @@ function diskStore(folder: string, { maxKeys }: Config, log: Logger): DiskStore 
     opened({ keys, clockBehindMs }) {
       log.info({ state: folder, keys }, 'keeping usage on disk');
       if (clockBehindMs > 0)
-        log.warn({ clockBehindMs }, 'the clock is behind the last save, and what was spent stays spent');
+        log.warn(
+          { clockBehindMs },
+          'the clock is behind the last save, and what was spent stays spent',
+        );
     },
     failed: ({ message }) =>
       log.error({ state: folder, cause: message }, 'cannot save usage, but limiting goes on'),

@@ -1,6 +1,7 @@
 import { type DraftLimit, slug } from './draft.ts';
 import type { Findings } from './findings.ts';
 import { always, type Choices, simplified } from './selection/choices.ts';
+import { withHeadApart } from './selection/head.ts';
 import { type Scope, scopeOf } from './selection/scope.ts';
 
 const FORBIDDEN = 403;
@@ -51,7 +52,7 @@ export function closingLimits(closure: Closure, findings: Findings): DraftLimit[
 function scopesOf(requests: Choices<boolean>): Scope[] {
   const whole = scopeOf(requests, true);
   if (!whole?.keys.costs) return whole ? [whole] : [];
-  const choices = simplified(requests);
+  const choices = simplified(withHeadApart(simplified(requests), false, true));
   return choices.flatMap(({ outcome }, start) => {
     if (!outcome || choices[start - 1]?.outcome) return [];
     const end = choices.findIndex((later, i) => i > start && !later.outcome);

@@ -1,8 +1,14 @@
 import { Variable, writeDuration } from './draft.ts';
 import type { Findings } from './findings.ts';
 import { type Choices, mapOutcomes, simplified } from './selection/choices.ts';
-import { type Condition, compacted } from './selection/condition.ts';
-import { canBeWritten, oneOrAll, unionOf, writeMatch } from './selection/written-match.ts';
+import { type Condition, compacted, covers, mayOverlap } from './selection/condition.ts';
+import {
+  canBeWritten,
+  oneOrAll,
+  unionOf,
+  writeMatch,
+  writeMatches,
+} from './selection/written-match.ts';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_PORT = 8080;
@@ -21,9 +27,22 @@ export interface Target {
 export const canBeStripped = (path: string): boolean =>
   /^(\/(?!\.\.?(\/|$))[\w.~@-]+)*\/?$/.test(path);
 
+/** For requests that no route may take, and that no limit refuses. */
+export const NO_ROUTE = 'no-route';
+
+/** Undefined stands for requests that a limit refuses, or that no later choice would take. */
+type Routing = Choices<Target | typeof NO_ROUTE | undefined>;
+
+interface Route {
+  when: Condition;
+  readonly target: Target;
+  /** The earlier choices of no route. */
+  readonly gaps: readonly Condition[];
+}
+
 /** Without the choices that lead where their requests would go anyway. */
-export function fewestRoutes(choices: Choices<Target | undefined>): Choices<Target | undefined> {
-  const known = new Map<string, Target | undefined>();
+function fewestRoutes(choices: Routing): Routing {
+  const known = new Map<string, Routing[number]['outcome']>();
   return simplified(
     mapOutcomes(choices, (target) => {
       const text = JSON.stringify(target);
@@ -35,13 +54,18 @@ export function fewestRoutes(choices: Choices<Target | undefined>): Choices<Targ
 
 /** The settings `upstream` and `routes`, and `listen` if an upstream has the usual port. */
 export function routingOf(
-  choices: Choices<Target | undefined>,
+  choices: Routing,
   file: string,
   findings: Findings,
 ): Record<string, unknown> {
-  const routes: { when: Condition; target: Target }[] = [];
+  const routes: Route[] = [];
+  let gaps: Condition[] = [];
   for (const { when: clauses, outcome: target } of fewestRoutes(choices)) {
-    const when = compacted(clauses);
+    const when = withoutGaps(compacted(clauses), gaps);
+    if (target === NO_ROUTE) {
+      gaps = [...gaps, when];
+      continue;
+    }
     if (target && !canBeWritten(when)) {
       findings.lose(
         file,
@@ -50,24 +74,44 @@ export function routingOf(
       continue;
     }
     const last = routes.at(-1);
-    const union = last && last.target === target && unionOf(last.when, when);
+    const union = last && last.target === target && last.gaps === gaps && unionOf(last.when, when);
     if (last && union) last.when = union;
-    else if (target) routes.push({ when, target });
+    else if (target) routes.push({ when, target, gaps });
   }
   if (routes.length === 0) return { upstream: new Variable('UPSTREAM', 'http://127.0.0.1:3000') };
 
   const port = freePort(routes.flatMap(({ target }) => target.urls));
-  const last = routes.at(-1);
-  const fallback = last?.when.length === 0 && !last.target.stripPrefix ? routes.pop() : undefined;
-  const written = routes.map(({ when, target }) => ({
-    match: when.length > 0 ? writeMatch(when, 'loose') : undefined,
-    stripPrefix: target.stripPrefix,
-    upstream: writeUpstream(target),
-  }));
+  const written = routes.map(writeRoute);
+  const { match, except, stripPrefix } = written.at(-1) ?? {};
+  const fallback = (match ?? except ?? stripPrefix) === undefined ? written.pop() : undefined;
   return {
     listen: port === DEFAULT_PORT ? undefined : `127.0.0.1:${port}`,
-    upstream: fallback && writeUpstream(fallback.target),
+    upstream: fallback?.upstream,
     routes: written.length > 0 ? written : undefined,
+  };
+}
+
+/** Drops the paths that an earlier gap takes whole, so that they need no exception. */
+function withoutGaps(when: Condition, gaps: readonly Condition[]): Condition {
+  return when.map((clause) => {
+    if (clause.field !== 'path') return clause;
+    const patterns = clause.patterns.filter((pattern) => {
+      const alone = when.map((each) => (each === clause ? { ...each, patterns: [pattern] } : each));
+      return !gaps.some((gap) => covers(gap, alone));
+    });
+    return patterns.length > 0 ? { ...clause, patterns } : clause;
+  });
+}
+
+function writeRoute({ when, target, gaps }: Route): Record<string, unknown> {
+  const exceptions = gaps.filter((gap) => mayOverlap(gap, when));
+  const isExact = [when, ...exceptions].flat().some(({ field }) => field !== 'host');
+  return {
+    match: when.length > 0 ? writeMatch(when, 'route') : undefined,
+    except: exceptions.length > 0 ? oneOrAll(writeMatches(exceptions, 'route')) : undefined,
+    exact: isExact || undefined,
+    stripPrefix: target.stripPrefix,
+    upstream: writeUpstream(target),
   };
 }
 

@@ -147,10 +147,6 @@ test.each([
     },
   ],
   ['either a or twin', { services: [service([route('a'), route('twin', { paths: ['/a/'] })])] }],
-  [
-    'Kong gave /a to all',
-    { services: [service([route('a')]), service([everything], { name: 'b' })] },
-  ],
 ])('reports "%s"', async (loss, file) => {
   const { losses } = await kong({ services: [service([route('a')])], ...LIMITED, ...file });
   expect(losses).toEqual([mentioning(loss)]);

@@ -10,6 +10,7 @@ import { gatewayFor } from './support.js';
 const SEEDS = Array.from({ length: Number(process.env.KONG_SEEDS ?? 12) }, (_, i) => i + 1);
 const ROUTE_PATHS = ['/', '/a', '/a/', '/a/b', '/a/b/', '/ab', '/c', '~/a/\\d+$', '~/c/(x|y)'];
 const PATHS = ['/', '/a', '/a/', '/a/7', '/a/b', '/a/b/x', '/a/bc', '/ab', '/ab/x', '/c/x', '/d'];
+const SPELLINGS = ['/A', '/A/7', '/a/B/x', '/C/x', '/a/7/', '/a/b/'];
 const CONSUMERS = [holder('ann', { acls: [{ group: 'staff' }] }), holder('bob')];
 
 /** Sets of plugins, and whom each lets in. Nobody here has a password. */
@@ -60,18 +61,17 @@ function kongSends(routes, { path, method, host, who }) {
   return `${route.service} /${rest.replace(/^\//, '')}`;
 }
 
-/** A policy's routes cannot tell /a from /a/, and cannot strip /a from /ab. There it may refuse. */
+/** A policy cannot strip /a from /ab, and a closed path takes its odd spellings with it. There it may refuse. */
 function allowedFor(routes, request) {
-  const { path } = request;
-  const sent = kongSends(routes, request);
+  const { path, method } = request;
   const isWithinSegment = (route) =>
-    route.strips && /\w$/.test(route.path) && new RegExp(`^${route.path}\\w`).test(path);
-  if (!routes.some((route) => route.path === `${path}/`))
-    return routes.some(isWithinSegment) ? [sent, undefined] : [sent];
-  const unguarded = routes.map((route) => ({ ...route, guard: GUARDS[0] }));
-  if (!sent && kongSends(unguarded, request)) return [undefined];
-  const withSlash = kongSends(routes, { ...request, path: `${path}/` });
-  return [sent, undefined, withSlash?.replace(/(\w)\/$/, '$1')];
+    route.strips && /\w$/.test(route.path) && new RegExp(`^${route.path}\\w`, 'i').test(path);
+  const isOdd =
+    /[A-Z]|\d\/$/.test(path) ||
+    method === 'HEAD' ||
+    routes.some((route) => route.path === `${path}/`);
+  const sent = kongSends(routes, request);
+  return isOdd || routes.some(isWithinSegment) ? [sent, undefined] : [sent];
 }
 
 test.each(SEEDS)('file %i sends each request where Kong would', async (seed) => {
@@ -79,7 +79,11 @@ test.each(SEEDS)('file %i sends each request where Kong would', async (seed) => 
   const pick = (items) => items[draw(items.length)];
   const routes = randomRoutes(pick);
   const upstreams = await Promise.all(
-    [0, 1].map((i) => startUpstream((request, response) => response.end(`${i} ${request.url}`))),
+    [0, 1].map((i) =>
+      startUpstream((request, response) =>
+        response.setHeader('x-echo', `${i} ${request.url}`).end(),
+      ),
+    ),
   );
   const services = upstreams.map(({ url }, i) => ({ name: `s${i}`, url }));
   const { config, text } = await kong({
@@ -98,12 +102,14 @@ test.each(SEEDS)('file %i sends each request where Kong would', async (seed) => 
   });
   const gateway = await gatewayFor(config);
 
-  for (const path of [...PATHS, ...PATHS, ...PATHS]) {
-    const [method, host] = [pick(['GET', 'POST']), pick(['one.test', 'two.test'])];
+  for (const path of Array(3)
+    .fill([...PATHS, ...SPELLINGS])
+    .flat()) {
+    const [method, host] = [pick(['GET', 'HEAD', 'POST']), pick(['one.test', 'two.test'])];
     const request = { path, method, host, who: pick([undefined, 'ann', 'bob']) };
     const headers = { host, ...(request.who && { apikey: `${request.who}-secret` }) };
     const answer = await call(gateway, path, { method, headers });
-    const sent = answer.status === 200 ? answer.text : undefined;
+    const sent = answer.headers['x-echo'];
     const allowed = allowedFor(routes, request);
     expect(allowed, `${JSON.stringify(request)} ${JSON.stringify(routes)}\n${text}`).toContain(
       sent,

@@ -19,6 +19,7 @@ test("a usual file comes out short, with a consumer's numbers beside its keys", 
     routes: [
       {
         match: { path: '/api/*' },
+        exact: true,
         stripPrefix: '/api',
         upstream: ['http://a:1/v1', 'http://b:8000/v1'],
       },
@@ -100,7 +101,7 @@ test('a key counts only on the routes that read keys', async () => {
       consumers: [holder('ann')],
     },
   );
-  expect(policy.public).toEqual({ path: '/open/*' });
+  expect(policy.public).toEqual({ path: { regex: '^/open/' } });
   expect(await status('/closed/')).toBe(401);
   expect([
     await passed('/open/'),

@@ -28,11 +28,19 @@ test('a usual site comes out short', async () => {
       }
     }`);
   expect(losses).toEqual([]);
-  expect(notes).toEqual([expect.stringContaining('left out, as it listens on *:80')]);
+  expect(notes).toEqual([
+    expect.stringContaining('left out, as it listens on *:80'),
+    expect.stringContaining('add a slash to /reports'),
+  ]);
   expect(policy).toEqual({
-    upstream: ['http://a:3000', 'http://b:3000'],
     routes: [
-      { match: { path: '/reports/*' }, stripPrefix: '/reports', upstream: 'http://reports/v2' },
+      {
+        match: { path: '/reports/*' },
+        exact: true,
+        stripPrefix: '/reports',
+        upstream: 'http://reports/v2',
+      },
+      { except: { path: '/reports' }, exact: true, upstream: ['http://a:3000', 'http://b:3000'] },
     ],
     trustedProxies: '10.0.0.0/8',
     addressHeader: 'CF-Connecting-IP',
@@ -163,7 +171,6 @@ test.each([
   ['limit_conn_zone $host zone=c:1m;', /^nginx:4: limit_conn_zone is not read in this block/],
   ['merge_slashes off;', /^nginx:4: merge_slashes off is left out/],
   [`location /A/ { ${PASS} } location /a { proxy_pass http://b; }`, /cannot tell \/a from \/A\//],
-  [`location ~ ^/[A-Z]+$ { ${PASS} }`, /^nginx:4: a route ignores letter case/],
   ['mirror /copy;', /^nginx:4: mirror is left out/],
 ])('%s is reported as lost', async (line, loss) => {
   const { losses, text } = await site(`limit_req zone=z; location / { ${PASS} }\n${line}`);

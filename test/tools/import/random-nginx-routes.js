@@ -4,7 +4,8 @@ import { drawing } from './random-nginx.js';
 
 const PATHS =
   `/ /x /a/ /a/x /A/x /a/b/ /a/b/x /a/B/x /a/x.php /a/x%20y /ab /ab/x /abc /login /login/
-  /LOGIN /s/ /s/x /s/x.php /s/.git /x.php /x.PHP /v1/x /old/x /%61/x //a/x`.split(/\s+/);
+  /LOGIN /s/ /s/x /s/x.php /s/.git /x.php /x.PHP /v1/x /old/x /%61/x //a/x
+  /a /a/b /s /v1 /V1/x /AB /ab/ /x/../a/x /a/../x /a%2Fx /login;x`.split(/\s+/);
 const NAMES = ['one.test', 'two.test', '*.one.test', 'www.*', '~^n\\d+\\.test$'];
 const HOSTS =
   `one.test ONE.test one.test. one.test:8080 two.test a.one.test www.one.test www.two.test
@@ -21,6 +22,7 @@ const CARRIED_GUARDS = [
   'allow all;',
   'auth_basic off;',
   'if ($request_method = POST) { return 405; }',
+  'if ($request_method != GET) { return 405; }',
   'if ($http_x_team ~ ^r) { return 403; }',
   'if ($host != one.test) { return 421; }',
 ];
@@ -56,6 +58,7 @@ export function randomRoutes(draw, upstreams, privateAddress, isLossy) {
       `proxy_set_header Host ${pick('$host', 'inner.test')}; proxy_pass ${upstream()};`,
       `if ($http_x_team = blue) { proxy_pass ${upstream()}; }
         ${pick('', 'if ($arg_k) { expires 1h; }')} proxy_pass ${upstream()};`,
+      `if ($request_method = GET) { proxy_pass ${upstream()}; } proxy_pass ${upstream()};`,
       `limit_except GET { deny all; } proxy_pass ${upstream()};`,
       'proxy_pass $chosen;',
       'try_files /none @app;',
@@ -97,7 +100,7 @@ export function randomRoutes(draw, upstreams, privateAddress, isLossy) {
 
 export function randomVisit(draw) {
   const { pick } = drawing(draw);
-  const team = pick(undefined, undefined, 'red', 'blue');
+  const team = pick(undefined, undefined, 'red', 'blue', 'Blue');
   return {
     path: pick(...PATHS) + pick('', '', '?k=1'),
     method: pick('GET', 'GET', 'HEAD', 'POST'),

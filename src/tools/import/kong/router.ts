@@ -3,8 +3,8 @@
 import type { Findings } from '../findings.ts';
 import { canBeStripped } from '../routes.ts';
 import { always, type Choices } from '../selection/choices.ts';
-import { both, type Condition, covers, mayOverlap, where } from '../selection/condition.ts';
-import { is, type Pattern, prefix, subtree } from '../selection/pattern.ts';
+import { type Condition, covers, mayOverlap, where } from '../selection/condition.ts';
+import { type Pattern, prefix, subtree } from '../selection/pattern.ts';
 import { escapeRegex, NO_RE2, type Regex, regexOf } from '../selection/regex.ts';
 import { type Declared, isForHttp, type Route } from './declared.ts';
 import { isTemplate } from './entity.ts';
@@ -67,12 +67,11 @@ export function routerOf(
   findings: Findings,
 ): { table: RouteTable; gaps: Gap[] } {
   const marksRegexes = !/^[012](\.|$)/.test(root.text('_format_version') ?? '');
-  const ranked = routes.items
+  const entries = routes.items
     .filter(({ entity, service }) => isForHttp(entity) && service?.entity.flag('enabled') !== false)
     .flatMap((route) => entriesOf(route, marksRegexes))
     .sort((a, b) => compareRanks(b.rank, a.rank));
-  reportTies(ranked, findings);
-  const entries = ranked.map((_, i) => keptToItsSlash(ranked, i, findings));
+  reportTies(entries, findings);
 
   const table = entries.flatMap(({ when, taker }) => (taker ? { when, outcome: taker } : []));
   const gaps = entries.flatMap((entry, i) => (entry.taker ? [] : (gapAt(entries, i) ?? [])));
@@ -98,30 +97,6 @@ function reportTies(ranked: readonly Entry[], findings: Findings): void {
 function shareRequests(a: Entry, b: Entry): boolean {
   if (a.taker?.path === b.taker?.path) return mayOverlap(a.when, b.when);
   return covers(a.when, b.when) || covers(b.when, a.when);
-}
-
-/**
- * A policy's `/users/*` takes `/users` too. Where Kong gave that to a later route, the entry leaves it
- * out, so that it still meets that route's limits and access rules.
- */
-function keptToItsSlash(ranked: readonly Entry[], index: number, findings: Findings): Entry {
-  const entry = ranked[index] as Entry;
-  const { route, taker, when, rank } = entry;
-  if (!taker || rank.isRegex || !/.\/$/.test(taker.path)) return entry;
-  const bare = taker.path.slice(0, -1);
-  const ofBare = both(when, where('path', [is(bare)]));
-  const later = ranked.slice(index + 1).filter((other) => mayOverlap(ofBare, other.when));
-  const reached = later.findIndex((other) => covers(other.when, ofBare)) + 1 || later.length;
-  const rivals = later.slice(0, reached).filter((other) => other.route !== route);
-  if (rivals.length === 0) return entry;
-  const elsewhere = rivals.find((other) => other.route.service !== route.service);
-  if (elsewhere) {
-    findings.lose(
-      route.entity.place,
-      `Kong gave ${bare} to ${elsewhere.route.name}, and the policy's routes cannot tell it from ${taker.path}`,
-    );
-  }
-  return { ...entry, when: both(when, where('path', [prefix(taker.path)])) };
 }
 
 function gapAt(entries: readonly Entry[], index: number): Gap | undefined {
@@ -204,8 +179,7 @@ function pathEntries(route: Route, path: string, marksRegexes: boolean): Entry[]
 
   const stripPrefix = (strips && canBeStripped(path) && path.replace(/\/$/, '')) || undefined;
   const taker = { route, path, stripPrefix, cannotStrip: strips && !canBeStripped(path) };
-  if (path.endsWith('/')) return [entry(subtree(path), { taker })];
-  if (stripPrefix === undefined) return [entry([prefix(path)], { taker })];
+  if (path.endsWith('/') || stripPrefix === undefined) return [entry([prefix(path)], { taker })];
   // Kong's /api also takes /apiary, and stripPrefix takes only whole segments.
   const whole = entry(subtree(path), { taker });
   return [whole, entry([regexOf(`^${escapeRegex(path)}[^/]`) as Regex], { beside: whole.when })];

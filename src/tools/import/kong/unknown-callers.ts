@@ -1,13 +1,14 @@
 // Keeps callers without a key or a token out of the routes that needed one.
 
 import type { Findings } from '../findings.ts';
-import { type Choices, chain } from '../selection/choices.ts';
+import { always, type Choices, chain, mapOutcomes } from '../selection/choices.ts';
 import { mayOverlap, methodIn, where } from '../selection/condition.ts';
+import { withHeadApart } from '../selection/head.ts';
 import { scopeOf } from '../selection/scope.ts';
 import { type Access, ANONYMOUS } from './access.ts';
 import { type Closures, EVERY_REQUEST, NO_REQUEST } from './closures.ts';
 import type { Route } from './declared.ts';
-import type { RouteTable } from './router.ts';
+import type { RoutePath, RouteTable } from './router.ts';
 
 const UNAUTHORIZED = 401;
 const CONSUMER_HEADERS = [
@@ -31,7 +32,10 @@ export function closeToUnknownCallers(
   const { place } = plugin.entity;
   refuseForgedConsumers(place, closures, findings);
 
-  const isOpen = chain(table, (taker) => (taker ? openOn(taker.route, access) : NO_REQUEST));
+  const byRoute = chain<RoutePath | undefined, boolean | undefined>(table, (taker) =>
+    taker ? openOn(taker.route, access) : always(undefined),
+  );
+  const isOpen = mapOutcomes(withHeadApart(byRoute, true, false), Boolean);
   if (!table.some(({ outcome }) => outcome && openOn(outcome.route, access) !== EVERY_REQUEST))
     return undefined;
   const open = scopeOf(isOpen, false, 'exact');

@@ -112,24 +112,19 @@ export function auditLocations({ root, flows }: Server, findings: Findings): voi
   }
 }
 
-/** A route ignores letter case and a trailing slash, so it cannot tell such locations apart. */
+/** A limit ignores letter case and a trailing slash, so it cannot tell such locations apart. */
 function reportTwins(locations: readonly Location[], findings: Findings): void {
   const contentOf = ({ block }: Location): string =>
     JSON.stringify(block, ['name', 'args', 'block']);
   const firsts = new Map<string, Location>();
   for (const location of locations.filter(({ path, modifier }) => path && modifier !== '@')) {
     const { path, place } = location;
-    if (isRegex(location)) {
-      if (location.modifier === '~' && /\[(A-Z|a-z)\]/.test(path) && passOf(location)) {
-        findings.lose(place, `a route ignores letter case, so ${path} takes more requests`);
-      }
-      continue;
-    }
+    if (isRegex(location)) continue;
     const spelling = path.toLowerCase().replace(/\/$/, '');
     const twin = firsts.get(spelling) ?? location;
     firsts.set(spelling, twin);
     if (twin.path !== path && contentOf(twin) !== contentOf(location)) {
-      findings.lose(place, `a policy cannot tell ${path} from ${twin.path}, and may mix them up`);
+      findings.lose(place, `a limit cannot tell ${path} from ${twin.path}, and may apply to both`);
     }
   }
 }

@@ -1,14 +1,16 @@
 // Works out which upstream nginx sends each request to, or why the policy can send it to none.
 
-import type { Findings } from '../findings.ts';
+import { abridged, type Findings } from '../findings.ts';
+import { NO_ROUTE } from '../routes.ts';
 import { always, type Choices, chain, mapOutcomes, simplified } from '../selection/choices.ts';
-import { compacted } from '../selection/condition.ts';
+import { compacted, where } from '../selection/condition.ts';
+import { is } from '../selection/pattern.ts';
 import { NO_RE2 } from '../selection/regex.ts';
 import { canBeWritten } from '../selection/written-match.ts';
 import { deniesEveryone } from './addresses.ts';
 import { all, type Block, type Directive, inherited } from './directive.ts';
 import { type Flow, isInternal, isRedirect, namedLocation } from './flow.ts';
-import { describeLocation, type Location, passOf } from './locations.ts';
+import { describeLocation, isRegex, type Location, passOf, withNested } from './locations.ts';
 import { type Effect, effectsOf, type PrefixSwap } from './rewrite-phase.ts';
 import type { Server, Site } from './servers.ts';
 import { targetsOf } from './targets.ts';
@@ -54,8 +56,26 @@ class ServerWalk {
   destinations(): Choices<Destination> {
     const { root, flows } = this.server;
     return chain(effectsOf(root, this.variables), ({ stoppedBy }) =>
-      stoppedBy ? always(stopped(stoppedBy, root)) : chain(flows, (flow) => this.start(flow)),
+      stoppedBy
+        ? always(stopped(stoppedBy, root))
+        : [...this.slashRedirects(), ...chain(flows, (flow) => this.start(flow))],
     );
+  }
+
+  /** nginx redirects /api to a proxied /api/, before it tries any regular expression. */
+  private slashRedirects(): Choices<Destination> {
+    const { root } = this.server;
+    const plain = withNested(root).filter((each) => each.pattern && !isRegex(each));
+    const paths = new Set(plain.map(({ path }) => path));
+    const bare = plain
+      .filter((each) => /.\/$/.test(each.path) && passOf(each))
+      .map(({ path }) => path.slice(0, -1))
+      .filter((path) => !paths.has(path));
+    if (bare.length > 0) {
+      const message = `nginx redirects to add a slash to ${abridged(bare)}, and the policy answers 404`;
+      this.findings.note(root.place, message);
+    }
+    return bare.map((path) => ({ when: where('path', [is(path)]), outcome: NO_ROUTE }));
   }
 
   private start({ location }: Flow): Choices<Destination> {

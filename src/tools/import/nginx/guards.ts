@@ -77,7 +77,8 @@ function accessRulesByMethod({ block, context }: Location): Closure[] {
   const [exception] = all(block, 'limit_except');
   if (!exception) return accessRules(context);
   const inner = exception.block ?? [];
-  const listed = methodIn(exception.args.map((method) => method.toUpperCase()));
+  const methods = exception.args.map((method) => method.toUpperCase());
+  const listed = methodIn(methods.includes('GET') ? [...methods, 'HEAD'] : methods);
   const isListed = [{ when: listed, outcome: true }, ...always(false)];
   const onlyWhere = (wanted: boolean, closures: Closure[]): Closure[] =>
     closures.map((closure) => ({

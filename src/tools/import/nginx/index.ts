@@ -3,7 +3,7 @@
 
 import type { Draft } from '../draft.ts';
 import { Findings } from '../findings.ts';
-import { routingOf } from '../routes.ts';
+import { NO_ROUTE, routingOf } from '../routes.ts';
 import { mapOutcomes } from '../selection/choices.ts';
 import { addressRules } from './addresses.ts';
 import { auditDirectives, auditLocations } from './audit.ts';
@@ -43,7 +43,9 @@ export async function draftFromNginx(file: string): Promise<Draft> {
     /^(location|return|rewrite|root|try_files|\w+_pass)$/.test(name),
   );
   const destinations = saysWhereTo ? destinationsOf(site, http, variables, findings) : [];
-  const targets = mapOutcomes(destinations, (each) => (isTarget(each) ? each : undefined));
+  const targets = mapOutcomes(destinations, (each) =>
+    isTarget(each) || each === NO_ROUTE ? each : undefined,
+  );
   const closures = [
     ...guardLimits(site, variables, findings),
     ...unroutedLimits(destinations, findings),

@@ -1,7 +1,7 @@
 import type { Closure } from '../closure.ts';
 import type { DraftLimit } from '../draft.ts';
 import type { Findings } from '../findings.ts';
-import type { Target } from '../routes.ts';
+import { NO_ROUTE, type Target } from '../routes.ts';
 import { type Choices, mapOutcomes } from '../selection/choices.ts';
 import { mayOverlap } from '../selection/condition.ts';
 import { closing } from './closing.ts';
@@ -12,10 +12,10 @@ const NOT_FOUND = 404;
 export type Unrouted = Omit<Closure, 'requests'>;
 
 /** Undefined stands for requests that one of the guards refuses. */
-export type Destination = Target | Unrouted | undefined;
+export type Destination = Target | Unrouted | typeof NO_ROUTE | undefined;
 
 export const isTarget = (destination: Destination): destination is Target =>
-  destination !== undefined && 'urls' in destination;
+  typeof destination === 'object' && 'urls' in destination;
 
 export const unrouted = (place: string, label: string, reason: string): Unrouted => ({
   place,
@@ -44,7 +44,7 @@ export function unroutedLimits(
     ),
   );
   return [...new Set(destinations.map(({ outcome }) => outcome))].flatMap((cause) => {
-    if (!cause || isTarget(cause)) return [];
+    if (!cause || cause === NO_ROUTE || isTarget(cause)) return [];
     if ([...strays].some(({ outcome }) => outcome === cause)) {
       const requests = mapOutcomes(destinations, (each) => each === cause);
       return closing({ ...cause, requests }, findings);

@@ -19,14 +19,11 @@ export function where(field: Field, patterns: readonly Pattern[]): Condition {
   return field === 'path' && patterns.some(isEveryPath) ? ALWAYS : [{ field, patterns }];
 }
 
-/** In a policy, GET stands for HEAD too. */
-export function methodIn(methods: readonly string[]): Condition {
-  const all = new Set(methods.includes('GET') ? [...methods, 'HEAD'] : methods);
-  return where(
+export const methodIn = (methods: readonly string[]): Condition =>
+  where(
     'method',
-    [...all].map((method) => is(method)),
+    [...new Set(methods)].map((method) => is(method)),
   );
-}
 
 export class TooIntricate extends Error {}
 

@@ -1,5 +1,6 @@
 import { type Choice, type Choices, changesNothing, simplified } from './choices.ts';
 import { type Condition, compacted, covers, mayOverlap } from './condition.ts';
+import { withHeadApart } from './head.ts';
 import { canBeWritten, type Fit, oneOrAll, writeMatch, writeMatches } from './written-match.ts';
 
 /** The keys of a limit that say which requests it counts. */
@@ -21,7 +22,8 @@ export function scopeOf(
   mayHaveCosts: boolean,
   fit: Fit = 'loose',
 ): Scope | undefined {
-  const exact = simplified(widened(simplified(relevant(choices)))).map(({ when, outcome }) => ({
+  const sifted = withHeadApart(simplified(relevant(choices)), false, true);
+  const exact = simplified(widened(simplified(sifted))).map(({ when, outcome }) => ({
     when: compacted(when),
     outcome,
   }));

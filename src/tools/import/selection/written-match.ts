@@ -4,8 +4,11 @@ import { escapeRegex } from './regex.ts';
 
 export type WrittenMatch = Record<string, unknown>;
 
-/** `exact` is for conditions that lift a limit, and so may not take in one request too many. */
-export type Fit = 'loose' | 'exact';
+/**
+ * `exact` is for conditions that lift a limit, and so may not take in one request too many. `route`
+ * is for an exact route, where `/api/*` lacks `/api` and GET lacks HEAD.
+ */
+export type Fit = 'loose' | 'exact' | 'route';
 
 const FIELD_ORDER = [
   'method',
@@ -97,7 +100,8 @@ function writeField(kind: string, patterns: readonly Pattern[], fit: Fit): Value
   if (kind === 'path') return writePaths(patterns, fit);
   if (kind === 'host') return patterns.map(writeHost);
   const texts = patterns.flatMap((pattern) => ('text' in pattern ? [pattern.text] : []));
-  return kind === 'method' && texts.includes('GET') ? texts.filter((m) => m !== 'HEAD') : texts;
+  const impliesHead = kind === 'method' && fit !== 'route' && texts.includes('GET');
+  return impliesHead ? texts.filter((m) => m !== 'HEAD') : texts;
 }
 
 function writePaths(patterns: readonly Pattern[], fit: Fit): Value[] {
@@ -108,6 +112,10 @@ function writePaths(patterns: readonly Pattern[], fit: Fit): Value[] {
     const isText = pattern.kind === 'is' || pattern.kind === 'prefix';
     if (!isText || !PLAIN_PATH.test(pattern.text)) return [asRegex(pattern)];
     const { text } = pattern;
+    if (fit === 'route') {
+      if (pattern.kind === 'is') return [text];
+      return text.endsWith('/') ? [`${text}*`] : [`${text}*`, `${text}*/*`];
+    }
     if (pattern.kind === 'is') return starts.has(`${text}/`) ? [] : [text];
     if (!text.endsWith('/')) return [`${text}*/*`];
     // `/api/*` matches `/api` too.
