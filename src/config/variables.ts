@@ -3,9 +3,15 @@ import type { Path, PathProblem } from './problems.ts';
 // It also finds the start of one that is misspelt, which then has no name.
 const VARIABLE = /\$(\$?)\{(?:([A-Za-z_]\w*)(?::-((?:[^}$]|\$(?!\{))*))?\}|(?=\s*[A-Za-z_]))/g;
 /** A whole value in the spelling of a shell or of Kubernetes. */
-const WITHOUT_BRACES = /^\$\$?(?:[A-Z_][A-Z\d_]{3,}|\([A-Z_][A-Z\d_]*\))$/;
+const WITHOUT_BRACES = /^\$+(?:[A-Z_][A-Z\d_]{3,}|\([A-Z_][A-Z\d_]*\))$/;
 // Taken for text, such a slip would make a secret that anyone can guess.
 const MISSPELT = `is not a variable that can be filled in: write \${NAME} or \${NAME:-default}, or double the $ to mean the text`;
+
+/** The spelling of a text that `expandVariables` gives back as it is. */
+export function escapeVariables(text: string): string {
+  if (WITHOUT_BRACES.test(text)) return `$${text}`;
+  return text.replace(VARIABLE, (whole) => `$${whole}`);
+}
 
 /** Fills in environment variables. It works on parsed values, so a variable cannot add keys. */
 export function expandVariables(

@@ -4,7 +4,7 @@
 import { parse } from 'yaml';
 import { LEAST_SECRET_BYTES } from '../../config/consumer-schema.ts';
 import { policySchema } from '../../config/policy-schema.ts';
-import { problemsOf } from '../../config/problems.ts';
+import { type PathProblem, problemsOf } from '../../config/problems.ts';
 import { expandVariables } from '../../config/variables.ts';
 import { SetupError } from '../../core/setup-error.ts';
 import type { Draft } from './draft.ts';
@@ -48,15 +48,13 @@ async function draftOf(source: Source, file: string): Promise<Draft> {
 }
 
 /** The original may hold a value that no policy can, such as a rate past the largest. */
-function faultsOf(policy: string, secrets: readonly string[] = []): string[] {
+export function faultsOf(policy: string, secrets: readonly string[] = []): string[] {
   const env = Object.fromEntries(secrets.map((name) => [name, 'x'.repeat(LEAST_SECRET_BYTES)]));
-  const settings = expandVariables(
-    parse(policy, { uniqueKeys: false, maxAliasCount: -1 }),
-    env,
-    [],
-  );
+  const unfilled: PathProblem[] = [];
+  const written = parse(policy, { uniqueKeys: false, maxAliasCount: -1 });
+  const settings = expandVariables(written, env, unfilled);
   const issues = policySchema('.').safeParse(settings).error?.issues ?? [];
-  return issues
-    .flatMap(problemsOf)
-    .map(({ path, message }) => `mend ${path.join('.')} in the policy: ${message}`);
+  return [...unfilled, ...issues.flatMap(problemsOf)].map(
+    ({ path, message }) => `mend ${path.join('.')} in the policy: ${message}`,
+  );
 }

@@ -1,3 +1,4 @@
+import { STATUS_CODES } from 'node:http';
 import {
   Alias,
   Document,
@@ -10,6 +11,7 @@ import {
   type YAMLMap,
   type YAMLSeq,
 } from 'yaml';
+import { escapeVariables } from '../../config/variables.ts';
 import { type Draft, type DraftLimit, Names, type Refusal, Variable } from './draft.ts';
 import { describeFinding, type Finding, onOneLine } from './findings.ts';
 
@@ -17,7 +19,6 @@ const DEFAULT_STATUS = 429;
 const MAX_INLINE_LENGTH = 84;
 const MAX_ALIASES = 1000;
 const MIN_SHARED_LENGTH = 160;
-const READS_AS_VARIABLE = /\$(?=\{[A-Za-z_]\w*(?::-(?:[^}$]|\$(?!\{))*)?\})/g;
 
 /** The policy as YAML, under comments that say what it lacks. */
 export function printDraft({ settings, limits, consumers, findings }: Draft, file: string): string {
@@ -25,7 +26,10 @@ export function printDraft({ settings, limits, consumers, findings }: Draft, fil
   const names = new Names();
   const written = limits.map(({ name, settings, refusal, howToOpen }): [string, unknown] => [
     names.take(name),
-    { ...settings, refusal: howToOpen ? refusal : shared ? undefined : writeRefusal(refusal) },
+    {
+      ...settings,
+      refusal: howToOpen ? withBody(refusal) : shared ? undefined : writeRefusal(refusal),
+    },
   ]);
   const policy = {
     ...settings,
@@ -41,13 +45,16 @@ export function printDraft({ settings, limits, consumers, findings }: Draft, fil
   return document.toString({ lineWidth: 0, singleQuote: true });
 }
 
-/** The refusal that all the rate limits have. A closure would inherit its body, so then it has none. */
+/** The refusal that all the rate limits have. */
 function sharedRefusal(limits: readonly DraftLimit[]): Refusal | undefined {
   const refusals = limits.filter(({ howToOpen }) => !howToOpen).map(({ refusal }) => refusal);
   const kinds = new Set(refusals.map((refusal) => JSON.stringify(writeRefusal(refusal))));
-  const hasClosures = refusals.length < limits.length;
-  const [first] = refusals;
-  return kinds.size === 1 && !(hasClosures && first?.body !== undefined) ? first : undefined;
+  return kinds.size === 1 ? refusals[0] : undefined;
+}
+
+/** The usual body of a limit of zero tells of a cost, which means nothing to a caller who is kept out. */
+function withBody({ status, body }: Refusal): Refusal {
+  return { status, body: body ?? STATUS_CODES[status ?? ''] ?? 'Refused' };
 }
 
 function writeRefusal({ status = DEFAULT_STATUS, body }: Refusal): object | undefined {
@@ -56,7 +63,7 @@ function writeRefusal({ status = DEFAULT_STATUS, body }: Refusal): object | unde
 }
 
 function asText(value: unknown): unknown {
-  if (typeof value === 'string') return value.replace(READS_AS_VARIABLE, '$$$$');
+  if (typeof value === 'string') return escapeVariables(value);
   if (value instanceof Variable) {
     return value.fallback === undefined
       ? `\${${value.name}}`
