@@ -27,7 +27,7 @@ export function ownAnswer(
   if (fault) return faultAnswer(fault, fault === 'TOO_MANY_WAITING' ? [] : quota, request.id);
   if (decision === undefined || decision.allowed) return undefined;
   const own = policy.refusals.get(decision.limitedBy as string);
-  const isForSdk = decision.reason === 'rate-limited' && callsModel(policy, request);
+  const isForSdk = Number.isFinite(decision.retryAfterMs) && callsModel(policy, request);
   const refusal = isForSdk ? refusalForSdk(request, decision.retryAfterMs, own) : own;
   return refusalAnswer(decision, quota, request.id, refusal);
 }

@@ -12,6 +12,7 @@ export interface Refusal {
   readonly body?: { readonly text: string; readonly isJson: boolean } | undefined;
 }
 
+const TABLE_FULL = 'The limit has too many callers to count yours exactly.';
 const PLACEHOLDER = /\{(retryAfter|limit|requestId)\}/g;
 
 /** The answer to a request that a limit refuses. It takes `quota` over, and adds to it. */
@@ -26,11 +27,12 @@ export function refusalAnswer(
     return faultAnswer('STORE_UNAVAILABLE', [], requestId);
   const seconds = Math.ceil(decision.retryAfterMs / 1000);
   const limit = decision.limitedBy as string;
+  const cause = decision.reason === 'table-full' ? TABLE_FULL : 'Rate limit exceeded.';
   quota.push('retry-after', `${seconds}`, 'x-request-id', requestId);
   const usual = jsonAnswer(
     429,
     quota,
-    `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"Rate limit exceeded. Retry in ${seconds} s.","retryAfter":${seconds},"limit":"${inJson(limit)}","requestId":"${requestId}"}}`,
+    `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"${cause} Retry in ${seconds} s.","retryAfter":${seconds},"limit":"${inJson(limit)}","requestId":"${requestId}"}}`,
   );
   return own ? restated(usual, own, { retryAfter: `${seconds}`, limit, requestId }) : usual;
 }

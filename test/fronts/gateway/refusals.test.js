@@ -169,3 +169,22 @@ test("only a call that a limit by tokens matches is refused in an SDK's format",
   expect((await post('/inbox/messages')).error.code).toBe('RATE_LIMIT_EXCEEDED');
   expect((await post('/v1/messages')).error.type).toBe('rate_limit_error');
 });
+
+test("a full table's refusal gives its cause, or has the format of a model's SDK", async () => {
+  const { url } = await setUp({
+    maxKeys: 1,
+    limits: {
+      requests: { rate: '1/h', by: 'header:x-user' },
+      tokens: { rate: '100000/h', tokens: 'total', match: { path: '/v1/*' } },
+    },
+  });
+  const post = (path, user) =>
+    call(url, path, { method: 'POST', body: '{}', headers: { 'x-user': user } });
+  for (const user of ['evicted', 'kept']) await post('/', user);
+  const [usual, forSdk] = [await post('/', 'evicted'), await post('/v1/messages', 'evicted')];
+  expect(usual.json().error.message).toBe(
+    'The limit has too many callers to count yours exactly. Retry in 5 s.',
+  );
+  expect(forSdk.json().error.type).toBe('rate_limit_error');
+  expect(forSdk.headers['retry-after-ms']).toBe('5000');
+});
