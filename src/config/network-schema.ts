@@ -10,7 +10,8 @@ import { describeFileFault } from './problems.ts';
 export function parseEndpoint(written: string): Endpoint {
   const [, ipv6, host, port] = /^(?:(?:\[(.+)\]|([^:/]*)):)?(\d+)$/.exec(written) ?? [];
   if (Number(port) <= 65_535) return { host: ipv6 ?? (host || undefined), port: Number(port) };
-  throw new RangeError(`"${written}" is not a port or an address such as 127.0.0.1:8080`);
+  // What is written may be a token, as in `admin: TOKEN`, so it is not quoted.
+  throw new RangeError('must be a port or an address such as 127.0.0.1:8080');
 }
 
 export const endpointSchema = text(parseEndpoint, { type: ['string', 'integer'] });
@@ -23,7 +24,7 @@ export function fileContents(folder: string): z.ZodType<string> {
       return readFileSync(resolve(folder, name), 'utf8');
     } catch (error) {
       // What does not look like a file's name may be the key or the password itself.
-      if (!/^\.{0,2}\/|\.[a-z]{2,8}$/i.test(name))
+      if (!/^\.{0,2}(\/[a-z\d._-]+)+$|\.[a-z]{2,8}$/.test(name))
         throw new Error(`names no file that can be read from ${resolve(folder)}`);
       throw new Error(`cannot read ${resolve(folder, name)}: ${describeFileFault(error)}`);
     }

@@ -18,7 +18,8 @@ function regexPattern(source: string, flags = 0): TextPattern {
   try {
     regex = RE2JS.compile(source, flags);
   } catch (error) {
-    const cause = (error as Error).message.replace('error parsing regexp: ', '');
+    // After its cause, the message quotes the pattern, which may hold a header's secret.
+    const [cause] = (error as Error).message.replace('error parsing regexp: ', '').split(': `');
     throw new RangeError(
       `is not a regex in RE2's syntax, which has no look-around or back references: ${cause}`,
     );

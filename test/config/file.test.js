@@ -132,7 +132,7 @@ limits:
     [`${BASE}exempt: ${'['.repeat(100_000)}`, /nested more than 32/],
     [`${BASE}#${' '.repeat(4 * 2 ** 20)}`, /larger than 4 MiB/],
     [Buffer.from(`\ufeff${BASE}`, 'utf16le'), /save it as UTF-8/],
-    [`${BASE}listen: 70000`, /not a port/],
+    [`${BASE}listen: 70000`, /must be a port/],
     [`${BASE}listen: 3000`, /gateway's own address/],
     [`${BASE}exempt: [{}]`, /would exempt every request/],
     [`${BASE}exempt: [{ path: }]`, /path: is empty/],

@@ -181,7 +181,7 @@ describe('the command', () => {
         ['serve', good, '--listen', `127.0.0.1:${port}`],
         /^cannot listen on 127.0.0.1:\d+: the port is already in use/,
       ],
-      [['serve', good, '--listen', 'x'], /^--listen: "x" is not a port/],
+      [['serve', good, '--listen', 'x'], /^--listen: must be a port/],
       [['serve', good, '--rate', '1/s'], /^--rate cannot go with a policy file/],
       [['serve', '--upstream', 'http://up', '--rate', '100'], /^--rate: "100" has no period/],
       [['serve'], /needs a policy file, or both --upstream and --rate/],
