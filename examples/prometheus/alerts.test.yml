@@ -132,6 +132,48 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'weirgate_limit_conflicts_total{instance="a",limit="login"}', values: 0+6x30 }
+      - {
+          series: 'weirgate_limit_conflicts_total{instance="a",limit="mended"}',
+          values: 0+6x9 54x20,
+        }
+    alert_rule_test:
+      - alertname: WeirgateLimitConflict
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, limit: login }
+            exp_annotations:
+              summary: a and another node define login differently
+              description: Neither definition holds. Give each its own name or prefix.
+
+  - interval: 1m
+    input_series:
+      - {
+          series: 'weirgate_unnamed_clients_total{job="edge",header="x-real-ip"}',
+          values: 0+600x30,
+        }
+      - { series: 'weirgate_requests_total{job="edge",outcome="allowed"}', values: 0+600x30 }
+      - {
+          series: 'weirgate_unnamed_clients_total{job="busy",header="x-forwarded-for"}',
+          values: 0+120x30,
+        }
+      - { series: 'weirgate_requests_total{job="busy",outcome="allowed"}', values: 0+6000x30 }
+      - {
+          series: 'weirgate_unnamed_clients_total{job="idle",header="x-forwarded-for"}',
+          values: 0+12x30,
+        }
+      - { series: 'weirgate_requests_total{job="idle",outcome="allowed"}', values: 0+12x30 }
+    alert_rule_test:
+      - alertname: WeirgateUnnamedClients
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: edge, header: x-real-ip }
+            exp_annotations:
+              summary: A trusted proxy of edge names no client
+              description: Its clients count as one. Set addressHeader to x-real-ip, and have the proxy send that.
+
+  - interval: 1m
+    input_series:
       - { series: 'weirgate_keys_evicted_total{instance="a",limit="client"}', values: 0+5x30 }
       - { series: 'weirgate_keys_evicted_total{instance="b",limit="client"}', values: 7+0x30 }
     alert_rule_test:

@@ -67,6 +67,26 @@ groups:
           summary: "{{ $labels.limit }} has under a tenth left"
           description: When a global limit runs out, it refuses every caller.
 
+      - alert: WeirgateLimitConflict
+        expr: rate(weirgate_limit_conflicts_total[5m]) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} and another node define {{ $labels.limit }} differently"
+          description: Neither definition holds. Give each its own name or prefix.
+
+      # A proxy's own health checks name no client either, so a small share is no fault.
+      - alert: WeirgateUnnamedClients
+        expr: |
+          sum by (job, header) (rate(weirgate_unnamed_clients_total[5m]))
+            / on (job) group_left sum by (job) (rate(weirgate_requests_total[5m])) > 0.1
+          and sum by (job, header) (rate(weirgate_unnamed_clients_total[5m])) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "A trusted proxy of {{ $labels.job }} names no client"
+          description: "Its clients count as one. Set addressHeader to {{ $labels.header }}, and have the proxy send that."
+
       - alert: WeirgateTableFull
         expr: rate(weirgate_keys_evicted_total[5m]) > 0
         for: 1m

@@ -30,6 +30,8 @@ function busyMetrics() {
   metrics.decided(store.consume(charges), charges);
   metrics.upstreamAnswered({ url: new URL('http://127.0.0.1:3000') }, 200, 5);
   metrics.rejected('NO_ROUTE');
+  metrics.unnamedClient('10.0.0.1', 'x-real-ip');
+  store.events.counted('conflicts', limits[0], 1);
   return metrics;
 }
 
