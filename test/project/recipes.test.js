@@ -96,7 +96,10 @@ test("Stripe's limits hold", async (context) => {
   ]);
 });
 
-const post = (path, json) => [path, { method: 'POST', body: JSON.stringify(json) }];
+const post = (path, json, type = 'application/json; charset=utf-8') => [
+  path,
+  { method: 'POST', body: JSON.stringify(json), headers: { 'content-type': type } },
+];
 
 test('GraphQL charges each operation of a batch, and refuses in its own format', async (context) => {
   const { untilRefused } = await serve(GRAPHQL, context);
@@ -106,6 +109,15 @@ test('GraphQL charges each operation of a batch, and refuses in its own format',
   expect(signIns.json().errors[0].extensions.code).toBe('RATE_LIMITED');
   const mixed = [...Array(5).fill({ query: '{ me }' }), { query: 'mutation { like }' }];
   expect((await untilRefused(() => post('/graphql', mixed))).passed).toBe((300 - 20) / 10);
+});
+
+test('GraphQL refuses a body in which it would not find the query', async (context) => {
+  const { url } = await serve(GRAPHQL, context);
+  for (const type of ['application/graphql', 'multipart/form-data; boundary=a', 'text/plain']) {
+    const answer = await call(url, ...post('/graphql', 'mutation { signIn }', type));
+    expect([answer.status, answer.json().errors.length]).toEqual([415, 1]);
+  }
+  expect((await call(url, '/graphql?query=%7Bme%7D')).status).toBe(200);
 });
 
 test('an MCP server charges each tool call, and refuses in JSON-RPC', async (context) => {
