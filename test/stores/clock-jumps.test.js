@@ -94,6 +94,34 @@ describe.each(LIMITS)('a $algorithm', (options) => {
     expect(['idle', 'busy', 'new'].map((key) => store.left(limit, key))).toEqual([40, 30, 90]);
   });
 
+  test.each([
+    ['corrected too far at first', [40 * DAY, -HOUR, 0], 'busy'],
+    ['set ahead twice', [40 * DAY, 70 * DAY, 0], 'idle'],
+  ])('keeps usage when the clock is %s', (_, errors, key) => {
+    const limiter = createLimiter({ ...options, store: memoryStore() });
+    limiter.consume(key, { cost: 60 });
+    for (const errorMs of errors) {
+      setClockOffBy(errorMs);
+      for (const each of ['busy', `new${errorMs}`, `newer${errorMs}`]) limiter.consume(each);
+    }
+    expect(limiter.peek(key, { cost: 0 }).remaining).toBe(key === 'busy' ? 37 : 40);
+  });
+
+  test('on disk outlives restarts while the clock is ahead', async () => {
+    const folder = newStateFolder();
+    let store = await openDisk(folder, [limit]);
+    store.spend(limit, 'idle', 60);
+    setClockOffBy(70 * DAY);
+    for (const key of ['a', 'b', 'c']) {
+      store.spend(limit, key);
+      store.opened.saver.rewriteAll();
+      await store.close();
+      store = await openDisk(folder, [limit]);
+    }
+    setClockOffBy(0);
+    expect(['idle', 'a'].map((key) => store.left(limit, key))).toEqual([40, 99]);
+  });
+
   test('follows a clock that was put back while the gateway was down', async () => {
     const folder = newStateFolder();
     setClockOffBy(40 * DAY);

@@ -153,19 +153,24 @@ export class DiskStore
     // Only a process with something to keep pays for loading LMDB.
     const { load } = await import('./load.ts').catch(withoutLmdb(this.folder));
     const clock = (): number => this.memory.clock();
-    const { database, journal, tables, jump } = await load(this.folder, this.declared(), clock);
+    const { database, journal, tables, jump, earlierJump } = await load(
+      this.folder,
+      this.declared(),
+      clock,
+    );
     const keys = tables.reduce((count, { entries }) => count + entries.size, 0);
     this.keepDeclared();
     for (const table of tables) {
       this.keep(table.limit);
       await table.moveTo(this.memory.tableToWatch(table.limit));
     }
+    if (earlierJump) this.memory.noteJump(earlierJump);
     // Even with no jump, usage may be dated by a clock that was ahead during an earlier run.
     this.memory.noteJump(jump);
 
     // Only now, since a rewrite drops from the disk whatever is not in memory.
     const listener = { ...this.listener, tryFailed: () => this.events.saveFailed() };
-    const saver = new Saver(journal, this.tables, clock, listener);
+    const saver = new Saver(journal, this.tables, this.memory, listener);
     this.opened = { database, saver };
     if (journal.isOvergrown) saver.rewriteAll();
     await saver.saveNow().catch(() => {});

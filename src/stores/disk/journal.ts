@@ -1,3 +1,4 @@
+import type { ClockJump } from '../../core/clock.ts';
 import type { Page } from './page.ts';
 import { type Records, type SealedRecord, seal } from './records.ts';
 
@@ -19,6 +20,8 @@ interface Head {
   oldest: number;
   /** The store's time, in epoch microseconds. */
   at: number;
+  /** A jump of that clock that may yet be undone. */
+  jump?: ClockJump | undefined;
   /** What the last rewrite came to. */
   keys: number;
   bytes: number;
@@ -112,12 +115,13 @@ export class Journal {
   }
 
   /** After a failure, the next call tries the same changes again. */
-  async commit(now: number): Promise<void> {
+  async commit(now: number, jump: ClockJump | undefined): Promise<void> {
     const { head } = this;
     const most = REMOVED_PER_COMMIT + this.unsaved.length;
     while (head.oldest < head.first && this.removals.length < most)
       this.removals.push(pageKey(head.oldest++));
     head.at = now;
+    head.jump = jump;
     this.isHeadSaved = false;
     await this.records.commit([...this.unsaved, seal(HEAD_KEY, head)], this.removals);
     [this.unsaved, this.removals, this.isHeadSaved] = [[], [], true];

@@ -1,5 +1,6 @@
 import { type Clock, type ClockJump, HOUR } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
+import { isInDoubt } from '../memory/clock-jumps.ts';
 import { type Database, openDatabase } from './database.ts';
 import { Journal } from './journal.ts';
 import { type RestoredTable, restore } from './restore.ts';
@@ -14,6 +15,8 @@ export interface Loaded {
   readonly tables: RestoredTable[];
   /** From the last save to now. It has no length if the time between them is plausible. */
   readonly jump: ClockJump;
+  /** A jump ahead during an earlier run, which may still be undone. */
+  readonly earlierJump: ClockJump | undefined;
 }
 
 /** Opens a state folder, reads its usage, and proves that it can be written. Throws a StateError. */
@@ -25,13 +28,15 @@ export async function load(folder: string, known: Limit[], clock: Clock): Promis
     const savedAt = journal.head.at || now;
     const isPlausible = now >= savedAt && now - savedAt <= LONGEST_PLAUSIBLE_STOP;
     const jump = { from: isPlausible ? now : savedAt, to: now };
-    const tables = await restore(journal.read(), known, Math.min(jump.from, now)).catch(
-      (error: Error) => {
-        throw damaged(folder, error.message);
-      },
-    );
-    await journal.commit(now);
-    return { database, journal, tables, jump };
+    const stored = journal.head.jump;
+    const isStillAhead = isInDoubt(stored, now) && stored.from < stored.to && stored.to <= now;
+    const earlierJump = isStillAhead ? stored : undefined;
+    const earliest = Math.min((earlierJump ?? jump).from, now);
+    const tables = await restore(journal.read(), known, earliest).catch((error: Error) => {
+      throw damaged(folder, error.message);
+    });
+    await journal.commit(now, earlierJump ?? (isPlausible ? undefined : jump));
+    return { database, journal, tables, jump, earlierJump };
   } catch (error) {
     await database.close();
     throw error instanceof StateError ? error : unwritable(folder, error);

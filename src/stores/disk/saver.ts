@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Clock } from '../../core/clock.ts';
 import { type Pause, pace } from '../../core/pace.ts';
+import type { MemoryStore } from '../memory/memory-store.ts';
 import type { Journal } from './journal.ts';
 import type { KeptTable } from './kept-table.ts';
 import type { Page } from './page.ts';
@@ -35,7 +35,7 @@ export class Saver {
   constructor(
     private readonly journal: Journal,
     private readonly tables: readonly KeptTable[],
-    private readonly clock: Clock,
+    private readonly time: Pick<MemoryStore, 'clock' | 'jumpInDoubt'>,
     private readonly listener: SaveListener,
   ) {
     this.timer = setInterval(() => this.tick(), INTERVAL_MS).unref();
@@ -67,7 +67,11 @@ export class Saver {
     this.isIncomplete = this.rewrite !== undefined;
     await this.saveNow();
     // LMDB goes back one commit if the header of the last is damaged. That then loses nothing.
-    await this.journal.commit(this.clock());
+    await this.commit();
+  }
+
+  private commit(): Promise<void> {
+    return this.journal.commit(this.time.clock(), this.time.jumpInDoubt());
   }
 
   private tick(): void {
@@ -79,7 +83,7 @@ export class Saver {
     this.queued = undefined;
     try {
       // Until what is in hand can be written, later changes wait as mere keys.
-      if (this.failure) await this.journal.commit(this.clock());
+      if (this.failure) await this.commit();
       const pause = pace();
       do {
         const changedBytes = await this.addChanges(pause);
@@ -88,7 +92,7 @@ export class Saver {
         if (!this.journal.hasUnsaved) continue;
         // Handing many pages to LMDB is work for a turn of its own.
         await nextTurn();
-        await this.journal.commit(this.clock());
+        await this.commit();
       } while (this.isIncomplete);
     } catch (error) {
       this.listener.tryFailed?.();
@@ -105,7 +109,7 @@ export class Saver {
     for (const table of this.tables) {
       if (table.changes.isPartial || table.evictions.isPartial) this.rewriteAll();
       table.changes.isPartial = table.evictions.isPartial = false;
-      for (const page of table.changedPages(this.clock())) {
+      for (const page of table.changedPages(this.time.clock())) {
         bytes += this.journal.add(page);
         await pause();
       }
@@ -145,7 +149,7 @@ export class Saver {
   }
 
   private *allPages(): Generator<Page> {
-    for (const table of this.tables) yield* table.allPages(this.clock());
+    for (const table of this.tables) yield* table.allPages(this.time.clock());
   }
 
   private keyCount(): number {

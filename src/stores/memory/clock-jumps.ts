@@ -43,10 +43,13 @@ export class ClockJumps {
     if (isUndoing) {
       for (const [key, original] of this.originals) this.restore(key, original, jump.to);
       this.settle(true);
-    } else if (isInDoubt(jump, jump.to) && (!doubted || dwarfs(jump, doubted))) {
+    } else if (
+      isInDoubt(jump, jump.to) &&
+      (!isInDoubt(doubted, jump.to) || dwarfs(jump, doubted))
+    ) {
       this.settle(false);
       this.doubted = jump;
-      if (jump.to > jump.from) evicted.putAside();
+      if (jump.to > jump.from) evicted.putAside(jump.from);
     }
   }
 
@@ -127,10 +130,11 @@ const lengthOf = ({ from, to }: ClockJump): number => to - from;
 const dwarfs = (jump: ClockJump, other: ClockJump): boolean =>
   Math.abs(lengthOf(jump)) > 2 * Math.abs(lengthOf(other));
 
-/** It goes the other way, about as far, and lands no earlier than the first one left. */
+/** It goes the other way, about as far. One that goes ahead must get to where the first one left. */
 function undoes(jump: ClockJump, first: ClockJump): boolean {
   const isOpposite = lengthOf(jump) * lengthOf(first) < 0;
-  return isOpposite && !dwarfs(first, jump) && jump.to >= first.from - MINUTE;
+  const overshoots = jump.to < jump.from && !dwarfs(jump, first);
+  return isOpposite && !dwarfs(first, jump) && (overshoots || jump.to >= first.from - MINUTE);
 }
 
 function copyOf({ limit, at, used, carry, excess, log }: Usage): Meter {

@@ -110,8 +110,9 @@ export class EvictedUsage {
     if (this.layers.length > 0) this.watcher?.moved();
   }
 
-  putAside(): void {
-    this.setAside = this.layers.map((layer) => ({ ...layer }));
+  /** After a restart, there may also be layers from after the jump. */
+  putAside(jumpedAt: number): void {
+    this.setAside = this.layers.filter(({ at }) => at <= jumpedAt).map((layer) => ({ ...layer }));
   }
 
   /** Ends what `putAside` began. If the clock has come back, those layers count again. */

@@ -207,7 +207,7 @@ export class MemoryStore
     return this.tableOf(limit);
   }
 
-  private jumpInDoubt(): ClockJump | undefined {
+  jumpInDoubt(): ClockJump | undefined {
     const now = this.clock();
     return isInDoubt(this.doubted, now) ? this.doubted : undefined;
   }
