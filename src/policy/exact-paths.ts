@@ -5,12 +5,17 @@ import { isPlain, type PathPattern } from './paths.ts';
 
 const ESCAPED_SLASH = /%2f/gi;
 
-/** A path with `%2F` has two, since nginx takes that for a slash and Kong does not. */
+/**
+ * There are several where servers disagree: nginx takes `%2F` for a slash and Kong does not, and
+ * the `$` of PCRE matches before a final line feed.
+ */
 export function resolvedPaths(path: string): string[] {
   if (isPlain(path)) return [path];
   const text = fromWire(path).replace(/#.*/, '');
   const spellings = new Set([text, text.replace(ESCAPED_SLASH, '%252F')]);
-  return [...spellings].map((spelling) => withoutDetours(percentDecode(spelling)));
+  return [...spellings]
+    .map((spelling) => withoutDetours(percentDecode(spelling)))
+    .flatMap((each) => (each.endsWith('\n') ? [each, each.slice(0, -1)] : each));
 }
 
 /** Merges doubled slashes, and follows `.` and `..`. */

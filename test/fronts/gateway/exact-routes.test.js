@@ -36,7 +36,7 @@ test.each([
       ...{ '/API/x': 'other', '/api': 'other', '/login/': 'other', 'HEAD /login': 'other' },
       ...{ '/api/': 'route', '/login': 'route', '/caf%c3%a9': 'route', '/login;x': 'other' },
       ...{ '//%61pi/x': 'route', '/x/../api/.': 'route', '/api/../x': 'other' },
-      ...{ '/api%2Fx': 400, '/api/a%2Fb': 'route' },
+      ...{ '/api%2Fx': 400, '/login%0A': 400, '/api/a%2Fb': 'route' },
     },
   ],
   [

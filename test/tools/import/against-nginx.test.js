@@ -62,7 +62,7 @@ async function startEcho(name) {
   const { url } = await startUpstream(({ url, headers }, response) => {
     // nginx tidies a Host or a path that it rebuilds, and Weirgate passes them on as they came.
     const host = headers.host.toLowerCase().replace(/\.?(:8080)?$/, '');
-    const path = decodeURI(url).replace('//', '/');
+    const path = decodeURI(url).replace('//', '/').replace('\n', '');
     response.setHeader('x-echo', `${name} ${host} ${path}`).end();
   });
   return url;

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { escapeVariables, expandVariables } from '../../../src/config/variables.ts';
 import { faultsOf } from '../../../src/tools/import/index.ts';
-import { call } from '../../support/http.js';
+import { call, startUpstream, statusesOf } from '../../support/http.js';
 import { holder, KEY_AUTH, limiter, route, served } from './kong-files.js';
+import { gatewayFor, imported } from './support.js';
 
 const DOLLARS = [
   '$WAIT',
@@ -50,4 +51,14 @@ test.each([
   const statusOf = async (method) => (await call(gateway, '/a/x', { method })).status;
   await statusOf('HEAD');
   expect([await statusOf('HEAD'), await statusOf('GET')]).toEqual([status, 200]);
+});
+
+test('a final line feed does not get past a regular expression that nginx denied', async () => {
+  const { url } = await startUpstream();
+  const { config } = await imported(
+    'nginx',
+    `server { location ~ \\.(php|[$]x)$ { deny all; } location / { proxy_pass ${url}; } }`,
+  );
+  const paths = ['/a.php%0A', '/a.$x', '/a.phps'];
+  expect(await statusesOf(await gatewayFor(config), ...paths)).toEqual([403, 403, 200]);
 });

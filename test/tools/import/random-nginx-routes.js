@@ -5,7 +5,9 @@ import { drawing } from './random-nginx.js';
 const PATHS =
   `/ /x /a/ /a/x /A/x /a/b/ /a/b/x /a/B/x /a/x.php /a/x%20y /ab /ab/x /abc /login /login/
   /LOGIN /s/ /s/x /s/x.php /s/.git /x.php /x.PHP /v1/x /old/x /%61/x //a/x
-  /a /a/b /s /v1 /V1/x /AB /ab/ /x/../a/x /a/../x /a%2Fx /login;x`.split(/\s+/);
+  /a /a/b /s /v1 /V1/x /AB /ab/ /x/../a/x /a/../x /a%2Fx /login;x /x.php%0a /a/x.php%0A`.split(
+    /\s+/,
+  );
 const NAMES = ['one.test', 'two.test', '*.one.test', 'www.*', '~^n\\d+\\.test$'];
 const HOSTS =
   `one.test ONE.test one.test. one.test:8080 two.test a.one.test www.one.test www.two.test
