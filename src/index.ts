@@ -13,6 +13,9 @@ export type {
   ManyLimitsOptions,
   OneLimitOptions,
   PlannedLimitOptions as LimitOptions,
+  ReleaseOptions,
   WaitOptions,
 } from './limiter/types.ts';
+export { OverloadedError } from './limiter/wait.ts';
+export type { Priority } from './overload/ticket.ts';
 export { type MemoryStoreOptions, memoryStore } from './stores/memory/memory-store.ts';

@@ -5,6 +5,7 @@ import { hasSlots, type Limit } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
+import type { Seat } from './seat.ts';
 import { readCost, type SettledCharge } from './settlement.ts';
 
 /** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
@@ -51,6 +52,8 @@ export class Admission {
   isUnderway = false;
   /** Its place in a queue, which its front must give up after `delayMs`. */
   queuePlace: Claim | undefined = undefined;
+  /** Its seats in fair queues. All but one are shadows. */
+  seats: readonly Seat[] | undefined = undefined;
   /** Called if it loses that place to another client's request. */
   onDisplaced: (() => void) | undefined = undefined;
   /** When a cost was last corrected, by `performance.now()`. */
@@ -82,7 +85,12 @@ export class Admission {
   }
 
   get holdsSlots(): boolean {
-    return Boolean(this.slots?.length);
+    return this.seats !== undefined || Boolean(this.slots?.length);
+  }
+
+  /** Whether `settle` must be told of the response. */
+  get awaitsAnswer(): boolean {
+    return this.isOpen || this.seats !== undefined;
   }
 
   /** The charges whose cost a response may still correct, those of lifted limits among them. */
@@ -109,6 +117,7 @@ export class Admission {
 
   /** Corrects its costs from a response's head, and again from its trailers, which have no status. */
   settle(fields: FieldReader, status = 0): void {
+    if (status > 0) this.tellSeats(fields, status);
     if (!this.isOpen) return;
     for (const payment of this.paid()) {
       const { limit, settlement } = payment.charge;
@@ -194,7 +203,31 @@ export class Admission {
   /** Its work is over. Gives what the store answers for each slot. */
   release(): (void | Promise<void>)[] {
     this.leaveQueue();
+    this.releaseSeats();
     return this.freeSlots();
+  }
+
+  tellSeats(fields: FieldReader, status: number): void {
+    if (this.seats) for (const seat of this.seats) seat.onAnswer(status, fields);
+  }
+
+  releaseSeats(): void {
+    if (this.seats) for (const seat of this.seats) seat.release();
+  }
+
+  /** Adds the answer of its fair queues to its decision. If that is a refusal, all the rest is refunded. */
+  concludeSeats(seats: readonly Seat[]): void {
+    const outcomes = seats.map(({ outcome }) => outcome);
+    const isShed = outcomes.some(({ allowed, limit }) => !allowed && !limit.shadow);
+    const rest = isShed ? this.cancel() : this.decision;
+    if (isShed) this.release();
+    this.charges = [...this.charges, ...seats.map(({ request }) => request)];
+    const at = toMicroseconds(rest?.at ?? Date.now());
+    this.decision = decide(
+      rest ? [...rest.outcomes, ...outcomes] : outcomes,
+      at,
+      rest?.degraded ?? false,
+    );
   }
 
   /** Holds the slots that a decision gave. */

@@ -8,6 +8,8 @@ import { type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { Admission, type FrontState } from './admission.ts';
 import type { Bans } from './bans.ts';
 import { unpaidAmong } from './revision.ts';
+import { Seat, type SeatRequest } from './seat.ts';
+import { SeatPools } from './seat-pool.ts';
 import type { SettledCharge } from './settlement.ts';
 
 export interface AdmitOptions {
@@ -17,7 +19,7 @@ export interface AdmitOptions {
   readonly maxWaiting?: number | undefined;
   /** Whose request it is. When the queues are full, the client with the most in them gives way. */
   readonly caller?: { readonly client: string } | undefined;
-  /** Set if `revise` will follow. The observer then hears of it only later, unless it is refused. */
+  /** Set if `revise` or `seat` will follow. The observer then hears of it only later, unless it is refused. */
   readonly isProvisional?: boolean | undefined;
   /** When to stop waiting for a shared store, on `performance.now()`. */
   readonly deadline?: number | undefined;
@@ -27,6 +29,8 @@ export interface AdmitOptions {
   readonly isPatient?: boolean | undefined;
 }
 
+export const DEFAULT_MAX_WAITING = 10_000;
+
 const canBan = ({ limit }: Charge): boolean => limit.ban !== undefined;
 const mayWait = (charge: Charge): boolean => charge.limit.sync !== 'periodic' || canBan(charge);
 
@@ -34,6 +38,7 @@ const mayWait = (charge: Charge): boolean => charge.limit.sync !== 'periodic' ||
 export class Admitter implements FrontState {
   /** The places in queues. */
   readonly waiting = new Budget(0);
+  readonly pools = new SeatPools(this);
 
   constructor(
     readonly store: Store,
@@ -68,6 +73,30 @@ export class Admitter implements FrontState {
       admission.revise(charges, options.unlimited, added, decision);
       return this.conclude(admission, options);
     });
+  }
+
+  /** Asks the fair queues for seats, for a provisional admission. Gives a promise if it must wait. */
+  seat(
+    admission: Admission,
+    requests: readonly SeatRequest[],
+    maxWaiting: number,
+  ): Promise<void> | undefined {
+    const seats = requests.map(
+      (request) =>
+        new Seat(request, this.pools.get(request.limit.name, request.upstream), maxWaiting),
+    );
+    admission.seats = seats;
+    const turn = seats.find((seat) => seat.turn)?.turn;
+    if (turn) return turn.then(() => admission.concludeSeats(seats));
+    admission.concludeSeats(seats);
+    return undefined;
+  }
+
+  /** Undoes an admission, as when its caller leaves before it has a seat. The observer hears of no decision. */
+  withdraw(admission: Admission): void {
+    admission.cancel();
+    admission.release();
+    admission.isReported = true;
   }
 
   /** Tells the observer what became of a request, unless it has been told. */
@@ -124,9 +153,7 @@ export class Admitter implements FrontState {
 
   /** Undoes a decision of which nobody has been told. */
   private takeBack(charges: readonly Charge[], decision: Decision | undefined): void {
-    const admission = new Admission(charges, decision, this);
-    admission.cancel();
-    admission.release();
+    this.withdraw(new Admission(charges, decision, this));
   }
 
   private open(

@@ -2,7 +2,7 @@ import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
 import { defineLimit } from './define-limit.ts';
 import { type LimitKey, type Problem, readLimitOptions } from './limit-options.ts';
 
-export const NUMBER_KEYS = ['rate', 'burst', 'queue', 'max'] as const;
+export const NUMBER_KEYS = ['rate', 'burst', 'queue', 'max', 'weight'] as const;
 
 /** What a plan or a customer says of one limit. */
 export type Change = typeof UNLIMITED | Numbers;
@@ -50,6 +50,13 @@ export class Allowances {
     const limit = defineLimit(this.name, settings);
     if (limit.count === 0) return limit;
     this.model ??= limit;
+    if (limit.fairQueue?.max !== this.model.fairQueue?.max)
+      return [
+        {
+          key: 'max',
+          message: 'is shared by all keys in a fair queue: give them a weight instead',
+        },
+      ];
     if (limit.id !== this.model.id) {
       const message = "has another period than the limit's, so usage could not be kept: match it";
       return [{ key: 'rate', message }];

@@ -1,10 +1,11 @@
 import { greatestCommonDivisor } from '../core/arithmetic.ts';
 import { HOUR, SECOND } from '../core/clock.ts';
 import { escapeKeyPart } from '../core/key.ts';
-import type { BanRule, Limit } from '../core/limit.ts';
+import type { BanRule, FairQueueSettings, Limit } from '../core/limit.ts';
 import { parseRate } from '../core/rate.ts';
 import { calendarWindows, epochWindows } from '../core/windows.ts';
 import type { BanSettings } from './ban-options.ts';
+import { fairQueue } from './fair-queue.ts';
 import { algorithmNamed } from './index.ts';
 import { calendarUnitOf, type LimitSettings } from './limit-options.ts';
 import { slidingLog } from './sliding-log.ts';
@@ -31,7 +32,7 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     period,
     refillTokens: count / common,
     refillTime: period / common,
-    capacity,
+    capacity: algorithm === fairQueue ? Number.POSITIVE_INFINITY : capacity,
     recoveryTime,
     isSlow: recoveryTime > HOUR,
     queue: count === 0 ? 0 : (settings.queue ?? algorithm.defaultQueue?.(rate) ?? 0),
@@ -45,7 +46,12 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     windowAt: calendarUnit
       ? calendarWindows(calendarUnit, multiple, timezone)
       : epochWindows(period),
+    fairQueue: algorithm === fairQueue ? fairQueueOf(settings) : undefined,
   };
+}
+
+function fairQueueOf({ max, maxWait, weight = 1 }: LimitSettings): FairQueueSettings {
+  return { max: max === 'auto' ? undefined : max, maxWaitMs: maxWait, weight };
 }
 
 function banRuleOf(name: string, { forMs, upToMs, after }: BanSettings): BanRule {

@@ -4,6 +4,7 @@
 import type { Algorithm } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
 import { concurrency } from './concurrency.ts';
+import { fairQueue } from './fair-queue.ts';
 import { fixedWindow } from './fixed-window.ts';
 import { leakyBucket } from './leaky-bucket.ts';
 import { slidingLog } from './sliding-log.ts';
@@ -12,20 +13,26 @@ import { tokenBucket } from './token-bucket.ts';
 
 const OF_RATES = [tokenBucket, leakyBucket, fixedWindow, slidingLog, slidingWindow] as const;
 
+/** Those that a store runs. */
 export const ALGORITHMS = [...OF_RATES, concurrency] as const;
+const NAMED = [...ALGORITHMS, fairQueue] as const;
 
 export type RateAlgorithm = (typeof OF_RATES)[number]['name'];
-export type AlgorithmName = (typeof ALGORITHMS)[number]['name'];
+export type AlgorithmName = (typeof NAMED)[number]['name'];
 
 export const RATE_ALGORITHMS = OF_RATES.map(({ name }) => name);
-export const ALGORITHM_NAMES = ALGORITHMS.map(({ name }) => name);
+export const ALGORITHM_NAMES = NAMED.map(({ name }) => name);
 
 /** Takes a name as `readChoice` does. The default is the first. */
 export function algorithmNamed(written: unknown = ALGORITHM_NAMES[0]): Algorithm {
-  return ALGORITHMS[ALGORITHM_NAMES.indexOf(readChoice(written, ALGORITHM_NAMES))] as Algorithm;
+  return NAMED[ALGORITHM_NAMES.indexOf(readChoice(written, ALGORITHM_NAMES))] as Algorithm;
 }
 
-/** Whether text, which may be no name at all, names an algorithm that has slots. */
-export function namesSlots(written: unknown): boolean {
-  return ALGORITHMS.some(({ name, hasSlots }) => hasSlots && name === `${written}`.toLowerCase());
+/** The algorithm that text names, which may be no name at all. */
+export function algorithmIfNamed(written: unknown): Algorithm | undefined {
+  try {
+    return algorithmNamed(written);
+  } catch {
+    return undefined;
+  }
 }

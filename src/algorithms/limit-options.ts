@@ -5,10 +5,17 @@ import { parseRate, type Rate } from '../core/rate.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { type CalendarUnit, canonicalZone } from '../core/windows.ts';
 import { type BanOptions, type BanSettings, readBan } from './ban-options.ts';
+import {
+  type FairQueueOptions,
+  fairQueue,
+  readMax,
+  readMaxWait,
+  readWeight,
+} from './fair-queue.ts';
 import { ALGORITHMS, algorithmNamed, type RateAlgorithm } from './index.ts';
 
 /** A limit as it is written, in a policy file or in code. */
-export type LimitOptions = RateOptions | ConcurrencyOptions;
+export type LimitOptions = RateOptions | ConcurrencyOptions | FairQueueOptions;
 
 export interface ConcurrencyOptions extends Pick<RateOptions, 'shadow' | 'ban'> {
   algorithm: 'concurrency';
@@ -46,7 +53,10 @@ export interface LimitSettings
   /** For concurrency, `max` in a period that never ends. */
   rate: Rate;
   algorithm?: Algorithm | undefined;
-  max?: number | undefined;
+  max?: number | 'auto' | undefined;
+  weight?: number | undefined;
+  /** In milliseconds. */
+  maxWait?: number | undefined;
   /** In milliseconds. */
   syncInterval?: number | undefined;
 }
@@ -63,7 +73,9 @@ const FOR_EVER: Span = { unit: 'second', multiple: 2 ** 32, microseconds: 2 ** 3
 const READERS: { [Key in LimitKey]-?: (value: unknown) => LimitSettings[Key] } = {
   rate: (value) => parseRate(String(value)),
   algorithm: algorithmNamed,
-  max: (value) => readWholeNumber(value, 0),
+  max: readMax,
+  weight: readWeight,
+  maxWait: readMaxWait,
   burst: (value) => readWholeNumber(value, 1),
   queue: (value) => readWholeNumber(value, 0),
   start: (value) => readChoice(value, ['full', 'empty']),
@@ -91,11 +103,14 @@ export function readLimitOptions(
     }
   }
   if (settings.algorithm?.hasSlots) {
-    problems.push(...slotConflictsIn(options));
-    const { max = 0 } = settings;
+    problems.push(...slotConflictsIn(options, settings));
+    const max = typeof settings.max === 'number' ? settings.max : 1;
     settings.rate = { count: max, writtenCount: max, period: FOR_EVER };
   } else if (options.max !== undefined) {
-    problems.push({ key: 'max', message: 'needs algorithm: concurrency. For a rate, use rate' });
+    problems.push({
+      key: 'max',
+      message: 'needs algorithm: concurrency or fair-queue. For a rate, use rate',
+    });
   } else if (options.rate === undefined) {
     problems.push({ key: 'rate', message: 'is required: add one, such as rate: 100/min' });
   }
@@ -111,10 +126,27 @@ export function calendarUnitOf({ period: { unit, multiple } }: Rate): CalendarUn
   return isCalendar && Number.isInteger(multiple) ? unit : undefined;
 }
 
-function* slotConflictsIn({ rate, max }: { rate?: unknown; max?: unknown }): Generator<Problem> {
-  if (max === undefined) yield { key: 'max', message: 'is required: add one, such as max: 10' };
-  if (rate !== undefined) {
-    yield { key: 'rate', message: 'has no meaning for concurrency: give it a limit of its own' };
+function* slotConflictsIn(
+  written: { rate?: unknown; max?: unknown },
+  { algorithm, max, ban }: Partial<LimitSettings>,
+): Generator<Problem> {
+  if (written.rate !== undefined) {
+    yield {
+      key: 'rate',
+      message: `has no meaning for ${algorithm?.name}: give it a limit of its own`,
+    };
+  }
+  if (algorithm === fairQueue) {
+    if (max === 0) yield { key: 'max', message: 'must be auto, or 1 or more' };
+    if (ban)
+      yield {
+        key: 'ban',
+        message: "cannot go with a fair queue, whose refusals are no one caller's fault",
+      };
+  } else if (written.max === undefined) {
+    yield { key: 'max', message: 'is required: add one, such as max: 10' };
+  } else if (max === 'auto') {
+    yield { key: 'max', message: 'can be auto only with algorithm: fair-queue' };
   }
 }
 
@@ -131,6 +163,8 @@ function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
     if (queue) yield { key: 'queue', message };
     if (start === 'empty') yield { key: 'start', message };
   }
+  for (const key of algorithm === fairQueue ? [] : (['weight', 'maxWait'] as const))
+    if (settings[key] !== undefined) yield { key, message: 'needs algorithm: fair-queue' };
   if (rate === undefined) return;
 
   const { unit } = rate.period;

@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
-import { namesSlots, RATE_ALGORITHMS } from '../algorithms/index.ts';
+import { fairQueue } from '../algorithms/fair-queue.ts';
+import { ALGORITHM_NAMES, algorithmIfNamed } from '../algorithms/index.ts';
 import type { Config } from '../config/config.ts';
 import { isMapValue } from '../config/fields.ts';
 import { loadPolicy, type Overrides, policyFromFlags } from '../config/load.ts';
@@ -14,7 +15,7 @@ interface Flags extends Overrides {
 }
 
 const LOG_LEVELS = ['info', 'warn', 'error', 'silent'] as const;
-const LIMIT_FLAGS = ['rate', 'burst', 'algorithm', 'by', 'sync'];
+const LIMIT_FLAGS = ['rate', 'burst', 'algorithm', 'max', 'by', 'sync'];
 
 export const serve = new Command('serve')
   .description('run the gateway, from a policy file or from --upstream and --rate')
@@ -34,7 +35,11 @@ export const serve = new Command('serve')
   .option('--admin <address>', 'where to serve metrics, the admin API and the dashboard')
   .option('--rate <rate>', 'the limit, such as 100/min')
   .option('--burst <tokens>', "how many requests may come at once (default: the rate's count)")
-  .option('--algorithm <name>', `one of ${RATE_ALGORITHMS.join(', ')} (default: the first)`)
+  .option('--algorithm <name>', `one of ${ALGORITHM_NAMES.join(', ')} (default: the first)`)
+  .option(
+    '--max <count>',
+    "the most requests at once, in place of --rate (a fair queue's default: auto)",
+  )
   .option('--by <key>', 'what has a bucket of its own (default: ip)')
   .option('--sync <mode>', 'with --store: exact, leased or periodic (default: exact)')
   .addOption(new Option('--log-level <level>', 'what to log').choices(LOG_LEVELS).default('info'))
@@ -45,14 +50,14 @@ export const serve = new Command('serve')
     // The other commands need none of the proxy.
     const { runServe } = await import('./run-serve.ts');
     if (file === undefined) {
-      if (flags.upstream === undefined || flags.rate === undefined) {
-        throw new SetupError(['serve needs a policy file, or both --upstream and --rate']);
+      if (flags.upstream === undefined || (flags.rate ?? flags.algorithm) === undefined) {
+        throw new SetupError([
+          'serve needs a policy file, or --upstream with --rate or --algorithm fair-queue',
+        ]);
       }
-      if (namesSlots(flags.algorithm)) {
-        throw new SetupError(['--algorithm: concurrency needs a policy file, to give its max']);
-      }
+      const name = algorithmIfNamed(flags.algorithm) === fairQueue ? 'backend' : 'client';
       const policy = policyFromFlags(
-        withAdminAt(admin, { ...settings, limits: { client: limit } }),
+        withAdminAt(admin, { ...settings, limits: { [name]: limit } }),
       );
       return runServe(undefined, async () => policy, logLevel);
     }

@@ -14,7 +14,11 @@ export const numberFields = {
   rate: option({ type: 'string' }, 'A count and a period, such as 100/min or 5/10s.'),
   burst: option({ type: 'integer', minimum: 1 }, "A bucket's capacity. Default: the rate's count."),
   queue: option({ type: 'integer', minimum: 0 }, "How many tokens' worth of requests may wait."),
-  max: option({ type: 'integer', minimum: 0 }, 'For concurrency: the most requests in flight.'),
+  max: option(
+    { anyOf: [{ type: 'integer', minimum: 0 }, { enum: ['auto'] }] },
+    "The most requests in flight. A fair queue's default is auto.",
+  ),
+  weight: option({ type: 'number', minimum: 0.01 }, "A key's share in a fair queue. Default: 1."),
 };
 
 const lifted = text<typeof UNLIMITED>(

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { ALGORITHM_NAMES, namesSlots } from '../algorithms/index.ts';
+import { fairQueue } from '../algorithms/fair-queue.ts';
+import { ALGORITHM_NAMES, algorithmIfNamed } from '../algorithms/index.ts';
 import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
 import { SYNC_MODES } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
@@ -30,6 +31,10 @@ const optionFields: Record<LimitKey, z.ZodOptional<z.ZodType>> = {
   timezone: option({ type: 'string' }, 'The IANA zone of a calendar window. Default: UTC.'),
   sync: option({ enum: SYNC_MODES }, 'How nodes share it through Redis. Default: exact.'),
   syncInterval: option({ type: 'string' }, 'How often periodic reconciles. Default: 200ms.'),
+  maxWait: option(
+    { type: 'string' },
+    'The longest wait in a fair queue. Default: 1s to 30s, by the latency.',
+  ),
   shadow: option({ type: 'boolean' }, 'Count and report, but never refuse or delay.'),
   ban: either(
     isMapValue,
@@ -59,6 +64,14 @@ const limitFields = section({
   costs: oneOrList(section({ match: matches('body'), cost: wholeNumber(0) }))
     .optional()
     .describe('The first that matches takes the place of cost.'),
+  priority: section({
+    high: strictMatches('body', 'put every request first')
+      .optional()
+      .describe('Requests that go before the rest.'),
+    low: matches('body').optional().describe('Requests that go after the rest.'),
+  })
+    .optional()
+    .describe('Which requests a fair queue serves first.'),
   refusal: refusalSchema.optional().describe("Its own answer, in place of the policy's."),
   tokens: text((word) => readChoice(word, TOKEN_KINDS), { enum: TOKEN_KINDS })
     .optional()
@@ -88,7 +101,10 @@ export const limitSchema = limitFields
     const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
     const settings = readLimitOptions(written);
     const problems = Array.isArray(settings) ? settings : [];
-    if (namesSlots(written.algorithm)) problems.push(...slotProblems(written));
+    const algorithm = algorithmIfNamed(written.algorithm);
+    if (algorithm?.hasSlots) problems.push(...slotProblems(written, algorithm.name));
+    if (written.priority && algorithm && algorithm !== fairQueue)
+      problems.push({ key: 'priority', message: 'needs algorithm: fair-queue' });
     if (written.tokens && written.settle) {
       problems.push({
         key: 'settle',
@@ -100,7 +116,13 @@ export const limitSchema = limitFields
       if (!faulty.has(key)) context.addIssue({ code: 'custom', path: [key], message });
     }
   }, evenIfFaulty)
-  .meta({ anyOf: [{ required: ['rate'] }, { required: ['max'] }] });
+  .meta({
+    anyOf: [
+      { required: ['rate'] },
+      { required: ['max'] },
+      { required: ['algorithm'], properties: { algorithm: { enum: [fairQueue.name] } } },
+    ],
+  });
 
 function* keyProblems({ by = [], match = [{}], ban }: WrittenLimit): Generator<Problem> {
   const paths = match.flatMap(({ path = [] }) => path);
@@ -124,9 +146,9 @@ function* keyProblems({ by = [], match = [{}], ban }: WrittenLimit): Generator<P
   }
 }
 
-function* slotProblems(written: WrittenLimit): Generator<Problem> {
+function* slotProblems(written: WrittenLimit, algorithm: string): Generator<Problem> {
   for (const key of ['cost', 'costs', 'tokens', 'settle', 'refundOn'] as const) {
     if (written[key] === undefined) continue;
-    yield { key, message: 'has no meaning for concurrency, where a request takes one slot' };
+    yield { key, message: `has no meaning for ${algorithm}, where a request takes one slot` };
   }
 }

@@ -24,7 +24,7 @@ export function withoutServerSettings(settings: Record<string, unknown>): Record
 /** Reports what a middleware could only pretend to do. */
 export function checkForMiddleware(config: Config, report: ReportProblem): void {
   const mend = 'remove it, or use the gateway';
-  for (const { limit, tokens, bodyFields, by, settlement } of config.rules) {
+  for (const { limit, tokens, bodyFields, by, settlement } of [...config.rules, ...config.queues]) {
     const path = ['limits', limit.name];
     if (tokens) {
       report([...path, 'tokens'], `needs both bodies, which a middleware never reads: ${mend}`);

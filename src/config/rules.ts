@@ -46,7 +46,8 @@ function ruleFrom(
   consumerChanges: Map<string, Change>,
   { directory, ipv6Prefix, report }: Surroundings,
 ): Rule {
-  const { by, match, except, cost, costs, fingerprint, settle, refundOn, tokens } = written;
+  const { by, match, except, cost, costs, fingerprint, settle, refundOn, tokens, priority } =
+    written;
   const allowances = new Allowances(name, written);
   const limit = allowances.after() as Limit;
   const allowanceAt = (path: Path, ...changes: (Change | undefined)[]): Allowance => {
@@ -85,6 +86,7 @@ function ruleFrom(
     by,
     cost: cost ?? (tokens && DEFAULT_OUTPUT_RESERVATION),
     costs,
+    priority: priority && { high: priority.high ?? [], low: priority.low ?? [] },
     tokens: tokens && tokenPricing(tokens),
     settlement: settlementOf(tokens ? `tokens:${tokens}` : settle, refundOn),
     plans,

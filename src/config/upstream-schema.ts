@@ -92,6 +92,10 @@ export function upstreamSchema(folder: string): z.ZodType<Upstream> {
     const addsCredential = names.some((name) => CREDENTIAL.test(name));
     const replaced = [...names, ...(addsCredential ? CALLERS_CREDENTIALS : [])];
     return {
+      name: urls
+        .map(({ origin }) => origin)
+        .sort()
+        .join(' '),
       urls,
       basePath: basePathOf(first),
       timeoutMs: options.timeout ?? DEFAULT_TIMEOUT_MS,

@@ -34,9 +34,10 @@ export interface Outcome extends Omit<Figures, 'capacity'> {
 /**
  * `never-fits` means that the cost is more than the limit could ever admit, and `store-unavailable`
  * that Redis is away and `onFailure` is `deny`. `table-full` means that memory holds `maxKeys` keys,
- * and cannot tell this one from an evicted key that had spent its limit.
+ * and cannot tell this one from an evicted key that had spent its limit. `overloaded` means that a fair queue had no seat.
  */
-export type RefusalReason = 'rate-limited' | 'never-fits' | 'store-unavailable' | 'table-full';
+export type RefusalReason =
+  'rate-limited' | 'overloaded' | 'never-fits' | 'store-unavailable' | 'table-full';
 
 /** The answer to one request, over all of its limits. Shadow limits show only in `limits`. */
 export class Decision<Name extends string = string> {
@@ -138,7 +139,7 @@ export function tightestOf(outcomes: readonly Outcome[]): Outcome | undefined {
   let tightest: Outcome | undefined;
   for (let i = 0; i < outcomes.length; i++) {
     const outcome = outcomes[i] as Outcome;
-    if (outcome.limit.shadow) continue;
+    if (outcome.limit.shadow || outcome.limit.fairQueue) continue;
     if (tightest === undefined || isTighter(outcome, tightest)) tightest = outcome;
   }
   return tightest;
@@ -150,6 +151,7 @@ function isTighter(outcome: Outcome, other: Outcome): boolean {
 }
 
 function reasonOf(blocker: Outcome): RefusalReason {
+  if (blocker.limit.fairQueue) return 'overloaded';
   if (blocker.unavailable) return 'store-unavailable';
   if (blocker.retryAfterMs === Number.POSITIVE_INFINITY) return 'never-fits';
   return blocker.pooled && !blocker.banned ? 'table-full' : 'rate-limited';

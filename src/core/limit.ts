@@ -40,6 +40,16 @@ export interface Limit {
   readonly windowAt: Windows;
   /** Whether its windows follow a calendar, and so differ in length. */
   readonly followsCalendar: boolean;
+  /** Set for a fair queue, which has no counters and never reaches a store. */
+  readonly fairQueue?: FairQueueSettings | undefined;
+}
+
+export interface FairQueueSettings {
+  /** For the whole fleet. Undefined to find the number. */
+  readonly max: number | undefined;
+  /** Undefined to follow the latency. */
+  readonly maxWaitMs: number | undefined;
+  readonly weight: number;
 }
 
 export const UNLIMITED = 'unlimited';
@@ -130,7 +140,15 @@ export interface Arithmetic {
 export const hasSlots = ({ algorithm }: Limit): boolean => algorithm.hasSlots === true;
 
 /** Its numbers, as in `100/min, burst 20`. */
-export function describeLimit({ algorithm, rate, count, capacity, queue }: Limit): string {
+export function describeLimit({
+  algorithm,
+  rate,
+  count,
+  capacity,
+  queue,
+  fairQueue,
+}: Limit): string {
+  if (fairQueue) return `max ${fairQueue.max ?? 'auto'}, weight ${fairQueue.weight}`;
   if (algorithm.hasSlots) return `${count} in flight`;
   const burst = capacity !== count && !algorithm.fixedBurst ? `, burst ${capacity}` : '';
   return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${queue}` : ''}`;

@@ -1,5 +1,6 @@
 import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
+import type { QueueView, WaitResult } from './queue-events.ts';
 import type { Account, Charge, Store } from './store.ts';
 
 /** Why a request is turned away, other than for going over a limit. */
@@ -60,6 +61,8 @@ export interface DecisionRecord {
     readonly banned?: boolean | undefined;
     readonly shadow?: boolean | undefined;
   }[];
+  /** The fair queues that it asked for a seat. */
+  readonly queues?: readonly QueueRecord[] | undefined;
   readonly status?: number | undefined;
   readonly durationMs?: number;
   /** When its cost was last corrected, counted as its duration is. */
@@ -67,6 +70,20 @@ export interface DecisionRecord {
   readonly exempt?: true | undefined;
   /** What else it asked to be taken for, in a header or its query. */
   readonly overrides?: Overrides | undefined;
+}
+
+export interface QueueRecord {
+  readonly limit: string;
+  readonly key: string;
+  readonly weight: number;
+  readonly priority: string;
+  readonly shadow?: boolean | undefined;
+  /** The rest is set only if it found no seat free. A shadow's request may be over while it is still `waiting`. */
+  readonly result?: WaitResult | 'waiting' | undefined;
+  readonly waitedMs?: number | undefined;
+  /** The seats that there were on its arrival, and the requests that waited for them. */
+  readonly seats?: number | undefined;
+  readonly waiting?: number | undefined;
 }
 
 export type Overrides = Readonly<Record<'methods' | 'hosts' | 'paths', readonly string[]>>;
@@ -90,6 +107,10 @@ export interface Observer {
   banned?(account: Account, ms: number): void;
   /** @internal A charge was settled or refunded, by this signed cost. */
   corrected?(charge: Charge): void;
+  /** @internal A fair queue has had its first request for an upstream. */
+  queueOpened?(queue: QueueView): void;
+  /** @internal A request that found no seat free has stopped waiting for one. */
+  queued?(queue: QueueView, result: WaitResult, waitedMs: number): void;
   /** @internal A call to a language model is over, and came to this many tokens of a limit. */
   metered?(limit: Limit, tokens: number, basis: TokenBasis): void;
   /** @internal What a limit settles from held no number, so the estimate stands. */
@@ -127,6 +148,8 @@ const EVENTS = [
   'refused',
   'banned',
   'corrected',
+  'queueOpened',
+  'queued',
   'metered',
   'unreadableCost',
   'ignoredForwardedFor',

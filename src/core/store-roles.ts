@@ -45,8 +45,9 @@ export function declareLimits(
   limits: readonly Limit[],
   areVariants = false,
 ): () => void {
+  const counters = limits.filter(({ fairQueue }) => !fairQueue);
   return 'declare' in store
-    ? (store as Store & TracksLimits).declare(limits, areVariants)
+    ? (store as Store & TracksLimits).declare(counters, areVariants)
     : () => {};
 }
 

@@ -1,6 +1,7 @@
 import type { Admission } from '../admission/admission.ts';
+import type { Seat } from '../admission/seat.ts';
 import type { SettledCharge } from '../admission/settlement.ts';
-import type { DecisionRecord, Overrides } from '../core/observer.ts';
+import type { DecisionRecord, Overrides, QueueRecord } from '../core/observer.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 
 /** The query is left out, as it may hold a key. */
@@ -28,16 +29,33 @@ export function recordOf(
     retryAfterMs: decision?.retryAfterMs || undefined,
     delayMs: decision?.delayMs || undefined,
     degraded: decision?.degraded || undefined,
-    limits: (decision?.outcomes ?? []).map(({ limit, cost, allowed, remaining, banned }, i) => ({
-      limit: limit.name,
-      key: charges[i]?.key as string,
-      cost,
-      settled: admission.settledCost(charges[i] as SettledCharge),
-      allowed,
-      remaining,
-      banned,
-      shadow: limit.shadow || undefined,
-    })),
+    limits: (decision?.outcomes ?? [])
+      .filter(({ limit }) => !limit.fairQueue)
+      .map(({ limit, cost, allowed, remaining, banned }, i) => ({
+        limit: limit.name,
+        key: charges[i]?.key as string,
+        cost,
+        settled: admission.settledCost(charges[i] as SettledCharge),
+        allowed,
+        remaining,
+        banned,
+        shadow: limit.shadow || undefined,
+      })),
+    queues: admission.seats?.map(queueRecordOf),
+  };
+}
+
+function queueRecordOf({ request, ticket, found, result, waitedMs }: Seat): QueueRecord {
+  const { limit, key, priority } = request;
+  return {
+    limit: limit.name,
+    key,
+    weight: ticket.weight,
+    priority,
+    shadow: limit.shadow || undefined,
+    result: found && (result ?? 'waiting'),
+    waitedMs: result && Math.round(waitedMs),
+    ...found,
   };
 }
 
@@ -49,10 +67,16 @@ export function finalRecordOf(
   status: number | undefined,
 ): DecisionRecord {
   const now = performance.now();
+  const isCounted = admission.charges.some(({ limit }) => !limit.fairQueue);
+  const seatWaitMs = admission.seats?.find(({ request }) => !request.limit.shadow)?.waitedMs ?? 0;
   const msUntil = (time: number): number =>
-    Math.max(0, Math.round(time - decidedAt - admission.delayMs));
+    Math.max(0, Math.round(time - decidedAt - admission.delayMs - seatWaitMs));
   return {
-    ...recordOf(evaluation, admission, admission.decision?.at ?? Date.now() - (now - decidedAt)),
+    ...recordOf(
+      evaluation,
+      admission,
+      (isCounted && admission.decision?.at) || Date.now() - (now - decidedAt),
+    ),
     exempt: evaluation.exemption && true,
     overrides: overridesOf(evaluation),
     status: status || undefined,

@@ -127,10 +127,11 @@ export class Exchange implements AdmittedRequest {
     const { decisionLog } = this.evaluation.policy;
     if (decisionLog === 'all' || (decisionLog === 'refused' && !admission.allowed))
       this.decidedAt ??= performance.now();
-    if (admission.holdsSlots || admission.queuePlace || this.decidedAt) this.watchResponse();
-    if (admission.queuePlace === undefined || this.response === 'over') return this.act();
+    if (admission.holdsSlots || admission.queuePlace || this.evaluation.seats || this.decidedAt)
+      this.watchResponse();
+    if (admission.queuePlace === undefined || this.response === 'over') return this.seatThenAct();
     if (this.phase !== 'upstream') this.phase = 'wait';
-    return this.waitInQueue().then(() => this.act());
+    return this.waitInQueue().then(() => this.seatThenAct());
   }
 
   private async waitInQueue(): Promise<void> {
@@ -139,6 +140,30 @@ export class Exchange implements AdmittedRequest {
     this.stopWaiting = admission.onDisplaced = () => stop.abort();
     await sleep(admission.delayMs, stop.signal).catch(() => {});
     admission.leaveQueue();
+    await this.noticeHangUp();
+  }
+
+  /** A seat comes last, so that only a request which its limits admit takes one from another. */
+  private seatThenAct(): void | Promise<void> {
+    const { admission, admitter } = this;
+    const { seats, policy } = this.evaluation;
+    if (seats === undefined || admission.isUnderway || !admission.allowed) return this.act();
+    const turn =
+      this.response === 'over' ? undefined : admitter.seat(admission, seats, policy.maxWaiting);
+    if (turn === undefined) return this.actOnSeat();
+    this.phase = 'wait';
+    this.stopWaiting = () => this.phase === 'wait' && admission.releaseSeats();
+    return turn.then(() => this.noticeHangUp()).then(() => this.actOnSeat());
+  }
+
+  private actOnSeat(): void | Promise<void> {
+    const { admission, admitter } = this;
+    if (this.response === 'over' && admission.allowed) admitter.withdraw(admission);
+    else if (this.evaluation.bodyNeeds === undefined) admitter.report(admission);
+    return this.act();
+  }
+
+  private async noticeHangUp(): Promise<void> {
     if (this.phase === 'wait' && (await this.responder.isStillThere?.()) === false)
       this.onResponseOver();
   }

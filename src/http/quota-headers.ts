@@ -66,7 +66,7 @@ function writeNamedLists(
 
 function listOf({ outcomes }: Decision, itemOf: (outcome: Outcome) => string): string {
   const isListed = ({ limit }: Outcome, i: number): boolean =>
-    !limit.shadow && limit !== outcomes[i - 1]?.limit;
+    !limit.shadow && !limit.fairQueue && limit !== outcomes[i - 1]?.limit;
   return outcomes.filter(isListed).map(itemOf).join(', ');
 }
 

@@ -12,7 +12,11 @@ export interface Refusal {
   readonly body?: { readonly text: string; readonly isJson: boolean } | undefined;
 }
 
-const TABLE_FULL = 'The limit has too many callers to count yours exactly.';
+const CAUSES = {
+  'rate-limited': ['RATE_LIMIT_EXCEEDED', 'Rate limit exceeded.'],
+  'table-full': ['RATE_LIMIT_EXCEEDED', 'The limit has too many callers to count yours exactly.'],
+  overloaded: ['OVERLOADED', 'The server has no room for this request.'],
+} as const;
 const PLACEHOLDER = /\{(retryAfter|limit|requestId)\}/g;
 
 /** The answer to a request that a limit refuses. It takes `quota` over, and adds to it. */
@@ -27,12 +31,12 @@ export function refusalAnswer(
     return faultAnswer('STORE_UNAVAILABLE', [], requestId);
   const seconds = Math.ceil(decision.retryAfterMs / 1000);
   const limit = decision.limitedBy as string;
-  const cause = decision.reason === 'table-full' ? TABLE_FULL : 'Rate limit exceeded.';
+  const [code, cause] = CAUSES[decision.reason ?? 'rate-limited'];
   quota.push('retry-after', `${seconds}`, 'x-request-id', requestId);
   const usual = jsonAnswer(
     429,
     quota,
-    `{"error":{"code":"RATE_LIMIT_EXCEEDED","message":"${cause} Retry in ${seconds} s.","retryAfter":${seconds},"limit":"${inJson(limit)}","requestId":"${requestId}"}}`,
+    `{"error":{"code":"${code}","message":"${cause} Retry in ${seconds} s.","retryAfter":${seconds},"limit":"${inJson(limit)}","requestId":"${requestId}"}}`,
   );
   return own ? restated(usual, own, { retryAfter: `${seconds}`, limit, requestId }) : usual;
 }

@@ -1,6 +1,7 @@
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
 import type { Account, Charge } from '../core/store.ts';
+import { PRIORITIES, type Priority } from '../overload/ticket.ts';
 import { allowanceUnder, type PlannedLimit, variantsOf } from './plans.ts';
 
 /** Checks a caller's keys and amounts, and turns them into charges. */
@@ -48,11 +49,13 @@ export class ChargeReader {
 
   /** Where these keys have their usage, whatever their plan. */
   accounts(keys: unknown): Account[] {
-    return this.keyedBy(keys).flatMap((planned) => {
-      // A limit of 0 keeps no usage, though its plans do.
-      const limit = variantsOf(planned).find(({ count }) => count > 0) ?? planned.limit;
-      return this.keysFor(limit, keys).map((key) => ({ limit, key }));
-    });
+    return this.keyedBy(keys)
+      .filter(({ limit }) => !limit.fairQueue)
+      .flatMap((planned) => {
+        // A limit of 0 keeps no usage, though its plans do.
+        const limit = variantsOf(planned).find(({ count }) => count > 0) ?? planned.limit;
+        return this.keysFor(limit, keys).map((key) => ({ limit, key }));
+      });
   }
 
   /** Whether `keys` has a key for each name, and is not itself one for every limit. */
@@ -107,6 +110,14 @@ function checkKeys(keys: unknown, limits: readonly Limit[]): ByName {
 export function checkCost(cost: unknown): number {
   if (isCost(cost)) return cost;
   throw new RangeError(`a cost must be a whole number of 0 or more, but is ${show(cost)}`);
+}
+
+export const NEEDS_QUEUE = "priority needs a limit with algorithm: 'fair-queue'";
+
+export function readPriority(given: unknown): Priority {
+  const priority = PRIORITIES.find((each) => each === (given ?? 'normal'));
+  if (priority) return priority;
+  throw new RangeError(`a priority must be one of ${PRIORITIES.join(', ')}, but is ${show(given)}`);
 }
 
 function amountFor(limit: Limit, amount: unknown): number {

@@ -2,16 +2,24 @@
 // those to the admitter or the store.
 
 import type { Admission } from '../admission/admission.ts';
-import type { AdmitOptions, Admitter } from '../admission/admitter.ts';
+import type { Admitter } from '../admission/admitter.ts';
 import { parseBanTime } from '../algorithms/ban-options.ts';
 import { toMicroseconds } from '../core/clock.ts';
 import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
 import { type Account, type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { type ConsumesOne, consumesOne } from '../core/store-roles.ts';
-import { type ChargeReader, isCost, isKey } from './charges.ts';
+import { type ChargeReader, isCost, isKey, NEEDS_QUEUE, readPriority } from './charges.ts';
 import { liftedOutcome, liftedUnder, readPlan, withLifted } from './plans.ts';
-import type { AdjustOptions, Amount, ConsumeOptions, Limiter, WaitOptions } from './types.ts';
+import type {
+  AdjustOptions,
+  Amount,
+  ConsumeOptions,
+  Limiter,
+  ReleaseOptions,
+  WaitOptions,
+} from './types.ts';
+import { statusOf, waitForAdmission } from './wait.ts';
 import { lineOf, WaitingLines } from './waiting-lines.ts';
 
 type KeysByName = Record<string, unknown> | undefined;
@@ -24,14 +32,18 @@ interface Demand {
   readonly lifted: readonly Limit[];
 }
 
-const OPTIONS = ['cost', 'plan', 'signal', 'at'];
+const OPTIONS = ['cost', 'plan', 'signal', 'priority', 'at'];
+/** Work that failed without a status says no more about its upstream than a 502 does. */
+const NO_ANSWER = 502;
 const NO_OPTIONS: ConsumeOptions<string> = {};
 const NONE: readonly Limit[] = [];
+const MUST_WAIT = 'a fair queue makes its callers wait for their turns: use wait or run';
 const CLOSED = 'this limiter is closed';
 
 export class StoreLimiter implements Limiter<unknown> {
   private readonly store: Store;
   private readonly takesSlots: boolean;
+  private readonly hasQueue: boolean;
   /** Set if it has one limit, and nothing to do but charge it. */
   private only: Limit | undefined;
   private readonly keyName: string | undefined;
@@ -49,6 +61,7 @@ export class StoreLimiter implements Limiter<unknown> {
   ) {
     this.store = admitter.store;
     this.takesSlots = reader.limits.some(hasSlots);
+    this.hasQueue = reader.limits.some(({ fairQueue }) => fairQueue);
     const [first, second] = reader.limits;
     const isPlain = !(
       second ||
@@ -83,6 +96,7 @@ export class StoreLimiter implements Limiter<unknown> {
     options?: ConsumeOptions<string>,
   ): Decision | Promise<Decision> {
     try {
+      if (this.hasQueue) throw new TypeError(MUST_WAIT);
       const demand = this.demandOf(keys, options);
       // Blocks apply to unlimited plans too, so wait for the ban list to load.
       const loading = demand.lifted.length > 0 && this.admitter.bans?.loading;
@@ -96,6 +110,7 @@ export class StoreLimiter implements Limiter<unknown> {
 
   peek(keys: unknown, options?: ConsumeOptions<string>): Decision | Promise<Decision> {
     try {
+      if (this.hasQueue) throw new TypeError(MUST_WAIT);
       const { charges, lifted } = this.demandOf(keys, options);
       if (charges.length === 0) return this.admitFreely(lifted);
       return whenAnswered(this.admitter.peek(charges), (decision) => withLifted(decision, lifted));
@@ -105,25 +120,42 @@ export class StoreLimiter implements Limiter<unknown> {
   }
 
   async wait(keys: unknown, options?: WaitOptions<string>): Promise<Decision> {
-    const demand = this.demandOf(keys, options);
-    let latest: Decision | Promise<Decision> | undefined;
-    const attempt = (): Decision | Promise<Decision> => {
-      latest = this.decide(demand, { isPatient: true });
-      return latest;
-    };
+    const { charges, lifted } = this.demandOf(keys, options);
+    if (options?.priority !== undefined && !this.hasQueue) throw new TypeError(NEEDS_QUEUE);
+    const priority = readPriority(options?.priority);
+    const admission = await waitForAdmission(
+      this.admitter,
+      this.lines,
+      charges,
+      priority,
+      options?.signal,
+    );
+    return admission.decision ? this.hold(admission, lifted) : this.admitFreely(lifted);
+  }
+
+  async run<Result>(
+    keys: unknown,
+    work: (decision: Decision) => Result,
+    options?: WaitOptions<string>,
+  ): Promise<Awaited<Result>> {
+    if (typeof work !== 'function') throw new TypeError('run needs a function to run');
+    const decision = await this.wait(keys, options);
+    let status: number | undefined;
     try {
-      return await this.lines.wait(lineOf(demand.charges), attempt, options?.signal);
+      const result = await work(decision);
+      status = statusOf(result);
+      return result;
     } catch (error) {
-      // An abort may come just as the request is admitted, and its caller cannot free the slots.
-      Promise.resolve(latest)
-        .then((decision) => decision && this.release(decision))
-        .catch(() => {});
+      status = statusOf(error) ?? NO_ANSWER;
       throw error;
+    } finally {
+      await this.release(decision, { status });
     }
   }
 
-  release(decision: Decision): void | Promise<void> {
+  release(decision: Decision, options?: ReleaseOptions): void | Promise<void> {
     const admission = this.holdings.get(decision);
+    admission?.tellSeats(() => undefined, options?.status ?? 200);
     this.holdings.delete(decision);
     const freed = admission?.release() ?? [];
     if (admission) this.lines.wake(lineOf(admission.charges));
@@ -147,6 +179,8 @@ export class StoreLimiter implements Limiter<unknown> {
       if (bans === undefined) throw new TypeError('this store cannot keep blocks');
       const ms = parseBanTime(duration);
       const accounts = this.read().accounts(keys);
+      if (this.hasQueue && accounts.length === 0)
+        throw new TypeError('a fair queue cannot block a key');
       return this.whenAll(accounts.map((account) => bans.block(account, ms)));
     } catch (error) {
       return this.fail(error);
@@ -171,6 +205,7 @@ export class StoreLimiter implements Limiter<unknown> {
   close(): void | Promise<void> {
     this.reader = undefined;
     this.only = undefined;
+    this.admitter.pools.use([]);
     this.lines.abortAll(new Error(CLOSED));
     if (this.unclaim()) return this.store.close();
     return this.store.shared ? Promise.resolve() : undefined;
@@ -192,17 +227,17 @@ export class StoreLimiter implements Limiter<unknown> {
     return { charges: reader.request(keys, cost, plan), lifted };
   }
 
-  private decide(
-    { charges, lifted }: Demand,
-    options?: AdmitOptions,
-  ): Decision | Promise<Decision> {
+  private decide({ charges, lifted }: Demand): Decision | Promise<Decision> {
     if (charges.length === 0) return this.admitFreely(lifted);
-    if (!this.takesSlots && lifted.length === 0) return this.admitter.decide(charges, options);
-    return whenAnswered(this.admitter.admit(charges, options), (admission) => {
-      const decision = withLifted(admission.decision as Decision, lifted);
-      if (admission.holdsSlots) this.holdings.set(decision, admission);
-      return decision;
-    });
+    if (!this.takesSlots && lifted.length === 0) return this.admitter.decide(charges);
+    return whenAnswered(this.admitter.admit(charges), (admission) => this.hold(admission, lifted));
+  }
+
+  /** Gives the decision by which its caller can release it. */
+  private hold(admission: Admission, lifted: readonly Limit[]): Decision {
+    const decision = withLifted(admission.decision as Decision, lifted);
+    if (admission.holdsSlots) this.holdings.set(decision, admission);
+    return decision;
   }
 
   private admitFreely(lifted: readonly Limit[]): Decision | Promise<Decision> {

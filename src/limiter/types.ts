@@ -1,10 +1,12 @@
 // The public types of `createLimiter`: its options, and the verbs of the limiter that it gives.
 
+import type { FairQueueOptions } from '../algorithms/fair-queue.ts';
 import type { RateAlgorithm } from '../algorithms/index.ts';
 import type { ConcurrencyOptions, RateOptions } from '../algorithms/limit-options.ts';
 import type { Decision } from '../core/decision.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Answer, Store } from '../core/store.ts';
+import type { Priority } from '../overload/ticket.ts';
 
 /** Forbids these options, even in an object that was made elsewhere. */
 export type Without<Keys extends PropertyKey> = { [Key in Keys]?: undefined };
@@ -28,8 +30,12 @@ type ConcurrencyLimit = ConcurrencyOptions &
   Plans<{ max: number }> &
   Without<'rate' | 'burst' | 'queue' | 'start' | 'timezone'>;
 
+type FairQueueLimit = FairQueueOptions &
+  Plans<{ weight: number }> &
+  Without<'rate' | 'burst' | 'queue' | 'start' | 'timezone' | 'ban'>;
+
 /** One limit, as it is written in code. */
-export type PlannedLimitOptions = BucketLimit | WindowLimit | ConcurrencyLimit;
+export type PlannedLimitOptions = BucketLimit | WindowLimit | ConcurrencyLimit | FairQueueLimit;
 
 export interface CommonOptions<Shared extends boolean> {
   /** Default: a memory store of its own. */
@@ -64,6 +70,13 @@ export interface ConsumeOptions<Name extends string> extends PlanOption {
 
 export interface WaitOptions<Name extends string> extends ConsumeOptions<Name> {
   signal?: AbortSignal | undefined;
+  /** Whether a fair queue serves it before or after the rest. Default: `normal`. */
+  priority?: Priority | undefined;
+}
+
+export interface ReleaseOptions {
+  /** The HTTP status that the work came to. A fair queue takes 429, 503 and 504 for overload. */
+  status?: number | undefined;
 }
 
 export interface AdjustOptions extends PlanOption {
@@ -77,12 +90,18 @@ export interface Limiter<Keys, Name extends string = string, Shared extends bool
   consume(keys: Keys, options?: ConsumeOptions<Name>): Answer<Shared, Decision<Name>>;
   /** Gives the answer that `consume` would, and spends nothing. */
   peek(keys: Keys, options?: ConsumeOptions<Name>): Answer<Shared, Decision<Name>>;
-  /** Resolves once admitted, in order of arrival. Rejects if the cost can never fit. */
+  /** Resolves once admitted, in order of arrival. Rejects if the cost can never fit, or a fair queue turns it away. */
   wait(keys: Keys, options?: WaitOptions<Name>): Promise<Decision<Name>>;
+  /** Waits, runs the work, and releases. It gives what the work gives, and passes any `status` of that on to `release`. */
+  run<Result>(
+    keys: Keys,
+    work: (decision: Decision<Name>) => Result,
+    options?: WaitOptions<Name>,
+  ): Promise<Awaited<Result>>;
   /** Charges a positive amount even into debt, or refunds a negative one, to the limits given keys. */
   adjust(keys: Partial<Keys>, amount: Amount<Name>, options?: AdjustOptions): Answer<Shared, void>;
-  /** Frees the concurrency slots that a decision took. For any other decision, it does nothing. */
-  release(decision: Decision<Name>): Answer<Shared, void>;
+  /** Frees the slots and the seat that a decision took. For any other decision, it does nothing. */
+  release(decision: Decision<Name>, options?: ReleaseOptions): Answer<Shared, void>;
   /** Refuses the keys for a time such as `15min`, or until `reset`. It never shortens a block or a ban. */
   block(keys: Partial<Keys>, duration: string): Answer<Shared, void>;
   /** Forgets what the keys have used, and lifts their blocks and bans. */

@@ -1,9 +1,10 @@
+import type { Admission } from '../admission/admission.ts';
 import { onAbort } from '../core/abort.ts';
 import type { Decision } from '../core/decision.ts';
 import { sleep } from '../core/sleep.ts';
 import type { Account } from '../core/store.ts';
 
-type Attempt = () => Decision | Promise<Decision>;
+type Attempt = () => Admission | Promise<Admission>;
 
 /** Callers that wait on the same keys stand in line, and only the first of them asks the store. */
 export class WaitingLines {
@@ -13,7 +14,13 @@ export class WaitingLines {
   /** Ends the sleep of the first in a line. */
   readonly #alarms = new Map<string, AbortController>();
 
-  async wait(line: string, attempt: Attempt, callerSignal?: AbortSignal): Promise<Decision> {
+  /** `last` is a further wait, once it is admitted. It is ended as the others are. */
+  async wait(
+    line: string,
+    attempt: Attempt,
+    callerSignal?: AbortSignal,
+    last?: (admission: Admission, signal: AbortSignal) => Promise<void>,
+  ): Promise<Admission> {
     callerSignal?.throwIfAborted();
     const waiter = new AbortController();
     this.#waiters.add(waiter);
@@ -21,9 +28,10 @@ export class WaitingLines {
     // `AbortSignal.any` would leave something behind on a long-lived signal for every wait.
     const stopListening = onAbort(callerSignal, () => waiter.abort(callerSignal?.reason));
     try {
-      const decision = await this.#takeTurn(line, attempt, signal);
-      if (decision.delayMs > 0) await sleep(decision.delayMs, signal);
-      return decision;
+      const admission = await this.#takeTurn(line, attempt, signal);
+      if (admission.delayMs > 0) await sleep(admission.delayMs, signal);
+      if (last) await last(admission, signal);
+      return admission;
     } finally {
       this.#waiters.delete(waiter);
       stopListening();
@@ -39,7 +47,7 @@ export class WaitingLines {
     for (const waiter of this.#waiters) waiter.abort(reason);
   }
 
-  #takeTurn(line: string, attempt: Attempt, signal: AbortSignal): Promise<Decision> {
+  #takeTurn(line: string, attempt: Attempt, signal: AbortSignal): Promise<Admission> {
     return new Promise((resolve, reject) => {
       const abort = (): void => reject(signal.reason);
       signal.addEventListener('abort', abort);
@@ -58,7 +66,7 @@ export class WaitingLines {
     line: string,
     attempt: Attempt,
     signal: AbortSignal,
-  ): Promise<Decision> {
+  ): Promise<Admission> {
     for (;;) {
       signal.throwIfAborted();
       // Set before the attempt, so that a slot freed meanwhile is not missed.
@@ -67,8 +75,9 @@ export class WaitingLines {
       this.#alarms.set(line, alarm);
       signal.addEventListener('abort', ring);
       try {
-        const decision = await attempt();
-        if (decision.allowed) return decision;
+        const admission = await attempt();
+        const { decision } = admission;
+        if (decision === undefined || decision.allowed) return admission;
         if (decision.reason === 'never-fits') throw neverFits(decision);
         await sleep(decision.retryAfterMs, alarm.signal).catch(() => {});
       } finally {
@@ -86,5 +95,5 @@ function neverFits(decision: Decision): RangeError {
 
 /** Those who give the same keys stand in one line. */
 export function lineOf(accounts: readonly Account[]): string {
-  return JSON.stringify(accounts.map(({ key }) => key));
+  return JSON.stringify(accounts.filter(({ limit }) => !limit.fairQueue).map(({ key }) => key));
 }

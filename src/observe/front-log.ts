@@ -8,6 +8,7 @@ import {
   UNUSABLE_CLAIM,
   unnamedClientAdvice,
 } from '../core/observer.ts';
+import type { QueueView, WaitResult } from '../core/queue-events.ts';
 import type { Account, Charge } from '../core/store.ts';
 import { type Logger, LogThrottle } from './log.ts';
 
@@ -73,6 +74,12 @@ export class FrontLog implements Observer {
 
   unnamedClient(peer: string, header: string, isSent: boolean): void {
     this.note('warn', '', { peer, header }, unnamedClientAdvice(header, isSent));
+  }
+
+  /** A real queue's refusals are logged with those of other limits. A shadow's come after their decisions. */
+  queued({ name: limit, shadow }: QueueView, result: WaitResult): void {
+    if (shadow && result !== 'seated')
+      this.note('info', limit, { limit }, 'a shadow queue would have turned requests away');
   }
 
   unusableClaim(claim: string): void {

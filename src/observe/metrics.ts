@@ -4,10 +4,12 @@
 import { Registry } from 'prom-client';
 import type { Limit } from '../core/limit.ts';
 import type { CutCause, FaultCode, Observer, TokenBasis } from '../core/observer.ts';
+import type { QueueView, WaitResult } from '../core/queue-events.ts';
 import type { Account, Store } from '../core/store.ts';
 import { logOutput } from './log-output.ts';
 import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
 import { Publisher } from './metrics/publisher.ts';
+import { QueueMetrics } from './metrics/queue-metrics.ts';
 import { StoreMetrics } from './metrics/store-metrics.ts';
 import { UpstreamMetrics } from './metrics/upstream-metrics.ts';
 
@@ -29,12 +31,13 @@ const FAULTS = [
   ['internal', 'internal_errors_total', 'Errors that nothing expected'],
 ] as const;
 
-/** The `weirgate_` metrics. No label takes its value from a caller. */
+/** The `weirgate_` metrics. No label takes its value from a caller, but the few heavy keys of a fair queue. */
 export class Metrics implements Observer {
   readonly registry: Registry;
   private readonly limits: LimitMetrics;
   private readonly stores: StoreMetrics;
   private readonly upstreams: UpstreamMetrics;
+  private readonly queues: QueueMetrics;
   private readonly unnamedClients = new Map<string, number>();
   private readonly rejections = new Map<FaultCode, number>();
   private readonly badTokens = new Map<string, number>();
@@ -54,6 +57,7 @@ export class Metrics implements Observer {
     this.registry = registry;
     this.limits = new LimitMetrics(publish, nearLimitRatio);
     this.stores = new StoreMetrics(publish, this.limits);
+    this.queues = new QueueMetrics(publish);
     this.upstreams = new UpstreamMetrics(publish);
     publish.counter('rejections_total', 'Requests turned away, but not by a limit', () =>
       [...rejections].map(([code, count]) => [{ code }, count]),
@@ -121,6 +125,14 @@ export class Metrics implements Observer {
 
   ignoredForwardedFor(): void {
     this.faults.forwardedFor++;
+  }
+
+  queueOpened(queue: QueueView): void {
+    this.queues.opened(queue);
+  }
+
+  queued(queue: QueueView, result: WaitResult, waitedMs: number): void {
+    this.queues.queued(queue, result, waitedMs);
   }
 
   unnamedClient(_: string, header: string): void {

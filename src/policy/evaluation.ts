@@ -1,5 +1,6 @@
 import type { Tally } from '../admission/admission.ts';
 import type { AdmitOptions } from '../admission/admitter.ts';
+import type { SeatRequest } from '../admission/seat.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { isPreflight } from '../http/cors.ts';
 import { type BodyFields, type BodyNeeds, UNREAD_BODY } from './body-fields.ts';
@@ -12,6 +13,7 @@ import { addressRules, type Price, priceOf } from './pricing.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
 import { type Destination, destinationOf } from './routes.ts';
 import { candidatesAmong } from './rule-index.ts';
+import { queuesAwaitingBody, seatsOf } from './seats.ts';
 import type { PolicySettings } from './settings.ts';
 
 /** What is known of a request before anyone asks who sent it. */
@@ -29,6 +31,8 @@ interface Findings {
   readonly exemption?: Match | undefined;
   /** With the fault BANNED, how long that has left. */
   readonly banMs?: number | undefined;
+  /** The fair queues that it must have a seat in. They are not known until any body that is needed has been read. */
+  readonly seats?: readonly SeatRequest[] | undefined;
   /** Where its caller's usage is counted. */
   readonly tally?: Tally | undefined;
 }
@@ -98,8 +102,8 @@ export function evaluateWithBody(
 
 /** What `admit` needs beside the charges. */
 export function admitOptionsOf(evaluation: Evaluation): AdmitOptions {
-  const { policy, request: caller, fault, unlimited, bodyNeeds } = evaluation;
-  const isProvisional = bodyNeeds !== undefined;
+  const { policy, request: caller, fault, unlimited, bodyNeeds, seats } = evaluation;
+  const isProvisional = bodyNeeds !== undefined || seats !== undefined;
   return { fault, unlimited, isProvisional, maxWaiting: policy.maxWaiting, caller };
 }
 
@@ -160,10 +164,22 @@ function evaluateFor(head: Head, holder: Identified | Unclear): Evaluation {
 }
 
 function evaluatePrice(head: Head, tally: Tally | undefined, awaitsBody: boolean): Evaluation {
-  const { policy, request } = head;
+  const { policy, request, destination } = head;
   const rules = candidatesAmong(policy.rules, request);
-  const price = priceOf(rules, request, { awaitsBody, countsUnlimited: tally !== undefined });
-  if (price.fault === undefined) return evaluationOf(head, price, { tally });
+  const queues = policy.queues.length > 0 ? candidatesAmong(policy.queues, request) : undefined;
+  const alsoWaiting = queues && awaitsBody ? queuesAwaitingBody(queues, request) : undefined;
+  const price = priceOf(rules, request, {
+    awaitsBody,
+    countsUnlimited: tally !== undefined,
+    alsoWaiting,
+  });
+  if (price.fault === undefined) {
+    const seats =
+      queues && !price.bodyNeeds
+        ? seatsOf(queues, request, destination?.upstream.name ?? '')
+        : undefined;
+    return evaluationOf(head, price, { tally, seats });
+  }
   // Reading a body is work that must not be free.
   if (policy.refusesUnknown || (request.sent.hasBody && !awaitsBody))
     return turnAway(head, price.fault, tally);
@@ -205,6 +221,7 @@ function evaluationOf(head: Head, price: Price, findings?: Findings): Evaluation
     isPreflight: findings?.isPreflight,
     exemption: findings?.exemption,
     banMs: findings?.banMs,
+    seats: findings?.seats,
     tally: findings?.tally,
   };
 }

@@ -1,6 +1,7 @@
 // This folder says what a request is charged: its route, its caller, the limits that match it, and
 // their keys and costs. It charges nothing itself, and it also runs off Node.
 
+import { DEFAULT_MAX_WAITING } from '../admission/admitter.ts';
 import type { Observer } from '../core/observer.ts';
 import { type Evaluation, evaluate } from './evaluation.ts';
 import { USUAL_KEY_PLACES } from './key-places.ts';
@@ -20,10 +21,11 @@ function namedPlansOf({ rules = [], exempt = [], directory }: Partial<PolicySett
   return [...new Set([...rules.flatMap(({ plans }) => [...plans.keys()]), ...matched, ...listed])];
 }
 
-/** Fills in the defaults. */
+/** Fills in the defaults, and takes the fair queues out of `rules`. */
 export function createPolicy(given: Partial<PolicySettings>): Policy {
   return {
-    rules: given.rules ?? [],
+    rules: given.rules?.filter(({ limit }) => !limit.fairQueue) ?? [],
+    queues: given.rules?.filter(({ limit }) => limit.fairQueue) ?? [],
     routes: given.routes,
     directory: given.directory,
     tokens: given.tokens,
@@ -41,7 +43,7 @@ export function createPolicy(given: Partial<PolicySettings>): Policy {
     decisionLog: given.decisionLog ?? 'none',
     quotaPath: given.quotaPath,
     maxBody: given.maxBody ?? 32 * 2 ** 20,
-    maxWaiting: given.maxWaiting ?? 10_000,
+    maxWaiting: given.maxWaiting ?? DEFAULT_MAX_WAITING,
     maxPathLength: given.maxPathLength,
     evaluate(sent, observer = {}) {
       return evaluate(this, sent, observer);

@@ -24,18 +24,20 @@ export interface PricingOptions {
   /** Whether the body has yet to be read. The rules that need it are then left for later. */
   readonly awaitsBody: boolean;
   readonly countsUnlimited: boolean;
+  /** Fair queues that wait for the body. */
+  readonly alsoWaiting?: Rule[] | undefined;
 }
 
 /** Keys that are too many or too long are cut short, and give a fault. */
 export function priceOf(
   rules: readonly Rule[],
   request: PolicyRequest,
-  { awaitsBody, countsUnlimited }: PricingOptions,
+  { awaitsBody, countsUnlimited, alsoWaiting }: PricingOptions,
 ): Price {
   const charges: SettledCharge[] = [];
   let unlimited: SettledCharge[] | undefined;
   let fault: FaultCode | undefined;
-  let waiting: Rule[] | undefined;
+  let waiting = alsoWaiting?.length ? alsoWaiting : undefined;
   let readsMethod = false;
   for (const rule of rules) {
     const limit = allowanceOf(rule, request.identity);

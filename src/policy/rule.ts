@@ -2,6 +2,7 @@ import type { Settlement } from '../admission/settlement.ts';
 import type { Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED, withStrikes } from '../core/limit.ts';
+import type { Priority } from '../overload/ticket.ts';
 import type { Identity } from './directory.ts';
 import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
 import { type Match, matchAny, matchesStrictly } from './match.ts';
@@ -10,6 +11,11 @@ import type { PolicyRequest, SentRequest } from './request.ts';
 export interface MatchedCost {
   readonly match: readonly Match[];
   readonly cost: number;
+}
+
+export interface Priorities {
+  readonly high: readonly Match[];
+  readonly low: readonly Match[];
 }
 
 /** How a limit on a language model's tokens prices a call. */
@@ -42,6 +48,8 @@ export interface Rule {
   readonly costs: readonly MatchedCost[];
   /** Set if it counts a language model's tokens. Its costs are then the output to reserve where a request sets no cap. */
   readonly tokens: TokenPricing | undefined;
+  /** For a fair queue: which requests go first and last, or a middleware's function that says. */
+  readonly priority: Priorities | ((sent: SentRequest) => Priority) | undefined;
   /** The fields of the body that any part of it reads. */
   readonly bodyFields: readonly string[];
   readonly settlement: Settlement | undefined;
@@ -60,9 +68,11 @@ export interface Rule {
 /** A rule that matches every request, is by address and costs 1, unless `parts` says otherwise. */
 export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule>): Rule {
   const { by = [{ kind: 'ip', name: '' }], match = [{}], cost = 1, settlement } = parts;
-  const { except = [], costs = [], statedCost, tokens } = parts;
+  const { except = [], costs = [], statedCost, tokens, priority } = parts;
   const { keysOf = keyReader(by, keyOptions), plans = new Map(), overrides = new Map() } = parts;
-  const conditions = matchesOf({ match, except, costs }).flatMap(({ body = [] }) => body.flat());
+  const conditions = matchesOf({ match, except, costs, priority }).flatMap(({ body = [] }) =>
+    body.flat(),
+  );
   const bodyFields = [...by.filter(({ kind }) => kind === 'body'), ...conditions].map(
     ({ name }) => name,
   );
@@ -77,6 +87,7 @@ export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule
     costs,
     statedCost,
     tokens,
+    priority,
     bodyFields: tokens ? [...bodyFields, ...tokens.fields] : bodyFields,
     settlement,
     plans,
@@ -90,8 +101,10 @@ export function matchesOf({
   match,
   except,
   costs,
-}: Pick<Rule, 'match' | 'except' | 'costs'>): Match[] {
-  return [...match, ...except, ...costs.flatMap((each) => each.match)];
+  priority,
+}: Pick<Rule, 'match' | 'except' | 'costs' | 'priority'>): Match[] {
+  const ranked = typeof priority === 'object' ? [...priority.high, ...priority.low] : [];
+  return [...match, ...except, ...costs.flatMap((each) => each.match), ...ranked];
 }
 
 export function isExcepted({ except }: Rule, request: PolicyRequest): boolean {

@@ -9,6 +9,8 @@ import type { Reading } from './paths.ts';
 import type { Rule } from './rule.ts';
 
 export interface Upstream extends UpstreamSettings {
+  /** The origins of its servers. Routes to the same servers share a fair queue's seats. */
+  readonly name: string;
   /** What goes before each path. It is empty, or has no slash at its end. */
   readonly basePath: string;
   /** Names and values in turn, which are added to each request. */
@@ -36,7 +38,10 @@ export interface Route {
 export const DECISION_LOGS = ['none', 'refused', 'all'] as const;
 
 export interface PolicySettings extends Callers {
+  /** The limits that keep counters. */
   readonly rules: readonly Rule[];
+  /** The fair queues. */
+  readonly queues: readonly Rule[];
   /** Undefined where the front proxies nothing. */
   readonly routes: readonly Route[] | undefined;
   readonly trustedProxies: Trust;

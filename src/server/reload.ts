@@ -111,7 +111,7 @@ export class Reloader {
     if (reading.stamp !== (await stampOf(file)) || this.isClosed) return;
     await this.target.apply(policy);
     this.target.reloaded(undefined);
-    log.info({ file, limits: policy.rules.length }, 'reloaded the policy');
+    log.info({ file, limits: policy.rules.length + policy.queues.length }, 'reloaded the policy');
     const settings = Object.entries(NEED_RESTART)
       .filter(([, pick]) => JSON.stringify(pick(policy)) !== JSON.stringify(pick(startedWith)))
       .map(([name]) => name);

@@ -199,6 +199,27 @@ describe.each(Object.entries(FRAMEWORKS))('in %s', (name, framework) => {
     await expect.poll(async () => (await call(url)).status).toBe(200);
   });
 
+  test('a fair queue serves by priority, and turns away what cannot wait', async () => {
+    const priority = vi.fn((request) => header(request, 'x-priority'));
+    const { url } = await appWith({
+      algorithm: 'fair-queue',
+      max: 1,
+      maxWaiting: 2,
+      maxWait: '1min',
+      priority,
+    });
+    const holder = open(url, '/script?hold=1').end();
+    (await once(holder, 'response'))[0].on('error', () => {});
+    const answers = {};
+    for (const [i, name] of ['low', 'normal', 'high'].entries()) {
+      answers[name] = call(url, '/', { headers: { 'x-priority': name } });
+      await expect.poll(() => priority.mock.calls.length).toBe(i + 2);
+    }
+    expect((await answers.low).json().error.code).toBe('OVERLOADED');
+    holder.destroy();
+    expect([(await answers.high).status, (await answers.normal).status]).toEqual([200, 200]);
+  });
+
   test('pipelined requests whose caller hangs up free their slots', async () => {
     const { url } = await appWith({ algorithm: 'concurrency', max: 20 });
     const remaining = async () => (await call(url)).headers['x-ratelimit-remaining'];

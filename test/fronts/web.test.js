@@ -69,6 +69,20 @@ test('it settles, and holds a slot until the body is read or the handler throws'
     .toMatchObject({ busy: { remaining: 1 }, points: { remaining: 59 } });
 });
 
+test("a fair queue's seat is held until the body is read, unless that is an endless stream", async () => {
+  const respond = (_, type = 'text/plain') =>
+    new Response('ok', { headers: { 'content-type': type } });
+  const handler = withRateLimit({ algorithm: 'fair-queue', max: 1, maxWait: '1min', key }, respond);
+  await handler(request(), 'text/event-stream');
+  const unread = await handler(request());
+  const hangUp = new AbortController();
+  const [leaving, staying] = [handler(request({ signal: hangUp.signal })), handler(request())];
+  hangUp.abort();
+  expect((await leaving).status).toBe(499);
+  await unread.text();
+  expect((await staying).status).toBe(200);
+});
+
 test('a queued caller who leaves never reaches the handler', async () => {
   const handler = withRateLimit({ rate: '1/h', queue: 1, key }, () => new Response());
   await handler(request());

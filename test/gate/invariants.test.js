@@ -28,9 +28,10 @@ afterAll(() => redis.stop());
 
 /** A gateway whose insides can be seen, and that counts each tenant's usage in `usage`. */
 async function startOpenGateway({ settings, sizes, usesRedis }, seed) {
-  const seen = { records: [], failures: [], usage: { requests: 0, quota: 0 } };
+  const seen = { records: [], failures: [], queues: [], usage: { requests: 0, quota: 0 } };
   const observer = {
     recorded: (record) => seen.records.push(record),
+    queueOpened: (queue) => seen.queues.push(queue),
     failed: (error) => seen.failures.push(error),
   };
   const tally = {
@@ -64,6 +65,9 @@ async function startOpenGateway({ settings, sizes, usesRedis }, seed) {
     queuePlaces: gateway.admitter.waiting.used,
     orphanedCalls: gateway.parts.orphans.all.size,
     slots: await usedOf('slots', 'global'),
+    seats: seen.queues
+      .map((queue) => queue.state())
+      .reduce((sum, { seatsTaken, waiting }) => sum + seatsTaken + waiting, 0),
   });
   return { url: await server.listen(policy.listen), seen, held, usedOf };
 }
@@ -83,7 +87,14 @@ test.each(SEEDS)(
     const callers = Array.from({ length: CALLERS }, (_, i) => randomCaller(draw, i, REQUESTS_EACH));
     const answers = (await Promise.all(callers.map((play) => play(url)))).flat();
 
-    const nothing = { bytes: 0, connections: 0, queuePlaces: 0, orphanedCalls: 0, slots: 0 };
+    const nothing = {
+      bytes: 0,
+      connections: 0,
+      queuePlaces: 0,
+      orphanedCalls: 0,
+      slots: 0,
+      seats: 0,
+    };
     await expect.poll(held, { message: context }).toEqual(nothing);
     await expect.poll(() => upstream.working).toBe(0);
     expect(seen.failures, context).toEqual([]);
@@ -93,8 +104,9 @@ test.each(SEEDS)(
     await expect.poll(() => new Set(endsOfEach()), { message }).toEqual(new Set([1]));
     expect(seen.records.length, 'lines in the decision log').toBe(endsOfEach().length);
 
-    const { slots } = scenario.settings.limits;
-    if (slots) expect(upstream.mostAtOnce, context).toBeLessThanOrEqual(slots.max);
+    const { slots, seats } = scenario.settings.limits;
+    for (const max of [slots?.max, seats?.max].filter(Number.isInteger))
+      expect(upstream.mostAtOnce, context).toBeLessThanOrEqual(max);
 
     const allowed = new Set(seen.records.filter((it) => it.allowed).map((it) => it.requestId));
     const served = [...upstream.begun].filter((id) => allowed.has(id));
@@ -111,7 +123,7 @@ test.each(SEEDS)(
     await expect.poll(() => upstream.begun.size >= seen.usage.requests).toBe(true);
     expect(seen.usage, context).toEqual({ requests: served.length, quota: served.length });
 
-    // A caller who leaves while it waits is still charged, though it is not served. So is a form
+    // A caller who leaves a bucket's queue is still charged, though it is not served. So is a form
     // that is refused for a late `_method`.
     const cut = seen.records.filter((it) => !it.allowed && it.path === '/form');
     const spent = await usedOf('quota', '=acme');

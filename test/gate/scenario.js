@@ -15,6 +15,14 @@ const pickerOf =
 /** Each is in about half of the policies. */
 const FEATURES = {
   slots: (pick) => ({ algorithm: 'concurrency', max: pick(2, 3, 5), by: 'global' }),
+  seats: (pick) => ({
+    algorithm: 'fair-queue',
+    max: pick(1, 2, 'auto'),
+    maxWait: pick('40ms', '5s'),
+    by: pick('ip', 'tenant', 'body:name'),
+    priority: { low: { method: 'DELETE' } },
+  }),
+  shadowSeats: () => ({ algorithm: 'fair-queue', max: 1, maxWait: '40ms', shadow: true }),
   address: (pick) => ({
     rate: `${pick(6, 100)}/365d`,
     algorithm: pick('token-bucket', 'sliding-log'),

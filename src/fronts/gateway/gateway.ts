@@ -41,7 +41,12 @@ export class Gateway {
   /** Requests that have already arrived finish under the old policy. */
   usePolicy(policy: Policy): void {
     this.policy = policy;
-    this.parts.pools.use(policy.routes?.map(({ upstream }) => upstream) ?? []);
+    const upstreams = policy.routes?.map(({ upstream }) => upstream) ?? [];
+    this.parts.pools.use(upstreams);
+    this.admitter.pools.use(
+      policy.queues.map(({ limit }) => limit),
+      upstreams.map(({ name }) => name),
+    );
   }
 
   close(): void {

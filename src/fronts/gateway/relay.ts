@@ -50,7 +50,7 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     const { status, reason, fields } = head;
     const { admission, quota, cors } = this.exchange;
     this.head = head;
-    if (admission.isOpen) admission.settle((name) => fieldValue(fields, name), status);
+    if (admission.awaitsAnswer) admission.settle((name) => fieldValue(fields, name), status);
     if (incoming.isOver) {
       this.stopUnlessCostIsAwaited();
       return;
@@ -78,6 +78,7 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     const fault = /TIMED?OUT/.test(code) ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
     const answer = faultAnswer(fault, headers, evaluation.request.id);
     if (!incoming.hasBegun && !incoming.isOver) admission.settle(() => undefined, answer.status);
+    else if (this.head === undefined) admission.tellSeats(() => undefined, answer.status);
     this.call.cancel();
     this.finish();
     exchange.send(answer);

@@ -64,7 +64,7 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
     if (admitted === undefined) return new Response(null, { status: CLIENT_CLOSED_REQUEST });
     if (outgoing) {
       const { admission } = admitted;
-      if (admission.isOpen) settleOn(outgoing, admission);
+      if (admission.awaitsAnswer) settleOn(outgoing, admission);
       if (!outgoing.headersSent) setQuotaAndCors(outgoing, admitted);
       const handled = awaitHandler(admitted);
       return handled ? next().finally(handled) : next();

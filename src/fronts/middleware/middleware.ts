@@ -11,6 +11,7 @@ import { liftedUnder, readPlan, variantsOf } from '../../limiter/plans.ts';
 import { StoreLimiter } from '../../limiter/store-limiter.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { Policy } from '../../policy/policy.ts';
+import type { Rule } from '../../policy/rule.ts';
 import type { Controls, InlineOptions, MiddlewareOptions } from './options.ts';
 import { type AppRequest, checkFunction, Questions, wasSkipped } from './questions.ts';
 import { type Setup, setupFromCode, setupFromFile } from './setup.ts';
@@ -40,7 +41,7 @@ export class Middleware<Request> {
     this.policy = skip ? withSkipping(policy) : policy;
     this.planOf = planOf;
     this.needsAddress = needsAddress;
-    const variants = policy.rules.flatMap(({ limit, plans, overrides }) => [
+    const variants = [...policy.rules, ...policy.queues].flatMap(({ limit, plans, overrides }) => [
       ...variantsOf({ limit, plans }),
       ...variantsOf({ limit, plans: overrides }),
     ]);
@@ -48,7 +49,13 @@ export class Middleware<Request> {
     this.bans = Bans.of(store);
     this.admitter = new Admitter(store, together(metrics, warnings()), this.bans);
     const limiter = new StoreLimiter(new Admitter(store, metrics, this.bans), verbKeys, release);
-    this.controls = { limiter, close: async () => limiter.close() };
+    this.controls = {
+      limiter,
+      close: async () => {
+        this.admitter.pools.use([]);
+        await limiter.close();
+      },
+    };
   }
 
   /** It decides at once, unless the store or one of the application's functions gives a promise. */
@@ -92,10 +99,9 @@ export class Middleware<Request> {
 /** An exemption would also let in a caller whom the policy refuses as unknown. */
 function withSkipping(policy: Policy): Policy {
   const skipped = { test: wasSkipped };
+  const lifted = (rules: readonly Rule[]): Rule[] =>
+    rules.map((rule) => ({ ...rule, except: [skipped, ...rule.except] }));
   return policy.refusesUnknown
-    ? {
-        ...policy,
-        rules: policy.rules.map((rule) => ({ ...rule, except: [skipped, ...rule.except] })),
-      }
+    ? { ...policy, rules: lifted(policy.rules), queues: lifted(policy.queues) }
     : { ...policy, exempt: [skipped, ...policy.exempt] };
 }

@@ -39,7 +39,7 @@ export class NodeResponder implements Responder {
   proceed(exchange: AdmittedRequest): void {
     const { admission } = exchange;
     noteDecision(this.request, admission.decision);
-    if (admission.isOpen) settleOn(this.response, admission);
+    if (admission.awaitsAnswer) settleOn(this.response, admission);
     const handled = awaitHandler(exchange);
     if (handled) this.whenHandled(handled);
     if (!this.response.headersSent) setQuotaAndCors(this.head, exchange);

@@ -4,6 +4,7 @@ import type { Observer } from '../../core/observer.ts';
 import type { Store } from '../../core/store.ts';
 import type { HeaderStyle } from '../../http/quota-headers.ts';
 import type { Limiter, PlannedLimitOptions, Without } from '../../limiter/types.ts';
+import type { Priority } from '../../overload/ticket.ts';
 import type { Policy } from '../../policy/policy.ts';
 
 export type Awaitable<Value> = Value | PromiseLike<Value>;
@@ -37,6 +38,8 @@ export interface Terms<Request> {
   key?: KeySource<Request> | readonly KeySource<Request>[] | undefined;
   /** Whole tokens, 0 or more. Default: 1. */
   cost?: number | ((request: Request) => Awaitable<number>) | undefined;
+  /** Whether a fair queue serves it before or after the rest. */
+  priority?: ((request: Request) => Awaitable<Priority | null | undefined>) | undefined;
   /** `header:NAME`: the response header that has the real cost. */
   settle?: string | undefined;
   /** Statuses that cost nothing, such as `['2xx', 404]`. */

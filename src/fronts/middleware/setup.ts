@@ -2,7 +2,7 @@ import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { readWholeNumber } from '../../core/values.ts';
 import type { Refusal } from '../../http/refusal.ts';
-import { checkCost } from '../../limiter/charges.ts';
+import { checkCost, NEEDS_QUEUE, readPriority } from '../../limiter/charges.ts';
 import { readLimits } from '../../limiter/read-limits.ts';
 import type { PlannedLimitOptions } from '../../limiter/types.ts';
 import {
@@ -49,7 +49,7 @@ export function setupFromFile(
       `"${stray}" cannot stand beside policy, as ${loaded.file} has the limits and their settings`,
     );
   }
-  const { rules } = loaded.settings;
+  const rules = [...loaded.settings.rules, ...loaded.settings.queues];
   const forms = new Map(
     rules.map(({ limit, by, keyOptions }) => [
       limit.name,
@@ -84,6 +84,8 @@ export function setupFromCode<Request>(
   if (limits.some(({ plans }) => plans.size > 0) && plan === undefined) {
     throw new TypeError("plans needs plan, a function of the request that gives the caller's");
   }
+  if (options.priority !== undefined && !limits.some(({ limit }) => limit.fairQueue))
+    throw new TypeError(NEEDS_QUEUE);
   const keyOptions = readKeyOptions(ipv6Prefix);
   const rules: Rule[] = [];
   const forms = new Map<string, KeyForm>();
@@ -96,8 +98,11 @@ export function setupFromCode<Request>(
     const key = own.key ?? options.key;
     const { keysOf, form, needsAddress: isByAddress } = keyingOf(key, keyOptions, questions);
     const pricing = pricingOf(limit, own, options, questions);
+    const priority = priorityOf(limit, own, options, questions);
     const refusal = joinRefusals(commonRefusal, readOption('refusal', own.refusal, readRefusal));
-    rules.push(ruleOf(limit, keyOptions, { ...pricing, keysOf, plans, trustsPlan: true }));
+    rules.push(
+      ruleOf(limit, keyOptions, { ...pricing, priority, keysOf, plans, trustsPlan: true }),
+    );
     forms.set(limit.name, form);
     if (refusal) refusals.set(limit.name, refusal);
     keys.add(key);
@@ -121,7 +126,7 @@ export function setupFromCode<Request>(
 type Bare<Options> = Options extends unknown ? Omit<Options, keyof Terms<unknown>> : never;
 
 function withoutTerms<Options extends Terms<never>>(options: Options): Bare<Options> {
-  const { key, cost, settle, refundOn, refusal, ...rest } = options;
+  const { key, cost, priority, settle, refundOn, refusal, ...rest } = options;
   return rest as Bare<Options>;
 }
 
@@ -142,6 +147,19 @@ function pricingOf<Request>(
       readOption('refundOn', own.refundOn ?? common.refundOn, readStatuses),
     ),
   };
+}
+
+function priorityOf<Request>(
+  limit: Limit,
+  own: Terms<Request>,
+  common: Terms<Request>,
+  questions: Questions<Request>,
+): Rule['priority'] {
+  if (own.priority !== undefined && !limit.fairQueue) throw new TypeError(NEEDS_QUEUE);
+  const priority = limit.fairQueue && (own.priority ?? common.priority);
+  if (priority === undefined) return undefined;
+  const answerIn = questions.add('priority', priority);
+  return (sent) => readPriority(answerIn(sent));
 }
 
 function readOption<Value>(

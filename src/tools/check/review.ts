@@ -10,8 +10,9 @@ import { counted } from '../replay/report/words.ts';
 export function* warningsAbout(policy: Config): Generator<string> {
   const { forwardAuth, trustedProxies, refusesUnknown } = policy;
   yield* costsThatNeverFit(policy);
-  yield* unknownCallerNames(policy);
-  yield* unusedPlans(policy);
+  const whole = { ...policy, rules: [...policy.rules, ...policy.queues] };
+  yield* unknownCallerNames(whole);
+  yield* unusedPlans(whole);
   if (forwardAuth && trustedProxies === 0) {
     yield `without trustedProxies, nothing that ${forwardAuth} says of a request is believed`;
   }
@@ -32,10 +33,10 @@ export function* excessesOf({ rules }: Config): Generator<string> {
 }
 
 /** For example, "2 limits, 1 upstream". */
-export function summaryOf({ rules, routes = [], forwardAuth }: Config): string {
+export function summaryOf({ rules, queues, routes = [], forwardAuth }: Config): string {
   const upstreams = new Set(routes.map(({ upstream }) => upstream.urls.join()));
   const serves = forwardAuth ? `for ${forwardAuth}` : counted(upstreams.size, 'upstream');
-  return `${counted(rules.length, 'limit')}, ${serves}`;
+  return `${counted(rules.length + queues.length, 'limit')}, ${serves}`;
 }
 
 function* costsThatNeverFit({ rules }: Config): Generator<string> {

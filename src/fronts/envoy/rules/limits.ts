@@ -1,6 +1,6 @@
 import { defineLimit } from '../../../algorithms/define-limit.ts';
 import { fixedWindow } from '../../../algorithms/fixed-window.ts';
-import { ALGORITHMS, namesSlots } from '../../../algorithms/index.ts';
+import { ALGORITHMS, algorithmIfNamed } from '../../../algorithms/index.ts';
 import {
   type LimitKey,
   type Problem,
@@ -67,7 +67,7 @@ export class Limits {
     extras: ExtraOptions,
     countsRefused: boolean,
   ): Limit | Problem[] {
-    if (namesSlots(extras.algorithm)) {
+    if (algorithmIfNamed(extras.algorithm)?.hasSlots) {
       return [{ key: 'algorithm', message: 'needs the response, which this service never sees' }];
     }
     const unit = UNITS[rate.unit] as string;

@@ -1,0 +1,101 @@
+// Runs a fair queue in real time, for one limit and one upstream.
+
+import type { FairQueueSettings, Limit } from '../core/limit.ts';
+import type { Observer } from '../core/observer.ts';
+import type { QueueState, QueueView } from '../core/queue-events.ts';
+import type { Store } from '../core/store.ts';
+import { isInFleet } from '../core/store-roles.ts';
+import { FairQueue } from '../overload/fair-queue.ts';
+import { stateOf } from '../overload/state.ts';
+import type { Ending, Ticket } from '../overload/ticket.ts';
+
+/** How often time is passed on to a queue in which requests wait. */
+const TICK_MS = 10;
+const COMPARE_CLOCKS_MS = 1000;
+
+export interface PoolSurroundings {
+  readonly store: Store;
+  readonly observer: Observer;
+  /** Its time is the store's, which a fleet shares, in epoch milliseconds. */
+  readonly bans?: { readonly now: number } | undefined;
+}
+
+export class SeatPool implements QueueView {
+  readonly queue = new FairQueue({ max: undefined, maxWaitMs: undefined, maxWaiting: 0 });
+  shadow = false;
+  isClosed = false;
+  private timer: ReturnType<typeof setInterval> | undefined = undefined;
+  private comparedAt = Number.NEGATIVE_INFINITY;
+
+  constructor(
+    readonly name: string,
+    readonly upstream: string,
+    readonly around: PoolSurroundings,
+  ) {}
+
+  /** A reload changes its numbers, and keeps its requests and what it has learnt. */
+  use(limit: Limit): void {
+    const { queue, around } = this;
+    const { max, maxWaitMs } = limit.fairQueue as FairQueueSettings;
+    const nodes = isInFleet(around.store) ? around.store.fleetSize : 1;
+    queue.settings.max = max && Math.max(1, Math.floor(max / nodes));
+    queue.settings.maxWaitMs = maxWaitMs;
+    this.shadow = limit.shadow;
+  }
+
+  enter(ticket: Ticket, limit: Limit, maxWaiting: number): void {
+    const { queue, around } = this;
+    const now = performance.now();
+    this.use(limit);
+    queue.settings.maxWaiting = maxWaiting;
+    if (now - this.comparedAt > COMPARE_CLOCKS_MS) {
+      this.comparedAt = now;
+      queue.controller.clockOffsetMs = (around.bans?.now ?? Date.now()) - now;
+    }
+    queue.enter(ticket, now);
+    if (queue.waiting > 0) this.timer ??= setInterval(() => this.tick(), TICK_MS);
+  }
+
+  leave(ticket: Ticket, ending: Ending): void {
+    this.queue.leave(ticket, ending, performance.now());
+  }
+
+  state(): QueueState {
+    return stateOf(this.queue, performance.now());
+  }
+
+  private tick(): void {
+    this.queue.advance(performance.now());
+    if (this.queue.waiting > 0) return;
+    clearInterval(this.timer);
+    this.timer = undefined;
+  }
+}
+
+/** The pools of one front, by the limit's name and then by upstream. */
+export class SeatPools {
+  private readonly byLimit = new Map<string, Map<string, SeatPool>>();
+
+  constructor(private readonly around: PoolSurroundings) {}
+
+  get(name: string, upstream: string): SeatPool {
+    const known = this.byLimit.get(name)?.get(upstream);
+    if (known) return known;
+    const pool = new SeatPool(name, upstream, this.around);
+    this.byLimit.set(name, (this.byLimit.get(name) ?? new Map()).set(upstream, pool));
+    this.around.observer.queueOpened?.(pool);
+    return pool;
+  }
+
+  /** Keeps the pools of these limits and upstreams. Requests that are in another finish there. */
+  use(limits: readonly Limit[], upstreams: readonly string[] = []): void {
+    for (const [name, pools] of this.byLimit) {
+      const limit = limits.find((each) => each.name === name);
+      for (const [upstream, pool] of pools) {
+        if (limit && upstreams.includes(upstream)) pool.use(limit);
+        else pool.isClosed = pools.delete(upstream);
+      }
+      if (pools.size === 0) this.byLimit.delete(name);
+    }
+  }
+}

@@ -1,0 +1,117 @@
+// One request's seat in a fair queue: the wait for it, and what its answer says about the upstream.
+
+import type { Outcome } from '../core/decision.ts';
+import type { FairQueueSettings, Limit } from '../core/limit.ts';
+import type { WaitResult } from '../core/queue-events.ts';
+import { unref } from '../core/sleep.ts';
+import type { Charge } from '../core/store.ts';
+import { type Ending, type Priority, Ticket } from '../overload/ticket.ts';
+import type { SeatPool } from './seat-pool.ts';
+
+export interface SeatRequest extends Charge {
+  readonly upstream: string;
+  readonly priority: Priority;
+  /** Whether an event stream in answer to it would have no end. One that answers a POST is work, as a language model's is. */
+  readonly maySubscribe: boolean;
+}
+
+const OVERLOADED_STATUSES = [429, 503, 504];
+const BAD_GATEWAY = 502;
+const SWITCHING_PROTOCOLS = 101;
+
+export class Seat {
+  readonly ticket: Ticket;
+  /** Set while a request that is not under a shadow waits. It never rejects. */
+  turn: Promise<void> | undefined = undefined;
+  /** Set if it found no seat free, once that wait is over. */
+  result: WaitResult | undefined = undefined;
+  waitedMs = 0;
+  /** What it found on arrival, if no seat was free. */
+  found: { readonly seats: number; readonly waiting: number } | undefined = undefined;
+  private ending: Ending = 'unknown';
+  private endTurn: (() => void) | undefined = undefined;
+  /** Under a shadow, how long the request really took. */
+  private durationMs: number | undefined = undefined;
+
+  constructor(
+    readonly request: SeatRequest,
+    private readonly pool: SeatPool,
+    maxWaiting: number,
+  ) {
+    const { limit, key, priority } = request;
+    const ticket = new Ticket(key, (limit.fairQueue as FairQueueSettings).weight, priority);
+    this.ticket = ticket;
+    pool.enter(ticket, limit, maxWaiting);
+    if (ticket.state === 'seated') return;
+    this.found = { seats: pool.queue.seats, waiting: pool.queue.waiting };
+    if (ticket.state === 'shed') {
+      this.endWait(ticket.cause as WaitResult);
+      return;
+    }
+    ticket.onTurn = () => this.endWait(ticket.cause ?? 'seated');
+    if (limit.shadow) return;
+    this.turn = new Promise((resolve) => {
+      this.endTurn = resolve;
+    });
+  }
+
+  /** A queue has no quota, so only a refusal has figures. */
+  get outcome(): Outcome {
+    const allowed = this.ticket.cause === undefined;
+    // The jitter keeps those who were turned away together from coming back together.
+    const retryAfterMs = allowed
+      ? 0
+      : Math.ceil(Math.max(1000, this.pool.queue.latency.meanMs) * (0.5 + 2.5 * Math.random()));
+    const remaining = allowed ? Number.POSITIVE_INFINITY : 0;
+    return {
+      limit: this.request.limit,
+      cost: 1,
+      allowed,
+      remaining,
+      retryAfterMs,
+      resetMs: 0,
+      delayMs: 0,
+    };
+  }
+
+  /** The head of its answer has come. */
+  onAnswer(status: number, headerOf: (name: string, limit: Limit) => unknown): void {
+    const isEndless =
+      status === SWITCHING_PROTOCOLS ||
+      (this.request.maySubscribe &&
+        /^text\/event-stream/i.test(`${headerOf('content-type', this.request.limit)}`));
+    if (OVERLOADED_STATUSES.includes(status)) this.ending = 'overloaded';
+    else this.ending = status === BAD_GATEWAY ? 'unknown' : 'answered';
+    if (isEndless) this.release();
+  }
+
+  /** Its work is over, or it no longer wants to wait. */
+  release(): void {
+    const { ticket, request } = this;
+    if (request.limit.shadow && this.found) {
+      this.durationMs ??= performance.now() - ticket.arrivedAt;
+      this.playOut();
+      return;
+    }
+    const wasWaiting = ticket.state === 'waiting';
+    this.pool.leave(ticket, this.ending);
+    if (wasWaiting) this.endWait('left');
+  }
+
+  private endWait(result: WaitResult): void {
+    this.result = result;
+    this.waitedMs = performance.now() - this.ticket.arrivedAt;
+    this.turn = undefined;
+    this.endTurn?.();
+    this.pool.around.observer.queued?.(this.pool, result, this.waitedMs);
+    this.playOut();
+  }
+
+  /** A shadow's request did not really wait. Its ticket takes its turn all the same, and sits for as long as the request took. */
+  private playOut(): void {
+    const { ticket, durationMs } = this;
+    if (durationMs === undefined || ticket.state !== 'seated') return;
+    const leftMs = ticket.seatedAt + durationMs - performance.now();
+    unref(setTimeout(() => this.pool.leave(ticket, this.ending), Math.max(0, leftMs)));
+  }
+}

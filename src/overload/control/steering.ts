@@ -1,0 +1,63 @@
+// Turns each verdict of the experiment into the next limit. All the steps are in logarithms.
+
+import type { Verdict } from './verdict.ts';
+
+/** The limit rests where this part of a dip shows in the latency, which is at about 1.35 times capacity. */
+const TARGET = 0.65;
+/** A dip is taken to be at least this deep. One that light keys fill up then lets the limit grow. */
+const LEAST_DIP = 0.35;
+/** The part of the error that one step corrects. */
+const GAIN = 0.85;
+const LARGEST_STEP = 0.4;
+/** A verdict with this standard error counts for half. */
+const HALF_TRUSTED = 0.18;
+/** Each step adds this many seats, which evens out the limits of gateways that share an upstream. */
+const INCREMENT = 0.25;
+/** The limit goes this far below the load at which the upstream began to refuse. */
+const BELOW_REFUSALS = 0.95;
+/** It then creeps back: steps start at this part of their size, and regain it by this factor each. */
+const WARY = 0.03;
+const RECOVERY = 1.5;
+/** Once the seats and the latency have both grown by the first of these, growth slows. At the second it stops. */
+const SOME_WASTE = 0.3;
+const MOST_WASTE = 0.8;
+/** Latency that has grown by this much more than the seats is the upstream's own doing. */
+const UNEXPLAINED = 0.9;
+
+export class Steering {
+  private boldness = 1;
+  /** The limit at which latency was lowest. */
+  private anchor: { readonly limit: number; readonly logLatency: number } | undefined = undefined;
+
+  next(limit: number, verdict: Verdict): number {
+    const { seatsFell, latencyFell, standardError, excessRefused, seats } = verdict;
+    // Seats that were not taken had no part in the result.
+    const used = Math.min(limit, seats);
+    if (excessRefused > 0) {
+      this.boldness = WARY;
+      return BELOW_REFUSALS * (1 - excessRefused) * used;
+    }
+    this.boldness = Math.min(1, RECOVERY * this.boldness);
+    const target = TARGET * this.restraintAt(limit, verdict.logLatency);
+    const error = target * Math.max(LEAST_DIP, seatsFell) - latencyFell;
+    const trust = 1 / (1 + (standardError / HALF_TRUSTED) ** 2);
+    const step = Math.max(
+      -LARGEST_STEP,
+      Math.min(LARGEST_STEP, this.boldness * trust * GAIN * error),
+    );
+    return (step < 0 ? used : limit) * Math.exp(step) + this.boldness * INCREMENT;
+  }
+
+  /**
+   * The backstop. When gateways' clocks disagree, one's dip hardly shows, and all their limits would climb
+   * for ever. This falls from 1 to below 0 as added seats turn out to have bought only latency.
+   */
+  private restraintAt(limit: number, logLatency: number): number {
+    const { anchor } = this;
+    const grown = anchor ? Math.log(limit / anchor.limit) : 0;
+    const slowed = anchor ? logLatency - anchor.logLatency : 0;
+    if (slowed <= 0 || slowed > Math.max(0, grown) + UNEXPLAINED)
+      this.anchor = { limit, logLatency };
+    return Math.min(1, (MOST_WASTE - Math.min(grown, slowed)) / (MOST_WASTE - SOME_WASTE));
+  }
+}

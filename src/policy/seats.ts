@@ -1,0 +1,65 @@
+// Says which fair queue a request waits in, under which key, and with what priority.
+
+import type { SeatRequest } from '../admission/seat.ts';
+import { fallbackPart, MAX_KEY_LENGTH } from '../core/key.ts';
+import { UNLIMITED } from '../core/limit.ts';
+import { addressKey } from '../http/address.ts';
+import type { Priority } from '../overload/ticket.ts';
+import { matchAny, matchesStrictly, type PathMatch } from './match.ts';
+import type { PolicyRequest } from './request.ts';
+import { allowanceOf, isExcepted, type Rule } from './rule.ts';
+
+/** The first queue that matches, and any shadows that do. A shadow never takes the place of a real one. */
+export function seatsOf(
+  queues: readonly Rule[],
+  request: PolicyRequest,
+  upstream: string,
+): SeatRequest[] | undefined {
+  let seats: SeatRequest[] | undefined;
+  let isChosen = false;
+  for (const rule of queues) {
+    if (isChosen && !rule.limit.shadow) continue;
+    const hits = matchAny(rule.match, request);
+    if (hits.length === 0 || isExcepted(rule, request)) continue;
+    isChosen ||= !rule.limit.shadow;
+    const limit = allowanceOf(rule, request.identity);
+    if (limit === UNLIMITED) continue;
+    const [key, priority] = [keyOf(rule, request, hits), priorityOf(rule, request)];
+    const maySubscribe = request.method === 'GET';
+    seats ??= [];
+    seats.push({ limit, key, cost: 1, upstream, priority, maySubscribe });
+  }
+  return seats;
+}
+
+/** The queues that cannot place a request until its body has been read. */
+export function queuesAwaitingBody(queues: readonly Rule[], request: PolicyRequest): Rule[] {
+  return queues.filter(
+    (rule) =>
+      rule.bodyFields.length > 0 &&
+      matchAny(rule.match, request).length > 0 &&
+      !isExcepted(rule, request),
+  );
+}
+
+/** No spelling of a request gains a priority, and none escapes a low one. */
+export function priorityOf({ priority }: Rule, request: PolicyRequest): Priority {
+  if (priority === undefined) return 'normal';
+  if (typeof priority === 'function') return priority(request.sent);
+  if (priority.high.some((match) => matchesStrictly(match, request))) return 'high';
+  return matchAny(priority.low, request).length > 0 ? 'low' : 'normal';
+}
+
+/** A request waits under one key. If it has several, it could pick a fresh one, so its address stands in. */
+function keyOf(
+  { keysOf, keyOptions }: Rule,
+  request: PolicyRequest,
+  hits: readonly PathMatch[],
+): string {
+  const keys = keysOf(request, hits);
+  const [key] = keys;
+  if (key !== undefined && keys.length === 1 && key.length <= MAX_KEY_LENGTH) return key;
+  return fallbackPart(
+    request.sent.lacksPeer ? '' : addressKey(request.address, keyOptions.ipv6Prefix),
+  );
+}
