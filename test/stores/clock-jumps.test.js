@@ -122,6 +122,39 @@ describe.each(LIMITS)('a $algorithm', (options) => {
     expect(['idle', 'a'].map((key) => store.left(limit, key))).toEqual([40, 99]);
   });
 
+  test.each([
+    [70, 'running'],
+    [70, 'down'],
+    [-70, 'running'],
+    [-70, 'down'],
+  ])('outlives restarts of a clock %i days off, put right while it is %s', async (days, when) => {
+    const folder = newStateFolder();
+    let store = await openDisk(folder, [limit]);
+    const restart = async (meanwhile) => {
+      await store.close();
+      meanwhile?.();
+      store = await openDisk(folder, [limit]);
+    };
+    const keys = ['rewritten', 'busy', 'reset'];
+    for (const key of keys) store.spend(limit, key, 60);
+    setClockOffBy(days * DAY);
+    store.spend(limit, 'rewritten', 10);
+    await restart(() => pass(2 * HOUR));
+    store.opened.saver.rewriteAll();
+    await store.save();
+    for (const key of ['busy', 'reset']) store.spend(limit, key, 10);
+    await store.save();
+    store.reset([{ limit, key: 'reset' }]);
+    store.spend(limit, 'reset', 5);
+    await restart();
+    if (when === 'down') await restart(() => setClockOffBy(0));
+    else setClockOffBy(0);
+    const left = () => keys.map((key) => store.left(limit, key));
+    expect(left()).toEqual([30, 30, 95]);
+    await restart();
+    expect(left()).toEqual([30, 30, 95]);
+  });
+
   test('follows a clock that was put back while the gateway was down', async () => {
     const folder = newStateFolder();
     setClockOffBy(40 * DAY);

@@ -164,7 +164,8 @@ export class DiskStore
       this.keep(table.limit);
       await table.moveTo(this.memory.tableToWatch(table.limit));
     }
-    if (earlierJump) this.memory.noteJump(earlierJump);
+    const originals = new Map(tables.map((table) => [table.limit.id, table.originals]));
+    if (earlierJump) this.memory.resumeJump(earlierJump, originals);
     // Even with no jump, usage may be dated by a clock that was ahead during an earlier run.
     this.memory.noteJump(jump);
 

@@ -1,5 +1,6 @@
 import { Meter } from '../../algorithms/meter.ts';
 import type { Limit, Log } from '../../core/limit.ts';
+import type { Original } from '../memory/clock-jumps.ts';
 import type { KeyTable } from '../memory/key-table.ts';
 import type { LimitTable } from '../memory/limit-table.ts';
 import { Changes, type KeyChange, WHOLE } from './changes.ts';
@@ -27,8 +28,9 @@ export class KeptTable {
 
   constructor(
     readonly limit: Limit,
-    { entries, evicted }: LimitTable,
+    private readonly table: LimitTable,
   ) {
+    const { entries, evicted } = table;
     this.entries = entries;
     this.evictions = new KeptEvictions(limit, evicted);
     this.meter = new Meter(limit);
@@ -40,10 +42,35 @@ export class KeptTable {
     yield* this.pagesOf(this.changes.take(), now);
   }
 
+  /** What rows leave out: the usage of evicted keys, and that from before a jump of the clock. */
+  *changedSidePages(): Generator<Page> {
+    yield* this.evictions.changedPages();
+    const unsaved = this.table.jumps?.unsaved;
+    if (!unsaved?.size) return;
+    const keys = [...unsaved];
+    unsaved.clear();
+    yield* this.pagesOfOriginals(keys);
+  }
+
   /** Evictions come last, so that a key which is evicted meanwhile is in one or the other. */
   *allPages(now: number): Generator<Page> {
     yield* this.pagesOf(wholeOfEach(this.entries.keys()), now);
+    yield* this.pagesOfOriginals(this.table.jumps?.originals.keys() ?? []);
     yield* this.evictions.allPages();
+  }
+
+  private *pagesOfOriginals(keys: Iterable<string>): Generator<Page> {
+    const { jumps } = this.table;
+    const jump = jumps?.doubted;
+    let page = new PageBuilder(this.limit, this.entries.size);
+    for (const key of keys) {
+      if (!jump || jumps.doubted !== jump) return;
+      page.addOriginal(jump.from, key, jumps.originals.get(key));
+      if (page.weight < PAGE_WEIGHT) continue;
+      yield page.page;
+      page = new PageBuilder(this.limit, this.entries.size);
+    }
+    if (page.weight > 0) yield page.page;
   }
 
   private *pagesOf(changes: Iterable<[string, KeyChange]>, now: number): Generator<Page> {
@@ -112,6 +139,19 @@ class PageBuilder {
     if (this.positions.size === 0) this.positionOf(this.anyLimit);
     this.page.rows.push(row);
     this.weight += weight;
+  }
+
+  addOriginal(jumpedAt: number, key: string, original: Original | undefined): void {
+    this.page.originals ??= { jumpedAt, rows: [] };
+    const { rows } = this.page.originals;
+    const position = this.positionOf(original?.usage.limit ?? this.anyLimit);
+    this.weight += 1 + (original?.usage.log?.times.length ?? 0);
+    if (original === undefined) {
+      rows.push([key]);
+      return;
+    }
+    const { at, used, carry, excess, log = null } = original.usage;
+    rows.push([key, position, at, used, carry, excess, original.usedAfterJump, log]);
   }
 
   positionOf(limit: Limit): number {

@@ -1,6 +1,6 @@
 import { type Clock, type ClockJump, HOUR } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
-import { isInDoubt } from '../memory/clock-jumps.ts';
+import { outlasts } from '../memory/clock-jumps.ts';
 import { type Database, openDatabase } from './database.ts';
 import { Journal } from './journal.ts';
 import { type RestoredTable, restore } from './restore.ts';
@@ -15,7 +15,7 @@ export interface Loaded {
   readonly tables: RestoredTable[];
   /** From the last save to now. It has no length if the time between them is plausible. */
   readonly jump: ClockJump;
-  /** A jump ahead during an earlier run, which may still be undone. */
+  /** A jump during an earlier run, which may still be undone. */
   readonly earlierJump: ClockJump | undefined;
 }
 
@@ -29,13 +29,15 @@ export async function load(folder: string, known: Limit[], clock: Clock): Promis
     const isPlausible = now >= savedAt && now - savedAt <= LONGEST_PLAUSIBLE_STOP;
     const jump = { from: isPlausible ? now : savedAt, to: now };
     const stored = journal.head.jump;
-    const isStillAhead = isInDoubt(stored, now) && stored.from < stored.to && stored.to <= now;
-    const earlierJump = isStillAhead ? stored : undefined;
-    const earliest = Math.min((earlierJump ?? jump).from, now);
-    const tables = await restore(journal.read(), known, earliest).catch((error: Error) => {
-      throw damaged(folder, error.message);
-    });
-    await journal.commit(now, earlierJump ?? (isPlausible ? undefined : jump));
+    const earlierJump = stored && outlasts(stored, jump) ? stored : undefined;
+    const earliest = Math.min(earlierJump?.from ?? now, jump.from, now);
+    const tables = await restore(journal.read(), known, earliest, earlierJump).catch(
+      (error: Error) => {
+        throw damaged(folder, error.message);
+      },
+    );
+    // The times stay as they were until the usage that goes with the new ones is saved.
+    await journal.commit(savedAt, stored);
     return { database, journal, tables, jump, earlierJump };
   } catch (error) {
     await database.close();

@@ -1,3 +1,4 @@
+import type { Log } from '../../core/limit.ts';
 import type { LayerTimes } from '../memory/evicted-usage.ts';
 import type { StoredLimit } from './stored-limit.ts';
 
@@ -11,7 +12,16 @@ export interface Page {
   readonly keys: number;
   readonly rows: PageRow[];
   readonly evicted?: StoredCells;
+  originals?: StoredOriginals;
 }
+
+/** What some keys had used before a jump of the clock. It counts only while that jump is in doubt. */
+export interface StoredOriginals {
+  readonly jumpedAt: number;
+  readonly rows: (GoneRow | OriginalRow)[];
+}
+
+export type OriginalRow = [...CountRow, usedAfterJump: number, log: Log | null];
 
 /** Some cells of one sketch of evicted keys' usage. */
 export interface StoredCells {

@@ -1,11 +1,19 @@
 import { Meter } from '../../algorithms/meter.ts';
+import type { ClockJump } from '../../core/clock.ts';
 import type { Limit, Log } from '../../core/limit.ts';
 import { pace } from '../../core/pace.ts';
+import type { Original } from '../memory/clock-jumps.ts';
 import type { Layer } from '../memory/evicted-usage.ts';
 import { KeyTable } from '../memory/key-table.ts';
 import type { LimitTable } from '../memory/limit-table.ts';
 import { restoreCells } from './kept-evictions.ts';
-import { type CountRow, firstAtLeast, type LogRow, type Page } from './page.ts';
+import {
+  type CountRow,
+  firstAtLeast,
+  type LogRow,
+  type Page,
+  type StoredOriginals,
+} from './page.ts';
 import { limitReader, type StoredLimit } from './stored-limit.ts';
 
 const KEYS_IN_A_STEP = 250;
@@ -23,6 +31,7 @@ export async function restore(
   pages: Iterable<Page>,
   known: Iterable<Limit>,
   now: number,
+  doubted?: ClockJump,
 ): Promise<RestoredTable[]> {
   const readLimit = limitReader(known);
   const tables = new Map<string, RestoredTable>();
@@ -36,7 +45,10 @@ export async function restore(
       tables.set(limit.id, table);
       for (const _ of table.entries.reserve(page.keys)) await pause();
     }
-    table.apply(page, page.limits.map(readLimit));
+    const limits = page.limits.map(readLimit);
+    table.apply(page, limits);
+    if (doubted && page.originals?.jumpedAt === doubted.from)
+      table.applyOriginals(page.originals, limits);
     await pause();
   }
   for (const table of tables.values()) await table.finishLogs();
@@ -46,6 +58,7 @@ export async function restore(
 export class RestoredTable {
   readonly entries = new KeyTable();
   readonly layers = new Map<number, Layer>();
+  readonly originals = new Map<string, Original>();
   private readonly drafts = new Map<string, Draft>();
   private readonly meter: Meter;
 
@@ -66,6 +79,19 @@ export class RestoredTable {
       if (this.drafts.size > 0) this.drafts.delete(row[0]);
       if (row.length === 1) this.entries.delete(row[0]);
       else this.putCount(row, limits[row[1]] as Limit);
+    }
+  }
+
+  applyOriginals({ rows }: StoredOriginals, limits: readonly Limit[]): void {
+    for (const row of rows) {
+      if (row.length === 1) {
+        this.originals.delete(row[0]);
+        continue;
+      }
+      const [key, position, at, used, carry, excess, usedAfterJump, log] = row;
+      const usage = new Meter(limits[position] as Limit);
+      Object.assign(usage, { at, used, carry, excess, log: log ?? undefined });
+      this.originals.set(key, { usage, usedAfterJump });
     }
   }
 

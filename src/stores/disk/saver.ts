@@ -88,7 +88,7 @@ export class Saver {
       do {
         const changedBytes = await this.addChanges(pause);
         await this.goOnRewriting(changedBytes, pause);
-        await this.addEvictions(pause);
+        await this.addSidePages(pause);
         if (!this.journal.hasUnsaved) continue;
         // Handing many pages to LMDB is work for a turn of its own.
         await nextTurn();
@@ -117,10 +117,10 @@ export class Saver {
     return bytes;
   }
 
-  /** They come last, so that no commit drops an evicted key without keeping what it had used. */
-  private async addEvictions(pause: Pause): Promise<void> {
-    for (const { evictions } of this.tables) {
-      for (const page of evictions.changedPages()) {
+  /** They come last, so that no commit drops or overwrites a key without keeping what it had used. */
+  private async addSidePages(pause: Pause): Promise<void> {
+    for (const table of this.tables) {
+      for (const page of table.changedSidePages()) {
         this.journal.add(page);
         await pause();
       }

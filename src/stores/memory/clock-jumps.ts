@@ -11,7 +11,7 @@ const IN_DOUBT_FOR = DAY;
 const MOST_ORIGINALS = 100_000;
 
 /** A key's usage before its first request after a jump, and how much of it the jump left. */
-interface Original {
+export interface Original {
   readonly usage: Meter;
   readonly usedAfterJump: number;
 }
@@ -21,11 +21,22 @@ export function isInDoubt(jump: ClockJump | undefined, now: number): jump is Clo
   return jump !== undefined && Math.abs(lengthOf(jump)) > MINUTE && now < jump.to + IN_DOUBT_FOR;
 }
 
+/** Whether a jump undoes the one in doubt, or takes its place. */
+export const supersedes = (jump: ClockJump, doubted: ClockJump | undefined): boolean =>
+  isInDoubt(jump, jump.to) &&
+  (!isInDoubt(doubted, jump.to) || dwarfs(jump, doubted) || undoes(jump, doubted));
+
+/** Whether a jump still matters after a stop, which the clock shows as a jump too. */
+export const outlasts = (jump: ClockJump, stop: ClockJump): boolean =>
+  !dwarfs(stop, jump) && (isInDoubt(jump, stop.to) || undoes(stop, jump));
+
 export class ClockJumps {
-  private doubted: ClockJump | undefined = undefined;
+  doubted: ClockJump | undefined = undefined;
+  readonly originals = new Map<string, Original>();
+  /** The keys that gained or lost an original. Whoever saves those empties it. */
+  readonly unsaved = new Set<string>();
   /** Where the clock last landed. Usage from the future is dated to then. */
   private landedAt = 0;
-  private readonly originals = new Map<string, Original>();
 
   constructor(
     private readonly entries: KeyTable,
@@ -43,14 +54,18 @@ export class ClockJumps {
     if (isUndoing) {
       for (const [key, original] of this.originals) this.restore(key, original, jump.to);
       this.settle(true);
-    } else if (
-      isInDoubt(jump, jump.to) &&
-      (!isInDoubt(doubted, jump.to) || dwarfs(jump, doubted))
-    ) {
-      this.settle(false);
-      this.doubted = jump;
-      if (jump.to > jump.from) evicted.putAside(jump.from);
+    } else if (supersedes(jump, doubted)) {
+      this.doubt(jump);
     }
+  }
+
+  /** Puts a jump in doubt. One from an earlier run comes with the originals that were saved then. */
+  doubt(jump: ClockJump, originals: Iterable<[string, Original]> = []): void {
+    this.settle(false);
+    this.doubted = jump;
+    this.landedAt = jump.to;
+    if (jump.to > jump.from) this.evicted.putAside(jump.from);
+    for (const [key, original] of originals) this.originals.set(key, original);
   }
 
   /** Takes a key's usage as it is stored, or that of a new key, before a request changes it. */
@@ -62,6 +77,7 @@ export class ClockJumps {
       const afterJump = this.dated(copyOf(usage), now);
       afterJump.catchUp(usage.limit, now);
       originals.set(key, { usage: copyOf(usage), usedAfterJump: afterJump.used });
+      this.unsaved.add(key);
     }
     if (usage.at > now) this.replace(key, this.dated(usage, now));
   }
@@ -77,7 +93,7 @@ export class ClockJumps {
   }
 
   forget(key: string): void {
-    this.originals.delete(key);
+    if (this.originals.delete(key)) this.unsaved.add(key);
   }
 
   expire(now: number): void {
@@ -87,6 +103,7 @@ export class ClockJumps {
   private settle(isClockBack: boolean): void {
     this.doubted = undefined;
     this.originals.clear();
+    this.unsaved.clear();
     this.evicted.settle(isClockBack);
   }
 

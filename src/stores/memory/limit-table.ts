@@ -122,8 +122,12 @@ export class LimitTable {
   }
 
   noteJump(jump: ClockJump): void {
+    this.followJumps()?.note(jump);
+  }
+
+  followJumps(): ClockJumps | undefined {
     // Slots come back when their requests end, whatever the time.
-    if (hasSlots(this.firstLimit)) return;
+    if (hasSlots(this.firstLimit)) return undefined;
     this.release();
     this.jumps ??= new ClockJumps(
       this.entries,
@@ -131,7 +135,7 @@ export class LimitTable {
       new Meter(this.firstLimit),
       this.maxKeys,
     );
-    this.jumps.note(jump);
+    return this.jumps;
   }
 
   private release(): void {

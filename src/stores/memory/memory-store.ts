@@ -23,7 +23,7 @@ import type {
   StoreState,
   TakesClock,
 } from '../../core/store-roles.ts';
-import { isInDoubt } from './clock-jumps.ts';
+import { isInDoubt, type Original, supersedes } from './clock-jumps.ts';
 import type { Cursor } from './cursor.ts';
 import { LimitTable } from './limit-table.ts';
 import { type Reference, weakly } from './weak-reference.ts';
@@ -87,8 +87,14 @@ export class MemoryStore
 
   /** Tells it that the time is no longer what its usage was dated by. */
   noteJump(jump: ClockJump): void {
-    if (isInDoubt(jump, jump.to)) this.doubted = jump;
+    if (supersedes(jump, this.doubted)) this.doubted = jump;
     for (const table of this.tables.values()) table.noteJump(jump);
+  }
+
+  /** Takes up a jump that an earlier run left in doubt, with the originals of each limit id. */
+  resumeJump(jump: ClockJump, originals: ReadonlyMap<string, Map<string, Original>>): void {
+    this.doubted = jump;
+    for (const [id, table] of this.tables) table.followJumps()?.doubt(jump, originals.get(id));
   }
 
   consume(charges: readonly Charge[]): Decision {
