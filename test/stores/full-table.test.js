@@ -1,22 +1,15 @@
 import { describe, expect, test } from 'vitest';
 import { RATE_ALGORITHMS } from '../../src/algorithms/index.ts';
-import { createLimiter, memoryStore } from '../../src/index.ts';
 import { StoreLog } from '../../src/observe/store-log.ts';
 import { MemoryStore } from '../../src/stores/memory/memory-store.ts';
-import { admitted, limitOf, virtualTime } from '../support/limits.js';
+import { admitted, limitOf } from '../support/limits.js';
 import { seededDraws } from '../support/random.js';
+import { cappedLimiter } from './capped-limiter.js';
 
 const MAX_KEYS = 1000;
 const ALGORITHMS = ['token-bucket', 'fixed-window', 'sliding-window', 'sliding-log'];
 
-function setUp(options, maxKeys = MAX_KEYS) {
-  const time = virtualTime();
-  const store = memoryStore({ maxKeys });
-  const limiter = createLimiter({ ...options, store, clock: time.clock });
-  const flood = (count, prefix, cost = 1) =>
-    Array.from({ length: count }, (_, i) => limiter.consume(`${prefix}${i}`, { cost }));
-  return { time, store, limiter, flood };
-}
+const setUp = (options, maxKeys = MAX_KEYS) => cappedLimiter(options, maxKeys);
 
 describe.each(ALGORITHMS)('a full table of a %s', (algorithm) => {
   const monthly = { rate: '100/30d', algorithm };

@@ -1,9 +1,10 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { RATE_ALGORITHMS } from '../../src/algorithms/index.ts';
-import { createLimiter, memoryStore } from '../../src/index.ts';
+import { memoryStore } from '../../src/index.ts';
 import { KeyTable } from '../../src/stores/memory/key-table.ts';
-import { admitted, limitOf, virtualTime } from '../support/limits.js';
+import { admitted, limitOf } from '../support/limits.js';
 import { seededDraws } from '../support/random.js';
+import { cappedLimiter } from './capped-limiter.js';
 import { storeSuite } from './store-suite.js';
 
 describe('the memory store', () => {
@@ -17,20 +18,11 @@ describe('the memory store', () => {
   );
 });
 
-function setUp(options, maxKeys) {
-  const time = virtualTime();
-  const store = memoryStore({ maxKeys });
-  const limiter = createLimiter({ ...options, store, clock: time.clock });
-  const flood = (count, prefix, cost = 1) =>
-    Array.from({ length: count }, (_, i) => limiter.consume(`${prefix}${i}`, { cost }));
-  return { time, store, limiter, flood };
-}
-
 describe('at its cap', () => {
   test.each(['token-bucket', 'fixed-window', 'sliding-log', 'sliding-window'])(
     'a flood of one-off keys frees nobody in a %s',
     (algorithm) => {
-      const { store, limiter, flood } = setUp({ rate: '10/h', algorithm }, 200);
+      const { store, limiter, flood } = cappedLimiter({ rate: '10/h', algorithm }, 200);
       flood(100, 'exhausted', 10);
       flood(99, 'some', 3);
       expect(admitted(flood(2000, 'one-off'))).toBe(2000);
@@ -42,7 +34,7 @@ describe('at its cap', () => {
   );
 
   test('a peek or a refusal evicts nobody', () => {
-    const { limiter, flood } = setUp({ rate: '10/h' }, 2);
+    const { limiter, flood } = cappedLimiter({ rate: '10/h' }, 2);
     flood(2, 'key', 5);
     limiter.peek('other');
     limiter.consume('other', { cost: 11 });
@@ -50,7 +42,7 @@ describe('at its cap', () => {
   });
 
   test('a newcomer is still limited during a flood', () => {
-    const { limiter, flood } = setUp({ rate: '5/h' }, 1000);
+    const { limiter, flood } = cappedLimiter({ rate: '5/h' }, 1000);
     flood(1000, 'before');
     const decisions = Array.from({ length: 50 }, (_, i) => {
       flood(3, `during${i}-`);
@@ -68,7 +60,7 @@ describe('fresh keys', () => {
   afterEach(() => vi.useRealTimers());
 
   test.each(RATE_ALGORITHMS)('of a %s are dropped as new ones come, with no timer', (algorithm) => {
-    const { time, store, flood } = setUp({ rate: '5/s', algorithm });
+    const { time, store, flood } = cappedLimiter({ rate: '5/s', algorithm });
     for (let round = 0; round < 50; round++) {
       flood(500, `${round}-`);
       time.now += 5000;
@@ -78,7 +70,7 @@ describe('fresh keys', () => {
 
   test.each(RATE_ALGORITHMS)('of a %s are dropped when idle, by one timer', (algorithm) => {
     vi.useFakeTimers();
-    const { time, store, limiter, flood } = setUp({ rate: '5/min', algorithm });
+    const { time, store, limiter, flood } = cappedLimiter({ rate: '5/min', algorithm });
     flood(10_000, 'key');
     expect(vi.getTimerCount()).toBe(1);
     vi.advanceTimersByTime(10_000);
@@ -91,7 +83,7 @@ describe('fresh keys', () => {
   });
 
   test('are not stored by a refusal', () => {
-    const { store, flood } = setUp({ rate: '5/min' });
+    const { store, flood } = cappedLimiter({ rate: '5/min' });
     flood(100, 'too costly', 6);
     expect(store.size).toBe(0);
   });
@@ -103,7 +95,7 @@ test('an abandoned store is collected', async () => {
     collected = true;
   });
   (() => {
-    const { store, flood } = setUp({ rate: '5/day' });
+    const { store, flood } = cappedLimiter({ rate: '5/day' });
     flood(10, 'key');
     registry.register(store);
   })();
