@@ -84,6 +84,8 @@ export const pathPatterns = patterns<PathPattern>({
   },
   regex(written) {
     if (/\\\?[\w.*]+=/.test(written)) throw new RangeError(`"${written}": ${NO_QUERY}`);
-    return wholePathPattern(regexPattern(written), regexPattern(written, RE2JS.CASE_INSENSITIVE));
+    // A line feed that is escaped in a path must not stop `.*`.
+    const forReadings = regexPattern(written, RE2JS.CASE_INSENSITIVE | RE2JS.DOTALL);
+    return wholePathPattern(regexPattern(written), forReadings);
   },
 });

@@ -15,8 +15,8 @@ export const MAX_SPELT_SEGMENTS = 4096;
 const IN_TARGET = /[/&;]/g;
 const IN_HEADER = /[,;]\s*|\s+/g;
 const IN_PATH = /[/\\]|%2f|%5c/gi;
-// Even a path with all 32 spellings is within the limits at this length.
-const SHORT_PATH = MAX_SPELT_SEGMENTS / 32;
+// Even a path with all 64 spellings is within the limits at this length.
+const SHORT_PATH = MAX_SPELT_SEGMENTS / 64;
 
 export function hasTooManyParts({ sent, paths }: PolicyRequest): boolean {
   return hasTooManyInHead(sent.target, sent.rawHeaders) || hasTooManySpellings(paths);

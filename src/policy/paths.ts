@@ -121,18 +121,26 @@ export function readingsOf(path: string): Reading[] {
     ]);
     spellings = [...new Set(cleaned)];
   }
-  return spellings.flatMap((spelling) => {
+  const readings = spellings.flatMap((spelling) => {
     const segments = percentDecode(spelling.replace(/%2f/gi, '%252f')).toLowerCase().split('/');
     const merged = segments.filter(Boolean);
     if (!merged.some(isDots)) return [merged];
     return [withoutDots(merged), withoutDots(segments).filter(Boolean), merged];
   });
+  return [...readings, ...readings.flatMap(withoutLineEnd)];
+}
+
+/** In nginx, Python and Java, `$` also matches before a final line end, so `^/login$` takes `/login%0A`. */
+function withoutLineEnd(reading: Reading): Reading[] {
+  const last = reading.at(-1) ?? '';
+  const bare = last.replace(/\r?\n$|\r$/, '');
+  return bare === last ? [] : [[...reading.slice(0, -1), bare].filter(Boolean)];
 }
 
 /** The most spellings that `readingsOf` would go through. Each step that applies doubles them. */
 export function mostSpellingsOf(path: string): number {
   const steps = CLEANUPS.filter(([sign]) => path.search(sign) !== -1).length;
-  return 2 ** (steps + Number(HOST.test(path)));
+  return 2 ** (steps + Number(HOST.test(path)) + Number(/%0[ad]/i.test(path)));
 }
 
 /** This is quicker than `split` and `filter`. */

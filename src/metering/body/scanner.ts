@@ -9,6 +9,8 @@ import { OTHER_CHARSET, UnreadableBody } from './unreadable.ts';
 const MEDIA_TYPE = /^([\w.+-]+\/[\w.+-]+)\s*(?:[;,]|$)/;
 // Python and Jackson read UTF-16 and UTF-32 unasked. Decoded as UTF-8, those start like this.
 const WIDE_LEAD = /^[\s\0\ufffd]*/;
+// It comes before each value of a JSON sequence (RFC 7464).
+const RECORD_SEPARATOR = '\x1e';
 
 // A scanner's own memory, and the most that the unfinished fields in it can take.
 const OWN_BYTES = 2 ** 14;
@@ -50,8 +52,9 @@ export class BodyScanner {
     this.multipart = /^multipart\//i.test(stated)
       ? new MultipartScanner(stated, this.fields)
       : undefined;
-    if (/[/+]json$/.test(type)) this.readAsJson();
-    else if (!this.multipart) this.scanners.push(new FormScanner(this.fields, this.isForm));
+    if (!this.multipart && !/[/+]json$/.test(type))
+      this.scanners.push(new FormScanner(this.fields, this.isForm));
+    if (type.includes('json')) this.readAsJson();
   }
 
   get isMultipart(): boolean {
@@ -94,7 +97,7 @@ export class BodyScanner {
 
   private sniff(text: string): void {
     const first = text[(WIDE_LEAD.exec(text) as string[])[0]?.length ?? 0];
-    if (first === '{' || first === '[') this.readAsJson();
+    if (first === '{' || first === '[' || first === RECORD_SEPARATOR) this.readAsJson();
     else if (first !== undefined) {
       this.isJson = false;
       this.fields.isDoubtful = first === '<' || !(this.isForm || this.multipart);

@@ -1,6 +1,6 @@
 import { type Clause, type Condition, clauseCovers } from './condition.ts';
 import { includes, type Pattern } from './pattern.ts';
-import { escapeRegex, type Regex } from './regex.ts';
+import { escapeRegex } from './regex.ts';
 
 export type WrittenMatch = Record<string, unknown>;
 
@@ -109,7 +109,6 @@ function writePaths(patterns: readonly Pattern[], fit: Fit): Value[] {
     new Set(patterns.flatMap((pattern) => (pattern.kind === kind ? [pattern.text] : [])));
   const [wholes, starts] = [textsOf('is'), textsOf('prefix')];
   return patterns.flatMap((pattern): Value[] => {
-    if (pattern.kind === 'regex' && fit === 'loose') return [asRegex(withFinalLineFeed(pattern))];
     const isText = pattern.kind === 'is' || pattern.kind === 'prefix';
     if (!isText || !PLAIN_PATH.test(pattern.text)) return [asRegex(pattern)];
     const { text } = pattern;
@@ -122,14 +121,6 @@ function writePaths(patterns: readonly Pattern[], fit: Fit): Value[] {
     // `/api/*` matches `/api` too.
     return fit === 'loose' || wholes.has(text.slice(0, -1)) ? [`${text}*`] : [asRegex(pattern)];
   });
-}
-
-/** In nginx, `$` also matches before a final line feed, so `\.php$` takes `/a.php%0A`. */
-function withFinalLineFeed(regex: Regex): Regex {
-  const source = regex.source.replace(/\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\$/gs, (token) =>
-    token === '$' ? '\\n?$' : token,
-  );
-  return { ...regex, source };
 }
 
 function writeHost(pattern: Pattern): Value {
