@@ -3,6 +3,7 @@
 import type { FairQueueSettings, Limit } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { QueueState, QueueView } from '../core/queue-events.ts';
+import { unref } from '../core/sleep.ts';
 import type { Store } from '../core/store.ts';
 import { isInFleet } from '../core/store-roles.ts';
 import { FairQueue } from '../overload/fair-queue.ts';
@@ -13,7 +14,25 @@ import type { Ending, Ticket } from '../overload/ticket.ts';
 const TICK_MS = 10;
 const COMPARE_CLOCKS_MS = 1000;
 
+/** A pool's time, in milliseconds. A replay gives its log's. */
+export interface PoolClock {
+  now(): number;
+  after(ms: number, run: () => void): void;
+  /** Gives a function that stops it. */
+  every(ms: number, run: () => void): () => void;
+}
+
+const REAL_CLOCK: PoolClock = {
+  now: () => performance.now(),
+  after: (ms, run) => unref(setTimeout(run, ms)),
+  every(ms, run) {
+    const timer = setInterval(run, ms);
+    return () => clearInterval(timer);
+  },
+};
+
 export interface PoolSurroundings {
+  readonly clock?: PoolClock | undefined;
   readonly store: Store;
   readonly observer: Observer;
   /** Its time is the store's, which a fleet shares, in epoch milliseconds. */
@@ -24,14 +43,17 @@ export class SeatPool implements QueueView {
   readonly queue = new FairQueue({ max: undefined, maxWaitMs: undefined, maxWaiting: 0 });
   shadow = false;
   isClosed = false;
-  private timer: ReturnType<typeof setInterval> | undefined = undefined;
+  readonly clock: PoolClock;
+  private stopTicking: (() => void) | undefined = undefined;
   private comparedAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     readonly name: string,
     readonly upstream: string,
     readonly around: PoolSurroundings,
-  ) {}
+  ) {
+    this.clock = around.clock ?? REAL_CLOCK;
+  }
 
   /** A reload changes its numbers, and keeps its requests and what it has learnt. */
   use(limit: Limit): void {
@@ -45,7 +67,7 @@ export class SeatPool implements QueueView {
 
   enter(ticket: Ticket, limit: Limit, maxWaiting: number): void {
     const { queue, around } = this;
-    const now = performance.now();
+    const now = this.clock.now();
     this.use(limit);
     queue.settings.maxWaiting = maxWaiting;
     if (now - this.comparedAt > COMPARE_CLOCKS_MS) {
@@ -53,22 +75,22 @@ export class SeatPool implements QueueView {
       queue.controller.clockOffsetMs = (around.bans?.now ?? Date.now()) - now;
     }
     queue.enter(ticket, now);
-    if (queue.waiting > 0) this.timer ??= setInterval(() => this.tick(), TICK_MS);
+    if (queue.waiting > 0) this.stopTicking ??= this.clock.every(TICK_MS, () => this.tick());
   }
 
   leave(ticket: Ticket, ending: Ending): void {
-    this.queue.leave(ticket, ending, performance.now());
+    this.queue.leave(ticket, ending, this.clock.now());
   }
 
   state(): QueueState {
-    return stateOf(this.queue, performance.now());
+    return stateOf(this.queue, this.clock.now());
   }
 
   private tick(): void {
-    this.queue.advance(performance.now());
+    this.queue.advance(this.clock.now());
     if (this.queue.waiting > 0) return;
-    clearInterval(this.timer);
-    this.timer = undefined;
+    this.stopTicking?.();
+    this.stopTicking = undefined;
   }
 }
 

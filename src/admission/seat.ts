@@ -3,7 +3,6 @@
 import type { Outcome } from '../core/decision.ts';
 import type { FairQueueSettings, Limit } from '../core/limit.ts';
 import type { WaitResult } from '../core/queue-events.ts';
-import { unref } from '../core/sleep.ts';
 import type { Charge } from '../core/store.ts';
 import { type Ending, type Priority, Ticket } from '../overload/ticket.ts';
 import type { SeatPool } from './seat-pool.ts';
@@ -26,6 +25,8 @@ export class Seat {
   /** Set if it found no seat free, once that wait is over. */
   result: WaitResult | undefined = undefined;
   waitedMs = 0;
+  /** For a caller that cannot await `turn`, as a replay cannot. It must not call the queue. */
+  onWaitOver: (() => void) | undefined = undefined;
   /** What it found on arrival, if no seat was free. */
   found: { readonly seats: number; readonly waiting: number } | undefined = undefined;
   private ending: Ending = 'unknown';
@@ -89,7 +90,7 @@ export class Seat {
   release(): void {
     const { ticket, request } = this;
     if (request.limit.shadow && this.found) {
-      this.durationMs ??= performance.now() - ticket.arrivedAt;
+      this.durationMs ??= this.pool.clock.now() - ticket.arrivedAt;
       this.playOut();
       return;
     }
@@ -100,9 +101,10 @@ export class Seat {
 
   private endWait(result: WaitResult): void {
     this.result = result;
-    this.waitedMs = performance.now() - this.ticket.arrivedAt;
+    this.waitedMs = this.pool.clock.now() - this.ticket.arrivedAt;
     this.turn = undefined;
     this.endTurn?.();
+    this.onWaitOver?.();
     this.pool.around.observer.queued?.(this.pool, result, this.waitedMs);
     this.playOut();
   }
@@ -111,7 +113,7 @@ export class Seat {
   private playOut(): void {
     const { ticket, durationMs } = this;
     if (durationMs === undefined || ticket.state !== 'seated') return;
-    const leftMs = ticket.seatedAt + durationMs - performance.now();
-    unref(setTimeout(() => this.pool.leave(ticket, this.ending), Math.max(0, leftMs)));
+    const leftMs = ticket.seatedAt + durationMs - this.pool.clock.now();
+    this.pool.clock.after(Math.max(0, leftMs), () => this.pool.leave(ticket, this.ending));
   }
 }

@@ -75,6 +75,12 @@ export class FairQueue implements Load {
     );
   }
 
+  /** When the request that has waited longest will be shed, if nothing else happens first. */
+  get nextTimeoutAt(): number {
+    const { oldest } = this.room;
+    return oldest ? oldest.arrivedAt + Math.ceil(this.maxWaitMs) : Number.POSITIVE_INFINITY;
+  }
+
   /** Afterwards the ticket is seated, waiting or shed. */
   enter(ticket: Ticket, now: number): void {
     this.advance(now);
