@@ -1,8 +1,9 @@
 import { isWithin, type Range } from '../http/address.ts';
-import { matchesExactly } from './exact-paths.ts';
+import { matchesExactly, resolvedPaths } from './exact-paths.ts';
 import { FORM_METHODS, isForm } from './overrides.ts';
 import {
   isFormatAfter,
+  isPlain,
   matchesPlainly,
   matchesReading,
   type PathPattern,
@@ -79,9 +80,8 @@ export function matchLimit(match: Match, request: PolicyRequest): readonly PathM
   if (patterns === undefined) return ANY_PATH;
   const { readings, paths } = request;
   const isCrafted = readings.length * paths.join().length > MOST_SEARCHED_CHARACTERS;
-  // Only the path as it was sent has its capitals, and all of its slashes.
   const sure = patterns.filter(
-    (each) => each.testWhole && (isCrafted || paths.some(each.testPlainly)),
+    (each) => each.testWhole && (isCrafted || paths.some((path) => matchesInOwnCase(each, path))),
   );
   const rest = sure.length > 0 ? patterns.filter((each) => !sure.includes(each)) : patterns;
   const hits: PathMatch[] = sure.map((pattern) => ({ pattern, methods }));
@@ -96,6 +96,11 @@ export function matchLimit(match: Match, request: PolicyRequest): readonly PathM
     }
   }
   return hits;
+}
+
+/** Readings have lost their capitals and some slashes, which a regex such as `[^A-Z]` depends on. */
+function matchesInOwnCase({ testPlainly }: PathPattern, path: string): boolean {
+  return testPlainly(path) || (!isPlain(path) && resolvedPaths(path).some(testPlainly));
 }
 
 function matchesBare(pattern: PathPattern, bare: Reading, whole: Reading): boolean {

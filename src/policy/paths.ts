@@ -127,20 +127,23 @@ export function readingsOf(path: string): Reading[] {
     if (!merged.some(isDots)) return [merged];
     return [withoutDots(merged), withoutDots(segments).filter(Boolean), merged];
   });
-  return [...readings, ...readings.flatMap(withoutLineEnd)];
+  return EARLY_END.test(path) ? [...readings, ...readings.flatMap(withEarlyEnd)] : readings;
 }
 
-/** In nginx, Python and Java, `$` also matches before a final line end, so `^/login$` takes `/login%0A`. */
-function withoutLineEnd(reading: Reading): Reading[] {
-  const last = reading.at(-1) ?? '';
-  const bare = last.replace(/\r?\n$|\r$/, '');
-  return bare === last ? [] : [[...reading.slice(0, -1), bare].filter(Boolean)];
+/**
+ * A server in C ends a path at a NUL. In nginx, Python and Java, `$` also matches before a final
+ * line end, so `^/login$` takes `/login%0A`.
+ */
+function withEarlyEnd(reading: Reading): Reading[] {
+  const path = textOf(reading);
+  const end = path.search(/\0|\r?\n$|\r$/);
+  return end === -1 ? [] : [segmentsOf(path.slice(0, end))];
 }
 
 /** The most spellings that `readingsOf` would go through. Each step that applies doubles them. */
 export function mostSpellingsOf(path: string): number {
   const steps = CLEANUPS.filter(([sign]) => path.search(sign) !== -1).length;
-  return 2 ** (steps + Number(HOST.test(path)) + Number(/%0[ad]/i.test(path)));
+  return 2 ** (steps + Number(HOST.test(path)) + Number(EARLY_END.test(path)));
 }
 
 /** This is quicker than `split` and `filter`. */
@@ -164,6 +167,7 @@ const CLEANUPS: [sign: RegExp, replacement: string][] = [
 
 // `new URL(path, base)` takes what follows two slashes for a host.
 const HOST = /^[/\\]{2,}[^/\\]*/;
+const EARLY_END = /%0[0ad]/i;
 
 const isDots = (segment: string): boolean => segment === '.' || segment === '..';
 

@@ -23,6 +23,17 @@ test.each(['/login', { like: '*/login' }, { regex: '^/login$' }])(
   },
 );
 
+test('a NUL does not get past a limit', async () => {
+  const gateway = await closedTo({ path: { regex: '\\.php$' } });
+  expect(await statusesOf(gateway, '/a.php%00', '/a.php%00/b', '/a%00')).toEqual([403, 403, 200]);
+});
+
+test('an escape or a detour does not get past a regex that leaves out capitals', async () => {
+  const gateway = await closedTo({ path: { regex: '^/u/[^A-Z]+$' } });
+  const limited = ['/%75/abc', '//u/abc', '/x/../u/abc'];
+  expect(await statusesOf(gateway, ...limited, '/%75/ABC')).toEqual([403, 403, 403, 200]);
+});
+
 test('a line feed does not stop the .* of a limit', async () => {
   const gateway = await closedTo({ path: { regex: '^/admin/.*$' } });
   expect(await statusesOf(gateway, '/%61dmin/a%0Ab', '/other/a%0Ab')).toEqual([403, 200]);
