@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import type { z } from 'zod';
@@ -23,8 +23,11 @@ export function fileContents(folder: string): z.ZodType<string> {
     try {
       return readFileSync(resolve(folder, name), 'utf8');
     } catch (error) {
-      // What does not look like a file's name may be the key or the password itself.
-      if (!/^\.{0,2}(\/[a-z\d._-]+)+$|\.[a-z]{2,8}$/.test(name))
+      // What is neither a file nor like a file's name may be the key or the password itself.
+      if (
+        !existsSync(resolve(folder, name)) &&
+        !/^\.{0,2}(\/[a-z\d._-]+)+$|\.[a-z]{2,8}$/.test(name)
+      )
         throw new Error(`names no file that can be read from ${resolve(folder)}`);
       throw new Error(`cannot read ${resolve(folder, name)}: ${describeFileFault(error)}`);
     }

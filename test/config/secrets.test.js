@@ -1,6 +1,8 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { loadPolicy } from '../../src/config/load.ts';
-import { policyFile } from '../support/files.js';
+import { policyFile, tempFolder } from '../support/files.js';
 
 const SECRET = 'q7Zx9Kp2Lm4Vb8Nc1Rt6Yw3Hs5Jd0FgQ2';
 const BASE = 'upstream: http://127.0.0.1:3000\nlimits: {}\n';
@@ -45,6 +47,12 @@ test.each([
   const error = await errorOf(text);
   expect(error).toMatch(/policy\.yaml:\d/);
   for (let at = 0; at + 4 <= SECRET.length; at++) expect(error).not.toContain(SECRET.substr(at, 4));
+});
+
+test('a path that is there but cannot be read is named, whatever it looks like', async () => {
+  const path = join(tempFolder(), 'PUBLIC_KEY');
+  mkdirSync(path);
+  expect(await errorOf(`${BASE}jwt: { publicKey: ${path} }`)).toContain(`cannot read ${path}: `);
 });
 
 const withToken = (token) => `${BASE}admin: { listen: 9090, token: "${token}" }`;
