@@ -577,6 +577,7 @@ components:
               burst: { type: [integer, string] }
               queue: { type: [integer, string] }
               max: { type: [integer, string] }
+              weight: { type: [number, string] }
       description: Numbers by the name of the limit, on top of the plan's.
     Tenant:
       type: object
@@ -663,7 +664,7 @@ components:
         path: { type: string }
         cause:
           type: string
-          description: "`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, or the code of the answer."
+          description: "`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, `overloaded`, or the code of the answer."
         limits:
           type: array
           items:
@@ -678,6 +679,25 @@ components:
               remaining: { type: integer }
               banned: { type: boolean }
               shadow: { type: boolean }
+        queues:
+          type: array
+          description: The fair queues that it came to, as in the decision log.
+          items:
+            type: object
+            required: [limit, key, weight, priority]
+            additionalProperties: false
+            properties:
+              limit: { type: string }
+              key: { type: string }
+              weight: { type: number }
+              priority: { type: string, enum: [high, normal, low] }
+              shadow: { type: boolean }
+              result:
+                type: string
+                enum: [seated, left, waiting, waited-too-long, over-share, queue-full]
+              waitedMs: { type: number }
+              seats: { type: number }
+              waiting: { type: integer }
         consumer: { type: string }
         tenant: { type: string }
         plan: { type: string }
@@ -794,7 +814,7 @@ components:
               planIsUnknown: { type: boolean }
     Status:
       type: object
-      required: [now, node, store, requests, rejections, reloadError, limits]
+      required: [now, node, store, requests, rejections, reloadError, limits, queues]
       additionalProperties: false
       properties:
         now: { type: number }
@@ -857,3 +877,46 @@ components:
               wouldRefuse: { type: integer }
               fill: { type: array, items: { type: integer } }
               globalFill: { type: [number, "null"] }
+        queues:
+          type: array
+          description: One for each fair queue and upstream that has had a request.
+          items:
+            type: object
+            required:
+              - limit
+              - upstream
+              - phase
+              - seats
+              - seatsTaken
+              - waiting
+              - maxWaitMs
+              - latencyMs
+              - heaviest
+              - waited
+              - waitedMs
+              - turnedAway
+            additionalProperties: false
+            properties:
+              limit: { type: string }
+              upstream: { type: string }
+              phase: { type: string, enum: [fixed, open, ramp, hold] }
+              seats: { type: number }
+              seatsTaken: { type: integer }
+              waiting: { type: integer }
+              maxWaitMs: { type: number }
+              latencyMs: { type: number }
+              waited: { type: integer }
+              waitedMs: { type: number }
+              turnedAway: { type: integer }
+              heaviest:
+                type: array
+                items:
+                  type: object
+                  required: [key, weight, share, seats, waiting]
+                  additionalProperties: false
+                  properties:
+                    key: { type: string }
+                    weight: { type: number }
+                    share: { type: number }
+                    seats: { type: integer }
+                    waiting: { type: integer }

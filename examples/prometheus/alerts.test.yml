@@ -235,6 +235,31 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'weirgate_fair_queue_waits_total{limit="backend",upstream="http://full",shadow="false",result="over-share"}'
+        values: 0+40x30
+      - series: 'weirgate_fair_queue_waits_total{limit="backend",upstream="http://full",shadow="false",result="waited-too-long"}'
+        values: 0+40x30
+      - series: 'weirgate_fair_queue_waits_total{limit="backend",upstream="http://busy",shadow="false",result="seated"}'
+        values: 0+40x30
+      - series: 'weirgate_fair_queue_waits_total{limit="backend",upstream="http://busy",shadow="false",result="left"}'
+        values: 0+40x30
+      - series: 'weirgate_fair_queue_waits_total{limit="backend",upstream="http://busy",shadow="false",result="queue-full"}'
+        values: 0+40x30
+      - series: 'weirgate_fair_queue_waits_total{limit="backend",upstream="http://trial",shadow="true",result="over-share"}'
+        values: 0+40x30
+      - series: 'weirgate_fair_queue_waits_total{limit="backend",upstream="http://trial",shadow="true",result="queue-full"}'
+        values: 0+40x30
+    alert_rule_test:
+      - alertname: WeirgateUpstreamOverloaded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, limit: backend, upstream: "http://full" }
+            exp_annotations:
+              summary: backend keeps turning requests away from http://full
+              description: If one key has most of weirgate_fair_queue_key_share, it is flooding. Otherwise the upstream needs more capacity.
+
+  - interval: 1m
+    input_series:
       - { series: 'weirgate_last_reload_successful{instance="a"}', values: 1 0x29 }
       - { series: 'weirgate_last_reload_successful{instance="b"}', values: 1 0x9 1+0x19 }
     alert_rule_test:

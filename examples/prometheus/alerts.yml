@@ -118,6 +118,17 @@ groups:
           summary: "{{ $labels.upstream }} fails over 5% of its requests"
           description: It answers 5xx, times out or cannot be reached.
 
+      - alert: WeirgateUpstreamOverloaded
+        expr: |
+          sum by (job, limit, upstream) (
+            rate(weirgate_fair_queue_waits_total{shadow="false",result!~"seated|left"}[5m])
+          ) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.limit }} keeps turning requests away from {{ $labels.upstream }}"
+          description: If one key has most of weirgate_fair_queue_key_share, it is flooding. Otherwise the upstream needs more capacity.
+
       - alert: WeirgateReloadFailed
         expr: weirgate_last_reload_successful == 0
         for: 5m

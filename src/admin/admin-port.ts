@@ -8,7 +8,7 @@ import type { Logger } from '../observe/log.ts';
 import { listen } from '../transport/listen.ts';
 import { peerOf } from '../transport/peer.ts';
 import { ApiError, badField, internalError } from './api-error.ts';
-import { guardApi, holderOf } from './guard.ts';
+import { guardApi, holderOf, mayUseApi } from './guard.ts';
 import type { Inspector } from './inspector.ts';
 import { type AdminRoute, json, type Reply, routesOf } from './routes.ts';
 import { type Content, readStaticFiles } from './static-files.ts';
@@ -85,8 +85,9 @@ export class AdminPort {
     const found = this.routesAt(path);
     const { route, names = [] } =
       found.get(message.method === 'HEAD' ? 'GET' : `${message.method}`) ?? {};
+    const visitor = { peer: peerOf(socket), headers };
     // Even which paths and methods exist is told only to those who may use the API.
-    (route ? route.guard : guardApi)?.({ peer: peerOf(socket), headers }, this.token);
+    (route ? route.guard : guardApi)?.(visitor, this.token);
     if (found.size === 0) throw new ApiError('NOT_FOUND', 'There is nothing at this path.');
     if (route === undefined) {
       const allow = [...found.keys()].join(', ').replace('GET', 'GET, HEAD');
@@ -98,6 +99,7 @@ export class AdminPort {
       names: names.map(decoded),
       query: new URLSearchParams(url.slice(path.length)),
       actor,
+      mayUseApi: () => mayUseApi(visitor, this.token),
     });
   }
 

@@ -31,6 +31,15 @@ export function guardApi({ peer, headers }: Visitor, token: Admin['token']): voi
   if (isCrossSite(headers)) throw new ApiError('CROSS_SITE', 'Other sites may not use this API.');
 }
 
+export function mayUseApi(visitor: Visitor, token: Admin['token']): boolean {
+  try {
+    guardApi(visitor, token);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Metrics are open to scrapers under any name, but not to a page whose own name now leads here. */
 export function guardMetrics({ headers }: Visitor, token: Admin['token']): void {
   if (!mayBeRebound(headers) || !mayBeFromPage(headers)) return;

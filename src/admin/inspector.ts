@@ -1,4 +1,5 @@
 import type { MetricFamily } from '../observe/metrics/families.ts';
+import type { NamedQueueState } from '../observe/queue-states.ts';
 import type { TopLists } from '../observe/top-keys.ts';
 import type { ApiAnswer, ApiCall } from './customers/call.ts';
 import type { Balances } from './dashboard/api-types.ts';
@@ -10,6 +11,7 @@ export interface NodeReport {
   readonly store: 'memory' | 'redis';
   readonly reloadError: string | null;
   readonly limits: readonly LimitOutline[];
+  readonly queues: readonly NamedQueueState[];
   readonly metrics: readonly MetricFamily[];
 }
 

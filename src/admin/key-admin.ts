@@ -2,7 +2,7 @@ import { Bans } from '../admission/bans.ts';
 import { topUp } from '../admission/top-up.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
 import { saveToDisk } from '../core/store-roles.ts';
-import { ApiError, unknownLimit } from './api-error.ts';
+import { ApiError, badField, unknownLimit } from './api-error.ts';
 import type { Context } from './customers/call.ts';
 import type { Balances, Change } from './dashboard/api-types.ts';
 import { balancesOf, type Finding, findingOf } from './finding.ts';
@@ -21,6 +21,8 @@ export async function serveKey(
   checkPlan(context, request.plan);
   const lookup = new KeyLookup(context, sightings, request);
   if (request.limit === undefined) return lookup.answer(undefined);
+  if (policy.queues.some(({ limit }) => limit.name === request.limit))
+    throw badField('limit', 'is a fair queue, which keeps no balances: see queues in /api/status');
   const rule = policy.rules.find(({ limit }) => limit.name === request.limit);
   if (rule === undefined) throw unknownLimit();
   if (request.action === 'lookup') return lookup.answer(rule);
@@ -30,8 +32,9 @@ export async function serveKey(
   return { ...balancesOf(store, [await findingOf(store, before.candidate)]), change };
 }
 
-function checkPlan({ policy: { rules, directory } }: Context, plan: string | undefined): void {
-  if (plan === undefined || rules.some(({ plans }) => plans.has(plan))) return;
+function checkPlan({ policy }: Context, plan: string | undefined): void {
+  const { rules, queues, directory } = policy;
+  if (plan === undefined || [...rules, ...queues].some(({ plans }) => plans.has(plan))) return;
   if (directory.consumers().some((consumer) => consumer.plan === plan)) return;
   throw new ApiError('UNKNOWN_PLAN', 'The policy has no plan of that name.');
 }

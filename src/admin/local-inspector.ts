@@ -42,8 +42,9 @@ export class LocalInspector implements Inspector {
   }
 
   usePolicy(policy: Config): void {
-    const { rules, routes = [] } = policy;
-    this.limits = rules.map(outlineOf);
+    const { rules, queues, routes = [] } = policy;
+    const all = [...rules, ...queues];
+    this.limits = all.map(outlineOf);
     const { live, history, reports } = this.records;
     const { listed } = policy.directory as LiveDirectory;
     this.context = {
@@ -56,12 +57,15 @@ export class LocalInspector implements Inspector {
       reports,
     } as Context;
     this.seenPlans.useRules(policy.tokens?.planClaim === undefined ? [] : rules);
-    this.topKeys.useLimits(rules.map(({ limit }) => limit.name));
+    this.topKeys.useLimits(all.map(({ limit }) => limit.name));
     this.metrics.useUpstreams(
       routes.flatMap(({ upstream }) => upstream.urls.map(({ origin }) => origin)),
     );
     this.metrics.useLimits(
-      rules.map(({ limit, by }) => ({ limit, global: by.every(({ kind }) => kind === 'global') })),
+      all.map(({ limit, by }) => ({
+        limit,
+        global: !limit.fairQueue && by.every(({ kind }) => kind === 'global'),
+      })),
     );
   }
 
@@ -69,7 +73,8 @@ export class LocalInspector implements Inspector {
     const metrics = await familiesOf(this.metrics.registry);
     const store = isInFleet(this.store) ? 'redis' : 'memory';
     const reloadError = this.records.reports?.reloadError ?? null;
-    return { workers: 1, store, reloadError, limits: this.limits, metrics };
+    const queues = this.metrics.queueStates();
+    return { workers: 1, store, reloadError, limits: this.limits, queues, metrics };
   }
 
   async top({ limit, count }: TopQuery): Promise<TopLists> {

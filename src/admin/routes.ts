@@ -25,6 +25,7 @@ export interface AdminRequest {
   readonly names: readonly string[];
   readonly query: URLSearchParams;
   readonly actor: Actor;
+  mayUseApi(): boolean;
 }
 
 export interface Reply {
@@ -37,6 +38,8 @@ export interface AdminRoute {
   readonly guard?: (visitor: Visitor, token: Admin['token']) => void;
   answer(request: AdminRequest): Reply | Promise<Reply>;
 }
+
+const NAMES_CALLERS = 'weirgate_fair_queue_key_share';
 
 const OK: Reply = { type: 'text/plain; charset=utf-8', body: 'ok\n' };
 
@@ -57,10 +60,12 @@ export function routesOf(
     if (isReady()) return OK;
     throw new ApiError('NOT_READY', 'This node is starting or draining.');
   };
-  const metrics = async (): Promise<Reply> => ({
-    type: Registry.PROMETHEUS_CONTENT_TYPE,
-    body: exposition((await inspector.report()).metrics),
-  });
+  const metrics = async (request: AdminRequest): Promise<Reply> => {
+    const { metrics: all } = await inspector.report();
+    // Any scraper gets the metrics, but callers' names are guarded as they are in the API.
+    const shown = request.mayUseApi() ? all : all.filter(({ name }) => name !== NAMES_CALLERS);
+    return { type: Registry.PROMETHEUS_CONTENT_TYPE, body: exposition(shown) };
+  };
   const top = async (request: AdminRequest): Promise<Reply> => {
     const query = readTopQuery(request.query);
     const lists = await Promise.all([

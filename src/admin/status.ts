@@ -1,8 +1,10 @@
 import { hostname } from 'node:os';
 import { forEachPaced } from '../core/pace.ts';
+import type { WaitResult } from '../core/queue-events.ts';
 import type { Sample } from '../observe/metrics/families.ts';
 import { FILL_BOUNDS } from '../observe/metrics/limit-counts.ts';
-import type { LimitStatus, Status } from './dashboard/api-types.ts';
+import type { NamedQueueState } from '../observe/queue-states.ts';
+import type { LimitStatus, QueueStatus, Status } from './dashboard/api-types.ts';
 import type { NodeReport } from './inspector.ts';
 
 const STARTED_AT = Math.round(performance.timeOrigin);
@@ -15,6 +17,7 @@ export async function statusOf({
   store,
   reloadError,
   limits,
+  queues,
   metrics,
 }: NodeReport): Promise<Status> {
   const series = new Map<string, Sample[]>();
@@ -53,6 +56,20 @@ export async function statusOf({
     });
   });
 
+  const queueStatusOf = (state: NamedQueueState): QueueStatus => {
+    const { limit, upstream } = state;
+    const shadow = `${limits.some(({ name, shadow }) => shadow && name === limit)}`;
+    const labels = { limit, upstream, shadow };
+    const waits = (result: WaitResult): number =>
+      sum('fair_queue_waits_total', { ...labels, result });
+    return {
+      ...state,
+      waited: waits('seated'),
+      waitedMs: sum('fair_queue_wait_seconds_sum', labels) * 1000,
+      turnedAway: waits('waited-too-long') + waits('over-share') + waits('queue-full'),
+    };
+  };
+
   return {
     now: Date.now(),
     node: { name: hostname(), workers, startedAt: STARTED_AT },
@@ -73,5 +90,6 @@ export async function statusOf({
     ),
     reloadError,
     limits: statuses,
+    queues: queues.map(queueStatusOf),
   };
 }

@@ -1,6 +1,7 @@
 import type { Worker } from 'node:cluster';
 import type { Admin } from '../config/config.ts';
 import { joined, type MetricFamily } from '../observe/metrics/families.ts';
+import { joinedQueues } from '../observe/queue-states.ts';
 import type { TopLists } from '../observe/top-keys.ts';
 import { ApiError } from './api-error.ts';
 import type { ApiAnswer, ApiCall } from './customers/call.ts';
@@ -53,7 +54,8 @@ export class WorkerInspector implements Inspector {
     const { latest, size: workers, retired } = this;
     if (latest === undefined) throw noWorker();
     const current = [...this.reports.values()].map((report) => report?.metrics ?? []);
-    return { ...latest, workers, metrics: await joined([...current, await retired]) };
+    const queues = joinedQueues([...this.reports.values()].flatMap((each) => each?.queues ?? []));
+    return { ...latest, workers, queues, metrics: await joined([...current, await retired]) };
   }
 
   async top(asked: TopQuery): Promise<TopLists> {

@@ -61,7 +61,8 @@ export async function strandedNumbers(
   next: Policy,
   earlier: Policy,
 ): Promise<string[]> {
-  const namesIn = ({ rules }: Policy): string[] => rules.map(({ limit }) => limit.name);
+  const namesIn = ({ rules, queues }: Policy): string[] =>
+    [...rules, ...queues].map(({ limit }) => limit.name);
   const gone = namesIn(earlier).filter((name) => !namesIn(next).includes(name));
   const problems: string[] = [];
   await forEachPaced(gone.length > 0 ? live.map.entries.values() : [], ({ id, text }) => {

@@ -12,6 +12,7 @@ import { Publisher } from './metrics/publisher.ts';
 import { QueueMetrics } from './metrics/queue-metrics.ts';
 import { StoreMetrics } from './metrics/store-metrics.ts';
 import { UpstreamMetrics } from './metrics/upstream-metrics.ts';
+import type { NamedQueueState } from './queue-states.ts';
 
 interface Options {
   registry?: Registry | undefined;
@@ -133,6 +134,13 @@ export class Metrics implements Observer {
 
   queued(queue: QueueView, result: WaitResult, waitedMs: number): void {
     this.queues.queued(queue, result, waitedMs);
+    if (queue.shadow && result !== 'seated' && result !== 'left')
+      this.limits.shadowTurnedAway(queue.name);
+  }
+
+  /** One for each fair queue and upstream that has had a request. */
+  queueStates(): NamedQueueState[] {
+    return this.queues.states();
   }
 
   unnamedClient(_: string, header: string): void {

@@ -61,7 +61,7 @@ export class NodeCustomers {
     const { live, history, nodeStore, reports } = this;
     const directory = new LiveDirectory(
       policy.directory,
-      policy.rules,
+      [...policy.rules, ...policy.queues],
       live,
       history?.counter,
       nodeStore.declare,

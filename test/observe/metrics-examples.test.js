@@ -32,6 +32,9 @@ function busyMetrics() {
   metrics.rejected('NO_ROUTE');
   metrics.unnamedClient('10.0.0.1', 'x-real-ip');
   store.events.counted('conflicts', limits[0], 1);
+  const heaviest = [{ key: '=a "key"\\', weight: 1, share: 1, seats: 1, waiting: 1 }];
+  const state = () => ({ seats: 1, seatsTaken: 1, waiting: 1, heaviest });
+  metrics.queueOpened({ name: 'backend', upstream: '', shadow: false, state });
   return metrics;
 }
 

@@ -43,7 +43,7 @@ export const addBan: Operation = (context, call) => {
   if (address) {
     const [network, bits] = address.range;
     // A client usually controls a whole IPv6 prefix, so a ban on one address covers that.
-    const ipv6Prefix = policy.rules[0]?.keyOptions.ipv6Prefix ?? 64;
+    const ipv6Prefix = (policy.rules[0] ?? policy.queues[0])?.keyOptions.ipv6Prefix ?? 64;
     ip =
       bits === 32 && network.kind() === 'ipv4'
         ? `${network}`

@@ -117,7 +117,7 @@ export const putConsumer: Operation = (context, call) => {
 
 /** Such a consumer would be limited by its address, and quietly not get what it pays for. */
 function checkNeedsNoTenant({ policy }: Context, plan = ''): void {
-  for (const { limit, by, plans } of policy.rules) {
+  for (const { limit, by, plans } of [...policy.rules, ...policy.queues]) {
     const verified = by.filter(isVerified);
     const allowance: Allowance = plans.get(plan) ?? UNLIMITED;
     if (allowance === UNLIMITED || !verified.every(({ kind }) => kind === 'tenant')) continue;

@@ -14,9 +14,15 @@ const refusalsQuery = section({
 const scopeOf = ({ store }: Context, isWhole: boolean): string =>
   isInFleet(store) && isWhole ? 'fleet' : 'node';
 
-const namesIn = ({ address, consumer, tenant, limits }: RecentRefusal): (string | undefined)[] => [
+const namesIn = ({
+  address,
+  consumer,
+  tenant,
+  limits,
+  queues = [],
+}: RecentRefusal): (string | undefined)[] => [
   ...[address, consumer, tenant],
-  ...limits.flatMap(({ key }) => [key, withoutMark(key)]),
+  ...[...limits, ...queues].flatMap(({ key }) => [key, withoutMark(key)]),
 ];
 
 export const listRefusals: Operation = async (context, { query }) => {

@@ -74,7 +74,7 @@ export function checkLimits(
   field = 'limits',
 ): void {
   for (const [name, change] of Object.entries(limits)) {
-    const rule = policy.rules.find(({ limit }) => limit.name === name);
+    const rule = [...policy.rules, ...policy.queues].find(({ limit }) => limit.name === name);
     if (rule === undefined)
       throw badField(`${field}.${name}`, 'the policy has no limit of that name');
     if (!rule.by.some(({ kind }) => kinds.includes(kind)))

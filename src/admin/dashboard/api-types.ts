@@ -22,6 +22,32 @@ export interface LimitStatus extends Outcomes {
   readonly globalFill: number | null;
 }
 
+export interface KeyShareStatus {
+  readonly key: string;
+  readonly weight: number;
+  /** Its part of the upstream time that all keys have lately used, from 0 to 1. */
+  readonly share: number;
+  readonly seats: number;
+  readonly waiting: number;
+}
+
+/** The seats that one fair queue has for one upstream. */
+export interface QueueStatus {
+  readonly limit: string;
+  readonly upstream: string;
+  readonly phase: 'fixed' | 'open' | 'ramp' | 'hold';
+  readonly seats: number;
+  readonly seatsTaken: number;
+  readonly waiting: number;
+  readonly maxWaitMs: number;
+  readonly latencyMs: number;
+  readonly heaviest: readonly KeyShareStatus[];
+  /** The requests that waited and then got a seat, and their waits added up. */
+  readonly waited: number;
+  readonly waitedMs: number;
+  readonly turnedAway: number;
+}
+
 export interface StoreStatus {
   readonly kind: 'memory' | 'redis';
   readonly degraded: boolean;
@@ -40,6 +66,7 @@ export interface Status {
   readonly rejections: Readonly<Record<string, number>>;
   readonly reloadError: string | null;
   readonly limits: readonly LimitStatus[];
+  readonly queues: readonly QueueStatus[];
 }
 
 export interface TopEntry {

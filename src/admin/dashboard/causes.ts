@@ -3,9 +3,17 @@ const CAUSES: Readonly<Record<string, string>> = {
   'never-fits': 'Costs more than a limit ever allows',
   'store-unavailable': 'Redis was away',
   'table-full': 'The table of keys was full',
+  overloaded: 'The upstream was busy',
   UNKNOWN_CALLER: 'No valid key or token',
   BANNED: 'Banned',
   NO_ROUTE: 'No such route',
+};
+
+/** Why a fair queue turned a request away. Its other results are no refusals. */
+export const SHED_CAUSES: Readonly<Record<string, string>> = {
+  'waited-too-long': 'waited too long',
+  'over-share': 'was over its share',
+  'queue-full': 'was the heaviest in a full queue',
 };
 
 /** Why a request was refused, in words. */

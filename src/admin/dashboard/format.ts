@@ -14,8 +14,10 @@ export const total = (count: number): string => (count < 100_000 ? exact(count) 
 export const perSecond = (rate: number | null): string =>
   rate === null ? UNKNOWN : `${brief(rate)}/s`;
 
-export const milliseconds = (ms: number | null): string =>
-  ms === null ? UNKNOWN : `${brief(ms)} ms`;
+export function milliseconds(ms: number | null): string {
+  if (ms === null) return UNKNOWN;
+  return Math.round(ms) < 1000 ? `${brief(ms)} ms` : `${brief(ms / 1000)} s`;
+}
 
 /** Never rounds a few to none, or most to all. */
 export function percent(share: number | null): string {

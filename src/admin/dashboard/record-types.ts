@@ -73,6 +73,12 @@ export interface Refusal extends Partial<Record<CustomerKind | 'plan', string>> 
     readonly banned?: boolean;
     readonly shadow?: boolean;
   }[];
+  readonly queues?: readonly {
+    readonly limit: string;
+    readonly key: string;
+    readonly result?: string;
+    readonly shadow?: boolean;
+  }[];
 }
 
 export interface Refusals {

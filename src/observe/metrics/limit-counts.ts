@@ -22,6 +22,8 @@ export function usedShareOf({ limit, remaining, delayMs }: CountedOutcome): numb
 
 /** The figures of all the limits of one name, whatever their plan. */
 export class LimitCounts {
+  /** False for a fair queue, which has no series about buckets and their keys. */
+  hasBalances = true;
   allowed = 0;
   refused = 0;
   shadowRefused = 0;
@@ -40,7 +42,8 @@ export class LimitCounts {
   waits: Distribution | undefined = undefined;
 
   /** Starts the series that this limit can have. */
-  expect({ sync, queue, ban }: Limit): void {
+  expect({ sync, queue, ban, fairQueue }: Limit): void {
+    this.hasBalances = fairQueue === undefined;
     if (ban) this.bans ??= 0;
     if (sync === 'leased') {
       this.leased ??= 0;

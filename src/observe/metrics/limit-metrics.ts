@@ -75,6 +75,12 @@ export class LimitMetrics {
       const outcome = outcomes[i] as CountedOutcome;
       const { limit } = outcome;
       const counts = this.countsOf(limit);
+      if (limit.fairQueue) {
+        // A shadow queue's refusals are counted by `shadowTurnedAway`.
+        if (outcome.allowed) counts.allowed += Number(admitted);
+        else if (!limit.shadow) counts.refused++;
+        continue;
+      }
       // Without Redis, `remaining` is this node's share at best, and says little of the bucket.
       if (!degraded) counts.fill.add(fillOf(outcome.remaining, limit));
       if (!outcome.allowed) {
@@ -88,6 +94,12 @@ export class LimitMetrics {
     }
   }
 
+  /** A shadow queue may turn a request away long after its decision, since the request never really waits. */
+  shadowTurnedAway(name: string): void {
+    const counts = this.byName.get(name);
+    if (counts) counts.shadowRefused++;
+  }
+
   countsOf(limit: Limit): LimitCounts {
     return this.byName.get(limit.name) ?? this.dropped.get(limit.name) ?? this.start(limit);
   }
@@ -99,12 +111,12 @@ export class LimitMetrics {
     for (const limit of limits) this.countsOf(limit).expect(limit);
   }
 
-  /** One for each limit that has a value. */
+  /** One for each limit that has balances and a value. */
   *series<Value>(
     read: (counts: LimitCounts, name: string) => Value | undefined,
   ): Generator<Series<Value>> {
     for (const [limit, counts] of this.byName) {
-      const value = read(counts, limit);
+      const value = counts.hasBalances ? read(counts, limit) : undefined;
       if (value !== undefined) yield [{ limit }, value];
     }
   }

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { api } from '../api.ts';
-import { causeText } from '../causes.ts';
+import { causeText, SHED_CAUSES } from '../causes.ts';
 import { dayAndTime, duration } from '../format.ts';
 import { useAnswer } from '../hooks/use-answer.ts';
 import { useNode } from '../hooks/use-node.ts';
@@ -34,7 +34,7 @@ function callerOf({ consumer, tenant, plan, address }: Refusal): VNode {
   );
 }
 
-function reasonOf({ cause, retryAfterMs, limits }: Refusal): VNode {
+function reasonOf({ cause, retryAfterMs, limits, queues = [] }: Refusal): VNode {
   return (
     <>
       {causeText(cause)}
@@ -48,6 +48,15 @@ function reasonOf({ cause, retryAfterMs, limits }: Refusal): VNode {
             {banned && <Tag tone="bad">banned</Tag>}
           </small>
         ))}
+      {queues.map(
+        ({ limit, key, result = '', shadow }) =>
+          result in SHED_CAUSES && (
+            <small key={limit}>
+              <strong>{limit}</strong> <KeyName limit={limit} stored={key} /> {SHED_CAUSES[result]}
+              {shadow && <ShadowTag />}
+            </small>
+          ),
+      )}
     </>
   );
 }

@@ -3,6 +3,7 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { KeyQuery } from '../api-types.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { escapeKey, typedForm, unescapeKey } from '../key-text.ts';
+import { isFairQueue } from '../limit-kinds.ts';
 import { Card } from '../parts/card.tsx';
 import { Form } from '../parts/form.tsx';
 import { plansOf } from '../plans.ts';
@@ -60,7 +61,7 @@ export function LookupPanel({ sought }: { sought: KeyQuery | undefined }): VNode
           'limit',
           'Limit',
           'Every limit',
-          status.limits.map(({ name }) => name),
+          status.limits.filter((limit) => !isFairQueue(limit)).map(({ name }) => name),
         )}
         {plans.length > 0 &&
           choice('plan', 'The plan that the caller’s token names', 'Its own plan', plans)}

@@ -4,6 +4,7 @@ import type { Balance, Balances, KeyQuery } from '../api-types.ts';
 import { dayAndTime, timeOfDay } from '../format.ts';
 import { useAnswer } from '../hooks/use-answer.ts';
 import { useNode } from '../hooks/use-node.ts';
+import { isFairQueue } from '../limit-kinds.ts';
 import { Problem } from '../parts/form.tsx';
 import { Name } from '../parts/names.tsx';
 import { BalanceRow } from './balance-row.tsx';
@@ -19,8 +20,9 @@ const ordered = (balances: readonly Balance[]): Balance[] =>
     .filter((balance, i) => balances.findIndex((first) => idOf(first) === idOf(balance)) === i)
     .sort((a, b) => urgencyOf(b) - urgencyOf(a));
 
-function remarkOn({ degraded, unused, balances }: Balances): string {
+function remarkOn({ degraded, unused, balances }: Balances, hasQueue: boolean): string {
   if (degraded) return 'Redis is away: this is the node’s share, and cannot be changed.';
+  if (unused && hasQueue) return 'That key has spent nothing, but a fair queue keeps no balances.';
   if (balances.length === 0) return 'That key is unused: no limit has anything under it.';
   return unused ? 'That key is unused, or all that it spent has come back.' : '';
 }
@@ -50,7 +52,7 @@ export function LookupResult({ query, onOpen }: Props): VNode {
   return (
     <>
       <p class="footnote" role="status">
-        Read at {timeOfDay(answer.at)}. {remarkOn(answer)}
+        Read at {timeOfDay(answer.at)}. {remarkOn(answer, limits.some(isFairQueue))}
       </p>
       {callerBannedUntil && (
         <p class="problem">This caller is banned until {dayAndTime(callerBannedUntil)}.</p>

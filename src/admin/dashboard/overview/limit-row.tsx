@@ -3,6 +3,7 @@ import type { LimitStatus } from '../api-types.ts';
 import { perSecond, total } from '../format.ts';
 import { outcomeCounter } from '../history.ts';
 import { useNode } from '../hooks/use-node.ts';
+import { isFairQueue } from '../limit-kinds.ts';
 import { ShadowTag } from '../parts/labels.tsx';
 import { BucketFill } from './bucket-fill.tsx';
 import { SPARKLINE_SECONDS, Sparkline } from './sparkline.tsx';
@@ -60,7 +61,11 @@ export function LimitRow({ limit, isChosen, onChoose }: Props): VNode {
         />
       </td>
       <td>
-        <BucketFill limit={limit} />
+        {isFairQueue(limit) ? (
+          <small>A fair queue has no buckets.</small>
+        ) : (
+          <BucketFill limit={limit} />
+        )}
       </td>
     </tr>
   );

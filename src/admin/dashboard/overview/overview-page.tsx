@@ -5,6 +5,7 @@ import { useNode } from '../hooks/use-node.ts';
 import type { Route } from '../hooks/use-route.ts';
 import { LookupPanel } from '../lookup/lookup-panel.tsx';
 import { LimitsPanel } from './limits-panel.tsx';
+import { QueuePanel } from './queue-panel.tsx';
 import { Rankings } from './rankings.tsx';
 import { StorePanel } from './store-panel.tsx';
 import { TrafficPanel } from './traffic-panel.tsx';
@@ -18,6 +19,7 @@ export function OverviewPage({ route: { query } }: { route: Route }): VNode {
     <div id="panels" class={status.store.kind}>
       <TrafficPanel limit={chosen} onShowAll={() => choose(undefined)} />
       <StorePanel />
+      <QueuePanel />
       <LimitsPanel
         chosen={chosen}
         onChoose={(name) => choose(name === chosenName ? undefined : name)}

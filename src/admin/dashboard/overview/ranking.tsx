@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
-import type { KeyQuery, TopEntry } from '../api-types.ts';
+import type { KeyQuery, LimitStatus, TopEntry } from '../api-types.ts';
 import { causeText } from '../causes.ts';
 import { total } from '../format.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { useSteadyList } from '../hooks/use-steady-list.ts';
+import { isFairQueue } from '../limit-kinds.ts';
 import { ShadowTag } from '../parts/labels.tsx';
 import { KeyName } from '../parts/names.tsx';
 
@@ -15,10 +16,13 @@ function reasonOf({ cause, limit, otherLimits }: TopEntry): string {
   return otherLimits ? `${limit} +${otherLimits} more` : limit;
 }
 
-const queryOf = ({ cause, limit, key, otherLimits }: TopEntry): KeyQuery => ({
-  key,
-  limit: cause !== undefined || otherLimits ? undefined : limit,
-});
+function queryOf(
+  { cause, limit, key, otherLimits }: TopEntry,
+  limits: readonly LimitStatus[],
+): KeyQuery {
+  const hasBalance = !limits.some((each) => each.name === limit && isFairQueue(each));
+  return { key, limit: cause === undefined && !otherLimits && hasBalance ? limit : undefined };
+}
 
 interface Props {
   readonly kind: 'refused' | 'would-refuse' | 'heaviest';
@@ -40,7 +44,7 @@ export function Ranking({ kind, entries, onChoose }: Props): VNode {
     <ol class={`ranking ${kind}`} {...handlers}>
       {items.map((entry) => (
         <li key={idOf(entry)} style={{ '--share': `${(entry.count / most) * 100}%` }}>
-          <button type="button" onClick={() => onChoose(queryOf(entry))}>
+          <button type="button" onClick={() => onChoose(queryOf(entry, limits))}>
             <span class="spread">
               <KeyName
                 limit={entry.cause === undefined ? entry.limit : undefined}
