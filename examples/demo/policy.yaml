@@ -7,12 +7,14 @@ admin:
 state: none
 
 limits:
+  backend: { algorithm: fair-queue, by: tenant, match: { path: /reports } }
   client: { rate: 10/min, burst: 5, by: ip, match: { caller: anonymous } }
   daily:
     {
       rate: 3/day,
       by: tenant,
       match: { caller: known },
+      except: { path: /reports },
       plans: { free: {}, pro: { rate: 1000/day } },
     }
 

@@ -97,7 +97,7 @@ async function expectExamplesWork(project) {
   for (const { name } of programs) await succeed(project, process.execPath, `${name}.js`);
 }
 
-test('npm start in a fresh clone prints a curl line that earns a 429, and the dashboard’s address', {
+test('npm start in a fresh clone survives a flood, and prints a curl line that earns a 429 and the dashboard’s address', {
   timeout: INSTALL_TIMEOUT,
 }, async () => {
   const demo = start('npm', ['start'], {
@@ -113,10 +113,12 @@ test('npm start in a fresh clone prints a curl line that earns a 429, and the da
   expect(demo.lines.join('\n')).toContain('first requests got 200, 200, 200, 429');
   const [dashboard] = demo.lines.join('\n').match(/(?<=dashboard: )\S+/);
   expect((await call(dashboard)).text).toContain('<title>Weirgate</title>');
-  expect((await call(dashboard, '/api/status')).json().requests).toEqual({
-    allowed: 3 + 5,
-    refused: 1 + 1,
-  });
+  expect((await call(dashboard, '/api/status')).json().limits).toMatchObject([
+    { name: 'client', allowed: 5, refused: 1 },
+    { name: 'daily', allowed: 3, refused: 1 },
+    { name: 'backend' },
+  ]);
+  expect(demo.lines.join('\n')).toMatch(/Flood, with Weirgate +([1-9]\d*) of \1 served/);
 });
 
 test('the packed package works elsewhere, and its library and client load nothing of the command’s', {
