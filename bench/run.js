@@ -5,6 +5,7 @@ const SECTIONS = [
   'memory',
   'gateway',
   'hostile',
+  'overload',
   'admin',
   'state',
   'customers',

@@ -5,14 +5,25 @@ const typed = (name, settings) => ({
 const at = (port) => ({ socket_address: { address: '127.0.0.1', port_value: port } });
 const ALWAYS = { default_value: { numerator: 100 } };
 
-/** A proxy with the local rate limit filter, at `count` an hour. */
-export function envoyConfig(port, upstreamPort, count) {
-  const limiter = typed('http.local_ratelimit.v3.LocalRateLimit', {
+/** The local rate limit filter, at `count` an hour. */
+export const localLimit = (count) =>
+  typed('http.local_ratelimit.v3.LocalRateLimit', {
     stat_prefix: 'limit',
     token_bucket: { max_tokens: count, tokens_per_fill: count, fill_interval: '3600s' },
     filter_enabled: ALWAYS,
     filter_enforced: ALWAYS,
   });
+
+/** With its defaults, and the two intervals that it requires. */
+export const adaptiveConcurrency = typed('http.adaptive_concurrency.v3.AdaptiveConcurrency', {
+  gradient_controller_config: {
+    concurrency_limit_params: { concurrency_update_interval: '0.1s' },
+    min_rtt_calc_params: { interval: '60s' },
+  },
+});
+
+/** A proxy with one filter before its router. */
+export function envoyConfig(port, upstreamPort, limiter) {
   const routes = [{ match: { prefix: '/' }, route: { cluster: 'api' } }];
   const manager = typed('network.http_connection_manager.v3.HttpConnectionManager', {
     stat_prefix: 'gateway',

@@ -3,12 +3,12 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { benchFile, freePort, OTHERS, startServer, TESTED } from '../lib/processes.js';
 import { scratchFile, scratchFolder } from '../lib/scratch.js';
-import { envoyConfig } from './envoy-config.js';
+import { envoyConfig, localLimit } from './envoy-config.js';
 
 export const BODY = JSON.stringify({ hello: 'w'.repeat(88) });
 const SCRAPE_MS = 1000;
 
-async function startNginx(cores, httpBlock, files = {}) {
+export async function startNginx(cores, httpBlock, files = {}) {
   const port = await freePort();
   const folder = scratchFolder();
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
@@ -53,6 +53,13 @@ export async function startWeirgate(upstreamPort, ...flags) {
     ...['--state', scratchFolder()],
     ...flags,
   );
+}
+
+export async function startEnvoy(upstreamPort, limiter) {
+  const port = await freePort();
+  const config = scratchFile(JSON.stringify(envoyConfig(port, upstreamPort, limiter)));
+  const flags = ['--concurrency', 1, '--disable-hot-restart', '-l', 'error'];
+  return startServer(TESTED, port, 'envoy', '-c', config, ...flags);
 }
 
 /**
@@ -105,12 +112,7 @@ listen gateway
     return startServer(TESTED, port, 'haproxy', '-db', '-f', config);
   },
 
-  async envoy(upstreamPort, admits) {
-    const port = await freePort();
-    const config = scratchFile(JSON.stringify(envoyConfig(port, upstreamPort, admits ? 1e9 : 1)));
-    const flags = ['--concurrency', 1, '--disable-hot-restart', '-l', 'error'];
-    return startServer(TESTED, port, 'envoy', '-c', config, ...flags);
-  },
+  envoy: (upstreamPort, admits) => startEnvoy(upstreamPort, localLimit(admits ? 1e9 : 1)),
 
   async caddy(upstreamPort) {
     const port = await freePort();

@@ -1,0 +1,75 @@
+// PARTS=simulation,sockets,cost chooses among the three parts.
+import { Heap } from '../../dist/core/heap.js';
+import { FairQueue } from '../../dist/overload/fair-queue.js';
+import { Ticket } from '../../dist/overload/ticket.js';
+import { startUpstream, startWeirgate } from '../gateway/servers.js';
+import { paired } from '../lib/paired.js';
+import { table, target } from '../lib/report.js';
+import { scratchFile } from '../lib/scratch.js';
+import { ORDINARY_HEADERS } from '../lib/wrk.js';
+import { meanOf, missesOf, SCENES } from './scenes.js';
+import { simulate } from './simulation.js';
+import { floodRealSockets } from './sockets.js';
+
+// The controller's constants were chosen with seeds below 100.
+const SEEDS = [101, 102, 103, 104, 105];
+
+function simulateAll() {
+  let misses = 0;
+  const rows = Object.entries(SCENES).map(([name, [scene, targets]]) => {
+    const result = meanOf(SEEDS.map((seed) => simulate({ FairQueue, Ticket, Heap }, scene, seed)));
+    const missed = missesOf(result, targets);
+    misses += missed.length;
+    return [
+      name,
+      (100 * result.goodput).toFixed(0),
+      (100 * result.politeSuccess).toFixed(2),
+      result.p99Ratio.toFixed(2),
+      targets.settling ? result.settling.map(Math.round).join(', ') : '',
+      targets.firstShare ? (100 * result.firstShare).toFixed(1) : '',
+      missed.join(', '),
+    ];
+  });
+  table(
+    'Simulated',
+    [
+      '',
+      'Goodput, %',
+      'Polite served, %',
+      'Their p99, × unloaded',
+      'Settles in, s',
+      "First flooder's share, %",
+      'Missed',
+    ],
+    rows,
+  );
+  target('figures missed', misses, { atMost: 0 });
+}
+
+/** The same gateway with and without a fair queue that has room for all. */
+async function measureCost() {
+  const upstream = await startUpstream();
+  const client = { rate: '1000000000/s' };
+  for (const max of ['auto', 1000]) {
+    const policies = [{ client }, { client, backend: { algorithm: 'fair-queue', max } }];
+    const servers = await Promise.all(
+      policies.map((limits) =>
+        startWeirgate(upstream.port, scratchFile(JSON.stringify({ limits }))),
+      ),
+    );
+    const { ratio } = await paired(
+      ...servers.map(({ port }) => `http://127.0.0.1:${port}/`),
+      true,
+      ...ORDINARY_HEADERS,
+    );
+    await Promise.all(servers.map(({ stop }) => stop()));
+    target(`with a fair queue of max ${max}, × without`, ratio, { atLeast: 0.95 });
+  }
+  await upstream.stop();
+}
+
+const PARTS = { simulation: simulateAll, sockets: floodRealSockets, cost: measureCost };
+
+export async function run() {
+  for (const name of process.env.PARTS?.split(',') ?? Object.keys(PARTS)) await PARTS[name]();
+}
