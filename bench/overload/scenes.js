@@ -40,6 +40,7 @@ export const SCENES = {
     { ...FLOOD, settling: 90 },
   ],
   'flood, very slow requests': [{ flooders: [{ load: 10, workMs: 5000 }], patienceMs: 20_000 }, {}],
+  'flood, slow requests': [{ flooders: [{ load: 10, workMs: 1000 }] }, POLITE],
   'flood, 4 workers': [{ workers: 4, load: 0.3 }, FLOOD],
   'flood, 512 workers': [{ workers: 512, meanMs: 400, patienceMs: 20_000 }, FLOOD],
   'flood, 15% hang': [{ hanging: 0.15 }, POLITE],
