@@ -1,4 +1,4 @@
-import { isFallbackPart, MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT, withoutMark } from '../../core/key.ts';
+import { MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT } from '../../core/key.ts';
 import {
   type BanRule,
   describeExcess,
@@ -12,22 +12,15 @@ import { batchPriceOf } from '../../policy/batch.ts';
 import type { BodyFields, BodyNeeds } from '../../policy/body-fields.ts';
 import { type Evaluation, evaluateWithBody, publicEntryOf } from '../../policy/evaluation.ts';
 import type { Identified } from '../../policy/identity.ts';
-import { isVerified, type KeyPart, keyReader, mayBeSecret } from '../../policy/keys.ts';
-import {
-  type FieldCondition,
-  MATCH_KEYS,
-  type Match,
-  matchAny,
-  matchesStrictly,
-  matchLimit,
-  type PathMatch,
-} from '../../policy/match.ts';
-import { describeWanted } from '../../policy/patterns.ts';
+import { matchAny } from '../../policy/match.ts';
 import type { Policy } from '../../policy/policy.ts';
 import { addressRules } from '../../policy/pricing.ts';
-import type { PolicyRequest, SentRequest } from '../../policy/request.ts';
+import type { SentRequest } from '../../policy/request.ts';
 import { allowanceOf, costOf, type Rule } from '../../policy/rule.ts';
 import { counted } from '../replay/report/words.ts';
+import { firstMatch, sourceOfNumbers, whyMatched, whyPassedOver } from './conditions.ts';
+import { explainPart } from './key-parts.ts';
+import { explainQueue } from './queues.ts';
 
 const REASONS: Record<FaultCode, string> = {
   NO_ROUTE: 'No route matches',
@@ -95,8 +88,13 @@ export async function explainRequest(
   } else if (publicEntry) {
     lines.push(`It needs no key: public[${policy.public.indexOf(publicEntry)}] matches it.`);
   }
-  const rules = fault || evaluation.isQuotaQuery ? addressRules(policy) : policy.rules;
-  return [...lines, ...rules.flatMap((rule) => ['', ...explainRule(rule, evaluation)])];
+  const { rules, queues } =
+    fault || evaluation.isQuotaQuery ? { rules: addressRules(policy), queues: [] } : policy;
+  const sections = [
+    ...rules.map((rule) => explainRule(rule, evaluation)),
+    ...queues.map((rule) => explainQueue(rule, evaluation)),
+  ];
+  return [...lines, ...sections.flatMap((section) => ['', ...section])];
 }
 
 function forwardingNote(
@@ -125,28 +123,14 @@ function describeCaller(identity: Identified): string {
 
 function explainRule(rule: Rule, { request, charges, policy }: Evaluation): string[] {
   const { limit, settlement } = rule;
-  const match = rule.match.find((each) => matchLimit(each, request).length > 0);
-  if (match === undefined) {
-    const reasons = rule.match.map((each) => {
-      const failed = MATCH_KEYS.filter(
-        (key) => matchLimit({ [key]: each[key] }, request).length === 0,
-      );
-      return failed.map((key) => `its ${key} is not ${wanted(each, key)}`).join(', and ');
-    });
-    return [`${limit.name}: does not match, as ${reasons.join('; nor the next, as ')}`];
-  }
-  const exception = rule.except.findIndex((each) => matchesStrictly(each, request));
-  if (exception !== -1) return [`${limit.name}: is lifted, as except[${exception}] matches it`];
+  const passedOver = whyPassedOver(rule, request);
+  if (passedOver) return [`${limit.name}: ${passedOver}`];
   if (rule.tokens?.isFree(request))
     return [`${limit.name}: counts tokens, and this request has no body or only counts them`];
-  const { consumer = '', plan } = request.identity ?? {};
-  const source = rule.overrides.has(consumer) ? `the consumer ${consumer}` : `the plan ${plan}`;
+  const source = sourceOfNumbers(rule, request);
   const allowance = allowanceOf(rule, request.identity);
   if (allowance === UNLIMITED) return [`${limit.name}: is lifted for ${source}`];
 
-  const reasons = MATCH_KEYS.filter((key) => match[key]).map(
-    (key) => `its ${key} is ${wanted(match, key)}`,
-  );
   const hits = matchAny(rule.match, request);
   const batch = batchPriceOf(rule, request, hits);
   if (batch?.byKey.size === 0) return [`${limit.name}: matches no entry of the batch`];
@@ -169,7 +153,7 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
     limit.shadow && 'a shadow, which counts and never refuses',
   ];
   return [
-    `${limit.name}: applies, as ${reasons.join(', and ') || 'it matches every request'}`,
+    `${limit.name}: applies, as ${whyMatched(firstMatch(rule.match, request))}`,
     ...details.filter(Boolean).map((detail) => `  ${detail}`),
   ];
 }
@@ -177,36 +161,4 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
 function describeBan({ forMs, upToMs, strikes }: BanRule): string {
   const growth = upToMs > forMs ? `, doubling up to ${upToMs / 1000} s` : '';
   return `bans for ${forMs / 1000} s after ${counted(strikes?.count ?? 1, 'refusal')}${growth}`;
-}
-
-function wanted(match: Match, key: (typeof MATCH_KEYS)[number]): string {
-  if (key === 'caller') return `${match.caller}`;
-  if (key === 'ip') return `in ${match.ip?.map((range) => range.join('/')).join(' or ')}`;
-  const choices = (match[key] ?? []).map((entry) => {
-    if (!Array.isArray(entry))
-      return typeof entry === 'string' ? entry : (entry as { text: string }).text;
-    return (entry as FieldCondition[])
-      .map(({ name, values }) =>
-        values ? `${name}: ${values.map(describeWanted).join(' or ')}` : name,
-      )
-      .join(' with ');
-  });
-  return choices.join(' or ');
-}
-
-function explainPart(
-  part: KeyPart,
-  rule: Rule,
-  request: PolicyRequest,
-  hits: readonly PathMatch[],
-): string {
-  const isHashed = rule.keyOptions.fingerprint && mayBeSecret(part);
-  const lack = isVerified(part) ? 'the caller has none' : 'it is missing';
-  const values = keyReader([part], rule.keyOptions)(request, hits).map((value) => {
-    if (isFallbackPart(value)) return `${lack}, so the address stands in`;
-    return isHashed ? 'a fingerprint of its value' : withoutMark(value);
-  });
-  const label = `by ${part.kind}${part.name && `:${part.name}`}`;
-  if (values.length === 1) return `${label}: ${values[0]}`;
-  return `${label}: it can be read in ${values.length} ways, and each is charged: ${values.join('; ')}`;
 }
