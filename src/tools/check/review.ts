@@ -6,10 +6,12 @@ import { describeExcess, describeLimit } from '../../core/limit.ts';
 import { addressRules } from '../../policy/pricing.ts';
 import { limitsOf, matchesOf } from '../../policy/rule.ts';
 import { counted } from '../replay/report/words.ts';
+import { warningsAboutQueues } from './queues.ts';
 
 export function* warningsAbout(policy: Config): Generator<string> {
   const { forwardAuth, trustedProxies, refusesUnknown } = policy;
   yield* costsThatNeverFit(policy);
+  yield* warningsAboutQueues(policy.queues);
   const whole = { ...policy, rules: [...policy.rules, ...policy.queues] };
   yield* unknownCallerNames(whole);
   yield* unusedPlans(whole);
@@ -32,11 +34,12 @@ export function* excessesOf({ rules }: Config): Generator<string> {
   }
 }
 
-/** For example, "2 limits, 1 upstream". */
+/** For example, "2 limits, 1 upstream" or "2 limits (1 fair queue), 1 upstream". */
 export function summaryOf({ rules, queues, routes = [], forwardAuth }: Config): string {
   const upstreams = new Set(routes.map(({ upstream }) => upstream.urls.join()));
   const serves = forwardAuth ? `for ${forwardAuth}` : counted(upstreams.size, 'upstream');
-  return `${counted(rules.length + queues.length, 'limit')}, ${serves}`;
+  const ofThem = queues.length > 0 ? ` (${counted(queues.length, 'fair queue')})` : '';
+  return `${counted(rules.length + queues.length, 'limit')}${ofThem}, ${serves}`;
 }
 
 function* costsThatNeverFit({ rules }: Config): Generator<string> {
