@@ -72,6 +72,36 @@ function randomPolicy(draw, isPlain) {
   };
 }
 
+/** It matches every random queue, and is never answered while a test runs. */
+const HOLDER = {
+  method: 'POST',
+  path: '/a/held',
+  ip: '192.0.2.9',
+  headers: { 'x-api-key': 'key-bob', 'x-team': 'green' },
+};
+
+/** Each has room for all, or has one seat that HOLDER takes, so no answer depends on timing. */
+function randomQueues(draw, isPlain) {
+  const pick = (...choices) => choices[draw(choices.length)];
+  const queue = () => ({
+    algorithm: 'fair-queue',
+    max: 100,
+    maxWait: '0ms',
+    shadow: draw(4) === 0,
+    by: pick('ip', 'header:x-team', ...(isPlain ? [] : ['consumer', 'query:k'])),
+    ...(!isPlain && {
+      match: pick(undefined, { path: '/a/*' }, { method: 'POST' }, { header: 'x-team' }),
+      except: pick(undefined, { path: '/login' }),
+      plans: pick(undefined, { pro: 'unlimited' }),
+      priority: pick(undefined, { high: { path: '/a/*' }, low: { method: 'POST' } }),
+    }),
+  });
+  const queues = Array.from({ length: 1 + draw(3) }, queue);
+  const first = queues.find(({ shadow }) => !shadow);
+  for (const each of queues) if (each.shadow || each === first) each.max = pick(1, 1, 100);
+  return Object.fromEntries(queues.map((each, i) => [`q${i}`, each]));
+}
+
 function randomRequest(draw) {
   const pick = (...choices) => choices[draw(choices.length)];
   const method = pick('GET', 'GET', 'POST', 'OPTIONS');
@@ -126,8 +156,10 @@ async function explainedStatuses(settings, requests) {
   for (const { path, method, ip, headers } of requests) {
     const sent = sentRequest(path, { method, ip, headers: Object.entries(headers).flat() });
     const [head, ...sections] = (await explainRequest(policy, sent)).join('\n').split('\n\n');
-    const charges = sections
-      .filter((text) => !text.includes('a shadow'))
+    const real = sections.filter((text) => !text.includes('a shadow'));
+    const hasSeat = path === HOLDER.path || !real.some((text) => text.includes('pool: 1 seat '));
+    const charges = real
+      .filter((text) => !text.includes('fair-queue'))
       .flatMap((text) =>
         [...text.matchAll(/key: (.*)/g)].map(([, key]) => ({
           id: `${text.split(':')[0]} ${key}`,
@@ -135,7 +167,8 @@ async function explainedStatuses(settings, requests) {
           cost: Number(/cost: (\d+)/.exec(text)[1]),
         })),
       );
-    const fits = charges.every(({ id, most, cost }) => (used.get(id) ?? 0) + cost <= most);
+    const fits =
+      hasSeat && charges.every(({ id, most, cost }) => (used.get(id) ?? 0) + cost <= most);
     if (fits) for (const { id, cost } of charges) used.set(id, (used.get(id) ?? 0) + cost);
     const refusal = charges.some(({ most, cost }) => cost > most) ? 403 : 429;
     statuses.push(fits ? Number(/gets a (\d+)/.exec(head)?.[1] ?? 200) : refusal);
@@ -146,27 +179,33 @@ async function explainedStatuses(settings, requests) {
 /** Whether a replay of their log lets each request through. */
 async function replayed(settings, requests) {
   const rows = requests.map(({ method, path, ip, headers }, i) =>
-    [iso(i), '127.0.0.1', ip, method, path, ...HEADERS.map((name) => headers[name] ?? '')].join(),
+    [
+      iso(i),
+      path === HOLDER.path ? 1e6 : 5,
+      '127.0.0.1',
+      ip,
+      method,
+      path,
+      ...HEADERS.map((name) => headers[name] ?? ''),
+    ].join(),
   );
   const log = fileOf(
-    [['time,ip,x_forwarded_for,method,path', ...HEADERS].join(), ...rows],
+    [['time,took,ip,x_forwarded_for,method,path', ...HEADERS].join(), ...rows],
     'log.csv',
   );
   const policy = await load(settings);
   const traffic = await Traffic.open([log], {
-    fields: new Map(HEADERS.map((name) => [`header:${name}`, name])),
+    fields: new Map([['ms', 'took'], ...HEADERS.map((name) => [`header:${name}`, name])]),
     wanted: new Set(factsWantedBy(policy)),
     trustedProxies: [policy.trustedProxies],
     windowMs: 0,
   });
   const part = replayablePart(policy, traffic.facts);
   const simulation = new Simulation(part.policy, part.facts);
-  const allowed = [0];
-  await traffic.play((entry) => {
-    simulation.play(entry);
-    allowed.push(simulation.overall.totals(0).allowed);
-  });
-  return requests.map((_, i) => allowed[i + 1] > allowed[i]);
+  const tallied = vi.spyOn(simulation.overall, 'add');
+  await traffic.play((entry) => simulation.play(entry));
+  simulation.finish();
+  return tallied.mock.calls.map(([, , allowed]) => allowed);
 }
 
 test('random requests and policies get the same answers from every front', async () => {
@@ -199,6 +238,44 @@ test('random requests and policies get the same answers from every front', async
     expect(await answersOf(app, requests), context).toEqual(answers);
   }
   expect([...seen].sort()).toEqual([200, 204, 400, 401, 403, 404, 429]);
+});
+
+test('random fair queues give the same answers in every front that sees a request end', async () => {
+  const held = [];
+  const respond = (response) =>
+    response.req.url === HOLDER.path ? held.push(response) : response.end();
+  const { url: upstream } = await startUpstream((_, response) => respond(response));
+  async function answersWhileHeld(url, requests) {
+    const first = answersOf(url, [HOLDER]);
+    await expect.poll(() => held, { interval: 2 }).toHaveLength(1);
+    const rest = await answersOf(url, requests.slice(1));
+    held.pop().end();
+    return [...(await first), ...rest];
+  }
+  const seen = new Set();
+  for (let seed = 1; seed <= 18; seed++) {
+    const draw = seededDraws(seed * 104_729);
+    const isPlain = seed % 3 === 0;
+    const policy = randomPolicy(draw, isPlain);
+    // HOLDER must fit.
+    for (const limit of Object.values(policy.limits)) limit.cost = Math.min(limit.cost, 2);
+    Object.assign(policy.limits, randomQueues(draw, isPlain));
+    const proxied = { ...policy, upstream };
+    const requests = [HOLDER, ...Array.from({ length: 25 }, () => randomRequest(draw))];
+    const context = `seed ${seed}:\n${stringify(proxied)}`;
+
+    const observer = { decided: ({ reason }) => seen.add(reason) };
+    const answers = await answersWhileHeld(await serve(Gateway, proxied, observer), requests);
+    const statuses = answers.map(([status]) => status);
+    expect(await explainedStatuses(proxied, requests), context).toEqual(statuses);
+    expect(await replayed(proxied, requests), context).toEqual(
+      statuses.map((status) => status < 300),
+    );
+    if (!isPlain) continue;
+    const app = await serveMiddleware(middlewareOptions(policy), respond);
+    expect(await answersWhileHeld(app, requests), context).toEqual(answers);
+  }
+  expect(seen).toContain('overloaded');
 });
 
 test('a shadow never refuses, even for a key that is too long', async () => {

@@ -17,7 +17,8 @@ export function checkReplayable(
 ): void {
   const { policy, facts, omitted } = part;
   checkWhole(facts);
-  if (policy.rules.length === 0 && omitted.size > 0) {
+  const hasQueue = policy.queues.some(({ limit }) => !omitted.has(limit.name));
+  if (policy.rules.length === 0 && !hasQueue && omitted.size > 0) {
     throw new SetupError([
       `no limit of ${policyName} can be replayed on this log:`,
       ...[...omitted].map(([name, { reason, remedy }]) => `${name}: ${reason}. ${remedy}`.trim()),

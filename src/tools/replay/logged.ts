@@ -7,6 +7,7 @@ import type { SentRequest } from '../../policy/request.ts';
 import type { Rule } from '../../policy/rule.ts';
 import type { Entry, Fact } from './input/entry.ts';
 import { PREFLIGHT_FACTS } from './needs.ts';
+import { isModelled } from './queue-needs.ts';
 
 // Those that come of what a decision log leaves out, such as a body or an operator's ban.
 const UNSEEN_FAULT =
@@ -59,13 +60,21 @@ export class LogEvaluator {
       extras,
       record,
     };
-    const evaluation = this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation;
+    const evaluation = withModelledSeats(
+      this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation,
+    );
     if (!record?.cause || !UNSEEN_FAULT.test(record.cause)) return evaluation;
     const charges = evaluation.charges.filter(({ limit }) =>
       record.limits.some((logged) => logged.limit === limit.name),
     );
     return { ...evaluation, fault: record.cause as FaultCode, charges };
   }
+}
+
+function withModelledSeats(evaluation: Evaluation): Evaluation {
+  const seats = evaluation.seats?.filter(({ limit }) => isModelled(limit));
+  if (seats?.length === evaluation.seats?.length) return evaluation;
+  return { ...evaluation, seats: seats?.length ? seats : undefined };
 }
 
 function callerIn(extras: NonNullable<Entry['extras']>): Identity | undefined {

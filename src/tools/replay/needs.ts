@@ -1,12 +1,10 @@
 import type { Config } from '../../config/config.ts';
-import { hasSlots } from '../../core/limit.ts';
 import type { KeyPlace } from '../../policy/key-places.ts';
-import type { KeyPart } from '../../policy/keys.ts';
 import type { Match } from '../../policy/match.ts';
-import { matchesOf, type Rule } from '../../policy/rule.ts';
+import { factsForMatch, factsForRule, type Omission, omissionFor } from './facts.ts';
 import { asLogged, LOGGED_AS_EXEMPT } from './input/decision-format.ts';
 import { CHARGES, type Fact, FORWARDED_FOR } from './input/entry.ts';
-import { flagFor } from './input/roles.ts';
+import { factsForPools, replayableQueues } from './queue-needs.ts';
 
 export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
 
@@ -14,7 +12,8 @@ export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-
 export function factsWantedBy(policy: Config): Fact[] {
   const { rules, exempt, directory, trustedProxies, routes = [], cors } = policy;
   return [
-    ...rules.flatMap(factsForRule),
+    ...[...rules, ...policy.queues].flatMap(factsForRule),
+    ...(factsForPools(policy) ?? []),
     ...rules.flatMap(({ settlement }) =>
       settlement?.settle && !settlement.settle.includes(':')
         ? [`response:${settlement.settle}`]
@@ -30,22 +29,6 @@ export function factsWantedBy(policy: Config): Fact[] {
 
 const factForKeyPlace = ({ kind, name }: KeyPlace): Fact =>
   kind === 'query' ? 'path' : `header:${name}`;
-
-export interface Omission {
-  readonly reason: string;
-  /** The flags that would mend it, if any can. */
-  readonly remedy: string;
-}
-
-function omissionFor(lacks: Fact[]): Omission {
-  const flags = lacks
-    .filter((fact) => !/^(body:|query$|caller$)/.test(fact))
-    .map((fact) => (fact === 'address' ? `--key or ${flagFor(fact)}` : flagFor(fact)));
-  return {
-    reason: `the log has no ${lacks.join(', ')}`,
-    remedy: flags.length > 0 ? `If it is there, name it with ${flags.join(' and ')}.` : '',
-  };
-}
 
 /** The part of a policy that a log has the facts for. */
 export interface Replayable {
@@ -109,6 +92,7 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
       );
     }
   }
+  const queues = replayableQueues(policy, facts, { omitted, borrowing, notes });
   exempt.forEach((exemption, i) => {
     const lacks = lacking(factsForMatch(exemption));
     const outcome = facts.has(CHARGES) ? 'spared what was logged as exempt' : 'was not applied';
@@ -130,6 +114,8 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
     : lacking(routes.flatMap(({ match }) => factsForMatch(match)));
   if (lacksForRoutes)
     notes.push(`Every request was given a route: the log has no ${lacksForRoutes}.`);
+  const forPools = factsForPools(policy);
+  const keepsRoutes = lacksForRoutes === '' || (forPools !== undefined && !lacking(forPools));
   if (cors && lacking(PREFLIGHT_FACTS))
     notes.push('Every OPTIONS request was taken for a preflight.');
   // A caller with a token has no API key, so the log must name it in some other way.
@@ -148,7 +134,8 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
     policy: {
       ...policy,
       refusesUnknown,
-      routes: lacksForRoutes === '' ? policy.routes : undefined,
+      routes: keepsRoutes ? policy.routes : undefined,
+      queues,
       rules: rules
         .filter(({ limit }) => !omitted.has(limit.name))
         .map((rule) => (borrowing.has(rule.limit.name) ? asLogged(rule, isDecidable) : rule)),
@@ -161,49 +148,4 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
     borrowing,
     notes,
   };
-}
-
-function factsForRule(rule: Rule): Fact[] {
-  const { limit, by, settlement } = rule;
-  return [
-    ...by.flatMap(factsForKey),
-    ...matchesOf(rule).flatMap(factsForMatch),
-    ...(hasSlots(limit) ? ['duration'] : []),
-    ...(settlement?.refundOn.size ? ['status'] : []),
-  ];
-}
-
-function factsForKey({ kind, name }: KeyPart): Fact[] {
-  if (kind === 'global') return [];
-  if (kind === 'ip') return ['address'];
-  if (kind === 'endpoint') return ['method', 'path'];
-  if (kind === 'query') return ['path', 'query'];
-  if (kind === 'param') return ['path'];
-  if (kind === 'cookie') return ['header:cookie'];
-  return [name ? `${kind}:${name}` : kind];
-}
-
-function factsForMatch(match: Match): Fact[] {
-  const { method, path, host, ip, query, cookie, consumer, tenant, plan, caller } = match;
-  const plain = {
-    method,
-    path: path ?? query,
-    query,
-    host,
-    address: ip,
-    'header:cookie': cookie,
-    consumer,
-    tenant,
-    plan,
-    caller,
-  };
-  const named = (['header', 'body'] as const).flatMap((kind) =>
-    (match[kind] ?? []).flat().map(({ name }) => `${kind}:${name}`),
-  );
-  return [
-    ...Object.entries(plain)
-      .filter(([, given]) => given)
-      .map(([fact]) => fact),
-    ...named,
-  ];
 }

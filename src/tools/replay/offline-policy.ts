@@ -2,8 +2,6 @@ import type { Config } from '../../config/config.ts';
 import { isMapValue } from '../../config/fields.ts';
 import { loadPolicy, type Overrides } from '../../config/load.ts';
 
-const STAND_IN = 'http://upstream.invalid';
-
 /** A replay reaches no server, so a production policy needs none of its secrets or files. */
 export function loadOfflinePolicy(file: string): Promise<Config> {
   return loadPolicy(file, {}, withoutServers);
@@ -12,12 +10,29 @@ export function loadOfflinePolicy(file: string): Promise<Config> {
 function withoutServers(written: Overrides): Overrides {
   const { listen, tls, forwardAuth, store, state, workers, admin, upstream, routes, ...rest } =
     written;
+  // Each upstream has its own seats in a fair queue, so those that differ must still differ.
+  const standIns = new Map<string, string>();
+  const standInFor = (real: unknown): string => {
+    const servers = serversOf(real);
+    if (!standIns.has(servers)) standIns.set(servers, `http://upstream-${standIns.size}.invalid`);
+    return standIns.get(servers) as string;
+  };
   const unplugged = (route: unknown): unknown =>
-    isMapValue(route) ? { ...route, upstream: STAND_IN } : route;
+    isMapValue(route) ? { ...route, upstream: standInFor(route.upstream) } : route;
   return {
     ...rest,
     routes: routes === undefined ? routes : [routes].flat().map(unplugged),
-    upstream: upstream === undefined && routes !== undefined ? upstream : STAND_IN,
+    upstream: upstream === undefined && routes !== undefined ? upstream : standInFor(upstream),
     jwt: written.jwt && { secret: 'a stand-in, as a replay verifies no token' },
   };
+}
+
+/** An upstream's origins. One that cannot be read, for a variable in it, is taken as it is written. */
+function serversOf(upstream: unknown): string {
+  return `${isMapValue(upstream) ? upstream.url : upstream}`
+    .split(',')
+    .map((url) => url.trim())
+    .map((url) => URL.parse(url.includes('://') ? url : `http://${url}`)?.origin ?? url)
+    .sort()
+    .join();
 }

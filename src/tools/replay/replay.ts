@@ -17,9 +17,11 @@ import { SetupError } from '../../core/setup-error.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { type Comparison, compare } from './compare.ts';
 import { checkReplayable } from './doubts.ts';
+import type { Omission } from './facts.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { Peak, type PeakLoad } from './load.ts';
-import { factsWantedBy, type Omission, type Replayable, replayablePart } from './needs.ts';
+import { factsWantedBy, type Replayable, replayablePart } from './needs.ts';
+import type { QueueTotals } from './queue-tally.ts';
 import { Simulation } from './simulation.ts';
 import type { Tally, Totals } from './tally.ts';
 import type { TokenTotals } from './token-tally.ts';
@@ -48,6 +50,7 @@ export interface ReplayedLimit extends LimitHeading, Totals {
   /** Whether it was charged estimates, for want of the real costs. */
   readonly costsEstimated: boolean;
   readonly tokens?: TokenTotals;
+  readonly queue?: QueueTotals;
   readonly algorithms?: Record<string, Variant>;
 }
 
@@ -108,6 +111,7 @@ export async function replayLogs(
     let client: string | undefined;
     for (const simulation of simulations) client = simulation.play(entry, client);
   });
+  for (const simulation of simulations) simulation.finish();
   const { requests, allowed, refused, ...rest } = main.report(input, top);
   return {
     ...{ requests, allowed, refused, skipped: input.unreadable.count + input.late.count },
@@ -144,7 +148,7 @@ class Run {
       const simulationUnder = (algorithm: RateAlgorithm): [RateAlgorithm, Simulation] => [
         algorithm,
         new Simulation(
-          { ...part.policy, rules: [ruleUnder(algorithmNamed(algorithm), rule)] },
+          { ...part.policy, queues: [], rules: [ruleUnder(algorithmNamed(algorithm), rule)] },
           part.facts,
           written.policy.rules,
         ),
@@ -158,11 +162,14 @@ class Run {
   }
 
   report({ resolutionMs }: InputSummary, top: number): PolicyReport {
-    const limits = this.written.policy.rules.map(({ limit }) => [
+    const { rules, queues } = this.written.policy;
+    const limits = [...rules, ...queues].map(({ limit }) => [
       limit.name,
       this.reportOn(limit, top),
     ]);
-    const coarse = this.part.policy.rules.filter(({ limit }) => isTooCoarse(resolutionMs, limit));
+    const coarse = [...rules, ...queues].filter(
+      ({ limit }) => !this.part.omitted.has(limit.name) && isTooCoarse(resolutionMs, limit),
+    );
     const cautions = coarse.map(
       ({ limit }) =>
         `${limit.name}: the timestamps, in steps of ${resolutionMs / 1000} s, are too coarse for this limit. Requests of one step seem to come at once, so it may refuse or delay fewer than shown.`,
@@ -207,6 +214,7 @@ class Run {
       replayed: true,
       costsEstimated: this.part.estimated.has(name),
       ...totalsIn(this.whole, top),
+      queue: this.whole.byQueue.get(name)?.totals(),
       algorithms: algorithms && Object.fromEntries(algorithms),
     };
   }

@@ -1,7 +1,7 @@
-import TinyQueue from 'tinyqueue';
 import type { Admission } from '../../admission/admission.ts';
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
+import type { Seat, SeatRequest } from '../../admission/seat.ts';
 import { readCost, type SettledCharge } from '../../admission/settlement.ts';
 import type { Config } from '../../config/config.ts';
 import { MILLISECOND } from '../../core/clock.ts';
@@ -13,21 +13,23 @@ import { admitOptionsOf } from '../../policy/evaluation.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { MemoryStore } from '../../stores/memory/memory-store.ts';
 import { Registry } from './clients.ts';
+import { Durations } from './durations.ts';
 import { CHARGES, type Entry, type Fact } from './input/entry.ts';
 import { isAddress } from './input/peers.ts';
 import { nameOfKey } from './key-names.ts';
 import { Peak } from './load.ts';
+import { LogClock } from './log-clock.ts';
 import { LogEvaluator } from './logged.ts';
+import { QueueTally } from './queue-tally.ts';
+import { Seating } from './seating.ts';
 import { Tally } from './tally.ts';
 import { TokenTally } from './token-tally.ts';
 
 const CLIENT_IPV6_PREFIX = 64;
+const SWITCHING_PROTOCOLS = 101;
+const OK = 200;
 
-/** Something that is due on the log's clock. */
-interface Due {
-  readonly time: number;
-  run(): void;
-}
+const noFields = (): undefined => undefined;
 
 /** One policy, deciding on logged requests as the gateway would, on the log's own clock. */
 export class Simulation {
@@ -36,29 +38,33 @@ export class Simulation {
   readonly byLimit: ReadonlyMap<string, Tally>;
   /** For the limits under which a request may cost more than 1. */
   readonly tokensByLimit: ReadonlyMap<string, TokenTally>;
+  readonly byQueue: ReadonlyMap<string, QueueTally>;
   /** Of the requests that reach the upstream. */
   readonly peaks = { second: new Peak(1000), minute: new Peak(60_000) };
   /** How many requests were turned away, though their limits had room. */
   readonly faults = new Map<FaultCode, number>();
   private readonly evaluator: LogEvaluator;
   private readonly admitter: Admitter;
-  private readonly due = new TinyQueue<Due>([], (a, b) => a.time - b.time);
-  private now = 0;
+  private readonly clock = new LogClock();
+  private readonly seating: Seating;
+  private readonly durations = new Durations();
   private extras: Entry['extras'] = undefined;
 
   /** A limit is priced as it is among `allRules`, even if those are not all replayed. */
   constructor(policy: Config, facts: ReadonlySet<Fact>, allRules = policy.rules) {
     this.evaluator = new LogEvaluator(policy, facts, allRules);
     this.byLimit = new Map(
-      policy.rules.map(({ limit, by }) => [
+      [...policy.rules, ...policy.queues].map(({ limit, by }) => [
         limit.name,
         new Tally(this.registry, (key) => nameOfKey(key, by)),
       ]),
     );
+    this.byQueue = new Map(policy.queues.map(({ limit }) => [limit.name, new QueueTally()]));
     const priced = policy.rules.filter((rule) => mayCountTokens(rule, facts));
     this.tokensByLimit = new Map(priced.map(({ limit }) => [limit.name, new TokenTally()]));
     const store = new MemoryStore(policy.maxKeys);
-    store.useClock(() => this.now * MILLISECOND);
+    store.useClock(() => this.clock.now() * MILLISECOND);
+    this.seating = new Seating(store, this.clock, policy.maxWaiting);
     this.admitter = new Admitter(
       store,
       {
@@ -74,57 +80,95 @@ export class Simulation {
 
   /** Gives the client's name. Two simulations can be compared only if they use the same names. */
   play(entry: Entry, named?: string): string {
-    const { time } = entry;
-    while ((this.due.peek()?.time ?? Number.POSITIVE_INFINITY) <= time) {
-      const next = this.due.pop() as Due;
-      this.now = next.time;
-      next.run();
-    }
-    this.now = time;
+    this.clock.advanceTo(entry.time);
     this.extras = entry.extras;
     const evaluation = this.evaluator.evaluate(entry);
+    const { seats, request, isPreflight } = evaluation;
     const admission = this.admitter.admit(
       evaluation.charges,
       admitOptionsOf(evaluation),
     ) as Admission;
+    const client =
+      named ?? request.identity?.consumer ?? (entry.peer ? nameOfAddress(request.address) : 'all');
     const { allowed } = admission;
     const delayMs = allowed ? admission.delayMs : 0;
-    if (admission.queuePlace) {
-      this.due.push({ time: time + admission.delayMs, run: () => admission.leaveQueue() });
+    if (admission.queuePlace) this.clock.after(admission.delayMs, () => admission.leaveQueue());
+    if (allowed && seats) {
+      // As in the gateway, a seat comes after any wait for a rate.
+      if (delayMs === 0) this.seat(admission, seats, entry, client);
+      else this.clock.after(delayMs, () => this.seat(admission, seats, entry, client));
+      return client;
     }
-    if (allowed && admission.isOpen) {
-      const end = time + delayMs + Math.ceil(entry.durationMs);
-      const settledAfterMs = entry.record?.settledAfterMs;
-      if (settledAfterMs !== undefined)
-        this.due.push({
-          time: time + delayMs + settledAfterMs,
-          run: () => settle(admission, entry),
-        });
-      this.due.push({ time: end, run: () => respond(admission, entry) });
-    }
-    const { identity, address } = evaluation.request;
-    const client = named ?? identity?.consumer ?? (entry.peer ? nameOfAddress(address) : 'all');
-    this.overall.add(time, client, allowed, delayMs);
-    if (allowed && !evaluation.isPreflight) {
-      this.peaks.second.add(time, delayMs);
-      this.peaks.minute.add(time, delayMs);
-    }
+    this.overall.add(entry.time, client, allowed, delayMs);
+    if (allowed && !isPreflight) this.serve(admission, entry, delayMs);
     return client;
   }
 
+  /** The log is over. The requests that still wait get their answers. */
+  finish(): void {
+    this.clock.runOut();
+  }
+
+  private seat(
+    admission: Admission,
+    seats: readonly SeatRequest[],
+    entry: Entry,
+    client: string,
+  ): void {
+    const { clock, overall } = this;
+    // It has lost its place in a rate's queue meanwhile.
+    if (!admission.allowed) {
+      overall.add(clock.now(), client, false, 0);
+      return;
+    }
+    const served = this.durations.asServed(entry, (seats[0] as SeatRequest).key);
+    const { delayMs } = admission;
+    const tallySeat = (seat: Seat): void => {
+      const { limit, key } = seat.request;
+      const isSeated = seat.ticket.cause === undefined;
+      this.byLimit.get(limit.name)?.add(clock.now(), key, isSeated, isSeated ? seat.waitedMs : 0);
+      this.byQueue.get(limit.name)?.add(seat, served !== entry);
+    };
+    this.seating.seat(admission, seats, tallySeat, (waitedMs) => {
+      const { allowed } = admission;
+      this.extras = entry.extras;
+      this.admitter.report(admission);
+      overall.add(clock.now(), client, allowed, allowed ? delayMs + waitedMs : 0);
+      if (allowed) this.serve(admission, served, 0);
+    });
+  }
+
+  /** Sends a request to the upstream, after a delay. */
+  private serve(admission: Admission, entry: Entry, delayMs: number): void {
+    const { clock, peaks } = this;
+    peaks.second.add(clock.now(), delayMs);
+    peaks.minute.add(clock.now(), delayMs);
+    if (!admission.awaitsAnswer) return;
+    // A WebSocket gives up its seat at the head of its answer, and its logged duration is its life.
+    if (entry.status === SWITCHING_PROTOCOLS) admission.tellSeats(noFields, entry.status);
+    const settledAfterMs = entry.record?.settledAfterMs;
+    if (settledAfterMs !== undefined)
+      clock.after(delayMs + settledAfterMs, () => settle(admission, entry));
+    clock.after(delayMs + Math.ceil(entry.durationMs), () => respond(admission, entry));
+  }
+
   private tally(decision: Decision, charges: readonly SettledCharge[]): void {
-    const { outcomes } = decision;
+    const { outcomes, allowed } = decision;
+    // Seats come last, so a request that has one has already waited out its delay.
+    const delayMs = charges.at(-1)?.limit.fairQueue ? 0 : decision.delayMs;
     for (let i = 0; i < charges.length; i++) {
       const { limit, key, cost, settlement } = charges[i] as SettledCharge;
+      // A queue is tallied when its wait is over, which for a shadow is later.
+      if (limit.fairQueue) continue;
       const outcome = outcomes[i] as Outcome;
-      this.byLimit.get(limit.name)?.add(this.now, key, outcome.allowed, outcome.delayMs);
+      this.byLimit.get(limit.name)?.add(this.clock.now(), key, outcome.allowed, outcome.delayMs);
       const tokens = this.tokensByLimit.get(limit.name);
       // A request with several keys of one limit counts once.
       if (tokens === undefined || (i > 0 && charges[i - 1]?.limit === limit)) continue;
       const settled = settlement?.settle
         ? readCost(loggedCost(this.extras, settlement.settle, limit.name))
         : undefined;
-      tokens.add(this.now, settled ?? cost, outcome, decision);
+      tokens.add(this.clock.now(), settled ?? cost, outcome, { allowed, delayMs });
     }
   }
 }
@@ -154,5 +198,7 @@ function settle(admission: Admission, { status, extras }: Entry): void {
 
 function respond(admission: Admission, entry: Entry): void {
   settle(admission, entry);
+  // Without a status a queue would never learn the latency, which its longest wait follows.
+  if (entry.status === 0) admission.tellSeats(noFields, OK);
   admission.release();
 }

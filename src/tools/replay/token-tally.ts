@@ -25,7 +25,12 @@ export class TokenTally {
   private readonly after = spans();
   private countsTokens = false;
 
-  add(time: number, cost: number, outcome: Outcome, decision: Decision): void {
+  add(
+    time: number,
+    cost: number,
+    outcome: Outcome,
+    decision: Pick<Decision, 'allowed' | 'delayMs'>,
+  ): void {
     this.countsTokens ||= cost !== 1;
     this.counts.asked += cost;
     if (!outcome.allowed) this.counts.refused += cost;

@@ -1,5 +1,6 @@
-import type { DecisionRecord } from '../../../core/observer.ts';
+import type { DecisionRecord, QueueRecord } from '../../../core/observer.ts';
 import { parseAddress } from '../../../http/address.ts';
+import { PRIORITIES } from '../../../overload/ticket.ts';
 import type { Match } from '../../../policy/match.ts';
 import type { SentRequest } from '../../../policy/request.ts';
 import type { Rule } from '../../../policy/rule.ts';
@@ -60,8 +61,14 @@ function read(line: string): ParsedLine {
   entry.host = row.host;
   entry.status = row.status ?? 0;
   entry.durationMs = row.durationMs ?? 0;
-  const { limits, cause, exempt, settledAfterMs, overrides } = row;
-  entry.record = { limits, cause, exempt, settledAfterMs };
+  const { limits, queues, cause, exempt, settledAfterMs, overrides } = row;
+  entry.record = {
+    limits,
+    queues: Array.isArray(queues) ? queues : undefined,
+    cause,
+    exempt,
+    settledAfterMs,
+  };
   if (overrides) {
     entry.headers = [
       ...overrides.methods.flatMap((method) => ['x-http-method-override', method]),
@@ -94,5 +101,23 @@ export function asLogged(rule: Rule, canMatchFromLog: (match: Match) => boolean)
     tokens: undefined,
     keysOf: ({ sent }) => chargesOf(sent).map(({ key }) => key),
     statedCost: (sent) => (keepsCosts ? undefined : chargesOf(sent)[0]?.cost),
+  };
+}
+
+/** The same for a fair queue. Its priorities are the logged ones only if they cannot be worked out. */
+export function queueAsLogged(rule: Rule, canMatchFromLog: (match: Match) => boolean): Rule {
+  const seatOf = (sent: SentRequest): QueueRecord | undefined =>
+    recordIn(sent)?.queues?.find(({ limit }) => limit === rule.limit.name);
+  const { priority } = rule;
+  const keepsPriority =
+    typeof priority !== 'object' || [...priority.high, ...priority.low].every(canMatchFromLog);
+  const logged = asLogged(rule, canMatchFromLog);
+  return {
+    ...logged,
+    except: [...logged.except, { test: (sent) => seatOf(sent) === undefined }],
+    keysOf: ({ sent }) => [`${seatOf(sent)?.key}`],
+    priority: keepsPriority
+      ? priority
+      : (sent) => PRIORITIES.find((each) => each === seatOf(sent)?.priority) ?? 'normal',
   };
 }

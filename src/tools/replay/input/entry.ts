@@ -18,8 +18,9 @@ export class Entry {
   /** Named columns and fields by their role, such as `tenant` or `cost`. */
   extras: Record<string, string | number | undefined> | undefined = undefined;
   /** What a decision log says became of it. */
-  record: Pick<DecisionRecord, 'limits' | 'cause' | 'exempt' | 'settledAfterMs'> | undefined =
-    undefined;
+  record:
+    | Pick<DecisionRecord, 'limits' | 'queues' | 'cause' | 'exempt' | 'settledAfterMs'>
+    | undefined = undefined;
 
   constructor(
     /** In whole epoch milliseconds. */

@@ -1,4 +1,5 @@
 import { basename } from 'node:path';
+import { fairQueue } from '../../../algorithms/fair-queue.ts';
 import type { InputSummary } from '../input/traffic.ts';
 import type { PolicyReport, Report } from '../replay.ts';
 import { clockOf, count, counted, share } from './words.ts';
@@ -41,6 +42,11 @@ function describeGaps(report: PolicyReport): string[] {
     gaps.push(
       `Not replayed: ${omitted.length} of the ${all.length} limits of ${policy} (${omitted.join(', ')}). It may refuse more than is shown.`,
     );
+  }
+  // A queue that is left out hides all that an overload would do, so its reason comes first too.
+  for (const [name, limit] of Object.entries(limits)) {
+    if (!limit.replayed && limit.algorithm === fairQueue.name)
+      gaps.push(`${name}: ${limit.reason}.`);
   }
   if (replayed.every(({ requests }) => requests === 0)) {
     gaps.push(`No replayed limit of ${policy} applied to any request.`);

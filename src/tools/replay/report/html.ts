@@ -2,6 +2,7 @@ import type { Fate, TimelineData } from '../load.ts';
 import type { ReplayedLimit, Report } from '../replay.ts';
 import { barChart, legendOf, tallestOf } from './chart.ts';
 import { describeInput, warningsOf } from './headline.ts';
+import { queueSections } from './queue-sections.ts';
 import { escapeHtml } from './safe-text.ts';
 import {
   allClients,
@@ -40,7 +41,7 @@ export function reportHtml(report: Report): string {
       chart(report.timeline, ALL),
     ),
     card(limitsSection(report)),
-    ...tokenSections(report).map((section) => card(section)),
+    ...[...tokenSections(report), ...queueSections(report)].map((section) => card(section)),
     card(peakSection(report)),
     ...(compare ? comparisonSections(report, compare) : []).map((section) => card(section)),
     ...limits,

@@ -2,6 +2,7 @@ import { stringify } from 'yaml';
 import type { Report } from '../replay.ts';
 import type { Suggestion } from '../suggest.ts';
 import { describeInput, describeSkipped, warningsOf } from './headline.ts';
+import { queueSections } from './queue-sections.ts';
 import { visible } from './safe-text.ts';
 import {
   clientsSection,
@@ -20,6 +21,7 @@ export function reportText(report: Report): string {
     { title: describeInput(report.input, report.requests), lines: warningsOf(report) },
     limitsSection(report),
     ...tokenSections(report),
+    ...queueSections(report),
     peakSection(report),
     ...replayedLimits(report).flatMap(([name, limit]) => clientsSection(name, limit)),
     ...(report.compare ? comparisonSections(report, report.compare) : []),
