@@ -217,15 +217,18 @@ export class Admission {
 
   /** Adds the answer of its fair queues to its decision. If that is a refusal, all the rest is refunded. */
   concludeSeats(seats: readonly Seat[]): void {
-    const outcomes = seats.map(({ outcome }) => outcome);
-    const isShed = outcomes.some(({ allowed, limit }) => !allowed && !limit.shadow);
+    const isShed = seats.some(({ isShed }) => isShed);
     const rest = isShed ? this.cancel() : this.decision;
     if (isShed) this.release();
-    this.charges = [...this.charges, ...seats.map(({ request }) => request)];
-    const at = toMicroseconds(rest?.at ?? Date.now());
+    const [charges, outcomes] = [this.charges.slice(), rest?.outcomes.slice() ?? []];
+    for (const seat of seats) {
+      charges.push(seat.request);
+      outcomes.push(seat.outcome);
+    }
+    this.charges = charges;
     this.decision = decide(
-      rest ? [...rest.outcomes, ...outcomes] : outcomes,
-      at,
+      outcomes,
+      toMicroseconds(rest?.at ?? Date.now()),
       rest?.degraded ?? false,
     );
   }

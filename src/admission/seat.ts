@@ -56,6 +56,10 @@ export class Seat {
     });
   }
 
+  get isShed(): boolean {
+    return this.ticket.cause !== undefined && !this.request.limit.shadow;
+  }
+
   /** A queue has no quota, so only a refusal has figures. */
   get outcome(): Outcome {
     const allowed = this.ticket.cause === undefined;
