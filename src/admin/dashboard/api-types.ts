@@ -1,5 +1,7 @@
 // What the admin API answers. Counters are this node's totals since it started.
 
+import type { QueueState } from '../../core/queue-events.ts';
+
 export interface Outcomes {
   readonly allowed: number;
   readonly refused: number;
@@ -22,26 +24,10 @@ export interface LimitStatus extends Outcomes {
   readonly globalFill: number | null;
 }
 
-export interface KeyShareStatus {
-  readonly key: string;
-  readonly weight: number;
-  /** Its part of the upstream time that all keys have lately used, from 0 to 1. */
-  readonly share: number;
-  readonly seats: number;
-  readonly waiting: number;
-}
-
 /** The seats that one fair queue has for one upstream. */
-export interface QueueStatus {
+export interface QueueStatus extends QueueState {
   readonly limit: string;
   readonly upstream: string;
-  readonly phase: 'fixed' | 'open' | 'ramp' | 'hold';
-  readonly seats: number;
-  readonly seatsTaken: number;
-  readonly waiting: number;
-  readonly maxWaitMs: number;
-  readonly latencyMs: number;
-  readonly heaviest: readonly KeyShareStatus[];
   /** The requests that waited and then got a seat, and their waits added up. */
   readonly waited: number;
   readonly waitedMs: number;

@@ -1,7 +1,8 @@
 // The fair queues: for each upstream, its seats, who waits for them and who uses them.
 
 import type { VNode } from 'preact';
-import type { KeyShareStatus, LimitStatus, QueueStatus } from '../api-types.ts';
+import type { KeyShare } from '../../../core/queue-events.ts';
+import type { LimitStatus, QueueStatus } from '../api-types.ts';
 import { exact, milliseconds, percent, perSecond, total } from '../format.ts';
 import type { Counter } from '../history.ts';
 import { useNode } from '../hooks/use-node.ts';
@@ -95,7 +96,7 @@ function Queue({ limit, queue }: { limit: LimitStatus; queue: QueueStatus }): VN
   );
 }
 
-function Share({ limit, of }: { limit: string; of: KeyShareStatus }): VNode {
+function Share({ limit, of }: { limit: string; of: KeyShare }): VNode {
   const { key, share, weight, seats, waiting } = of;
   return (
     <li class={waiting > 0 ? 'waits' : ''} style={{ '--share': `${share * 100}%` }}>
