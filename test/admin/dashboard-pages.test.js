@@ -197,6 +197,7 @@ test('with two gateways on one Redis, one dashboard runs and watches both', asyn
   await expect
     .poll(async () => {
       await press('Show');
+      await page.getByText('Loading…').waitFor({ state: 'hidden' });
       return page.locator('#usage').innerText();
     })
     .toMatch(/acme\s+2\s+1\s+2/);

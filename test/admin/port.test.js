@@ -104,7 +104,10 @@ test("--admin moves the port and keeps the file's token, and a bad one stops the
     weirgate(['serve', file, '--admin', 'here']),
   ]);
   expect(busy).toMatchObject({ code: 1, stderr: expect.stringContaining('already in use') });
-  expect(misspelt).toMatchObject({ code: 1, stderr: expect.stringContaining('--admin: "here"') });
+  expect(misspelt).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('--admin: must be a port'),
+  });
 });
 
 describe('guards', () => {
