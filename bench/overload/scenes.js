@@ -42,6 +42,10 @@ export const SCENES = {
   'flood, very slow requests': [{ flooders: [{ load: 10, workMs: 5000 }], patienceMs: 20_000 }, {}],
   'flood, slow requests': [{ flooders: [{ load: 10, workMs: 1000 }] }, POLITE],
   'flood, 4 workers': [{ workers: 4, load: 0.3 }, FLOOD],
+  'flood, 4 workers, from the start': [
+    { workers: 4, meanMs: 20, load: 0.3, floodAt: 0, flooders: [{ clients: 400, retryMs: 10 }] },
+    FLOOD,
+  ],
   'flood, 512 workers': [{ workers: 512, meanMs: 400, patienceMs: 20_000 }, FLOOD],
   'flood, 15% hang': [{ hanging: 0.15 }, POLITE],
   'flood, upstream answers 503': [{ rejectsWhenBusy: true }, { goodput: 0.8, politeSuccess: 0.95 }],

@@ -90,10 +90,7 @@ describe('a policy is refused, with the mend,', () => {
     [forwarded({ algorithm: 'concurrency', max: 1 }), /algorithm: needs the response/],
     [forwarded({ rate: '1/s', settle: 'header:a' }), /settle: needs the response/],
     [forwarded({ rate: '1/s', refundOn: 200 }), /refundOn: needs the response/],
-    [
-      { consumers: consumer('a', { wg_secret_that_has_strayed_here: null }) },
-      /a.wg_sec…: unknown key/,
-    ],
+    [{ consumers: consumer('a', { wg_secret_that_has_strayed_here: null }) }, /a.…: unknown key/],
     [{ jwt: {} }, /needs one of secret, jwks and publicKey/],
     [{ jwt: { secret: '-----BEGIN PUBLIC KEY-----' } }, /no shared secret/],
     [{ jwt: { secret: 'wg_secret'.padEnd(31, 'x') } }, /jwt.secret: must have at least 32 bytes/],

@@ -3,11 +3,14 @@
 import type { Verdict } from './verdict.ts';
 
 /** The limit rests where this part of a dip shows in the latency, which is at about 1.35 times capacity. */
-const TARGET = 0.65;
+const TARGET = 0.68;
 /** A dip is taken to be at least this deep. One that light keys fill up then lets the limit grow. */
 const LEAST_DIP = 0.35;
 /** The part of the error that one step corrects. */
 const GAIN = 0.85;
+/** The gain once this part of a dip shows in the latency. */
+const SATURATED = 0.85;
+const STEEP_GAIN = 1.4;
 const LARGEST_STEP = 0.4;
 /** A verdict with this standard error counts for half. */
 const HALF_TRUSTED = 0.18;
@@ -40,10 +43,12 @@ export class Steering {
     this.boldness = Math.min(1, RECOVERY * this.boldness);
     const target = TARGET * this.restraintAt(limit, verdict.logLatency);
     const error = target * Math.max(LEAST_DIP, seatsFell) - latencyFell;
+    // Far above capacity, latency follows the whole dip however far that is, so the error understates the distance.
+    const gain = latencyFell > SATURATED * seatsFell && error < 0 ? STEEP_GAIN : GAIN;
     const trust = 1 / (1 + (standardError / HALF_TRUSTED) ** 2);
     const step = Math.max(
       -LARGEST_STEP,
-      Math.min(LARGEST_STEP, this.boldness * trust * GAIN * error),
+      Math.min(LARGEST_STEP, this.boldness * trust * gain * error),
     );
     return (step < 0 ? used : limit) * Math.exp(step) + this.boldness * INCREMENT;
   }
