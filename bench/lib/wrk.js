@@ -10,10 +10,13 @@ export const ORDINARY_HEADERS = [
 
 /**
  * Gives requests a second, of which all must be admitted or all refused. Each of `extras` is a
- * header, or `{ script }` for a Lua file.
+ * header, `{ script }` for a Lua file, or `{ connections }` in place of 64.
  */
 export async function load(url, seconds, admits, ...extras) {
-  const flags = extras.flatMap((extra) => (extra.script ? ['-s', extra.script] : ['-H', extra]));
+  const flags = extras.flatMap((extra) => {
+    if (extra.connections) return ['-c', extra.connections];
+    return extra.script ? ['-s', extra.script] : ['-H', extra];
+  });
   const report = await output(OTHERS, 'wrk', '-t1', '-c64', `-d${seconds}s`, ...flags, url);
   const figure = (pattern) => Number(pattern.exec(report)?.[1] ?? 0);
   assert.doesNotMatch(report, /Socket errors/);

@@ -4,7 +4,7 @@ import { FairQueue } from '../../dist/overload/fair-queue.js';
 import { Ticket } from '../../dist/overload/ticket.js';
 import { startUpstream, startWeirgate } from '../gateway/servers.js';
 import { paired } from '../lib/paired.js';
-import { table, target } from '../lib/report.js';
+import { format, table, target } from '../lib/report.js';
 import { scratchFile } from '../lib/scratch.js';
 import { ORDINARY_HEADERS } from '../lib/wrk.js';
 import { meanOf, missesOf, SCENES } from './scenes.js';
@@ -46,11 +46,15 @@ function simulateAll() {
   target('figures missed', misses, { atMost: 0 });
 }
 
-/** The same gateway with and without a fair queue that has room for all. */
+/** The same gateway with and without a fair queue. `auto` starts with 16 seats, so only with more connections does anything wait. */
 async function measureCost() {
   const upstream = await startUpstream();
   const client = { rate: '1000000000/s' };
-  for (const max of ['auto', 1000]) {
+  for (const [max, connections] of [
+    ['auto', 16],
+    [1000, 64],
+    ['auto', 64],
+  ]) {
     const policies = [{ client }, { client, backend: { algorithm: 'fair-queue', max } }];
     const servers = await Promise.all(
       policies.map((limits) =>
@@ -61,9 +65,12 @@ async function measureCost() {
       ...servers.map(({ port }) => `http://127.0.0.1:${port}/`),
       true,
       ...ORDINARY_HEADERS,
+      { connections },
     );
     await Promise.all(servers.map(({ stop }) => stop()));
-    target(`with a fair queue of max ${max}, × without`, ratio, { atLeast: 0.95 });
+    const label = `with max ${max} and ${connections} connections, × with no queue`;
+    if (connections <= (max === 'auto' ? 16 : max)) target(label, ratio, { atLeast: 0.95 });
+    else console.log(`       ${label}: ${format(ratio)}`);
   }
   await upstream.stop();
 }
