@@ -19,8 +19,10 @@ export interface AdmitOptions {
   readonly maxWaiting?: number | undefined;
   /** Whose request it is. When the queues are full, the client with the most in them gives way. */
   readonly caller?: { readonly client: string } | undefined;
-  /** Set if `revise` or `seat` will follow. The observer then hears of it only later, unless it is refused. */
+  /** Set if `revise` will follow. The observer then hears of it only later, unless it is refused. */
   readonly isProvisional?: boolean | undefined;
+  /** The same, if `seat` will follow. */
+  readonly needsSeat?: boolean | undefined;
   /** When to stop waiting for a shared store, on `performance.now()`. */
   readonly deadline?: number | undefined;
   /** What limits that are lifted would have charged. It is counted, and no store hears of it. */
@@ -75,20 +77,28 @@ export class Admitter implements FrontState {
     });
   }
 
-  /** Asks the fair queues for seats, for a provisional admission. Gives a promise if it must wait. */
+  /** Asks the fair queues for seats. Gives a promise if it must wait. */
   seat(
     admission: Admission,
     requests: readonly SeatRequest[],
     maxWaiting: number,
+    isOutcomeWanted = true,
   ): Promise<void> | undefined {
     const seats = requests.map(
       (request) =>
         new Seat(request, this.pools.get(request.limit.name, request.upstream), maxWaiting),
     );
+    let turn: Promise<void> | undefined;
+    let isShed = false;
+    for (const seat of seats) {
+      turn ??= seat.turn;
+      isShed ||= seat.isShed;
+    }
     admission.seats = seats;
-    const turn = seats.find((seat) => seat.turn)?.turn;
     if (turn) return turn.then(() => admission.concludeSeats(seats));
-    admission.concludeSeats(seats);
+    // A seat that was free adds nothing to a request's answer, so only the library and metrics pay for its outcome.
+    if (isShed || isOutcomeWanted || this.observer.queueOpened || !admission.decision)
+      admission.concludeSeats(seats);
     return undefined;
   }
 
@@ -168,7 +178,7 @@ export class Admitter implements FrontState {
   }
 
   private conclude(admission: Admission, options: AdmitOptions): void {
-    const { fault, maxWaiting, caller, isProvisional } = options;
+    const { fault, maxWaiting, caller, isProvisional, needsSeat } = options;
     if (admission.allowed) admission.fault = fault;
     if (maxWaiting === undefined || admission.delayMs === 0 || !admission.decision?.allowed) {
       admission.leaveQueue();
@@ -180,7 +190,7 @@ export class Admitter implements FrontState {
       admission.queuePlace.resize(1);
     }
     if (admission.fault && admission.isUnderway) admission.cutShort();
-    if (!isProvisional || !admission.allowed) this.report(admission);
+    if (!(isProvisional || needsSeat) || !admission.allowed) this.report(admission);
   }
 
   /** The queues are full, and this request's client has the most in them. */

@@ -81,10 +81,12 @@ export class Seat {
 
   /** The head of its answer has come. */
   onAnswer(status: number, headerOf: (name: string, limit: Limit) => unknown): void {
+    const type = this.request.maySubscribe
+      ? headerOf('content-type', this.request.limit)
+      : undefined;
     const isEndless =
       status === SWITCHING_PROTOCOLS ||
-      (this.request.maySubscribe &&
-        /^text\/event-stream/i.test(`${headerOf('content-type', this.request.limit)}`));
+      (typeof type === 'string' && /^text\/event-stream/i.test(type));
     if (OVERLOADED_STATUSES.includes(status)) this.ending = 'overloaded';
     else this.ending = status === BAD_GATEWAY ? 'unknown' : 'answered';
     if (isEndless) this.release();

@@ -35,7 +35,10 @@ export class LinkedList<Item> {
   }
 
   /** The link must be in this list. */
-  remove({ previous, next }: Link<Item>): void {
+  remove(link: Link<Item>): void {
+    const { previous, next } = link;
+    // A dead link that the collector has promoted would otherwise keep all the later ones alive.
+    link.previous = link.next = undefined;
     if (previous) previous.next = next;
     else this.head = next;
     if (next) next.previous = previous;

@@ -149,7 +149,9 @@ export class Exchange implements AdmittedRequest {
     const { seats, policy } = this.evaluation;
     if (seats === undefined || admission.isUnderway || !admission.allowed) return this.act();
     const turn =
-      this.response === 'over' ? undefined : admitter.seat(admission, seats, policy.maxWaiting);
+      this.response === 'over'
+        ? undefined
+        : admitter.seat(admission, seats, policy.maxWaiting, false);
     if (turn === undefined) return this.actOnSeat();
     this.phase = 'wait';
     this.stopWaiting = () => this.phase === 'wait' && admission.releaseSeats();

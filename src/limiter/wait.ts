@@ -37,7 +37,7 @@ export async function waitForAdmission(
   let latest: Admission | Promise<Admission> | undefined;
 
   function attempt(): Admission | Promise<Admission> {
-    latest = admitter.admit(counted, { isPatient: true, isProvisional: isQueued });
+    latest = admitter.admit(counted, { isPatient: true, needsSeat: isQueued });
     return latest;
   }
 

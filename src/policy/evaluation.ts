@@ -103,8 +103,9 @@ export function evaluateWithBody(
 /** What `admit` needs beside the charges. */
 export function admitOptionsOf(evaluation: Evaluation): AdmitOptions {
   const { policy, request: caller, fault, unlimited, bodyNeeds, seats } = evaluation;
-  const isProvisional = bodyNeeds !== undefined || seats !== undefined;
-  return { fault, unlimited, isProvisional, maxWaiting: policy.maxWaiting, caller };
+  const isProvisional = bodyNeeds !== undefined;
+  const needsSeat = seats !== undefined;
+  return { fault, unlimited, isProvisional, needsSeat, maxWaiting: policy.maxWaiting, caller };
 }
 
 /** The entry of `public` that lets a request through without a key. */

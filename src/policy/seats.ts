@@ -24,10 +24,11 @@ export function seatsOf(
     isChosen ||= !rule.limit.shadow;
     const limit = allowanceOf(rule, request.identity);
     if (limit === UNLIMITED) continue;
-    const [key, priority] = [keyOf(rule, request, hits), priorityOf(rule, request)];
+    const key = keyOf(rule, request, hits);
+    const priority = priorityOf(rule, request);
     const maySubscribe = request.method === 'GET';
-    seats ??= [];
-    seats.push({ limit, key, cost: 1, upstream, priority, maySubscribe });
+    const seat = { limit, key, cost: 1, upstream, priority, maySubscribe };
+    seats = seats ? [...seats, seat] : [seat];
   }
   return seats;
 }
@@ -57,7 +58,7 @@ function keyOf(
   hits: readonly PathMatch[],
 ): string {
   const keys = keysOf(request, hits);
-  const [key] = keys;
+  const key = keys[0];
   if (key !== undefined && keys.length === 1 && key.length <= MAX_KEY_LENGTH) return key;
   return fallbackPart(
     request.sent.lacksPeer ? '' : addressKey(request.address, keyOptions.ipv6Prefix),
