@@ -184,7 +184,7 @@ describe('the command', () => {
       [['serve', good, '--listen', 'x'], /^--listen: must be a port/],
       [['serve', good, '--rate', '1/s'], /^--rate cannot go with a policy file/],
       [['serve', '--upstream', 'http://up', '--rate', '100'], /^--rate: "100" has no period/],
-      [['serve'], /needs a policy file, or both --upstream and --rate/],
+      [['serve'], /needs a policy file, or --upstream with --rate/],
     ]) {
       const { code, stderr } = await weirgate(args);
       expect([code, stderr]).toEqual([1, expect.stringMatching(message)]);
