@@ -44,6 +44,7 @@ export class SeatPool implements QueueView {
   shadow = false;
   isClosed = false;
   readonly clock: PoolClock;
+  private limit: Limit | undefined = undefined;
   private stopTicking: (() => void) | undefined = undefined;
   private comparedAt = Number.NEGATIVE_INFINITY;
 
@@ -62,13 +63,15 @@ export class SeatPool implements QueueView {
     const nodes = isInFleet(around.store) ? around.store.fleetSize : 1;
     queue.settings.max = max && Math.max(1, Math.floor(max / nodes));
     queue.settings.maxWaitMs = maxWaitMs;
+    this.limit = limit;
     this.shadow = limit.shadow;
   }
 
   enter(ticket: Ticket, limit: Limit, maxWaiting: number): void {
     const { queue, around } = this;
     const now = this.clock.now();
-    this.use(limit);
+    // The fleet may have changed size. The request's own limit may be from before a reload.
+    this.use(this.limit ?? limit);
     queue.settings.maxWaiting = maxWaiting;
     if (now - this.comparedAt > COMPARE_CLOCKS_MS) {
       this.comparedAt = now;
@@ -97,6 +100,7 @@ export class SeatPool implements QueueView {
 /** The pools of one front, by the limit's name and then by upstream. */
 export class SeatPools {
   private readonly byLimit = new Map<string, Map<string, SeatPool>>();
+  private limits: readonly Limit[] = [];
 
   constructor(private readonly around: PoolSurroundings) {}
 
@@ -104,6 +108,8 @@ export class SeatPools {
     const known = this.byLimit.get(name)?.get(upstream);
     if (known) return known;
     const pool = new SeatPool(name, upstream, this.around);
+    const limit = this.limitNamed(name);
+    if (limit) pool.use(limit);
     this.byLimit.set(name, (this.byLimit.get(name) ?? new Map()).set(upstream, pool));
     this.around.observer.queueOpened?.(pool);
     return pool;
@@ -111,13 +117,18 @@ export class SeatPools {
 
   /** Keeps the pools of these limits and upstreams. Requests that are in another finish there. */
   use(limits: readonly Limit[], upstreams: readonly string[] = []): void {
+    this.limits = limits;
     for (const [name, pools] of this.byLimit) {
-      const limit = limits.find((each) => each.name === name);
+      const limit = this.limitNamed(name);
       for (const [upstream, pool] of pools) {
         if (limit && upstreams.includes(upstream)) pool.use(limit);
         else pool.isClosed = pools.delete(upstream);
       }
       if (pools.size === 0) this.byLimit.delete(name);
     }
+  }
+
+  private limitNamed(name: string): Limit | undefined {
+    return this.limits.find((each) => each.name === name);
   }
 }

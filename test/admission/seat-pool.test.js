@@ -1,0 +1,41 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { Seat } from '../../src/admission/seat.ts';
+import { SeatPools } from '../../src/admission/seat-pool.ts';
+import { readLimits } from '../../src/limiter/read-limits.ts';
+import { memoryStore } from '../../src/stores/memory/memory-store.ts';
+
+const UPSTREAM = 'http://127.0.0.1:3000';
+
+/** `load` does what a gateway does with a policy, and gives its limit. */
+function setUp() {
+  const store = memoryStore();
+  const pools = new SeatPools({ store, observer: {} });
+  const seats = [];
+  onTestFinished(() => {
+    for (const seat of seats) seat.release();
+    store.close();
+  });
+  function load(options) {
+    const [{ limit }] = readLimits({ algorithm: 'fair-queue', maxWait: '1min', ...options }, store);
+    pools.use([limit], [UPSTREAM]);
+    return limit;
+  }
+  const pool = () => pools.get('default', UPSTREAM);
+  function ask(limit) {
+    const request = { limit, key: 'a', cost: 1, upstream: UPSTREAM, priority: 'normal' };
+    seats.push(new Seat(request, pool(), 10_000));
+    return seats.at(-1);
+  }
+  const askMany = (count, limit) => Array.from({ length: count }, () => ask(limit));
+  return { load, pool, ask, askMany };
+}
+
+test('a request that arrived before a reload does not bring back the old max', () => {
+  const { load, pool, ask, askMany } = setUp();
+  const [before, after] = [load({ max: 20 }), load({ max: 2 })];
+  ask(before);
+  expect(pool().state()).toMatchObject({ seats: 2, seatsTaken: 1 });
+  askMany(5, after);
+  ask(before);
+  expect(pool().state()).toMatchObject({ seats: 2, seatsTaken: 2, waiting: 5 });
+});
