@@ -19,14 +19,15 @@ export interface PoolClock {
   now(): number;
   after(ms: number, run: () => void): void;
   /** Gives a function that stops it. */
-  every(ms: number, run: () => void): () => void;
+  every(ms: number, run: () => void, keepsAlive: boolean): () => void;
 }
 
 const REAL_CLOCK: PoolClock = {
   now: () => performance.now(),
   after: (ms, run) => unref(setTimeout(run, ms)),
-  every(ms, run) {
+  every(ms, run, keepsAlive) {
     const timer = setInterval(run, ms);
+    if (!keepsAlive) unref(timer);
     return () => clearInterval(timer);
   },
 };
@@ -64,7 +65,10 @@ export class SeatPool implements QueueView {
     queue.settings.max = max && Math.max(1, Math.floor(max / nodes));
     queue.settings.maxWaitMs = maxWaitMs;
     this.limit = limit;
+    if (limit.shadow === this.shadow) return;
     this.shadow = limit.shadow;
+    this.stopTimer();
+    this.startTimer();
   }
 
   enter(ticket: Ticket, limit: Limit, maxWaiting: number): void {
@@ -78,7 +82,7 @@ export class SeatPool implements QueueView {
       queue.controller.clockOffsetMs = (around.bans?.now ?? Date.now()) - now;
     }
     queue.enter(ticket, now);
-    if (queue.waiting > 0) this.stopTicking ??= this.clock.every(TICK_MS, () => this.tick());
+    this.startTimer();
   }
 
   leave(ticket: Ticket, ending: Ending): void {
@@ -89,9 +93,18 @@ export class SeatPool implements QueueView {
     return stateOf(this.queue, this.clock.now());
   }
 
+  /** Nobody really waits under a shadow, so its backlog must not hold up an exit. */
+  private startTimer(): void {
+    if (this.queue.waiting > 0)
+      this.stopTicking ??= this.clock.every(TICK_MS, () => this.tick(), !this.shadow);
+  }
+
   private tick(): void {
     this.queue.advance(this.clock.now());
-    if (this.queue.waiting > 0) return;
+    if (this.queue.waiting === 0) this.stopTimer();
+  }
+
+  private stopTimer(): void {
     this.stopTicking?.();
     this.stopTicking = undefined;
   }

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { Seat } from '../../src/admission/seat.ts';
 import { SeatPools } from '../../src/admission/seat-pool.ts';
 import { readLimits } from '../../src/limiter/read-limits.ts';
@@ -38,4 +38,21 @@ test('a request that arrived before a reload does not bring back the old max', (
   askMany(5, after);
   ask(before);
   expect(pool().state()).toMatchObject({ seats: 2, seatsTaken: 2, waiting: 5 });
+});
+
+test("only a real queue's timer keeps the process alive, also after a reload", () => {
+  const { load, askMany } = setUp();
+  const started = vi.spyOn(globalThis, 'setInterval');
+  const stopped = vi.spyOn(globalThis, 'clearInterval');
+  onTestFinished(() => vi.restoreAllMocks());
+  const holdsProcess = () =>
+    started.mock.results
+      .filter(({ value }) => !stopped.mock.calls.flat().includes(value))
+      .map(({ value }) => value.hasRef());
+  askMany(3, load({ max: 1, shadow: true }));
+  expect(holdsProcess()).toEqual([false]);
+  load({ max: 1 });
+  expect(holdsProcess()).toEqual([true]);
+  load({ max: 1, shadow: true });
+  expect(holdsProcess()).toEqual([false]);
 });
