@@ -45,6 +45,8 @@ export class SeatPool implements QueueView {
   shadow = false;
   isClosed = false;
   readonly clock: PoolClock;
+  /** A shadow's tickets that wait or sit on after their requests have ended. */
+  readonly ghosts = new Set<Ticket>();
   private limit: Limit | undefined = undefined;
   private stopTicking: (() => void) | undefined = undefined;
   private comparedAt = Number.NEGATIVE_INFINITY;
@@ -66,6 +68,7 @@ export class SeatPool implements QueueView {
     queue.settings.maxWaitMs = maxWaitMs;
     this.limit = limit;
     if (limit.shadow === this.shadow) return;
+    if (this.shadow) this.endShadow();
     this.shadow = limit.shadow;
     this.stopTimer();
     this.startTimer();
@@ -86,11 +89,21 @@ export class SeatPool implements QueueView {
   }
 
   leave(ticket: Ticket, ending: Ending): void {
+    if (this.shadow) this.ghosts.delete(ticket);
     this.queue.leave(ticket, ending, this.clock.now());
   }
 
   state(): QueueState {
     return stateOf(this.queue, this.clock.now());
+  }
+
+  /**
+   * Real requests must not wait behind ones that have ended. And a shadow's number grows until
+   * nothing waits, as its dips change nothing, so it would let a whole flood through.
+   */
+  private endShadow(): void {
+    for (const ticket of this.ghosts) this.leave(ticket, 'unknown');
+    this.queue.relearn();
   }
 
   /** Nobody really waits under a shadow, so its backlog must not hold up an exit. */

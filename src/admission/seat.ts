@@ -94,14 +94,15 @@ export class Seat {
 
   /** Its work is over, or it no longer wants to wait. */
   release(): void {
-    const { ticket, request } = this;
-    if (request.limit.shadow && this.found) {
-      this.durationMs ??= this.pool.clock.now() - ticket.arrivedAt;
+    const { ticket, request, pool } = this;
+    if (request.limit.shadow && pool.shadow && this.found) {
+      this.durationMs ??= pool.clock.now() - ticket.arrivedAt;
+      if (ticket.state === 'waiting' || ticket.state === 'seated') pool.ghosts.add(ticket);
       this.playOut();
       return;
     }
     const wasWaiting = ticket.state === 'waiting';
-    this.pool.leave(ticket, this.ending);
+    pool.leave(ticket, this.ending);
     if (wasWaiting) this.endWait('left');
   }
 
@@ -109,6 +110,7 @@ export class Seat {
     this.result = result;
     this.waitedMs = this.pool.clock.now() - this.ticket.arrivedAt;
     this.turn = undefined;
+    if (result !== 'seated') this.pool.ghosts.delete(this.ticket);
     this.endTurn?.();
     this.onWaitOver?.();
     this.pool.around.observer.queued?.(this.pool, result, this.waitedMs);

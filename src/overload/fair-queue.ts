@@ -39,7 +39,7 @@ export interface QueueSettings {
 export class FairQueue implements Load {
   readonly latency = new MovingLatency();
   readonly flows = new Flows(this.latency);
-  readonly controller = new Controller(this);
+  controller = new Controller(this);
   arrivals = 0;
   shedAt = Number.NEGATIVE_INFINITY;
   private readonly room = new WaitingRoom();
@@ -128,6 +128,11 @@ export class FairQueue implements Load {
     const deadline = now - this.maxWaitMs;
     while (room.oldest && room.oldest.arrivedAt <= deadline)
       this.shed(room.oldest, 'waited-too-long');
+  }
+
+  /** Forgets the number of seats that it has found. */
+  relearn(): void {
+    this.controller = new Controller(this);
   }
 
   /** A fixed `max` is exact: nothing borrows a seat, and nothing gives one up early or late. */

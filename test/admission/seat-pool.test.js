@@ -56,3 +56,30 @@ test("only a real queue's timer keeps the process alive, also after a reload", (
   load({ max: 1, shadow: true });
   expect(holdsProcess()).toEqual([false]);
 });
+
+test('a shadow that is made real counts only the requests that still run', () => {
+  const { load, pool, ask, askMany } = setUp();
+  const [first, running, ...ended] = askMany(10, load({ max: 1, shadow: true }));
+  for (const seat of ended) seat.release();
+  const next = ask(load({ max: 1 }));
+  expect(pool().state()).toMatchObject({ seatsTaken: 1, waiting: 2 });
+  first.release();
+  expect(next.result).toBeUndefined();
+  running.release();
+  expect(next.result).toBe('seated');
+});
+
+test('a shadow that is made real finds its number afresh', () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const { load, pool, askMany } = setUp();
+  const shadow = load({ shadow: true });
+  for (let round = 0; round < 20; round++) {
+    const seats = askMany(200, shadow);
+    vi.advanceTimersByTime(100);
+    for (const seat of seats) seat.release();
+  }
+  expect(pool().state().seats).toBeGreaterThanOrEqual(200);
+  askMany(200, load({}));
+  expect(pool().state()).toMatchObject({ seats: 16, seatsTaken: 16, waiting: 184 });
+});
