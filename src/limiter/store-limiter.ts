@@ -19,7 +19,7 @@ import type {
   ReleaseOptions,
   WaitOptions,
 } from './types.ts';
-import { statusOf, waitForAdmission } from './wait.ts';
+import { statusOf, statusOfFailure, waitForAdmission } from './wait.ts';
 import { lineOf, WaitingLines } from './waiting-lines.ts';
 
 type KeysByName = Record<string, unknown> | undefined;
@@ -33,8 +33,6 @@ interface Demand {
 }
 
 const OPTIONS = ['cost', 'plan', 'signal', 'priority', 'at'];
-/** Work that failed without a status says no more about its upstream than a 502 does. */
-const NO_ANSWER = 502;
 const NO_OPTIONS: ConsumeOptions<string> = {};
 const NONE: readonly Limit[] = [];
 const MUST_WAIT = 'a fair queue makes its callers wait for their turns: use wait or run';
@@ -146,7 +144,7 @@ export class StoreLimiter implements Limiter<unknown> {
       status = statusOf(result);
       return result;
     } catch (error) {
-      status = statusOf(error) ?? NO_ANSWER;
+      status = statusOfFailure(error);
       throw error;
     } finally {
       await this.release(decision, { status });

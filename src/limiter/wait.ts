@@ -8,6 +8,9 @@ import type { Charge } from '../core/store.ts';
 import type { Priority } from '../overload/ticket.ts';
 import { lineOf, type WaitingLines } from './waiting-lines.ts';
 
+const BAD_GATEWAY = 502;
+const GATEWAY_TIMEOUT = 504;
+
 /** What `wait` and `run` reject with when a fair queue turns a call away. */
 export class OverloadedError extends Error {
   override readonly name = 'OverloadedError';
@@ -77,4 +80,13 @@ export async function waitForAdmission(
 export function statusOf(outcome: unknown): number | undefined {
   const { status } = Object(outcome);
   return typeof status === 'number' && status >= 200 ? status : undefined;
+}
+
+/** Work that failed without a status counts as the gateway would have answered it. */
+export function statusOfFailure(error: unknown): number {
+  const { name, code, cause } = Object(error);
+  const hasTimedOut = [name, code, cause?.code].some(
+    (text) => typeof text === 'string' && /timed?out/i.test(text),
+  );
+  return statusOf(error) ?? (hasTimedOut ? GATEWAY_TIMEOUT : BAD_GATEWAY);
 }

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { createLimiter, OverloadedError } from '../../src/index.ts';
 
 function limiterOf(options) {
@@ -84,4 +84,27 @@ test('what cannot wait, or cannot be ranked, throws', async () => {
   await expect(limiterOf({ rate: '1/s' }).wait('a', { priority: 'high' })).rejects.toThrow(
     /fair-queue/,
   );
+});
+
+test.each([
+  ['a 504', { status: 504 }],
+  ['AbortSignal.timeout', new DOMException('too slow', 'TimeoutError')],
+  ['a socket that timed out', { code: 'ETIMEDOUT' }],
+  ["fetch's own timeout", new TypeError('failed', { cause: { code: 'UND_ERR_HEADERS_TIMEOUT' } })],
+])('run takes %s for overload', async (_, error) => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const limiter = limiterOf({ algorithm: 'fair-queue', maxWait: '1min' });
+  let [running, peak] = [0, 0];
+  async function work() {
+    peak = Math.max(peak, ++running);
+    const isOverloaded = running > 16;
+    await new Promise((resolve) => setTimeout(resolve, 50));
+    running--;
+    if (isOverloaded) throw error;
+  }
+  const calls = Promise.allSettled(Array.from({ length: 1000 }, () => limiter.run('a', work)));
+  await vi.advanceTimersByTimeAsync(60_000);
+  await calls;
+  expect(peak).toBeLessThanOrEqual(64);
 });
