@@ -1,9 +1,10 @@
 import type { Claim } from '../core/budget.ts';
 import { toMicroseconds } from '../core/clock.ts';
-import { type Decision, decide, type Outcome } from '../core/decision.ts';
+import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
+import { type Payment, paymentsOf, taken } from './payments.ts';
 import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
 import type { Seat } from './seat.ts';
 import { readCost, type SettledCharge } from './settlement.ts';
@@ -21,17 +22,6 @@ export interface FrontState {
 export interface Tally {
   count(allowed: number, refused: number): void;
   spend(limitName: string, tokens: number): void;
-}
-
-/** One charge that the store has taken. */
-interface Payment {
-  readonly charge: SettledCharge;
-  /** In epoch microseconds. Undefined under a limit that is lifted, where it is only counted. */
-  readonly at: number | undefined;
-  /** What it comes to so far. */
-  cost: number;
-  /** Set once it has been refunded, after which nothing changes it. */
-  isClosed: boolean;
 }
 
 type Slot = [charge: SettledCharge, free: () => void | Promise<void>];
@@ -253,16 +243,7 @@ export class Admission {
   }
 
   private paid(): Payment[] {
-    const paymentOf = (charge: SettledCharge, part?: Decision): Payment => ({
-      charge,
-      at: part && toMicroseconds(part.at),
-      cost: charge.cost,
-      isClosed: false,
-    });
-    this.payments ??= [
-      ...taken(this.charges, this.decision, false).map(([charge, part]) => paymentOf(charge, part)),
-      ...this.unlimited.map((charge) => paymentOf(charge)),
-    ];
+    this.payments ??= paymentsOf(this.charges, this.decision, this.unlimited);
     return this.payments;
   }
 
@@ -299,17 +280,4 @@ export class Admission {
     if (answer instanceof Promise) answer.catch((error) => this.front.observer.failed?.(error));
     return answer;
   }
-}
-
-/** The charges that took slots, or else tokens, each with the decision that says when. */
-function taken(
-  charges: readonly SettledCharge[],
-  decision: Decision | undefined,
-  slots: boolean,
-): [SettledCharge, Decision][] {
-  if (decision === undefined) return [];
-  // A shadow limit without room was not charged.
-  return decision.outcomes.flatMap(({ limit, allowed, part = decision }: Outcome, i) =>
-    allowed && hasSlots(limit) === slots ? [[charges[i] as SettledCharge, part]] : [],
-  );
 }
