@@ -40,13 +40,17 @@ const mayWait = (charge: Charge): boolean => charge.limit.sync !== 'periodic' ||
 export class Admitter implements FrontState {
   /** The places in queues. */
   readonly waiting = new Budget(0);
-  readonly pools = new SeatPools(this);
+  readonly pools: SeatPools;
 
   constructor(
     readonly store: Store,
     readonly observer: Observer = {},
     readonly bans?: Bans,
-  ) {}
+    /** Another admitter's, where both must keep to one `max`. */
+    pools?: SeatPools,
+  ) {
+    this.pools = pools ?? new SeatPools(this);
+  }
 
   /** Charges all or nothing, takes slots and a place in the queue, and reports the final outcome. */
   admit(

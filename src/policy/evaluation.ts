@@ -13,7 +13,7 @@ import { addressRules, type Price, priceOf } from './pricing.ts';
 import { PolicyRequest, type SentRequest } from './request.ts';
 import { type Destination, destinationOf } from './routes.ts';
 import { candidatesAmong } from './rule-index.ts';
-import { queuesAwaitingBody, seatsOf } from './seats.ts';
+import { queuesAskForMethod, queuesAwaitingBody, seatsOf } from './seats.ts';
 import type { PolicySettings } from './settings.ts';
 
 /** What is known of a request before anyone asks who sent it. */
@@ -97,7 +97,12 @@ export function evaluateWithBody(
   if (!isRead && (needs.isRequired || body === 'TOO_MANY_WAITING'))
     return turnAway(head, body, earlier.tally);
   const priced = evaluatePrice(head, earlier.tally, false);
-  return isFinal || priced.fault ? priced : { ...priced, bodyNeeds: needs };
+  if (isFinal || priced.fault) return priced;
+  // A request that is underway cannot wait for a seat, so the rest of its form may ask for any method.
+  const { policy, destination } = earlier;
+  const asAnyMethod = earlier.request.withBody(UNREAD_BODY, true);
+  const seats = seatsOf(policy.queues, asAnyMethod, destination?.upstream.name ?? '');
+  return { ...priced, seats, bodyNeeds: needs };
 }
 
 /** What `admit` needs beside the charges. */
@@ -173,6 +178,7 @@ function evaluatePrice(head: Head, tally: Tally | undefined, awaitsBody: boolean
     awaitsBody,
     countsUnlimited: tally !== undefined,
     alsoWaiting,
+    alsoReadsMethod: queues && awaitsBody && queuesAskForMethod(queues, request),
   });
   if (price.fault === undefined) {
     const seats =

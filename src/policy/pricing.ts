@@ -26,19 +26,21 @@ export interface PricingOptions {
   readonly countsUnlimited: boolean;
   /** Fair queues that wait for the body. */
   readonly alsoWaiting?: Rule[] | undefined;
+  /** Whether a fair queue needs a form's `_method`. */
+  readonly alsoReadsMethod?: boolean | undefined;
 }
 
 /** Keys that are too many or too long are cut short, and give a fault. */
 export function priceOf(
   rules: readonly Rule[],
   request: PolicyRequest,
-  { awaitsBody, countsUnlimited, alsoWaiting }: PricingOptions,
+  { awaitsBody, countsUnlimited, alsoWaiting, alsoReadsMethod = false }: PricingOptions,
 ): Price {
   const charges: SettledCharge[] = [];
   let unlimited: SettledCharge[] | undefined;
   let fault: FaultCode | undefined;
   let waiting = alsoWaiting?.length ? alsoWaiting : undefined;
-  let readsMethod = false;
+  let readsMethod = alsoReadsMethod;
   for (const rule of rules) {
     const limit = allowanceOf(rule, request.identity);
     if (limit === UNLIMITED && !countsUnlimited) continue;

@@ -5,7 +5,7 @@ import { fallbackPart, MAX_KEY_LENGTH } from '../core/key.ts';
 import { UNLIMITED } from '../core/limit.ts';
 import { addressKey } from '../http/address.ts';
 import type { Priority } from '../overload/ticket.ts';
-import { matchAny, matchesStrictly, type PathMatch } from './match.ts';
+import { type Match, matchAny, matchesStrictly, mayMatchByForm, type PathMatch } from './match.ts';
 import type { PolicyRequest } from './request.ts';
 import { allowanceOf, isExcepted, type Rule } from './rule.ts';
 
@@ -38,8 +38,18 @@ export function queuesAwaitingBody(queues: readonly Rule[], request: PolicyReque
   return queues.filter(
     (rule) =>
       rule.bodyFields.length > 0 &&
-      matchAny(rule.match, request).length > 0 &&
+      (matchAny(rule.match, request).length > 0 || mayMatchByForm(rule.match, request)) &&
       !isExcepted(rule, request),
+  );
+}
+
+/** Whether the `_method` of a request's form could put it in a queue, or lower its priority there. */
+export function queuesAskForMethod(queues: readonly Rule[], request: PolicyRequest): boolean {
+  const wouldNewlyMatch = (matches: readonly Match[]): boolean =>
+    mayMatchByForm(matches, request) && matchAny(matches, request).length === 0;
+  return queues.some(
+    ({ match, priority }) =>
+      wouldNewlyMatch(match) || (typeof priority === 'object' && wouldNewlyMatch(priority.low)),
   );
 }
 

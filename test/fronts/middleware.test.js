@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, ServerResponse } from 'node:http';
 import { connect } from 'node:http2';
 import { Readable } from 'node:stream';
 import { createAdaptorServer } from '@hono/node-server';
@@ -519,4 +519,40 @@ test('a handler that never ends keeps its slot for 30 s after the hang-up', asyn
   expect([stuck.signal.aborted, (await app.request('/')).status]).toEqual([true, 429]);
   await vi.advanceTimersByTimeAsync(1);
   expect((await app.request('/')).status).toBe(200);
+});
+
+test("a middleware's limiter shares the seats of its fair queue", async () => {
+  const limit = forExpress({ algorithm: 'fair-queue', max: 1, maxWait: '0ms' });
+  const held = [];
+  const { url } = await startUpstream((request, response) =>
+    limit(request, response, () => held.push(response)),
+  );
+  call(url).catch(() => {});
+  await expect.poll(() => held.length).toBe(1);
+  await expect(limit.limiter.run('job', () => {})).rejects.toMatchObject({
+    name: 'OverloadedError',
+  });
+});
+
+test('a WebSocket that Fastify hands over gives its seat up', async () => {
+  const app = Fastify({ forceCloseConnections: true });
+  const sockets = [];
+  app.addHook('onRequest', forFastify({ algorithm: 'fair-queue', max: 1, maxWait: '0ms' }));
+  app.get('/socket', (_, reply) => void reply.hijack());
+  app.get('/', () => 'ok');
+  // This is how @fastify/websocket routes a handshake.
+  app.server.on('upgrade', (request, socket) => {
+    const response = new ServerResponse(request);
+    response.assignSocket(socket);
+    sockets.push(socket);
+    app.routing(request, response);
+  });
+  const url = await app.listen({ host: '127.0.0.1' });
+  onTestFinished(() => {
+    for (const socket of sockets) socket.destroy();
+    return app.close();
+  });
+  open(url, '/socket', { headers: { connection: 'upgrade', upgrade: 'websocket' } }).end();
+  await expect.poll(() => sockets.length).toBe(1);
+  expect((await call(url)).status).toBe(200);
 });

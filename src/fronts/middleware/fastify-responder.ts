@@ -1,7 +1,10 @@
 import type { ServerResponse } from 'node:http';
+import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { afterCall } from './node-http.ts';
 import { type Next, NodeResponder, type Refuse } from './node-responder.ts';
+
+const SWITCHING_PROTOCOLS = 101;
 
 /** As much of Fastify's reply as is used here, so that NestJS on Express needs no Fastify. */
 export interface Reply {
@@ -27,6 +30,16 @@ export class FastifyResponder extends NodeResponder {
       getHeader: (name) => reply.getHeader(name),
       setHeader: (name, value) => reply.header(name, value),
     };
+  }
+
+  override proceed(exchange: AdmittedRequest): void {
+    const { admission } = exchange;
+    // A WebSocket's handshake is written straight to its socket, so no answer is ever seen.
+    if (admission.seats && (this.reply.raw.req as { upgrade?: boolean }).upgrade)
+      afterCall(this.reply, 'hijack', () =>
+        admission.tellSeats(() => undefined, SWITCHING_PROTOCOLS),
+      );
+    super.proceed(exchange);
   }
 
   protected override sendReturned(value: unknown): void {

@@ -48,7 +48,8 @@ export class Middleware<Request> {
     const release = claim(store, [...new Set(variants)], { clock, metrics });
     this.bans = Bans.of(store);
     this.admitter = new Admitter(store, together(metrics, warnings()), this.bans);
-    const limiter = new StoreLimiter(new Admitter(store, metrics, this.bans), verbKeys, release);
+    const direct = new Admitter(store, metrics, this.bans, this.admitter.pools);
+    const limiter = new StoreLimiter(direct, verbKeys, release);
     this.controls = {
       limiter,
       close: async () => {

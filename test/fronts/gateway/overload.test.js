@@ -329,3 +329,19 @@ test('what a fair queue cannot do is an error at load', async () => {
     'queue.algorithm queue.plans.pro.max',
   );
 });
+
+test.each([
+  ['first', '_method=DELETE'],
+  ['after 200 kB', `text=${'x'.repeat(200_000)}&_method=DELETE`],
+])("a form's _method is no way round a queue, when it comes %s", async (_, body) => {
+  const { upstream, as, waiting } = await setUp({ match: { method: 'DELETE' } });
+  const post = (path, text) => as('a', path, { method: 'POST', body: text });
+  const answers = [post('/held', body), post('/held', body)];
+  await waiting(1);
+  expect((await post('/plain', 'text=x')).status).toBe(200);
+  for (const count of [1, 2]) {
+    await upstream.holding(count);
+    upstream.held.at(-1).end();
+  }
+  expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200]);
+});
