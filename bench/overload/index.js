@@ -1,4 +1,5 @@
 // PARTS=simulation,sockets,cost chooses among the three parts.
+// SCENE chooses one scene of the simulation by its name, and SEEDS how many seeds it plays.
 import { Heap } from '../../dist/core/heap.js';
 import { FairQueue } from '../../dist/overload/fair-queue.js';
 import { Ticket } from '../../dist/overload/ticket.js';
@@ -12,12 +13,16 @@ import { simulate } from './simulation.js';
 import { floodRealSockets } from './sockets.js';
 
 // The controller's constants were chosen with seeds below 100.
-const SEEDS = [101, 102, 103, 104, 105];
+const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 5) }, (_, i) => 101 + i);
 
 function simulateAll() {
   let misses = 0;
-  const rows = Object.entries(SCENES).map(([name, [scene, targets]]) => {
-    const result = meanOf(SEEDS.map((seed) => simulate({ FairQueue, Ticket, Heap }, scene, seed)));
+  const names = process.env.SCENE ? [process.env.SCENE] : Object.keys(SCENES);
+  const rows = names.map((name) => {
+    if (!Object.hasOwn(SCENES, name)) throw new Error(`"${name}" is not one of the scenes`);
+    const [scene, targets] = SCENES[name];
+    const results = SEEDS.map((seed) => simulate({ FairQueue, Ticket, Heap }, scene, seed));
+    const result = meanOf(results);
     const missed = missesOf(result, targets);
     misses += missed.length;
     return [
@@ -28,6 +33,8 @@ function simulateAll() {
       targets.settling ? result.settling.map(Math.round).join(', ') : '',
       targets.firstShare ? (100 * result.firstShare).toFixed(1) : '',
       missed.join(', '),
+      // A mean can hide a seed that does badly.
+      SEEDS.filter((_, i) => missesOf(results[i], targets).length > 0).join(', '),
     ];
   });
   table(
@@ -40,6 +47,7 @@ function simulateAll() {
       'Settles in, s',
       "First flooder's share, %",
       'Missed',
+      'Seeds that miss',
     ],
     rows,
   );

@@ -14,7 +14,7 @@ const product = {
 
 test.each([
   ['flood', { end: 60 }],
-  ['flood, 4 gateways, fragile', { end: 60 }],
+  ['flood, 4 gateways, fragile', {}],
   ['flood, 4 gateways, clocks unrelated', { end: 80 }],
   ['flood, 4 s requests', {}],
   ['flood, upstream answers 503', { end: 60 }],

@@ -24,6 +24,8 @@ export class Sample implements Measurement {
   answered = 0;
   /** Those for which the upstream said that it was overloaded. */
   refused = 0;
+  /** Those of keys that were neither the heaviest nor being shed. */
+  light = 0;
   private sum = 0;
   private sumOfSquares = 0;
   private seats = 0;
@@ -60,8 +62,9 @@ export class Sample implements Measurement {
     return { value, variance: (value * (1 - value)) / this.count };
   }
 
-  add({ seatsTaken }: Ticket, durationMs: number, isRefused: boolean): void {
+  add({ seatsTaken, isHeavy }: Ticket, durationMs: number, isRefused: boolean): void {
     this.seats += seatsTaken;
+    if (!isHeavy) this.light++;
     if (isRefused) {
       this.refused++;
       return;

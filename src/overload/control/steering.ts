@@ -16,6 +16,13 @@ const LARGEST_STEP = 0.4;
 const HALF_TRUSTED = 0.18;
 /** Each step adds this many seats, which evens out the limits of gateways that share an upstream. */
 const INCREMENT = 0.25;
+/**
+ * Past this part of light requests, a gateway is running out of seats for them. They fill its dips, so it takes
+ * the effect of other gateways' dips for its own, and would go on giving its seats away.
+ */
+const CROWDED = 0.8;
+/** So a step then adds more seats, up to this many when all are light. A large limit hardly feels that. */
+const CROWDED_INCREMENT = 2;
 /** The limit goes this far below the load at which the upstream began to refuse. */
 const BELOW_REFUSALS = 0.95;
 /** It then creeps back: steps start at this part of their size, and regain it by this factor each. */
@@ -33,7 +40,7 @@ export class Steering {
   private anchor: { readonly limit: number; readonly logLatency: number } | undefined = undefined;
 
   next(limit: number, verdict: Verdict): number {
-    const { seatsFell, latencyFell, standardError, excessRefused, seats } = verdict;
+    const { seatsFell, latencyFell, standardError, excessRefused, seats, lightPart } = verdict;
     // Seats that were not taken had no part in the result.
     const used = Math.min(limit, seats);
     if (excessRefused > 0) {
@@ -50,7 +57,9 @@ export class Steering {
       -LARGEST_STEP,
       Math.min(LARGEST_STEP, this.boldness * trust * gain * error),
     );
-    return (step < 0 ? used : limit) * Math.exp(step) + this.boldness * INCREMENT;
+    const crowding = Math.max(0, (lightPart - CROWDED) / (1 - CROWDED));
+    const increment = INCREMENT + crowding * (CROWDED_INCREMENT - INCREMENT);
+    return (step < 0 ? used : limit) * Math.exp(step) + this.boldness * increment;
   }
 
   /**

@@ -20,6 +20,8 @@ export interface Verdict {
   /** The seats that were taken outside the dips, and the logarithm of the latency there. */
   readonly seats: number;
   readonly logLatency: number;
+  /** The part of the requests outside the dips that came from light keys. */
+  readonly lightPart: number;
 }
 
 /** An upstream that refuses or times out on nearly everything leaves no latency to compare. Its load is halved. */
@@ -30,12 +32,16 @@ const COLLAPSED: Verdict = {
   excessRefused: 0.5,
   seats: Number.POSITIVE_INFINITY,
   logLatency: 0,
+  lightPart: 0,
 };
 
+const total = (
+  samples: readonly Sample[],
+  of: 'answered' | 'refused' | 'light' | 'count',
+): number => samples.reduce((sum, each) => sum + each[of], 0);
+
 function isCollapsed(samples: readonly Sample[]): boolean {
-  const total = (of: 'answered' | 'refused'): number =>
-    samples.reduce((sum, each) => sum + each[of], 0);
-  return total('refused') >= 2 * Math.max(LEAST_SAMPLE, total('answered'));
+  return total(samples, 'refused') >= 2 * Math.max(LEAST_SAMPLE, total(samples, 'answered'));
 }
 
 /** The more precise a pair is, the more it counts. Undefined if none has enough requests. */
@@ -51,6 +57,7 @@ export function verdictOf(pairs: readonly Pair[]): Verdict | undefined {
   const mean = (of: (pair: (typeof usable)[number]) => number): number =>
     usable.reduce((sum, pair) => sum + of(pair) * pair.weight, 0) / weights;
   const excesses = usable.map(({ high, low }) => difference(high.refusedPart, low.refusedPart));
+  const highs = pairs.map(([high]) => high);
   return {
     seatsFell: mean(({ high, low }) => Math.log(high.meanSeats / low.meanSeats)),
     latencyFell: mean(({ fall }) => fall),
@@ -58,5 +65,6 @@ export function verdictOf(pairs: readonly Pair[]): Verdict | undefined {
     excessRefused: Math.max(0, ...excesses.filter(isSignificant).map(({ value }) => value)),
     seats: mean(({ high }) => high.meanSeats),
     logLatency: mean(({ high }) => high.logLatency.value),
+    lightPart: total(highs, 'light') / total(highs, 'count'),
   };
 }
