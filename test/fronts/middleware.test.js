@@ -529,7 +529,7 @@ test("a middleware's limiter shares the seats of its fair queue", async () => {
   );
   call(url).catch(() => {});
   await expect.poll(() => held.length).toBe(1);
-  await expect(limit.limiter.run('job', () => {})).rejects.toMatchObject({
+  await expect(limit.limiter.run('192.0.2.1', () => {})).rejects.toMatchObject({
     name: 'OverloadedError',
   });
 });
@@ -547,7 +547,7 @@ test('a WebSocket that Fastify hands over gives its seat up', async () => {
     sockets.push(socket);
     app.routing(request, response);
   });
-  const url = await app.listen({ host: '127.0.0.1' });
+  const url = await app.listen({ host: '127.0.0.1', port: 0 });
   onTestFinished(() => {
     for (const socket of sockets) socket.destroy();
     return app.close();
