@@ -45,7 +45,7 @@ export class LocalInspector implements Inspector {
     const { rules, queues, routes = [] } = policy;
     const all = [...rules, ...queues];
     this.limits = all.map(outlineOf);
-    const { live, history, reports } = this.records;
+    const { live, database, reports } = this.records;
     const { listed } = policy.directory as LiveDirectory;
     this.context = {
       policy,
@@ -53,7 +53,7 @@ export class LocalInspector implements Inspector {
       store: this.store,
       log: this.log,
       live,
-      history,
+      database,
       reports,
     } as Context;
     this.seenPlans.useRules(policy.tokens?.planClaim === undefined ? [] : rules);

@@ -1,7 +1,7 @@
 import { RemoteUnavailableError } from '../core/replicated-map.ts';
 import { ApiError } from './api-error.ts';
 import type { ApiCall, Context } from './customers/call.ts';
-import { change } from './customers/change.ts';
+import { changeOnce } from './customers/change.ts';
 import type { KeyRequest } from './requests.ts';
 
 /**
@@ -17,13 +17,18 @@ export async function once<Result extends object>(
   // The act has its own line in the log.
   const quiet = { live: context.live, log: context.log.child({}, { level: 'silent' }) };
   const call: ApiCall = { operation: action, names: [], query: {}, body, idempotencyKey, actor };
-  const record = (suffix: string, value: () => object): ReturnType<typeof change> =>
-    change(quiet, { ...call, idempotencyKey: idempotencyKey + suffix }, () => ({
-      status: 200,
-      value: value(),
-      message: '',
-      details: {},
-    })).catch((error: unknown) => {
+  const record = (suffix: string, value: () => object): ReturnType<typeof changeOnce> =>
+    changeOnce(
+      quiet,
+      context.live.banMap,
+      { ...call, idempotencyKey: idempotencyKey + suffix },
+      () => ({
+        status: 200,
+        value: value(),
+        message: '',
+        details: {},
+      }),
+    ).catch((error: unknown) => {
       if (!(error instanceof RemoteUnavailableError)) throw error;
       throw new ApiError(
         'STORE_UNAVAILABLE',
@@ -31,7 +36,7 @@ export async function once<Result extends object>(
       );
     });
 
-  const { isRepeat } = await record('', () => ({}));
+  const isRepeat = !('message' in (await record('', () => ({}))));
   const result = isRepeat ? undefined : await act();
   // No header has a line break, so this is nobody's own key.
   const { value } = await record('\nfinished', () => {
@@ -41,5 +46,5 @@ export async function once<Result extends object>(
       'An earlier try is still running or was cut short. Look the key up to see if it took effect.',
     );
   });
-  return { ...(value as Result), repeated: isRepeat };
+  return { ...(value as Result), repeated: isRepeat || undefined };
 }

@@ -27,6 +27,7 @@ export const serve = new Command('serve')
   )
   .option('--trusted-proxies <list>', 'whose X-Forwarded-For counts: ranges, or a number of hops')
   .option('--store <url>', 'the Redis that a fleet shares (default: memory)')
+  .option('--database <url>', "the PostgreSQL that keeps a fleet's customers and usage, or none")
   .option(
     '--state <folder>',
     'where usage outlives a restart, or none (default: beside the policy)',

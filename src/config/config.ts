@@ -1,3 +1,4 @@
+import type { PostgresOptions } from '../customers/database/postgres/connection.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
@@ -20,6 +21,8 @@ export interface Config extends Policy {
   readonly forwardAuth: ProxyName | undefined;
   /** Undefined for the memory store. */
   readonly store: RedisStoreOptions | undefined;
+  /** Undefined for the state folder, or in a fleet for none. */
+  readonly database: PostgresOptions | 'none' | undefined;
   /** The state folder as it is written, which may be `none`. */
   readonly state: string | undefined;
   readonly workers: number;

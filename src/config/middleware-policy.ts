@@ -50,6 +50,8 @@ export function checkForMiddleware(config: Config, report: ReportProblem): void 
       ['admin'],
       `is not served by a middleware, which would miss its customers and bans: ${mend}`,
     );
+  if (typeof config.database === 'object')
+    report(['database'], `is not read by a middleware, which would miss its customers: ${mend}`);
   if (state !== undefined && state !== 'none')
     report(['state'], 'is not kept by a middleware, which writes no files: use store');
   if (decisionLog !== 'none')

@@ -13,6 +13,7 @@ import { named } from './allowances.ts';
 import { type Config, PROXY_NAMES } from './config.ts';
 import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
 import { corsSchema } from './cors-schema.ts';
+import { databaseSchema } from './database-schema.ts';
 import {
   duration,
   evenIfFaulty,
@@ -64,6 +65,11 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     store: storeSchema(folder)
       .optional()
       .describe('The Redis that a fleet shares. Default: memory.'),
+    database: databaseSchema
+      .optional()
+      .describe(
+        "The PostgreSQL that keeps a fleet's customers and usage, or none. Default: the state folder, without store.",
+      ),
     state: text(String)
       .optional()
       .describe(
@@ -133,7 +139,8 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       const directory = directoryOf(consumers, report);
       if (
         refusesUnknown &&
-        (written.consumers ?? tokens ?? written.admin ?? written.store) === undefined
+        (written.consumers ?? tokens ?? written.admin ?? written.store ?? written.database) ===
+          undefined
       ) {
         report(
           ['unknownCallers'],
@@ -179,6 +186,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
         tls,
         forwardAuth,
         store,
+        database: written.database,
         state,
         workers,
         admin,

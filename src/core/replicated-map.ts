@@ -4,7 +4,7 @@ import { forEachPaced } from './pace.ts';
 import { SplitMap } from './split-map.ts';
 
 /** Every node hears of changes to these at once. It reads any other map when it wants to. */
-export const FOLLOWED_MAPS: readonly string[] = ['bans', 'customers'];
+export const FOLLOWED_MAPS: readonly string[] = ['bans', 'caller-bans'];
 
 /** One record of a map. Of two with the same id, the higher version stands on every node. */
 export interface Entry {
@@ -18,46 +18,54 @@ export interface Entry {
   readonly text: string;
 }
 
-/** The server through which the nodes of a fleet share a map. */
+/** One change in the audit log. */
+export interface AuditLine {
+  /** In epoch milliseconds. */
+  readonly at: number;
+  /** The name of the token that was used. */
+  readonly by: string | undefined;
+  readonly peer: string | undefined;
+  readonly action: string;
+  readonly details: object;
+}
+
+/** Where the nodes of a fleet share a map: Redis, or the database. */
 export interface Remote {
+  /** Set for the database. Redis may lose what it has, and nodes then put that back from their copies. */
+  readonly isDurable?: boolean;
   /** Set until the first reading is over, or has been given up on. */
-  readonly loading: Promise<void> | undefined;
-  /** Goes up whenever the server may have lost data. */
-  readonly losses: number;
+  readonly loading?: Promise<void> | undefined;
   /** Has the next `catchUp` wait for this, and then compare everything. */
-  compareAfter(restoring: Promise<unknown>): void;
-  /** Text that changes with every write. */
-  head(): Promise<string>;
+  compareAfter?(restoring: Promise<unknown>): void;
   /** Merges what other nodes have written up to now. Rejects if the server is away. */
   catchUp(): Promise<void>;
-  /** Stores all or none, and none if an entry among `seen` has a later version than is given. */
-  writeIf(entries: readonly Entry[], seen: ReadonlyMap<string, number>): Promise<boolean>;
+  /** Stores all or none, and none if an entry among `seen` has a later version than is given. Only the database keeps `audit`. */
+  writeIf(
+    entries: readonly Entry[],
+    seen: ReadonlyMap<string, number>,
+    audit?: AuditLine,
+  ): Promise<boolean>;
   /** Keeps trying until it is stored. Resolves after the first try. */
-  pass(entry: Entry): Promise<void>;
+  pass?(entry: Entry): Promise<void>;
 }
 
 /** Where a node keeps a map through a restart. */
 export interface Copy {
   /** Saves soon. */
   note(entry: Entry): void;
+  /** Saves it only after all that were noted before. */
+  noteLast(entry: Entry): void;
   forget(id: string): void;
   /** Resolves when these, and all that were noted, are on disk. */
   save(entries?: readonly Entry[]): Promise<void>;
-}
-
-/** Where a node gets its maps, each with whatever remote and disk there are. */
-export interface MapFactory {
-  open(name: string): Promise<ReplicatedMap>;
-  /** The remote's head, without opening it. It is empty if the remote has nothing, or there is no remote. */
-  headOf(name: string): Promise<string>;
-  /** Saves it and frees its memory, unless that is the only place that has it. */
-  close(name: string): Promise<void>;
 }
 
 /** Reads and writes that take effect together. */
 export interface Transaction {
   get(id: string): string | undefined;
   set(id: string, text: string, keepUntil?: number): void;
+  /** What the audit log says of it. */
+  audit?: AuditLine;
 }
 
 /** The fleet's server did not answer, so a change may or may not have been made. */
@@ -131,7 +139,7 @@ export class ReplicatedMap {
   put(id: string, text: string, keepUntil: number): Promise<void> | undefined {
     const entry = this.entryOf(id, text, keepUntil);
     this.merge(entry);
-    return this.remote?.pass(entry);
+    return this.remote?.pass?.(entry);
   }
 
   /** Stores entries from a file as they are, and gives how many were not outdated by known ones. */
@@ -142,7 +150,9 @@ export class ReplicatedMap {
       (entry) =>
         !this.hasLapsed(entry) && entry.version > (this.entries.get(entry.id)?.version ?? 0),
     );
-    await (remote ? remote.writeIf(news, new Map()) : copy?.save(news));
+    if (remote === undefined) await copy?.save(news);
+    else if (news.length > 0 && !(await remote.writeIf(news, new Map())))
+      return this.absorb(entries);
     for (const entry of news) this.merge(entry, remote === undefined);
     return news.length;
   }
@@ -179,19 +189,20 @@ export class ReplicatedMap {
       const seen = new Map<string, number>();
       const written = new Map<string, Entry>();
       const see = (id: string): unknown => seen.set(id, this.entries.get(id)?.version ?? 0);
-      const result = plan({
+      const transaction: Transaction = {
         get: (id) =>
           see(id) && written.has(id) ? written.get(id)?.text || undefined : this.get(id),
         set: (id, text, keepUntil = 0) =>
           see(id) && written.set(id, this.entryOf(id, text, keepUntil)),
-      });
+      };
+      const result = plan(transaction);
       const entries = [...written.values()];
       if (entries.length === 0) return result;
       if (remote === undefined) await copy?.save(entries);
-      else if (!(await remote.writeIf(entries, seen))) continue;
+      else if (!(await remote.writeIf(entries, seen, transaction.audit))) continue;
       for (const entry of entries) this.merge(entry, remote === undefined);
       // With a remote, the disk has only a copy, whose faults are logged where they happen.
-      if (remote) await copy?.save().catch(() => {});
+      if (remote && !remote.isDurable) await copy?.save().catch(() => {});
       return result;
     }
     throw new RemoteUnavailableError('other nodes kept changing the same records');

@@ -22,7 +22,16 @@ export class LiveCustomers {
   /** The ids of each consumer's keys. */
   private readonly keys = new SplitMap<readonly string[]>();
 
-  constructor(readonly map: ReplicatedMap) {
+  /** `map` has the database's records. Bans are in the store, so they work without one. */
+  constructor(
+    readonly map: ReplicatedMap,
+    readonly banMap: ReplicatedMap,
+  ) {
+    banMap.watch((id, text, before) => {
+      if (partsOf(id)[0] !== 'ban') return;
+      if (before) this.bans.remove(id, JSON.parse(before));
+      if (text) this.bans.add(id, JSON.parse(text));
+    });
     map.watch((id, text, before) => {
       this.changedAt[groupOf(id)] = ++this.changes;
       if (before) this.index(id, JSON.parse(before), -1);
@@ -50,8 +59,6 @@ export class LiveCustomers {
       if (step === 1) this.keys.set(consumer, others.concat(id));
       else if (others.length > 0) this.keys.set(consumer, others);
       else this.keys.delete(consumer);
-    } else if (kind === 'ban') {
-      this.bans[step === 1 ? 'add' : 'remove'](id, record as Records['ban']);
     } else if (kind === 'tenant' || kind === 'consumer') {
       const { plan, tenant } = record as Records['consumer'];
       if (plan !== undefined) addTo(this.plans, plan, step);

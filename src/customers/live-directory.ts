@@ -11,7 +11,7 @@ import type { Directory, Identity } from '../policy/directory.ts';
 import { limitsOf, type Rule } from '../policy/rule.ts';
 import { groupOf, type LiveCustomers } from './live-customers.ts';
 import { idOf, type OwnLimits, type Records, read } from './records.ts';
-import type { Row, UsageCounter } from './usage-counter.ts';
+import type { Row, UsageCounter } from './usage/counter.ts';
 
 const MAX_REMEMBERED = 250_000;
 
@@ -111,14 +111,14 @@ export class LiveDirectory implements Directory {
   banOn(address: () => Address, identity: Identity | undefined): number {
     if (this.live.bans.isEmpty) return 0;
     // So that bans that are over cost nothing for ever.
-    this.map.sweep(1);
+    this.live.banMap.sweep(1);
     return Math.max(0, this.live.bans.endFor(address, identity) - this.map.now);
   }
 
   tallyOf(identity: Identity): Tally | undefined {
     const { usage } = this;
     if (usage === undefined || !(identity instanceof Holder)) return usage?.rowOf(identity);
-    if (identity.row === undefined || !usage.isOfToday(identity.row))
+    if (identity.row === undefined || !usage.isCurrent(identity.row))
       identity.row = usage.rowOf(identity);
     return identity.row;
   }

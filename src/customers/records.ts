@@ -1,4 +1,4 @@
-// The entries of the customers map, format 1. Each id is a kind, a colon and a name.
+// The records of customers and of operators' bans. Each id is a kind, a colon and a name.
 import type { Change } from '../algorithms/allowances.ts';
 
 export type OwnLimits = Readonly<Record<string, Change>>;

@@ -52,7 +52,7 @@ export async function openOwnPort(settings: Admin, subject: AdminSubject): Promi
       // A port stays open until a restart, so a policy without one must not take its token away.
       if (admin) port.token = admin.token;
     }),
-    port: controlsOf(port, () => true),
+    port: controlsOf(port, () => customers.live.map.isLoaded),
     close() {
       port.close();
       inspector.close();

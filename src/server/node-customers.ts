@@ -1,24 +1,26 @@
 import type { Config } from '../config/config.ts';
+import { ReplicatedMap } from '../core/replicated-map.ts';
 import { SetupError } from '../core/setup-error.ts';
-import { isInFleet } from '../core/store-roles.ts';
+import { isInFleet, replicatedMapOf } from '../core/store-roles.ts';
 import { LiveCustomers } from '../customers/live-customers.ts';
 import { LiveDirectory } from '../customers/live-directory.ts';
 import { displacedTenants, strandedNumbers, strandedPlans } from '../customers/plans.ts';
-import { UsageHistory } from '../customers/usage-history.ts';
 import { FleetReports } from '../observe/fleet-reports.ts';
 import type { Logger } from '../observe/log.ts';
+import { NodeDatabase } from './node-database.ts';
 import type { NodeStore } from './node-store.ts';
 import { version } from './version.ts';
 
 /** What a serving process keeps beside its limits: customers, their usage, and other nodes' reports. */
 export class NodeCustomers {
   private running: Config | undefined = undefined;
-  history: UsageHistory | undefined = undefined;
-  /** Like the history, it is kept only where an admin port may read it. */
+  /** Like usage, it is kept only where an admin port may read it. */
   reports: FleetReports | undefined = undefined;
 
   private constructor(
     readonly live: LiveCustomers,
+    /** Undefined in a fleet that has none. */
+    readonly database: NodeDatabase | undefined,
     private readonly nodeStore: NodeStore,
   ) {}
 
@@ -28,16 +30,17 @@ export class NodeCustomers {
     nodeName: string,
     log: Logger,
   ): Promise<NodeCustomers> {
-    const { store, maps } = nodeStore;
-    const customers = new NodeCustomers(new LiveCustomers(await maps.open('customers')), nodeStore);
-    if (policy.admin || isInFleet(store)) {
-      const isWanted = (): boolean =>
-        Boolean(customers.running?.directory.hasKeys || customers.running?.tokens?.tenantClaim);
-      customers.history = await UsageHistory.open(maps, isWanted, (err) =>
-        log.error({ err }, 'cannot keep the usage history'),
-      );
+    const { store } = nodeStore;
+    const bans = replicatedMapOf(store, 'caller-bans');
+    // Expiry goes by the store's clock, which a fleet shares.
+    const live = new LiveCustomers(new ReplicatedMap(bans.clock, bans.jumpInDoubt), bans);
+    const customers = new NodeCustomers(
+      live,
+      await NodeDatabase.open(policy, live.map, nodeStore, log),
+      nodeStore,
+    );
+    if (policy.admin || policy.database || isInFleet(store))
       customers.reports = new FleetReports(store, version, nodeName);
-    }
     const problems = await strandedPlans(customers.live, policy);
     if (problems.length > 0) log.warn({ problems }, 'some customers have the ordinary numbers');
     return customers;
@@ -58,12 +61,12 @@ export class NodeCustomers {
 
   /** Gives the policy with every customer, for the fronts to use from now on. */
   use(policy: Config): Config {
-    const { live, history, nodeStore, reports } = this;
+    const { live, database, nodeStore, reports } = this;
     const directory = new LiveDirectory(
       policy.directory,
       [...policy.rules, ...policy.queues],
       live,
-      history?.counter,
+      reports && database?.usage.counter,
       nodeStore.declare,
     );
     this.running = { ...policy, directory };
@@ -73,6 +76,6 @@ export class NodeCustomers {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.history?.close(), this.reports?.close()]);
+    await Promise.all([this.database?.close(), this.reports?.close()]);
   }
 }

@@ -1,22 +1,25 @@
 import type { Config } from '../config/config.ts';
 import type { Limit } from '../core/limit.ts';
-import { FOLLOWED_MAPS, type MapFactory } from '../core/replicated-map.ts';
+import { FOLLOWED_MAPS } from '../core/replicated-map.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
-import { declareLimits } from '../core/store-roles.ts';
+import { declareLimits, isMonitored, replicatedMapOf } from '../core/store-roles.ts';
 import type { Logger } from '../observe/log.ts';
 import { limitsOf } from '../policy/rule.ts';
 import { CopyFolder } from '../stores/disk/copy-folder.ts';
 import { DiskStore } from '../stores/disk/disk-store.ts';
 import { FleetSizes } from '../stores/disk/fleet-sizes.ts';
-import { NodeMaps } from '../stores/disk/node-maps.ts';
+import { type Disk, MapFile } from '../stores/disk/map-file.ts';
+import type { SaveListener } from '../stores/disk/saver.ts';
 import { StateError } from '../stores/disk/state-error.ts';
 import { openStore } from './store.ts';
 
 /** The store of a process that serves traffic, with its state folder. */
 export interface NodeStore {
   readonly store: Store;
-  readonly maps: MapFactory;
+  /** Where it keeps records, or copies of them. Undefined under `state: none`. */
+  readonly disk: Disk | undefined;
+  readonly saveListener: SaveListener;
   /** Tells the store of a limit that no policy file has, such as one customer's own numbers. */
   declare(limit: Limit): void;
   /** Readies the store for a policy's limits and calls `apply`. If either fails, the old ones stay. */
@@ -64,7 +67,10 @@ export async function openNodeStore(
     }
   }
 
-  const maps = new NodeMaps(store, disk ?? copies, {
+  const records = disk ?? copies;
+  const files: MapFile[] = [];
+  const saveListener: SaveListener = {
+    tryFailed: () => isMonitored(store) && store.events.saveFailed(),
     failed: copies
       ? onCopyFault
       : ({ message }) =>
@@ -73,10 +79,13 @@ export async function openNodeStore(
             'cannot save customers, bans or their usage',
           ),
     recovered: () => log.info({ state: folder }, 'saving to disk again'),
-  });
+  };
 
   async function close(): Promise<void> {
-    const fault = await maps.closeAll().catch((error: Error) => error);
+    const fault = await Promise.all(files.map((file) => file.close())).then(
+      () => undefined,
+      (error: Error) => error,
+    );
     await (disk ? disk.close().catch(asSetupError) : store.close());
     await Promise.all([sizes?.close(), copies?.close()]);
     if (fault && disk) throw new SetupError([`state: ${fault.message}`]);
@@ -85,9 +94,15 @@ export async function openNodeStore(
   try {
     if (!policy.store) await changeLimits(policy);
     for (const name of FOLLOWED_MAPS) {
-      const { remote } = await maps.open(name).catch(asSetupError);
+      const map = replicatedMapOf(store, name);
+      if (records) {
+        const restoring = MapFile.attach(map, name, records, saveListener);
+        // The disk may have what Redis has lost.
+        map.remote?.compareAfter?.(restoring);
+        files.push(await restoring.catch(asSetupError));
+      }
       // If Redis is away, the copy serves until it is back.
-      await remote?.catchUp().catch(() => {});
+      await map.remote?.catchUp().catch(() => {});
     }
   } catch (error) {
     // Why it could not open matters more than any trouble in closing it.
@@ -96,7 +111,8 @@ export async function openNodeStore(
   }
   return {
     store,
-    maps,
+    disk: records,
+    saveListener,
     changeLimits,
     declare(limit) {
       declareLimits(store, [limit], true);

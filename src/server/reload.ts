@@ -32,6 +32,7 @@ const NEED_RESTART: Record<string, (policy: Config) => unknown> = {
   listen: ({ listen }) => listen,
   tls: ({ tls }) => tls !== undefined,
   store: ({ store }) => store,
+  database: ({ database }) => database,
   state: ({ state }) => state,
   workers: ({ workers }) => workers,
   maxKeys: ({ maxKeys }) => maxKeys,

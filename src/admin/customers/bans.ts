@@ -9,7 +9,7 @@ import { type Records, read } from '../../customers/records.ts';
 import { networkOf, parseRange } from '../../http/address.ts';
 import { badField } from '../api-error.ts';
 import type { Context, Operation } from './call.ts';
-import { change, notFound, timeText, write } from './change.ts';
+import { changeBans, notFound, timeText, write } from './change.ts';
 import { name, parse } from './input.ts';
 import { forEachOf, PageOfNames, pageQuery, refresh } from './paging.ts';
 
@@ -50,7 +50,7 @@ export const addBan: Operation = (context, call) => {
         : networkOf(network, address.isSingleAddress ? ipv6Prefix : bits);
   }
   const id = randomBytes(8).toString('hex');
-  return change(context, call, (transaction) => {
+  return changeBans(context, call, (transaction) => {
     // A ban on a misspelt name would stop nobody.
     if (consumer !== undefined && !policy.directory.consumer(consumer))
       throw badField('consumer', 'there is none of that name');
@@ -93,7 +93,7 @@ async function limitBans({ store, policy }: Context): Promise<Map<string, LimitB
 }
 
 export const listBans: Operation = async (context, { query }) => {
-  const { map } = context.live;
+  const map = context.live.banMap;
   const page = new PageOfNames(parse(pageQuery, query));
   await refresh(map);
   await forEachOf(map, 'ban', (id, text) =>
@@ -115,7 +115,7 @@ export const deleteBan: Operation = async (context, call) => {
   const { store, policy, live } = context;
   const id = call.names[0] as string;
   const limitBan = id.startsWith(LIMIT_BAN_PREFIX) ? (await limitBans(context)).get(id) : undefined;
-  const answer = await change(context, call, (transaction) => {
+  const answer = await changeBans(context, call, (transaction) => {
     const ban = read(transaction, 'ban', id);
     if (ban) write(transaction, 'ban', id, undefined, live.map.now);
     else if (limitBan === undefined) throw notFound('ban');

@@ -1,8 +1,9 @@
 import type { Config } from '../../config/config.ts';
 import type { Store } from '../../core/store.ts';
+import type { Database } from '../../customers/database/database.ts';
 import type { ListedCustomers } from '../../customers/listed-customers.ts';
 import type { LiveCustomers } from '../../customers/live-customers.ts';
-import type { UsageHistory } from '../../customers/usage-history.ts';
+import type { UsageWriter } from '../../customers/usage/writer.ts';
 import type { FleetReports } from '../../observe/fleet-reports.ts';
 import type { Logger } from '../../observe/log.ts';
 
@@ -29,13 +30,18 @@ export interface ApiAnswer {
   readonly status: number;
   /** Sent as JSON. */
   readonly value?: unknown;
-  readonly content?: { readonly type: string; readonly body: string };
+  readonly content?: { readonly type: string; readonly body: string | AsyncGenerator<string> };
+}
+
+export interface OpenDatabase {
+  readonly database: Database;
+  readonly usage: UsageWriter;
 }
 
 /** What one process knows of customers and of its fleet. */
 export interface NodeRecords {
   readonly live: LiveCustomers;
-  readonly history: UsageHistory | undefined;
+  readonly database: OpenDatabase | undefined;
   readonly reports: FleetReports | undefined;
 }
 
@@ -44,7 +50,8 @@ export interface Context {
   readonly listed: ListedCustomers;
   readonly store: Store;
   readonly live: LiveCustomers;
-  readonly history: UsageHistory;
+  /** Undefined in a fleet that has none. */
+  readonly database: OpenDatabase | undefined;
   readonly reports: FleetReports;
   readonly log: Logger;
 }

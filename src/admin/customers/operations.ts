@@ -1,5 +1,7 @@
 import { RemoteUnavailableError } from '../../core/replicated-map.ts';
+import { DatabaseUnavailableError } from '../../customers/database/database.ts';
 import { ApiError } from '../api-error.ts';
+import { listAudit } from './audit.ts';
 import { addBan, deleteBan, listBans } from './bans.ts';
 import type { ApiAnswer, ApiCall, Context, Operation } from './call.ts';
 import {
@@ -30,6 +32,7 @@ export const OPERATIONS: Readonly<Record<string, Operation>> = {
   'POST /api/bans': addBan,
   'DELETE /api/bans/{id}': deleteBan,
   'GET /api/usage': getUsage,
+  'GET /api/audit': listAudit,
   'GET /api/refusals': listRefusals,
   'GET /api/nodes': listNodes,
 };
@@ -48,6 +51,9 @@ export async function operate(context: Context, call: ApiCall): Promise<ApiAnswe
     const advice = call.operation.startsWith('GET')
       ? 'Try again.'
       : 'The change may not have been made: send it again with the same Idempotency-Key.';
-    throw new ApiError('STORE_UNAVAILABLE', `Redis did not answer (${error.message}). ${advice}`);
+    throw new ApiError(
+      'STORE_UNAVAILABLE',
+      `${error instanceof DatabaseUnavailableError ? 'The database' : 'Redis'} did not answer (${error.message}). ${advice}`,
+    );
   }
 }

@@ -50,11 +50,11 @@ export class PageOfNames {
   }
 }
 
-/** Reads what other nodes have written. While Redis is away, this node's copy serves. */
+/** Reads what other nodes have written. While that fails, this node's copy serves. */
 export async function refresh(map: ReplicatedMap): Promise<void> {
   await map.remote?.catchUp().catch(() => {});
   if (!map.isLoaded)
-    throw new ApiError('STORE_UNAVAILABLE', 'Redis is away, and this node has no copy yet.');
+    throw new ApiError('STORE_UNAVAILABLE', 'This node has not been able to read them yet.');
 }
 
 export function forEachOf(

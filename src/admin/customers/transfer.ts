@@ -6,8 +6,6 @@ import { text } from '../../config/fields.ts';
 import type { Entry } from '../../core/replicated-map.ts';
 import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
 import { idOf, partsOf } from '../../customers/records.ts';
-import type { StoredPage } from '../../customers/usage-counter.ts';
-import { keepUntilOf } from '../../customers/usage-history.ts';
 import { parseRange } from '../../http/address.ts';
 import { ApiError } from '../api-error.ts';
 import type { Context, Operation } from './call.ts';
@@ -107,9 +105,9 @@ function lineOf(
 
 /** Customers come before what they have spent, which is counted in their own numbers. */
 async function* exportLines(context: Context): AsyncGenerator<string> {
-  const { live, listed, store, history } = context;
+  const { live, listed, store } = context;
   const bans = replicatedMapOf(store, 'bans');
-  await Promise.all([live.map.remote?.catchUp(), bans.remote?.catchUp(), history.flush()]);
+  await Promise.all([live.map.remote?.catchUp(), bans.remote?.catchUp()]);
   const customers = listed.consumers().map(({ consumer = '' }): Customer => ['consumer', consumer]);
   const tenants = new Set<string | null | undefined>(
     listed.consumers().map(({ tenant }) => tenant),
@@ -123,14 +121,6 @@ async function* exportLines(context: Context): AsyncGenerator<string> {
   }
   for (const each of bans.entries.values())
     if (!bans.hasLapsed(each)) yield lineOf('limit-ban', each.id, each);
-  for (const day of history.keptDays) {
-    for (const each of await history.withDay(day, (map) => [...map.entries.values()])) {
-      // A tenant that only tokens name has no record.
-      if (context.policy.tokens?.tenantClaim)
-        for (const [, tenant] of (JSON.parse(each.text) as StoredPage).callers) tenants.add(tenant);
-      yield lineOf('usage', each.id, each, day);
-    }
-  }
   for (const tenant of tenants) if (tenant) customers.push(['tenant', tenant]);
   for (let at = 0; at < customers.length; at += 200) {
     const spent = await Promise.all(
@@ -169,7 +159,7 @@ export const importPage: Operation = async (context, { body, query }) => {
     checked(context, text, `line ${number}: `),
   );
   if (query.check) return { status: 200, value: 0 };
-  const { live, store, history } = context;
+  const { live, store } = context;
   const groups = new Map<string, Entry[]>();
   for (const line of lines) {
     if (line.type === 'spent') continue;
@@ -178,9 +168,7 @@ export const importPage: Operation = async (context, { body, query }) => {
     const id =
       line.type === 'usage' || line.type === 'limit-ban' ? line.id : idOf(line.type, line.id);
     const keepUntil =
-      line.type === 'usage'
-        ? keepUntilOf(line.day)
-        : (line.keepUntil ?? (line.type === 'limit-ban' ? 1 : 0));
+      line.type === 'usage' ? 0 : (line.keepUntil ?? (line.type === 'limit-ban' ? 1 : 0));
     if (!groups.has(group)) groups.set(group, []);
     groups.get(group)?.push({
       id,
@@ -199,7 +187,6 @@ export const importPage: Operation = async (context, { body, query }) => {
     ];
     if (group === 'customers') news += await live.map.absorb(entries);
     else if (group === 'bans') news += await replicatedMapOf(store, 'bans').absorb(entries);
-    else news += await history.withDay(group, (map) => map.absorb(entries));
   }
   const raised = await Promise.all(
     lines.map((line) => line.type === 'spent' && raiseSpent(context, line)),

@@ -58,6 +58,11 @@ export class MapFile implements Copy {
     this.saveIn(INTERVAL_MS);
   }
 
+  noteLast(entry: Entry): void {
+    this.unsaved.delete(entry.id);
+    this.note(entry);
+  }
+
   forget(id: string): void {
     this.unsaved.set(id, undefined);
     this.saveIn(INTERVAL_MS);

@@ -44,8 +44,20 @@ export function openLmdb(path: string, readOnly = false): RootDatabase<Buffer, s
   return open<Buffer, string>(options);
 }
 
+/** JSON values under keys that are in the order of their bytes. */
+export interface KeyValues {
+  get<Value>(key: string): { value: Value } | undefined;
+  /** Up to `count`, from `start` to just before `end`. */
+  range<Value>(start: string, end: string, count: number): { key: string; value: Value }[];
+  /** Makes all the changes or none. */
+  put(
+    values: readonly [key: string, value: unknown][],
+    removals?: readonly string[],
+  ): Promise<void>;
+}
+
 /** One LMDB file of checksummed JSON values. On a damaged file, LMDB can crash the process. */
-export class Records {
+export class Records implements KeyValues {
   private readonly lmdb: RootDatabase<Buffer, string>;
 
   constructor(path: string, readOnly = false) {
@@ -66,6 +78,13 @@ export class Records {
     return this.lmdb
       .getRange({ start: prefix, end: `${prefix.slice(0, -1)}0` })
       .map(({ value }) => JSON.parse(value.toString('utf8', CHECKSUM_BYTES)));
+  }
+
+  range<Value>(start: string, end: string, limit: number): { key: string; value: Value }[] {
+    return Array.from(this.lmdb.getRange({ start, end, limit }), ({ key, value }) => ({
+      key,
+      value: JSON.parse(value.toString('utf8', CHECKSUM_BYTES)),
+    }));
   }
 
   has(key: string): boolean {

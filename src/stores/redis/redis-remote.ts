@@ -63,7 +63,7 @@ export class RedisRemote implements Remote {
     });
   }
 
-  get losses(): number {
+  private get losses(): number {
     return this.host.losses;
   }
 
@@ -92,11 +92,6 @@ export class RedisRemote implements Remote {
 
   forgetAll(): void {
     for (const id of this.map.entries.keys()) if (!this.unsent.has(id)) this.map.drop(id);
-  }
-
-  async head(): Promise<string> {
-    const [epoch, last] = (await this.run('read', Number.MAX_SAFE_INTEGER)) as Page;
-    return last === 0 ? '' : `${epoch} ${last}`;
   }
 
   /** A call that begins after this one was made. Those who ask meanwhile share it. */

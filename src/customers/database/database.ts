@@ -1,0 +1,74 @@
+// This folder is where customers, usage and the audit log are stored: PostgreSQL for a fleet, and the
+// state folder for one machine. This file is the contract of both. It has only storage: the rules
+// about customers are written once, above it.
+
+import { type AuditLine, type Entry, RemoteUnavailableError } from '../../core/replicated-map.ts';
+import type { UsageRow } from '../usage/rows.ts';
+
+/** The database did not answer, so a change may or may not have been made. */
+export class DatabaseUnavailableError extends RemoteUnavailableError {}
+
+export interface Head {
+  /** Names one database for its whole life, and any restored copy of it. */
+  readonly id: string;
+  /** The number of the latest change to the customers. */
+  readonly sequence: number;
+  /** False if the change that was asked about is not in its history, as after a restore. */
+  readonly follows: boolean;
+}
+
+/** One change to the customers. An entry with no text is a removal. */
+export interface Write {
+  readonly entries: readonly Entry[];
+  readonly audit: AuditLine | undefined;
+}
+
+/** What one process has counted since its last batch. Its batches are numbered from 1. */
+export interface Batch {
+  readonly number: number;
+  readonly rows: readonly UsageRow[];
+  /** Changes that were made outside the database, such as bans. */
+  readonly audit: readonly AuditLine[];
+}
+
+/** Days are in UTC, as in 2027-01-31, and both are included. */
+export interface UsageQuery {
+  readonly from: string;
+  readonly to: string;
+  readonly tenant?: string | undefined;
+  readonly consumer?: string | undefined;
+  /** Starts the day `from` at these names. */
+  readonly startAt?: readonly [tenant: string, consumer: string] | undefined;
+}
+
+export interface StoredAuditLine extends AuditLine {
+  readonly id: number;
+}
+
+/** Every call but `open` rejects with a `DatabaseUnavailableError` if it fails. */
+export interface Database {
+  /** Makes or upgrades its tables. It rejects with a `SetupError` for a fault that waiting will not mend. */
+  open(): Promise<void>;
+  head(known: number): Promise<Head>;
+  /** In pages, the entries whose latest change is after `after` and not after `upTo`. */
+  entries(after: number, upTo: number): AsyncIterable<Entry[]>;
+  /**
+   * Keeps every other node's changes out, and gives `decide` the entries that have changed since
+   * `known`. Stores all that it returns or nothing, and gives the change's number if it did.
+   */
+  commit(
+    known: number,
+    decide: (missed: readonly Entry[]) => Write | undefined,
+  ): Promise<number | undefined>;
+  /** Adds those of one process's batches that it has not had, so sending one again is safe. They must come in order. */
+  addBatches(writer: string, batches: readonly Batch[]): Promise<void>;
+  /** In pages, by day, tenant, consumer and hour. Names are in the order of their bytes. */
+  usage(query: UsageQuery): AsyncIterable<UsageRow[]>;
+  /** The limits that charged any tokens on those days. */
+  limitsUsed(from: string, to: string): Promise<string[]>;
+  /** The oldest first. */
+  audit(after: number, count: number): Promise<StoredAuditLine[]>;
+  /** Removes usage from before a day, and other records whose time is over at `now`. */
+  prune(beforeDay: string, now: number): Promise<void>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,170 @@
+// Keeps a node's customers in step with the database, so that no request waits for it.
+
+import { OneAtATime } from '../../core/one-at-a-time.ts';
+import { forEachPaced } from '../../core/pace.ts';
+import type { AuditLine, Entry, Remote, ReplicatedMap } from '../../core/replicated-map.ts';
+import { type Database, DatabaseUnavailableError, type Head } from './database.ts';
+
+// LISTEN does not work through PgBouncer in transaction mode, so nodes ask.
+const POLL_MS = 250;
+/** The entry by which a copy on disk says how far it goes. A copy without it is not whole. */
+const HEAD_ID = 'head:';
+
+export interface FollowerHooks {
+  /** The database has been reached for the first time. The customers are read once this resolves. */
+  onReached(id: string): Promise<void>;
+  /** With no error, it is back. */
+  onOutage(error: Error | undefined): void;
+}
+
+export class Follower implements Remote {
+  readonly isDurable = true;
+  /** Set while the database is away. */
+  outage: Error | undefined = undefined;
+  private id: string | undefined = undefined;
+  private sequence = 0;
+  private timer: NodeJS.Timeout | undefined = undefined;
+  private isClosed = false;
+  private readonly readings = new OneAtATime();
+
+  constructor(
+    private readonly database: Database,
+    private readonly map: ReplicatedMap,
+    private readonly hooks: FollowerHooks,
+  ) {
+    map.isLoaded = false;
+    map.remote = this;
+  }
+
+  /** Rejects only for a fault that waiting will not mend. If the database is away, it calls `ifAway` and keeps trying. */
+  async start(isShared: boolean, ifAway: () => Promise<void>): Promise<void> {
+    await this.read().catch((error) => {
+      if (!(isShared && error instanceof DatabaseUnavailableError)) throw error;
+      return ifAway();
+    });
+    if (isShared) this.pollSoon();
+  }
+
+  /** The map has been filled from a copy on disk. */
+  resumeFromCopy(): void {
+    this.sequence = Number(this.map.get(HEAD_ID) ?? 0);
+    this.map.isLoaded = this.sequence > 0;
+  }
+
+  /** Throws at once while the database is away, or may be another one. */
+  checkReachable(): void {
+    if (this.outage || this.id === undefined)
+      throw new DatabaseUnavailableError(this.outage?.message ?? 'it has not been reached yet');
+  }
+
+  async catchUp(): Promise<void> {
+    this.checkReachable();
+    await this.read();
+  }
+
+  async writeIf(
+    entries: readonly Entry[],
+    seen: ReadonlyMap<string, number>,
+    audit?: AuditLine,
+  ): Promise<boolean> {
+    const { map } = this;
+    const versionOf = (id: string): number => map.entries.get(id)?.version ?? 0;
+    const known = this.sequence;
+    const sequence = await this.database.commit(known, (missed) => {
+      for (const entry of missed) map.merge(entry);
+      if ([...seen].some(([id, version]) => versionOf(id) > version)) return undefined;
+      return { entries: entries.filter(({ id, version }) => version > versionOf(id)), audit };
+    });
+    if (sequence === undefined) return false;
+    for (const entry of entries) map.merge(entry);
+    if (this.sequence === known) this.advanceTo(sequence);
+    return true;
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+    await this.readings.run(() => {});
+  }
+
+  private pollSoon(): void {
+    if (this.isClosed) return;
+    this.timer = setTimeout(
+      () =>
+        this.read()
+          .catch(() => {})
+          .then(() => this.pollSoon()),
+      POLL_MS,
+    ).unref();
+  }
+
+  private read(): Promise<void> {
+    return this.readings.run(async () => {
+      try {
+        await this.readChanges();
+      } catch (error) {
+        const isNews = this.outage?.message !== (error as Error).message;
+        this.outage = error as Error;
+        if (isNews) this.hooks.onOutage(this.outage);
+        throw error;
+      }
+      if (this.outage) this.hooks.onOutage(undefined);
+      this.outage = undefined;
+    });
+  }
+
+  private async readChanges(): Promise<void> {
+    const { database, map } = this;
+    if (this.id === undefined) {
+      await database.open();
+      const { id } = await database.head(0);
+      await this.hooks.onReached(id);
+      this.id = id;
+    }
+    const head = await database.head(this.sequence);
+    if (head.id !== this.id)
+      throw new DatabaseUnavailableError(
+        'another database has taken its place: restart this node to use that one',
+      );
+    if (!head.follows) await this.readAll(head);
+    await this.readBetween(this.sequence, head.sequence, (entry) => map.merge(entry));
+    if (head.sequence > this.sequence) this.advanceTo(head.sequence);
+    map.isLoaded = true;
+  }
+
+  private async readBetween(
+    after: number,
+    upTo: number,
+    take: (entry: Entry) => void,
+  ): Promise<void> {
+    if (upTo <= after) return;
+    for await (const page of this.database.entries(after, upTo)) {
+      if (this.isClosed) throw new DatabaseUnavailableError('this node is stopping');
+      await forEachPaced(page, take);
+    }
+  }
+
+  /** At the first start, or after a restore. The database is right, so whatever it lacks is dropped. */
+  private async readAll(head: Head): Promise<void> {
+    const { map } = this;
+    this.sequence = 0;
+    map.drop(HEAD_ID);
+    const stale = await map.ids();
+    const take = (entry: Entry): void => {
+      const isStale = stale.delete(entry.id);
+      if (isStale && (map.entries.get(entry.id)?.version ?? 0) > entry.version) map.drop(entry.id);
+      map.merge(entry);
+    };
+    await this.readBetween(0, head.sequence, take);
+    // A record that changed during the reading was passed over, and comes now.
+    const { sequence } = await this.database.head(head.sequence);
+    await this.readBetween(head.sequence, sequence, take);
+    await forEachPaced(stale, (id) => map.drop(id));
+    this.advanceTo(sequence);
+  }
+
+  private advanceTo(sequence: number): void {
+    this.sequence = sequence;
+    this.map.copy?.noteLast({ id: HEAD_ID, version: sequence, keepUntil: 0, text: `${sequence}` });
+  }
+}

@@ -1,0 +1,215 @@
+// This folder is the database of a fleet. It holds nothing in a session, so it works through PgBouncer in transaction mode.
+
+import { sql } from 'kysely';
+import type { AuditLine, Entry } from '../../../core/replicated-map.ts';
+import { DAY_MS, summed, type UsageRow } from '../../usage/rows.ts';
+import type { Batch, Database, Head, StoredAuditLine, UsageQuery, Write } from '../database.ts';
+import { epochMsOf } from './bulk.ts';
+import {
+  asOutage,
+  asSetupErrorOrOutage,
+  connect,
+  inTransaction,
+  type PostgresOptions,
+  type Queries,
+} from './connection.ts';
+import { readEntries, writeEntries } from './entries.ts';
+import { migrate } from './schema.ts';
+import { addUsage, readUsage } from './usage.ts';
+
+/** A node that has been away for longer reads all the customers again. */
+const CHANGES_KEPT_MS = 30 * DAY_MS;
+/** A batch that has waited on a disk for longer could be added twice. */
+const WRITERS_KEPT_MS = 90 * DAY_MS;
+const PRUNED_AT_ONCE = 10_000;
+
+export class PostgresDatabase implements Database {
+  private readonly queries: Queries;
+  private readonly schema: string;
+
+  constructor(options: PostgresOptions) {
+    this.queries = connect(options);
+    this.schema = options.schema;
+  }
+
+  open(): Promise<void> {
+    return inTransaction(this.queries, (transaction) => migrate(transaction, this.schema)).catch(
+      asSetupErrorOrOutage,
+    );
+  }
+
+  head(known: number): Promise<Head> {
+    return headOf(this.queries, known).catch(asOutage);
+  }
+
+  entries(after: number, upTo: number): AsyncIterable<Entry[]> {
+    return orOutage(readEntries(this.queries, after, upTo));
+  }
+
+  commit(
+    known: number,
+    decide: (missed: readonly Entry[]) => Write | undefined,
+  ): Promise<number | undefined> {
+    return inTransaction(this.queries, async (transaction) => {
+      const now = await takeTurn(transaction);
+      const head = await headOf(transaction, known);
+      if (!head.follows) return undefined;
+      const missed: Entry[] = [];
+      if (head.sequence > known)
+        for await (const page of readEntries(transaction, known, head.sequence))
+          missed.push(...page);
+      const change = decide(missed);
+      if (change === undefined) return undefined;
+      // Numbers follow the clock, so that none is used again after a restore.
+      const sequence = Math.max(head.sequence + 1, now * 1000);
+      await transaction.insertInto('changes').values({ sequence }).execute();
+      await writeEntries(transaction, this.schema, change.entries, sequence);
+      await appendAudit(transaction, change.audit ? [change.audit] : []);
+      return sequence;
+    }).catch(asOutage);
+  }
+
+  addBatches(writer: string, batches: readonly Batch[]): Promise<void> {
+    return inTransaction(this.queries, async (transaction) => {
+      // This locks the writer's row, so a try that is still running has ended before the next looks.
+      const { last_batch: last } = await transaction
+        .insertInto('writers')
+        .values({ name: writer, last_batch: 0, seen_at: sql`now()` })
+        .onConflict((conflict) => conflict.column('name').doUpdateSet({ seen_at: sql`now()` }))
+        .returning('last_batch')
+        .executeTakeFirstOrThrow();
+      const fresh = batches.filter(({ number }) => number > last);
+      const newest = fresh.at(-1);
+      if (newest === undefined) return;
+      await transaction
+        .updateTable('writers')
+        .set({ last_batch: newest.number })
+        .where('name', '=', writer)
+        .execute();
+      await addUsage(transaction, this.schema, summed(fresh.flatMap(({ rows }) => rows)));
+      const audit = fresh.flatMap((batch) => batch.audit);
+      if (audit.length > 0) await takeTurn(transaction);
+      await appendAudit(transaction, audit);
+    }).catch(asOutage);
+  }
+
+  usage(query: UsageQuery): AsyncIterable<UsageRow[]> {
+    return orOutage(readUsage(this.queries, query));
+  }
+
+  async limitsUsed(from: string, to: string): Promise<string[]> {
+    const query = this.queries
+      .selectFrom('limits_used')
+      .select('name')
+      .distinct()
+      .where('day', '>=', from)
+      .where('day', '<=', to);
+    return (await query.execute().catch(asOutage)).map(({ name }) => name);
+  }
+
+  async audit(after: number, count: number): Promise<StoredAuditLine[]> {
+    const query = this.queries
+      .selectFrom('audit_log')
+      .select(['id', epochMsOf('at').as('time'), 'actor', 'peer', 'action', 'details'])
+      .where('id', '>', after)
+      .orderBy('id')
+      .limit(count);
+    const rows = await query.execute().catch(asOutage);
+    return rows.map(({ id, time, actor, peer, action, details }) => ({
+      id,
+      at: time,
+      by: actor ?? undefined,
+      peer: peer ?? undefined,
+      action,
+      details,
+    }));
+  }
+
+  /** It goes by the server's clock too, so that one node whose clock is ahead deletes nothing. */
+  async prune(beforeDay: string, now: number): Promise<void> {
+    const { queries } = this;
+    try {
+      const { serverNow } = await queries
+        .selectNoFrom(SERVER_NOW.as('serverNow'))
+        .executeTakeFirstOrThrow();
+      if (now > serverNow + DAY_MS) return;
+      await queries
+        .deleteFrom('idempotency_keys')
+        .where('keep_until', '<', new Date(serverNow))
+        .execute();
+      await queries
+        .deleteFrom('writers')
+        .where('seen_at', '<', new Date(serverNow - WRITERS_KEPT_MS))
+        .execute();
+      await queries.deleteFrom('limits_used').where('day', '<', beforeDay).execute();
+      const latest = queries
+        .selectFrom('changes')
+        .select(({ fn }) => fn.max('sequence').as('latest'));
+      await queries
+        .deleteFrom('changes')
+        .where('sequence', '<', (serverNow - CHANGES_KEPT_MS) * 1000)
+        .where('sequence', '<', latest)
+        .execute();
+      const some = queries
+        .selectFrom('usage')
+        .select(sql`ctid`.as('place'))
+        .where('day', '<', beforeDay)
+        .limit(PRUNED_AT_ONCE);
+      const removal = queries.deleteFrom('usage').where(sql<boolean>`ctid = any(array${some})`);
+      while ((await removal.executeTakeFirst()).numDeletedRows > 0);
+    } catch (error) {
+      asOutage(error as Error);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.queries.destroy();
+  }
+}
+
+const SERVER_NOW = sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)::float8`;
+
+/** Changes and lines of the audit log are numbered under one lock, so they become visible in order. Gives the server's time. */
+async function takeTurn(transaction: Queries): Promise<number> {
+  return (
+    await transaction
+      .selectFrom('meta')
+      .select(SERVER_NOW.as('now'))
+      .forUpdate()
+      .executeTakeFirstOrThrow()
+  ).now;
+}
+
+function headOf(queries: Queries, known: number): Promise<Head> {
+  return queries
+    .selectFrom('meta')
+    .select(({ selectFrom, exists }) => [
+      'id',
+      selectFrom('changes')
+        .select(({ fn }) => fn.max('sequence').as('latest'))
+        .as('sequence'),
+      exists(selectFrom('changes').select('sequence').where('sequence', '=', known)).as('follows'),
+    ])
+    .$castTo<Head>()
+    .executeTakeFirstOrThrow();
+}
+
+async function appendAudit(transaction: Queries, lines: readonly AuditLine[]): Promise<void> {
+  if (lines.length === 0) return;
+  const rows = lines.map(({ at, by, peer, action, details }) => ({
+    at: new Date(at),
+    actor: by,
+    peer,
+    action,
+    details,
+  }));
+  await transaction.insertInto('audit_log').values(rows).execute();
+}
+
+async function* orOutage<Page>(pages: AsyncIterable<Page>): AsyncGenerator<Page> {
+  try {
+    yield* pages;
+  } catch (error) {
+    asOutage(error as Error);
+  }
+}

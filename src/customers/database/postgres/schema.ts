@@ -1,0 +1,109 @@
+// Weirgate's tables in PostgreSQL, and the steps that make and upgrade them.
+
+import { randomUUID } from 'node:crypto';
+import { type Generated, type Kysely, sql } from 'kysely';
+import { SetupError } from '../../../core/setup-error.ts';
+
+/** Each table of customers has these, beside its own columns. */
+interface Versioned {
+  name: string;
+  version: number;
+  sequence: number;
+}
+
+export interface Tables {
+  meta: { id: string; schema_version: number };
+  changes: { sequence: number };
+  tenants: Versioned;
+  consumers: Versioned;
+  api_keys: Versioned;
+  removals: Versioned;
+  idempotency_keys: Versioned & { keep_until: Date };
+  usage: {
+    day: string;
+    tenant: string;
+    consumer: string;
+    hour: Date;
+    allowed: number;
+    refused: number;
+    tokens: Record<string, number>;
+  };
+  limits_used: { day: string; name: string };
+  writers: { name: string; last_batch: number; seen_at: Date };
+  audit_log: {
+    id: Generated<number>;
+    at: Date;
+    actor: string | null;
+    peer: string | null;
+    action: string;
+    details: object;
+  };
+}
+
+const VERSIONED = 'version bigint not null, sequence bigint not null';
+const FOLLOWED = ['tenants', 'consumers', 'api_keys', 'removals', 'idempotency_keys'];
+
+/** Step N makes version N. A step that has been released never changes. */
+const STEPS: readonly ((schema: string) => string[])[] = [
+  (s) => [
+    `create table ${s}.meta (id text primary key, schema_version integer not null)`,
+    `create table ${s}.changes (sequence bigint primary key)`,
+    `create table ${s}.tenants (name text collate "C" primary key, plan text, limits json, limits_until timestamptz, ${VERSIONED})`,
+    `create table ${s}.consumers (name text collate "C" primary key, tenant text collate "C", plan text, limits json, ${VERSIONED})`,
+    `create table ${s}.api_keys (name text collate "C" primary key, consumer text collate "C" not null,
+      created_at timestamptz not null, expires_at timestamptz, ${VERSIONED})`,
+    `create table ${s}.removals (name text collate "C" primary key, ${VERSIONED})`,
+    `create table ${s}.idempotency_keys (name text collate "C" primary key, request text not null, answer json,
+      keep_until timestamptz not null, ${VERSIONED})`,
+    ...FOLLOWED.map((table) => `create index on ${s}.${table} (sequence, name)`),
+    `create table ${s}.usage (day date not null, tenant text collate "C" not null, consumer text collate "C" not null,
+      hour timestamptz not null, allowed bigint not null, refused bigint not null, tokens jsonb not null,
+      primary key (day, tenant, consumer, hour)) with (fillfactor = 80)`,
+    `create index on ${s}.usage (consumer, day)`,
+    `create table ${s}.limits_used (day date, name text, primary key (day, name))`,
+    `create table ${s}.writers (name text primary key, last_batch bigint not null, seen_at timestamptz not null)`,
+    `create table ${s}.audit_log (id bigint generated always as identity primary key, at timestamptz not null,
+      actor text, peer text, action text not null, details json not null)`,
+    `insert into ${s}.changes values (1)`,
+  ],
+];
+
+/** Must run in a transaction. `schema` has been checked to be a plain name. */
+export async function migrate(queries: Kysely<Tables>, schema: string): Promise<void> {
+  // Nodes that start together take turns.
+  await sql`select pg_advisory_xact_lock(hashtext(${`weirgate ${schema}`}))`.execute(queries);
+  const { rows: found } = await sql<{ table: string | null; isAllowed: boolean | null }>`
+    select c.relname as table, has_schema_privilege(n.oid, 'usage') and (
+      select bool_and(has_table_privilege(c.oid, verb)) from unnest(array['select', 'insert', 'update', 'delete']) verb
+    ) as "isAllowed"
+    from pg_namespace n left join pg_class c on c.relnamespace = n.oid and c.relkind = 'r' where n.nspname = ${schema}`.execute(
+    queries,
+  );
+  const isMade = found.some(({ table }) => table === 'meta');
+  const denied = isMade
+    ? found.filter(({ isAllowed }) => !isAllowed).map(({ table }) => `${schema}.${table}`)
+    : [];
+  if (denied.length > 0)
+    throw new SetupError([
+      `database: permission denied for ${denied.join(', ')}: grant this user usage of the schema, and select, insert, update and delete on its tables`,
+    ]);
+
+  const version = isMade
+    ? (await queries.selectFrom('meta').selectAll().executeTakeFirstOrThrow()).schema_version
+    : 0;
+  if (version > STEPS.length)
+    throw new SetupError([
+      `database: its schema has version ${version}, from a later version of Weirgate: run that version`,
+    ]);
+  if (version === STEPS.length) return;
+  // Asking only if it is missing spares a user who owns the schema the right to make one.
+  if (found.length === 0) await queries.schema.createSchema(schema).execute();
+  for (const statement of STEPS.slice(version).flatMap((step) => step(`"${schema}"`)))
+    await sql.raw(statement).execute(queries);
+  if (isMade) await queries.updateTable('meta').set({ schema_version: STEPS.length }).execute();
+  else
+    await queries
+      .insertInto('meta')
+      .values({ id: randomUUID(), schema_version: STEPS.length })
+      .execute();
+}

@@ -1,0 +1,122 @@
+// This folder keeps the usage history. This file counts requests as they pass, `writer.ts` takes the
+// counts to the database, and `report.ts` adds them up.
+
+import type { Tally } from '../../admission/admission.ts';
+import { SplitMap } from '../../core/split-map.ts';
+import type { Identity } from '../../policy/directory.ts';
+import { HOUR_MS, noTotals, storableName, type UsageRow } from './rows.ts';
+
+const ROWS_PER_PAGE = 128;
+const [ALLOWED, REFUSED, FIRST_LIMIT] = [0, 1, 2];
+
+/** Both ends matter, because a clock that was ahead may be put back. */
+const isInHour = (epochMs: number, hour: number): boolean =>
+  epochMs >= hour && epochMs < hour + HOUR_MS;
+
+/** What one process counts of one caller in one hour. */
+export class Row implements Tally {
+  constructor(
+    readonly consumer: string | undefined,
+    readonly tenant: string | undefined,
+    readonly page: Page,
+    private readonly place: number,
+  ) {}
+
+  count(allowed: number, refused: number): void {
+    this.page.add(ALLOWED, this.place, allowed);
+    if (refused !== 0) this.page.add(REFUSED, this.place, refused);
+  }
+
+  spend(limitName: string, tokens: number): void {
+    this.page.add(this.page.columnOf(limitName), this.place, tokens);
+  }
+}
+
+/** The counts of some rows in one array, which takes far less memory than an object for each. */
+export class Page {
+  readonly rows: Row[] = [];
+  private readonly limits: string[] = [];
+  /** Column by column: allowed, refused, and the tokens of each limit. */
+  private readonly counts: number[] = new Array(FIRST_LIMIT * ROWS_PER_PAGE).fill(0);
+  private isChanged = false;
+
+  constructor(
+    readonly hour: number,
+    private readonly changed: Page[],
+  ) {}
+
+  columnOf(limitName: string): number {
+    if (!this.limits.includes(limitName)) {
+      this.limits.push(limitName);
+      this.counts.push(...new Array(ROWS_PER_PAGE).fill(0));
+    }
+    return FIRST_LIMIT + this.limits.indexOf(limitName);
+  }
+
+  add(column: number, place: number, amount: number): void {
+    (this.counts[column * ROWS_PER_PAGE + place] as number) += amount;
+    if (!this.isChanged) this.changed.push(this);
+    this.isChanged = true;
+  }
+
+  /** Gives what has been counted since the last time. A correction may make it negative. */
+  take(): UsageRow[] {
+    const { hour, limits, counts } = this;
+    const taken = this.rows.flatMap(({ tenant, consumer }, place) => {
+      const countIn = (column: number): number => counts[column * ROWS_PER_PAGE + place] as number;
+      const [allowed, refused] = [countIn(ALLOWED), countIn(REFUSED)];
+      const charged = limits.filter((_, i) => countIn(FIRST_LIMIT + i) !== 0);
+      if (allowed === 0 && refused === 0 && charged.length === 0) return [];
+      const { tokens } = noTotals();
+      for (const limit of charged) tokens[limit] = countIn(this.columnOf(limit));
+      return {
+        hour,
+        tenant: storableName(tenant),
+        consumer: storableName(consumer),
+        allowed,
+        refused,
+        tokens,
+      };
+    });
+    counts.fill(0);
+    this.isChanged = false;
+    return taken;
+  }
+}
+
+/** Counts what each caller uses in this process, by the hour in which a request arrives. */
+export class UsageCounter {
+  /** Pages that have changed since they were last taken. */
+  readonly changed: Page[] = [];
+  private rows = new SplitMap<Row>();
+  private page = new Page(0, this.changed);
+
+  constructor(private readonly now: () => number) {}
+
+  isCurrent(row: Row): boolean {
+    return isInHour(this.now(), row.page.hour);
+  }
+
+  rowOf({ consumer, tenant }: Identity): Row | undefined {
+    if (consumer === undefined && tenant === undefined) return undefined;
+    const now = this.now();
+    if (!isInHour(now, this.page.hour)) {
+      this.rows = new SplitMap();
+      this.page = new Page(Math.floor(now / HOUR_MS) * HOUR_MS, this.changed);
+    }
+    // Nearly every consumer stays in one tenant, so its name alone finds its row.
+    const known = consumer === undefined ? undefined : this.rows.get(consumer);
+    if (known && known.tenant === tenant) return known;
+    const id = known || consumer === undefined ? `\n${consumer}\n${tenant}` : consumer;
+    return this.rows.get(id) ?? this.addRow(id, consumer, tenant);
+  }
+
+  private addRow(id: string, consumer: string | undefined, tenant: string | undefined): Row {
+    if (this.page.rows.length === ROWS_PER_PAGE) this.page = new Page(this.page.hour, this.changed);
+    const { page } = this;
+    const row = new Row(consumer, tenant, page, page.rows.length);
+    page.rows.push(row);
+    this.rows.set(id, row);
+    return row;
+  }
+}

@@ -1,0 +1,64 @@
+// Usage as it is stored: a row for each caller and hour.
+
+import { sha256Hex } from '#sha256';
+import { DAY, HOUR, MILLISECOND } from '../../core/clock.ts';
+import { utf8Of } from '../../core/text.ts';
+
+export const HOUR_MS = HOUR / MILLISECOND;
+export const DAY_MS = DAY / MILLISECOND;
+export const KEPT_DAYS = 400;
+const LONGEST_NAME = 200;
+
+export interface Totals {
+  allowed: number;
+  refused: number;
+  /** By the limit's name. */
+  readonly tokens: Record<string, number>;
+}
+
+export interface UsageRow extends Totals {
+  /** Its start, in epoch milliseconds. */
+  readonly hour: number;
+  /** Empty for a caller who has none. */
+  readonly tenant: string;
+  readonly consumer: string;
+}
+
+export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
+
+export function* daysBetween(from: string, to: string): Generator<string> {
+  for (let at = Date.parse(from); at <= Date.parse(to); at += DAY_MS) yield dayOf(at);
+}
+
+/** A limit may be called `constructor`, so its tokens have no prototype. */
+export const noTotals = (): Totals => ({ allowed: 0, refused: 0, tokens: Object.create(null) });
+
+export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, tokens }: Totals): Sum {
+  sum.allowed += allowed;
+  sum.refused += refused;
+  for (const [limit, count] of Object.entries(tokens))
+    sum.tokens[limit] = (sum.tokens[limit] ?? 0) + count;
+  return sum;
+}
+
+/** Sorts as rows are stored. No name has the separator. */
+export const placeOf = ({ hour, tenant, consumer }: UsageRow): string =>
+  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${new Date(hour).toISOString().slice(11, 13)}`;
+
+/** One row for each caller and hour, in an order that every node shares, so that their locks cannot cross. */
+export function summed(rows: readonly UsageRow[]): UsageRow[] {
+  const sums = new Map<string, UsageRow>();
+  for (const row of rows) {
+    const place = `${row.hour}\x01${row.tenant}\x01${row.consumer}`;
+    sums.set(place, addTotals(sums.get(place) ?? { ...row, ...noTotals() }, row));
+  }
+  return [...sums.keys()].sort().map((place) => sums.get(place) as UsageRow);
+}
+
+/** A token may name any tenant. One that no database could store or index keeps its start, and gains a hash. */
+export function storableName(name: string | null | undefined): string {
+  if (name === undefined || name === null) return '';
+  if (name.length <= LONGEST_NAME && !/[\p{Cc}\p{Cs}]/u.test(name)) return name;
+  const start = name.slice(0, LONGEST_NAME - 20).replace(/[\p{Cc}\p{Cs}]/gu, '\ufffd');
+  return `${start}…${sha256Hex(utf8Of(JSON.stringify(name))).slice(0, 16)}`;
+}

@@ -1,0 +1,126 @@
+// Takes what a process has counted to the database, exactly once:
+//
+//   counter ─ every 2 s ─▶ numbered batches ─▶ the spool on disk ─▶ the database, which skips a number that it has
+
+import { randomBytes } from 'node:crypto';
+import { OneAtATime } from '../../core/one-at-a-time.ts';
+import { pace } from '../../core/pace.ts';
+import type { AuditLine } from '../../core/replicated-map.ts';
+import type { Batch, Database } from '../database/database.ts';
+import { UsageCounter } from './counter.ts';
+import type { UsageRow } from './rows.ts';
+import type { Spool, Spooled } from './spool.ts';
+
+const SAVE_EVERY_MS = 2000;
+const ROWS_PER_BATCH = 500;
+
+/** The requests that this process has served, and that the database does not have yet. */
+export interface Unsaved {
+  readonly onDisk: number;
+  readonly inMemory: number;
+}
+
+export class UsageWriter {
+  readonly counter: UsageCounter;
+  private readonly name = randomBytes(9).toString('base64url');
+  private readonly timer = setInterval(() => this.tick(), SAVE_EVERY_MS).unref();
+  private lastNumber = 0;
+  private lastSpooled = 0;
+  private audit: AuditLine[] = [];
+  /** The batches that are neither on disk nor in the database. */
+  private pending: Spooled[] = [];
+  /** The requests in each of this process's batches that is on disk, by its number. */
+  private readonly spooled = new Map<number, number>();
+  // These are apart, so that a database which hangs keeps nothing from the disk.
+  private readonly spooling = new OneAtATime();
+  private readonly sending = new OneAtATime();
+  private isSending = false;
+
+  constructor(
+    /** Rejects while the database is not known to be the right one. */
+    private readonly database: Pick<Database, 'addBatches'>,
+    private readonly spool: Spool | undefined,
+    now: () => number,
+    private readonly onFault: (error: Error, unsaved: Unsaved) => void,
+  ) {
+    this.counter = new UsageCounter(now);
+  }
+
+  get unsaved(): Unsaved {
+    const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0);
+    return { onDisk: sum([...this.spooled.values()]), inMemory: sum(this.pending.map(requestsIn)) };
+  }
+
+  /** For a change that was made outside the database. */
+  record(line: AuditLine): void {
+    this.audit.push(line);
+  }
+
+  /** Resolves when the database has all that has been counted so far. */
+  async flush(): Promise<void> {
+    await this.spooling.run(() => this.takeAndSpool(true));
+    await this.sending.run(() => this.send());
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.timer);
+    await this.flush().catch((error) => this.onFault(error, this.unsaved));
+  }
+
+  private async tick(): Promise<void> {
+    await this.spooling.run(() => this.takeAndSpool(false));
+    if (this.isSending) return;
+    this.isSending = true;
+    await this.sending.run(() => this.send()).catch((error) => this.onFault(error, this.unsaved));
+    this.isSending = false;
+  }
+
+  /** While batches are stuck in memory, counts stay in the counter, where they add up and take no more room. */
+  private async takeAndSpool(isUrgent: boolean): Promise<void> {
+    if (isUrgent || this.pending.length === 0) await this.take();
+    const batches = this.pending.slice();
+    if (this.spool === undefined || batches.length === 0) return;
+    try {
+      await this.spool.put(batches);
+    } catch (error) {
+      this.onFault(error as Error, this.unsaved);
+      return;
+    }
+    for (const batch of batches) this.spooled.set(batch.number, requestsIn(batch));
+    this.lastSpooled = (batches.at(-1) as Batch).number;
+    this.pending = this.pending.filter(({ number }) => number > this.lastSpooled);
+  }
+
+  private async take(): Promise<void> {
+    const pause = pace();
+    let rows: UsageRow[] = [];
+    const seal = (): void => {
+      this.pending.push({ writer: this.name, number: ++this.lastNumber, rows, audit: this.audit });
+      [rows, this.audit] = [[], []];
+    };
+    for (const page of this.counter.changed.splice(0)) {
+      if (rows.push(...page.take()) >= ROWS_PER_BATCH) seal();
+      await pause();
+    }
+    if (rows.length > 0 || this.audit.length > 0) seal();
+  }
+
+  private async send(): Promise<void> {
+    const add = async (writer: string, batches: readonly Batch[]): Promise<void> => {
+      await this.database.addBatches(writer, batches);
+      if (writer === this.name) for (const { number } of batches) this.spooled.delete(number);
+    };
+    for (;;) {
+      const { lastSpooled } = this;
+      if (await this.spool?.sendSome(add)) continue;
+      // A batch that reached the disk just now is older than those in memory, and must go first.
+      if (this.lastSpooled !== lastSpooled) continue;
+      const [batch] = this.pending;
+      if (batch === undefined) return;
+      await add(this.name, [batch]);
+      this.pending = this.pending.filter((each) => each !== batch);
+    }
+  }
+}
+
+const requestsIn = ({ rows }: Batch): number => rows.reduce((sum, { allowed }) => sum + allowed, 0);

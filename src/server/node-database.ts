@@ -1,0 +1,164 @@
+// Opens a node's database, and joins it to the node's customers, its usage and its state folder.
+
+import { hash } from 'node:crypto';
+import type { Config } from '../config/config.ts';
+import { NO_DATABASE } from '../config/database-schema.ts';
+import type { ReplicatedMap } from '../core/replicated-map.ts';
+import type { Database } from '../customers/database/database.ts';
+import { EmbeddedDatabase } from '../customers/database/embedded.ts';
+import { Follower } from '../customers/database/follower.ts';
+import { MemoryRecords } from '../customers/database/memory-records.ts';
+import type { PostgresOptions } from '../customers/database/postgres/connection.ts';
+import { DAY_MS, dayOf, HOUR_MS, KEPT_DAYS } from '../customers/usage/rows.ts';
+import { Spool } from '../customers/usage/spool.ts';
+import { type Unsaved, UsageWriter } from '../customers/usage/writer.ts';
+import { type Logger, LogThrottle } from '../observe/log.ts';
+import { MapFile } from '../stores/disk/map-file.ts';
+import type { NodeStore } from './node-store.ts';
+
+export class NodeDatabase {
+  readonly follower: Follower;
+  readonly usage: UsageWriter;
+  /** The database that the copy on disk is of. */
+  private id: string | undefined = undefined;
+  private copy: MapFile | undefined = undefined;
+  private readonly faults = new LogThrottle();
+  private readonly pruning = setInterval(() => this.prune(), HOUR_MS).unref();
+
+  /** `address` stands for a PostgreSQL's host, name and schema. It is undefined for the state folder. */
+  private constructor(
+    readonly database: Database,
+    private readonly address: string | undefined,
+    private readonly customers: ReplicatedMap,
+    private readonly nodeStore: NodeStore,
+    private readonly log: Logger,
+  ) {
+    const follower = new Follower(database, customers, {
+      onReached: (id) => this.onReached(id),
+      onOutage: (error) =>
+        error
+          ? log.error({ cause: error.message }, 'the database is away')
+          : log.info('the database is back'),
+    });
+    const { disk } = nodeStore;
+    // Until the database has been reached, only its address can say whom usage is for.
+    const owners = (): string[] => [this.id ?? [], `at-${address}`].flat();
+    const spool = disk && address ? new Spool(disk, owners) : undefined;
+    const addBatches: Database['addBatches'] = async (writer, batches) => {
+      follower.checkReachable();
+      await database.addBatches(writer, batches);
+    };
+    this.follower = follower;
+    this.usage = new UsageWriter(
+      { addBatches },
+      spool,
+      () => customers.now,
+      (error, unsaved) => this.onUnsaved(error, unsaved),
+    );
+  }
+
+  /** Undefined for a node of a fleet that has none. */
+  static async open(
+    policy: Config,
+    customers: ReplicatedMap,
+    nodeStore: NodeStore,
+    log: Logger,
+  ): Promise<NodeDatabase | undefined> {
+    const { database: options = policy.store ? NO_DATABASE : undefined } = policy;
+    if (options === NO_DATABASE) return undefined;
+    const database = options ? await postgres(options) : embedded(nodeStore);
+    const node = new NodeDatabase(
+      database,
+      options && addressOf(options),
+      customers,
+      nodeStore,
+      log,
+    );
+    try {
+      await node.start();
+    } catch (error) {
+      await node.close();
+      throw error;
+    }
+    return node;
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.pruning);
+    await this.usage.close();
+    await this.follower.close();
+    await Promise.all([this.database.close(), this.copy?.close().catch(() => {})]);
+    this.faults.close();
+  }
+
+  private async start(): Promise<void> {
+    const { address, follower, nodeStore } = this;
+    await follower.start(address !== undefined, async () => {
+      const remembered = (await nodeStore.disk?.existing())?.get<string>(
+        `databases/${address}`,
+      )?.value;
+      if (remembered && this.id === undefined) await this.useCopyOf(remembered);
+    });
+    void this.prune();
+  }
+
+  private async onReached(id: string): Promise<void> {
+    const { address, nodeStore } = this;
+    if (address === undefined || id === this.id) return;
+    await this.useCopyOf(id);
+    await nodeStore.disk
+      ?.made()
+      .then((records) => records.put([[`databases/${address}`, id]]))
+      .catch(nodeStore.saveListener.failed);
+  }
+
+  /** A copy is named after its database, and is never used for another. */
+  private async useCopyOf(id: string): Promise<void> {
+    const { customers, nodeStore } = this;
+    await this.copy?.close().catch(() => {});
+    customers.copy = undefined;
+    for (const each of await customers.ids()) customers.drop(each);
+    this.id = id;
+    this.copy =
+      nodeStore.disk &&
+      (await MapFile.attach(customers, `database.${id}`, nodeStore.disk, nodeStore.saveListener));
+    this.follower.resumeFromCopy();
+  }
+
+  private onUnsaved({ message: cause }: Error, unsaved: Unsaved): void {
+    if (unsaved.onDisk + unsaved.inMemory === 0) return;
+    this.faults.note('unsaved', () =>
+      this.log.error({ cause, ...this.usage.unsaved }, 'the usage of these requests is unsaved'),
+    );
+  }
+
+  private async prune(): Promise<void> {
+    const { now, jumpInDoubt } = this.customers;
+    // A clock that has jumped ahead by mistake must not delete history.
+    if (jumpInDoubt() || this.follower.outage) return;
+    await this.database
+      .prune(dayOf(now - KEPT_DAYS * DAY_MS), now)
+      .catch(({ message: cause }) => this.log.warn({ cause }, 'cannot remove old usage'));
+  }
+}
+
+/** Only a node that has one pays for loading its driver. */
+async function postgres(options: PostgresOptions): Promise<Database> {
+  const { PostgresDatabase } = await import('../customers/database/postgres/postgres.ts');
+  return new PostgresDatabase(options);
+}
+
+function embedded({ disk, saveListener }: NodeStore): Database {
+  const memory = async (): Promise<MemoryRecords> => records;
+  const records = new MemoryRecords();
+  return new EmbeddedDatabase(disk ?? { existing: memory, made: memory }, () =>
+    saveListener.tryFailed?.(),
+  );
+}
+
+/** Without the user and the password, which may change while the database stays the same. */
+function addressOf({ url, schema }: PostgresOptions): string {
+  const { host, pathname, searchParams } = new URL(url.replace('@/', '@localhost/'));
+  const place = [host, pathname, searchParams.get('host'), searchParams.get('port'), schema];
+  return hash('sha256', JSON.stringify(place)).slice(0, 16);
+}
