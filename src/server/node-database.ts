@@ -11,7 +11,7 @@ import { MemoryRecords } from '../customers/database/memory-records.ts';
 import type { PostgresOptions } from '../customers/database/postgres/connection.ts';
 import { DAY_MS, dayOf, HOUR_MS, KEPT_DAYS } from '../customers/usage/rows.ts';
 import { Spool } from '../customers/usage/spool.ts';
-import { type Unsaved, UsageWriter } from '../customers/usage/writer.ts';
+import { UsageWriter } from '../customers/usage/writer.ts';
 import { type Logger, LogThrottle } from '../observe/log.ts';
 import { MapFile } from '../stores/disk/map-file.ts';
 import type { NodeStore } from './node-store.ts';
@@ -53,7 +53,7 @@ export class NodeDatabase {
       { addBatches },
       spool,
       () => customers.now,
-      (error, unsaved) => this.onUnsaved(error, unsaved),
+      (error) => this.usage.isBehind && this.faults.note('unsaved', () => this.logUnsaved(error)),
     );
   }
 
@@ -85,7 +85,8 @@ export class NodeDatabase {
 
   async close(): Promise<void> {
     clearInterval(this.pruning);
-    await this.usage.close();
+    const fault = await this.usage.close();
+    if (fault) this.logUnsaved(fault, true);
     await this.follower.close();
     await Promise.all([this.database.close(), this.copy?.close().catch(() => {})]);
     this.faults.close();
@@ -125,11 +126,10 @@ export class NodeDatabase {
     this.follower.resumeFromCopy();
   }
 
-  private onUnsaved({ message: cause }: Error, unsaved: Unsaved): void {
-    if (unsaved.onDisk + unsaved.inMemory === 0) return;
-    this.faults.note('unsaved', () =>
-      this.log.error({ cause, ...this.usage.unsaved }, 'the usage of these requests is unsaved'),
-    );
+  private logUnsaved({ message: cause }: Error, isStopping?: true): void {
+    const { unsaved } = this.usage;
+    if (!this.usage.isBehind) return;
+    this.log.error({ cause, ...unsaved, isStopping }, 'the usage of these requests is unsaved');
   }
 
   private async prune(): Promise<void> {

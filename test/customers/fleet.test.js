@@ -1,13 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test } from 'vitest';
-import { PLANS, startShop, withApi } from '../support/customers.js';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startShop, withApi } from '../support/customers.js';
 import { forThisTest } from '../support/fleet.js';
 import { call, startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
+import { startPostgres } from '../support/postgres.js';
 import { spawnFile, spawnGateway } from '../support/processes.js';
-import { seededDraws } from '../support/random.js';
 import { startCluster, startRedis, startSentinel } from '../support/redis-servers.js';
 import { startRelay } from '../support/relay.js';
+
+let postgres;
+beforeAll(async () => {
+  postgres = await startPostgres();
+});
+afterAll(() => postgres.stop());
 
 const LONG = { timeout: 120_000 };
 const startShops = (count, upstream, settings) =>
@@ -28,6 +34,7 @@ test.each([
     const redis = await forThisTest(startServer());
     const shops = await startShops(3, await startUpstream(), {
       store: { ...(redis.options ?? { url: redis.url }), timeout: '20s' },
+      database: await postgres.newDatabase(),
     });
     const [a, b, c] = shops;
     const { key, id } = await a.signUp('ann', { tenant: 'acme', plan: 'pro' });
@@ -62,9 +69,10 @@ test.each([
 test("any node shows the fleet's nodes, refusals and rankings", async () => {
   const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
   const store = { url: redis.url, timeout: '20s' };
+  const database = await postgres.newDatabase();
   const [a, b, odd] = [
-    ...(await startShops(2, upstream, { store })),
-    await startShop(upstream, { store, maxWaiting: 1 }),
+    ...(await startShops(2, upstream, { store, database })),
+    await startShop(upstream, { store, database, maxWaiting: 1 }),
   ];
   const { key } = await b.signUp('ann');
   await repeat(5, () => b.send(key));
@@ -88,53 +96,38 @@ test("any node shows the fleet's nodes, refusals and rankings", async () => {
 });
 
 test(
-  'while Redis is away, known keys work, changes get a 503, and a node with no copy gives no 401',
+  'a rollout while Redis is away, which then returns empty, loses no customer',
   LONG,
   async () => {
     const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
-    let shop = await startShop(
-      upstream,
-      { store: { url: redis.url, timeout: '1s' } },
-      spawnGateway,
-    );
-    const { key } = await shop.signUp('ann', { tenant: 'acme', plan: 'pro' });
+    const settings = {
+      store: { url: redis.url, timeout: '1s' },
+      database: await postgres.newDatabase(),
+      state: 'none',
+    };
+    const old = await startShop(upstream, settings);
+    const ann = await old.signUp('ann', { tenant: 'acme', plan: 'pro' });
     await redis.kill();
-    shop = await shop.restart('SIGKILL');
-    expect([await shop.statusFor(key), await shop.statusFor('wrong')]).toEqual([200, 401]);
-    expect((await shop.api('PUT /api/consumers/bob', {})).error.code).toBe('STORE_UNAVAILABLE');
-    expect((await shop.api('GET /api/consumers')).consumers).toHaveLength(1);
-
-    const fresh = await startShop(upstream, shop.settings);
-    expect([(await fresh.send(key)).json().error.code, (await call(fresh.url)).status]).toEqual([
-      'CUSTOMERS_UNAVAILABLE',
-      401,
+    await old.stop();
+    const shop = await startShop(upstream, settings);
+    const bob = await shop.signUp('bob', { tenant: 'acme' });
+    expect([await shop.statusFor(ann.key), (await call(shop.admin, '/readyz')).status]).toEqual([
+      200, 200,
     ]);
     await redis.launch();
-    await untilAll([fresh], (each) => each.statusFor(key), 200);
-  },
-);
-
-test(
-  'a node that slept through a revocation does not bring the key back into an empty Redis',
-  LONG,
-  async () => {
-    const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
-    const [a, b] = await startShops(2, upstream, { store: { url: redis.url, timeout: '1s' } });
-    const { key, id } = await b.signUp('ann', { tenant: 'acme', plan: 'pro' });
-    await b.stop();
-    await a.api(`DELETE /api/consumers/ann/keys/${id}`);
-    await a.stop();
-    await redis.admin.flushall();
-    const shops = [await b.restart(), await a.restart()];
-    await untilAll(shops, (shop) => shop.statusFor(key), 401);
+    const late = await startShop(upstream, settings);
+    expect([await late.statusFor(ann.key), await late.statusFor(bob.key)]).toEqual([200, 200]);
+    expect((await late.api('GET /api/tenants/acme')).plan).toBe('pro');
   },
 );
 
 test('the copy from before an overlapping restart brings no key back', LONG, async () => {
   const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
+  const relay = await forThisTest(startRelay(postgres.port));
+  const database = (await postgres.newDatabase()).replace(postgres.port, relay.port);
   const first = await startShop(
     upstream,
-    { store: { url: redis.url, timeout: '5s' } },
+    { store: { url: redis.url, timeout: '5s' }, database },
     spawnGateway,
   );
   const { key, id } = await first.signUp('ann');
@@ -143,13 +136,16 @@ test('the copy from before an overlapping restart brings no key back', LONG, asy
   await second.signUp('bob');
   await first.stop();
   await second.api(`DELETE /api/consumers/ann/keys/${id}`);
-  await redis.kill();
+  relay.stop();
   expect(await (await second.restart()).statusFor(key)).toBe(401);
 });
 
 test('no tenant is removed from under a consumer that joins it on another node', LONG, async () => {
   const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
-  const [a, b] = await startShops(2, upstream, { store: { url: redis.url, timeout: '20s' } });
+  const [a, b] = await startShops(2, upstream, {
+    store: { url: redis.url, timeout: '20s' },
+    database: await postgres.newDatabase(),
+  });
   await repeat(40, async (i) => {
     await a.api(`PUT /api/tenants/t${i}`, { plan: 'pro' });
     await Promise.all([
@@ -158,115 +154,4 @@ test('no tenant is removed from under a consumer that joins it on another node',
     ]);
     expect((await a.api(`GET /api/tenants/t${i}`)).status).toBe(200);
   });
-});
-
-const SEEDS = (process.env.SEEDS ?? '1').split(',').map(Number);
-
-test.each(SEEDS)(
-  'under faults of seed %i, no acknowledged change is lost, and usage is what was served',
-  LONG,
-  async (seed) => {
-    const random = seededDraws(seed * 7919);
-    const redis = await forThisTest(startRedis());
-    const relay = await forThisTest(startRelay(redis.port));
-    const upstream = await startUpstream();
-    const shops = await startShops(3, upstream, {
-      store: { url: relay.url, timeout: '300ms' },
-      limits: PLANS,
-    });
-    const faults = [
-      async function loseReplies() {
-        // A connection cannot lose one reply and go on, so it is cut as a write is answered.
-        relay.onRequest = (bytes, caller) => {
-          caller.isDoomed ||= bytes.includes('["write"') && random(2) === 0;
-          return true;
-        };
-        relay.onReply = (_, caller) => !(caller.isDoomed && caller.destroy());
-        await repeat(3, () => sleep(700).then(work));
-        relay.onRequest = () => true;
-      },
-      async function freeze() {
-        redis.freeze();
-        await work();
-        redis.thaw();
-      },
-      async function restartEmpty() {
-        await redis.kill();
-        await work();
-        await redis.launch();
-      },
-      async function restartNode() {
-        const i = random(3);
-        shops[i] = await shops[i].restart();
-      },
-      () => redis.admin.flushall().catch(() => {}),
-    ];
-    /** What each key must get in the end. One whose revocation went unanswered may get either. */
-    const keys = new Map();
-    let made = 0;
-    async function work() {
-      await Promise.all(
-        shops.map(async ({ api, send }) => {
-          for (const key of [...keys.keys()].slice(-6)) await send(key);
-          const name = `c${made++}`;
-          if (
-            (await api(`PUT /api/consumers/${name}`, { tenant: `t${random(3)}`, plan: 'pro' }))
-              .status !== 200
-          )
-            return;
-          const { key, id } = await api(`POST /api/consumers/${name}/keys`, {});
-          if (key) keys.set(key, 200);
-          if (!key || random(3) > 0) return;
-          keys.delete(key);
-          if ((await api(`DELETE /api/consumers/${name}/keys/${id}`)).status === 204)
-            keys.set(key, 401);
-        }),
-      );
-    }
-    await repeat(3, work);
-    const order = faults.map((fault) => [random(1000), fault]).sort(([a], [b]) => a - b);
-    for (const [, fault] of order) {
-      await fault();
-      await repeat(3, () => sleep(random(500)).then(work));
-    }
-
-    expect(keys.size).toBeGreaterThan(8);
-    await untilAll(shops, (shop) => Promise.all([...keys.keys()].map(shop.statusFor)), [
-      ...keys.values(),
-    ]);
-    const served = {};
-    for (const { headers } of upstream.requests)
-      served[headers['x-weirgate-tenant']] = (served[headers['x-weirgate-tenant']] ?? 0) + 1;
-    const reported = async ({ api }) => {
-      const sums = {};
-      for (const { tenant, allowed } of (await api('GET /api/usage?from=2020-01-01')).usage ?? [])
-        sums[tenant] = (sums[tenant] ?? 0) + allowed;
-      return sums;
-    };
-    await untilAll(shops, reported, served);
-  },
-);
-
-test('a failover that loses the latest writes loses no customer', LONG, async () => {
-  const redis = await forThisTest(startSentinel());
-  const upstream = await startUpstream();
-  const settings = { store: { ...redis.options, timeout: '1s' } };
-  const shop = await startShop(upstream, settings);
-  const old = await shop.signUp('old', { tenant: 'acme', plan: 'pro' });
-  await redis.primary.admin.wait(1, 5000);
-  redis.replica.freeze();
-  await redis.primary.admin.client('KILL', 'TYPE', 'replica');
-  const { key } = await shop.signUp('ann', { tenant: 'acme' });
-  await shop.api(`DELETE /api/consumers/old/keys/${old.id}`);
-  await redis.primary.kill();
-  redis.replica.thaw();
-  await expect
-    .poll(async () => (await shop.api('GET /api/usage')).status, { timeout: 60_000 })
-    .toBe(200);
-  const late = await startShop(upstream, settings);
-  await untilAll(
-    [late],
-    async (each) => [await each.statusFor(key), await each.statusFor(old.key)],
-    [200, 401],
-  );
 });

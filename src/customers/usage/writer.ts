@@ -41,7 +41,7 @@ export class UsageWriter {
     private readonly database: Pick<Database, 'addBatches'>,
     private readonly spool: Spool | undefined,
     now: () => number,
-    private readonly onFault: (error: Error, unsaved: Unsaved) => void,
+    private readonly onFault: (error: Error) => void,
   ) {
     this.counter = new UsageCounter(now);
   }
@@ -49,6 +49,11 @@ export class UsageWriter {
   get unsaved(): Unsaved {
     const sum = (counts: number[]): number => counts.reduce((total, count) => total + count, 0);
     return { onDisk: sum([...this.spooled.values()]), inMemory: sum(this.pending.map(requestsIn)) };
+  }
+
+  /** Whether any of this process's batches has yet to reach the database. */
+  get isBehind(): boolean {
+    return this.pending.length + this.spooled.size > 0;
   }
 
   /** For a change that was made outside the database. */
@@ -62,16 +67,20 @@ export class UsageWriter {
     await this.sending.run(() => this.send());
   }
 
-  async close(): Promise<void> {
+  /** Gives the reason if something is left unsaved. */
+  async close(): Promise<Error | undefined> {
     clearInterval(this.timer);
-    await this.flush().catch((error) => this.onFault(error, this.unsaved));
+    return this.flush().then(
+      () => undefined,
+      (error: Error) => error,
+    );
   }
 
   private async tick(): Promise<void> {
     await this.spooling.run(() => this.takeAndSpool(false));
     if (this.isSending) return;
     this.isSending = true;
-    await this.sending.run(() => this.send()).catch((error) => this.onFault(error, this.unsaved));
+    await this.sending.run(() => this.send()).catch(this.onFault);
     this.isSending = false;
   }
 
@@ -83,7 +92,7 @@ export class UsageWriter {
     try {
       await this.spool.put(batches);
     } catch (error) {
-      this.onFault(error as Error, this.unsaved);
+      this.onFault(error as Error);
       return;
     }
     for (const batch of batches) this.spooled.set(batch.number, requestsIn(batch));
