@@ -27,6 +27,7 @@ const NEEDED = {
     'redis-server': 'redis-server',
     'redis-cli': 'redis-tools',
     pg_ctlcluster: 'postgresql',
+    pgbouncer: 'pgbouncer',
     taskset: 'util-linux',
     wrk: 'wrk',
     h2load: 'nghttp2-client',

@@ -1,65 +1,19 @@
 import assert from 'node:assert/strict';
 import { hash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startPgBouncer } from '../../test/support/pgbouncer.js';
+import { startPostgres } from '../../test/support/postgres.js';
 import { startRedis } from '../../test/support/redis-servers.js';
-import { startUpstream, startWeirgate } from '../gateway/servers.js';
+import { startUpstream } from '../gateway/servers.js';
 import { paired } from '../lib/paired.js';
-import { benchFile, freePort, OTHERS } from '../lib/processes.js';
+import { benchFile, OTHERS } from '../lib/processes.js';
 import { table, target } from '../lib/report.js';
-import { scratchFile, scratchFolder } from '../lib/scratch.js';
 import { load, ORDINARY_HEADERS } from '../lib/wrk.js';
+import { measureLargeDatabase } from './large.js';
+import { fill, keyOf, mebibytesOf, start } from './node.js';
+import { compareTraffic } from './traffic.js';
 
 const KEYS = { script: benchFile('customers/keys.lua') };
-const PER_IMPORT = 100_000;
-const limits = {
-  quota: { rate: '1000000/s', by: 'tenant', plans: { pro: { rate: '2000000/s' } } },
-};
-const keyOf = (i) => `key-${`${i}`.padStart(7, '0')}`;
-
-async function start(upstream, settings, state = scratchFolder()) {
-  const admin = `127.0.0.1:${await freePort()}`;
-  const policy = scratchFile(
-    JSON.stringify({ unknownCallers: 'refuse', admin, limits, ...settings }),
-  );
-  const startedAt = performance.now();
-  const server = await startWeirgate(upstream.port, policy, '--state', state);
-  const api = async (method, path, body) => {
-    const response = await fetch(`http://${admin}/api/${path}`, {
-      method,
-      body,
-      headers: { 'content-type': 'application/json' },
-    });
-    assert.ok(response.ok, `${method} ${path}: ${response.status}`);
-    return response.status === 204 ? undefined : response.json();
-  };
-  const url = `http://127.0.0.1:${server.port}/`;
-  const send = async (key) => {
-    const response = await fetch(url, { headers: { 'x-api-key': key } });
-    await response.text();
-    return response;
-  };
-  return { ...server, state, api, url, send, startS: (performance.now() - startedAt) / 1000 };
-}
-
-/** Four consumers to a tenant, and one key to each. */
-async function fill({ api }, count) {
-  for (let from = 1; from <= count; from += PER_IMPORT) {
-    const lines = [{ type: 'weirgate-export', format: 1 }];
-    const add = (type, id, value) => lines.push({ type, id, version: 1, value });
-    for (let i = from; i < Math.min(count + 1, from + PER_IMPORT); i++) {
-      const tenant = `tenant-${(i - 1) >> 2}`;
-      if (i % 4 === 1) add('tenant', tenant, {});
-      add('consumer', `consumer-${i}`, { tenant });
-      add('key', hash('sha256', keyOf(i)), { consumer: `consumer-${i}`, createdAt: 1 });
-    }
-    await api(
-      'POST',
-      'import',
-      [...lines, { type: 'end' }].map((line) => JSON.stringify(line)).join('\n'),
-    );
-  }
-}
 
 /** Sends one request at a time while 200 changes are made, and gives the slowest in ms. */
 async function slowestDuringChanges(gateway) {
@@ -116,18 +70,17 @@ async function startAt(upstream, count) {
   await first.stop();
   const again = await start(upstream, {}, first.state);
   assert.equal((await again.send(keyOf(count))).status, 200);
-  const mebibytes =
-    /RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${again.pid}/status`, 'utf8'))[1] / 1024;
+  const mebibytes = mebibytesOf(again);
   await again.stop();
   return [count, again.startS, mebibytes];
 }
 
 /** The longest that a new key, a change of plan or a revocation takes to reach three busy nodes. */
-async function slowestSpread(upstream) {
+async function slowestSpread(upstream, database) {
   const redis = await startRedis([], { launcher: ['taskset', '-c', OTHERS] });
   const nodes = [];
   while (nodes.length < 4)
-    nodes.push(await start(upstream, { store: { url: redis.url, timeout: '1s' } }));
+    nodes.push(await start(upstream, { store: { url: redis.url, timeout: '1s' }, database }));
   const [{ api }, ...others] = nodes;
   await fill(nodes[0], 1000);
   await sleep(1000);
@@ -160,15 +113,39 @@ async function slowestSpread(upstream) {
   return slowest;
 }
 
-export async function run() {
-  const upstream = await startUpstream();
-  await compareSpeed(upstream);
-  target('a change reaches three other nodes under load, ms', await slowestSpread(upstream), {
-    atMost: 1000,
-  });
+async function measureSpread(upstream, postgres) {
+  const bouncer = await startPgBouncer(await postgres.newDatabase());
+  for (const [how, url] of [
+    ['directly', await postgres.newDatabase()],
+    ['through PgBouncer', bouncer.url],
+  ])
+    target(
+      `a change reaches three other nodes under load ${how}, ms`,
+      await slowestSpread(upstream, url),
+      { atMost: 1000 },
+    );
+  await bouncer.stop();
+}
+
+async function measureStateFolder(upstream) {
   const [small, large] = [await startAt(upstream, 100_000), await startAt(upstream, 1_000_000)];
-  await upstream.stop();
   table('Starting from the state folder', ['Consumers', 'Seconds', 'Memory, MiB'], [small, large]);
   target('start with a million, × that with 100,000', large[1] / small[1], { atMost: 10 });
   target('memory with a million, × that with 100,000', large[2] / small[2], { atMost: 10 });
+}
+
+const PARTS = {
+  speed: compareSpeed,
+  spread: measureSpread,
+  traffic: compareTraffic,
+  large: measureLargeDatabase,
+  folder: measureStateFolder,
+};
+
+/** PARTS=spread,large chooses among the parts. */
+export async function run() {
+  const [upstream, postgres] = await Promise.all([startUpstream(), startPostgres({})]);
+  for (const name of process.env.PARTS?.split(',') ?? Object.keys(PARTS))
+    await PARTS[name](upstream, postgres);
+  await Promise.all([upstream.stop(), postgres.stop()]);
 }
