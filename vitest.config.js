@@ -15,8 +15,8 @@ export default defineConfig(({ mode }) => ({
   test: {
     include: ['test/**/*.test.js'],
     exclude: excludedIn(mode),
-    // Tests mostly wait for real servers, so two at a time halve the run even on two cores.
-    maxWorkers: 2,
+    // Tests mostly wait for real servers, so three at a time are quickest even on two cores.
+    maxWorkers: 3,
     // These bound a hang. No test asserts on speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,

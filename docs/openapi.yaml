@@ -1,10 +1,12 @@
+# `npm run schema` writes this file from src/admin/api/routes.ts.
+
 openapi: 3.1.0
 info:
   title: Weirgate admin API
   version: "1"
   license: { name: MIT, identifier: MIT }
-servers: [{ url: http://127.0.0.1:9090 }]
-security: [{ token: [] }, {}]
+servers: [ { url: http://127.0.0.1:9090 } ]
+security: [ { token: [] }, {} ]
 paths:
   /healthz:
     get:
@@ -40,16 +42,17 @@ paths:
     get:
       operationId: getStatus
       summary: The limits, and this node's totals
+      description: It needs at least the role `viewer`.
       responses:
         "200":
           description: Done.
-          content:
-            application/json: { schema: { $ref: "#/components/schemas/Status" } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
         default: { $ref: "#/components/responses/Error" }
   /api/top:
     get:
       operationId: getTop
       summary: The fleet's most refused and heaviest keys
+      description: It needs at least the role `viewer`.
       parameters:
         - name: limit
           in: query
@@ -66,34 +69,24 @@ paths:
       responses:
         "200":
           description: Done.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [windowSeconds, refused, wouldRefuse, turnedAway, heaviest]
-                additionalProperties: false
-                properties:
-                  windowSeconds: { type: integer }
-                  refused: { $ref: "#/components/schemas/Ranking" }
-                  wouldRefuse: { $ref: "#/components/schemas/Ranking" }
-                  turnedAway: { $ref: "#/components/schemas/Ranking" }
-                  heaviest: { $ref: "#/components/schemas/Ranking" }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Top" } } }
         default: { $ref: "#/components/responses/Error" }
   /api/keys/lookup:
     post:
       operationId: lookUpKey
       summary: A key's balances
+      description: It needs at least the role `viewer`.
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              required: [key]
-              additionalProperties: false
               properties:
                 key: { type: string }
-                limit: { type: string }
-                plan: { type: string }
+                plan: { type: [ string, "null" ] }
+                limit: { type: [ string, "null" ] }
+              required: [ key ]
+              additionalProperties: false
       responses:
         "200":
           description: Done.
@@ -104,18 +97,19 @@ paths:
     post:
       operationId: resetKey
       summary: Forget a key's usage, and lift its ban
-      parameters: [{ $ref: "#/components/parameters/once" }]
+      description: It needs at least the role `support`.
+      parameters: [ { $ref: "#/components/parameters/once" } ]
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              required: [key, limit]
-              additionalProperties: false
               properties:
                 key: { type: string }
+                plan: { type: [ string, "null" ] }
                 limit: { type: string }
-                plan: { type: string }
+              required: [ key, limit ]
+              additionalProperties: false
       responses:
         "200":
           description: Done.
@@ -126,19 +120,20 @@ paths:
     post:
       operationId: topUpKey
       summary: Give back some of what a key has used
-      parameters: [{ $ref: "#/components/parameters/once" }]
+      description: It needs at least the role `support`.
+      parameters: [ { $ref: "#/components/parameters/once" } ]
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              required: [key, limit, tokens]
-              additionalProperties: false
               properties:
                 key: { type: string }
+                plan: { type: [ string, "null" ] }
                 limit: { type: string }
-                tokens: { type: integer }
-                plan: { type: string }
+                tokens: { type: integer, minimum: 1, maximum: 1000000000000 }
+              required: [ key, limit, tokens ]
+              additionalProperties: false
       responses:
         "200":
           description: Done.
@@ -149,65 +144,93 @@ paths:
     get:
       operationId: listTenants
       summary: List tenants by name
+      description: It needs at least the role `viewer`.
       parameters:
-        - { $ref: "#/components/parameters/search" }
-        - { $ref: "#/components/parameters/after" }
-        - { $ref: "#/components/parameters/limit" }
+        - name: search
+          in: query
+          description: Text to find, in any letter case.
+          schema: { type: string }
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: string }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
       responses:
         "200":
           description: Done.
           content:
-            application/json:
-              schema:
-                type: object
-                required: [tenants, next]
-                additionalProperties: false
-                properties:
-                  tenants:
-                    type: array
-                    items: { $ref: "#/components/schemas/Tenant" }
-                  next:
-                    type: [string, "null"]
-                    description: The `after` of the next page.
+            application/json: { schema: { $ref: "#/components/schemas/Tenants" } }
         default: { $ref: "#/components/responses/Error" }
   /api/tenants/{name}:
     get:
       operationId: getTenant
       summary: Get a tenant
-      parameters: [{ $ref: "#/components/parameters/name" }]
+      description: It needs at least the role `viewer`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
       responses:
         "200":
           description: Done.
-          content:
-            application/json: { schema: { $ref: "#/components/schemas/Tenant" } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Tenant" } } }
         default: { $ref: "#/components/responses/Error" }
     put:
       operationId: putTenant
       summary: Add or replace a tenant
+      description: It needs at least the role `admin`.
       parameters:
-        - { $ref: "#/components/parameters/name" }
+        - { name: name, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              additionalProperties: false
               properties:
-                plan: { type: [string, "null"] }
-                limits: { $ref: "#/components/schemas/Limits" }
-                until: { type: [string, "null"] }
+                plan: { type: [ string, "null" ], maxLength: 64 }
+                limits:
+                  description: Numbers by the name of the limit, on top of the plan's.
+                  type: [ object, "null" ]
+                  propertyNames: { type: string, minLength: 1, maxLength: 64 }
+                  additionalProperties:
+                    anyOf:
+                      - type: object
+                        properties:
+                          rate:
+                            description: A count and a period, such as 100/min or 5/10s.
+                            type: string
+                          burst:
+                            description: "A bucket's capacity. Default: the rate's count."
+                            type: integer
+                            minimum: 1
+                          queue:
+                            description: How many tokens' worth of requests may wait.
+                            type: integer
+                            minimum: 0
+                          max:
+                            description: The most requests in flight. A fair queue's default is auto.
+                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ auto ] } ]
+                          weight:
+                            description: "A key's share in a fair queue. Default: 1."
+                            type: number
+                            minimum: 0.01
+                        additionalProperties: false
+                      - { type: string, enum: [ unlimited ] }
+                until: { description: When `limits` lapse., type: [ string, "null" ] }
+              additionalProperties: false
       responses:
         "200":
           description: Done.
-          content:
-            application/json: { schema: { $ref: "#/components/schemas/Tenant" } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Tenant" } } }
         default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: deleteTenant
       summary: Remove a tenant that has no consumers
+      description: It needs at least the role `admin`.
       parameters:
-        - { $ref: "#/components/parameters/name" }
+        - { name: name, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
       responses:
         "204": { description: Done. }
@@ -216,36 +239,37 @@ paths:
     get:
       operationId: listConsumers
       summary: List consumers by name
+      description: It needs at least the role `viewer`.
       parameters:
-        - { $ref: "#/components/parameters/search" }
-        - { $ref: "#/components/parameters/after" }
-        - { $ref: "#/components/parameters/limit" }
+        - name: search
+          in: query
+          description: Text to find, in any letter case.
+          schema: { type: string }
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: string }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
         - name: tenant
           in: query
           description: Only those of this tenant.
-          schema: { type: string }
+          schema: { type: string, maxLength: 64 }
       responses:
         "200":
           description: Done.
           content:
-            application/json:
-              schema:
-                type: object
-                required: [consumers, next]
-                additionalProperties: false
-                properties:
-                  consumers:
-                    type: array
-                    items: { $ref: "#/components/schemas/Consumer" }
-                  next:
-                    type: [string, "null"]
-                    description: The `after` of the next page.
+            application/json: { schema: { $ref: "#/components/schemas/Consumers" } }
         default: { $ref: "#/components/responses/Error" }
   /api/consumers/{name}:
     get:
       operationId: getConsumer
       summary: Get a consumer
-      parameters: [{ $ref: "#/components/parameters/name" }]
+      description: It needs at least the role `viewer`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
       responses:
         "200":
           description: Done.
@@ -255,19 +279,47 @@ paths:
     put:
       operationId: putConsumer
       summary: Add or replace a consumer
+      description: It needs at least the role `admin`.
       parameters:
-        - { $ref: "#/components/parameters/name" }
+        - { name: name, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              additionalProperties: false
               properties:
-                tenant: { type: [string, "null"] }
-                plan: { type: [string, "null"] }
-                limits: { $ref: "#/components/schemas/Limits" }
+                tenant: { type: [ string, "null" ], maxLength: 64 }
+                plan: { type: [ string, "null" ], maxLength: 64 }
+                limits:
+                  description: Numbers by the name of the limit, on top of the plan's.
+                  type: [ object, "null" ]
+                  propertyNames: { type: string, minLength: 1, maxLength: 64 }
+                  additionalProperties:
+                    anyOf:
+                      - type: object
+                        properties:
+                          rate:
+                            description: A count and a period, such as 100/min or 5/10s.
+                            type: string
+                          burst:
+                            description: "A bucket's capacity. Default: the rate's count."
+                            type: integer
+                            minimum: 1
+                          queue:
+                            description: How many tokens' worth of requests may wait.
+                            type: integer
+                            minimum: 0
+                          max:
+                            description: The most requests in flight. A fair queue's default is auto.
+                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ auto ] } ]
+                          weight:
+                            description: "A key's share in a fair queue. Default: 1."
+                            type: number
+                            minimum: 0.01
+                        additionalProperties: false
+                      - { type: string, enum: [ unlimited ] }
+              additionalProperties: false
       responses:
         "200":
           description: Done.
@@ -277,8 +329,9 @@ paths:
     delete:
       operationId: deleteConsumer
       summary: Remove a consumer and its keys
+      description: It needs at least the role `admin`.
       parameters:
-        - { $ref: "#/components/parameters/name" }
+        - { name: name, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
       responses:
         "204": { description: Done. }
@@ -287,42 +340,35 @@ paths:
     post:
       operationId: addKey
       summary: Issue a key, or add the hash of one
+      description: It needs at least the role `admin`.
       parameters:
-        - { $ref: "#/components/parameters/name" }
+        - { name: name, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              additionalProperties: false
               properties:
                 hash:
-                  type: string
                   description: "`sha256:` and 64 hex digits."
-                expiresAt: { type: [string, "null"] }
+                  type: [ string, "null" ]
+                expiresAt: { type: [ string, "null" ] }
+              additionalProperties: false
       responses:
         "201":
           description: Done.
           content:
-            application/json:
-              schema:
-                type: object
-                required: [id]
-                additionalProperties: false
-                properties:
-                  id: { type: string }
-                  key:
-                    type: string
-                    description: Shown this once, and only if Weirgate made it.
+            application/json: { schema: { $ref: "#/components/schemas/IssuedKey" } }
         default: { $ref: "#/components/responses/Error" }
   /api/consumers/{name}/keys/{id}:
     delete:
       operationId: revokeKey
       summary: Revoke a key
+      description: It needs at least the role `admin`.
       parameters:
-        - { $ref: "#/components/parameters/name" }
-        - { $ref: "#/components/parameters/id" }
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - { name: id, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
       responses:
         "204": { description: Done. }
@@ -331,54 +377,55 @@ paths:
     get:
       operationId: listBans
       summary: List the bans in force
+      description: It needs at least the role `viewer`.
       parameters:
-        - { $ref: "#/components/parameters/search" }
-        - { $ref: "#/components/parameters/after" }
-        - { $ref: "#/components/parameters/limit" }
+        - name: search
+          in: query
+          description: Text to find, in any letter case.
+          schema: { type: string }
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: string }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
       responses:
         "200":
           description: Done.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [bans, next]
-                additionalProperties: false
-                properties:
-                  bans: { type: array, items: { $ref: "#/components/schemas/Ban" } }
-                  next:
-                    type: [string, "null"]
-                    description: The `after` of the next page.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Bans" } } }
         default: { $ref: "#/components/responses/Error" }
     post:
       operationId: addBan
-      summary: Ban one of an address or range, a consumer and a tenant
-      parameters: [{ $ref: "#/components/parameters/once" }]
+      summary: Ban an address, a consumer or a tenant. Only an admin may ban a range
+      description: It needs at least the role `support`.
+      parameters: [ { $ref: "#/components/parameters/once" } ]
       requestBody:
         content:
           application/json:
             schema:
               type: object
-              required: [for]
-              additionalProperties: false
               properties:
-                for: { type: string, description: "A duration, such as `1h`." }
-                ip: { type: string }
-                consumer: { type: string }
-                tenant: { type: string }
-                reason: { type: string, maxLength: 500 }
+                ip: { description: An address or a range., type: [ string, "null" ] }
+                consumer: { type: [ string, "null" ], maxLength: 64 }
+                tenant: { type: [ string, "null" ], maxLength: 64 }
+                for: { description: "A duration, such as `1h`.", type: string }
+                reason: { type: [ string, "null" ], maxLength: 500 }
+              required: [ for ]
+              additionalProperties: false
       responses:
         "201":
           description: Done.
-          content:
-            application/json: { schema: { $ref: "#/components/schemas/Ban" } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Ban" } } }
         default: { $ref: "#/components/responses/Error" }
   /api/bans/{id}:
     delete:
       operationId: deleteBan
-      summary: Lift a ban
+      summary: Lift a ban. Only an admin may lift that of a range
+      description: It needs at least the role `support`.
       parameters:
-        - { $ref: "#/components/parameters/id" }
+        - { name: id, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
       responses:
         "204": { description: Done. }
@@ -387,22 +434,20 @@ paths:
     get:
       operationId: getUsage
       summary: Usage by UTC day
+      description: It needs at least the role `viewer`.
       parameters:
         - name: by
           in: query
           description: What has a row.
-          schema:
-            type: string
-            enum: [tenant, consumer]
-            default: tenant
+          schema: { type: string, enum: [ tenant, consumer ], default: tenant }
         - name: from
           in: query
           description: "The first day. Default: the first of the month of `to`."
-          schema: { type: string }
+          schema: { type: string, format: date }
         - name: to
           in: query
           description: "The last day. Default: today."
-          schema: { type: string }
+          schema: { type: string, format: date }
         - name: tenant
           in: query
           description: Only this one.
@@ -414,26 +459,46 @@ paths:
         - name: format
           in: query
           description: The form of the answer.
-          schema: { type: string, enum: [json, csv], default: json }
+          schema: { type: string, enum: [ json, csv ], default: json }
+        - name: limit
+          in: query
+          description: "The rows in a page. Default: all of them."
+          schema: { type: integer, minimum: 1, maximum: 100000 }
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: string }
       responses:
         "200":
           description: Done.
           content:
-            application/json:
-              schema:
-                type: object
-                required: [usage]
-                additionalProperties: false
-                properties:
-                  usage:
-                    type: array
-                    items: { $ref: "#/components/schemas/Usage" }
+            application/json: { schema: { $ref: "#/components/schemas/Usage" } }
             text/csv: { schema: { type: string } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/audit:
+    get:
+      operationId: listAudit
+      summary: The changes that were made, the oldest first
+      description: It needs at least the role `viewer`.
+      parameters:
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: integer, minimum: 0 }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
+      responses:
+        "200":
+          description: Done.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Audit" } } }
         default: { $ref: "#/components/responses/Error" }
   /api/refusals:
     get:
       operationId: listRefusals
       summary: The fleet's recent refusals, the latest first
+      description: It needs at least the role `viewer`.
       parameters:
         - name: requestId
           in: query
@@ -443,49 +508,31 @@ paths:
           in: query
           description: An address, a consumer, a tenant, or a key of a limit.
           schema: { type: string }
-        - { $ref: "#/components/parameters/limit" }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
       responses:
         "200":
           description: Done.
           content:
-            application/json:
-              schema:
-                type: object
-                required: [scope, refusals]
-                additionalProperties: false
-                properties:
-                  scope:
-                    type: string
-                    description: "`node` on the memory store, and while Redis is away."
-                    enum: [fleet, node]
-                  refusals:
-                    type: array
-                    items: { $ref: "#/components/schemas/Refusal" }
+            application/json: { schema: { $ref: "#/components/schemas/Refusals" } }
         default: { $ref: "#/components/responses/Error" }
   /api/nodes:
     get:
       operationId: listNodes
       summary: The fleet's serving processes
+      description: It needs at least the role `viewer`.
       responses:
         "200":
           description: Done.
-          content:
-            application/json:
-              schema:
-                type: object
-                required: [scope, nodes]
-                additionalProperties: false
-                properties:
-                  scope:
-                    type: string
-                    description: "`node` on the memory store, and while Redis is away."
-                    enum: [fleet, node]
-                  nodes: { type: array, items: { $ref: "#/components/schemas/Node" } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Nodes" } } }
         default: { $ref: "#/components/responses/Error" }
   /api/export:
     get:
       operationId: export
-      summary: Customers, bans and usage as one file
+      summary: Customers, the hashes of their keys, bans and usage as one file
+      description: It needs at least the role `admin`.
       responses:
         "200":
           description: Done.
@@ -495,18 +542,13 @@ paths:
     post:
       operationId: import
       summary: Merge a file from `/api/export`
-      requestBody:
-        content: { application/x-ndjson: { schema: { type: string } } }
+      description: It needs at least the role `admin`.
+      requestBody: { content: { application/x-ndjson: { schema: { type: string } } } }
       responses:
         "200":
           description: Done.
           content:
-            application/json:
-              schema:
-                type: object
-                required: [read, imported]
-                additionalProperties: false
-                properties: { read: { type: integer }, imported: { type: integer } }
+            application/json: { schema: { $ref: "#/components/schemas/Imported" } }
         default: { $ref: "#/components/responses/Error" }
 components:
   securitySchemes:
@@ -515,31 +557,6 @@ components:
       scheme: bearer
       description: One of `admin.token`. Without any, only loopback is served.
   parameters:
-    name:
-      name: name
-      in: path
-      required: true
-      schema: { type: string, maxLength: 64 }
-    id:
-      name: id
-      in: path
-      required: true
-      schema: { type: string }
-    search:
-      name: search
-      in: query
-      description: Text to find, in any letter case.
-      schema: { type: string }
-    after:
-      name: after
-      in: query
-      description: The `next` of the page before.
-      schema: { type: string }
-    limit:
-      name: limit
-      in: query
-      description: The most to give.
-      schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
     once:
       name: Idempotency-Key
       in: header
@@ -548,79 +565,308 @@ components:
   responses:
     Error:
       description: Nothing was changed, unless the message says otherwise.
-      content:
-        application/json: { schema: { $ref: "#/components/schemas/Error" } }
+      content: { application/json: { schema: { $ref: "#/components/schemas/Error" } } }
   schemas:
     Error:
       type: object
-      required: [error]
-      additionalProperties: false
       properties:
         error:
           type: object
-          required: [code, message]
-          additionalProperties: false
           properties:
             code: { type: string }
             message:
               type: string
               description: For a bad field, it starts with the name of that.
-    Limits:
-      type: object
-      additionalProperties:
-        oneOf:
-          - { const: unlimited }
-          - type: object
-            additionalProperties: false
-            properties:
-              rate: { type: string }
-              burst: { type: [integer, string] }
-              queue: { type: [integer, string] }
-              max: { type: [integer, string] }
-              weight: { type: [number, string] }
-      description: Numbers by the name of the limit, on top of the plan's.
-    Tenant:
-      type: object
-      required: [name, plan, limits, until, source]
+          required: [ code, message ]
+          additionalProperties: false
+      required: [ error ]
       additionalProperties: false
+    Balance:
+      type: object
       properties:
-        name: { type: string }
-        plan: { type: [string, "null"] }
-        limits: { $ref: "#/components/schemas/Limits" }
-        until:
-          type: [string, "null"]
-          description: When `limits` lapse.
-        source:
+        limit: { type: string }
+        key: { type: string }
+        plan: { type: [ string, "null" ] }
+        planSeenAt:
+          description: For a plan that tokens name, when it was last seen.
+          type: number
+        planIsUnknown: { type: boolean }
+        algorithm: { type: string }
+        shadow: { type: boolean }
+        startsEmpty: { type: boolean }
+        slots:
+          type: boolean
+          description: Whether it counts requests in flight, which no reset or top-up changes.
+        unlimited: { type: boolean }
+        capacity:
+          description: Null when unlimited, as is `remaining`.
+          type: [ integer, "null" ]
+        remaining: { type: [ integer, "null" ] }
+        resetMs: { type: number }
+        debt: { type: integer }
+        refuses:
+          type: boolean
+          description: Whether it has no room for a request of the limit's usual cost.
+        bannedUntil:
+          description: In epoch milliseconds, while its limit has banned it.
+          type: number
+      required:
+        - limit
+        - key
+        - plan
+        - algorithm
+        - shadow
+        - startsEmpty
+        - slots
+        - unlimited
+        - capacity
+        - remaining
+        - resetMs
+        - debt
+        - refuses
+      additionalProperties: false
+    Balances:
+      type: object
+      properties:
+        scope:
           type: string
-          description: Those in the policy file are read-only.
-          enum: [api, policy]
-    Consumer:
-      type: object
-      required: [name, tenant, plan, limits, keys, source]
+          enum: [ fleet, node ]
+          description: "`node` on the memory store, and while Redis is away."
+        degraded: { type: boolean }
+        balances: { type: array, items: { $ref: "#/components/schemas/Balance" } }
+        change: { $ref: "#/components/schemas/Change" }
+        unused:
+          description: For a look-up, whether nothing is spent under the key.
+          type: boolean
+        similar:
+          description: The names that are close to an unused key.
+          type: array
+          items: { type: string }
+        callerBannedUntil:
+          description: When a ban from `/api/bans` on this caller ends.
+          type: number
+      required: [ scope, degraded, balances ]
       additionalProperties: false
+    Change:
+      type: object
+      properties:
+        before: { type: integer }
+        after: { type: integer }
+        given:
+          description: How many of a top-up's tokens there was room for.
+          type: integer
+        repeated:
+          description: Set if an earlier request with this Idempotency-Key made it.
+          type: boolean
+      required: [ before, after ]
+      additionalProperties: false
+      description: What a reset or a top-up did. A balance in debt is negative.
+    LimitStatus:
+      type: object
       properties:
         name: { type: string }
-        tenant: { type: [string, "null"] }
-        plan: { type: [string, "null"] }
-        limits: { $ref: "#/components/schemas/Limits" }
-        keys:
+        algorithm: { type: string }
+        summary: { type: string }
+        by: { type: array, items: { type: string } }
+        fingerprints:
+          type: array
+          items: { type: string }
+          description: Those of `by` whose values are kept only as fingerprints.
+        shadow: { type: boolean }
+        plans: { type: array, items: { type: string } }
+        allowed: { type: integer }
+        refused: { type: integer }
+        enforced:
+          type: integer
+          description: "`refused` is this or `wouldRefuse`, as `shadow` now stands."
+        wouldRefuse: { type: integer }
+        fill:
+          type: array
+          items: { type: integer }
+          description: "Decisions by what they left: nothing, up to 10%, and so on."
+        globalFill: { type: [ number, "null" ] }
+      required:
+        - name
+        - algorithm
+        - summary
+        - by
+        - fingerprints
+        - shadow
+        - plans
+        - allowed
+        - refused
+        - enforced
+        - wouldRefuse
+        - fill
+        - globalFill
+      additionalProperties: false
+    QueueStatus:
+      type: object
+      properties:
+        limit: { type: string }
+        upstream: { type: string }
+        phase: { type: string, enum: [ fixed, open, ramp, hold ] }
+        seats: { type: number }
+        seatsTaken: { type: integer }
+        waiting: { type: integer }
+        maxWaitMs: { type: number }
+        latencyMs: { type: number }
+        waited:
+          type: integer
+          description: The requests that waited and then got a seat.
+        waitedMs: { type: number }
+        turnedAway: { type: integer }
+        heaviest:
           type: array
           items:
             type: object
-            required: [id, createdAt, expiresAt]
+            properties:
+              key: { type: string }
+              weight: { type: number }
+              share: { type: number }
+              seats: { type: integer }
+              waiting: { type: integer }
+            required: [ key, weight, share, seats, waiting ]
             additionalProperties: false
+      required:
+        - limit
+        - upstream
+        - phase
+        - seats
+        - seatsTaken
+        - waiting
+        - maxWaitMs
+        - latencyMs
+        - waited
+        - waitedMs
+        - turnedAway
+        - heaviest
+      additionalProperties: false
+      description: The seats that one fair queue has for one upstream.
+    Status:
+      type: object
+      properties:
+        now: { type: number }
+        node:
+          type: object
+          properties:
+            name: { type: string }
+            workers: { type: integer }
+            startedAt: { type: number }
+          required: [ name, workers, startedAt ]
+          additionalProperties: false
+        role:
+          type: string
+          enum: [ viewer, support, admin ]
+          description: That of the caller's token.
+        store:
+          type: object
+          properties:
+            kind: { type: string, enum: [ memory, redis ] }
+            degraded: { type: boolean }
+            nodes: { type: integer }
+            calls: { type: integer }
+            callSeconds: { type: number }
+            errors: { type: integer }
+          required: [ kind, degraded, nodes, calls, callSeconds, errors ]
+          additionalProperties: false
+        database:
+          type: object
+          properties:
+            kind: { type: string, enum: [ postgres, state, none ] }
+            away: { type: boolean }
+            unsaved:
+              type: integer
+              description: The requests whose usage it does not have yet.
+          required: [ kind, away, unsaved ]
+          additionalProperties: false
+        requests:
+          type: object
+          properties: { allowed: { type: integer }, refused: { type: integer } }
+          required: [ allowed, refused ]
+          additionalProperties: false
+        rejections:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: integer }
+          description: Those turned away other than by a limit, by code.
+        reloadError: { type: [ string, "null" ] }
+        limits: { type: array, items: { $ref: "#/components/schemas/LimitStatus" } }
+        queues: { type: array, items: { $ref: "#/components/schemas/QueueStatus" } }
+      required:
+        - now
+        - node
+        - role
+        - store
+        - database
+        - requests
+        - rejections
+        - reloadError
+        - limits
+        - queues
+      additionalProperties: false
+    Top:
+      type: object
+      properties:
+        windowSeconds: { type: integer }
+        refused: { type: array, items: { $ref: "#/components/schemas/TopEntry" } }
+        wouldRefuse: { type: array, items: { $ref: "#/components/schemas/TopEntry" } }
+        turnedAway: { type: array, items: { $ref: "#/components/schemas/TopEntry" } }
+        heaviest: { type: array, items: { $ref: "#/components/schemas/TopEntry" } }
+      required: [ windowSeconds, refused, wouldRefuse, turnedAway, heaviest ]
+      additionalProperties: false
+    TopEntry:
+      type: object
+      properties:
+        limit:
+          type: string
+          description: In `turnedAway`, it is empty unless a `global` limit was the cause.
+        key: { type: string }
+        count: { type: number }
+        cause:
+          description: Only in `turnedAway`. It is as in a refusal.
+          type: string
+        otherLimits:
+          description: With `distinct`, how many more limits have this key.
+          type: integer
+      required: [ limit, key, count ]
+      additionalProperties: false
+    ApiKey:
+      type: object
+      properties:
+        id: { type: string }
+        createdAt: { type: [ string, "null" ] }
+        expiresAt: { type: [ string, "null" ] }
+      required: [ id, createdAt, expiresAt ]
+      additionalProperties: false
+    Audit:
+      type: object
+      properties:
+        changes:
+          type: array
+          items:
+            type: object
             properties:
               id: { type: string }
-              createdAt: { type: [string, "null"] }
-              expiresAt: { type: [string, "null"] }
-        source:
-          type: string
-          description: Those in the policy file are read-only.
-          enum: [api, policy]
+              at: { type: string }
+              by:
+                description: The name of the token that was used.
+                type: [ string, "null" ]
+              peer: { type: [ string, "null" ] }
+              action: { type: string }
+              details:
+                type: object
+                propertyNames: { type: string }
+                additionalProperties: {}
+            required: [ id, at, by, peer, action, details ]
+            additionalProperties: false
+        next:
+          description: The `after` of the next page.
+          type: [ string, "null" ]
+      required: [ changes, next ]
+      additionalProperties: false
     Ban:
       type: object
-      required: [id, until]
-      additionalProperties: false
       properties:
         id: { type: string }
         until: { type: string }
@@ -629,32 +875,92 @@ components:
         tenant: { type: string }
         reason: { type: string }
         limit:
-          type: string
           description: With `key`, for a ban that a limit made.
+          type: string
         key: { type: string }
-    Usage:
-      type: object
-      required: [day, tenant, allowed, refused, tokens]
+      required: [ id, until ]
       additionalProperties: false
+    Bans:
+      type: object
       properties:
-        day: { type: string }
-        tenant: { type: [string, "null"] }
-        allowed: { type: integer }
-        refused: { type: integer }
-        tokens: { type: object, additionalProperties: { type: integer } }
-        consumer: { type: [string, "null"] }
+        bans: { type: array, items: { $ref: "#/components/schemas/Ban" } }
+        next:
+          description: The `after` of the next page.
+          type: [ string, "null" ]
+      required: [ bans, next ]
+      additionalProperties: false
+    Consumer:
+      type: object
+      properties:
+        name: { type: string }
+        plan: { type: [ string, "null" ] }
+        limits:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: {}
+          description: Numbers by the limit's name, on top of the plan's.
+        source:
+          type: string
+          enum: [ api, policy ]
+          description: Those in the policy file are read-only.
+        tenant: { type: [ string, "null" ] }
+        keys: { type: array, items: { $ref: "#/components/schemas/ApiKey" } }
+      required: [ name, plan, limits, source, tenant, keys ]
+      additionalProperties: false
+    Consumers:
+      type: object
+      properties:
+        consumers: { type: array, items: { $ref: "#/components/schemas/Consumer" } }
+        next:
+          description: The `after` of the next page.
+          type: [ string, "null" ]
+      required: [ consumers, next ]
+      additionalProperties: false
+    FleetNode:
+      type: object
+      properties:
+        id: { type: string }
+        name: { type: string }
+        version: { type: string }
+        startedAt: { type: string }
+        policyHash: { type: string }
+        reloadError: { type: [ string, "null" ] }
+        isThis: { type: boolean }
+      required:
+        - id
+        - name
+        - version
+        - startedAt
+        - policyHash
+        - reloadError
+        - isThis
+      additionalProperties: false
+    Imported:
+      type: object
+      properties: { read: { type: integer }, imported: { type: integer } }
+      required: [ read, imported ]
+      additionalProperties: false
+    IssuedKey:
+      type: object
+      properties:
+        id: { type: string }
+        key:
+          description: Shown this once, and only if Weirgate made it.
+          type: string
+      required: [ id ]
+      additionalProperties: false
+    Nodes:
+      type: object
+      properties:
+        scope:
+          type: string
+          enum: [ fleet, node ]
+          description: "`node` on the memory store, and while Redis is away."
+        nodes: { type: array, items: { $ref: "#/components/schemas/FleetNode" } }
+      required: [ scope, nodes ]
+      additionalProperties: false
     Refusal:
       type: object
-      required:
-        - arrivedAt
-        - requestId
-        - address
-        - method
-        - host
-        - path
-        - cause
-        - limits
-      additionalProperties: false
       properties:
         arrivedAt: { type: string }
         requestId: { type: string }
@@ -665,12 +971,17 @@ components:
         cause:
           type: string
           description: "`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, `overloaded`, or the code of the answer."
+        consumer: { type: string }
+        tenant: { type: string }
+        plan: { type: string }
+        limitedBy: { type: string }
+        retryAfterMs: { type: [ number, "null" ] }
+        delayMs: { type: number }
+        degraded: { type: boolean }
         limits:
           type: array
           items:
             type: object
-            required: [limit, key, cost, allowed, remaining]
-            additionalProperties: false
             properties:
               limit: { type: string }
               key: { type: string }
@@ -679,244 +990,99 @@ components:
               remaining: { type: integer }
               banned: { type: boolean }
               shadow: { type: boolean }
+            required: [ limit, key, cost, allowed, remaining ]
+            additionalProperties: false
         queues:
-          type: array
           description: The fair queues that it came to, as in the decision log.
+          type: array
           items:
             type: object
-            required: [limit, key, weight, priority]
-            additionalProperties: false
             properties:
               limit: { type: string }
               key: { type: string }
               weight: { type: number }
-              priority: { type: string, enum: [high, normal, low] }
+              priority: { type: string, enum: [ high, normal, low ] }
               shadow: { type: boolean }
               result:
                 type: string
-                enum: [seated, left, waiting, waited-too-long, over-share, queue-full]
+                enum:
+                  - seated
+                  - left
+                  - waiting
+                  - waited-too-long
+                  - over-share
+                  - queue-full
               waitedMs: { type: number }
               seats: { type: number }
               waiting: { type: integer }
-        consumer: { type: string }
-        tenant: { type: string }
-        plan: { type: string }
-        limitedBy: { type: string }
-        retryAfterMs: { type: [number, "null"] }
-        delayMs: { type: number }
-        degraded: { type: boolean }
-    Node:
-      type: object
+            required: [ limit, key, weight, priority ]
+            additionalProperties: false
       required:
-        - id
-        - name
-        - version
-        - startedAt
-        - policyHash
-        - reloadError
-        - isThis
+        - arrivedAt
+        - requestId
+        - address
+        - method
+        - host
+        - path
+        - cause
+        - limits
       additionalProperties: false
-      properties:
-        id: { type: string }
-        name: { type: string }
-        version: { type: string }
-        startedAt: { type: string }
-        policyHash: { type: string }
-        reloadError: { type: [string, "null"] }
-        isThis: { type: boolean }
-    Ranking:
-      type: array
-      items:
-        type: object
-        required: [limit, key, count]
-        additionalProperties: false
-        properties:
-          limit:
-            type: string
-            description: In `turnedAway`, it is empty unless a `global` limit was the cause.
-          key: { type: string }
-          count: { type: number }
-          cause:
-            type: string
-            description: Only in `turnedAway`. It is as in a refusal.
-          otherLimits:
-            type: integer
-            description: With `distinct`, how many more limits have this key.
-    Balances:
+    Refusals:
       type: object
-      required: [scope, degraded, balances]
-      additionalProperties: false
       properties:
         scope:
           type: string
+          enum: [ fleet, node ]
           description: "`node` on the memory store, and while Redis is away."
-          enum: [fleet, node]
-        degraded: { type: boolean }
-        unused:
-          type: boolean
-          description: For a look-up, whether nothing is spent under the key.
-        similar:
-          type: array
-          items: { type: string }
-          description: For a look-up, the names that are close to an unused key.
-        callerBannedUntil:
-          type: number
-          description: For a look-up, when a ban from `/api/bans` on this caller ends.
-        change:
-          type: object
-          description: What a reset or a top-up did. A balance in debt is negative.
-          required: [before, after]
-          additionalProperties: false
-          properties:
-            before: { type: integer }
-            after: { type: integer }
-            given:
-              type: integer
-              description: How many of a top-up's tokens there was room for.
-            repeated:
-              type: boolean
-              description: Whether an earlier request with this Idempotency-Key made the change.
-        balances:
-          type: array
-          items:
-            type: object
-            required:
-              - limit
-              - key
-              - plan
-              - algorithm
-              - slots
-              - unlimited
-              - capacity
-              - remaining
-              - resetMs
-              - debt
-              - refuses
-              - shadow
-              - startsEmpty
-            additionalProperties: false
-            properties:
-              limit: { type: string }
-              key: { type: string }
-              plan: { type: [string, "null"] }
-              algorithm: { type: string }
-              slots: { type: boolean }
-              unlimited: { type: boolean }
-              capacity: { type: [integer, "null"] }
-              remaining: { type: [integer, "null"] }
-              resetMs: { type: number }
-              debt: { type: integer }
-              refuses: { type: boolean }
-              shadow: { type: boolean }
-              startsEmpty: { type: boolean }
-              bannedUntil: { type: number }
-              planSeenAt: { type: number }
-              planIsUnknown: { type: boolean }
-    Status:
-      type: object
-      required: [now, node, store, requests, rejections, reloadError, limits, queues]
+        refusals: { type: array, items: { $ref: "#/components/schemas/Refusal" } }
+      required: [ scope, refusals ]
       additionalProperties: false
+    Tenant:
+      type: object
       properties:
-        now: { type: number }
-        node:
-          type: object
-          required: [name, workers, startedAt]
-          additionalProperties: false
-          properties:
-            name: { type: string }
-            workers: { type: integer }
-            startedAt: { type: number }
-        store:
-          type: object
-          required: [kind, degraded, nodes, calls, callSeconds, errors]
-          additionalProperties: false
-          properties:
-            kind: { type: string, enum: [memory, redis] }
-            degraded: { type: boolean }
-            nodes: { type: integer }
-            calls: { type: integer }
-            callSeconds: { type: number }
-            errors: { type: integer }
-        requests:
-          type: object
-          required: [allowed, refused]
-          additionalProperties: false
-          properties: { allowed: { type: integer }, refused: { type: integer } }
-        rejections: { type: object, additionalProperties: { type: integer } }
-        reloadError: { type: [string, "null"] }
+        name: { type: string }
+        plan: { type: [ string, "null" ] }
         limits:
-          type: array
-          items:
-            type: object
-            required:
-              - name
-              - algorithm
-              - summary
-              - by
-              - fingerprints
-              - shadow
-              - plans
-              - allowed
-              - refused
-              - enforced
-              - wouldRefuse
-              - fill
-              - globalFill
-            additionalProperties: false
-            properties:
-              name: { type: string }
-              algorithm: { type: string }
-              summary: { type: string }
-              by: { type: array, items: { type: string } }
-              fingerprints: { type: array, items: { type: string } }
-              shadow: { type: boolean }
-              plans: { type: array, items: { type: string } }
-              allowed: { type: integer }
-              refused: { type: integer }
-              enforced: { type: integer }
-              wouldRefuse: { type: integer }
-              fill: { type: array, items: { type: integer } }
-              globalFill: { type: [number, "null"] }
-        queues:
-          type: array
-          description: One for each fair queue and upstream that has had a request.
-          items:
-            type: object
-            required:
-              - limit
-              - upstream
-              - phase
-              - seats
-              - seatsTaken
-              - waiting
-              - maxWaitMs
-              - latencyMs
-              - heaviest
-              - waited
-              - waitedMs
-              - turnedAway
-            additionalProperties: false
-            properties:
-              limit: { type: string }
-              upstream: { type: string }
-              phase: { type: string, enum: [fixed, open, ramp, hold] }
-              seats: { type: number }
-              seatsTaken: { type: integer }
-              waiting: { type: integer }
-              maxWaitMs: { type: number }
-              latencyMs: { type: number }
-              waited: { type: integer }
-              waitedMs: { type: number }
-              turnedAway: { type: integer }
-              heaviest:
-                type: array
-                items:
-                  type: object
-                  required: [key, weight, share, seats, waiting]
-                  additionalProperties: false
-                  properties:
-                    key: { type: string }
-                    weight: { type: number }
-                    share: { type: number }
-                    seats: { type: integer }
-                    waiting: { type: integer }
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: {}
+          description: Numbers by the limit's name, on top of the plan's.
+        source:
+          type: string
+          enum: [ api, policy ]
+          description: Those in the policy file are read-only.
+        until: { description: When `limits` lapse., type: [ string, "null" ] }
+      required: [ name, plan, limits, source, until ]
+      additionalProperties: false
+    Tenants:
+      type: object
+      properties:
+        tenants: { type: array, items: { $ref: "#/components/schemas/Tenant" } }
+        next:
+          description: The `after` of the next page.
+          type: [ string, "null" ]
+      required: [ tenants, next ]
+      additionalProperties: false
+    Usage:
+      type: object
+      properties:
+        usage: { type: array, items: { $ref: "#/components/schemas/UsageRow" } }
+        next:
+          description: The `after` of the next page.
+          type: [ string, "null" ]
+      required: [ usage ]
+      additionalProperties: false
+    UsageRow:
+      type: object
+      properties:
+        day: { type: string }
+        tenant: { type: [ string, "null" ] }
+        consumer: { type: [ string, "null" ] }
+        allowed: { type: integer }
+        refused: { type: integer }
+        tokens:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: integer }
+      required: [ day, tenant, allowed, refused, tokens ]
+      additionalProperties: false

@@ -23,7 +23,7 @@ const FILL_CUSTOMERS = `
   analyze`;
 
 const FILL_USAGE = `
-  insert into weirgate.usage select day, 'tenant-' || (i - 1) / 4, 'consumer-' || i, day::timestamp at time zone 'UTC', 9, 1, '{"quota": 9}'
+  insert into weirgate.usage select day, 'tenant-' || (i - 1) / 4, 'consumer-' || i, day::timestamp at time zone 'UTC', 9, 1, '{"quota": 9}', '', 0
     from (select current_date - back as day from generate_series(${DAYS}, 1, -1) back) days, generate_series(1, ${CALLERS}) i;
   analyze`;
 

@@ -1,4 +1,6 @@
-# Three gateways that share their limits through Redis. Set the image, the upstream and the Redis.
+# Three gateways that share their limits through Redis, and their customers through PostgreSQL.
+# Set the image, the upstream and the Redis, and make the secret:
+#   kubectl create secret generic weirgate --from-literal=DATABASE_URL=postgres://… --from-literal=ADMIN_TOKEN=…
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -9,7 +11,8 @@ data:
     upstream: http://api:3000
     trustedProxies: [10.0.0.0/8] # your ingress or load balancer
     store: { url: "redis://redis:6379", minNodes: 3 } # as many as replicas
-    admin: { listen: 9090 }
+    database: ${DATABASE_URL}
+    admin: { listen: 9090, token: "${ADMIN_TOKEN}" }
     drainDelay: 10s
     drainTimeout: 25s
     limits:
@@ -36,6 +39,8 @@ spec:
         - name: weirgate
           image: weirgate:0.1.0
           args: [serve, /etc/weirgate/policy.yaml]
+          envFrom:
+            - secretRef: { name: weirgate }
           ports:
             - { name: http, containerPort: 8080 }
             - { name: admin, containerPort: 9090 }
@@ -60,7 +65,7 @@ spec:
             - { name: state, mountPath: /var/lib/weirgate }
       volumes:
         - { name: policy, configMap: { name: weirgate } }
-        - { name: state, emptyDir: {} } # only a copy, with Redis
+        - { name: state, emptyDir: {} } # copies, and usage that waits for the database
 ---
 apiVersion: v1
 kind: Service

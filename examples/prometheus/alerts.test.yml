@@ -41,6 +41,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'weirgate_database_away{instance="a"}', values: 0x4 1x9 }
+      - { series: 'weirgate_database_away{instance="b"}', values: 0x8 1 0x4 }
+    alert_rule_test:
+      - alertname: WeirgateDatabaseAway
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: a cannot read its customers
+              description: Customers cannot be changed, and usage waits on this node's disk. Its log has the cause.
+
+  - interval: 1m
+    input_series:
       - { series: 'weirgate_degraded{instance="a"}', values: 0 1x29 }
       - { series: 'weirgate_degraded{instance="b"}', values: 0x18 1 0x10 }
     alert_rule_test:

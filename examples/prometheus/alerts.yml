@@ -24,6 +24,14 @@ groups:
           summary: "{{ $labels.instance }} cannot write to its state folder"
           description: Its disk is full or failing. A restart now would lose what is not saved.
 
+      - alert: WeirgateDatabaseAway
+        expr: weirgate_database_away == 1 or weirgate_customers_known == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read its customers"
+          description: Customers cannot be changed, and usage waits on this node's disk. Its log has the cause.
+
       - alert: WeirgateDegraded
         expr: weirgate_degraded == 1
         for: 1m

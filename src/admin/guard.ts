@@ -1,8 +1,12 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import type { IncomingHttpHeaders } from 'node:http';
-import type { Admin } from '../config/config.ts';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
+import { ADMIN_ROLES } from '../config/admin-schema.ts';
+import type { Admin, AdminRole, AdminToken } from '../config/config.ts';
 import { type Address, parseAddress } from '../http/address.ts';
 import { normalHost } from '../policy/request.ts';
+import { peerOf } from '../transport/peer.ts';
+import type { Caller } from './api/call.ts';
+import type { Access } from './api/route.ts';
 import { ApiError } from './api-error.ts';
 
 const PROXY_HEADER = /^(forwarded|via|x-real-ip|x-forwarded-.*)$/;
@@ -12,10 +16,14 @@ export interface Visitor {
   readonly headers: IncomingHttpHeaders;
 }
 
-/** Throws unless the visitor may use the API. */
-export function guardApi({ peer, headers }: Visitor, token: Admin['token']): void {
-  if (token !== undefined) {
-    if (holderOf(headers, token) === undefined) {
+/** Throws unless the visitor may use the API. Gives its token, if there are any. */
+export function guardApi(
+  { peer, headers }: Visitor,
+  tokens: Admin['tokens'],
+): AdminToken | undefined {
+  const token = tokenIn(headers, tokens);
+  if (tokens !== undefined) {
+    if (token === undefined) {
       throw new ApiError('UNAUTHORIZED', 'Send the admin token as Authorization: Bearer TOKEN.', {
         'www-authenticate': 'Bearer',
       });
@@ -29,37 +37,55 @@ export function guardApi({ peer, headers }: Visitor, token: Admin['token']): voi
     throw new ApiError('UNTRUSTED_HOST', 'Without admin.token, use localhost or an IP address.');
   }
   if (isCrossSite(headers)) throw new ApiError('CROSS_SITE', 'Other sites may not use this API.');
+  return token;
 }
 
-export function mayUseApi(visitor: Visitor, token: Admin['token']): boolean {
+/** Throws unless the request may have what needs this access. */
+export function admit(
+  { socket, headers }: IncomingMessage,
+  tokens: Admin['tokens'],
+  access: Access,
+): Caller {
+  const visitor = { peer: peerOf(socket), headers };
+  const peer = socket.remoteAddress;
+  if (access === 'scraper') guardMetrics(visitor, tokens);
   try {
-    guardApi(visitor, token);
-    return true;
-  } catch {
-    return false;
+    const { name, role = 'admin' } = guardApi(visitor, tokens) ?? {};
+    if (access !== 'anyone' && access !== 'scraper') requireRole(role, access);
+    return { actor: { by: name, peer }, role };
+  } catch (error) {
+    if (access !== 'anyone' && access !== 'scraper') throw error;
+    return { actor: { by: undefined, peer }, role: undefined };
   }
 }
 
+export function requireRole(role: AdminRole | undefined, least: AdminRole, subject = 'This'): void {
+  if (role && ADMIN_ROLES.indexOf(role) >= ADMIN_ROLES.indexOf(least)) return;
+  throw new ApiError(
+    'FORBIDDEN',
+    `${subject} needs the role ${least}, and your token's is ${role}.`,
+  );
+}
+
 /** Metrics are open to scrapers under any name, but not to a page whose own name now leads here. */
-export function guardMetrics({ headers }: Visitor, token: Admin['token']): void {
+function guardMetrics({ headers }: Visitor, tokens: Admin['tokens']): void {
   if (!mayBeRebound(headers) || !mayBeFromPage(headers)) return;
-  if (holderOf(headers, token) !== undefined) return;
+  if (tokenIn(headers, tokens) !== undefined) return;
   throw new ApiError('UNTRUSTED_HOST', 'In a browser, use localhost or an IP address.');
 }
 
-/** The name of the token that a request has. A token that stands alone is called `admin`. */
-export function holderOf(
+function tokenIn(
   { authorization = '' }: IncomingHttpHeaders,
-  token: Admin['token'],
-): string | undefined {
+  tokens: Admin['tokens'],
+): AdminToken | undefined {
   const sent = /^bearer +(.+)$/i.exec(authorization)?.[1];
-  if (sent === undefined) return undefined;
-  // Digests have one length, so the time tells nothing of the token's.
+  return sent === undefined ? undefined : tokens?.find(({ secret }) => isSecret(sent, secret));
+}
+
+/** `sent` is a header's value. Digests have one length, so the time tells nothing of the secret's. */
+export function isSecret(sent: string, secret: string): boolean {
   const digestOf = (bytes: Buffer): Buffer => hash('sha256', bytes, 'buffer');
-  const named = Object.entries(typeof token === 'string' ? { admin: token } : (token ?? {}));
-  return named.find(([, each]) =>
-    timingSafeEqual(digestOf(Buffer.from(sent, 'latin1')), digestOf(Buffer.from(each))),
-  )?.[0];
+  return timingSafeEqual(digestOf(Buffer.from(sent, 'latin1')), digestOf(Buffer.from(secret)));
 }
 
 function cameThroughProxy(headers: IncomingHttpHeaders): boolean {

@@ -6,8 +6,8 @@ import {
   type TopLists,
   WINDOW_SECONDS,
 } from '../observe/top-keys.ts';
-import type { Top, TopEntry } from './dashboard/api-types.ts';
-import type { TopQuery } from './requests.ts';
+import type { TopQuery } from './api/inputs.ts';
+import type { Top, TopEntry } from './api/node-answers.ts';
 
 /** Puts the lists of several processes end to end. One of an older version may lack some. */
 export function joinedLists(

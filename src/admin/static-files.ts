@@ -1,6 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { Content } from './api/call.ts';
 
 const FOLDER = fileURLToPath(new URL('../admin/dashboard/', import.meta.url));
 
@@ -11,11 +12,6 @@ const TYPES: Record<string, string> = {
   '.svg': 'image/svg+xml',
 };
 
-export interface Content {
-  readonly type: string;
-  readonly body: string | Buffer;
-}
-
 /** The dashboard's files by path. They are read once, so no request's path reaches the disk. */
 export async function readStaticFiles(): Promise<ReadonlyMap<string, Content>> {
   const names = await readdir(FOLDER).catch((error: NodeJS.ErrnoException) =>
@@ -25,7 +21,7 @@ export async function readStaticFiles(): Promise<ReadonlyMap<string, Content>> {
   for (const name of names) {
     const type = TYPES[extname(name)];
     if (type === undefined) continue;
-    const content = { type, body: await readFile(join(FOLDER, name)) };
+    const content = new Content(type, await readFile(join(FOLDER, name)));
     files.set(`/${name}`, content);
     if (name === 'index.html') files.set('/', content);
   }

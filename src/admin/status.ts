@@ -4,22 +4,18 @@ import type { WaitResult } from '../core/queue-events.ts';
 import type { Sample } from '../observe/metrics/families.ts';
 import { FILL_BOUNDS } from '../observe/metrics/limit-counts.ts';
 import type { NamedQueueState } from '../observe/queue-states.ts';
-import type { LimitStatus, QueueStatus, Status } from './dashboard/api-types.ts';
-import type { NodeReport } from './inspector.ts';
+import type { LimitStatus, QueueStatus, Status } from './api/node-answers.ts';
+import type { NodeReport } from './node-report.ts';
 
 const STARTED_AT = Math.round(performance.timeOrigin);
 
 const idOf = (name: string, { limit }: Sample['labels']): string => `${name} ${limit}`;
 
 /** The answer to `/api/status`. It is read off the metrics, so that the two never disagree. */
-export async function statusOf({
-  workers,
-  store,
-  reloadError,
-  limits,
-  queues,
-  metrics,
-}: NodeReport): Promise<Status> {
+export async function statusOf(
+  { workers, store, database, reloadError, limits, queues, metrics }: NodeReport,
+  role: Status['role'],
+): Promise<Status> {
   const series = new Map<string, Sample[]>();
   for (const { name, values } of metrics) {
     await forEachPaced(values, (sample) => {
@@ -73,6 +69,7 @@ export async function statusOf({
   return {
     now: Date.now(),
     node: { name: hostname(), workers, startedAt: STARTED_AT },
+    role,
     store: {
       kind: store,
       degraded: sum('degraded') > 0,
@@ -81,6 +78,7 @@ export async function statusOf({
       callSeconds: sum('redis_call_duration_seconds_sum'),
       errors: sum('redis_errors_total'),
     },
+    database: { kind: database, away: sum('database_away') > 0, unsaved: sum('unsaved_requests') },
     requests: {
       allowed: sum('requests_total', { outcome: 'allowed' }),
       refused: sum('requests_total', { outcome: 'refused' }),

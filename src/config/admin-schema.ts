@@ -1,12 +1,47 @@
 import type { z } from 'zod';
+import { readChoice } from '../core/values.ts';
 import { named } from './allowances.ts';
-import type { Admin } from './config.ts';
+import type { Admin, AdminRole, AdminToken } from './config.ts';
 import { either, isMapValue, section, text } from './fields.ts';
 import { endpointSchema } from './network-schema.ts';
 
+/** Each may do all that those before it may. */
+export const ADMIN_ROLES: readonly AdminRole[] = ['viewer', 'support', 'admin'];
+
+const withRole = section({
+  secret: text(String).describe('The token itself.'),
+  role: text((word) => readChoice(word, ADMIN_ROLES), { enum: ADMIN_ROLES })
+    .optional()
+    .describe('Default: admin.'),
+});
+
+const byName = named('token', '{ billing: TOKEN }', either(isMapValue, withRole, text(String)));
+
+const tokens = either(isMapValue, byName, text(String)).transform((written, context) => {
+  const all = Object.entries(typeof written === 'string' ? { admin: written } : written).map(
+    ([name, token]): AdminToken =>
+      typeof token === 'string'
+        ? { name, secret: token, role: 'admin' }
+        : { name, secret: token.secret, role: token.role ?? 'admin' },
+  );
+  for (const { name, secret, role } of all) {
+    // These were meant as one token's fields, and the role's name would be a token of an admin.
+    if (name === 'role' && ADMIN_ROLES.some((each) => each === secret.toLowerCase()))
+      context.addIssue(
+        'give a token with a role a name, as in { ann: { secret: TOKEN, role: support } }',
+      );
+    const first = all.find((each) => each.secret === secret) as AdminToken;
+    if (first.role !== role)
+      context.addIssue(
+        `${first.name} and ${name} have one secret but different roles: give each its own`,
+      );
+  }
+  return all;
+});
+
 const asMap = section({
   listen: endpointSchema.describe('host:port, or a port for every interface.'),
-  token: either(isMapValue, named('token', '{ billing: TOKEN }', text(String)), text(String))
+  token: tokens
     .optional()
     .describe('One, or several by name. Without any, the API answers on loopback only.'),
 });
@@ -14,6 +49,6 @@ const asMap = section({
 export const adminSchema: z.ZodType<Admin> = either(isMapValue, asMap, endpointSchema).transform(
   (written) =>
     'listen' in written
-      ? { listen: written.listen, token: written.token }
-      : { listen: written, token: undefined },
+      ? { listen: written.listen, tokens: written.token }
+      : { listen: written, tokens: undefined },
 );

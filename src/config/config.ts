@@ -9,8 +9,17 @@ export type ProxyName = (typeof PROXY_NAMES)[number];
 
 export interface Admin {
   readonly listen: Endpoint;
-  /** One token, or several by the names of their holders. */
-  readonly token: string | Readonly<Record<string, string>> | undefined;
+  /** Undefined if only loopback is served. */
+  readonly tokens: readonly AdminToken[] | undefined;
+}
+
+export type AdminRole = 'viewer' | 'support' | 'admin';
+
+export interface AdminToken {
+  /** That of its holder. A token that stands alone is called `admin`. */
+  readonly name: string;
+  readonly secret: string;
+  readonly role: AdminRole;
 }
 
 /** A policy file, checked and ready to use: its policy, and the settings of the server. */

@@ -27,3 +27,16 @@ export async function forEachPaced<Item>(
     if (++count % 64 === 0) await pause();
   }
 }
+
+/** Gives many items in lists of `size`, and lets traffic in between those. */
+export async function* inPages<Item>(items: Iterable<Item>, size: number): AsyncGenerator<Item[]> {
+  const pause = pace();
+  let page: Item[] = [];
+  for (const item of items) {
+    if (page.push(item) < size) continue;
+    yield page;
+    page = [];
+    await pause();
+  }
+  if (page.length > 0) yield page;
+}

@@ -45,8 +45,18 @@ export interface Remote {
     seen: ReadonlyMap<string, number>,
     audit?: AuditLine,
   ): Promise<boolean>;
+  /** Reads the writes after a position in Redis's list of them, and merges none. */
+  pageAfter?(position: number): Promise<RemotePage>;
   /** Keeps trying until it is stored. Resolves after the first try. */
   pass?(entry: Entry): Promise<void>;
+}
+
+export interface RemotePage {
+  /** Names one life of the stored map, in which positions only rise. It is empty while there is none. */
+  readonly epoch: string;
+  readonly entries: readonly Entry[];
+  readonly upTo: number;
+  readonly last: number;
 }
 
 /** Where a node keeps a map through a restart. */
@@ -55,6 +65,8 @@ export interface Copy {
   note(entry: Entry): void;
   /** Saves it only after all that were noted before. */
   noteLast(entry: Entry): void;
+  /** Saves these bit by bit, ahead of all that is noted. They are read only as they are saved. */
+  noteAll(entries: Iterator<Entry>): void;
   forget(id: string): void;
   /** Resolves when these, and all that were noted, are on disk. */
   save(entries?: readonly Entry[]): Promise<void>;
@@ -70,6 +82,9 @@ export interface Transaction {
 
 /** The fleet's server did not answer, so a change may or may not have been made. */
 export class RemoteUnavailableError extends Error {}
+
+/** The state folder cannot be written, so a change is not safe from a restart. */
+export class DiskUnavailableError extends RemoteUnavailableError {}
 
 type Watcher = (id: string, text: string, before: string) => void;
 
@@ -132,7 +147,7 @@ export class ReplicatedMap {
     this.entries.set(entry.id, entry);
     if (!isFromCopy) this.copy?.note(entry);
     for (const listener of this.listeners) listener(entry.id, entry.text, known?.text ?? '');
-    this.sweep(SWEPT_PER_WRITE);
+    if (entry.keepUntil !== 0) this.sweep(SWEPT_PER_WRITE);
   }
 
   /** Takes effect here at once, and elsewhere as soon as it can. */
@@ -145,8 +160,12 @@ export class ReplicatedMap {
   /** Stores entries from a file as they are, and gives how many were not outdated by known ones. */
   async absorb(entries: readonly Entry[]): Promise<number> {
     const { remote, copy } = this;
+    if (entries.length === 0) return 0;
     await remote?.catchUp();
-    const news = entries.filter(
+    const latest = new Map(
+      entries.toSorted((a, b) => a.version - b.version).map((entry) => [entry.id, entry]),
+    );
+    const news = [...latest.values()].filter(
       (entry) =>
         !this.hasLapsed(entry) && entry.version > (this.entries.get(entry.id)?.version ?? 0),
     );

@@ -1,5 +1,3 @@
-import { hashOf } from './hash.ts';
-
 const PARTS = 64;
 
 /** A map in parts. One of 100,000 entries would hold the event loop for many milliseconds as it grew. */
@@ -31,5 +29,10 @@ export class SplitMap<Value> {
   }
 }
 
-// The end of a key tells most keys apart, and hashing all of it would cost as much as the look-up.
-const placeOf = (key: string): number => hashOf(key.slice(-8), 0) & (PARTS - 1);
+/** The end of a key tells most keys apart, and hashing all of it would cost as much as the look-up. */
+function placeOf(key: string): number {
+  let sum = 0;
+  for (let i = Math.max(0, key.length - 8); i < key.length; i++)
+    sum = (Math.imul(sum, 31) + key.charCodeAt(i)) | 0;
+  return sum & (PARTS - 1);
+}

@@ -5,6 +5,7 @@ import type { Clock } from './clock.ts';
 import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
 import type { ReplicatedMap } from './replicated-map.ts';
+import type { BalanceSource } from './saved-balances.ts';
 import type { Charge, Store } from './store.ts';
 import type { StoreEvents } from './store-events.ts';
 
@@ -80,6 +81,14 @@ export interface SavesToDisk {
 export async function saveToDisk(store: Store): Promise<void> {
   if ('save' in store) await (store as Store & SavesToDisk).save();
 }
+
+/** A store whose balances are kept by a server that may lose them. */
+export interface RestoresBalances {
+  readonly balances: BalanceSource;
+}
+
+export const balancesOf = (store: Store): BalanceSource | undefined =>
+  (store as Partial<RestoresBalances>).balances;
 
 /** How a store stands at this moment. */
 export interface StoreState {

@@ -24,6 +24,10 @@ export class CallerBans {
     if (ends?.delete(id) && ends.size === 0) this.ends.delete(subject);
   }
 
+  idsOn(kind: 'consumer' | 'tenant', name: string): string[] {
+    return [...(this.ends.get(`${kind} ${name}`)?.keys() ?? [])];
+  }
+
   /** In epoch milliseconds, or 0. */
   endFor(address: () => Address, identity: Identity | undefined): number {
     const subjects = [...this.prefixes.keys()].map((bits) => `ip ${networkOf(address().ip, bits)}`);

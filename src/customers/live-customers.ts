@@ -1,10 +1,12 @@
 import { hashOf } from '../core/hash.ts';
+import { forEachPaced } from '../core/pace.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { SplitMap } from '../core/split-map.ts';
 import { CallerBans } from './caller-bans.ts';
-import { type Kind, partsOf, type Records } from './records.ts';
+import { partsOf, type Records } from './records.ts';
 
 const GROUPS = 4096;
+const KEY = 'key:';
 const NONE: readonly string[] = [];
 
 export const groupOf = (id: string): number => hashOf(id, 0) & (GROUPS - 1);
@@ -14,11 +16,19 @@ export class LiveCustomers {
   readonly bans = new CallerBans();
   /** How many tenants and consumers name each plan. */
   readonly plans = new Map<string, number>();
+  /** The ids of the tenants and consumers that have numbers of their own. */
+  readonly withOwnNumbers = new Set<string>();
+  /** Set while stored records have yet to be moved into the database. */
+  awaitsMove = false;
   /** Counts every change. */
   changes = 0;
   /** That count when a record of each group last changed, so that what was read of the others stays good. */
   readonly changedAt = new Float64Array(GROUPS);
+  /** Of tenants and consumers. */
+  private count = 0;
   private readonly consumerCounts = new SplitMap<number>();
+  private keyCount = 0;
+  private indexing: Promise<void> | undefined = undefined;
   /** The ids of each consumer's keys. */
   private readonly keys = new SplitMap<readonly string[]>();
 
@@ -34,15 +44,35 @@ export class LiveCustomers {
     });
     map.watch((id, text, before) => {
       this.changedAt[groupOf(id)] = ++this.changes;
-      if (before) this.index(id, JSON.parse(before), -1);
-      if (text) this.index(id, JSON.parse(text), 1);
+      if (before) this.index(id, before, -1);
+      if (text) this.index(id, text, 1);
     });
   }
 
-  get hasKeys(): boolean {
-    return this.keys.size > 0;
+  /** Whether this node knows every customer, and so may tell a caller that its key is unknown. */
+  get isWhole(): boolean {
+    return this.map.isLoaded && !this.awaitsMove;
   }
 
+  get isEmpty(): boolean {
+    return this.count === 0;
+  }
+
+  get hasKeys(): boolean {
+    return this.keyCount > 0;
+  }
+
+  /** Only the admin API asks for a consumer's keys, so a node starts without that index, and many never build it. */
+  indexKeys(): Promise<void> {
+    this.indexing ??= Promise.resolve().then(() =>
+      forEachPaced(this.map.entries.values(), ({ id, text }) => {
+        if (text && id.startsWith(KEY)) this.indexKey(id, text, 1);
+      }),
+    );
+    return this.indexing;
+  }
+
+  /** Wait for `indexKeys` first. */
   keyHashesOf(consumer: string): string[] {
     return (this.keys.get(consumer) ?? NONE).map((id) => partsOf(id)[1]);
   }
@@ -51,16 +81,23 @@ export class LiveCustomers {
     return this.consumerCounts.get(tenant) ?? 0;
   }
 
-  private index(id: string, record: Records[Kind], step: 1 | -1): void {
-    const [kind] = partsOf(id);
-    if (kind === 'key') {
-      const { consumer } = record as Records['key'];
-      const others = (this.keys.get(consumer) ?? NONE).filter((each) => each !== id);
-      if (step === 1) this.keys.set(consumer, others.concat(id));
-      else if (others.length > 0) this.keys.set(consumer, others);
-      else this.keys.delete(consumer);
-    } else if (kind === 'tenant' || kind === 'consumer') {
-      const { plan, tenant } = record as Records['consumer'];
+  private indexKey(id: string, text: string, step: 1 | -1): void {
+    const { consumer }: Records['key'] = JSON.parse(text);
+    const others = this.keys.get(consumer)?.filter((each) => each !== id) ?? NONE;
+    if (step === 1) this.keys.set(consumer, others.concat(id));
+    else if (others.length > 0) this.keys.set(consumer, others);
+    else this.keys.delete(consumer);
+  }
+
+  private index(id: string, text: string, step: 1 | -1): void {
+    if (id.startsWith(KEY)) {
+      this.keyCount += step;
+      if (this.indexing) this.indexKey(id, text, step);
+    } else if (id.startsWith('consumer:') || id.startsWith('tenant:')) {
+      const { plan, tenant, limits }: Records['consumer'] = JSON.parse(text);
+      this.count += step;
+      if (limits && step === 1) this.withOwnNumbers.add(id);
+      else if (limits) this.withOwnNumbers.delete(id);
       if (plan !== undefined) addTo(this.plans, plan, step);
       if (tenant !== undefined) addTo(this.consumerCounts, tenant, step);
     }

@@ -60,7 +60,7 @@ export class LiveDirectory implements Directory {
   }
 
   get isIncomplete(): boolean {
-    return !this.map.isLoaded;
+    return !this.live.isWhole;
   }
 
   holderOf(keyHash: string): Identity | undefined {

@@ -1,28 +1,33 @@
 import { forEachPaced } from '../core/pace.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
+import type { Rule } from '../policy/rule.ts';
 import type { LiveCustomers } from './live-customers.ts';
 import { partsOf, read } from './records.ts';
 
 const NAMES_SHOWN = 5;
 
-/** Every plan that a policy names, in lower case. */
-export const plansOf = ({ namedPlans }: Policy): Set<string> =>
-  new Set(namedPlans.filter((plan) => typeof plan === 'string'));
+const knownPlans = new WeakMap<Policy['namedPlans'], Set<string>>();
 
-/** Says who is on each plan that `policy` lacks. With `earlier`, only for the plans that that had. */
-export async function strandedPlans(
-  live: LiveCustomers,
-  policy: Policy,
-  earlier?: Policy,
-): Promise<string[]> {
-  if (live.plans.size === 0) return [];
-  const [kept, had] = [plansOf(policy), earlier && plansOf(earlier)];
-  const gone = [...live.plans.keys()].filter((plan) => !kept.has(plan) && (had?.has(plan) ?? true));
+/** Every plan that a policy names, in lower case. */
+export function plansOf({ namedPlans }: Policy): ReadonlySet<string> {
+  const plans =
+    knownPlans.get(namedPlans) ?? new Set(namedPlans.filter((plan) => typeof plan === 'string'));
+  knownPlans.set(namedPlans, plans);
+  return plans;
+}
+
+export const limitNamed = ({ rules, queues }: Policy, name: string): Rule | undefined =>
+  rules.find(({ limit }) => limit.name === name) ?? queues.find(({ limit }) => limit.name === name);
+
+/** Says who is on each plan that `policy` lacks. */
+export async function strandedPlans(live: LiveCustomers, policy: Policy): Promise<string[]> {
+  const kept = plansOf(policy);
+  const gone = [...live.plans.keys()].filter((plan) => !kept.has(plan));
   const names = new Map<string | undefined, string[]>(gone.map((plan) => [plan, []]));
   await forEachPaced(gone.length > 0 ? live.map.entries.values() : [], ({ id, text }) => {
-    const onPlan =
-      /^(tenant|consumer):/.test(id) && text ? names.get(JSON.parse(text).plan) : undefined;
+    const hasPlan = /^(tenant|consumer):/.test(id) && text.includes('"plan"');
+    const onPlan = hasPlan ? names.get(JSON.parse(text).plan) : undefined;
     if (onPlan && onPlan.length < NAMES_SHOWN) onPlan.push(partsOf(id).join(' '));
   });
   return gone.map((plan) => {
@@ -55,21 +60,13 @@ export function displacedTenants(
   });
 }
 
-/** Says who has numbers of their own for a limit that `next` drops. */
-export async function strandedNumbers(
-  live: LiveCustomers,
-  next: Policy,
-  earlier: Policy,
-): Promise<string[]> {
-  const namesIn = ({ rules, queues }: Policy): string[] =>
-    [...rules, ...queues].map(({ limit }) => limit.name);
-  const gone = namesIn(earlier).filter((name) => !namesIn(next).includes(name));
+/** Says who has numbers of their own for a limit that `policy` lacks. */
+export async function strandedNumbers(live: LiveCustomers, policy: Policy): Promise<string[]> {
   const problems: string[] = [];
-  await forEachPaced(gone.length > 0 ? live.map.entries.values() : [], ({ id, text }) => {
-    if (problems.length >= NAMES_SHOWN || !text.includes('"limits"') || id.startsWith('done:'))
-      return;
-    const { limits = {}, until = Number.POSITIVE_INFINITY } = JSON.parse(text);
-    const name = gone.find((each) => Object.hasOwn(limits, each));
+  await forEachPaced(live.withOwnNumbers, (id) => {
+    if (problems.length >= NAMES_SHOWN) return;
+    const { limits = {}, until = Number.POSITIVE_INFINITY } = JSON.parse(live.map.get(id) ?? '{}');
+    const name = Object.keys(limits).find((each) => limitNamed(policy, each) === undefined);
     if (name && until > live.map.now)
       problems.push(
         `${partsOf(id).join(' ')} has its own numbers for the limit ${name}: keep that, or remove them first`,

@@ -32,6 +32,8 @@ export interface Records {
   };
   /** By the SHA-256 of an Idempotency-Key: the digest of what was asked, and the answer. */
   done: { readonly request: string; readonly answer: unknown };
+  /** By the name of what an earlier version kept in Redis: how far that has been moved in. */
+  move: { readonly position: string };
 }
 
 export type Kind = keyof Records;

@@ -4,8 +4,9 @@ import type { SeatRequest } from '../admission/seat.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { isPreflight } from '../http/cors.ts';
 import { type BodyFields, type BodyNeeds, UNREAD_BODY } from './body-fields.ts';
+import type { Directory } from './directory.ts';
 import { hasTooManyParts } from './head-limits.ts';
-import { type Identified, identify, type Unclear, withVouched } from './identity.ts';
+import { type Identified, identify, isRevoked, type Unclear, withVouched } from './identity.ts';
 import { KEY_PREFIX, presentedAt } from './key-places.ts';
 import { asksWhoCalls, type Match, matchesStrictly } from './match.ts';
 import { BURIED } from './presented.ts';
@@ -103,6 +104,15 @@ export function evaluateWithBody(
   const asAnyMethod = earlier.request.withBody(UNREAD_BODY, true);
   const seats = seatsOf(policy.queues, asAnyMethod, destination?.upstream.name ?? '');
   return { ...priced, seats, bodyNeeds: needs };
+}
+
+/** Why a request that was admitted would now be turned away for who sent it, if it would. */
+export function lapseOf(
+  { policy, request }: Evaluation,
+  directory: Directory,
+): FaultCode | undefined {
+  if (directory.banOn?.(() => request.address, request.identity)) return 'BANNED';
+  return isRevoked(policy, request, directory) ? 'UNKNOWN_CALLER' : undefined;
 }
 
 /** What `admit` needs beside the charges. */

@@ -63,6 +63,21 @@ export function identify(
     : withClaims(callers, consumer, claims, observer);
 }
 
+/** Whether the API key that a request was admitted with no longer belongs to its consumer. */
+export function isRevoked(
+  { apiKeyIn }: Callers,
+  request: PolicyRequest,
+  directory: Directory,
+): boolean {
+  const consumer = request.identity?.consumer;
+  if (consumer === undefined || directory.isIncomplete) return false;
+  const holder = holderOf(
+    apiKeyIn.map((place) => presentedAt(request, place)),
+    directory,
+  );
+  return typeof holder !== 'object' || holder.consumer !== consumer;
+}
+
 /** Adds what a front vouches for. What the policy says of a consumer or a tenant outranks that. */
 export function withVouched(
   { directory }: Callers,

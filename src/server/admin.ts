@@ -1,9 +1,9 @@
 // Joins a node to its admin port, which is either its own or its supervisor's.
 import type { Worker } from 'node:cluster';
 import { AdminPort } from '../admin/admin-port.ts';
-import { LocalInspector } from '../admin/local-inspector.ts';
-import { WorkerInspector } from '../admin/worker-inspector.ts';
-import { answerSupervisor, tellSupervisor } from '../admin/worker-link.ts';
+import { NodeInspector } from '../admin/node-inspector.ts';
+import { AllWorkers } from '../admin/workers/all-workers.ts';
+import { openWorkerPort } from '../admin/workers/worker-port.ts';
 import type { Admin, Config } from '../config/config.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
@@ -41,64 +41,72 @@ export interface NodeAdmin {
 }
 
 export async function openOwnPort(settings: Admin, subject: AdminSubject): Promise<NodeAdmin> {
-  const { policy, store, customers, log } = subject;
-  const inspector = new LocalInspector(policy, store, customers, log);
-  const port = await AdminPort.open(settings, inspector, log).catch((error: unknown) => {
+  const { admin, port } = await inspect(
+    subject,
+    (node) => AdminPort.open(settings, node, subject.log),
+    (opened, next) => {
+      // A port stays open until a restart, so a policy without one must not take its tokens away.
+      if (next) opened.tokens = next.tokens;
+    },
+  );
+  return { ...admin, port: controlsOf(port) };
+}
+
+/** In a worker: answers what reaches the supervisor's port. */
+export async function joinSupervisorPort(subject: AdminSubject): Promise<NodeAdmin> {
+  const { admin, port } = await inspect(
+    subject,
+    (node) => openWorkerPort(node, subject.log),
+    (opened, next) => opened.tellSupervisor(next),
+  );
+  port.tellSupervisor(subject.policy.admin);
+  return admin;
+}
+
+/** In the supervisor, before it starts any worker. */
+export async function openSupervisorPort(settings: Admin, log: Logger): Promise<SupervisorPort> {
+  const workers = new AllWorkers();
+  const port = await AdminPort.open(settings, workers, log);
+  return {
+    ...controlsOf(port),
+    addWorker: (worker) =>
+      workers.add(worker, ({ tokens }) => {
+        port.tokens = tokens;
+      }),
+  };
+}
+
+/** Starts to watch this process, and opens a port to it. */
+async function inspect<Port extends { close(): void }>(
+  { policy, store, customers, log }: AdminSubject,
+  open: (node: NodeInspector) => Promise<Port>,
+  onSettings: (port: Port, settings: Admin | undefined) => void,
+): Promise<{ admin: NodeAdmin; port: Port }> {
+  const inspector = new NodeInspector(policy, store, customers, log);
+  const port = await open(inspector).catch((error: unknown) => {
     inspector.close();
     throw error;
   });
-  return {
-    ...nodeAdminOf(inspector, ({ admin }) => {
-      // A port stays open until a restart, so a policy without one must not take its token away.
-      if (admin) port.token = admin.token;
-    }),
-    port: controlsOf(port, () => customers.live.map.isLoaded),
+  const admin: NodeAdmin = {
+    observer: inspector.observer,
+    usePolicy(next) {
+      inspector.usePolicy(next);
+      onSettings(port, next.admin);
+    },
+    reloaded: (succeeded) => inspector.metrics.reloaded(succeeded),
     close() {
       port.close();
       inspector.close();
     },
   };
+  return { admin, port };
 }
 
-/** In a worker: answers the questions that reach the supervisor's port. */
-export function joinSupervisorPort({ policy, store, customers, log }: AdminSubject): NodeAdmin {
-  const inspector = new LocalInspector(policy, store, customers, log);
-  const sendSettings = ({ admin }: Config): void => tellSupervisor({ admin });
-  answerSupervisor(inspector, log);
-  sendSettings(policy);
-  return nodeAdminOf(inspector, sendSettings);
-}
-
-/** In the supervisor, before it starts any worker. */
-export async function openSupervisorPort(settings: Admin, log: Logger): Promise<SupervisorPort> {
-  const inspector = new WorkerInspector();
-  const port = await AdminPort.open(settings, inspector, log);
-  return {
-    ...controlsOf(port, () => inspector.size > 0),
-    addWorker: (worker) =>
-      inspector.add(worker, ({ token }) => {
-        port.token = token;
-      }),
-  };
-}
-
-function nodeAdminOf(inspector: LocalInspector, onPolicy: (policy: Config) => void): NodeAdmin {
-  return {
-    observer: inspector.observer,
-    usePolicy(next) {
-      inspector.usePolicy(next);
-      onPolicy(next);
-    },
-    reloaded: (succeeded) => inspector.metrics.reloaded(succeeded),
-    close: () => inspector.close(),
-  };
-}
-
-function controlsOf(port: AdminPort, canServe: () => boolean): OpenPort {
+function controlsOf(port: AdminPort): OpenPort {
   return {
     url: port.url,
     setServing(serving) {
-      port.isReady = () => serving && canServe();
+      port.isServing = serving;
     },
     close: () => port.close(),
   };

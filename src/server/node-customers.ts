@@ -1,28 +1,39 @@
 import type { Config } from '../config/config.ts';
 import { ReplicatedMap } from '../core/replicated-map.ts';
-import { SetupError } from '../core/setup-error.ts';
-import { isInFleet, replicatedMapOf } from '../core/store-roles.ts';
+import { balancesOf, isInFleet, replicatedMapOf } from '../core/store-roles.ts';
+import type { Database } from '../customers/database/database.ts';
 import { LiveCustomers } from '../customers/live-customers.ts';
 import { LiveDirectory } from '../customers/live-directory.ts';
 import { displacedTenants, strandedNumbers, strandedPlans } from '../customers/plans.ts';
 import { FleetReports } from '../observe/fleet-reports.ts';
 import type { Logger } from '../observe/log.ts';
+import { BalanceFile } from '../stores/disk/balance-file.ts';
+import { BalanceKeeper } from './balance-keeper.ts';
+import { Mover } from './mover.ts';
 import { NodeDatabase } from './node-database.ts';
 import type { NodeStore } from './node-store.ts';
+import { PassingRefusal } from './reload.ts';
+import { Resources } from './resources.ts';
 import { version } from './version.ts';
 
 /** What a serving process keeps beside its limits: customers, their usage, and other nodes' reports. */
 export class NodeCustomers {
-  private running: Config | undefined = undefined;
+  readonly live: LiveCustomers;
+  readonly folder: string | undefined;
+  /** Undefined in a fleet that has none. */
+  database: NodeDatabase | undefined = undefined;
   /** Like usage, it is kept only where an admin port may read it. */
   reports: FleetReports | undefined = undefined;
+  private balances: BalanceKeeper | undefined = undefined;
+  private running: Config | undefined = undefined;
+  private readonly resources = new Resources();
 
-  private constructor(
-    readonly live: LiveCustomers,
-    /** Undefined in a fleet that has none. */
-    readonly database: NodeDatabase | undefined,
-    private readonly nodeStore: NodeStore,
-  ) {}
+  private constructor(private readonly nodeStore: NodeStore) {
+    this.folder = nodeStore.folder;
+    const bans = replicatedMapOf(nodeStore.store, 'caller-bans');
+    // Expiry goes by the store's clock, which a fleet shares.
+    this.live = new LiveCustomers(new ReplicatedMap(bans.clock, bans.jumpInDoubt), bans);
+  }
 
   static async open(
     policy: Config,
@@ -30,33 +41,27 @@ export class NodeCustomers {
     nodeName: string,
     log: Logger,
   ): Promise<NodeCustomers> {
-    const { store } = nodeStore;
-    const bans = replicatedMapOf(store, 'caller-bans');
-    // Expiry goes by the store's clock, which a fleet shares.
-    const live = new LiveCustomers(new ReplicatedMap(bans.clock, bans.jumpInDoubt), bans);
-    const customers = new NodeCustomers(
-      live,
-      await NodeDatabase.open(policy, live.map, nodeStore, log),
-      nodeStore,
-    );
-    if (policy.admin || policy.database || isInFleet(store))
-      customers.reports = new FleetReports(store, version, nodeName);
-    const problems = await strandedPlans(customers.live, policy);
-    if (problems.length > 0) log.warn({ problems }, 'some customers have the ordinary numbers');
+    const customers = new NodeCustomers(nodeStore);
+    try {
+      await customers.start(policy, nodeName, log);
+    } catch (error) {
+      await customers.close();
+      throw error;
+    }
     return customers;
   }
 
-  /** Throws if a policy would take away customers' plans or own numbers. */
+  /** Throws if a policy would take away customers' plans or own numbers. A start asks the same as a reload. */
   async check(next: Config): Promise<void> {
     const { live, running } = this;
-    const problems = await strandedPlans(live, next, running);
-    if (running) {
-      problems.push(
-        ...displacedTenants(live, next.directory, (running.directory as LiveDirectory).listed),
-        ...(await strandedNumbers(live, next, running)),
-      );
-    }
-    if (problems.length > 0) throw new SetupError(problems);
+    const { changes } = live;
+    const listed = (running?.directory as LiveDirectory | undefined)?.listed;
+    const problems = [
+      ...(await strandedPlans(live, next)),
+      ...(await strandedNumbers(live, next)),
+      ...(listed ? displacedTenants(live, next.directory, listed) : []),
+    ];
+    if (problems.length > 0) throw new PassingRefusal(problems, () => live.changes !== changes);
   }
 
   /** Gives the policy with every customer, for the fronts to use from now on. */
@@ -70,12 +75,34 @@ export class NodeCustomers {
       nodeStore.declare,
     );
     this.running = { ...policy, directory };
+    this.balances?.usePolicy(policy);
     if (reports) reports.policyHash = policy.hash;
     reports?.publish();
     return this.running;
   }
 
-  async close(): Promise<void> {
-    await Promise.all([this.database?.close(), this.reports?.close()]);
+  close(): Promise<void> {
+    return this.resources.close();
+  }
+
+  private async start(policy: Config, nodeName: string, log: Logger): Promise<void> {
+    const { live, nodeStore, resources } = this;
+    const { store, disk, fleetId } = nodeStore;
+    const own = resources.add(await NodeDatabase.open(policy, live, nodeStore, log));
+    this.database = own;
+    if (policy.store || policy.database) {
+      const reached =
+        own && ((): Promise<Database> => own.follower.catchUp().then(() => own.database));
+      await resources.add(new Mover(policy, nodeStore, live, reached, log)).start();
+    }
+    await this.check(policy);
+    const source = balancesOf(store);
+    if (source && (disk || own)) {
+      const file = disk && new BalanceFile(disk, `balances.${fleetId}`);
+      this.balances = resources.add(new BalanceKeeper(source, file, own?.archive, log));
+      await this.balances.start();
+    }
+    if (policy.admin || policy.database || isInFleet(store))
+      this.reports = resources.add(new FleetReports(store, version, nodeName));
   }
 }

@@ -4,19 +4,24 @@ import { hash } from 'node:crypto';
 import type { Config } from '../config/config.ts';
 import { NO_DATABASE } from '../config/database-schema.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
+import type { BalanceArchive } from '../core/saved-balances.ts';
+import { SetupError } from '../core/setup-error.ts';
 import type { Database } from '../customers/database/database.ts';
 import { EmbeddedDatabase } from '../customers/database/embedded.ts';
 import { Follower } from '../customers/database/follower.ts';
 import { MemoryRecords } from '../customers/database/memory-records.ts';
 import type { PostgresOptions } from '../customers/database/postgres/connection.ts';
+import type { LiveCustomers } from '../customers/live-customers.ts';
+import { upgradeFolder } from '../customers/move/from-folder.ts';
 import { DAY_MS, dayOf, HOUR_MS, KEPT_DAYS } from '../customers/usage/rows.ts';
 import { Spool } from '../customers/usage/spool.ts';
 import { UsageWriter } from '../customers/usage/writer.ts';
 import { type Logger, LogThrottle } from '../observe/log.ts';
+import type { DatabaseState } from '../observe/metrics/database-metrics.ts';
 import { MapFile } from '../stores/disk/map-file.ts';
-import type { NodeStore } from './node-store.ts';
+import { asSetupError, type NodeStore } from './node-store.ts';
 
-export class NodeDatabase {
+export class NodeDatabase implements DatabaseState {
   readonly follower: Follower;
   readonly usage: UsageWriter;
   /** The database that the copy on disk is of. */
@@ -27,7 +32,7 @@ export class NodeDatabase {
 
   /** `address` stands for a PostgreSQL's host, name and schema. It is undefined for the state folder. */
   private constructor(
-    readonly database: Database,
+    readonly database: Database & Partial<BalanceArchive>,
     private readonly address: string | undefined,
     private readonly customers: ReplicatedMap,
     private readonly nodeStore: NodeStore,
@@ -50,7 +55,7 @@ export class NodeDatabase {
     };
     this.follower = follower;
     this.usage = new UsageWriter(
-      { addBatches },
+      { addBatches, isReachable: () => follower.outage === undefined },
       spool,
       () => customers.now,
       (error) => this.usage.isBehind && this.faults.note('unsaved', () => this.logUnsaved(error)),
@@ -60,12 +65,17 @@ export class NodeDatabase {
   /** Undefined for a node of a fleet that has none. */
   static async open(
     policy: Config,
-    customers: ReplicatedMap,
+    { map: customers, banMap }: LiveCustomers,
     nodeStore: NodeStore,
     log: Logger,
   ): Promise<NodeDatabase | undefined> {
     const { database: options = policy.store ? NO_DATABASE : undefined } = policy;
     if (options === NO_DATABASE) return undefined;
+    const own = options ? undefined : await nodeStore.disk?.existing().catch(asSetupError);
+    if (own)
+      await upgradeFolder(own, banMap).catch(({ message }: Error) => {
+        throw new SetupError([`state: cannot upgrade ${nodeStore.folder}: ${message}`]);
+      });
     const database = options ? await postgres(options) : embedded(nodeStore);
     const node = new NodeDatabase(
       database,
@@ -81,6 +91,36 @@ export class NodeDatabase {
       throw error;
     }
     return node;
+  }
+
+  get kind(): DatabaseState['kind'] {
+    return this.address === undefined ? 'state' : 'postgres';
+  }
+
+  get isAway(): boolean {
+    return this.follower.outage !== undefined;
+  }
+
+  get unsaved(): number {
+    const { onDisk, inMemory } = this.usage.unsaved;
+    return onDisk + inMemory;
+  }
+
+  /** Undefined for the state folder, whose store keeps its own balances. */
+  get archive(): BalanceArchive | undefined {
+    if (this.address === undefined) return undefined;
+    const { follower } = this;
+    const database = this.database as BalanceArchive;
+    return {
+      async saveBalances(balances) {
+        follower.checkReachable();
+        await database.saveBalances(balances);
+      },
+      balances(span) {
+        follower.checkReachable();
+        return database.balances(span);
+      },
+    };
   }
 
   async close(): Promise<void> {

@@ -12,13 +12,16 @@ import { FleetSizes } from '../stores/disk/fleet-sizes.ts';
 import { type Disk, MapFile } from '../stores/disk/map-file.ts';
 import type { SaveListener } from '../stores/disk/saver.ts';
 import { StateError } from '../stores/disk/state-error.ts';
-import { openStore } from './store.ts';
+import { fleetIdOf, openStore } from './store.ts';
 
 /** The store of a process that serves traffic, with its state folder. */
 export interface NodeStore {
   readonly store: Store;
   /** Where it keeps records, or copies of them. Undefined under `state: none`. */
   readonly disk: Disk | undefined;
+  readonly folder: string | undefined;
+  /** Stands for its Redis, if it has one. What it copies to disk is named after that, and so serves no other fleet. */
+  readonly fleetId: string | undefined;
   readonly saveListener: SaveListener;
   /** Tells the store of a limit that no policy file has, such as one customer's own numbers. */
   declare(limit: Limit): void;
@@ -49,6 +52,7 @@ export async function openNodeStore(
     (await openStore(policy, log, undefined, {
       rememberedNodes: sizes?.remembered,
       onNodes: sizes && ((nodes) => sizes.keep(nodes)),
+      findsGaps: true,
       onMade(redis) {
         withdraw = declare(redis, policy);
       },
@@ -68,6 +72,7 @@ export async function openNodeStore(
   }
 
   const records = disk ?? copies;
+  const fleetId = policy.store && fleetIdOf(policy.store);
   const files: MapFile[] = [];
   const saveListener: SaveListener = {
     tryFailed: () => isMonitored(store) && store.events.saveFailed(),
@@ -96,7 +101,12 @@ export async function openNodeStore(
     for (const name of FOLLOWED_MAPS) {
       const map = replicatedMapOf(store, name);
       if (records) {
-        const restoring = MapFile.attach(map, name, records, saveListener);
+        const restoring = MapFile.attach(
+          map,
+          fleetId ? `${name}.${fleetId}` : name,
+          records,
+          saveListener,
+        );
         // The disk may have what Redis has lost.
         map.remote?.compareAfter?.(restoring);
         files.push(await restoring.catch(asSetupError));
@@ -112,6 +122,8 @@ export async function openNodeStore(
   return {
     store,
     disk: records,
+    folder,
+    fleetId,
     saveListener,
     changeLimits,
     declare(limit) {
@@ -148,6 +160,6 @@ function fleetSizes(folder: string, log: Logger): Promise<FleetSizes> {
   );
 }
 
-function asSetupError(error: unknown): never {
+export function asSetupError(error: unknown): never {
   throw error instanceof StateError ? new SetupError([`state: ${error.message}`]) : error;
 }

@@ -5,6 +5,20 @@ import { SetupError } from '../core/setup-error.ts';
 import type { Logger } from '../observe/log.ts';
 
 const LONGEST_REPORTED_ERROR = 4000;
+const RETRY_MS = 1000;
+/** Time alone can remove a cause, as when a customer's own numbers lapse. */
+const RETRIES_PER_FORCED_TRY = 60;
+
+/** A policy that is sound, but that something outside its file stands in the way of. */
+export class PassingRefusal extends SetupError {
+  constructor(
+    problems: string[],
+    /** Whether that may have changed since. */
+    readonly mayHavePassed: () => boolean,
+  ) {
+    super(problems);
+  }
+}
 
 export interface PolicySource {
   readonly file: string;
@@ -56,6 +70,7 @@ export class Reloader {
   private lastReadStamp: string | undefined = undefined;
   /** A large policy is read early, while the watcher makes sure that the file is whole. */
   private early: Reading | undefined = undefined;
+  private retrying: NodeJS.Timeout | undefined = undefined;
 
   constructor(
     private readonly source: PolicySource,
@@ -81,6 +96,7 @@ export class Reloader {
 
   close(): void {
     this.isClosed = true;
+    clearInterval(this.retrying);
     this.stopWatching();
   }
 
@@ -90,8 +106,24 @@ export class Reloader {
     this.early = undefined;
   }
 
-  private reloadNow(): Promise<void> {
-    return this.readAndApply().catch((error) => this.report(error));
+  /** `earlier` is the refusal that this tries again after, which is not reported twice. */
+  private async reloadNow(earlier?: Error): Promise<void> {
+    clearInterval(this.retrying);
+    try {
+      await this.readAndApply();
+    } catch (error) {
+      if ((error as Error).message !== earlier?.message) this.report(error as Error);
+      if (error instanceof PassingRefusal && !this.isClosed) this.retryAfter(error);
+    }
+  }
+
+  private retryAfter(refusal: PassingRefusal): void {
+    let retries = 0;
+    this.retrying = setInterval(() => {
+      if (++retries < RETRIES_PER_FORCED_TRY && !refusal.mayHavePassed()) return;
+      clearInterval(this.retrying);
+      this.turns.run(() => this.reloadNow(refusal));
+    }, RETRY_MS).unref();
   }
 
   private async read(): Promise<Reading> {

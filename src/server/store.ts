@@ -1,14 +1,47 @@
+import { hash } from 'node:crypto';
 import type { Config } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import type { Logger } from '../observe/log.ts';
 import { memoryStore } from '../stores/memory/memory-store.ts';
-import type { RedisStoreOptions } from '../stores/redis/options.ts';
+import {
+  DEFAULT_PREFIX,
+  parseRedisUrl,
+  type RedisStoreOptions,
+  type RedisUrl,
+} from '../stores/redis/options.ts';
 
 /** What `serve` adds to a policy's settings for Redis. */
-interface FleetSettings extends Pick<RedisStoreOptions, 'rememberedNodes' | 'onNodes'> {
+interface FleetSettings
+  extends Pick<RedisStoreOptions, 'rememberedNodes' | 'onNodes' | 'findsGaps'> {
   /** Called before the wait for Redis. */
   readonly onMade?: (store: Store) => void;
+}
+
+/** Stands for a fleet's Redis and prefix, without the credentials, which may change while those stay. */
+export function fleetIdOf({
+  url,
+  socket,
+  cluster,
+  sentinel,
+  db,
+  prefix,
+}: RedisStoreOptions): string {
+  const {
+    host,
+    port,
+    db: dbInUrl,
+  } = url === undefined ? ({} as Partial<RedisUrl>) : parseRedisUrl(url);
+  const servers = [
+    host,
+    port,
+    socket,
+    cluster?.toSorted(),
+    sentinel?.name,
+    sentinel?.nodes.toSorted(),
+  ];
+  const place = [...servers, db ?? dbInUrl ?? 0, prefix ?? DEFAULT_PREFIX];
+  return hash('sha256', JSON.stringify(place)).slice(0, 16);
 }
 
 /** A Redis that cannot be reached is an outage, but one that refuses the settings stops the start. */

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { routesOf } from '../../src/admin/routes.ts';
+import { openApiDocument } from '../../src/admin/api/openapi.ts';
 import { hashed } from '../support/admin.js';
 import { PLANS, startShop } from '../support/customers.js';
 import { forThisTest } from '../support/fleet.js';
@@ -10,6 +10,7 @@ import { policyText } from '../support/gateway.js';
 import { call, startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { OPENAPI } from '../support/openapi.js';
+import { startPostgres } from '../support/postgres.js';
 import { spawnGateway } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
@@ -18,11 +19,8 @@ const capacityFor = async (shop, key) => (await shop.send(key)).headers['x-ratel
 const PRO = { keys: [hashed('us-key')], tenant: 'us', plan: 'pro' };
 const LISTED = { consumers: { ci: { keys: [hashed('ci-key')], tenant: 'us' } } };
 
-test('the OpenAPI file has every route, and no other', () => {
-  const described = Object.entries(OPENAPI.paths).flatMap(([path, methods]) =>
-    Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
-  );
-  expect(described.sort()).toEqual([...routesOf().keys()].sort());
+test('the OpenAPI file is what `npm run schema` writes from the table of routes', () => {
+  expect(OPENAPI).toEqual(JSON.parse(JSON.stringify(openApiDocument())));
 });
 
 test('a customer signs up, spends its quota, upgrades, and loses its key, through kill -9', async () => {
@@ -338,14 +336,16 @@ describe('usage', () => {
       upstream,
       {
         store: { url: redis.url, timeout: '20s' },
+        database: (await forThisTest(startPostgres())).url,
         workers: 2,
       },
       spawnGateway,
     );
     for (const [bad, fault] of [
-      [file.slice(0, -30), /^the last line/],
+      [file.slice(0, -30), /cut short/],
+      [file.replace(/.*\n$/, ''), /^the last line/],
       [file.replace('"type":"ban"', '"type":"bann"'), /^line \d+: type/],
-      [file.replace('"format":1', '"format":2'), /later version/],
+      [file.replace('"format":2', '"format":3'), /later version/],
     ]) {
       expect((await fleet.api('POST /api/import', bad)).error.message).toMatch(fault);
     }

@@ -4,6 +4,7 @@ import { hashed, perDay, startNode } from '../support/admin.js';
 import { from, openDashboard, PHONE, withKey } from '../support/dashboard.js';
 import { atOnce, forThisTest, PATIENT } from '../support/fleet.js';
 import { call } from '../support/http.js';
+import { startPostgres } from '../support/postgres.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const SHOP = {
@@ -166,6 +167,7 @@ test('with two gateways on one Redis, one dashboard runs and watches both', asyn
   const policy = {
     ...SHOP,
     store: { url: (await forThisTest(startRedis())).url, timeout: PATIENT },
+    database: (await forThisTest(startPostgres())).url,
   };
   const { node, page, api, field, press, follow, textOf } = await openDashboard(policy);
   const other = await startNode({ ...policy, upstream: node.policy.upstream });

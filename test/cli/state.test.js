@@ -13,6 +13,7 @@ import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { databaseIn } from '../stores/disk/support.js';
 import { startNode } from '../support/admin.js';
+import { startShop } from '../support/customers.js';
 import { policyFile, tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
 import { policyText } from '../support/gateway.js';
@@ -197,13 +198,39 @@ test.runIf(isLinux)(
       /^weirgate_state_write_failures_total [1-9]/m,
     );
     expect((await node.send(41)).slice(-2)).toEqual([200, 429]);
-    expect((await node.post('reset', { limit: 'client', key: '10.0.0.1' })).status).toBe(500);
+    expect((await node.post('reset', { limit: 'client', key: '10.0.0.1' })).status).toBe(503);
 
     limitFiles('unlimited');
     await expect.poll(() => node.logs(/^saving usage again/).length).toBe(1);
     expect(node.logs(/^cannot save/)).toHaveLength(1);
     await stop(node, 'SIGKILL');
     expect((await call((await serve([node.file])).url)).status).toBe(429);
+  },
+);
+
+test.runIf(isLinux)(
+  'on a full disk, a change gets a 503 with its cause, and is not made',
+  async () => {
+    const shop = await startShop(await startUpstream(), {}, spawnGateway);
+    const { key, id } = await shop.signUp('ann');
+    const limitFiles = (bytes) =>
+      execFileSync('prlimit', [`--pid=${shop.child.pid}`, `--fsize=${bytes}:`]);
+    const revoke = () => shop.api(`DELETE /api/consumers/ann/keys/${id}`);
+    limitFiles(0);
+    for (const { status, error } of [
+      await revoke(),
+      await shop.api('POST /api/bans', { tenant: 'ann', for: '1h' }),
+    ])
+      expect([status, error.message]).toEqual([
+        503,
+        expect.stringMatching(/^The state folder cannot be written \(.+\)/),
+      ]);
+    expect((await call(shop.admin, '/metrics')).text).toMatch(
+      /^weirgate_state_write_failures_total [1-9]/m,
+    );
+    expect(await shop.statusFor(key)).toBe(200);
+    limitFiles('unlimited');
+    expect([(await revoke()).status, await shop.statusFor(key)]).toEqual([204, 401]);
   },
 );
 
@@ -226,7 +253,7 @@ test('with Redis, nodes share a folder, and start whatever is in it', async () =
   const nodes = [await serve([file]), await serve([file])];
   expect([await spendOne(nodes[0]), await spendOne(nodes[1])]).toEqual([99, 98]);
   expect(nodes[0].logs(/^cannot remember/)).toHaveLength(1);
-  expect(readdirSync(state).sort()).toEqual(['fleet.json', 'state.mdb']);
+  expect(readFileSync(join(state, 'state.mdb'), 'utf8')).toBe('garbage');
 });
 
 test('long keys do not fill a small heap', { timeout: 240_000 }, async () => {

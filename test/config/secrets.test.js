@@ -63,5 +63,5 @@ test.each([
   ...['TOKEN:?unset', 'TOKEN-x', 'TOKEN:x', 'env.TOKEN', ' TOKEN '].map(variable),
 ])('%s is not taken for the token itself, unless its $ is doubled', async (token) => {
   expect(await errorOf(withToken(token))).toMatch(/admin.token: is not a variable/);
-  expect((await loadPolicy(policyFile(withToken(`$${token}`)))).admin.token).toBe(token);
+  expect((await loadPolicy(policyFile(withToken(`$${token}`)))).admin.tokens[0].secret).toBe(token);
 });

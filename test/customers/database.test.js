@@ -40,6 +40,8 @@ const [HOUR, DAY] = [3_600_000, 86_400_000];
 const MARCH = { from: '2027-03-01', to: '2027-03-31' };
 const row = (tenant, consumer, more) => ({
   hour: NOON,
+  origin: '',
+  version: 0,
   tenant,
   consumer,
   allowed: 1,
@@ -132,6 +134,20 @@ describe.each(Object.entries(KINDS))('%s', (_, prepare) => {
       'a',
       'b',
       'constructor',
+    ]);
+  });
+
+  test('merges a row from elsewhere by its version, and one of its own by its count', async () => {
+    const { database } = await open(await prepare());
+    await database.addBatches('a', [batch(1, [row('acme', '', { allowed: 5 })])]);
+    const merge = (origin, version, allowed) =>
+      database.mergeUsage([row('acme', '', { origin, version, allowed, tokens: { m: allowed } })]);
+    expect([await merge('', 0, 4), await merge('', 0, 6)]).toEqual([0, 1]);
+    expect([await merge('x', 2, 9), await merge('x', 1, 99), await merge('x', 3, 8)]).toEqual([
+      1, 0, 1,
+    ]);
+    expect(await all(dailyUsage(database, MARCH, 'tenant'))).toMatchObject([
+      { allowed: 14, tokens: { m: 14 } },
     ]);
   });
 

@@ -155,3 +155,31 @@ test('no tenant is removed from under a consumer that joins it on another node',
     expect((await a.api(`GET /api/tenants/t${i}`)).status).toBe(200);
   });
 });
+
+test(
+  'usage that a stopped process left in its copy is sent by one that shares the folder',
+  LONG,
+  async () => {
+    const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
+    const relay = await forThisTest(startRelay(postgres.port));
+    const database = (await postgres.newDatabase()).replace(postgres.port, relay.port);
+    const first = await startShop(
+      upstream,
+      { store: { url: redis.url, timeout: '5s' }, database },
+      spawnGateway,
+    );
+    const { key } = await first.signUp('ann');
+    const second = withApi(await spawnFile(first.file));
+    relay.target = 1;
+    for (const socket of relay.sockets) socket.destroy();
+    await repeat(3, () => first.send(key));
+    await first.stop();
+    await expect.poll(async () => (await second.api('GET /api/status')).database.away).toBe(true);
+    relay.target = postgres.port;
+    await expect
+      .poll(async () => (await second.api('GET /api/usage?from=2020-01-01')).usage, {
+        timeout: 60_000,
+      })
+      .toMatchObject([{ allowed: 3 }]);
+  },
+);

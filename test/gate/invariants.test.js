@@ -63,7 +63,7 @@ async function startOpenGateway({ settings, sizes, usesRedis }, seed) {
     bytes: budgets.bytes.used,
     connections: budgets.connections.callers,
     queuePlaces: gateway.admitter.waiting.used,
-    orphanedCalls: gateway.parts.orphans.all.size,
+    orphanedCalls: gateway.parts.relays.orphans.size,
     slots: await usedOf('slots', 'global'),
     seats: seen.queues
       .map((queue) => queue.state())

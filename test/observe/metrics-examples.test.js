@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { memoryStore } from '../../src/index.ts';
+import { publishDatabase } from '../../src/observe/metrics/database-metrics.ts';
 import { Metrics } from '../../src/observe/metrics.ts';
 import { ROOT, readProjectFile, tempFolder } from '../support/files.js';
 import { limitOf } from '../support/limits.js';
@@ -26,6 +27,7 @@ function busyMetrics() {
   const store = memoryStore();
   const charges = limits.map((limit) => ({ limit, key: 'global', cost: 1 }));
   metrics.watch(store);
+  publishDatabase(metrics.registry, { isWhole: true }, undefined);
   metrics.useLimits(limits.map((limit) => ({ limit, global: true })));
   metrics.decided(store.consume(charges), charges);
   metrics.upstreamAnswered({ url: new URL('http://127.0.0.1:3000') }, 200, 5);
@@ -73,6 +75,8 @@ test.each([ALERTS, GRAFANA])('every metric that %s names exists', async (file) =
 });
 
 test('the manual lists exactly the metrics that there are', () => {
-  const names = new Metrics().registry.getMetricsAsArray().map(({ name }) => name);
+  const names = busyMetrics()
+    .registry.getMetricsAsArray()
+    .map(({ name }) => name);
   expect(namesIn('docs/metrics.md').sort()).toEqual(names.sort());
 });

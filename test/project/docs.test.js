@@ -7,10 +7,13 @@ import { environmentFor, rulesRoot } from '../fronts/envoy/service.js';
 import { examples, PAGES } from '../support/docs.js';
 import { policyFile, ROOT, readProjectFile } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
+import { startGateway } from '../support/gateway.js';
 import { call, startUpstream } from '../support/http.js';
+import { query, startPostgres } from '../support/postgres.js';
 import { run, serve, weirgate } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
+const SECRETS = { env: { DATABASE_URL: 'postgres://user@db/weirgate', ADMIN_TOKEN: 'secret' } };
 const schema = JSON.parse(readProjectFile('policy.schema.json'));
 
 test.each(examples('yaml'))('the policy $name fits the schema, and serves', async ({ code }) => {
@@ -18,6 +21,7 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
   expect(isValid(parse(code)), JSON.stringify(isValid.errors)).toBe(true);
   const upstream = await startUpstream();
   const redis = await forThisTest(startRedis());
+  const postgres = code.includes('DATABASE_URL') ? await forThisTest(startPostgres()) : undefined;
   const { url } = await serve(
     [
       policyFile(code.replace('127.0.0.1:6379', redis.address)),
@@ -26,7 +30,7 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
       '--upstream',
       upstream.url,
     ],
-    { env: { OPENAI_API_KEY: 'unused' } },
+    { env: { OPENAI_API_KEY: 'unused', DATABASE_URL: postgres?.url } },
   );
   const { unknownCallers, public: open } = parse(code);
   if (unknownCallers === 'refuse' && !open) return expect((await call(url)).status).toBe(401);
@@ -46,17 +50,28 @@ test.each(examples('yml'))('the Envoy rules $name are valid', async ({ code }) =
   expect(await weirgate(['envoy', '--check'], { env })).toMatchObject({ code: 0, stderr: '' });
 });
 
-test('the compose example has a valid policy', async () => {
-  expect((await weirgate(['check', join(ROOT, 'examples/compose/policy/policy.yaml')])).code).toBe(
-    0,
+test("the database page's query adds up a month", async () => {
+  const { url: database } = await forThisTest(startPostgres());
+  await startGateway({ upstream: 'http://127.0.0.1:1', database });
+  await query(
+    database,
+    `insert into weirgate.usage values ('2026-12-31', 'acme', '', '2026-12-31 23:00Z', 2, 0, '{"monthly": 3}', '', 0)`,
   );
+  const [sql] = /^select tenant[^;]*/m.exec(readProjectFile('docs/database.md'));
+  expect(await query(database, sql)).toEqual([{ tenant: 'acme', requests: '2', tokens: '3' }]);
+});
+
+test('the compose example has a valid policy', async () => {
+  expect(
+    (await weirgate(['check', join(ROOT, 'examples/compose/policy/policy.yaml')], SECRETS)).code,
+  ).toBe(0);
 });
 
 test.each(['with-redis', 'alone'])('the Kubernetes example %s has a valid policy', async (name) => {
   const [{ data }] = parseAllDocuments(readProjectFile(`examples/kubernetes/${name}.yaml`)).map(
     (each) => each.toJS(),
   );
-  expect(await weirgate(['check', policyFile(data['policy.yaml'])])).toMatchObject({
+  expect(await weirgate(['check', policyFile(data['policy.yaml'])], SECRETS)).toMatchObject({
     code: 0,
     stderr: '',
   });

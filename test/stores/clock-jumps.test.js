@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { UsageCounter } from '../../src/customers/usage-counter.ts';
+import { UsageCounter } from '../../src/customers/usage/counter.ts';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { limitOf } from '../support/limits.js';
 import { newStateFolder, openDisk } from './disk/support.js';
@@ -200,6 +200,6 @@ test('records lapse, and usage is billed, by the corrected date', () => {
   expect(map.get('key')).toBeUndefined();
   setClockOffBy(0);
   expect(map.get('key')).toBe('valid for a week');
-  expect(counter.isOfToday(rowWhileAhead)).toBe(false);
-  expect(counter.rowOf({ consumer: 'alice' }).page.dayEnd).toBe(Date.parse('2027-01-11'));
+  expect(counter.isCurrent(rowWhileAhead)).toBe(false);
+  expect(counter.rowOf({ consumer: 'alice' }).page.hour).toBe(START);
 });

@@ -1,32 +1,24 @@
 // The audit log: every change that was made through the admin API, the oldest first.
 
-import { section, wholeNumber } from '../../config/fields.ts';
-import type { Operation } from './call.ts';
-import { databaseOf, timeText } from './change.ts';
-import { parse } from './input.ts';
+import type { Call, Context } from '../api/call.ts';
+import type { AuditQuery } from '../api/inputs.ts';
+import type { Audit } from '../api/record-answers.ts';
+import { databaseOf } from './change.ts';
 
-const auditQuery = section({
-  after: wholeNumber(0).optional(),
-  limit: wholeNumber(1, 1000).optional(),
-});
-
-export const listAudit: Operation = async (context, call) => {
+export async function listAudit(context: Context, { query }: Call<AuditQuery>): Promise<Audit> {
   const { database, usage } = databaseOf(context);
-  const { after = 0, limit = 100 } = parse(auditQuery, call.query);
+  const { after = 0, limit } = query;
   await usage.flush();
   const lines = await database.audit(after, limit + 1);
   const changes = lines
     .slice(0, limit)
     .map(({ id, at, by = null, peer = null, action, details }) => ({
       id: `${id}`,
-      at: timeText(at),
+      at: new Date(at).toISOString(),
       by,
       peer,
       action,
-      details,
+      details: { ...details },
     }));
-  return {
-    status: 200,
-    value: { changes, next: lines.length > limit ? changes.at(-1)?.id : null },
-  };
-};
+  return { changes, next: lines.length > limit ? `${changes.at(-1)?.id}` : null };
+}

@@ -1,54 +1,57 @@
 import { hash, randomBytes } from 'node:crypto';
 import { Bans } from '../../admission/bans.ts';
-import { parseBanTime } from '../../algorithms/ban-options.ts';
-import { section, text } from '../../config/fields.ts';
 import { hasSlots } from '../../core/limit.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
 import { type Records, read } from '../../customers/records.ts';
 import { networkOf, parseRange } from '../../http/address.ts';
-import { badField } from '../api-error.ts';
-import type { Context, Operation } from './call.ts';
-import { changeBans, notFound, timeText, write } from './change.ts';
-import { name, parse } from './input.ts';
-import { forEachOf, PageOfNames, pageQuery, refresh } from './paging.ts';
+import type { Call, Context } from '../api/call.ts';
+import type { BanBody, PageQuery } from '../api/inputs.ts';
+import type * as answers from '../api/record-answers.ts';
+import { ApiError, badField } from '../api-error.ts';
+import { requireRole } from '../guard.ts';
+import { changeBans, knownCustomers, notFound, write } from './change.ts';
+import { forEachOf, PageOfNames } from './paging.ts';
 
 const LIMIT_BAN_PREFIX = 'limit-';
 
-const body = section({
-  ip: text((written) => ({
-    range: parseRange(written),
-    isSingleAddress: !written.includes('/'),
-  })).optional(),
-  consumer: name.optional(),
-  tenant: name.optional(),
-  for: text(parseBanTime),
-  reason: text(String)
-    .refine((reason) => reason.length <= 500, 'may have up to 500 characters')
-    .optional(),
-});
-
-const describe = (id: string, { until, ...ban }: Records['ban']): object => ({
+const describe = (id: string, { until, ...ban }: Records['ban']): answers.Ban => ({
   id,
   ...ban,
-  until: timeText(until),
+  until: new Date(until).toISOString(),
 });
 
-export const addBan: Operation = (context, call) => {
+/** A client usually controls a whole IPv6 prefix, so a ban on one address covers that. */
+const ipv6PrefixOf = ({ policy }: Context): number =>
+  (policy.rules[0] ?? policy.queues[0])?.keyOptions.ipv6Prefix ?? 64;
+
+function networkToBan(context: Context, { range, isRange }: NonNullable<BanBody['ip']>): string {
+  const [network, bits] = range;
+  if (bits === 32 && network.kind() === 'ipv4') return `${network}`;
+  return networkOf(network, isRange ? bits : ipv6PrefixOf(context));
+}
+
+function checkRole(context: Context, { role }: Call, ip: string | undefined): void {
+  if (ip === undefined) return;
+  const [network, bits] = parseRange(ip);
+  if (bits < (network.kind() === 'ipv4' ? 32 : ipv6PrefixOf(context)))
+    requireRole(role, 'admin', 'A ban on a range');
+}
+
+export async function addBan(context: Context, call: Call<unknown, BanBody>): Promise<answers.Ban> {
   const { live, policy } = context;
-  const { ip: address, consumer, tenant, for: ms, reason } = parse(body, call.body);
+  const { ip: address, consumer, tenant, for: ms, reason } = call.body;
   if ([address, consumer, tenant].filter(Boolean).length !== 1)
     throw badField('body', 'needs exactly one of ip, consumer and tenant');
-  let ip: string | undefined;
-  if (address) {
-    const [network, bits] = address.range;
-    // A client usually controls a whole IPv6 prefix, so a ban on one address covers that.
-    const ipv6Prefix = (policy.rules[0] ?? policy.queues[0])?.keyOptions.ipv6Prefix ?? 64;
-    ip =
-      bits === 32 && network.kind() === 'ipv4'
-        ? `${network}`
-        : networkOf(network, address.isSingleAddress ? ipv6Prefix : bits);
-  }
+  const ip = address && networkToBan(context, address);
+  checkRole(context, call, ip);
+  // The customer may have been added on another node just now.
+  if (
+    ip === undefined &&
+    !policy.directory.consumer(consumer ?? '') &&
+    !policy.directory.hasTenant(tenant ?? '')
+  )
+    await knownCustomers(context);
   const id = randomBytes(8).toString('hex');
   return changeBans(context, call, (transaction) => {
     // A ban on a misspelt name would stop nobody.
@@ -58,20 +61,38 @@ export const addBan: Operation = (context, call) => {
       throw badField('tenant', 'there is none of that name');
     const ban = { ip, consumer, tenant, until: Math.ceil(live.map.now + ms), reason };
     write(transaction, 'ban', id, ban, ban.until);
-    return {
-      status: 201,
-      value: describe(id, ban),
-      message: 'banned a caller',
-      details: describe(id, ban),
-    };
+    return { value: describe(id, ban), message: 'banned a caller', details: describe(id, ban) };
   });
-};
+}
+
+/** Lifts the bans on a name that nobody has any more, so that its next owner does not inherit them. */
+export async function liftBansOn(
+  context: Context,
+  kind: 'consumer' | 'tenant',
+  name: string,
+): Promise<void> {
+  const { live, policy } = context;
+  const ids = live.bans.idsOn(kind, name);
+  if (ids.length === 0) return;
+  const { directory, tokens } = policy;
+  const isHeld = (): unknown =>
+    kind === 'consumer'
+      ? directory.consumer(name)
+      : (tokens?.tenantClaim ?? directory.hasTenant(name));
+  const isCurrent = await live.map.remote?.catchUp().then(
+    () => live.isWhole,
+    () => false,
+  );
+  if (!isCurrent || isHeld()) return;
+  await Promise.all(ids.map((id) => live.banMap.put(id, '', live.map.now)));
+  await live.banMap.copy?.save().catch(() => {});
+}
 
 interface LimitBan {
   readonly id: string;
   readonly limit: string;
   readonly key: string;
-  readonly until: string | null;
+  readonly until: string;
 }
 
 /** The active bans that limits imposed by themselves. */
@@ -86,16 +107,22 @@ async function limitBans({ store, policy }: Context): Promise<Map<string, LimitB
       const ban = bans.inForce({ limit, key });
       if (ban === undefined) return;
       const id = LIMIT_BAN_PREFIX + hash('sha256', JSON.stringify([limit.name, key])).slice(0, 16);
-      found.set(id, { id, limit: limit.name, key, until: timeText(ban.until) });
+      found.set(id, { id, limit: limit.name, key, until: new Date(ban.until).toISOString() });
     });
   }
   return found;
 }
 
-export const listBans: Operation = async (context, { query }) => {
+export async function listBans(
+  context: Context,
+  { query }: Call<PageQuery>,
+): Promise<answers.Bans> {
   const map = context.live.banMap;
-  const page = new PageOfNames(parse(pageQuery, query));
-  await refresh(map);
+  const page = new PageOfNames(query);
+  // While Redis is away, this node's copy serves.
+  await map.remote?.catchUp().catch(() => {});
+  if (!map.isLoaded)
+    throw new ApiError('STORE_UNAVAILABLE', 'This node has not been able to read the bans yet.');
   await forEachOf(map, 'ban', (id, text) =>
     page.offer(id, () => Object.values(JSON.parse(text)).join('\n')),
   );
@@ -108,19 +135,20 @@ export const listBans: Operation = async (context, { query }) => {
     const ban = read(map, 'ban', id);
     return ban ? describe(id, ban) : (imposed.get(id) ?? []);
   });
-  return { status: 200, value: { bans, next } };
-};
+  return { bans, next };
+}
 
-export const deleteBan: Operation = async (context, call) => {
+export async function deleteBan(context: Context, call: Call): Promise<undefined> {
   const { store, policy, live } = context;
   const id = call.names[0] as string;
   const limitBan = id.startsWith(LIMIT_BAN_PREFIX) ? (await limitBans(context)).get(id) : undefined;
-  const answer = await changeBans(context, call, (transaction) => {
+  await changeBans(context, call, (transaction) => {
     const ban = read(transaction, 'ban', id);
+    checkRole(context, call, ban?.ip);
     if (ban) write(transaction, 'ban', id, undefined, live.map.now);
     else if (limitBan === undefined) throw notFound('ban');
     return {
-      status: 204,
+      value: undefined,
       message: 'lifted a ban',
       details: ban ? describe(id, ban) : (limitBan as LimitBan),
     };
@@ -135,5 +163,4 @@ export const deleteBan: Operation = async (context, call) => {
     ]);
     await saveToDisk(store);
   }
-  return answer;
-};
+}

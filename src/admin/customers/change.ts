@@ -6,14 +6,20 @@ import {
 } from '../../core/replicated-map.ts';
 import { idOf, type Kind, type Records, read } from '../../customers/records.ts';
 import { DAY_MS } from '../../customers/usage/rows.ts';
+import type { Actor, Call, Context, OpenDatabase } from '../api/call.ts';
 import { ApiError } from '../api-error.ts';
-import type { Actor, ApiAnswer, ApiCall, Context, OpenDatabase } from './call.ts';
 
 /** What a change answers, and what the log says of it. */
-interface Outcome extends ApiAnswer {
+interface Outcome<Value> {
+  readonly value: Value;
   readonly message: string;
   readonly details: object;
 }
+
+/** A repeat has only the first one's answer. */
+type Repeat<Value> = Pick<Outcome<Value>, 'value'>;
+
+export type Repeatable = Pick<Call, 'operation' | 'names' | 'sent' | 'idempotencyKey' | 'actor'>;
 
 export function write<Each extends Kind>(
   transaction: Transaction,
@@ -33,57 +39,66 @@ export function databaseOf({ database }: Pick<Context, 'database'>): OpenDatabas
   );
 }
 
-/** Notes a change that was not made in the database, in the log and the audit log. */
-export function noteChange(
+/** Notes a change that was not made in the database, in the log and the audit log. An outage only delays the latter. */
+export async function noteChange(
   { live, database, log }: Pick<Context, 'live' | 'database' | 'log'>,
   actor: Actor,
   action: string,
   details: object,
-): void {
+): Promise<void> {
   log.info({ ...details, ...actor }, action);
-  database?.usage.record({ at: Math.floor(live.map.now), ...actor, action, details });
+  await database?.usage.record({ at: Math.floor(live.map.now), ...actor, action, details });
+}
+
+/** The customers of a node that knows them all. While the database is away, its own copy serves. */
+export async function knownCustomers(context: Context): Promise<ReplicatedMap> {
+  const { map } = context.live;
+  await map.remote?.catchUp().catch(() => {});
+  if (context.live.isWhole) return map;
+  throw new ApiError('STORE_UNAVAILABLE', 'This node has not been able to read the customers yet.');
 }
 
 /** Changes the customers, with a line of the audit log in the same transaction. */
-export async function change(
+export async function change<Value extends object | undefined>(
   context: Context,
-  call: ApiCall,
-  act: (transaction: Transaction) => Outcome,
-): Promise<ApiAnswer> {
+  call: Call,
+  act: (transaction: Transaction) => Outcome<Value>,
+): Promise<Value> {
   databaseOf(context);
+  await context.live.indexKeys();
+  if (context.live.awaitsMove) await knownCustomers(context);
   const outcome = await changeOnce(context, context.live.map, call, act);
   if ('message' in outcome)
     context.log.info({ ...outcome.details, ...call.actor }, outcome.message);
-  return { status: outcome.status, value: outcome.value };
+  return outcome.value;
 }
 
 /** Changes the bans, which are in the store and need no database. */
-export async function changeBans(
+export async function changeBans<Value extends object | undefined>(
   context: Context,
-  call: ApiCall,
-  act: (transaction: Transaction) => Outcome,
-): Promise<ApiAnswer> {
+  call: Call,
+  act: (transaction: Transaction) => Outcome<Value>,
+): Promise<Value> {
   const outcome = await changeOnce(context, context.live.banMap, call, act);
-  if ('message' in outcome) noteChange(context, call.actor, outcome.message, outcome.details);
-  return { status: outcome.status, value: outcome.value };
+  if ('message' in outcome) await noteChange(context, call.actor, outcome.message, outcome.details);
+  return outcome.value;
 }
 
 /** Makes a change whole or not at all, and once for each Idempotency-Key. A repeat gets the first answer. */
-export async function changeOnce(
+export async function changeOnce<Value extends object | undefined>(
   { live, log }: Pick<Context, 'live' | 'log'>,
   map: ReplicatedMap,
-  call: ApiCall,
-  act: (transaction: Transaction) => Outcome,
-): Promise<Outcome | ApiAnswer> {
-  const { operation, names, body, idempotencyKey, actor } = call;
+  { operation, names, sent, idempotencyKey, actor }: Repeatable,
+  act: (transaction: Transaction) => Outcome<Value>,
+): Promise<Outcome<Value> | Repeat<Value>> {
   const name = idempotencyKey && hash('sha256', idempotencyKey);
-  const request = hash('sha256', JSON.stringify([operation, names, body]));
-  let tried: Outcome | undefined;
-  const changing = map.change((transaction): Outcome | ApiAnswer => {
+  const request = hash('sha256', JSON.stringify([operation, names, sent]));
+  let tried: Outcome<Value> | undefined;
+  const changing = map.change((transaction): Outcome<Value> | Repeat<Value> => {
     const done =
       read(transaction, 'done', name) ??
       read(map === live.map ? live.banMap : live.map, 'done', name);
-    if (done?.request === request) return done.answer as ApiAnswer;
+    if (done?.request === request) return done.answer as Repeat<Value>;
     if (done)
       throw new ApiError(
         'IDEMPOTENCY_KEY_REUSED',
@@ -100,13 +115,7 @@ export async function changeOnce(
     // An API key is shown once, and stored never.
     const value = outcome.value && { ...outcome.value, key: undefined };
     if (name)
-      write(
-        transaction,
-        'done',
-        name,
-        { request, answer: { status: outcome.status, value } },
-        live.map.now + DAY_MS,
-      );
+      write(transaction, 'done', name, { request, answer: { value } }, live.map.now + DAY_MS);
     return outcome;
   });
   return changing.catch((error) => {

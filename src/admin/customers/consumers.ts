@@ -1,35 +1,22 @@
-import { section, text } from '../../config/fields.ts';
 import { type Allowance, UNLIMITED } from '../../core/limit.ts';
 import type { Transaction } from '../../core/replicated-map.ts';
 import { keyIdOf, newApiKey } from '../../customers/api-keys.ts';
 import { type Readable, type Records, read } from '../../customers/records.ts';
 import { hashApiKey } from '../../policy/identity.ts';
 import { isVerified } from '../../policy/keys.ts';
+import type { Call, Context } from '../api/call.ts';
+import { nameIn } from '../api/fields.ts';
+import type { ConsumerBody, ConsumersQuery, KeyBody } from '../api/inputs.ts';
+import type { Consumer, Consumers, IssuedKey } from '../api/record-answers.ts';
 import { ApiError, badField } from '../api-error.ts';
-import type { Context, Operation } from './call.ts';
-import { change, notFound, readOnly, timeText, write } from './change.ts';
-import { checkLimits, checkPlan, name, nameIn, ownLimits, parse, time } from './input.ts';
-import { forEachOf, PageOfNames, pageFields, refresh } from './paging.ts';
+import { liftBansOn } from './bans.ts';
+import { change, knownCustomers, notFound, readOnly, timeText, write } from './change.ts';
+import { forEachOf, PageOfNames } from './paging.ts';
+import { checkLimits, checkPlan } from './plan-checks.ts';
 
 const MAX_KEYS = 100;
 
-const body = section({
-  tenant: name.optional(),
-  plan: name.transform((plan) => plan.toLowerCase()).optional(),
-  limits: ownLimits.optional(),
-});
-
-// No message repeats the value, which may be the key itself.
-const keyHash = text((written) => {
-  const hex = /^(?:sha256:)?([\da-f]{64})$/i.exec(written)?.[1];
-  if (hex) return hex.toLowerCase();
-  throw new RangeError('must be sha256: and 64 hex digits, never the key itself');
-});
-
-const keyBody = section({ hash: keyHash.optional(), expiresAt: time.optional() });
-const listQuery = section({ ...pageFields, tenant: name.optional() });
-
-function describe({ listed, live }: Context, source: Readable, name: string): object | undefined {
+function describe({ listed, live }: Context, source: Readable, name: string): Consumer | undefined {
   const listing = listed.listing(name);
   const record = listing ?? read(source, 'consumer', name);
   if (record === undefined) return undefined;
@@ -59,42 +46,43 @@ function planOf(
     : read(source, 'tenant', tenant)?.plan;
 }
 
-export const listConsumers: Operation = async (context, { query }) => {
-  const { live, listed } = context;
-  const { tenant: wanted, ...paging } = parse(listQuery, query);
-  const page = new PageOfNames(paging);
-  await refresh(live.map);
+export async function listConsumers(
+  context: Context,
+  { query }: Call<ConsumersQuery>,
+): Promise<Consumers> {
+  const { listed, live } = context;
+  await live.indexKeys();
+  const map = await knownCustomers(context);
+  const [page, wanted] = [new PageOfNames(query), query.tenant];
   for (const { consumer = '', tenant } of listed.consumers()) {
     if (wanted === undefined || tenant === wanted) page.offer(consumer, () => tenant ?? '');
   }
-  await forEachOf(live.map, 'consumer', (name, text) => {
+  await forEachOf(map, 'consumer', (name, text) => {
     const tenant = (): string => JSON.parse(text).tenant ?? '';
     if (wanted === undefined || tenant() === wanted) page.offer(name, tenant);
   });
   const { names, next } = page.finish();
-  return {
-    status: 200,
-    value: {
-      consumers: names.flatMap((name) => describe(context, live.map, name) ?? []),
-      next,
-    },
-  };
-};
+  return { consumers: names.flatMap((name) => describe(context, map, name) ?? []), next };
+}
 
-export const getConsumer: Operation = async (context, { names }) => {
-  await refresh(context.live.map);
-  const value = describe(context, context.live.map, names[0] as string);
-  if (value === undefined) throw notFound('consumer');
-  return { status: 200, value };
-};
+export async function getConsumer(context: Context, { names }: Call): Promise<Consumer> {
+  await context.live.indexKeys();
+  const consumer = describe(context, await knownCustomers(context), names[0] as string);
+  if (consumer === undefined) throw notFound('consumer');
+  return consumer;
+}
 
-export const putConsumer: Operation = (context, call) => {
+export async function putConsumer(
+  context: Context,
+  call: Call<unknown, ConsumerBody>,
+): Promise<Consumer> {
   const { policy, listed } = context;
-  const [consumer, { tenant, plan, limits: given }] = [nameIn(call.names), parse(body, call.body)];
-  const limits = Object.keys(given ?? {}).length > 0 ? given : undefined;
+  const [consumer, { tenant, plan, limits }] = [nameIn(call.names), call.body];
   if (listed.listing(consumer)) throw readOnly('consumer');
   checkPlan(policy, plan);
   if (tenant === undefined) checkNeedsNoTenant(context, plan);
+  // A removal whose answer was lost may have left some.
+  await liftBansOn(context, 'consumer', consumer);
   return change(context, call, (transaction) => {
     const before = read(transaction, 'consumer', consumer);
     // An import may have left keys of an earlier consumer of this name.
@@ -107,13 +95,13 @@ export const putConsumer: Operation = (context, call) => {
       plan: tenant === undefined ? plan : undefined,
       limits,
     });
-    const [value, message] = [
-      describe(context, transaction, consumer),
-      before ? 'changed a consumer' : 'added a consumer',
-    ];
-    return { status: 200, value, message, details: { consumer, tenant, plan, limits, before } };
+    return {
+      value: describe(context, transaction, consumer) as Consumer,
+      message: before ? 'changed a consumer' : 'added a consumer',
+      details: { consumer, tenant, plan, limits, before },
+    };
   });
-};
+}
 
 /** Such a consumer would be limited by its address, and quietly not get what it pays for. */
 function checkNeedsNoTenant({ policy }: Context, plan = ''): void {
@@ -159,23 +147,20 @@ function editable(
   return record;
 }
 
-export const deleteConsumer: Operation = (context, call) => {
+export async function deleteConsumer(context: Context, call: Call): Promise<undefined> {
   const consumer = call.names[0] as string;
-  return change(context, call, (transaction) => {
+  await change(context, call, (transaction) => {
     const before = editable(context, transaction, consumer);
     for (const hash of context.live.keyHashesOf(consumer))
       write(transaction, 'key', hash, undefined);
     write(transaction, 'consumer', consumer, undefined);
-    return { status: 204, message: 'removed a consumer', details: { consumer, before } };
-  });
-};
+    return { value: undefined, message: 'removed a consumer', details: { consumer, before } };
+  }).finally(() => liftBansOn(context, 'consumer', consumer));
+}
 
-export const addKey: Operation = (context, call) => {
+export function addKey(context: Context, call: Call<unknown, KeyBody>): Promise<IssuedKey> {
   const { live, listed } = context;
-  const [consumer, { hash: given, expiresAt }] = [
-    call.names[0] as string,
-    parse(keyBody, call.body),
-  ];
+  const [consumer, { hash: given, expiresAt }] = [call.names[0] as string, call.body];
   const key = given === undefined ? newApiKey() : undefined;
   const hash = given ?? hashApiKey(key as string);
   return change(context, call, (transaction) => {
@@ -192,15 +177,14 @@ export const addKey: Operation = (context, call) => {
     write(transaction, 'consumer', consumer, record);
     const id = keyIdOf(hash);
     return {
-      status: 201,
       value: { id, key },
       message: 'issued a key',
       details: { consumer, id, expiresAt: timeText(expiresAt) },
     };
   });
-};
+}
 
-export const revokeKey: Operation = (context, call) => {
+export function revokeKey(context: Context, call: Call): Promise<undefined> {
   const [consumer = '', id] = call.names;
   return change(context, call, (transaction) => {
     const hashes = context.live.keyHashesOf(consumer).filter((hash) => keyIdOf(hash) === id);
@@ -208,6 +192,6 @@ export const revokeKey: Operation = (context, call) => {
       throw context.listed.listing(consumer) ? readOnly('consumer') : notFound('key');
     if (hashes.some((hash) => context.listed.holderOf(hash))) throw readOnly('key');
     for (const hash of hashes) write(transaction, 'key', hash, undefined);
-    return { status: 204, message: 'revoked a key', details: { consumer, id } };
+    return { value: undefined, message: 'revoked a key', details: { consumer, id } };
   });
-};
+}

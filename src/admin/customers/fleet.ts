@@ -1,17 +1,11 @@
-import { section, text, wholeNumber } from '../../config/fields.ts';
 import { withoutMark } from '../../core/key.ts';
 import { isInFleet } from '../../core/store-roles.ts';
 import type { RecentRefusal } from '../../observe/recent-refusals.ts';
-import type { Context, Operation } from './call.ts';
-import { parse } from './input.ts';
+import type { Call, Context } from '../api/call.ts';
+import type { RefusalsQuery } from '../api/inputs.ts';
+import type { Nodes, Refusal, Refusals } from '../api/record-answers.ts';
 
-const refusalsQuery = section({
-  requestId: text(String).optional(),
-  key: text(String).optional(),
-  limit: wholeNumber(1, 1000).optional(),
-});
-
-const scopeOf = ({ store }: Context, isWhole: boolean): string =>
+const scopeOf = ({ store }: Context, isWhole: boolean): Nodes['scope'] =>
   isInFleet(store) && isWhole ? 'fleet' : 'node';
 
 const namesIn = ({
@@ -25,8 +19,11 @@ const namesIn = ({
   ...[...limits, ...queues].flatMap(({ key }) => [key, withoutMark(key)]),
 ];
 
-export const listRefusals: Operation = async (context, { query }) => {
-  const { requestId, key, limit = 100 } = parse(refusalsQuery, query);
+export async function listRefusals(
+  context: Context,
+  { query }: Call<RefusalsQuery>,
+): Promise<Refusals> {
+  const { requestId, key, limit } = query;
   const { all, isWhole } = await context.reports.readRefusals();
   const refusals = all
     .filter(
@@ -36,13 +33,13 @@ export const listRefusals: Operation = async (context, { query }) => {
     )
     .sort((a, b) => Number(a.arrivedAt < b.arrivedAt) - Number(a.arrivedAt > b.arrivedAt))
     .slice(0, limit);
-  return { status: 200, value: { scope: scopeOf(context, isWhole), refusals } };
-};
+  return { scope: scopeOf(context, isWhole), refusals: refusals as Refusal[] };
+}
 
-export const listNodes: Operation = async (context) => {
+export async function listNodes(context: Context): Promise<Nodes> {
   const { all, isWhole } = await context.reports.readProcesses();
   const nodes = all
     .map(({ top, node, ...report }) => ({ ...report, isThis: node === context.reports.node }))
     .sort((a, b) => `${a.name} ${a.startedAt}`.localeCompare(`${b.name} ${b.startedAt}`));
-  return { status: 200, value: { scope: scopeOf(context, isWhole), nodes } };
-};
+  return { scope: scopeOf(context, isWhole), nodes };
+}

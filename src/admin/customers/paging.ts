@@ -1,16 +1,7 @@
-import { section, text, wholeNumber } from '../../config/fields.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Kind } from '../../customers/records.ts';
-import { ApiError } from '../api-error.ts';
-
-export const pageFields = {
-  search: text((written) => written.toLowerCase()).optional(),
-  after: text(String).optional(),
-  limit: wholeNumber(1, 1000).optional(),
-};
-
-export const pageQuery = section(pageFields);
+import type { PageQuery } from '../api/inputs.ts';
 
 /** Keeps the first page of the names that it is offered, in order, without sorting them all. */
 export class PageOfNames {
@@ -18,14 +9,8 @@ export class PageOfNames {
   private last: string | undefined = undefined;
   private readonly size: number;
 
-  constructor(
-    private readonly query: {
-      search?: string | undefined;
-      after?: string | undefined;
-      limit?: number | undefined;
-    },
-  ) {
-    this.size = query.limit ?? 100;
+  constructor(private readonly query: PageQuery) {
+    this.size = query.limit;
   }
 
   /** `more` gives further text that a search may find it by. */
@@ -48,13 +33,6 @@ export class PageOfNames {
     this.names = [...new Set(this.names)].sort().slice(0, this.size + 1);
     this.last = this.names[this.size];
   }
-}
-
-/** Reads what other nodes have written. While that fails, this node's copy serves. */
-export async function refresh(map: ReplicatedMap): Promise<void> {
-  await map.remote?.catchUp().catch(() => {});
-  if (!map.isLoaded)
-    throw new ApiError('STORE_UNAVAILABLE', 'This node has not been able to read them yet.');
 }
 
 export function forEachOf(

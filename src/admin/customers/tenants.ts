@@ -1,18 +1,15 @@
-import { section } from '../../config/fields.ts';
 import { type Readable, read } from '../../customers/records.ts';
+import type { Call, Context } from '../api/call.ts';
+import { nameIn } from '../api/fields.ts';
+import type { PageQuery, TenantBody } from '../api/inputs.ts';
+import type { Tenant, Tenants } from '../api/record-answers.ts';
 import { ApiError, badField } from '../api-error.ts';
-import type { Context, Operation } from './call.ts';
-import { change, notFound, readOnly, timeText, write } from './change.ts';
-import { checkLimits, checkPlan, name, nameIn, ownLimits, parse, time } from './input.ts';
-import { forEachOf, PageOfNames, pageQuery, refresh } from './paging.ts';
+import { liftBansOn } from './bans.ts';
+import { change, knownCustomers, notFound, readOnly, timeText, write } from './change.ts';
+import { forEachOf, PageOfNames } from './paging.ts';
+import { checkLimits, checkPlan } from './plan-checks.ts';
 
-const body = section({
-  plan: name.transform((plan) => plan.toLowerCase()).optional(),
-  limits: ownLimits.optional(),
-  until: time.optional(),
-});
-
-function describe({ listed }: Context, source: Readable, name: string): object | undefined {
+function describe({ listed }: Context, source: Readable, name: string): Tenant | undefined {
   const isListed = listed.hasTenant(name);
   const record = isListed ? { plan: listed.planOf(name) } : read(source, 'tenant', name);
   if (record === undefined) return undefined;
@@ -20,30 +17,27 @@ function describe({ listed }: Context, source: Readable, name: string): object |
   return { name, plan, limits, until: timeText(until), source: isListed ? 'policy' : 'api' };
 }
 
-export const listTenants: Operation = async (context, { query }) => {
-  const { live, listed } = context;
-  const page = new PageOfNames(parse(pageQuery, query));
-  await refresh(live.map);
-  for (const { tenant } of listed.consumers()) if (tenant !== undefined) page.offer(tenant);
-  await forEachOf(live.map, 'tenant', (name) => page.offer(name));
+export async function listTenants(context: Context, { query }: Call<PageQuery>): Promise<Tenants> {
+  const map = await knownCustomers(context);
+  const page = new PageOfNames(query);
+  for (const { tenant } of context.listed.consumers()) if (tenant !== undefined) page.offer(tenant);
+  await forEachOf(map, 'tenant', (name) => page.offer(name));
   const { names, next } = page.finish();
-  return {
-    status: 200,
-    value: { tenants: names.flatMap((name) => describe(context, live.map, name) ?? []), next },
-  };
-};
+  return { tenants: names.flatMap((name) => describe(context, map, name) ?? []), next };
+}
 
-export const getTenant: Operation = async (context, { names }) => {
-  await refresh(context.live.map);
-  const value = describe(context, context.live.map, names[0] as string);
-  if (value === undefined) throw notFound('tenant');
-  return { status: 200, value };
-};
+export async function getTenant(context: Context, { names }: Call): Promise<Tenant> {
+  const tenant = describe(context, await knownCustomers(context), names[0] as string);
+  if (tenant === undefined) throw notFound('tenant');
+  return tenant;
+}
 
-export const putTenant: Operation = (context, call) => {
+export async function putTenant(
+  context: Context,
+  call: Call<unknown, TenantBody>,
+): Promise<Tenant> {
   const { policy, listed } = context;
-  const [tenant, { plan, limits: given, until }] = [nameIn(call.names), parse(body, call.body)];
-  const limits = Object.keys(given ?? {}).length > 0 ? given : undefined;
+  const [tenant, { plan, limits, until }] = [nameIn(call.names), call.body];
   if (listed.hasTenant(tenant)) throw readOnly('tenant');
   checkPlan(policy, plan);
   checkLimits(policy, plan, limits, ['tenant', 'consumer']);
@@ -52,19 +46,17 @@ export const putTenant: Operation = (context, call) => {
   return change(context, call, (transaction) => {
     const before = read(transaction, 'tenant', tenant);
     write(transaction, 'tenant', tenant, { plan, limits, until });
-    const details = { tenant, plan, limits, until: timeText(until), before };
     return {
-      status: 200,
-      value: describe(context, transaction, tenant),
+      value: describe(context, transaction, tenant) as Tenant,
       message: before ? 'changed a tenant' : 'added a tenant',
-      details,
+      details: { tenant, plan, limits, until: timeText(until), before },
     };
   });
-};
+}
 
-export const deleteTenant: Operation = (context, call) => {
+export async function deleteTenant(context: Context, call: Call): Promise<undefined> {
   const tenant = call.names[0] as string;
-  return change(context, call, (transaction) => {
+  await change(context, call, (transaction) => {
     const before = read(transaction, 'tenant', tenant);
     if (context.listed.hasTenant(tenant)) throw readOnly('tenant');
     if (before === undefined) throw notFound('tenant');
@@ -75,6 +67,6 @@ export const deleteTenant: Operation = (context, call) => {
         `That tenant still has consumers (${count}). Move or remove them first.`,
       );
     write(transaction, 'tenant', tenant, undefined);
-    return { status: 204, message: 'removed a tenant', details: { tenant, before } };
-  });
-};
+    return { value: undefined, message: 'removed a tenant', details: { tenant, before } };
+  }).finally(() => liftBansOn(context, 'tenant', tenant));
+}

@@ -1,63 +1,25 @@
 // The usage report, as JSON or CSV. It is streamed, so its size is not limited.
 
-import { z } from 'zod';
-import { section, text, wholeNumber } from '../../config/fields.ts';
-import { readChoice } from '../../core/values.ts';
 import type { UsageQuery } from '../../customers/database/database.ts';
 import { dailyUsage, type ReportRow } from '../../customers/usage/report.ts';
-import { DAY_MS, dayOf, KEPT_DAYS, storableName } from '../../customers/usage/rows.ts';
+import { DAY_MS, dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
+import { type Call, Content, type Context } from '../api/call.ts';
+import type * as inputs from '../api/inputs.ts';
 import { badField } from '../api-error.ts';
-import type { Operation } from './call.ts';
+import { JSON_TYPE } from '../reply.ts';
 import { databaseOf } from './change.ts';
 import { csvOf } from './csv.ts';
-import { parse } from './input.ts';
-
-const day = text((written) => {
-  if (z.iso.date().safeParse(written).success) return written;
-  throw new RangeError('must be a day, such as 2027-01-31');
-});
-
-/** The first row of a page. */
-const place = z.tuple([
-  z.iso.date(),
-  z.string().regex(/^\P{Cc}*$/u),
-  z.string().regex(/^\P{Cc}*$/u),
-]);
-
-const cursor = text((written) => {
-  try {
-    return place.parse(JSON.parse(Buffer.from(written, 'base64url').toString()));
-  } catch {
-    throw new RangeError('must be the next of an earlier page');
-  }
-});
 
 const cursorOf = ({ day, tenant, consumer }: ReportRow): string =>
   Buffer.from(JSON.stringify([day, tenant ?? '', consumer ?? ''])).toString('base64url');
 
-const usageQuery = section({
-  by: text((word) => readChoice(word, ['tenant', 'consumer'] as const)).optional(),
-  from: day.optional(),
-  to: day.optional(),
-  tenant: text(storableName).optional(),
-  consumer: text(storableName).optional(),
-  format: text((word) => readChoice(word, ['json', 'csv'])).optional(),
-  limit: wholeNumber(1, 100_000).optional(),
-  after: cursor.optional(),
-});
-
-export const getUsage: Operation = async (context, call) => {
+export async function getUsage(
+  context: Context,
+  { query: asked }: Call<inputs.UsageQuery>,
+): Promise<Content> {
   const { database, usage } = databaseOf(context);
   const { now } = context.live.map;
-  const asked = parse(usageQuery, call.query);
-  const {
-    to = dayOf(now),
-    from = `${to.slice(0, 8)}01`,
-    by = 'tenant',
-    format,
-    limit,
-    after,
-  } = asked;
+  const { to = dayOf(now), from = `${to.slice(0, 8)}01`, by, format, limit, after } = asked;
   if (from > to) throw badField('from', 'is later than to');
   if (format === 'csv' && limit) throw badField('limit', 'cannot go with csv, which has every row');
   const [firstDay = from, ...names] = after && after[0] >= from ? after : [];
@@ -71,17 +33,10 @@ export const getUsage: Operation = async (context, call) => {
   };
   await usage.flush();
   const pages = dailyUsage(database, query, by);
-  if (format !== 'csv')
-    return {
-      status: 200,
-      content: { type: 'application/json; charset=utf-8', body: jsonOf(pages, limit) },
-    };
+  if (format !== 'csv') return Content.streamed(JSON_TYPE, jsonOf(pages, limit));
   const limits = (await database.limitsUsed(query.from, query.to)).sort();
-  return {
-    status: 200,
-    content: { type: 'text/csv; charset=utf-8', body: csvOf(pages, by, limits) },
-  };
-};
+  return Content.streamed('text/csv; charset=utf-8', csvOf(pages, by, limits));
+}
 
 /** Nothing is given until the database has answered, so that an outage still gets its own status. */
 async function* jsonOf(

@@ -3,7 +3,7 @@
 // about customers are written once, above it.
 
 import { type AuditLine, type Entry, RemoteUnavailableError } from '../../core/replicated-map.ts';
-import type { UsageRow } from '../usage/rows.ts';
+import type { StoredRow, UsageRow } from '../usage/rows.ts';
 
 /** The database did not answer, so a change may or may not have been made. */
 export class DatabaseUnavailableError extends RemoteUnavailableError {}
@@ -62,8 +62,10 @@ export interface Database {
   ): Promise<number | undefined>;
   /** Adds those of one process's batches that it has not had, so sending one again is safe. They must come in order. */
   addBatches(writer: string, batches: readonly Batch[]): Promise<void>;
+  /** Stores those that outrank the ones that it has, and gives how many did. No two may have one place and origin. */
+  mergeUsage(rows: readonly StoredRow[]): Promise<number>;
   /** In pages, by day, tenant, consumer and hour. Names are in the order of their bytes. */
-  usage(query: UsageQuery): AsyncIterable<UsageRow[]>;
+  usage(query: UsageQuery): AsyncIterable<StoredRow[]>;
   /** The limits that charged any tokens on those days. */
   limitsUsed(from: string, to: string): Promise<string[]>;
   /** The oldest first. */

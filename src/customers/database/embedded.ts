@@ -1,15 +1,18 @@
 // The database of one machine, in the records of its state folder. One process owns that, so nothing is ever missed.
 //
 //   customers/KIND:NAME                an entry, as [id, version, keepUntil, text]
-//   hours/DAY/TENANT␁CONSUMER␁HH       a row of usage
+//   hours/DAY/TENANT␁CONSUMER␁HH       a row of usage. One that was imported has its origin at the end
 //   limits-used/DAY/LIMIT              the name of a limit that charged tokens that day
 //   audit/NUMBER                       a line of the audit log
 //   writers/NAME                       the number of a process's last batch, and when that came
+//   database-id                        what an export calls this database
 
+import { randomUUID } from 'node:crypto';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
-import { pace } from '../../core/pace.ts';
-import type { AuditLine, Entry } from '../../core/replicated-map.ts';
-import type { KeyValues } from '../../stores/disk/records.ts';
+import { forEachPaced } from '../../core/pace.ts';
+import { type AuditLine, DiskUnavailableError, type Entry } from '../../core/replicated-map.ts';
+import { type KeyValues, pagesOf } from '../../stores/disk/key-values.ts';
+import { entryOf, type StoredEntry } from '../../stores/disk/map-file.ts';
 import {
   addTotals,
   DAY_MS,
@@ -17,25 +20,16 @@ import {
   daysBetween,
   noTotals,
   placeOf,
+  type StoredRow,
   summed,
   type UsageRow,
 } from '../usage/rows.ts';
-import {
-  type Batch,
-  type Database,
-  DatabaseUnavailableError,
-  type Head,
-  type StoredAuditLine,
-  type UsageQuery,
-  type Write,
-} from './database.ts';
+import type { Batch, Database, Head, StoredAuditLine, UsageQuery, Write } from './database.ts';
 
-const PAGE = 500;
+const ID = 'database-id';
 const AUDIT_COUNT = 'audit-count';
 
-type StoredEntry = [id: string, version: number, keepUntil: number, text: string];
 type Put = [key: string, value: unknown];
-type Found<Value> = { key: string; value: Value }[];
 
 /** Records that are made only when there is something to keep. */
 export interface LazyRecords {
@@ -46,6 +40,7 @@ export interface LazyRecords {
 const auditKeyOf = (id: number): string => `audit/${`${id}`.padStart(16, '0')}`;
 
 export class EmbeddedDatabase implements Database {
+  private id: string = randomUUID();
   private sequence = 1;
   private readonly writes = new OneAtATime();
 
@@ -54,21 +49,18 @@ export class EmbeddedDatabase implements Database {
     private readonly onWriteFailed: (error: Error) => void,
   ) {}
 
-  async open(): Promise<void> {}
+  async open(): Promise<void> {
+    this.id = (await this.records.existing())?.get<string>(ID)?.value ?? this.id;
+  }
 
   async head(known: number): Promise<Head> {
-    return { id: 'embedded', sequence: this.sequence, follows: known > 0 };
+    return { id: this.id, sequence: this.sequence, follows: known > 0 };
   }
 
   async *entries(after: number): AsyncGenerator<Entry[]> {
     if (after > 0) return;
     for await (const page of this.pages<StoredEntry>('customers/', 'customers0'))
-      yield page.map(({ value: [id, version, keepUntil, text] }) => ({
-        id,
-        version,
-        keepUntil,
-        text,
-      }));
+      yield page.map(({ value }) => entryOf(value));
   }
 
   commit(
@@ -100,23 +92,38 @@ export class EmbeddedDatabase implements Database {
           fresh.flatMap(({ audit }) => audit),
         ),
       );
-      const pause = pace();
-      for (const row of summed(fresh.flatMap(({ rows }) => rows))) {
-        const key = `hours/${placeOf(row)}`;
-        puts.set(key, addTotals(row, records.get<UsageRow>(key)?.value ?? noTotals()));
-        for (const limit in row.tokens) puts.set(`limits-used/${dayOf(row.hour)}/${limit}`, limit);
-        await pause();
-      }
+      await forEachPaced(summed(fresh.flatMap(({ rows }) => rows)), (row) => {
+        const sum = addTotals(row, storedAt(records, row, '') ?? noTotals());
+        putRow(puts, { ...sum, origin: '', version: 0 });
+      });
+      puts.set(ID, this.id);
       puts.set(`writers/${writer}`, { number: fresh.at(-1)?.number, at: Date.now() });
       await records.put([...puts]);
     });
   }
 
-  async *usage({ from, to, tenant, consumer, startAt }: UsageQuery): AsyncGenerator<UsageRow[]> {
+  mergeUsage(rows: readonly StoredRow[]): Promise<number> {
+    const rankOf = ({ origin, version, allowed, refused }: StoredRow): number =>
+      origin === '' ? allowed + refused : version;
+    return this.write(async (records) => {
+      const puts = new Map<string, unknown>([[ID, this.id]]);
+      let merged = 0;
+      await forEachPaced(rows, (row) => {
+        const stored = storedAt(records, row, row.origin);
+        if (stored && rankOf(stored) >= rankOf(row)) return;
+        putRow(puts, row);
+        merged++;
+      });
+      await records.put([...puts]);
+      return merged;
+    });
+  }
+
+  async *usage({ from, to, tenant, consumer, startAt }: UsageQuery): AsyncGenerator<StoredRow[]> {
     for (const day of daysBetween(from, to)) {
       const [first, end] = tenant === undefined ? ['/', '0'] : [`/${tenant}\x01`, `/${tenant}\x02`];
       const start = day === from && startAt ? `/${startAt.join('\x01')}` : first;
-      for await (const page of this.pages<UsageRow>(`hours/${day}${start}`, `hours/${day}${end}`))
+      for await (const page of this.pages<StoredRow>(`hours/${day}${start}`, `hours/${day}${end}`))
         yield page
           .map(({ value }) => value)
           .filter(
@@ -168,17 +175,12 @@ export class EmbeddedDatabase implements Database {
     }
   }
 
-  /** Lets traffic in between pages. */
-  private async *pages<Value>(start: string, end: string): AsyncGenerator<Found<Value>> {
+  private async *pages<Value>(
+    start: string,
+    end: string,
+  ): AsyncGenerator<{ key: string; value: Value }[]> {
     const records = await this.records.existing();
-    const pause = pace();
-    for (let from = start; records; await pause()) {
-      const page = records.range<Value>(from, end, PAGE + 1);
-      const next = page.length > PAGE ? page.pop() : undefined;
-      if (page.length > 0) yield page;
-      if (next === undefined) return;
-      from = next.key;
-    }
+    if (records) yield* pagesOf<Value>(records, start, end);
   }
 
   private write<Result>(work: (records: KeyValues) => Promise<Result>): Promise<Result> {
@@ -186,9 +188,17 @@ export class EmbeddedDatabase implements Database {
       .run(async () => work(await this.records.made()))
       .catch((error: Error) => {
         this.onWriteFailed(error);
-        throw new DatabaseUnavailableError(`the state folder cannot be written: ${error.message}`);
+        throw new DiskUnavailableError(error.message);
       });
   }
+}
+
+const storedAt = (records: KeyValues, row: UsageRow, origin: string): StoredRow | undefined =>
+  records.get<StoredRow>(`hours/${placeOf(row, origin)}`)?.value;
+
+function putRow(puts: Map<string, unknown>, row: StoredRow): void {
+  puts.set(`hours/${placeOf(row, row.origin)}`, row);
+  for (const limit in row.tokens) puts.set(`limits-used/${dayOf(row.hour)}/${limit}`, limit);
 }
 
 function appendAudit(records: KeyValues, lines: readonly AuditLine[]): Put[] {

@@ -151,15 +151,17 @@ export class Follower implements Remote {
     map.drop(HEAD_ID);
     const stale = await map.ids();
     const take = (entry: Entry): void => {
-      const isStale = stale.delete(entry.id);
+      const isStale = stale.size > 0 && stale.delete(entry.id);
       if (isStale && (map.entries.get(entry.id)?.version ?? 0) > entry.version) map.drop(entry.id);
-      map.merge(entry);
+      // Writing a large copy would slow the start, so that comes afterwards.
+      map.merge(entry, true);
     };
     await this.readBetween(0, head.sequence, take);
     // A record that changed during the reading was passed over, and comes now.
     const { sequence } = await this.database.head(head.sequence);
     await this.readBetween(head.sequence, sequence, take);
     await forEachPaced(stale, (id) => map.drop(id));
+    map.copy?.noteAll(map.entries.values());
     this.advanceTo(sequence);
   }
 

@@ -24,6 +24,14 @@ export interface UsageRow extends Totals {
   readonly consumer: string;
 }
 
+/** A row with the name of whoever counted it, so that importing it again replaces it and adds nothing. */
+export interface StoredRow extends UsageRow {
+  /** Empty for this database's own count. Otherwise another database's id, or a page of an export file 1. */
+  readonly origin: string;
+  /** Of two rows from another origin, the higher version stands. Of two of our own, the larger count does. */
+  readonly version: number;
+}
+
 export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
 
 export function* daysBetween(from: string, to: string): Generator<string> {
@@ -42,8 +50,8 @@ export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, toke
 }
 
 /** Sorts as rows are stored. No name has the separator. */
-export const placeOf = ({ hour, tenant, consumer }: UsageRow): string =>
-  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${new Date(hour).toISOString().slice(11, 13)}`;
+export const placeOf = ({ hour, tenant, consumer }: UsageRow, origin = ''): string =>
+  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${new Date(hour).toISOString().slice(11, 13)}${origin}`;
 
 /** One row for each caller and hour, in an order that every node shares, so that their locks cannot cross. */
 export function summed(rows: readonly UsageRow[]): UsageRow[] {

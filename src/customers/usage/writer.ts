@@ -6,12 +6,17 @@ import { randomBytes } from 'node:crypto';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
 import { pace } from '../../core/pace.ts';
 import type { AuditLine } from '../../core/replicated-map.ts';
+import { sleep } from '../../core/sleep.ts';
 import type { Batch, Database } from '../database/database.ts';
 import { UsageCounter } from './counter.ts';
 import type { UsageRow } from './rows.ts';
 import type { Spool, Spooled } from './spool.ts';
 
 const SAVE_EVERY_MS = 2000;
+/** Workers that start together have each taken a copy by the first of these. */
+const SAVES_PER_SEARCH = 5;
+/** The longest that an operator's change waits for its line in the audit log. */
+const AUDIT_WAIT_MS = 100;
 const ROWS_PER_BATCH = 500;
 
 /** The requests that this process has served, and that the database does not have yet. */
@@ -35,10 +40,11 @@ export class UsageWriter {
   private readonly spooling = new OneAtATime();
   private readonly sending = new OneAtATime();
   private isSending = false;
+  private saves = 0;
 
   constructor(
     /** Rejects while the database is not known to be the right one. */
-    private readonly database: Pick<Database, 'addBatches'>,
+    private readonly database: Pick<Database, 'addBatches'> & { isReachable(): boolean },
     private readonly spool: Spool | undefined,
     now: () => number,
     private readonly onFault: (error: Error) => void,
@@ -56,9 +62,12 @@ export class UsageWriter {
     return this.pending.length + this.spooled.size > 0;
   }
 
-  /** For a change that was made outside the database. */
-  record(line: AuditLine): void {
+  /** For a change that was made outside the database. It is on disk when this resolves, or soon in the database. */
+  async record(line: AuditLine): Promise<void> {
     this.audit.push(line);
+    await this.spooling.run(() => this.takeAndSpool(true));
+    const sending = this.sending.run(() => this.send()).catch(this.onFault);
+    if (this.spool === undefined) await Promise.race([sending, sleep(AUDIT_WAIT_MS)]);
   }
 
   /** Resolves when the database has all that has been counted so far. */
@@ -80,7 +89,13 @@ export class UsageWriter {
     await this.spooling.run(() => this.takeAndSpool(false));
     if (this.isSending) return;
     this.isSending = true;
-    await this.sending.run(() => this.send()).catch(this.onFault);
+    await this.sending
+      .run(async () => {
+        await this.send();
+        if (++this.saves % SAVES_PER_SEARCH !== 0 || !this.database.isReachable()) return;
+        await this.spool?.sendAbandoned(this.database.addBatches);
+      })
+      .catch(this.onFault);
     this.isSending = false;
   }
 

@@ -5,6 +5,7 @@ import type { LookupFunction } from 'node:net';
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
 import type { Observer } from '../../core/observer.ts';
+import { forEachPaced } from '../../core/pace.ts';
 import type { Store } from '../../core/store.ts';
 import { Exchange } from '../../gate/exchange.ts';
 import { DecoderPool } from '../../metering/body/decoder-pool.ts';
@@ -13,7 +14,9 @@ import { type Budgets, createBudgets } from '../../transport/budgets.ts';
 import type { Incoming } from '../../transport/incoming.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
 import { type GatewayParts, ProxiedRequest } from './proxied-request.ts';
-import { Orphans } from './relay.ts';
+import { Relays } from './relay.ts';
+
+const CHECK_STREAMS_MS = 1000;
 
 interface Options {
   /** Those of the server that it is the handler of. */
@@ -25,6 +28,7 @@ interface Options {
 export class Gateway {
   private readonly admitter: Admitter;
   private readonly parts: GatewayParts;
+  private readonly checking = setInterval(() => this.checkStreams(), CHECK_STREAMS_MS).unref();
 
   constructor(
     private policy: Policy,
@@ -34,7 +38,7 @@ export class Gateway {
   ) {
     this.admitter = new Admitter(store, observer, Bans.of(store));
     const pools = new Pools({ observer, limit: budgets.connections, lookup });
-    this.parts = { observer, budgets, pools, decoders: new DecoderPool(), orphans: new Orphans() };
+    this.parts = { observer, budgets, pools, decoders: new DecoderPool(), relays: new Relays() };
     this.usePolicy(policy);
   }
 
@@ -50,12 +54,19 @@ export class Gateway {
   }
 
   close(): void {
-    for (const relay of this.parts.orphans.all) relay.stop();
+    clearInterval(this.checking);
+    for (const relay of this.parts.relays.orphans) relay.stop();
     this.parts.pools.use([]);
   }
 
   handle(incoming: Incoming): void {
     const responder = new ProxiedRequest(incoming, this.parts);
     new Exchange(this.admitter, responder).start(this.policy, incoming.request);
+  }
+
+  private async checkStreams(): Promise<void> {
+    const { directory } = this.policy;
+    if (directory)
+      await forEachPaced(this.parts.relays.streams, (relay) => relay.cutIfLapsed(directory));
   }
 }

@@ -14,7 +14,7 @@ import type { Incoming } from '../../transport/incoming.ts';
 import { UpstreamCall } from '../../transport/upstream/call.ts';
 import type { Pools } from '../../transport/upstream/pools.ts';
 import { requestHeaders, withoutKeys } from './proxy-headers.ts';
-import { type Orphans, Relay } from './relay.ts';
+import { Relay, type Relays } from './relay.ts';
 
 /** What the requests of one gateway share. */
 export interface GatewayParts {
@@ -22,7 +22,7 @@ export interface GatewayParts {
   readonly budgets: Budgets;
   readonly pools: Pools;
   readonly decoders: DecoderPool;
-  readonly orphans: Orphans;
+  readonly relays: Relays;
 }
 
 /** The gateway's side of one exchange. */
@@ -115,7 +115,7 @@ export class ProxiedRequest implements Responder {
       body: this.reader?.output ?? incoming.body,
       isWebSocket: opensTunnel,
     };
-    const relay = new Relay(incoming, exchange, upstream.idleTimeoutMs, gateway.orphans);
+    const relay = new Relay(incoming, exchange, upstream.idleTimeoutMs, gateway.relays);
     relay.metered = meter && new MeteredAnswer(meter, isRewritten, relay);
     const pool = gateway.pools.get(upstream);
     relay.call = new UpstreamCall(

@@ -4,6 +4,8 @@ import { withCors } from '../../http/cors.ts';
 import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
 import { quotaHeaders } from '../../http/quota-headers.ts';
 import type { AnswerSink, MeteredAnswer } from '../../metering/metered-answer.ts';
+import type { Directory } from '../../policy/directory.ts';
+import { lapseOf } from '../../policy/evaluation.ts';
 import type { Incoming, ResponseSource } from '../../transport/incoming.ts';
 import type { UpstreamCall } from '../../transport/upstream/call.ts';
 import { responseHeaders } from './proxy-headers.ts';
@@ -14,10 +16,13 @@ const LINGER_MS = 2000;
 const LONGEST_LINGER_MS = 600_000;
 const MOST_SPARED = 256;
 
-/** The relays whose callers have left. */
-export class Orphans {
-  readonly all = new Set<Relay>();
-  /** Those that go on outside the budgets, to keep their slots. */
+/** The relays of one gateway that may last long. */
+export class Relays {
+  /** Those whose answers have no stated end: streams and WebSockets. */
+  readonly streams = new Set<Relay>();
+  /** Those whose callers have left. */
+  readonly orphans = new Set<Relay>();
+  /** Those orphans that go on outside the budgets, to keep their slots. */
   readonly spared = new Set<Relay>();
 }
 
@@ -38,7 +43,7 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     private readonly incoming: Incoming,
     private readonly exchange: AdmittedRequest,
     readonly stallMs: number,
-    private readonly orphans: Orphans,
+    private readonly relays: Relays,
   ) {}
 
   get isBackedUp(): boolean {
@@ -56,7 +61,9 @@ export class Relay implements AnswerSink, ResponseSource, Work {
       return;
     }
     const headers = withCors(responseHeaders(fields, quota), cors);
-    incoming.begin(status, reason, headers, lengthOf(head));
+    const length = lengthOf(head);
+    if (length === undefined) this.relays.streams.add(this);
+    incoming.begin(status, reason, headers, length);
     if (status === 101 && incoming.body) this.call.sendFrames(incoming.body);
   }
 
@@ -98,7 +105,7 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     // Most servers work on when a caller leaves, so a slot is kept until the answer begins.
     if (this.head !== undefined || !exchange.admission.holdsSlots) this.stopUnlessCostIsAwaited();
     if (this.isFinished) return;
-    this.orphans.all.add(this);
+    this.relays.orphans.add(this);
     this.leaveBudgets = this.incoming.outliveCaller(() => this.evict());
     call.abandon();
     call.resume();
@@ -111,13 +118,21 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     this.finish();
   }
 
+  /** Cuts a stream whose caller has been banned, or has lost its key, since it began. */
+  cutIfLapsed(directory: Directory): void {
+    const fault = lapseOf(this.exchange.evaluation, directory);
+    if (fault === undefined) return;
+    this.stop();
+    this.exchange.send(faultAnswer(fault));
+  }
+
   /** Cancelling a call frees its slot, so a caller could pass `max` by filling a budget itself. */
   private evict(): void {
-    const { call, exchange, orphans } = this;
+    const { call, exchange, relays } = this;
     const needsSlot = this.head === undefined && exchange.admission.holdsSlots;
-    if (needsSlot && !call.body?.heldBytes && orphans.spared.size < MOST_SPARED)
-      orphans.spared.add(this);
-    else if (!orphans.spared.has(this)) this.stop();
+    if (needsSlot && !call.body?.heldBytes && relays.spared.size < MOST_SPARED)
+      relays.spared.add(this);
+    else if (!relays.spared.has(this)) this.stop();
   }
 
   private stopUnlessCostIsAwaited(): void {
@@ -138,11 +153,12 @@ export class Relay implements AnswerSink, ResponseSource, Work {
   private finish(): void {
     if (this.isFinished) return;
     this.isFinished = true;
+    if (this.head && lengthOf(this.head) === undefined) this.relays.streams.delete(this);
     this.metered?.close();
     if (this.incoming.isOver) {
       clearTimeout(this.linger);
-      this.orphans.all.delete(this);
-      this.orphans.spared.delete(this);
+      this.relays.orphans.delete(this);
+      this.relays.spared.delete(this);
       this.leaveBudgets?.();
     }
     this.exchange.finishWork();

@@ -6,9 +6,10 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import type { Examination } from './examine.ts';
 import { emptyJournal } from './journal.ts';
+import { FORMAT, FORMAT_KEY } from './key-values.ts';
 import { lockFolder } from './lock.ts';
 import { makePrivateFolder } from './privacy.ts';
-import { FORMAT, FORMAT_KEY, Records, seal } from './records.ts';
+import { Records, seal } from './records.ts';
 import { clearScratch, scratchPathIn } from './scratch.ts';
 import { damaged, StateError, tooNew, unwritable } from './state-error.ts';
 
@@ -76,13 +77,10 @@ async function examineAndCopy(folder: string, alias: string, copy: string): Prom
     stdio: ['ignore', 'pipe', 'ignore'],
   });
   const [output, [code, signal]] = await Promise.all([text(child.stdout), once(child, 'close')]);
-  if (output === '') {
-    if (signal === null || OUTSIDE_SIGNALS.includes(signal))
-      throw new StateError(
-        `${folder} could not be checked: the check ended with ${signal ?? code}`,
-      );
+  if (signal !== null && !OUTSIDE_SIGNALS.includes(signal))
     throw damaged(folder, `reading it ends in ${signal}`);
-  }
+  if (output === '')
+    throw new StateError(`${folder} could not be checked: the check ended with ${signal ?? code}`);
   const { damage, laterFormat }: Examination = JSON.parse(output);
   if (damage) throw damaged(folder, damage);
   if (laterFormat) throw tooNew(folder, laterFormat);

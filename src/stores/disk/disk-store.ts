@@ -6,9 +6,9 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Clock, MILLISECOND } from '../../core/clock.ts';
 import type { Decision } from '../../core/decision.ts';
-import type { Limit } from '../../core/limit.ts';
+import type { Limit, Usage } from '../../core/limit.ts';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
-import type { ReplicatedMap } from '../../core/replicated-map.ts';
+import { DiskUnavailableError, type ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Account, Charge, KeyState, Store } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import type {
@@ -113,6 +113,14 @@ export class DiskStore
     });
   }
 
+  /** Every key that has usage, in its short form. */
+  *usages(): Generator<[key: string, usage: Usage]> {
+    for (const [id, key] of this.memory.entries()) {
+      const usage = this.memory.storedUsage(id, key);
+      if (usage) yield [key, usage];
+    }
+  }
+
   async existing(): Promise<Records | undefined> {
     return this.opened || existsSync(join(this.folder, 'state.mdb')) ? this.made() : undefined;
   }
@@ -128,7 +136,9 @@ export class DiskStore
   }
 
   async save(): Promise<void> {
-    await this.opened?.saver.saveNow();
+    await this.opened?.saver.saveNow().catch(({ message }: Error) => {
+      throw new DiskUnavailableError(message);
+    });
     await this.replicatedMap('bans').copy?.save();
   }
 

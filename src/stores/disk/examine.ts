@@ -1,9 +1,10 @@
 // Usage: node examine.js DATABASE COPY
 // Prints a verdict on a database, and makes a compact copy of a sound one. This is a process of
 // its own because LMDB trusts its file, and crashes on a damaged one.
-import { writeSync } from 'node:fs';
+import { rmSync, writeSync } from 'node:fs';
 import { checkJournal } from './journal.ts';
-import { FORMAT, FORMAT_KEY, isIntact, Records, type SealedRecord } from './records.ts';
+import { FORMAT, FORMAT_KEY } from './key-values.ts';
+import { isIntact, Records, type SealedRecord } from './records.ts';
 
 /** With neither field, the database is sound. */
 export interface Examination {
@@ -27,7 +28,19 @@ function examine(records: Records): Examination {
   return {};
 }
 
-async function copy(from: Records, to: Records): Promise<void> {
+async function copy(from: Records, path: string): Promise<void> {
+  try {
+    await from.copyTo(path);
+    // This makes its lock file.
+    await new Records(path).close();
+  } catch {
+    // LMDB's own copy is twenty times quicker, but refuses a file whose list of free pages is wrong.
+    rmSync(path, { force: true });
+    await copyEachRecord(from, new Records(path));
+  }
+}
+
+async function copyEachRecord(from: Records, to: Records): Promise<void> {
   let batch: SealedRecord[] = [];
   let bytes = 0;
   for (const record of from.all()) {
@@ -51,4 +64,4 @@ try {
   verdict = { damage: (error as Error).message };
 }
 writeSync(1, JSON.stringify(verdict));
-if (records && !verdict.damage && !verdict.laterFormat) await copy(records, new Records(copyPath));
+if (records && !verdict.damage && !verdict.laterFormat) await copy(records, copyPath);

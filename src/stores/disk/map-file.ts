@@ -1,7 +1,12 @@
 import { hash } from 'node:crypto';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
-import { forEachPaced } from '../../core/pace.ts';
-import type { Copy, Entry, ReplicatedMap } from '../../core/replicated-map.ts';
+import {
+  type Copy,
+  DiskUnavailableError,
+  type Entry,
+  type ReplicatedMap,
+} from '../../core/replicated-map.ts';
+import { pagesOf, under } from './key-values.ts';
 import type { Records } from './records.ts';
 import type { SaveListener } from './saver.ts';
 
@@ -12,19 +17,31 @@ const BYTES_PER_COMMIT = 2 ** 18;
 // LMDB takes keys of up to 1,978 bytes.
 const LONGEST_ID = 400;
 
-type Stored = [id: string, version: number, keepUntil: number, text: string];
+export type StoredEntry = [id: string, version: number, keepUntil: number, text: string];
+
+export const entryOf = ([id, version, keepUntil, text]: StoredEntry): Entry => ({
+  id,
+  version,
+  keepUntil,
+  text,
+});
 
 /** A database that is made only when there is something to keep. */
 export interface Disk {
   /** Undefined if there is none yet. */
   existing(): Promise<Records | undefined>;
   made(): Promise<Records>;
+  /** Lends each database beside this one that its process has left, if that has changed since the last call. */
+  visitAbandoned?(visit: (records: Records) => Promise<void>): Promise<void>;
 }
 
 /** Keeps a map in the database, with one record for each entry. */
 export class MapFile implements Copy {
   /** Undefined for one to remove. */
   private readonly unsaved = new Map<string, Entry | undefined>();
+  private backlog: Iterator<Entry> | undefined = undefined;
+  /** Those that have been taken from the backlog, until they are saved. */
+  private taken: Entry[] = [];
   private readonly writes = new OneAtATime();
   private timer: NodeJS.Timeout | undefined = undefined;
   private isFailing = false;
@@ -45,11 +62,11 @@ export class MapFile implements Copy {
     const file = new MapFile(disk, name, listener);
     for (const entry of map.entries.values()) file.note(entry);
     map.copy = file;
-    const stored = (await disk.existing())?.under<Stored>(`${name}/`) ?? [];
-    await forEachPaced(stored, ([id, version, keepUntil, text]) => {
-      map.merge({ id, version, keepUntil, text }, true);
+    const records = await disk.existing();
+    for await (const page of records ? pagesOf<StoredEntry>(records, ...under(`${name}/`)) : []) {
+      for (const { value } of page) map.merge(entryOf(value), true);
       map.isLoaded = true;
-    });
+    }
     return file;
   }
 
@@ -61,6 +78,11 @@ export class MapFile implements Copy {
   noteLast(entry: Entry): void {
     this.unsaved.delete(entry.id);
     this.note(entry);
+  }
+
+  noteAll(entries: Iterator<Entry>): void {
+    this.backlog = entries;
+    this.saveIn(INTERVAL_MS);
   }
 
   forget(id: string): void {
@@ -85,7 +107,8 @@ export class MapFile implements Copy {
 
   private async write(entries: readonly Entry[]): Promise<void> {
     try {
-      while (this.unsaved.size > 0) await this.writeSome();
+      while (this.backlog || this.unsaved.size > 0)
+        await (this.backlog ? this.writeBacklog(this.backlog) : this.writeSome());
       if (entries.length > 0)
         await (await this.disk.made()).put(entries.map((entry) => this.recordOf(entry)));
     } catch (error) {
@@ -93,10 +116,23 @@ export class MapFile implements Copy {
       if (!this.isFailing) this.listener.failed(error as Error);
       this.isFailing = true;
       this.saveIn(RETRY_MS);
-      throw error;
+      throw new DiskUnavailableError((error as Error).message);
     }
     if (this.isFailing) this.listener.recovered();
     this.isFailing = false;
+  }
+
+  private async writeBacklog(backlog: Iterator<Entry>): Promise<void> {
+    let isOver = false;
+    while (!isOver && this.taken.length < ENTRIES_PER_COMMIT) {
+      const { done, value } = backlog.next();
+      if (done) isOver = true;
+      else this.taken.push(value);
+    }
+    if (this.taken.length > 0)
+      await (await this.disk.made()).put(this.taken.map((entry) => this.recordOf(entry)));
+    this.taken = [];
+    if (isOver && this.backlog === backlog) this.backlog = undefined;
   }
 
   private async writeSome(): Promise<void> {
@@ -113,7 +149,7 @@ export class MapFile implements Copy {
     for (const [id, entry] of some) if (this.unsaved.get(id) === entry) this.unsaved.delete(id);
   }
 
-  private recordOf({ id, version, keepUntil, text }: Entry): [key: string, value: Stored] {
+  private recordOf({ id, version, keepUntil, text }: Entry): [key: string, value: StoredEntry] {
     return [this.keyOf(id), [id, version, keepUntil, text]];
   }
 

@@ -1,12 +1,9 @@
+import { open as openFile } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { crc32 } from 'node:zlib';
 import { open, type RootDatabase } from 'lmdb';
+import type { KeyValues } from './key-values.ts';
 import { PRIVATE_FILE } from './privacy.ts';
-
-/** Goes up with any change that an earlier version would misread. */
-export const FORMAT = 1;
-/** This record must stay readable in every format. */
-export const FORMAT_KEY = 'format';
 
 const CHECKSUM_BYTES = 4;
 
@@ -44,18 +41,6 @@ export function openLmdb(path: string, readOnly = false): RootDatabase<Buffer, s
   return open<Buffer, string>(options);
 }
 
-/** JSON values under keys that are in the order of their bytes. */
-export interface KeyValues {
-  get<Value>(key: string): { value: Value } | undefined;
-  /** Up to `count`, from `start` to just before `end`. */
-  range<Value>(start: string, end: string, count: number): { key: string; value: Value }[];
-  /** Makes all the changes or none. */
-  put(
-    values: readonly [key: string, value: unknown][],
-    removals?: readonly string[],
-  ): Promise<void>;
-}
-
 /** One LMDB file of checksummed JSON values. On a damaged file, LMDB can crash the process. */
 export class Records implements KeyValues {
   private readonly lmdb: RootDatabase<Buffer, string>;
@@ -71,13 +56,6 @@ export class Records implements KeyValues {
 
   all(): Iterable<SealedRecord> {
     return this.lmdb.getRange().map(({ key, value }) => [key, value] as const);
-  }
-
-  /** The values of the keys that start with `prefix`, which ends in a slash. They are not checked. */
-  under<Value>(prefix: string): Iterable<Value> {
-    return this.lmdb
-      .getRange({ start: prefix, end: `${prefix.slice(0, -1)}0` })
-      .map(({ value }) => JSON.parse(value.toString('utf8', CHECKSUM_BYTES)));
   }
 
   range<Value>(start: string, end: string, limit: number): { key: string; value: Value }[] {
@@ -124,6 +102,13 @@ export class Records implements KeyValues {
       const { code } = cause as { code?: number };
       throw code === constants.errno.EIO ? new Error('the disk is full or failing') : cause;
     }
+  }
+
+  /** Writes a copy without the unused pages, on another thread, and resolves when it is on disk. */
+  async copyTo(path: string): Promise<void> {
+    await this.lmdb.backup(path, true);
+    const file = await openFile(path, 'r+');
+    await Promise.all([file.chmod(PRIVATE_FILE), file.sync()]).finally(() => file.close());
   }
 
   close(): Promise<void> {

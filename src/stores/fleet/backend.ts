@@ -5,6 +5,7 @@ import type { Meter } from '../../algorithms/meter.ts';
 import type { Clock } from '../../core/clock.ts';
 import type { Usage } from '../../core/limit.ts';
 import type { ReplicatedMap } from '../../core/replicated-map.ts';
+import type { SavedBalance, TimeSpan } from '../../core/saved-balances.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { DeclaredLimits, NewLimits } from './declared-limits.ts';
@@ -30,15 +31,8 @@ export interface Fault {
   readonly isFlapping: boolean;
 }
 
-/** One key's usage, as a node broadcasts it to the others. */
-export interface Notice {
-  /** A later notice of the same subject replaces this one. Neither text has a control character. */
-  readonly subject: string;
-  readonly text: string;
-  /** In epoch microseconds. */
-  readonly at: number;
-  readonly keepUntil: number;
-}
+/** One key's usage, as a node broadcasts it. A later one of the same subject replaces it. Its texts have no control character. */
+export type Notice = SavedBalance;
 
 /**
  * Carries operations to Redis, and is all of the backend that a healthy decision calls. A lane is a
@@ -126,6 +120,8 @@ export interface RepairListener {
   heard(notice: Notice): void;
   /** Redis no longer has the notices that it had. */
   noticesLost(): void;
+  /** The latest span from which these lanes' server has no heartbeat, and so perhaps no usage. */
+  heardGap(lanes: readonly number[], gap: TimeSpan | undefined): void;
   /** `at` is a time after the loss. */
   lostData(lanes: readonly number[], loss: Loss, at: number): void;
 }

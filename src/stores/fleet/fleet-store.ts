@@ -8,6 +8,7 @@ import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import { FOLLOWED_MAPS, ReplicatedMap } from '../../core/replicated-map.ts';
+import type { BalanceSource } from '../../core/saved-balances.ts';
 import type { Account, Charge, KeyState, Store } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import type {
@@ -15,6 +16,7 @@ import type {
   InFleet,
   KeepsMaps,
   Monitored,
+  RestoresBalances,
   StoreState,
   TracksLimits,
 } from '../../core/store-roles.ts';
@@ -33,7 +35,7 @@ const closedError = (): Error =>
 const isPlain = ({ limit }: Charge): boolean => limit.sync === 'exact' && !limit.algorithm.hasSlots;
 
 export class FleetStore
-  implements Store<true>, Estimates, InFleet, KeepsMaps, Monitored, TracksLimits
+  implements Store<true>, Estimates, InFleet, KeepsMaps, Monitored, RestoresBalances, TracksLimits
 {
   readonly shared = true;
   readonly exact: ExactDecider;
@@ -55,6 +57,10 @@ export class FleetStore
 
   get fleetSize(): number {
     return this.exact.node.census.fleetSize;
+  }
+
+  get balances(): BalanceSource {
+    return this.exact.node.repairs.balances;
   }
 
   async ready(): Promise<void> {

@@ -32,6 +32,8 @@ export interface FleetOptions {
   rememberedNodes?: Readonly<Record<string, number>> | undefined;
   /** @internal Called with those counts whenever one of them changes. */
   onNodes?: ((nodes: Record<string, number>) => void) | undefined;
+  /** @internal Set by a server that saves balances, so that its heartbeats find the gaps to restore. */
+  findsGaps?: boolean | undefined;
   /** Called as an outage begins and as it ends. Default: a line on standard error. */
   onStatus?: ((status: StoreStatus) => void) | undefined;
   /** Called once for each conflict. Default: a line on standard error. */

@@ -1,8 +1,30 @@
 -- Notes that a node is alive and which limits it has. heartbeat.ts describes the reply.
-local mode, node, lifeMs, now, wantsInfo, isUnlisted = unpack(cjson.decode(ARGV[1]))
--- The keys after the first six are the sets of nodes that have each of this node's limits.
-local nodes, unlisted, notices, scratch, bans, customers = unpack(KEYS, 1, 6)
-local FIRST_LIMIT = 7
+local mode, node, lifeMs, now, wantsInfo, isUnlisted, ignoredGap = unpack(cjson.decode(ARGV[1]))
+-- The keys after the first seven are the sets of nodes that have each of this node's limits.
+local nodes, unlisted, notices, scratch, beats, bans, callerBans = unpack(KEYS, 1, 7)
+local FIRST_LIMIT = 8
+local BEATS_KEPT_MS = 400 * 86400000
+local function whole(number)
+  return string.format('%d', number)
+end
+if now == 0 then
+  now = realNow
+end
+local nowMs = math.floor(now / 1000)
+
+-- The data is whole up to the last beat that it has. What was written in a longer silence may be lost.
+local gap = ''
+if ignoredGap then
+  local last, from, to = string.match(redis.call('GET', beats) or '', '^(%d+) (%d+) (%d+)$')
+  if last == nil or nowMs - tonumber(last) > lifeMs then
+    from, to = last or '0', whole(nowMs + 1)
+  elseif tonumber(to) == ignoredGap then
+    from, to = '0', '0'
+  end
+  gap = from .. ' ' .. to
+  redis.call('SET', beats, whole(nowMs) .. ' ' .. gap, 'PX', whole(BEATS_KEPT_MS))
+end
+
 if mode == 'leave' then
   redis.call('ZREM', nodes, node)
   redis.call('ZREM', unlisted, node)
@@ -12,13 +34,6 @@ if mode == 'leave' then
   return 0
 end
 
-if now == 0 then
-  now = realNow
-end
-local nowMs = math.floor(now / 1000)
-local function whole(number)
-  return string.format('%d', number)
-end
 local wasAlive = (tonumber(redis.call('ZSCORE', nodes, node)) or 0) > nowMs - lifeMs
 local function countLive(set)
   redis.call('ZREMRANGEBYSCORE', set, '-inf', whole(nowMs - lifeMs))
@@ -55,8 +70,8 @@ if head and head.format == 1 and head.ends <= nowMs then
   redis.call('UNLINK', bans)
   bansHead = ''
 end
-local heads = bansHead .. '\n' .. (redis.call('HGET', customers, 'head') or '')
-local reply = { now, wasAlive and 1 or 0, evicted and server or '', evicted or '', lastNotice, heads, nodeCount }
+local heads = bansHead .. '\n' .. (redis.call('HGET', callerBans, 'head') or '')
+local reply = { now, wasAlive and 1 or 0, evicted and server or '', evicted or '', lastNotice, heads, gap, nodeCount }
 for i = FIRST_LIMIT, #KEYS do
   -- A node with too many limits to list may have any of them.
   reply[#reply + 1] = math.min(nodeCount, join(KEYS[i]) + unlistedCount)

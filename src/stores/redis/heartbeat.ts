@@ -5,6 +5,7 @@ import { defineLimit } from '../../algorithms/define-limit.ts';
 import { MILLISECOND, SECOND } from '../../core/clock.ts';
 import { parseRate } from '../../core/rate.ts';
 import { FOLLOWED_MAPS } from '../../core/replicated-map.ts';
+import type { TimeSpan } from '../../core/saved-balances.ts';
 import type { Charge } from '../../core/store.ts';
 import type { Loss } from '../fleet/backend.ts';
 import type { DeclaredLimits } from '../fleet/declared-limits.ts';
@@ -28,6 +29,7 @@ export interface HeartbeatHost {
   readonly scripts: Scripts;
   readonly clock: RedisClock;
   readonly limits: DeclaredLimits;
+  readonly findsGaps: boolean;
 }
 
 /** What one heartbeat has learnt. */
@@ -35,6 +37,8 @@ export interface Beat {
   /** Redis's time, in epoch microseconds. */
   readonly at: number;
   readonly loss: Loss | undefined;
+  /** The latest span from which this shard has no heartbeat. */
+  readonly gap: TimeSpan | undefined;
   /** The number of the latest notice, if this shard keeps them. */
   readonly lastNotice: number | undefined;
   /** The head of each followed map, in the order of their names. */
@@ -54,6 +58,7 @@ type BeatReply = [
   evicted: Buffer,
   lastNotice: number,
   maps: Buffer,
+  gapMs: Buffer,
   nodes: number,
   ...nodesWithLimit: number[],
 ];
@@ -75,6 +80,8 @@ export class Heartbeat {
   private counts: Map<string, number> | undefined = new Map();
   private last: Sighting | undefined = undefined;
   private regroupUntil = 0;
+  /** The end of the gap that a flush made, in milliseconds. The next beat removes it, since the flush was meant. */
+  private ignoredGap = 0;
 
   constructor(private readonly host: HeartbeatHost) {}
 
@@ -88,14 +95,23 @@ export class Heartbeat {
     // By the time that a node leaves, its limiters have withdrawn their limits.
     const listed = mode === 'leave' ? [...(this.counts?.keys() ?? [])] : declared;
     const sets = (listed ?? []).map((name) => `nodes.${digestOf(name)}`);
-    const keys = ['nodes', 'nodes.unlisted', 'notices', 'probe', ...FOLLOWED_MAPS, ...sets];
+    const keys = [
+      'nodes',
+      'nodes.unlisted',
+      'notices',
+      'probe',
+      'beats',
+      ...FOLLOWED_MAPS,
+      ...sets,
+    ];
     // Asking a Redis that refuses INFO would fill its logs.
     const info = mode === 'probe' || this.last?.server !== '';
     const input = [mode, nodeId, NODE_LIFE_MS, clock.scriptTime(), info, listed === undefined];
+    const ignoredGap = this.host.findsGaps && limits.needsNotices && this.ignoredGap;
     return {
       script: scripts.heartbeat,
       keys: keys.map((name) => names.own(tag, name)),
-      input: Buffer.from(JSON.stringify(input)),
+      input: Buffer.from(JSON.stringify([...input, ignoredGap])),
       listed,
     };
   }
@@ -131,9 +147,13 @@ export class Heartbeat {
     generation: number,
     wasUp: boolean,
   ): Beat {
-    const [at, wasAlive, server, evicted, lastNotice, maps, nodes, ...counts] = reply as BeatReply;
+    const [at, wasAlive, server, evicted, lastNotice, maps, gapMs, nodes, ...counts] =
+      reply as BeatReply;
     const sighting = { at, tag, server: `${server}`, evicted: `${evicted}` };
     const loss = this.lossSince(sighting, wasAlive === 1, generation !== this.generation);
+    const [from = 0, to = 0] = `${gapMs}`.split(' ').map(Number);
+    if (loss === 'flushed') this.ignoredGap = to;
+    const isGap = to !== 0 && to !== this.ignoredGap;
     this.last = sighting;
     this.generation = generation;
 
@@ -150,6 +170,7 @@ export class Heartbeat {
     return {
       at,
       loss,
+      gap: isGap ? { from: from * MILLISECOND, to: to * MILLISECOND } : undefined,
       lastNotice: tag === 0 ? lastNotice : undefined,
       maps: `${maps}`.split('\n'),
     };

@@ -64,6 +64,8 @@ export interface RedisStoreOptions extends FleetOptions {
   timeout?: string | undefined;
 }
 
+export const DEFAULT_PREFIX = 'weirgate';
+
 export interface NodeAddress {
   readonly host: string;
   readonly port: number;
@@ -199,7 +201,7 @@ const CHECKS: {
 };
 
 /** The server sets these, to remember the fleet's size through a restart. */
-const INTERNAL = ['rememberedNodes', 'onNodes'] as const;
+const INTERNAL = ['rememberedNodes', 'onNodes', 'findsGaps'] as const;
 
 export function checkOptions(options: RedisStoreOptions): void {
   for (const [key, value] of Object.entries(options)) {

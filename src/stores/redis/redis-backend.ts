@@ -20,7 +20,7 @@ import { faultOf } from './errors.ts';
 import type { Beat } from './heartbeat.ts';
 import { KeyNames, TAG_COUNT } from './keys.ts';
 import { NoticeLog } from './notice-log.ts';
-import { parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
+import { DEFAULT_PREFIX, parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
 import { RedisClock } from './redis-clock.ts';
 import { RedisRemote } from './redis-remote.ts';
 import { Scripts } from './scripts.ts';
@@ -36,6 +36,7 @@ const CLOSE_WAIT_MS = 2000;
 export class RedisBackend implements Backend, ShardHost {
   readonly nodeId = randomUUID();
   readonly timeoutMs: number;
+  readonly findsGaps: boolean;
   readonly names: KeyNames;
   readonly events: StoreListener;
   readonly expectedTime: Clock;
@@ -60,8 +61,9 @@ export class RedisBackend implements Backend, ShardHost {
     readonly clock = new RedisClock(),
     readonly scripts = new Scripts(),
   ) {
-    const { prefix = 'weirgate', timeout = '100ms' } = options;
+    const { prefix = DEFAULT_PREFIX, timeout = '100ms' } = options;
     const { connect, seeds } = deploymentOf(options);
+    this.findsGaps = options.findsGaps ?? false;
     this.timeoutMs = parseTimeout(timeout);
     this.names = new KeyNames(parsePrefix(keyPrefixOf(options) + prefix));
     this.events = listener.events;
@@ -142,7 +144,7 @@ export class RedisBackend implements Backend, ShardHost {
     this.topology.close();
   }
 
-  heardBeat(shard: Shard, { at, loss, lastNotice, maps }: Beat): void {
+  heardBeat(shard: Shard, { at, loss, gap, lastNotice, maps }: Beat): void {
     if (this.closed) return;
     const lanes = LANES.filter((lane) => this.topology.shardOf(lane) === shard);
     this.reached = true;
@@ -152,11 +154,12 @@ export class RedisBackend implements Backend, ShardHost {
     if (lanes[0] === 0 && lastNotice !== undefined) this.notices.sawLast(shard, lastNotice);
     if (loss) this.listener.repairs.lostData(lanes, loss, at);
     else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
+    this.listener.repairs.heardGap(lanes, gap);
     if (lanes[0] !== 0 || lastNotice === undefined) return;
     this.definitions.compareIfDue(shard, at);
     if (loss === 'replaced' || loss === 'flushed') this.losses++;
     for (const remote of this.remotes) {
-      // Bans go with the usage that earned them. Customers are nobody's to flush.
+      // Bans go with the usage that earned them. An operator's are nobody's to flush.
       if (loss === 'flushed' && remote.name === 'bans') remote.forgetAll();
       remote.sawHead(shard, maps[FOLLOWED_MAPS.indexOf(remote.name)] ?? '');
     }

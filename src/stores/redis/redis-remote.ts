@@ -3,6 +3,7 @@ import {
   type Entry,
   FOLLOWED_MAPS,
   type Remote,
+  type RemotePage,
   RemoteUnavailableError,
   type ReplicatedMap,
 } from '../../core/replicated-map.ts';
@@ -28,6 +29,19 @@ type Written = [epoch: Buffer, before: number, last: number];
 
 const lineOf = ({ id, version, keepUntil, text }: Entry): string =>
   `${id}\t${version}\t${keepUntil}\t${text}`;
+
+function entriesIn(lines: string): Entry[] {
+  return lines.split('\n').flatMap((line) => {
+    const [id, version, keepUntil, text] = line.split('\t');
+    if (!id || text === undefined) return [];
+    return {
+      id: copyOf(id),
+      version: Number(version),
+      keepUntil: Number(keepUntil),
+      text: copyOf(text),
+    };
+  });
+}
 
 /**
  * Shares a map through Redis. Changes to a followed one come at once through a subscription,
@@ -110,6 +124,11 @@ export class RedisRemote implements Remote {
     return (await this.run('write', 0, [...conditions, ...entries.map(lineOf)])) !== null;
   }
 
+  async pageAfter(position: number): Promise<RemotePage> {
+    const [epoch, last, upTo, lines] = (await this.run('read', position)) as Page;
+    return { epoch: `${epoch}`, entries: entriesIn(`${lines}`), upTo, last };
+  }
+
   pass({ id }: Entry): Promise<void> {
     this.unsent.add(id);
     // By the time of one more answer, Redis's message has reached the other nodes too.
@@ -136,12 +155,12 @@ export class RedisRemote implements Remote {
           this.heardUpTo = 0;
         }
         const from = this.heardUpTo;
-        const [epoch, last, upTo, lines] = (await this.run('read', from)) as Page;
-        if ((`${epoch}` !== this.epoch || last < from) && (from > 0 || lacking === undefined))
+        const { epoch, entries, upTo, last } = await this.pageAfter(from);
+        if ((epoch !== this.epoch || last < from) && (from > 0 || lacking === undefined))
           this.doubt();
-        this.epoch = `${epoch}`;
+        this.epoch = epoch;
         if (this.comparedAt !== this.losses) continue;
-        this.hear(`${lines}`, lacking);
+        this.hear(entries, lacking);
         this.heardUpTo = Math.max(this.heardUpTo, upTo);
         isDone = upTo === last;
       }
@@ -185,7 +204,7 @@ export class RedisRemote implements Remote {
 
   private onMessage(message: string): void {
     const [head = '', epoch = '', before, last] = /^(\S+) (\d+) (\d+)\n/.exec(message) ?? [];
-    this.hear(message.slice(head.length));
+    this.hear(entriesIn(message.slice(head.length)));
     this.skip(epoch, Number(before), Number(last));
   }
 
@@ -194,21 +213,12 @@ export class RedisRemote implements Remote {
     if (epoch === this.epoch && before === this.heardUpTo) this.heardUpTo = last;
   }
 
-  private hear(lines: string, lacking?: Set<string>): void {
+  private hear(entries: readonly Entry[], lacking?: Set<string>): void {
     const { map } = this;
-    for (const line of lines.split('\n')) {
-      const [id, written, keepUntil, text] = line.split('\t');
-      if (!id || text === undefined) continue;
-      const [version, known] = [Number(written), map.entries.get(id)];
-      if (version >= (known?.version ?? 0)) lacking?.delete(id);
-      if (version === known?.version && text === known.text) continue;
+    for (const entry of entries) {
+      if (entry.version >= (map.entries.get(entry.id)?.version ?? 0)) lacking?.delete(entry.id);
       try {
-        map.merge({
-          id: copyOf(id),
-          version,
-          keepUntil: Number(keepUntil),
-          text: copyOf(text),
-        });
+        map.merge(entry);
       } catch {
         this.host.events.redisFailed('unreadable');
       }
@@ -226,14 +236,7 @@ export class RedisRemote implements Remote {
     if (!reached || shard?.client.status !== 'ready' || shard.reach === 'down')
       throw new RemoteUnavailableError('Redis is away');
     const channel = this.isFollowed ? Subscriber.channelOf(this.key, shard) : '';
-    const head = [
-      verb,
-      Math.floor(this.map.now),
-      from,
-      randomUUID(),
-      channel,
-      this.name !== 'customers',
-    ];
+    const head = [verb, Math.floor(this.map.now), from, randomUUID(), channel];
     const input = Buffer.from([JSON.stringify(head), ...lines, ''].join('\n'));
     return shard
       .work({ script: scripts.replicatedMap, keys: [this.key], input })

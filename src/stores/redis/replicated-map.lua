@@ -2,7 +2,7 @@
 -- of that write. redis-remote.ts has the calls. It uses only commands that decisions need too.
 local key, input = KEYS[1], ARGV[1]
 local headEnd = string.find(input, '\n', 1, true)
-local verb, now, from, newEpoch, channel, expires = unpack(cjson.decode(string.sub(input, 1, headEnd)))
+local verb, now, from, newEpoch, channel = unpack(cjson.decode(string.sub(input, 1, headEnd)))
 local PAGE_WRITES, PAGE_BYTES = 1000, 131072
 
 local function whole(number)
@@ -87,10 +87,8 @@ end
 
 head.epoch = head.epoch == '' and newEpoch or head.epoch
 redis.call('HSET', key, 'head', cjson.encode(head))
-if expires then
-  -- The margin lets a heartbeat unlink the bans before they expire.
-  redis.call('PEXPIREAT', key, whole(head.ends + 5000))
-end
+-- The margin lets a heartbeat unlink the bans before they expire.
+redis.call('PEXPIREAT', key, whole(head.ends + 5000))
 if channel ~= '' then
   -- Without the right to publish, the heartbeat still tells of it.
   redis.pcall('PUBLISH', channel, table.concat({ head.epoch, whole(before), whole(head.last) }, ' ') .. '\n' .. table.concat(lines, '\n'))

@@ -8,7 +8,7 @@ import { limitOf, virtualTime } from '../../support/limits.js';
 import { seededDraws } from '../../support/random.js';
 import { databaseIn, newStateFolder, openDisk, withRecords } from './support.js';
 
-describe('format 1', () => {
+describe('the usage of format 1', () => {
   // A line for each record: its key, its checksum in hex, and its JSON. Never change this file.
   const fixture = () =>
     readProjectFile('test/stores/disk/state-format-1.txt').trimEnd().split('\n');
@@ -33,7 +33,8 @@ describe('format 1', () => {
         ([key, bytes]) => `${key} ${bytes.toString('hex', 0, 4)} ${bytes.subarray(4)}`,
       ),
     );
-    expect(lines).toEqual(fixture());
+    // Format 2 changed the customers and their history, and left these pages as they were.
+    expect(lines).toEqual(['format 0c67cb3a 2', ...fixture().slice(1)]);
   });
 
   test('is read', async () => {
@@ -98,8 +99,8 @@ describe('a folder that cannot be trusted', () => {
 
   test('is refused when its format is later', async () => {
     const folder = await usedFolder();
-    await withRecords(folder, (records) => records.commit([seal('format', 2)]));
-    await expectRefusal(folder, /has format 2, from a later version/);
+    await withRecords(folder, (records) => records.commit([seal('format', 3)]));
+    await expectRefusal(folder, /has format 3, from a later version/);
   });
 
   test('is either refused or read in full, whichever bits have flipped', async () => {

@@ -1,10 +1,12 @@
 // On Redis, setting a node's own clock must change nothing.
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { dayOf, UsageCounter } from '../../../src/customers/usage-counter.ts';
+import { UsageCounter } from '../../../src/customers/usage/counter.ts';
+import { dayOf } from '../../../src/customers/usage/rows.ts';
 import { systemTiming } from '../../../src/stores/fleet/sync/shared-backend.ts';
 import { startShop } from '../../support/customers.js';
 import { forThisTest, PATIENT, startNode } from '../../support/fleet.js';
 import { startUpstream } from '../../support/http.js';
+import { startPostgres } from '../../support/postgres.js';
 import { startRedis } from '../../support/redis-servers.js';
 
 const DAY_MS = 86_400_000;
@@ -30,7 +32,7 @@ test.each([
     const [before, { page }, after] = [trueNow(), counter.rowOf({ consumer: 'ann' }), trueNow()];
     const decision = await node.consume('banned');
     expect([dayOf(before - 5000), dayOf(after + 5000)], 'the day billed').toContain(
-      dayOf(page.dayEnd - 1),
+      dayOf(page.hour),
     );
     expect(decision.allowed, 'the ban at the correction').toBe(false);
     expect(Math.round(decision.retryAfterMs / 60_000), 'minutes left of the ban').toBe(60);
@@ -41,7 +43,10 @@ test.each([
 
 test("an API key expires by Redis's clock, whatever the node's is set to", async () => {
   const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
-  const shop = await startShop(upstream, { store: { url: redis.url, timeout: PATIENT } });
+  const shop = await startShop(upstream, {
+    store: { url: redis.url, timeout: PATIENT },
+    database: (await forThisTest(startPostgres())).url,
+  });
   await shop.signUp('ann');
   const expiresAt = new Date(Date.now() + 3_600_000).toISOString();
   const { key } = await shop.api('POST /api/consumers/ann/keys', { expiresAt });

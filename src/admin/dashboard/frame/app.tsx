@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { NodeContext } from '../hooks/use-node.ts';
 import { useRoute } from '../hooks/use-route.ts';
-import { ConnectionBanner, ReloadBanner } from './banners.tsx';
+import { ConnectionBanner, NoDatabaseBanner, ReloadBanner } from './banners.tsx';
 import { Masthead } from './masthead.tsx';
 import { pageAt } from './pages.ts';
 import { TokenPrompt } from './token-prompt.tsx';
@@ -28,6 +28,7 @@ export function App(): VNode {
             value={{ status, history, everyMs: isPaused ? undefined : POLL_MS }}
           >
             <ReloadBanner error={status.reloadError} />
+            {status.database.kind === 'none' && page.needsDatabase && <NoDatabaseBanner />}
             <page.View route={route} />
           </NodeContext.Provider>
         )}

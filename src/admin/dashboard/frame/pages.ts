@@ -10,14 +10,15 @@ export interface Page {
   readonly path: string;
   readonly title: string;
   readonly View: FunctionComponent<{ route: Route }>;
+  readonly needsDatabase?: true;
 }
 
 const OVERVIEW: Page = { path: '', title: 'Overview', View: OverviewPage };
 
 export const PAGES: readonly Page[] = [
   OVERVIEW,
-  { path: 'customers', title: 'Customers', View: CustomersPage },
-  { path: 'usage', title: 'Usage', View: UsagePage },
+  { path: 'customers', title: 'Customers', View: CustomersPage, needsDatabase: true },
+  { path: 'usage', title: 'Usage', View: UsagePage, needsDatabase: true },
   { path: 'refusals', title: 'Refusals', View: RefusalsPage },
   { path: 'nodes', title: 'Nodes', View: NodesPage },
 ];

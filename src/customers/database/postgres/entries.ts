@@ -11,7 +11,7 @@ const PAGE = 2000;
 type Row = Record<string, unknown> & { name: string; version: number; sequence: number };
 
 interface Table {
-  readonly name: 'tenants' | 'consumers' | 'api_keys' | 'idempotency_keys' | 'removals';
+  readonly name: 'tenants' | 'consumers' | 'api_keys' | 'idempotency_keys' | 'moves' | 'removals';
   /** The kind of record. `removals` has none: it keeps whole ids, so that no old backup brings them back. */
   readonly kind: string | undefined;
   /** Each field of a record, and its column. */
@@ -40,9 +40,16 @@ const TABLES: readonly Table[] = [
     kind: 'done',
     columns: { request: 'request', answer: 'answer', keepUntil: 'keep_until' },
   },
+  { name: 'moves', kind: 'move', columns: { position: 'position' } },
 ];
 
 const isTime = (column: string): boolean => /_(at|until)$/.test(column);
+
+const [EARLIEST, LATEST] = [Date.parse('0001-01-01'), Date.parse('9999-12-31T23:59:59.999Z')];
+
+/** PostgreSQL cannot read JSON's spelling of any other year. */
+const storableTime = (epochMs: number): Date =>
+  new Date(Math.min(Math.max(epochMs, EARLIEST), LATEST));
 
 export async function* readEntries(
   queries: Queries,
@@ -127,7 +134,7 @@ function columnsOf({ columns }: Table, { text, keepUntil }: Entry): object {
   return Object.fromEntries(
     Object.entries(columns).map(([field, column]) => {
       const value = record[field];
-      return [column, isTime(column) && value !== undefined ? new Date(value) : value];
+      return [column, isTime(column) && value !== undefined ? storableTime(value) : value];
     }),
   );
 }

@@ -2,8 +2,10 @@
 
 import { sql } from 'kysely';
 import type { AuditLine, Entry } from '../../../core/replicated-map.ts';
-import { DAY_MS, summed, type UsageRow } from '../../usage/rows.ts';
+import type { BalanceArchive, SavedBalance, TimeSpan } from '../../../core/saved-balances.ts';
+import { DAY_MS, type StoredRow, summed } from '../../usage/rows.ts';
 import type { Batch, Database, Head, StoredAuditLine, UsageQuery, Write } from '../database.ts';
+import { readBalances, saveBalances } from './balances.ts';
 import { epochMsOf } from './bulk.ts';
 import {
   asOutage,
@@ -15,7 +17,7 @@ import {
 } from './connection.ts';
 import { readEntries, writeEntries } from './entries.ts';
 import { migrate } from './schema.ts';
-import { addUsage, readUsage } from './usage.ts';
+import { addUsage, mergeUsage, readUsage } from './usage.ts';
 
 /** A node that has been away for longer reads all the customers again. */
 const CHANGES_KEPT_MS = 30 * DAY_MS;
@@ -23,7 +25,7 @@ const CHANGES_KEPT_MS = 30 * DAY_MS;
 const WRITERS_KEPT_MS = 90 * DAY_MS;
 const PRUNED_AT_ONCE = 10_000;
 
-export class PostgresDatabase implements Database {
+export class PostgresDatabase implements Database, BalanceArchive {
   private readonly queries: Queries;
   private readonly schema: string;
 
@@ -93,7 +95,21 @@ export class PostgresDatabase implements Database {
     }).catch(asOutage);
   }
 
-  usage(query: UsageQuery): AsyncIterable<UsageRow[]> {
+  mergeUsage(rows: readonly StoredRow[]): Promise<number> {
+    return inTransaction(this.queries, (transaction) =>
+      mergeUsage(transaction, this.schema, rows),
+    ).catch(asOutage);
+  }
+
+  saveBalances(balances: readonly SavedBalance[]): Promise<void> {
+    return saveBalances(this.queries, this.schema, balances).catch(asOutage);
+  }
+
+  balances(span: TimeSpan): AsyncIterable<SavedBalance[]> {
+    return orOutage(readBalances(this.queries, span));
+  }
+
+  usage(query: UsageQuery): AsyncIterable<StoredRow[]> {
     return orOutage(readUsage(this.queries, query));
   }
 
@@ -140,6 +156,10 @@ export class PostgresDatabase implements Database {
       await queries
         .deleteFrom('writers')
         .where('seen_at', '<', new Date(serverNow - WRITERS_KEPT_MS))
+        .execute();
+      await queries
+        .deleteFrom('balances')
+        .where('keep_until', '<', serverNow * 1000)
         .execute();
       await queries.deleteFrom('limits_used').where('day', '<', beforeDay).execute();
       const latest = queries

@@ -19,11 +19,15 @@ export interface Tables {
   api_keys: Versioned;
   removals: Versioned;
   idempotency_keys: Versioned & { keep_until: Date };
+  moves: Versioned;
+  balances: { subject: string; at: number; keep_until: number; usage: string };
   usage: {
     day: string;
     tenant: string;
     consumer: string;
     hour: Date;
+    origin: string;
+    version: number;
     allowed: number;
     refused: number;
     tokens: Record<string, number>;
@@ -41,7 +45,7 @@ export interface Tables {
 }
 
 const VERSIONED = 'version bigint not null, sequence bigint not null';
-const FOLLOWED = ['tenants', 'consumers', 'api_keys', 'removals', 'idempotency_keys'];
+const FOLLOWED = ['tenants', 'consumers', 'api_keys', 'removals', 'idempotency_keys', 'moves'];
 
 /** Step N makes version N. A step that has been released never changes. */
 const STEPS: readonly ((schema: string) => string[])[] = [
@@ -55,12 +59,16 @@ const STEPS: readonly ((schema: string) => string[])[] = [
     `create table ${s}.removals (name text collate "C" primary key, ${VERSIONED})`,
     `create table ${s}.idempotency_keys (name text collate "C" primary key, request text not null, answer json,
       keep_until timestamptz not null, ${VERSIONED})`,
+    `create table ${s}.moves (name text collate "C" primary key, position text not null, ${VERSIONED})`,
     ...FOLLOWED.map((table) => `create index on ${s}.${table} (sequence, name)`),
     `create table ${s}.usage (day date not null, tenant text collate "C" not null, consumer text collate "C" not null,
       hour timestamptz not null, allowed bigint not null, refused bigint not null, tokens jsonb not null,
-      primary key (day, tenant, consumer, hour)) with (fillfactor = 80)`,
+      origin text collate "C" not null, version bigint not null,
+      primary key (day, tenant, consumer, hour, origin)) with (fillfactor = 80)`,
     `create index on ${s}.usage (consumer, day)`,
     `create table ${s}.limits_used (day date, name text, primary key (day, name))`,
+    `create table ${s}.balances (subject text collate "C" primary key, at bigint not null, keep_until bigint not null,
+      usage text not null) with (fillfactor = 80)`,
     `create table ${s}.writers (name text primary key, last_batch bigint not null, seen_at timestamptz not null)`,
     `create table ${s}.audit_log (id bigint generated always as identity primary key, at timestamptz not null,
       actor text, peer text, action text not null, details json not null)`,

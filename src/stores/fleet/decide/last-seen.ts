@@ -36,6 +36,10 @@ export class LastSeen {
     return this.memory;
   }
 
+  get maxKeys(): number {
+    return this.memory.maxKeys;
+  }
+
   /** A key's usage as of `time`, which the caller may change. A key never seen is taken to be fresh. */
   copyOf(account: Account, time = this.clock()): Meter {
     const copy = this.asSeen(account);

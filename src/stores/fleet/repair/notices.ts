@@ -2,25 +2,18 @@
 // nodes broadcast. So in an outage no node thinks that a key has over twice its real balance, or that
 // a spent key has anything left. It also broadcasts credits, for slow and periodic limits.
 
-import { HOUR } from '../../../core/clock.ts';
-import type { Limit, Log, Usage } from '../../../core/limit.ts';
+import type { Usage } from '../../../core/limit.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import type { MemoryStore } from '../../memory/memory-store.ts';
-import { shortKey } from '../../short-key.ts';
 import type { Notice } from '../backend.ts';
 import type { FleetContext } from '../context.ts';
 import { cloneOf, memoryOn } from '../decide/last-seen.ts';
 import type { HeardCredit } from '../operation.ts';
+import { BalanceReader, type CreditKind, writeBalance } from './balance-text.ts';
 
 const NOTICES_PER_POST = 128;
 const MAX_POSTS = 4;
 const RETRY_MS = 200;
-// A node that was away must still find the notice of a reset, or it would put the usage back.
-const KEPT_AT_LEAST = HOUR;
-
-type Numbers = Pick<Limit, 'capacity' | 'refillTokens' | 'refillTime' | 'startsEmpty'>;
-
-type CreditKind = 'reset' | 'top-up' | 'refund';
 
 /** Tokens that this node gave back to a key. The charge's cost is negative, unless it is a reset or a lease. */
 export interface Credit {
@@ -35,19 +28,13 @@ interface NoticeListener {
   credited(credit: HeardCredit): void;
 }
 
-/** The text of a notice. Nodes of different versions exchange it, so fields are only ever added. */
-interface Written extends Numbers, Pick<Usage, 'used' | 'carry' | 'excess'> {
-  log?: Log | undefined;
-  credit?: CreditKind | undefined;
-}
-
 const balanceOf = (usage: Usage): number => Math.max(0, usage.limit.algorithm.available(usage));
 
 export class Notices {
   /** The usage in each key's latest notice, whichever node sent it. */
   private lastBroadcast: MemoryStore;
   private readonly unsent = new Map<string, Notice>();
-  private readonly variants = new Map<string, Limit>();
+  private readonly reader: BalanceReader;
   private readonly quiet = new WeakSet<Account>();
   private posts = 0;
   private retry: NodeJS.Timeout | undefined = undefined;
@@ -57,6 +44,7 @@ export class Notices {
     private readonly listener: NoticeListener,
   ) {
     this.lastBroadcast = this.newMemory();
+    this.reader = new BalanceReader(fleet.census);
   }
 
   saw(accounts: readonly Account[], usages: readonly Usage[]): void {
@@ -88,12 +76,10 @@ export class Notices {
     if (this.unsent.size > 0) this.post();
   }
 
-  heard({ subject, text, at }: Notice): void {
-    const [id, key] = JSON.parse(subject) as [string, string];
-    const own = this.fleet.census.limitWith(id);
-    if (own === undefined || at <= (this.lastBroadcast.storedUsage(id, key)?.at ?? 0)) return;
-    const { used, carry, excess, log, credit, ...numbers } = JSON.parse(text) as Written;
-    const usage = { limit: this.variantOf(own, numbers), at, used, carry, excess, log };
+  heard(notice: Notice): void {
+    const { key = '', usage, credit } = this.reader.read(notice) ?? {};
+    const { at } = notice;
+    if (!usage || at <= (this.lastBroadcast.storedUsage(usage.limit.id, key)?.at ?? 0)) return;
     const account = { limit: usage.limit, key };
     this.lastBroadcast.put(key, cloneOf(usage));
     this.recordIfNewer(account, usage);
@@ -132,20 +118,10 @@ export class Notices {
     if (hasHalved || hasDoubled) this.broadcast(account, usage);
   }
 
-  private broadcast({ limit: { id }, key }: Account, usage: Usage, credit?: CreditKind): void {
-    const { limit, at, used, carry, excess, log } = usage;
-    const { capacity, refillTokens, refillTime, startsEmpty } = limit;
-    const written: Written = {
-      ...{ capacity, refillTokens, refillTime, startsEmpty },
-      ...{ used, carry, excess, log, credit },
-    };
-    const subject = JSON.stringify([id, shortKey(key)]);
-    const copy = cloneOf(usage);
-    const keepUntil = Math.max(copy.expiresAt(), at + KEPT_AT_LEAST);
-    this.lastBroadcast.put(key, copy);
-    if (this.unsent.size < this.lastBroadcast.maxKeys) {
-      this.unsent.set(subject, { subject, text: JSON.stringify(written), at, keepUntil });
-    }
+  private broadcast({ key }: Account, usage: Usage, credit?: CreditKind): void {
+    const notice = writeBalance(key, usage, credit);
+    this.lastBroadcast.put(key, cloneOf(usage));
+    if (this.unsent.size < this.lastBroadcast.maxKeys) this.unsent.set(notice.subject, notice);
   }
 
   private async post(): Promise<void> {
@@ -172,17 +148,5 @@ export class Notices {
       if (notices.push(notice) === NOTICES_PER_POST) break;
     }
     return notices;
-  }
-
-  /** Gives one shared object for each set of numbers, since every stored key refers to its limit. */
-  private variantOf(own: Limit, numbers: Numbers): Limit {
-    const { capacity, refillTokens, refillTime, startsEmpty } = numbers;
-    const signature = `${own.id} ${capacity} ${refillTokens} ${refillTime} ${startsEmpty}`;
-    const variant = this.variants.get(signature) ?? {
-      ...own,
-      ...{ capacity, refillTokens, refillTime, startsEmpty },
-    };
-    this.variants.set(signature, variant);
-    return variant;
   }
 }

@@ -30,8 +30,8 @@ export class Recovery {
 
   lostData(lanes: readonly number[], loss: Exclude<Loss, 'flushed'>, at: number): void {
     for (const lane of lanes) {
-      this.lostAt[lane] = at;
-      if (loss === 'replaced') this.replacedAt[lane] = at;
+      this.lostAt[lane] = Math.max(at, this.lostAt[lane] ?? 0);
+      if (loss === 'replaced') this.replacedAt[lane] = Math.max(at, this.replacedAt[lane] ?? 0);
     }
     if (loss === 'replaced') this.hurry();
     this.needsSweep = true;

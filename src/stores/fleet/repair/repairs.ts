@@ -4,12 +4,14 @@
 // - recovery.ts puts back the usage of slow limits that a restart or failover has lost.
 // - suspects.ts finds out whether a key that has shrunk was evicted, or reset on purpose.
 // - notices.ts broadcasts the balances of slow limits, so that any node can put them back.
+// - saved-balances.ts lets a server keep those balances on disk and in its database.
 //
 // FleetNode calls this only for a slow or periodic limit, or while `hasWork` is set.
 
 import type { Meter } from '../../../algorithms/meter.ts';
 import { type Decision, refundsOf } from '../../../core/decision.ts';
 import type { Usage } from '../../../core/limit.ts';
+import type { TimeSpan } from '../../../core/saved-balances.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import type { Loss, Notice, RepairListener } from '../backend.ts';
 import type { FleetContext } from '../context.ts';
@@ -18,6 +20,7 @@ import type { Fallback } from '../outage/fallback.ts';
 import { backgroundOperation, type RepairContext } from './background.ts';
 import { type Credit, Notices } from './notices.ts';
 import { Recovery } from './recovery.ts';
+import { SavedBalances } from './saved-balances.ts';
 import { Suspects } from './suspects.ts';
 import { WriteBack } from './write-back.ts';
 
@@ -34,6 +37,7 @@ export class Repairs implements RepairListener {
   onRecovery: (lostData: boolean) => void = () => {};
   /** Called when another node has given tokens back to a key. */
   onCredit: (credit: HeardCredit) => void = () => {};
+  readonly balances: SavedBalances;
   private readonly writeBack: WriteBack;
   private readonly recovery: Recovery;
   private readonly suspects: Suspects;
@@ -50,10 +54,14 @@ export class Repairs implements RepairListener {
     const context: RepairContext = { backend, census, health, seen, send: this.send.bind(this) };
     this.writeBack = new WriteBack(context, fallback.ledger, fallback.shares);
     this.recovery = new Recovery(context);
+    this.balances = new SavedBalances(context, this.recovery);
     this.suspects = new Suspects(context, this.recovery);
     this.notices = new Notices(context, {
       balanceRose: (account) => fallback.shares.renew(account),
-      credited: (credit) => this.onCredit(credit),
+      credited: (credit) => {
+        this.balances.saw([credit]);
+        this.onCredit(credit);
+      },
     });
   }
 
@@ -86,6 +94,7 @@ export class Repairs implements RepairListener {
       usages = usages.filter((_, i) => isTrusted[i]);
     }
     this.fleet.seen.note(accounts, usages);
+    this.balances.saw(accounts);
     this.notices.saw(accounts, usages);
     if (this.credits.length === 0) return;
     for (const credit of this.credits.splice(0)) {
@@ -122,6 +131,10 @@ export class Repairs implements RepairListener {
 
   noticesLost(): void {
     this.notices.forget();
+  }
+
+  heardGap(lanes: readonly number[], gap: TimeSpan | undefined): void {
+    this.balances.heardGap(lanes, gap);
   }
 
   lostData(lanes: readonly number[], loss: Loss, at: number): void {

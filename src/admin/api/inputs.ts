@@ -1,0 +1,150 @@
+// The query and the body that each route takes.
+
+import { z } from 'zod';
+import { parseBanTime } from '../../algorithms/ban-options.ts';
+import { flag, section, text, wholeNumber } from '../../config/fields.ts';
+import { MAX_COUNT } from '../../core/rate.ts';
+import { readChoice } from '../../core/values.ts';
+import { storableName } from '../../customers/usage/rows.ts';
+import { parseRange } from '../../http/address.ts';
+import { day, name, ownLimits, plan, time } from './fields.ts';
+
+const choice = <const Word extends string>(...words: Word[]): z.ZodType<Word> =>
+  text((word) => readChoice(word, words), { enum: words });
+
+const NEXT = 'The `next` of the page before.';
+const limit = wholeNumber(1, 1000).default(100).describe('The most to give.');
+
+export const PageQuery = section({
+  search: text((written) => written.toLowerCase())
+    .optional()
+    .describe('Text to find, in any letter case.'),
+  after: text(String).optional().describe(NEXT),
+  limit,
+});
+export type PageQuery = z.output<typeof PageQuery>;
+
+export const ConsumersQuery = section({
+  ...PageQuery.shape,
+  tenant: name.optional().describe('Only those of this tenant.'),
+});
+export type ConsumersQuery = z.output<typeof ConsumersQuery>;
+
+export const AuditQuery = section({ after: wholeNumber(0).optional().describe(NEXT), limit });
+export type AuditQuery = z.output<typeof AuditQuery>;
+
+export const TopQuery = section({
+  limit: text(String).optional().describe('The name of one limit.'),
+  count: wholeNumber(1, 100).default(10).describe('The most to give.'),
+  distinct: flag
+    .default(false)
+    .describe('One entry for each key, however many limits it is under.'),
+});
+export type TopQuery = z.output<typeof TopQuery>;
+
+export const RefusalsQuery = section({
+  requestId: text(String).optional().describe('Only this request.'),
+  key: text(String).optional().describe('An address, a consumer, a tenant, or a key of a limit.'),
+  limit,
+});
+export type RefusalsQuery = z.output<typeof RefusalsQuery>;
+
+/** The day, tenant and consumer of a page's first row. */
+const place = z.tuple([
+  z.iso.date(),
+  z.string().regex(/^\P{Cc}*$/u),
+  z.string().regex(/^\P{Cc}*$/u),
+]);
+
+const cursor = text((written) => {
+  try {
+    return place.parse(JSON.parse(Buffer.from(written, 'base64url').toString()));
+  } catch {
+    throw new RangeError('must be the next of an earlier page');
+  }
+});
+
+export const UsageQuery = section({
+  by: choice('tenant', 'consumer').default('tenant').describe('What has a row.'),
+  from: day.optional().describe('The first day. Default: the first of the month of `to`.'),
+  to: day.optional().describe('The last day. Default: today.'),
+  tenant: text(storableName).optional().describe('Only this one.'),
+  consumer: text(storableName).optional().describe('Only this one.'),
+  format: choice('json', 'csv').default('json').describe('The form of the answer.'),
+  limit: wholeNumber(1, 100_000).optional().describe('The rows in a page. Default: all of them.'),
+  after: cursor.optional().describe(NEXT),
+});
+export type UsageQuery = z.output<typeof UsageQuery>;
+
+const limits = ownLimits
+  .transform((given) => (Object.keys(given).length > 0 ? given : undefined))
+  .optional()
+  .describe("Numbers by the name of the limit, on top of the plan's.");
+
+export const TenantBody = section({
+  plan: plan.optional(),
+  limits,
+  until: time.optional().describe('When `limits` lapse.'),
+});
+export type TenantBody = z.output<typeof TenantBody>;
+
+export const ConsumerBody = section({ tenant: name.optional(), plan: plan.optional(), limits });
+export type ConsumerBody = z.output<typeof ConsumerBody>;
+
+// No message repeats the value, which may be the key itself.
+const keyHash = text((written) => {
+  const hex = /^(?:sha256:)?([\da-f]{64})$/i.exec(written)?.[1];
+  if (hex) return hex.toLowerCase();
+  throw new RangeError('must be sha256: and 64 hex digits, never the key itself');
+});
+
+export const KeyBody = section({
+  hash: keyHash.optional().describe('`sha256:` and 64 hex digits.'),
+  expiresAt: time.optional(),
+});
+export type KeyBody = z.output<typeof KeyBody>;
+
+export const BanBody = section({
+  ip: text((written) => ({ range: parseRange(written), isRange: written.includes('/') }))
+    .optional()
+    .describe('An address or a range.'),
+  consumer: name.optional(),
+  tenant: name.optional(),
+  for: text(parseBanTime).describe('A duration, such as `1h`.'),
+  reason: text(String, { maxLength: 500 })
+    .refine((reason) => reason.length <= 500, 'may have up to 500 characters')
+    .optional(),
+});
+export type BanBody = z.output<typeof BanBody>;
+
+/** A message names no unknown field, since a secret may have been typed there. */
+const discreet = <Shape extends z.ZodRawShape>(
+  shape: Shape,
+): z.ZodType<z.output<z.ZodObject<Shape>>> =>
+  z
+    .looseObject(shape)
+    .refine(
+      (body) => Object.keys(body).every((field) => Object.hasOwn(shape, field)),
+      `may have only these fields: ${Object.keys(shape).join(', ')}`,
+    )
+    .meta({ additionalProperties: false }) as z.ZodType<z.output<z.ZodObject<Shape>>>;
+
+const string = z.string({
+  error: ({ input }) => (input === undefined ? 'is required' : 'must be a string'),
+});
+const filled = string.refine((written) => written.trim() !== '', 'is required');
+const blankable = string.transform((written) => written.trim() || undefined);
+const keyFields = {
+  key: filled,
+  plan: blankable.transform((written) => written?.toLowerCase()).optional(),
+};
+const TOKENS = 'must be a whole number from 1 to 10^12';
+
+export const LookupBody = discreet({ ...keyFields, limit: blankable.optional() });
+export const ResetBody = discreet({ ...keyFields, limit: filled });
+export const TopUpBody = discreet({
+  ...keyFields,
+  limit: filled,
+  tokens: z.int(TOKENS).min(1, TOKENS).max(MAX_COUNT, TOKENS),
+});
+export type BalanceBody = z.output<typeof LookupBody> & { readonly tokens?: number };

@@ -1,0 +1,147 @@
+// What the API answers about customers and the fleet. Times are in ISO 8601.
+
+import { z } from 'zod';
+import { flag, list, next, number, type Of, object, scope, text, whole } from './shapes.ts';
+
+const customer = {
+  name: text,
+  plan: text.nullable(),
+  limits: z
+    .record(text, z.unknown())
+    .describe("Numbers by the limit's name, on top of the plan's."),
+  source: z.enum(['api', 'policy']).describe('Those in the policy file are read-only.'),
+};
+
+export const Tenant = object({
+  ...customer,
+  until: text.nullable().describe('When `limits` lapse.'),
+});
+export type Tenant = Of<typeof Tenant>;
+
+export const ApiKey = object({ id: text, createdAt: text.nullable(), expiresAt: text.nullable() });
+export type ApiKey = Of<typeof ApiKey>;
+
+export const Consumer = object({ ...customer, tenant: text.nullable(), keys: list(ApiKey) });
+export type Consumer = Of<typeof Consumer>;
+
+export const IssuedKey = object({
+  id: text,
+  key: text.optional().describe('Shown this once, and only if Weirgate made it.'),
+});
+export type IssuedKey = Of<typeof IssuedKey>;
+
+export const Ban = object({
+  id: text,
+  until: text,
+  ip: text.optional(),
+  consumer: text.optional(),
+  tenant: text.optional(),
+  reason: text.optional(),
+  limit: text.optional().describe('With `key`, for a ban that a limit made.'),
+  key: text.optional(),
+});
+export type Ban = Of<typeof Ban>;
+
+export const Tenants = object({ tenants: list(Tenant), next });
+export type Tenants = Of<typeof Tenants>;
+
+export const Consumers = object({ consumers: list(Consumer), next });
+export type Consumers = Of<typeof Consumers>;
+
+export const Bans = object({ bans: list(Ban), next });
+export type Bans = Of<typeof Bans>;
+
+export const UsageRow = object({
+  day: text,
+  tenant: text.nullable(),
+  consumer: text.nullable().optional(),
+  allowed: whole,
+  refused: whole,
+  tokens: z.record(text, whole),
+});
+export type UsageRow = Of<typeof UsageRow>;
+
+export const Usage = object({ usage: list(UsageRow), next: next.optional() });
+
+export const Audit = object({
+  changes: list(
+    object({
+      id: text,
+      at: text,
+      by: text.nullable().describe('The name of the token that was used.'),
+      peer: text.nullable(),
+      action: text,
+      details: z.record(text, z.unknown()),
+    }),
+  ),
+  next,
+});
+export type Audit = Of<typeof Audit>;
+
+export const Imported = object({ read: whole, imported: whole });
+export type Imported = Of<typeof Imported>;
+
+export const Refusal = object({
+  arrivedAt: text,
+  requestId: text,
+  address: text,
+  method: text,
+  host: text,
+  path: text,
+  cause: text.describe(
+    '`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, `overloaded`, or the code of the answer.',
+  ),
+  consumer: text.optional(),
+  tenant: text.optional(),
+  plan: text.optional(),
+  limitedBy: text.optional(),
+  retryAfterMs: number.nullable().optional(),
+  delayMs: number.optional(),
+  degraded: flag.optional(),
+  limits: list(
+    object({
+      limit: text,
+      key: text,
+      cost: whole,
+      allowed: flag,
+      remaining: whole,
+      banned: flag.optional(),
+      shadow: flag.optional(),
+    }),
+  ),
+  queues: list(
+    object({
+      limit: text,
+      key: text,
+      weight: number,
+      priority: z.enum(['high', 'normal', 'low']),
+      shadow: flag.optional(),
+      result: z
+        .enum(['seated', 'left', 'waiting', 'waited-too-long', 'over-share', 'queue-full'])
+        .optional(),
+      waitedMs: number.optional(),
+      seats: number.optional(),
+      waiting: whole.optional(),
+    }),
+  )
+    .optional()
+    .describe('The fair queues that it came to, as in the decision log.'),
+});
+export type Refusal = Of<typeof Refusal>;
+
+export const Refusals = object({ scope, refusals: list(Refusal) });
+export type Refusals = Of<typeof Refusals>;
+
+export const FleetNode = object({
+  id: text,
+  name: text,
+  version: text,
+  startedAt: text,
+  policyHash: text,
+  reloadError: text.nullable(),
+  isThis: flag,
+});
+export type FleetNode = Of<typeof FleetNode>;
+
+export const Nodes = object({ scope, nodes: list(FleetNode) });
+export type Nodes = Of<typeof Nodes>;

@@ -1,0 +1,60 @@
+import { Bans } from '../../admission/bans.ts';
+import { hasSlots, UNLIMITED } from '../../core/limit.ts';
+import type { Store } from '../../core/store.ts';
+import { isInFleet } from '../../core/store-roles.ts';
+import type { Balance, Balances } from '../api/node-answers.ts';
+import type { Candidate } from './key-finder.ts';
+
+/** What the store has for one candidate. */
+export interface Finding {
+  readonly candidate: Candidate;
+  readonly balance: Balance;
+  readonly degraded: boolean;
+  /** Whether requests have surely been charged to this key. */
+  readonly inUse: boolean;
+}
+
+export async function findingOf(store: Store, candidate: Candidate): Promise<Finding> {
+  const { rule, key, plan = null, allowance, planIsOpen, planSeenAt } = candidate;
+  const { name, algorithm, shadow } = rule.limit;
+  const slots = hasSlots(rule.limit);
+  const planIsUnknown = planIsOpen || undefined;
+  const about = {
+    limit: name,
+    key,
+    plan,
+    planSeenAt,
+    planIsUnknown,
+    algorithm: algorithm.name,
+    slots,
+    shadow,
+  };
+  if (allowance === UNLIMITED) {
+    const figures = { capacity: null, remaining: null, resetMs: 0, debt: 0 };
+    const balance = { ...about, unlimited: true, ...figures, refuses: false, startsEmpty: false };
+    return { candidate, balance, degraded: false, inUse: false };
+  }
+  const { capacity, startsEmpty, queue } = allowance;
+  const account = { limit: allowance, key };
+  const { remaining, resetMs, degraded, ...state } = await store.inspect(account);
+  const debt = slots ? 0 : state.debt;
+  const bannedUntil = Bans.of(store)?.inForce(account)?.until;
+  const isBanned = bannedUntil !== undefined;
+  const refuses = isBanned || remaining - debt + queue < (slots ? 1 : rule.cost);
+  const figures = { capacity, remaining, resetMs, debt, bannedUntil };
+  return {
+    candidate,
+    balance: { ...about, unlimited: false, ...figures, refuses, startsEmpty },
+    degraded,
+    inUse: (resetMs > 0 && !startsEmpty) || isBanned,
+  };
+}
+
+export function balancesOf(store: Store, findings: readonly Finding[]): Balances {
+  const degraded = findings.some((finding) => finding.degraded);
+  return {
+    scope: isInFleet(store) && !degraded ? 'fleet' : 'node',
+    degraded,
+    balances: findings.map(({ balance }) => balance),
+  };
+}

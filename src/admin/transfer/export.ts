@@ -1,0 +1,65 @@
+import { inPages } from '../../core/pace.ts';
+import { replicatedMapOf } from '../../core/store-roles.ts';
+import { isBan, isOfCustomer, rowsToMerge } from '../../customers/merge.ts';
+import { partsOf } from '../../customers/records.ts';
+import { type Call, Content, type Context } from '../api/call.ts';
+import { databaseOf, knownCustomers, noteChange } from '../customers/change.ts';
+import { entryLine, FORMAT, hourLine, NDJSON, START } from './lines.ts';
+import { type Customer, spentBy } from './spent.ts';
+
+const LINES_AT_ONCE = 500;
+const CUSTOMERS_AT_ONCE = 200;
+
+export async function exportFile(context: Context, { actor }: Call): Promise<Content> {
+  const { live, store } = context;
+  // A backup from a node that may be behind would lack changes, and say nothing of it.
+  await databaseOf(context).usage.flush();
+  for (const { remote } of [live.map, live.banMap, replicatedMapOf(store, 'bans')])
+    await remote?.catchUp();
+  await knownCustomers(context);
+  await noteChange(context, actor, 'exported customers', {});
+  return new Content(NDJSON, fileOf(context));
+}
+
+async function* fileOf(context: Context): AsyncGenerator<string> {
+  let count = 0;
+  yield `${JSON.stringify({ type: START, format: FORMAT })}\n`;
+  for await (const lines of linesOf(context)) {
+    count += lines.length;
+    if (lines.length > 0) yield `${lines.join('\n')}\n`;
+  }
+  yield `${JSON.stringify({ type: 'end', count })}\n`;
+}
+
+/** Customers come before what they have spent, which is counted in their own numbers. */
+async function* linesOf(context: Context): AsyncGenerator<string[]> {
+  yield* inPages(recordLines(context), LINES_AT_ONCE);
+  for await (const rows of rowsToMerge(databaseOf(context).database, context.live.map.now))
+    yield rows.map(hourLine);
+  for await (const customers of inPages(customersOf(context), CUSTOMERS_AT_ONCE)) {
+    const spent = await Promise.all(customers.map((each) => spentBy(context, each)));
+    yield spent.flat().map((each) => JSON.stringify({ type: 'spent', ...each }));
+  }
+}
+
+function* recordLines({ live, store }: Context): Generator<string> {
+  for (const map of [live.map, live.banMap]) {
+    for (const entry of map.entries.values())
+      if ((isOfCustomer(entry) || isBan(entry)) && !map.hasLapsed(entry))
+        yield entryLine(...partsOf(entry.id), entry);
+  }
+  const bans = replicatedMapOf(store, 'bans');
+  for (const entry of bans.entries.values())
+    if (!bans.hasLapsed(entry)) yield entryLine('limit-ban', entry.id, entry);
+}
+
+function* customersOf({ live, listed }: Context): Generator<Customer> {
+  for (const { consumer = '' } of listed.consumers()) yield ['consumer', consumer];
+  for (const tenant of new Set(listed.consumers().map(({ tenant }) => tenant)))
+    if (tenant) yield ['tenant', tenant];
+  for (const { id, text } of live.map.entries.values()) {
+    const [kind, name] = partsOf(id);
+    if (text && (kind === 'consumer' || (kind === 'tenant' && !listed.hasTenant(name))))
+      yield [kind, name];
+  }
+}

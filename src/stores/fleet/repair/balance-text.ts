@@ -1,0 +1,71 @@
+// A key's usage as text, for notices and saved balances. Nodes of different versions exchange it, so
+// fields are only ever added.
+
+import { HOUR } from '../../../core/clock.ts';
+import type { Limit, Log, Usage } from '../../../core/limit.ts';
+import type { SavedBalance } from '../../../core/saved-balances.ts';
+import { shortKey } from '../../short-key.ts';
+import type { Census } from '../census.ts';
+import { cloneOf } from '../decide/last-seen.ts';
+
+// A node that was away must still find the notice of a reset, or it would put the usage back.
+const KEPT_AT_LEAST = HOUR;
+
+export type CreditKind = 'reset' | 'top-up' | 'refund';
+
+type Numbers = Pick<Limit, 'capacity' | 'refillTokens' | 'refillTime' | 'startsEmpty'>;
+
+interface Written extends Numbers, Pick<Usage, 'used' | 'carry' | 'excess'> {
+  log?: Log | undefined;
+  credit?: CreditKind | undefined;
+}
+
+export interface ReadBalance {
+  /** In its short form. */
+  readonly key: string;
+  readonly usage: Usage;
+  readonly credit: CreditKind | undefined;
+}
+
+export function writeBalance(key: string, usage: Usage, credit?: CreditKind): SavedBalance {
+  const { limit, at, used, carry, excess, log } = usage;
+  const { id, capacity, refillTokens, refillTime, startsEmpty } = limit;
+  const written: Written = {
+    ...{ capacity, refillTokens, refillTime, startsEmpty },
+    ...{ used, carry, excess, log, credit },
+  };
+  return {
+    subject: JSON.stringify([id, shortKey(key)]),
+    text: JSON.stringify(written),
+    at,
+    keepUntil: Math.max(cloneOf(usage).expiresAt(), at + KEPT_AT_LEAST),
+  };
+}
+
+export class BalanceReader {
+  private readonly variants = new Map<string, Limit>();
+
+  constructor(private readonly census: Census) {}
+
+  /** Undefined for a limit that this node does not have. */
+  read({ subject, text, at }: SavedBalance): ReadBalance | undefined {
+    const [id, key] = JSON.parse(subject) as [string, string];
+    const own = this.census.limitWith(id);
+    if (own === undefined) return undefined;
+    const { used, carry, excess, log, credit, ...numbers } = JSON.parse(text) as Written;
+    const usage = { limit: this.variantOf(own, numbers), at, used, carry, excess, log };
+    return { key, usage, credit };
+  }
+
+  /** Gives one shared object for each set of numbers, since every stored key refers to its limit. */
+  private variantOf(own: Limit, numbers: Numbers): Limit {
+    const { capacity, refillTokens, refillTime, startsEmpty } = numbers;
+    const signature = `${own.id} ${capacity} ${refillTokens} ${refillTime} ${startsEmpty}`;
+    const variant = this.variants.get(signature) ?? {
+      ...own,
+      ...{ capacity, refillTokens, refillTime, startsEmpty },
+    };
+    this.variants.set(signature, variant);
+    return variant;
+  }
+}

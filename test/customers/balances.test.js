@@ -1,0 +1,120 @@
+// Slow limits outlive the loss of Redis, and of the nodes that had seen their usage.
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { startShop } from '../support/customers.js';
+import { forThisTest, PATIENT } from '../support/fleet.js';
+import { call, startUpstream } from '../support/http.js';
+import { repeat } from '../support/limits.js';
+import { query, startPostgres } from '../support/postgres.js';
+import { spawnGateway } from '../support/processes.js';
+import { startRedis } from '../support/redis-servers.js';
+
+let postgres;
+beforeAll(async () => {
+  postgres = await startPostgres();
+});
+afterAll(() => postgres.stop());
+
+const QUOTAS = [
+  { rate: '100/year', algorithm: 'fixed-window' },
+  { rate: '1/30d', burst: 100 },
+  { rate: '100/30d', algorithm: 'sliding-log' },
+];
+
+async function setUp(quota = QUOTAS[0], more) {
+  const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
+  const settings = {
+    store: { url: redis.url, timeout: PATIENT },
+    database: await postgres.newDatabase(),
+    limits: { quota: { ...quota, by: 'tenant' } },
+    ...more,
+  };
+  // Each node has a new, empty state folder.
+  return { redis, settings, startNode: (start) => startShop(upstream, settings, start) };
+}
+
+async function spend(shop, amounts) {
+  const keys = await Promise.all(amounts.map(async (_, i) => (await shop.signUp(`c${i}`)).key));
+  for (const [i, key] of keys.entries()) await repeat(amounts[i], () => shop.send(key));
+  return keys;
+}
+
+async function passesOf(shop, key) {
+  let passed = 0;
+  while ((await shop.statusFor(key)) === 200) passed++;
+  return passed;
+}
+
+async function restartEmpty(redis, shop) {
+  await redis.kill();
+  await redis.launch();
+  if (shop) await expect.poll(() => shop.logs(/Redis is back/).length).toBeGreaterThan(0);
+}
+
+test.each(QUOTAS)('after a deploy, Redis restarts empty, and %j has what it had', async (quota) => {
+  const { redis, startNode } = await setUp(quota);
+  const old = await startNode();
+  const keys = await spend(old, [49, 74]);
+  await old.stop();
+  const shop = await startNode();
+  await restartEmpty(redis, shop);
+  expect(await Promise.all(keys.map((key) => passesOf(shop, key)))).toEqual([51, 26]);
+});
+
+test('Redis and both nodes are killed together, and their disks are lost', async () => {
+  const { redis, settings, startNode } = await setUp();
+  const nodes = [await startNode(spawnGateway), await startNode(spawnGateway)];
+  const keys = await spend(nodes[0], [60, 30]);
+  await repeat(40, () => nodes[1].send(keys[0]));
+  const saved = () =>
+    query(
+      settings.database,
+      "select (usage::json->>'used')::int as used from weirgate.balances order by 1",
+    );
+  await expect.poll(saved).toEqual([{ used: 30 }, { used: 100 }]);
+  await Promise.all(nodes.map((node) => node.stop('SIGKILL')));
+  await restartEmpty(redis);
+  const shop = await startNode();
+  expect(await Promise.all(keys.map((key) => passesOf(shop, key)))).toEqual([0, 70]);
+});
+
+test('a node restores what only a node that has left had seen, and no usage that was reset', async () => {
+  const { redis, startNode } = await setUp();
+  const [stays, leaves] = [await startNode(), await startNode()];
+  const keys = await spend(leaves, [20, 30]);
+  await leaves.stop();
+  const third = await startNode();
+  await third.api('POST /api/keys/reset', { limit: 'quota', key: 'c1' });
+  await third.stop();
+  await restartEmpty(redis, stays);
+  const left = async (key) =>
+    (await stays.api('POST /api/keys/lookup', { limit: 'quota', key })).balances[0].remaining;
+  await expect.poll(() => left('c0')).toBe(80);
+  expect(await passesOf(stays, keys[1])).toBe(100);
+});
+
+test('a flush is meant, and no later node undoes it', async () => {
+  const { redis, startNode } = await setUp();
+  const first = await startNode();
+  const [key] = await spend(first, [40]);
+  await redis.admin.flushall();
+  // One heartbeat sees the flush, and the next tells Redis that it left no gap.
+  const gap = async () => redis.admin.get((await redis.admin.keys('*:beats'))[0] ?? '');
+  await expect.poll(gap).toMatch(/ 0 0$/);
+  await first.stop();
+  expect(await passesOf(await startNode(), key)).toBe(100);
+});
+
+test('the state folder keeps the balances of other slow limits, with no database', async () => {
+  const limits = { address: { rate: '10/year', algorithm: 'fixed-window' } };
+  const { redis, startNode } = await setUp(undefined, {
+    limits,
+    database: undefined,
+    unknownCallers: undefined,
+  });
+  let shop = await startNode();
+  await repeat(3, () => call(shop.url));
+  await shop.stop();
+  await restartEmpty(redis);
+  shop = await shop.restart();
+  expect(await passesOf(shop, '')).toBe(7);
+});
