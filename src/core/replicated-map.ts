@@ -65,7 +65,7 @@ export interface Copy {
   note(entry: Entry): void;
   /** Saves it only after all that were noted before. */
   noteLast(entry: Entry): void;
-  /** Saves these bit by bit, ahead of all that is noted. They are read only as they are saved. */
+  /** Saves these bit by bit, in place of all that was saved and ahead of all that is noted. They are read only as they are saved. */
   noteAll(entries: Iterator<Entry>): void;
   forget(id: string): void;
   /** Resolves when these, and all that were noted, are on disk. */
@@ -132,6 +132,10 @@ export class ReplicatedMap {
 
   hasLapsed({ keepUntil }: Entry): boolean {
     return keepUntil !== 0 && keepUntil <= this.now;
+  }
+
+  isOutdated({ id, version }: Entry): boolean {
+    return (this.entries.get(id)?.version ?? 0) > version;
   }
 
   /** Takes an entry from elsewhere, unless a later one is known. */

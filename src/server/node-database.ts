@@ -76,7 +76,7 @@ export class NodeDatabase implements DatabaseState {
       await upgradeFolder(own, banMap).catch(({ message }: Error) => {
         throw new SetupError([`state: cannot upgrade ${nodeStore.folder}: ${message}`]);
       });
-    const database = options ? await postgres(options) : embedded(nodeStore);
+    const database = options ? await postgres(options) : embedded(nodeStore, customers);
     const node = new NodeDatabase(
       database,
       options && addressOf(options),
@@ -188,11 +188,13 @@ async function postgres(options: PostgresOptions): Promise<Database> {
   return new PostgresDatabase(options);
 }
 
-function embedded({ disk, saveListener }: NodeStore): Database {
+function embedded({ disk, saveListener }: NodeStore, customers: ReplicatedMap): Database {
   const memory = async (): Promise<MemoryRecords> => records;
   const records = new MemoryRecords();
-  return new EmbeddedDatabase(disk ?? { existing: memory, made: memory }, () =>
-    saveListener.tryFailed?.(),
+  return new EmbeddedDatabase(
+    disk ?? { existing: memory, made: memory },
+    () => saveListener.tryFailed?.(),
+    (entry) => customers.isOutdated(entry),
   );
 }
 

@@ -1,6 +1,6 @@
 // The database of one machine, in the records of its state folder. One process owns that, so nothing is ever missed.
 //
-//   customers/KIND:NAME                an entry, as [id, version, keepUntil, text]
+//   customers/KIND:NAME                an entry, as entry-file.ts keeps it
 //   hours/DAY/TENANT␁CONSUMER␁HH       a row of usage. One that was imported has its origin at the end
 //   limits-used/DAY/LIMIT              the name of a limit that charged tokens that day
 //   audit/NUMBER                       a line of the audit log
@@ -11,8 +11,8 @@ import { randomUUID } from 'node:crypto';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import { type AuditLine, DiskUnavailableError, type Entry } from '../../core/replicated-map.ts';
+import { EntryFile, type StoredEntry } from '../../stores/disk/entry-file.ts';
 import { type KeyValues, pagesOf } from '../../stores/disk/key-values.ts';
-import { entryOf, type StoredEntry } from '../../stores/disk/map-file.ts';
 import {
   addTotals,
   DAY_MS,
@@ -43,10 +43,12 @@ export class EmbeddedDatabase implements Database {
   private id: string = randomUUID();
   private sequence = 1;
   private readonly writes = new OneAtATime();
+  private readonly customers = new EntryFile('customers');
 
   constructor(
     private readonly records: LazyRecords,
     private readonly onWriteFailed: (error: Error) => void,
+    private readonly isOutdated: (entry: Entry) => boolean = () => false,
   ) {}
 
   async open(): Promise<void> {
@@ -58,9 +60,8 @@ export class EmbeddedDatabase implements Database {
   }
 
   async *entries(after: number): AsyncGenerator<Entry[]> {
-    if (after > 0) return;
-    for await (const page of this.pages<StoredEntry>('customers/', 'customers0'))
-      yield page.map(({ value }) => entryOf(value));
+    const records = await this.records.existing();
+    if (records && after === 0) yield* this.customers.read(records);
   }
 
   commit(
@@ -70,13 +71,8 @@ export class EmbeddedDatabase implements Database {
     return this.write(async (records) => {
       const change = decide([]);
       if (change === undefined) return undefined;
-      const entries = change.entries.map(
-        ({ id, version, keepUntil, text }): Put => [
-          `customers/${id}`,
-          [id, version, keepUntil, text],
-        ],
-      );
-      await records.put([...entries, ...appendAudit(records, change.audit ? [change.audit] : [])]);
+      const audit = appendAudit(records, change.audit ? [change.audit] : []);
+      await this.customers.write(records, change.entries, [], audit);
       return ++this.sequence;
     });
   }
@@ -158,6 +154,8 @@ export class EmbeddedDatabase implements Database {
       ([, , keepUntil]) => keepUntil <= now,
     );
     await this.removeAll<{ at: number }>('writers/', 'writers0', ({ at }) => at < now - DAY_MS);
+    if (this.customers.needsPacking)
+      await this.write((records) => this.customers.pack(records, this.isOutdated));
   }
 
   close(): Promise<void> {

@@ -149,10 +149,12 @@ export class Follower implements Remote {
     const { map } = this;
     this.sequence = 0;
     map.drop(HEAD_ID);
+    // The copy must stop saying that it is whole before it is written anew.
+    await map.copy?.save().catch(() => {});
     const stale = await map.ids();
     const take = (entry: Entry): void => {
       const isStale = stale.size > 0 && stale.delete(entry.id);
-      if (isStale && (map.entries.get(entry.id)?.version ?? 0) > entry.version) map.drop(entry.id);
+      if (isStale && map.isOutdated(entry)) map.drop(entry.id);
       // Writing a large copy would slow the start, so that comes afterwards.
       map.merge(entry, true);
     };
@@ -167,6 +169,8 @@ export class Follower implements Remote {
 
   private advanceTo(sequence: number): void {
     this.sequence = sequence;
-    this.map.copy?.noteLast({ id: HEAD_ID, version: sequence, keepUntil: 0, text: `${sequence}` });
+    // An entry with no end could not be forgotten.
+    const keepUntil = Number.MAX_SAFE_INTEGER;
+    this.map.copy?.noteLast({ id: HEAD_ID, version: sequence, keepUntil, text: `${sequence}` });
   }
 }

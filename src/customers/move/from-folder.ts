@@ -4,6 +4,7 @@
 import { FOLLOWED_MAPS, type ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Store } from '../../core/store.ts';
 import { replicatedMapOf } from '../../core/store-roles.ts';
+import { EntryFile, entryOf, type StoredEntry } from '../../stores/disk/entry-file.ts';
 import {
   FORMAT,
   FORMAT_KEY,
@@ -12,11 +13,10 @@ import {
   removeUnder,
   under,
 } from '../../stores/disk/key-values.ts';
-import { entryOf, type StoredEntry } from '../../stores/disk/map-file.ts';
 import type { Database } from '../database/database.ts';
 import { EmbeddedDatabase } from '../database/embedded.ts';
 import type { LiveCustomers } from '../live-customers.ts';
-import { mergeEntries, mergeRows, rowsOfPage, rowsToMerge } from '../merge.ts';
+import { isOfCustomer, mergeEntries, mergeRows, rowsOfPage, rowsToMerge } from '../merge.ts';
 
 const CUSTOMERS = ['tenant', 'consumer', 'key'].map((kind) => `customers/${kind}:`);
 const OLD_BANS = 'customers/ban:';
@@ -29,18 +29,20 @@ const hasAny = (records: KeyValues, prefix: string): boolean =>
   records.range(...under(prefix), 1).length > 0;
 
 export const hasCustomersOrUsage = (records: KeyValues): boolean =>
-  [...CUSTOMERS, OLD_USAGE, 'hours/'].some((prefix) => hasAny(records, prefix));
+  [...CUSTOMERS, 'pages.customers/', OLD_USAGE, 'hours/'].some((prefix) => hasAny(records, prefix));
 
 const embeddedIn = (records: KeyValues): EmbeddedDatabase =>
   new EmbeddedDatabase({ existing: async () => records, made: async () => records }, () => {});
 
 /** Whether any of a folder's customers is in this map too, from the very same change. */
 export async function sharesACustomer(records: KeyValues, map: ReplicatedMap): Promise<boolean> {
-  for (const prefix of CUSTOMERS) {
-    for await (const page of pagesOf<StoredEntry>(records, ...under(prefix)))
-      if (page.some(({ value: [id, version] }) => map.entries.get(id)?.version === version))
-        return true;
-  }
+  for await (const page of embeddedIn(records).entries(0))
+    if (
+      page.some(
+        (entry) => isOfCustomer(entry) && map.entries.get(entry.id)?.version === entry.version,
+      )
+    )
+      return true;
   return false;
 }
 
@@ -81,16 +83,16 @@ export async function copyFolder(
 
 export async function carryBans(records: KeyValues, store: Store): Promise<void> {
   for (const name of FOLLOWED_MAPS) {
-    for await (const page of pagesOf<StoredEntry>(records, ...under(`${name}/`)))
-      await replicatedMapOf(store, name).absorb(page.map(({ value }) => entryOf(value)));
+    for await (const page of new EntryFile(name).read(records))
+      await replicatedMapOf(store, name).absorb(page);
   }
 }
 
 /** A copy that stayed would go out of date, and bring revoked keys back if it were ever used. */
 export async function removeMoved(records: KeyValues): Promise<void> {
   const others = ['audit/', 'limits-used/', 'usage-days/', 'writers/'];
-  for (const prefix of [...others, 'hours/', OLD_USAGE, 'customers/'])
-    await removeUnder(records, prefix);
+  for (const prefix of [...others, 'hours/', OLD_USAGE]) await removeUnder(records, prefix);
+  await new EntryFile('customers').clear(records);
   await records.put([], ['audit-count', 'database-id']);
 }
 

@@ -43,9 +43,9 @@ async function copy(from: Records, path: string): Promise<void> {
 async function copyEachRecord(from: Records, to: Records): Promise<void> {
   let batch: SealedRecord[] = [];
   let bytes = 0;
-  for (const record of from.all()) {
-    batch.push(record);
-    bytes += record[1].length;
+  for (const [key, value] of from.all()) {
+    batch.push([key, Buffer.from(value)]);
+    bytes += value.length;
     if (bytes < COPY_BATCH_BYTES) continue;
     await to.commit(batch);
     [batch, bytes] = [[], 0];

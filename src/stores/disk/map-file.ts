@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
 import {
   type Copy,
@@ -6,7 +5,7 @@ import {
   type Entry,
   type ReplicatedMap,
 } from '../../core/replicated-map.ts';
-import { pagesOf, under } from './key-values.ts';
+import { EntryFile } from './entry-file.ts';
 import type { Records } from './records.ts';
 import type { SaveListener } from './saver.ts';
 
@@ -14,17 +13,6 @@ const INTERVAL_MS = 200;
 const RETRY_MS = 5000;
 const ENTRIES_PER_COMMIT = 300;
 const BYTES_PER_COMMIT = 2 ** 18;
-// LMDB takes keys of up to 1,978 bytes.
-const LONGEST_ID = 400;
-
-export type StoredEntry = [id: string, version: number, keepUntil: number, text: string];
-
-export const entryOf = ([id, version, keepUntil, text]: StoredEntry): Entry => ({
-  id,
-  version,
-  keepUntil,
-  text,
-});
 
 /** A database that is made only when there is something to keep. */
 export interface Disk {
@@ -35,7 +23,7 @@ export interface Disk {
   visitAbandoned?(visit: (records: Records) => Promise<void>): Promise<void>;
 }
 
-/** Keeps a map in the database, with one record for each entry. */
+/** Keeps a map in the database. */
 export class MapFile implements Copy {
   /** Undefined for one to remove. */
   private readonly unsaved = new Map<string, Entry | undefined>();
@@ -45,10 +33,13 @@ export class MapFile implements Copy {
   private readonly writes = new OneAtATime();
   private timer: NodeJS.Timeout | undefined = undefined;
   private isFailing = false;
+  /** Set until what was stored before the backlog has been removed. */
+  private isStale = false;
 
   private constructor(
+    private readonly map: ReplicatedMap,
     private readonly disk: Disk,
-    private readonly name: string,
+    private readonly entries: EntryFile,
     private readonly listener: SaveListener,
   ) {}
 
@@ -59,12 +50,12 @@ export class MapFile implements Copy {
     disk: Disk,
     listener: SaveListener,
   ): Promise<MapFile> {
-    const file = new MapFile(disk, name, listener);
+    const file = new MapFile(map, disk, new EntryFile(name), listener);
     for (const entry of map.entries.values()) file.note(entry);
     map.copy = file;
     const records = await disk.existing();
-    for await (const page of records ? pagesOf<StoredEntry>(records, ...under(`${name}/`)) : []) {
-      for (const { value } of page) map.merge(entryOf(value), true);
+    for await (const page of records ? file.entries.read(records) : []) {
+      for (const entry of page) map.merge(entry, true);
       map.isLoaded = true;
     }
     return file;
@@ -81,7 +72,7 @@ export class MapFile implements Copy {
   }
 
   noteAll(entries: Iterator<Entry>): void {
-    this.backlog = entries;
+    [this.backlog, this.taken, this.isStale] = [entries, [], true];
     this.saveIn(INTERVAL_MS);
   }
 
@@ -109,8 +100,9 @@ export class MapFile implements Copy {
     try {
       while (this.backlog || this.unsaved.size > 0)
         await (this.backlog ? this.writeBacklog(this.backlog) : this.writeSome());
-      if (entries.length > 0)
-        await (await this.disk.made()).put(entries.map((entry) => this.recordOf(entry)));
+      if (entries.length > 0) await this.entries.write(await this.disk.made(), entries);
+      if (this.entries.needsPacking)
+        await this.entries.pack(await this.disk.made(), (entry) => this.map.isOutdated(entry));
     } catch (error) {
       this.listener.tryFailed?.();
       if (!this.isFailing) this.listener.failed(error as Error);
@@ -123,14 +115,21 @@ export class MapFile implements Copy {
   }
 
   private async writeBacklog(backlog: Iterator<Entry>): Promise<void> {
+    const records = await this.disk.made();
+    while (this.isStale) {
+      this.isStale = false;
+      await this.entries.clear(records).catch((error) => {
+        this.isStale = true;
+        throw error;
+      });
+    }
     let isOver = false;
     while (!isOver && this.taken.length < ENTRIES_PER_COMMIT) {
       const { done, value } = backlog.next();
       if (done) isOver = true;
       else this.taken.push(value);
     }
-    if (this.taken.length > 0)
-      await (await this.disk.made()).put(this.taken.map((entry) => this.recordOf(entry)));
+    await this.entries.write(records, this.taken);
     this.taken = [];
     if (isOver && this.backlog === backlog) this.backlog = undefined;
   }
@@ -142,18 +141,11 @@ export class MapFile implements Copy {
       bytes += change[1]?.text.length ?? 0;
       if (some.push(change) === ENTRIES_PER_COMMIT || bytes > BYTES_PER_COMMIT) break;
     }
-    await (await this.disk.made()).put(
-      some.flatMap(([, entry]) => (entry ? [this.recordOf(entry)] : [])),
-      some.flatMap(([id, entry]) => (entry ? [] : [this.keyOf(id)])),
+    await this.entries.write(
+      await this.disk.made(),
+      some.flatMap(([, entry]) => entry ?? []),
+      some.flatMap(([id, entry]) => (entry ? [] : id)),
     );
     for (const [id, entry] of some) if (this.unsaved.get(id) === entry) this.unsaved.delete(id);
-  }
-
-  private recordOf({ id, version, keepUntil, text }: Entry): [key: string, value: StoredEntry] {
-    return [this.keyOf(id), [id, version, keepUntil, text]];
-  }
-
-  private keyOf(id: string): string {
-    return `${this.name}/${id.length > LONGEST_ID ? hash('sha256', id) : id}`;
   }
 }

@@ -29,7 +29,8 @@ describe('the usage of format 1', () => {
     store.reset([{ limit: limits[0], key: 'reset' }]);
     await store.close();
     const lines = await withRecords(folder, (records) =>
-      [...records.all()].map(
+      Array.from(
+        records.all(),
         ([key, bytes]) => `${key} ${bytes.toString('hex', 0, 4)} ${bytes.subarray(4)}`,
       ),
     );
