@@ -42,7 +42,7 @@ export class Admission {
   isUnderway = false;
   /** Its place in a queue, which its front must give up after `delayMs`. */
   queuePlace: Claim | undefined = undefined;
-  /** Its seats in fair queues. All but one are shadows. */
+  /** Its seats in fair queues. All but one are shadows, unless it is a long form. */
   seats: readonly Seat[] | undefined = undefined;
   /** Called if it loses that place to another client's request. */
   onDisplaced: (() => void) | undefined = undefined;

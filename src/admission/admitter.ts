@@ -92,10 +92,10 @@ export class Admitter implements FrontState {
       (request) =>
         new Seat(request, this.pools.get(request.limit.name, request.upstream), maxWaiting),
     );
-    let turn: Promise<void> | undefined;
+    let turn: Promise<unknown> | undefined;
     let isShed = false;
     for (const seat of seats) {
-      turn ??= seat.turn;
+      if (seat.turn) turn = turn ? Promise.all([turn, seat.turn]) : seat.turn;
       isShed ||= seat.isShed;
     }
     admission.seats = seats;

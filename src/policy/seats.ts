@@ -9,23 +9,29 @@ import { type Match, matchAny, matchesStrictly, mayMatchByForm, type PathMatch }
 import type { PolicyRequest } from './request.ts';
 import { allowanceOf, isExcepted, type Rule } from './rule.ts';
 
-/** The first queue that matches, and any shadows that do. A shadow never takes the place of a real one. */
+/**
+ * The first queue that matches, and any shadows that do. A shadow never takes the place of a real one.
+ * `asAnyMethod` is for a form that is not yet read to its end. It also waits wherever a `_method` could send it.
+ */
 export function seatsOf(
   queues: readonly Rule[],
   request: PolicyRequest,
   upstream: string,
+  asAnyMethod = request,
 ): SeatRequest[] | undefined {
   let seats: SeatRequest[] | undefined;
   let isChosen = false;
   for (const rule of queues) {
     if (isChosen && !rule.limit.shadow) continue;
-    const hits = matchAny(rule.match, request);
-    if (hits.length === 0 || isExcepted(rule, request)) continue;
-    isChosen ||= !rule.limit.shadow;
+    const ownHits = matchAny(rule.match, request);
+    const isSure = ownHits.length > 0;
+    const hits = isSure || asAnyMethod === request ? ownHits : matchAny(rule.match, asAnyMethod);
+    if (hits.length === 0 || isExcepted(rule, asAnyMethod)) continue;
+    isChosen ||= isSure && !rule.limit.shadow;
     const limit = allowanceOf(rule, request.identity);
     if (limit === UNLIMITED) continue;
     const key = keyOf(rule, request, hits);
-    const priority = priorityOf(rule, request);
+    const priority = priorityOf(rule, asAnyMethod);
     const maySubscribe = request.method === 'GET';
     const seat = { limit, key, cost: 1, upstream, priority, maySubscribe };
     seats = seats ? [...seats, seat] : [seat];

@@ -345,3 +345,22 @@ test.each([
   }
   expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([200, 200]);
 });
+
+test('a long form does not leave its own queue for one that only a _method could choose', async () => {
+  let [atOnce, mostAtOnce] = [0, 0];
+  const upstream = await startUpstream((request, response) => {
+    mostAtOnce = Math.max(mostAtOnce, ++atOnce);
+    request.resume().on('end', () => setTimeout(() => response.end(`${atOnce--}`), 30));
+  });
+  const { url } = await startGateway({
+    upstream: upstream.url,
+    limits: {
+      deletes: { algorithm: 'fair-queue', max: 10, maxWait: '20s', match: { method: 'DELETE' } },
+      rest: { algorithm: 'fair-queue', max: 1, maxWait: '20s' },
+    },
+  });
+  const post = () => call(url, '/', { method: 'POST', body: `text=${'x'.repeat(200_000)}` });
+  const answers = await Promise.all([post(), post(), post()]);
+  expect(answers.map(({ status }) => status)).toEqual([200, 200, 200]);
+  expect(mostAtOnce).toBe(1);
+});
