@@ -26,7 +26,8 @@ const tokens = either(isMapValue, byName, text(String)).transform((written, cont
   );
   for (const { name, secret, role } of all) {
     // These were meant as one token's fields, and the role's name would be a token of an admin.
-    if (name === 'role' && ADMIN_ROLES.some((each) => each === secret.toLowerCase()))
+    const isRole = ADMIN_ROLES.some((each) => each === secret.toLowerCase());
+    if (/^roles?$/i.test(name) || (isRole && all.length > 1))
       context.addIssue(
         'give a token with a role a name, as in { ann: { secret: TOKEN, role: support } }',
       );

@@ -57,6 +57,9 @@ test('support bans one caller, and only an admin bans a range or lifts such a ba
 
 test.each([
   [{ secret: 'hush', role: 'viewer' }, /give a token with a role a name/],
+  [{ secret: 'hush', role: 'readonly' }, /give a token with a role a name/],
+  [{ secret: 'hush', Roles: 'viewer' }, /give a token with a role a name/],
+  [{ secret: 'hush', rights: 'viewer' }, /give a token with a role a name/],
   [{ a: 'hush', b: { secret: 'hush', role: 'viewer' } }, /a and b have one secret/],
   [{ a: { secret: 'hush', role: 'owner' } }, /viewer, support/],
   [{ a: { role: 'viewer' } }, /secret: is required/],
