@@ -1,6 +1,7 @@
 import { type Clock, type ClockJump, MILLISECOND } from './clock.ts';
 import { OneAtATime } from './one-at-a-time.ts';
 import { forEachPaced } from './pace.ts';
+import { sleep } from './sleep.ts';
 import { SplitMap } from './split-map.ts';
 
 /** Every node hears of changes to these at once. It reads any other map when it wants to. */
@@ -31,8 +32,6 @@ export interface AuditLine {
 
 /** Where the nodes of a fleet share a map: Redis, or the database. */
 export interface Remote {
-  /** Set for the database. Redis may lose what it has, and nodes then put that back from their copies. */
-  readonly isDurable?: boolean;
   /** Set until the first reading is over, or has been given up on. */
   readonly loading?: Promise<void> | undefined;
   /** Has the next `catchUp` wait for this, and then compare everything. */
@@ -65,7 +64,7 @@ export interface Copy {
   note(entry: Entry): void;
   /** Saves it only after all that were noted before. */
   noteLast(entry: Entry): void;
-  /** Saves these bit by bit, in place of all that was saved and ahead of all that is noted. They are read only as they are saved. */
+  /** Saves these bit by bit, in place of all that was saved or noted, and ahead of all that will be. They are read only as they are saved. */
   noteAll(entries: Iterator<Entry>): void;
   forget(id: string): void;
   /** Resolves when these, and all that were noted, are on disk. */
@@ -89,6 +88,8 @@ export class DiskUnavailableError extends RemoteUnavailableError {}
 type Watcher = (id: string, text: string, before: string) => void;
 
 const MAX_TRIES = 50;
+/** A large copy may still be on its way to the disk, and a change does not wait for all of that. */
+const COPY_WAIT_MS = 1000;
 const SWEPT_PER_WRITE = 2;
 
 /** Records that every node has a whole copy of, such as bans, so that no request waits to read one. */
@@ -225,7 +226,7 @@ export class ReplicatedMap {
       else if (!(await remote.writeIf(entries, seen, transaction.audit))) continue;
       for (const entry of entries) this.merge(entry, remote === undefined);
       // With a remote, the disk has only a copy, whose faults are logged where they happen.
-      if (remote && !remote.isDurable) await copy?.save().catch(() => {});
+      if (remote && copy) await Promise.race([copy.save().catch(() => {}), sleep(COPY_WAIT_MS)]);
       return result;
     }
     throw new RemoteUnavailableError('other nodes kept changing the same records');

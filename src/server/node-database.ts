@@ -18,6 +18,7 @@ import { Spool } from '../customers/usage/spool.ts';
 import { UsageWriter } from '../customers/usage/writer.ts';
 import { type Logger, LogThrottle } from '../observe/log.ts';
 import type { DatabaseState } from '../observe/metrics/database-metrics.ts';
+import { latestCopy, noteLatestCopy, signOfDatabase } from '../stores/disk/latest-copy.ts';
 import { MapFile } from '../stores/disk/map-file.ts';
 import { asSetupError, type NodeStore } from './node-store.ts';
 
@@ -40,6 +41,10 @@ export class NodeDatabase implements DatabaseState {
   ) {
     const follower = new Follower(database, customers, {
       onReached: (id) => this.onReached(id),
+      onCopied: (sequence) =>
+        void noteLatestCopy(nodeStore.folder as string, this.id as string, sequence).catch(
+          () => {},
+        ),
       onOutage: (error) =>
         error
           ? log.error({ cause: error.message }, 'the database is away')
@@ -70,6 +75,12 @@ export class NodeDatabase implements DatabaseState {
     log: Logger,
   ): Promise<NodeDatabase | undefined> {
     const { database: options = policy.store ? NO_DATABASE : undefined } = policy;
+    const sign =
+      policy.database === undefined && nodeStore.folder && (await signOfDatabase(nodeStore.folder));
+    if (sign)
+      throw new SetupError([
+        `this node's customers are in a database, which the policy no longer names: put database back, or delete ${sign} to go on without them`,
+      ]);
     if (options === NO_DATABASE) return undefined;
     const own = options ? undefined : await nodeStore.disk?.existing().catch(asSetupError);
     if (own)
@@ -138,14 +149,20 @@ export class NodeDatabase implements DatabaseState {
       const remembered = (await nodeStore.disk?.existing())?.get<string>(
         `databases/${address}`,
       )?.value;
-      if (remembered && this.id === undefined) await this.useCopyOf(remembered);
+      if (!remembered || this.id !== undefined) return;
+      await this.useCopyOf(remembered);
+      if (follower.sequence >= (await latestCopy(nodeStore.folder as string, remembered))) return;
+      this.log.warn(
+        "this process's copy of the customers is out of date, so it waits for the database",
+      );
+      await this.dropCopy();
     });
     void this.prune();
   }
 
   private async onReached(id: string): Promise<void> {
     const { address, nodeStore } = this;
-    if (address === undefined || id === this.id) return;
+    if (address === undefined || (id === this.id && this.copy)) return;
     await this.useCopyOf(id);
     await nodeStore.disk
       ?.made()
@@ -156,13 +173,20 @@ export class NodeDatabase implements DatabaseState {
   /** A copy is named after its database, and is never used for another. */
   private async useCopyOf(id: string): Promise<void> {
     const { customers, nodeStore } = this;
-    await this.copy?.close().catch(() => {});
-    customers.copy = undefined;
-    for (const each of await customers.ids()) customers.drop(each);
+    await this.dropCopy();
     this.id = id;
     this.copy =
       nodeStore.disk &&
       (await MapFile.attach(customers, `database.${id}`, nodeStore.disk, nodeStore.saveListener));
+    this.follower.resumeFromCopy();
+  }
+
+  /** Forgets the customers here, and leaves the disk as it is. */
+  private async dropCopy(): Promise<void> {
+    const { customers } = this;
+    await this.copy?.close().catch(() => {});
+    [this.copy, customers.copy] = [undefined, undefined];
+    for (const each of await customers.ids()) customers.drop(each);
     this.follower.resumeFromCopy();
   }
 

@@ -2,12 +2,14 @@ import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startShop } from '../support/customers.js';
+import { tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
 import { policyText } from '../support/gateway.js';
 import { call, startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { startPgBouncer } from '../support/pgbouncer.js';
 import { programOf, query, startPostgres } from '../support/postgres.js';
+import { spawnGateway } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 import { startRelay } from '../support/relay.js';
 
@@ -162,6 +164,48 @@ test('after pg_dump and a restore, running nodes and copies on disk follow the r
       .toEqual([200, 401, 200]);
     expect((await shop.api('GET /api/tenants/acme')).plan).toBe('pro');
   }
+  const again = await running.restart();
+  expect((await again.api('GET /api/tenants/acme')).plan, 'from its new copy').toBe('pro');
+});
+
+test('a database that is half restored counts as away', async () => {
+  const url = await postgres.newDatabase();
+  const shop = await shopOn(url);
+  await shop.api('PUT /api/tenants/acme', { plan: 'pro' });
+  const dump = `${execFileSync(programOf('pg_dump'), ['--clean', url])}`;
+  await shop.api('PUT /api/tenants/acme', { plan: 'staff' });
+  const [cut, start] = [dump.indexOf('COPY weirgate.tenants'), dump.indexOf('DROP ')];
+  const run = (input) =>
+    execFileSync(programOf('psql'), ['--quiet', url], { input, stdio: 'pipe' });
+  run(dump.slice(start, cut));
+  await expect.poll(() => shop.logs(/database is away/).at(-1)?.cause).toMatch(/during a restore/);
+  run(dump.slice(cut));
+  await expect.poll(async () => (await shop.api('GET /api/tenants/acme')).plan).toBe('pro');
+});
+
+test('a copy that another process has left behind brings no revoked key back', async () => {
+  const { url, cut } = await behindRelay(await postgres.newDatabase());
+  const settings = { store: (await forThisTest(startRedis())).url, state: tempFolder() };
+  const upstream = await startUpstream();
+  const start = () => startShop(upstream, { ...settings, database: url }, spawnGateway);
+  const [first, second] = [await start(), await start()];
+  const { key, id } = await first.signUp('ann');
+  await expect.poll(() => second.statusFor(key)).toBe(200);
+  await second.stop();
+  await first.api(`DELETE /api/consumers/ann/keys/${id}`);
+  await first.stop();
+  cut();
+  const [latest, stale] = [await start(), await start()];
+  expect(await latest.statusFor(key), 'with the latest copy').toBe(401);
+  expect(await stale.statusFor(key), 'with the other').toBe(503);
+});
+
+test('a node whose policy has lost its database does not start', async () => {
+  const state = tempFolder();
+  const shop = await shopOn(await postgres.newDatabase(), { state });
+  await shop.signUp('ann');
+  await shop.stop();
+  await expect(shopOn(undefined, { state })).rejects.toThrow(/no longer names/);
 });
 
 test('a node does not follow another database that takes the place of its own', async () => {

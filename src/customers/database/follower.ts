@@ -13,16 +13,18 @@ const HEAD_ID = 'head:';
 export interface FollowerHooks {
   /** The database has been reached for the first time. The customers are read once this resolves. */
   onReached(id: string): Promise<void>;
+  /** The copy on disk now goes as far as this change. */
+  onCopied(sequence: number): void;
   /** With no error, it is back. */
   onOutage(error: Error | undefined): void;
 }
 
 export class Follower implements Remote {
-  readonly isDurable = true;
   /** Set while the database is away. */
   outage: Error | undefined = undefined;
   private id: string | undefined = undefined;
-  private sequence = 0;
+  /** The number of the latest change that it has. */
+  sequence = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
   private isClosed = false;
   private readonly readings = new OneAtATime();
@@ -172,5 +174,9 @@ export class Follower implements Remote {
     // An entry with no end could not be forgotten.
     const keepUntil = Number.MAX_SAFE_INTEGER;
     this.map.copy?.noteLast({ id: HEAD_ID, version: sequence, keepUntil, text: `${sequence}` });
+    this.map.copy?.save().then(
+      () => this.hooks.onCopied(sequence),
+      () => {},
+    );
   }
 }

@@ -73,6 +73,7 @@ export class MapFile implements Copy {
 
   noteAll(entries: Iterator<Entry>): void {
     [this.backlog, this.taken, this.isStale] = [entries, [], true];
+    this.unsaved.clear();
     this.saveIn(INTERVAL_MS);
   }
 

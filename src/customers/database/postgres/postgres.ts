@@ -16,7 +16,7 @@ import {
   type Queries,
 } from './connection.ts';
 import { readEntries, writeEntries } from './entries.ts';
-import { migrate } from './schema.ts';
+import { checkRestored, migrate } from './schema.ts';
 import { addUsage, mergeUsage, readUsage } from './usage.ts';
 
 /** A node that has been away for longer reads all the customers again. */
@@ -40,8 +40,10 @@ export class PostgresDatabase implements Database, BalanceArchive {
     );
   }
 
-  head(known: number): Promise<Head> {
-    return headOf(this.queries, known).catch(asOutage);
+  async head(known: number): Promise<Head> {
+    const head = await headOf(this.queries, known).catch(asOutage);
+    if (head.sequence !== known) await checkRestored(this.queries, this.schema).catch(asOutage);
+    return head;
   }
 
   entries(after: number, upTo: number): AsyncIterable<Entry[]> {

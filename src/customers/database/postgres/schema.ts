@@ -76,6 +76,17 @@ const STEPS: readonly ((schema: string) => string[])[] = [
   ],
 ];
 
+/** A restore fills the tables one by one, and gives them their primary keys only afterwards. */
+export async function checkRestored(queries: Kysely<Tables>, schema: string): Promise<void> {
+  const { rows } = await sql`
+    select from pg_index i join pg_class c on c.oid = i.indrelid join pg_namespace n on n.oid = c.relnamespace
+    where i.indisprimary and n.nspname = ${schema} and c.relname = any(${FOLLOWED})`.execute(
+    queries,
+  );
+  if (rows.length < FOLLOWED.length)
+    throw new Error('its tables lack their primary keys, as during a restore');
+}
+
 /** Must run in a transaction. `schema` has been checked to be a plain name. */
 export async function migrate(queries: Kysely<Tables>, schema: string): Promise<void> {
   // Nodes that start together take turns.
