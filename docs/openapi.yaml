@@ -212,6 +212,9 @@ paths:
                           max:
                             description: The most requests in flight. A fair queue's default is auto.
                             anyOf: [ { type: integer, minimum: 0 }, { enum: [ auto ] } ]
+                          overage:
+                            description: "What follows a spent count: so many further tokens, unlimited, or credits."
+                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ unlimited, credits ] } ]
                           weight:
                             description: "A key's share in a fair queue. Default: 1."
                             type: number
@@ -219,7 +222,49 @@ paths:
                         additionalProperties: false
                       - { type: string, enum: [ unlimited ] }
                 until: { description: When `limits` lapse., type: [ string, "null" ] }
+                billingAnchor:
+                  description: A time at which one of its months or years begins.
+                  type: [ string, "null" ]
+                next:
+                  description: A change of plan that comes by itself.
+                  type: [ object, "null" ]
+                  properties:
+                    plan:
+                      anyOf: [ { type: string, maxLength: 64 }, { type: "null" } ]
+                      description: Null is for no plan.
+                    at: { type: string }
+                  required: [ plan, at ]
+                  additionalProperties: false
+                metadata:
+                  description: Up to 4 KiB of your own, for usage reports and events.
+                  type: [ object, "null" ]
               additionalProperties: false
+      responses:
+        "200":
+          description: Done.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Tenant" } } }
+        default: { $ref: "#/components/responses/Error" }
+    patch:
+      operationId: patchTenant
+      summary: Change only what the body names
+      description: It needs at least the role `admin`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - { $ref: "#/components/parameters/once" }
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                plan: { type: [ string, "null" ] }
+                limits: { type: [ object, "null" ] }
+                until: { type: [ string, "null" ] }
+                billingAnchor: { type: [ string, "null" ] }
+                next: { type: [ object, "null" ] }
+                metadata: { type: [ object, "null" ] }
+              additionalProperties: false
+              description: A JSON merge patch of the fields of `PUT`. Null removes a field.
       responses:
         "200":
           description: Done.
@@ -234,6 +279,57 @@ paths:
         - { $ref: "#/components/parameters/once" }
       responses:
         "204": { description: Done. }
+        default: { $ref: "#/components/responses/Error" }
+  /api/tenants/{name}/credits:
+    get:
+      operationId: getTenantCredits
+      summary: Its credits, and the ledger of their grants
+      description: It needs at least the role `viewer`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: integer, minimum: 0 }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Credits" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: grantTenantCredits
+      summary: Add credits, or take some away
+      description: It needs at least the role `admin`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - { $ref: "#/components/parameters/once" }
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                limit:
+                  description: The name of the limit that spends them.
+                  type: string
+                amount:
+                  type: integer
+                  minimum: -1000000000000
+                  maximum: 1000000000000
+                  description: Negative to take credits away.
+                reason: { type: [ string, "null" ], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
+              required: [ limit, amount ]
+              additionalProperties: false
+      responses:
+        "201":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Granted" } }
         default: { $ref: "#/components/responses/Error" }
   /api/consumers:
     get:
@@ -313,13 +409,61 @@ paths:
                           max:
                             description: The most requests in flight. A fair queue's default is auto.
                             anyOf: [ { type: integer, minimum: 0 }, { enum: [ auto ] } ]
+                          overage:
+                            description: "What follows a spent count: so many further tokens, unlimited, or credits."
+                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ unlimited, credits ] } ]
                           weight:
                             description: "A key's share in a fair queue. Default: 1."
                             type: number
                             minimum: 0.01
                         additionalProperties: false
                       - { type: string, enum: [ unlimited ] }
+                until: { description: When `limits` lapse., type: [ string, "null" ] }
+                billingAnchor:
+                  description: A time at which one of its months or years begins.
+                  type: [ string, "null" ]
+                next:
+                  description: A change of plan that comes by itself.
+                  type: [ object, "null" ]
+                  properties:
+                    plan:
+                      anyOf: [ { type: string, maxLength: 64 }, { type: "null" } ]
+                      description: Null is for no plan.
+                    at: { type: string }
+                  required: [ plan, at ]
+                  additionalProperties: false
+                metadata:
+                  description: Up to 4 KiB of your own, for usage reports and events.
+                  type: [ object, "null" ]
               additionalProperties: false
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Consumer" } }
+        default: { $ref: "#/components/responses/Error" }
+    patch:
+      operationId: patchConsumer
+      summary: Change only what the body names
+      description: It needs at least the role `admin`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - { $ref: "#/components/parameters/once" }
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                tenant: { type: [ string, "null" ] }
+                plan: { type: [ string, "null" ] }
+                limits: { type: [ object, "null" ] }
+                until: { type: [ string, "null" ] }
+                billingAnchor: { type: [ string, "null" ] }
+                next: { type: [ object, "null" ] }
+                metadata: { type: [ object, "null" ] }
+              additionalProperties: false
+              description: A JSON merge patch of the fields of `PUT`. Null removes a field.
       responses:
         "200":
           description: Done.
@@ -335,6 +479,57 @@ paths:
         - { $ref: "#/components/parameters/once" }
       responses:
         "204": { description: Done. }
+        default: { $ref: "#/components/responses/Error" }
+  /api/consumers/{name}/credits:
+    get:
+      operationId: getConsumerCredits
+      summary: Its credits, and the ledger of their grants
+      description: It needs at least the role `viewer`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: integer, minimum: 0 }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Credits" } }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: grantConsumerCredits
+      summary: Add credits, or take some away
+      description: It needs at least the role `admin`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - { $ref: "#/components/parameters/once" }
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                limit:
+                  description: The name of the limit that spends them.
+                  type: string
+                amount:
+                  type: integer
+                  minimum: -1000000000000
+                  maximum: 1000000000000
+                  description: Negative to take credits away.
+                reason: { type: [ string, "null" ], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
+              required: [ limit, amount ]
+              additionalProperties: false
+      responses:
+        "201":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Granted" } }
         default: { $ref: "#/components/responses/Error" }
   /api/consumers/{name}/keys:
     post:
@@ -362,6 +557,27 @@ paths:
             application/json: { schema: { $ref: "#/components/schemas/IssuedKey" } }
         default: { $ref: "#/components/responses/Error" }
   /api/consumers/{name}/keys/{id}:
+    patch:
+      operationId: pauseKey
+      summary: Pause a key, or resume it
+      description: It needs at least the role `admin`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+        - { name: id, in: path, required: true, schema: { type: string } }
+        - { $ref: "#/components/parameters/once" }
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: { paused: { type: boolean } }
+              required: [ paused ]
+              additionalProperties: false
+      responses:
+        "200":
+          description: Done.
+          content: { application/json: { schema: { $ref: "#/components/schemas/ApiKey" } } }
+        default: { $ref: "#/components/responses/Error" }
     delete:
       operationId: revokeKey
       summary: Revoke a key
@@ -433,13 +649,17 @@ paths:
   /api/usage:
     get:
       operationId: getUsage
-      summary: Usage by UTC day
+      summary: Usage by UTC day, or by billing period
       description: It needs at least the role `viewer`.
       parameters:
         - name: by
           in: query
           description: What has a row.
           schema: { type: string, enum: [ tenant, consumer ], default: tenant }
+        - name: period
+          in: query
+          description: In place of days, a row for each tenant's own billing period.
+          schema: { type: string, enum: [ current, previous ] }
         - name: from
           in: query
           description: "The first day. Default: the first of the month of `to`."
@@ -478,7 +698,38 @@ paths:
   /api/audit:
     get:
       operationId: listAudit
-      summary: The changes that were made, the oldest first
+      summary: The changes that were made
+      description: It needs at least the role `viewer`.
+      parameters:
+        - name: after
+          in: query
+          description: The `next` of the page before.
+          schema: { type: integer, minimum: 0 }
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
+        - name: tenant
+          in: query
+          description: Only the changes that name this one.
+          schema: { type: string, maxLength: 64 }
+        - name: consumer
+          in: query
+          description: Only the changes that name this one.
+          schema: { type: string, maxLength: 64 }
+        - name: order
+          in: query
+          description: Which come first.
+          schema: { type: string, enum: [ oldest, newest ], default: oldest }
+      responses:
+        "200":
+          description: Done.
+          content: { application/json: { schema: { $ref: "#/components/schemas/Audit" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/events:
+    get:
+      operationId: listEvents
+      summary: What has happened to customers, the oldest first
       description: It needs at least the role `viewer`.
       parameters:
         - name: after
@@ -492,7 +743,34 @@ paths:
       responses:
         "200":
           description: Done.
-          content: { application/json: { schema: { $ref: "#/components/schemas/Audit" } } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/Events" } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/deliveries:
+    get:
+      operationId: listDeliveries
+      summary: The events that a webhook has failed to take so far, the oldest first
+      description: It needs at least the role `viewer`.
+      parameters:
+        - name: limit
+          in: query
+          description: The most to give.
+          schema: { type: integer, minimum: 1, maximum: 1000, default: 100 }
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Deliveries" } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/deliveries/retry:
+    post:
+      operationId: retryDeliveries
+      summary: Try those again now. Any for a webhook that is gone go to those of the policy
+      description: It needs at least the role `admin`.
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Retried" } }
         default: { $ref: "#/components/responses/Error" }
   /api/refusals:
     get:
@@ -604,6 +882,12 @@ components:
         remaining: { type: [ integer, "null" ] }
         resetMs: { type: number }
         debt: { type: integer }
+        overage:
+          description: The tokens that went beyond the count in this period.
+          type: integer
+        credits:
+          description: The credits that are left, where those follow the count.
+          type: integer
         refuses:
           type: boolean
           description: Whether it has no room for a request of the limit's usual cost.
@@ -674,6 +958,9 @@ components:
           description: Those of `by` whose values are kept only as fingerprints.
         shadow: { type: boolean }
         plans: { type: array, items: { type: string } }
+        takesCredits:
+          type: boolean
+          description: Whether credits follow its count, under any plan.
         allowed: { type: integer }
         refused: { type: integer }
         enforced:
@@ -693,6 +980,7 @@ components:
         - fingerprints
         - shadow
         - plans
+        - takesCredits
         - allowed
         - refused
         - enforced
@@ -837,7 +1125,8 @@ components:
         id: { type: string }
         createdAt: { type: [ string, "null" ] }
         expiresAt: { type: [ string, "null" ] }
-      required: [ id, createdAt, expiresAt ]
+        paused: { type: boolean }
+      required: [ id, createdAt, expiresAt, paused ]
       additionalProperties: false
     Audit:
       type: object
@@ -899,13 +1188,43 @@ components:
           propertyNames: { type: string }
           additionalProperties: {}
           description: Numbers by the limit's name, on top of the plan's.
+        until: { description: When `limits` lapse., type: [ string, "null" ] }
+        billingAnchor: { type: [ string, "null" ] }
+        period:
+          type: object
+          properties: { from: { type: string }, to: { type: string } }
+          required: [ from, to ]
+          additionalProperties: false
+          description: Its running billing period. A consumer's is that of its tenant.
+        next:
+          anyOf:
+            - type: object
+              properties: { plan: { type: [ string, "null" ] }, at: { type: string } }
+              required: [ plan, at ]
+              additionalProperties: false
+            - { type: "null" }
+        metadata:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: {}
         source:
           type: string
           enum: [ api, policy ]
           description: Those in the policy file are read-only.
         tenant: { type: [ string, "null" ] }
         keys: { type: array, items: { $ref: "#/components/schemas/ApiKey" } }
-      required: [ name, plan, limits, source, tenant, keys ]
+      required:
+        - name
+        - plan
+        - limits
+        - until
+        - billingAnchor
+        - period
+        - next
+        - metadata
+        - source
+        - tenant
+        - keys
       additionalProperties: false
     Consumers:
       type: object
@@ -915,6 +1234,99 @@ components:
           description: The `after` of the next page.
           type: [ string, "null" ]
       required: [ consumers, next ]
+      additionalProperties: false
+    Credits:
+      type: object
+      properties:
+        credits:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: integer }
+          description: The balances, by the limit's name.
+        spent:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: integer }
+          description: All that was ever spent. The grants less this are the balance.
+        ledger:
+          type: array
+          items:
+            type: object
+            properties:
+              id: { type: string }
+              limit: { type: string }
+              amount: { type: integer }
+              reason: { type: [ string, "null" ] }
+              at: { type: string }
+              by: { type: [ string, "null" ] }
+            required: [ id, limit, amount, reason, at, by ]
+            additionalProperties: false
+          description: The grants, the oldest first.
+        next:
+          description: The `after` of the next page.
+          type: [ string, "null" ]
+      required: [ credits, spent, ledger, next ]
+      additionalProperties: false
+    CustomerEvent:
+      type: object
+      properties:
+        id: { type: string }
+        type:
+          type: string
+          enum: [ quota.threshold, credits.exhausted, plan.changed ]
+        timestamp: { type: string }
+        data:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: {}
+      required: [ id, type, timestamp, data ]
+      additionalProperties: false
+    Deliveries:
+      type: object
+      properties:
+        deliveries: { type: array, items: { $ref: "#/components/schemas/Delivery" } }
+        total: { type: integer }
+      required: [ deliveries, total ]
+      additionalProperties: false
+    Delivery:
+      type: object
+      properties:
+        event: { $ref: "#/components/schemas/CustomerEvent" }
+        webhook: { type: string, description: "Its host, and a hash of its URL." }
+        isInPolicy:
+          type: boolean
+          description: If not, nothing is tried until a retry.
+        attempts: { type: integer }
+        error: { type: [ string, "null" ] }
+        nextTryAt: { type: string }
+      required: [ event, webhook, isInPolicy, attempts, error, nextTryAt ]
+      additionalProperties: false
+    Events:
+      type: object
+      properties:
+        events:
+          type: array
+          items:
+            type: object
+            properties:
+              id: { type: string }
+              type:
+                type: string
+                enum: [ quota.threshold, credits.exhausted, plan.changed ]
+              timestamp: { type: string }
+              data:
+                type: object
+                propertyNames: { type: string }
+                additionalProperties: {}
+              position:
+                type: string
+                description: As `after`, it gives the later events.
+            required: [ id, type, timestamp, data, position ]
+            additionalProperties: false
+        next:
+          description: The `after` of the next page.
+          type: [ string, "null" ]
+      required: [ events, next ]
       additionalProperties: false
     FleetNode:
       type: object
@@ -934,6 +1346,17 @@ components:
         - policyHash
         - reloadError
         - isThis
+      additionalProperties: false
+    Granted:
+      type: object
+      properties:
+        id: { type: string }
+        credits:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: integer }
+          description: The balances, by the limit's name.
+      required: [ id, credits ]
       additionalProperties: false
     Imported:
       type: object
@@ -970,7 +1393,7 @@ components:
         path: { type: string }
         cause:
           type: string
-          description: "`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, `overloaded`, or the code of the answer."
+          description: "`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, `overloaded`, `out-of-credits`, or the code of the answer."
         consumer: { type: string }
         tenant: { type: string }
         plan: { type: string }
@@ -986,6 +1409,7 @@ components:
               limit: { type: string }
               key: { type: string }
               cost: { type: integer }
+              overage: { type: integer }
               allowed: { type: boolean }
               remaining: { type: integer }
               banned: { type: boolean }
@@ -1037,6 +1461,11 @@ components:
         refusals: { type: array, items: { $ref: "#/components/schemas/Refusal" } }
       required: [ scope, refusals ]
       additionalProperties: false
+    Retried:
+      type: object
+      properties: { retried: { type: integer } }
+      required: [ retried ]
+      additionalProperties: false
     Tenant:
       type: object
       properties:
@@ -1047,12 +1476,39 @@ components:
           propertyNames: { type: string }
           additionalProperties: {}
           description: Numbers by the limit's name, on top of the plan's.
+        until: { description: When `limits` lapse., type: [ string, "null" ] }
+        billingAnchor: { type: [ string, "null" ] }
+        period:
+          type: object
+          properties: { from: { type: string }, to: { type: string } }
+          required: [ from, to ]
+          additionalProperties: false
+          description: Its running billing period. A consumer's is that of its tenant.
+        next:
+          anyOf:
+            - type: object
+              properties: { plan: { type: [ string, "null" ] }, at: { type: string } }
+              required: [ plan, at ]
+              additionalProperties: false
+            - { type: "null" }
+        metadata:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: {}
         source:
           type: string
           enum: [ api, policy ]
           description: Those in the policy file are read-only.
-        until: { description: When `limits` lapse., type: [ string, "null" ] }
-      required: [ name, plan, limits, source, until ]
+      required:
+        - name
+        - plan
+        - limits
+        - until
+        - billingAnchor
+        - period
+        - next
+        - metadata
+        - source
       additionalProperties: false
     Tenants:
       type: object
@@ -1076,6 +1532,10 @@ components:
       type: object
       properties:
         day: { type: string }
+        from:
+          description: "With `period`, in place of `day`: its start."
+          type: string
+        to: { description: The start of the next period., type: string }
         tenant: { type: [ string, "null" ] }
         consumer: { type: [ string, "null" ] }
         allowed: { type: integer }
@@ -1084,5 +1544,19 @@ components:
           type: object
           propertyNames: { type: string }
           additionalProperties: { type: integer }
-      required: [ day, tenant, allowed, refused, tokens ]
+        overage:
+          description: Of those tokens, the ones that went beyond the count, to be billed.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: integer }
+        credits:
+          description: Of those tokens, the ones that credits paid for.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: integer }
+        metadata:
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: {}
+      required: [ tenant, allowed, refused, tokens ]
       additionalProperties: false

@@ -28,6 +28,7 @@ import type { Reply } from './reply.ts';
 export interface NodeRecords {
   readonly live: LiveCustomers;
   readonly database: (OpenDatabase & DatabaseState) | undefined;
+  readonly billing: { readonly deliveries: Record<'taken' | 'failed', number> } | undefined;
   readonly reports: FleetReports | undefined;
   readonly folder: string | undefined;
 }
@@ -50,7 +51,12 @@ export class NodeInspector implements AdminNode {
   ) {
     if (records.reports && isInFleet(store))
       records.reports.top = () => callersReport(this.topKeys, this.seenPlans);
-    publishDatabase(this.metrics.registry, records.live, records.database);
+    publishDatabase(
+      this.metrics.registry,
+      records.live,
+      records.database,
+      records.billing?.deliveries,
+    );
     this.stopWatching = this.metrics.watch(store);
     this.usePolicy(policy);
   }

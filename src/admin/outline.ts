@@ -1,6 +1,6 @@
-import { describeLimit } from '../core/limit.ts';
+import { describeLimit, isPrepaid } from '../core/limit.ts';
 import { mayBeSecret } from '../policy/keys.ts';
-import type { Rule } from '../policy/rule.ts';
+import { limitsOf, type Rule } from '../policy/rule.ts';
 
 /** A limit as an operator reads it. */
 export interface LimitOutline {
@@ -12,6 +12,7 @@ export interface LimitOutline {
   readonly fingerprints: string[];
   readonly shadow: boolean;
   readonly plans: string[];
+  readonly takesCredits: boolean;
 }
 
 export function outlineOf(rule: Rule): LimitOutline {
@@ -25,6 +26,7 @@ export function outlineOf(rule: Rule): LimitOutline {
     fingerprints: rule.keyOptions.fingerprint ? partNames({ by: rule.by.filter(mayBeSecret) }) : [],
     shadow,
     plans,
+    takesCredits: limitsOf([rule]).some(isPrepaid),
   };
 }
 

@@ -2,8 +2,10 @@ import type { Claim } from '../core/budget.ts';
 import { toMicroseconds } from '../core/clock.ts';
 import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
-import type { FaultCode, Observer } from '../core/observer.ts';
-import type { Store } from '../core/store.ts';
+import type { FaultCode } from '../core/observer.ts';
+import type { FrontState, Tally } from './front.ts';
+import { hasOverage } from './overage.ts';
+import { OveragePayments, type Payer } from './overage-payments.ts';
 import { type Payment, paymentsOf, taken } from './payments.ts';
 import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
 import type { Seat } from './seat.ts';
@@ -11,18 +13,6 @@ import { readCost, type SettledCharge } from './settlement.ts';
 
 /** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
 export type FieldReader = (name: string, limit: Limit) => unknown;
-
-/** What the admissions of one front share. */
-export interface FrontState {
-  readonly store: Store;
-  readonly observer: Observer;
-}
-
-/** Where one caller's requests and tokens are counted. Any amount may be negative. */
-export interface Tally {
-  count(allowed: number, refused: number): void;
-  spend(limitName: string, tokens: number): void;
-}
 
 type Slot = [charge: SettledCharge, free: () => void | Promise<void>];
 
@@ -53,6 +43,7 @@ export class Admission {
   // Most requests are never corrected, so these are listed only when they are first needed.
   private payments: Payment[] | undefined = undefined;
   private slots: Slot[] | undefined = undefined;
+  private overage: OveragePayments | undefined = undefined;
   private tally: Tally | undefined = undefined;
 
   constructor(
@@ -61,6 +52,7 @@ export class Admission {
     public decision: Decision | undefined,
     private readonly front: FrontState,
     private unlimited: readonly SettledCharge[] = NO_CHARGES,
+    private readonly payer: Payer = {},
   ) {
     this.open(charges, decision);
   }
@@ -185,6 +177,11 @@ export class Admission {
     this.uncount();
   }
 
+  /** It was never served, so nobody is billed for it. */
+  refundOverage(): void {
+    this.reportFailure(this.overage?.refundAll());
+  }
+
   leaveQueue(): void {
     this.queuePlace?.release();
     this.queuePlace = undefined;
@@ -223,8 +220,14 @@ export class Admission {
     );
   }
 
-  /** Holds the slots that a decision gave. */
+  /** Holds the slots that a decision gave, and notes what it charged beyond a count. */
   private open(charges: readonly SettledCharge[], decision: Decision | undefined): void {
+    if (
+      decision?.allowed &&
+      charges.some(hasOverage) &&
+      decision.outcomes.some(({ beyond }) => beyond)
+    )
+      this.overagePayments().note(charges, decision);
     this.isOpen =
       (this.decision?.allowed ?? true) &&
       !(this.charges.every(isFinal) && this.unlimited.every(isFinal));
@@ -247,6 +250,11 @@ export class Admission {
     return this.payments;
   }
 
+  private overagePayments(): OveragePayments {
+    this.overage ??= new OveragePayments(this.front, this.payer);
+    return this.overage;
+  }
+
   private correct(payment: Payment, cost: number): void {
     const change = cost - payment.cost;
     if (change === 0) return;
@@ -260,7 +268,11 @@ export class Admission {
     if (payment.at === undefined || change === 0) return;
     const correction = { limit: payment.charge.limit, key: payment.charge.key, cost: change };
     if (this.isReported) this.front.observer.corrected?.(correction);
-    this.reportFailure(this.front.store.adjust([correction], payment.at));
+    this.reportFailure(
+      hasOverage(correction)
+        ? this.overagePayments().correct(correction, payment.at)
+        : this.front.store.adjust([correction], payment.at),
+    );
   }
 
   private uncount(): void {

@@ -5,14 +5,18 @@ import { Budget } from '../core/budget.ts';
 import type { Decision } from '../core/decision.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { type Charge, type Store, whenAnswered } from '../core/store.ts';
-import { Admission, type FrontState } from './admission.ts';
+import { Admission } from './admission.ts';
 import type { Bans } from './bans.ts';
+import type { FrontState } from './front.ts';
+import { hasOverage } from './overage.ts';
+import type { Payer } from './overage-payments.ts';
 import { unpaidAmong } from './revision.ts';
 import { Seat, type SeatRequest } from './seat.ts';
 import { SeatPools } from './seat-pool.ts';
 import type { SettledCharge } from './settlement.ts';
+import { spillOver } from './spill-over.ts';
 
-export interface AdmitOptions {
+export interface AdmitOptions extends Payer {
   /** Turns the request away, even if its limits have room. They are charged all the same. */
   readonly fault?: FaultCode | undefined;
   /** The most requests in queues at once. Without it, the caller waits out its own delay. */
@@ -144,11 +148,22 @@ export class Admitter implements FrontState {
     const refusal = bans?.refusal(charges);
     if (refusal) return store.shared ? Promise.resolve(refusal) : refusal;
     let answer = spend ? store.consume(charges, options.deadline) : store.peek(charges);
+    if (spend && charges.some(hasOverage)) answer = this.orFromOverage(answer, charges, options);
     if (bans?.loading && charges.some(mayWait))
       answer = this.onceLoaded(answer, bans, charges, spend);
     if (bans === undefined || options.isPatient || !charges.some(canBan)) return answer;
     return whenAnswered(answer, (decision) =>
       decision.allowed ? decision : bans.afterRefusal(decision, charges, this.observer),
+    ) as Decision | Promise<Decision>;
+  }
+
+  private orFromOverage(
+    answer: Decision | Promise<Decision>,
+    charges: readonly Charge[],
+    options: AdmitOptions,
+  ): Decision | Promise<Decision> {
+    return whenAnswered(answer, (decision) =>
+      decision.allowed ? decision : spillOver(this.store, charges, decision, options),
     ) as Decision | Promise<Decision>;
   }
 
@@ -175,7 +190,7 @@ export class Admitter implements FrontState {
     decision: Decision | undefined,
     options: AdmitOptions,
   ): Admission {
-    const admission = new Admission(charges, decision, this, options.unlimited);
+    const admission = new Admission(charges, decision, this, options.unlimited, options);
     if (options.isProvisional) admission.decidedAt = performance.now();
     this.conclude(admission, options);
     return admission;

@@ -52,7 +52,7 @@ export function refundable(limit: Limit, cost: number, elapsedMs: number): numbe
 export function withoutCharge(outcome: Outcome): Outcome {
   // A queued request was charged into debt, so nothing is known to be left.
   if (outcome.delayMs > 0 || !outcome.allowed) return outcome;
-  return { ...outcome, remaining: outcome.remaining + outcome.cost };
+  return { ...outcome, remaining: outcome.remaining + outcome.cost - (outcome.beyond?.cost ?? 0) };
 }
 
 /** One decision on `charges`, as of the later of its two parts. */

@@ -1,13 +1,24 @@
-import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
+import { type Allowance, type Billing, type Limit, UNLIMITED } from '../core/limit.ts';
 import { defineLimit } from './define-limit.ts';
-import { type LimitKey, type Problem, readLimitOptions } from './limit-options.ts';
+import {
+  type LimitKey,
+  type LimitSettings,
+  type Problem,
+  readLimitOptions,
+} from './limit-options.ts';
 
 export const NUMBER_KEYS = ['rate', 'burst', 'queue', 'max', 'weight'] as const;
 
 /** What a plan or a customer says of one limit. */
 export type Change = typeof UNLIMITED | Numbers;
 
-type Numbers = Partial<Record<(typeof NUMBER_KEYS)[number], unknown>>;
+type Numbers = Partial<Record<(typeof NUMBER_KEYS)[number] | 'overage', unknown>>;
+
+/** Reads the settings that only a policy's limits have. `numbers` are a variant's changes. */
+export type BillingReader = (
+  settings: LimitSettings,
+  numbers: Numbers,
+) => Billing | undefined | Problem[];
 
 /** Makes the variants of one limit, which all keep their usage in the same place. */
 export class Allowances {
@@ -19,6 +30,7 @@ export class Allowances {
   constructor(
     private readonly name: string,
     private readonly options: Partial<Record<LimitKey | 'plans', unknown>>,
+    private readonly readBilling?: BillingReader,
   ) {}
 
   /** Later changes outrank earlier ones. */
@@ -47,7 +59,9 @@ export class Allowances {
   private define(numbers: object): Limit | Problem[] {
     const settings = readLimitOptions({ ...this.options, ...numbers });
     if (Array.isArray(settings)) return settings;
-    const limit = defineLimit(this.name, settings);
+    const billing = this.readBilling?.(settings, numbers);
+    if (Array.isArray(billing)) return billing;
+    const limit = defineLimit(this.name, settings, billing);
     if (limit.count === 0) return limit;
     this.model ??= limit;
     if (limit.fairQueue?.max !== this.model.fairQueue?.max)

@@ -1,7 +1,7 @@
 import { greatestCommonDivisor } from '../core/arithmetic.ts';
 import { HOUR, SECOND } from '../core/clock.ts';
 import { escapeKeyPart } from '../core/key.ts';
-import type { BanRule, FairQueueSettings, Limit } from '../core/limit.ts';
+import type { BanRule, Billing, FairQueueSettings, Limit } from '../core/limit.ts';
 import { parseRate } from '../core/rate.ts';
 import { calendarWindows, epochWindows } from '../core/windows.ts';
 import type { BanSettings } from './ban-options.ts';
@@ -10,7 +10,7 @@ import { algorithmNamed } from './index.ts';
 import { calendarUnitOf, type LimitSettings } from './limit-options.ts';
 import { slidingLog } from './sliding-log.ts';
 
-export function defineLimit(name: string, settings: LimitSettings): Limit {
+export function defineLimit(name: string, settings: LimitSettings, billing?: Billing): Limit {
   const { rate, algorithm = algorithmNamed(), timezone = 'UTC' } = settings;
   const { count } = rate;
   const { multiple, microseconds: period } = rate.period;
@@ -22,6 +22,10 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
   const burst = fixedBurst ?? settings.burst ?? Math.max(1, Math.floor(rate.writtenCount));
   const capacity = refills && count > 0 ? burst : count;
   const recoveryTime = count > 0 && !hasSlots ? (capacity / count) * period : 0;
+  const windowAt = calendarUnit
+    ? calendarWindows(calendarUnit, multiple, timezone)
+    : epochWindows(period);
+  const months = calendarUnit === 'year' ? 12 * multiple : calendarUnit === 'month' && multiple;
   return {
     name,
     // A limit of 0 has no usage of its own, and leaves alone what was used before it.
@@ -43,9 +47,10 @@ export function defineLimit(name: string, settings: LimitSettings): Limit {
     syncIntervalMs: settings.syncInterval,
     shadow: settings.shadow ?? false,
     followsCalendar: calendarUnit !== undefined,
-    windowAt: calendarUnit
-      ? calendarWindows(calendarUnit, multiple, timezone)
-      : epochWindows(period),
+    windowAt,
+    monthly: months ? { months, timeZone: timezone, windowAt } : undefined,
+    anchors: undefined,
+    billing,
     fairQueue: algorithm === fairQueue ? fairQueueOf(settings) : undefined,
   };
 }

@@ -1,7 +1,6 @@
-import { SECOND } from '../core/clock.ts';
-import { parseDurationWithin, type Span } from '../core/duration.ts';
+import { parseDurationWithin } from '../core/duration.ts';
 import { type Algorithm, SYNC_MODES, type SyncMode } from '../core/limit.ts';
-import { parseRate, type Rate } from '../core/rate.ts';
+import { FOR_EVER, parseRate, type Rate } from '../core/rate.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { type CalendarUnit, canonicalZone } from '../core/windows.ts';
 import { type BanOptions, type BanSettings, readBan } from './ban-options.ts';
@@ -67,8 +66,6 @@ export interface Problem {
   readonly key: string;
   readonly message: string;
 }
-
-const FOR_EVER: Span = { unit: 'second', multiple: 2 ** 32, microseconds: 2 ** 32 * SECOND };
 
 const READERS: { [Key in LimitKey]-?: (value: unknown) => LimitSettings[Key] } = {
   rate: (value) => parseRate(String(value)),

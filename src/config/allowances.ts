@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Change } from '../algorithms/allowances.ts';
 import { UNLIMITED } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
+import { overageSchema } from './billing-schema.ts';
 import { either, isMapValue, type JsonSchema, scalar, section, text } from './fields.ts';
 
 /** Described here, but read by `readLimitOptions`, so that a file and the library agree. */
@@ -18,6 +19,9 @@ export const numberFields = {
     { anyOf: [{ type: 'integer', minimum: 0 }, { enum: ['auto'] }] },
     "The most requests in flight. A fair queue's default is auto.",
   ),
+  overage: overageSchema
+    .optional()
+    .describe('What follows a spent count: so many further tokens, unlimited, or credits.'),
   weight: option({ type: 'number', minimum: 0.01 }, "A key's share in a fair queue. Default: 1."),
 };
 

@@ -1,4 +1,5 @@
 import type { PostgresOptions } from '../customers/database/postgres/connection.ts';
+import type { Webhook } from '../customers/events/event.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
@@ -36,6 +37,7 @@ export interface Config extends Policy {
   readonly state: string | undefined;
   readonly workers: number;
   readonly admin: Admin | undefined;
+  readonly webhooks: readonly Webhook[];
   readonly directory: Directory;
   /** Of its settings as they are written, less those that differ from node to node. */
   readonly hash: string;

@@ -8,6 +8,7 @@ import { TOKEN_KINDS } from '../metering/llm/requests.ts';
 import { KEY_PART_FORMS, parseKeyPart } from '../policy/keys.ts';
 import { parseGatewaySettle, readStatuses } from '../policy/options.ts';
 import { changeSchema, named, numberFields, option } from './allowances.ts';
+import { notifyAtSchema } from './billing-schema.ts';
 import {
   either,
   evenIfFaulty,
@@ -55,6 +56,10 @@ const status = text(String, { type: ['string', 'integer'], examples: ['2xx', 404
 
 const limitFields = section({
   ...optionFields,
+  overage: numberFields.overage,
+  notifyAt: notifyAtSchema
+    .optional()
+    .describe('The shares of the count that each give an event, such as [80%, 100%].'),
   by: oneOrList(keyPart, { commas: true }).optional().describe('What has a bucket. Default: ip.'),
   match: matches('body').optional().describe('The requests that it applies to. Default: all.'),
   except: strictMatches('body', 'lift the limit for every request')

@@ -60,7 +60,16 @@ export function policyFromFlags(settings: Overrides): Config {
   throw new SetupError(problems.map(describeFlagProblem));
 }
 
-function hashOf({ listen, admin, state, store, database, workers, ...shared }: Overrides): string {
+function hashOf({
+  listen,
+  admin,
+  state,
+  store,
+  database,
+  workers,
+  webhooks,
+  ...shared
+}: Overrides): string {
   return hash('sha256', JSON.stringify(shared)).slice(0, 12);
 }
 

@@ -10,10 +10,11 @@ import { DECISION_LOGS } from '../policy/settings.ts';
 import { DEFAULT_MAX_BUFFERED } from '../transport/budgets.ts';
 import { adminSchema } from './admin-schema.ts';
 import { named } from './allowances.ts';
+import { checkBilling, webhooksSchema } from './billing-schema.ts';
 import { type Config, PROXY_NAMES } from './config.ts';
 import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
 import { corsSchema } from './cors-schema.ts';
-import { databaseSchema } from './database-schema.ts';
+import { databaseSchema, NO_DATABASE } from './database-schema.ts';
 import {
   duration,
   evenIfFaulty,
@@ -98,6 +99,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     admin: adminSchema
       .optional()
       .describe('The port for metrics, the admin API and the dashboard.'),
+    webhooks: webhooksSchema.optional().describe('Where events are sent, as Standard Webhooks.'),
     exempt: strictMatches('caller', 'exempt every request')
       .optional()
       .describe('Requests that no limit applies to.'),
@@ -190,6 +192,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
         state,
         workers,
         admin,
+        webhooks: written.webhooks ?? [],
         maxKeys,
         maxConnections: written.maxConnections,
         // A body may be held both as it was sent and decoded.
@@ -202,6 +205,15 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       };
       const config = { ...policy, ...server, directory, hash: '' };
       if (runner === 'middleware') checkForMiddleware(config, report);
+      checkBilling(config, whyNoRecords(config, runner), report);
       return config;
     });
+}
+
+function whyNoRecords({ store, database }: Config, runner: Runner): string | undefined {
+  if (runner === 'middleware')
+    return 'needs the usage history, which a middleware does not keep: use the gateway';
+  if (database === NO_DATABASE || (store && !database))
+    return 'needs a database to keep its records in: add database: postgres://…';
+  return undefined;
 }

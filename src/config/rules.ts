@@ -6,6 +6,7 @@ import type { Directory, Identity } from '../policy/directory.ts';
 import { isVerified } from '../policy/keys.ts';
 import { readKeyOptions, settlementOf } from '../policy/options.ts';
 import { type Rule, ruleOf } from '../policy/rule.ts';
+import { billingReader } from './billing-schema.ts';
 import type { WrittenConsumer } from './consumer-schema.ts';
 import type { WrittenLimit } from './limit-schema.ts';
 import { type Path, type ReportProblem, unknownKeyMessage } from './problems.ts';
@@ -48,8 +49,10 @@ function ruleFrom(
 ): Rule {
   const { by, match, except, cost, costs, fingerprint, settle, refundOn, tokens, priority } =
     written;
-  const allowances = new Allowances(name, written);
-  const limit = allowances.after() as Limit;
+  const allowances = new Allowances(name, written, billingReader(name, written));
+  // What is wrong with its billing is reported below.
+  const usual = allowances.after();
+  const limit = (Array.isArray(usual) ? new Allowances(name, written).after() : usual) as Limit;
   const allowanceAt = (path: Path, ...changes: (Change | undefined)[]): Allowance => {
     const allowance = allowances.stated(...changes);
     if (!Array.isArray(allowance)) return allowance;

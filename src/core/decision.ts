@@ -1,5 +1,5 @@
 import { MILLISECOND } from './clock.ts';
-import type { Limit } from './limit.ts';
+import { isPrepaid, type Limit } from './limit.ts';
 
 /** What one limit says about one request. */
 export interface Figures {
@@ -27,6 +27,10 @@ export interface Outcome extends Omit<Figures, 'capacity'> {
   readonly banned?: true;
   /** Set when a full table has only an estimate of the key's usage, which may be that of other keys. */
   readonly pooled?: true;
+  /** Set when a node without Redis refuses for a cap on its share, and the count may well have room. */
+  readonly rationed?: true;
+  /** Set when the count was spent: what overage or credits said to the rest of the cost. */
+  readonly beyond?: Outcome;
   /** Set when a request was decided in parts: the one that has this charge's own time. */
   readonly part?: Decision;
 }
@@ -35,9 +39,15 @@ export interface Outcome extends Omit<Figures, 'capacity'> {
  * `never-fits` means that the cost is more than the limit could ever admit, and `store-unavailable`
  * that Redis is away and `onFailure` is `deny`. `table-full` means that memory holds `maxKeys` keys,
  * and cannot tell this one from an evicted key that had spent its limit. `overloaded` means that a fair queue had no seat.
+ * `out-of-credits` comes only from a gateway's policy.
  */
 export type RefusalReason =
-  'rate-limited' | 'overloaded' | 'never-fits' | 'store-unavailable' | 'table-full';
+  | 'rate-limited'
+  | 'overloaded'
+  | 'never-fits'
+  | 'store-unavailable'
+  | 'table-full'
+  | 'out-of-credits';
 
 /** The answer to one request, over all of its limits. Shadow limits show only in `limits`. */
 export class Decision<Name extends string = string> {
@@ -79,10 +89,17 @@ export class Decision<Name extends string = string> {
   /** The figures of each limit, by name. */
   get limits(): Record<Name, Figures> {
     const entries = this.outcomes.map(
-      ({ limit, cost, unavailable, banned, pooled, part, ...figures }): [string, Figures] => [
-        limit.name,
-        { ...figures, capacity: limit.capacity },
-      ],
+      ({
+        limit,
+        cost,
+        unavailable,
+        banned,
+        pooled,
+        rationed,
+        beyond,
+        part,
+        ...figures
+      }): [string, Figures] => [limit.name, { ...figures, capacity: limit.capacity }],
     );
     return Object.fromEntries(entries) as Record<Name, Figures>;
   }
@@ -118,13 +135,14 @@ export function decide(outcomes: readonly Outcome[], time: number, degraded: boo
   }
   if (tightest?.delayMs === delayMs && !blocker)
     return new Decision(tightest, time, degraded, outcomes);
-  const { limit, cost, unavailable, banned, pooled } = blocker ?? first;
+  const { limit, cost, unavailable, banned, pooled, beyond } = blocker ?? first;
   const summary: Outcome = {
     limit,
     cost,
     unavailable,
     banned,
     pooled,
+    beyond,
     allowed: blocker === undefined,
     remaining: tightest?.remaining ?? Number.POSITIVE_INFINITY,
     retryAfterMs: blocker?.retryAfterMs ?? 0,
@@ -153,7 +171,8 @@ function isTighter(outcome: Outcome, other: Outcome): boolean {
 function reasonOf(blocker: Outcome): RefusalReason {
   if (blocker.limit.fairQueue) return 'overloaded';
   if (blocker.unavailable) return 'store-unavailable';
-  if (blocker.retryAfterMs === Number.POSITIVE_INFINITY) return 'never-fits';
+  if (blocker.retryAfterMs === Number.POSITIVE_INFINITY)
+    return blocker.beyond && isPrepaid(blocker.beyond.limit) ? 'out-of-credits' : 'never-fits';
   return blocker.pooled && !blocker.banned ? 'table-full' : 'rate-limited';
 }
 

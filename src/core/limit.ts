@@ -2,7 +2,8 @@
 // contracts of a store and an observer. It does no I/O. This file defines a limit, and the contract
 // of the algorithm that enforces one.
 
-import { formatRate, type Rate } from './rate.ts';
+import { type Anchors, billingPeriods, type MonthlyCalendar } from './billing-periods.ts';
+import { FOR_EVER, formatRate, MAX_COUNT, type Rate } from './rate.ts';
 import type { Windows } from './windows.ts';
 
 export const SYNC_MODES = ['exact', 'leased', 'periodic'] as const;
@@ -40,8 +41,25 @@ export interface Limit {
   readonly windowAt: Windows;
   /** Whether its windows follow a calendar, and so differ in length. */
   readonly followsCalendar: boolean;
+  /** Set if those windows are months or years. */
+  readonly monthly: MonthlyCalendar | undefined;
+  /** Set on the variant for a customer whose months begin on a day of its own. */
+  readonly anchors: Anchors | undefined;
+  /** Set on a quota, whose key is one customer's name. */
+  readonly billing: Billing | undefined;
   /** Set for a fair queue, which has no counters and never reaches a store. */
   readonly fairQueue?: FairQueueSettings | undefined;
+}
+
+export type CustomerKind = 'tenant' | 'consumer';
+
+/** What happens as a customer's count runs out. */
+export interface Billing {
+  readonly by: CustomerKind;
+  /** The percentages of the count that each give an event, in rising order. */
+  readonly notifyAt: readonly number[];
+  /** The limit that counts what goes beyond. For credits, each customer's grants are its capacity. */
+  readonly overage: Limit | undefined;
 }
 
 export interface FairQueueSettings {
@@ -66,9 +84,20 @@ export interface BanRule {
   readonly strikes: Limit | undefined;
 }
 
-/** Every limit that a store must keep usage of, for these. */
-export const withStrikes = (limits: readonly Limit[]): Limit[] =>
-  limits.flatMap((limit) => (limit.ban?.strikes ? [limit, limit.ban.strikes] : [limit]));
+/** Every limit that a store must keep usage of, for these: also those of their bans and their overage. */
+export const withCompanions = (limits: readonly Limit[]): Limit[] =>
+  limits.flatMap((limit) => [limit, limit.ban?.strikes ?? [], limit.billing?.overage ?? []].flat());
+
+/** The same limit with a customer's own months. It is for a limit that has `monthly`. */
+export const withAnchors = (limit: Limit, anchors: Anchors): Limit => ({
+  ...limit,
+  anchors,
+  windowAt: billingPeriods(limit.monthly as MonthlyCalendar, anchors),
+});
+
+/** Whether it counts credits, in one window that never ends. */
+export const isPrepaid = ({ algorithm, period }: Limit): boolean =>
+  period === FOR_EVER.microseconds && algorithm.resets === true;
 
 /** What one key has used. A store lends this record to an algorithm, and keeps what it becomes. */
 export interface Usage {
@@ -147,11 +176,18 @@ export function describeLimit({
   capacity,
   queue,
   fairQueue,
+  billing,
 }: Limit): string {
   if (fairQueue) return `max ${fairQueue.max ?? 'auto'}, weight ${fairQueue.weight}`;
   if (algorithm.hasSlots) return `${count} in flight`;
   const burst = capacity !== count && !algorithm.fixedBurst ? `, burst ${capacity}` : '';
-  return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${queue}` : ''}`;
+  return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${queue}` : ''}${describeOverage(billing?.overage)}`;
+}
+
+function describeOverage(overage: Limit | undefined): string {
+  if (overage === undefined) return '';
+  if (isPrepaid(overage)) return ', then credits';
+  return `, overage ${overage.count === MAX_COUNT ? UNLIMITED : overage.count}`;
 }
 
 /** Says so where more can pass in a period than the rate's count suggests. */

@@ -14,6 +14,7 @@ export type FaultCode =
   | 'AMBIGUOUS_CREDENTIALS'
   | 'NOT_FORWARDED'
   | 'UNKNOWN_CALLER'
+  | 'KEY_PAUSED'
   | 'BANNED'
   | 'CUSTOMERS_UNAVAILABLE'
   | 'CANNOT_METER'
@@ -56,6 +57,8 @@ export interface DecisionRecord {
     readonly key: string;
     readonly cost: number;
     readonly settled?: number | undefined;
+    /** The part of `cost` that went beyond the count. */
+    readonly overage?: number | undefined;
     readonly allowed: boolean;
     readonly remaining: number;
     readonly banned?: boolean | undefined;
@@ -107,6 +110,8 @@ export interface Observer {
   banned?(account: Account, ms: number): void;
   /** @internal A charge was settled or refunded, by this signed cost. */
   corrected?(charge: Charge): void;
+  /** @internal What a quota's count had no room for was charged to its overage or to credits. */
+  paidBeyond?(quota: Limit, charge: Charge): void;
   /** @internal A fair queue has had its first request for an upstream. */
   queueOpened?(queue: QueueView): void;
   /** @internal A request that found no seat free has stopped waiting for one. */
@@ -148,6 +153,7 @@ const EVENTS = [
   'refused',
   'banned',
   'corrected',
+  'paidBeyond',
   'queueOpened',
   'queued',
   'metered',

@@ -1,10 +1,13 @@
 import { greatestCommonDivisor } from './arithmetic.ts';
-import { MILLISECOND } from './clock.ts';
+import { MILLISECOND, SECOND } from './clock.ts';
 import { parseSpan, type Span, UNIT_LENGTH, type Unit } from './duration.ts';
 
 export const MAX_COUNT = 1e12;
 const MAX_PERIOD = 10 * UNIT_LENGTH.year;
 const MAX_TEXT_LENGTH = 100;
+
+/** The period of what no time gives back: slots, and credits. */
+export const FOR_EVER: Span = { unit: 'second', multiple: 2 ** 32, microseconds: 2 ** 32 * SECOND };
 
 export interface Rate {
   /** Whole tokens in each period. `2.5/s` becomes 5 in 2 s. */

@@ -1,4 +1,5 @@
 import { type Clock, type ClockJump, MILLISECOND } from './clock.ts';
+import type { CustomerEvent } from './customer-event.ts';
 import { OneAtATime } from './one-at-a-time.ts';
 import { forEachPaced } from './pace.ts';
 import { sleep } from './sleep.ts';
@@ -30,6 +31,12 @@ export interface AuditLine {
   readonly details: object;
 }
 
+/** What the database stores with a change, in the same transaction. */
+export interface Notes {
+  audit?: AuditLine | undefined;
+  events?: readonly CustomerEvent[] | undefined;
+}
+
 /** Where the nodes of a fleet share a map: Redis, or the database. */
 export interface Remote {
   /** Set until the first reading is over, or has been given up on. */
@@ -38,11 +45,11 @@ export interface Remote {
   compareAfter?(restoring: Promise<unknown>): void;
   /** Merges what other nodes have written up to now. Rejects if the server is away. */
   catchUp(): Promise<void>;
-  /** Stores all or none, and none if an entry among `seen` has a later version than is given. Only the database keeps `audit`. */
+  /** Stores all or none, and none if an entry among `seen` has a later version than is given. Only the database keeps `notes`. */
   writeIf(
     entries: readonly Entry[],
     seen: ReadonlyMap<string, number>,
-    audit?: AuditLine,
+    notes?: Notes,
   ): Promise<boolean>;
   /** Reads the writes after a position in Redis's list of them, and merges none. */
   pageAfter?(position: number): Promise<RemotePage>;
@@ -72,11 +79,9 @@ export interface Copy {
 }
 
 /** Reads and writes that take effect together. */
-export interface Transaction {
+export interface Transaction extends Notes {
   get(id: string): string | undefined;
   set(id: string, text: string, keepUntil?: number): void;
-  /** What the audit log says of it. */
-  audit?: AuditLine;
 }
 
 /** The fleet's server did not answer, so a change may or may not have been made. */
@@ -223,7 +228,7 @@ export class ReplicatedMap {
       const entries = [...written.values()];
       if (entries.length === 0) return result;
       if (remote === undefined) await copy?.save(entries);
-      else if (!(await remote.writeIf(entries, seen, transaction.audit))) continue;
+      else if (!(await remote.writeIf(entries, seen, transaction))) continue;
       for (const entry of entries) this.merge(entry, remote === undefined);
       // With a remote, the disk has only a copy, whose faults are logged where they happen.
       if (remote && copy) await Promise.race([copy.save().catch(() => {}), sleep(COPY_WAIT_MS)]);

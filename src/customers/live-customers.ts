@@ -2,6 +2,8 @@ import { hashOf } from '../core/hash.ts';
 import { forEachPaced } from '../core/pace.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { SplitMap } from '../core/split-map.ts';
+import { Ledgers } from './billing/ledgers.ts';
+import { Schedule } from './billing/schedule.ts';
 import { CallerBans } from './caller-bans.ts';
 import { partsOf, type Records } from './records.ts';
 
@@ -14,6 +16,13 @@ export const groupOf = (id: string): number => hashOf(id, 0) & (GROUPS - 1);
 /** The customers that are changed at run time, with what it takes to find them quickly. */
 export class LiveCustomers {
   readonly bans = new CallerBans();
+  readonly ledgers = new Ledgers();
+  /** The tenants and consumers that have a `next` plan. */
+  readonly nextPlans = new Schedule();
+  /** The ids of those whose anchor has changed. */
+  readonly withEarlierAnchors = new Set<string>();
+  /** How many have metadata. */
+  withMetadata = 0;
   /** How many tenants and consumers name each plan. */
   readonly plans = new Map<string, number>();
   /** The ids of the tenants and consumers that have numbers of their own. */
@@ -94,13 +103,23 @@ export class LiveCustomers {
       this.keyCount += step;
       if (this.indexing) this.indexKey(id, text, step);
     } else if (id.startsWith('consumer:') || id.startsWith('tenant:')) {
-      const { plan, tenant, limits }: Records['consumer'] = JSON.parse(text);
-      this.count += step;
-      if (limits && step === 1) this.withOwnNumbers.add(id);
-      else if (limits) this.withOwnNumbers.delete(id);
-      if (plan !== undefined) addTo(this.plans, plan, step);
-      if (tenant !== undefined) addTo(this.consumerCounts, tenant, step);
+      this.indexCustomer(id, JSON.parse(text), step);
+    } else if (id.startsWith('grant:')) {
+      this.ledgers.index(id, JSON.parse(text), step);
     }
+  }
+
+  private indexCustomer(id: string, record: Records['consumer'], step: 1 | -1): void {
+    const { plan, tenant, limits, next, earlierAnchors, metadata } = record;
+    const change = step === 1 ? 'add' : 'delete';
+    this.count += step;
+    if (metadata) this.withMetadata += step;
+    if (limits) this.withOwnNumbers[change](id);
+    if (earlierAnchors) this.withEarlierAnchors[change](id);
+    if (next) this.nextPlans[change](id, next.at);
+    if (next?.plan) addTo(this.plans, next.plan, step);
+    if (plan !== undefined) addTo(this.plans, plan, step);
+    if (tenant !== undefined) addTo(this.consumerCounts, tenant, step);
   }
 }
 

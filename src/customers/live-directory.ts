@@ -2,15 +2,19 @@
 // adds at run time. It also verifies their tokens and keeps their usage history. This file joins
 // both kinds of customer into the one directory that a policy asks.
 
-import type { Tally } from '../admission/admission.ts';
-import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
+import type { Tally } from '../admission/front.ts';
+import type { Grants } from '../admission/overage.ts';
+import type { MonthlyCalendar } from '../core/billing-periods.ts';
+import type { Limit } from '../core/limit.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { copyOf } from '../core/text.ts';
 import type { Address } from '../http/address.ts';
-import type { Directory, Identity } from '../policy/directory.ts';
-import { limitsOf, type Rule } from '../policy/rule.ts';
+import type { Directory, Identity, Terms } from '../policy/directory.ts';
+import type { Rule } from '../policy/rule.ts';
+import { billingCalendarOf } from './billing/periods.ts';
 import { groupOf, type LiveCustomers } from './live-customers.ts';
-import { idOf, type OwnLimits, type Records, read } from './records.ts';
+import { asOf, type Customer, idOf, read } from './records.ts';
+import { TermsReader } from './terms.ts';
 import type { Row, UsageCounter } from './usage/counter.ts';
 
 const MAX_REMEMBERED = 250_000;
@@ -25,7 +29,9 @@ class Holder implements Identity {
     readonly tenant: string | undefined,
     readonly plan: string | undefined,
     readonly own: Identity['own'],
-    /** When the key or its tenant's own numbers lapse. */
+    readonly cycle: Identity['cycle'],
+    readonly isPaused: true | undefined,
+    /** When the key or some own numbers lapse, or the plan changes. */
     readonly goodUntil: number | undefined,
     /** The count of changes when it was read, and the groups of its three records. */
     readonly readAt: number,
@@ -37,22 +43,28 @@ class Holder implements Identity {
 
 /** A policy file's own customers, and behind them those that are changed at run time. */
 export class LiveDirectory implements Directory {
+  readonly grants: Grants;
   private readonly map: ReplicatedMap;
   private readonly holders = new Map<number, Holder>();
-  /** The longest time to recover that the store knows each limit to have. */
-  private readonly declared = new Map<string, number>();
+  private readonly terms: TermsReader;
+  private readonly calendar: MonthlyCalendar;
+  /** A request with a token asks about its tenant several times over. */
+  private lastTenant: [text: string | undefined, record: Customer | undefined] = [
+    undefined,
+    undefined,
+  ];
 
   constructor(
     readonly listed: Directory,
-    private readonly rules: readonly Rule[],
+    rules: readonly Rule[],
     private readonly live: LiveCustomers,
     private readonly usage: UsageCounter | undefined,
-    private readonly declare: (limit: Limit) => void,
+    declare: (limit: Limit) => void,
   ) {
     this.map = live.map;
-    for (const { id, recoveryTime } of limitsOf(rules)) {
-      this.declared.set(id, Math.max(recoveryTime, this.declared.get(id) ?? 0));
-    }
+    this.grants = live.ledgers;
+    this.terms = new TermsReader(rules, declare);
+    this.calendar = billingCalendarOf(rules);
   }
 
   get hasKeys(): boolean {
@@ -78,7 +90,7 @@ export class LiveDirectory implements Directory {
 
   consumer(name: string): Identity | undefined {
     const listed = this.listed.consumer(name);
-    const record = listed ? undefined : read(this.map, 'consumer', name);
+    const record = listed ? undefined : asOf(read(this.map, 'consumer', name), this.map.now);
     if (record === undefined) return listed;
     const { tenant, limits } = record;
     const shared = this.tenantRecord(tenant);
@@ -87,7 +99,8 @@ export class LiveDirectory implements Directory {
       consumer: name,
       tenant,
       plan,
-      own: this.ownNumbers(plan, this.limitsInForce(shared), limits),
+      own: this.terms.ownNumbers(plan, shared?.limits, limits),
+      cycle: this.terms.cycleOf(tenant === undefined ? record : shared),
     };
   }
 
@@ -104,8 +117,9 @@ export class LiveDirectory implements Directory {
     return this.listed.planOf(tenant) ?? this.tenantRecord(tenant)?.plan;
   }
 
-  ownOf(tenant: string | undefined, plan: string | undefined): Identity['own'] {
-    return this.ownNumbers(plan, this.limitsInForce(this.tenantRecord(tenant)), undefined);
+  termsOf(tenant: string | undefined, plan: string | undefined): Terms {
+    const record = this.tenantRecord(tenant);
+    return { own: this.terms.ownNumbers(plan, record?.limits), cycle: this.terms.cycleOf(record) };
   }
 
   banOn(address: () => Address, identity: Identity | undefined): number {
@@ -117,10 +131,14 @@ export class LiveDirectory implements Directory {
 
   tallyOf(identity: Identity): Tally | undefined {
     const { usage } = this;
-    if (usage === undefined || !(identity instanceof Holder)) return usage?.rowOf(identity);
-    if (identity.row === undefined || !usage.isCurrent(identity.row))
-      identity.row = usage.rowOf(identity);
-    return identity.row;
+    const holder = identity instanceof Holder ? identity : undefined;
+    if (holder?.row && usage?.isCurrent(holder.row)) return holder.row;
+    const row = usage?.rowOf(
+      identity,
+      identity.cycle?.periodsIn(this.calendar) ?? this.calendar.windowAt,
+    );
+    if (holder) holder.row = row;
+    return row;
   }
 
   private isCurrent({ readAt, keyGroup, consumerGroup, tenantGroup, goodUntil }: Holder): boolean {
@@ -135,15 +153,18 @@ export class LiveDirectory implements Directory {
 
   private readHolder(keyHash: string): Holder | undefined {
     const { map, live } = this;
-    const { consumer, expiresAt } = read(map, 'key', keyHash) ?? {};
+    const { consumer, expiresAt, paused } = read(map, 'key', keyHash) ?? {};
     if (consumer === undefined || (expiresAt !== undefined && expiresAt <= map.now))
       return undefined;
+    // These are read first, so that one which comes just now is not missed.
+    const record = read(map, 'consumer', consumer);
+    const ends = [record, this.tenantRecord(record?.tenant)]
+      .flatMap((each) => [each?.until, each?.next?.at])
+      .concat(expiresAt)
+      .filter((end): end is number => end !== undefined && end > map.now);
     const identity = this.consumer(consumer);
     if (identity === undefined) return undefined;
-    const { tenant, plan, own } = identity;
-    const ends = [expiresAt, own && this.tenantRecord(tenant)?.until].filter(
-      (end): end is number => end !== undefined && end > map.now,
-    );
+    const { tenant, plan, own, cycle } = identity;
     const groups = [
       idOf('key', keyHash),
       idOf('consumer', consumer),
@@ -155,45 +176,18 @@ export class LiveDirectory implements Directory {
       tenant,
       plan,
       own,
+      cycle,
+      paused,
       ends.length > 0 ? Math.min(...ends) : undefined,
       live.changes,
       ...groups,
     );
   }
 
-  private tenantRecord(name: string | undefined): Records['tenant'] | undefined {
-    return name === undefined || this.listed.hasTenant(name)
-      ? undefined
-      : read(this.map, 'tenant', name);
-  }
-
-  private limitsInForce(tenant: Records['tenant'] | undefined): OwnLimits | undefined {
-    return tenant?.until !== undefined && tenant.until <= this.map.now ? undefined : tenant?.limits;
-  }
-
-  private ownNumbers(
-    plan: string | undefined,
-    ...layers: (OwnLimits | undefined)[]
-  ): Identity['own'] {
-    if (!layers.some(Boolean)) return undefined;
-    const own = new Map<string, Allowance>();
-    for (const { limit, vary } of this.rules) {
-      const changes = layers.flatMap((layer) =>
-        layer && Object.hasOwn(layer, limit.name) ? (layer[limit.name] ?? []) : [],
-      );
-      const allowance = changes.length > 0 ? vary?.(plan, ...changes) : undefined;
-      // Numbers that no longer suit their limit give way to the plan's.
-      if (allowance === undefined || Array.isArray(allowance)) continue;
-      own.set(limit.name, allowance);
-      if (allowance !== UNLIMITED) this.declareIfSlower(allowance);
-    }
-    return own;
-  }
-
-  /** A store guards a limit's usage by how long that takes to recover. */
-  private declareIfSlower(limit: Limit): void {
-    if (limit.recoveryTime <= (this.declared.get(limit.id) ?? 0)) return;
-    this.declared.set(limit.id, limit.recoveryTime);
-    this.declare(limit);
+  private tenantRecord(name: string | undefined): Customer | undefined {
+    if (name === undefined || this.listed.hasTenant(name)) return undefined;
+    const text = this.map.get(idOf('tenant', name));
+    if (text !== this.lastTenant[0]) this.lastTenant = [text, text && JSON.parse(text)];
+    return asOf(this.lastTenant[1], this.map.now);
   }
 }

@@ -1,7 +1,10 @@
 // Takes in records from elsewhere: an export file, or what an earlier version stored. Of two versions
 // of a record the later stands, so doing it again changes nothing.
 
+import { randomUUID } from 'node:crypto';
+import type { CustomerEvent } from '../core/customer-event.ts';
 import type { Entry } from '../core/replicated-map.ts';
+import { inWritingOrder, type StoredSpend } from './billing/spends.ts';
 import type { Database } from './database/database.ts';
 import type { LiveCustomers } from './live-customers.ts';
 import {
@@ -15,6 +18,8 @@ import {
   storableName,
 } from './usage/rows.ts';
 
+const EVENTS_AT_ONCE = 500;
+
 /** One process's running totals for a day, as version 0.1 kept them. Each list has an entry for each caller. */
 export interface UsagePage {
   readonly callers: readonly (readonly [consumer: string | null, tenant: string | null])[];
@@ -26,7 +31,7 @@ export interface UsagePage {
 export const isBan = ({ id }: Entry): boolean => id.startsWith('ban:');
 
 /** Whether it is of a customer, as opposed to a ban or a note of a change. */
-export const isOfCustomer = ({ id }: Entry): boolean => /^(tenant|consumer|key):/.test(id);
+export const isOfCustomer = ({ id }: Entry): boolean => /^(tenant|consumer|key|grant):/.test(id);
 
 /** A page knows no hours, so all of it goes into the first of its day. */
 export function rowsOfPage(day: string, id: string, version: number, page: UsagePage): StoredRow[] {
@@ -73,4 +78,50 @@ export async function* rowsToMerge(database: Database, now: number): AsyncGenera
   const version = Math.floor(now * 1000);
   for await (const page of database.usage({ from, to }))
     yield page.map((row) => (row.origin === '' ? { ...row, origin: id, version } : row));
+}
+
+/** Spends that began in this database are its own again. Gives how many were news. */
+export async function mergeSpends(
+  database: Database,
+  spends: readonly StoredSpend[],
+): Promise<number> {
+  if (spends.length === 0) return 0;
+  const { id } = await database.head(0);
+  const own = spends.map((each) =>
+    each.origin === id ? { ...each, origin: '', version: 0 } : each,
+  );
+  return database.spends.merge(inWritingOrder(own.toSorted((a, b) => a.version - b.version)));
+}
+
+/** In pages, all that was spent of credits, with this database's own count under its id. */
+export async function* spendsToMerge(
+  database: Database,
+  now: number,
+): AsyncGenerator<StoredSpend[]> {
+  const { id } = await database.head(0);
+  const version = Math.floor(now * 1000);
+  for await (const page of database.spends.all())
+    yield page.map((each) => (each.origin === '' ? { ...each, origin: id, version } : each));
+}
+
+export async function mergeEvents(
+  database: Database,
+  events: readonly CustomerEvent[],
+): Promise<void> {
+  if (events.length > 0)
+    await database.addBatches(`merge ${randomUUID()}`, [
+      { number: 1, rows: [], audit: [], events },
+    ]);
+}
+
+/** In pages, every event, addressed to the webhooks that have yet to take it. */
+export async function* eventsToMerge({ events }: Database): AsyncGenerator<CustomerEvent[]> {
+  const waiting = new Map<string, string[]>();
+  for await (const page of events.undelivered())
+    for (const { event, webhook } of page)
+      waiting.set(event.id, [...(waiting.get(event.id) ?? []), webhook]);
+  for (let page = await events.list(0, EVENTS_AT_ONCE); page.length > 0; ) {
+    yield page.map(({ position, ...event }) => ({ ...event, to: waiting.get(event.id) ?? [] }));
+    page = await events.list(page.at(-1)?.position as number, EVENTS_AT_ONCE);
+  }
 }

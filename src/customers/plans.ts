@@ -2,8 +2,9 @@ import { forEachPaced } from '../core/pace.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { Rule } from '../policy/rule.ts';
+import { anchorsOf } from './billing/periods.ts';
 import type { LiveCustomers } from './live-customers.ts';
-import { partsOf, read } from './records.ts';
+import { type Customer, partsOf, read } from './records.ts';
 
 const NAMES_SHOWN = 5;
 
@@ -27,8 +28,9 @@ export async function strandedPlans(live: LiveCustomers, policy: Policy): Promis
   const names = new Map<string | undefined, string[]>(gone.map((plan) => [plan, []]));
   await forEachPaced(gone.length > 0 ? live.map.entries.values() : [], ({ id, text }) => {
     const hasPlan = /^(tenant|consumer):/.test(id) && text.includes('"plan"');
-    const onPlan = hasPlan ? names.get(JSON.parse(text).plan) : undefined;
-    if (onPlan && onPlan.length < NAMES_SHOWN) onPlan.push(partsOf(id).join(' '));
+    const { plan, next }: Customer = hasPlan ? JSON.parse(text) : {};
+    for (const onPlan of new Set([names.get(plan), names.get(next?.plan ?? undefined)]))
+      if (onPlan && onPlan.length < NAMES_SHOWN) onPlan.push(partsOf(id).join(' '));
   });
   return gone.map((plan) => {
     const others = (live.plans.get(plan) ?? 0) - NAMES_SHOWN;
@@ -50,8 +52,9 @@ export function displacedTenants(
     const record = read(live.map, 'tenant', tenant);
     if (next.hasTenant(tenant) === earlier.hasTenant(tenant)) return [];
     if (next.hasTenant(tenant)) {
-      return record && (record.limits || record.plan !== next.planOf(tenant))
-        ? `the file would override the plan or numbers that the API gave the tenant ${tenant}: make them agree, or add its consumer through the API`
+      return record &&
+        (record.limits || record.next || anchorsOf(record) || record.plan !== next.planOf(tenant))
+        ? `the file would override the plan, numbers or billing day that the API gave the tenant ${tenant}: make them agree, or add its consumer through the API`
         : [];
     }
     return live.consumersIn(tenant) > 0 && record?.plan !== earlier.planOf(tenant)

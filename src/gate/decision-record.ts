@@ -31,11 +31,12 @@ export function recordOf(
     degraded: decision?.degraded || undefined,
     limits: (decision?.outcomes ?? [])
       .filter(({ limit }) => !limit.fairQueue)
-      .map(({ limit, cost, allowed, remaining, banned }, i) => ({
+      .map(({ limit, cost, allowed, remaining, banned, beyond }, i) => ({
         limit: limit.name,
         key: charges[i]?.key as string,
         cost,
         settled: admission.settledCost(charges[i] as SettledCharge),
+        overage: beyond?.cost,
         allowed,
         remaining,
         banned,

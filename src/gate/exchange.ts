@@ -239,6 +239,7 @@ export class Exchange implements AdmittedRequest {
     // It has none if the policy or the store failed.
     if (admission === undefined) return;
     admission.release();
+    if (!admission.isUnderway) admission.refundOverage();
     admitter.report(admission);
     if (decidedAt === undefined) return;
     admitter.observer.recorded?.(

@@ -2,6 +2,8 @@
 
 import type { Admission } from '../admission/admission.ts';
 import type { Admitter } from '../admission/admitter.ts';
+import { extrasOf } from '../admission/overage.ts';
+import type { Charge } from '../core/store.ts';
 import { toWire } from '../core/text.ts';
 import { faultAnswer, type HttpAnswer, jsonAnswer } from '../http/answers.ts';
 import { preflightAnswer } from '../http/cors.ts';
@@ -51,10 +53,16 @@ export async function balancesAnswer(
   const accounts = accountsOf(evaluation);
   const outcomes = accounts.length > 0 ? (await admitter.peek(accounts)).outcomes : [];
   if (outcomes.some(({ unavailable }) => unavailable)) return faultAnswer('STORE_UNAVAILABLE');
-  const balances = outcomes.map(({ limit, remaining, resetMs }) => [
-    limit.name,
-    { capacity: limit.capacity, remaining, resetMs },
-  ]);
+  const balances = await Promise.all(
+    outcomes.map(async ({ limit, remaining, resetMs }, i) => {
+      const { overage, credits } = await extrasOf(
+        admitter.store,
+        accounts[i] as Charge,
+        evaluation.policy.directory?.grants,
+      );
+      return [limit.name, { capacity: limit.capacity, remaining, resetMs, overage, credits }];
+    }),
+  );
   const body = toWire(JSON.stringify({ limits: Object.fromEntries(balances) }));
   return jsonAnswer(200, [...quota, 'cache-control', 'no-store'], body);
 }

@@ -35,6 +35,7 @@ const FAULTS = {
   ],
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],
+  KEY_PAUSED: [401, 'The API key is paused.'],
   BANNED: [403, 'The caller is banned.'],
   NO_ROUTE: [404, 'No route matches the request.'],
   REQUEST_TIMEOUT: [408, 'The request took too long to arrive.'],

@@ -27,6 +27,7 @@ export function refusalAnswer(
   own: Refusal | undefined,
 ): HttpAnswer {
   if (decision.reason === 'never-fits') return neverFitsAnswer(decision, quota, requestId, own);
+  if (decision.reason === 'out-of-credits') return outOfCreditsAnswer(decision, quota, requestId);
   if (decision.reason === 'store-unavailable')
     return faultAnswer('STORE_UNAVAILABLE', [], requestId);
   const seconds = Math.ceil(decision.retryAfterMs / 1000);
@@ -41,16 +42,31 @@ export function refusalAnswer(
   return own ? restated(usual, own, { retryAfter: `${seconds}`, limit, requestId }) : usual;
 }
 
+/** No wait will help, and a team's own refusal speaks of a rate, so that is not used. */
+function outOfCreditsAnswer(
+  { limitedBy: limit }: Decision,
+  quota: HeaderList,
+  requestId: string,
+): HttpAnswer {
+  const error = {
+    code: 'OUT_OF_CREDITS',
+    message: 'There are not enough credits left.',
+    limit,
+    requestId,
+  };
+  return jsonAnswer(402, [...quota, 'x-request-id', requestId], toWire(JSON.stringify({ error })));
+}
+
 function neverFitsAnswer(
   { outcomes }: Decision,
   quota: HeaderList,
   requestId: string,
   own: Refusal | undefined,
 ): HttpAnswer {
-  const { limit, cost } = outcomes.find(
+  const { limit, cost, beyond } = outcomes.find(
     (each) => !each.limit.shadow && each.retryAfterMs === Number.POSITIVE_INFINITY,
   ) as Outcome;
-  const most = limit.capacity + limit.queue;
+  const most = limit.capacity + limit.queue + (beyond?.limit.capacity ?? 0);
   const message = `The request costs ${cost}, and the limit ${limit.name} never allows more than ${most} at once.`;
   const error = { code: 'COST_EXCEEDS_LIMIT', message, limit: limit.name, requestId };
   const usual = jsonAnswer(

@@ -1,5 +1,5 @@
 import { clockFrom } from '../core/clock.ts';
-import { type Limit, withStrikes } from '../core/limit.ts';
+import { type Limit, withCompanions } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import { declareLimits, takesClock } from '../core/store-roles.ts';
@@ -41,7 +41,7 @@ export function claim(
     if (clock !== claims.clock) throw new Error('limiters that share a store must share a clock');
     if (claims.names.size === 0) store.useClock(clockFrom(clock));
   }
-  const withdraw = declareLimits(store, withStrikes(limits));
+  const withdraw = declareLimits(store, withCompanions(limits));
   for (const name of names) claims.names.add(name);
   claimsByStore.set(store, claims);
   const stopWatching = metrics?.watch?.(store);

@@ -2,10 +2,10 @@
 // and metrics/publisher.ts turns those into samples at each scrape.
 
 import { Registry } from 'prom-client';
-import type { Limit } from '../core/limit.ts';
+import { isPrepaid, type Limit } from '../core/limit.ts';
 import type { CutCause, FaultCode, Observer, TokenBasis } from '../core/observer.ts';
 import type { QueueView, WaitResult } from '../core/queue-events.ts';
-import type { Account, Store } from '../core/store.ts';
+import type { Account, Charge, Store } from '../core/store.ts';
 import { logOutput } from './log-output.ts';
 import { type CountedDecision, LimitMetrics } from './metrics/limit-metrics.ts';
 import { Publisher } from './metrics/publisher.ts';
@@ -116,6 +116,14 @@ export class Metrics implements Observer {
   banned({ limit }: Account, ms: number): void {
     const counts = this.limits.countsOf(limit);
     if (ms > 0) counts.bans = (counts.bans ?? 0) + 1;
+  }
+
+  paidBeyond(quota: Limit, { limit, cost }: Charge): void {
+    const [counts, source] = [
+      this.limits.countsOf(quota),
+      isPrepaid(limit) ? 'credits' : 'overage',
+    ] as const;
+    counts[source] = (counts[source] ?? 0) + cost;
   }
 
   metered(limit: Limit, tokens: number, basis: TokenBasis): void {

@@ -1,7 +1,9 @@
-import type { Tally } from '../admission/admission.ts';
+import type { Tally } from '../admission/front.ts';
+import type { Grants } from '../admission/overage.ts';
 import type { Allowance } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
 import type { Address } from '../http/address.ts';
+import type { BillingCycle } from './billing-cycle.ts';
 
 /** The claims of a verified token. */
 export type Claims = Readonly<Record<string, unknown>>;
@@ -15,7 +17,14 @@ export interface Identity {
   readonly claims?: Claims | undefined;
   /** Its own numbers, by the name of the limit. */
   readonly own?: ReadonlyMap<string, Allowance> | undefined;
+  /** Set if its months begin on a day of its own. */
+  readonly cycle?: BillingCycle | undefined;
+  /** Set for the holder of a key that is paused. */
+  readonly isPaused?: boolean | undefined;
 }
+
+/** What a tenant's record adds to a caller. */
+export type Terms = Pick<Identity, 'own' | 'cycle'>;
 
 /** The consumers and tenants that a policy knows. It answers at once, and may change between requests. */
 export interface Directory {
@@ -28,8 +37,9 @@ export interface Directory {
   planOf(tenant: string | undefined): string | undefined;
   /** True until it has heard of the fleet's customers. */
   readonly isIncomplete?: boolean;
-  /** A tenant's own numbers, on top of this plan's. */
-  ownOf?(tenant: string | undefined, plan: string | undefined): Identity['own'];
+  /** A tenant's own months, and its own numbers on top of this plan's. */
+  termsOf?(tenant: string | undefined, plan: string | undefined): Terms;
+  readonly grants?: Grants;
   /** How many milliseconds a ban on this caller has left, or 0. */
   banOn?(address: () => Address, identity: Identity | undefined): number;
   /** Where what this caller uses is counted. */

@@ -1,5 +1,5 @@
-import type { Tally } from '../admission/admission.ts';
 import type { AdmitOptions } from '../admission/admitter.ts';
+import type { Tally } from '../admission/front.ts';
 import type { SeatRequest } from '../admission/seat.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { isPreflight } from '../http/cors.ts';
@@ -117,10 +117,20 @@ export function lapseOf(
 
 /** What `admit` needs beside the charges. */
 export function admitOptionsOf(evaluation: Evaluation): AdmitOptions {
-  const { policy, request: caller, fault, unlimited, bodyNeeds, seats } = evaluation;
+  const { policy, request: caller, fault, unlimited, bodyNeeds, seats, tally } = evaluation;
   const isProvisional = bodyNeeds !== undefined;
   const needsSeat = seats !== undefined;
-  return { fault, unlimited, isProvisional, needsSeat, maxWaiting: policy.maxWaiting, caller };
+  const { maxWaiting, directory } = policy;
+  return {
+    fault,
+    unlimited,
+    isProvisional,
+    needsSeat,
+    maxWaiting,
+    caller,
+    tally,
+    grants: directory?.grants,
+  };
 }
 
 /** The entry of `public` that lets a request through without a key. */
@@ -163,6 +173,7 @@ function evaluateFor(head: Head, holder: Identified | Unclear): Evaluation {
     const isGuess = holder === BURIED && needsCredential(head);
     return turnAway(head, isGuess ? 'UNKNOWN_CALLER' : 'AMBIGUOUS_CREDENTIALS');
   }
+  if (holder?.isPaused) return turnAway(head, 'KEY_PAUSED', policy.directory?.tallyOf?.(holder));
   const { vouched, hasBody = false } = request.sent;
   const identity = vouched ? withVouched(policy, holder, vouched) : holder;
   request.identity = identity;

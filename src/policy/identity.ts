@@ -51,7 +51,7 @@ export function identify(
       callers.apiKeyIn.map((place) => presentedAt(request, place)),
       directory,
     );
-  if (typeof consumer === 'symbol') return consumer;
+  if (typeof consumer === 'symbol' || consumer?.isPaused) return consumer;
   const token = tokens && tokenIn(authorization);
   if (token === AMBIGUOUS) return AMBIGUOUS;
   const claims = token === undefined ? undefined : tokens?.verify(token, observer);
@@ -63,7 +63,7 @@ export function identify(
     : withClaims(callers, consumer, claims, observer);
 }
 
-/** Whether the API key that a request was admitted with no longer belongs to its consumer. */
+/** Whether the API key that a request was admitted with is paused, or no longer belongs to its consumer. */
 export function isRevoked(
   { apiKeyIn }: Callers,
   request: PolicyRequest,
@@ -75,7 +75,7 @@ export function isRevoked(
     apiKeyIn.map((place) => presentedAt(request, place)),
     directory,
   );
-  return typeof holder !== 'object' || holder.consumer !== consumer;
+  return typeof holder !== 'object' || holder.consumer !== consumer || holder.isPaused === true;
 }
 
 /** Adds what a front vouches for. What the policy says of a consumer or a tenant outranks that. */
@@ -88,8 +88,12 @@ export function withVouched(
   const known = holder ?? directory?.consumer(consumer ?? '');
   const tenant = known?.tenant ?? vouched.tenant;
   const plan = known?.plan ?? directory?.planOf(tenant) ?? vouched.plan;
-  const own = known?.own ?? directory?.ownOf?.(tenant, plan);
-  return { consumer, tenant, plan, claims: vouched.claims, own };
+  const terms = directory?.termsOf?.(tenant, plan);
+  const [own, cycle] = [
+    known?.own ?? terms?.own,
+    tenant === undefined ? known?.cycle : terms?.cycle,
+  ];
+  return { consumer, tenant, plan, claims: vouched.claims, own, cycle };
 }
 
 /** A claim that is text or a number, or a list of only one such. */

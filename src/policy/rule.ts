@@ -1,7 +1,14 @@
 import type { Settlement } from '../admission/settlement.ts';
 import type { Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
-import { type Allowance, hasSlots, type Limit, UNLIMITED, withStrikes } from '../core/limit.ts';
+import {
+  type Allowance,
+  type CustomerKind,
+  hasSlots,
+  type Limit,
+  UNLIMITED,
+  withCompanions,
+} from '../core/limit.ts';
 import type { Priority } from '../overload/ticket.ts';
 import type { Identity } from './directory.ts';
 import { type KeyOptions, type KeyPart, type KeyReader, keyReader, verifiedValue } from './keys.ts';
@@ -139,11 +146,36 @@ export function limitsOf(rules: readonly Rule[]): Limit[] {
     ...plans.values(),
     ...overrides.values(),
   ]);
-  return withStrikes([...new Set(all)].filter((allowance) => allowance !== UNLIMITED));
+  return withCompanions([...new Set(all)].filter((allowance) => allowance !== UNLIMITED));
 }
 
 export function allowanceOf(rule: Rule, identity: Identity | undefined): Allowance {
   if (identity === undefined) return rule.limit;
+  const allowance = numbersOf(rule, identity);
+  const { cycle } = identity;
+  return cycle && allowance !== UNLIMITED && allowance.monthly && isKeyedBy(rule, identity)
+    ? cycle.variantOf(allowance)
+    : allowance;
+}
+
+/** Whether a customer's name is part of its key, so that nobody else shares its bucket. */
+function isKeyedBy({ by }: Rule, { consumer, tenant }: Identity): boolean {
+  for (const { kind } of by)
+    if (
+      (kind === 'tenant' && tenant !== undefined) ||
+      (kind === 'consumer' && consumer !== undefined)
+    )
+      return true;
+  return false;
+}
+
+/** What a limit is by, if its key is one customer's name and nothing else. */
+export function customerKindOf(by: readonly KeyPart[] = []): CustomerKind | undefined {
+  const kind = by.length === 1 ? by[0]?.kind : undefined;
+  return kind === 'tenant' || kind === 'consumer' ? kind : undefined;
+}
+
+function numbersOf(rule: Rule, identity: Identity): Allowance {
   const special =
     identity.own?.get(rule.limit.name) ??
     rule.overrides.get(identity.consumer ?? '') ??

@@ -7,9 +7,11 @@ import { LiveDirectory } from '../customers/live-directory.ts';
 import { displacedTenants, strandedNumbers, strandedPlans } from '../customers/plans.ts';
 import { FleetReports } from '../observe/fleet-reports.ts';
 import type { Logger } from '../observe/log.ts';
+import { limitsOf } from '../policy/rule.ts';
 import { BalanceFile } from '../stores/disk/balance-file.ts';
 import { BalanceKeeper } from './balance-keeper.ts';
 import { Mover } from './mover.ts';
+import { NodeBilling } from './node-billing.ts';
 import { NodeDatabase } from './node-database.ts';
 import type { NodeStore } from './node-store.ts';
 import { PassingRefusal } from './reload.ts';
@@ -22,8 +24,10 @@ export class NodeCustomers {
   readonly folder: string | undefined;
   /** Undefined in a fleet that has none. */
   database: NodeDatabase | undefined = undefined;
-  /** Like usage, it is kept only where an admin port may read it. */
+  /** It is kept only where an admin port may read it. So is usage, unless a limit bills for that. */
   reports: FleetReports | undefined = undefined;
+  /** Undefined without a database. */
+  billing: NodeBilling | undefined = undefined;
   private balances: BalanceKeeper | undefined = undefined;
   private running: Config | undefined = undefined;
   private readonly resources = new Resources();
@@ -67,15 +71,18 @@ export class NodeCustomers {
   /** Gives the policy with every customer, for the fronts to use from now on. */
   use(policy: Config): Config {
     const { live, database, nodeStore, reports } = this;
+    const isBilled =
+      limitsOf(policy.rules).some(({ billing }) => billing) || live.withOwnNumbers.size > 0;
     const directory = new LiveDirectory(
       policy.directory,
       [...policy.rules, ...policy.queues],
       live,
-      reports && database?.usage.counter,
+      reports || isBilled ? database?.usage.counter : undefined,
       nodeStore.declare,
     );
     this.running = { ...policy, directory };
     this.balances?.usePolicy(policy);
+    this.billing?.usePolicy(policy);
     if (reports) reports.policyHash = policy.hash;
     reports?.publish();
     return this.running;
@@ -102,6 +109,7 @@ export class NodeCustomers {
       this.balances = resources.add(new BalanceKeeper(source, file, own?.archive, log));
       await this.balances.start();
     }
+    this.billing = own && resources.add(new NodeBilling(live, own, store, log));
     if (policy.admin || policy.database || isInFleet(store))
       this.reports = resources.add(new FleetReports(store, version, nodeName));
   }

@@ -76,7 +76,12 @@ export class Server {
       );
       const policy = customers.use(options.policy);
       const admin = resources.add(await role.openAdmin({ policy, store, customers, log }));
-      const observer = together(frontLog, admin?.observer, customers.reports?.refusals);
+      const observer = together(
+        frontLog,
+        admin?.observer,
+        customers.reports?.refusals,
+        customers.billing?.watcher,
+      );
       const listeners = createListeners({ policy, store, observer, log });
       for (const listener of listeners) resources.add(listener);
 

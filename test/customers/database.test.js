@@ -2,9 +2,9 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { ReplicatedMap } from '../../src/core/replicated-map.ts';
-import { EmbeddedDatabase } from '../../src/customers/database/embedded.ts';
+import { EmbeddedDatabase } from '../../src/customers/database/embedded/embedded.ts';
+import { MemoryRecords } from '../../src/customers/database/embedded/memory-records.ts';
 import { Follower } from '../../src/customers/database/follower.ts';
-import { MemoryRecords } from '../../src/customers/database/memory-records.ts';
 import { PostgresDatabase } from '../../src/customers/database/postgres/postgres.ts';
 import { dailyUsage } from '../../src/customers/usage/report.ts';
 import { storableName } from '../../src/customers/usage/rows.ts';
@@ -129,7 +129,9 @@ describe.each(Object.entries(KINDS))('%s', (_, prepare) => {
     expect(await all(database.usage(MARCH))).toEqual([
       row('acme', 'ci', { allowed: 3, refused: 2, tokens: { a: 3, b: 2 ** 52, constructor: 1 } }),
     ]);
-    expect(await database.audit(0, 10)).toEqual([{ id: 1, ...line('banned a caller') }]);
+    expect(await database.audit({ after: 0, count: 10 })).toEqual([
+      { id: 1, ...line('banned a caller') },
+    ]);
     expect((await database.limitsUsed(MARCH.from, MARCH.to)).sort()).toEqual([
       'a',
       'b',
@@ -212,7 +214,9 @@ describe.each(Object.entries(KINDS))('%s', (_, prepare) => {
         change.audit = line(name);
       });
     }
-    expect((await database.audit(1, 1)).map(({ id, action }) => [id, action])).toEqual([[2, 'b']]);
+    expect(
+      (await database.audit({ after: 1, count: 1 })).map(({ id, action }) => [id, action]),
+    ).toEqual([[2, 'b']]);
   });
 
   test('prunes only the days before the one given', async () => {

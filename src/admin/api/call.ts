@@ -34,7 +34,7 @@ export interface Call<Query = unknown, Body = unknown> extends Caller {
   readonly query: Query;
   readonly body: Body;
   /** The body as it was sent, which a repeat must match. */
-  readonly sent: unknown;
+  readonly sent: Record<string, unknown>;
   readonly idempotencyKey: string | undefined;
   /** The body of a route that takes a file. */
   readonly upload: Readable;

@@ -104,7 +104,7 @@ async function readJsonObject(message: IncomingMessage): Promise<Record<string, 
   const { headers } = message;
   if (headers['transfer-encoding'] === undefined && !Number(headers['content-length'])) return {};
   // Another site can send this type only after a preflight, which is never granted.
-  if (!/^application\/json\s*(;|$)/i.test(headers['content-type'] ?? ''))
+  if (!/^application\/(merge-patch\+)?json\s*(;|$)/i.test(headers['content-type'] ?? ''))
     throw new ApiError('NOT_JSON', 'Send the body with Content-Type: application/json.');
   const text = await readBody(message, MAX_BODY_KIB * 1024).catch(() => {
     throw new ApiError('BAD_REQUEST', 'The body was cut short.');

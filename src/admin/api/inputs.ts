@@ -7,7 +7,7 @@ import { MAX_COUNT } from '../../core/rate.ts';
 import { readChoice } from '../../core/values.ts';
 import { storableName } from '../../customers/usage/rows.ts';
 import { parseRange } from '../../http/address.ts';
-import { day, name, ownLimits, plan, time } from './fields.ts';
+import { billingAnchor, day, metadata, name, ownLimits, plan, reason, time } from './fields.ts';
 
 const choice = <const Word extends string>(...words: Word[]): z.ZodType<Word> =>
   text((word) => readChoice(word, words), { enum: words });
@@ -30,7 +30,15 @@ export const ConsumersQuery = section({
 });
 export type ConsumersQuery = z.output<typeof ConsumersQuery>;
 
-export const AuditQuery = section({ after: wholeNumber(0).optional().describe(NEXT), limit });
+export const LogQuery = section({ after: wholeNumber(0).optional().describe(NEXT), limit });
+export type LogQuery = z.output<typeof LogQuery>;
+
+export const AuditQuery = section({
+  ...LogQuery.shape,
+  tenant: name.optional().describe('Only the changes that name this one.'),
+  consumer: name.optional().describe('Only the changes that name this one.'),
+  order: choice('oldest', 'newest').default('oldest').describe('Which come first.'),
+});
 export type AuditQuery = z.output<typeof AuditQuery>;
 
 export const TopQuery = section({
@@ -66,6 +74,9 @@ const cursor = text((written) => {
 
 export const UsageQuery = section({
   by: choice('tenant', 'consumer').default('tenant').describe('What has a row.'),
+  period: choice('current', 'previous')
+    .optional()
+    .describe("In place of days, a row for each tenant's own billing period."),
   from: day.optional().describe('The first day. Default: the first of the month of `to`.'),
   to: day.optional().describe('The last day. Default: today.'),
   tenant: text(storableName).optional().describe('Only this one.'),
@@ -85,11 +96,58 @@ export const TenantBody = section({
   plan: plan.optional(),
   limits,
   until: time.optional().describe('When `limits` lapse.'),
+  billingAnchor: billingAnchor
+    .optional()
+    .describe('A time at which one of its months or years begins.'),
+  next: section({ plan: plan.nullable().describe('Null is for no plan.'), at: time })
+    .optional()
+    .describe('A change of plan that comes by itself.'),
+  metadata: metadata
+    .transform((given) => (Object.keys(given).length > 0 ? given : undefined))
+    .optional()
+    .describe('Up to 4 KiB of your own, for usage reports and events.'),
 });
 export type TenantBody = z.output<typeof TenantBody>;
 
-export const ConsumerBody = section({ tenant: name.optional(), plan: plan.optional(), limits });
+export const ConsumerBody = section({ tenant: name.optional(), ...TenantBody.shape });
 export type ConsumerBody = z.output<typeof ConsumerBody>;
+
+/** A patch is checked once it has been merged, so this only describes it. */
+const patchOf = (keys: string[]): z.ZodType<Record<string, unknown>> =>
+  section(
+    Object.fromEntries(
+      keys.map((key) => [
+        key,
+        z
+          .unknown()
+          .meta({ type: /^(limits|next|metadata)$/.test(key) ? 'object' : 'string' })
+          .optional(),
+      ]),
+    ),
+  ).describe('A JSON merge patch of the fields of `PUT`. Null removes a field.');
+
+export const TenantPatch = patchOf(Object.keys(TenantBody.shape));
+export const ConsumerPatch = patchOf(Object.keys(ConsumerBody.shape));
+
+export const KeyPatch = section({ paused: z.boolean('must be true or false') });
+export type KeyPatch = z.output<typeof KeyPatch>;
+
+const AMOUNT = 'must be a whole number other than 0, from -10^12 to 10^12';
+
+export const GrantBody = section({
+  limit: text(String).describe('The name of the limit that spends them.'),
+  amount: z
+    .int(AMOUNT)
+    .min(-MAX_COUNT, AMOUNT)
+    .max(MAX_COUNT, AMOUNT)
+    .refine((amount) => amount !== 0, AMOUNT)
+    .describe('Negative to take credits away.'),
+  reason: reason.optional(),
+});
+export type GrantBody = z.output<typeof GrantBody>;
+
+export const DeliveriesQuery = section({ limit });
+export type DeliveriesQuery = z.output<typeof DeliveriesQuery>;
 
 // No message repeats the value, which may be the key itself.
 const keyHash = text((written) => {

@@ -13,6 +13,7 @@ export const LimitStatus = object({
   fingerprints: list(text).describe('Those of `by` whose values are kept only as fingerprints.'),
   shadow: flag,
   plans: list(text),
+  takesCredits: flag.describe('Whether credits follow its count, under any plan.'),
   ...outcomes,
   enforced: whole.describe('`refused` is this or `wouldRefuse`, as `shadow` now stands.'),
   wouldRefuse: whole,
@@ -97,6 +98,8 @@ export const Balance = object({
   remaining: whole.nullable(),
   resetMs: number,
   debt: whole,
+  overage: whole.optional().describe('The tokens that went beyond the count in this period.'),
+  credits: whole.optional().describe('The credits that are left, where those follow the count.'),
   refuses: flag.describe("Whether it has no room for a request of the limit's usual cost."),
   bannedUntil: number.optional().describe('In epoch milliseconds, while its limit has banned it.'),
 });

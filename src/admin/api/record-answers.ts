@@ -1,7 +1,12 @@
 // What the API answers about customers and the fleet. Times are in ISO 8601.
 
 import { z } from 'zod';
+import { EVENT_TYPES } from '../../core/customer-event.ts';
 import { flag, list, next, number, type Of, object, scope, text, whole } from './shapes.ts';
+
+const metadata = z.record(text, z.unknown());
+const counts = z.record(text, whole);
+const period = object({ from: text, to: text });
 
 const customer = {
   name: text,
@@ -9,16 +14,23 @@ const customer = {
   limits: z
     .record(text, z.unknown())
     .describe("Numbers by the limit's name, on top of the plan's."),
+  until: text.nullable().describe('When `limits` lapse.'),
+  billingAnchor: text.nullable(),
+  period: period.describe("Its running billing period. A consumer's is that of its tenant."),
+  next: object({ plan: text.nullable(), at: text }).nullable(),
+  metadata,
   source: z.enum(['api', 'policy']).describe('Those in the policy file are read-only.'),
 };
 
-export const Tenant = object({
-  ...customer,
-  until: text.nullable().describe('When `limits` lapse.'),
-});
+export const Tenant = object(customer);
 export type Tenant = Of<typeof Tenant>;
 
-export const ApiKey = object({ id: text, createdAt: text.nullable(), expiresAt: text.nullable() });
+export const ApiKey = object({
+  id: text,
+  createdAt: text.nullable(),
+  expiresAt: text.nullable(),
+  paused: flag,
+});
 export type ApiKey = Of<typeof ApiKey>;
 
 export const Consumer = object({ ...customer, tenant: text.nullable(), keys: list(ApiKey) });
@@ -52,12 +64,19 @@ export const Bans = object({ bans: list(Ban), next });
 export type Bans = Of<typeof Bans>;
 
 export const UsageRow = object({
-  day: text,
+  day: text.optional(),
+  from: text.optional().describe('With `period`, in place of `day`: its start.'),
+  to: text.optional().describe('The start of the next period.'),
   tenant: text.nullable(),
   consumer: text.nullable().optional(),
   allowed: whole,
   refused: whole,
-  tokens: z.record(text, whole),
+  tokens: counts,
+  overage: counts
+    .optional()
+    .describe('Of those tokens, the ones that went beyond the count, to be billed.'),
+  credits: counts.optional().describe('Of those tokens, the ones that credits paid for.'),
+  metadata: metadata.optional(),
 });
 export type UsageRow = Of<typeof UsageRow>;
 
@@ -78,6 +97,64 @@ export const Audit = object({
 });
 export type Audit = Of<typeof Audit>;
 
+export const Granted = object({
+  id: text,
+  credits: counts.describe("The balances, by the limit's name."),
+});
+export type Granted = Of<typeof Granted>;
+
+export const Credits = object({
+  credits: counts.describe("The balances, by the limit's name."),
+  spent: counts.describe('All that was ever spent. The grants less this are the balance.'),
+  ledger: list(
+    object({
+      id: text,
+      limit: text,
+      amount: whole,
+      reason: text.nullable(),
+      at: text,
+      by: text.nullable(),
+    }),
+  ).describe('The grants, the oldest first.'),
+  next,
+});
+export type Credits = Of<typeof Credits>;
+
+export const CustomerEvent = object({
+  id: text,
+  type: z.enum(EVENT_TYPES),
+  timestamp: text,
+  data: metadata,
+});
+export type CustomerEvent = Of<typeof CustomerEvent>;
+
+export const Events = object({
+  events: list(
+    object({
+      ...CustomerEvent.shape,
+      position: text.describe('As `after`, it gives the later events.'),
+    }),
+  ),
+  next,
+});
+export type Events = Of<typeof Events>;
+
+export const Delivery = object({
+  event: CustomerEvent,
+  webhook: text.describe('Its host, and a hash of its URL.'),
+  isInPolicy: flag.describe('If not, nothing is tried until a retry.'),
+  attempts: whole,
+  error: text.nullable(),
+  nextTryAt: text,
+});
+export type Delivery = Of<typeof Delivery>;
+
+export const Deliveries = object({ deliveries: list(Delivery), total: whole });
+export type Deliveries = Of<typeof Deliveries>;
+
+export const Retried = object({ retried: whole });
+export type Retried = Of<typeof Retried>;
+
 export const Imported = object({ read: whole, imported: whole });
 export type Imported = Of<typeof Imported>;
 
@@ -89,7 +166,7 @@ export const Refusal = object({
   host: text,
   path: text,
   cause: text.describe(
-    '`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, `overloaded`, or the code of the answer.',
+    '`rate-limited`, `never-fits`, `store-unavailable`, `table-full`, `overloaded`, `out-of-credits`, or the code of the answer.',
   ),
   consumer: text.optional(),
   tenant: text.optional(),
@@ -103,6 +180,7 @@ export const Refusal = object({
       limit: text,
       key: text,
       cost: whole,
+      overage: whole.optional(),
       allowed: flag,
       remaining: whole,
       banned: flag.optional(),

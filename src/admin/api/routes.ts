@@ -2,15 +2,15 @@
 
 import { listAudit } from '../customers/audit.ts';
 import { addBan, deleteBan, listBans } from '../customers/bans.ts';
-import * as consumers from '../customers/consumers.ts';
+import { listDeliveries, listEvents, retryDeliveries } from '../customers/events.ts';
 import { listNodes, listRefusals } from '../customers/fleet.ts';
-import * as tenants from '../customers/tenants.ts';
 import { getUsage } from '../customers/usage.ts';
 import { showHealth, showMetrics, showReadiness, showStatus, showTop } from '../figures.ts';
 import { adjustKey, lookUpKey } from '../keys/key-admin.ts';
 import { exportFile } from '../transfer/export.ts';
 import { importFile } from '../transfer/import.ts';
 import { NDJSON } from '../transfer/lines.ts';
+import { CUSTOMER_ROUTES } from './customer-routes.ts';
 import * as inputs from './inputs.ts';
 import { Balances, Status, Top } from './node-answers.ts';
 import * as records from './record-answers.ts';
@@ -81,88 +81,7 @@ export const ROUTES: Readonly<Record<string, Route>> = {
     answer: Balances,
     handle: adjustKey,
   }),
-  'GET /api/tenants': route({
-    id: 'listTenants',
-    summary: 'List tenants by name',
-    access: 'viewer',
-    query: inputs.PageQuery,
-    answer: records.Tenants,
-    handle: tenants.listTenants,
-  }),
-  'GET /api/tenants/{name}': route({
-    id: 'getTenant',
-    summary: 'Get a tenant',
-    access: 'viewer',
-    answer: records.Tenant,
-    handle: tenants.getTenant,
-  }),
-  'PUT /api/tenants/{name}': route({
-    id: 'putTenant',
-    summary: 'Add or replace a tenant',
-    access: 'admin',
-    body: inputs.TenantBody,
-    once: true,
-    answer: records.Tenant,
-    handle: tenants.putTenant,
-  }),
-  'DELETE /api/tenants/{name}': route({
-    id: 'deleteTenant',
-    summary: 'Remove a tenant that has no consumers',
-    access: 'admin',
-    once: true,
-    status: 204,
-    handle: tenants.deleteTenant,
-  }),
-  'GET /api/consumers': route({
-    id: 'listConsumers',
-    summary: 'List consumers by name',
-    access: 'viewer',
-    query: inputs.ConsumersQuery,
-    answer: records.Consumers,
-    handle: consumers.listConsumers,
-  }),
-  'GET /api/consumers/{name}': route({
-    id: 'getConsumer',
-    summary: 'Get a consumer',
-    access: 'viewer',
-    answer: records.Consumer,
-    handle: consumers.getConsumer,
-  }),
-  'PUT /api/consumers/{name}': route({
-    id: 'putConsumer',
-    summary: 'Add or replace a consumer',
-    access: 'admin',
-    body: inputs.ConsumerBody,
-    once: true,
-    answer: records.Consumer,
-    handle: consumers.putConsumer,
-  }),
-  'DELETE /api/consumers/{name}': route({
-    id: 'deleteConsumer',
-    summary: 'Remove a consumer and its keys',
-    access: 'admin',
-    once: true,
-    status: 204,
-    handle: consumers.deleteConsumer,
-  }),
-  'POST /api/consumers/{name}/keys': route({
-    id: 'addKey',
-    summary: 'Issue a key, or add the hash of one',
-    access: 'admin',
-    body: inputs.KeyBody,
-    once: true,
-    status: 201,
-    answer: records.IssuedKey,
-    handle: consumers.addKey,
-  }),
-  'DELETE /api/consumers/{name}/keys/{id}': route({
-    id: 'revokeKey',
-    summary: 'Revoke a key',
-    access: 'admin',
-    once: true,
-    status: 204,
-    handle: consumers.revokeKey,
-  }),
+  ...CUSTOMER_ROUTES,
   'GET /api/bans': route({
     id: 'listBans',
     summary: 'List the bans in force',
@@ -191,7 +110,7 @@ export const ROUTES: Readonly<Record<string, Route>> = {
   }),
   'GET /api/usage': route({
     id: 'getUsage',
-    summary: 'Usage by UTC day',
+    summary: 'Usage by UTC day, or by billing period',
     access: 'viewer',
     query: inputs.UsageQuery,
     answer: records.Usage,
@@ -200,11 +119,34 @@ export const ROUTES: Readonly<Record<string, Route>> = {
   }),
   'GET /api/audit': route({
     id: 'listAudit',
-    summary: 'The changes that were made, the oldest first',
+    summary: 'The changes that were made',
     access: 'viewer',
     query: inputs.AuditQuery,
     answer: records.Audit,
     handle: listAudit,
+  }),
+  'GET /api/events': route({
+    id: 'listEvents',
+    summary: 'What has happened to customers, the oldest first',
+    access: 'viewer',
+    query: inputs.LogQuery,
+    answer: records.Events,
+    handle: listEvents,
+  }),
+  'GET /api/deliveries': route({
+    id: 'listDeliveries',
+    summary: 'The events that a webhook has failed to take so far, the oldest first',
+    access: 'viewer',
+    query: inputs.DeliveriesQuery,
+    answer: records.Deliveries,
+    handle: listDeliveries,
+  }),
+  'POST /api/deliveries/retry': route({
+    id: 'retryDeliveries',
+    summary: 'Try those again now. Any for a webhook that is gone go to those of the policy',
+    access: 'admin',
+    answer: records.Retried,
+    handle: retryDeliveries,
   }),
   'GET /api/refusals': route({
     id: 'listRefusals',

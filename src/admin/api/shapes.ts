@@ -2,7 +2,9 @@
 
 import { z } from 'zod';
 
-type Frozen<Value> = { readonly [Key in keyof Value]: Frozen<Value[Key]> };
+type Frozen<Value> = unknown extends Value
+  ? Value
+  : { readonly [Key in keyof Value]: Frozen<Value[Key]> };
 
 export type Of<Schema> = Frozen<z.output<Schema>>;
 

@@ -1,4 +1,4 @@
-// The audit log: every change that was made through the admin API, the oldest first.
+// The audit log: every change that was made through the admin API.
 
 import type { Call, Context } from '../api/call.ts';
 import type { AuditQuery } from '../api/inputs.ts';
@@ -7,9 +7,13 @@ import { databaseOf } from './change.ts';
 
 export async function listAudit(context: Context, { query }: Call<AuditQuery>): Promise<Audit> {
   const { database, usage } = databaseOf(context);
-  const { after = 0, limit } = query;
+  const { limit, order, ...filter } = query;
   await usage.flush();
-  const lines = await database.audit(after, limit + 1);
+  const lines = await database.audit({
+    ...filter,
+    count: limit + 1,
+    isNewestFirst: order === 'newest',
+  });
   const changes = lines
     .slice(0, limit)
     .map(({ id, at, by = null, peer = null, action, details }) => ({

@@ -1,49 +1,61 @@
 import { type Allowance, UNLIMITED } from '../../core/limit.ts';
 import type { Transaction } from '../../core/replicated-map.ts';
-import { keyIdOf, newApiKey } from '../../customers/api-keys.ts';
-import { type Readable, type Records, read } from '../../customers/records.ts';
-import { hashApiKey } from '../../policy/identity.ts';
+import { keyIdOf } from '../../customers/api-keys.ts';
+import { anchorsOf } from '../../customers/billing/periods.ts';
+import { announcePlan, readSettled } from '../../customers/billing/plan-changes.ts';
+import { asOf, type Readable, type Records, read } from '../../customers/records.ts';
 import { isVerified } from '../../policy/keys.ts';
 import type { Call, Context } from '../api/call.ts';
-import { nameIn } from '../api/fields.ts';
-import type { ConsumerBody, ConsumersQuery, KeyBody } from '../api/inputs.ts';
-import type { Consumer, Consumers, IssuedKey } from '../api/record-answers.ts';
-import { ApiError, badField } from '../api-error.ts';
+import { nameIn, parse } from '../api/fields.ts';
+import { ConsumerBody, type ConsumersQuery } from '../api/inputs.ts';
+import type { ApiKey, Consumer, Consumers } from '../api/record-answers.ts';
+import { badField } from '../api-error.ts';
 import { liftBansOn } from './bans.ts';
+import { withBillingDay } from './billing-day.ts';
 import { change, knownCustomers, notFound, readOnly, timeText, write } from './change.ts';
+import { closeCredits, creditsToClose } from './credits.ts';
 import { forEachOf, PageOfNames } from './paging.ts';
-import { checkLimits, checkPlan } from './plan-checks.ts';
+import { checkPlan } from './plan-checks.ts';
+import { tenantIn } from './tenants.ts';
+import { checkTerms, describeTerms, detailsOf, patched } from './terms.ts';
 
-const MAX_KEYS = 100;
+type Stored = Records['consumer'];
 
-function describe({ listed, live }: Context, source: Readable, name: string): Consumer | undefined {
-  const listing = listed.listing(name);
-  const record = listing ?? read(source, 'consumer', name);
-  if (record === undefined) return undefined;
-  const { tenant, limits = {} } = record;
-  const plan = listed.consumer(name)?.plan ?? planOf(listed, source, tenant) ?? record.plan;
-  const keys = [...(listing?.keys ?? []), ...live.keyHashesOf(name)].map((hash) => {
-    const { createdAt, expiresAt } = read(source, 'key', hash) ?? {};
-    return { id: keyIdOf(hash), createdAt: timeText(createdAt), expiresAt: timeText(expiresAt) };
-  });
+export function describeKey(source: Readable, hash: string): ApiKey {
+  const { createdAt, expiresAt, paused = false } = read(source, 'key', hash) ?? {};
   return {
-    name,
-    tenant: tenant ?? null,
-    plan: plan ?? null,
-    limits,
-    keys,
-    source: listing ? 'policy' : 'api',
+    id: keyIdOf(hash),
+    createdAt: timeText(createdAt),
+    expiresAt: timeText(expiresAt),
+    paused,
   };
 }
 
-function planOf(
-  listed: Context['listed'],
+/** Whose plan and billing day a consumer has. */
+function payerOf(
+  context: Context,
   source: Readable,
-  tenant: string | undefined,
-): string | undefined {
-  return tenant !== undefined && listed.hasTenant(tenant)
-    ? listed.planOf(tenant)
-    : read(source, 'tenant', tenant)?.plan;
+  record: Stored,
+): Records['tenant'] | undefined {
+  return record.tenant === undefined ? record : tenantIn(context, source, record.tenant);
+}
+
+function describe(context: Context, source: Readable, name: string): Consumer | undefined {
+  const { listed, live } = context;
+  const listing = listed.listing(name);
+  const record = listing
+    ? { ...listing, plan: listed.consumer(name)?.plan }
+    : read(source, 'consumer', name);
+  if (record === undefined) return undefined;
+  return {
+    name,
+    tenant: record.tenant ?? null,
+    ...describeTerms(context, record, payerOf(context, source, record)),
+    keys: [...(listing?.keys ?? []), ...live.keyHashesOf(name)].map((hash) =>
+      describeKey(source, hash),
+    ),
+    source: listing ? 'policy' : 'api',
+  };
 }
 
 export async function listConsumers(
@@ -72,35 +84,67 @@ export async function getConsumer(context: Context, { names }: Call): Promise<Co
   return consumer;
 }
 
-export async function putConsumer(
+export const putConsumer = (
   context: Context,
   call: Call<unknown, ConsumerBody>,
+): Promise<Consumer> => saveConsumer(context, call, () => call.body);
+
+export const patchConsumer = (context: Context, call: Call): Promise<Consumer> =>
+  saveConsumer(context, call, (before) => {
+    if (before === undefined) throw notFound('consumer');
+    return parse(ConsumerBody, patched(before, call.sent, context.live.map.now));
+  });
+
+async function saveConsumer(
+  context: Context,
+  call: Call,
+  bodyAfter: (before: Stored | undefined) => ConsumerBody,
 ): Promise<Consumer> {
-  const { policy, listed } = context;
-  const [consumer, { tenant, plan, limits }] = [nameIn(call.names), call.body];
+  const { policy, listed, live } = context;
+  const consumer = nameIn(call.names);
   if (listed.listing(consumer)) throw readOnly('consumer');
-  checkPlan(policy, plan);
-  if (tenant === undefined) checkNeedsNoTenant(context, plan);
   // A removal whose answer was lost may have left some.
   await liftBansOn(context, 'consumer', consumer);
-  return change(context, call, (transaction) => {
-    const before = read(transaction, 'consumer', consumer);
-    // An import may have left keys of an earlier consumer of this name.
-    for (const hash of before ? [] : context.live.keyHashesOf(consumer))
-      write(transaction, 'key', hash, undefined);
-    if (tenant !== undefined) join(context, transaction, tenant, plan);
-    checkLimits(policy, planOf(listed, transaction, tenant) ?? plan, limits, ['consumer']);
-    write(transaction, 'consumer', consumer, {
-      tenant,
-      plan: tenant === undefined ? plan : undefined,
-      limits,
-    });
-    return {
-      value: describe(context, transaction, consumer) as Consumer,
-      message: before ? 'changed a consumer' : 'added a consumer',
-      details: { consumer, tenant, plan, limits, before },
-    };
-  });
+  const known = read(live.map, 'consumer', consumer);
+  const mayMove =
+    'billingAnchor' in call.sent ||
+    (known !== undefined &&
+      (call.operation.startsWith('PUT') || 'tenant' in call.sent) &&
+      (anchorsOf(known) !== undefined || known.tenant !== call.sent.tenant));
+  return withBillingDay(context, ['consumer', consumer], mayMove, (moveAnchor) =>
+    change(context, call, (transaction) => {
+      const at = live.map.now;
+      const planOf = (record: Stored): string | undefined =>
+        asOf(payerOf(context, transaction, record), at)?.plan;
+      const before = readSettled(transaction, policy.webhooks, ['consumer', consumer], at);
+      const [body, from] = [bodyAfter(before), before && planOf(before)];
+      checkPlan(policy, body.plan);
+      const record =
+        body.tenant === undefined
+          ? { ...body, ...moveAnchor(before, body.billingAnchor) }
+          : joined(context, transaction, body.tenant, body);
+      checkTerms(context, 'consumer', body, planOf(record));
+      for (const plan of body.tenant === undefined ? [body.plan, body.next?.plan] : [])
+        checkNeedsNoTenant(context, plan ?? undefined);
+      // An import may have left keys of an earlier consumer of this name.
+      for (const hash of before ? [] : live.keyHashesOf(consumer))
+        write(transaction, 'key', hash, undefined);
+      write(transaction, 'consumer', consumer, record);
+      // A tenant that takes its consumer's plan has an event of its own.
+      if (before && (body.tenant === undefined || body.tenant !== before.tenant))
+        announcePlan(
+          transaction,
+          policy.webhooks,
+          { consumer, metadata: body.metadata },
+          { from, to: planOf(record), at },
+        );
+      return {
+        value: describe(context, transaction, consumer) as Consumer,
+        message: before ? 'changed a consumer' : 'added a consumer',
+        details: { consumer, ...detailsOf(body, before) },
+      };
+    }),
+  );
 }
 
 /** Such a consumer would be limited by its address, and quietly not get what it pays for. */
@@ -116,27 +160,36 @@ function checkNeedsNoTenant({ policy }: Context, plan = ''): void {
   }
 }
 
-/** A tenant has one plan. One that is new, or has none, takes that of its consumer. */
-function join(
-  { listed }: Context,
+/** The record of a consumer in a tenant. A tenant has one plan, and one that is new or has none takes that of its consumer. */
+function joined(
+  { listed, policy, live }: Context,
   transaction: Transaction,
   tenant: string,
-  plan: string | undefined,
-): void {
-  const isListed = listed.hasTenant(tenant);
-  const shared = planOf(listed, transaction, tenant);
-  if (plan !== undefined && plan !== shared && (shared !== undefined || isListed)) {
+  { plan, ...record }: ConsumerBody,
+): Stored {
+  for (const field of ['billingAnchor', 'next'] as const)
+    if (record[field] !== undefined) throw badField(field, 'belongs to its tenant: set it there');
+  const [isListed, at] = [listed.hasTenant(tenant), live.map.now];
+  const before = isListed
+    ? undefined
+    : readSettled(transaction, policy.webhooks, ['tenant', tenant], at);
+  const shared = isListed ? listed.planOf(tenant) : before?.plan;
+  if (plan !== undefined && plan !== shared && (shared !== undefined || isListed))
     throw badField('plan', "differs from its tenant's: leave it out, or change the tenant's plan");
-  }
-  if (isListed) return;
+  if (isListed) return record;
   // Written even if it is the same, so that a node which is removing it just now must look again.
-  write(transaction, 'tenant', tenant, {
-    ...read(transaction, 'tenant', tenant),
-    plan: plan ?? shared,
-  });
+  write(transaction, 'tenant', tenant, { ...before, plan: plan ?? shared });
+  if (before)
+    announcePlan(
+      transaction,
+      policy.webhooks,
+      { tenant, metadata: before.metadata },
+      { from: shared, to: plan ?? shared, at },
+    );
+  return record;
 }
 
-function editable(
+export function editable(
   { listed }: Context,
   transaction: Transaction,
   consumer: string,
@@ -149,49 +202,17 @@ function editable(
 
 export async function deleteConsumer(context: Context, call: Call): Promise<undefined> {
   const consumer = call.names[0] as string;
+  const credits = await creditsToClose(context, ['consumer', consumer]);
   await change(context, call, (transaction) => {
     const before = editable(context, transaction, consumer);
     for (const hash of context.live.keyHashesOf(consumer))
       write(transaction, 'key', hash, undefined);
     write(transaction, 'consumer', consumer, undefined);
-    return { value: undefined, message: 'removed a consumer', details: { consumer, before } };
-  }).finally(() => liftBansOn(context, 'consumer', consumer));
-}
-
-export function addKey(context: Context, call: Call<unknown, KeyBody>): Promise<IssuedKey> {
-  const { live, listed } = context;
-  const [consumer, { hash: given, expiresAt }] = [call.names[0] as string, call.body];
-  const key = given === undefined ? newApiKey() : undefined;
-  const hash = given ?? hashApiKey(key as string);
-  return change(context, call, (transaction) => {
-    const record = editable(context, transaction, consumer);
-    const createdAt = Math.floor(live.map.now);
-    if (expiresAt !== undefined && expiresAt <= createdAt)
-      throw badField('expiresAt', 'is in the past');
-    if (listed.holderOf(hash) || read(transaction, 'key', hash))
-      throw new ApiError('IN_USE', 'hash: that key is already in use.');
-    if (live.keyHashesOf(consumer).length >= MAX_KEYS)
-      throw new ApiError('IN_USE', `A consumer may have ${MAX_KEYS} keys. Revoke one first.`);
-    write(transaction, 'key', hash, { consumer, createdAt, expiresAt });
-    // So that a node which is removing this consumer just now must look again, and finds this key.
-    write(transaction, 'consumer', consumer, record);
-    const id = keyIdOf(hash);
+    closeCredits(context, transaction, call, credits);
     return {
-      value: { id, key },
-      message: 'issued a key',
-      details: { consumer, id, expiresAt: timeText(expiresAt) },
+      value: undefined,
+      message: 'removed a consumer',
+      details: { consumer, before: { ...before, metadata: undefined } },
     };
-  });
-}
-
-export function revokeKey(context: Context, call: Call): Promise<undefined> {
-  const [consumer = '', id] = call.names;
-  return change(context, call, (transaction) => {
-    const hashes = context.live.keyHashesOf(consumer).filter((hash) => keyIdOf(hash) === id);
-    if (hashes.length === 0)
-      throw context.listed.listing(consumer) ? readOnly('consumer') : notFound('key');
-    if (hashes.some((hash) => context.listed.holderOf(hash))) throw readOnly('key');
-    for (const hash of hashes) write(transaction, 'key', hash, undefined);
-    return { value: undefined, message: 'revoked a key', details: { consumer, id } };
-  });
+  }).finally(() => liftBansOn(context, 'consumer', consumer));
 }

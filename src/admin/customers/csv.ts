@@ -1,20 +1,58 @@
 // The usage report as a spreadsheet reads it.
 
-import type { ReportRow } from '../../customers/usage/report.ts';
+import { readOverageName } from '../../algorithms/billing.ts';
+import type { UsageRow } from '../api/record-answers.ts';
 
 /** How much is held back to see whether the file needs a byte order mark. */
 const LOOK_AHEAD = 2 ** 20;
 
+interface Layout {
+  /** As the usage history names them. */
+  readonly limits: readonly string[];
+  readonly isByPeriod: boolean;
+  readonly hasConsumers: boolean;
+  readonly hasMetadata: boolean;
+}
+
+type Column = [heading: string, valueOf: (row: UsageRow) => string | number | undefined];
+
+function columnsOf({ limits, isByPeriod, hasConsumers, hasMetadata }: Layout): Column[] {
+  const plain = (field: 'day' | 'from' | 'to' | 'allowed' | 'refused'): Column => [
+    field,
+    (row) => row[field],
+  ];
+  const name = (field: 'tenant' | 'consumer'): Column => [field, (row) => cell(row[field] ?? '')];
+  const counts = limits.toSorted().map((stored) => {
+    const { quota, creditsOf } = readOverageName(stored) ?? {};
+    return quota === undefined
+      ? (['tokens', stored] as const)
+      : ([creditsOf ? 'credits' : 'overage', quota] as const);
+  });
+  const countsIn = (wanted: string): Column[] =>
+    counts
+      .filter(([part]) => part === wanted)
+      .map(([part, limit]) => [
+        cell(`${part}:${limit}`),
+        (row) => (Object.hasOwn(row[part] ?? {}, limit) ? row[part]?.[limit] : 0),
+      ]);
+  const metadata: Column = ['metadata', (row) => cell(JSON.stringify(row.metadata ?? {}))];
+  return [
+    ...(isByPeriod ? [plain('from'), plain('to')] : [plain('day')]),
+    ...(hasConsumers ? [name('tenant'), name('consumer')] : [name('tenant')]),
+    ...[plain('allowed'), plain('refused')],
+    ...['tokens', 'overage', 'credits'].flatMap(countsIn),
+    ...(hasMetadata ? [metadata] : []),
+  ];
+}
+
 export async function* csvOf(
-  pages: AsyncIterable<ReportRow[]>,
-  by: 'tenant' | 'consumer',
-  limits: readonly string[],
+  pages: AsyncIterable<UsageRow[]>,
+  layout: Layout,
 ): AsyncGenerator<string> {
-  const names = by === 'tenant' ? (['tenant'] as const) : (['tenant', 'consumer'] as const);
-  const lineOf = (row: ReportRow): string =>
-    `${[row.day, ...names.map((name) => cell(row[name] ?? '')), row.allowed, row.refused, ...limits.map((limit) => row.tokens[limit] ?? 0)].join()}\r\n`;
-  let held: string | undefined =
-    `${['day', ...names, 'allowed', 'refused', ...limits.map((limit) => cell(`tokens:${limit}`))].join()}\r\n`;
+  const columns = columnsOf(layout);
+  const lineOf = (row: UsageRow): string =>
+    `${columns.map(([, cellOf]) => cellOf(row)).join()}\r\n`;
+  let held: string | undefined = `${columns.map(([heading]) => heading).join()}\r\n`;
   for await (const page of pages) {
     const lines = page.map(lineOf).join('');
     if (held === undefined) {

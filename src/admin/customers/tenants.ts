@@ -1,20 +1,38 @@
-import { type Readable, read } from '../../customers/records.ts';
+import { anchorsOf } from '../../customers/billing/periods.ts';
+import { announcePlan, readSettled } from '../../customers/billing/plan-changes.ts';
+import { type Customer, type Readable, read } from '../../customers/records.ts';
 import type { Call, Context } from '../api/call.ts';
-import { nameIn } from '../api/fields.ts';
-import type { PageQuery, TenantBody } from '../api/inputs.ts';
+import { nameIn, parse } from '../api/fields.ts';
+import { type PageQuery, TenantBody } from '../api/inputs.ts';
 import type { Tenant, Tenants } from '../api/record-answers.ts';
-import { ApiError, badField } from '../api-error.ts';
+import { ApiError } from '../api-error.ts';
 import { liftBansOn } from './bans.ts';
-import { change, knownCustomers, notFound, readOnly, timeText, write } from './change.ts';
+import { withBillingDay } from './billing-day.ts';
+import { change, knownCustomers, notFound, readOnly, write } from './change.ts';
+import { closeCredits, creditsToClose } from './credits.ts';
 import { forEachOf, PageOfNames } from './paging.ts';
-import { checkLimits, checkPlan } from './plan-checks.ts';
+import { checkPlan } from './plan-checks.ts';
+import { checkTerms, describeTerms, detailsOf, patched } from './terms.ts';
 
-function describe({ listed }: Context, source: Readable, name: string): Tenant | undefined {
-  const isListed = listed.hasTenant(name);
-  const record = isListed ? { plan: listed.planOf(name) } : read(source, 'tenant', name);
-  if (record === undefined) return undefined;
-  const { plan = null, limits = {}, until } = record;
-  return { name, plan, limits, until: timeText(until), source: isListed ? 'policy' : 'api' };
+function describe(context: Context, source: Readable, name: string): Tenant | undefined {
+  const record = tenantIn(context, source, name);
+  const isListed = context.listed.hasTenant(name);
+  return (
+    record && {
+      name,
+      ...describeTerms(context, record, record),
+      source: isListed ? 'policy' : 'api',
+    }
+  );
+}
+
+/** A tenant of the policy file or of the API. */
+export function tenantIn(
+  { listed }: Context,
+  source: Readable,
+  name: string,
+): Customer | undefined {
+  return listed.hasTenant(name) ? { plan: listed.planOf(name) } : read(source, 'tenant', name);
 }
 
 export async function listTenants(context: Context, { query }: Call<PageQuery>): Promise<Tenants> {
@@ -32,30 +50,53 @@ export async function getTenant(context: Context, { names }: Call): Promise<Tena
   return tenant;
 }
 
-export async function putTenant(
-  context: Context,
-  call: Call<unknown, TenantBody>,
-): Promise<Tenant> {
-  const { policy, listed } = context;
-  const [tenant, { plan, limits, until }] = [nameIn(call.names), call.body];
-  if (listed.hasTenant(tenant)) throw readOnly('tenant');
-  checkPlan(policy, plan);
-  checkLimits(policy, plan, limits, ['tenant', 'consumer']);
-  if (until !== undefined && limits === undefined)
-    throw badField('until', 'is when limits lapse, so it needs those');
-  return change(context, call, (transaction) => {
-    const before = read(transaction, 'tenant', tenant);
-    write(transaction, 'tenant', tenant, { plan, limits, until });
-    return {
-      value: describe(context, transaction, tenant) as Tenant,
-      message: before ? 'changed a tenant' : 'added a tenant',
-      details: { tenant, plan, limits, until: timeText(until), before },
-    };
+export const putTenant = (context: Context, call: Call<unknown, TenantBody>): Promise<Tenant> =>
+  saveTenant(context, call, () => call.body);
+
+export const patchTenant = (context: Context, call: Call): Promise<Tenant> =>
+  saveTenant(context, call, (before) => {
+    if (before === undefined) throw notFound('tenant');
+    return parse(TenantBody, patched(before, call.sent, context.live.map.now));
   });
+
+async function saveTenant(
+  context: Context,
+  call: Call,
+  bodyAfter: (before: Customer | undefined) => TenantBody,
+): Promise<Tenant> {
+  const { policy, listed, live } = context;
+  const tenant = nameIn(call.names);
+  if (listed.hasTenant(tenant)) throw readOnly('tenant');
+  const mayMove =
+    'billingAnchor' in call.sent ||
+    (call.operation.startsWith('PUT') && anchorsOf(read(live.map, 'tenant', tenant)) !== undefined);
+  return withBillingDay(context, ['tenant', tenant], mayMove, (moveAnchor) =>
+    change(context, call, (transaction) => {
+      const at = live.map.now;
+      const before = readSettled(transaction, policy.webhooks, ['tenant', tenant], at);
+      const body = bodyAfter(before);
+      checkPlan(policy, body.plan);
+      checkTerms(context, 'tenant', body, body.plan);
+      write(transaction, 'tenant', tenant, { ...body, ...moveAnchor(before, body.billingAnchor) });
+      if (before)
+        announcePlan(
+          transaction,
+          policy.webhooks,
+          { tenant, metadata: body.metadata },
+          { from: before.plan, to: body.plan, at },
+        );
+      return {
+        value: describe(context, transaction, tenant) as Tenant,
+        message: before ? 'changed a tenant' : 'added a tenant',
+        details: { tenant, ...detailsOf(body, before) },
+      };
+    }),
+  );
 }
 
 export async function deleteTenant(context: Context, call: Call): Promise<undefined> {
   const tenant = call.names[0] as string;
+  const credits = await creditsToClose(context, ['tenant', tenant]);
   await change(context, call, (transaction) => {
     const before = read(transaction, 'tenant', tenant);
     if (context.listed.hasTenant(tenant)) throw readOnly('tenant');
@@ -67,6 +108,11 @@ export async function deleteTenant(context: Context, call: Call): Promise<undefi
         `That tenant still has consumers (${count}). Move or remove them first.`,
       );
     write(transaction, 'tenant', tenant, undefined);
-    return { value: undefined, message: 'removed a tenant', details: { tenant, before } };
+    closeCredits(context, transaction, call, credits);
+    return {
+      value: undefined,
+      message: 'removed a tenant',
+      details: { tenant, before: { ...before, metadata: undefined } },
+    };
   }).finally(() => liftBansOn(context, 'tenant', tenant));
 }

@@ -1,46 +1,44 @@
 // The usage report, as JSON or CSV. It is streamed, so its size is not limited.
 
-import type { UsageQuery } from '../../customers/database/database.ts';
-import { dailyUsage, type ReportRow } from '../../customers/usage/report.ts';
-import { DAY_MS, dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
+import { dayOf } from '../../customers/usage/rows.ts';
 import { type Call, Content, type Context } from '../api/call.ts';
 import type * as inputs from '../api/inputs.ts';
+import type { UsageRow } from '../api/record-answers.ts';
 import { badField } from '../api-error.ts';
 import { JSON_TYPE } from '../reply.ts';
 import { databaseOf } from './change.ts';
 import { csvOf } from './csv.ts';
+import { reportByDay, reportByPeriod } from './usage-rows.ts';
 
-const cursorOf = ({ day, tenant, consumer }: ReportRow): string =>
+/** A report by period has no days, and ignores the one that is given. */
+const cursorOf = ({ day = dayOf(0), tenant, consumer }: UsageRow): string =>
   Buffer.from(JSON.stringify([day, tenant ?? '', consumer ?? ''])).toString('base64url');
 
 export async function getUsage(
   context: Context,
-  { query: asked }: Call<inputs.UsageQuery>,
+  { query }: Call<inputs.UsageQuery>,
 ): Promise<Content> {
   const { database, usage } = databaseOf(context);
-  const { now } = context.live.map;
-  const { to = dayOf(now), from = `${to.slice(0, 8)}01`, by, format, limit, after } = asked;
-  if (from > to) throw badField('from', 'is later than to');
+  const { by, period, format, limit } = query;
   if (format === 'csv' && limit) throw badField('limit', 'cannot go with csv, which has every row');
-  const [firstDay = from, ...names] = after && after[0] >= from ? after : [];
-  const oldest = dayOf(now - KEPT_DAYS * DAY_MS);
-  const query: UsageQuery = {
-    from: [firstDay, oldest].sort()[1] as string,
-    to: [to, dayOf(now + KEPT_DAYS * DAY_MS)].sort()[0] as string,
-    tenant: asked.tenant,
-    consumer: asked.consumer,
-    startAt: names.length > 0 && firstDay >= oldest ? (names as [string, string]) : undefined,
-  };
+  const { days, pages } = period
+    ? await reportByPeriod(context, query, period)
+    : reportByDay(context, query);
   await usage.flush();
-  const pages = dailyUsage(database, query, by);
   if (format !== 'csv') return Content.streamed(JSON_TYPE, jsonOf(pages, limit));
-  const limits = (await database.limitsUsed(query.from, query.to)).sort();
-  return Content.streamed('text/csv; charset=utf-8', csvOf(pages, by, limits));
+  const limits = await database.limitsUsed(days.from, days.to);
+  const layout = {
+    limits,
+    isByPeriod: period !== undefined,
+    hasConsumers: by === 'consumer' || period !== undefined,
+    hasMetadata: context.live.withMetadata > 0,
+  };
+  return Content.streamed('text/csv; charset=utf-8', csvOf(pages, layout));
 }
 
 /** Nothing is given until the database has answered, so that an outage still gets its own status. */
 async function* jsonOf(
-  pages: AsyncIterable<ReportRow[]>,
+  pages: AsyncIterable<UsageRow[]>,
   limit = Number.POSITIVE_INFINITY,
 ): AsyncGenerator<string> {
   let [count, start] = [0, '{"usage":['];

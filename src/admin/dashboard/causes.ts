@@ -3,6 +3,7 @@ const CAUSES: Readonly<Record<string, string>> = {
   'never-fits': 'Costs more than a limit ever allows',
   'store-unavailable': 'Redis was away',
   'table-full': 'The table of keys was full',
+  'out-of-credits': 'Out of credits',
   overloaded: 'The upstream was busy',
   UNKNOWN_CALLER: 'No valid key or token',
   BANNED: 'Banned',

@@ -1,7 +1,9 @@
 import { Bans } from '../../admission/bans.ts';
+import { extrasOf } from '../../admission/overage.ts';
 import { hasSlots, UNLIMITED } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { isInFleet } from '../../core/store-roles.ts';
+import type { Context } from '../api/call.ts';
 import type { Balance, Balances } from '../api/node-answers.ts';
 import type { Candidate } from './key-finder.ts';
 
@@ -14,7 +16,7 @@ export interface Finding {
   readonly inUse: boolean;
 }
 
-export async function findingOf(store: Store, candidate: Candidate): Promise<Finding> {
+export async function findingOf({ store, live }: Context, candidate: Candidate): Promise<Finding> {
   const { rule, key, plan = null, allowance, planIsOpen, planSeenAt } = candidate;
   const { name, algorithm, shadow } = rule.limit;
   const slots = hasSlots(rule.limit);
@@ -40,13 +42,17 @@ export async function findingOf(store: Store, candidate: Candidate): Promise<Fin
   const debt = slots ? 0 : state.debt;
   const bannedUntil = Bans.of(store)?.inForce(account)?.until;
   const isBanned = bannedUntil !== undefined;
-  const refuses = isBanned || remaining - debt + queue < (slots ? 1 : rule.cost);
-  const figures = { capacity, remaining, resetMs, debt, bannedUntil };
+  const { room, ...extras } = await extrasOf(store, account, live.ledgers);
+  const refuses =
+    isBanned ||
+    Math.max(0, remaining - debt + queue) + room < (slots ? 1 : rule.cost) ||
+    (room === 0 && debt > queue);
+  const figures = { capacity, remaining, resetMs, debt, bannedUntil, ...extras };
   return {
     candidate,
     balance: { ...about, unlimited: false, ...figures, refuses, startsEmpty },
     degraded,
-    inUse: (resetMs > 0 && !startsEmpty) || isBanned,
+    inUse: (resetMs > 0 && !startsEmpty) || isBanned || Boolean(extras.credits || extras.overage),
   };
 }
 

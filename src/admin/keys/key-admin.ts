@@ -1,9 +1,10 @@
 import { Bans } from '../../admission/bans.ts';
 import { topUp } from '../../admission/top-up.ts';
+import { loneValueOf } from '../../core/key.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../../core/limit.ts';
 import { saveToDisk } from '../../core/store-roles.ts';
 import { plansOf } from '../../customers/plans.ts';
-import type { Rule } from '../../policy/rule.ts';
+import { customerKindOf, type Rule } from '../../policy/rule.ts';
 import type { Call, Context } from '../api/call.ts';
 import type { BalanceBody } from '../api/inputs.ts';
 import type { Balances, Change } from '../api/node-answers.ts';
@@ -26,7 +27,7 @@ export async function adjustKey(context: Context, call: BalanceCall): Promise<Ba
   const lookup = await lookupOf(context, call.body);
   const before = adjustable(await lookup.findIn(ruleOf(context, call.body.limit)));
   const change = await once(context, call, () => adjust(context, before, call));
-  return { ...balancesOf(store, [await findingOf(store, before.candidate)]), change };
+  return { ...balancesOf(store, [await findingOf(context, before.candidate)]), change };
 }
 
 async function lookupOf(context: Context, body: BalanceBody): Promise<KeyLookup> {
@@ -82,8 +83,10 @@ async function adjust(
       `The state folder cannot be written (${message}). The change has taken effect, but a restart would undo it.`,
     );
   });
-  const after = await findingOf(store, before.candidate);
+  const after = await findingOf(context, before.candidate);
+  const kind = customerKindOf(before.candidate.rule.by);
   const entry = {
+    ...(kind && { [kind]: loneValueOf(key) }),
     limit: limit.name,
     key,
     plan,

@@ -104,6 +104,7 @@ export class KeyFinder {
   private candidateOf(rule: Rule, guesses: Guess[], tokenPlan: string | undefined): Candidate {
     const known: Identity = Object.assign({}, ...guesses.map(({ identity }) => identity));
     const plan = known.consumer ? known.plan : (this.directory.planOf(known.tenant) ?? tokenPlan);
+    const terms = this.directory.termsOf?.(known.tenant, plan);
     return {
       rule,
       key: joinKey(guesses.map(({ key }) => key)),
@@ -111,7 +112,8 @@ export class KeyFinder {
       allowance: allowanceOf(rule, {
         ...known,
         plan,
-        own: known.own ?? this.directory.ownOf?.(known.tenant, plan),
+        own: known.own ?? terms?.own,
+        cycle: known.cycle ?? terms?.cycle,
       }),
       planIsOpen:
         plan === undefined &&

@@ -118,6 +118,6 @@ export class KeyLookup {
   }
 
   private peekAll(candidates: Candidate[]): Promise<Finding[]> {
-    return Promise.all(candidates.map((candidate) => findingOf(this.context.store, candidate)));
+    return Promise.all(candidates.map((candidate) => findingOf(this.context, candidate)));
   }
 }

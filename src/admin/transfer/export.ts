@@ -1,11 +1,18 @@
 import { inPages } from '../../core/pace.ts';
 import { replicatedMapOf } from '../../core/store-roles.ts';
-import { isBan, isOfCustomer, rowsToMerge } from '../../customers/merge.ts';
+import {
+  eventsToMerge,
+  isBan,
+  isOfCustomer,
+  rowsToMerge,
+  spendsToMerge,
+} from '../../customers/merge.ts';
+import type { CustomerName } from '../../customers/quotas.ts';
 import { partsOf } from '../../customers/records.ts';
 import { type Call, Content, type Context } from '../api/call.ts';
 import { databaseOf, knownCustomers, noteChange } from '../customers/change.ts';
 import { entryLine, FORMAT, hourLine, NDJSON, START } from './lines.ts';
-import { type Customer, spentBy } from './spent.ts';
+import { spentBy } from './spent.ts';
 
 const LINES_AT_ONCE = 500;
 const CUSTOMERS_AT_ONCE = 200;
@@ -31,14 +38,19 @@ async function* fileOf(context: Context): AsyncGenerator<string> {
   yield `${JSON.stringify({ type: 'end', count })}\n`;
 }
 
-/** Customers come before what they have spent, which is counted in their own numbers. */
+/** Customers come before what they have spent, which is counted in their own numbers. Credits come after their spends, so that none can be spent twice meanwhile. */
 async function* linesOf(context: Context): AsyncGenerator<string[]> {
+  const [{ database }, { now }] = [databaseOf(context), context.live.map];
+  const lineOf = (type: string, record: object): string => JSON.stringify({ type, ...record });
+  for await (const spends of spendsToMerge(database, now))
+    yield spends.map((spend) => lineOf('credits-spent', spend));
   yield* inPages(recordLines(context), LINES_AT_ONCE);
-  for await (const rows of rowsToMerge(databaseOf(context).database, context.live.map.now))
-    yield rows.map(hourLine);
+  for await (const rows of rowsToMerge(database, now)) yield rows.map(hourLine);
+  for await (const events of eventsToMerge(database))
+    yield events.map((event) => lineOf('event', { event }));
   for await (const customers of inPages(customersOf(context), CUSTOMERS_AT_ONCE)) {
     const spent = await Promise.all(customers.map((each) => spentBy(context, each)));
-    yield spent.flat().map((each) => JSON.stringify({ type: 'spent', ...each }));
+    yield spent.flat().map((each) => lineOf('spent', each));
   }
 }
 
@@ -53,7 +65,7 @@ function* recordLines({ live, store }: Context): Generator<string> {
     if (!bans.hasLapsed(entry)) yield entryLine('limit-ban', entry.id, entry);
 }
 
-function* customersOf({ live, listed }: Context): Generator<Customer> {
+function* customersOf({ live, listed }: Context): Generator<CustomerName> {
   for (const { consumer = '' } of listed.consumers()) yield ['consumer', consumer];
   for (const tenant of new Set(listed.consumers().map(({ tenant }) => tenant)))
     if (tenant) yield ['tenant', tenant];

@@ -9,7 +9,14 @@ import type { Readable } from 'node:stream';
 import { pace } from '../../core/pace.ts';
 import { DiskUnavailableError, type Entry } from '../../core/replicated-map.ts';
 import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
-import { mergeEntries, mergeRows, rowsOfPage } from '../../customers/merge.ts';
+import type { StoredSpend } from '../../customers/billing/spends.ts';
+import {
+  mergeEntries,
+  mergeEvents,
+  mergeRows,
+  mergeSpends,
+  rowsOfPage,
+} from '../../customers/merge.ts';
 import { idOf } from '../../customers/records.ts';
 import type { StoredRow } from '../../customers/usage/rows.ts';
 import { makePrivateFolder, PRIVATE_FILE } from '../../stores/disk/privacy.ts';
@@ -18,6 +25,7 @@ import { parse } from '../api/fields.ts';
 import type { Imported } from '../api/record-answers.ts';
 import { ApiError, badField } from '../api-error.ts';
 import { databaseOf, knownCustomers, noteChange } from '../customers/change.ts';
+import { creditsOf } from '../customers/credits.ts';
 import { checkPlan, knownLimit } from '../customers/plan-checks.ts';
 import { FORMAT, type Line, lineSchema, START } from './lines.ts';
 import { raiseSpent } from './spent.ts';
@@ -136,11 +144,8 @@ function checkStart(first: Record<string, unknown> | undefined, place: string): 
 function checked({ policy, live }: Context, value: unknown, place: string): Line {
   const line = parse(lineSchema, value, place);
   if ((line.type !== 'tenant' && line.type !== 'consumer') || !line.value) return line;
-  const {
-    plan,
-    limits = {},
-    until = Number.POSITIVE_INFINITY,
-  } = { until: undefined, ...line.value };
+  const { plan, next, limits = {}, until = Number.POSITIVE_INFINITY } = line.value;
+  checkPlan(policy, next?.plan ?? undefined, `${place}value.next.plan`);
   checkPlan(policy, plan, `${place}value.plan`);
   for (const name of until > live.map.now ? Object.keys(limits) : [])
     knownLimit(policy, name, `${place}value.limits`);
@@ -151,7 +156,7 @@ function checked({ policy, live }: Context, value: unknown, place: string): Line
 async function store(context: Context, lines: readonly Line[]): Promise<number> {
   const [entries, limitBans, rows]: [Entry[], Entry[], StoredRow[]] = [[], [], []];
   for (const line of lines) {
-    if (line.type === 'spent') continue;
+    if (line.type === 'spent' || line.type === 'credits-spent' || line.type === 'event') continue;
     if (line.type === 'usage')
       rows.push(...rowsOfPage(line.day, line.id, line.version, line.value));
     else if (line.type === 'hour') rows.push(withoutType(line));
@@ -170,14 +175,34 @@ async function store(context: Context, lines: readonly Line[]): Promise<number> 
         });
     }
   }
+  const { database } = databaseOf(context);
+  await mergeEvents(
+    database,
+    lines.flatMap((line) => (line.type === 'event' ? line.event : [])),
+  );
+  const spends = lines.flatMap((line) => (line.type === 'credits-spent' ? withoutType(line) : []));
   const news =
+    (await importSpends(context, spends)) +
     (await mergeEntries(context.live, entries)) +
     (await replicatedMapOf(context.store, 'bans').absorb(limitBans)) +
-    (await mergeRows(databaseOf(context).database, rows));
+    (await mergeRows(database, rows));
   const raised = await Promise.all(
     lines.map((line) => line.type === 'spent' && raiseSpent(context, line)),
   );
   return news + raised.filter(Boolean).length;
 }
 
-const withoutType = ({ type, ...row }: StoredRow & { type: string }): StoredRow => row;
+async function importSpends(context: Context, spends: readonly StoredSpend[]): Promise<number> {
+  if (spends.length === 0) return 0;
+  const news = await mergeSpends(databaseOf(context).database, spends);
+  const credits = creditsOf(context);
+  for (const account of await credits.accountsOf([
+    ...new Set(spends.map(({ customer }) => customer)),
+  ])) {
+    const { recorded, counted = recorded } = account;
+    if (recorded > counted) await credits.recount(account, recorded - counted);
+  }
+  return news;
+}
+
+const withoutType = <Each extends Line>({ type, ...record }: Each): Omit<Each, 'type'> => record;

@@ -3,18 +3,30 @@
 
 import { z } from 'zod';
 import { text } from '../../config/fields.ts';
+import { EVENT_TYPES } from '../../core/customer-event.ts';
 import type { Entry } from '../../core/replicated-map.ts';
-import { HOUR_MS, type StoredRow } from '../../customers/usage/rows.ts';
+import { MAX_EARLIER_ANCHORS } from '../../customers/billing/periods.ts';
+import type { StoredRow } from '../../customers/usage/rows.ts';
 import { parseRange } from '../../http/address.ts';
-import { name, ownLimits, plan } from '../api/fields.ts';
+import {
+  isStorableJson,
+  LATEST_ANCHOR,
+  metadata,
+  NOT_STORABLE,
+  name,
+  ownLimits,
+  plan,
+  reason,
+} from '../api/fields.ts';
 
 export const NDJSON = 'application/x-ndjson';
 export const START = 'weirgate-export';
-/** Format 1 has usage as pages of a day, and format 2 as hours. */
+/** Format 1 has usage as pages of a day, and format 2 as hours. Only format 2 has credits and events. */
 export const FORMAT = 2;
 
 const count = z.int();
 const time = z.number().min(-8.64e15).max(8.64e15);
+const anchor = z.int().min(0).max(LATEST_ANCHOR);
 const limitName = z.string().regex(/^[^\p{Cc}\p{Cs}]{1,200}$/u);
 const callerName = z.string().regex(/^[^\p{Cc}\p{Cs}]{0,200}$/u);
 /** A replicated map's id may hold anything but its separators. */
@@ -43,7 +55,19 @@ const entry = <Type extends string, Value extends z.ZodType>(
     value: value.optional(),
   });
 
-const customer = { plan: plan.optional(), limits: ownLimits.optional() };
+const customer = {
+  plan: plan.optional(),
+  limits: ownLimits.optional(),
+  until: time.optional(),
+  billingAnchor: anchor.optional(),
+  earlierAnchors: z
+    .array(z.tuple([anchor.nullable(), anchor]))
+    .max(MAX_EARLIER_ANCHORS)
+    .optional(),
+  next: z.strictObject({ plan: plan.nullable(), at: time }).optional(),
+  metadata: metadata.optional(),
+};
+const customerId = z.string().regex(/^(tenant|consumer):[^\p{Cc}\p{Cs}]{1,200}$/u);
 
 const page = z.strictObject({
   callers: z.array(z.tuple([z.string().nullable(), z.string().nullable()])),
@@ -53,13 +77,48 @@ const page = z.strictObject({
 });
 
 export const lineSchema = z.discriminatedUnion('type', [
-  entry('tenant', name, z.strictObject({ ...customer, until: time.optional() })),
+  entry('tenant', name, z.strictObject(customer)),
   entry('consumer', name, z.strictObject({ tenant: name.optional(), ...customer })),
   entry(
     'key',
     z.string().regex(/^[\da-f]{64}$/),
-    z.strictObject({ consumer: name, createdAt: time, expiresAt: time.optional() }),
+    z.strictObject({
+      consumer: name,
+      createdAt: time,
+      expiresAt: time.optional(),
+      paused: z.literal(true).optional(),
+    }),
   ),
+  entry(
+    'grant',
+    z.string().regex(/^[\w-]{1,64}$/),
+    z.strictObject({
+      customer: customerId,
+      limit: limitName,
+      amount: count,
+      reason: reason.optional(),
+      at: time,
+      by: callerName.optional(),
+    }),
+  ),
+  z.strictObject({
+    type: z.literal('credits-spent'),
+    customer: customerId,
+    limit: limitName,
+    spent: count,
+    origin: callerName.min(1),
+    version: count,
+  }),
+  z.strictObject({
+    type: z.literal('event'),
+    event: z.strictObject({
+      id: z.string().regex(/^\w{1,64}$/),
+      type: z.enum(EVENT_TYPES),
+      at: anchor,
+      data: z.record(z.string(), z.unknown()).refine((data) => isStorableJson(data), NOT_STORABLE),
+      to: z.array(z.string().regex(/^[!-~]{1,300}$/)),
+    }),
+  }),
   entry(
     'ban',
     mapId,
@@ -82,7 +141,7 @@ export const lineSchema = z.discriminatedUnion('type', [
     hour: z.iso
       .datetime()
       .transform(Date.parse)
-      .refine((at) => at >= 0 && at % HOUR_MS === 0, 'must be the start of an hour'),
+      .refine((at) => at >= 0, 'must be in 1970 or later'),
     tenant: callerName,
     consumer: callerName,
     origin: callerName.min(1),

@@ -2,7 +2,15 @@
 // state folder for one machine. This file is the contract of both. It has only storage: the rules
 // about customers are written once, above it.
 
-import { type AuditLine, type Entry, RemoteUnavailableError } from '../../core/replicated-map.ts';
+import type { CustomerEvent } from '../../core/customer-event.ts';
+import {
+  type AuditLine,
+  type Entry,
+  type Notes,
+  RemoteUnavailableError,
+} from '../../core/replicated-map.ts';
+import type { SpendStore } from '../billing/spends.ts';
+import type { EventStore } from '../events/event.ts';
 import type { StoredRow, UsageRow } from '../usage/rows.ts';
 
 /** The database did not answer, so a change may or may not have been made. */
@@ -18,9 +26,8 @@ export interface Head {
 }
 
 /** One change to the customers. An entry with no text is a removal. */
-export interface Write {
+export interface Write extends Readonly<Notes> {
   readonly entries: readonly Entry[];
-  readonly audit: AuditLine | undefined;
 }
 
 /** What one process has counted since its last batch. Its batches are numbered from 1. */
@@ -29,6 +36,7 @@ export interface Batch {
   readonly rows: readonly UsageRow[];
   /** Changes that were made outside the database, such as bans. */
   readonly audit: readonly AuditLine[];
+  readonly events?: readonly CustomerEvent[];
 }
 
 /** Days are in UTC, as in 2027-01-31, and both are included. */
@@ -39,6 +47,17 @@ export interface UsageQuery {
   readonly consumer?: string | undefined;
   /** Starts the day `from` at these names. */
   readonly startAt?: readonly [tenant: string, consumer: string] | undefined;
+  readonly pageSize?: number;
+}
+
+export interface AuditQuery {
+  /** The id of the last line that was read. */
+  readonly after?: number | undefined;
+  readonly count: number;
+  readonly isNewestFirst?: boolean;
+  /** Only the lines whose details name this customer. */
+  readonly tenant?: string | undefined;
+  readonly consumer?: string | undefined;
 }
 
 export interface StoredAuditLine extends AuditLine {
@@ -47,6 +66,8 @@ export interface StoredAuditLine extends AuditLine {
 
 /** Every call but `open` rejects with a `DatabaseUnavailableError` if it fails. */
 export interface Database {
+  readonly spends: SpendStore;
+  readonly events: EventStore;
   /** Makes or upgrades its tables. It rejects with a `SetupError` for a fault that waiting will not mend. */
   open(): Promise<void>;
   head(known: number): Promise<Head>;
@@ -68,9 +89,8 @@ export interface Database {
   usage(query: UsageQuery): AsyncIterable<StoredRow[]>;
   /** The limits that charged any tokens on those days. */
   limitsUsed(from: string, to: string): Promise<string[]>;
-  /** The oldest first. */
-  audit(after: number, count: number): Promise<StoredAuditLine[]>;
-  /** Removes usage from before a day, and other records whose time is over at `now`. */
+  audit(query: AuditQuery): Promise<StoredAuditLine[]>;
+  /** Removes usage and events from before a day, and other records whose time is over at `now`. */
   prune(beforeDay: string, now: number): Promise<void>;
   close(): Promise<void>;
 }

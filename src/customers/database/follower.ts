@@ -2,7 +2,7 @@
 
 import { OneAtATime } from '../../core/one-at-a-time.ts';
 import { forEachPaced } from '../../core/pace.ts';
-import type { AuditLine, Entry, Remote, ReplicatedMap } from '../../core/replicated-map.ts';
+import type { Entry, Notes, Remote, ReplicatedMap } from '../../core/replicated-map.ts';
 import { type Database, DatabaseUnavailableError, type Head } from './database.ts';
 
 // LISTEN does not work through PgBouncer in transaction mode, so nodes ask.
@@ -67,7 +67,7 @@ export class Follower implements Remote {
   async writeIf(
     entries: readonly Entry[],
     seen: ReadonlyMap<string, number>,
-    audit?: AuditLine,
+    { audit, events }: Notes = {},
   ): Promise<boolean> {
     const { map } = this;
     const versionOf = (id: string): number => map.entries.get(id)?.version ?? 0;
@@ -75,7 +75,11 @@ export class Follower implements Remote {
     const sequence = await this.database.commit(known, (missed) => {
       for (const entry of missed) map.merge(entry);
       if ([...seen].some(([id, version]) => versionOf(id) > version)) return undefined;
-      return { entries: entries.filter(({ id, version }) => version > versionOf(id)), audit };
+      return {
+        entries: entries.filter(({ id, version }) => version > versionOf(id)),
+        audit,
+        events,
+      };
     });
     if (sequence === undefined) return false;
     for (const entry of entries) map.merge(entry);

@@ -14,11 +14,21 @@ import {
   under,
 } from '../../stores/disk/key-values.ts';
 import type { Database } from '../database/database.ts';
-import { EmbeddedDatabase } from '../database/embedded.ts';
+import { EmbeddedDatabase } from '../database/embedded/embedded.ts';
 import type { LiveCustomers } from '../live-customers.ts';
-import { isOfCustomer, mergeEntries, mergeRows, rowsOfPage, rowsToMerge } from '../merge.ts';
+import {
+  eventsToMerge,
+  isOfCustomer,
+  mergeEntries,
+  mergeEvents,
+  mergeRows,
+  mergeSpends,
+  rowsOfPage,
+  rowsToMerge,
+  spendsToMerge,
+} from '../merge.ts';
 
-const CUSTOMERS = ['tenant', 'consumer', 'key'].map((kind) => `customers/${kind}:`);
+const CUSTOMERS = ['tenant', 'consumer', 'key', 'grant'].map((kind) => `customers/${kind}:`);
 const OLD_BANS = 'customers/ban:';
 /** A page of format 1 is `usage.DAY/ID`. */
 const OLD_USAGE = 'usage.';
@@ -69,9 +79,12 @@ export async function copyFolder(
   for await (const entries of source.entries(0)) await mergeEntries(live, entries);
   await mergeOldUsage(records, database);
   for await (const rows of rowsToMerge(source, live.map.now)) await mergeRows(database, rows);
+  for await (const spends of spendsToMerge(source, live.map.now))
+    await mergeSpends(database, spends);
+  for await (const events of eventsToMerge(source)) await mergeEvents(database, events);
   const writer = `moved ${(await source.head(0)).id}`;
   for (let after = 0; ; ) {
-    const lines = await source.audit(after, AUDIT_LINES_AT_ONCE);
+    const lines = await source.audit({ after, count: AUDIT_LINES_AT_ONCE });
     if (lines.length === 0) return;
     await database.addBatches(
       writer,
@@ -90,10 +103,19 @@ export async function carryBans(records: KeyValues, store: Store): Promise<void>
 
 /** A copy that stayed would go out of date, and bring revoked keys back if it were ever used. */
 export async function removeMoved(records: KeyValues): Promise<void> {
-  const others = ['audit/', 'limits-used/', 'usage-days/', 'writers/'];
+  const others = [
+    'audit/',
+    'deliveries/',
+    'event-ids/',
+    'events/',
+    'spends/',
+    'limits-used/',
+    'usage-days/',
+    'writers/',
+  ];
   for (const prefix of [...others, 'hours/', OLD_USAGE]) await removeUnder(records, prefix);
   await new EntryFile('customers').clear(records);
-  await records.put([], ['audit-count', 'database-id']);
+  await records.put([], ['audit-count', 'event-count', 'database-id']);
 }
 
 async function mergeOldUsage(records: KeyValues, database: Database): Promise<void> {

@@ -1,8 +1,10 @@
 // This folder keeps the usage history. This file counts requests as they pass, `writer.ts` takes the
 // counts to the database, and `report.ts` adds them up.
 
-import type { Tally } from '../../admission/admission.ts';
+import type { Tally } from '../../admission/front.ts';
+import { MILLISECOND } from '../../core/clock.ts';
 import { SplitMap } from '../../core/split-map.ts';
+import type { Windows } from '../../core/windows.ts';
 import type { Identity } from '../../policy/directory.ts';
 import { HOUR_MS, noTotals, storableName, type UsageRow } from './rows.ts';
 
@@ -13,13 +15,16 @@ const [ALLOWED, REFUSED, FIRST_LIMIT] = [0, 1, 2];
 const isInHour = (epochMs: number, hour: number): boolean =>
   epochMs >= hour && epochMs < hour + HOUR_MS;
 
-/** What one process counts of one caller in one hour. */
+/** What one process counts of one caller in one hour, or in the part of that on one side of a billing period's end. */
 export class Row implements Tally {
   constructor(
     readonly consumer: string | undefined,
     readonly tenant: string | undefined,
     readonly page: Page,
     private readonly place: number,
+    /** In epoch milliseconds. */
+    readonly start: number,
+    public end: number,
   ) {}
 
   count(allowed: number, refused: number): void {
@@ -61,8 +66,8 @@ export class Page {
 
   /** Gives what has been counted since the last time. A correction may make it negative. */
   take(): UsageRow[] {
-    const { hour, limits, counts } = this;
-    const taken = this.rows.flatMap(({ tenant, consumer }, place) => {
+    const { limits, counts } = this;
+    const taken = this.rows.flatMap(({ tenant, consumer, start: hour }, place) => {
       const countIn = (column: number): number => counts[column * ROWS_PER_PAGE + place] as number;
       const [allowed, refused] = [countIn(ALLOWED), countIn(REFUSED)];
       const charged = limits.filter((_, i) => countIn(FIRST_LIMIT + i) !== 0);
@@ -93,29 +98,32 @@ export class UsageCounter {
 
   constructor(private readonly now: () => number) {}
 
-  isCurrent(row: Row): boolean {
-    return isInHour(this.now(), row.page.hour);
+  isCurrent({ start, end }: Row): boolean {
+    const now = this.now();
+    return now >= start && now < end;
   }
 
-  rowOf({ consumer, tenant }: Identity): Row | undefined {
+  /** `periodAt` gives the caller's billing periods. */
+  rowOf({ consumer, tenant }: Identity, periodAt?: Windows): Row | undefined {
     if (consumer === undefined && tenant === undefined) return undefined;
     const now = this.now();
     if (!isInHour(now, this.page.hour)) {
       this.rows = new SplitMap();
       this.page = new Page(Math.floor(now / HOUR_MS) * HOUR_MS, this.changed);
     }
+    const { hour } = this.page;
+    const period = periodAt?.(now * MILLISECOND);
+    const start = Math.max(hour, (period?.start ?? 0) / MILLISECOND);
+    const end = Math.min(hour + HOUR_MS, (period?.end ?? Number.POSITIVE_INFINITY) / MILLISECOND);
     // Nearly every consumer stays in one tenant, so its name alone finds its row.
-    const known = consumer === undefined ? undefined : this.rows.get(consumer);
-    if (known && known.tenant === tenant) return known;
-    const id = known || consumer === undefined ? `\n${consumer}\n${tenant}` : consumer;
-    return this.rows.get(id) ?? this.addRow(id, consumer, tenant);
-  }
-
-  private addRow(id: string, consumer: string | undefined, tenant: string | undefined): Row {
-    if (this.page.rows.length === ROWS_PER_PAGE) this.page = new Page(this.page.hour, this.changed);
-    const { page } = this;
-    const row = new Row(consumer, tenant, page, page.rows.length);
-    page.rows.push(row);
+    const first = consumer === undefined ? undefined : this.rows.get(consumer);
+    const isByName = consumer !== undefined && (first === undefined || first.tenant === tenant);
+    const id = isByName ? consumer : `\n${consumer}\n${tenant}`;
+    const known = isByName ? first : this.rows.get(id);
+    if (known?.start === start) return Object.assign(known, { end });
+    if (this.page.rows.length === ROWS_PER_PAGE) this.page = new Page(hour, this.changed);
+    const row = new Row(consumer, tenant, this.page, this.page.rows.length, start, end);
+    this.page.rows.push(row);
     this.rows.set(id, row);
     return row;
   }

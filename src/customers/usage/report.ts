@@ -39,8 +39,10 @@ export async function* dailyUsage(
 }
 
 /** A refund can bring a count back to zero. */
-function withoutBlanks(rows: ReportRow[]): ReportRow[] {
+export function withoutBlanks<Row extends Totals>(rows: Row[]): Row[] {
   for (const { tokens } of rows)
     for (const limit in tokens) if (tokens[limit] === 0) delete tokens[limit];
-  return rows.filter(({ allowed, refused }) => allowed + refused > 0);
+  return rows.filter(
+    ({ allowed, refused, tokens }) => allowed + refused > 0 || Object.keys(tokens).length > 0,
+  );
 }

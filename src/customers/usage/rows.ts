@@ -17,7 +17,7 @@ export interface Totals {
 }
 
 export interface UsageRow extends Totals {
-  /** Its start, in epoch milliseconds. */
+  /** Its start, in epoch milliseconds. An hour in which a billing period ends has a second row from then. */
   readonly hour: number;
   /** Empty for a caller who has none. */
   readonly tenant: string;
@@ -51,7 +51,7 @@ export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, toke
 
 /** Sorts as rows are stored. No name has the separator. */
 export const placeOf = ({ hour, tenant, consumer }: UsageRow, origin = ''): string =>
-  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${new Date(hour).toISOString().slice(11, 13)}${origin}`;
+  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${new Date(hour).toISOString().slice(11, hour % HOUR_MS === 0 ? 13 : 23)}${origin}`;
 
 /** One row for each caller and hour, in an order that every node shares, so that their locks cannot cross. */
 export function summed(rows: readonly UsageRow[]): UsageRow[] {

@@ -3,6 +3,7 @@
 //   counter ─ every 2 s ─▶ numbered batches ─▶ the spool on disk ─▶ the database, which skips a number that it has
 
 import { randomBytes } from 'node:crypto';
+import type { CustomerEvent } from '../../core/customer-event.ts';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
 import { pace } from '../../core/pace.ts';
 import type { AuditLine } from '../../core/replicated-map.ts';
@@ -18,6 +19,8 @@ const SAVES_PER_SEARCH = 5;
 /** The longest that an operator's change waits for its line in the audit log. */
 const AUDIT_WAIT_MS = 100;
 const ROWS_PER_BATCH = 500;
+/** Events that come within this time share a batch. */
+const EVENT_WAIT_MS = 50;
 
 /** The requests that this process has served, and that the database does not have yet. */
 export interface Unsaved {
@@ -32,6 +35,7 @@ export class UsageWriter {
   private lastNumber = 0;
   private lastSpooled = 0;
   private audit: AuditLine[] = [];
+  private readonly events: CustomerEvent[] = [];
   /** The batches that are neither on disk nor in the database. */
   private pending: Spooled[] = [];
   /** The requests in each of this process's batches that is on disk, by its number. */
@@ -70,6 +74,15 @@ export class UsageWriter {
     if (this.spool === undefined) await Promise.race([sending, sleep(AUDIT_WAIT_MS)]);
   }
 
+  /** It is soon on disk or in the database, and no request waits for that. */
+  announce(event: CustomerEvent): void {
+    if (this.events.push(event) > 1) return;
+    setTimeout(async () => {
+      await this.spooling.run(() => this.spoolPending());
+      await this.sendUnlessBusy();
+    }, EVENT_WAIT_MS).unref();
+  }
+
   /** Resolves when the database has all that has been counted so far. */
   async flush(): Promise<void> {
     await this.spooling.run(() => this.takeAndSpool(true));
@@ -87,21 +100,28 @@ export class UsageWriter {
 
   private async tick(): Promise<void> {
     await this.spooling.run(() => this.takeAndSpool(false));
+    await this.sendUnlessBusy(async () => {
+      if (++this.saves % SAVES_PER_SEARCH !== 0 || !this.database.isReachable()) return;
+      await this.spool?.sendAbandoned(this.database.addBatches);
+    });
+  }
+
+  private async sendUnlessBusy(andThen?: () => Promise<void>): Promise<void> {
     if (this.isSending) return;
     this.isSending = true;
-    await this.sending
-      .run(async () => {
-        await this.send();
-        if (++this.saves % SAVES_PER_SEARCH !== 0 || !this.database.isReachable()) return;
-        await this.spool?.sendAbandoned(this.database.addBatches);
-      })
-      .catch(this.onFault);
+    await this.sending.run(() => this.send().then(andThen)).catch(this.onFault);
     this.isSending = false;
   }
 
   /** While batches are stuck in memory, counts stay in the counter, where they add up and take no more room. */
   private async takeAndSpool(isUrgent: boolean): Promise<void> {
     if (isUrgent || this.pending.length === 0) await this.take();
+    await this.spoolPending();
+  }
+
+  private async spoolPending(): Promise<void> {
+    while (this.events.length > 0)
+      this.addPending({ rows: [], audit: [], events: this.events.splice(0, ROWS_PER_BATCH) });
     const batches = this.pending.slice();
     if (this.spool === undefined || batches.length === 0) return;
     try {
@@ -115,11 +135,15 @@ export class UsageWriter {
     this.pending = this.pending.filter(({ number }) => number > this.lastSpooled);
   }
 
+  private addPending(contents: Omit<Batch, 'number'>): void {
+    this.pending.push({ writer: this.name, number: ++this.lastNumber, ...contents });
+  }
+
   private async take(): Promise<void> {
     const pause = pace();
     let rows: UsageRow[] = [];
     const seal = (): void => {
-      this.pending.push({ writer: this.name, number: ++this.lastNumber, rows, audit: this.audit });
+      this.addPending({ rows, audit: this.audit });
       [rows, this.audit] = [[], []];
     };
     for (const page of this.counter.changed.splice(0)) {

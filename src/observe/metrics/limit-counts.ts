@@ -38,6 +38,8 @@ export class LimitCounts {
   overshot: number | undefined = undefined;
   bans: number | undefined = undefined;
   conflicts: number | undefined = undefined;
+  overage: number | undefined = undefined;
+  credits: number | undefined = undefined;
   tokens: Record<TokenBasis, number> | undefined = undefined;
   waits: Distribution | undefined = undefined;
 

@@ -17,6 +17,8 @@ const COUNTERS = [
   ['evicted', 'keys_evicted_total', 'Keys dropped from memory to make room for new ones'],
   ['overflowed', 'key_overflows_total', 'Look-ups of a new key that found no room in memory'],
   ['unreadableCosts', 'unreadable_costs_total', 'Responses whose settled cost was no number'],
+  ['overage', 'overage_tokens_total', 'Tokens charged beyond a count, before any refund'],
+  ['credits', 'credits_spent_total', 'Credits spent, before any refund'],
   ['bans', 'bans_total', 'Bans that keys earned on this node'],
   ['conflicts', 'limit_conflicts_total', 'Checks that found another definition of the limit'],
 ] as const;

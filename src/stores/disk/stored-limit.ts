@@ -1,7 +1,8 @@
 import { defineLimit } from '../../algorithms/define-limit.ts';
 import { algorithmNamed } from '../../algorithms/index.ts';
+import type { Anchors } from '../../core/billing-periods.ts';
 import { MINUTE } from '../../core/clock.ts';
-import type { Limit } from '../../core/limit.ts';
+import { type Limit, withAnchors } from '../../core/limit.ts';
 import type { Rate } from '../../core/rate.ts';
 
 /** Whether a restart would give back enough of it to matter. */
@@ -18,10 +19,11 @@ export interface StoredLimit {
   readonly capacity: number;
   readonly start: 'full' | 'empty';
   readonly timezone: string | undefined;
+  readonly anchors?: Anchors | undefined;
 }
 
 export function toStoredLimit(limit: Limit): StoredLimit {
-  const { name, id, algorithm, rate, capacity } = limit;
+  const { name, id, algorithm, rate, capacity, anchors } = limit;
   const { multiple, unit, microseconds } = rate.period;
   return {
     name,
@@ -35,6 +37,7 @@ export function toStoredLimit(limit: Limit): StoredLimit {
     timezone: limit.followsCalendar
       ? decodeURIComponent(id.slice(id.lastIndexOf('@') + 1))
       : undefined,
+    anchors,
   };
 }
 
@@ -42,11 +45,11 @@ export function toStoredLimit(limit: Limit): StoredLimit {
 export function limitReader(known: Iterable<Limit>): (stored: StoredLimit) => Limit {
   const byText = new Map<string, Limit>();
   for (const limit of known) byText.set(JSON.stringify(toStoredLimit(limit)), limit);
-  return (stored) => {
+  return ({ anchors, ...stored }) => {
     const text = JSON.stringify(stored);
     const limit = byText.get(text) ?? fromStoredLimit(stored);
     byText.set(text, limit);
-    return limit;
+    return anchors ? withAnchors(limit, anchors) : limit;
   };
 }
 

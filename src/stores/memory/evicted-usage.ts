@@ -4,6 +4,7 @@
 import type { Meter } from '../../algorithms/meter.ts';
 import type { ClockJump } from '../../core/clock.ts';
 import type { Limit } from '../../core/limit.ts';
+import type { Window } from '../../core/windows.ts';
 import { Sketch } from './sketch.ts';
 
 const CELLS_PER_KEY = 4;
@@ -62,10 +63,10 @@ export class EvictedUsage {
       layer.until = Math.max(layer.until, at + Math.ceil(owed / layer.rate));
       return;
     }
-    const { start } = limit.windowAt(at);
+    const { start } = layerWindow(limit, at);
     const logged = loggedBefore(usage, start);
     const [current, previous] = [usage.used + usage.excess - logged, carry + logged];
-    if (current > 0) this.windowLayer(limit, start).sketch.raise(key, current, this.onRaised);
+    if (current > 0) this.windowLayer(limit, at).sketch.raise(key, current, this.onRaised);
     if (previous > 0 && !limit.algorithm.resets)
       this.windowLayer(limit, start - 1).sketch.raise(key, previous, this.onRaised);
   }
@@ -74,7 +75,7 @@ export class EvictedUsage {
   recall(key: string, meter: Meter): boolean {
     const { limit, at } = meter;
     const { refills, keepsLog } = limit.algorithm;
-    const start = refills ? Number.NEGATIVE_INFINITY : limit.windowAt(at).start;
+    const start = refills ? Number.NEGATIVE_INFINITY : layerWindow(limit, at).start;
     let [current, previous] = [0, 0];
     for (const layer of this.layers) {
       if (layer.until <= at) continue;
@@ -125,7 +126,7 @@ export class EvictedUsage {
   }
 
   private windowLayer(limit: Limit, time: number): Layer {
-    const { start } = limit.windowAt(time);
+    const { start } = layerWindow(limit, time);
     return this.layers.find((layer) => layer.start === start) ?? this.add(windowTimes(limit, time));
   }
 
@@ -152,9 +153,14 @@ function refilledBy({ refilled, at, rate }: LayerTimes, now: number): number {
   return refilled + Math.max(0, now - at) * rate;
 }
 
+/** A layer for each customer's own month would be far too many, so it goes by the calendar month in which that ends. */
+function layerWindow({ anchors, monthly, windowAt }: Limit, time: number): Window {
+  return anchors && monthly ? monthly.windowAt(windowAt(time).end - 1) : windowAt(time);
+}
+
 /** Unless all tokens come back when a window ends, its usage counts in the next one too. */
 function windowTimes(limit: Limit, time: number): LayerTimes {
-  const { start, end } = limit.windowAt(time);
+  const { start, end } = layerWindow(limit, time);
   const until = limit.algorithm.resets ? end : end + limit.period;
   return { start, until, refilled: 0, at: start, rate: 0 };
 }

@@ -175,8 +175,9 @@ export class MemoryStore
   }
 
   /** The limit id and the short key of all that is stored. It may be changed while this runs. */
-  *entries(): Generator<[limitId: string, key: string]> {
-    for (const [id, table] of [...this.tables]) for (const key of table.keys()) yield [id, key];
+  *entries(isChosen = (_: Limit): boolean => true): Generator<[limitId: string, key: string]> {
+    for (const [id, table] of [...this.tables])
+      if (isChosen(table.firstLimit)) for (const key of table.keys()) yield [id, key];
   }
 
   /** Replaces a key's usage with what is known of it elsewhere. */

@@ -1,17 +1,20 @@
 // This folder is `weirgate check`. Loading a policy finds its errors. This finds what is valid, but
 // probably not what its author meant.
 
+import { readOverageName } from '../../algorithms/billing.ts';
 import type { Config } from '../../config/config.ts';
 import { describeExcess, describeLimit } from '../../core/limit.ts';
 import { addressRules } from '../../policy/pricing.ts';
 import { limitsOf, matchesOf } from '../../policy/rule.ts';
 import { counted } from '../replay/report/words.ts';
+import { warningsAboutBilling } from './billing.ts';
 import { warningsAboutQueues } from './queues.ts';
 
 export function* warningsAbout(policy: Config): Generator<string> {
   const { forwardAuth, trustedProxies, refusesUnknown } = policy;
   yield* costsThatNeverFit(policy);
   yield* warningsAboutQueues(policy.queues);
+  yield* warningsAboutBilling(policy);
   const whole = { ...policy, rules: [...policy.rules, ...policy.queues] };
   yield* unknownCallerNames(whole);
   yield* unusedPlans(whole);
@@ -29,7 +32,7 @@ export function* warningsAbout(policy: Config): Generator<string> {
 /** One line for each limit that can admit more than its count in one period. */
 export function* excessesOf({ rules }: Config): Generator<string> {
   for (const limit of limitsOf(rules)) {
-    const excess = describeExcess(limit);
+    const excess = !readOverageName(limit.name) && describeExcess(limit);
     if (excess) yield `limits.${limit.name}: at ${describeLimit(limit)}, ${excess}`;
   }
 }
@@ -47,7 +50,8 @@ function* costsThatNeverFit({ rules }: Config): Generator<string> {
     if (tokens?.kind === 'input') continue;
     const whom = tokens ? 'each call that sets no cap on its output' : 'all that it matches';
     for (const cost of [usual, ...costs.map((each) => each.cost)]) {
-      if (limit.count === 0 || cost <= limit.capacity + limit.queue) continue;
+      if (limit.count === 0 || limit.billing?.overage || cost <= limit.capacity + limit.queue)
+        continue;
       yield `limits.${limit.name}: a cost of ${cost} never fits, so ${whom} gets a 403`;
     }
   }

@@ -4,6 +4,8 @@ import {
   describeExcess,
   describeLimit,
   hasSlots,
+  isPrepaid,
+  type Limit,
   UNLIMITED,
 } from '../../core/limit.ts';
 import { type FaultCode, UNUSABLE_CLAIM } from '../../core/observer.ts';
@@ -33,6 +35,7 @@ const REASONS: Record<FaultCode, string> = {
   TOO_MANY_VALUES: `It has over ${MAX_KEYS_PER_LIMIT} keys for one limit, or its head has too many parts`,
   AMBIGUOUS_CREDENTIALS: 'Its credentials can be read in several ways',
   UNKNOWN_CALLER: 'Unknown callers are refused',
+  KEY_PAUSED: 'Its key is paused',
   CANNOT_METER: 'A limit counts its tokens, and its answer would not give them',
   BANNED: 'Its caller is banned',
   NOT_FORWARDED: 'Its proxy left out the original method and URI',
@@ -144,6 +147,7 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
     ...rule.by.map((part) => explainPart(part, rule, request, hits)),
     hasSlots(limit) ? 'cost: one slot' : `cost: ${cost}`,
     describeExcess(allowance),
+    ...describeBilling(allowance),
     rule.tokens
       ? `that is a reservation, which is settled to the ${rule.tokens.kind} tokens of the response`
       : settlement?.settle && `settled from the response's ${settlement.settle}`,
@@ -155,6 +159,20 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
   return [
     `${limit.name}: applies, as ${whyMatched(firstMatch(rule.match, request))}`,
     ...details.filter(Boolean).map((detail) => `  ${detail}`),
+  ];
+}
+
+function describeBilling({ billing, monthly }: Limit): (string | false | undefined)[] {
+  if (billing === undefined) return [];
+  const { by, overage, notifyAt } = billing;
+  return [
+    monthly && `its periods begin at the ${by}'s billingAnchor, if it has one`,
+    overage &&
+      (isPrepaid(overage)
+        ? `beyond the count it spends the ${by}'s credits, and without those gets a 402`
+        : 'what goes beyond the count is reported as overage'),
+    notifyAt.length > 0 &&
+      `gives an event at ${notifyAt.map((percent) => `${percent}%`).join(' and ')}`,
   ];
 }
 

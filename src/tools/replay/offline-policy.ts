@@ -8,8 +8,20 @@ export function loadOfflinePolicy(file: string): Promise<Config> {
 }
 
 function withoutServers(written: Overrides): Overrides {
-  const { listen, tls, forwardAuth, store, state, workers, admin, upstream, routes, ...rest } =
-    written;
+  const {
+    listen,
+    tls,
+    forwardAuth,
+    store,
+    database,
+    state,
+    workers,
+    admin,
+    webhooks,
+    upstream,
+    routes,
+    ...rest
+  } = written;
   // Each upstream has its own seats in a fair queue, so those that differ must still differ.
   const standIns = new Map<string, string>();
   const standInFor = (real: unknown): string => {

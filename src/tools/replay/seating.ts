@@ -1,6 +1,7 @@
 // The gateway's own seats and fair queues, on a log's clock.
 
-import type { Admission, FrontState } from '../../admission/admission.ts';
+import type { Admission } from '../../admission/admission.ts';
+import type { FrontState } from '../../admission/front.ts';
 import { Seat, type SeatRequest } from '../../admission/seat.ts';
 import { type SeatPool, SeatPools } from '../../admission/seat-pool.ts';
 import type { LogClock } from './log-clock.ts';

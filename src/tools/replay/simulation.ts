@@ -3,6 +3,7 @@ import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
 import type { Seat, SeatRequest } from '../../admission/seat.ts';
 import { readCost, type SettledCharge } from '../../admission/settlement.ts';
+import { MAX_GRANTED } from '../../algorithms/billing.ts';
 import type { Config } from '../../config/config.ts';
 import { MILLISECOND } from '../../core/clock.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
@@ -32,6 +33,9 @@ const OK = 200;
 const noFields = (): undefined => undefined;
 
 /** One policy, deciding on logged requests as the gateway would, on the log's own clock. */
+/** A log does not say what customers had bought. */
+const AMPLE_CREDITS = { grantedTo: (): number => MAX_GRANTED };
+
 export class Simulation {
   private readonly registry = new Registry();
   readonly overall = new Tally(this.registry);
@@ -84,10 +88,10 @@ export class Simulation {
     this.extras = entry.extras;
     const evaluation = this.evaluator.evaluate(entry);
     const { seats, request, isPreflight } = evaluation;
-    const admission = this.admitter.admit(
-      evaluation.charges,
-      admitOptionsOf(evaluation),
-    ) as Admission;
+    const admission = this.admitter.admit(evaluation.charges, {
+      ...admitOptionsOf(evaluation),
+      grants: AMPLE_CREDITS,
+    }) as Admission;
     const client =
       named ?? request.identity?.consumer ?? (entry.peer ? nameOfAddress(request.address) : 'all');
     const { allowed } = admission;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { MemoryRecords } from '../../../src/customers/database/memory-records.ts';
+import { MemoryRecords } from '../../../src/customers/database/embedded/memory-records.ts';
 import { EntryFile } from '../../../src/stores/disk/entry-file.ts';
 import { seededDraws } from '../../support/random.js';
 

@@ -36,7 +36,7 @@ export function UsagePage({ route }: { route: Route }): VNode {
   const [ofDays, ofCustomers] = useMemo(() => {
     const customers = totalsBy(value?.usage ?? [], (row) => row[by] ?? '');
     return [
-      totalsBy(value?.usage ?? [], ({ day }) => day),
+      totalsBy(value?.usage ?? [], ({ day = '' }) => day),
       [...customers.values()].sort((a, b) => b.allowed - a.allowed),
     ] as const;
   }, [value]);

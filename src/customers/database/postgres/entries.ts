@@ -11,29 +11,63 @@ const PAGE = 2000;
 type Row = Record<string, unknown> & { name: string; version: number; sequence: number };
 
 interface Table {
-  readonly name: 'tenants' | 'consumers' | 'api_keys' | 'idempotency_keys' | 'moves' | 'removals';
+  readonly name:
+    | 'tenants'
+    | 'consumers'
+    | 'api_keys'
+    | 'idempotency_keys'
+    | 'moves'
+    | 'credit_grants'
+    | 'removals';
   /** The kind of record. `removals` has none: it keeps whole ids, so that no old backup brings them back. */
   readonly kind: string | undefined;
   /** Each field of a record, and its column. */
   readonly columns: Readonly<Record<string, string>>;
 }
 
+const CUSTOMER = {
+  plan: 'plan',
+  limits: 'limits',
+  until: 'limits_until',
+  billingAnchor: 'billing_anchor_at',
+  earlierAnchors: 'earlier_anchors',
+  next: 'next_plan',
+  metadata: 'metadata',
+};
+
 const TABLES: readonly Table[] = [
   { name: 'removals', kind: undefined, columns: {} },
   {
     name: 'tenants',
     kind: 'tenant',
-    columns: { plan: 'plan', limits: 'limits', until: 'limits_until' },
+    columns: CUSTOMER,
   },
   {
     name: 'consumers',
     kind: 'consumer',
-    columns: { tenant: 'tenant', plan: 'plan', limits: 'limits' },
+    columns: { tenant: 'tenant', ...CUSTOMER },
   },
   {
     name: 'api_keys',
     kind: 'key',
-    columns: { consumer: 'consumer', createdAt: 'created_at', expiresAt: 'expires_at' },
+    columns: {
+      consumer: 'consumer',
+      createdAt: 'created_at',
+      expiresAt: 'expires_at',
+      paused: 'paused',
+    },
+  },
+  {
+    name: 'credit_grants',
+    kind: 'grant',
+    columns: {
+      customer: 'customer',
+      limit: 'limit_name',
+      amount: 'amount',
+      reason: 'reason',
+      at: 'granted_at',
+      by: 'actor',
+    },
   },
   {
     name: 'idempotency_keys',
@@ -88,7 +122,8 @@ function entryOf({ kind, columns }: Table, row: Row): Entry {
   const { name, version, keepUntil = 0 } = row;
   if (kind === undefined) return { id: name, version, keepUntil: 0, text: '' };
   const record: Record<string, unknown> = {};
-  for (const field in columns) if (field !== 'keepUntil') record[field] = row[field] ?? undefined;
+  for (const field in columns)
+    if (row[field] !== null && field !== 'keepUntil') record[field] = row[field];
   return {
     id: `${kind}:${name}`,
     version,

@@ -1,12 +1,21 @@
 // This folder is the database of a fleet. It holds nothing in a session, so it works through PgBouncer in transaction mode.
 
 import { sql } from 'kysely';
-import type { AuditLine, Entry } from '../../../core/replicated-map.ts';
+import type { Entry } from '../../../core/replicated-map.ts';
 import type { BalanceArchive, SavedBalance, TimeSpan } from '../../../core/saved-balances.ts';
+import { spendsIn } from '../../billing/spends.ts';
 import { DAY_MS, type StoredRow, summed } from '../../usage/rows.ts';
-import type { Batch, Database, Head, StoredAuditLine, UsageQuery, Write } from '../database.ts';
+import type {
+  AuditQuery,
+  Batch,
+  Database,
+  Head,
+  StoredAuditLine,
+  UsageQuery,
+  Write,
+} from '../database.ts';
+import { appendAudit, readAudit } from './audit.ts';
 import { readBalances, saveBalances } from './balances.ts';
-import { epochMsOf } from './bulk.ts';
 import {
   asOutage,
   asSetupErrorOrOutage,
@@ -16,7 +25,9 @@ import {
   type Queries,
 } from './connection.ts';
 import { readEntries, writeEntries } from './entries.ts';
+import { addEvents, PostgresEvents } from './events.ts';
 import { checkRestored, migrate } from './schema.ts';
+import { addSpends, PostgresSpends } from './spends.ts';
 import { addUsage, mergeUsage, readUsage } from './usage.ts';
 
 /** A node that has been away for longer reads all the customers again. */
@@ -26,12 +37,16 @@ const WRITERS_KEPT_MS = 90 * DAY_MS;
 const PRUNED_AT_ONCE = 10_000;
 
 export class PostgresDatabase implements Database, BalanceArchive {
+  readonly spends: PostgresSpends;
+  readonly events: PostgresEvents;
   private readonly queries: Queries;
   private readonly schema: string;
 
   constructor(options: PostgresOptions) {
     this.queries = connect(options);
     this.schema = options.schema;
+    this.spends = new PostgresSpends(this.queries, this.schema);
+    this.events = new PostgresEvents(this.queries, this.schema);
   }
 
   open(): Promise<void> {
@@ -69,6 +84,7 @@ export class PostgresDatabase implements Database, BalanceArchive {
       await transaction.insertInto('changes').values({ sequence }).execute();
       await writeEntries(transaction, this.schema, change.entries, sequence);
       await appendAudit(transaction, change.audit ? [change.audit] : []);
+      await addEvents(transaction, this.schema, change.events);
       return sequence;
     }).catch(asOutage);
   }
@@ -90,10 +106,14 @@ export class PostgresDatabase implements Database, BalanceArchive {
         .set({ last_batch: newest.number })
         .where('name', '=', writer)
         .execute();
-      await addUsage(transaction, this.schema, summed(fresh.flatMap(({ rows }) => rows)));
+      const rows = summed(fresh.flatMap((batch) => batch.rows));
+      await addUsage(transaction, this.schema, rows);
+      await addSpends(transaction, this.schema, spendsIn(rows));
       const audit = fresh.flatMap((batch) => batch.audit);
-      if (audit.length > 0) await takeTurn(transaction);
+      const events = fresh.flatMap((batch) => batch.events ?? []);
+      if (audit.length + events.length > 0) await takeTurn(transaction);
       await appendAudit(transaction, audit);
+      await addEvents(transaction, this.schema, events);
     }).catch(asOutage);
   }
 
@@ -125,22 +145,8 @@ export class PostgresDatabase implements Database, BalanceArchive {
     return (await query.execute().catch(asOutage)).map(({ name }) => name);
   }
 
-  async audit(after: number, count: number): Promise<StoredAuditLine[]> {
-    const query = this.queries
-      .selectFrom('audit_log')
-      .select(['id', epochMsOf('at').as('time'), 'actor', 'peer', 'action', 'details'])
-      .where('id', '>', after)
-      .orderBy('id')
-      .limit(count);
-    const rows = await query.execute().catch(asOutage);
-    return rows.map(({ id, time, actor, peer, action, details }) => ({
-      id,
-      at: time,
-      by: actor ?? undefined,
-      peer: peer ?? undefined,
-      action,
-      details,
-    }));
+  audit(query: AuditQuery): Promise<StoredAuditLine[]> {
+    return readAudit(this.queries, query).catch(asOutage);
   }
 
   /** It goes by the server's clock too, so that one node whose clock is ahead deletes nothing. */
@@ -163,6 +169,7 @@ export class PostgresDatabase implements Database, BalanceArchive {
         .deleteFrom('balances')
         .where('keep_until', '<', serverNow * 1000)
         .execute();
+      await queries.deleteFrom('events').where('at', '<', new Date(beforeDay)).execute();
       await queries.deleteFrom('limits_used').where('day', '<', beforeDay).execute();
       const latest = queries
         .selectFrom('changes')
@@ -191,7 +198,7 @@ export class PostgresDatabase implements Database, BalanceArchive {
 
 const SERVER_NOW = sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)::float8`;
 
-/** Changes and lines of the audit log are numbered under one lock, so they become visible in order. Gives the server's time. */
+/** Changes, events and lines of the audit log are numbered under one lock, so they become visible in order. Gives the server's time. */
 async function takeTurn(transaction: Queries): Promise<number> {
   return (
     await transaction
@@ -214,18 +221,6 @@ function headOf(queries: Queries, known: number): Promise<Head> {
     ])
     .$castTo<Head>()
     .executeTakeFirstOrThrow();
-}
-
-async function appendAudit(transaction: Queries, lines: readonly AuditLine[]): Promise<void> {
-  if (lines.length === 0) return;
-  const rows = lines.map(({ at, by, peer, action, details }) => ({
-    at: new Date(at),
-    actor: by,
-    peer,
-    action,
-    details,
-  }));
-  await transaction.insertInto('audit_log').values(rows).execute();
 }
 
 async function* orOutage<Page>(pages: AsyncIterable<Page>): AsyncGenerator<Page> {

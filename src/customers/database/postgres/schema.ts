@@ -20,6 +20,22 @@ export interface Tables {
   removals: Versioned;
   idempotency_keys: Versioned & { keep_until: Date };
   moves: Versioned;
+  credit_grants: Versioned;
+  credit_spends: {
+    customer: string;
+    limit_name: string;
+    origin: string;
+    spent: number;
+    version: number;
+  };
+  events: { position: Generated<number>; id: string; type: string; at: Date; data: object };
+  deliveries: {
+    event: number;
+    webhook: string;
+    due_at: Date;
+    attempts: number;
+    error: string | null;
+  };
   balances: { subject: string; at: number; keep_until: number; usage: string };
   usage: {
     day: string;
@@ -45,21 +61,40 @@ export interface Tables {
 }
 
 const VERSIONED = 'version bigint not null, sequence bigint not null';
-const FOLLOWED = ['tenants', 'consumers', 'api_keys', 'removals', 'idempotency_keys', 'moves'];
+const FOLLOWED = [
+  'tenants',
+  'consumers',
+  'api_keys',
+  'removals',
+  'idempotency_keys',
+  'moves',
+  'credit_grants',
+];
+const CUSTOMER = `plan text, limits json, limits_until timestamptz, billing_anchor_at timestamptz, earlier_anchors json,
+  next_plan json, metadata json, ${VERSIONED}`;
 
 /** Step N makes version N. A step that has been released never changes. */
 const STEPS: readonly ((schema: string) => string[])[] = [
   (s) => [
     `create table ${s}.meta (id text primary key, schema_version integer not null)`,
     `create table ${s}.changes (sequence bigint primary key)`,
-    `create table ${s}.tenants (name text collate "C" primary key, plan text, limits json, limits_until timestamptz, ${VERSIONED})`,
-    `create table ${s}.consumers (name text collate "C" primary key, tenant text collate "C", plan text, limits json, ${VERSIONED})`,
+    `create table ${s}.tenants (name text collate "C" primary key, ${CUSTOMER})`,
+    `create table ${s}.consumers (name text collate "C" primary key, tenant text collate "C", ${CUSTOMER})`,
     `create table ${s}.api_keys (name text collate "C" primary key, consumer text collate "C" not null,
-      created_at timestamptz not null, expires_at timestamptz, ${VERSIONED})`,
+      created_at timestamptz not null, expires_at timestamptz, paused boolean, ${VERSIONED})`,
     `create table ${s}.removals (name text collate "C" primary key, ${VERSIONED})`,
     `create table ${s}.idempotency_keys (name text collate "C" primary key, request text not null, answer json,
       keep_until timestamptz not null, ${VERSIONED})`,
     `create table ${s}.moves (name text collate "C" primary key, position text not null, ${VERSIONED})`,
+    `create table ${s}.credit_grants (name text collate "C" primary key, customer text collate "C" not null, limit_name text collate "C" not null,
+      amount bigint not null, reason text, granted_at timestamptz not null, actor text, ${VERSIONED})`,
+    `create table ${s}.credit_spends (customer text collate "C", limit_name text collate "C", origin text collate "C", spent bigint not null,
+      version bigint not null, primary key (customer, limit_name, origin)) with (fillfactor = 80)`,
+    `create table ${s}.events (position bigint generated always as identity primary key, id text not null unique, type text not null,
+      at timestamptz not null, data json not null)`,
+    `create table ${s}.deliveries (event bigint references ${s}.events on delete cascade, webhook text, due_at timestamptz not null,
+      attempts integer not null, error text, primary key (event, webhook))`,
+    `create index on ${s}.deliveries (webhook, due_at)`,
     ...FOLLOWED.map((table) => `create index on ${s}.${table} (sequence, name)`),
     `create table ${s}.usage (day date not null, tenant text collate "C" not null, consumer text collate "C" not null,
       hour timestamptz not null, allowed bigint not null, refused bigint not null, tokens jsonb not null,
@@ -72,6 +107,9 @@ const STEPS: readonly ((schema: string) => string[])[] = [
     `create table ${s}.writers (name text primary key, last_batch bigint not null, seen_at timestamptz not null)`,
     `create table ${s}.audit_log (id bigint generated always as identity primary key, at timestamptz not null,
       actor text, peer text, action text not null, details json not null)`,
+    ...['tenant', 'consumer'].map(
+      (kind) => `create index on ${s}.audit_log ((details->>'${kind}'), id)`,
+    ),
     `insert into ${s}.changes values (1)`,
   ],
 ];

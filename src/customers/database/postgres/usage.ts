@@ -88,7 +88,7 @@ async function noteLimits(
 /** Each page is a query of its own, so a slow reader holds no connection. */
 export async function* readUsage(
   queries: Queries,
-  { from, to, tenant, consumer, startAt }: UsageQuery,
+  { from, to, tenant, consumer, startAt, pageSize = PAGE }: UsageQuery,
 ): AsyncGenerator<StoredRow[]> {
   let base = queries
     .selectFrom('usage')
@@ -99,7 +99,7 @@ export async function* readUsage(
     .orderBy('consumer')
     .orderBy('hour')
     .orderBy('origin')
-    .limit(PAGE);
+    .limit(pageSize);
   if (consumer !== undefined) base = base.where('consumer', '=', consumer);
   // Naming each day lets the index find one tenant's rows, without going through the others'.
   if (tenant === undefined) base = base.where('day', '<=', to);
@@ -116,7 +116,7 @@ export async function* readUsage(
     const last = rows.at(-1);
     if (last === undefined) return;
     yield rows.map(({ start, ...row }) => ({ hour: start, ...row }));
-    if (rows.length < PAGE) return;
+    if (rows.length < pageSize) return;
     after = [
       dayOf(last.start),
       last.tenant,

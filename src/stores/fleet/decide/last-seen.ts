@@ -4,7 +4,7 @@
 import { LRUCache } from 'lru-cache';
 import { Meter } from '../../../algorithms/meter.ts';
 import type { Clock } from '../../../core/clock.ts';
-import type { Usage } from '../../../core/limit.ts';
+import { isPrepaid, type Usage } from '../../../core/limit.ts';
 import type { Account } from '../../../core/store.ts';
 import type { StoreEvents } from '../../../core/store-events.ts';
 import { MemoryStore } from '../../memory/memory-store.ts';
@@ -64,10 +64,14 @@ export class LastSeen {
     return isDigest(short) ? this.longKeys.peek(short) : short;
   }
 
-  forgetAll(): void {
-    const { maxKeys, events } = this.store;
-    this.memory.close();
-    this.memory = memoryOn(this.clock, maxKeys, events);
+  /** Spent credits are kept, since they are money. Tells whether there were any. */
+  forgetCounts(): boolean {
+    const { store } = this;
+    this.memory = memoryOn(this.clock, store.maxKeys, store.events);
+    for (const [id, key] of store.entries(isPrepaid))
+      this.memory.put(key, store.storedUsage(id, key) as Usage);
+    store.close();
+    return this.memory.size > 0;
   }
 
   /** Only queues the usage. Storing it is slow, so `catchUp` does that after the callers' turn. */

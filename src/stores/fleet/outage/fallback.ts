@@ -5,7 +5,7 @@
 import { Meter } from '../../../algorithms/meter.ts';
 import { toMicroseconds } from '../../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../../core/decision.ts';
-import { hasSlots } from '../../../core/limit.ts';
+import { hasSlots, isPrepaid } from '../../../core/limit.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import type { FleetContext } from '../context.ts';
 import { decides, declines, type Operation, type Result, spends, Verb } from '../operation.ts';
@@ -57,7 +57,7 @@ export class Fallback {
       const paidHere = here.has(charge);
       if (paidHere === paidThere || !belongsInLedger(charge)) return;
       if (paidHere) this.ledger.owe(charge);
-      else if (this.mode !== 'allow')
+      else if (this.modeFor(operation.charges) !== 'allow')
         this.ledger.owe({ ...charge, cost: -charge.cost }, toMicroseconds(at));
     });
   }
@@ -146,8 +146,15 @@ export class Fallback {
     return decision;
   }
 
+  /** Credits are money, so even `allow` keeps them to this node's share. */
+  private modeFor(charges: readonly Charge[]): FailureMode {
+    return this.mode === 'allow' && charges.some(({ limit }) => isPrepaid(limit))
+      ? 'local'
+      : this.mode;
+  }
+
   private decide({ verb, charges }: Operation, paid: Charge[]): Decision {
-    if (this.mode === 'local')
+    if (this.modeFor(charges) === 'local')
       return this.shares.decide(charges, spends(verb), declines(verb), paid);
     const now = this.fleet.backend.expectedTime();
     const outcomes = charges.map((charge) => this.withoutUsage(charge, now));
@@ -156,7 +163,7 @@ export class Fallback {
 
   /** Gives the charges that it applied. That is none under `allow` and `deny`, which keep no usage. */
   private adjust(charges: readonly Charge[], chargedAt: number | undefined): Charge[] {
-    if (this.mode !== 'local') return [];
+    if (this.modeFor(charges) !== 'local') return [];
     for (const charge of charges) this.shares.adjust(charge, chargedAt);
     return [...charges];
   }

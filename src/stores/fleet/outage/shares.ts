@@ -7,9 +7,9 @@
 import { defineLimit } from '../../../algorithms/define-limit.ts';
 import type { Meter } from '../../../algorithms/meter.ts';
 import { slidingLog } from '../../../algorithms/sliding-log.ts';
-import { HOUR } from '../../../core/clock.ts';
+import { DAY, HOUR } from '../../../core/clock.ts';
 import { type Decision, decide, type Outcome } from '../../../core/decision.ts';
-import { hasSlots, type Limit } from '../../../core/limit.ts';
+import { hasSlots, isPrepaid, type Limit } from '../../../core/limit.ts';
 import { parseRate } from '../../../core/rate.ts';
 import type { Account, Charge } from '../../../core/store.ts';
 import { AccountMap } from '../../account-map.ts';
@@ -23,6 +23,8 @@ import type { Ledger } from './ledger.ts';
 const LONGEST_SHARE_RETRY_MS = 5000;
 // Other nodes spend too while a balance is on its way here, so only half of it is shared out.
 const MARGIN = 2;
+// Credits are never earned, so their hourly allowance takes them to be for this long.
+const CREDITS_LAST = 30 * DAY;
 
 export class Shares {
   private memory: MemoryStore;
@@ -67,7 +69,15 @@ export class Shares {
         this.charge(charge, this.priceOf(charge) - outcome.cost);
         paid.push(charge);
       }
-      return { ...outcome, cost, allowed: fits, remaining, retryAfterMs };
+      const rationed = isCapped(charge, i) && outcome.allowed && this.bestKnown(charge).fits(cost);
+      return {
+        ...outcome,
+        cost,
+        allowed: fits,
+        remaining,
+        retryAfterMs,
+        rationed: rationed || undefined,
+      };
     });
     return decide(shares, this.fleet.backend.expectedTime(), true);
   }
@@ -182,7 +192,8 @@ export class Shares {
   private hourlyLimitOf(limit: Limit): Limit {
     let hourly = this.hourlyLimits.get(limit);
     if (hourly === undefined) {
-      const earned = (limit.count * HOUR) / limit.period / this.fleet.census.nodesWith(limit);
+      const period = isPrepaid(limit) ? CREDITS_LAST : limit.period;
+      const earned = (limit.count * HOUR) / period / this.fleet.census.nodesWith(limit);
       const rate = parseRate(`${Math.max(1, Math.floor(Math.min(earned, limit.capacity)))}/h`);
       hourly = defineLimit(`${limit.id} ration`, { rate, algorithm: slidingLog });
       this.hourlyLimits.set(limit, hourly);

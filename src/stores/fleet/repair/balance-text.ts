@@ -1,8 +1,9 @@
 // A key's usage as text, for notices and saved balances. Nodes of different versions exchange it, so
 // fields are only ever added.
 
+import type { Anchors } from '../../../core/billing-periods.ts';
 import { HOUR } from '../../../core/clock.ts';
-import type { Limit, Log, Usage } from '../../../core/limit.ts';
+import { type Limit, type Log, type Usage, withAnchors } from '../../../core/limit.ts';
 import type { SavedBalance } from '../../../core/saved-balances.ts';
 import { shortKey } from '../../short-key.ts';
 import type { Census } from '../census.ts';
@@ -16,6 +17,7 @@ export type CreditKind = 'reset' | 'top-up' | 'refund';
 type Numbers = Pick<Limit, 'capacity' | 'refillTokens' | 'refillTime' | 'startsEmpty'>;
 
 interface Written extends Numbers, Pick<Usage, 'used' | 'carry' | 'excess'> {
+  anchors?: Anchors | undefined;
   log?: Log | undefined;
   credit?: CreditKind | undefined;
 }
@@ -29,10 +31,10 @@ export interface ReadBalance {
 
 export function writeBalance(key: string, usage: Usage, credit?: CreditKind): SavedBalance {
   const { limit, at, used, carry, excess, log } = usage;
-  const { id, capacity, refillTokens, refillTime, startsEmpty } = limit;
+  const { id, capacity, refillTokens, refillTime, startsEmpty, anchors } = limit;
   const written: Written = {
     ...{ capacity, refillTokens, refillTime, startsEmpty },
-    ...{ used, carry, excess, log, credit },
+    ...{ used, carry, excess, anchors, log, credit },
   };
   return {
     subject: JSON.stringify([id, shortKey(key)]),
@@ -52,8 +54,16 @@ export class BalanceReader {
     const [id, key] = JSON.parse(subject) as [string, string];
     const own = this.census.limitWith(id);
     if (own === undefined) return undefined;
-    const { used, carry, excess, log, credit, ...numbers } = JSON.parse(text) as Written;
-    const usage = { limit: this.variantOf(own, numbers), at, used, carry, excess, log };
+    const { used, carry, excess, anchors, log, credit, ...numbers } = JSON.parse(text) as Written;
+    const variant = this.variantOf(own, numbers);
+    const usage = {
+      limit: anchors ? withAnchors(variant, anchors) : variant,
+      at,
+      used,
+      carry,
+      excess,
+      log,
+    };
     return { key, usage, credit };
   }
 

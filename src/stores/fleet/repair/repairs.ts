@@ -140,8 +140,8 @@ export class Repairs implements RepairListener {
   lostData(lanes: readonly number[], loss: Loss, at: number): void {
     if (loss === 'replaced') this.fleet.health.serverReplaced(lanes);
     if (loss === 'flushed') {
-      // Someone meant to clear the usage, so none of it is put back.
-      this.fleet.seen.forgetAll();
+      // Someone meant to clear the usage, so only spent credits are put back.
+      if (this.fleet.seen.forgetCounts()) this.recovery.lostData(lanes, 'replaced', at);
       this.fallback.shares.renewAll();
     } else {
       this.recovery.lostData(lanes, loss, at);

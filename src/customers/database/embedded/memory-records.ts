@@ -1,6 +1,6 @@
 // Stands in for the state folder's records under `state: none`.
 
-import type { KeyValues } from '../../stores/disk/key-values.ts';
+import type { KeyValues } from '../../../stores/disk/key-values.ts';
 
 const byBytes = (a: string, b: string): number => Buffer.compare(Buffer.from(a), Buffer.from(b));
 

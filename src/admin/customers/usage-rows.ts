@@ -1,0 +1,107 @@
+// The rows of a usage report, by day or by billing period.
+
+import { readOverageName } from '../../algorithms/billing.ts';
+import { MILLISECOND } from '../../core/clock.ts';
+import { forEachPaced } from '../../core/pace.ts';
+import { billingCalendarOf, type PeriodName, periodOf } from '../../customers/billing/periods.ts';
+import type { UsageQuery } from '../../customers/database/database.ts';
+import { type Customer, read } from '../../customers/records.ts';
+import { type PeriodRow, usageByPeriod } from '../../customers/usage/period-report.ts';
+import { dailyUsage, type ReportRow } from '../../customers/usage/report.ts';
+import { DAY_MS, dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
+import type { Context } from '../api/call.ts';
+import type * as inputs from '../api/inputs.ts';
+import type { UsageRow } from '../api/record-answers.ts';
+import { badField } from '../api-error.ts';
+import { databaseOf, knownCustomers } from './change.ts';
+
+/** The longest that a month can be, from any anchor. */
+const MONTH_MS = 32 * DAY_MS;
+
+export interface Report {
+  /** The days that it reads. */
+  readonly days: Pick<UsageQuery, 'from' | 'to'>;
+  readonly pages: AsyncIterable<UsageRow[]>;
+}
+
+export function reportByDay(context: Context, asked: inputs.UsageQuery): Report {
+  const { now } = context.live.map;
+  const { to = dayOf(now), from = `${to.slice(0, 8)}01`, by, tenant, consumer, after } = asked;
+  if (from > to) throw badField('from', 'is later than to');
+  const [firstDay = from, ...names] = after && after[0] >= from ? after : [];
+  const oldest = dayOf(now - KEPT_DAYS * DAY_MS);
+  const days = {
+    from: [firstDay, oldest].sort()[1] as string,
+    to: [to, dayOf(now + KEPT_DAYS * DAY_MS)].sort()[0] as string,
+  };
+  const startAt = names.length > 0 && firstDay >= oldest ? (names as [string, string]) : undefined;
+  return {
+    days,
+    pages: shown(
+      context,
+      dailyUsage(databaseOf(context).database, { ...days, tenant, consumer, startAt }, by),
+    ),
+  };
+}
+
+export async function reportByPeriod(
+  context: Context,
+  asked: inputs.UsageQuery,
+  which: PeriodName,
+): Promise<Report> {
+  const { by, tenant, consumer, after } = asked;
+  for (const field of ['from', 'to'] as const)
+    if (asked[field]) throw badField(field, 'cannot go with period');
+  const map = await knownCustomers(context);
+  const [{ now }, calendar] = [map, billingCalendarOf(context.policy.rules)];
+  let earliest = now - (which === 'current' ? 1 : 2) * calendar.months * MONTH_MS;
+  // A change of anchor can make a period longer.
+  await forEachPaced(context.live.withEarlierAnchors, (id) => {
+    const { start } = periodOf(calendar, JSON.parse(map.get(id) ?? '{}'), now, which);
+    earliest = Math.min(earliest, start / MILLISECOND);
+  });
+  const days = { from: dayOf(Math.max(earliest, now - KEPT_DAYS * DAY_MS)), to: dayOf(now) };
+  const query = { ...days, tenant, consumer, startAt: after && ([after[1], after[2]] as const) };
+  const rows = usageByPeriod(databaseOf(context).database, query, by, (row) =>
+    periodOf(
+      calendar,
+      row.tenant ? read(map, 'tenant', row.tenant) : read(map, 'consumer', row.consumer),
+      now,
+      which,
+    ),
+  );
+  return { days, pages: shown(context, rows) };
+}
+
+async function* shown(
+  { live }: Context,
+  pages: AsyncIterable<(ReportRow | PeriodRow)[]>,
+): AsyncGenerator<UsageRow[]> {
+  const customerOf = ({ tenant, consumer }: ReportRow | PeriodRow): Customer | undefined =>
+    consumer ? read(live.map, 'consumer', consumer) : read(live.map, 'tenant', tenant ?? undefined);
+  for await (const page of pages)
+    yield page.map((row) =>
+      withOverageApart(row, live.withMetadata > 0 ? customerOf(row)?.metadata : undefined),
+    );
+}
+
+/** A row of a period always has every field. One of a day has only those that say something. */
+function withOverageApart(row: ReportRow | PeriodRow, metadata: Customer['metadata']): UsageRow {
+  const parts: Record<'overage' | 'credits', Record<string, number> | undefined> = {
+    overage: undefined,
+    credits: undefined,
+  };
+  for (const name in row.tokens) {
+    const { quota, creditsOf } = readOverageName(name) ?? {};
+    if (quota === undefined) continue;
+    const part = creditsOf ? 'credits' : 'overage';
+    parts[part] = { ...parts[part], [quota]: row.tokens[name] as number };
+    delete row.tokens[name];
+  }
+  const none = 'day' in row ? undefined : {};
+  return Object.assign(row, {
+    overage: parts.overage ?? none,
+    credits: parts.credits ?? none,
+    metadata: metadata ?? none,
+  });
+}

@@ -1,0 +1,14 @@
+import type { Observer } from '../core/observer.ts';
+import type { Store } from '../core/store.ts';
+
+/** What the admissions of one front share. */
+export interface FrontState {
+  readonly store: Store;
+  readonly observer: Observer;
+}
+
+/** Where one caller's requests and tokens are counted. Any amount may be negative. */
+export interface Tally {
+  count(allowed: number, refused: number): void;
+  spend(limitName: string, tokens: number): void;
+}

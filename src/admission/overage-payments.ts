@@ -1,0 +1,100 @@
+// What one request has paid from overage or credits. The store and the usage history hear of each
+// change together, so that the two agree whatever becomes of the request.
+
+import { toMicroseconds } from '../core/clock.ts';
+import type { Decision } from '../core/decision.ts';
+import { type Charge, whenAnswered } from '../core/store.ts';
+import type { FrontState, Tally } from './front.ts';
+import { type Grants, overageOf } from './overage.ts';
+import { accountOf } from './revision.ts';
+
+const MAX_TRIES = 8;
+
+/** Whose grants pay for a request, and where that is recorded. */
+export interface Payer {
+  readonly grants?: Grants | undefined;
+  readonly tally?: Tally | undefined;
+}
+
+interface Paid extends Charge {
+  /** In epoch microseconds. */
+  readonly at: number;
+}
+
+export class OveragePayments {
+  /** By the quota's account. */
+  private readonly paid = new Map<string, Paid>();
+  /** Corrections take turns, since each depends on where the last one went. */
+  private latest: void | Promise<void> = undefined;
+
+  constructor(
+    private readonly front: FrontState,
+    private readonly payer: Payer,
+  ) {}
+
+  /** Takes note of what an admitted decision charged beyond these charges' counts. */
+  note(charges: readonly Charge[], decision: Decision): void {
+    decision.outcomes.forEach(({ beyond }, i) => {
+      const quota = charges[i] as Charge;
+      if (beyond)
+        this.record(
+          quota,
+          { limit: beyond.limit, key: quota.key, cost: beyond.cost },
+          toMicroseconds(decision.at),
+        );
+    });
+  }
+
+  /** A further cost goes to the count while that has room. A refund returns to overage or credits first. */
+  correct(change: Charge, chargedAt: number): void | Promise<void> {
+    this.latest = whenAnswered(this.latest, () =>
+      change.cost > 0 ? this.charge(change, 1) : this.refund(change, chargedAt),
+    ) as void | Promise<void>;
+    return this.latest;
+  }
+
+  /** For a request that was never served. Its counts stay charged, as under any limit. */
+  refundAll(): void | Promise<void> {
+    const refunds = [...this.paid.values()].map((paid) => this.change(paid, -paid.cost, paid.at));
+    this.paid.clear();
+    return refunds.find((refund) => refund instanceof Promise);
+  }
+
+  private charge(quota: Charge, tries: number, most = quota.cost): void | Promise<void> {
+    const { store } = this.front;
+    const overage = overageOf(quota, this.payer.grants);
+    if (overage === undefined) return store.adjust([quota]);
+    return whenAnswered(store.consume([{ ...quota, cost: most }]), ({ allowed, remaining, at }) => {
+      if (!allowed && remaining > 0 && tries < MAX_TRIES)
+        return this.charge(quota, tries + 1, Math.min(most, remaining));
+      const beyond = { limit: overage, key: quota.key, cost: quota.cost - (allowed ? most : 0) };
+      if (beyond.cost === 0) return undefined;
+      this.record(quota, beyond, toMicroseconds(at));
+      this.front.observer.corrected?.(beyond);
+      return store.adjust([beyond]);
+    }) as void | Promise<void>;
+  }
+
+  private refund(quota: Charge, chargedAt: number): void | Promise<void> {
+    const paid = this.paid.get(accountOf(quota));
+    const beyond = Math.min(paid?.cost ?? 0, -quota.cost);
+    const rest = { ...quota, cost: quota.cost + beyond };
+    if (paid) this.paid.set(accountOf(quota), { ...paid, cost: paid.cost - beyond });
+    return whenAnswered(paid && this.change(paid, -beyond, paid.at), () =>
+      rest.cost < 0 ? this.front.store.adjust([rest], chargedAt) : undefined,
+    ) as void | Promise<void>;
+  }
+
+  private record(quota: Charge, beyond: Charge, at: number): void {
+    const before = this.paid.get(accountOf(quota));
+    this.paid.set(accountOf(quota), { ...beyond, cost: beyond.cost + (before?.cost ?? 0), at });
+    this.payer.tally?.spend(beyond.limit.name, beyond.cost);
+    this.front.observer.paidBeyond?.(quota.limit, beyond);
+  }
+
+  private change({ limit, key }: Charge, cost: number, at: number): void | Promise<void> {
+    if (cost === 0) return undefined;
+    this.payer.tally?.spend(limit.name, cost);
+    return this.front.store.adjust([{ limit, key, cost }], at);
+  }
+}

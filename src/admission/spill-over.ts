@@ -1,0 +1,128 @@
+// Decides a request again when a quota's count is spent, with the rest of its cost charged to the
+// quota's overage or to its customer's credits. Each try is one atomic step, for all of its limits.
+
+import { toMicroseconds } from '../core/clock.ts';
+import { type Decision, decide, type Outcome, refundsOf } from '../core/decision.ts';
+import { isPrepaid, type Limit } from '../core/limit.ts';
+import { type Charge, type Store, whenAnswered } from '../core/store.ts';
+import { type Grants, hasNoCredits, overageOf } from './overage.ts';
+
+/** Another try is needed only if other requests have changed the count meanwhile. */
+const MAX_TRIES = 8;
+/** In an outage, a wait of up to this long means that only this node's share of the credits is spent. */
+const LONGEST_SHARE_WAIT_MS = 5000;
+
+/** How one charge is divided between its count and its overage. */
+interface Split {
+  readonly charge: Charge;
+  readonly overage: Limit | undefined;
+  /** What the count last said. */
+  outcome: Outcome;
+  fromCount: number;
+  /** Set for a count that is closed or in debt, where not even a cost of 0 fits. */
+  isLeftOut: boolean;
+}
+
+export function spillOver(
+  store: Store,
+  charges: readonly Charge[],
+  refusal: Decision,
+  options: { readonly grants?: Grants | undefined; readonly deadline?: number | undefined },
+): Decision | Promise<Decision> {
+  const splits = charges.map((charge, i): Split => {
+    const outcome = refusal.outcomes[i] as Outcome;
+    const overage = overageOf(charge, options.grants);
+    return { charge, overage, outcome, fromCount: charge.cost, isLeftOut: false };
+  });
+  if (!redivide(splits)) return refusal;
+
+  const attempt = (tries: number): Decision | Promise<Decision> => {
+    const parts = splits.flatMap(partsOf);
+    const sent = parts.filter(({ limit }) => !hasNoCredits(limit));
+    // A customer without any credits is refused, and the other limits must not be charged for it.
+    const answer =
+      sent.length === parts.length
+        ? store.consume(sent, options.deadline)
+        : sent.length > 0
+          ? store.peek(sent, options.deadline)
+          : refusal;
+    return whenAnswered(answer, (decision) => {
+      const outcomeOf = (part: Charge): Outcome =>
+        decision.outcomes[sent.indexOf(part)] ?? unfunded(part);
+      const outcomes = joined(splits, parts.map(outcomeOf));
+      const whole = decide(outcomes, toMicroseconds(decision.at), decision.degraded);
+      if (tries === MAX_TRIES) return whole;
+      if (!whole.allowed) return redivide(splits) ? attempt(tries + 1) : whole;
+      if (!splits.some(leavesCountUnspent)) return whole;
+      // A refund or a new period came between two tries, and the count goes first.
+      for (const split of splits.filter(leavesCountUnspent))
+        split.fromCount = Math.min(split.charge.cost, split.fromCount + split.outcome.remaining);
+      const refunds = store.adjust(refundsOf(sent, decision), toMicroseconds(decision.at));
+      return whenAnswered(refunds, () => attempt(tries + 1));
+    }) as Decision | Promise<Decision>;
+  };
+  return attempt(1);
+}
+
+/** Gives what each count refused to its overage. Tells whether another try could pass. */
+function redivide(splits: readonly Split[]): boolean {
+  let isChanged = false;
+  for (const split of splits) {
+    const { allowed, remaining, unavailable, pooled, rationed } = split.outcome;
+    // Nobody is billed on a guess that its count is spent.
+    if (allowed || split.isLeftOut || !split.overage || unavailable || pooled || rationed) continue;
+    split.isLeftOut = split.fromCount === 0 || split.charge.limit.count === 0;
+    split.fromCount = Math.min(remaining, Math.max(0, split.fromCount - 1));
+    isChanged = true;
+  }
+  return isChanged;
+}
+
+function partsOf({ charge, overage, fromCount, isLeftOut }: Split): Charge[] {
+  const { limit, key, cost } = charge;
+  if (overage === undefined || (fromCount === cost && !isLeftOut)) return [charge];
+  const beyond = { limit: overage, key, cost: cost - fromCount };
+  return isLeftOut ? [beyond] : [{ limit, key, cost: fromCount }, beyond];
+}
+
+const unfunded = ({ limit, cost }: Charge): Outcome => ({
+  ...{ limit, cost, allowed: false, remaining: 0 },
+  ...{ retryAfterMs: Number.POSITIVE_INFINITY, resetMs: 0, delayMs: 0 },
+});
+
+const leavesCountUnspent = ({ charge, fromCount, outcome, isLeftOut }: Split): boolean =>
+  fromCount < charge.cost && !isLeftOut && outcome.remaining > 0;
+
+/** One outcome for each charge, from those of its parts. It shows the count, whatever paid. */
+function joined(splits: readonly Split[], ofParts: Outcome[]): Outcome[] {
+  return splits.map((split) => {
+    const { charge, fromCount, isLeftOut } = split;
+    if (!isLeftOut) split.outcome = ofParts.shift() as Outcome;
+    if (fromCount === charge.cost && !isLeftOut) return split.outcome;
+    const [count, beyond] = [split.outcome, ofParts.shift() as Outcome];
+    const allowed = beyond.allowed && (count.allowed || isLeftOut);
+    const retryAfterMs = beyond.allowed
+      ? allowed
+        ? 0
+        : count.retryAfterMs
+      : waitFor(charge, count, beyond);
+    return {
+      ...count,
+      cost: charge.cost,
+      allowed,
+      retryAfterMs,
+      beyond,
+      unavailable: beyond.unavailable,
+    };
+  });
+}
+
+function waitFor({ limit, cost }: Charge, count: Outcome, beyond: Outcome): number {
+  if (isPrepaid(beyond.limit))
+    return beyond.retryAfterMs <= LONGEST_SHARE_WAIT_MS
+      ? beyond.retryAfterMs
+      : Number.POSITIVE_INFINITY;
+  if (cost > limit.capacity + beyond.limit.capacity) return Number.POSITIVE_INFINITY;
+  // The rest may be more than the whole overage, and fit once the count is back.
+  return Number.isFinite(beyond.retryAfterMs) ? beyond.retryAfterMs : count.resetMs;
+}

@@ -1,0 +1,113 @@
+// The settings by which an API is sold: `overage`, `notifyAt` and `webhooks`.
+
+import type { z } from 'zod';
+import type { BillingReader } from '../algorithms/allowances.ts';
+import { billingOf, CREDITS, type Overage, readOverageName } from '../algorithms/billing.ts';
+import { fixedWindow } from '../algorithms/fixed-window.ts';
+import { UNLIMITED } from '../core/limit.ts';
+import { MAX_COUNT } from '../core/rate.ts';
+import { readWholeNumber } from '../core/values.ts';
+import type { Webhook } from '../customers/events/event.ts';
+import type { KeyPart } from '../policy/keys.ts';
+import { customerKindOf, limitsOf } from '../policy/rule.ts';
+import type { Config } from './config.ts';
+import { oneOrList, scalar, section, text } from './fields.ts';
+import type { ReportProblem } from './problems.ts';
+
+// Standard Webhooks asks for 24 to 64 random bytes.
+const LEAST_SECRET_BYTES = 24;
+
+export const overageSchema = scalar(
+  { anyOf: [{ type: 'integer', minimum: 0 }, { enum: [UNLIMITED, CREDITS] }] },
+  (value): Overage => {
+    const word = String(value).trim().toLowerCase();
+    if (word === UNLIMITED || word === CREDITS) return word;
+    try {
+      return readWholeNumber(value, 0, MAX_COUNT);
+    } catch {
+      throw new RangeError('must be unlimited, credits, or a whole number of further tokens');
+    }
+  },
+);
+
+const percentage = text(
+  (written) => {
+    const percent = Number(/^(\d{1,3}(?:\.\d{1,2})?)\s*%$/.exec(written)?.[1]);
+    if (percent > 0 && percent <= 100) return percent;
+    throw new RangeError('must be a percentage above 0% and up to 100%, such as 80%');
+  },
+  { examples: ['80%'] },
+);
+
+export const notifyAtSchema = oneOrList(percentage, { commas: true, mayBeEmpty: true }).transform(
+  (all) => [...new Set(all)].sort((a, b) => a - b),
+);
+
+interface Written {
+  readonly by?: readonly KeyPart[] | undefined;
+  readonly overage?: Overage | undefined;
+  readonly notifyAt?: readonly number[] | undefined;
+}
+
+export function billingReader(
+  name: string,
+  { by, overage: usual, notifyAt }: Written,
+): BillingReader {
+  const kind = customerKindOf(by);
+  return (settings, numbers) => {
+    const overage = (numbers.overage as Overage | undefined) ?? usual;
+    const key = overage ? 'overage' : notifyAt?.length && 'notifyAt';
+    if (!key) return undefined;
+    if (settings.algorithm !== fixedWindow)
+      return [{ key, message: 'needs algorithm: fixed-window' }];
+    if (kind === undefined)
+      return [{ key, message: 'needs by: tenant or by: consumer, with nothing beside it' }];
+    if ((settings.sync ?? 'exact') !== 'exact')
+      return [{ key, message: 'needs sync: exact, as only Redis can tell when a count is spent' }];
+    return billingOf(name, settings, kind, { overage, notifyAt });
+  };
+}
+
+// No message repeats a URL or a secret.
+const url = text((written) => {
+  const parsed = URL.parse(written);
+  if (parsed && /^https?:$/.test(parsed.protocol) && !parsed.username && !parsed.password)
+    return parsed.href;
+  throw new RangeError('must be an http or https URL, without a user name or password');
+});
+
+const secret = text((written) => {
+  const encoded = written.replace(/^whsec_/, '');
+  const key = Buffer.from(encoded, 'base64');
+  // Receivers' libraries decode a secret as base64, and Node would skip what is not.
+  if (key.length >= LEAST_SECRET_BYTES && key.toString('base64') === encoded) return key;
+  throw new RangeError(
+    `must be at least ${LEAST_SECRET_BYTES} bytes in base64, with or without whsec_ before it: make one with openssl rand -base64 32`,
+  );
+});
+
+export const webhooksSchema: z.ZodType<Webhook[]> = oneOrList(
+  section({
+    url: url.describe('Where each event is posted.'),
+    secret: oneOrList(secret).describe('What signs it. Give two while you change it.'),
+  }).transform(({ url, secret }) => ({ url, secrets: secret })),
+  { mayBeEmpty: true },
+).refine((all) => new Set(all.map(({ url }) => url)).size === all.length, 'has one URL twice');
+
+/** Overage, credits and events are records, which a middleware and a fleet without a database cannot keep. */
+export function checkBilling(
+  config: Config,
+  lacksRecords: string | undefined,
+  report: ReportProblem,
+): void {
+  if (lacksRecords && config.webhooks.length > 0) report(['webhooks'], lacksRecords);
+  for (const rule of config.rules) {
+    const path = ['limits', rule.limit.name];
+    if (readOverageName(rule.limit.name))
+      report(path, "ends like the name of a quota's overage: choose another");
+    if (lacksRecords === undefined) continue;
+    if (rule.limit.billing?.notifyAt.length) report([...path, 'notifyAt'], lacksRecords);
+    if (limitsOf([rule]).some((limit) => readOverageName(limit.name)))
+      report([...path, 'overage'], lacksRecords);
+  }
+}

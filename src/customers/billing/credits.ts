@@ -1,0 +1,74 @@
+// A customer's credits are counted twice: in the store, which decides requests, and in the database, which
+// is the record. This file reads both.
+
+import { creditsLimit, creditsName, MAX_GRANTED } from '../../algorithms/billing.ts';
+import { namePart } from '../../core/key.ts';
+import type { CustomerKind } from '../../core/limit.ts';
+import type { Account, Store } from '../../core/store.ts';
+import { partsOf } from '../records.ts';
+import type { Ledgers } from './ledgers.ts';
+import type { SpendStore, StoredSpend } from './spends.ts';
+
+/** One customer's credits for one quota. */
+export interface CreditAccount {
+  readonly customer: string;
+  readonly limit: string;
+  readonly granted: number;
+  /** What the database says was spent. It is behind by what nodes have yet to save. */
+  readonly recorded: number;
+  /** What the store says. Undefined while Redis is away. */
+  readonly counted: number | undefined;
+}
+
+export const balanceOf = ({ granted, recorded, counted = 0 }: CreditAccount): number =>
+  granted - Math.max(recorded, counted);
+
+/** Its capacity is the largest that there is, under which the store shows all that was spent. */
+export function counterOf({ customer, limit }: Pick<CreditAccount, 'customer' | 'limit'>): Account {
+  const [kind, name] = partsOf(customer);
+  return {
+    limit: creditsLimit(creditsName(limit, kind as CustomerKind), MAX_GRANTED),
+    key: namePart(name),
+  };
+}
+
+export class Credits {
+  constructor(
+    private readonly ledgers: Ledgers,
+    private readonly spends: SpendStore,
+    private readonly store: Store,
+  ) {}
+
+  /** One for each quota that these customers were given credits for, or have spent any of. */
+  async accountsOf(customers: readonly string[]): Promise<CreditAccount[]> {
+    const spends = new Map(customers.map((customer) => [customer, [] as StoredSpend[]]));
+    for (const spend of await this.spends.of(customers)) spends.get(spend.customer)?.push(spend);
+    const accounts = customers.flatMap((customer) => {
+      const [totals, own] = [this.ledgers.totalsOf(customer), spends.get(customer) ?? []];
+      return Array.from(
+        new Set([...totals.keys(), ...own.map(({ limit }) => limit)]),
+        async (limit) => {
+          const { remaining, debt, degraded } = await this.store.inspect(
+            counterOf({ customer, limit }),
+          );
+          return {
+            customer,
+            limit,
+            granted: totals.get(limit) ?? 0,
+            recorded: own.reduce(
+              (sum, spend) => sum + (spend.limit === limit ? spend.spent : 0),
+              0,
+            ),
+            counted: degraded ? undefined : MAX_GRANTED - remaining + debt,
+          };
+        },
+      );
+    });
+    return Promise.all(accounts);
+  }
+
+  /** Adds to what the store has counted. A negative amount takes off it. */
+  async recount(account: CreditAccount, amount: number): Promise<void> {
+    await this.store.adjust([{ ...counterOf(account), cost: amount }]);
+  }
+}

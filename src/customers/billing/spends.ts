@@ -1,0 +1,56 @@
+// This folder is how customers pay: their credits, their billing periods, and changes of plan that come by
+// themselves. This file is the record of the credits that each has spent. The usage history is pruned, so
+// the database keeps these totals beside it, and adds to both in one transaction.
+
+import { readOverageName } from '../../algorithms/billing.ts';
+import { idOf } from '../records.ts';
+import type { UsageRow } from '../usage/rows.ts';
+
+/** As in a row of usage, `origin` and `version` let an import replace what it brought before. */
+export interface StoredSpend {
+  /** The id of a tenant's or a consumer's record. */
+  readonly customer: string;
+  /** The quota's name. */
+  readonly limit: string;
+  readonly spent: number;
+  readonly origin: string;
+  readonly version: number;
+}
+
+export interface SpendStore {
+  of(customers: readonly string[]): Promise<StoredSpend[]>;
+  /** In pages. */
+  all(): AsyncIterable<StoredSpend[]>;
+  /** Stores those that outrank the ones that it has, and gives how many did. */
+  merge(spends: readonly StoredSpend[]): Promise<number>;
+}
+
+export const placeOfSpend = ({ customer, limit, origin }: StoredSpend): string =>
+  `${customer}\x01${limit}\x01${origin}`;
+
+/** The last of each place, in an order that every node shares, so that their locks cannot cross. */
+export function inWritingOrder(spends: Iterable<StoredSpend>): StoredSpend[] {
+  const byPlace = new Map(Array.from(spends, (spend) => [placeOfSpend(spend), spend]));
+  return [...byPlace.keys()].sort().map((place) => byPlace.get(place) as StoredSpend);
+}
+
+/** What new rows of usage add to the totals. */
+export function spendsIn(rows: readonly UsageRow[]): StoredSpend[] {
+  const sums = new Map<string, StoredSpend>();
+  for (const row of rows) {
+    for (const name in row.tokens) {
+      const { quota = '', creditsOf } = readOverageName(name) ?? {};
+      if (creditsOf === undefined) continue;
+      const spend = {
+        customer: idOf(creditsOf, row[creditsOf]),
+        limit: quota,
+        spent: row.tokens[name] ?? 0,
+        origin: '',
+        version: 0,
+      };
+      const place = placeOfSpend(spend);
+      sums.set(place, { ...spend, spent: spend.spent + (sums.get(place)?.spent ?? 0) });
+    }
+  }
+  return inWritingOrder(sums.values());
+}

@@ -1,0 +1,203 @@
+// This folder is the database of one machine, in the records of its state folder. One process owns that, so nothing is ever missed.
+//
+//   customers/KIND:NAME                an entry, as entry-file.ts keeps it
+//   hours/DAY/TENANT␁CONSUMER␁HH       a row of usage. One that was imported has its origin at the end
+//   limits-used/DAY/LIMIT              the name of a limit that charged tokens that day
+//   writers/NAME                       the number of a process's last batch, and when that came
+//   database-id                        what an export calls this database
+
+import { randomUUID } from 'node:crypto';
+import { forEachPaced } from '../../../core/pace.ts';
+import type { Entry } from '../../../core/replicated-map.ts';
+import { EntryFile, type StoredEntry } from '../../../stores/disk/entry-file.ts';
+import { type KeyValues, under } from '../../../stores/disk/key-values.ts';
+import { spendsIn } from '../../billing/spends.ts';
+import {
+  addTotals,
+  DAY_MS,
+  dayOf,
+  daysBetween,
+  noTotals,
+  placeOf,
+  type StoredRow,
+  summed,
+  type UsageRow,
+} from '../../usage/rows.ts';
+import type {
+  AuditQuery,
+  Batch,
+  Database,
+  Head,
+  StoredAuditLine,
+  UsageQuery,
+  Write,
+} from '../database.ts';
+import { appendAudit, readAudit } from './audit.ts';
+import { addEvents, EmbeddedEvents } from './events.ts';
+import { Folder, type LazyRecords } from './folder.ts';
+import { addSpends, EmbeddedSpends } from './spends.ts';
+
+const ID = 'database-id';
+
+export class EmbeddedDatabase implements Database {
+  readonly spends: EmbeddedSpends;
+  readonly events: EmbeddedEvents;
+  private id: string = randomUUID();
+  private sequence = 1;
+  private readonly folder: Folder;
+  private readonly customers = new EntryFile('customers');
+
+  constructor(
+    records: LazyRecords,
+    onWriteFailed: (error: Error) => void,
+    private readonly isOutdated: (entry: Entry) => boolean = () => false,
+  ) {
+    this.folder = new Folder(records, onWriteFailed);
+    this.spends = new EmbeddedSpends(this.folder);
+    this.events = new EmbeddedEvents(this.folder);
+  }
+
+  async open(): Promise<void> {
+    this.id = (await this.folder.existing())?.get<string>(ID)?.value ?? this.id;
+  }
+
+  async head(known: number): Promise<Head> {
+    return { id: this.id, sequence: this.sequence, follows: known > 0 };
+  }
+
+  async *entries(after: number): AsyncGenerator<Entry[]> {
+    const records = await this.folder.existing();
+    if (records && after === 0) yield* this.customers.read(records);
+  }
+
+  commit(
+    _: number,
+    decide: (missed: readonly Entry[]) => Write | undefined,
+  ): Promise<number | undefined> {
+    return this.folder.write(async (records) => {
+      const change = decide([]);
+      if (change === undefined) return undefined;
+      const audit = appendAudit(records, change.audit ? [change.audit] : []);
+      await this.customers.write(
+        records,
+        change.entries,
+        [],
+        [...audit, ...addEvents(records, change.events)],
+      );
+      return ++this.sequence;
+    });
+  }
+
+  addBatches(writer: string, batches: readonly Batch[]): Promise<void> {
+    return this.folder.write(async (records) => {
+      const last = records.get<{ number: number }>(`writers/${writer}`)?.value.number ?? 0;
+      const fresh = batches.filter(({ number }) => number > last);
+      if (fresh.length === 0) return;
+      const rows = summed(fresh.flatMap((batch) => batch.rows));
+      const puts = new Map<string, unknown>([
+        ...appendAudit(
+          records,
+          fresh.flatMap(({ audit }) => audit),
+        ),
+        ...addEvents(
+          records,
+          fresh.flatMap(({ events = [] }) => events),
+        ),
+        ...addSpends(records, spendsIn(rows)),
+      ]);
+      await forEachPaced(rows, (row) => {
+        const sum = addTotals(row, storedAt(records, row, '') ?? noTotals());
+        putRow(puts, { ...sum, origin: '', version: 0 });
+      });
+      puts.set(ID, this.id);
+      puts.set(`writers/${writer}`, { number: fresh.at(-1)?.number, at: Date.now() });
+      await records.put([...puts]);
+    });
+  }
+
+  mergeUsage(rows: readonly StoredRow[]): Promise<number> {
+    const rankOf = ({ origin, version, allowed, refused }: StoredRow): number =>
+      origin === '' ? allowed + refused : version;
+    return this.folder.write(async (records) => {
+      const puts = new Map<string, unknown>([[ID, this.id]]);
+      let merged = 0;
+      await forEachPaced(rows, (row) => {
+        const stored = storedAt(records, row, row.origin);
+        if (stored && rankOf(stored) >= rankOf(row)) return;
+        putRow(puts, row);
+        merged++;
+      });
+      await records.put([...puts]);
+      return merged;
+    });
+  }
+
+  async *usage({
+    from,
+    to,
+    tenant,
+    consumer,
+    startAt,
+    pageSize,
+  }: UsageQuery): AsyncGenerator<StoredRow[]> {
+    for (const day of daysBetween(from, to)) {
+      const names = tenant === undefined ? [] : [tenant, consumer ?? []].flat();
+      const [first, end] = under(`/${names.map((name) => `${name}\x01`).join('')}`);
+      const start = day === from && startAt ? `/${startAt.join('\x01')}` : first;
+      for await (const page of this.folder.values<StoredRow>(
+        `hours/${day}${start}`,
+        `hours/${day}${end}`,
+        pageSize,
+      ))
+        yield page.filter(
+          (row) =>
+            (tenant ?? row.tenant) === row.tenant && (consumer ?? row.consumer) === row.consumer,
+        );
+    }
+  }
+
+  async limitsUsed(from: string, to: string): Promise<string[]> {
+    const names = new Set<string>();
+    for await (const page of this.folder.pages<string>(
+      `limits-used/${from}/`,
+      `limits-used/${to}0`,
+    ))
+      for (const { value } of page) names.add(value);
+    return [...names];
+  }
+
+  async audit(query: AuditQuery): Promise<StoredAuditLine[]> {
+    const records = await this.folder.existing();
+    return records ? readAudit(records, query) : [];
+  }
+
+  async prune(beforeDay: string, now: number): Promise<void> {
+    for (const kind of ['hours', 'limits-used'])
+      await this.folder.removeAll(`${kind}/`, `${kind}/${beforeDay}`, () => true);
+    await this.folder.removeAll<StoredEntry>(
+      'customers/done:',
+      'customers/done;',
+      ([, , keepUntil]) => keepUntil <= now,
+    );
+    await this.folder.removeAll<{ at: number }>(
+      'writers/',
+      'writers0',
+      ({ at }) => at < now - DAY_MS,
+    );
+    await this.events.prune(Date.parse(beforeDay));
+    if (this.customers.needsPacking)
+      await this.folder.write((records) => this.customers.pack(records, this.isOutdated));
+  }
+
+  close(): Promise<void> {
+    return this.folder.close();
+  }
+}
+
+const storedAt = (records: KeyValues, row: UsageRow, origin: string): StoredRow | undefined =>
+  records.get<StoredRow>(`hours/${placeOf(row, origin)}`)?.value;
+
+function putRow(puts: Map<string, unknown>, row: StoredRow): void {
+  puts.set(`hours/${placeOf(row, row.origin)}`, row);
+  for (const limit in row.tokens) puts.set(`limits-used/${dayOf(row.hour)}/${limit}`, limit);
+}

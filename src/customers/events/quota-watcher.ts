@@ -1,0 +1,139 @@
+// Notices thresholds that are reached and credits that run out. It goes by the level and not by its crossing,
+// so any later request makes up for a node that died with the news. The database drops the repeats.
+
+import { overageOf } from '../../admission/overage.ts';
+import { MILLISECOND, toMicroseconds } from '../../core/clock.ts';
+import type { CustomerEvent } from '../../core/customer-event.ts';
+import type { Decision, Outcome } from '../../core/decision.ts';
+import { loneValueOf } from '../../core/key.ts';
+import { type Billing, isPrepaid, type Limit } from '../../core/limit.ts';
+import type { Observer } from '../../core/observer.ts';
+import { inPages } from '../../core/pace.ts';
+import type { Account, Charge, Store } from '../../core/store.ts';
+import { AccountMap } from '../../stores/account-map.ts';
+import type { LiveCustomers } from '../live-customers.ts';
+import { read } from '../records.ts';
+import { storableName } from '../usage/rows.ts';
+import { newEvent, type Webhook } from './event.ts';
+
+const MAX_REMEMBERED = 250_000;
+const CHECKED_AT_ONCE = 128;
+
+/** How far this node has told of one account: in a quota's period, or under one sum of grants. */
+interface Told {
+  readonly occasion: number;
+  readonly percent: number;
+}
+
+export class QuotaWatcher implements Observer {
+  webhooks: readonly Webhook[] = [];
+  private told = new AccountMap<Told>();
+  /** Quotas whose level no decision has shown, since Redis was away or a cost was settled. */
+  private unchecked = new AccountMap<Account>();
+
+  constructor(
+    private readonly live: LiveCustomers,
+    private readonly store: Store,
+    private readonly announce: (event: CustomerEvent) => void,
+  ) {}
+
+  decided(decision: Decision, charges: readonly Charge[]): void {
+    for (let i = 0; i < charges.length; i++) {
+      const charge = charges[i] as Charge;
+      if (charge.limit.billing === undefined || charge.limit.shadow) continue;
+      const {
+        remaining,
+        beyond,
+        banned,
+        pooled,
+        part = decision,
+      } = decision.outcomes[i] as Outcome;
+      if (banned || pooled) continue;
+      if (part.degraded) {
+        this.checkLater(charge);
+        continue;
+      }
+      this.checkCount(charge, remaining, toMicroseconds(part.at));
+      if (beyond && isPrepaid(beyond.limit) && (beyond.remaining === 0 || !beyond.allowed))
+        this.outOfCredits(charge, beyond.limit, beyond.remaining);
+    }
+  }
+
+  corrected(charge: Charge): void {
+    if (charge.limit.billing && !charge.limit.shadow && charge.cost > 0) this.checkLater(charge);
+  }
+
+  /** Asks the store about the quotas that could not be checked at once. */
+  async catchUp(): Promise<void> {
+    const { unchecked } = this;
+    this.unchecked = new AccountMap();
+    for await (const page of inPages(unchecked.values(), CHECKED_AT_ONCE))
+      await Promise.all(page.map((quota) => this.inspect(quota)));
+  }
+
+  private async inspect(quota: Account): Promise<void> {
+    const { remaining, at, degraded } = await this.store.inspect(quota);
+    if (degraded) return this.checkLater(quota);
+    this.checkCount(quota, remaining, at);
+    const limit = remaining === 0 ? overageOf(quota, this.live.ledgers) : undefined;
+    if (limit === undefined || !isPrepaid(limit) || limit.capacity === 0) return;
+    const credits = await this.store.inspect({ limit, key: quota.key });
+    if (credits.degraded) this.checkLater(quota);
+    else if (credits.remaining === 0) this.outOfCredits(quota, limit, -credits.debt);
+  }
+
+  private checkLater({ limit, key }: Account): void {
+    if (this.unchecked.size < MAX_REMEMBERED) this.unchecked.set({ limit, key }, { limit, key });
+  }
+
+  private checkCount(quota: Account, remaining: number, at: number): void {
+    const { capacity, billing, windowAt } = quota.limit;
+    const { notifyAt } = billing as Billing;
+    const used = capacity - remaining;
+    const percent = (used * 100) / capacity;
+    if (!(percent >= (notifyAt[0] ?? Number.POSITIVE_INFINITY))) return;
+    const { start, end } = windowAt(at);
+    const before = this.told.get(quota);
+    const toldUpTo = before?.occasion === start ? before.percent : 0;
+    for (const threshold of notifyAt) {
+      if (threshold <= toldUpTo || threshold > percent) continue;
+      this.remember(quota, { occasion: start, percent: threshold });
+      const [from, to] = [start, end].map((time) => new Date(time / MILLISECOND).toISOString());
+      this.tell('quota.threshold', quota, [threshold, start], {
+        threshold,
+        used,
+        capacity,
+        period: { from, to },
+      });
+    }
+  }
+
+  private outOfCredits(quota: Account, credits: Limit, balance: number): void {
+    const account = { limit: credits, key: quota.key };
+    // A customer who never had any has not run out.
+    if (credits.capacity === 0 || this.told.get(account)?.occasion === credits.capacity) return;
+    this.remember(account, { occasion: credits.capacity, percent: 100 });
+    this.tell('credits.exhausted', quota, [credits.capacity], { balance });
+  }
+
+  private remember(account: Account, told: Told): void {
+    if (this.told.size >= MAX_REMEMBERED) this.told = new AccountMap();
+    this.told.set(account, told);
+  }
+
+  private tell(
+    type: CustomerEvent['type'],
+    { limit, key }: Account,
+    occasion: unknown[],
+    facts: object,
+  ): void {
+    const [{ by }, name] = [limit.billing as Billing, loneValueOf(key)];
+    if (name === undefined) return;
+    const { map } = this.live;
+    const { metadata = {} } = read(map, by, name) ?? {};
+    const data = { [by]: storableName(name), limit: limit.name, ...facts, metadata };
+    this.announce(
+      newEvent(type, [by, name, limit.name, ...occasion], map.now, data, this.webhooks),
+    );
+  }
+}

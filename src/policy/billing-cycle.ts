@@ -1,0 +1,33 @@
+import { type Anchors, billingPeriods, type MonthlyCalendar } from '../core/billing-periods.ts';
+import { type Limit, withAnchors } from '../core/limit.ts';
+import type { Windows } from '../core/windows.ts';
+
+/** Gives limits a customer's own months. It keeps each variant, since a store tells limits apart by identity. */
+export class BillingCycle {
+  // Most customers have one such limit, and a request then needs no look-up.
+  private limit: Limit | undefined = undefined;
+  private variant: Limit | undefined = undefined;
+  private others: Map<Limit, Limit> | undefined = undefined;
+  private periods: Windows | undefined = undefined;
+
+  constructor(readonly anchors: Anchors) {}
+
+  /** A cycle belongs to one policy, so the calendar is always the same. */
+  periodsIn(calendar: MonthlyCalendar): Windows {
+    this.periods ??= billingPeriods(calendar, this.anchors);
+    return this.periods;
+  }
+
+  /** For a limit of months or years. */
+  variantOf(limit: Limit): Limit {
+    this.limit ??= limit;
+    if (limit === this.limit) {
+      this.variant ??= withAnchors(limit, this.anchors);
+      return this.variant;
+    }
+    this.others ??= new Map();
+    const variant = this.others.get(limit) ?? withAnchors(limit, this.anchors);
+    this.others.set(limit, variant);
+    return variant;
+  }
+}
