@@ -54,6 +54,22 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'weirgate_webhook_deliveries_total{job="a", outcome="failed"}', values: 0+1x70 }
+      - {
+          series: 'weirgate_webhook_deliveries_total{job="b", outcome="failed"}',
+          values: 0+1x5 5x65,
+        }
+    alert_rule_test:
+      - alertname: WeirgateWebhooksFailing
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: a }
+            exp_annotations:
+              summary: A webhook keeps failing
+              description: Events wait until it takes them. The dashboard has each one, with the cause.
+
+  - interval: 1m
+    input_series:
       - { series: 'weirgate_degraded{instance="a"}', values: 0 1x29 }
       - { series: 'weirgate_degraded{instance="b"}', values: 0x18 1 0x10 }
     alert_rule_test:

@@ -32,6 +32,14 @@ groups:
           summary: "{{ $labels.instance }} cannot read its customers"
           description: Customers cannot be changed, and usage waits on this node's disk. Its log has the cause.
 
+      - alert: WeirgateWebhooksFailing
+        expr: sum by (job) (rate(weirgate_webhook_deliveries_total{outcome="failed"}[30m])) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: A webhook keeps failing
+          description: Events wait until it takes them. The dashboard has each one, with the cause.
+
       - alert: WeirgateDegraded
         expr: weirgate_degraded == 1
         for: 1m

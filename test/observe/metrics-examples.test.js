@@ -32,6 +32,7 @@ function busyMetrics() {
   metrics.decided(store.consume(charges), charges);
   metrics.upstreamAnswered({ url: new URL('http://127.0.0.1:3000') }, 200, 5);
   metrics.rejected('NO_ROUTE');
+  metrics.paidBeyond(limits[0], charges[0]);
   metrics.unnamedClient('10.0.0.1', 'x-real-ip');
   store.events.counted('conflicts', limits[0], 1);
   const heaviest = [{ key: '=a "key"\\', weight: 1, share: 1, seats: 1, waiting: 1 }];

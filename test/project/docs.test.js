@@ -9,6 +9,7 @@ import { policyFile, ROOT, readProjectFile } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
 import { startGateway } from '../support/gateway.js';
 import { call, startUpstream } from '../support/http.js';
+import { WEBHOOK_SECRET } from '../support/plans.js';
 import { query, startPostgres } from '../support/postgres.js';
 import { run, serve, weirgate } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
@@ -30,7 +31,7 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
       '--upstream',
       upstream.url,
     ],
-    { env: { OPENAI_API_KEY: 'unused', DATABASE_URL: postgres?.url } },
+    { env: { OPENAI_API_KEY: 'unused', WEBHOOK_SECRET, DATABASE_URL: postgres?.url } },
   );
   const { unknownCallers, public: open } = parse(code);
   if (unknownCallers === 'refuse' && !open) return expect((await call(url)).status).toBe(401);
