@@ -11,6 +11,7 @@ import { table, target } from '../lib/report.js';
 import { load, ORDINARY_HEADERS } from '../lib/wrk.js';
 import { measureLargeDatabase } from './large.js';
 import { fill, keyOf, mebibytesOf, start } from './node.js';
+import { comparePlans } from './plans.js';
 import { compareTraffic } from './traffic.js';
 
 const KEYS = { script: benchFile('customers/keys.lua') };
@@ -136,6 +137,7 @@ async function measureStateFolder(upstream) {
 
 const PARTS = {
   speed: compareSpeed,
+  plans: comparePlans,
   spread: measureSpread,
   traffic: compareTraffic,
   large: measureLargeDatabase,

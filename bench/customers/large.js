@@ -16,9 +16,9 @@ const [CALLERS, DAYS] = [100_000, 30];
 
 /** As `fill` would leave them, and much sooner. */
 const FILL_CUSTOMERS = `
-  insert into weirgate.tenants select 'tenant-' || i, null, null, null, 1, 1 from generate_series(0, ${CONSUMERS / 4 - 1}) i;
-  insert into weirgate.consumers select 'consumer-' || i, 'tenant-' || (i - 1) / 4, null, null, 1, 1 from generate_series(1, ${CONSUMERS}) i;
-  insert into weirgate.api_keys select encode(sha256(('key-' || lpad(i::text, 7, '0'))::bytea), 'hex'), 'consumer-' || i, now(), null, 1, 1
+  insert into weirgate.tenants (name, version, sequence) select 'tenant-' || i, 1, 1 from generate_series(0, ${CONSUMERS / 4 - 1}) i;
+  insert into weirgate.consumers (name, tenant, version, sequence) select 'consumer-' || i, 'tenant-' || (i - 1) / 4, 1, 1 from generate_series(1, ${CONSUMERS}) i;
+  insert into weirgate.api_keys (name, consumer, created_at, version, sequence) select encode(sha256(('key-' || lpad(i::text, 7, '0'))::bytea), 'hex'), 'consumer-' || i, now(), 1, 1
     from generate_series(1, ${CONSUMERS}) i;
   analyze`;
 
@@ -101,6 +101,7 @@ async function measureUsage(upstream, postgres, file) {
   await query(database, FILL_USAGE);
   const node = await start(upstream, { database });
   const report = await download(node, '/api/usage?by=consumer&from=2000-01-01', file);
+  const byPeriod = await download(node, '/api/usage?period=previous', file);
   const exported = await download(node, '/api/export', file);
   await node.stop();
   const other = await start(upstream, { database: await postgres.newDatabase() });
@@ -109,6 +110,7 @@ async function measureUsage(upstream, postgres, file) {
   target("a month's report starts in, s", report.firstS, { atMost: 2 });
   const streams = {
     "A month's report": report,
+    'A report by billing period': byPeriod,
     'Export of that usage': exported,
     'Import of it': imported,
   };

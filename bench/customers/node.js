@@ -49,14 +49,14 @@ export async function start(upstream, settings, state = scratchFolder()) {
   };
 }
 
-/** Four consumers to a tenant, and one key to each. */
-export async function fill({ api }, count) {
+/** Each consumer has one key. `tenantAt` gives the record of a tenant by its number. */
+export async function fill({ api }, count, perTenant = 4, tenantAt = () => ({})) {
   for (let from = 1; from <= count; from += PER_IMPORT) {
     const lines = [{ type: 'weirgate-export', format: 1 }];
     const add = (type, id, value) => lines.push({ type, id, version: 1, value });
     for (let i = from; i < Math.min(count + 1, from + PER_IMPORT); i++) {
-      const tenant = `tenant-${(i - 1) >> 2}`;
-      if (i % 4 === 1) add('tenant', tenant, {});
+      const tenant = `tenant-${Math.floor((i - 1) / perTenant)}`;
+      if ((i - 1) % perTenant === 0) add('tenant', tenant, tenantAt(i));
       add('consumer', `consumer-${i}`, { tenant });
       add('key', hash('sha256', keyOf(i)), { consumer: `consumer-${i}`, createdAt: 1 });
     }

@@ -26,6 +26,7 @@ function fullPolicy() {
       sentinel: { name: 'main', nodes: ['a:26379'], password: 'p' },
       ...{ db: 1, tls: { ca: cert }, prefix: 'p', timeout: '1s', minNodes: 2, onFailure: 'deny' },
     },
+    webhooks: [{ url: 'https://example.com/hooks', secret: 'a'.repeat(32) }],
     database: { url: 'postgres://db/weirgate', schema: 'limits' },
     ...{ state: 'none', workers: 2, trustedProxies: ['10.0.0.0/8'], ipv6Prefix: 56 },
     limits: {

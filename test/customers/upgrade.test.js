@@ -48,7 +48,8 @@ async function answersOf({ api }, { answers }) {
 }
 
 async function expectWhole(shop, written) {
-  expect(await answersOf(shop, written)).toEqual(written.answers);
+  // Answers have gained fields since, but every list must be as long as it was.
+  expect(await answersOf(shop, written)).toMatchObject(written.answers);
   const { ann, revoked, banned } = written.keys;
   const statuses = await Promise.all([ann, revoked, banned].map(shop.statusFor));
   expect(statuses).toEqual([200, 401, 403]);
@@ -113,9 +114,9 @@ test('nodes that start together move Redis once, and follow what older nodes sti
   const redis = await oldRedis();
   const settings = { store: storeOn(redis), database: await postgres.newDatabase() };
   const shops = await Promise.all([0, 1, 2].map(() => start(settings)));
-  for (const shop of shops) expect(await answersOf(shop, fleet)).toEqual(fleet.answers);
+  for (const shop of shops) expect(await answersOf(shop, fleet)).toMatchObject(fleet.answers);
   await writeRegisters(redis, later.registers);
-  await expect.poll(() => answersOf(shops[0], later)).toEqual(later.answers);
+  await expect.poll(() => answersOf(shops[0], later)).toMatchObject(later.answers);
   // A database that has lost its notes of the move, as if that was cut short, takes nothing twice.
   await query(settings.database, 'delete from weirgate.moves');
   await expectWhole(await start(settings), later);
