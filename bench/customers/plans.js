@@ -1,6 +1,7 @@
 // What billing days, overage and thresholds cost a gateway with 100,000 tenants.
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { startRedis } from '../../test/support/redis-servers.js';
-import { paired } from '../lib/paired.js';
 import { benchFile, OTHERS } from '../lib/processes.js';
 import { table, target } from '../lib/report.js';
 import { load, ORDINARY_HEADERS } from '../lib/wrk.js';
@@ -27,13 +28,43 @@ const tenantsWith = (every) => (i) => ({
   plan: i % every === 0 ? 'spent' : undefined,
 });
 
+const [TURNS, TURN_S] = [6, 3];
+/** Usage is saved every 2 s. */
+const UNTIL_SAVED_MS = 2500;
+
+function cpuMicrosecondsOf({ pid }) {
+  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ');
+  return (Number(fields[13]) + Number(fields[14])) * 10_000;
+}
+
+/** It goes by CPU time, since each gateway saves its usage while the other has its turn. */
+async function microsecondsEach(gateways) {
+  // A tenant's first requests read its record and store its events, so every one is called first.
+  for (const { url } of gateways)
+    for (
+      let seconds = 12;
+      (await load(`${url}${TENANTS}-in-turn`, seconds, true, KEYS)) * seconds < 1.1 * TENANTS;
+    )
+      seconds *= 2;
+  for (const { url } of gateways) await load(`${url}${TENANTS}-in-turn`, 10, true, KEYS);
+  await sleep(UNTIL_SAVED_MS);
+  const [before, served] = [gateways.map(cpuMicrosecondsOf), gateways.map(() => 0)];
+  for (let turn = 0; turn < TURNS; turn++)
+    for (const i of turn % 2 ? [0, 1] : [1, 0])
+      served[i] +=
+        TURN_S *
+        (await load(`${gateways[i].url}${TENANTS}`, TURN_S, true, KEYS, ...ORDINARY_HEADERS));
+  await sleep(UNTIL_SAVED_MS);
+  return gateways.map((gateway, i) => (cpuMicrosecondsOf(gateway) - before[i]) / served[i]);
+}
+
 export async function comparePlans(upstream, postgres) {
   const rows = [];
   const cases = [
     ['In memory', 10],
     ['On Redis', 10],
     ['In memory, all in overage', 1],
-  ].filter(([name]) => name.includes(process.env.CASE ?? ''));
+  ].filter(([name]) => name === (process.env.CASE ?? name));
   for (const [name, every] of cases) {
     const redis =
       name === 'On Redis' && (await startRedis([], { launcher: ['taskset', '-c', OTHERS] }));
@@ -46,25 +77,16 @@ export async function comparePlans(upstream, postgres) {
     const sold = await start(upstream, { limits: { quota: SOLD }, ...(await placeFor('sold')) });
     await fill(plain, TENANTS, 1);
     await fill(sold, TENANTS, 1, tenantsWith(every));
-    // A tenant's first request of a period works out its dates, and its first events are stored once.
-    for (const { url } of [plain, sold]) await load(`${url}${TENANTS}`, 20, true, KEYS);
-    const { base, other, ratio } = await paired(
-      `${plain.url}${TENANTS}`,
-      `${sold.url}${TENANTS}`,
-      true,
-      KEYS,
-      ...ORDINARY_HEADERS,
-    );
-    rows.push([name, base, other, ratio, mebibytesOf(plain), mebibytesOf(sold)]);
+    const [base, other] = await microsecondsEach([plain, sold]);
+    rows.push([name, base, other, other / base, mebibytesOf(plain), mebibytesOf(sold)]);
     await Promise.all([plain.stop(), sold.stop()]);
     if (redis) await redis.stop();
   }
   table(
-    '100,000 tenants, proxied a second',
+    '100,000 tenants, µs of CPU for each request',
     ['', 'Plain', 'With plans', 'Ratio', 'Plain, MiB', 'With plans, MiB'],
     rows,
   );
   for (const [name, , , ratio] of rows)
-    if (!name.includes('overage'))
-      target(`${name}: with plans, × without`, ratio, { atLeast: 0.9 });
+    if (!name.includes('overage')) target(`${name}: with plans, × without`, ratio, { atMost: 1.1 });
 }

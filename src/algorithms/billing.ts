@@ -83,7 +83,7 @@ export function billedOverageOf(quota: Limit): Limit | undefined {
   const overage = quota.billing?.overage;
   if (overage === undefined || isPrepaid(overage)) return undefined;
   if (anchors === undefined) return overage;
-  const own = anchoredOverages.get(quota) ?? { ...overage, anchors, windowAt };
+  const own = anchoredOverages.get(quota) ?? { ...overage, anchors, unanchored: overage, windowAt };
   anchoredOverages.set(quota, own);
   return own;
 }

@@ -50,6 +50,7 @@ export function defineLimit(name: string, settings: LimitSettings, billing?: Bil
     windowAt,
     monthly: months ? { months, timeZone: timezone, windowAt } : undefined,
     anchors: undefined,
+    unanchored: undefined,
     billing,
     fairQueue: algorithm === fairQueue ? fairQueueOf(settings) : undefined,
   };

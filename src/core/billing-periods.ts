@@ -1,9 +1,8 @@
 // Windows of months or years that begin on a customer's own day, and at its own time of day.
 
-import { DAY, MILLISECOND } from './clock.ts';
+import { MILLISECOND } from './clock.ts';
+import { instantOf, offsetAt } from './time-zones.ts';
 import type { Window, Windows } from './windows.ts';
-
-const DAY_MS = DAY / MILLISECOND;
 
 /** How a limit's months are counted. */
 export interface MonthlyCalendar {
@@ -25,12 +24,10 @@ export interface Anchors {
 
 /** The period in which an anchor changes keeps its start, and ends at the new anchor's next boundary. */
 export function billingPeriods(calendar: MonthlyCalendar, anchors: Anchors): Windows {
-  let [start, end] = [0, 0];
-  let window: Window = { start, end };
+  let window: Window | undefined;
   return (time) => {
-    if (time >= start && time < end) return window;
-    window = periodAt(calendar, anchors, time);
-    ({ start, end } = window);
+    if (window === undefined || time < window.start || time >= window.end)
+      window = periodAt(calendar, anchors, time);
     return window;
   };
 }
@@ -79,30 +76,4 @@ function anchoredWindow(
   let end = boundary(++periods);
   while (end <= time) [start, end] = [end, boundary(++periods)];
   return { start, end };
-}
-
-/** When a zone's clocks show a time. One that daylight saving skips comes that much later, and of two the first counts. */
-function instantOf(timeZone: string, local: number): number {
-  const [before, after] = [offsetAt(timeZone, local - DAY_MS), offsetAt(timeZone, local + DAY_MS)];
-  const isAfterChange =
-    before !== after &&
-    offsetAt(timeZone, local - before) !== before &&
-    offsetAt(timeZone, local - after) === after;
-  return local - (isAfterChange ? after : before);
-}
-
-const formats = new Map<string, Intl.DateTimeFormat>();
-
-/** In milliseconds ahead of UTC. */
-function offsetAt(timeZone: string, epochMs: number): number {
-  if (timeZone === 'UTC') return 0;
-  const format =
-    formats.get(timeZone) ??
-    new Intl.DateTimeFormat('en-US', { timeZone, timeZoneName: 'longOffset' });
-  formats.set(timeZone, format);
-  const [, sign, hours = 0, minutes = 0, seconds = 0] =
-    /GMT([+-])(\d+):(\d+)(?::(\d+))?/.exec(format.format(epochMs)) ?? [];
-  return (
-    (sign === '-' ? -1000 : 1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds))
-  );
 }

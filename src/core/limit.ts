@@ -45,6 +45,8 @@ export interface Limit {
   readonly monthly: MonthlyCalendar | undefined;
   /** Set on the variant for a customer whose months begin on a day of its own. */
   readonly anchors: Anchors | undefined;
+  /** The limit that it is such a variant of. */
+  readonly unanchored: Limit | undefined;
   /** Set on a quota, whose key is one customer's name. */
   readonly billing: Billing | undefined;
   /** Set for a fair queue, which has no counters and never reaches a store. */
@@ -92,6 +94,7 @@ export const withCompanions = (limits: readonly Limit[]): Limit[] =>
 export const withAnchors = (limit: Limit, anchors: Anchors): Limit => ({
   ...limit,
   anchors,
+  unanchored: limit.unanchored ?? limit,
   windowAt: billingPeriods(limit.monthly as MonthlyCalendar, anchors),
 });
 

@@ -32,7 +32,15 @@ export interface StoredRow extends UsageRow {
   readonly version: number;
 }
 
-export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
+let lastTime: [epochMs: number, text: string] = [0, new Date(0).toISOString()];
+
+/** Rows come in long runs of one hour, and writing a date is slow. */
+function textOf(epochMs: number): string {
+  if (epochMs !== lastTime[0]) lastTime = [epochMs, new Date(epochMs).toISOString()];
+  return lastTime[1];
+}
+
+export const dayOf = (epochMs: number): string => textOf(epochMs).slice(0, 10);
 
 export function* daysBetween(from: string, to: string): Generator<string> {
   for (let at = Date.parse(from); at <= Date.parse(to); at += DAY_MS) yield dayOf(at);
@@ -51,7 +59,7 @@ export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, toke
 
 /** Sorts as rows are stored. No name has the separator. */
 export const placeOf = ({ hour, tenant, consumer }: UsageRow, origin = ''): string =>
-  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${new Date(hour).toISOString().slice(11, hour % HOUR_MS === 0 ? 13 : 23)}${origin}`;
+  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${textOf(hour).slice(11, hour % HOUR_MS === 0 ? 13 : 23)}${origin}`;
 
 /** One row for each caller and hour, in an order that every node shares, so that their locks cannot cross. */
 export function summed(rows: readonly UsageRow[]): UsageRow[] {

@@ -109,6 +109,20 @@ export class KeptTable {
       return undefined;
     }
     const { limit, at, used, carry, excess, log } = meter;
+    const { anchors } = limit;
+    if (anchors) {
+      const shortest = anchors.earlierAnchors ? anchors : (anchors.billingAnchor as number);
+      page.add([
+        key,
+        page.positionOf(limit.unanchored ?? limit),
+        at,
+        used,
+        carry,
+        excess,
+        shortest,
+      ]);
+      return undefined;
+    }
     if (log === undefined) {
       page.add([key, page.positionOf(limit), at, used, carry, excess]);
       return undefined;

@@ -1,3 +1,4 @@
+import type { Anchors } from '../../core/billing-periods.ts';
 import type { Log } from '../../core/limit.ts';
 import type { LayerTimes } from '../memory/evicted-usage.ts';
 import type { StoredLimit } from './stored-limit.ts';
@@ -34,7 +35,10 @@ export interface StoredCells {
   readonly levels: string;
 }
 
-export type PageRow = GoneRow | CountRow | LogRow;
+export type PageRow = GoneRow | CountRow | AnchoredRow | LogRow;
+
+/** For a customer with months of its own. A number is an anchor that has never changed. */
+export type AnchoredRow = [...CountRow, anchors: number | Anchors];
 
 export type GoneRow = [key: string];
 

@@ -1,6 +1,6 @@
 import { Meter } from '../../algorithms/meter.ts';
 import type { ClockJump } from '../../core/clock.ts';
-import type { Limit, Log } from '../../core/limit.ts';
+import { type Limit, type Log, withAnchors } from '../../core/limit.ts';
 import { pace } from '../../core/pace.ts';
 import type { Original } from '../memory/clock-jumps.ts';
 import type { Layer } from '../memory/evicted-usage.ts';
@@ -8,6 +8,7 @@ import { KeyTable } from '../memory/key-table.ts';
 import type { LimitTable } from '../memory/limit-table.ts';
 import { restoreCells } from './kept-evictions.ts';
 import {
+  type AnchoredRow,
   type CountRow,
   firstAtLeast,
   type LogRow,
@@ -78,7 +79,7 @@ export class RestoredTable {
       }
       if (this.drafts.size > 0) this.drafts.delete(row[0]);
       if (row.length === 1) this.entries.delete(row[0]);
-      else this.putCount(row, limits[row[1]] as Limit);
+      else this.putCount(row, anchoredAs(row, limits[row[1]] as Limit));
     }
   }
 
@@ -125,7 +126,7 @@ export class RestoredTable {
     }
   }
 
-  private putCount([key, , at, used, carry, excess]: CountRow, limit: Limit): void {
+  private putCount([key, , at, used, carry, excess]: CountRow | AnchoredRow, limit: Limit): void {
     const { meter } = this;
     meter.start(limit, at);
     meter.used = used;
@@ -155,6 +156,11 @@ export class RestoredTable {
     draft.times.splice(start, replaced, ...entries.filter((_, i) => i % 2 === 0));
     draft.costs.splice(start, replaced, ...entries.filter((_, i) => i % 2 === 1));
   }
+}
+
+function anchoredAs(row: CountRow | AnchoredRow, limit: Limit): Limit {
+  if (row.length === 6) return limit;
+  return withAnchors(limit, typeof row[6] === 'number' ? { billingAnchor: row[6] } : row[6]);
 }
 
 function logOf({ limit, at, times, costs }: Draft): Log {
