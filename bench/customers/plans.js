@@ -58,16 +58,19 @@ async function microsecondsEach(gateways) {
   return gateways.map((gateway, i) => (cpuMicrosecondsOf(gateway) - before[i]) / served[i]);
 }
 
+/** CASE=Redis chooses among the cases. */
 export async function comparePlans(upstream, postgres) {
   const rows = [];
   const cases = [
-    ['In memory', 10],
-    ['On Redis', 10],
-    ['In memory, all in overage', 1],
-  ].filter(([name]) => name === (process.env.CASE ?? name));
+    ['In memory', Number.POSITIVE_INFINITY],
+    ['On Redis', Number.POSITIVE_INFINITY],
+    ['In memory, a tenth in overage', 10],
+    ['On Redis, a tenth in overage', 10],
+  ].filter(([name]) => new RegExp(process.env.CASE ?? '').test(name));
   for (const [name, every] of cases) {
     const redis =
-      name === 'On Redis' && (await startRedis([], { launcher: ['taskset', '-c', OTHERS] }));
+      name.startsWith('On Redis') &&
+      (await startRedis([], { launcher: ['taskset', '-c', OTHERS] }));
     const placeFor = async (prefix) =>
       redis && {
         store: { url: redis.url, prefix, timeout: '5s' },

@@ -22,7 +22,7 @@ export interface Anchors {
     | undefined;
 }
 
-/** The period in which an anchor changes keeps its start, and ends at the new anchor's next boundary. */
+/** It remembers the last period that it found. */
 export function billingPeriods(calendar: MonthlyCalendar, anchors: Anchors): Windows {
   let window: Window | undefined;
   return (time) => {
@@ -32,7 +32,8 @@ export function billingPeriods(calendar: MonthlyCalendar, anchors: Anchors): Win
   };
 }
 
-function periodAt(
+/** The period in which an anchor changes keeps its start, and ends at the new anchor's next boundary. */
+export function periodAt(
   calendar: MonthlyCalendar,
   { billingAnchor = undefined, earlierAnchors = [] }: Anchors,
   time: number,

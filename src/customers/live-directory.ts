@@ -133,9 +133,10 @@ export class LiveDirectory implements Directory {
     const { usage } = this;
     const holder = identity instanceof Holder ? identity : undefined;
     if (holder?.row && usage?.isCurrent(holder.row)) return holder.row;
+    const { calendar } = this;
     const row = usage?.rowOf(
       identity,
-      identity.cycle?.periodsIn(this.calendar) ?? this.calendar.windowAt,
+      (time) => identity.cycle?.periodAt(calendar, time) ?? calendar.windowAt(time),
     );
     if (holder) holder.row = row;
     return row;

@@ -1,6 +1,6 @@
-import { type Anchors, billingPeriods, type MonthlyCalendar } from '../core/billing-periods.ts';
+import { type Anchors, type MonthlyCalendar, periodAt } from '../core/billing-periods.ts';
 import { type Limit, withAnchors } from '../core/limit.ts';
-import type { Windows } from '../core/windows.ts';
+import type { Window } from '../core/windows.ts';
 
 /** Gives limits a customer's own months. It keeps each variant, since a store tells limits apart by identity. */
 export class BillingCycle {
@@ -8,14 +8,16 @@ export class BillingCycle {
   private limit: Limit | undefined = undefined;
   private variant: Limit | undefined = undefined;
   private others: Map<Limit, Limit> | undefined = undefined;
-  private periods: Windows | undefined = undefined;
 
   constructor(readonly anchors: Anchors) {}
 
-  /** A cycle belongs to one policy, so the calendar is always the same. */
-  periodsIn(calendar: MonthlyCalendar): Windows {
-    this.periods ??= billingPeriods(calendar, this.anchors);
-    return this.periods;
+  /** The customer's period at a time, in epoch microseconds. */
+  periodAt(calendar: MonthlyCalendar, time: number): Window {
+    const { variant } = this;
+    const isAlike =
+      variant?.monthly?.months === calendar.months &&
+      variant.monthly.timeZone === calendar.timeZone;
+    return isAlike ? variant.windowAt(time) : periodAt(calendar, this.anchors, time);
   }
 
   /** For a limit of months or years. */

@@ -66,23 +66,27 @@ export class Page {
 
   /** Gives what has been counted since the last time. A correction may make it negative. */
   take(): UsageRow[] {
-    const { limits, counts } = this;
-    const taken = this.rows.flatMap(({ tenant, consumer, start: hour }, place) => {
+    const { limits, counts, rows } = this;
+    const taken: UsageRow[] = [];
+    for (let place = 0; place < rows.length; place++) {
+      let isBlank = true;
+      for (let at = place; at < counts.length; at += ROWS_PER_PAGE) isBlank &&= counts[at] === 0;
+      if (isBlank) continue;
       const countIn = (column: number): number => counts[column * ROWS_PER_PAGE + place] as number;
-      const [allowed, refused] = [countIn(ALLOWED), countIn(REFUSED)];
-      const charged = limits.filter((_, i) => countIn(FIRST_LIMIT + i) !== 0);
-      if (allowed === 0 && refused === 0 && charged.length === 0) return [];
       const { tokens } = noTotals();
-      for (const limit of charged) tokens[limit] = countIn(this.columnOf(limit));
-      return {
+      limits.forEach((limit, i) => {
+        if (countIn(FIRST_LIMIT + i) !== 0) tokens[limit] = countIn(FIRST_LIMIT + i);
+      });
+      const { tenant, consumer, start: hour } = rows[place] as Row;
+      taken.push({
         hour,
         tenant: storableName(tenant),
         consumer: storableName(consumer),
-        allowed,
-        refused,
+        allowed: countIn(ALLOWED),
+        refused: countIn(REFUSED),
         tokens,
-      };
-    });
+      });
+    }
     counts.fill(0);
     this.isChanged = false;
     return taken;
