@@ -150,6 +150,10 @@ paths:
           in: query
           description: Text to find, in any letter case.
           schema: { type: string }
+        - name: order
+          in: query
+          description: By character codes, Zeta comes before acme. By the alphabet, it comes after.
+          schema: { type: string, enum: [ codes, alphabet ], default: codes }
         - name: after
           in: query
           description: The `next` of the page before.
@@ -183,6 +187,7 @@ paths:
       parameters:
         - { name: name, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
+        - { $ref: "#/components/parameters/onlyIfNew" }
       requestBody:
         content:
           application/json:
@@ -280,6 +285,19 @@ paths:
       responses:
         "204": { description: Done. }
         default: { $ref: "#/components/responses/Error" }
+  /api/tenants/{name}/balances:
+    get:
+      operationId: getTenantBalances
+      summary: Its balances, and any other that refuses one of its consumers
+      description: It needs at least the role `viewer`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Balances" } }
+        default: { $ref: "#/components/responses/Error" }
   /api/tenants/{name}/credits:
     get:
       operationId: getTenantCredits
@@ -341,6 +359,10 @@ paths:
           in: query
           description: Text to find, in any letter case.
           schema: { type: string }
+        - name: order
+          in: query
+          description: By character codes, Zeta comes before acme. By the alphabet, it comes after.
+          schema: { type: string, enum: [ codes, alphabet ], default: codes }
         - name: after
           in: query
           description: The `next` of the page before.
@@ -379,6 +401,7 @@ paths:
       parameters:
         - { name: name, in: path, required: true, schema: { type: string } }
         - { $ref: "#/components/parameters/once" }
+        - { $ref: "#/components/parameters/onlyIfNew" }
       requestBody:
         content:
           application/json:
@@ -479,6 +502,19 @@ paths:
         - { $ref: "#/components/parameters/once" }
       responses:
         "204": { description: Done. }
+        default: { $ref: "#/components/responses/Error" }
+  /api/consumers/{name}/balances:
+    get:
+      operationId: getConsumerBalances
+      summary: Its balances and its tenant's, and any other that refuses it
+      description: It needs at least the role `viewer`.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Balances" } }
         default: { $ref: "#/components/responses/Error" }
   /api/consumers/{name}/credits:
     get:
@@ -599,6 +635,10 @@ paths:
           in: query
           description: Text to find, in any letter case.
           schema: { type: string }
+        - name: order
+          in: query
+          description: By character codes, Zeta comes before acme. By the alphabet, it comes after.
+          schema: { type: string, enum: [ codes, alphabet ], default: codes }
         - name: after
           in: query
           description: The `next` of the page before.
@@ -675,6 +715,10 @@ paths:
         - name: consumer
           in: query
           description: Only this one.
+          schema: { type: string }
+        - name: search
+          in: query
+          description: Only the rows whose name under `by` has this text, in any letter case.
           schema: { type: string }
         - name: format
           in: query
@@ -796,6 +840,28 @@ paths:
           content:
             application/json: { schema: { $ref: "#/components/schemas/Refusals" } }
         default: { $ref: "#/components/responses/Error" }
+  /api/refusals/search:
+    post:
+      operationId: searchRefusals
+      summary: The latest 100 that match. It is a POST so that no API key is ever in a URL
+      description: It needs at least the role `viewer`.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                caller:
+                  description: An address, an API key, or part of a name or of a key.
+                  type: [ string, "null" ]
+                requestId: { type: [ string, "null" ] }
+              additionalProperties: false
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Refusals" } }
+        default: { $ref: "#/components/responses/Error" }
   /api/nodes:
     get:
       operationId: listNodes
@@ -840,6 +906,11 @@ components:
       in: header
       description: A change that is sent again with this within a day happens once.
       schema: { type: string }
+    onlyIfNew:
+      name: If-None-Match
+      in: header
+      description: With this, a name that is taken gets a 412, and nothing changes.
+      schema: { const: "*" }
   responses:
     Error:
       description: Nothing was changed, unless the message says otherwise.
@@ -869,6 +940,9 @@ components:
           description: For a plan that tokens name, when it was last seen.
           type: number
         planIsUnknown: { type: boolean }
+        hasOwnNumbers:
+          description: Set where a customer's own numbers outrank the plan's.
+          type: boolean
         algorithm: { type: string }
         shadow: { type: boolean }
         startsEmpty: { type: boolean }
@@ -1117,6 +1191,9 @@ components:
         otherLimits:
           description: With `distinct`, how many more limits have this key.
           type: integer
+        total:
+          description: With `distinct`, its refusals under all limits, by which it is ranked.
+          type: number
       required: [ limit, key, count ]
       additionalProperties: false
     ApiKey:
@@ -1160,6 +1237,9 @@ components:
         id: { type: string }
         until: { type: string }
         ip: { type: string }
+        isRange:
+          description: In a list, set where only an admin may lift it.
+          type: boolean
         consumer: { type: string }
         tenant: { type: string }
         reason: { type: string }
@@ -1176,7 +1256,12 @@ components:
         next:
           description: The `after` of the next page.
           type: [ string, "null" ]
-      required: [ bans, next ]
+        previous:
+          description: The `after` of the page before. It is empty for the first.
+          type: [ string, "null" ]
+        skipped: { type: integer, description: How many come before this page. }
+        total: { type: integer, description: "How many match, on all the pages." }
+      required: [ bans, next, previous, skipped, total ]
       additionalProperties: false
     Consumer:
       type: object
@@ -1211,7 +1296,16 @@ components:
           type: string
           enum: [ api, policy ]
           description: Those in the policy file are read-only.
+        bans:
+          description: In a GET, any bans on it or on its tenant, the longest first.
+          type: array
+          items: { $ref: "#/components/schemas/Ban" }
         tenant: { type: [ string, "null" ] }
+        tenantLimits:
+          description: Its tenant's own numbers, while there are any.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: {}
         keys: { type: array, items: { $ref: "#/components/schemas/ApiKey" } }
       required:
         - name
@@ -1233,7 +1327,12 @@ components:
         next:
           description: The `after` of the next page.
           type: [ string, "null" ]
-      required: [ consumers, next ]
+        previous:
+          description: The `after` of the page before. It is empty for the first.
+          type: [ string, "null" ]
+        skipped: { type: integer, description: How many come before this page. }
+        total: { type: integer, description: "How many match, on all the pages." }
+      required: [ consumers, next, previous, skipped, total ]
       additionalProperties: false
     Credits:
       type: object
@@ -1338,6 +1437,20 @@ components:
         policyHash: { type: string }
         reloadError: { type: [ string, "null" ] }
         isThis: { type: boolean }
+        pid: { type: integer }
+        addresses:
+          description: Where it listens, by the name of each listener.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: string }
+        policyLoadedAt:
+          description: When it took up a policy with this hash.
+          type: string
+        needsRestart:
+          description: The changed settings that wait for a restart.
+          type: array
+          items: { type: string }
+        reportedAt: { type: string }
       required:
         - id
         - name
@@ -1347,6 +1460,7 @@ components:
         - reloadError
         - isThis
       additionalProperties: false
+      description: A process of an earlier version lacks the optional fields.
     Granted:
       type: object
       properties:
@@ -1380,7 +1494,11 @@ components:
           enum: [ fleet, node ]
           description: "`node` on the memory store, and while Redis is away."
         nodes: { type: array, items: { $ref: "#/components/schemas/FleetNode" } }
-      required: [ scope, nodes ]
+        lost:
+          type: array
+          items: { $ref: "#/components/schemas/FleetNode" }
+          description: Those that stopped reporting in the last 15 minutes, without shutting down.
+      required: [ scope, nodes, lost ]
       additionalProperties: false
     Refusal:
       type: object
@@ -1499,6 +1617,10 @@ components:
           type: string
           enum: [ api, policy ]
           description: Those in the policy file are read-only.
+        bans:
+          description: In a GET, any bans on it or on its tenant, the longest first.
+          type: array
+          items: { $ref: "#/components/schemas/Ban" }
       required:
         - name
         - plan
@@ -1517,7 +1639,12 @@ components:
         next:
           description: The `after` of the next page.
           type: [ string, "null" ]
-      required: [ tenants, next ]
+        previous:
+          description: The `after` of the page before. It is empty for the first.
+          type: [ string, "null" ]
+        skipped: { type: integer, description: How many come before this page. }
+        total: { type: integer, description: "How many match, on all the pages." }
+      required: [ tenants, next, previous, skipped, total ]
       additionalProperties: false
     Usage:
       type: object

@@ -25,7 +25,11 @@ export function joinedLists(
 export function rankingsOf(lists: TopLists, { count, distinct }: TopQuery): Top {
   const ranked = (list: keyof TopLists): TopEntry[] => {
     const all = largestOf(lists[list], Number.POSITIVE_INFINITY);
-    return (distinct && list !== 'turnedAway' ? onePerClient(all) : all).slice(0, count);
+    if (!distinct || list === 'turnedAway') return all.slice(0, count);
+    const clients = onePerClient(all);
+    // One request spends under many limits, each in its own unit, so tokens are not added up.
+    if (list === 'heaviest') return clients.slice(0, count).map(({ total, ...entry }) => entry);
+    return clients.sort((a, b) => b.total - a.total).slice(0, count);
   };
   return {
     windowSeconds: WINDOW_SECONDS,
@@ -36,14 +40,17 @@ export function rankingsOf(lists: TopLists, { count, distinct }: TopQuery): Top 
   };
 }
 
+type Client = TopKey & { otherLimits: number; total: number };
+
 /** Keeps each client's first entry, so that one under many limits cannot fill a list. */
-function onePerClient(ranked: readonly TopKey[]): TopEntry[] {
-  const clients = new Map<string, TopKey & { otherLimits: number }>();
+function onePerClient(ranked: readonly TopKey[]): Client[] {
+  const clients = new Map<string, Client>();
   for (const entry of ranked) {
-    const client = isFallbackPart(entry.key) ? withoutMark(entry.key) : entry.key;
-    const first = clients.get(client);
-    if (first) first.otherLimits++;
-    else clients.set(client, { ...entry, otherLimits: 0 });
+    const name = isFallbackPart(entry.key) ? withoutMark(entry.key) : entry.key;
+    const client = clients.get(name) ?? { ...entry, otherLimits: -1, total: 0 };
+    clients.set(name, client);
+    client.otherLimits++;
+    client.total += entry.count;
   }
   return [...clients.values()];
 }

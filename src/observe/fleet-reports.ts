@@ -8,7 +8,9 @@ import { type RecentRefusal, RecentRefusals } from './recent-refusals.ts';
 import type { TopLists } from './top-keys.ts';
 
 const PUBLISH_EVERY_MS = 2000;
-const REPORT_LIFE_MS = 7000;
+const LOST_AFTER_MS = 7000;
+/** A process that ends without a word stays in sight for this long, so that somebody notices. */
+const REPORT_LIFE_MS = 15 * 60_000;
 
 /** What one process tells its fleet of itself. */
 export interface ProcessReport {
@@ -22,15 +24,26 @@ export interface ProcessReport {
   /** What was wrong with the policy, if the last reload failed. */
   readonly reloadError: string | null;
   readonly top?: TopLists | undefined;
+  // A process of an earlier version reports none of the following.
+  readonly pid?: number;
+  /** Where it listens, by the name of each listener. */
+  readonly addresses?: Readonly<Record<string, string>>;
+  readonly policyLoadedAt?: string;
+  /** The settings that its file has changed, and that only a restart takes up. */
+  readonly needsRestart?: readonly string[];
+  readonly reportedAt?: string;
 }
 
 /** Shares this process's state and its recent refusals with the fleet, and reads those of the others. */
 export class FleetReports {
   readonly refusals = new RecentRefusals();
-  policyHash = '';
   reloadError: string | null = null;
+  needsRestart: readonly string[] = [];
+  addresses: Readonly<Record<string, string>> = {};
   /** Set where the most refused and heaviest keys are counted. */
   top: (() => TopLists) | undefined = undefined;
+  private policy = { policyHash: '', policyLoadedAt: '' };
+  private isClosed = false;
   private readonly id = randomBytes(6).toString('base64url');
   private readonly processes: ReplicatedMap;
   private readonly refusalPages: ReplicatedMap;
@@ -48,8 +61,16 @@ export class FleetReports {
       : undefined;
   }
 
+  /** Reading the same policy again does not make it newer. */
+  set policyHash(policyHash: string) {
+    if (policyHash === this.policy.policyHash) return;
+    this.policy = { policyHash, policyLoadedAt: new Date(this.processes.now).toISOString() };
+  }
+
   publish(): Promise<unknown> {
-    const { id, node, version, policyHash, reloadError, processes } = this;
+    // A report after the last would make a process that shut down look lost.
+    if (this.isClosed) return Promise.resolve();
+    const { id, node, version, addresses, reloadError, needsRestart, processes } = this;
     const startedAt = new Date(performance.timeOrigin).toISOString();
     const report: ProcessReport = {
       id,
@@ -57,8 +78,12 @@ export class FleetReports {
       name: hostname(),
       version,
       startedAt,
-      policyHash,
+      pid: process.pid,
+      addresses,
+      ...this.policy,
       reloadError,
+      needsRestart,
+      reportedAt: new Date(processes.now).toISOString(),
       top: this.top?.(),
     };
     return Promise.all([
@@ -67,10 +92,18 @@ export class FleetReports {
     ]);
   }
 
-  /** While Redis is away, `isWhole` is false, and there is only what was last heard. */
-  async readProcesses(): Promise<{ isWhole: boolean; all: ProcessReport[] }> {
+  /** `lost` are those that have stopped reporting. While Redis is away, `isWhole` is false, and there is only what was last heard. */
+  async readProcesses(): Promise<{
+    isWhole: boolean;
+    all: ProcessReport[];
+    lost: ProcessReport[];
+  }> {
+    const since = this.processes.now - LOST_AFTER_MS;
     await this.publish();
-    return this.readAll(this.processes);
+    const { isWhole, all } = await this.readAll<ProcessReport>(this.processes);
+    const isLost = ({ id, reportedAt }: ProcessReport): boolean =>
+      id !== this.id && reportedAt !== undefined && Date.parse(reportedAt) <= since;
+    return { isWhole, all: all.filter((each) => !isLost(each)), lost: all.filter(isLost) };
   }
 
   async readRefusals(): Promise<{ isWhole: boolean; all: RecentRefusal[] }> {
@@ -79,6 +112,7 @@ export class FleetReports {
   }
 
   async close(): Promise<void> {
+    this.isClosed = true;
     clearInterval(this.timer);
     if (this.timer)
       await Promise.all([

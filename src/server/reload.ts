@@ -31,8 +31,9 @@ export interface PolicySource {
 interface ReloadTarget {
   /** Throws if the server cannot take the policy. */
   apply(policy: Config): Promise<void>;
-  /** Hears of each reload, with its error if it failed. */
-  reloaded(error: string | undefined): void;
+  /** Hears of each reload that worked, with the changed settings that only a restart takes up. */
+  reloaded(needsRestart: readonly string[]): void;
+  failed(error: string): void;
 }
 
 /** One reading of the file, which may have failed. */
@@ -143,17 +144,17 @@ export class Reloader {
     // If the file was written to as we read it, the watcher comes back when that is over.
     if (reading.stamp !== (await stampOf(file)) || this.isClosed) return;
     await this.target.apply(policy);
-    this.target.reloaded(undefined);
-    log.info({ file, limits: policy.rules.length + policy.queues.length }, 'reloaded the policy');
     const settings = Object.entries(NEED_RESTART)
       .filter(([, pick]) => JSON.stringify(pick(policy)) !== JSON.stringify(pick(startedWith)))
       .map(([name]) => name);
+    this.target.reloaded(settings);
+    log.info({ file, limits: policy.rules.length + policy.queues.length }, 'reloaded the policy');
     if (settings.length > 0) log.warn({ settings }, 'these changes need a restart');
   }
 
   private report(err: Error): void {
     const { file } = this.source;
-    this.target.reloaded(err.message.slice(0, LONGEST_REPORTED_ERROR));
+    this.target.failed(err.message.slice(0, LONGEST_REPORTED_ERROR));
     const detail = err instanceof SetupError ? { problems: err.problems } : { err };
     this.log.error({ file, ...detail }, 'the policy has errors, so the running one stays');
   }

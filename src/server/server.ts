@@ -116,13 +116,22 @@ export class Server {
       throw error;
     }
     this.addresses.admin = admin?.port?.url;
+    const { reports } = customers;
+    if (reports)
+      reports.addresses = Object.fromEntries(
+        Object.entries(this.addresses).flatMap(([name, url]) => (url ? [[name, url]] : [])),
+      );
     this.reloader =
       source &&
       new Reloader(source, this.policy, log, {
         apply: (next) => this.changes.run(() => this.usePolicy(next)),
-        reloaded(error) {
-          admin?.reloaded(error === undefined);
-          if (customers.reports) customers.reports.reloadError = error ?? null;
+        reloaded(needsRestart) {
+          admin?.reloaded(true);
+          if (reports) [reports.reloadError, reports.needsRestart] = [null, needsRestart];
+        },
+        failed(error) {
+          admin?.reloaded(false);
+          if (reports) reports.reloadError = error;
         },
       });
     admin?.port?.setServing(true);

@@ -113,6 +113,19 @@ test("workers' metrics arrive whole when they take many messages", async () => {
   expect(text).toContain('weirgate_decisions_total{limit="limit199",outcome="allowed"} 3');
 });
 
+test('a supervisor passes on the wish to replace no customer', async () => {
+  const node = await startNode(
+    {
+      store: storeOn(await forThisTest(startRedis())),
+      workers: 2,
+      consumers: { ci: { keys: hashed('ci-key') } },
+    },
+    spawnGateway,
+  );
+  const answer = await apiAt(node.admin)('PUT /api/consumers/ci', {}, { 'if-none-match': '*' });
+  expect(answer.error.code).toBe('ALREADY_EXISTS');
+});
+
 test('with workers it shows the whole node, and outlives a worker', async () => {
   const node = await startNode(
     {

@@ -36,6 +36,8 @@ export interface Call<Query = unknown, Body = unknown> extends Caller {
   /** The body as it was sent, which a repeat must match. */
   readonly sent: Record<string, unknown>;
   readonly idempotencyKey: string | undefined;
+  /** Whether it came with `If-None-Match: *`, and so must replace nothing. */
+  readonly onlyIfNew: boolean;
   /** The body of a route that takes a file. */
   readonly upload: Readable;
 }

@@ -4,7 +4,9 @@ import { addKey, pauseKey, revokeKey } from '../customers/api-keys.ts';
 import * as consumers from '../customers/consumers.ts';
 import { addGrant, getCredits } from '../customers/credits.ts';
 import * as tenants from '../customers/tenants.ts';
+import { balancesOfCustomer } from '../keys/key-admin.ts';
 import * as inputs from './inputs.ts';
+import { Balances } from './node-answers.ts';
 import * as records from './record-answers.ts';
 import { type Route, route } from './route.ts';
 
@@ -50,6 +52,7 @@ export const CUSTOMER_ROUTES: Readonly<Record<string, Route>> = {
     summary: 'Add or replace a tenant',
     access: 'admin',
     body: inputs.TenantBody,
+    conditional: true,
     once: true,
     answer: records.Tenant,
     handle: tenants.putTenant,
@@ -62,6 +65,14 @@ export const CUSTOMER_ROUTES: Readonly<Record<string, Route>> = {
     once: true,
     answer: records.Tenant,
     handle: tenants.patchTenant,
+  }),
+  'GET /api/tenants/{name}/balances': route({
+    id: 'getTenantBalances',
+    summary: 'Its balances, and any other that refuses one of its consumers',
+    access: 'viewer',
+    answer: Balances,
+    handle: async (context, call) =>
+      balancesOfCustomer(context, { tenant: (await tenants.getTenant(context, call)).name }),
   }),
   ...creditRoutes('tenants', 'Tenant'),
   'DELETE /api/tenants/{name}': route({
@@ -92,6 +103,7 @@ export const CUSTOMER_ROUTES: Readonly<Record<string, Route>> = {
     summary: 'Add or replace a consumer',
     access: 'admin',
     body: inputs.ConsumerBody,
+    conditional: true,
     once: true,
     answer: records.Consumer,
     handle: consumers.putConsumer,
@@ -104,6 +116,16 @@ export const CUSTOMER_ROUTES: Readonly<Record<string, Route>> = {
     once: true,
     answer: records.Consumer,
     handle: consumers.patchConsumer,
+  }),
+  'GET /api/consumers/{name}/balances': route({
+    id: 'getConsumerBalances',
+    summary: "Its balances and its tenant's, and any other that refuses it",
+    access: 'viewer',
+    answer: Balances,
+    handle: async (context, call) => {
+      const { name, tenant } = await consumers.getConsumer(context, call);
+      return balancesOfCustomer(context, { consumer: name, tenant: tenant ?? undefined });
+    },
   }),
   ...creditRoutes('consumers', 'Consumer'),
   'DELETE /api/consumers/{name}': route({

@@ -73,6 +73,7 @@ async function callOf(
     body: route.body && parse(route.body, sent),
     sent,
     idempotencyKey,
+    onlyIfNew: route.conditional === true && message.headers['if-none-match'] === '*',
     upload: message,
   };
 }

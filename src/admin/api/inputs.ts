@@ -14,11 +14,13 @@ const choice = <const Word extends string>(...words: Word[]): z.ZodType<Word> =>
 
 const NEXT = 'The `next` of the page before.';
 const limit = wholeNumber(1, 1000).default(100).describe('The most to give.');
+const search = text((written) => written.toLowerCase()).optional();
 
 export const PageQuery = section({
-  search: text((written) => written.toLowerCase())
-    .optional()
-    .describe('Text to find, in any letter case.'),
+  search: search.describe('Text to find, in any letter case.'),
+  order: choice('codes', 'alphabet')
+    .default('codes')
+    .describe('By character codes, Zeta comes before acme. By the alphabet, it comes after.'),
   after: text(String).optional().describe(NEXT),
   limit,
 });
@@ -81,6 +83,7 @@ export const UsageQuery = section({
   to: day.optional().describe('The last day. Default: today.'),
   tenant: text(storableName).optional().describe('Only this one.'),
   consumer: text(storableName).optional().describe('Only this one.'),
+  search: search.describe('Only the rows whose name under `by` has this text, in any letter case.'),
   format: choice('json', 'csv').default('json').describe('The form of the answer.'),
   limit: wholeNumber(1, 100_000).optional().describe('The rows in a page. Default: all of them.'),
   after: cursor.optional().describe(NEXT),
@@ -197,6 +200,12 @@ const keyFields = {
   plan: blankable.transform((written) => written?.toLowerCase()).optional(),
 };
 const TOKENS = 'must be a whole number from 1 to 10^12';
+
+export const RefusalsBody = discreet({
+  caller: blankable.optional().describe('An address, an API key, or part of a name or of a key.'),
+  requestId: blankable.optional(),
+});
+export type RefusalsBody = z.output<typeof RefusalsBody>;
 
 export const LookupBody = discreet({ ...keyFields, limit: blankable.optional() });
 export const ResetBody = discreet({ ...keyFields, limit: filled });

@@ -71,6 +71,9 @@ export const TopEntry = object({
   count: number,
   cause: text.optional().describe('Only in `turnedAway`. It is as in a refusal.'),
   otherLimits: whole.optional().describe('With `distinct`, how many more limits have this key.'),
+  total: number
+    .optional()
+    .describe('With `distinct`, its refusals under all limits, by which it is ranked.'),
 });
 export type TopEntry = Of<typeof TopEntry>;
 
@@ -89,6 +92,7 @@ export const Balance = object({
   plan: text.nullable(),
   planSeenAt: number.optional().describe('For a plan that tokens name, when it was last seen.'),
   planIsUnknown: flag.optional(),
+  hasOwnNumbers: flag.optional().describe("Set where a customer's own numbers outrank the plan's."),
   algorithm: text,
   shadow: flag,
   startsEmpty: flag,

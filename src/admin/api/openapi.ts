@@ -17,6 +17,13 @@ const ONCE = {
   schema: { type: 'string' },
 };
 
+const ONLY_IF_NEW = {
+  name: 'If-None-Match',
+  in: 'header',
+  description: 'With this, a name that is taken gets a 412, and nothing changes.',
+  schema: { const: '*' },
+};
+
 const refTo = (name: string): string => `#/components/schemas/${name}`;
 const json = (schema: object): object => ({ 'application/json': { schema } });
 const file = (media?: string): object => (media ? { [media]: { schema: { type: 'string' } } } : {});
@@ -50,7 +57,7 @@ export function openApiDocument(): object {
           description: 'One of `admin.token`. Without any, only loopback is served.',
         },
       },
-      parameters: { once: ONCE },
+      parameters: { once: ONCE, onlyIfNew: ONLY_IF_NEW },
       responses: {
         Error: {
           description: 'Nothing was changed, unless the message says otherwise.',
@@ -65,7 +72,18 @@ export function openApiDocument(): object {
 }
 
 function operationOf(path: string, route: Route, answer: string | undefined): object {
-  const { id, summary, access, query, body, upload, once, status = 200, media } = route;
+  const {
+    id,
+    summary,
+    access,
+    query,
+    body,
+    upload,
+    once,
+    conditional,
+    status = 200,
+    media,
+  } = route;
   const isOpen = access === 'anyone' || access === 'scraper';
   const parameters = [
     ...Array.from(path.matchAll(/\{(\w+)\}/g), ([, name]) => ({
@@ -78,6 +96,7 @@ function operationOf(path: string, route: Route, answer: string | undefined): ob
       ([name, { description, ...schema }]) => ({ name, in: 'query', description, schema }),
     ),
     ...(once ? [{ $ref: '#/components/parameters/once' }] : []),
+    ...(conditional ? [{ $ref: '#/components/parameters/onlyIfNew' }] : []),
   ];
   const content = { ...(answer && json({ $ref: refTo(answer) })), ...file(media) };
   return {

@@ -8,6 +8,26 @@ const metadata = z.record(text, z.unknown());
 const counts = z.record(text, whole);
 const period = object({ from: text, to: text });
 
+export const Ban = object({
+  id: text,
+  until: text,
+  ip: text.optional(),
+  isRange: flag.optional().describe('In a list, set where only an admin may lift it.'),
+  consumer: text.optional(),
+  tenant: text.optional(),
+  reason: text.optional(),
+  limit: text.optional().describe('With `key`, for a ban that a limit made.'),
+  key: text.optional(),
+});
+export type Ban = Of<typeof Ban>;
+
+const place = {
+  next,
+  previous: text.nullable().describe('The `after` of the page before. It is empty for the first.'),
+  skipped: whole.describe('How many come before this page.'),
+  total: whole.describe('How many match, on all the pages.'),
+};
+
 const customer = {
   name: text,
   plan: text.nullable(),
@@ -20,6 +40,9 @@ const customer = {
   next: object({ plan: text.nullable(), at: text }).nullable(),
   metadata,
   source: z.enum(['api', 'policy']).describe('Those in the policy file are read-only.'),
+  bans: list(Ban)
+    .optional()
+    .describe('In a GET, any bans on it or on its tenant, the longest first.'),
 };
 
 export const Tenant = object(customer);
@@ -33,7 +56,14 @@ export const ApiKey = object({
 });
 export type ApiKey = Of<typeof ApiKey>;
 
-export const Consumer = object({ ...customer, tenant: text.nullable(), keys: list(ApiKey) });
+export const Consumer = object({
+  ...customer,
+  tenant: text.nullable(),
+  tenantLimits: customer.limits
+    .optional()
+    .describe("Its tenant's own numbers, while there are any."),
+  keys: list(ApiKey),
+});
 export type Consumer = Of<typeof Consumer>;
 
 export const IssuedKey = object({
@@ -42,25 +72,13 @@ export const IssuedKey = object({
 });
 export type IssuedKey = Of<typeof IssuedKey>;
 
-export const Ban = object({
-  id: text,
-  until: text,
-  ip: text.optional(),
-  consumer: text.optional(),
-  tenant: text.optional(),
-  reason: text.optional(),
-  limit: text.optional().describe('With `key`, for a ban that a limit made.'),
-  key: text.optional(),
-});
-export type Ban = Of<typeof Ban>;
-
-export const Tenants = object({ tenants: list(Tenant), next });
+export const Tenants = object({ tenants: list(Tenant), ...place });
 export type Tenants = Of<typeof Tenants>;
 
-export const Consumers = object({ consumers: list(Consumer), next });
+export const Consumers = object({ consumers: list(Consumer), ...place });
 export type Consumers = Of<typeof Consumers>;
 
-export const Bans = object({ bans: list(Ban), next });
+export const Bans = object({ bans: list(Ban), ...place });
 export type Bans = Of<typeof Bans>;
 
 export const UsageRow = object({
@@ -218,8 +236,22 @@ export const FleetNode = object({
   policyHash: text,
   reloadError: text.nullable(),
   isThis: flag,
-});
+  pid: whole.optional(),
+  addresses: z
+    .record(text, text)
+    .optional()
+    .describe('Where it listens, by the name of each listener.'),
+  policyLoadedAt: text.optional().describe('When it took up a policy with this hash.'),
+  needsRestart: list(text).optional().describe('The changed settings that wait for a restart.'),
+  reportedAt: text.optional(),
+}).describe('A process of an earlier version lacks the optional fields.');
 export type FleetNode = Of<typeof FleetNode>;
 
-export const Nodes = object({ scope, nodes: list(FleetNode) });
+export const Nodes = object({
+  scope,
+  nodes: list(FleetNode),
+  lost: list(FleetNode).describe(
+    'Those that stopped reporting in the last 15 minutes, without shutting down.',
+  ),
+});
 export type Nodes = Of<typeof Nodes>;

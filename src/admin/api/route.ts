@@ -23,6 +23,8 @@ export interface Route<Query = unknown, Body = unknown, Answer = unknown> {
   readonly upload?: string;
   /** Whether an Idempotency-Key makes it happen once. */
   readonly once?: true;
+  /** Whether `If-None-Match: *` keeps it from replacing a record. */
+  readonly conditional?: true;
   /** Default: 200. */
   readonly status?: number;
   readonly answer?: z.ZodType<Answer>;

@@ -3,7 +3,7 @@
 import { listAudit } from '../customers/audit.ts';
 import { addBan, deleteBan, listBans } from '../customers/bans.ts';
 import { listDeliveries, listEvents, retryDeliveries } from '../customers/events.ts';
-import { listNodes, listRefusals } from '../customers/fleet.ts';
+import { listNodes, listRefusals, searchRefusals } from '../customers/fleet.ts';
 import { getUsage } from '../customers/usage.ts';
 import { showHealth, showMetrics, showReadiness, showStatus, showTop } from '../figures.ts';
 import { adjustKey, lookUpKey } from '../keys/key-admin.ts';
@@ -155,6 +155,14 @@ export const ROUTES: Readonly<Record<string, Route>> = {
     query: inputs.RefusalsQuery,
     answer: records.Refusals,
     handle: listRefusals,
+  }),
+  'POST /api/refusals/search': route({
+    id: 'searchRefusals',
+    summary: 'The latest 100 that match. It is a POST so that no API key is ever in a URL',
+    access: 'viewer',
+    body: inputs.RefusalsBody,
+    answer: records.Refusals,
+    handle: searchRefusals,
   }),
   'GET /api/nodes': route({
     id: 'listNodes',

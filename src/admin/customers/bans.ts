@@ -1,10 +1,14 @@
 import { hash, randomBytes } from 'node:crypto';
 import { Bans } from '../../admission/bans.ts';
-import { hasSlots } from '../../core/limit.ts';
+import { namePart } from '../../core/key.ts';
+import { hasSlots, type Limit } from '../../core/limit.ts';
 import { forEachPaced } from '../../core/pace.ts';
+import type { Store } from '../../core/store.ts';
 import { replicatedMapOf, saveToDisk } from '../../core/store-roles.ts';
-import { type Records, read } from '../../customers/records.ts';
+import { partsOf, type Records, read } from '../../customers/records.ts';
 import { networkOf, parseRange } from '../../http/address.ts';
+import type { Identity } from '../../policy/directory.ts';
+import { customerKindOf } from '../../policy/rule.ts';
 import type { Call, Context } from '../api/call.ts';
 import type { BanBody, PageQuery } from '../api/inputs.ts';
 import type * as answers from '../api/record-answers.ts';
@@ -31,11 +35,14 @@ function networkToBan(context: Context, { range, isRange }: NonNullable<BanBody[
   return networkOf(network, isRange ? bits : ipv6PrefixOf(context));
 }
 
-function checkRole(context: Context, { role }: Call, ip: string | undefined): void {
-  if (ip === undefined) return;
+function coversRange(context: Context, ip: string | undefined): boolean {
+  if (ip === undefined) return false;
   const [network, bits] = parseRange(ip);
-  if (bits < (network.kind() === 'ipv4' ? 32 : ipv6PrefixOf(context)))
-    requireRole(role, 'admin', 'A ban on a range');
+  return bits < (network.kind() === 'ipv4' ? 32 : ipv6PrefixOf(context));
+}
+
+function checkRole(context: Context, { role }: Call, ip: string | undefined): void {
+  if (coversRange(context, ip)) requireRole(role, 'admin', 'A ban on a range');
 }
 
 export async function addBan(context: Context, call: Call<unknown, BanBody>): Promise<answers.Ban> {
@@ -95,6 +102,36 @@ interface LimitBan {
   readonly until: string;
 }
 
+function limitBanOn(store: Store, limit: Limit, key: string): LimitBan | undefined {
+  const ban = Bans.of(store)?.inForce({ limit, key });
+  if (ban === undefined) return undefined;
+  const id = LIMIT_BAN_PREFIX + hash('sha256', JSON.stringify([limit.name, key])).slice(0, 16);
+  return { id, limit: limit.name, key, until: new Date(ban.until).toISOString() };
+}
+
+/** Adds to a customer's description the bans on its names, whether operators or limits made them. */
+export function withBans<Customer extends answers.Tenant>(
+  { live, store, policy }: Context,
+  customer: Customer,
+  names: Pick<Identity, 'consumer' | 'tenant'>,
+): Customer {
+  const bans = (['consumer', 'tenant'] as const).flatMap((kind): answers.Ban[] => {
+    const name = names[kind];
+    if (name === undefined) return [];
+    const made = live.bans.idsOn(kind, name).flatMap((stored) => {
+      const [, id] = partsOf(stored);
+      const ban = read(live.banMap, 'ban', id);
+      return ban ? describe(id, ban) : [];
+    });
+    const imposed = policy.rules
+      .filter(({ by }) => customerKindOf(by) === kind)
+      .flatMap(({ limit }) => limitBanOn(store, limit, namePart(name)) ?? []);
+    return [...made, ...imposed];
+  });
+  bans.sort((a, b) => Date.parse(b.until) - Date.parse(a.until));
+  return bans.length > 0 ? { ...customer, bans } : customer;
+}
+
 /** The active bans that limits imposed by themselves. */
 async function limitBans({ store, policy }: Context): Promise<Map<string, LimitBan>> {
   const bans = Bans.of(store) as Bans;
@@ -104,10 +141,8 @@ async function limitBans({ store, policy }: Context): Promise<Map<string, LimitB
     .catch(() => {});
   for (const { limit } of policy.rules) {
     await forEachPaced(bans.byLimit.get(limit.name)?.keys() ?? [], (key) => {
-      const ban = bans.inForce({ limit, key });
-      if (ban === undefined) return;
-      const id = LIMIT_BAN_PREFIX + hash('sha256', JSON.stringify([limit.name, key])).slice(0, 16);
-      found.set(id, { id, limit: limit.name, key, until: new Date(ban.until).toISOString() });
+      const ban = limitBanOn(store, limit, key);
+      if (ban) found.set(ban.id, ban);
     });
   }
   return found;
@@ -130,12 +165,13 @@ export async function listBans(
   await forEachPaced(imposed.values(), ({ id, limit, key }) =>
     page.offer(id, () => `${limit}\n${key}`),
   );
-  const { names, next } = page.finish();
+  const { names, ...place } = page.finish();
   const bans = names.flatMap((id) => {
     const ban = read(map, 'ban', id);
-    return ban ? describe(id, ban) : (imposed.get(id) ?? []);
+    if (ban === undefined) return imposed.get(id) ?? [];
+    return { ...describe(id, ban), isRange: coversRange(context, ban.ip) || undefined };
   });
-  return { bans, next };
+  return { bans, ...place };
 }
 
 export async function deleteBan(context: Context, call: Call): Promise<undefined> {

@@ -128,6 +128,9 @@ export async function changeOnce<Value extends object | undefined>(
 export const notFound = (noun: string): ApiError =>
   new ApiError('NOT_FOUND', `There is no such ${noun}.`);
 
+export const alreadyExists = (noun: string): ApiError =>
+  new ApiError('ALREADY_EXISTS', `There is already a ${noun} of that name.`);
+
 export const readOnly = (noun: string): ApiError =>
   new ApiError('READ_ONLY', `That ${noun} is in the policy file, so change it there.`);
 

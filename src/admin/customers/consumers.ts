@@ -10,9 +10,17 @@ import { nameIn, parse } from '../api/fields.ts';
 import { ConsumerBody, type ConsumersQuery } from '../api/inputs.ts';
 import type { ApiKey, Consumer, Consumers } from '../api/record-answers.ts';
 import { badField } from '../api-error.ts';
-import { liftBansOn } from './bans.ts';
+import { liftBansOn, withBans } from './bans.ts';
 import { withBillingDay } from './billing-day.ts';
-import { change, knownCustomers, notFound, readOnly, timeText, write } from './change.ts';
+import {
+  alreadyExists,
+  change,
+  knownCustomers,
+  notFound,
+  readOnly,
+  timeText,
+  write,
+} from './change.ts';
 import { closeCredits, creditsToClose } from './credits.ts';
 import { forEachOf, PageOfNames } from './paging.ts';
 import { checkPlan } from './plan-checks.ts';
@@ -47,16 +55,21 @@ function describe(context: Context, source: Readable, name: string): Consumer | 
     ? { ...listing, plan: listed.consumer(name)?.plan }
     : read(source, 'consumer', name);
   if (record === undefined) return undefined;
+  const payer = payerOf(context, source, record);
   return {
     name,
     tenant: record.tenant ?? null,
-    ...describeTerms(context, record, payerOf(context, source, record)),
+    ...describeTerms(context, record, payer),
+    tenantLimits: record.tenant === undefined ? undefined : asOf(payer, live.map.now)?.limits,
     keys: [...(listing?.keys ?? []), ...live.keyHashesOf(name)].map((hash) =>
       describeKey(source, hash),
     ),
     source: listing ? 'policy' : 'api',
   };
 }
+
+const withItsBans = (context: Context, consumer: Consumer): Consumer =>
+  withBans(context, consumer, { consumer: consumer.name, tenant: consumer.tenant ?? undefined });
 
 export async function listConsumers(
   context: Context,
@@ -70,18 +83,20 @@ export async function listConsumers(
     if (wanted === undefined || tenant === wanted) page.offer(consumer, () => tenant ?? '');
   }
   await forEachOf(map, 'consumer', (name, text) => {
+    if (listed.listing(name)) return;
     const tenant = (): string => JSON.parse(text).tenant ?? '';
     if (wanted === undefined || tenant() === wanted) page.offer(name, tenant);
   });
-  const { names, next } = page.finish();
-  return { consumers: names.flatMap((name) => describe(context, map, name) ?? []), next };
+  const { names, ...place } = page.finish();
+  const consumers = names.flatMap((name) => describe(context, map, name) ?? []);
+  return { consumers: consumers.map((each) => withItsBans(context, each)), ...place };
 }
 
 export async function getConsumer(context: Context, { names }: Call): Promise<Consumer> {
   await context.live.indexKeys();
   const consumer = describe(context, await knownCustomers(context), names[0] as string);
   if (consumer === undefined) throw notFound('consumer');
-  return consumer;
+  return withItsBans(context, consumer);
 }
 
 export const putConsumer = (
@@ -102,7 +117,7 @@ async function saveConsumer(
 ): Promise<Consumer> {
   const { policy, listed, live } = context;
   const consumer = nameIn(call.names);
-  if (listed.listing(consumer)) throw readOnly('consumer');
+  if (listed.listing(consumer)) throw (call.onlyIfNew ? alreadyExists : readOnly)('consumer');
   // A removal whose answer was lost may have left some.
   await liftBansOn(context, 'consumer', consumer);
   const known = read(live.map, 'consumer', consumer);
@@ -117,6 +132,7 @@ async function saveConsumer(
       const planOf = (record: Stored): string | undefined =>
         asOf(payerOf(context, transaction, record), at)?.plan;
       const before = readSettled(transaction, policy.webhooks, ['consumer', consumer], at);
+      if (before && call.onlyIfNew) throw alreadyExists('consumer');
       const [body, from] = [bodyAfter(before), before && planOf(before)];
       checkPlan(policy, body.plan);
       const record =

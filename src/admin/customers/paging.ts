@@ -2,36 +2,70 @@ import { forEachPaced } from '../../core/pace.ts';
 import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Kind } from '../../customers/records.ts';
 import type { PageQuery } from '../api/inputs.ts';
+import type { Tenants } from '../api/record-answers.ts';
 
-/** Keeps the first page of the names that it is offered, in order, without sorting them all. */
-export class PageOfNames {
+type Order = (a: string, b: string) => number;
+
+const byCodes: Order = (a, b) => Number(a > b) - Number(a < b);
+const collator = new Intl.Collator('en');
+/** The collator takes some different names for equal, and a page must know which one it ends at. */
+const byAlphabet: Order = (a, b) => collator.compare(a, b) || byCodes(a, b);
+
+/** Counts the names that it is given, and keeps the first few in order without sorting them all. */
+class FirstNames {
+  count = 0;
   private names: string[] = [];
   private last: string | undefined = undefined;
-  private readonly size: number;
+
+  constructor(
+    private readonly size: number,
+    private readonly order: Order,
+  ) {}
+
+  add(name: string): void {
+    this.count++;
+    if (this.last !== undefined && this.order(name, this.last) > 0) return;
+    if (this.names.push(name) > 2 * this.size) this.sorted();
+  }
+
+  sorted(): string[] {
+    this.names = this.names.sort(this.order).slice(0, this.size);
+    this.last = this.names[this.size - 1];
+    return this.names;
+  }
+}
+
+/** Finds one page among the names that it is offered, and where that lies among them all. */
+export class PageOfNames {
+  private readonly order: Order;
+  private readonly later: FirstNames;
+  /** Those before the page, the nearest first. */
+  private readonly earlier: FirstNames;
 
   constructor(private readonly query: PageQuery) {
-    this.size = query.limit;
+    this.order = query.order === 'alphabet' ? byAlphabet : byCodes;
+    this.later = new FirstNames(query.limit, this.order);
+    this.earlier = new FirstNames(query.limit + 1, (a, b) => this.order(b, a));
   }
 
-  /** `more` gives further text that a search may find it by. */
+  /** Offer each name once. `more` gives further text that a search may find it by. */
   offer(name: string, more?: () => string): void {
-    const { search, after = '' } = this.query;
-    if (name <= after || (this.last !== undefined && name >= this.last)) return;
+    const { search, after } = this.query;
     if (search && !name.toLowerCase().includes(search) && !more?.().toLowerCase().includes(search))
       return;
-    if (this.names.push(name) > 2 * this.size + 2) this.trim();
+    (after === undefined || this.order(name, after) > 0 ? this.later : this.earlier).add(name);
   }
 
-  /** `next` is the `after` of the next page. */
-  finish(): { names: string[]; next: string | null } {
-    this.trim();
-    const names = this.names.slice(0, this.size);
-    return { names, next: this.names.length > this.size ? (names.at(-1) as string) : null };
-  }
-
-  private trim(): void {
-    this.names = [...new Set(this.names)].sort().slice(0, this.size + 1);
-    this.last = this.names[this.size];
+  finish(): { names: string[] } & Omit<Tenants, 'tenants'> {
+    const { later, earlier, query } = this;
+    const names = later.sorted();
+    return {
+      names,
+      next: later.count > query.limit ? (names.at(-1) as string) : null,
+      previous: earlier.count > 0 ? (earlier.sorted()[query.limit] ?? '') : null,
+      skipped: earlier.count,
+      total: earlier.count + later.count,
+    };
   }
 }
 

@@ -6,9 +6,9 @@ import { nameIn, parse } from '../api/fields.ts';
 import { type PageQuery, TenantBody } from '../api/inputs.ts';
 import type { Tenant, Tenants } from '../api/record-answers.ts';
 import { ApiError } from '../api-error.ts';
-import { liftBansOn } from './bans.ts';
+import { liftBansOn, withBans } from './bans.ts';
 import { withBillingDay } from './billing-day.ts';
-import { change, knownCustomers, notFound, readOnly, write } from './change.ts';
+import { alreadyExists, change, knownCustomers, notFound, readOnly, write } from './change.ts';
 import { closeCredits, creditsToClose } from './credits.ts';
 import { forEachOf, PageOfNames } from './paging.ts';
 import { checkPlan } from './plan-checks.ts';
@@ -38,16 +38,21 @@ export function tenantIn(
 export async function listTenants(context: Context, { query }: Call<PageQuery>): Promise<Tenants> {
   const map = await knownCustomers(context);
   const page = new PageOfNames(query);
-  for (const { tenant } of context.listed.consumers()) if (tenant !== undefined) page.offer(tenant);
-  await forEachOf(map, 'tenant', (name) => page.offer(name));
-  const { names, next } = page.finish();
-  return { tenants: names.flatMap((name) => describe(context, map, name) ?? []), next };
+  const listed = new Set(context.listed.consumers().flatMap(({ tenant }) => tenant ?? []));
+  for (const name of listed) page.offer(name);
+  await forEachOf(map, 'tenant', (name) => listed.has(name) || page.offer(name));
+  const { names, ...place } = page.finish();
+  const tenants = names.flatMap((name) => describe(context, map, name) ?? []);
+  return {
+    tenants: tenants.map((each) => withBans(context, each, { tenant: each.name })),
+    ...place,
+  };
 }
 
 export async function getTenant(context: Context, { names }: Call): Promise<Tenant> {
   const tenant = describe(context, await knownCustomers(context), names[0] as string);
   if (tenant === undefined) throw notFound('tenant');
-  return tenant;
+  return withBans(context, tenant, { tenant: tenant.name });
 }
 
 export const putTenant = (context: Context, call: Call<unknown, TenantBody>): Promise<Tenant> =>
@@ -66,7 +71,7 @@ async function saveTenant(
 ): Promise<Tenant> {
   const { policy, listed, live } = context;
   const tenant = nameIn(call.names);
-  if (listed.hasTenant(tenant)) throw readOnly('tenant');
+  if (listed.hasTenant(tenant)) throw (call.onlyIfNew ? alreadyExists : readOnly)('tenant');
   const mayMove =
     'billingAnchor' in call.sent ||
     (call.operation.startsWith('PUT') && anchorsOf(read(live.map, 'tenant', tenant)) !== undefined);
@@ -74,6 +79,7 @@ async function saveTenant(
     change(context, call, (transaction) => {
       const at = live.map.now;
       const before = readSettled(transaction, policy.webhooks, ['tenant', tenant], at);
+      if (before && call.onlyIfNew) throw alreadyExists('tenant');
       const body = bodyAfter(before);
       checkPlan(policy, body.plan);
       checkTerms(context, 'tenant', body, body.plan);

@@ -27,6 +27,7 @@ export async function findingOf({ store, live }: Context, candidate: Candidate):
     plan,
     planSeenAt,
     planIsUnknown,
+    hasOwnNumbers: candidate.hasOwnNumbers || undefined,
     algorithm: algorithm.name,
     slots,
     shadow,

@@ -13,12 +13,20 @@ import { noteChange } from '../customers/change.ts';
 import { balancesOf, type Finding, findingOf } from './finding.ts';
 import { KeyLookup } from './key-lookup.ts';
 import { once } from './once.ts';
+import type { Subject } from './related-keys.ts';
 
 type BalanceCall = Call<unknown, BalanceBody>;
 
 export async function lookUpKey(context: Context, { body }: BalanceCall): Promise<Balances> {
   const lookup = await lookupOf(context, body);
   return lookup.answer(body.limit === undefined ? undefined : ruleOf(context, body.limit));
+}
+
+export async function balancesOfCustomer(
+  context: Context,
+  customer: Partial<Subject>,
+): Promise<Balances> {
+  return (await lookupOf(context, { key: '' })).answerFor(customer);
 }
 
 /** Tops a key up if the body has `tokens`, and otherwise resets it. */

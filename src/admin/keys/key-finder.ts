@@ -27,6 +27,7 @@ export interface Candidate {
   readonly key: string;
   readonly plan: string | undefined;
   readonly allowance: Allowance;
+  readonly hasOwnNumbers: boolean;
   /** Whether its plan is whatever its callers' tokens say, which no look-up can know. */
   readonly planIsOpen: boolean;
   /** When its plan was last seen in a token, if that is how it is known. */
@@ -105,16 +106,13 @@ export class KeyFinder {
     const known: Identity = Object.assign({}, ...guesses.map(({ identity }) => identity));
     const plan = known.consumer ? known.plan : (this.directory.planOf(known.tenant) ?? tokenPlan);
     const terms = this.directory.termsOf?.(known.tenant, plan);
+    const own = known.own ?? terms?.own;
     return {
       rule,
       key: joinKey(guesses.map(({ key }) => key)),
       plan,
-      allowance: allowanceOf(rule, {
-        ...known,
-        plan,
-        own: known.own ?? terms?.own,
-        cycle: known.cycle ?? terms?.cycle,
-      }),
+      allowance: allowanceOf(rule, { ...known, plan, own, cycle: known.cycle ?? terms?.cycle }),
+      hasOwnNumbers: own?.has(rule.limit.name) || rule.overrides.has(known.consumer ?? ''),
       planIsOpen:
         plan === undefined &&
         rule.plans.size > 0 &&

@@ -1,4 +1,4 @@
-import { GLOBAL_KEY, joinKey, withoutMark } from '../../core/key.ts';
+import { GLOBAL_KEY, joinKey, namePart, splitKey, withoutMark } from '../../core/key.ts';
 import { NOWHERE, parseAddress } from '../../http/address.ts';
 import type { Rule } from '../../policy/rule.ts';
 import type { Context } from '../api/call.ts';
@@ -29,8 +29,9 @@ export class KeyLookup {
     const { context, request, sightings } = this;
     const found = await (rule ? this.findIn(rule) : this.findInAll());
     const subject = this.subjectOf(found);
-    const related = rule ? [] : await this.findRefusing(subject, found);
-    const findings = [...(await this.underEachPlan(found)), ...related];
+    const related = rule ? [] : await this.findRelated(subject, found);
+    const refusing = related.filter(({ balance }) => balance.refuses);
+    const findings = [...(await this.underEachPlan(found)), ...refusing];
     const unused = !findings.some(
       ({ inUse, balance }) => inUse || balance.startsEmpty || balance.unlimited,
     );
@@ -43,6 +44,19 @@ export class KeyLookup {
       similar: isMistyped ? await similarNames(context, request.key, sightings.keys) : [],
       callerBannedUntil: banMs > 0 ? Math.round(context.live.map.now + banMs) : undefined,
     };
+  }
+
+  /** For a customer whose kind is known. Text alone could also be a namesake, or an address. */
+  async answerFor({ consumer, tenant }: Partial<Subject>): Promise<Balances> {
+    const names: Record<string, string | undefined> = { consumer, tenant };
+    const parts = [consumer, tenant].flatMap((name) => (name === undefined ? [] : namePart(name)));
+    const related = await this.findRelated({ consumer, tenant, parts }, []);
+    const isShown = ({ candidate: { rule, key }, balance }: Finding): boolean => {
+      const own = rule.by.map(({ kind }) => names[kind]);
+      const isAnothers = splitKey(key).some((part, i) => own[i] && part !== namePart(own[i]));
+      return !isAnothers && (balance.refuses || own.every(Boolean));
+    };
+    return balancesOf(this.context.store, related.filter(isShown));
   }
 
   /** The readings of the text that are in use, or else the likeliest. */
@@ -66,7 +80,7 @@ export class KeyLookup {
       .sort((a, b) => candidates.indexOf(a.candidate) - candidates.indexOf(b.candidate));
   }
 
-  private async findRefusing(subject: Subject, found: Finding[]): Promise<Finding[]> {
+  private async findRelated(subject: Subject, found: Finding[]): Promise<Finding[]> {
     const related = await relatedKeys(this.context, subject, this.sightings.keys);
     const candidates = this.context.policy.rules.flatMap((rule) =>
       related
@@ -81,7 +95,7 @@ export class KeyLookup {
     const unharmed = candidates.filter(
       ({ rule, key }) => !rule.limit.startsEmpty || this.wasSeen(rule, key),
     );
-    return (await this.peekAll(unharmed)).filter(({ balance }) => balance.refuses);
+    return this.peekAll(unharmed);
   }
 
   private wasSeen({ limit: { name } }: Rule, key: string): boolean {

@@ -10,7 +10,13 @@ import { ERRAND, type Errand, type WorkerNews } from './worker-port.ts';
 
 const FIGURES_TIMEOUT_MS = 2000;
 const CALL_TIMEOUT_MS = 30_000;
-const PASSED_ON = ['content-type', 'content-length', 'transfer-encoding', 'idempotency-key'];
+const PASSED_ON = [
+  'content-type',
+  'content-length',
+  'transfer-encoding',
+  'idempotency-key',
+  'if-none-match',
+];
 
 /** The supervisor's client for one worker's port. */
 export class WorkerLink {
