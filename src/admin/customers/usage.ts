@@ -21,9 +21,10 @@ export async function getUsage(
   const { database, usage } = databaseOf(context);
   const { by, period, format, limit } = query;
   if (format === 'csv' && limit) throw badField('limit', 'cannot go with csv, which has every row');
-  const { days, pages } = period
+  const report = period
     ? await reportByPeriod(context, query, period)
     : reportByDay(context, query);
+  const [{ days }, pages] = [report, matching(report.pages, query)];
   await usage.flush();
   if (format !== 'csv') return Content.streamed(JSON_TYPE, jsonOf(pages, limit));
   const limits = await database.limitsUsed(days.from, days.to);
@@ -34,6 +35,14 @@ export async function getUsage(
     hasMetadata: context.live.withMetadata > 0,
   };
   return Content.streamed('text/csv; charset=utf-8', csvOf(pages, layout));
+}
+
+async function* matching(
+  pages: AsyncIterable<UsageRow[]>,
+  { by, search }: inputs.UsageQuery,
+): AsyncGenerator<UsageRow[]> {
+  for await (const page of pages)
+    yield search ? page.filter((row) => row[by]?.toLowerCase().includes(search)) : page;
 }
 
 /** Nothing is given until the database has answered, so that an outage still gets its own status. */
