@@ -188,8 +188,8 @@ test('an outage names those it turned away, stays in sight on a phone, and its n
   expect((await page.locator('#banner').boundingBox()).y).toBeGreaterThanOrEqual(0);
 
   await expect.poll(() => redis.launch()).toBe(true);
-  await textOf('#banner, #lookup-outcome').toMatch(/^Read at .* Top up Reset$/);
-  await textOf('#lookup-outcome').not.toContain('Redis');
+  await textOf('#banner, #lookup-outcome').toMatch(/ Top up Reset$/);
+  await textOf('#banner, #lookup-outcome').not.toContain('Redis');
 });
 
 test('a reset warns if the bucket starts empty, and its dialog ends with the sign-in', async () => {

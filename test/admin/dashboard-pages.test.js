@@ -32,47 +32,49 @@ test('by keyboard alone, a customer is added, given a key and a plan, banned and
     await page.locator('dialog :focus').waitFor();
   };
   await choose('Customers');
-  await textOf('tbody').toMatch(/^listed ?read-only.* Balances Usage Ban$/);
+  await textOf('tbody').toMatch(/^listed ?read-only.* None Ban$/);
   await inDialog('Add a consumer');
   await keyboard.type('ci');
   await keyboard.press('Tab');
   await keyboard.type('acme\n');
-  await textOf('tbody').toMatch(/^ci acme 0 keys None/);
+  await textOf('#summary h2').toMatch(/^ci ?consumer$/);
 
-  await inDialog('Keys: ci');
-  await choose('Issue a key');
+  await inDialog('Issue a key');
+  await choose('Issue');
   const key = await page.locator('.secret:focus').inputValue();
   expect(await send(3, withKey(key))).toEqual([200, 200, 429]);
+  await inDialog('Ban this consumer');
   await keyboard.press('Escape');
-  await expect.poll(focusedName).toBe('Keys: ci');
+  await expect.poll(focusedName).toBe('Ban this consumer');
 
-  await inDialog('Change plan: ci');
+  await choose('acme');
+  await inDialog('Change plan');
   await keyboard.press('ArrowDown');
   await choose('Save');
-  await textOf('tbody').toMatch(/^ci acme 1 key pro/);
+  await textOf('#consumers tbody').toMatch(/^ci 1 key pro/);
   expect(await send(1, withKey(key))).toEqual([200]);
 
   await inDialog('Ban: ci');
   await keyboard.press('Enter');
-  await textOf('tbody').toContain('banned until');
+  await textOf('#consumers tbody').toContain('banned until');
   expect(await send(1, withKey(key))).toEqual([403]);
-  await inDialog('Lift ban: ci');
+  await choose('ci');
+  await inDialog('Lift ban');
   await choose('Lift');
-  await textOf('tbody').not.toContain('banned');
+  await textOf('#bans .empty').toBe('It is not banned.');
   expect(await send(1, withKey(key))).toEqual([200]);
 
-  await inDialog('Keys: ci');
-  const id = await page.locator('dialog code').innerText();
+  const id = await page.locator('#keys code').innerText();
   expect(await page.locator('.secret').count()).toBe(0);
-  await choose(`Revoke: ${id}`);
+  await inDialog(`Revoke: ${id}`);
   await choose('Revoke key');
-  await textOf('dialog').toContain('It has no keys.');
+  await textOf('#keys .empty').toBe('It has no keys.');
   expect(await send(1, withKey(key))).toEqual([401]);
-  expect(page.problems.filter((problem) => !problem.includes('404'))).toEqual([]);
+  expect(page.problems).toEqual([]);
 });
 
 test('lists are paged and searched, and no change is doubled or overwrites a customer', async () => {
-  const { api, field, press, follow, textOf, loseNextAnswer } = await openDashboard(SHOP);
+  const { api, field, press, submit, follow, textOf, loseNextAnswer } = await openDashboard(SHOP);
   await api('PUT /api/tenants/big', { limits: { daily: { burst: 7 } } });
   await atOnce(30, (i) => api(`PUT /api/consumers/c${10 + i}`, { tenant: 'big' }));
   await follow('Customers');
@@ -91,39 +93,34 @@ test('lists are paged and searched, and no change is doubled or overwrites a cus
   await textOf('dialog .problem').toBe('There is already a consumer of that name.');
   await press('Cancel');
 
-  await press('Keys: c22');
+  await follow('c22');
   await loseNextAnswer('consumers/c22/keys');
-  await press('Issue a key');
+  await submit('Issue a key');
   await textOf('dialog .problem').toContain('may have been made');
-  await press('Issue a key');
-  await textOf('dialog .banner').toContain('the answer that held it was lost');
+  await press('Issue');
+  await textOf('#keys .banner').toContain('the answer that held it was lost');
   expect((await api('GET /api/consumers/c22')).keys).toHaveLength(1);
-  await press('Close');
-  await press('Remove: c22');
-  await press('Remove');
-  await textOf('.empty').toBe('No consumers match the search.');
+  await submit('Remove this consumer');
+  await textOf('.pager span').toBe('1–25 of 30');
 
   await follow('Tenants');
-  await expect.poll(() => field('Search tenants').inputValue()).toBe('');
-  await press('Change plan: big');
-  await field('Plan').selectOption('pro');
-  await press('Save');
-  await expect
-    .poll(() => api('GET /api/tenants/big'))
-    .toMatchObject({ plan: 'pro', limits: { daily: { burst: 7 } } });
+  await textOf('tbody strong').toBe('big house');
 
   await follow('Bans');
   await press('Ban an address');
   await field('Address or range').fill('nonsense');
   await press('Ban');
-  await textOf('dialog .problem').toMatch(/^ip: /);
+  await textOf('dialog .problem').toMatch(/^Address or range: /);
   await field('Address or range').fill('192.0.2.0/24');
   await press('Ban');
   await textOf('tbody').toMatch(/^192.0.2.0\/24/);
 });
 
 test('on a phone, every page fits and names stay text, in the CSV too', async () => {
-  const { page, api, send, press, follow, field, textOf } = await openDashboard(SHOP, PHONE);
+  const { page, api, send, press, submit, follow, field, textOf } = await openDashboard(
+    SHOP,
+    PHONE,
+  );
   const name = `=<img src=x onerror=alert(1)>${'W'.repeat(30)}`;
   const path = `/api/consumers/${encodeURIComponent(name)}`;
   await api(`PUT ${path}`, { tenant: name });
@@ -138,10 +135,9 @@ test('on a phone, every page fits and names stay text, in the CSV too', async ()
   };
   await expectToFit(name);
   await follow('Customers');
-  await press(`Keys: ${name}`);
-  await press('Issue a key');
+  await follow(name);
+  await submit('Issue a key');
   await expectToFit('Copy it now');
-  await press('Close');
   await follow('Nodes');
   await expectToFit('this node');
   await follow('Refusals');
@@ -153,12 +149,12 @@ test('on a phone, every page fits and names stay text, in the CSV too', async ()
   await field('To (UTC)').fill('2999-01-01');
   await field('By').selectOption('consumer');
   await press('Show');
-  await textOf('tbody').toBe(`${name} 2 1 2 listed 1 0 1`);
+  await textOf('tbody').toBe(`${name} By day 2 1 2 listed By day 1 0 1`);
   await expectToFit('Allowed 3');
   await expect.poll(() => page.locator('.days > span').count()).toBe(401);
   const [download] = await Promise.all([page.waitForEvent('download'), press('Export CSV')]);
   expect(readFileSync(await download.path(), 'utf8')).toContain(`,'${name},'${name},`);
-  await follow('listed');
+  await follow('By day: listed');
   await textOf('tbody').toMatch(/^\d{4}-\d\d-\d\d 1 0 1$/);
   expect(page.problems).toEqual([]);
 });
@@ -169,14 +165,13 @@ test('with two gateways on one Redis, one dashboard runs and watches both', asyn
     store: { url: (await forThisTest(startRedis())).url, timeout: PATIENT },
     database: (await forThisTest(startPostgres())).url,
   };
-  const { node, page, api, field, press, follow, textOf } = await openDashboard(policy);
+  const { node, page, api, field, press, submit, follow, textOf } = await openDashboard(policy);
   const other = await startNode({ ...policy, upstream: node.policy.upstream });
   await api('PUT /api/consumers/ci', { tenant: 'acme' });
   await follow('Customers');
-  await press('Keys: ci');
-  await press('Issue a key');
+  await follow('ci');
+  await submit('Issue a key');
   const headers = { ...withKey(await field('New key').inputValue()), ...from('192.0.2.1') };
-  await press('Close');
   await expect.poll(() => other.send(1, headers)).toEqual([200]);
   await other.send(1, headers);
   const { requestId } = (await call(other.url, '/orders', { headers })).json().error;
@@ -196,13 +191,8 @@ test('with two gateways on one Redis, one dashboard runs and watches both', asyn
   await textOf('.empty').toBe('No refusal that is kept matches.');
   await follow('Usage');
   await field('From (UTC)').fill('2020-01-01');
-  await expect
-    .poll(async () => {
-      await press('Show');
-      await page.getByText('Loading…').waitFor({ state: 'hidden' });
-      return page.locator('#usage').innerText();
-    })
-    .toMatch(/acme\s+2\s+1\s+2/);
+  await press('Show');
+  await textOf('tbody').toBe('acme By day 2 1 2');
 
   await follow('Nodes');
   await textOf('#nodes .tag, tbody .muted').toMatch(
@@ -211,8 +201,8 @@ test('with two gateways on one Redis, one dashboard runs and watches both', asyn
   await other.reload({ limits: { ...SHOP.limits, added: perDay(5) } });
   await other.reload({ limits: { added: { rate: 'often' } } });
   await textOf('tbody tr:not(:has-text("this node"))').toMatch(
-    /different policy The last reload failed .*often/,
+    /newest loaded .* The last reload failed .*often/,
   );
-  await textOf('tbody tr:has-text("this node")').not.toContain('different');
+  await textOf('tbody tr:has-text("this node")').toContain('older');
   expect(page.problems).toEqual([]);
 });

@@ -1,14 +1,18 @@
 import type { Balances, KeyQuery, Status, Top } from './api-types.ts';
-import { change, isUnsettled } from './changes.ts';
+import { change } from './changes.ts';
 import { ApiError, download, type Query, request, withQuery } from './http.ts';
 import type {
-  Consumer,
-  CustomerKind,
+  Audit,
+  Credits,
+  Customer,
+  CustomerName,
+  Deliveries,
   IssuedKey,
   Lists,
   Nodes,
   Page,
   Refusals,
+  Retried,
   Tenant,
   UsageRow,
 } from './record-types.ts';
@@ -16,36 +20,29 @@ import type {
 const get = <Answer>(path: string, query: Query = {}): Promise<Answer> =>
   request('GET', withQuery(path, query));
 
-const pathOf = (kind: CustomerKind, name: string): string => `${kind}s/${encodeURIComponent(name)}`;
+const pathOf = ({ kind, name }: CustomerName): string => `${kind}s/${encodeURIComponent(name)}`;
 
 const changeBalance = (action: string, query: KeyQuery, tokens?: number): Promise<Balances> =>
-  change('POST', `keys/${action}`, { ...query, tokens }, `${query.limit}\n${query.key}`);
+  change(
+    'POST',
+    `keys/${action}`,
+    { ...query, tokens },
+    { subject: `${query.limit}\n${query.key}` },
+  );
 
-/** A PUT would replace a customer who has that name already. */
-async function addCustomer(kind: CustomerKind, name: string, settings: object): Promise<void> {
-  const path = pathOf(kind, name);
-  const isMissing = (error: ApiError): false | Promise<never> =>
-    error.status === 404 ? false : Promise.reject(error);
-  if (!isUnsettled(path) && (await get(path).catch(isMissing))) {
-    throw new ApiError(`There is already a ${kind} of that name.`);
-  }
-  await change('PUT', path, settings);
+/** This is the only PUT, since one on an existing customer would replace its whole record. */
+async function addCustomer(customer: CustomerName, settings: object): Promise<void> {
+  // A browser would take these for steps in the path, so the node could not say what is wrong.
+  if (/^\.\.?$/.test(customer.name)) throw new ApiError('name: cannot be only dots');
+  await change('PUT', pathOf(customer), settings, { headers: { 'if-none-match': '*' } });
 }
 
-/** A PUT replaces the whole record, so the rest of it is read afresh and sent back. */
-async function changePlan(
-  kind: CustomerKind,
-  name: string,
-  plan: string | undefined,
-): Promise<void> {
-  const path = pathOf(kind, name);
-  const { limits, until, tenant } = await get<Partial<Tenant & Consumer>>(path);
-  await change('PUT', path, {
-    plan,
-    limits,
-    until: until ?? undefined,
-    tenant: tenant ?? undefined,
-  });
+/** Reads the whole ledger, because its pages start with the oldest grant. */
+async function credits(customer: CustomerName, after?: string): Promise<Credits> {
+  const page = await get<Credits>(`${pathOf(customer)}/credits`, { after, limit: '1000' });
+  if (page.next === null) return page;
+  const rest = await credits(customer, page.next);
+  return { ...rest, ledger: [...page.ledger, ...rest.ledger] };
 }
 
 export const api = {
@@ -58,22 +55,36 @@ export const api = {
     changeBalance('top-up', query, tokens),
 
   list: <List extends keyof Lists>(list: List, query: Query): Promise<Page<List>> =>
-    get(list, query),
-  consumer: (name: string): Promise<Consumer> => get(pathOf('consumer', name)),
+    get(list, { ...query, order: 'alphabet' }),
+  customer: async (customer: CustomerName): Promise<Customer> => ({
+    ...(await get<Tenant>(pathOf(customer))),
+    kind: customer.kind,
+  }),
   addCustomer,
-  changePlan,
-  removeCustomer: (kind: CustomerKind, name: string): Promise<void> =>
-    change('DELETE', pathOf(kind, name)),
-  issueKey: (consumer: string): Promise<IssuedKey> =>
-    change('POST', `${pathOf('consumer', consumer)}/keys`, {}),
-  revokeKey: (consumer: string, id: string): Promise<void> =>
-    change('DELETE', `${pathOf('consumer', consumer)}/keys/${id}`),
+  patchCustomer: (customer: CustomerName, patch: object): Promise<void> =>
+    change('PATCH', pathOf(customer), patch),
+  removeCustomer: (customer: CustomerName): Promise<void> => change('DELETE', pathOf(customer)),
+  balances: (customer: CustomerName): Promise<Balances> => get(`${pathOf(customer)}/balances`),
+  credits,
+  grant: (customer: CustomerName, grant: object): Promise<void> =>
+    change('POST', `${pathOf(customer)}/credits`, grant),
+  changes: ({ kind, name }: CustomerName): Promise<Audit> =>
+    get('audit', { [kind]: name, order: 'newest' }),
+
+  issueKey: (consumer: CustomerName, expiresAt: string | undefined): Promise<IssuedKey> =>
+    change('POST', `${pathOf(consumer)}/keys`, { expiresAt }),
+  pauseKey: (consumer: CustomerName, id: string, paused: boolean): Promise<void> =>
+    change('PATCH', `${pathOf(consumer)}/keys/${id}`, { paused }),
+  revokeKey: (consumer: CustomerName, id: string): Promise<void> =>
+    change('DELETE', `${pathOf(consumer)}/keys/${id}`),
   ban: (ban: object): Promise<void> => change('POST', 'bans', ban),
   liftBan: (id: string): Promise<void> => change('DELETE', `bans/${id}`),
 
   usage: (query: Query): Promise<{ usage: UsageRow[] }> => get('usage', query),
   usageCsv: (query: Query): Promise<Blob> =>
     download('GET', withQuery('usage', { ...query, format: 'csv' })),
-  refusals: (query: Query): Promise<Refusals> => get('refusals', query),
+  deliveries: (count: number): Promise<Deliveries> => get('deliveries', { limit: `${count}` }),
+  retryDeliveries: (): Promise<Retried> => change('POST', 'deliveries/retry'),
+  refusals: (search: Query): Promise<Refusals> => request('POST', 'refusals/search', search),
   nodes: (): Promise<Nodes> => get('nodes'),
 };

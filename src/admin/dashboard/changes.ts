@@ -1,4 +1,5 @@
 import { ApiError, request } from './http.ts';
+import { refresh } from './refresh.ts';
 
 // After this, the same call is a new wish and no retry.
 const RETRY_WITHIN_MS = 600_000;
@@ -16,14 +17,22 @@ const unsettled = new Map<string, Attempt>();
 // `crypto.randomUUID` is missing from a page that is served over plain HTTP.
 const randomKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join('-');
 
-export const isUnsettled = (subject: string): boolean => unsettled.has(subject);
+const RETRY_ADVICE = 'The change may have been made. Try again: it happens only once.';
+/** The node's own advice is for a program, which has to repeat that header itself. */
+const ADVICE_TO_PROGRAMS = /The change may not have been made: .*Idempotency-Key\.$/;
+
+interface Options {
+  /** What it changes, if its path does not say. */
+  readonly subject?: string;
+  readonly headers?: Readonly<Record<string, string>>;
+}
 
 /** Sends a change with an Idempotency-Key, which a retry reuses until there is a sure answer. */
 export async function change<Answer>(
   method: string,
   path: string,
   body?: object,
-  subject = path,
+  { subject = path, headers }: Options = {},
 ): Promise<Answer> {
   const call = JSON.stringify([method, path, body]);
   const earlier = unsettled.get(subject);
@@ -31,7 +40,10 @@ export async function change<Answer>(
   const idempotencyKey = isRetry ? earlier.idempotencyKey : randomKey();
   unsettled.set(subject, { path, call, idempotencyKey, at: Date.now() });
   try {
-    const answer = await request<Answer>(method, path, body, idempotencyKey);
+    const answer = await request<Answer>(method, path, body, {
+      ...headers,
+      'idempotency-key': idempotencyKey,
+    });
     unsettled.delete(subject);
     // What an earlier call made may be what this removed, and must be made anew.
     for (const [other, attempt] of method === 'DELETE' ? unsettled : [])
@@ -39,12 +51,10 @@ export async function change<Answer>(
     return answer;
   } catch (error) {
     const { status, message } = error as ApiError;
-    if (status === undefined) {
-      throw new ApiError(
-        `${message} The change may have been made. Try again: it happens only once.`,
-      );
-    }
+    if (status === undefined) throw new ApiError(`${message} ${RETRY_ADVICE}`);
     if (status < 500) unsettled.delete(subject);
-    throw error;
+    throw new ApiError(message.replace(ADVICE_TO_PROGRAMS, RETRY_ADVICE), status);
+  } finally {
+    refresh();
   }
 }

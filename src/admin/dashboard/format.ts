@@ -44,5 +44,13 @@ export function dayAndTime(time: number | string): string {
   return `${local.toISOString().slice(0, 10)} ${timeOfDay(date.getTime())}`;
 }
 
+export const span = ({ from, to }: { from: string; to: string }): string =>
+  `${dayAndTime(from)} to ${dayAndTime(to)}`;
+
+export const signed = (count: number): string =>
+  `${count < 0 ? '−' : '+'}${exact(Math.abs(count))}`;
+
+export const capitalised = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
 export const counted = (count: number, noun: string): string =>
   `${exact(count)} ${noun}${count === 1 ? '' : 's'}`;

@@ -34,12 +34,11 @@ export async function download(
   method: string,
   path: string,
   body?: object,
-  idempotencyKey?: string,
+  more: Readonly<Record<string, string>> = {},
 ): Promise<Blob> {
-  const headers = new Headers(body && { 'content-type': 'application/json' });
+  const headers = new Headers({ ...(body && { 'content-type': 'application/json' }), ...more });
   const token = savedToken.get();
   if (token) headers.set('authorization', `Bearer ${asUtf8Bytes(token)}`);
-  if (idempotencyKey) headers.set('idempotency-key', idempotencyKey);
   const response = await fetch(`api/${path}`, {
     method,
     headers,

@@ -11,6 +11,7 @@ import {
   withoutMark,
 } from '../../core/key.ts';
 import type { LimitStatus } from './api-types.ts';
+import type { CustomerName } from './record-types.ts';
 
 /** What has no shape of its own, spaces that would go unseen, and what looks like an escape. */
 const MISLEADING =
@@ -27,6 +28,8 @@ export interface KeyPart {
   readonly text: string;
   /** Why there is no name. */
   readonly note?: string;
+  /** Set where the text is a customer's name. */
+  readonly customer?: CustomerName;
 }
 
 /** The parts of a stored key, as an operator knows them. */
@@ -38,7 +41,9 @@ export function readKey(key: string, limit?: Pick<LimitStatus, 'by' | 'fingerpri
     if (!isValuePart(part)) return { text: unescapeKeyPart(part) };
     const isHidden =
       limit?.fingerprints.includes(kind) || (kind === 'path' && isFingerprintPart(part));
-    if (!isHidden) return { text: unescapeKeyPart(withoutMark(part)) };
+    const name = unescapeKeyPart(withoutMark(part));
+    if (kind === 'tenant' || kind === 'consumer') return { text: name, customer: { kind, name } };
+    if (!isHidden) return { text: name };
     return {
       text: `${withoutMark(part).slice(0, 8)}…`,
       note: `${kind} is kept only as a fingerprint`,

@@ -1,9 +1,16 @@
-import type { Ban, Consumer, Tenant } from '../api/record-answers.ts';
+import type { Ban, Consumer, Tenant, Tenants } from '../api/record-answers.ts';
 
 export type * from '../api/record-answers.ts';
 
-export type Customer = Consumer | Tenant;
 export type CustomerKind = 'consumer' | 'tenant';
+
+export interface CustomerName {
+  readonly kind: CustomerKind;
+  readonly name: string;
+}
+
+/** A tenant lacks the fields that only consumers have. */
+export type Customer = CustomerName & Tenant & Partial<Consumer>;
 
 export interface Lists {
   readonly consumers: Consumer;
@@ -11,6 +18,5 @@ export interface Lists {
   readonly bans: Ban;
 }
 
-export type Page<List extends keyof Lists> = Record<List, readonly Lists[List][]> & {
-  readonly next: string | null;
-};
+export type Page<List extends keyof Lists> = Record<List, readonly Lists[List][]> &
+  Omit<Tenants, 'tenants'>;

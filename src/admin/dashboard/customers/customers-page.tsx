@@ -1,54 +1,39 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import { BanDialog } from '../bans/ban-dialog.tsx';
+import { useBanColumns } from '../bans/use-ban-columns.tsx';
+import { useNode } from '../hooks/use-node.ts';
 import { goTo, linkTo, type Route } from '../hooks/use-route.ts';
 import { Card } from '../parts/card.tsx';
+import { DialogButton } from '../parts/dialog-host.tsx';
 import { Form, TextField } from '../parts/form.tsx';
-import { BanList } from './ban-list.tsx';
+import { AddDialog } from './add-dialog.tsx';
 import { CustomerList } from './customer-list.tsx';
-import { type Task, TaskDialog } from './task-dialog.tsx';
+import { PagedTable } from './paged-table.tsx';
 
 const LISTS = [
-  {
-    list: 'consumers',
-    title: 'Consumers',
-    verb: 'Add a consumer',
-    task: { type: 'add', kind: 'consumer' },
-  },
-  {
-    list: 'tenants',
-    title: 'Tenants',
-    verb: 'Add a tenant',
-    task: { type: 'add', kind: 'tenant' },
-  },
-  { list: 'bans', title: 'Bans', verb: 'Ban an address', task: { type: 'ban', kind: 'ip' } },
+  { list: 'consumers', title: 'Consumers', kind: 'consumer' },
+  { list: 'tenants', title: 'Tenants', kind: 'tenant' },
+  { list: 'bans', title: 'Bans', kind: undefined },
 ] as const;
 
 export function CustomersPage({ route: { query } }: { route: Route }): VNode {
-  const { list, verb, task: adding } = LISTS.find((each) => each.list === query.list) ?? LISTS[0];
-  const { search } = query;
-  const [task, setTask] = useState<Task | undefined>(undefined);
-  const [version, setVersion] = useState(0);
-  const refresh = (): void => setVersion((last) => last + 1);
-  const show = (shown: string, wanted: string | undefined): void => {
-    goTo('customers', { list: shown, search: wanted });
-    refresh();
-  };
-  const close = (): void => {
-    setTask(undefined);
-    refresh();
-  };
-  const props = { search, version, onTask: setTask };
-  const view = `${list} ${search}`;
+  const { list, kind } = LISTS.find((each) => each.list === query.list) ?? LISTS[0];
+  const hasDatabase = useNode().status.database.kind !== 'none';
+  const banColumns = useBanColumns();
+  const addButton = kind ? (
+    hasDatabase && (
+      <DialogButton
+        label={`Add a ${kind}`}
+        needs="admin"
+        isPrimary
+        dialog={<AddDialog kind={kind} />}
+      />
+    )
+  ) : (
+    <DialogButton label="Ban an address" needs="support" isPrimary dialog={<BanDialog />} />
+  );
   return (
-    <Card
-      id="customers"
-      title="Customers"
-      tools={
-        <button type="button" class="primary" onClick={() => setTask(adding)}>
-          {verb}
-        </button>
-      }
-    >
+    <Card id="customers" title="Customers" tools={addButton}>
       <div class="spread toolbar">
         <nav class="tabs" aria-label="Lists">
           {LISTS.map((each) => (
@@ -61,17 +46,16 @@ export function CustomersPage({ route: { query } }: { route: Route }): VNode {
             </a>
           ))}
         </nav>
-        <Form class="filters" onSubmit={(fields) => show(list, fields.search)}>
-          <TextField label={`Search ${list}`} name="search" initial={search} />
+        <Form class="filters" onSubmit={({ search }) => goTo('customers', { list, search })}>
+          <TextField label={`Search ${list}`} name="search" initial={query.search} />
           <button type="submit">Search</button>
         </Form>
       </div>
-      {list === 'bans' ? (
-        <BanList key={view} {...props} />
+      {kind ? (
+        <CustomerList key={kind} kind={kind} />
       ) : (
-        <CustomerList key={view} list={list} {...props} />
+        <PagedTable list="bans" columns={banColumns} idOf={({ id }) => id} />
       )}
-      {task && <TaskDialog task={task} onAdded={(name) => show(list, name)} onClose={close} />}
     </Card>
   );
 }

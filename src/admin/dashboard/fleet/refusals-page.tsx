@@ -3,12 +3,11 @@ import { api } from '../api.ts';
 import { causeText, SHED_CAUSES } from '../causes.ts';
 import { dayAndTime, duration } from '../format.ts';
 import { useAnswer } from '../hooks/use-answer.ts';
-import { useNode } from '../hooks/use-node.ts';
 import { goTo, linkTo, type Route } from '../hooks/use-route.ts';
 import { Card } from '../parts/card.tsx';
 import { type Fields, Form, TextField } from '../parts/form.tsx';
 import { ShadowTag, Tag } from '../parts/labels.tsx';
-import { KeyName, Name } from '../parts/names.tsx';
+import { CustomerLink, KeyName, Name } from '../parts/names.tsx';
 import { type Column, Table } from '../parts/table.tsx';
 import type { Refusal } from '../record-types.ts';
 
@@ -16,15 +15,17 @@ function callerOf({ consumer, tenant, plan, address }: Refusal): VNode {
   const name = consumer ?? tenant;
   return (
     <>
-      <a href={linkTo('', { key: name ?? address })}>
-        <Name text={name ?? address} />
-      </a>
+      {name ? (
+        <CustomerLink kind={consumer ? 'consumer' : 'tenant'} name={name} />
+      ) : (
+        <a href={linkTo('', { key: address })}>{address}</a>
+      )}
       {plan && <Tag>{plan}</Tag>}
       {name && (
         <small>
           {consumer && tenant && (
             <>
-              <Name text={tenant} /> ·{' '}
+              <CustomerLink kind="tenant" name={tenant} /> ·{' '}
             </>
           )}
           {address}
@@ -78,29 +79,29 @@ const COLUMNS: Column<Refusal>[] = [
   { title: 'Reason', cell: reasonOf },
 ];
 
-export function RefusalsPage({
-  route: {
-    query: { requestId, key },
-  },
-}: {
-  route: Route;
-}): VNode {
-  const { degraded } = useNode().status.store;
-  const { value, error, refresh } = useAnswer(
-    () => api.refusals({ requestId, key }),
-    [requestId, key, degraded],
+export function RefusalsPage({ route: { query, secret } }: { route: Route }): VNode {
+  const [{ requestId }, caller] = [query, secret ?? query.key];
+  const { value, error } = useAnswer(
+    () => api.refusals({ requestId, caller }),
+    [requestId, caller],
   );
-  const search = (fields: Fields): void => {
-    goTo('refusals', fields);
-    refresh();
-  };
-  // Callers choose their request ids, so those may repeat.
-  const rows = value?.refusals.map((refusal, place) => ({ ...refusal, place }));
+  const search = (fields: Fields): void =>
+    goTo('refusals', { requestId: fields.requestId }, fields.caller);
+  // Callers choose their request ids, so those may repeat. Counting from the end keeps a row's id as new ones come.
+  const rows = value?.refusals.map((refusal, i, all) => {
+    const twins = all.slice(i).filter((each) => each.requestId === refusal.requestId);
+    return { ...refusal, id: `${twins.length} ${refusal.requestId}` };
+  });
   return (
     <Card id="refusals" title="Recent refusals" scope={value?.scope}>
       <Form class="filters" onSubmit={search}>
         <TextField label="Request id" name="requestId" initial={requestId} />
-        <TextField label="Caller" placeholder="Address or name" name="key" initial={key} />
+        <TextField
+          label="Caller"
+          placeholder="Address, name or API key"
+          name="caller"
+          initial={caller}
+        />
         <button type="submit" class="primary">
           Search
         </button>
@@ -109,12 +110,12 @@ export function RefusalsPage({
         The latest 100 that match. Each process keeps 1,000 for up to a day, and only a sample of a
         flood.
       </p>
-      <Table<Refusal & { place: number }>
+      <Table<Refusal & { id: string }>
         columns={COLUMNS}
         rows={rows}
         error={error}
-        idOf={({ place }) => `${place}`}
-        none={requestId || key ? 'No refusal that is kept matches.' : 'Nobody has been refused.'}
+        idOf={({ id }) => id}
+        none={requestId || caller ? 'No refusal that is kept matches.' : 'Nobody has been refused.'}
       />
     </Card>
   );

@@ -18,7 +18,7 @@ function troubleOf({ state, status, reason = '' }: Connection): string {
 /** It stays on screen, wherever the page is scrolled to. */
 export function ConnectionBanner({ connection }: { connection: Connection }): VNode {
   const trouble = troubleOf(connection);
-  const { store, database } = connection.status ?? {};
+  const { store, database } = connection.latest ?? {};
   const warnings = [store?.degraded && DEGRADED, database?.away && DATABASE_AWAY];
   return (
     <p id="banner" class="banner" role="alert" data-tone={trouble ? 'bad' : 'warn'}>

@@ -5,10 +5,10 @@ import { counted, duration } from '../format.ts';
 import { linkTo } from '../hooks/use-route.ts';
 import type { Tone } from '../parts/labels.tsx';
 import { savedToken } from '../saved-token.ts';
-import { PAGES, type Page } from './pages.ts';
+import { type Page, TABS } from './pages.ts';
 import type { Connection } from './use-connection.ts';
 
-const STATES: Record<Connection['state'], [string, Tone?]> = {
+const STATES: Record<Connection['state'] | 'paused', [string, Tone?]> = {
   connecting: ['Connecting'],
   live: ['Live', 'good'],
   paused: ['Paused', 'warn'],
@@ -37,7 +37,7 @@ interface Props {
 
 /** Says which node this is and whether the figures are live, and leads to each page. */
 export function Masthead({ connection: { state, status }, page, isPaused, onPause }: Props): VNode {
-  const [label, tone] = STATES[state];
+  const [label, tone] = STATES[isPaused && state === 'live' ? 'paused' : state];
   const title = status ? `${page.title} · ${status.node.name} · Weirgate` : 'Weirgate';
   useEffect(() => {
     document.title = title;
@@ -50,11 +50,11 @@ export function Masthead({ connection: { state, status }, page, isPaused, onPaus
       </h1>
       {status && (
         <nav class="tabs" aria-label="Pages">
-          {PAGES.map((each) => (
+          {TABS.map((each) => (
             <a
               key={each.path}
               href={linkTo(each.path)}
-              aria-current={each === page ? 'page' : undefined}
+              aria-current={each.path === (page.tab ?? page.path) ? 'page' : undefined}
             >
               {each.title}
             </a>

@@ -3,15 +3,22 @@ import { api } from '../api.ts';
 import type { Status } from '../api-types.ts';
 import { History } from '../history.ts';
 import type { ApiError } from '../http.ts';
+import { refresh } from '../refresh.ts';
 
 export const POLL_MS = 1000;
 const OVERDUE_MS = 1500;
 
 export interface Connection {
-  readonly state: 'connecting' | 'live' | 'paused' | 'silent' | 'lost' | 'forbidden' | 'locked';
+  readonly state: 'connecting' | 'live' | 'silent' | 'lost' | 'forbidden' | 'locked';
+  /** What the figures show, which stands still in a pause. */
   readonly status?: Status | undefined;
+  /** What the warnings go by, which does not. */
+  readonly latest?: Status | undefined;
   readonly reason?: string;
 }
+
+/** When this changes, so does much of what the node answers. */
+const healthOf = ({ store, database }: Status): string => `${store.degraded} ${database.away}`;
 
 /** Follows the node's status. It stops at a 401, until `attempt` changes. */
 export function useConnection(isPaused: boolean, attempt: number): [Connection, History] {
@@ -20,26 +27,32 @@ export function useConnection(isPaused: boolean, attempt: number): [Connection, 
   useEffect(() => {
     let isWanted = true;
     let timer: number | undefined;
+    let health: string | undefined;
     const interrupt = (state: Connection['state'], reason?: string): void => {
       history.markBreak();
-      setConnection(({ status }) => ({
-        state,
-        reason,
-        status: state === 'locked' ? undefined : status,
+      health = state;
+      setConnection((last) => (state === 'locked' ? { state } : { ...last, state, reason }));
+    };
+    const take = (latest: Status): void => {
+      if (isPaused) history.markBreak();
+      else history.add(latest);
+      setConnection(({ status = latest }) => ({
+        state: 'live',
+        status: isPaused ? status : latest,
+        latest,
       }));
+      if (health !== undefined && health !== healthOf(latest)) refresh();
+      health = healthOf(latest);
     };
     const noteSilence = (): void =>
-      setConnection((last) =>
-        /^(live|paused)$/.test(last.state) ? { ...last, state: 'silent' } : last,
-      );
+      setConnection((last) => (last.state === 'live' ? { ...last, state: 'silent' } : last));
     const poll = async (): Promise<void> => {
       timer = setTimeout(noteSilence, OVERDUE_MS);
       const [result] = await Promise.allSettled([api.status()]);
       if (!isWanted) return;
       clearTimeout(timer);
       if (result.status === 'fulfilled') {
-        history.add(result.value);
-        setConnection({ state: 'live', status: result.value });
+        take(result.value);
       } else {
         const { status, message } = result.reason as ApiError;
         if (status === 401) return interrupt('locked');
@@ -47,8 +60,7 @@ export function useConnection(isPaused: boolean, attempt: number): [Connection, 
       }
       timer = setTimeout(poll, POLL_MS);
     };
-    if (isPaused) interrupt('paused');
-    else void poll();
+    void poll();
     return () => {
       isWanted = false;
       clearTimeout(timer);

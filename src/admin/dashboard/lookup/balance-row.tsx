@@ -1,40 +1,63 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import { api } from '../api.ts';
-import type { Balance, Balances, Change, Scope } from '../api-types.ts';
+import type { Balance, Change, Scope } from '../api-types.ts';
 import { dayAndTime } from '../format.ts';
 import { useAction } from '../hooks/use-action.ts';
-import { type Fields, Form, Problem } from '../parts/form.tsx';
+import { useHasRole } from '../hooks/use-node.ts';
+import { DialogButton } from '../parts/dialog-host.tsx';
+import { Form, Problem } from '../parts/form.tsx';
 import { ShadowTag, Tag } from '../parts/labels.tsx';
 import { Meter } from '../parts/meter.tsx';
 import { KeyName } from '../parts/names.tsx';
 import { ResetDialog } from './reset-dialog.tsx';
-import { leftText, planNote, refillText, resetText, topUpText } from './wording.ts';
+import { extrasText, leftText, planNote, refillText, resetText, topUpText } from './wording.ts';
+
+/** What came of the last reset or top-up. */
+export interface Outcome {
+  readonly news?: string;
+  readonly problem?: string;
+}
+
+export function OutcomeNote({ news, problem }: Outcome): VNode {
+  return (
+    <>
+      <p class="news" role="status">
+        {news}
+      </p>
+      <Problem text={problem} />
+    </>
+  );
+}
 
 interface Props {
-  readonly found: Balance;
+  readonly balance: Balance;
   readonly scope: Scope;
   /** Without Redis a node knows only its own share, and changes nothing. */
   readonly isFixed: boolean;
+  readonly outcome: Outcome;
+  onOutcome(outcome: Outcome): void;
 }
 
 /** What one key has left of one limit, and the means to change it. */
-export function BalanceRow({ found, scope, isFixed }: Props): VNode {
-  const [{ balance, news }, setLatest] = useState({ balance: found, news: '' });
-  const [isResetting, setResetting] = useState(false);
-  const { run, isBusy, problem } = useAction();
+export function BalanceRow({ balance, scope, isFixed, outcome, onOutcome }: Props): VNode {
+  const { run, isBusy } = useAction();
+  const mayChange = useHasRole('support') && !balance.slots;
   const { limit, key, plan, shadow, refuses, remaining, capacity, bannedUntil } = balance;
   // The node finds any other plan itself.
-  const query = { limit, key, plan: found.planSeenAt ? undefined : (found.plan ?? undefined) };
-  const show = ({ balances, change }: Balances, describe: (change: Change) => string): void =>
-    setLatest({ balance: balances[0] as Balance, news: describe(change as Change) });
-  const topUp = ({ tokens }: Fields, form: HTMLFormElement): Promise<void> =>
-    run(async () => {
-      const asked = Number(tokens);
-      setLatest({ balance, news: '' });
-      show(await api.topUp(query, asked), (change) => topUpText(change, asked, capacity ?? 0));
+  const query = { limit, key, plan: balance.planSeenAt ? undefined : (plan ?? undefined) };
+  const topUp = async (asked: number, form: HTMLFormElement): Promise<void> => {
+    onOutcome({});
+    try {
+      const { change } = await api.topUp(query, asked);
+      onOutcome({ news: topUpText(change as Change, asked, capacity ?? 0) });
       form.reset();
-    });
+    } catch (error) {
+      onOutcome({ problem: (error as Error).message });
+    }
+  };
+  const reset = async (): Promise<void> =>
+    onOutcome({ news: resetText((await api.reset(query)).change as Change) });
+  const extras = extrasText(balance);
   const note = planNote(balance);
   return (
     <li>
@@ -42,6 +65,7 @@ export function BalanceRow({ found, scope, isFixed }: Props): VNode {
         <strong>
           {limit}
           {plan && <Tag>{plan}</Tag>}
+          {balance.hasOwnNumbers && <Tag>own numbers</Tag>}
           {shadow && <ShadowTag />}
           {refuses && (
             <Tag tone={shadow ? 'warn' : 'bad'}>{shadow ? 'would refuse' : 'refuses'}</Tag>
@@ -51,6 +75,7 @@ export function BalanceRow({ found, scope, isFixed }: Props): VNode {
       </div>
       <KeyName limit={limit} stored={key} />
       {note && <small>{note}</small>}
+      {extras && <p class="extras">{extras}</p>}
       {bannedUntil && (
         <p class="problem">Banned until {dayAndTime(bannedUntil)}. A reset lifts the ban.</p>
       )}
@@ -58,8 +83,11 @@ export function BalanceRow({ found, scope, isFixed }: Props): VNode {
       {capacity !== null && !isFixed && (
         <div class="spread">
           <small>{refillText(balance)}</small>
-          {!balance.slots && (
-            <Form class="actions" onSubmit={topUp}>
+          {mayChange && (
+            <Form
+              class="actions"
+              onSubmit={({ tokens }, form) => run(() => topUp(Number(tokens), form))}
+            >
               <input
                 name="tokens"
                 type="number"
@@ -71,25 +99,16 @@ export function BalanceRow({ found, scope, isFixed }: Props): VNode {
               <button type="submit" aria-busy={isBusy}>
                 Top up
               </button>
-              <button type="button" onClick={() => setResetting(true)}>
-                Reset
-              </button>
+              <DialogButton
+                label="Reset"
+                needs="support"
+                dialog={<ResetDialog balance={balance} scope={scope} act={reset} />}
+              />
             </Form>
           )}
         </div>
       )}
-      <p class="news" role="status">
-        {news}
-      </p>
-      <Problem text={problem} />
-      {isResetting && (
-        <ResetDialog
-          balance={balance}
-          scope={scope}
-          act={async () => show(await api.reset(query), resetText)}
-          onClose={() => setResetting(false)}
-        />
-      )}
+      <OutcomeNote {...outcome} />
     </li>
   );
 }

@@ -14,15 +14,23 @@ import { LookupResult } from './lookup-result.tsx';
 export function LookupPanel({ sought }: { sought: KeyQuery | undefined }): VNode {
   const { status } = useNode();
   const outcome = useRef<HTMLDivElement>(null);
-  const [draft, setDraft] = useState({ text: '', limit: '', plan: '' });
+  const [draft, setDraft] = useState({ text: '', limit: '', plan: '', limitCameWithKey: false });
   const [asked, setAsked] = useState<{ query: KeyQuery; round: number } | undefined>(undefined);
   const ask = (query: KeyQuery): void =>
     setAsked((last) => ({ query, round: (last?.round ?? 0) + 1 }));
   const open = (query: KeyQuery): void => {
-    setDraft({ text: escapeKey(typedForm(query.key)), limit: query.limit ?? '', plan: '' });
+    setDraft({
+      text: escapeKey(typedForm(query.key)),
+      limit: query.limit ?? '',
+      plan: '',
+      limitCameWithKey: true,
+    });
     ask(query);
     outcome.current?.focus();
   };
+  // A limit that came with a chosen key says nothing of the next key, and would hide what refuses that.
+  const retype = (text: string): void =>
+    setDraft({ ...draft, text, limit: draft.limitCameWithKey ? '' : draft.limit });
   useLayoutEffect(() => sought && open(sought), [sought]);
 
   const plans = plansOf(status);
@@ -31,7 +39,13 @@ export function LookupPanel({ sought }: { sought: KeyQuery | undefined }): VNode
       name={field}
       aria-label={label}
       value={names.includes(draft[field]) ? draft[field] : ''}
-      onChange={({ currentTarget }) => setDraft({ ...draft, [field]: currentTarget.value })}
+      onChange={({ currentTarget }) =>
+        setDraft({
+          ...draft,
+          [field]: currentTarget.value,
+          ...(field === 'limit' && { limitCameWithKey: false }),
+        })
+      }
     >
       <option value="">{none}</option>
       {names.map((name) => (
@@ -55,7 +69,7 @@ export function LookupPanel({ sought }: { sought: KeyQuery | undefined }): VNode
           spellcheck={false}
           required
           value={draft.text}
-          onInput={({ currentTarget }) => setDraft({ ...draft, text: currentTarget.value })}
+          onInput={({ currentTarget }) => retype(currentTarget.value)}
         />
         {choice(
           'limit',

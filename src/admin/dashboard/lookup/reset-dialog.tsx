@@ -8,14 +8,13 @@ interface Props {
   readonly balance: Balance;
   readonly scope: Scope;
   act(): Promise<void>;
-  onClose(): void;
 }
 
-export function ResetDialog({ balance, scope, ...props }: Props): VNode {
+export function ResetDialog({ balance, scope, act }: Props): VNode {
   const { limit, key, startsEmpty, remaining } = balance;
   return (
-    <ChangeDialog title="Reset this key?" verb="Reset key" {...props}>
-      <KeyName limit={limit} stored={key} />
+    <ChangeDialog title="Reset this key?" verb="Reset key" act={act}>
+      <KeyName limit={limit} stored={key} isPlain />
       <p class="muted">
         Its usage under the limit {limit} is forgotten{' '}
         {scope === 'fleet' ? 'across the whole fleet' : 'on this node'}.

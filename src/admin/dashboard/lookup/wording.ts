@@ -25,6 +25,11 @@ export function leftText({ remaining, capacity, debt }: Balance): string {
   return `${exact(remaining)} of ${exact(capacity)} left${debt > 0 ? `, ${exact(debt)} in debt` : ''}`;
 }
 
+export function extrasText({ overage, credits }: Balance): string | undefined {
+  if (credits !== undefined) return `Then credits: ${level(credits)}`;
+  return overage === undefined ? undefined : `Overage in this period: ${exact(overage)}`;
+}
+
 export function refillText({ slots, resetMs }: Balance): string {
   if (slots) return 'Slots are freed as requests end';
   return resetMs > 0 ? `Full in ${duration(resetMs)}` : 'Nothing used';

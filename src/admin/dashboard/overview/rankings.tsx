@@ -7,7 +7,7 @@ import { useAnswer } from '../hooks/use-answer.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { Card } from '../parts/card.tsx';
 import { scopeOf } from '../scope.ts';
-import { Ranking } from './ranking.tsx';
+import { countOf, Ranking } from './ranking.tsx';
 
 const COUNT = 8;
 
@@ -16,7 +16,7 @@ function mostRefused({ refused, turnedAway }: Top): TopEntry[] {
   const isNamed = ({ key, limit }: TopEntry): boolean =>
     key === GLOBAL_KEY && turnedAway.some((each) => each.limit === limit);
   return [...refused.filter((entry) => !isNamed(entry)), ...turnedAway]
-    .sort((a, b) => b.count - a.count)
+    .sort((a, b) => countOf(b) - countOf(a))
     .slice(0, COUNT);
 }
 
@@ -26,8 +26,8 @@ interface Props {
 }
 
 export function Rankings({ limit, onChoose }: Props): VNode {
-  const { status, everyMs } = useNode();
-  const { value: top, error } = useAnswer(() => api.top(COUNT, limit), limit, { everyMs });
+  const { status } = useNode();
+  const { value: top, error } = useAnswer(() => api.top(COUNT, limit), limit, { everyMs: 1000 });
   const scope = scopeOf(status.store);
   const caption = (unit: string): string => {
     if (error) return `Out of date. ${error.message}`;

@@ -4,7 +4,7 @@ import { ScopeTag } from './labels.tsx';
 
 interface Props {
   readonly id: string;
-  readonly title: string;
+  readonly title: ComponentChildren;
   /** Whose figures it has. */
   readonly scope?: Scope | undefined;
   readonly tools?: ComponentChildren;

@@ -1,24 +1,33 @@
 import type { VNode } from 'preact';
+import { exact } from '../format.ts';
 
 interface Props {
-  /** From 0. */
-  readonly page: number;
-  readonly hasNext: boolean;
-  onTurn(page: number): void;
+  /** How many rows come before those that are shown. */
+  readonly skipped: number;
+  readonly shown: number;
+  readonly total: number;
+  onPrevious(): void;
+  onNext(): void;
 }
 
-/** The buttons are never `disabled`, which would take the focus from the one that was just pressed. */
-export function Pager({ page, hasNext, onTurn }: Props): VNode | null {
-  if (page === 0 && !hasNext) return null;
+/** It goes above its table, so that the keyboard need not pass every row to reach it. */
+export function Pager({ skipped, shown, total, onPrevious, onNext }: Props): VNode | null {
+  if (total === 0) return null;
+  const range = shown > 0 ? `${exact(skipped + 1)}–${exact(skipped + shown)}` : 'None';
+  // A button is never `disabled`, which would take the focus from the one that was just pressed.
+  const button = (label: string, isUsable: boolean, turn: () => void): VNode | false =>
+    shown < total && (
+      <button type="button" aria-disabled={!isUsable} onClick={() => isUsable && turn()}>
+        {label}
+      </button>
+    );
   return (
     <div class="actions pager">
-      <button type="button" aria-disabled={page === 0} onClick={() => page > 0 && onTurn(page - 1)}>
-        Previous
-      </button>
-      <span role="status">Page {page + 1}</span>
-      <button type="button" aria-disabled={!hasNext} onClick={() => hasNext && onTurn(page + 1)}>
-        Next
-      </button>
+      <span class="muted" role="status">
+        {range} of {exact(total)}
+      </span>
+      {button('Previous', skipped > 0, onPrevious)}
+      {button('Next', skipped + shown < total, onNext)}
     </div>
   );
 }

@@ -8,6 +8,7 @@ export interface Total {
   allowed: number;
   refused: number;
   readonly tokens: Map<string, number>;
+  readonly overage: Map<string, number>;
 }
 
 export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
@@ -20,13 +21,19 @@ export function totalsBy(
   const totals = new Map<string, Total>();
   for (const row of rows) {
     const name = nameOf(row);
-    const total = totals.get(name) ?? { name, allowed: 0, refused: 0, tokens: new Map() };
+    const total = totals.get(name) ?? {
+      name,
+      allowed: 0,
+      refused: 0,
+      tokens: new Map(),
+      overage: new Map(),
+    };
     totals.set(name, total);
     total.allowed += row.allowed;
     total.refused += row.refused;
-    for (const [limit, count] of Object.entries(row.tokens)) {
-      total.tokens.set(limit, (total.tokens.get(limit) ?? 0) + count);
-    }
+    for (const part of ['tokens', 'overage'] as const)
+      for (const [limit, count] of Object.entries(row[part] ?? {}))
+        total[part].set(limit, (total[part].get(limit) ?? 0) + count);
   }
   return totals;
 }
