@@ -37,19 +37,11 @@ export function spillOver(
   if (!redivide(splits)) return refusal;
 
   const attempt = (tries: number): Decision | Promise<Decision> => {
+    if (splits.some(isUnfunded))
+      return decide(splits.map(withoutAsking), toMicroseconds(refusal.at), refusal.degraded);
     const parts = splits.flatMap(partsOf);
-    const sent = parts.filter(({ limit }) => !hasNoCredits(limit));
-    // A customer without any credits is refused, and the other limits must not be charged for it.
-    const answer =
-      sent.length === parts.length
-        ? store.consume(sent, options.deadline)
-        : sent.length > 0
-          ? store.peek(sent, options.deadline)
-          : refusal;
-    return whenAnswered(answer, (decision) => {
-      const outcomeOf = (part: Charge): Outcome =>
-        decision.outcomes[sent.indexOf(part)] ?? unfunded(part);
-      const outcomes = joined(splits, parts.map(outcomeOf));
+    return whenAnswered(store.consume(parts, options.deadline), (decision) => {
+      const outcomes = joined(splits, [...decision.outcomes]);
       const whole = decide(outcomes, toMicroseconds(decision.at), decision.degraded);
       if (tries === MAX_TRIES) return whole;
       if (!whole.allowed) return redivide(splits) ? attempt(tries + 1) : whole;
@@ -57,7 +49,7 @@ export function spillOver(
       // A refund or a new period came between two tries, and the count goes first.
       for (const split of splits.filter(leavesCountUnspent))
         split.fromCount = Math.min(split.charge.cost, split.fromCount + split.outcome.remaining);
-      const refunds = store.adjust(refundsOf(sent, decision), toMicroseconds(decision.at));
+      const refunds = store.adjust(refundsOf(parts, decision), toMicroseconds(decision.at));
       return whenAnswered(refunds, () => attempt(tries + 1));
     }) as Decision | Promise<Decision>;
   };
@@ -78,17 +70,36 @@ function redivide(splits: readonly Split[]): boolean {
   return isChanged;
 }
 
-function partsOf({ charge, overage, fromCount, isLeftOut }: Split): Charge[] {
+function partsOf(split: Split): Charge[] {
+  const { charge, overage, fromCount, isLeftOut } = split;
   const { limit, key, cost } = charge;
-  if (overage === undefined || (fromCount === cost && !isLeftOut)) return [charge];
+  if (overage === undefined || !isDivided(split)) return [charge];
   const beyond = { limit: overage, key, cost: cost - fromCount };
   return isLeftOut ? [beyond] : [{ limit, key, cost: fromCount }, beyond];
 }
 
-const unfunded = ({ limit, cost }: Charge): Outcome => ({
-  ...{ limit, cost, allowed: false, remaining: 0 },
-  ...{ retryAfterMs: Number.POSITIVE_INFINITY, resetMs: 0, delayMs: 0 },
-});
+const isDivided = ({ charge, fromCount, isLeftOut }: Split): boolean =>
+  fromCount < charge.cost || isLeftOut;
+
+const isUnfunded = (split: Split): boolean =>
+  isDivided(split) && hasNoCredits(split.overage as Limit);
+
+/** A customer who has no credits at all is refused without another try. */
+function withoutAsking(split: Split): Outcome {
+  const { charge, overage, outcome, fromCount } = split;
+  if (!isDivided(split)) return outcome;
+  if (!isUnfunded(split)) return { ...outcome, cost: charge.cost, allowed: true, retryAfterMs: 0 };
+  const refused = {
+    ...outcome,
+    cost: charge.cost,
+    allowed: false,
+    retryAfterMs: Number.POSITIVE_INFINITY,
+  };
+  return {
+    ...refused,
+    beyond: { ...refused, limit: overage as Limit, cost: charge.cost - fromCount, remaining: 0 },
+  };
+}
 
 const leavesCountUnspent = ({ charge, fromCount, outcome, isLeftOut }: Split): boolean =>
   fromCount < charge.cost && !isLeftOut && outcome.remaining > 0;
@@ -96,9 +107,9 @@ const leavesCountUnspent = ({ charge, fromCount, outcome, isLeftOut }: Split): b
 /** One outcome for each charge, from those of its parts. It shows the count, whatever paid. */
 function joined(splits: readonly Split[], ofParts: Outcome[]): Outcome[] {
   return splits.map((split) => {
-    const { charge, fromCount, isLeftOut } = split;
+    const { charge, isLeftOut } = split;
     if (!isLeftOut) split.outcome = ofParts.shift() as Outcome;
-    if (fromCount === charge.cost && !isLeftOut) return split.outcome;
+    if (!isDivided(split)) return split.outcome;
     const [count, beyond] = [split.outcome, ofParts.shift() as Outcome];
     const allowed = beyond.allowed && (count.allowed || isLeftOut);
     const retryAfterMs = beyond.allowed

@@ -116,6 +116,10 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
   test('requests at once get exactly the count and the credits', async () => {
     const costs = [{ match: { path: '/big' }, cost: 3 }];
     const shop = await open('mixed', { limits: { monthly: { ...SOLD.monthly, costs } } });
+    expect(
+      (await shop.send(shop.key, '/big')).headers['x-ratelimit-remaining'],
+      'after a 402',
+    ).toBe('2');
     await shop.grant(28);
     const answers = await Promise.all(
       Array.from({ length: 40 }, () => shop.send(shop.key, '/big')),

@@ -22,7 +22,12 @@ import { startRedis } from '../../support/redis-servers.js';
 import { sentRequest } from '../../support/requests.js';
 import { boundariesOf, TenantModel } from './model.js';
 
-const SEEDS = Array.from({ length: Number(process.env.SEEDS ?? 12) }, (_, i) => i + 1);
+// Seed 195 has a cost above the count with no credits, and 197 moves an anchor between two plans with overage.
+const SEEDS = [
+  195,
+  197,
+  ...Array.from({ length: Number(process.env.SEEDS ?? 10) }, (_, i) => i + 1),
+];
 const [HOUR, DAY] = [3_600_000, 86_400_000];
 const YEARS = [2038, 2046];
 const ZONES = [
