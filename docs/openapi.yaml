@@ -698,8 +698,8 @@ paths:
           schema: { type: string, enum: [ tenant, consumer ], default: tenant }
         - name: period
           in: query
-          description: In place of days, a row for each tenant's own billing period.
-          schema: { type: string, enum: [ current, previous ] }
+          description: "In place of days, a row for each tenant's own billing period: `current`, `previous`, or the one that holds a time."
+          schema: { type: string }
         - name: from
           in: query
           description: "The first day. Default: the first of the month of `to`."

@@ -50,6 +50,7 @@ metadata:
         if ($weirgate_status = 429) { return 429 $weirgate_body; }
         if ($weirgate_status = 503) { return 503 $weirgate_body; }
         if ($weirgate_status = 400) { return 400 $weirgate_body; }
+        if ($weirgate_status = 402) { return 402 $weirgate_body; }
         if ($weirgate_status = 401) { return 401 $weirgate_body; }
         if ($weirgate_status = 414) { return 414 $weirgate_body; }
         if ($weirgate_status = 500) { return 500 $weirgate_body; }

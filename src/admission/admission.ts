@@ -177,9 +177,10 @@ export class Admission {
     this.uncount();
   }
 
-  /** It was never served, so nobody is billed for it. */
-  refundOverage(): void {
-    this.reportFailure(this.overage?.refundAll());
+  /** Nothing more will correct it. */
+  end(): void {
+    this.reportFailure(this.overage?.close(this.isUnderway));
+    this.front.observer.ended?.(this.charges);
   }
 
   leaveQueue(): void {

@@ -14,7 +14,7 @@ import { unpaidAmong } from './revision.ts';
 import { Seat, type SeatRequest } from './seat.ts';
 import { SeatPools } from './seat-pool.ts';
 import type { SettledCharge } from './settlement.ts';
-import { spillOver } from './spill-over.ts';
+import { consumeWithOverage } from './spill-over.ts';
 
 export interface AdmitOptions extends Payer {
   /** Turns the request away, even if its limits have room. They are charged all the same. */
@@ -147,23 +147,15 @@ export class Admitter implements FrontState {
     const { store, bans } = this;
     const refusal = bans?.refusal(charges);
     if (refusal) return store.shared ? Promise.resolve(refusal) : refusal;
-    let answer = spend ? store.consume(charges, options.deadline) : store.peek(charges);
-    if (spend && charges.some(hasOverage)) answer = this.orFromOverage(answer, charges, options);
+    let answer: Decision | Promise<Decision>;
+    if (!spend) answer = store.peek(charges);
+    else if (charges.some(hasOverage)) answer = consumeWithOverage(this, charges, options);
+    else answer = store.consume(charges, options.deadline);
     if (bans?.loading && charges.some(mayWait))
       answer = this.onceLoaded(answer, bans, charges, spend);
     if (bans === undefined || options.isPatient || !charges.some(canBan)) return answer;
     return whenAnswered(answer, (decision) =>
       decision.allowed ? decision : bans.afterRefusal(decision, charges, this.observer),
-    ) as Decision | Promise<Decision>;
-  }
-
-  private orFromOverage(
-    answer: Decision | Promise<Decision>,
-    charges: readonly Charge[],
-    options: AdmitOptions,
-  ): Decision | Promise<Decision> {
-    return whenAnswered(answer, (decision) =>
-      decision.allowed ? decision : spillOver(this.store, charges, decision, options),
     ) as Decision | Promise<Decision>;
   }
 
@@ -181,7 +173,7 @@ export class Admitter implements FrontState {
   }
 
   /** Undoes a decision of which nobody has been told. */
-  private takeBack(charges: readonly Charge[], decision: Decision | undefined): void {
+  takeBack(charges: readonly Charge[], decision: Decision | undefined): void {
     this.withdraw(new Admission(charges, decision, this));
   }
 

@@ -3,9 +3,11 @@
 
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
+import type { Limit } from '../core/limit.ts';
+import type { OveragePayment } from '../core/observer.ts';
 import { type Charge, whenAnswered } from '../core/store.ts';
 import type { FrontState, Tally } from './front.ts';
-import { type Grants, overageOf } from './overage.ts';
+import { type Grants, hasNoCredits, overageOf } from './overage.ts';
 import { accountOf } from './revision.ts';
 
 const MAX_TRIES = 8;
@@ -16,14 +18,9 @@ export interface Payer {
   readonly tally?: Tally | undefined;
 }
 
-interface Paid extends Charge {
-  /** In epoch microseconds. */
-  readonly at: number;
-}
-
 export class OveragePayments {
   /** By the quota's account. */
-  private readonly paid = new Map<string, Paid>();
+  private readonly paid = new Map<string, OveragePayment>();
   /** Corrections take turns, since each depends on where the last one went. */
   private latest: void | Promise<void> = undefined;
 
@@ -47,17 +44,31 @@ export class OveragePayments {
 
   /** A further cost goes to the count while that has room. A refund returns to overage or credits first. */
   correct(change: Charge, chargedAt: number): void | Promise<void> {
-    this.latest = whenAnswered(this.latest, () =>
+    return this.inTurn(() =>
       change.cost > 0 ? this.charge(change, 1) : this.refund(change, chargedAt),
-    ) as void | Promise<void>;
-    return this.latest;
+    );
   }
 
-  /** For a request that was never served. Its counts stay charged, as under any limit. */
-  refundAll(): void | Promise<void> {
-    const refunds = [...this.paid.values()].map((paid) => this.change(paid, -paid.cost, paid.at));
-    this.paid.clear();
-    return refunds.find((refund) => refund instanceof Promise);
+  /** The request is over. If it was never served, it pays nothing beyond its counts. */
+  close(isServed: boolean): void | Promise<void> {
+    return this.inTurn(() => {
+      const payments = [...this.paid.values()];
+      this.paid.clear();
+      const refunds = payments.map((paid) =>
+        isServed
+          ? this.front.observer.billed?.(paid, this.payer.tally)
+          : this.change(paid, -paid.cost, paid.at),
+      );
+      return refunds.some((refund) => refund instanceof Promise)
+        ? Promise.all(refunds).then(() => {})
+        : undefined;
+    });
+  }
+
+  /** A step that fails is reported by its caller, and does not hold up the next. */
+  private inTurn(step: () => void | Promise<void>): void | Promise<void> {
+    this.latest = this.latest instanceof Promise ? this.latest.then(step, step) : step();
+    return this.latest;
   }
 
   private charge(quota: Charge, tries: number, most = quota.cost): void | Promise<void> {
@@ -67,7 +78,9 @@ export class OveragePayments {
     return whenAnswered(store.consume([{ ...quota, cost: most }]), ({ allowed, remaining, at }) => {
       if (!allowed && remaining > 0 && tries < MAX_TRIES)
         return this.charge(quota, tries + 1, Math.min(most, remaining));
-      const beyond = { limit: overage, key: quota.key, cost: quota.cost - (allowed ? most : 0) };
+      // Redis keeps no usage under a capacity of 0, and this cost is owed all the same.
+      const limit = hasNoCredits(overage) ? (quota.limit.billing?.overage as Limit) : overage;
+      const beyond = { limit, key: quota.key, cost: quota.cost - (allowed ? most : 0) };
       if (beyond.cost === 0) return undefined;
       this.record(quota, beyond, toMicroseconds(at));
       this.front.observer.corrected?.(beyond);
@@ -87,7 +100,12 @@ export class OveragePayments {
 
   private record(quota: Charge, beyond: Charge, at: number): void {
     const before = this.paid.get(accountOf(quota));
-    this.paid.set(accountOf(quota), { ...beyond, cost: beyond.cost + (before?.cost ?? 0), at });
+    this.paid.set(accountOf(quota), {
+      ...beyond,
+      cost: beyond.cost + (before?.cost ?? 0),
+      at,
+      quota,
+    });
     this.payer.tally?.spend(beyond.limit.name, beyond.cost);
     this.front.observer.paidBeyond?.(quota.limit, beyond);
   }

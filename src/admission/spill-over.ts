@@ -2,10 +2,11 @@
 // quota's overage or to its customer's credits. Each try is one atomic step, for all of its limits.
 
 import { toMicroseconds } from '../core/clock.ts';
-import { type Decision, decide, type Outcome, refundsOf } from '../core/decision.ts';
+import { type Decision, decide, type Outcome } from '../core/decision.ts';
 import { isPrepaid, type Limit } from '../core/limit.ts';
 import { type Charge, type Store, whenAnswered } from '../core/store.ts';
-import { type Grants, hasNoCredits, overageOf } from './overage.ts';
+import { type Grants, hasNoCredits, hasOverage, overageOf } from './overage.ts';
+import type { SettledCharge } from './settlement.ts';
 
 /** Another try is needed only if other requests have changed the count meanwhile. */
 const MAX_TRIES = 8;
@@ -23,12 +24,58 @@ interface Split {
   isLeftOut: boolean;
 }
 
-export function spillOver(
-  store: Store,
+interface Charger {
+  readonly store: Store;
+  takeBack(charges: readonly Charge[], decision: Decision): void;
+}
+
+interface Options {
+  readonly grants?: Grants | undefined;
+  readonly deadline?: number | undefined;
+}
+
+type Answer = Decision | Promise<Decision>;
+
+/** It always fits a count, since what it is settled to goes to the overage and leaves no debt there. */
+const paysOnlyLater = (charge: SettledCharge): boolean =>
+  charge.cost === 0 && charge.settlement?.settle !== undefined && hasOverage(charge);
+
+export function consumeWithOverage(
+  charger: Charger,
+  charges: readonly SettledCharge[],
+  options: Options,
+): Answer {
+  const { store } = charger;
+  const orSpill = (decision: Decision): Answer =>
+    decision.allowed ? decision : spillOver(charger, charges, decision, options);
+  const consume = (): Answer =>
+    whenAnswered(store.consume(charges, options.deadline), orSpill) as Answer;
+  if (!charges.some(paysOnlyLater)) return consume();
+  return whenAnswered(store.peek(charges, options.deadline), ({ outcomes, at, degraded }) => {
+    const isSpent = ({ remaining, unavailable, pooled, rationed }: Outcome, i: number): boolean => {
+      const charge = charges[i] as SettledCharge;
+      return (
+        remaining === 0 &&
+        !(unavailable || pooled || rationed) &&
+        paysOnlyLater(charge) &&
+        overageOf(charge, options.grants) !== undefined
+      );
+    };
+    if (!outcomes.some(isSpent)) return consume();
+    const asRefused = outcomes.map((outcome, i) =>
+      isSpent(outcome, i) ? { ...outcome, allowed: false } : outcome,
+    );
+    return spillOver(charger, charges, decide(asRefused, toMicroseconds(at), degraded), options);
+  }) as Answer;
+}
+
+function spillOver(
+  charger: Charger,
   charges: readonly Charge[],
   refusal: Decision,
-  options: { readonly grants?: Grants | undefined; readonly deadline?: number | undefined },
-): Decision | Promise<Decision> {
+  options: Options,
+): Answer {
+  const { store } = charger;
   const splits = charges.map((charge, i): Split => {
     const outcome = refusal.outcomes[i] as Outcome;
     const overage = overageOf(charge, options.grants);
@@ -36,7 +83,7 @@ export function spillOver(
   });
   if (!redivide(splits)) return refusal;
 
-  const attempt = (tries: number): Decision | Promise<Decision> => {
+  const attempt = (tries: number): Answer => {
     if (splits.some(isUnfunded))
       return decide(splits.map(withoutAsking), toMicroseconds(refusal.at), refusal.degraded);
     const parts = splits.flatMap(partsOf);
@@ -49,9 +96,9 @@ export function spillOver(
       // A refund or a new period came between two tries, and the count goes first.
       for (const split of splits.filter(leavesCountUnspent))
         split.fromCount = Math.min(split.charge.cost, split.fromCount + split.outcome.remaining);
-      const refunds = store.adjust(refundsOf(parts, decision), toMicroseconds(decision.at));
-      return whenAnswered(refunds, () => attempt(tries + 1));
-    }) as Decision | Promise<Decision>;
+      charger.takeBack(parts, decision);
+      return attempt(tries + 1);
+    }) as Answer;
   };
   return attempt(1);
 }

@@ -197,7 +197,7 @@ function describeOverage(overage: Limit | undefined): string {
 export function describeExcess(limit: Limit): string | undefined {
   const { algorithm, count } = limit;
   const most = algorithm.mostInPeriod(limit);
-  if (count === 0 || most <= count) return undefined;
+  if (count === 0 || most <= count || limit.billing?.overage) return undefined;
   const when = algorithm.refills
     ? 'from a full bucket'
     : `across the start of a window (${count} within one)`;

@@ -89,6 +89,13 @@ export interface QueueRecord {
   readonly waiting?: number | undefined;
 }
 
+/** A charge to a quota's overage or credits. */
+export interface OveragePayment extends Charge {
+  readonly quota: Account;
+  /** In epoch microseconds. */
+  readonly at: number;
+}
+
 export type Overrides = Readonly<Record<'methods' | 'hosts' | 'paths', readonly string[]>>;
 
 /**
@@ -112,6 +119,13 @@ export interface Observer {
   corrected?(charge: Charge): void;
   /** @internal What a quota's count had no room for was charged to its overage or to credits. */
   paidBeyond?(quota: Limit, charge: Charge): void;
+  /** @internal A request that was served is over, and this is what it paid beyond a count. `tally` has the record of that. */
+  billed?(
+    payment: OveragePayment,
+    tally: { spend(limitName: string, tokens: number): void } | undefined,
+  ): void;
+  /** @internal A request is over, and nothing more will correct these. */
+  ended?(charges: readonly Charge[]): void;
   /** @internal A fair queue has had its first request for an upstream. */
   queueOpened?(queue: QueueView): void;
   /** @internal A request that found no seat free has stopped waiting for one. */
@@ -154,6 +168,8 @@ const EVENTS = [
   'banned',
   'corrected',
   'paidBeyond',
+  'billed',
+  'ended',
   'queueOpened',
   'queued',
   'metered',

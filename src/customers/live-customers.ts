@@ -106,6 +106,8 @@ export class LiveCustomers {
       this.indexCustomer(id, JSON.parse(text), step);
     } else if (id.startsWith('grant:')) {
       this.ledgers.index(id, JSON.parse(text), step);
+    } else if (id.startsWith('former:') && JSON.parse(text).earlierAnchors) {
+      this.withEarlierAnchors[step === 1 ? 'add' : 'delete'](id);
     }
   }
 

@@ -31,7 +31,8 @@ export interface UsagePage {
 export const isBan = ({ id }: Entry): boolean => id.startsWith('ban:');
 
 /** Whether it is of a customer, as opposed to a ban or a note of a change. */
-export const isOfCustomer = ({ id }: Entry): boolean => /^(tenant|consumer|key|grant):/.test(id);
+export const isOfCustomer = ({ id }: Entry): boolean =>
+  /^(tenant|consumer|key|grant|former):/.test(id);
 
 /** A page knows no hours, so all of it goes into the first of its day. */
 export function rowsOfPage(day: string, id: string, version: number, page: UsagePage): StoredRow[] {

@@ -1,12 +1,14 @@
-import { forEachPaced } from '../core/pace.ts';
+import { forEachPaced, inPages } from '../core/pace.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
-import type { Rule } from '../policy/rule.ts';
+import { customerKindOf, type Rule } from '../policy/rule.ts';
 import { anchorsOf } from './billing/periods.ts';
+import type { SpendStore } from './billing/spends.ts';
 import type { LiveCustomers } from './live-customers.ts';
 import { type Customer, partsOf, read } from './records.ts';
 
 const NAMES_SHOWN = 5;
+const CHECKED_AT_ONCE = 200;
 
 const knownPlans = new WeakMap<Policy['namedPlans'], Set<string>>();
 
@@ -76,4 +78,32 @@ export async function strandedNumbers(live: LiveCustomers, policy: Policy): Prom
       );
   });
   return problems;
+}
+
+/** Says who has credits left for a limit that `policy` lacks, or that is no longer by such customers. */
+export async function strandedCredits(
+  { ledgers }: LiveCustomers,
+  spends: SpendStore,
+  policy: Policy,
+): Promise<string[]> {
+  const isKept = (customer: string, limit: string): boolean =>
+    customerKindOf(limitNamed(policy, limit)?.by) === partsOf(customer)[0];
+  const problems: string[] = [];
+  for await (const page of inPages(ledgers.customers(), CHECKED_AT_ONCE)) {
+    const lost = page.flatMap((customer) =>
+      [...ledgers.totalsOf(customer)].flatMap(([limit, granted]) =>
+        granted > 0 && !isKept(customer, limit) ? { customer, limit, granted } : [],
+      ),
+    );
+    const recorded = lost.length > 0 ? await spends.of(lost.map(({ customer }) => customer)) : [];
+    for (const { customer, limit, granted } of lost) {
+      const own = recorded.filter((each) => each.customer === customer && each.limit === limit);
+      if (granted > own.reduce((sum, { spent }) => sum + spent, 0))
+        problems.push(
+          `${partsOf(customer).join(' ')} has credits for the limit ${limit}: keep its name and its by, or take them away first`,
+        );
+    }
+    if (problems.length >= NAMES_SHOWN) break;
+  }
+  return problems.slice(0, NAMES_SHOWN);
 }

@@ -20,6 +20,8 @@ export interface Records {
   tenant: Customer;
   /** By its name. One that has a tenant is on that tenant's plan, and in its billing periods. */
   consumer: Customer & { readonly tenant?: string | undefined };
+  /** By the id of a customer that was removed, so that its past periods stay as they were billed. */
+  former: Anchors;
   /** By a random id. It never changes, so merging two ledgers loses nothing. */
   grant: {
     /** The id of a tenant's or a consumer's record. */

@@ -239,8 +239,8 @@ export class Exchange implements AdmittedRequest {
     // It has none if the policy or the store failed.
     if (admission === undefined) return;
     admission.release();
-    if (!admission.isUnderway) admission.refundOverage();
     admitter.report(admission);
+    admission.end();
     if (decidedAt === undefined) return;
     admitter.observer.recorded?.(
       finalRecordOf(evaluation, admission, decidedAt, this.responder.status),

@@ -1,9 +1,11 @@
 // Runs what selling an API needs in the background: events, webhooks, changes of plan, and the check of credits.
 
 import type { Config } from '../config/config.ts';
+import { type Observer, together } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
 import { Credits } from '../customers/billing/credits.ts';
 import { storeDuePlans } from '../customers/billing/plan-changes.ts';
+import { Rebalancer } from '../customers/billing/rebalancer.ts';
 import { Reconciler } from '../customers/billing/reconciler.ts';
 import { Courier } from '../customers/events/courier.ts';
 import { QuotaWatcher } from '../customers/events/quota-watcher.ts';
@@ -16,9 +18,11 @@ const TICK_MS = 500;
 const TICKS_UNTIL_LATE = 3;
 
 export class NodeBilling {
-  readonly watcher: QuotaWatcher;
+  readonly observer: Observer;
   /** This process's tries to send a webhook. */
   readonly deliveries = { taken: 0, failed: 0 };
+  private readonly watcher: QuotaWatcher;
+  private readonly rebalancer: Rebalancer;
   private readonly courier: Courier;
   private readonly reconciler: Reconciler;
   private readonly timer = setInterval(() => this.tick(), TICK_MS).unref();
@@ -35,6 +39,8 @@ export class NodeBilling {
   ) {
     const { database, usage } = own;
     this.watcher = new QuotaWatcher(live, store, (event) => usage.announce(event));
+    this.rebalancer = new Rebalancer(store);
+    this.observer = together(this.watcher, this.rebalancer);
     const credits = new Credits(live.ledgers, database.spends, store);
     this.reconciler = new Reconciler(
       credits,
@@ -68,7 +74,10 @@ export class NodeBilling {
     this.isClosed = true;
     clearInterval(this.timer);
     await Promise.all([this.courier.close(), this.reconciler.close(), ...this.jobs.values()]);
-    await this.watcher.catchUp().catch(() => {});
+    await this.rebalancer
+      .run(true)
+      .then(() => this.watcher.catchUp())
+      .catch(() => {});
     this.faults.close();
   }
 
@@ -79,6 +88,7 @@ export class NodeBilling {
   private tick(): void {
     this.ticksBehind = this.own.usage.isBehind ? this.ticksBehind + 1 : 0;
     if (this.ticksBehind >= TICKS_UNTIL_LATE) this.run('pause', () => this.reconciler.pause());
+    this.run('overage', () => this.rebalancer.run());
     this.run('thresholds', () => this.watcher.catchUp());
     if (!this.isReady) return;
     this.courier.sendDue();

@@ -4,7 +4,12 @@ import { balancesOf, isInFleet, replicatedMapOf } from '../core/store-roles.ts';
 import type { Database } from '../customers/database/database.ts';
 import { LiveCustomers } from '../customers/live-customers.ts';
 import { LiveDirectory } from '../customers/live-directory.ts';
-import { displacedTenants, strandedNumbers, strandedPlans } from '../customers/plans.ts';
+import {
+  displacedTenants,
+  strandedCredits,
+  strandedNumbers,
+  strandedPlans,
+} from '../customers/plans.ts';
 import { FleetReports } from '../observe/fleet-reports.ts';
 import type { Logger } from '../observe/log.ts';
 import { limitsOf } from '../policy/rule.ts';
@@ -55,14 +60,17 @@ export class NodeCustomers {
     return customers;
   }
 
-  /** Throws if a policy would take away customers' plans or own numbers. A start asks the same as a reload. */
+  /** Throws if a policy would take away customers' plans, own numbers or credits. A start asks the same as a reload. */
   async check(next: Config): Promise<void> {
-    const { live, running } = this;
+    const { live, running, database } = this;
     const { changes } = live;
     const listed = (running?.directory as LiveDirectory | undefined)?.listed;
     const problems = [
       ...(await strandedPlans(live, next)),
       ...(await strandedNumbers(live, next)),
+      ...(database && !database.isAway
+        ? await strandedCredits(live, database.database.spends, next)
+        : []),
       ...(listed ? displacedTenants(live, next.directory, listed) : []),
     ];
     if (problems.length > 0) throw new PassingRefusal(problems, () => live.changes !== changes);

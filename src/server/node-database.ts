@@ -3,6 +3,7 @@
 import { hash } from 'node:crypto';
 import type { Config } from '../config/config.ts';
 import { NO_DATABASE } from '../config/database-schema.ts';
+import { OneAtATime } from '../core/one-at-a-time.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import type { BalanceArchive } from '../core/saved-balances.ts';
 import { SetupError } from '../core/setup-error.ts';
@@ -28,6 +29,7 @@ export class NodeDatabase implements DatabaseState {
   /** The database that the copy on disk is of. */
   private id: string | undefined = undefined;
   private copy: MapFile | undefined = undefined;
+  private readonly notes = new OneAtATime();
   private readonly faults = new LogThrottle();
   private readonly pruning = setInterval(() => this.prune(), HOUR_MS).unref();
 
@@ -42,9 +44,9 @@ export class NodeDatabase implements DatabaseState {
     const follower = new Follower(database, customers, {
       onReached: (id) => this.onReached(id),
       onCopied: (sequence) =>
-        void noteLatestCopy(nodeStore.folder as string, this.id as string, sequence).catch(
-          () => {},
-        ),
+        void this.notes
+          .run(() => noteLatestCopy(nodeStore.folder as string, this.id as string, sequence))
+          .catch(() => {}),
       onOutage: (error) =>
         error
           ? log.error({ cause: error.message }, 'the database is away')
@@ -140,6 +142,7 @@ export class NodeDatabase implements DatabaseState {
     if (fault) this.logUnsaved(fault, true);
     await this.follower.close();
     await Promise.all([this.database.close(), this.copy?.close().catch(() => {})]);
+    await this.notes.run(() => {});
     this.faults.close();
   }
 

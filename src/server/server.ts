@@ -80,7 +80,7 @@ export class Server {
         frontLog,
         admin?.observer,
         customers.reports?.refusals,
-        customers.billing?.watcher,
+        customers.billing?.observer,
       );
       const listeners = createListeners({ policy, store, observer, log });
       for (const listener of listeners) resources.add(listener);

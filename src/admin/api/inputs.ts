@@ -74,11 +74,21 @@ const cursor = text((written) => {
   }
 });
 
+function parseTime(written: string): number {
+  const { data } = billingAnchor.safeParse(written);
+  if (data !== undefined) return data;
+  throw new RangeError('must be current, previous, or a time such as 2027-03-01T00:00:00Z');
+}
+
 export const UsageQuery = section({
   by: choice('tenant', 'consumer').default('tenant').describe('What has a row.'),
-  period: choice('current', 'previous')
+  period: text((written) =>
+    written === 'current' || written === 'previous' ? written : parseTime(written),
+  )
     .optional()
-    .describe("In place of days, a row for each tenant's own billing period."),
+    .describe(
+      "In place of days, a row for each tenant's own billing period: `current`, `previous`, or the one that holds a time.",
+    ),
   from: day.optional().describe('The first day. Default: the first of the month of `to`.'),
   to: day.optional().describe('The last day. Default: today.'),
   tenant: text(storableName).optional().describe('Only this one.'),

@@ -2,13 +2,19 @@
 
 import type { Anchors } from '../../core/billing-periods.ts';
 import { inPages } from '../../core/pace.ts';
-import { billingCalendarOf, MAX_EARLIER_ANCHORS } from '../../customers/billing/periods.ts';
+import type { Transaction } from '../../core/replicated-map.ts';
+import {
+  anchorsOf,
+  billingCalendarOf,
+  MAX_EARLIER_ANCHORS,
+} from '../../customers/billing/periods.ts';
 import { type CustomerName, quotasOf } from '../../customers/quotas.ts';
+import { idOf, read } from '../../customers/records.ts';
 import { DAY_MS, dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
 import { customerKindOf } from '../../policy/rule.ts';
 import type { Context } from '../api/call.ts';
 import { badField } from '../api-error.ts';
-import { databaseOf } from './change.ts';
+import { databaseOf, write } from './change.ts';
 import { forEachOf } from './paging.ts';
 
 /** By then every node has the change, and none writes the old end of the period any more. */
@@ -46,6 +52,17 @@ export async function withBillingDay<Value>(
   await touchQuotas(context, customer);
   setTimeout(() => touchQuotas(context, customer).catch(() => {}), SPREAD_MS).unref();
   return value;
+}
+
+/** For a customer that is being removed. */
+export function keepAnchors(
+  transaction: Transaction,
+  customer: CustomerName,
+  record: Anchors,
+): void {
+  const id = idOf(...customer);
+  if (anchorsOf(record) || read(transaction, 'former', id))
+    write(transaction, 'former', id, anchorsOf(record));
 }
 
 function withReplaced(

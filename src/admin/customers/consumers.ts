@@ -11,7 +11,7 @@ import { ConsumerBody, type ConsumersQuery } from '../api/inputs.ts';
 import type { ApiKey, Consumer, Consumers } from '../api/record-answers.ts';
 import { badField } from '../api-error.ts';
 import { liftBansOn, withBans } from './bans.ts';
-import { withBillingDay } from './billing-day.ts';
+import { keepAnchors, withBillingDay } from './billing-day.ts';
 import {
   alreadyExists,
   change,
@@ -225,6 +225,7 @@ export async function deleteConsumer(context: Context, call: Call): Promise<unde
       write(transaction, 'key', hash, undefined);
     write(transaction, 'consumer', consumer, undefined);
     closeCredits(context, transaction, call, credits);
+    keepAnchors(transaction, ['consumer', consumer], before);
     return {
       value: undefined,
       message: 'removed a consumer',

@@ -7,7 +7,7 @@ import { type PageQuery, TenantBody } from '../api/inputs.ts';
 import type { Tenant, Tenants } from '../api/record-answers.ts';
 import { ApiError } from '../api-error.ts';
 import { liftBansOn, withBans } from './bans.ts';
-import { withBillingDay } from './billing-day.ts';
+import { keepAnchors, withBillingDay } from './billing-day.ts';
 import { alreadyExists, change, knownCustomers, notFound, readOnly, write } from './change.ts';
 import { closeCredits, creditsToClose } from './credits.ts';
 import { forEachOf, PageOfNames } from './paging.ts';
@@ -115,6 +115,7 @@ export async function deleteTenant(context: Context, call: Call): Promise<undefi
       );
     write(transaction, 'tenant', tenant, undefined);
     closeCredits(context, transaction, call, credits);
+    keepAnchors(transaction, ['tenant', tenant], before);
     return {
       value: undefined,
       message: 'removed a tenant',

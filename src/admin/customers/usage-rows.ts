@@ -5,7 +5,7 @@ import { MILLISECOND } from '../../core/clock.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import { billingCalendarOf, type PeriodName, periodOf } from '../../customers/billing/periods.ts';
 import type { UsageQuery } from '../../customers/database/database.ts';
-import { type Customer, read } from '../../customers/records.ts';
+import { type Customer, idOf, read } from '../../customers/records.ts';
 import { type PeriodRow, usageByPeriod } from '../../customers/usage/period-report.ts';
 import { dailyUsage, type ReportRow } from '../../customers/usage/report.ts';
 import { DAY_MS, dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
@@ -54,22 +54,30 @@ export async function reportByPeriod(
     if (asked[field]) throw badField(field, 'cannot go with period');
   const map = await knownCustomers(context);
   const [{ now }, calendar] = [map, billingCalendarOf(context.policy.rules)];
-  let earliest = now - (which === 'current' ? 1 : 2) * calendar.months * MONTH_MS;
+  const [time, longestMs] = [typeof which === 'number' ? which : now, calendar.months * MONTH_MS];
+  let [earliest, latest] = [time - (which === 'previous' ? 2 : 1) * longestMs, time + longestMs];
   // A change of anchor can make a period longer.
   await forEachPaced(context.live.withEarlierAnchors, (id) => {
-    const { start } = periodOf(calendar, JSON.parse(map.get(id) ?? '{}'), now, which);
-    earliest = Math.min(earliest, start / MILLISECOND);
+    const { start, end } = periodOf(calendar, JSON.parse(map.get(id) ?? '{}'), now, which);
+    [earliest, latest] = [
+      Math.min(earliest, start / MILLISECOND),
+      Math.max(latest, end / MILLISECOND),
+    ];
   });
-  const days = { from: dayOf(Math.max(earliest, now - KEPT_DAYS * DAY_MS)), to: dayOf(now) };
+  const days = {
+    from: dayOf(Math.max(earliest, now - KEPT_DAYS * DAY_MS)),
+    to: dayOf(Math.min(latest, now)),
+  };
   const query = { ...days, tenant, consumer, startAt: after && ([after[1], after[2]] as const) };
-  const rows = usageByPeriod(databaseOf(context).database, query, by, (row) =>
-    periodOf(
+  const rows = usageByPeriod(databaseOf(context).database, query, by, (row) => {
+    const kind = row.tenant ? 'tenant' : 'consumer';
+    return periodOf(
       calendar,
-      row.tenant ? read(map, 'tenant', row.tenant) : read(map, 'consumer', row.consumer),
+      read(map, kind, row[kind]) ?? read(map, 'former', idOf(kind, row[kind])),
       now,
       which,
-    ),
-  );
+    );
+  });
   return { days, pages: shown(context, rows) };
 }
 

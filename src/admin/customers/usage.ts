@@ -21,9 +21,10 @@ export async function getUsage(
   const { database, usage } = databaseOf(context);
   const { by, period, format, limit } = query;
   if (format === 'csv' && limit) throw badField('limit', 'cannot go with csv, which has every row');
-  const report = period
-    ? await reportByPeriod(context, query, period)
-    : reportByDay(context, query);
+  const report =
+    period !== undefined
+      ? await reportByPeriod(context, query, period)
+      : reportByDay(context, query);
   const [{ days }, pages] = [report, matching(report.pages, query)];
   await usage.flush();
   if (format !== 'csv') return Content.streamed(JSON_TYPE, jsonOf(pages, limit));

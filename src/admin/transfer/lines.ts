@@ -90,6 +90,14 @@ export const lineSchema = z.discriminatedUnion('type', [
     }),
   ),
   entry(
+    'former',
+    customerId,
+    z.strictObject({
+      billingAnchor: customer.billingAnchor,
+      earlierAnchors: customer.earlierAnchors,
+    }),
+  ),
+  entry(
     'grant',
     z.string().regex(/^[\w-]{1,64}$/),
     z.strictObject({

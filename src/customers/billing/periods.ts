@@ -32,7 +32,8 @@ export function anchorsOf({ billingAnchor, earlierAnchors }: Anchors = {}): Anch
     : { billingAnchor, earlierAnchors };
 }
 
-export type PeriodName = 'current' | 'previous';
+/** A number is for the period that holds that time, in epoch milliseconds. */
+export type PeriodName = 'current' | 'previous' | number;
 
 /** `now` is in epoch milliseconds. */
 export function periodOf(
@@ -43,6 +44,6 @@ export function periodOf(
 ): Window {
   const anchors = anchorsOf(customer);
   const windowAt = anchors ? billingPeriods(calendar, anchors) : calendar.windowAt;
-  const current = windowAt(Math.floor(now * MILLISECOND));
-  return which === 'current' ? current : windowAt(current.start - 1);
+  const current = windowAt(Math.floor((typeof which === 'number' ? which : now) * MILLISECOND));
+  return which === 'previous' ? windowAt(current.start - 1) : current;
 }

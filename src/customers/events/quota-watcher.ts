@@ -2,6 +2,7 @@
 // so any later request makes up for a node that died with the news. The database drops the repeats.
 
 import { overageOf } from '../../admission/overage.ts';
+import type { SettledCharge } from '../../admission/settlement.ts';
 import { MILLISECOND, toMicroseconds } from '../../core/clock.ts';
 import type { CustomerEvent } from '../../core/customer-event.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
@@ -30,6 +31,11 @@ export class QuotaWatcher implements Observer {
   private told = new AccountMap<Told>();
   /** Quotas whose level no decision has shown, since Redis was away or a cost was settled. */
   private unchecked = new AccountMap<Account>();
+  /** What this node's running requests have reserved of each count. That is not used yet. */
+  private readonly reserved = new AccountMap<number>();
+  /** The counts that were last checked without some reservation, and are checked again when that ends. */
+  private readonly heldBack = new AccountMap<true>();
+  private readonly reservations = new WeakMap<Charge, { tokens: number; isHigh: boolean }>();
 
   constructor(
     private readonly live: LiveCustomers,
@@ -49,18 +55,33 @@ export class QuotaWatcher implements Observer {
         part = decision,
       } = decision.outcomes[i] as Outcome;
       if (banned || pooled) continue;
-      if (part.degraded) {
-        this.checkLater(charge);
-        continue;
-      }
-      this.checkCount(charge, remaining, toMicroseconds(part.at));
-      if (beyond && isPrepaid(beyond.limit) && (beyond.remaining === 0 || !beyond.allowed))
+      const isEstimate = (charge as SettledCharge).settlement?.settle !== undefined;
+      if (isEstimate && decision.allowed)
+        this.reserve(charge, charge.cost - (beyond?.cost ?? 0), part.degraded ? 0 : remaining);
+      else if (part.degraded) this.checkLater(charge);
+      else this.checkCount(charge, remaining, toMicroseconds(part.at));
+      if (
+        !part.degraded &&
+        beyond &&
+        isPrepaid(beyond.limit) &&
+        (beyond.remaining === 0 || !beyond.allowed)
+      )
         this.outOfCredits(charge, beyond.limit, beyond.remaining);
     }
   }
 
   corrected(charge: Charge): void {
     if (charge.limit.billing && !charge.limit.shadow && charge.cost > 0) this.checkLater(charge);
+  }
+
+  ended(charges: readonly Charge[]): void {
+    for (const charge of charges) {
+      const reservation = charge.limit.billing && this.reservations.get(charge);
+      if (!reservation) continue;
+      this.addReserved(charge, -reservation.tokens);
+      if (reservation.isHigh || this.heldBack.get(charge)) this.checkLater(charge);
+      if (this.reserved.get(charge) === undefined) this.heldBack.delete(charge);
+    }
   }
 
   /** Asks the store about the quotas that could not be checked at once. */
@@ -82,6 +103,19 @@ export class QuotaWatcher implements Observer {
     else if (credits.remaining === 0) this.outOfCredits(quota, limit, -credits.debt);
   }
 
+  private reserve(charge: Charge, tokens: number, remaining: number): void {
+    const { capacity, billing } = charge.limit;
+    const isHigh = remaining * 100 <= capacity * (100 - (billing?.notifyAt[0] ?? 100));
+    this.reservations.set(charge, { tokens, isHigh });
+    this.addReserved(charge, tokens);
+  }
+
+  private addReserved(account: Account, tokens: number): void {
+    const sum = (this.reserved.get(account) ?? 0) + tokens;
+    if (sum > 0) this.reserved.set(account, sum);
+    else this.reserved.delete(account);
+  }
+
   private checkLater({ limit, key }: Account): void {
     if (this.unchecked.size < MAX_REMEMBERED) this.unchecked.set({ limit, key }, { limit, key });
   }
@@ -89,7 +123,9 @@ export class QuotaWatcher implements Observer {
   private checkCount(quota: Account, remaining: number, at: number): void {
     const { capacity, billing, windowAt } = quota.limit;
     const { notifyAt } = billing as Billing;
-    const used = capacity - remaining;
+    const reserved = this.reserved.get(quota) ?? 0;
+    if (reserved > 0) this.heldBack.set(quota, true);
+    const used = capacity - remaining - reserved;
     const percent = (used * 100) / capacity;
     if (!(percent >= (notifyAt[0] ?? Number.POSITIVE_INFINITY))) return;
     const { start, end } = windowAt(at);
@@ -111,9 +147,13 @@ export class QuotaWatcher implements Observer {
   private outOfCredits(quota: Account, credits: Limit, balance: number): void {
     const account = { limit: credits, key: quota.key };
     // A customer who never had any has not run out.
-    if (credits.capacity === 0 || this.told.get(account)?.occasion === credits.capacity) return;
-    this.remember(account, { occasion: credits.capacity, percent: 100 });
-    this.tell('credits.exhausted', quota, [credits.capacity], { balance });
+    if (credits.capacity === 0) return;
+    // One costly request that finds too few must not take the place of the news that none are left.
+    const percent = balance > 0 ? 0 : 100;
+    const before = this.told.get(account);
+    if (before?.occasion === credits.capacity && before.percent >= percent) return;
+    this.remember(account, { occasion: credits.capacity, percent });
+    this.tell('credits.exhausted', quota, [credits.capacity, percent], { balance });
   }
 
   private remember(account: Account, told: Told): void {

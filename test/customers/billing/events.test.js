@@ -39,7 +39,7 @@ async function signUp(shop, tenant, more) {
 describe.each(['the state folder', 'PostgreSQL'])('in %s', (place) => {
   const open = async (...receivers) =>
     startShop(await startPricedUpstream(), {
-      limits: SOLD,
+      limits: { monthly: { ...SOLD.monthly, settle: undefined } },
       webhooks: receivers.map(({ webhook }) => webhook),
       database: place === 'PostgreSQL' ? await postgres.newDatabase() : undefined,
     });
@@ -120,6 +120,15 @@ describe.each(['the state folder', 'PostgreSQL'])('in %s', (place) => {
   });
 });
 
+test('a request that finds too few credits does not use up the event for their end', async () => {
+  const limits = { monthly: { ...SOLD.monthly, costs: { match: { path: '/big' }, cost: 9 } } };
+  const shop = await startShop(await startPricedUpstream(), { limits });
+  const key = await signUp(shop, 'acme', { plan: 'prepaid' });
+  await shop.api('POST /api/tenants/acme/credits', { limit: 'monthly', amount: 2 });
+  for (const path of ['/big', '/big', '/', '/', '/']) await shop.send(key, path);
+  expect((await eventsAt(shop)).map(({ data }) => data.balance)).toEqual([2, 0]);
+});
+
 test('a settled cost and a new period each give their events', async () => {
   const shop = await startShop(await startPricedUpstream(), { limits: SOLD });
   const key = await signUp(shop, 'acme');
@@ -130,7 +139,7 @@ test('a settled cost and a new period each give their events', async () => {
   });
   await sleep(Date.parse(period.to) - Date.now() + 10);
   await repeat(4, () => shop.send(key));
-  expect(summaryOf(await eventsAt(shop))).toEqual(['acme 80', 'acme 80']);
+  await expect.poll(async () => summaryOf(await eventsAt(shop))).toEqual(['acme 80', 'acme 80']);
 });
 
 test('a threshold that is reached while Redis is away gives its event afterwards', async () => {
@@ -152,7 +161,7 @@ test('a fleet makes each event once, and a receiver that is down for a minute ge
     await startReceiver(),
     await startPricedUpstream(),
   ];
-  const limits = { monthly: { ...SOLD.monthly, rate: '20/month' } };
+  const limits = { monthly: { ...SOLD.monthly, rate: '20/month', settle: undefined } };
   const shops = await Promise.all(
     [0, 1, 2, 3].map(() =>
       startShop(upstream, { ...settings, limits, webhooks: receiver.webhook }, spawnGateway),

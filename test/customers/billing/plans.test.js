@@ -1,11 +1,13 @@
 // Selling an API through the gateway, on one machine and on a fleet.
+import { writeFileSync } from 'node:fs';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startShop } from '../../support/customers.js';
 import { JWT_SECRET, withClaims } from '../../support/dashboard.js';
 import { tempFolder } from '../../support/files.js';
 import { PATIENT } from '../../support/fleet.js';
-import { call } from '../../support/http.js';
+import { policyText } from '../../support/gateway.js';
+import { call, startUpstream } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
 import { SOLD, startPricedUpstream } from '../../support/plans.js';
 import { startPostgres } from '../../support/postgres.js';
@@ -145,6 +147,107 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
     expect(await shop.statuses(2)).toEqual([200, 402]);
   });
 
+  test('a cost that is paid only afterwards stops at the end of the overage and of the credits', async () => {
+    const shop = await open('capped', { limits: { monthly: { ...SOLD.monthly, cost: 0 } } });
+    const spend = async (overage) => {
+      expect(await shop.statuses(1, '/?cost=4')).toEqual([200]);
+      await expect.poll(shop.quota).toMatchObject(overage);
+    };
+    await spend({ remaining: 1 });
+    await spend({ overage: 3 });
+    expect(await shop.statuses(1)).toEqual([429]);
+    await shop.patch({ plan: 'mixed' });
+    expect(await shop.statuses(1), 'with no credits').toEqual([402]);
+    await shop.grant(3);
+    await spend({ credits: -1 });
+    expect(await shop.statuses(1)).toEqual([402]);
+  });
+
+  test('a body that is refused gives two quotas back no more than they took', async () => {
+    const daily = { rate: '1/year', algorithm: 'fixed-window', by: 'tenant', overage: 'unlimited' };
+    const byBody = { rate: '0/s', match: { body: { kind: 'bad' } } };
+    const shop = await open('mixed', { limits: { daily, ...SOLD, byBody } });
+    await shop.grant(3);
+    await shop.statuses(2);
+    const headers = { 'x-api-key': shop.key, 'content-type': 'application/json' };
+    const statuses = await repeat(4, async () => {
+      await call(shop.url, '/', { method: 'POST', headers, body: '{"kind":"bad"}' });
+      await expect
+        .poll(async () => (await shop.quota()).credits)
+        .toBe((await shop.credits()).credits.monthly);
+      return shop.statusFor(shop.key);
+    });
+    expect(statuses).toEqual([200, 200, 200, 402]);
+  });
+
+  test.each(['pro', 'mixed'])(
+    'on %s, nobody pays for or hears of a count that only reservations had filled',
+    async (plan) => {
+      const held = [];
+      const upstream = await startUpstream((_, response) => held.push(response));
+      const monthly = {
+        ...SOLD.monthly,
+        rate: '100/month',
+        cost: 40,
+        plans: { pro: { overage: 'unlimited' }, mixed: { overage: 'credits' } },
+      };
+      const shop = await open(plan, { upstream: upstream.url, limits: { monthly } });
+      await shop.grant(1000);
+      const answers = await repeat(6, async (i) => {
+        const answer = shop.send(shop.key);
+        await expect.poll(() => held.length).toBe(i + 1);
+        return { answer };
+      });
+      // Those that went beyond the count end first, while it is still full.
+      for (const { answer } of answers.toReversed()) {
+        held.pop().writeHead(200, { 'x-cost': '2' }).end();
+        await answer;
+      }
+      await expect
+        .poll(shop.quota)
+        .toMatchObject(
+          plan === 'pro' ? { remaining: 88, overage: 0 } : { remaining: 88, credits: 1000 },
+        );
+      const [{ tokens, overage, credits }] = await shop.usage();
+      expect({ tokens, overage, credits }).toEqual({
+        tokens: { monthly: 12 },
+        overage: {},
+        credits: {},
+      });
+      expect((await shop.api('GET /api/events')).events).toEqual([]);
+    },
+  );
+
+  test('a policy that would strand credits is refused until they are gone', async () => {
+    const shop = await open('prepaid');
+    await shop.grant(2);
+    await shop.statuses(1);
+    await shop.credits();
+    writeFileSync(shop.file, policyText({ ...shop.settings, limits: { renamed: SOLD.monthly } }));
+    await shop.reload();
+    expect((await shop.api('GET /api/status')).reloadError).toMatch(
+      /tenant acme has credits for the limit monthly/,
+    );
+    await shop.grant(-1);
+    await expect
+      .poll(async () => (await shop.api('GET /api/status')).limits[0].name)
+      .toBe('renamed');
+  });
+
+  test('a period can be asked for by a time, and stays when its tenant is removed', async () => {
+    const shop = await open('pro');
+    await shop.statuses(6);
+    const rows = await shop.usage();
+    await shop.api('DELETE /api/consumers/ann');
+    await shop.api('DELETE /api/tenants/acme');
+    const again = customerOf(await shop.restart(), shop);
+    expect(await again.usage(inMs(-DAY))).toEqual(rows);
+    expect(await again.usage(inMs(-40 * DAY))).toEqual([]);
+    expect(
+      (await again.api('POST /api/import', (await again.api('GET /api/export')).text)).status,
+    ).toBe(200);
+  });
+
   test('a grant with one Idempotency-Key is made once, and no more can be taken than is left', async () => {
     const shop = await open('prepaid');
     const once = { 'idempotency-key': 'payment-1' };
@@ -166,6 +269,7 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
     await shop.statuses(5);
     const paused = await shop.api('POST /api/consumers/ann/keys', {});
     await shop.api(`PATCH /api/consumers/ann/keys/${paused.id}`, { paused: true });
+    await expect.poll(async () => (await shop.api('GET /api/events')).events.length).toBe(2);
     const stateOf = async (node) => ({
       tenant: (await node.api('GET /api/tenants/acme')).text,
       credits: (await node.credits()).text,
@@ -174,7 +278,6 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
       usage: await node.usage(),
     });
     const [before, file] = [await stateOf(shop), (await shop.api('GET /api/export')).text];
-    expect(before.events).toHaveLength(2);
     const other = customerOf(
       await startShop(await startPricedUpstream(), {
         ...shop.settings,
@@ -281,6 +384,7 @@ test('a machine that joins a fleet brings its credits and its events', async () 
   const shop = await openShop('one machine', 'mixed', { state: tempFolder() });
   await shop.grant(3);
   await shop.statuses(4);
+  await expect.poll(async () => (await shop.api('GET /api/events')).events.length).toBe(2);
   const { events } = await shop.api('GET /api/events');
   await shop.stop();
   const node = customerOf(

@@ -18,6 +18,7 @@ interface Table {
     | 'idempotency_keys'
     | 'moves'
     | 'credit_grants'
+    | 'former_anchors'
     | 'removals';
   /** The kind of record. `removals` has none: it keeps whole ids, so that no old backup brings them back. */
   readonly kind: string | undefined;
@@ -25,12 +26,12 @@ interface Table {
   readonly columns: Readonly<Record<string, string>>;
 }
 
+const ANCHORS = { billingAnchor: 'billing_anchor_at', earlierAnchors: 'earlier_anchors' };
 const CUSTOMER = {
   plan: 'plan',
   limits: 'limits',
   until: 'limits_until',
-  billingAnchor: 'billing_anchor_at',
-  earlierAnchors: 'earlier_anchors',
+  ...ANCHORS,
   next: 'next_plan',
   metadata: 'metadata',
 };
@@ -74,6 +75,7 @@ const TABLES: readonly Table[] = [
     kind: 'done',
     columns: { request: 'request', answer: 'answer', keepUntil: 'keep_until' },
   },
+  { name: 'former_anchors', kind: 'former', columns: ANCHORS },
   { name: 'moves', kind: 'move', columns: { position: 'position' } },
 ];
 

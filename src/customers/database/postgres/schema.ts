@@ -20,6 +20,7 @@ export interface Tables {
   removals: Versioned;
   idempotency_keys: Versioned & { keep_until: Date };
   moves: Versioned;
+  former_anchors: Versioned;
   credit_grants: Versioned;
   credit_spends: {
     customer: string;
@@ -69,6 +70,7 @@ const FOLLOWED = [
   'idempotency_keys',
   'moves',
   'credit_grants',
+  'former_anchors',
 ];
 const CUSTOMER = `plan text, limits json, limits_until timestamptz, billing_anchor_at timestamptz, earlier_anchors json,
   next_plan json, metadata json, ${VERSIONED}`;
@@ -86,6 +88,7 @@ const STEPS: readonly ((schema: string) => string[])[] = [
     `create table ${s}.idempotency_keys (name text collate "C" primary key, request text not null, answer json,
       keep_until timestamptz not null, ${VERSIONED})`,
     `create table ${s}.moves (name text collate "C" primary key, position text not null, ${VERSIONED})`,
+    `create table ${s}.former_anchors (name text collate "C" primary key, billing_anchor_at timestamptz, earlier_anchors json, ${VERSIONED})`,
     `create table ${s}.credit_grants (name text collate "C" primary key, customer text collate "C" not null, limit_name text collate "C" not null,
       amount bigint not null, reason text, granted_at timestamptz not null, actor text, ${VERSIONED})`,
     `create table ${s}.credit_spends (customer text collate "C", limit_name text collate "C", origin text collate "C", spent bigint not null,

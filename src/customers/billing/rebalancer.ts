@@ -1,0 +1,98 @@
+// A request may go beyond a count only because other requests have reserved it. When those are settled or
+// refunded, the count has room again, and this moves what was paid beyond it back onto it.
+
+import type { Tally } from '../../admission/front.ts';
+import type { SettledCharge } from '../../admission/settlement.ts';
+import type { Observer, OveragePayment } from '../../core/observer.ts';
+import { inPages } from '../../core/pace.ts';
+import type { Store } from '../../core/store.ts';
+import { AccountMap } from '../../stores/account-map.ts';
+
+/** No call is expected to hold a reservation for longer. */
+const KEPT_MS = 15 * 60_000;
+/** The wait between two looks at a count is this share of the time that it has been watched, up to the longest. */
+const [WAIT_PER_AGE, LONGEST_WAIT_MS] = [0.25, 30_000];
+/** Payments of one caller that come within this time are kept as one. */
+const JOINED_MS = 60_000;
+const MAX_ACCOUNTS = 250_000;
+const CHECKED_AT_ONCE = 128;
+
+type Recorder = Pick<Tally, 'spend'> | undefined;
+
+/** Times are by `performance.now()`. */
+interface Watched {
+  /** The latest, whose limits and period all the parts share. */
+  payment: OveragePayment;
+  parts: { readonly tally: Recorder; readonly since: number; tokens: number }[];
+  readonly since: number;
+  dueAt: number;
+}
+
+const periodOf = ({ quota }: OveragePayment, at: number): number => quota.limit.windowAt(at).start;
+
+export class Rebalancer implements Observer {
+  private readonly watched = new AccountMap<Watched>();
+
+  constructor(private readonly store: Store) {}
+
+  billed(payment: OveragePayment, tally: Recorder): void {
+    const { quota, cost, at } = payment;
+    if (cost === 0 || quota.limit.count === 0 || (quota as SettledCharge).settlement === undefined)
+      return;
+    const now = performance.now();
+    let watched = this.watched.get(payment);
+    const isAlike =
+      watched?.payment.quota.limit.count === quota.limit.count &&
+      periodOf(watched.payment, watched.payment.at) === periodOf(payment, at);
+    if (watched === undefined || !isAlike) {
+      if (this.watched.size >= MAX_ACCOUNTS) return;
+      watched = { payment, parts: [], since: now, dueAt: now };
+      this.watched.set(payment, watched);
+    }
+    watched.payment = payment;
+    const part = watched.parts.findLast(
+      (each) => each.tally === tally || each.since < now - JOINED_MS,
+    );
+    if (part && part.since >= now - JOINED_MS) part.tokens += cost;
+    else watched.parts.push({ tally, since: now, tokens: cost });
+  }
+
+  /** With `isStopping`, every count is looked at, and not only those that are due. */
+  async run(isStopping = false): Promise<void> {
+    for await (const page of inPages(this.watched.values(), CHECKED_AT_ONCE)) {
+      const now = performance.now();
+      await Promise.all(
+        page
+          .filter(({ dueAt }) => isStopping || dueAt <= now)
+          .map((each) => this.rebalance(each, now)),
+      );
+    }
+  }
+
+  private async rebalance(watched: Watched, now: number): Promise<void> {
+    const { store } = this;
+    const { payment } = watched;
+    const { limit, key } = payment.quota;
+    watched.dueAt = now + Math.min((now - watched.since) * WAIT_PER_AGE, LONGEST_WAIT_MS);
+    const { remaining, degraded, at } = await store.inspect({ limit, key });
+    const isSamePeriod = periodOf(payment, at) === periodOf(payment, payment.at);
+    watched.parts = watched.parts.filter(
+      ({ since, tokens }) => isSamePeriod && tokens > 0 && since > now - KEPT_MS,
+    );
+    if (watched.parts.length === 0 && this.watched.get(payment) === watched)
+      this.watched.delete(payment);
+    const cost = Math.min(
+      remaining,
+      watched.parts.reduce((sum, { tokens }) => sum + tokens, 0),
+    );
+    if (cost === 0 || degraded || !(await store.consume([{ limit, key, cost }])).allowed) return;
+    let left = cost;
+    for (const part of watched.parts) {
+      const tokens = Math.min(left, part.tokens);
+      part.tally?.spend(payment.limit.name, -tokens);
+      part.tokens -= tokens;
+      left -= tokens;
+    }
+    await store.adjust([{ limit: payment.limit, key, cost: -cost }], payment.at);
+  }
+}
