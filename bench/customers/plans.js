@@ -28,7 +28,7 @@ const tenantsWith = (every) => (i) => ({
   plan: i % every === 0 ? 'spent' : undefined,
 });
 
-const [TURNS, TURN_S] = [6, 3];
+const [TURNS, TURN_S] = [24, 1];
 /** Usage is saved every 2 s. */
 const UNTIL_SAVED_MS = 2500;
 
