@@ -1275,6 +1275,9 @@ components:
           description: Numbers by the limit's name, on top of the plan's.
         until: { description: When `limits` lapse., type: [ string, "null" ] }
         billingAnchor: { type: [ string, "null" ] }
+        timeZone:
+          type: string
+          description: The zone in which its billing day is counted.
         period:
           type: object
           properties: { from: { type: string }, to: { type: string } }
@@ -1313,6 +1316,7 @@ components:
         - limits
         - until
         - billingAnchor
+        - timeZone
         - period
         - next
         - metadata
@@ -1596,6 +1600,9 @@ components:
           description: Numbers by the limit's name, on top of the plan's.
         until: { description: When `limits` lapse., type: [ string, "null" ] }
         billingAnchor: { type: [ string, "null" ] }
+        timeZone:
+          type: string
+          description: The zone in which its billing day is counted.
         period:
           type: object
           properties: { from: { type: string }, to: { type: string } }
@@ -1627,6 +1634,7 @@ components:
         - limits
         - until
         - billingAnchor
+        - timeZone
         - period
         - next
         - metadata

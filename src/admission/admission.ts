@@ -267,7 +267,7 @@ export class Admission {
   private adjust(payment: Payment, change: number): void {
     payment.cost += change;
     if (payment.at === undefined || change === 0) return;
-    const correction = { limit: payment.charge.limit, key: payment.charge.key, cost: change };
+    const correction = { ...payment.charge, cost: change };
     if (this.isReported) this.front.observer.corrected?.(correction);
     this.reportFailure(
       hasOverage(correction)

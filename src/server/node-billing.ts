@@ -7,9 +7,11 @@ import { Credits } from '../customers/billing/credits.ts';
 import { storeDuePlans } from '../customers/billing/plan-changes.ts';
 import { Rebalancer } from '../customers/billing/rebalancer.ts';
 import { Reconciler } from '../customers/billing/reconciler.ts';
+import type { UsageQuery } from '../customers/database/database.ts';
 import { Courier } from '../customers/events/courier.ts';
 import { QuotaWatcher } from '../customers/events/quota-watcher.ts';
 import type { LiveCustomers } from '../customers/live-customers.ts';
+import type { UsageRow } from '../customers/usage/rows.ts';
 import { type Logger, LogThrottle } from '../observe/log.ts';
 import type { NodeDatabase } from './node-database.ts';
 
@@ -39,7 +41,11 @@ export class NodeBilling {
   ) {
     const { database, usage } = own;
     this.watcher = new QuotaWatcher(live, store, (event) => usage.announce(event));
-    this.rebalancer = new Rebalancer(store);
+    async function* history(query: UsageQuery): AsyncGenerator<UsageRow[]> {
+      await usage.flush();
+      yield* database.usage(query);
+    }
+    this.rebalancer = new Rebalancer(store, history, (charge) => this.watcher.corrected(charge));
     this.observer = together(this.watcher, this.rebalancer);
     const credits = new Credits(live.ledgers, database.spends, store);
     this.reconciler = new Reconciler(

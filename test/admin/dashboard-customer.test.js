@@ -85,6 +85,39 @@ test('credits are added once, spent and taken away, and usage tells them from ov
   await textOf('#changes tbody tr:first-child').toContain('Reset a key monthly: 0 → 2 left');
 });
 
+test('one dialog makes one grant after a lost answer, and a new dialog makes another', async () => {
+  const { visit, press, submit, field, textOf, loseNextAnswer } = await openShop({
+    plan: 'prepaid',
+  });
+  await visit('tenant?name=acme');
+  await loseNextAnswer('tenants/acme/credits');
+  await submit('Add credits', { Amount: '100' });
+  await textOf('dialog .problem').toContain('may have been made');
+  await field('Reason').fill('Invoice 7');
+  await press('Add');
+  await textOf('dialog .problem').toContain('was made after all');
+  await press('Cancel');
+  await submit('Add credits', { Amount: '100' });
+  await textOf('#credits td.number').toBe('+100 +100');
+});
+
+test('a billing day is typed in the zone of its limit, and own numbers follow a schedule that moves', async () => {
+  const [at, later] = [inDays(3), inDays(9)];
+  const { api, visit, submit, textOf } = await openShop(
+    { limits: { monthly: { rate: '9/month' } }, until: at, next: { plan: 'pro', at } },
+    { limits: { monthly: { ...SOLD.monthly, timezone: 'Asia/Tokyo' } } },
+  );
+  const tenant = () => api('GET /api/tenants/acme');
+  await visit('tenant?name=acme');
+  await submit('Change day', { 'Start of a period': '2027-03-01T00:00' });
+  await textOf('#plan').toContain('Counted from 2027-03-01 00:00 Asia/Tokyo');
+  expect((await tenant()).billingAnchor).toBe('2027-02-28T15:00:00.000Z');
+  await submit('Schedule', { From: typedTime(later), 'Its own numbers': 'end' });
+  await expect.poll(async () => (await tenant()).until).not.toBe(at);
+  const { until, next } = await tenant();
+  expect(until).toBe(next.at);
+});
+
 test('a consumer’s key is paused and resumed, and its balances are not a namesake’s', async () => {
   const limits = { ...SOLD, own: perDay(9, { by: 'consumer' }) };
   const { api, id, spend, visit, press, follow, field, textOf } = await openShop(

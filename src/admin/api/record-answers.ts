@@ -36,6 +36,7 @@ const customer = {
     .describe("Numbers by the limit's name, on top of the plan's."),
   until: text.nullable().describe('When `limits` lapse.'),
   billingAnchor: text.nullable(),
+  timeZone: text.describe('The zone in which its billing day is counted.'),
   period: period.describe("Its running billing period. A consumer's is that of its tenant."),
   next: object({ plan: text.nullable(), at: text }).nullable(),
   metadata,

@@ -22,12 +22,14 @@ export function describeTerms(
 ): Omit<Tenant, 'name' | 'source'> {
   const { now } = live.map;
   const { plan = null, next, billingAnchor } = asOf(payer, now) ?? {};
-  const { start, end } = periodOf(billingCalendarOf(policy.rules), payer, now);
+  const calendar = billingCalendarOf(policy.rules);
+  const { start, end } = periodOf(calendar, payer, now);
   return {
     plan,
     limits: record.limits ?? {},
     until: timeText(record.until),
     billingAnchor: timeText(billingAnchor),
+    timeZone: calendar.timeZone,
     period: {
       from: new Date(start / MILLISECOND).toISOString(),
       to: new Date(end / MILLISECOND).toISOString(),

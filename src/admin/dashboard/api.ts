@@ -66,8 +66,8 @@ export const api = {
   removeCustomer: (customer: CustomerName): Promise<void> => change('DELETE', pathOf(customer)),
   balances: (customer: CustomerName): Promise<Balances> => get(`${pathOf(customer)}/balances`),
   credits,
-  grant: (customer: CustomerName, grant: object): Promise<void> =>
-    change('POST', `${pathOf(customer)}/credits`, grant),
+  grant: (customer: CustomerName, grant: object, key: string): Promise<void> =>
+    change('POST', `${pathOf(customer)}/credits`, grant, { key }),
   changes: ({ kind, name }: CustomerName): Promise<Audit> =>
     get('audit', { [kind]: name, order: 'newest' }),
 

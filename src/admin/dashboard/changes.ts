@@ -15,7 +15,7 @@ interface Attempt {
 const unsettled = new Map<string, Attempt>();
 
 // `crypto.randomUUID` is missing from a page that is served over plain HTTP.
-const randomKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join('-');
+export const randomKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join('-');
 
 const RETRY_ADVICE = 'The change may have been made. Try again: it happens only once.';
 /** The node's own advice is for a program, which has to repeat that header itself. */
@@ -24,6 +24,8 @@ const ADVICE_TO_PROGRAMS = /The change may not have been made: .*Idempotency-Key
 interface Options {
   /** What it changes, if its path does not say. */
   readonly subject?: string;
+  /** For a change that adds up, where only the caller can tell a retry from a new wish. */
+  readonly key?: string;
   readonly headers?: Readonly<Record<string, string>>;
 }
 
@@ -32,12 +34,12 @@ export async function change<Answer>(
   method: string,
   path: string,
   body?: object,
-  { subject = path, headers }: Options = {},
+  { subject = path, key, headers }: Options = {},
 ): Promise<Answer> {
   const call = JSON.stringify([method, path, body]);
   const earlier = unsettled.get(subject);
   const isRetry = earlier?.call === call && Date.now() - earlier.at < RETRY_WITHIN_MS;
-  const idempotencyKey = isRetry ? earlier.idempotencyKey : randomKey();
+  const idempotencyKey = key ?? (isRetry ? earlier.idempotencyKey : randomKey());
   unsettled.set(subject, { path, call, idempotencyKey, at: Date.now() });
   try {
     const answer = await request<Answer>(method, path, body, {

@@ -1,3 +1,5 @@
+import { offsetAt } from '../../core/time-zones.ts';
+
 const LOCALE = 'en';
 const whole = new Intl.NumberFormat(LOCALE, { maximumFractionDigits: 0 });
 const compact = new Intl.NumberFormat(LOCALE, { notation: 'compact', maximumSignificantDigits: 3 });
@@ -43,6 +45,13 @@ export function dayAndTime(time: number | string): string {
   const local = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
   return `${local.toISOString().slice(0, 10)} ${timeOfDay(date.getTime())}`;
 }
+
+/** As a zone's clocks show it, to the minute. */
+export const dayAndTimeIn = (zone: string, time: string): string =>
+  new Date(Date.parse(time) + offsetAt(zone, Date.parse(time)))
+    .toISOString()
+    .slice(0, 16)
+    .replace('T', ' ');
 
 export const span = ({ from, to }: { from: string; to: string }): string =>
   `${dayAndTime(from)} to ${dayAndTime(to)}`;

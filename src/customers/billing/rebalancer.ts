@@ -1,12 +1,18 @@
 // A request may go beyond a count only because other requests have reserved it. When those are settled or
-// refunded, the count has room again, and this moves what was paid beyond it back onto it.
+// refunded, the count has room again, and this moves what was paid beyond it back onto it. A reset or a loss of
+// Redis's data makes room too, so the usage history must agree that the count was not used.
 
 import type { Tally } from '../../admission/front.ts';
 import type { SettledCharge } from '../../admission/settlement.ts';
+import { readOverageName } from '../../algorithms/billing.ts';
+import { MILLISECOND } from '../../core/clock.ts';
+import { loneValueOf } from '../../core/key.ts';
 import type { Observer, OveragePayment } from '../../core/observer.ts';
 import { inPages } from '../../core/pace.ts';
-import type { Store } from '../../core/store.ts';
+import type { Charge, Store } from '../../core/store.ts';
 import { AccountMap } from '../../stores/account-map.ts';
+import type { UsageQuery } from '../database/database.ts';
+import { dayOf, HOUR_MS, storableName, type UsageRow } from '../usage/rows.ts';
 
 /** No call is expected to hold a reservation for longer. */
 const KEPT_MS = 15 * 60_000;
@@ -17,7 +23,7 @@ const JOINED_MS = 60_000;
 const MAX_ACCOUNTS = 250_000;
 const CHECKED_AT_ONCE = 128;
 
-type Recorder = Pick<Tally, 'spend'> | undefined;
+type Recorder = (Pick<Tally, 'spend'> & { readonly tenant?: string | undefined }) | undefined;
 
 /** Times are by `performance.now()`. */
 interface Watched {
@@ -33,7 +39,12 @@ const periodOf = ({ quota }: OveragePayment, at: number): number => quota.limit.
 export class Rebalancer implements Observer {
   private readonly watched = new AccountMap<Watched>();
 
-  constructor(private readonly store: Store) {}
+  constructor(
+    private readonly store: Store,
+    /** The usage history, with all that this node has counted. */
+    private readonly history: (query: UsageQuery) => AsyncIterable<UsageRow[]>,
+    private readonly onMoved: (charge: Charge) => void,
+  ) {}
 
   billed(payment: OveragePayment, tally: Recorder): void {
     const { quota, cost, at } = payment;
@@ -81,11 +92,14 @@ export class Rebalancer implements Observer {
     );
     if (watched.parts.length === 0 && this.watched.get(payment) === watched)
       this.watched.delete(payment);
+    if (remaining === 0 || degraded || watched.parts.length === 0) return;
+    const room = Math.min(remaining, limit.count - (await this.recordedOnCount(watched, at)));
     const cost = Math.min(
-      remaining,
+      room,
       watched.parts.reduce((sum, { tokens }) => sum + tokens, 0),
     );
-    if (cost === 0 || degraded || !(await store.consume([{ limit, key, cost }])).allowed) return;
+    if (cost <= 0 || !(await store.consume([{ limit, key, cost }])).allowed) return;
+    this.onMoved({ limit, key, cost });
     let left = cost;
     for (const part of watched.parts) {
       const tokens = Math.min(left, part.tokens);
@@ -94,5 +108,31 @@ export class Rebalancer implements Observer {
       left -= tokens;
     }
     await store.adjust([{ limit: payment.limit, key, cost: -cost }], payment.at);
+  }
+
+  /** The history is by the hour, so for a window that starts within one this may be too high, and never too low. */
+  private async recordedOnCount({ payment, parts }: Watched, now: number): Promise<number> {
+    const { limit, key } = payment.quota;
+    const start = periodOf(payment, now) / MILLISECOND;
+    const from = limit.monthly ? start : start - (start % HOUR_MS);
+    const name = storableName(loneValueOf(key));
+    const names =
+      limit.billing?.by === 'tenant'
+        ? { tenant: name }
+        : { tenant: storableName(parts[0]?.tally?.tenant), consumer: name };
+    let used = 0;
+    for await (const page of this.history({
+      from: dayOf(from),
+      to: dayOf(now / MILLISECOND),
+      ...names,
+    })) {
+      for (const [each, tokens] of page
+        .filter(({ hour }) => hour >= from)
+        .flatMap((row) => Object.entries(row.tokens))) {
+        if (each === limit.name) used += tokens;
+        else if (readOverageName(each)?.quota === limit.name) used -= tokens;
+      }
+    }
+    return used;
   }
 }

@@ -218,6 +218,40 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
     },
   );
 
+  test('a reset gives no overage back', async () => {
+    const shop = await open('pro');
+    await shop.statuses(8);
+    await shop.api('POST /api/keys/reset', { key: 'acme', limit: 'monthly' });
+    // A stop looks at every count once more.
+    const again = customerOf(await shop.restart(), shop);
+    expect(await again.quota()).toMatchObject({ remaining: 5, overage: 3 });
+    expect(await again.usage()).toMatchObject([{ overage: { monthly: 3 } }]);
+  });
+
+  test('a cost that was settled beyond a reserved count moves back, and gives its event', async () => {
+    const held = [];
+    const upstream = await startUpstream((_, response) => held.push(response));
+    const shop = await open('pro', {
+      upstream: upstream.url,
+      limits: { monthly: { ...SOLD.monthly, rate: '100/month', cost: 50 } },
+    });
+    const answers = await repeat(3, async (i) => {
+      const answer = shop.send(shop.key);
+      await expect.poll(() => held.length).toBe(i + 1);
+      return { answer };
+    });
+    for (const cost of [95, 1, 1]) {
+      held.pop().writeHead(200, { 'x-cost': cost }).end();
+      await answers.pop().answer;
+    }
+    await expect.poll(shop.quota).toMatchObject({ remaining: 3, overage: 0 });
+    await expect
+      .poll(async () =>
+        (await shop.api('GET /api/events')).events.map(({ data }) => data.threshold),
+      )
+      .toEqual([80]);
+  });
+
   test('a policy that would strand credits is refused until they are gone', async () => {
     const shop = await open('prepaid');
     await shop.grant(2);

@@ -1,7 +1,10 @@
 import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
 import { api } from '../api.ts';
+import { randomKey } from '../changes.ts';
 import { dayAndTime, exact, signed } from '../format.ts';
 import { useAnswer } from '../hooks/use-answer.ts';
+import type { ApiError } from '../http.ts';
 import { Card } from '../parts/card.tsx';
 import { ChangeDialog } from '../parts/dialog.tsx';
 import { DialogButton } from '../parts/dialog-host.tsx';
@@ -19,8 +22,16 @@ interface GrantProps {
 }
 
 function GrantDialog({ customer, limits, isTaking }: GrantProps): VNode {
+  // One dialog makes one grant, whatever is typed between two tries.
+  const [key] = useState(randomKey);
   const grant = ({ amount, ...fields }: Fields): Promise<void> =>
-    api.grant(customer, { ...fields, amount: isTaking ? -Number(amount) : Number(amount) });
+    api
+      .grant(customer, { ...fields, amount: isTaking ? -Number(amount) : Number(amount) }, key)
+      .catch((error: ApiError) => {
+        throw error.status === 409
+          ? new Error('Your earlier try was made after all. Close this, and see the ledger.')
+          : error;
+      });
   const [title, verb] = isTaking ? ['Take credits from', 'Take'] : ['Add credits to', 'Add'];
   return (
     <ChangeDialog title={title} subject={customer.name} verb={verb} act={grant}>

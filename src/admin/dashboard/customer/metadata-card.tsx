@@ -30,7 +30,7 @@ function MetadataDialog({ customer }: { customer: Customer }): VNode {
         label="Fields"
         name="metadata"
         initial={JSON.stringify(customer.metadata, null, 2)}
-        hint="Up to 4 KiB of JSON. It goes into usage reports and events."
+        hint="Up to 4 KiB of JSON. It goes into usage reports and events. A field that is null is removed."
       />
     </ChangeDialog>
   );

@@ -7,6 +7,7 @@ import { ChangeDialog } from '../parts/dialog.tsx';
 import { ChoiceField, type Fields, TextField } from '../parts/form.tsx';
 import { TimeField, timeIn } from '../parts/time-field.tsx';
 import type { Customer } from '../record-types.ts';
+import { patchBetween } from './merge-patch.ts';
 import { NUMBER_FIELDS, numberNamesOf, ownNumbersOf, UNLIMITED } from './own-numbers.ts';
 
 const ALLOWANCES = [
@@ -14,15 +15,14 @@ const ALLOWANCES = [
   [UNLIMITED, 'Unlimited'],
 ] as const;
 
-/** As a patch has them: an empty field is null, which gives that number back to the plan. */
-function numbersIn(fields: Fields): Record<string, string | number | null> {
+/** An empty field is left out, which gives that number back to the plan. */
+function numbersIn(fields: Fields): Record<string, string | number> {
   if (Object.values(fields).every((typed) => typed === undefined))
     throw new Error('Fill in at least one number.');
   return Object.fromEntries(
-    Object.entries(fields).map(([name, typed = null]) => [
-      name,
-      typed && /^\d+(\.\d+)?$/.test(typed) ? Number(typed) : typed,
-    ]),
+    Object.entries(fields).flatMap(([name, typed]) =>
+      typed ? [[name, /^\d+(\.\d+)?$/.test(typed) ? Number(typed) : typed]] : [],
+    ),
   );
 }
 
@@ -38,7 +38,7 @@ export function NumbersDialog({ customer, limits }: Props): VNode {
   const [limit, setLimit] = useState(limits[0] as LimitStatus);
   const [isLifted, setLifted] = useState(own.get(limit.name) === UNLIMITED);
   const numbers = own.get(limit.name);
-  const end = own.size > 0 ? customer.until : null;
+  const [end] = useState(own.size > 0 ? customer.until : null);
   const choose = (chosen: string): void => {
     setLimit(limits.find(({ name }) => name === chosen) ?? limit);
     setLifted(own.get(chosen) === UNLIMITED);
@@ -47,8 +47,8 @@ export function NumbersDialog({ customer, limits }: Props): VNode {
     const until = timeIn(typed, end) ?? null;
     if (until && Date.parse(until) <= now) throw new Error('until: is in the past');
     return api.patchCustomer(customer, {
-      limits: { [limit.name]: allowance ?? numbersIn(fields) },
-      until,
+      limits: { [limit.name]: allowance ?? patchBetween(numbers, numbersIn(fields)) },
+      ...(until !== end && { until }),
     });
   };
   return (

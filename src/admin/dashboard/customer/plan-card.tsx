@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { dayAndTime, span } from '../format.ts';
+import { dayAndTime, dayAndTimeIn, span } from '../format.ts';
 import { Card } from '../parts/card.tsx';
 import { CustomerLink } from '../parts/names.tsx';
 import type { Customer } from '../record-types.ts';
@@ -24,7 +24,7 @@ function Term({ title, tools, children }: TermProps): VNode {
 }
 
 export function PlanCard({ customer }: { customer: Customer }): VNode {
-  const { tenant, next, billingAnchor, period } = customer;
+  const { tenant, next, billingAnchor, timeZone, period } = customer;
   const button = (label: string, Dialog: typeof PlanDialog): VNode | false =>
     !tenant && (
       <EditButton customer={customer} label={label} dialog={<Dialog customer={customer} />} />
@@ -58,7 +58,7 @@ export function PlanCard({ customer }: { customer: Customer }): VNode {
         </Term>
         <Term title="Billing day" tools={button('Change day', BillingDayDialog)}>
           {billingAnchor ? (
-            `Counted from ${dayAndTime(billingAnchor)}`
+            `Counted from ${dayAndTimeIn(timeZone, billingAnchor)} ${timeZone}`
           ) : (
             <span class="muted">Follows the calendar</span>
           )}

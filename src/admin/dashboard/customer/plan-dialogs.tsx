@@ -32,7 +32,7 @@ function OwnNumbersQuestion({ customer }: Props): VNode | null {
       label="Its own numbers"
       name="numbers"
       options={options}
-      hint={`They outrank any plan. It has ${limitsText(customer.limits)}.`}
+      hint={`They outrank any plan. It has ${limitsText(customer.limits)}${customer.until ? `, until ${dayAndTime(customer.until)}` : ''}.`}
       required
     />
   );
@@ -65,10 +65,13 @@ export function NextPlanDialog({ customer }: Props): VNode {
   const initial = next?.at ?? period.to;
   const save = ({ plan, numbers, ...fields }: Fields): Promise<void> => {
     const at = timeIn(fields.at, initial) as string;
-    const endsThen = numbers === 'end' && (until === null || until > at);
+    // An end that was set with the earlier schedule follows the new answer.
+    const wasTied = until !== null && until === next?.at;
+    const endsThen = numbers === 'end' && (until === null || until > at || wasTied);
     return api.patchCustomer(customer, {
       next: { plan: plan ?? null, at },
       ...(endsThen && { until: at }),
+      ...(numbers === 'keep' && wasTied && { until: null }),
     });
   };
   return (
@@ -95,15 +98,18 @@ export function CallOffDialog({ customer }: Props): VNode {
 }
 
 export function BillingDayDialog({ customer }: Props): VNode {
-  const { name, billingAnchor: initial } = customer;
+  const { name, billingAnchor: initial, timeZone } = customer;
   const save = ({ billingAnchor }: Fields): Promise<void> =>
-    api.patchCustomer(customer, { billingAnchor: timeIn(billingAnchor, initial) ?? null });
+    api.patchCustomer(customer, {
+      billingAnchor: timeIn(billingAnchor, initial, timeZone) ?? null,
+    });
   return (
     <ChangeDialog title="Change the billing day of" subject={name} verb="Save" act={save}>
       <TimeField
         label="Start of a period"
         name="billingAnchor"
         initial={initial}
+        zone={timeZone}
         hint="Leave it empty to follow the calendar."
       />
       <p class="muted">What it has spent in the running period is not given back.</p>

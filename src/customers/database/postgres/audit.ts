@@ -1,16 +1,14 @@
 // The queries on the audit log.
 
-import { sql } from 'kysely';
 import type { AuditLine } from '../../../core/replicated-map.ts';
+import { storableName } from '../../usage/rows.ts';
 import type { AuditQuery, StoredAuditLine } from '../database.ts';
 import { epochMsOf } from './bulk.ts';
 import type { Queries } from './connection.ts';
 
-/** PostgreSQL cannot look into JSON that has a NUL or half a surrogate pair, as a key or a ban's reason may. */
-const storable = (details: object): object =>
-  JSON.parse(JSON.stringify(details), (_, value) =>
-    typeof value === 'string' ? value.toWellFormed().replaceAll('\0', '\ufffd') : value,
-  );
+function namesIn({ tenant, consumer }: { tenant?: string; consumer?: string }): object {
+  return { tenant: storableName(tenant) || null, consumer: storableName(consumer) || null };
+}
 
 export async function appendAudit(
   transaction: Queries,
@@ -22,7 +20,8 @@ export async function appendAudit(
     actor: by,
     peer,
     action,
-    details: storable(details),
+    ...namesIn(details),
+    details,
   }));
   await transaction.insertInto('audit_log').values(rows).execute();
 }
@@ -37,8 +36,8 @@ export async function readAudit(
     .orderBy('id', isNewestFirst ? 'desc' : 'asc')
     .limit(count);
   if (after !== undefined) query = query.where('id', isNewestFirst ? '<' : '>', after);
-  if (tenant !== undefined) query = query.where(sql`details->>'tenant'`, '=', tenant);
-  if (consumer !== undefined) query = query.where(sql`details->>'consumer'`, '=', consumer);
+  if (tenant !== undefined) query = query.where('tenant', '=', tenant);
+  if (consumer !== undefined) query = query.where('consumer', '=', consumer);
   return (await query.execute()).map(({ id, time, actor, peer, action, details }) => ({
     id,
     at: time,

@@ -57,6 +57,8 @@ export interface Tables {
     actor: string | null;
     peer: string | null;
     action: string;
+    tenant: string | null;
+    consumer: string | null;
     details: object;
   };
 }
@@ -109,10 +111,8 @@ const STEPS: readonly ((schema: string) => string[])[] = [
       usage text not null) with (fillfactor = 80)`,
     `create table ${s}.writers (name text primary key, last_batch bigint not null, seen_at timestamptz not null)`,
     `create table ${s}.audit_log (id bigint generated always as identity primary key, at timestamptz not null,
-      actor text, peer text, action text not null, details json not null)`,
-    ...['tenant', 'consumer'].map(
-      (kind) => `create index on ${s}.audit_log ((details->>'${kind}'), id)`,
-    ),
+      actor text, peer text, action text not null, tenant text, consumer text, details json not null)`,
+    ...['tenant', 'consumer'].map((kind) => `create index on ${s}.audit_log (${kind}, id)`),
     `insert into ${s}.changes values (1)`,
   ],
 ];
