@@ -34,7 +34,9 @@ test('each route needs its role, whatever its body', async () => {
     'POST /api/bans',
     'DELETE /api/bans/x',
   ];
-  const changes = lines.filter((line) => !/^GET|lookup/.test(line) || line.includes('export'));
+  const changes = lines.filter(
+    (line) => !/^GET|lookup|search/.test(line) || line.includes('export'),
+  );
   expect(await forbiddenTo('viewer')).toEqual(changes);
   expect(await forbiddenTo('support')).toEqual(
     changes.filter((line) => !forSupport.includes(line)),

@@ -1,7 +1,6 @@
 // Follows docs/plans.md, with its own commands and programs.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { withApi } from '../support/customers.js';
@@ -10,7 +9,7 @@ import { ROOT } from '../support/files.js';
 import { startGateway } from '../support/gateway.js';
 import { startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
-import { WEBHOOK_SECRET } from '../support/plans.js';
+import { endPeriod, WEBHOOK_SECRET } from '../support/plans.js';
 import { run } from '../support/processes.js';
 
 const blocksIn = (language) =>
@@ -74,10 +73,7 @@ test('the page on plans leads to a mail at 80%, credits and a bill', async () =>
   // The test cannot wait for 100,000 requests, for the end of the month or for the hour after that.
   await shop.api('PATCH /api/tenants/acme', { limits: { monthly: { rate: '802/month' } } });
   await repeat(5, () => shop.send(key));
-  const { period } = await shop.api('PATCH /api/tenants/acme', {
-    billingAnchor: new Date(Date.now() + 1000).toISOString(),
-  });
-  await sleep(Date.parse(period.to) - Date.now() + 10);
+  const period = await endPeriod(shop);
   const bills = [];
   const billing = await startUpstream(async (request, response) => {
     bills.push(JSON.parse(Buffer.concat(await request.toArray())));
@@ -85,7 +81,7 @@ test('the page on plans leads to a mail at 80%, credits and a bill', async () =>
   });
   const program = here(job)
     .replace('https://billing.example.com', billing.url)
-    .replace('3_600_000', '0');
+    .replace('3_600_000', '-1000');
   expect(await run(process.execPath, ['--input-type=module', '-e', program])).toMatchObject({
     code: 0,
     stderr: '',

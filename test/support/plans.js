@@ -1,4 +1,5 @@
 import { Webhook } from 'standardwebhooks';
+import { expect } from 'vitest';
 import { startUpstream } from './http.js';
 
 export const WEBHOOK_SECRET = `whsec_${Buffer.alloc(32, 7).toString('base64')}`;
@@ -31,6 +32,29 @@ export const startPricedUpstream = () =>
       )
       .end();
   });
+
+/** Patches acme with a time that is about to come. On a slow machine that may have passed, so it tries a later one. */
+export async function patchForSoon({ api }, patchAt, isInTime) {
+  for (let ms = 500; ms < 60_000; ms *= 2) {
+    const at = new Date(Date.now() + ms).toISOString();
+    const tenant = await api('PATCH /api/tenants/acme', patchAt(at));
+    if (isInTime(tenant, at)) return { ...tenant, at };
+  }
+  throw new Error('no patch came in time');
+}
+
+/** Ends the running period of acme by moving its anchor, and gives that period. */
+export async function endPeriod(shop) {
+  const { period } = await patchForSoon(
+    shop,
+    (billingAnchor) => ({ billingAnchor }),
+    (tenant, at) => tenant.period.to === at,
+  );
+  await expect
+    .poll(async () => (await shop.api('GET /api/tenants/acme')).period.from)
+    .toBe(period.to);
+  return period;
+}
 
 /** Takes webhooks, and checks each with the `standardwebhooks` package. Set `status` to refuse them, or to 0 to hang. */
 export async function startReceiver(secret = WEBHOOK_SECRET) {

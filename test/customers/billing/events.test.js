@@ -7,7 +7,13 @@ import { forThisTest, PATIENT } from '../../support/fleet.js';
 import { policyText } from '../../support/gateway.js';
 import { call } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { SOLD, startPricedUpstream, startReceiver, WEBHOOK_SECRET } from '../../support/plans.js';
+import {
+  endPeriod,
+  SOLD,
+  startPricedUpstream,
+  startReceiver,
+  WEBHOOK_SECRET,
+} from '../../support/plans.js';
 import { startPostgres } from '../../support/postgres.js';
 import { spawnGateway } from '../../support/processes.js';
 import { startRedis } from '../../support/redis-servers.js';
@@ -134,10 +140,7 @@ test('a settled cost and a new period each give their events', async () => {
   const key = await signUp(shop, 'acme');
   await shop.send(key, '/?cost=4');
   await expect.poll(async () => summaryOf(await eventsAt(shop))).toEqual(['acme 80']);
-  const { period } = await shop.api('PATCH /api/tenants/acme', {
-    billingAnchor: new Date(Date.now() + 1000).toISOString(),
-  });
-  await sleep(Date.parse(period.to) - Date.now() + 10);
+  await endPeriod(shop);
   await repeat(4, () => shop.send(key));
   await expect.poll(async () => summaryOf(await eventsAt(shop))).toEqual(['acme 80', 'acme 80']);
 });
@@ -184,7 +187,7 @@ test('a fleet makes each event once, and a receiver that is down for a minute ge
   await expect.poll(() => receiver.tries).toBeGreaterThanOrEqual(tenants.length);
   await shops.pop().stop('SIGKILL');
   receiver.status = 503;
-  const at = new Date(Date.now() + 5000).toISOString();
+  const at = new Date(Date.now() + 30_000).toISOString();
   await repeat(4, () => sendAll());
   await shops[1].api('PATCH /api/tenants/a', { next: { plan: 'pro', at } });
   await backAt;

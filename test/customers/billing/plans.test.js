@@ -9,7 +9,7 @@ import { PATIENT } from '../../support/fleet.js';
 import { policyText } from '../../support/gateway.js';
 import { call, startUpstream } from '../../support/http.js';
 import { repeat } from '../../support/limits.js';
-import { SOLD, startPricedUpstream } from '../../support/plans.js';
+import { endPeriod, patchForSoon, SOLD, startPricedUpstream } from '../../support/plans.js';
 import { startPostgres } from '../../support/postgres.js';
 import { startRedis } from '../../support/redis-servers.js';
 
@@ -333,9 +333,8 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
     const { period: first } = await shop.api('GET /api/tenants/acme');
     expect((await shop.patch({ billingAnchor: inMs(-1000) })).period.from).toBe(first.from);
     expect(await shop.quota()).toMatchObject({ remaining: 0, overage: 2 });
-    const billingAnchor = inMs(1500);
-    await shop.patch({ billingAnchor });
-    await expect.poll(shop.quota).toMatchObject({ remaining: 5, overage: 0 });
+    const { to: billingAnchor } = await endPeriod(shop);
+    expect(await shop.quota()).toMatchObject({ remaining: 5, overage: 0 });
     await shop.statuses(1);
     expect(await shop.usage('previous')).toMatchObject([
       { from: first.from, to: billingAnchor, allowed: 7, overage: { monthly: 2 } },
@@ -346,8 +345,11 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
   test('a trial ends by itself, and keeps what it has spent', async () => {
     const shop = await open('pro');
     await shop.statuses(6);
-    const at = inMs(1500);
-    await shop.patch({ next: { plan: null, at } });
+    const { at } = await patchForSoon(
+      shop,
+      (at) => ({ next: { plan: null, at } }),
+      ({ status }) => status === 200,
+    );
     await expect.poll(() => shop.statusFor(shop.key), { interval: 200 }).toBe(429);
     expect(await shop.api('GET /api/tenants/acme')).toMatchObject({ plan: null, next: null });
     const changes = async () =>
