@@ -5,8 +5,8 @@ info:
   title: Weirgate admin API
   version: "1"
   license: { name: MIT, identifier: MIT }
-servers: [ { url: http://127.0.0.1:9090 } ]
-security: [ { token: [] }, {} ]
+servers: [{ url: http://127.0.0.1:9090 }]
+security: [{ token: [] }, {}]
 paths:
   /healthz:
     get:
@@ -83,9 +83,9 @@ paths:
               type: object
               properties:
                 key: { type: string }
-                plan: { type: [ string, "null" ] }
-                limit: { type: [ string, "null" ] }
-              required: [ key ]
+                plan: { type: [string, "null"] }
+                limit: { type: [string, "null"] }
+              required: [key]
               additionalProperties: false
       responses:
         "200":
@@ -98,7 +98,7 @@ paths:
       operationId: resetKey
       summary: Forget a key's usage, and lift its ban
       description: It needs at least the role `support`.
-      parameters: [ { $ref: "#/components/parameters/once" } ]
+      parameters: [{ $ref: "#/components/parameters/once" }]
       requestBody:
         content:
           application/json:
@@ -106,9 +106,9 @@ paths:
               type: object
               properties:
                 key: { type: string }
-                plan: { type: [ string, "null" ] }
+                plan: { type: [string, "null"] }
                 limit: { type: string }
-              required: [ key, limit ]
+              required: [key, limit]
               additionalProperties: false
       responses:
         "200":
@@ -121,7 +121,7 @@ paths:
       operationId: topUpKey
       summary: Give back some of what a key has used
       description: It needs at least the role `support`.
-      parameters: [ { $ref: "#/components/parameters/once" } ]
+      parameters: [{ $ref: "#/components/parameters/once" }]
       requestBody:
         content:
           application/json:
@@ -129,10 +129,10 @@ paths:
               type: object
               properties:
                 key: { type: string }
-                plan: { type: [ string, "null" ] }
+                plan: { type: [string, "null"] }
                 limit: { type: string }
                 tokens: { type: integer, minimum: 1, maximum: 1000000000000 }
-              required: [ key, limit, tokens ]
+              required: [key, limit, tokens]
               additionalProperties: false
       responses:
         "200":
@@ -153,7 +153,7 @@ paths:
         - name: order
           in: query
           description: By character codes, Zeta comes before acme. By the alphabet, it comes after.
-          schema: { type: string, enum: [ codes, alphabet ], default: codes }
+          schema: { type: string, enum: [codes, alphabet], default: codes }
         - name: after
           in: query
           description: The `next` of the page before.
@@ -194,10 +194,10 @@ paths:
             schema:
               type: object
               properties:
-                plan: { type: [ string, "null" ], maxLength: 64 }
+                plan: { type: [string, "null"], maxLength: 64 }
                 limits:
                   description: Numbers by the name of the limit, on top of the plan's.
-                  type: [ object, "null" ]
+                  type: [object, "null"]
                   propertyNames: { type: string, minLength: 1, maxLength: 64 }
                   additionalProperties:
                     anyOf:
@@ -216,33 +216,33 @@ paths:
                             minimum: 0
                           max:
                             description: The most requests in flight. A fair queue's default is auto.
-                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ auto ] } ]
+                            anyOf: [{ type: integer, minimum: 0 }, { enum: [auto] }]
                           overage:
                             description: "What follows a spent count: so many further tokens, unlimited, or credits."
-                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ unlimited, credits ] } ]
+                            anyOf: [{ type: integer, minimum: 0 }, { enum: [unlimited, credits] }]
                           weight:
                             description: "A key's share in a fair queue. Default: 1."
                             type: number
                             minimum: 0.01
                         additionalProperties: false
-                      - { type: string, enum: [ unlimited ] }
-                until: { description: When `limits` lapse., type: [ string, "null" ] }
+                      - { type: string, enum: [unlimited] }
+                until: { description: When `limits` lapse., type: [string, "null"] }
                 billingAnchor:
                   description: A time at which one of its months or years begins.
-                  type: [ string, "null" ]
+                  type: [string, "null"]
                 next:
                   description: A change of plan that comes by itself.
-                  type: [ object, "null" ]
+                  type: [object, "null"]
                   properties:
                     plan:
-                      anyOf: [ { type: string, maxLength: 64 }, { type: "null" } ]
+                      anyOf: [{ type: string, maxLength: 64 }, { type: "null" }]
                       description: Null is for no plan.
                     at: { type: string }
-                  required: [ plan, at ]
+                  required: [plan, at]
                   additionalProperties: false
                 metadata:
                   description: Up to 4 KiB of your own, for usage reports and events.
-                  type: [ object, "null" ]
+                  type: [object, "null"]
               additionalProperties: false
       responses:
         "200":
@@ -262,12 +262,12 @@ paths:
             schema:
               type: object
               properties:
-                plan: { type: [ string, "null" ] }
-                limits: { type: [ object, "null" ] }
-                until: { type: [ string, "null" ] }
-                billingAnchor: { type: [ string, "null" ] }
-                next: { type: [ object, "null" ] }
-                metadata: { type: [ object, "null" ] }
+                plan: { type: [string, "null"] }
+                limits: { type: [object, "null"] }
+                until: { type: [string, "null"] }
+                billingAnchor: { type: [string, "null"] }
+                next: { type: [object, "null"] }
+                metadata: { type: [object, "null"] }
               additionalProperties: false
               description: A JSON merge patch of the fields of `PUT`. Null removes a field.
       responses:
@@ -340,8 +340,8 @@ paths:
                   minimum: -1000000000000
                   maximum: 1000000000000
                   description: Negative to take credits away.
-                reason: { type: [ string, "null" ], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
-              required: [ limit, amount ]
+                reason: { type: [string, "null"], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
+              required: [limit, amount]
               additionalProperties: false
       responses:
         "201":
@@ -362,7 +362,7 @@ paths:
         - name: order
           in: query
           description: By character codes, Zeta comes before acme. By the alphabet, it comes after.
-          schema: { type: string, enum: [ codes, alphabet ], default: codes }
+          schema: { type: string, enum: [codes, alphabet], default: codes }
         - name: after
           in: query
           description: The `next` of the page before.
@@ -408,11 +408,11 @@ paths:
             schema:
               type: object
               properties:
-                tenant: { type: [ string, "null" ], maxLength: 64 }
-                plan: { type: [ string, "null" ], maxLength: 64 }
+                tenant: { type: [string, "null"], maxLength: 64 }
+                plan: { type: [string, "null"], maxLength: 64 }
                 limits:
                   description: Numbers by the name of the limit, on top of the plan's.
-                  type: [ object, "null" ]
+                  type: [object, "null"]
                   propertyNames: { type: string, minLength: 1, maxLength: 64 }
                   additionalProperties:
                     anyOf:
@@ -431,33 +431,33 @@ paths:
                             minimum: 0
                           max:
                             description: The most requests in flight. A fair queue's default is auto.
-                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ auto ] } ]
+                            anyOf: [{ type: integer, minimum: 0 }, { enum: [auto] }]
                           overage:
                             description: "What follows a spent count: so many further tokens, unlimited, or credits."
-                            anyOf: [ { type: integer, minimum: 0 }, { enum: [ unlimited, credits ] } ]
+                            anyOf: [{ type: integer, minimum: 0 }, { enum: [unlimited, credits] }]
                           weight:
                             description: "A key's share in a fair queue. Default: 1."
                             type: number
                             minimum: 0.01
                         additionalProperties: false
-                      - { type: string, enum: [ unlimited ] }
-                until: { description: When `limits` lapse., type: [ string, "null" ] }
+                      - { type: string, enum: [unlimited] }
+                until: { description: When `limits` lapse., type: [string, "null"] }
                 billingAnchor:
                   description: A time at which one of its months or years begins.
-                  type: [ string, "null" ]
+                  type: [string, "null"]
                 next:
                   description: A change of plan that comes by itself.
-                  type: [ object, "null" ]
+                  type: [object, "null"]
                   properties:
                     plan:
-                      anyOf: [ { type: string, maxLength: 64 }, { type: "null" } ]
+                      anyOf: [{ type: string, maxLength: 64 }, { type: "null" }]
                       description: Null is for no plan.
                     at: { type: string }
-                  required: [ plan, at ]
+                  required: [plan, at]
                   additionalProperties: false
                 metadata:
                   description: Up to 4 KiB of your own, for usage reports and events.
-                  type: [ object, "null" ]
+                  type: [object, "null"]
               additionalProperties: false
       responses:
         "200":
@@ -478,13 +478,13 @@ paths:
             schema:
               type: object
               properties:
-                tenant: { type: [ string, "null" ] }
-                plan: { type: [ string, "null" ] }
-                limits: { type: [ object, "null" ] }
-                until: { type: [ string, "null" ] }
-                billingAnchor: { type: [ string, "null" ] }
-                next: { type: [ object, "null" ] }
-                metadata: { type: [ object, "null" ] }
+                tenant: { type: [string, "null"] }
+                plan: { type: [string, "null"] }
+                limits: { type: [object, "null"] }
+                until: { type: [string, "null"] }
+                billingAnchor: { type: [string, "null"] }
+                next: { type: [object, "null"] }
+                metadata: { type: [object, "null"] }
               additionalProperties: false
               description: A JSON merge patch of the fields of `PUT`. Null removes a field.
       responses:
@@ -558,8 +558,8 @@ paths:
                   minimum: -1000000000000
                   maximum: 1000000000000
                   description: Negative to take credits away.
-                reason: { type: [ string, "null" ], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
-              required: [ limit, amount ]
+                reason: { type: [string, "null"], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
+              required: [limit, amount]
               additionalProperties: false
       responses:
         "201":
@@ -583,8 +583,8 @@ paths:
               properties:
                 hash:
                   description: "`sha256:` and 64 hex digits."
-                  type: [ string, "null" ]
-                expiresAt: { type: [ string, "null" ] }
+                  type: [string, "null"]
+                expiresAt: { type: [string, "null"] }
               additionalProperties: false
       responses:
         "201":
@@ -607,7 +607,7 @@ paths:
             schema:
               type: object
               properties: { paused: { type: boolean } }
-              required: [ paused ]
+              required: [paused]
               additionalProperties: false
       responses:
         "200":
@@ -638,7 +638,7 @@ paths:
         - name: order
           in: query
           description: By character codes, Zeta comes before acme. By the alphabet, it comes after.
-          schema: { type: string, enum: [ codes, alphabet ], default: codes }
+          schema: { type: string, enum: [codes, alphabet], default: codes }
         - name: after
           in: query
           description: The `next` of the page before.
@@ -656,19 +656,19 @@ paths:
       operationId: addBan
       summary: Ban an address, a consumer or a tenant. Only an admin may ban a range
       description: It needs at least the role `support`.
-      parameters: [ { $ref: "#/components/parameters/once" } ]
+      parameters: [{ $ref: "#/components/parameters/once" }]
       requestBody:
         content:
           application/json:
             schema:
               type: object
               properties:
-                ip: { description: An address or a range., type: [ string, "null" ] }
-                consumer: { type: [ string, "null" ], maxLength: 64 }
-                tenant: { type: [ string, "null" ], maxLength: 64 }
+                ip: { description: An address or a range., type: [string, "null"] }
+                consumer: { type: [string, "null"], maxLength: 64 }
+                tenant: { type: [string, "null"], maxLength: 64 }
                 for: { description: "A duration, such as `1h`.", type: string }
-                reason: { type: [ string, "null" ], maxLength: 500 }
-              required: [ for ]
+                reason: { type: [string, "null"], maxLength: 500 }
+              required: [for]
               additionalProperties: false
       responses:
         "201":
@@ -695,7 +695,7 @@ paths:
         - name: by
           in: query
           description: What has a row.
-          schema: { type: string, enum: [ tenant, consumer ], default: tenant }
+          schema: { type: string, enum: [tenant, consumer], default: tenant }
         - name: period
           in: query
           description: "In place of days, a row for each tenant's own billing period: `current`, `previous`, or the one that holds a time."
@@ -723,7 +723,7 @@ paths:
         - name: format
           in: query
           description: The form of the answer.
-          schema: { type: string, enum: [ json, csv ], default: json }
+          schema: { type: string, enum: [json, csv], default: json }
         - name: limit
           in: query
           description: "The rows in a page. Default: all of them."
@@ -764,7 +764,7 @@ paths:
         - name: order
           in: query
           description: Which come first.
-          schema: { type: string, enum: [ oldest, newest ], default: oldest }
+          schema: { type: string, enum: [oldest, newest], default: oldest }
       responses:
         "200":
           description: Done.
@@ -853,8 +853,8 @@ paths:
               properties:
                 caller:
                   description: An address, an API key, or part of a name or of a key.
-                  type: [ string, "null" ]
-                requestId: { type: [ string, "null" ] }
+                  type: [string, "null"]
+                requestId: { type: [string, "null"] }
               additionalProperties: false
       responses:
         "200":
@@ -926,16 +926,16 @@ components:
             message:
               type: string
               description: For a bad field, it starts with the name of that.
-          required: [ code, message ]
+          required: [code, message]
           additionalProperties: false
-      required: [ error ]
+      required: [error]
       additionalProperties: false
     Balance:
       type: object
       properties:
         limit: { type: string }
         key: { type: string }
-        plan: { type: [ string, "null" ] }
+        plan: { type: [string, "null"] }
         planSeenAt:
           description: For a plan that tokens name, when it was last seen.
           type: number
@@ -952,8 +952,8 @@ components:
         unlimited: { type: boolean }
         capacity:
           description: Null when unlimited, as is `remaining`.
-          type: [ integer, "null" ]
-        remaining: { type: [ integer, "null" ] }
+          type: [integer, "null"]
+        remaining: { type: [integer, "null"] }
         resetMs: { type: number }
         debt: { type: integer }
         overage:
@@ -988,7 +988,7 @@ components:
       properties:
         scope:
           type: string
-          enum: [ fleet, node ]
+          enum: [fleet, node]
           description: "`node` on the memory store, and while Redis is away."
         degraded: { type: boolean }
         balances: { type: array, items: { $ref: "#/components/schemas/Balance" } }
@@ -1003,7 +1003,7 @@ components:
         callerBannedUntil:
           description: When a ban from `/api/bans` on this caller ends.
           type: number
-      required: [ scope, degraded, balances ]
+      required: [scope, degraded, balances]
       additionalProperties: false
     Change:
       type: object
@@ -1016,7 +1016,7 @@ components:
         repeated:
           description: Set if an earlier request with this Idempotency-Key made it.
           type: boolean
-      required: [ before, after ]
+      required: [before, after]
       additionalProperties: false
       description: What a reset or a top-up did. A balance in debt is negative.
     LimitStatus:
@@ -1045,7 +1045,7 @@ components:
           type: array
           items: { type: integer }
           description: "Decisions by what they left: nothing, up to 10%, and so on."
-        globalFill: { type: [ number, "null" ] }
+        globalFill: { type: [number, "null"] }
       required:
         - name
         - algorithm
@@ -1067,7 +1067,7 @@ components:
       properties:
         limit: { type: string }
         upstream: { type: string }
-        phase: { type: string, enum: [ fixed, open, ramp, hold ] }
+        phase: { type: string, enum: [fixed, open, ramp, hold] }
         seats: { type: number }
         seatsTaken: { type: integer }
         waiting: { type: integer }
@@ -1088,7 +1088,7 @@ components:
               share: { type: number }
               seats: { type: integer }
               waiting: { type: integer }
-            required: [ key, weight, share, seats, waiting ]
+            required: [key, weight, share, seats, waiting]
             additionalProperties: false
       required:
         - limit
@@ -1115,44 +1115,44 @@ components:
             name: { type: string }
             workers: { type: integer }
             startedAt: { type: number }
-          required: [ name, workers, startedAt ]
+          required: [name, workers, startedAt]
           additionalProperties: false
         role:
           type: string
-          enum: [ viewer, support, admin ]
+          enum: [viewer, support, admin]
           description: That of the caller's token.
         store:
           type: object
           properties:
-            kind: { type: string, enum: [ memory, redis ] }
+            kind: { type: string, enum: [memory, redis] }
             degraded: { type: boolean }
             nodes: { type: integer }
             calls: { type: integer }
             callSeconds: { type: number }
             errors: { type: integer }
-          required: [ kind, degraded, nodes, calls, callSeconds, errors ]
+          required: [kind, degraded, nodes, calls, callSeconds, errors]
           additionalProperties: false
         database:
           type: object
           properties:
-            kind: { type: string, enum: [ postgres, state, none ] }
+            kind: { type: string, enum: [postgres, state, none] }
             away: { type: boolean }
             unsaved:
               type: integer
               description: The requests whose usage it does not have yet.
-          required: [ kind, away, unsaved ]
+          required: [kind, away, unsaved]
           additionalProperties: false
         requests:
           type: object
           properties: { allowed: { type: integer }, refused: { type: integer } }
-          required: [ allowed, refused ]
+          required: [allowed, refused]
           additionalProperties: false
         rejections:
           type: object
           propertyNames: { type: string }
           additionalProperties: { type: integer }
           description: Those turned away other than by a limit, by code.
-        reloadError: { type: [ string, "null" ] }
+        reloadError: { type: [string, "null"] }
         limits: { type: array, items: { $ref: "#/components/schemas/LimitStatus" } }
         queues: { type: array, items: { $ref: "#/components/schemas/QueueStatus" } }
       required:
@@ -1175,7 +1175,7 @@ components:
         wouldRefuse: { type: array, items: { $ref: "#/components/schemas/TopEntry" } }
         turnedAway: { type: array, items: { $ref: "#/components/schemas/TopEntry" } }
         heaviest: { type: array, items: { $ref: "#/components/schemas/TopEntry" } }
-      required: [ windowSeconds, refused, wouldRefuse, turnedAway, heaviest ]
+      required: [windowSeconds, refused, wouldRefuse, turnedAway, heaviest]
       additionalProperties: false
     TopEntry:
       type: object
@@ -1194,16 +1194,16 @@ components:
         total:
           description: With `distinct`, its refusals under all limits, by which it is ranked.
           type: number
-      required: [ limit, key, count ]
+      required: [limit, key, count]
       additionalProperties: false
     ApiKey:
       type: object
       properties:
         id: { type: string }
-        createdAt: { type: [ string, "null" ] }
-        expiresAt: { type: [ string, "null" ] }
+        createdAt: { type: [string, "null"] }
+        expiresAt: { type: [string, "null"] }
         paused: { type: boolean }
-      required: [ id, createdAt, expiresAt, paused ]
+      required: [id, createdAt, expiresAt, paused]
       additionalProperties: false
     Audit:
       type: object
@@ -1217,19 +1217,19 @@ components:
               at: { type: string }
               by:
                 description: The name of the token that was used.
-                type: [ string, "null" ]
-              peer: { type: [ string, "null" ] }
+                type: [string, "null"]
+              peer: { type: [string, "null"] }
               action: { type: string }
               details:
                 type: object
                 propertyNames: { type: string }
                 additionalProperties: {}
-            required: [ id, at, by, peer, action, details ]
+            required: [id, at, by, peer, action, details]
             additionalProperties: false
         next:
           description: The `after` of the next page.
-          type: [ string, "null" ]
-      required: [ changes, next ]
+          type: [string, "null"]
+      required: [changes, next]
       additionalProperties: false
     Ban:
       type: object
@@ -1247,7 +1247,7 @@ components:
           description: With `key`, for a ban that a limit made.
           type: string
         key: { type: string }
-      required: [ id, until ]
+      required: [id, until]
       additionalProperties: false
     Bans:
       type: object
@@ -1255,40 +1255,40 @@ components:
         bans: { type: array, items: { $ref: "#/components/schemas/Ban" } }
         next:
           description: The `after` of the next page.
-          type: [ string, "null" ]
+          type: [string, "null"]
         previous:
           description: The `after` of the page before. It is empty for the first.
-          type: [ string, "null" ]
+          type: [string, "null"]
         skipped: { type: integer, description: How many come before this page. }
         total: { type: integer, description: "How many match, on all the pages." }
-      required: [ bans, next, previous, skipped, total ]
+      required: [bans, next, previous, skipped, total]
       additionalProperties: false
     Consumer:
       type: object
       properties:
         name: { type: string }
-        plan: { type: [ string, "null" ] }
+        plan: { type: [string, "null"] }
         limits:
           type: object
           propertyNames: { type: string }
           additionalProperties: {}
           description: Numbers by the limit's name, on top of the plan's.
-        until: { description: When `limits` lapse., type: [ string, "null" ] }
-        billingAnchor: { type: [ string, "null" ] }
+        until: { description: When `limits` lapse., type: [string, "null"] }
+        billingAnchor: { type: [string, "null"] }
         timeZone:
           type: string
           description: The zone in which its billing day is counted.
         period:
           type: object
           properties: { from: { type: string }, to: { type: string } }
-          required: [ from, to ]
+          required: [from, to]
           additionalProperties: false
           description: Its running billing period. A consumer's is that of its tenant.
         next:
           anyOf:
             - type: object
-              properties: { plan: { type: [ string, "null" ] }, at: { type: string } }
-              required: [ plan, at ]
+              properties: { plan: { type: [string, "null"] }, at: { type: string } }
+              required: [plan, at]
               additionalProperties: false
             - { type: "null" }
         metadata:
@@ -1297,13 +1297,13 @@ components:
           additionalProperties: {}
         source:
           type: string
-          enum: [ api, policy ]
+          enum: [api, policy]
           description: Those in the policy file are read-only.
         bans:
           description: In a GET, any bans on it or on its tenant, the longest first.
           type: array
           items: { $ref: "#/components/schemas/Ban" }
-        tenant: { type: [ string, "null" ] }
+        tenant: { type: [string, "null"] }
         tenantLimits:
           description: Its tenant's own numbers, while there are any.
           type: object
@@ -1330,13 +1330,13 @@ components:
         consumers: { type: array, items: { $ref: "#/components/schemas/Consumer" } }
         next:
           description: The `after` of the next page.
-          type: [ string, "null" ]
+          type: [string, "null"]
         previous:
           description: The `after` of the page before. It is empty for the first.
-          type: [ string, "null" ]
+          type: [string, "null"]
         skipped: { type: integer, description: How many come before this page. }
         total: { type: integer, description: "How many match, on all the pages." }
-      required: [ consumers, next, previous, skipped, total ]
+      required: [consumers, next, previous, skipped, total]
       additionalProperties: false
     Credits:
       type: object
@@ -1359,16 +1359,16 @@ components:
               id: { type: string }
               limit: { type: string }
               amount: { type: integer }
-              reason: { type: [ string, "null" ] }
+              reason: { type: [string, "null"] }
               at: { type: string }
-              by: { type: [ string, "null" ] }
-            required: [ id, limit, amount, reason, at, by ]
+              by: { type: [string, "null"] }
+            required: [id, limit, amount, reason, at, by]
             additionalProperties: false
           description: The grants, the oldest first.
         next:
           description: The `after` of the next page.
-          type: [ string, "null" ]
-      required: [ credits, spent, ledger, next ]
+          type: [string, "null"]
+      required: [credits, spent, ledger, next]
       additionalProperties: false
     CustomerEvent:
       type: object
@@ -1376,20 +1376,20 @@ components:
         id: { type: string }
         type:
           type: string
-          enum: [ quota.threshold, credits.exhausted, plan.changed ]
+          enum: [quota.threshold, credits.exhausted, plan.changed]
         timestamp: { type: string }
         data:
           type: object
           propertyNames: { type: string }
           additionalProperties: {}
-      required: [ id, type, timestamp, data ]
+      required: [id, type, timestamp, data]
       additionalProperties: false
     Deliveries:
       type: object
       properties:
         deliveries: { type: array, items: { $ref: "#/components/schemas/Delivery" } }
         total: { type: integer }
-      required: [ deliveries, total ]
+      required: [deliveries, total]
       additionalProperties: false
     Delivery:
       type: object
@@ -1400,9 +1400,9 @@ components:
           type: boolean
           description: If not, nothing is tried until a retry.
         attempts: { type: integer }
-        error: { type: [ string, "null" ] }
+        error: { type: [string, "null"] }
         nextTryAt: { type: string }
-      required: [ event, webhook, isInPolicy, attempts, error, nextTryAt ]
+      required: [event, webhook, isInPolicy, attempts, error, nextTryAt]
       additionalProperties: false
     Events:
       type: object
@@ -1415,7 +1415,7 @@ components:
               id: { type: string }
               type:
                 type: string
-                enum: [ quota.threshold, credits.exhausted, plan.changed ]
+                enum: [quota.threshold, credits.exhausted, plan.changed]
               timestamp: { type: string }
               data:
                 type: object
@@ -1424,12 +1424,12 @@ components:
               position:
                 type: string
                 description: As `after`, it gives the later events.
-            required: [ id, type, timestamp, data, position ]
+            required: [id, type, timestamp, data, position]
             additionalProperties: false
         next:
           description: The `after` of the next page.
-          type: [ string, "null" ]
-      required: [ events, next ]
+          type: [string, "null"]
+      required: [events, next]
       additionalProperties: false
     FleetNode:
       type: object
@@ -1439,7 +1439,7 @@ components:
         version: { type: string }
         startedAt: { type: string }
         policyHash: { type: string }
-        reloadError: { type: [ string, "null" ] }
+        reloadError: { type: [string, "null"] }
         isThis: { type: boolean }
         pid: { type: integer }
         addresses:
@@ -1474,12 +1474,12 @@ components:
           propertyNames: { type: string }
           additionalProperties: { type: integer }
           description: The balances, by the limit's name.
-      required: [ id, credits ]
+      required: [id, credits]
       additionalProperties: false
     Imported:
       type: object
       properties: { read: { type: integer }, imported: { type: integer } }
-      required: [ read, imported ]
+      required: [read, imported]
       additionalProperties: false
     IssuedKey:
       type: object
@@ -1488,21 +1488,21 @@ components:
         key:
           description: Shown this once, and only if Weirgate made it.
           type: string
-      required: [ id ]
+      required: [id]
       additionalProperties: false
     Nodes:
       type: object
       properties:
         scope:
           type: string
-          enum: [ fleet, node ]
+          enum: [fleet, node]
           description: "`node` on the memory store, and while Redis is away."
         nodes: { type: array, items: { $ref: "#/components/schemas/FleetNode" } }
         lost:
           type: array
           items: { $ref: "#/components/schemas/FleetNode" }
           description: Those that stopped reporting in the last 15 minutes, without shutting down.
-      required: [ scope, nodes, lost ]
+      required: [scope, nodes, lost]
       additionalProperties: false
     Refusal:
       type: object
@@ -1520,7 +1520,7 @@ components:
         tenant: { type: string }
         plan: { type: string }
         limitedBy: { type: string }
-        retryAfterMs: { type: [ number, "null" ] }
+        retryAfterMs: { type: [number, "null"] }
         delayMs: { type: number }
         degraded: { type: boolean }
         limits:
@@ -1536,7 +1536,7 @@ components:
               remaining: { type: integer }
               banned: { type: boolean }
               shadow: { type: boolean }
-            required: [ limit, key, cost, allowed, remaining ]
+            required: [limit, key, cost, allowed, remaining]
             additionalProperties: false
         queues:
           description: The fair queues that it came to, as in the decision log.
@@ -1547,7 +1547,7 @@ components:
               limit: { type: string }
               key: { type: string }
               weight: { type: number }
-              priority: { type: string, enum: [ high, normal, low ] }
+              priority: { type: string, enum: [high, normal, low] }
               shadow: { type: boolean }
               result:
                 type: string
@@ -1561,7 +1561,7 @@ components:
               waitedMs: { type: number }
               seats: { type: number }
               waiting: { type: integer }
-            required: [ limit, key, weight, priority ]
+            required: [limit, key, weight, priority]
             additionalProperties: false
       required:
         - arrivedAt
@@ -1578,42 +1578,42 @@ components:
       properties:
         scope:
           type: string
-          enum: [ fleet, node ]
+          enum: [fleet, node]
           description: "`node` on the memory store, and while Redis is away."
         refusals: { type: array, items: { $ref: "#/components/schemas/Refusal" } }
-      required: [ scope, refusals ]
+      required: [scope, refusals]
       additionalProperties: false
     Retried:
       type: object
       properties: { retried: { type: integer } }
-      required: [ retried ]
+      required: [retried]
       additionalProperties: false
     Tenant:
       type: object
       properties:
         name: { type: string }
-        plan: { type: [ string, "null" ] }
+        plan: { type: [string, "null"] }
         limits:
           type: object
           propertyNames: { type: string }
           additionalProperties: {}
           description: Numbers by the limit's name, on top of the plan's.
-        until: { description: When `limits` lapse., type: [ string, "null" ] }
-        billingAnchor: { type: [ string, "null" ] }
+        until: { description: When `limits` lapse., type: [string, "null"] }
+        billingAnchor: { type: [string, "null"] }
         timeZone:
           type: string
           description: The zone in which its billing day is counted.
         period:
           type: object
           properties: { from: { type: string }, to: { type: string } }
-          required: [ from, to ]
+          required: [from, to]
           additionalProperties: false
           description: Its running billing period. A consumer's is that of its tenant.
         next:
           anyOf:
             - type: object
-              properties: { plan: { type: [ string, "null" ] }, at: { type: string } }
-              required: [ plan, at ]
+              properties: { plan: { type: [string, "null"] }, at: { type: string } }
+              required: [plan, at]
               additionalProperties: false
             - { type: "null" }
         metadata:
@@ -1622,7 +1622,7 @@ components:
           additionalProperties: {}
         source:
           type: string
-          enum: [ api, policy ]
+          enum: [api, policy]
           description: Those in the policy file are read-only.
         bans:
           description: In a GET, any bans on it or on its tenant, the longest first.
@@ -1646,13 +1646,13 @@ components:
         tenants: { type: array, items: { $ref: "#/components/schemas/Tenant" } }
         next:
           description: The `after` of the next page.
-          type: [ string, "null" ]
+          type: [string, "null"]
         previous:
           description: The `after` of the page before. It is empty for the first.
-          type: [ string, "null" ]
+          type: [string, "null"]
         skipped: { type: integer, description: How many come before this page. }
         total: { type: integer, description: "How many match, on all the pages." }
-      required: [ tenants, next, previous, skipped, total ]
+      required: [tenants, next, previous, skipped, total]
       additionalProperties: false
     Usage:
       type: object
@@ -1660,8 +1660,8 @@ components:
         usage: { type: array, items: { $ref: "#/components/schemas/UsageRow" } }
         next:
           description: The `after` of the next page.
-          type: [ string, "null" ]
-      required: [ usage ]
+          type: [string, "null"]
+      required: [usage]
       additionalProperties: false
     UsageRow:
       type: object
@@ -1671,8 +1671,8 @@ components:
           description: "With `period`, in place of `day`: its start."
           type: string
         to: { description: The start of the next period., type: string }
-        tenant: { type: [ string, "null" ] }
-        consumer: { type: [ string, "null" ] }
+        tenant: { type: [string, "null"] }
+        consumer: { type: [string, "null"] }
         allowed: { type: integer }
         refused: { type: integer }
         tokens:
@@ -1693,5 +1693,5 @@ components:
           type: object
           propertyNames: { type: string }
           additionalProperties: {}
-      required: [ tenant, allowed, refused, tokens ]
+      required: [tenant, allowed, refused, tokens]
       additionalProperties: false
