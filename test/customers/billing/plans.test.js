@@ -170,11 +170,9 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
     await shop.grant(3);
     await shop.statuses(2);
     const headers = { 'x-api-key': shop.key, 'content-type': 'application/json' };
-    const statuses = await repeat(4, async () => {
+    const statuses = await repeat(4, async (served) => {
       await call(shop.url, '/', { method: 'POST', headers, body: '{"kind":"bad"}' });
-      await expect
-        .poll(async () => (await shop.quota()).credits)
-        .toBe((await shop.credits()).credits.monthly);
+      await expect.poll(async () => (await shop.quota()).credits).toBe(3 - served);
       return shop.statusFor(shop.key);
     });
     expect(statuses).toEqual([200, 200, 200, 402]);
