@@ -2,7 +2,7 @@
 // quota's overage or to its customer's credits. Each try is one atomic step, for all of its limits.
 
 import { toMicroseconds } from '../core/clock.ts';
-import { type Decision, decide, type Outcome } from '../core/decision.ts';
+import { type Decision, decide, LONGEST_SHARE_RETRY_MS, type Outcome } from '../core/decision.ts';
 import { isPrepaid, type Limit } from '../core/limit.ts';
 import { type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { type Grants, hasNoCredits, hasOverage, overageOf } from './overage.ts';
@@ -10,8 +10,6 @@ import type { SettledCharge } from './settlement.ts';
 
 /** Another try is needed only if other requests have changed the count meanwhile. */
 const MAX_TRIES = 8;
-/** In an outage, a wait of up to this long means that only this node's share of the credits is spent. */
-const LONGEST_SHARE_WAIT_MS = 5000;
 
 /** How one charge is divided between its count and its overage. */
 interface Split {
@@ -40,6 +38,10 @@ type Answer = Decision | Promise<Decision>;
 const paysOnlyLater = (charge: SettledCharge): boolean =>
   charge.cost === 0 && charge.settlement?.settle !== undefined && hasOverage(charge);
 
+/** Nobody is billed on a guess that its count is spent. */
+const isGuess = ({ unavailable, pooled, rationed }: Outcome): boolean =>
+  Boolean(unavailable || pooled || rationed);
+
 export function consumeWithOverage(
   charger: Charger,
   charges: readonly SettledCharge[],
@@ -52,11 +54,11 @@ export function consumeWithOverage(
     whenAnswered(store.consume(charges, options.deadline), orSpill) as Answer;
   if (!charges.some(paysOnlyLater)) return consume();
   return whenAnswered(store.peek(charges, options.deadline), ({ outcomes, at, degraded }) => {
-    const isSpent = ({ remaining, unavailable, pooled, rationed }: Outcome, i: number): boolean => {
+    const isSpent = (outcome: Outcome, i: number): boolean => {
       const charge = charges[i] as SettledCharge;
       return (
-        remaining === 0 &&
-        !(unavailable || pooled || rationed) &&
+        outcome.remaining === 0 &&
+        !isGuess(outcome) &&
         paysOnlyLater(charge) &&
         overageOf(charge, options.grants) !== undefined
       );
@@ -107,9 +109,8 @@ function spillOver(
 function redivide(splits: readonly Split[]): boolean {
   let isChanged = false;
   for (const split of splits) {
-    const { allowed, remaining, unavailable, pooled, rationed } = split.outcome;
-    // Nobody is billed on a guess that its count is spent.
-    if (allowed || split.isLeftOut || !split.overage || unavailable || pooled || rationed) continue;
+    const { allowed, remaining } = split.outcome;
+    if (allowed || split.isLeftOut || !split.overage || isGuess(split.outcome)) continue;
     split.isLeftOut = split.fromCount === 0 || split.charge.limit.count === 0;
     split.fromCount = Math.min(remaining, Math.max(0, split.fromCount - 1));
     isChanged = true;
@@ -159,11 +160,7 @@ function joined(splits: readonly Split[], ofParts: Outcome[]): Outcome[] {
     if (!isDivided(split)) return split.outcome;
     const [count, beyond] = [split.outcome, ofParts.shift() as Outcome];
     const allowed = beyond.allowed && (count.allowed || isLeftOut);
-    const retryAfterMs = beyond.allowed
-      ? allowed
-        ? 0
-        : count.retryAfterMs
-      : waitFor(charge, count, beyond);
+    const retryAfterMs = allowed ? 0 : waitFor(charge, count, beyond);
     return {
       ...count,
       cost: charge.cost,
@@ -176,8 +173,10 @@ function joined(splits: readonly Split[], ofParts: Outcome[]): Outcome[] {
 }
 
 function waitFor({ limit, cost }: Charge, count: Outcome, beyond: Outcome): number {
+  if (beyond.allowed) return count.retryAfterMs;
+  // No wait brings credits back, unless it is only this node's share of them that is spent.
   if (isPrepaid(beyond.limit))
-    return beyond.retryAfterMs <= LONGEST_SHARE_WAIT_MS
+    return beyond.retryAfterMs <= LONGEST_SHARE_RETRY_MS
       ? beyond.retryAfterMs
       : Number.POSITIVE_INFINITY;
   if (cost > limit.capacity + beyond.limit.capacity) return Number.POSITIVE_INFINITY;

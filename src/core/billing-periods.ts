@@ -22,6 +22,12 @@ export interface Anchors {
     | undefined;
 }
 
+/** A period as answers, reports and events give it. */
+export const describePeriod = ({ start, end }: Window): { from: string; to: string } => ({
+  from: new Date(start / MILLISECOND).toISOString(),
+  to: new Date(end / MILLISECOND).toISOString(),
+});
+
 /** It remembers the last period that it found. */
 export function billingPeriods(calendar: MonthlyCalendar, anchors: Anchors): Windows {
   let window: Window | undefined;

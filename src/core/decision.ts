@@ -1,6 +1,9 @@
 import { MILLISECOND } from './clock.ts';
 import { isPrepaid, type Limit } from './limit.ts';
 
+/** Retry-After is kept this short when only a node's share is empty, since Redis may be back at any moment. */
+export const LONGEST_SHARE_RETRY_MS = 5000;
+
 /** What one limit says about one request. */
 export interface Figures {
   /** Whether this limit has room. A shadow limit says what it would have done. */

@@ -3,7 +3,7 @@ import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
 import { customerKindOf, type Rule } from '../policy/rule.ts';
 import { anchorsOf } from './billing/periods.ts';
-import type { SpendStore } from './billing/spends.ts';
+import { type SpendStore, totalSpent } from './billing/spends.ts';
 import type { LiveCustomers } from './live-customers.ts';
 import { type Customer, partsOf, read } from './records.ts';
 
@@ -97,8 +97,7 @@ export async function strandedCredits(
     );
     const recorded = lost.length > 0 ? await spends.of(lost.map(({ customer }) => customer)) : [];
     for (const { customer, limit, granted } of lost) {
-      const own = recorded.filter((each) => each.customer === customer && each.limit === limit);
-      if (granted > own.reduce((sum, { spent }) => sum + spent, 0))
+      if (granted > totalSpent(recorded, customer, limit))
         problems.push(
           `${partsOf(customer).join(' ')} has credits for the limit ${limit}: keep its name and its by, or take them away first`,
         );

@@ -121,7 +121,8 @@ test(
   },
 );
 
-test('the copy from before an overlapping restart brings no key back', LONG, async () => {
+/** One process of a fleet, whose way to the database the test can cut. */
+async function spawnBehindRelay() {
   const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
   const relay = await forThisTest(startRelay(postgres.port));
   const database = (await postgres.newDatabase()).replace(postgres.port, relay.port);
@@ -130,6 +131,11 @@ test('the copy from before an overlapping restart brings no key back', LONG, asy
     { store: { url: redis.url, timeout: '5s' }, database },
     spawnGateway,
   );
+  return { first, relay };
+}
+
+test('the copy from before an overlapping restart brings no key back', LONG, async () => {
+  const { first, relay } = await spawnBehindRelay();
   const { key, id } = await first.signUp('ann');
   const second = withApi(await spawnFile(first.file));
   // A copy is made at the first save, which must come while the old one is still locked.
@@ -160,14 +166,7 @@ test(
   'usage that a stopped process left in its copy is sent by one that shares the folder',
   LONG,
   async () => {
-    const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
-    const relay = await forThisTest(startRelay(postgres.port));
-    const database = (await postgres.newDatabase()).replace(postgres.port, relay.port);
-    const first = await startShop(
-      upstream,
-      { store: { url: redis.url, timeout: '5s' }, database },
-      spawnGateway,
-    );
+    const { first, relay } = await spawnBehindRelay();
     const { key } = await first.signUp('ann');
     const second = withApi(await spawnFile(first.file));
     relay.target = 1;

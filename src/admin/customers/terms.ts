@@ -1,7 +1,7 @@
 // What tenants and consumers have in common: a plan and what follows it, own numbers, a billing day and metadata.
 
 import { isMapValue } from '../../config/fields.ts';
-import { MILLISECOND } from '../../core/clock.ts';
+import { describePeriod } from '../../core/billing-periods.ts';
 import type { CustomerKind } from '../../core/limit.ts';
 import { billingCalendarOf, periodOf } from '../../customers/billing/periods.ts';
 import { asOf, type Customer } from '../../customers/records.ts';
@@ -23,17 +23,13 @@ export function describeTerms(
   const { now } = live.map;
   const { plan = null, next, billingAnchor } = asOf(payer, now) ?? {};
   const calendar = billingCalendarOf(policy.rules);
-  const { start, end } = periodOf(calendar, payer, now);
   return {
     plan,
     limits: record.limits ?? {},
     until: timeText(record.until),
     billingAnchor: timeText(billingAnchor),
     timeZone: calendar.timeZone,
-    period: {
-      from: new Date(start / MILLISECOND).toISOString(),
-      to: new Date(end / MILLISECOND).toISOString(),
-    },
+    period: describePeriod(periodOf(calendar, payer, now)),
     next: next ? { plan: next.plan, at: new Date(next.at).toISOString() } : null,
     metadata: record.metadata ?? {},
   };

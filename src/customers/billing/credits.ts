@@ -7,7 +7,7 @@ import type { CustomerKind } from '../../core/limit.ts';
 import type { Account, Store } from '../../core/store.ts';
 import { partsOf } from '../records.ts';
 import type { Ledgers } from './ledgers.ts';
-import type { SpendStore, StoredSpend } from './spends.ts';
+import { type SpendStore, type StoredSpend, totalSpent } from './spends.ts';
 
 /** One customer's credits for one quota. */
 export interface CreditAccount {
@@ -24,7 +24,7 @@ export const balanceOf = ({ granted, recorded, counted = 0 }: CreditAccount): nu
   granted - Math.max(recorded, counted);
 
 /** Its capacity is the largest that there is, under which the store shows all that was spent. */
-export function counterOf({ customer, limit }: Pick<CreditAccount, 'customer' | 'limit'>): Account {
+function counterOf({ customer, limit }: Pick<CreditAccount, 'customer' | 'limit'>): Account {
   const [kind, name] = partsOf(customer);
   return {
     limit: creditsLimit(creditsName(limit, kind as CustomerKind), MAX_GRANTED),
@@ -55,10 +55,7 @@ export class Credits {
             customer,
             limit,
             granted: totals.get(limit) ?? 0,
-            recorded: own.reduce(
-              (sum, spend) => sum + (spend.limit === limit ? spend.spent : 0),
-              0,
-            ),
+            recorded: totalSpent(own, customer, limit),
             counted: degraded ? undefined : MAX_GRANTED - remaining + debt,
           };
         },

@@ -62,9 +62,9 @@ export class Rebalancer implements Observer {
     }
     watched.payment = payment;
     const part = watched.parts.findLast(
-      (each) => each.tally === tally || each.since < now - JOINED_MS,
+      (each) => each.tally === tally && each.since >= now - JOINED_MS,
     );
-    if (part && part.since >= now - JOINED_MS) part.tokens += cost;
+    if (part) part.tokens += cost;
     else watched.parts.push({ tally, since: now, tokens: cost });
   }
 

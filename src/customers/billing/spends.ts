@@ -34,6 +34,17 @@ export function inWritingOrder(spends: Iterable<StoredSpend>): StoredSpend[] {
   return [...byPlace.keys()].sort().map((place) => byPlace.get(place) as StoredSpend);
 }
 
+/** What a customer has spent of one quota's credits, over all origins. */
+export const totalSpent = (
+  spends: readonly StoredSpend[],
+  customer: string,
+  limit: string,
+): number =>
+  spends.reduce(
+    (sum, each) => sum + (each.customer === customer && each.limit === limit ? each.spent : 0),
+    0,
+  );
+
 /** What new rows of usage add to the totals. */
 export function spendsIn(rows: readonly UsageRow[]): StoredSpend[] {
   const sums = new Map<string, StoredSpend>();

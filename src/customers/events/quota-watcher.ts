@@ -3,7 +3,8 @@
 
 import { overageOf } from '../../admission/overage.ts';
 import type { SettledCharge } from '../../admission/settlement.ts';
-import { MILLISECOND, toMicroseconds } from '../../core/clock.ts';
+import { describePeriod } from '../../core/billing-periods.ts';
+import { toMicroseconds } from '../../core/clock.ts';
 import type { CustomerEvent } from '../../core/customer-event.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
 import { loneValueOf } from '../../core/key.ts';
@@ -128,18 +129,18 @@ export class QuotaWatcher implements Observer {
     const used = capacity - remaining - reserved;
     const percent = (used * 100) / capacity;
     if (!(percent >= (notifyAt[0] ?? Number.POSITIVE_INFINITY))) return;
-    const { start, end } = windowAt(at);
+    const period = windowAt(at);
+    const { start } = period;
     const before = this.told.get(quota);
     const toldUpTo = before?.occasion === start ? before.percent : 0;
     for (const threshold of notifyAt) {
       if (threshold <= toldUpTo || threshold > percent) continue;
       this.remember(quota, { occasion: start, percent: threshold });
-      const [from, to] = [start, end].map((time) => new Date(time / MILLISECOND).toISOString());
       this.tell('quota.threshold', quota, [threshold, start], {
         threshold,
         used,
         capacity,
-        period: { from, to },
+        period: describePeriod(period),
       });
     }
   }

@@ -1,6 +1,7 @@
 // Adds the stored hours up into a row for each customer's own billing period, as a stream. Usage is stored
 // by day, so this reads all the days side by side, each in the order of its customers.
 
+import { describePeriod } from '../../core/billing-periods.ts';
 import { MILLISECOND } from '../../core/clock.ts';
 import { Heap, type HeapItem } from '../../core/heap.ts';
 import { pace } from '../../core/pace.ts';
@@ -45,8 +46,7 @@ export async function* usageByPeriod(
       const period = periodOf(row);
       [start, end] = [period.start / MILLISECOND, period.end / MILLISECOND];
       open = {
-        from: new Date(start).toISOString(),
-        to: new Date(end).toISOString(),
+        ...describePeriod(period),
         tenant,
         consumer,
         ...noTotals(),

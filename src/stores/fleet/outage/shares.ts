@@ -8,7 +8,12 @@ import { defineLimit } from '../../../algorithms/define-limit.ts';
 import type { Meter } from '../../../algorithms/meter.ts';
 import { slidingLog } from '../../../algorithms/sliding-log.ts';
 import { DAY, HOUR } from '../../../core/clock.ts';
-import { type Decision, decide, type Outcome } from '../../../core/decision.ts';
+import {
+  type Decision,
+  decide,
+  LONGEST_SHARE_RETRY_MS,
+  type Outcome,
+} from '../../../core/decision.ts';
 import { hasSlots, isPrepaid, type Limit } from '../../../core/limit.ts';
 import { parseRate } from '../../../core/rate.ts';
 import type { Account, Charge } from '../../../core/store.ts';
@@ -19,8 +24,6 @@ import type { FleetContext } from '../context.ts';
 import { memoryOn } from '../decide/last-seen.ts';
 import type { Ledger } from './ledger.ts';
 
-// Retry-After is kept short when only the share is empty, since Redis may be back at any moment.
-const LONGEST_SHARE_RETRY_MS = 5000;
 // Other nodes spend too while a balance is on its way here, so only half of it is shared out.
 const MARGIN = 2;
 // Credits are never earned, so their hourly allowance takes them to be for this long.
