@@ -59,13 +59,23 @@ export async function mergeEntries(
   return (await live.banMap.absorb(bans)) + (await live.map.absorb(others));
 }
 
-/** Rows that began in this database are its own again. Gives how many were news. */
+type Counted = Pick<StoredRow, 'origin' | 'version'>;
+
+/** What began in this database is its own again when it comes back. */
+const asOwn = <Each extends Counted>(each: Each, id: string): Each =>
+  each.origin === id ? { ...each, origin: '', version: 0 } : each;
+
+/** A database's own count leaves it under its id, with the time as its version. */
+const asForeign = <Each extends Counted>(each: Each, id: string, now: number): Each =>
+  each.origin === '' ? { ...each, origin: id, version: Math.floor(now * 1000) } : each;
+
+/** Gives how many were news. */
 export async function mergeRows(database: Database, rows: readonly StoredRow[]): Promise<number> {
   if (rows.length === 0) return 0;
   const { id } = await database.head(0);
   const byPlace = new Map<string, StoredRow>();
   for (const given of rows.toSorted((a, b) => a.version - b.version)) {
-    const row = given.origin === id ? { ...given, origin: '', version: 0 } : given;
+    const row = asOwn(given, id);
     byPlace.set(placeOf(row, row.origin), row);
   }
   // Every node writes in one order, so that their locks cannot cross.
@@ -76,21 +86,18 @@ export async function mergeRows(database: Database, rows: readonly StoredRow[]):
 export async function* rowsToMerge(database: Database, now: number): AsyncGenerator<StoredRow[]> {
   const { id } = await database.head(0);
   const [from, to] = [dayOf(now - KEPT_DAYS * DAY_MS), dayOf(now + KEPT_DAYS * DAY_MS)];
-  const version = Math.floor(now * 1000);
   for await (const page of database.usage({ from, to }))
-    yield page.map((row) => (row.origin === '' ? { ...row, origin: id, version } : row));
+    yield page.map((row) => asForeign(row, id, now));
 }
 
-/** Spends that began in this database are its own again. Gives how many were news. */
+/** Gives how many were news. */
 export async function mergeSpends(
   database: Database,
   spends: readonly StoredSpend[],
 ): Promise<number> {
   if (spends.length === 0) return 0;
   const { id } = await database.head(0);
-  const own = spends.map((each) =>
-    each.origin === id ? { ...each, origin: '', version: 0 } : each,
-  );
+  const own = spends.map((each) => asOwn(each, id));
   return database.spends.merge(inWritingOrder(own.toSorted((a, b) => a.version - b.version)));
 }
 
@@ -100,9 +107,8 @@ export async function* spendsToMerge(
   now: number,
 ): AsyncGenerator<StoredSpend[]> {
   const { id } = await database.head(0);
-  const version = Math.floor(now * 1000);
   for await (const page of database.spends.all())
-    yield page.map((each) => (each.origin === '' ? { ...each, origin: id, version } : each));
+    yield page.map((each) => asForeign(each, id, now));
 }
 
 export async function mergeEvents(

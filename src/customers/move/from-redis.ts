@@ -1,6 +1,7 @@
 // Version 0.1 kept a fleet's records in replicated maps in Redis: `customers`, and `usage.DAY` for each
 // day. Its nodes write there until the last one stops, so these are only read, and followed for changes.
 
+import { inPages } from '../../core/pace.ts';
 import type { Entry, RemotePage, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Store } from '../../core/store.ts';
 import { replicatedMapOf } from '../../core/store-roles.ts';
@@ -32,8 +33,7 @@ export class OldRegisters {
     const usage = [...daysBetween(dayOf(now - days * DAY_MS), dayOf(now + DAY_MS))];
     const names = [CUSTOMERS, ...usage.map((day) => USAGE + day)];
     const found: string[] = [];
-    for (let at = 0; at < names.length; at += HEADS_AT_ONCE) {
-      const some = names.slice(at, at + HEADS_AT_ONCE);
+    for await (const some of inPages(names, HEADS_AT_ONCE)) {
       const heads = await Promise.all(some.map((name) => this.pageOf(name, END)));
       for (const [i, name] of some.entries()) {
         const { epoch, last } = heads[i] as RemotePage;

@@ -32,10 +32,10 @@ const OK = 200;
 
 const noFields = (): undefined => undefined;
 
-/** One policy, deciding on logged requests as the gateway would, on the log's own clock. */
 /** A log does not say what customers had bought. */
 const AMPLE_CREDITS = { grantedTo: (): number => MAX_GRANTED };
 
+/** One policy, deciding on logged requests as the gateway would, on the log's own clock. */
 export class Simulation {
   private readonly registry = new Registry();
   readonly overall = new Tally(this.registry);

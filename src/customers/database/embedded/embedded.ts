@@ -175,13 +175,11 @@ export class EmbeddedDatabase implements Database {
     for (const kind of ['hours', 'limits-used'])
       await this.folder.removeAll(`${kind}/`, `${kind}/${beforeDay}`, () => true);
     await this.folder.removeAll<StoredEntry>(
-      'customers/done:',
-      'customers/done;',
+      ...under('customers/done:'),
       ([, , keepUntil]) => keepUntil <= now,
     );
     await this.folder.removeAll<{ at: number }>(
-      'writers/',
-      'writers0',
+      ...under('writers/'),
       ({ at }) => at < now - DAY_MS,
     );
     await this.events.prune(Date.parse(beforeDay));
