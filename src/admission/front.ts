@@ -10,5 +10,6 @@ export interface FrontState {
 /** Where one caller's requests and tokens are counted. Any amount may be negative. */
 export interface Tally {
   count(allowed: number, refused: number): void;
-  spend(limitName: string, tokens: number): void;
+  /** `usageName` is a limit's, or what `modelCostName` gives. */
+  spend(usageName: string, tokens: number): void;
 }

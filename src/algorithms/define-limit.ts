@@ -9,16 +9,17 @@ import { fairQueue } from './fair-queue.ts';
 import { algorithmNamed } from './index.ts';
 import { calendarUnitOf, type LimitSettings } from './limit-options.ts';
 import { slidingLog } from './sliding-log.ts';
+import { usageNameOf } from './usage-names.ts';
 
 export function defineLimit(name: string, settings: LimitSettings, billing?: Billing): Limit {
   const { rate, algorithm = algorithmNamed(), timezone = 'UTC' } = settings;
-  const { count } = rate;
+  const { count, currency } = rate;
   const { multiple, microseconds: period } = rate.period;
   const common = greatestCommonDivisor(count, period);
   const calendarUnit = algorithm.resets ? calendarUnitOf(rate) : undefined;
   const window = calendarUnit ? `${multiple}${calendarUnit}@${timezone}` : `${period / SECOND}s`;
   const { tag, refills, hasSlots, fixedBurst } = algorithm;
-  const kind = refills || hasSlots ? tag : `${tag}${window}`;
+  const kind = `${currency ?? ''}${refills || hasSlots ? tag : `${tag}${window}`}`;
   const burst = fixedBurst ?? settings.burst ?? Math.max(1, Math.floor(rate.writtenCount));
   const capacity = refills && count > 0 ? burst : count;
   const recoveryTime = count > 0 && !hasSlots ? (capacity / count) * period : 0;
@@ -30,6 +31,8 @@ export function defineLimit(name: string, settings: LimitSettings, billing?: Bil
     name,
     // A limit of 0 has no usage of its own, and leaves alone what was used before it.
     id: `${escapeKeyPart(name)}:${count === 0 ? 'closed' : escapeKeyPart(kind)}`,
+    usageName: usageNameOf(name, currency),
+    currency,
     algorithm,
     rate,
     count,

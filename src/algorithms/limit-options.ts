@@ -1,7 +1,8 @@
 import { parseDurationWithin } from '../core/duration.ts';
 import { type Algorithm, SYNC_MODES, type SyncMode } from '../core/limit.ts';
+import { unitMismatch } from '../core/money.ts';
 import { FOR_EVER, parseRate, type Rate } from '../core/rate.ts';
-import { readChoice, readWholeNumber } from '../core/values.ts';
+import { readAmount, readChoice } from '../core/values.ts';
 import { type CalendarUnit, canonicalZone } from '../core/windows.ts';
 import { type BanOptions, type BanSettings, readBan } from './ban-options.ts';
 import {
@@ -67,14 +68,29 @@ export interface Problem {
   readonly message: string;
 }
 
-const READERS: { [Key in LimitKey]-?: (value: unknown) => LimitSettings[Key] } = {
+/** `rate` is undefined if it is missing or faulty. */
+type Reader<Setting> = (value: unknown, rate: Rate | undefined) => Setting;
+
+/** Reads a count in the unit of the limit's rate. */
+const countFrom =
+  (least: number): Reader<number> =>
+  (value, rate) => {
+    const isBareNumber = rate?.currency !== undefined && Number(value) > 0;
+    const amount = isBareNumber ? { count: Number(value) } : readAmount(value, least);
+    const mismatch = rate && amount.count > 0 && unitMismatch(rate, amount);
+    if (mismatch) throw new RangeError(mismatch);
+    return amount.count;
+  };
+
+// The rate comes first, as the others are read in its unit.
+const READERS: { [Key in LimitKey]-?: Reader<LimitSettings[Key]> } = {
   rate: (value) => parseRate(String(value)),
   algorithm: algorithmNamed,
   max: readMax,
   weight: readWeight,
   maxWait: readMaxWait,
-  burst: (value) => readWholeNumber(value, 1),
-  queue: (value) => readWholeNumber(value, 0),
+  burst: countFrom(1),
+  queue: countFrom(0),
   start: (value) => readChoice(value, ['full', 'empty']),
   timezone: readZone,
   sync: (value) => readChoice(value, SYNC_MODES),
@@ -94,7 +110,7 @@ export function readLimitOptions(
   for (const key of LIMIT_KEYS) {
     if (options[key] === undefined) continue;
     try {
-      Object.assign(settings, { [key]: READERS[key](options[key]) });
+      Object.assign(settings, { [key]: READERS[key](options[key], settings.rate) });
     } catch (error) {
       problems.push({ key, message: (error as Error).message });
     }

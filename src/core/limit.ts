@@ -3,6 +3,7 @@
 // of the algorithm that enforces one.
 
 import { type Anchors, billingPeriods, type MonthlyCalendar } from './billing-periods.ts';
+import { amountOf } from './money.ts';
 import { FOR_EVER, formatRate, MAX_COUNT, type Rate } from './rate.ts';
 import type { Windows } from './windows.ts';
 
@@ -15,6 +16,10 @@ export interface Limit {
   readonly name: string;
   /** Names the stored usage. It outlives a change of numbers, but not of algorithm or window. */
   readonly id: string;
+  /** Names it in the usage history and among credits. For money it has the currency, so units never mix. */
+  readonly usageName: string;
+  /** Set for a limit in money, where each token is a millionth of this currency. */
+  readonly currency: string | undefined;
   readonly algorithm: Algorithm;
   /** As it was written. */
   readonly rate: Rate;
@@ -183,14 +188,15 @@ export function describeLimit({
 }: Limit): string {
   if (fairQueue) return `max ${fairQueue.max ?? 'auto'}, weight ${fairQueue.weight}`;
   if (algorithm.hasSlots) return `${count} in flight`;
-  const burst = capacity !== count && !algorithm.fixedBurst ? `, burst ${capacity}` : '';
-  return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${queue}` : ''}${describeOverage(billing?.overage)}`;
+  const burst =
+    capacity !== count && !algorithm.fixedBurst ? `, burst ${amountOf(rate, capacity)}` : '';
+  return `${formatRate(rate)}${burst}${queue > 0 ? `, queue ${amountOf(rate, queue)}` : ''}${describeOverage(billing?.overage)}`;
 }
 
 function describeOverage(overage: Limit | undefined): string {
   if (overage === undefined) return '';
   if (isPrepaid(overage)) return ', then credits';
-  return `, overage ${overage.count === MAX_COUNT ? UNLIMITED : overage.count}`;
+  return `, overage ${overage.count === MAX_COUNT ? UNLIMITED : amountOf(overage, overage.count)}`;
 }
 
 /** Says so where more can pass in a period than the rate's count suggests. */
@@ -200,6 +206,6 @@ export function describeExcess(limit: Limit): string | undefined {
   if (count === 0 || most <= count || limit.billing?.overage) return undefined;
   const when = algorithm.refills
     ? 'from a full bucket'
-    : `across the start of a window (${count} within one)`;
-  return `up to ${most} can pass in one period, ${when}`;
+    : `across the start of a window (${amountOf(limit, count)} within one)`;
+  return `up to ${amountOf(limit, most)} can pass in one period, ${when}`;
 }

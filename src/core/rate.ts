@@ -1,6 +1,7 @@
 import { greatestCommonDivisor } from './arithmetic.ts';
 import { MILLISECOND, SECOND } from './clock.ts';
 import { parseSpan, type Span, UNIT_LENGTH, type Unit } from './duration.ts';
+import { amountOf, formatMoney, type Money, parseMoney } from './money.ts';
 
 export const MAX_COUNT = 1e12;
 const MAX_PERIOD = 10 * UNIT_LENGTH.year;
@@ -10,6 +11,8 @@ const MAX_TEXT_LENGTH = 100;
 export const FOR_EVER: Span = { unit: 'second', multiple: 2 ** 32, microseconds: 2 ** 32 * SECOND };
 
 export interface Rate {
+  /** Set for a rate in money, whose counts are millionths of this currency. */
+  readonly currency?: string | undefined;
   /** Whole tokens in each period. `2.5/s` becomes 5 in 2 s. */
   readonly count: number;
   readonly period: Span;
@@ -19,6 +22,8 @@ export interface Rate {
 
 const RATE =
   /^(?<count>[\d.][\d.,_'’\s]*)(?<scale>[kmb](?![a-z]{2})|thousand|million|billion)?\s*(?<noun>r|reqs?|requests?|calls?|hits?|tokens?|times?|queries)?\s*(?:\/|\b(?:per|every|each|in|an?)\b)\s*(?<period>.+)$/i;
+const AMOUNT_AND_PERIOD =
+  /^(?<amount>.+?)(?:(?:\/|\b(?:per|every|each|in|an?)\b(?!\p{Sc}))\s*(?<period>.+))?$/iu;
 const ABBREVIATED = /\s*[rqt]p([smhd])$/i;
 const ZEROS: Record<string, number> = { k: 3, t: 3, m: 6, b: 9 };
 
@@ -31,6 +36,33 @@ export function parseRate(written: string): Rate {
   if (/^[\d.,_]+k?$/i.test(text)) {
     throw new RangeError(`"${text}" has no period: write ${text}/s or ${text}/min, for example`);
   }
+  const rate = moneyRateIn(text) ?? tokenRateIn(text);
+  if (rate.period.microseconds < MILLISECOND || rate.period.microseconds > MAX_PERIOD) {
+    throw new RangeError(`the period in "${text}" must be between 1 ms and 10 years`);
+  }
+  return rate;
+}
+
+/** Undefined if it names no currency. Millionths are whole, so a fraction never stretches the period. */
+function moneyRateIn(text: string): Rate | undefined {
+  const { amount = '', period } = AMOUNT_AND_PERIOD.exec(text)?.groups ?? {};
+  const money = parseMoney(amount);
+  if (money === undefined) return undefined;
+  if (period === undefined) {
+    throw new RangeError(`"${text}" has no period: write ${text}/day, for example`);
+  }
+  const count = countOfMoney(money, 0);
+  return { count, writtenCount: count, period: parseSpan(period), currency: money.currency };
+}
+
+/** Its millionths, if a limit can count them. Throws a RangeError if not. */
+export function countOfMoney({ millionths, currency }: Money, least: number): number {
+  if (millionths >= least && millionths <= MAX_COUNT) return millionths;
+  const [from, to] = [least, MAX_COUNT].map((count) => formatMoney(count, currency));
+  throw new RangeError(`the amount must be from ${from} to ${to}`);
+}
+
+function tokenRateIn(text: string): Rate {
   const { count, scale, noun, period } = RATE.exec(text)?.groups ?? {};
   if (count === undefined || period === undefined) {
     throw new RangeError(
@@ -50,16 +82,14 @@ export function parseRate(written: string): Rate {
     writtenCount: numerator / denominator,
   };
   if (!(rate.count <= MAX_COUNT)) throw new RangeError(`the count in "${text}" is above 10^12`);
-  if (rate.period.microseconds < MILLISECOND || rate.period.microseconds > MAX_PERIOD) {
-    throw new RangeError(`the period in "${text}" must be between 1 ms and 10 years`);
-  }
   return rate;
 }
 
 const SHORT_UNITS: Partial<Record<Unit, string>> = { second: 's', minute: 'min', hour: 'h' };
 
-export function formatRate({ count, period: { multiple, unit } }: Rate): string {
-  return `${count}/${multiple === 1 ? '' : multiple}${SHORT_UNITS[unit] ?? unit}`;
+export function formatRate(rate: Rate): string {
+  const { multiple, unit } = rate.period;
+  return `${amountOf(rate, rate.count)}/${multiple === 1 ? '' : multiple}${SHORT_UNITS[unit] ?? unit}`;
 }
 
 /** Gives the count as a fraction in its lowest terms. */

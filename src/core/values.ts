@@ -1,4 +1,5 @@
-import { MAX_COUNT } from './rate.ts';
+import { type Counted, parseMoney } from './money.ts';
+import { countOfMoney, MAX_COUNT } from './rate.ts';
 
 /** Reads one of `choices`, in any letter case and with any word separator. */
 export function readChoice<Choice extends string>(
@@ -11,6 +12,19 @@ export function readChoice<Choice extends string>(
     throw new RangeError(`${JSON.stringify(value)} is not one of ${choices.join(', ')}`);
   }
   return choice;
+}
+
+/** So many tokens, or so many millionths of a currency. */
+export interface Amount extends Counted {
+  readonly count: number;
+}
+
+/** Reads a whole number of tokens, or money such as `$20`. */
+export function readAmount(value: unknown, least: number): Amount {
+  const money = typeof value === 'string' ? parseMoney(value) : undefined;
+  return money
+    ? { count: countOfMoney(money, least), currency: money.currency }
+    : { count: readWholeNumber(value, least) };
 }
 
 /** Digits in a string count too, since that is how environment variables arrive. */

@@ -16,8 +16,9 @@ import type { BodyFields } from '../policy/body-fields.ts';
 import { admitOptionsOf, type Evaluation, evaluateWithBody } from '../policy/evaluation.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { SentRequest } from '../policy/request.ts';
+import { balancesAnswer } from './balances-answer.ts';
 import { finalRecordOf, recordOf } from './decision-record.ts';
-import { balancesAnswer, ownAnswer } from './own-answers.ts';
+import { ownAnswer } from './own-answers.ts';
 import type { AdmittedRequest, BodyReading, Responder, Work } from './responder.ts';
 
 type Phase = 'head' | 'body' | 'wait' | 'upstream' | 'end';

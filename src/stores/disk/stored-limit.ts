@@ -19,6 +19,7 @@ export interface StoredLimit {
   readonly capacity: number;
   readonly start: 'full' | 'empty';
   readonly timezone: string | undefined;
+  readonly currency?: string | undefined;
   readonly anchors?: Anchors | undefined;
 }
 
@@ -37,6 +38,7 @@ export function toStoredLimit(limit: Limit): StoredLimit {
     timezone: limit.followsCalendar
       ? decodeURIComponent(id.slice(id.lastIndexOf('@') + 1))
       : undefined,
+    currency: limit.currency,
     anchors,
   };
 }
@@ -54,9 +56,9 @@ export function limitReader(known: Iterable<Limit>): (stored: StoredLimit) => Li
 }
 
 function fromStoredLimit(stored: StoredLimit): Limit {
-  const { name, count, writtenCount, capacity, start, timezone } = stored;
+  const { name, count, writtenCount, capacity, start, timezone, currency } = stored;
   const [multiple, unit, microseconds] = stored.period;
-  const rate = { count, writtenCount, period: { multiple, unit, microseconds } };
+  const rate = { count, writtenCount, period: { multiple, unit, microseconds }, currency };
   const algorithm = algorithmNamed(stored.algorithm);
   return defineLimit(name, { rate, algorithm, burst: capacity, start, timezone });
 }
