@@ -131,7 +131,11 @@ paths:
                 key: { type: string }
                 plan: { type: [string, "null"] }
                 limit: { type: string }
-                tokens: { type: integer, minimum: 1, maximum: 1000000000000 }
+                tokens:
+                  anyOf:
+                    - { type: integer, minimum: 1, maximum: 1000000000000 }
+                    - { type: string, maxLength: 100 }
+                  description: For a limit in money, an amount such as `$20`.
               required: [key, limit, tokens]
               additionalProperties: false
       responses:
@@ -204,22 +208,33 @@ paths:
                       - type: object
                         properties:
                           rate:
-                            description: A count and a period, such as 100/min or 5/10s.
+                            description: A count and a period, such as 100/min, 5/10s or $500/month.
                             type: string
                           burst:
                             description: "A bucket's capacity. Default: the rate's count."
-                            type: integer
-                            minimum: 1
+                            anyOf:
+                              - { type: integer, minimum: 1 }
+                              - type: string
+                                pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                                examples: [$20]
                           queue:
                             description: How many tokens' worth of requests may wait.
-                            type: integer
-                            minimum: 0
+                            anyOf:
+                              - { type: integer, minimum: 0 }
+                              - type: string
+                                pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                                examples: [$20]
                           max:
                             description: The most requests in flight. A fair queue's default is auto.
                             anyOf: [{ type: integer, minimum: 0 }, { enum: [auto] }]
                           overage:
-                            description: "What follows a spent count: so many further tokens, unlimited, or credits."
-                            anyOf: [{ type: integer, minimum: 0 }, { enum: [unlimited, credits] }]
+                            description: "What follows a spent count: further tokens or money, unlimited, or credits."
+                            anyOf:
+                              - { type: integer, minimum: 0 }
+                              - { enum: [unlimited, credits] }
+                              - type: string
+                                pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                                examples: [$20]
                           weight:
                             description: "A key's share in a fair queue. Default: 1."
                             type: number
@@ -336,10 +351,12 @@ paths:
                   description: The name of the limit that spends them.
                   type: string
                 amount:
-                  type: integer
-                  minimum: -1000000000000
-                  maximum: 1000000000000
-                  description: Negative to take credits away.
+                  description: Tokens, or money such as `$20`. Negative to take credits away.
+                  anyOf:
+                    - { type: integer }
+                    - type: string
+                      pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                      examples: [$20]
                 reason: { type: [string, "null"], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
               required: [limit, amount]
               additionalProperties: false
@@ -419,22 +436,33 @@ paths:
                       - type: object
                         properties:
                           rate:
-                            description: A count and a period, such as 100/min or 5/10s.
+                            description: A count and a period, such as 100/min, 5/10s or $500/month.
                             type: string
                           burst:
                             description: "A bucket's capacity. Default: the rate's count."
-                            type: integer
-                            minimum: 1
+                            anyOf:
+                              - { type: integer, minimum: 1 }
+                              - type: string
+                                pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                                examples: [$20]
                           queue:
                             description: How many tokens' worth of requests may wait.
-                            type: integer
-                            minimum: 0
+                            anyOf:
+                              - { type: integer, minimum: 0 }
+                              - type: string
+                                pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                                examples: [$20]
                           max:
                             description: The most requests in flight. A fair queue's default is auto.
                             anyOf: [{ type: integer, minimum: 0 }, { enum: [auto] }]
                           overage:
-                            description: "What follows a spent count: so many further tokens, unlimited, or credits."
-                            anyOf: [{ type: integer, minimum: 0 }, { enum: [unlimited, credits] }]
+                            description: "What follows a spent count: further tokens or money, unlimited, or credits."
+                            anyOf:
+                              - { type: integer, minimum: 0 }
+                              - { enum: [unlimited, credits] }
+                              - type: string
+                                pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                                examples: [$20]
                           weight:
                             description: "A key's share in a fair queue. Default: 1."
                             type: number
@@ -554,10 +582,12 @@ paths:
                   description: The name of the limit that spends them.
                   type: string
                 amount:
-                  type: integer
-                  minimum: -1000000000000
-                  maximum: 1000000000000
-                  description: Negative to take credits away.
+                  description: Tokens, or money such as `$20`. Negative to take credits away.
+                  anyOf:
+                    - { type: integer }
+                    - type: string
+                      pattern: "[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]"
+                      examples: [$20]
                 reason: { type: [string, "null"], pattern: "^[^\\0\\p{Cs}]{0,500}$" }
               required: [limit, amount]
               additionalProperties: false
@@ -950,18 +980,21 @@ components:
           type: boolean
           description: Whether it counts requests in flight, which no reset or top-up changes.
         unlimited: { type: boolean }
+        currency:
+          description: Set for a limit in money. Its figures are then in units of this, such as 1.5 for $1.50.
+          type: string
         capacity:
           description: Null when unlimited, as is `remaining`.
-          type: [integer, "null"]
-        remaining: { type: [integer, "null"] }
+          type: [number, "null"]
+        remaining: { type: [number, "null"] }
         resetMs: { type: number }
-        debt: { type: integer }
+        debt: { type: number }
         overage:
           description: The tokens that went beyond the count in this period.
-          type: integer
+          type: number
         credits:
           description: The credits that are left, where those follow the count.
-          type: integer
+          type: number
         refuses:
           type: boolean
           description: Whether it has no room for a request of the limit's usual cost.
@@ -1008,11 +1041,14 @@ components:
     Change:
       type: object
       properties:
-        before: { type: integer }
-        after: { type: integer }
+        currency:
+          description: Set for a limit in money. Its figures are then in units of this, such as 1.5 for $1.50.
+          type: string
+        before: { type: number }
+        after: { type: number }
         given:
           description: How many of a top-up's tokens there was room for.
-          type: integer
+          type: number
         repeated:
           description: Set if an earlier request with this Idempotency-Key made it.
           type: boolean
@@ -1025,6 +1061,9 @@ components:
         name: { type: string }
         algorithm: { type: string }
         summary: { type: string }
+        currency:
+          description: Set for a limit in money. Its figures are then in units of this, such as 1.5 for $1.50.
+          type: string
         by: { type: array, items: { type: string } }
         fingerprints:
           type: array
@@ -1185,6 +1224,9 @@ components:
           description: In `turnedAway`, it is empty unless a `global` limit was the cause.
         key: { type: string }
         count: { type: number }
+        currency:
+          description: Set for a limit in money. Its figures are then in units of this, such as 1.5 for $1.50.
+          type: string
         cause:
           description: Only in `turnedAway`. It is as in a refusal.
           type: string
@@ -1344,12 +1386,17 @@ components:
         credits:
           type: object
           propertyNames: { type: string }
-          additionalProperties: { type: integer }
+          additionalProperties: { type: number }
           description: The balances, by the limit's name.
+        currencies:
+          description: The currency of each limit that is in money.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: string }
         spent:
           type: object
           propertyNames: { type: string }
-          additionalProperties: { type: integer }
+          additionalProperties: { type: number }
           description: All that was ever spent. The grants less this are the balance.
         ledger:
           type: array
@@ -1358,7 +1405,10 @@ components:
             properties:
               id: { type: string }
               limit: { type: string }
-              amount: { type: integer }
+              amount: { type: number }
+              currency:
+                description: Set for a limit in money. Its figures are then in units of this, such as 1.5 for $1.50.
+                type: string
               reason: { type: [string, "null"] }
               at: { type: string }
               by: { type: [string, "null"] }
@@ -1472,8 +1522,13 @@ components:
         credits:
           type: object
           propertyNames: { type: string }
-          additionalProperties: { type: integer }
+          additionalProperties: { type: number }
           description: The balances, by the limit's name.
+        currencies:
+          description: The currency of each limit that is in money.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: string }
       required: [id, credits]
       additionalProperties: false
     Imported:
@@ -1530,10 +1585,13 @@ components:
             properties:
               limit: { type: string }
               key: { type: string }
-              cost: { type: integer }
-              overage: { type: integer }
+              currency:
+                description: Set for a limit in money. Its figures are then in units of this, such as 1.5 for $1.50.
+                type: string
+              cost: { type: number }
+              overage: { type: number }
               allowed: { type: boolean }
-              remaining: { type: integer }
+              remaining: { type: number }
               banned: { type: boolean }
               shadow: { type: boolean }
             required: [limit, key, cost, allowed, remaining]
@@ -1679,16 +1737,29 @@ components:
           type: object
           propertyNames: { type: string }
           additionalProperties: { type: integer }
+        spend:
+          description: What each limit in money charged.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: number }
         overage:
-          description: Of those tokens, the ones that went beyond the count, to be billed.
+          description: Of those tokens or that money, what went beyond the count, to be billed.
           type: object
           propertyNames: { type: string }
-          additionalProperties: { type: integer }
+          additionalProperties: { type: number }
         credits:
-          description: Of those tokens, the ones that credits paid for.
+          description: Of those tokens or that money, what credits paid for.
           type: object
           propertyNames: { type: string }
-          additionalProperties: { type: integer }
+          additionalProperties: { type: number }
+        cost:
+          description: What the calls to each model cost.
+          type: object
+          propertyNames: { type: string }
+          additionalProperties: { type: number }
+        currency:
+          description: That of the money in the row, if it has any.
+          type: string
         metadata:
           type: object
           propertyNames: { type: string }

@@ -79,7 +79,7 @@ export class NodeInspector implements AdminNode {
       sightings: () => sightingsOf(this.store, this.context.reports, this.topKeys, this.seenPlans),
     };
     this.seenPlans.useRules(policy.tokens?.planClaim === undefined ? [] : rules);
-    this.topKeys.useLimits(all.map(({ limit }) => limit.name));
+    this.topKeys.useLimits(all.map(({ limit }) => limit));
     this.metrics.useUpstreams(
       routes.flatMap(({ upstream }) => upstream.urls.map(({ origin }) => origin)),
     );

@@ -7,6 +7,7 @@ export interface LimitOutline {
   readonly name: string;
   readonly algorithm: string;
   readonly summary: string;
+  readonly currency: string | undefined;
   readonly by: string[];
   /** Those of `by` whose values are kept only as fingerprints. */
   readonly fingerprints: string[];
@@ -16,12 +17,13 @@ export interface LimitOutline {
 }
 
 export function outlineOf(rule: Rule): LimitOutline {
-  const { name, algorithm, shadow } = rule.limit;
+  const { name, algorithm, shadow, currency } = rule.limit;
   const plans = [...rule.plans.keys()];
   return {
     name,
     algorithm: algorithm.name,
     summary: describeLimit(rule.limit),
+    currency,
     by: partNames(rule),
     fingerprints: rule.keyOptions.fingerprint ? partNames({ by: rule.by.filter(mayBeSecret) }) : [],
     shadow,

@@ -1,4 +1,5 @@
 import { isFallbackPart, withoutMark } from '../core/key.ts';
+import { numberOf } from '../core/money.ts';
 import {
   LISTS,
   largestOf,
@@ -24,7 +25,9 @@ export function joinedLists(
 /** The answer to `/api/top`. */
 export function rankingsOf(lists: TopLists, { count, distinct }: TopQuery): Top {
   const ranked = (list: keyof TopLists): TopEntry[] => {
-    const all = largestOf(lists[list], Number.POSITIVE_INFINITY);
+    const all = largestOf(lists[list], Number.POSITIVE_INFINITY)
+      .map((entry) => ({ ...entry, count: numberOf(entry, entry.count) }))
+      .sort((a, b) => b.count - a.count);
     if (!distinct || list === 'turnedAway') return all.slice(0, count);
     const clients = onePerClient(all);
     // One request spends under many limits, each in its own unit, so tokens are not added up.

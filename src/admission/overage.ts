@@ -3,10 +3,11 @@
 import { billedOverageOf, creditsLimit } from '../algorithms/billing.ts';
 import { loneValueOf } from '../core/key.ts';
 import { type CustomerKind, isPrepaid, type Limit } from '../core/limit.ts';
+import { type Counted, numberOf } from '../core/money.ts';
 import type { Account, Store } from '../core/store.ts';
 
 export interface Grants {
-  /** All the credits of one quota that a customer was ever given, less those taken away. */
+  /** All the credits of one quota that a customer was ever given, less those taken away. `quota` is its `usageName`. */
   grantedTo(by: CustomerKind, name: string, quota: string): number;
 }
 
@@ -18,7 +19,7 @@ export function overageOf({ limit, key }: Account, grants: Grants | undefined): 
   const name = loneValueOf(key);
   if (billing?.overage === undefined || name === undefined || shadow) return undefined;
   if (!isPrepaid(billing.overage)) return billedOverageOf(limit);
-  const granted = grants?.grantedTo(billing.by, name, limit.name) ?? 0;
+  const granted = grants?.grantedTo(billing.by, name, limit.usageName) ?? 0;
   // A limit of 0 would keep no usage, so one without credits is told by its capacity alone.
   return granted > 0
     ? creditsLimit(billing.overage.name, granted)
@@ -31,10 +32,19 @@ export const hasNoCredits = (limit: Limit): boolean => limit.capacity === 0 && i
 export interface Extras {
   /** The tokens that went beyond it in this period. Only Redis knows that, so an outage leaves it out. */
   readonly overage?: number | undefined;
-  readonly credits?: number;
+  readonly credits?: number | undefined;
   /** How many more tokens may go beyond it. */
   readonly room: number;
 }
+
+/** The figures as JSON has them. */
+export const shownExtras = (
+  limit: Counted,
+  { overage, credits }: Extras,
+): Omit<Extras, 'room'> => ({
+  overage: overage && numberOf(limit, overage),
+  credits: credits && numberOf(limit, credits),
+});
 
 export async function extrasOf(
   store: Store,

@@ -1,4 +1,7 @@
 import { type Allowance, type Billing, type Limit, UNLIMITED } from '../core/limit.ts';
+import { unitMismatch } from '../core/money.ts';
+import { parseRate } from '../core/rate.ts';
+import { readAmount } from '../core/values.ts';
 import { defineLimit } from './define-limit.ts';
 import {
   type LimitKey,
@@ -19,6 +22,20 @@ export type BillingReader = (
   settings: LimitSettings,
   numbers: Numbers,
 ) => Billing | undefined | Problem[];
+
+/** For a number that has been read without fault. */
+const isAboveZero = (written: unknown): boolean =>
+  written !== undefined && readAmount(written, 0).count > 0;
+
+function mismatchOfRates(usual: unknown, own: unknown): string | undefined {
+  if (usual === undefined || own === undefined) return undefined;
+  try {
+    return unitMismatch(parseRate(String(usual)), parseRate(String(own)));
+  } catch {
+    // A faulty rate is reported with the other settings.
+    return undefined;
+  }
+}
 
 /** Makes the variants of one limit, which all keep their usage in the same place. */
 export class Allowances {
@@ -50,13 +67,17 @@ export class Allowances {
       return allowance;
     // A plan may close a limit that has a burst, or open a closed one and inherit its burst.
     const own = changes.length > 0 ? changes.at(-1) : !this.options.plans && this.options;
-    const idle = (['burst', 'queue'] as const).filter((key) => Number((own as Numbers)?.[key]) > 0);
+    const idle = (['burst', 'queue'] as const).filter((key) =>
+      isAboveZero((own as Numbers)?.[key]),
+    );
     const message =
       'has no effect with a rate of 0, which refuses everything: remove it, or raise the rate';
     return idle.length > 0 ? idle.map((key) => ({ key, message })) : allowance;
   }
 
-  private define(numbers: object): Limit | Problem[] {
+  private define(numbers: Numbers): Limit | Problem[] {
+    const mismatch = mismatchOfRates(this.options.rate, numbers.rate);
+    if (mismatch) return [{ key: 'rate', message: mismatch }];
     const settings = readLimitOptions({ ...this.options, ...numbers });
     if (Array.isArray(settings)) return settings;
     const billing = this.readBilling?.(settings, numbers);

@@ -1,8 +1,5 @@
-// What goes beyond a quota's count is charged to a second limit, with the same key. Its name says what
-// it counts, in a store and in the usage history:
-//
-//   monthly (overage)          tokens to bill, in the quota's own windows
-//   monthly (tenant credits)   credits spent, in one window that never ends
+// What goes beyond a quota's count is charged to a second limit, with the same key. It counts either what
+// is to be billed, in the quota's own windows, or the credits spent, in one window that never ends.
 
 import {
   type Billing,
@@ -15,6 +12,7 @@ import { FOR_EVER, MAX_COUNT, type Rate } from '../core/rate.ts';
 import { defineLimit } from './define-limit.ts';
 import { fixedWindow } from './fixed-window.ts';
 import type { LimitSettings } from './limit-options.ts';
+import { creditsName, overageName, readUsageName } from './usage-names.ts';
 
 export const CREDITS = 'credits';
 
@@ -24,19 +22,9 @@ export type Overage = number | typeof UNLIMITED | typeof CREDITS;
 export const MAX_GRANTED = 9e14;
 
 const MAX_REMEMBERED = 100_000;
-const NAME = /^(.*) \((?:overage|(tenant|consumer) credits)\)$/s;
 
-export const creditsName = (quota: string, by: CustomerKind): string => `${quota} (${by} credits)`;
-
-/** Undefined for the name of an ordinary limit. `creditsOf` is undefined for billed overage. */
-export function readOverageName(
-  name: string,
-): { quota: string; creditsOf: CustomerKind | undefined } | undefined {
-  const [, quota, by] = NAME.exec(name) ?? [];
-  return quota === undefined ? undefined : { quota, creditsOf: by as CustomerKind | undefined };
-}
-
-const withCount = (count: number, period: Rate['period']): Rate => ({
+const withCount = (count: number, period: Rate['period'], currency: string | undefined): Rate => ({
+  currency,
   count,
   writtenCount: count,
   period,
@@ -52,13 +40,25 @@ export function billingOf(
   }: { overage?: Overage | undefined; notifyAt?: readonly number[] | undefined },
 ): Billing {
   if (overage === CREDITS)
-    return { by, notifyAt, overage: creditsLimit(creditsName(name, by), MAX_GRANTED) };
+    return {
+      by,
+      notifyAt,
+      overage: creditsLimit(creditsName(name, by, rate.currency), MAX_GRANTED),
+    };
   if (overage === 0) return { by, notifyAt, overage: undefined };
-  const further = withCount(overage === UNLIMITED ? MAX_COUNT : overage, rate.period);
+  const further = withCount(
+    overage === UNLIMITED ? MAX_COUNT : overage,
+    rate.period,
+    rate.currency,
+  );
   return {
     by,
     notifyAt,
-    overage: defineLimit(`${name} (overage)`, { rate: further, algorithm: fixedWindow, timezone }),
+    overage: defineLimit(overageName(name, rate.currency), {
+      rate: further,
+      algorithm: fixedWindow,
+      timezone,
+    }),
   };
 }
 
@@ -69,7 +69,8 @@ export function creditsLimit(name: string, granted: number): Limit {
   const signature = `${granted} ${name}`;
   let limit = creditsLimits.get(signature);
   if (limit) return limit;
-  limit = defineLimit(name, { rate: withCount(granted, FOR_EVER), algorithm: fixedWindow });
+  const rate = withCount(granted, FOR_EVER, readUsageName(name).currency);
+  limit = defineLimit(name, { rate, algorithm: fixedWindow });
   if (creditsLimits.size >= MAX_REMEMBERED) creditsLimits.clear();
   creditsLimits.set(signature, limit);
   return limit;

@@ -1,8 +1,7 @@
 import { parseDurationWithin } from '../core/duration.ts';
 import { type Algorithm, SYNC_MODES, type SyncMode } from '../core/limit.ts';
-import { unitMismatch } from '../core/money.ts';
 import { FOR_EVER, parseRate, type Rate } from '../core/rate.ts';
-import { readAmount, readChoice } from '../core/values.ts';
+import { readChoice, readCount } from '../core/values.ts';
 import { type CalendarUnit, canonicalZone } from '../core/windows.ts';
 import { type BanOptions, type BanSettings, readBan } from './ban-options.ts';
 import {
@@ -71,17 +70,6 @@ export interface Problem {
 /** `rate` is undefined if it is missing or faulty. */
 type Reader<Setting> = (value: unknown, rate: Rate | undefined) => Setting;
 
-/** Reads a count in the unit of the limit's rate. */
-const countFrom =
-  (least: number): Reader<number> =>
-  (value, rate) => {
-    const isBareNumber = rate?.currency !== undefined && Number(value) > 0;
-    const amount = isBareNumber ? { count: Number(value) } : readAmount(value, least);
-    const mismatch = rate && amount.count > 0 && unitMismatch(rate, amount);
-    if (mismatch) throw new RangeError(mismatch);
-    return amount.count;
-  };
-
 // The rate comes first, as the others are read in its unit.
 const READERS: { [Key in LimitKey]-?: Reader<LimitSettings[Key]> } = {
   rate: (value) => parseRate(String(value)),
@@ -89,8 +77,8 @@ const READERS: { [Key in LimitKey]-?: Reader<LimitSettings[Key]> } = {
   max: readMax,
   weight: readWeight,
   maxWait: readMaxWait,
-  burst: countFrom(1),
-  queue: countFrom(0),
+  burst: (value, rate) => readCount(value, 1, rate),
+  queue: (value, rate) => readCount(value, 0, rate),
   start: (value) => readChoice(value, ['full', 'empty']),
   timezone: readZone,
   sync: (value) => readChoice(value, SYNC_MODES),

@@ -17,7 +17,7 @@ const inCurrency = (currency: string | undefined): string => (currency ? ` in ${
 
 /** The name of an overage or of credits has its currency already. */
 export const usageNameOf = (limit: string, currency: string | undefined): string =>
-  currency === undefined || OVERAGE.test(limit) ? limit : `${limit} (in ${currency})`;
+  currency === undefined || isOverageName(limit) ? limit : `${limit} (in ${currency})`;
 
 export const overageName = (quota: string, currency: string | undefined): string =>
   `${quota} (overage${inCurrency(currency)})`;
@@ -27,6 +27,9 @@ export const creditsName = (
   by: CustomerKind,
   currency: string | undefined,
 ): string => `${quota} (${by} credits${inCurrency(currency)})`;
+
+/** Whether it is that of a quota's overage or credits. */
+export const isOverageName = (name: string): boolean => OVERAGE.test(name);
 
 export interface UsageName extends Counted {
   readonly kind: 'limit' | 'overage' | 'credits' | 'model';

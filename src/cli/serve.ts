@@ -5,6 +5,7 @@ import type { Config } from '../config/config.ts';
 import { isMapValue } from '../config/fields.ts';
 import { loadPolicy, type Overrides, policyFromFlags } from '../config/load.ts';
 import { parseEndpoint } from '../config/network-schema.ts';
+import { parseRate } from '../core/rate.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { stateOverride } from './state-flags.ts';
 
@@ -56,6 +57,9 @@ export const serve = new Command('serve')
           'serve needs a policy file, or --upstream with --rate or --algorithm fair-queue',
         ]);
       }
+      if (isInMoney(flags.rate)) {
+        throw new SetupError(['--rate: is in money, which needs prices: use a policy file']);
+      }
       const name = algorithmIfNamed(flags.algorithm) === fairQueue ? 'backend' : 'client';
       const policy = policyFromFlags(
         withAdminAt(admin, { ...settings, limits: { [name]: limit } }),
@@ -68,6 +72,15 @@ export const serve = new Command('serve')
       loadPolicy(file, settings, (written) => withAdminAt(admin, written));
     return runServe(file, load, logLevel);
   });
+
+function isInMoney(rate: unknown): boolean {
+  try {
+    return parseRate(String(rate)).currency !== undefined;
+  } catch {
+    // A faulty rate is reported with the other flags.
+    return false;
+  }
+}
 
 /** The flag moves the port, and leaves a file's token in force. */
 function withAdminAt(listen: string | undefined, settings: Overrides): Overrides {

@@ -1,6 +1,7 @@
 import { defineLimit } from '../algorithms/define-limit.ts';
 import { readLimitOptions } from '../algorithms/limit-options.ts';
 import type { Limit } from '../core/limit.ts';
+import { CANNOT_PRICE } from '../core/money.ts';
 import type { Store } from '../core/store.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { type BackoffOptions, readOption, type Schedule, scheduleOf } from './backoff.ts';
@@ -97,6 +98,7 @@ export function limitOf(name: string, rate: unknown, burst: unknown): Limit {
   if (Array.isArray(settings)) {
     throw new RangeError(settings.map(({ key, message }) => `${key}: ${message}`).join('\n'));
   }
+  if (settings.rate.currency) throw new RangeError(`rate: ${CANNOT_PRICE}`);
   if (settings.rate.count === 0) throw new RangeError('rate: 0 would hold every call for ever');
   return defineLimit(name, settings);
 }

@@ -3,7 +3,15 @@ import type { Change } from '../algorithms/allowances.ts';
 import { UNLIMITED } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
 import { overageSchema } from './billing-schema.ts';
-import { either, isMapValue, type JsonSchema, scalar, section, text } from './fields.ts';
+import {
+  either,
+  isMapValue,
+  type JsonSchema,
+  MONEY_SCHEMA,
+  scalar,
+  section,
+  text,
+} from './fields.ts';
 
 /** Described here, but read by `readLimitOptions`, so that a file and the library agree. */
 export const option = (jsonSchema: JsonSchema, description: string): z.ZodOptional<z.ZodType> =>
@@ -11,17 +19,21 @@ export const option = (jsonSchema: JsonSchema, description: string): z.ZodOption
     .optional()
     .describe(description);
 
+const countOrMoney = (minimum: number): JsonSchema => ({
+  anyOf: [{ type: 'integer', minimum }, MONEY_SCHEMA],
+});
+
 export const numberFields = {
-  rate: option({ type: 'string' }, 'A count and a period, such as 100/min or 5/10s.'),
-  burst: option({ type: 'integer', minimum: 1 }, "A bucket's capacity. Default: the rate's count."),
-  queue: option({ type: 'integer', minimum: 0 }, "How many tokens' worth of requests may wait."),
+  rate: option({ type: 'string' }, 'A count and a period, such as 100/min, 5/10s or $500/month.'),
+  burst: option(countOrMoney(1), "A bucket's capacity. Default: the rate's count."),
+  queue: option(countOrMoney(0), "How many tokens' worth of requests may wait."),
   max: option(
     { anyOf: [{ type: 'integer', minimum: 0 }, { enum: ['auto'] }] },
     "The most requests in flight. A fair queue's default is auto.",
   ),
   overage: overageSchema
     .optional()
-    .describe('What follows a spent count: so many further tokens, unlimited, or credits.'),
+    .describe('What follows a spent count: further tokens or money, unlimited, or credits.'),
   weight: option({ type: 'number', minimum: 0.01 }, "A key's share in a fair queue. Default: 1."),
 };
 

@@ -2,30 +2,40 @@
 
 import type { z } from 'zod';
 import type { BillingReader } from '../algorithms/allowances.ts';
-import { billingOf, CREDITS, type Overage, readOverageName } from '../algorithms/billing.ts';
+import { billingOf, CREDITS, type Overage } from '../algorithms/billing.ts';
 import { fixedWindow } from '../algorithms/fixed-window.ts';
+import { isOverageName, readUsageName } from '../algorithms/usage-names.ts';
 import { UNLIMITED } from '../core/limit.ts';
-import { MAX_COUNT } from '../core/rate.ts';
-import { readWholeNumber } from '../core/values.ts';
+import { formatMoney, parseMoney } from '../core/money.ts';
+import { countOfMoney, MAX_COUNT } from '../core/rate.ts';
+import { readCount, readWholeNumber } from '../core/values.ts';
+import { currencyOf } from '../customers/billing/units.ts';
 import type { Webhook } from '../customers/events/event.ts';
 import type { KeyPart } from '../policy/keys.ts';
 import { customerKindOf, limitsOf } from '../policy/rule.ts';
 import type { Config } from './config.ts';
-import { oneOrList, scalar, section, text } from './fields.ts';
+import { MONEY_SCHEMA, oneOrList, scalar, section, text } from './fields.ts';
 import type { ReportProblem } from './problems.ts';
 
 // Standard Webhooks asks for 24 to 64 random bytes.
 const LEAST_SECRET_BYTES = 24;
 
+type WrittenOverage = number | string;
+
+/** Money stays text, as customers' own numbers are stored and shown as they are read here. */
 export const overageSchema = scalar(
-  { anyOf: [{ type: 'integer', minimum: 0 }, { enum: [UNLIMITED, CREDITS] }] },
-  (value): Overage => {
+  { anyOf: [{ type: 'integer', minimum: 0 }, { enum: [UNLIMITED, CREDITS] }, MONEY_SCHEMA] },
+  (value): WrittenOverage => {
     const word = String(value).trim().toLowerCase();
     if (word === UNLIMITED || word === CREDITS) return word;
+    const money = parseMoney(String(value));
+    if (money) return formatMoney(countOfMoney(money, 0), money.currency);
     try {
       return readWholeNumber(value, 0, MAX_COUNT);
     } catch {
-      throw new RangeError('must be unlimited, credits, or a whole number of further tokens');
+      throw new RangeError(
+        'must be unlimited, credits, or a whole number of further tokens, or money such as $20',
+      );
     }
   },
 );
@@ -45,7 +55,7 @@ export const notifyAtSchema = oneOrList(percentage, { commas: true, mayBeEmpty: 
 
 interface Written {
   readonly by?: readonly KeyPart[] | undefined;
-  readonly overage?: Overage | undefined;
+  readonly overage?: WrittenOverage | undefined;
   readonly notifyAt?: readonly number[] | undefined;
 }
 
@@ -55,7 +65,14 @@ export function billingReader(
 ): BillingReader {
   const kind = customerKindOf(by);
   return (settings, numbers) => {
-    const overage = (numbers.overage as Overage | undefined) ?? usual;
+    const written = numbers.overage ?? usual ?? 0;
+    let overage: Overage;
+    try {
+      const isWord = written === UNLIMITED || written === CREDITS;
+      overage = isWord ? written : readCount(written, 0, settings.rate);
+    } catch (error) {
+      return [{ key: 'overage', message: (error as Error).message }];
+    }
     const key = overage ? 'overage' : notifyAt?.length && 'notifyAt';
     if (!key) return undefined;
     if (settings.algorithm !== fixedWindow)
@@ -101,13 +118,19 @@ export function checkBilling(
   report: ReportProblem,
 ): void {
   if (lacksRecords && config.webhooks.length > 0) report(['webhooks'], lacksRecords);
+  const currency = currencyOf(config.rules);
   for (const rule of config.rules) {
     const path = ['limits', rule.limit.name];
-    if (readOverageName(rule.limit.name))
-      report(path, "ends like the name of a quota's overage: choose another");
+    if (readUsageName(rule.limit.name).of !== rule.limit.name)
+      report(path, "ends like the name of a quota's overage, or of money spent: choose another");
+    if ((rule.limit.currency ?? currency) !== currency)
+      report(
+        [...path, 'rate'],
+        `is not in ${currency}, as an earlier limit is: all share the one currency of prices`,
+      );
     if (lacksRecords === undefined) continue;
     if (rule.limit.billing?.notifyAt.length) report([...path, 'notifyAt'], lacksRecords);
-    if (limitsOf([rule]).some((limit) => readOverageName(limit.name)))
+    if (limitsOf([rule]).some((limit) => isOverageName(limit.name)))
       report([...path, 'overage'], lacksRecords);
   }
 }

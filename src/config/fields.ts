@@ -149,3 +149,10 @@ export const size = text(
   },
   { type: ['string', 'integer'] },
 );
+
+/** Text with a digit, and a currency's sign or code. */
+export const MONEY_SCHEMA: JsonSchema = {
+  type: 'string',
+  pattern: '[$€£₹A-Za-z].*[0-9]|[0-9].*[$€£₹A-Za-z]',
+  examples: ['$20'],
+};

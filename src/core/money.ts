@@ -93,6 +93,10 @@ export const toMillionths = (amount: number): number => Math.round(amount * MILL
 export const numberOf = ({ currency }: Counted, count: number): number =>
   currency === undefined ? count : fromMillionths(count);
 
+/** For the fronts that never see a model's answer. */
+export const CANNOT_PRICE =
+  'is in money, and only the gateway can price a call: count requests or tokens, or use the gateway with prices';
+
 /** Why an amount cannot serve a limit, if the two are in different units. */
 export function unitMismatch(limit: Counted, amount: Counted): string | undefined {
   if (limit.currency === amount.currency) return undefined;
@@ -105,8 +109,8 @@ export function unitMismatch(limit: Counted, amount: Counted): string | undefine
 
 /** The name under which the usage history keeps what calls to a model cost. No limit may end like it. */
 export const modelCostName = (model: string): string =>
-  // PostgreSQL's JSON cannot hold a null or half a surrogate pair.
-  `${model.replace(/[\p{Cc}\p{Cs}]/gu, '\ufffd')} (model cost)`;
+  // An export takes names of up to 200 characters, and PostgreSQL's JSON no null or half of a surrogate pair.
+  `${model.slice(0, 180).replace(/[\p{Cc}\p{Cs}]/gu, '\ufffd')} (model cost)`;
 
 /** Undefined for a name that `modelCostName` did not give. */
 export const modelOfCostName = (name: string): string | undefined =>

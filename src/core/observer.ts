@@ -55,6 +55,8 @@ export interface DecisionRecord {
   readonly limits: readonly {
     readonly limit: string;
     readonly key: string;
+    /** Set for a limit in money, whose figures are in units of this. */
+    readonly currency?: string | undefined;
     readonly cost: number;
     readonly settled?: number | undefined;
     /** The part of `cost` that went beyond the count. */

@@ -1,4 +1,4 @@
-import { type Counted, parseMoney } from './money.ts';
+import { type Counted, parseMoney, unitMismatch } from './money.ts';
 import { countOfMoney, MAX_COUNT } from './rate.ts';
 
 /** Reads one of `choices`, in any letter case and with any word separator. */
@@ -25,6 +25,15 @@ export function readAmount(value: unknown, least: number): Amount {
   return money
     ? { count: countOfMoney(money, least), currency: money.currency }
     : { count: readWholeNumber(value, least) };
+}
+
+/** Reads an amount in the unit of a limit, or in any if that is not known. Zero needs no unit. */
+export function readCount(value: unknown, least: number, limit: Counted | undefined): number {
+  const isBareNumber = limit?.currency !== undefined && Number(value) > 0;
+  const amount = isBareNumber ? { count: Number(value) } : readAmount(value, least);
+  const mismatch = limit && amount.count > 0 && unitMismatch(limit, amount);
+  if (mismatch) throw new RangeError(mismatch);
+  return amount.count;
 }
 
 /** Digits in a string count too, since that is how environment variables arrive. */

@@ -5,17 +5,21 @@
 import type { Tally } from '../admission/front.ts';
 import type { Grants } from '../admission/overage.ts';
 import type { MonthlyCalendar } from '../core/billing-periods.ts';
+import { MILLISECOND } from '../core/clock.ts';
 import type { Limit } from '../core/limit.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { copyOf } from '../core/text.ts';
+import type { Window } from '../core/windows.ts';
 import type { Address } from '../http/address.ts';
-import type { Directory, Identity, Terms } from '../policy/directory.ts';
+import type { Directory, Identity, ModelCosts, Terms } from '../policy/directory.ts';
 import type { Rule } from '../policy/rule.ts';
 import { billingCalendarOf } from './billing/periods.ts';
+import { currencyOfPrices } from './billing/units.ts';
 import { groupOf, type LiveCustomers } from './live-customers.ts';
 import { asOf, type Customer, idOf, read } from './records.ts';
 import { TermsReader } from './terms.ts';
 import type { Row, UsageCounter } from './usage/counter.ts';
+import type { TeamCosts } from './usage/team-costs.ts';
 
 const MAX_REMEMBERED = 250_000;
 
@@ -48,6 +52,7 @@ export class LiveDirectory implements Directory {
   private readonly holders = new Map<number, Holder>();
   private readonly terms: TermsReader;
   private readonly calendar: MonthlyCalendar;
+  private readonly currency: string;
   /** A request with a token asks about its tenant several times over. */
   private lastTenant: [text: string | undefined, record: Customer | undefined] = [
     undefined,
@@ -60,11 +65,13 @@ export class LiveDirectory implements Directory {
     private readonly live: LiveCustomers,
     private readonly usage: UsageCounter | undefined,
     declare: (limit: Limit) => void,
+    private readonly costs?: TeamCosts,
   ) {
     this.map = live.map;
     this.grants = live.ledgers;
     this.terms = new TermsReader(rules, declare);
     this.calendar = billingCalendarOf(rules);
+    this.currency = currencyOfPrices(rules);
   }
 
   get hasKeys(): boolean {
@@ -133,13 +140,19 @@ export class LiveDirectory implements Directory {
     const { usage } = this;
     const holder = identity instanceof Holder ? identity : undefined;
     if (holder?.row && usage?.isCurrent(holder.row)) return holder.row;
-    const { calendar } = this;
-    const row = usage?.rowOf(
-      identity,
-      (time) => identity.cycle?.periodAt(calendar, time) ?? calendar.windowAt(time),
-    );
+    const row = usage?.rowOf(identity, (time) => this.periodOf(identity, time));
     if (holder) holder.row = row;
     return row;
+  }
+
+  async costsOf(identity: Identity): Promise<ModelCosts | undefined> {
+    const period = this.periodOf(identity, Math.floor(this.map.now * MILLISECOND));
+    const costs = await this.costs?.of(identity, period);
+    return costs && { ...costs, currency: this.currency };
+  }
+
+  private periodOf({ cycle }: Identity, time: number): Window {
+    return cycle?.periodAt(this.calendar, time) ?? this.calendar.windowAt(time);
   }
 
   private isCurrent({ readAt, keyGroup, consumerGroup, tenantGroup, goodUntil }: Holder): boolean {

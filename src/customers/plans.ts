@@ -80,14 +80,16 @@ export async function strandedNumbers(live: LiveCustomers, policy: Policy): Prom
   return problems;
 }
 
-/** Says who has credits left for a limit that `policy` lacks, or that is no longer by such customers. */
+/** Says who has credits left for a limit that `policy` lacks, or that is no longer by such customers or in that unit. */
 export async function strandedCredits(
   { ledgers }: LiveCustomers,
   spends: SpendStore,
   policy: Policy,
 ): Promise<string[]> {
-  const isKept = (customer: string, limit: string): boolean =>
-    customerKindOf(limitNamed(policy, limit)?.by) === partsOf(customer)[0];
+  const isKept = (customer: string, usageName: string): boolean => {
+    const rule = policy.rules.find(({ limit }) => limit.usageName === usageName);
+    return customerKindOf(rule?.by) === partsOf(customer)[0];
+  };
   const problems: string[] = [];
   for await (const page of inPages(ledgers.customers(), CHECKED_AT_ONCE)) {
     const lost = page.flatMap((customer) =>
@@ -99,7 +101,7 @@ export async function strandedCredits(
     for (const { customer, limit, granted } of lost) {
       if (granted > totalSpent(recorded, customer, limit))
         problems.push(
-          `${partsOf(customer).join(' ')} has credits for the limit ${limit}: keep its name and its by, or take them away first`,
+          `${partsOf(customer).join(' ')} has credits for the limit ${limit}: keep its name and its by, and its unit, or take them away first`,
         );
     }
     if (problems.length >= NAMES_SHOWN) break;

@@ -1,6 +1,7 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Seat } from '../admission/seat.ts';
 import type { SettledCharge } from '../admission/settlement.ts';
+import { numberOf } from '../core/money.ts';
 import type { DecisionRecord, Overrides, QueueRecord } from '../core/observer.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
 
@@ -31,17 +32,21 @@ export function recordOf(
     degraded: decision?.degraded || undefined,
     limits: (decision?.outcomes ?? [])
       .filter(({ limit }) => !limit.fairQueue)
-      .map(({ limit, cost, allowed, remaining, banned, beyond }, i) => ({
-        limit: limit.name,
-        key: charges[i]?.key as string,
-        cost,
-        settled: admission.settledCost(charges[i] as SettledCharge),
-        overage: beyond?.cost,
-        allowed,
-        remaining,
-        banned,
-        shadow: limit.shadow || undefined,
-      })),
+      .map(({ limit, cost, allowed, remaining, banned, beyond }, i) => {
+        const settled = admission.settledCost(charges[i] as SettledCharge);
+        return {
+          limit: limit.name,
+          key: charges[i]?.key as string,
+          currency: limit.currency,
+          cost: numberOf(limit, cost),
+          settled: settled && numberOf(limit, settled),
+          overage: beyond && numberOf(limit, beyond.cost),
+          allowed,
+          remaining: numberOf(limit, remaining),
+          banned,
+          shadow: limit.shadow || undefined,
+        };
+      }),
     queues: admission.seats?.map(queueRecordOf),
   };
 }

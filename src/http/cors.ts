@@ -15,6 +15,7 @@ const PREFLIGHT_LIFE_S = '600';
 const EXPOSED = [
   'retry-after, date, x-ratelimit-limit, x-ratelimit-remaining, x-ratelimit-reset',
   'ratelimit, ratelimit-policy, ratelimit-limit, ratelimit-remaining, ratelimit-reset',
+  'x-budget-limit, x-budget-remaining, x-budget-currency, x-budget-reset',
 ].join(', ');
 
 function allowsOrigin({ origins }: Cors, request: HeaderReader): boolean {

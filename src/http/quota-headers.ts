@@ -1,6 +1,7 @@
 import { SECOND } from '../core/clock.ts';
 import { type Decision, type Outcome, tightestOf } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
+import { fromMillionths } from '../core/money.ts';
 import type { HeaderList } from './fields.ts';
 
 export const HEADER_STYLES = ['x-ratelimit', 'draft-6', 'draft-11', 'draft-12'] as const;
@@ -8,11 +9,14 @@ export type HeaderStyle = (typeof HEADER_STYLES)[number];
 
 type Writer = (headers: HeaderList, decision: Decision, tightest: Outcome) => void;
 
+const resetTimeOf = ({ at }: Decision, resetMs: number): string =>
+  `${Math.ceil((Math.floor(at) + resetMs) / 1000)}`;
+
 const WRITERS: Record<HeaderStyle, Writer> = {
   'x-ratelimit'(headers, decision, { limit, remaining, resetMs }) {
     headers.push('x-ratelimit-limit', `${limit.capacity}`);
     headers.push('x-ratelimit-remaining', `${remaining}`);
-    headers.push('x-ratelimit-reset', `${Math.ceil((Math.floor(decision.at) + resetMs) / 1000)}`);
+    headers.push('x-ratelimit-reset', resetTimeOf(decision, resetMs));
   },
   'draft-6'(headers, decision, tightest) {
     headers.push('ratelimit-limit', `${tightest.limit.capacity}`);
@@ -41,9 +45,27 @@ export function quotaHeaders(
 ): HeaderList {
   const headers: HeaderList = [];
   if (decision === undefined) return headers;
-  const tightest = tightestOf(decision.outcomes);
+  const { outcomes } = decision;
+  const hasMoney = outcomes.some(isInMoney);
+  const tightest = tightestOf(hasMoney ? outcomes.filter((each) => !isInMoney(each)) : outcomes);
   if (tightest) for (const style of styles) WRITERS[style](headers, decision, tightest);
+  const budget = hasMoney && styles.length > 0 && tightestOf(outcomes.filter(isInMoney));
+  if (budget) writeBudget(headers, decision, budget);
   return headers;
+}
+
+const isInMoney = ({ limit }: Outcome): boolean => limit.currency !== undefined;
+
+/** The usual headers hold whole numbers, which clients pace their requests by, so money has its own. */
+function writeBudget(
+  headers: HeaderList,
+  decision: Decision,
+  { limit, remaining, resetMs }: Outcome,
+): void {
+  headers.push('x-budget-limit', `${fromMillionths(limit.capacity)}`);
+  headers.push('x-budget-remaining', `${fromMillionths(remaining)}`);
+  headers.push('x-budget-currency', `${limit.currency}`);
+  headers.push('x-budget-reset', resetTimeOf(decision, resetMs));
 }
 
 function writeNamedLists(
@@ -66,7 +88,7 @@ function writeNamedLists(
 
 function listOf({ outcomes }: Decision, itemOf: (outcome: Outcome) => string): string {
   const isListed = ({ limit }: Outcome, i: number): boolean =>
-    !limit.shadow && !limit.fairQueue && limit !== outcomes[i - 1]?.limit;
+    !limit.shadow && !limit.fairQueue && !limit.currency && limit !== outcomes[i - 1]?.limit;
   return outcomes.filter(isListed).map(itemOf).join(', ');
 }
 
@@ -103,7 +125,7 @@ export function leastRemaining(headers: HeaderList): number {
   let least = Number.POSITIVE_INFINITY;
   for (let i = 0; i < headers.length; i += 2) {
     const [name, value] = [headers[i] as string, headers[i + 1] as string];
-    if (name !== 'ratelimit' && !name.endsWith('-remaining')) continue;
+    if (name !== 'ratelimit' && !name.endsWith('limit-remaining')) continue;
     const figures = name === 'ratelimit' ? /(?:^|[;,])\s*(?:r|a|remaining)=(\d+)/g : /^\s*(\d+)/g;
     for (const [, digits] of value.matchAll(figures)) least = Math.min(least, Number(digits));
   }

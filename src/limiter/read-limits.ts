@@ -1,6 +1,7 @@
 import { Allowances, type Change, NUMBER_KEYS } from '../algorithms/allowances.ts';
 import { LIMIT_KEYS, type Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, type Limit, UNLIMITED } from '../core/limit.ts';
+import { CANNOT_PRICE } from '../core/money.ts';
 import type { Store } from '../core/store.ts';
 import { isMap } from './charges.ts';
 import type { PlannedLimit } from './plans.ts';
@@ -55,6 +56,7 @@ function limitFrom(name: string, options: PlannedLimitOptions): PlannedLimit {
   const limit = allowances.stated();
   const plans = new Map<string, Allowance>();
   if (Array.isArray(limit)) problems.push(...limit);
+  else if ((limit as Limit).currency) problems.push({ key: 'rate', message: CANNOT_PRICE });
   else problems.push(...addPlans(plans, options.plans ?? {}, allowances));
   if (problems.length === 0) return { limit: limit as Limit, plans };
 

@@ -1,5 +1,6 @@
 import type { Decision, Outcome } from '../core/decision.ts';
 import { GLOBAL_KEY, namePart } from '../core/key.ts';
+import type { Limit } from '../core/limit.ts';
 import type { DecisionRecord, FaultCode, Observer } from '../core/observer.ts';
 import type { Charge } from '../core/store.ts';
 import { HeavyHitters } from './heavy-hitters.ts';
@@ -15,6 +16,8 @@ export interface TopKey {
   readonly limit: string;
   readonly key: string;
   readonly count: number;
+  /** Set in `heaviest` for a limit in money, whose count is in millionths of this. */
+  readonly currency?: string | undefined;
   /** Only in `turnedAway`, where `limit` is empty unless a limit was the cause. */
   readonly cause?: string;
 }
@@ -27,7 +30,7 @@ export type TopLists = Record<(typeof LISTS)[number], TopKey[]>;
 export function largestOf(keys: readonly TopKey[], count: number): TopKey[] {
   const sums = new Map<string, TopKey>();
   for (const each of keys) {
-    const id = `${each.cause} ${each.limit.length} ${each.limit}${each.key}`;
+    const id = `${each.cause} ${each.currency} ${each.limit.length} ${each.limit}${each.key}`;
     const known = sums.get(id);
     sums.set(id, known ? { ...each, count: known.count + each.count } : each);
   }
@@ -39,7 +42,7 @@ class RecentKeys {
   current = new HeavyHitters(SKETCH_KEYS);
   private past: TopKey[][] = [];
 
-  constructor(private readonly about: Pick<TopKey, 'limit' | 'cause'>) {}
+  constructor(readonly about: Pick<TopKey, 'limit' | 'cause' | 'currency'>) {}
 
   endSlice(): void {
     this.past = [largestOf(this.inCurrent(), KEYS_OF_A_PAST_SLICE), ...this.past];
@@ -69,14 +72,17 @@ export class TopKeys implements Observer {
     (WINDOW_SECONDS * 1000) / SLICES,
   ).unref();
 
-  useLimits(names: readonly string[]): void {
-    const listsOf = (name: string): Lists =>
-      this.byLimit.get(name) ?? {
+  useLimits(limits: readonly Pick<Limit, 'name' | 'currency'>[]): void {
+    const listsOf = (name: string, currency: string | undefined): Lists => {
+      const known = this.byLimit.get(name);
+      if (known && known.heaviest.about.currency === currency) return known;
+      return {
         refused: new RecentKeys({ limit: name }),
         wouldRefuse: new RecentKeys({ limit: name }),
-        heaviest: new RecentKeys({ limit: name }),
+        heaviest: new RecentKeys({ limit: name, ...(currency && { currency }) }),
       };
-    this.byLimit = new Map(names.map((name) => [name, listsOf(name)]));
+    };
+    this.byLimit = new Map(limits.map(({ name, currency }) => [name, listsOf(name, currency)]));
   }
 
   decided({ allowed, outcomes }: Decision, charges: readonly Charge[]): void {

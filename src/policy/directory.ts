@@ -2,6 +2,7 @@ import type { Tally } from '../admission/front.ts';
 import type { Grants } from '../admission/overage.ts';
 import type { Allowance } from '../core/limit.ts';
 import type { Observer } from '../core/observer.ts';
+import type { Window } from '../core/windows.ts';
 import type { Address } from '../http/address.ts';
 import type { BillingCycle } from './billing-cycle.ts';
 
@@ -26,6 +27,16 @@ export interface Identity {
 /** What a tenant's record adds to a caller. */
 export type Terms = Pick<Identity, 'own' | 'cycle'>;
 
+/** What a team's calls to models have cost in one billing period. */
+export interface ModelCosts {
+  readonly period: Window;
+  /** When it was added up, in epoch milliseconds. */
+  readonly at: number;
+  readonly currency: string;
+  /** In millionths. */
+  readonly byModel: ReadonlyMap<string, number>;
+}
+
 /** The consumers and tenants that a policy knows. It answers at once, and may change between requests. */
 export interface Directory {
   readonly hasKeys: boolean;
@@ -44,6 +55,8 @@ export interface Directory {
   banOn?(address: () => Address, identity: Identity | undefined): number;
   /** Where what this caller uses is counted. */
   tallyOf?(identity: Identity): Tally | undefined;
+  /** Of this caller's team, in its running period. Undefined if that is not known just now. */
+  costsOf?(identity: Identity): Promise<ModelCosts | undefined>;
 }
 
 /** How a policy reads Bearer tokens. */

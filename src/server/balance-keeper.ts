@@ -1,7 +1,7 @@
 // Saves what a fleet's keys have spent of slow limits, for when Redis and the nodes that saw it are lost
 // together. Every balance goes to the state folder, and those of customers to the database too.
 
-import { readOverageName } from '../algorithms/billing.ts';
+import { readUsageName } from '../algorithms/usage-names.ts';
 import type { Config } from '../config/config.ts';
 import { OneAtATime } from '../core/one-at-a-time.ts';
 import { inPages } from '../core/pace.ts';
@@ -76,7 +76,7 @@ export class BalanceKeeper {
     const { source, file, archive } = this;
     for await (const page of inPages(source.takeChanged(), PAGE)) {
       for (const [limit, balance] of page)
-        if (archive && this.quotas.has(readOverageName(limit.name)?.quota ?? limit.name))
+        if (archive && this.quotas.has(readUsageName(limit.name).of))
           this.unsent.set(balance.subject, balance);
       await this.onDisk(file?.append(page.map(([, balance]) => balance)));
     }

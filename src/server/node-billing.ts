@@ -12,6 +12,7 @@ import { Courier } from '../customers/events/courier.ts';
 import { QuotaWatcher } from '../customers/events/quota-watcher.ts';
 import type { LiveCustomers } from '../customers/live-customers.ts';
 import type { UsageRow } from '../customers/usage/rows.ts';
+import { TeamCosts } from '../customers/usage/team-costs.ts';
 import { type Logger, LogThrottle } from '../observe/log.ts';
 import type { NodeDatabase } from './node-database.ts';
 
@@ -21,6 +22,7 @@ const TICKS_UNTIL_LATE = 3;
 
 export class NodeBilling {
   readonly observer: Observer;
+  readonly teamCosts: TeamCosts;
   /** This process's tries to send a webhook. */
   readonly deliveries = { taken: 0, failed: 0 };
   private readonly watcher: QuotaWatcher;
@@ -45,6 +47,11 @@ export class NodeBilling {
       await usage.flush();
       yield* database.usage(query);
     }
+    this.teamCosts = new TeamCosts(
+      history,
+      () => own.isAway,
+      () => live.map.now,
+    );
     this.rebalancer = new Rebalancer(store, history, (charge) => this.watcher.corrected(charge));
     this.observer = together(this.watcher, this.rebalancer);
     const credits = new Credits(live.ledgers, database.spends, store);

@@ -1,6 +1,7 @@
 import type { Config } from '../config/config.ts';
 import { ReplicatedMap } from '../core/replicated-map.ts';
 import { balancesOf, isInFleet, replicatedMapOf } from '../core/store-roles.ts';
+import { currencyOf } from '../customers/billing/units.ts';
 import type { Database } from '../customers/database/database.ts';
 import { LiveCustomers } from '../customers/live-customers.ts';
 import { LiveDirectory } from '../customers/live-directory.ts';
@@ -29,7 +30,7 @@ export class NodeCustomers {
   readonly folder: string | undefined;
   /** Undefined in a fleet that has none. */
   database: NodeDatabase | undefined = undefined;
-  /** It is kept only where an admin port may read it. So is usage, unless a limit bills for that. */
+  /** It is kept only where an admin port may read it. So is usage, unless a limit bills for that or calls are priced. */
   reports: FleetReports | undefined = undefined;
   /** Undefined without a database. */
   billing: NodeBilling | undefined = undefined;
@@ -81,12 +82,14 @@ export class NodeCustomers {
     const { live, database, nodeStore, reports } = this;
     const isBilled =
       limitsOf(policy.rules).some(({ billing }) => billing) || live.withOwnNumbers.size > 0;
+    const isPriced = currencyOf(policy.rules) !== undefined;
     const directory = new LiveDirectory(
       policy.directory,
       [...policy.rules, ...policy.queues],
       live,
-      reports || isBilled ? database?.usage.counter : undefined,
+      reports || isBilled || isPriced ? database?.usage.counter : undefined,
       nodeStore.declare,
+      isPriced ? this.billing?.teamCosts : undefined,
     );
     this.running = { ...policy, directory };
     this.balances?.usePolicy(policy);

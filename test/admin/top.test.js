@@ -28,7 +28,7 @@ function startTopKeys() {
   const limit = limitOf({ rate: '1/s' });
   const top = new TopKeys();
   onTestFinished(() => top.close());
-  top.useLimits(['test']);
+  top.useLimits([{ name: 'test' }]);
   const refusal = { allowed: false, outcomes: [{ allowed: false }] };
   return {
     refuse: (key) => top.decided(refusal, [{ limit, key, cost: 1 }]),

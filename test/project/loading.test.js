@@ -91,5 +91,5 @@ test('bundled web handlers run in workerd', async () => {
 test('a page that uses the client gets little else', async () => {
   const options = { platform: 'browser', minify: true, write: false };
   const { outputFiles } = await bundle('weirgate/client', options);
-  expect(outputFiles[0].contents.length).toBeLessThan(50_000);
+  expect(outputFiles[0].contents.length).toBeLessThan(55_000);
 });

@@ -2,9 +2,10 @@
 
 import { z } from 'zod';
 import { parseBanTime } from '../../algorithms/ban-options.ts';
-import { flag, section, text, wholeNumber } from '../../config/fields.ts';
-import { MAX_COUNT } from '../../core/rate.ts';
-import { readChoice } from '../../core/values.ts';
+import { flag, MONEY_SCHEMA, scalar, section, text, wholeNumber } from '../../config/fields.ts';
+import { parseMoney } from '../../core/money.ts';
+import { countOfMoney, MAX_COUNT } from '../../core/rate.ts';
+import { type Amount, readChoice } from '../../core/values.ts';
 import { storableName } from '../../customers/usage/rows.ts';
 import { parseRange } from '../../http/address.ts';
 import { billingAnchor, day, metadata, name, ownLimits, plan, reason, time } from './fields.ts';
@@ -145,16 +146,26 @@ export const ConsumerPatch = patchOf(Object.keys(ConsumerBody.shape));
 export const KeyPatch = section({ paused: z.boolean('must be true or false') });
 export type KeyPatch = z.output<typeof KeyPatch>;
 
-const AMOUNT = 'must be a whole number other than 0, from -10^12 to 10^12';
+function readGrant(value: unknown): Amount {
+  const money = typeof value === 'string' ? parseMoney(value) : undefined;
+  const count = money ? countOfMoney(money, -MAX_COUNT) : value;
+  if (
+    typeof count === 'number' &&
+    Number.isInteger(count) &&
+    count !== 0 &&
+    Math.abs(count) <= MAX_COUNT
+  )
+    return { count, currency: money?.currency };
+  throw new RangeError(
+    'must be a whole number other than 0, from -10^12 to 10^12, or money such as "$20"',
+  );
+}
 
 export const GrantBody = section({
   limit: text(String).describe('The name of the limit that spends them.'),
-  amount: z
-    .int(AMOUNT)
-    .min(-MAX_COUNT, AMOUNT)
-    .max(MAX_COUNT, AMOUNT)
-    .refine((amount) => amount !== 0, AMOUNT)
-    .describe('Negative to take credits away.'),
+  amount: scalar({ anyOf: [{ type: 'integer' }, MONEY_SCHEMA] }, readGrant).describe(
+    'Tokens, or money such as `$20`. Negative to take credits away.',
+  ),
   reason: reason.optional(),
 });
 export type GrantBody = z.output<typeof GrantBody>;
@@ -209,7 +220,7 @@ const keyFields = {
   key: filled,
   plan: blankable.transform((written) => written?.toLowerCase()).optional(),
 };
-const TOKENS = 'must be a whole number from 1 to 10^12';
+const TOKENS = 'must be a whole number from 1 to 10^12, or money such as "$20"';
 
 export const RefusalsBody = discreet({
   caller: blankable.optional().describe('An address, an API key, or part of a name or of a key.'),
@@ -222,6 +233,17 @@ export const ResetBody = discreet({ ...keyFields, limit: filled });
 export const TopUpBody = discreet({
   ...keyFields,
   limit: filled,
-  tokens: z.int(TOKENS).min(1, TOKENS).max(MAX_COUNT, TOKENS),
+  tokens: z
+    .union(
+      [
+        z.int(TOKENS).min(1, TOKENS).max(MAX_COUNT, TOKENS),
+        z
+          .string()
+          .max(100)
+          .refine((written) => /[^\d\s_.e]/.test(written), TOKENS),
+      ],
+      TOKENS,
+    )
+    .describe('For a limit in money, an amount such as `$20`.'),
 });
-export type BalanceBody = z.output<typeof LookupBody> & { readonly tokens?: number };
+export type BalanceBody = z.output<typeof LookupBody> & { readonly tokens?: number | string };

@@ -1,7 +1,18 @@
 // What the API answers about limits and their keys. Counters are this node's totals since it started.
 
 import { z } from 'zod';
-import { flag, list, number, type Of, object, scope, text, whole } from './shapes.ts';
+import {
+  amount,
+  currency,
+  flag,
+  list,
+  number,
+  type Of,
+  object,
+  scope,
+  text,
+  whole,
+} from './shapes.ts';
 
 const outcomes = { allowed: whole, refused: whole };
 
@@ -9,6 +20,7 @@ export const LimitStatus = object({
   name: text,
   algorithm: text,
   summary: text,
+  currency,
   by: list(text),
   fingerprints: list(text).describe('Those of `by` whose values are kept only as fingerprints.'),
   shadow: flag,
@@ -69,6 +81,7 @@ export const TopEntry = object({
   limit: text.describe('In `turnedAway`, it is empty unless a `global` limit was the cause.'),
   key: text,
   count: number,
+  currency,
   cause: text.optional().describe('Only in `turnedAway`. It is as in a refusal.'),
   otherLimits: whole.optional().describe('With `distinct`, how many more limits have this key.'),
   total: number
@@ -98,21 +111,23 @@ export const Balance = object({
   startsEmpty: flag,
   slots: flag.describe('Whether it counts requests in flight, which no reset or top-up changes.'),
   unlimited: flag,
-  capacity: whole.nullable().describe('Null when unlimited, as is `remaining`.'),
-  remaining: whole.nullable(),
+  currency,
+  capacity: amount.nullable().describe('Null when unlimited, as is `remaining`.'),
+  remaining: amount.nullable(),
   resetMs: number,
-  debt: whole,
-  overage: whole.optional().describe('The tokens that went beyond the count in this period.'),
-  credits: whole.optional().describe('The credits that are left, where those follow the count.'),
+  debt: amount,
+  overage: amount.optional().describe('The tokens that went beyond the count in this period.'),
+  credits: amount.optional().describe('The credits that are left, where those follow the count.'),
   refuses: flag.describe("Whether it has no room for a request of the limit's usual cost."),
   bannedUntil: number.optional().describe('In epoch milliseconds, while its limit has banned it.'),
 });
 export type Balance = Of<typeof Balance>;
 
 export const Change = object({
-  before: whole,
-  after: whole,
-  given: whole.optional().describe("How many of a top-up's tokens there was room for."),
+  currency,
+  before: amount,
+  after: amount,
+  given: amount.optional().describe("How many of a top-up's tokens there was room for."),
   repeated: flag
     .optional()
     .describe('Set if an earlier request with this Idempotency-Key made it.'),

@@ -2,10 +2,27 @@
 
 import { z } from 'zod';
 import { EVENT_TYPES } from '../../core/customer-event.ts';
-import { flag, list, next, number, type Of, object, scope, text, whole } from './shapes.ts';
+import {
+  amount,
+  currency,
+  flag,
+  list,
+  next,
+  number,
+  type Of,
+  object,
+  scope,
+  text,
+  whole,
+} from './shapes.ts';
 
 const metadata = z.record(text, z.unknown());
 const counts = z.record(text, whole);
+const amounts = z.record(text, amount);
+const currencies = z
+  .record(text, text)
+  .optional()
+  .describe('The currency of each limit that is in money.');
 const period = object({ from: text, to: text });
 
 export const Ban = object({
@@ -91,10 +108,13 @@ export const UsageRow = object({
   allowed: whole,
   refused: whole,
   tokens: counts,
-  overage: counts
+  spend: amounts.optional().describe('What each limit in money charged.'),
+  overage: amounts
     .optional()
-    .describe('Of those tokens, the ones that went beyond the count, to be billed.'),
-  credits: counts.optional().describe('Of those tokens, the ones that credits paid for.'),
+    .describe('Of those tokens or that money, what went beyond the count, to be billed.'),
+  credits: amounts.optional().describe('Of those tokens or that money, what credits paid for.'),
+  cost: amounts.optional().describe('What the calls to each model cost.'),
+  currency: text.optional().describe('That of the money in the row, if it has any.'),
   metadata: metadata.optional(),
 });
 export type UsageRow = Of<typeof UsageRow>;
@@ -118,18 +138,21 @@ export type Audit = Of<typeof Audit>;
 
 export const Granted = object({
   id: text,
-  credits: counts.describe("The balances, by the limit's name."),
+  credits: amounts.describe("The balances, by the limit's name."),
+  currencies,
 });
 export type Granted = Of<typeof Granted>;
 
 export const Credits = object({
-  credits: counts.describe("The balances, by the limit's name."),
-  spent: counts.describe('All that was ever spent. The grants less this are the balance.'),
+  credits: amounts.describe("The balances, by the limit's name."),
+  currencies,
+  spent: amounts.describe('All that was ever spent. The grants less this are the balance.'),
   ledger: list(
     object({
       id: text,
       limit: text,
-      amount: whole,
+      amount,
+      currency,
       reason: text.nullable(),
       at: text,
       by: text.nullable(),
@@ -198,10 +221,11 @@ export const Refusal = object({
     object({
       limit: text,
       key: text,
-      cost: whole,
-      overage: whole.optional(),
+      currency,
+      cost: amount,
+      overage: amount.optional(),
       allowed: flag,
-      remaining: whole,
+      remaining: amount,
       banned: flag.optional(),
       shadow: flag.optional(),
     }),

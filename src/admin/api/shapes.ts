@@ -15,6 +15,15 @@ export const scope = z
   .enum(['fleet', 'node'])
   .describe('`node` on the memory store, and while Redis is away.');
 
+/** Whole tokens, or money in units of its currency, such as 1.5 for $1.50. */
+export const amount = number;
+
+export const currency = text
+  .optional()
+  .describe(
+    'Set for a limit in money. Its figures are then in units of this, such as 1.5 for $1.50.',
+  );
+
 export const next = text.nullable().describe('The `after` of the next page.');
 
 export const Failure = object({

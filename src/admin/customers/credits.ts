@@ -1,8 +1,12 @@
 import { hash, randomUUID } from 'node:crypto';
 import { MAX_GRANTED } from '../../algorithms/billing.ts';
+import { readUsageName, usageNameOf } from '../../algorithms/usage-names.ts';
 import { type CustomerKind, isPrepaid, UNLIMITED, withCompanions } from '../../core/limit.ts';
+import { amountOf, numberOf, unitMismatch } from '../../core/money.ts';
 import type { Transaction } from '../../core/replicated-map.ts';
 import { balanceOf, type CreditAccount, Credits } from '../../customers/billing/credits.ts';
+import { labelOf } from '../../customers/billing/units.ts';
+import { limitNamed } from '../../customers/plans.ts';
 import { type CustomerName, identityOf } from '../../customers/quotas.ts';
 import { idOf, partsOf, type Readable, type Records, read } from '../../customers/records.ts';
 import { allowanceOf, customerKindOf, limitsOf } from '../../policy/rule.ts';
@@ -42,7 +46,7 @@ function prepaidLimitsOf({ policy }: Context, customer: CustomerName): string[] 
       const variants = [...limitsOf([rule]), ...(own === UNLIMITED ? [] : withCompanions([own]))];
       return customerKindOf(rule.by) === customer[0] && variants.some(isPrepaid);
     })
-    .map(({ limit }) => limit.name);
+    .map(({ limit }) => limit.usageName);
 }
 
 function checkExists({ listed }: Context, source: Readable, [kind, name]: CustomerName): void {
@@ -50,11 +54,55 @@ function checkExists({ listed }: Context, source: Readable, [kind, name]: Custom
   if (!isListed && read(source, kind, name) === undefined) throw notFound(kind);
 }
 
-const byLimit = (
+function byLimit(
+  { policy }: Context,
   accounts: readonly CreditAccount[],
   figureOf: (account: CreditAccount) => number,
-): Record<string, number> =>
-  Object.fromEntries(accounts.map((account) => [account.limit, figureOf(account)]));
+): Record<string, number> {
+  const entries = accounts.map((account) => {
+    const name = readUsageName(account.limit);
+    return [labelOf(name, policy.rules), numberOf(name, figureOf(account))];
+  });
+  return Object.fromEntries(entries);
+}
+
+function balancesIn(
+  context: Context,
+  accounts: readonly CreditAccount[],
+): Pick<answers.Credits, 'credits' | 'currencies'> {
+  const currencies = accounts
+    .map(({ limit }) => readUsageName(limit))
+    .flatMap((name) =>
+      name.currency ? [[labelOf(name, context.policy.rules), name.currency]] : [],
+    );
+  return {
+    credits: byLimit(context, accounts, balanceOf),
+    currencies: currencies.length > 0 ? Object.fromEntries(currencies) : undefined,
+  };
+}
+
+/** A grant's limit and amount as the API and the audit log have them. */
+function shownGrant({ limit, amount }: Pick<Records['grant'], 'limit' | 'amount'>): {
+  limit: string;
+  amount: number;
+  currency: string | undefined;
+} {
+  const name = readUsageName(limit);
+  return { limit: name.of, amount: numberOf(name, amount), currency: name.currency };
+}
+
+/** What a body asks for, as a grant stores it. */
+function grantIn(
+  { policy }: Context,
+  { limit, amount }: GrantBody,
+): Pick<Records['grant'], 'limit' | 'amount'> {
+  const rule = limitNamed(policy, limit);
+  const mismatch = unitMismatch(rule?.limit ?? amount, amount);
+  if (mismatch) throw badField('amount', mismatch);
+  // A stored name would let a bare number pass for millionths.
+  if (readUsageName(limit).of !== limit) throw badField('limit', 'must be the name of a limit');
+  return { limit: usageNameOf(limit, amount.currency), amount: amount.count };
+}
 
 export async function getCredits(context: Context, call: Call<LogQuery>): Promise<answers.Credits> {
   const [customer, { after = 0, limit }] = [customerIn(call), call.query];
@@ -70,14 +118,13 @@ export async function getCredits(context: Context, call: Call<LogQuery>): Promis
     }))
     .sort((a, b) => a.at - b.at || a.id.localeCompare(b.id));
   return {
-    credits: byLimit(accounts, balanceOf),
-    spent: byLimit(accounts, (account) => account.granted - balanceOf(account)),
+    ...balancesIn(context, accounts),
+    spent: byLimit(context, accounts, (account) => account.granted - balanceOf(account)),
     ledger: grants
       .slice(after, after + limit)
-      .map(({ id, limit, amount, reason = null, at, by = null }) => ({
+      .map(({ id, reason = null, at, by = null, ...grant }) => ({
         id,
-        limit,
-        amount,
+        ...shownGrant(grant),
         reason,
         at: new Date(at).toISOString(),
         by,
@@ -90,7 +137,9 @@ export async function addGrant(
   context: Context,
   call: Call<unknown, GrantBody>,
 ): Promise<answers.Granted> {
-  const [customer, { limit, amount, reason }] = [customerIn(call), call.body];
+  const [customer, { reason }] = [customerIn(call), call.body];
+  const grant = grantIn(context, call.body);
+  const { limit, amount } = grant;
   const [kind, name] = customer;
   // A payment provider repeats its call for days, so a grant keeps its Idempotency-Key for ever.
   const id = call.idempotencyKey ? hash('sha256', call.idempotencyKey).slice(0, 32) : randomUUID();
@@ -103,7 +152,7 @@ export async function addGrant(
       read(transaction, 'grant', id),
       withLatestGrants(context, accounts),
     ];
-    const details = { [kind]: name, id, limit, amount, reason };
+    const details = { [kind]: name, id, ...shownGrant(grant), reason };
     if (
       earlier &&
       (earlier.customer !== idOf(...customer) ||
@@ -116,11 +165,11 @@ export async function addGrant(
       );
     if (earlier)
       return {
-        value: { id, credits: byLimit(current, balanceOf) },
+        value: { id, ...balancesIn(context, current) },
         message: 'repeated a grant, which changed nothing',
         details,
       };
-    const account = checkedAccount(current, kind, call.body);
+    const account = checkedAccount(current, kind, grant);
     writeGrant(context, transaction, call, id, {
       customer: account.customer,
       limit,
@@ -130,9 +179,11 @@ export async function addGrant(
     // So that a node which is changing these credits just now must look again.
     const record = read(transaction, kind, name);
     if (record) write(transaction, kind, name, record);
-    const credits = { ...byLimit(current, balanceOf), [limit]: balanceOf(account) + amount };
+    const after = current.map((each) =>
+      each === account ? { ...each, granted: each.granted + amount } : each,
+    );
     return {
-      value: { id, credits },
+      value: { id, ...balancesIn(context, after) },
       message: amount > 0 ? 'granted credits' : 'took credits away',
       details,
     };
@@ -179,17 +230,25 @@ const withLatestGrants = ({ live }: Context, accounts: readonly CreditAccount[])
 function checkedAccount(
   accounts: readonly CreditAccount[],
   kind: CustomerKind,
-  { limit, amount }: GrantBody,
+  { limit, amount }: Pick<Records['grant'], 'limit' | 'amount'>,
 ): CreditAccount {
+  const unit = readUsageName(limit);
   const account = accounts.find((each) => each.limit === limit);
   if (account === undefined) {
-    const choices = accounts.map((each) => each.limit).join(', ') || 'the policy has none';
+    const choices =
+      accounts.map((each) => readUsageName(each.limit).of).join(', ') || 'the policy has none';
     throw badField('limit', `must be a limit by ${kind} with overage: credits (${choices})`);
   }
   if (amount < 0 && balanceOf(account) + amount < 0)
-    throw badField('amount', `would take away more than the balance of ${balanceOf(account)}`);
+    throw badField(
+      'amount',
+      `would take away more than the balance of ${amountOf(unit, balanceOf(account))}`,
+    );
   if (account.granted + amount > MAX_GRANTED)
-    throw badField('amount', `would bring all its grants to more than ${MAX_GRANTED}`);
+    throw badField(
+      'amount',
+      `would bring all its grants to more than ${amountOf(unit, MAX_GRANTED)}`,
+    );
   return account;
 }
 

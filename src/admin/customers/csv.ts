@@ -1,14 +1,14 @@
 // The usage report as a spreadsheet reads it.
 
-import { readOverageName } from '../../algorithms/billing.ts';
 import type { UsageRow } from '../api/record-answers.ts';
+import { USAGE_PARTS, type UsagePlace } from './usage-parts.ts';
 
 /** How much is held back to see whether the file needs a byte order mark. */
 const LOOK_AHEAD = 2 ** 20;
 
 interface Layout {
-  /** As the usage history names them. */
-  readonly limits: readonly string[];
+  /** Each has a column. */
+  readonly places: readonly UsagePlace[];
   readonly isByPeriod: boolean;
   readonly hasConsumers: boolean;
   readonly hasMetadata: boolean;
@@ -16,31 +16,26 @@ interface Layout {
 
 type Column = [heading: string, valueOf: (row: UsageRow) => string | number | undefined];
 
-function columnsOf({ limits, isByPeriod, hasConsumers, hasMetadata }: Layout): Column[] {
-  const plain = (field: 'day' | 'from' | 'to' | 'allowed' | 'refused'): Column => [
+function columnsOf({ places, isByPeriod, hasConsumers, hasMetadata }: Layout): Column[] {
+  const plain = (field: 'day' | 'from' | 'to' | 'allowed' | 'refused' | 'currency'): Column => [
     field,
     (row) => row[field],
   ];
   const name = (field: 'tenant' | 'consumer'): Column => [field, (row) => cell(row[field] ?? '')];
-  const counts = limits.toSorted().map((stored) => {
-    const { quota, creditsOf } = readOverageName(stored) ?? {};
-    return quota === undefined
-      ? (['tokens', stored] as const)
-      : ([creditsOf ? 'credits' : 'overage', quota] as const);
-  });
   const countsIn = (wanted: string): Column[] =>
-    counts
-      .filter(([part]) => part === wanted)
-      .map(([part, limit]) => [
-        cell(`${part}:${limit}`),
-        (row) => (Object.hasOwn(row[part] ?? {}, limit) ? row[part]?.[limit] : 0),
+    places
+      .filter(({ part }) => part === wanted)
+      .map(({ part, label }) => [
+        cell(`${part}:${label}`),
+        (row) => (Object.hasOwn(row[part] ?? {}, label) ? row[part]?.[label] : 0),
       ]);
   const metadata: Column = ['metadata', (row) => cell(JSON.stringify(row.metadata ?? {}))];
   return [
     ...(isByPeriod ? [plain('from'), plain('to')] : [plain('day')]),
     ...(hasConsumers ? [name('tenant'), name('consumer')] : [name('tenant')]),
     ...[plain('allowed'), plain('refused')],
-    ...['tokens', 'overage', 'credits'].flatMap(countsIn),
+    ...USAGE_PARTS.flatMap(countsIn),
+    ...(places.some(({ isMoney }) => isMoney) ? [plain('currency')] : []),
     ...(hasMetadata ? [metadata] : []),
   ];
 }

@@ -1,9 +1,10 @@
 // The rows of a usage report, by day or by billing period.
 
-import { readOverageName } from '../../algorithms/billing.ts';
 import { MILLISECOND } from '../../core/clock.ts';
+import { fromMillionths } from '../../core/money.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import { billingCalendarOf, type PeriodName, periodOf } from '../../customers/billing/periods.ts';
+import { currencyOfPrices } from '../../customers/billing/units.ts';
 import type { UsageQuery } from '../../customers/database/database.ts';
 import { type Customer, idOf, read } from '../../customers/records.ts';
 import { type PeriodRow, usageByPeriod } from '../../customers/usage/period-report.ts';
@@ -14,6 +15,7 @@ import type * as inputs from '../api/inputs.ts';
 import type { UsageRow } from '../api/record-answers.ts';
 import { badField } from '../api-error.ts';
 import { databaseOf, knownCustomers } from './change.ts';
+import { placeInReport, type UsagePlace } from './usage-parts.ts';
 
 /** The longest that a month can be, from any anchor. */
 const MONTH_MS = 32 * DAY_MS;
@@ -82,34 +84,54 @@ export async function reportByPeriod(
 }
 
 async function* shown(
-  { live }: Context,
+  { live, policy: { rules } }: Context,
   pages: AsyncIterable<(ReportRow | PeriodRow)[]>,
 ): AsyncGenerator<UsageRow[]> {
   const customerOf = ({ tenant, consumer }: ReportRow | PeriodRow): Customer | undefined =>
     consumer ? read(live.map, 'consumer', consumer) : read(live.map, 'tenant', tenant ?? undefined);
+  const places = new Map<string, UsagePlace>();
+  const placeOf = (stored: string): UsagePlace => {
+    const place = places.get(stored) ?? placeInReport(stored, rules);
+    places.set(stored, place);
+    return place;
+  };
+  const currency = currencyOfPrices(rules);
   for await (const page of pages)
     yield page.map((row) =>
-      withOverageApart(row, live.withMetadata > 0 ? customerOf(row)?.metadata : undefined),
+      inParts(
+        row,
+        placeOf,
+        currency,
+        live.withMetadata > 0 ? customerOf(row)?.metadata : undefined,
+      ),
     );
 }
 
-/** A row of a period always has every field. One of a day has only those that say something. */
-function withOverageApart(row: ReportRow | PeriodRow, metadata: Customer['metadata']): UsageRow {
-  const parts: Record<'overage' | 'credits', Record<string, number> | undefined> = {
-    overage: undefined,
-    credits: undefined,
-  };
-  for (const name in row.tokens) {
-    const { quota, creditsOf } = readOverageName(name) ?? {};
-    if (quota === undefined) continue;
-    const part = creditsOf ? 'credits' : 'overage';
-    parts[part] = { ...parts[part], [quota]: row.tokens[name] as number };
-    delete row.tokens[name];
+/** A row of a period always has `overage`, `credits` and `metadata`. Otherwise, a field that says nothing is left out. */
+function inParts(
+  row: ReportRow | PeriodRow,
+  placeOf: (stored: string) => UsagePlace,
+  currency: string,
+  metadata: Customer['metadata'],
+): UsageRow {
+  const parts: Partial<Record<UsagePlace['part'], Record<string, number>>> = {};
+  let hasMoney = false;
+  for (const [stored, count] of Object.entries(row.tokens)) {
+    const { part, label, isMoney } = placeOf(stored);
+    // A limit or a model may be called `__proto__`.
+    const amounts: Record<string, number> = parts[part] ?? Object.create(null);
+    amounts[label] = isMoney ? fromMillionths(count) : count;
+    parts[part] = amounts;
+    hasMoney ||= isMoney;
   }
   const none = 'day' in row ? undefined : {};
   return Object.assign(row, {
+    tokens: parts.tokens ?? {},
+    spend: parts.spend,
     overage: parts.overage ?? none,
     credits: parts.credits ?? none,
+    cost: parts.cost,
+    currency: hasMoney ? currency : undefined,
     metadata: metadata ?? none,
   });
 }

@@ -8,6 +8,7 @@ import { badField } from '../api-error.ts';
 import { JSON_TYPE } from '../reply.ts';
 import { databaseOf } from './change.ts';
 import { csvOf } from './csv.ts';
+import { placeInReport } from './usage-parts.ts';
 import { reportByDay, reportByPeriod } from './usage-rows.ts';
 
 /** A report by period has no days, and ignores the one that is given. */
@@ -28,9 +29,9 @@ export async function getUsage(
   const [{ days }, pages] = [report, matching(report.pages, query)];
   await usage.flush();
   if (format !== 'csv') return Content.streamed(JSON_TYPE, jsonOf(pages, limit));
-  const limits = await database.limitsUsed(days.from, days.to);
+  const names = await database.limitsUsed(days.from, days.to);
   const layout = {
-    limits,
+    places: names.toSorted().map((name) => placeInReport(name, context.policy.rules)),
     isByPeriod: period !== undefined,
     hasConsumers: by === 'consumer' || period !== undefined,
     hasMetadata: context.live.withMetadata > 0,

@@ -22,7 +22,11 @@ const get = <Answer>(path: string, query: Query = {}): Promise<Answer> =>
 
 const pathOf = ({ kind, name }: CustomerName): string => `${kind}s/${encodeURIComponent(name)}`;
 
-const changeBalance = (action: string, query: KeyQuery, tokens?: number): Promise<Balances> =>
+const changeBalance = (
+  action: string,
+  query: KeyQuery,
+  tokens?: number | string,
+): Promise<Balances> =>
   change(
     'POST',
     `keys/${action}`,
@@ -51,7 +55,7 @@ export const api = {
     get('top', { count: `${count}`, limit, distinct: 'true' }),
   lookUp: (query: KeyQuery): Promise<Balances> => request('POST', 'keys/lookup', query),
   reset: (query: KeyQuery): Promise<Balances> => changeBalance('reset', query),
-  topUp: (query: KeyQuery, tokens: number): Promise<Balances> =>
+  topUp: (query: KeyQuery, tokens: number | string): Promise<Balances> =>
     changeBalance('top-up', query, tokens),
 
   list: <List extends keyof Lists>(list: List, query: Query): Promise<Page<List>> =>

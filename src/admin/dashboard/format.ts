@@ -1,3 +1,4 @@
+import { formatMoney, toMillionths } from '../../core/money.ts';
 import { offsetAt } from '../../core/time-zones.ts';
 
 const LOCALE = 'en';
@@ -8,6 +9,18 @@ const small = new Intl.NumberFormat(LOCALE, { maximumSignificantDigits: 2 });
 const UNKNOWN = '–';
 
 export const exact = (count: number): string => whole.format(count);
+
+/** Tokens, or money to its last millionth. */
+export const amount = (value: number, currency: string | undefined): string =>
+  currency ? formatMoney(toMillionths(value), currency) : exact(value);
+
+/** For tables, where money goes to the cent. Less than a cent is not rounded to nothing. */
+export function roundedAmount(value: number, currency: string | undefined): string {
+  if (currency === undefined) return exact(value);
+  const isTiny = value !== 0 && Math.abs(value) < 0.01;
+  const digits = isTiny ? { maximumSignificantDigits: 2 } : {};
+  return value.toLocaleString(LOCALE, { style: 'currency', currency, ...digits });
+}
 
 export const brief = (value: number): string => (value < 10 ? small : compact).format(value);
 
@@ -56,10 +69,18 @@ export const dayAndTimeIn = (zone: string, time: string): string =>
 export const span = ({ from, to }: { from: string; to: string }): string =>
   `${dayAndTime(from)} to ${dayAndTime(to)}`;
 
-export const signed = (count: number): string =>
-  `${count < 0 ? '−' : '+'}${exact(Math.abs(count))}`;
+export const signed = (count: number, currency?: string): string =>
+  `${count < 0 ? '−' : '+'}${amount(Math.abs(count), currency)}`;
 
 export const capitalised = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** As in `5 tokens` or `$5`. */
+export const tokensOrMoney = (value: number, currency: string | undefined): string =>
+  currency ? amount(value, currency) : counted(value, 'token');
+
+/** What a field of tokens or money sends, given the number that was typed. */
+export const sentAmount = (typed: number, currency: string | undefined): number | string =>
+  currency ? amount(typed, currency) : typed;
 
 export const counted = (count: number, noun: string): string =>
   `${exact(count)} ${noun}${count === 1 ? '' : 's'}`;

@@ -1,6 +1,7 @@
 import { Bans } from '../../admission/bans.ts';
-import { extrasOf } from '../../admission/overage.ts';
+import { extrasOf, shownExtras } from '../../admission/overage.ts';
 import { hasSlots, UNLIMITED } from '../../core/limit.ts';
+import { numberOf } from '../../core/money.ts';
 import type { Store } from '../../core/store.ts';
 import { isInFleet } from '../../core/store-roles.ts';
 import type { Context } from '../api/call.ts';
@@ -11,6 +12,8 @@ import type { Candidate } from './key-finder.ts';
 export interface Finding {
   readonly candidate: Candidate;
   readonly balance: Balance;
+  /** What is left, less any debt. Unlike the balance, it has money in millionths. */
+  readonly net: number;
   readonly degraded: boolean;
   /** Whether requests have surely been charged to this key. */
   readonly inUse: boolean;
@@ -18,7 +21,7 @@ export interface Finding {
 
 export async function findingOf({ store, live }: Context, candidate: Candidate): Promise<Finding> {
   const { rule, key, plan = null, allowance, planIsOpen, planSeenAt } = candidate;
-  const { name, algorithm, shadow } = rule.limit;
+  const { name, algorithm, shadow, currency } = rule.limit;
   const slots = hasSlots(rule.limit);
   const planIsUnknown = planIsOpen || undefined;
   const about = {
@@ -31,11 +34,12 @@ export async function findingOf({ store, live }: Context, candidate: Candidate):
     algorithm: algorithm.name,
     slots,
     shadow,
+    currency,
   };
   if (allowance === UNLIMITED) {
     const figures = { capacity: null, remaining: null, resetMs: 0, debt: 0 };
     const balance = { ...about, unlimited: true, ...figures, refuses: false, startsEmpty: false };
-    return { candidate, balance, degraded: false, inUse: false };
+    return { candidate, balance, net: 0, degraded: false, inUse: false };
   }
   const { capacity, startsEmpty, queue } = allowance;
   const account = { limit: allowance, key };
@@ -43,15 +47,24 @@ export async function findingOf({ store, live }: Context, candidate: Candidate):
   const debt = slots ? 0 : state.debt;
   const bannedUntil = Bans.of(store)?.inForce(account)?.until;
   const isBanned = bannedUntil !== undefined;
-  const { room, ...extras } = await extrasOf(store, account, live.ledgers);
+  const extras = await extrasOf(store, account, live.ledgers);
+  const { room } = extras;
   const refuses =
     isBanned ||
-    Math.max(0, remaining - debt + queue) + room < (slots ? 1 : rule.cost) ||
+    Math.max(0, remaining - debt + queue) + room < (slots || currency ? 1 : rule.cost) ||
     (room === 0 && debt > queue);
-  const figures = { capacity, remaining, resetMs, debt, bannedUntil, ...extras };
+  const figures = {
+    capacity: numberOf(allowance, capacity),
+    remaining: numberOf(allowance, remaining),
+    resetMs,
+    debt: numberOf(allowance, debt),
+    bannedUntil,
+    ...shownExtras(allowance, extras),
+  };
   return {
     candidate,
     balance: { ...about, unlimited: false, ...figures, refuses, startsEmpty },
+    net: remaining - debt,
     degraded,
     inUse: (resetMs > 0 && !startsEmpty) || isBanned || Boolean(extras.credits || extras.overage),
   };

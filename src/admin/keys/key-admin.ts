@@ -2,7 +2,9 @@ import { Bans } from '../../admission/bans.ts';
 import { topUp } from '../../admission/top-up.ts';
 import { loneValueOf } from '../../core/key.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../../core/limit.ts';
+import { numberOf } from '../../core/money.ts';
 import { saveToDisk } from '../../core/store-roles.ts';
+import { readCount } from '../../core/values.ts';
 import { plansOf } from '../../customers/plans.ts';
 import { customerKindOf, type Rule } from '../../policy/rule.ts';
 import type { Call, Context } from '../api/call.ts';
@@ -34,7 +36,8 @@ export async function adjustKey(context: Context, call: BalanceCall): Promise<Ba
   const { store } = context;
   const lookup = await lookupOf(context, call.body);
   const before = adjustable(await lookup.findIn(ruleOf(context, call.body.limit)));
-  const change = await once(context, call, () => adjust(context, before, call));
+  const tokens = topUpIn(call.body, before.candidate.rule);
+  const change = await once(context, call, () => adjust(context, before, tokens, call));
   return { ...balancesOf(store, [await findingOf(context, before.candidate)]), change };
 }
 
@@ -69,12 +72,20 @@ function adjustable(found: Finding[]): Finding {
   return first;
 }
 
-const netOf = ({ balance }: Finding): number => (balance.remaining ?? 0) - balance.debt;
+/** In the limit's own count. Undefined for a reset. */
+function topUpIn({ tokens }: BalanceBody, { limit }: Rule): number | undefined {
+  try {
+    return tokens === undefined ? undefined : readCount(tokens, 1, limit);
+  } catch (error) {
+    throw badField('tokens', (error as Error).message);
+  }
+}
 
 async function adjust(
   context: Context,
   before: Finding,
-  { body: { tokens }, actor }: BalanceCall,
+  tokens: number | undefined,
+  { actor }: BalanceCall,
 ): Promise<Change> {
   const { store, log } = context;
   const action = tokens === undefined ? 'reset' : 'top-up';
@@ -98,7 +109,8 @@ async function adjust(
     limit: limit.name,
     key,
     plan,
-    tokens,
+    currency: limit.currency,
+    tokens: tokens && numberOf(limit, tokens),
     before: before.balance.remaining,
   };
   if (after.degraded) {
@@ -111,6 +123,11 @@ async function adjust(
   const message = action === 'reset' ? 'reset a key' : 'topped up a key';
   await noteChange(context, actor, message, { ...entry, after: after.balance.remaining });
   // Traffic and refills also move the balance, so the difference would not tell what was given.
-  const given = tokens && Math.min(tokens, limit.capacity - netOf(before));
-  return { before: netOf(before), after: netOf(after), given };
+  const given = tokens && Math.min(tokens, limit.capacity - before.net);
+  return {
+    currency: limit.currency,
+    before: numberOf(limit, before.net),
+    after: numberOf(limit, after.net),
+    given: given && numberOf(limit, given),
+  };
 }

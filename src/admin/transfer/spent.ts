@@ -7,6 +7,7 @@ import type { Context } from '../api/call.ts';
 import { ApiError } from '../api-error.ts';
 
 interface Spent {
+  /** Its `usageName`. */
   readonly limit: string;
   readonly by: CustomerName[0];
   readonly name: string;
@@ -31,7 +32,13 @@ async function usageOf(
 export async function spentBy(context: Context, [by, name]: CustomerName): Promise<Spent[]> {
   const all = slowQuotasOf(context, [by, name]).map(async (account) => {
     const { tokens, resetMs, at } = await usageOf(context, account);
-    return { limit: account.limit.name, by, name, tokens, until: Math.ceil(at / 1000 + resetMs) };
+    return {
+      limit: account.limit.usageName,
+      by,
+      name,
+      tokens,
+      until: Math.ceil(at / 1000 + resetMs),
+    };
   });
   return (await Promise.all(all)).filter(({ tokens }) => tokens > 0);
 }
@@ -39,7 +46,7 @@ export async function spentBy(context: Context, [by, name]: CustomerName): Promi
 /** Usage is only ever raised to the file's, so a second import adds nothing. */
 export async function raiseSpent(context: Context, spent: Spent): Promise<boolean> {
   const account = slowQuotasOf(context, [spent.by, spent.name]).find(
-    ({ limit }) => limit.name === spent.limit,
+    ({ limit }) => limit.usageName === spent.limit,
   );
   if (account === undefined) return false;
   const { tokens, at } = await usageOf(context, account);

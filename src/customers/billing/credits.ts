@@ -1,7 +1,8 @@
 // A customer's credits are counted twice: in the store, which decides requests, and in the database, which
 // is the record. This file reads both.
 
-import { creditsLimit, creditsName, MAX_GRANTED } from '../../algorithms/billing.ts';
+import { creditsLimit, MAX_GRANTED } from '../../algorithms/billing.ts';
+import { creditsName, readUsageName } from '../../algorithms/usage-names.ts';
 import { namePart } from '../../core/key.ts';
 import type { CustomerKind } from '../../core/limit.ts';
 import type { Account, Store } from '../../core/store.ts';
@@ -12,6 +13,7 @@ import { type SpendStore, type StoredSpend, totalSpent } from './spends.ts';
 /** One customer's credits for one quota. */
 export interface CreditAccount {
   readonly customer: string;
+  /** The quota's `usageName`. */
   readonly limit: string;
   readonly granted: number;
   /** What the database says was spent. It is behind by what nodes have yet to save. */
@@ -26,8 +28,9 @@ export const balanceOf = ({ granted, recorded, counted = 0 }: CreditAccount): nu
 /** Its capacity is the largest that there is, under which the store shows all that was spent. */
 function counterOf({ customer, limit }: Pick<CreditAccount, 'customer' | 'limit'>): Account {
   const [kind, name] = partsOf(customer);
+  const { of: quota, currency } = readUsageName(limit);
   return {
-    limit: creditsLimit(creditsName(limit, kind as CustomerKind), MAX_GRANTED),
+    limit: creditsLimit(creditsName(quota, kind as CustomerKind, currency), MAX_GRANTED),
     key: namePart(name),
   };
 }

@@ -5,7 +5,7 @@ import { idOf, type Records } from '../records.ts';
 
 interface Ledger {
   readonly grantIds: Set<string>;
-  /** The sum of the grants, by the quota's name. */
+  /** The sum of the grants, by the quota's `usageName`. */
   readonly totals: Map<string, number>;
 }
 

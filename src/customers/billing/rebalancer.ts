@@ -4,7 +4,7 @@
 
 import type { Tally } from '../../admission/front.ts';
 import type { SettledCharge } from '../../admission/settlement.ts';
-import { readOverageName } from '../../algorithms/billing.ts';
+import { readUsageName } from '../../algorithms/usage-names.ts';
 import { MILLISECOND } from '../../core/clock.ts';
 import { loneValueOf } from '../../core/key.ts';
 import type { Observer, OveragePayment } from '../../core/observer.ts';
@@ -129,8 +129,9 @@ export class Rebalancer implements Observer {
       for (const [each, tokens] of page
         .filter(({ hour }) => hour >= from)
         .flatMap((row) => Object.entries(row.tokens))) {
-        if (each === limit.name) used += tokens;
-        else if (readOverageName(each)?.quota === limit.name) used -= tokens;
+        const { kind, of, currency } = readUsageName(each);
+        if (kind === 'model' || of !== limit.name || currency !== limit.currency) continue;
+        used += kind === 'limit' ? tokens : -tokens;
       }
     }
     return used;

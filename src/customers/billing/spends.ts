@@ -2,15 +2,15 @@
 // themselves. This file is the record of the credits that each has spent. The usage history is pruned, so
 // the database keeps these totals beside it, and adds to both in one transaction.
 
-import { readOverageName } from '../../algorithms/billing.ts';
+import { readUsageName, usageNameOf } from '../../algorithms/usage-names.ts';
 import { idOf } from '../records.ts';
-import type { UsageRow } from '../usage/rows.ts';
+import { SEPARATOR, type UsageRow } from '../usage/rows.ts';
 
 /** As in a row of usage, `origin` and `version` let an import replace what it brought before. */
 export interface StoredSpend {
   /** The id of a tenant's or a consumer's record. */
   readonly customer: string;
-  /** The quota's name. */
+  /** The quota's `usageName`. */
   readonly limit: string;
   readonly spent: number;
   readonly origin: string;
@@ -26,7 +26,7 @@ export interface SpendStore {
 }
 
 export const placeOfSpend = ({ customer, limit, origin }: StoredSpend): string =>
-  `${customer}\x01${limit}\x01${origin}`;
+  `${customer}${SEPARATOR}${limit}${SEPARATOR}${origin}`;
 
 /** The last of each place, in an order that every node shares, so that their locks cannot cross. */
 export function inWritingOrder(spends: Iterable<StoredSpend>): StoredSpend[] {
@@ -50,11 +50,11 @@ export function spendsIn(rows: readonly UsageRow[]): StoredSpend[] {
   const sums = new Map<string, StoredSpend>();
   for (const row of rows) {
     for (const name in row.tokens) {
-      const { quota = '', creditsOf } = readOverageName(name) ?? {};
+      const { of: quota, by: creditsOf, currency } = readUsageName(name);
       if (creditsOf === undefined) continue;
       const spend = {
         customer: idOf(creditsOf, row[creditsOf]),
-        limit: quota,
+        limit: usageNameOf(quota, currency),
         spent: row.tokens[name] ?? 0,
         origin: '',
         version: 0,

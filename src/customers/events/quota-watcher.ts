@@ -9,6 +9,7 @@ import type { CustomerEvent } from '../../core/customer-event.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
 import { loneValueOf } from '../../core/key.ts';
 import { type Billing, isPrepaid, type Limit } from '../../core/limit.ts';
+import { numberOf } from '../../core/money.ts';
 import type { Observer } from '../../core/observer.ts';
 import { inPages } from '../../core/pace.ts';
 import type { Account, Charge, Store } from '../../core/store.ts';
@@ -138,8 +139,8 @@ export class QuotaWatcher implements Observer {
       this.remember(quota, { occasion: start, percent: threshold });
       this.tell('quota.threshold', quota, [threshold, start], {
         threshold,
-        used,
-        capacity,
+        used: numberOf(quota.limit, used),
+        capacity: numberOf(quota.limit, capacity),
         period: describePeriod(period),
       });
     }
@@ -154,7 +155,9 @@ export class QuotaWatcher implements Observer {
     const before = this.told.get(account);
     if (before?.occasion === credits.capacity && before.percent >= percent) return;
     this.remember(account, { occasion: credits.capacity, percent });
-    this.tell('credits.exhausted', quota, [credits.capacity, percent], { balance });
+    this.tell('credits.exhausted', quota, [credits.capacity, percent], {
+      balance: numberOf(credits, balance),
+    });
   }
 
   private remember(account: Account, told: Told): void {
@@ -172,9 +175,10 @@ export class QuotaWatcher implements Observer {
     if (name === undefined) return;
     const { map } = this.live;
     const { metadata = {} } = read(map, by, name) ?? {};
-    const data = { [by]: storableName(name), limit: limit.name, ...facts, metadata };
+    const unit = limit.currency && { currency: limit.currency };
+    const data = { [by]: storableName(name), limit: limit.name, ...facts, ...unit, metadata };
     this.announce(
-      newEvent(type, [by, name, limit.name, ...occasion], map.now, data, this.webhooks),
+      newEvent(type, [by, name, limit.usageName, ...occasion], map.now, data, this.webhooks),
     );
   }
 }

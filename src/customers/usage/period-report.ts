@@ -8,7 +8,14 @@ import { pace } from '../../core/pace.ts';
 import type { Window } from '../../core/windows.ts';
 import type { Database, UsageQuery } from '../database/database.ts';
 import { withoutBlanks } from './report.ts';
-import { addTotals, daysBetween, noTotals, type StoredRow, type Totals } from './rows.ts';
+import {
+  addTotals,
+  daysBetween,
+  noTotals,
+  SEPARATOR,
+  type StoredRow,
+  type Totals,
+} from './rows.ts';
 
 const [READ_AT_ONCE, ROWS_PER_PAGE] = [500, 500];
 
@@ -65,7 +72,7 @@ async function* byCustomer(database: Database, query: UsageQuery): AsyncGenerato
   const advance = async (day: Day): Promise<void> => {
     const { done, value } = await day.rows.next();
     if (done) return days.delete(day);
-    [day.row, day.order] = [value, Buffer.from(`${value.tenant}\x01${value.consumer}`)];
+    [day.row, day.order] = [value, Buffer.from(`${value.tenant}${SEPARATOR}${value.consumer}`)];
     days.update(day);
   };
   for (const day of daysBetween(query.from, query.to)) {

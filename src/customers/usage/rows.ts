@@ -9,6 +9,12 @@ export const DAY_MS = DAY / MILLISECOND;
 export const KEPT_DAYS = 400;
 const LONGEST_NAME = 200;
 
+/**
+ * Joins the names in a stored key, and sorts before anything that a name can have. It must be above \x05:
+ * LMDB's keys escape the lowest bytes only while they are short, so a prefix would miss the long ones.
+ */
+export const SEPARATOR = '\x1f';
+
 export interface Totals {
   allowed: number;
   refused: number;
@@ -59,13 +65,13 @@ export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, toke
 
 /** Sorts as rows are stored. No name has the separator. */
 export const placeOf = ({ hour, tenant, consumer }: UsageRow, origin = ''): string =>
-  `${dayOf(hour)}/${tenant}\x01${consumer}\x01${textOf(hour).slice(11, hour % HOUR_MS === 0 ? 13 : 23)}${origin}`;
+  `${dayOf(hour)}/${tenant}${SEPARATOR}${consumer}${SEPARATOR}${textOf(hour).slice(11, hour % HOUR_MS === 0 ? 13 : 23)}${origin}`;
 
 /** One row for each caller and hour, in an order that every node shares, so that their locks cannot cross. */
 export function summed(rows: readonly UsageRow[]): UsageRow[] {
   const sums = new Map<string, UsageRow>();
   for (const row of rows) {
-    const place = `${row.hour}\x01${row.tenant}\x01${row.consumer}`;
+    const place = `${row.hour}${SEPARATOR}${row.tenant}${SEPARATOR}${row.consumer}`;
     sums.set(place, addTotals(sums.get(place) ?? { ...row, ...noTotals() }, row));
   }
   return [...sums.keys()].sort().map((place) => sums.get(place) as UsageRow);

@@ -7,6 +7,9 @@ import { Distribution } from './distribution.ts';
 export const FILL_BOUNDS = [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1];
 const WAIT_BOUNDS = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
+/** The figures that are in the limit's unit. */
+export const AMOUNTS = ['leased', 'wasted', 'overshot', 'overage', 'credits'] as const;
+
 /** As much of an outcome as is counted. */
 export type CountedOutcome = Pick<Outcome, 'limit' | 'allowed' | 'remaining' | 'delayMs'>;
 
@@ -24,6 +27,8 @@ export function usedShareOf({ limit, remaining, delayMs }: CountedOutcome): numb
 export class LimitCounts {
   /** False for a fair queue, which has no series about buckets and their keys. */
   hasBalances = true;
+  /** Set for a limit in money, whose tokens are millionths of this. */
+  currency: string | undefined = undefined;
   allowed = 0;
   refused = 0;
   shadowRefused = 0;
@@ -44,7 +49,12 @@ export class LimitCounts {
   waits: Distribution | undefined = undefined;
 
   /** Starts the series that this limit can have. */
-  expect({ sync, queue, ban, fairQueue }: Limit): void {
+  expect({ sync, queue, ban, fairQueue, currency }: Limit): void {
+    if (currency !== this.currency) {
+      this.currency = currency;
+      this.tokens = undefined;
+      for (const amount of AMOUNTS) this[amount] = undefined;
+    }
     this.hasBalances = fairQueue === undefined;
     if (ban) this.bans ??= 0;
     if (sync === 'leased') {

@@ -1,5 +1,6 @@
 import type { Limit } from '../../core/limit.ts';
-import { type CountedOutcome, fillOf, LimitCounts, usedShareOf } from './limit-counts.ts';
+import { fromMillionths } from '../../core/money.ts';
+import { AMOUNTS, type CountedOutcome, fillOf, LimitCounts, usedShareOf } from './limit-counts.ts';
 import type { Publisher, Series } from './publisher.ts';
 
 /** As much of a decision as is counted. */
@@ -59,10 +60,18 @@ export class LimitMetrics {
       this.series(({ waits }) => waits),
     );
     publish.counter('tokens_total', 'Tokens of calls to language models', () =>
-      this.seriesBy('basis', ({ tokens }) => tokens ?? {}),
+      this.seriesBy('basis', ({ tokens, currency }) => (!currency && tokens) || {}),
     );
-    for (const [field, name, help] of COUNTERS)
-      publish.counter(name, help, () => this.series((counts) => counts[field]));
+    publish.counter('money_total', 'Money charged for calls to language models', () =>
+      this.inMoney(this.seriesBy('basis', ({ tokens, currency }) => (currency && tokens) || {})),
+    );
+    for (const [field, name, help] of COUNTERS) {
+      const isAmount = AMOUNTS.some((amount) => amount === field);
+      publish.counter(name, help, () => {
+        const series = this.series((counts) => counts[field]);
+        return isAmount ? this.inMoney(series) : series;
+      });
+    }
   }
 
   decided(decision: CountedDecision): void {
@@ -131,6 +140,14 @@ export class LimitMetrics {
     for (const [limit, counts] of this.byName) {
       for (const [name, count] of Object.entries(read(counts)))
         yield [{ limit, [label]: name }, count];
+    }
+  }
+
+  /** Gives those of limits in money in units of their currency, which becomes a label. */
+  private *inMoney(all: Iterable<Series>): Generator<Series> {
+    for (const [labels, count] of all) {
+      const currency = this.byName.get(`${labels.limit}`)?.currency;
+      yield currency ? [{ ...labels, currency }, fromMillionths(count)] : [labels, count];
     }
   }
 

@@ -1,7 +1,7 @@
 // This folder is `weirgate check`. Loading a policy finds its errors. This finds what is valid, but
 // probably not what its author meant.
 
-import { readOverageName } from '../../algorithms/billing.ts';
+import { isOverageName } from '../../algorithms/usage-names.ts';
 import type { Config } from '../../config/config.ts';
 import { describeExcess, describeLimit } from '../../core/limit.ts';
 import { addressRules } from '../../policy/pricing.ts';
@@ -32,7 +32,7 @@ export function* warningsAbout(policy: Config): Generator<string> {
 /** One line for each limit that can admit more than its count in one period. */
 export function* excessesOf({ rules }: Config): Generator<string> {
   for (const limit of limitsOf(rules)) {
-    const excess = !readOverageName(limit.name) && describeExcess(limit);
+    const excess = !isOverageName(limit.name) && describeExcess(limit);
     if (excess) yield `limits.${limit.name}: at ${describeLimit(limit)}, ${excess}`;
   }
 }
@@ -47,7 +47,8 @@ export function summaryOf({ rules, queues, routes = [], forwardAuth }: Config): 
 
 function* costsThatNeverFit({ rules }: Config): Generator<string> {
   for (const { limit, cost: usual, costs, tokens } of rules) {
-    if (tokens?.kind === 'input') continue;
+    // What a call costs in money depends on its model.
+    if (tokens?.kind === 'input' || limit.currency) continue;
     const whom = tokens ? 'each call that sets no cap on its output' : 'all that it matches';
     for (const cost of [usual, ...costs.map((each) => each.cost)]) {
       if (limit.count === 0 || limit.billing?.overage || cost <= limit.capacity + limit.queue)

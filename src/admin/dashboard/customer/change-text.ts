@@ -1,6 +1,6 @@
 // Puts the details of a line of the audit log into words.
 
-import { dayAndTime, exact, signed } from '../format.ts';
+import { amount, dayAndTime, signed } from '../format.ts';
 import type { Customer } from '../record-types.ts';
 import { limitsText } from './own-numbers.ts';
 
@@ -25,6 +25,7 @@ export interface Details extends Terms {
   readonly id?: string;
   readonly limit?: string;
   readonly amount?: number;
+  readonly currency?: string;
   readonly reason?: string;
 }
 
@@ -49,8 +50,9 @@ function differences(before: Terms, after: Terms): string[] {
 }
 
 export function detailsText(action: string, details: Details): string[] {
-  const { before, after = 0, consumer, id, limit, amount, until, reason } = details;
-  if (typeof before === 'number') return [`${limit}: ${exact(before)} → ${exact(after)} left`];
+  const { before, after = 0, consumer, id, limit, currency, until, reason } = details;
+  if (typeof before === 'number')
+    return [`${limit}: ${amount(before, currency)} → ${amount(after, currency)} left`];
   if (/^(added|changed) /.test(action)) {
     // In a tenant's own line, `tenant` is its name and no term.
     const terms = { ...details, tenant: consumer && details.tenant };
@@ -63,7 +65,7 @@ export function detailsText(action: string, details: Details): string[] {
     return differences({ plan: before?.plan }, { plan: details.plan });
   const facts = [
     action.endsWith('a key') && id,
-    amount !== undefined && `${limit}: ${signed(amount)}`,
+    details.amount !== undefined && `${limit}: ${signed(details.amount, currency)}`,
     until && `Until ${dayAndTime(until)}`,
     reason,
   ];

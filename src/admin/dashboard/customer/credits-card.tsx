@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { api } from '../api.ts';
 import { randomKey } from '../changes.ts';
-import { dayAndTime, exact, signed } from '../format.ts';
+import { amount, dayAndTime, sentAmount, signed } from '../format.ts';
 import { useAnswer } from '../hooks/use-answer.ts';
 import type { ApiError } from '../http.ts';
 import { Card } from '../parts/card.tsx';
@@ -18,15 +18,22 @@ import type { Credits, Customer } from '../record-types.ts';
 interface GrantProps {
   readonly customer: Customer;
   readonly limits: readonly string[];
+  readonly currencies: Credits['currencies'];
   readonly isTaking?: boolean;
 }
 
-function GrantDialog({ customer, limits, isTaking }: GrantProps): VNode {
+const currencyIn = (currencies: Credits['currencies'] = {}, limit: string): string | undefined =>
+  Object.hasOwn(currencies, limit) ? currencies[limit] : undefined;
+
+function GrantDialog({ customer, limits, currencies, isTaking }: GrantProps): VNode {
   // One dialog makes one grant, whatever is typed between two tries.
   const [key] = useState(randomKey);
-  const grant = ({ amount, ...fields }: Fields): Promise<void> =>
+  const [limit, setLimit] = useState(limits[0] as string);
+  const currency = currencyIn(currencies, limit);
+  const sign = isTaking ? -1 : 1;
+  const grant = ({ amount: typed, ...fields }: Fields): Promise<void> =>
     api
-      .grant(customer, { ...fields, amount: isTaking ? -Number(amount) : Number(amount) }, key)
+      .grant(customer, { ...fields, amount: sentAmount(sign * Number(typed), currency) }, key)
       .catch((error: ApiError) => {
         throw error.status === 409
           ? new Error('Your earlier try was made after all. Close this, and see the ledger.')
@@ -39,9 +46,15 @@ function GrantDialog({ customer, limits, isTaking }: GrantProps): VNode {
         label="Limit"
         name="limit"
         initial={limits[0]}
-        options={limits.map((limit) => [limit, limit])}
+        options={limits.map((each) => [each, each])}
+        onChoose={setLimit}
       />
-      <TextField label="Amount" name="amount" kind="count" required />
+      <TextField
+        label={currency ? `Amount in ${currency}` : 'Amount'}
+        name="amount"
+        kind={currency ? 'money' : 'count'}
+        required
+      />
       <TextField label="Reason" name="reason" placeholder="Optional" />
     </ChangeDialog>
   );
@@ -50,7 +63,7 @@ function GrantDialog({ customer, limits, isTaking }: GrantProps): VNode {
 const LEDGER: Column<Credits['ledger'][number]>[] = [
   { title: 'Time', cell: ({ at }) => dayAndTime(at) },
   { title: 'Limit', cell: ({ limit }) => limit },
-  { title: 'Amount', class: 'number', cell: ({ amount }) => signed(amount) },
+  { title: 'Amount', class: 'number', cell: (grant) => signed(grant.amount, grant.currency) },
   { title: 'Reason', cell: ({ reason }) => <Name text={reason ?? ''} /> },
   { title: 'By', cell: ({ by }) => by },
 ];
@@ -67,14 +80,23 @@ export function CreditsCard({ customer }: { customer: Customer }): VNode | null 
         <DialogButton
           label="Add credits"
           needs="admin"
-          dialog={<GrantDialog customer={customer} limits={limits} />}
+          dialog={
+            <GrantDialog customer={customer} limits={limits} currencies={value?.currencies} />
+          }
         />
       )}
       {withCredits.length > 0 && (
         <DialogButton
           label="Take away"
           needs="admin"
-          dialog={<GrantDialog customer={customer} limits={withCredits} isTaking />}
+          dialog={
+            <GrantDialog
+              customer={customer}
+              limits={withCredits}
+              currencies={value?.currencies}
+              isTaking
+            />
+          }
         />
       )}
     </>
@@ -86,8 +108,8 @@ export function CreditsCard({ customer }: { customer: Customer }): VNode | null 
           <Figure
             key={limit}
             label={limit}
-            value={exact(value?.credits[limit] ?? 0)}
-            note={`${exact(value?.spent[limit] ?? 0)} spent in all`}
+            value={amount(value?.credits[limit] ?? 0, currencyIn(value?.currencies, limit))}
+            note={`${amount(value?.spent[limit] ?? 0, currencyIn(value?.currencies, limit))} spent in all`}
           />
         ))}
       </dl>

@@ -8,7 +8,7 @@ import { ChoiceField, type Fields, TextField } from '../parts/form.tsx';
 import { TimeField, timeIn } from '../parts/time-field.tsx';
 import type { Customer } from '../record-types.ts';
 import { patchBetween } from './merge-patch.ts';
-import { NUMBER_FIELDS, numberNamesOf, ownNumbersOf, UNLIMITED } from './own-numbers.ts';
+import { hintOf, NUMBER_FIELDS, numberNamesOf, ownNumbersOf, UNLIMITED } from './own-numbers.ts';
 
 const ALLOWANCES = [
   ['', 'The numbers below'],
@@ -71,7 +71,8 @@ export function NumbersDialog({ customer, limits }: Props): VNode {
       {(isLifted ? [] : numberNamesOf(limit)).map((name) => (
         <TextField
           key={`${limit.name} ${name}`}
-          {...NUMBER_FIELDS[name]}
+          label={NUMBER_FIELDS[name].label}
+          hint={hintOf(name, limit)}
           name={name}
           initial={typeof numbers === 'object' ? `${numbers[name] ?? ''}` : ''}
         />

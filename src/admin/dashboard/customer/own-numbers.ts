@@ -1,6 +1,7 @@
 // A customer's own numbers, which outrank those of its plan.
 
 import type { LimitStatus } from '../api-types.ts';
+import { amount } from '../format.ts';
 import type { Customer, CustomerKind } from '../record-types.ts';
 
 export const UNLIMITED = 'unlimited';
@@ -43,6 +44,17 @@ export const NUMBER_FIELDS = {
 } as const;
 
 type NumberName = keyof typeof NUMBER_FIELDS;
+
+export function hintOf(name: NumberName, { currency }: LimitStatus): string {
+  const example = amount(20, currency);
+  const inMoney: Partial<Record<NumberName, string>> = {
+    rate: `Such as ${example}/month, in the period of the limit.`,
+    burst: `The most that its bucket holds, such as ${example}.`,
+    queue: `What the calls that wait may cost, such as ${example}.`,
+    overage: `After the budget: an amount such as ${example}, unlimited, or credits.`,
+  };
+  return (currency && inMoney[name]) || NUMBER_FIELDS[name].hint;
+}
 
 const BY_ALGORITHM: Readonly<Record<string, NumberName[]>> = {
   'token-bucket': ['rate', 'burst', 'queue'],

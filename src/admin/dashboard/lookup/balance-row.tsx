@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { api } from '../api.ts';
 import type { Balance, Change, Scope } from '../api-types.ts';
-import { dayAndTime } from '../format.ts';
+import { dayAndTime, sentAmount } from '../format.ts';
 import { useAction } from '../hooks/use-action.ts';
 import { useHasRole } from '../hooks/use-node.ts';
 import { DialogButton } from '../parts/dialog-host.tsx';
-import { Form, Problem } from '../parts/form.tsx';
+import { Form, INPUTS, Problem } from '../parts/form.tsx';
 import { ShadowTag, Tag } from '../parts/labels.tsx';
 import { Meter } from '../parts/meter.tsx';
 import { KeyName } from '../parts/names.tsx';
@@ -42,13 +42,13 @@ interface Props {
 export function BalanceRow({ balance, scope, isFixed, outcome, onOutcome }: Props): VNode {
   const { run, isBusy } = useAction();
   const mayChange = useHasRole('support') && !balance.slots;
-  const { limit, key, plan, shadow, refuses, remaining, capacity, bannedUntil } = balance;
+  const { limit, key, plan, shadow, refuses, remaining, capacity, bannedUntil, currency } = balance;
   // The node finds any other plan itself.
   const query = { limit, key, plan: balance.planSeenAt ? undefined : (plan ?? undefined) };
   const topUp = async (asked: number, form: HTMLFormElement): Promise<void> => {
     onOutcome({});
     try {
-      const { change } = await api.topUp(query, asked);
+      const { change } = await api.topUp(query, sentAmount(asked, currency));
       onOutcome({ news: topUpText(change as Change, asked, capacity ?? 0) });
       form.reset();
     } catch (error) {
@@ -90,11 +90,10 @@ export function BalanceRow({ balance, scope, isFixed, outcome, onOutcome }: Prop
             >
               <input
                 name="tokens"
-                type="number"
-                min="1"
+                {...INPUTS[currency ? 'money' : 'count']}
                 required
-                placeholder="Tokens"
-                aria-label={`Tokens to add to ${limit}`}
+                placeholder={currency ?? 'Tokens'}
+                aria-label={`${currency ?? 'Tokens'} to add to ${limit}`}
               />
               <button type="submit" aria-busy={isBusy}>
                 Top up

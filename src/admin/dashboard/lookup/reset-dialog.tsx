@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import type { Balance, Scope } from '../api-types.ts';
-import { counted } from '../format.ts';
+import { tokensOrMoney } from '../format.ts';
 import { ChangeDialog } from '../parts/dialog.tsx';
 import { KeyName } from '../parts/names.tsx';
 
@@ -11,7 +11,7 @@ interface Props {
 }
 
 export function ResetDialog({ balance, scope, act }: Props): VNode {
-  const { limit, key, startsEmpty, remaining } = balance;
+  const { limit, key, startsEmpty, remaining, currency } = balance;
   return (
     <ChangeDialog title="Reset this key?" verb="Reset key" act={act}>
       <KeyName limit={limit} stored={key} isPlain />
@@ -21,8 +21,8 @@ export function ResetDialog({ balance, scope, act }: Props): VNode {
       </p>
       {startsEmpty && (
         <p class="banner" data-tone="warn">
-          This bucket starts empty, so a reset takes away its {counted(remaining ?? 0, 'token')}. To
-          give it more, top it up.
+          This bucket starts empty, so a reset takes away its{' '}
+          {tokensOrMoney(remaining ?? 0, currency)}. To give it more, top it up.
         </p>
       )}
     </ChangeDialog>

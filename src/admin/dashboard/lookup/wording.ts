@@ -1,33 +1,35 @@
 import type { Balance, Change } from '../api-types.ts';
-import { counted, duration, exact, timeOfDay } from '../format.ts';
+import { amount, duration, timeOfDay, tokensOrMoney } from '../format.ts';
 
-const level = (tokens: number): string =>
-  tokens < 0 ? `${exact(-tokens)} in debt` : `${exact(tokens)} left`;
+const level = (tokens: number, currency: string | undefined): string =>
+  tokens < 0 ? `${amount(-tokens, currency)} in debt` : `${amount(tokens, currency)} left`;
 
-const movement = ({ before, after, repeated }: Change): string =>
-  `From ${level(before)} to ${level(after)}.${repeated ? ' An earlier try made this change, so it was not made again.' : ''}`;
+const movement = ({ before, after, repeated, currency }: Change): string =>
+  `From ${level(before, currency)} to ${level(after, currency)}.${repeated ? ' An earlier try made this change, so it was not made again.' : ''}`;
 
 export const resetText = (change: Change): string => `Reset. ${movement(change)}`;
 
 export function topUpText(change: Change, asked: number, capacity: number): string {
-  const { given = 0, before } = change;
-  if (given === 0) return `Nothing was added: it was already full, at ${exact(capacity)}.`;
+  const { given = 0, before, currency } = change;
+  const shown = (value: number): string => amount(value, currency);
+  if (given === 0) return `Nothing was added: it was already full, at ${shown(capacity)}.`;
   const added =
     given < asked
-      ? `Added ${exact(given)} of the ${exact(asked)}, as it holds at most ${exact(capacity)}.`
-      : `Added ${counted(given, 'token')}.`;
-  const repaid = before < 0 ? ` ${exact(Math.min(given, -before))} went to its debt.` : '';
+      ? `Added ${shown(given)} of the ${shown(asked)}, as it holds at most ${shown(capacity)}.`
+      : `Added ${tokensOrMoney(given, currency)}.`;
+  const repaid = before < 0 ? ` ${shown(Math.min(given, -before))} went to its debt.` : '';
   return `${added}${repaid} ${movement(change)}`;
 }
 
-export function leftText({ remaining, capacity, debt }: Balance): string {
+export function leftText({ remaining, capacity, debt, currency }: Balance): string {
   if (remaining === null || capacity === null) return 'Unlimited';
-  return `${exact(remaining)} of ${exact(capacity)} left${debt > 0 ? `, ${exact(debt)} in debt` : ''}`;
+  const owed = debt > 0 ? `, ${level(-debt, currency)}` : '';
+  return `${amount(remaining, currency)} of ${amount(capacity, currency)} left${owed}`;
 }
 
-export function extrasText({ overage, credits }: Balance): string | undefined {
-  if (credits !== undefined) return `Then credits: ${level(credits)}`;
-  return overage === undefined ? undefined : `Overage in this period: ${exact(overage)}`;
+export function extrasText({ overage, credits, currency }: Balance): string | undefined {
+  if (credits !== undefined) return `Then credits: ${level(credits, currency)}`;
+  return overage === undefined ? undefined : `Overage in this period: ${amount(overage, currency)}`;
 }
 
 export function refillText({ slots, resetMs }: Balance): string {

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { KeyQuery, LimitStatus, TopEntry } from '../api-types.ts';
 import { causeText } from '../causes.ts';
-import { total } from '../format.ts';
+import { roundedAmount, total } from '../format.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { linkToCustomer } from '../hooks/use-route.ts';
 import { useSteadyList } from '../hooks/use-steady-list.ts';
@@ -48,7 +48,7 @@ interface Props {
 export function Ranking({ kind, entries, onChoose }: Props): VNode {
   const { limits } = useNode().status;
   const { items, handlers } = useSteadyList(entries, idOf);
-  const most = Math.max(1, ...entries.map(countOf));
+  const most = Math.max(Number.MIN_VALUE, ...entries.map(countOf));
   // A refusal is marked by how its limit stood at the time.
   const isShadow = ({ limit }: TopEntry): boolean =>
     kind === 'heaviest'
@@ -70,7 +70,9 @@ export function Ranking({ kind, entries, onChoose }: Props): VNode {
                 {isShadow(entry) && <ShadowTag />}
               </small>
             </span>
-            <span class="count">{total(countOf(entry))}</span>
+            <span class="count">
+              {entry.currency ? roundedAmount(entry.count, entry.currency) : total(countOf(entry))}
+            </span>
           </button>
           <PageLink entry={entry} />
         </li>

@@ -46,7 +46,9 @@ export function Rankings({ limit, onChoose }: Props): VNode {
         <Ranking kind="would-refuse" entries={wouldRefuse} onChoose={onChoose} />
       </Card>
       <Card id="heaviest" title="Heaviest" scope={scope}>
-        <p class="footnote">{caption('Tokens spent')}</p>
+        <p class="footnote">
+          {caption(heaviest.some(({ currency }) => currency) ? 'Spent' : 'Tokens spent')}
+        </p>
         <Ranking kind="heaviest" entries={heaviest} onChoose={onChoose} />
         {top && heaviest.length === 0 && <p class="empty">Nobody has spent anything.</p>}
       </Card>

@@ -70,11 +70,12 @@ function Labelled<Field extends HTMLElement & { value: string }>({
 
 const AS_TYPED = { autocomplete: 'off', autocapitalize: 'off', spellcheck: false } as const;
 
-const INPUTS = {
+export const INPUTS = {
   text: AS_TYPED,
   day: { type: 'date' },
   time: { type: 'datetime-local' },
   count: { type: 'number', min: 1 },
+  money: { type: 'number', min: 0.000001, step: 'any' },
 } as const;
 
 interface TextProps extends FieldProps {

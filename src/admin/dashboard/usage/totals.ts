@@ -1,3 +1,6 @@
+import { readUsageName } from '../../../algorithms/usage-names.ts';
+import type { LimitStatus } from '../api-types.ts';
+import { sum } from '../history.ts';
 import type { UsageRow } from '../record-types.ts';
 
 const DAY_MS = 86_400_000;
@@ -8,10 +11,26 @@ export interface Total {
   allowed: number;
   refused: number;
   readonly tokens: Map<string, number>;
+  readonly spend: Map<string, number>;
   readonly overage: Map<string, number>;
+  /** By model. */
+  readonly cost: Map<string, number>;
 }
 
 export const dayOf = (epochMs: number): string => new Date(epochMs).toISOString().slice(0, 10);
+
+export const costOf = ({ cost }: Total): number => sum([...cost.values()]);
+
+/** That of the money in a report, if it has any. */
+export const currencyOfRows = (rows: readonly UsageRow[] = []): string | undefined =>
+  rows.find(({ currency }) => currency)?.currency;
+
+/** A report names the currency beside a limit that no longer counts in it. Undefined for tokens. */
+export const currencyOfLimit = (
+  label: string,
+  limits: readonly LimitStatus[],
+): string | undefined =>
+  readUsageName(label).currency ?? limits.find(({ name }) => name === label)?.currency;
 
 /** Adds up the rows that `nameOf` gives the same name. */
 export function totalsBy(
@@ -26,12 +45,14 @@ export function totalsBy(
       allowed: 0,
       refused: 0,
       tokens: new Map(),
+      spend: new Map(),
       overage: new Map(),
+      cost: new Map(),
     };
     totals.set(name, total);
     total.allowed += row.allowed;
     total.refused += row.refused;
-    for (const part of ['tokens', 'overage'] as const)
+    for (const part of ['tokens', 'spend', 'overage', 'cost'] as const)
       for (const [limit, count] of Object.entries(row[part] ?? {}))
         total[part].set(limit, (total[part].get(limit) ?? 0) + count);
   }

@@ -13,7 +13,8 @@ import { CustomerLink } from '../parts/names.tsx';
 import type { Column } from '../parts/table.tsx';
 import { scopeOf } from '../scope.ts';
 import { DayChart } from './day-chart.tsx';
-import { dayOf, daysOf, type Total, totalsBy } from './totals.ts';
+import { ModelCosts } from './model-costs.tsx';
+import { costOf, currencyOfRows, dayOf, daysOf, type Total, totalsBy } from './totals.ts';
 import { UsageTable } from './usage-table.tsx';
 
 const KINDS = [
@@ -85,6 +86,7 @@ export function UsagePage({ route }: { route: Route }): VNode {
   };
   const dayColumn: Column<Total> = { title: 'Day', cell: (row) => row.name };
   const rows = name ? [...ofDays.values()] : ofCustomers;
+  const currency = currencyOfRows(value?.usage);
   return (
     <Card id="usage" title="Usage" scope={scopeOf(store)}>
       <Form class="filters" onSubmit={submit}>
@@ -104,7 +106,13 @@ export function UsagePage({ route }: { route: Route }): VNode {
       <UsageTable
         first={name ? [dayColumn] : [customerColumn, daysColumn]}
         rows={value && rows}
+        currency={currency}
         error={error}
+      />
+      <ModelCosts
+        first={customerColumn}
+        totals={ofCustomers.toSorted((a, b) => costOf(b) - costOf(a))}
+        currency={currency}
       />
     </Card>
   );

@@ -19,6 +19,7 @@ import {
   daysBetween,
   noTotals,
   placeOf,
+  SEPARATOR,
   type StoredRow,
   summed,
   type UsageRow,
@@ -142,8 +143,8 @@ export class EmbeddedDatabase implements Database {
   }: UsageQuery): AsyncGenerator<StoredRow[]> {
     for (const day of daysBetween(from, to)) {
       const names = tenant === undefined ? [] : [tenant, consumer ?? []].flat();
-      const [first, end] = under(`/${names.map((name) => `${name}\x01`).join('')}`);
-      const start = day === from && startAt ? `/${startAt.join('\x01')}` : first;
+      const [first, end] = under(`/${names.map((name) => `${name}${SEPARATOR}`).join('')}`);
+      const start = day === from && startAt ? `/${startAt.join(SEPARATOR)}` : first;
       for await (const page of this.folder.values<StoredRow>(
         `hours/${day}${start}`,
         `hours/${day}${end}`,

@@ -2,6 +2,7 @@
 
 import { type KeyValues, under } from '../../../stores/disk/key-values.ts';
 import { placeOfSpend, type SpendStore, type StoredSpend } from '../../billing/spends.ts';
+import { SEPARATOR } from '../../usage/rows.ts';
 import type { Folder, Put } from './folder.ts';
 
 /** More quotas and origins than any customer has. */
@@ -25,7 +26,8 @@ export class EmbeddedSpends implements SpendStore {
     return customers
       .flatMap(
         (customer) =>
-          records?.range<StoredSpend>(...under(`spends/${customer}\x01`), MOST_OF_ONE) ?? [],
+          records?.range<StoredSpend>(...under(`spends/${customer}${SEPARATOR}`), MOST_OF_ONE) ??
+          [],
       )
       .map(({ value }) => value);
   }
