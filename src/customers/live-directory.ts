@@ -14,7 +14,7 @@ import type { Address } from '../http/address.ts';
 import type { Directory, Identity, ModelCosts, Terms } from '../policy/directory.ts';
 import type { Rule } from '../policy/rule.ts';
 import { billingCalendarOf } from './billing/periods.ts';
-import { currencyOfPrices } from './billing/units.ts';
+import { currencyOf, currencyOfPrices } from './billing/units.ts';
 import { groupOf, type LiveCustomers } from './live-customers.ts';
 import { asOf, type Customer, idOf, read } from './records.ts';
 import { TermsReader } from './terms.ts';
@@ -52,7 +52,6 @@ export class LiveDirectory implements Directory {
   private readonly holders = new Map<number, Holder>();
   private readonly terms: TermsReader;
   private readonly calendar: MonthlyCalendar;
-  private readonly currency: string;
   /** A request with a token asks about its tenant several times over. */
   private lastTenant: [text: string | undefined, record: Customer | undefined] = [
     undefined,
@@ -61,7 +60,7 @@ export class LiveDirectory implements Directory {
 
   constructor(
     readonly listed: Directory,
-    rules: readonly Rule[],
+    private readonly rules: readonly Rule[],
     private readonly live: LiveCustomers,
     private readonly usage: UsageCounter | undefined,
     declare: (limit: Limit) => void,
@@ -71,7 +70,6 @@ export class LiveDirectory implements Directory {
     this.grants = live.ledgers;
     this.terms = new TermsReader(rules, declare);
     this.calendar = billingCalendarOf(rules);
-    this.currency = currencyOfPrices(rules);
   }
 
   get hasKeys(): boolean {
@@ -148,7 +146,9 @@ export class LiveDirectory implements Directory {
   async costsOf(identity: Identity): Promise<ModelCosts | undefined> {
     const period = this.periodOf(identity, Math.floor(this.map.now * MILLISECOND));
     const costs = await this.costs?.of(identity, period);
-    return costs && { ...costs, currency: this.currency };
+    // With no limit in money the policy may have no prices, and a cost of 0 would then be false.
+    const isPriced = costs && (costs.byModel.size > 0 || currencyOf(this.rules) !== undefined);
+    return isPriced ? { ...costs, currency: currencyOfPrices(this.rules) } : undefined;
   }
 
   private periodOf({ cycle }: Identity, time: number): Window {

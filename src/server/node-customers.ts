@@ -30,7 +30,7 @@ export class NodeCustomers {
   readonly folder: string | undefined;
   /** Undefined in a fleet that has none. */
   database: NodeDatabase | undefined = undefined;
-  /** It is kept only where an admin port may read it. So is usage, unless a limit bills for that or calls are priced. */
+  /** It is kept only where an admin port may read it. So is usage, unless a limit bills for that or is in money. */
   reports: FleetReports | undefined = undefined;
   /** Undefined without a database. */
   billing: NodeBilling | undefined = undefined;
@@ -82,14 +82,15 @@ export class NodeCustomers {
     const { live, database, nodeStore, reports } = this;
     const isBilled =
       limitsOf(policy.rules).some(({ billing }) => billing) || live.withOwnNumbers.size > 0;
-    const isPriced = currencyOf(policy.rules) !== undefined;
+    const hasMoney = currencyOf(policy.rules) !== undefined;
+    const callsModels = hasMoney || policy.rules.some(({ tokens }) => tokens);
     const directory = new LiveDirectory(
       policy.directory,
       [...policy.rules, ...policy.queues],
       live,
-      reports || isBilled || isPriced ? database?.usage.counter : undefined,
+      reports || isBilled || hasMoney ? database?.usage.counter : undefined,
       nodeStore.declare,
-      isPriced ? this.billing?.teamCosts : undefined,
+      callsModels ? this.billing?.teamCosts : undefined,
     );
     this.running = { ...policy, directory };
     this.balances?.usePolicy(policy);
