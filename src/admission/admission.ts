@@ -4,7 +4,7 @@ import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
 import type { FaultCode } from '../core/observer.ts';
 import type { FrontState, Tally } from './front.ts';
-import { hasOverage } from './overage.ts';
+import { extrasOf, hasOverage } from './overage.ts';
 import { OveragePayments, type Payer } from './overage-payments.ts';
 import { type Payment, paymentsOf, taken } from './payments.ts';
 import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
@@ -50,7 +50,7 @@ export class Admission {
     public charges: readonly SettledCharge[],
     /** Undefined if no limit applied. It has one outcome for each charge. */
     public decision: Decision | undefined,
-    private readonly front: FrontState,
+    readonly front: FrontState,
     private unlimited: readonly SettledCharge[] = NO_CHARGES,
     private readonly payer: Payer = {},
   ) {
@@ -107,10 +107,37 @@ export class Admission {
       payment.isClosed = settlement.refundOn.has(status);
       const stated = payment.isClosed ? 0 : settlement.settle && fields(settlement.settle, limit);
       if (stated === undefined || stated === null) continue;
-      const cost = readCost(stated);
+      const cost = readCost(stated, limit.currency !== undefined);
+      payment.isStated ||= cost !== undefined;
       if (cost === undefined) this.front.observer.unreadableCost?.(limit);
       else this.correct(payment, cost);
     }
+  }
+
+  /** Corrects the costs that no answer has stated, to what `costOf` gives. A shared store answers with a promise. */
+  reprice(costOf: (charge: SettledCharge, held: number) => number | undefined): unknown {
+    const answers = this.paid().map((payment) => {
+      const cost =
+        payment.isClosed || payment.isStated ? undefined : costOf(payment.charge, payment.cost);
+      return cost === undefined ? undefined : this.correct(payment, cost);
+    });
+    return answers.some(Boolean) ? Promise.allSettled(answers) : undefined;
+  }
+
+  isStated(charge: SettledCharge): boolean {
+    return this.paid().some((payment) => payment.charge === charge && payment.isStated);
+  }
+
+  /** Whether a charge's key has nothing left, in its count or beyond it. One that is lifted always has. */
+  async isSpent(charge: SettledCharge): Promise<boolean> {
+    const { store } = this.front;
+    if (!this.charges.includes(charge) || (await store.inspect(charge)).remaining > 0) return false;
+    return (await extrasOf(store, charge, this.payer.grants)).room === 0;
+  }
+
+  /** Adds to its caller's usage history, under a name that is no limit's. */
+  record(name: string, amount: number): void {
+    this.tally?.spend(name, amount);
   }
 
   /** Refunds the whole charge, in place of `settle`. Returns the decision after the refund. */
@@ -256,20 +283,20 @@ export class Admission {
     return this.overage;
   }
 
-  private correct(payment: Payment, cost: number): void {
+  private correct(payment: Payment, cost: number): void | Promise<void> {
     const change = cost - payment.cost;
     if (change === 0) return;
     this.correctedAt = performance.now();
     this.spend(payment.charge, change);
-    this.adjust(payment, change);
+    return this.adjust(payment, change);
   }
 
-  private adjust(payment: Payment, change: number): void {
+  private adjust(payment: Payment, change: number): void | Promise<void> {
     payment.cost += change;
     if (payment.at === undefined || change === 0) return;
     const correction = { ...payment.charge, cost: change };
     if (this.isReported) this.front.observer.corrected?.(correction);
-    this.reportFailure(
+    return this.reportFailure(
       hasOverage(correction)
         ? this.overagePayments().correct(correction, payment.at)
         : this.front.store.adjust([correction], payment.at),
@@ -286,7 +313,7 @@ export class Admission {
     const { limit } = charge;
     if (this.tally === undefined || limit.shadow || hasSlots(limit)) return;
     const isFirst = (this.charges.find((each) => each.limit === limit) ?? charge) === charge;
-    if (isFirst) this.tally.spend(limit.name, tokens);
+    if (isFirst) this.tally.spend(limit.usageName, tokens);
   }
 
   private reportFailure(answer: void | Promise<void>): void | Promise<void> {

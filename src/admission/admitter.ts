@@ -10,6 +10,7 @@ import type { Bans } from './bans.ts';
 import type { FrontState } from './front.ts';
 import { hasOverage } from './overage.ts';
 import type { Payer } from './overage-payments.ts';
+import { Reservations } from './reservations.ts';
 import { unpaidAmong } from './revision.ts';
 import { Seat, type SeatRequest } from './seat.ts';
 import { SeatPools } from './seat-pool.ts';
@@ -44,6 +45,7 @@ const mayWait = (charge: Charge): boolean => charge.limit.sync !== 'periodic' ||
 export class Admitter implements FrontState {
   /** The places in queues. */
   readonly waiting = new Budget(0);
+  readonly reservations = new Reservations();
   readonly pools: SeatPools;
 
   constructor(

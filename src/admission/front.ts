@@ -1,10 +1,12 @@
 import type { Observer } from '../core/observer.ts';
 import type { Store } from '../core/store.ts';
+import type { Reservations } from './reservations.ts';
 
 /** What the admissions of one front share. */
 export interface FrontState {
   readonly store: Store;
   readonly observer: Observer;
+  readonly reservations: Reservations;
 }
 
 /** Where one caller's requests and tokens are counted. Any amount may be negative. */

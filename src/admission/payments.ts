@@ -14,6 +14,8 @@ export interface Payment {
   cost: number;
   /** Set once it has been refunded, after which nothing changes it. */
   isClosed: boolean;
+  /** Set once an answer has stated it, in the field that its limit settles from. */
+  isStated: boolean;
 }
 
 export function paymentsOf(
@@ -45,4 +47,5 @@ const paymentOf = (charge: SettledCharge, part?: Decision): Payment => ({
   at: part && toMicroseconds(part.at),
   cost: charge.cost,
   isClosed: false,
+  isStated: false,
 });

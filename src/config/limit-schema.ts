@@ -4,7 +4,7 @@ import { ALGORITHM_NAMES, algorithmIfNamed } from '../algorithms/index.ts';
 import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
 import { SYNC_MODES } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
-import { TOKEN_KINDS } from '../metering/llm/requests.ts';
+import { TOKEN_KINDS } from '../metering/llm/tariff.ts';
 import { KEY_PART_FORMS, parseKeyPart } from '../policy/keys.ts';
 import { parseGatewaySettle, readStatuses } from '../policy/options.ts';
 import { changeSchema, named, numberFields, option } from './allowances.ts';
@@ -81,6 +81,9 @@ const limitFields = section({
   tokens: text((word) => readChoice(word, TOKEN_KINDS), { enum: TOKEN_KINDS })
     .optional()
     .describe("Count a language model's tokens, in place of requests."),
+  cached: flag
+    .optional()
+    .describe('Whether tokens counts input that was read from a cache. Default: true.'),
   fingerprint: flag
     .optional()
     .describe('Hash header, query, cookie and body values. Default: true.'),
@@ -110,12 +113,15 @@ export const limitSchema = limitFields
     if (algorithm?.hasSlots) problems.push(...slotProblems(written, algorithm.name));
     if (written.priority && algorithm && algorithm !== fairQueue)
       problems.push({ key: 'priority', message: 'needs algorithm: fair-queue' });
-    if (written.tokens && written.settle) {
+    if (
+      written.cached !== undefined &&
+      (written.tokens ?? 'output') === 'output' &&
+      !faulty.has('tokens')
+    )
       problems.push({
-        key: 'settle',
-        message: 'cannot go with tokens, which settles from the usage itself',
+        key: 'cached',
+        message: 'needs tokens: total or input. In money, set the price cachedInput',
       });
-    }
     if (!faulty.has('by') && !faulty.has('match')) problems.push(...keyProblems(written));
     for (const { key, message } of problems) {
       if (!faulty.has(key)) context.addIssue({ code: 'custom', path: [key], message });

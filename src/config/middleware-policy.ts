@@ -27,7 +27,10 @@ export function checkForMiddleware(config: Config, report: ReportProblem): void 
   for (const { limit, tokens, bodyFields, by, settlement } of [...config.rules, ...config.queues]) {
     const path = ['limits', limit.name];
     if (tokens) {
-      report([...path, 'tokens'], `needs both bodies, which a middleware never reads: ${mend}`);
+      report(
+        [...path, limit.currency ? 'rate' : 'tokens'],
+        `needs both bodies, which a middleware never reads: ${mend}`,
+      );
       continue;
     }
     if (bodyFields.length > 0) {

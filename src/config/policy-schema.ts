@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { readChoice } from '../core/values.ts';
 import { parseHeaderName } from '../http/headers.ts';
 import { MAX_PATH_LENGTH } from '../http/request.ts';
+import { Prices } from '../metering/llm/prices.ts';
 import { KEY_PLACE_FORMS, parseKeyPlace } from '../policy/key-places.ts';
 import { MAX_HOPS, readHeaderStyles, readTrust, STYLE_CHOICES } from '../policy/options.ts';
 import { parsePathPattern } from '../policy/paths.ts';
@@ -30,6 +31,7 @@ import { limitSchema } from './limit-schema.ts';
 import { ranges, strictMatches } from './match-schema.ts';
 import { checkForMiddleware } from './middleware-policy.ts';
 import { certificateSchema, endpointSchema } from './network-schema.ts';
+import { checkPrices, pricesSchema } from './prices-schema.ts';
 import type { ReportProblem } from './problems.ts';
 import { refusalSchema, refusalsOf } from './refusal-schema.ts';
 import { rulesFrom } from './rules.ts';
@@ -85,6 +87,9 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       .describe('The header in which those name the client, such as CF-Connecting-IP.'),
     ipv6Prefix: wholeNumber(1, 128).optional().describe('The network of one client. Default: 64.'),
     limits: limits.describe('By name. Every limit that matches a request applies.'),
+    prices: pricesSchema(folder)
+      .optional()
+      .describe("What models cost for a million tokens, or a file in LiteLLM's format."),
     consumers: consumersSchema.nullish().describe('Callers with API keys, by name.'),
     apiKeyIn: oneOrList(
       z.preprocess(joinIfMap, text(parseKeyPlace, { examples: KEY_PLACE_FORMS })),
@@ -172,6 +177,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
           ...around,
           hasTokens: !!tokens,
           seesResponses: !forwardAuth,
+          prices: new Prices(written.prices?.models ?? new Map()),
         }),
         routes: forwardAuth || runner === 'middleware' ? undefined : all,
         tokens,
@@ -205,6 +211,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       };
       const config = { ...policy, ...server, directory, hash: '' };
       if (runner === 'middleware') checkForMiddleware(config, report);
+      checkPrices(written, config.rules, report);
       checkBilling(config, whyNoRecords(config, runner), report);
       return config;
     });

@@ -1,7 +1,13 @@
 import { Allowances, type Change } from '../algorithms/allowances.ts';
 import type { Problem } from '../algorithms/limit-options.ts';
 import { type Allowance, hasSlots, type Limit, UNLIMITED } from '../core/limit.ts';
-import { DEFAULT_OUTPUT_RESERVATION, tokenPricing } from '../metering/llm/requests.ts';
+import type { Prices } from '../metering/llm/prices.ts';
+import {
+  DEFAULT_OUTPUT_RESERVATION,
+  FROM_USAGE,
+  type MeteredSettlement,
+  Tariff,
+} from '../metering/llm/tariff.ts';
 import type { Directory, Identity } from '../policy/directory.ts';
 import { isVerified } from '../policy/keys.ts';
 import { readKeyOptions, settlementOf } from '../policy/options.ts';
@@ -18,6 +24,7 @@ export interface Surroundings {
   readonly hasTokens: boolean;
   readonly ipv6Prefix: number | undefined;
   readonly seesResponses: boolean;
+  readonly prices: Prices;
   readonly report: ReportProblem;
 }
 
@@ -45,10 +52,9 @@ function ruleFrom(
   name: string,
   written: WrittenLimit,
   consumerChanges: Map<string, Change>,
-  { directory, ipv6Prefix, report }: Surroundings,
+  { directory, ipv6Prefix, prices, report }: Surroundings,
 ): Rule {
-  const { by, match, except, cost, costs, fingerprint, settle, refundOn, tokens, priority } =
-    written;
+  const { by, match, except, cost, costs, fingerprint, settle, refundOn, priority } = written;
   const allowances = new Allowances(name, written, billingReader(name, written));
   // What is wrong with its billing is reported below.
   const usual = allowances.after();
@@ -83,15 +89,23 @@ function ruleFrom(
     overrides.set(consumer, allowanceAt(path, planChanges.get(plan), change));
   }
 
+  const unit = limit.currency ? 'money' : written.tokens;
+  const tariff =
+    unit && new Tariff({ unit, countsCached: written.cached ?? true, hasSettle: !!settle, prices });
+  const metered: MeteredSettlement | undefined = tariff && {
+    settle: settle ?? FROM_USAGE,
+    refundOn: new Set(refundOn),
+    tariff,
+  };
   const parts = {
     match,
     except,
     by,
-    cost: cost ?? (tokens && DEFAULT_OUTPUT_RESERVATION),
+    cost: cost ?? (tariff && DEFAULT_OUTPUT_RESERVATION),
     costs,
     priority: priority && { high: priority.high ?? [], low: priority.low ?? [] },
-    tokens: tokens && tokenPricing(tokens),
-    settlement: settlementOf(tokens ? `tokens:${tokens}` : settle, refundOn),
+    tokens: tariff,
+    settlement: metered ?? settlementOf(settle, refundOn),
     plans,
     overrides,
     vary: (plan = '', ...changes: Change[]) => allowances.after(planChanges.get(plan), ...changes),
@@ -114,7 +128,7 @@ function* misfitsOf(
   if (seesResponses) return;
   if (tokens) {
     yield {
-      key: 'tokens',
+      key: limit.currency ? 'rate' : 'tokens',
       message: 'needs both bodies, which forwardAuth never sees: use the gateway',
     };
     return;

@@ -1,4 +1,5 @@
 import { MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT } from '../core/key.ts';
+import { toWire } from '../core/text.ts';
 import type { HeaderList } from './fields.ts';
 import { MAX_HEADER_KIB, MAX_JSON_DEPTH, MAX_PATH_LENGTH } from './request.ts';
 
@@ -29,10 +30,7 @@ const FAULTS = {
     400,
     `A limit needs the body, which is malformed, is nested over ${MAX_JSON_DEPTH} deep, or has an unknown encoding.`,
   ],
-  CANNOT_METER: [
-    400,
-    'A limit counts tokens, which it cannot do for a WebSocket, a batch, a background job or a partial answer.',
-  ],
+  CANNOT_METER: [400, 'A limit cannot tell what this call would cost.'],
   NOT_FORWARDED: [400, 'The proxy did not pass on the original method and URI.'],
   UNKNOWN_CALLER: [401, 'The request needs a valid API key or token.'],
   KEY_PAUSED: [401, 'The API key is paused.'],
@@ -61,12 +59,13 @@ export function faultAnswer(
   code: keyof typeof FAULTS,
   headers: readonly string[] = [],
   requestId?: string,
+  message = FAULTS[code][1],
 ): HttpAnswer {
-  const [status, message] = FAULTS[code];
+  const [status] = FAULTS[code];
   return jsonAnswer(
     status,
     [...headers, ...(ADVICE[status] ?? []), ...(requestId ? ['x-request-id', requestId] : [])],
-    JSON.stringify({ error: { code, message, requestId } }),
+    toWire(JSON.stringify({ error: { code, message, requestId } })),
   );
 }
 

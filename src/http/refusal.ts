@@ -1,4 +1,5 @@
 import type { Decision, Outcome } from '../core/decision.ts';
+import { amountOf } from '../core/money.ts';
 import { toWire } from '../core/text.ts';
 import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
 import type { HeaderList } from './fields.ts';
@@ -12,6 +13,9 @@ export interface Refusal {
   readonly body?: { readonly text: string; readonly isJson: boolean } | undefined;
 }
 
+/** What a refusal is worded from. */
+export type Refused = Pick<Decision, 'reason' | 'limitedBy' | 'retryAfterMs' | 'outcomes'>;
+
 const CAUSES = {
   'rate-limited': ['RATE_LIMIT_EXCEEDED', 'Rate limit exceeded.'],
   'table-full': ['RATE_LIMIT_EXCEEDED', 'The limit has too many callers to count yours exactly.'],
@@ -21,7 +25,7 @@ const PLACEHOLDER = /\{(retryAfter|limit|requestId)\}/g;
 
 /** The answer to a request that a limit refuses. It takes `quota` over, and adds to it. */
 export function refusalAnswer(
-  decision: Decision,
+  decision: Refused,
   quota: HeaderList,
   requestId: string,
   own: Refusal | undefined,
@@ -44,7 +48,7 @@ export function refusalAnswer(
 
 /** No wait will help, and a team's own refusal speaks of a rate, so that is not used. */
 function outOfCreditsAnswer(
-  { limitedBy: limit }: Decision,
+  { limitedBy: limit }: Refused,
   quota: HeaderList,
   requestId: string,
 ): HttpAnswer {
@@ -58,7 +62,7 @@ function outOfCreditsAnswer(
 }
 
 function neverFitsAnswer(
-  { outcomes }: Decision,
+  { outcomes }: Refused,
   quota: HeaderList,
   requestId: string,
   own: Refusal | undefined,
@@ -67,7 +71,7 @@ function neverFitsAnswer(
     (each) => !each.limit.shadow && each.retryAfterMs === Number.POSITIVE_INFINITY,
   ) as Outcome;
   const most = limit.capacity + limit.queue + (beyond?.limit.capacity ?? 0);
-  const message = `The request costs ${cost}, and the limit ${limit.name} never allows more than ${most} at once.`;
+  const message = `The request costs ${amountOf(limit, cost)}, and the limit ${limit.name} never allows more than ${amountOf(limit, most)} at once.`;
   const error = { code: 'COST_EXCEEDS_LIMIT', message, limit: limit.name, requestId };
   const usual = jsonAnswer(
     403,

@@ -1,9 +1,23 @@
+import { isAscii } from '../core/text.ts';
 import { MAX_JSON_DEPTH } from '../http/request.ts';
+import { NO_BYTES } from '../transport/request-body.ts';
 
 const MAX_KEY_LENGTH = 1024;
 const MAX_WORD_LENGTH = 1024;
 
 export class JsonError extends Error {}
+
+/** A piece of a string or a key, still escaped. It is good only during the call. */
+export interface StringPiece {
+  /** What it is a part of, as bytes and as text with one character for each byte. */
+  bytes: Buffer;
+  text: string;
+  start: number;
+  end: number;
+  isFirst: boolean;
+  isLast: boolean;
+  isKey: boolean;
+}
 
 /** `path` has the keys that lead to a value. Lists add nothing to it. It is good only during the call. */
 export interface JsonVisitor {
@@ -11,11 +25,11 @@ export interface JsonVisitor {
   wants(path: readonly string[]): number;
   /** A string or a number as text, `''` for an object or null, and undefined for one that is too long. */
   value(path: readonly string[], text: string | undefined): void;
-  /** Each piece of each string and key, still escaped, whether it is wanted or not. */
-  text?(path: readonly string[], piece: string, isFirst: boolean, isKey: boolean): void;
+  /** Each piece of each string and key, whether it is wanted or not. */
+  string?(path: readonly string[], piece: StringPiece): void;
   /** Each number or other bare word. */
   word?(path: readonly string[]): void;
-  /** Where each value lies in all the text so far. `depth` counts the objects and lists around it. */
+  /** Where each value lies in all the bytes so far. `depth` counts the objects and lists around it. */
   span?(
     path: readonly string[],
     depth: number,
@@ -25,7 +39,10 @@ export interface JsonVisitor {
   ): void;
 }
 
-const STRING_END = /["\\]/g;
+const WITHIN_STRING = /[^"\\]*(?:\\.[^"\\]*)*/sy;
+// A character of UTF-16 takes up to this many bytes of UTF-8.
+const MOST_BYTES = 3;
+const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 const WORD = /[\w.+-]*/y;
 
 /**
@@ -40,27 +57,41 @@ export class JsonScanner {
   private within: 'string' | 'escape' | 'word' | undefined = undefined;
   private kept = '';
   private room = 0;
-  private isFirstPiece = false;
+  private readonly piece: StringPiece = {
+    bytes: NO_BYTES,
+    text: '',
+    start: 0,
+    end: 0,
+    isFirst: true,
+    isLast: false,
+    isKey: false,
+  };
   /** What the visitor wants of the values under each open key. A list's entries share one answer. */
   private readonly wanted: (number | undefined)[] = [];
-  /** How much text came before the present piece, and where the open value at each depth began. */
+  /** How many bytes came before the present piece, and where the open value at each depth began. */
   private offset = 0;
   private readonly starts: number[] = [];
 
   constructor(private readonly visitor: JsonVisitor) {}
 
-  push(text: string): void {
+  push(bytes: Buffer): void {
+    // Latin-1 costs nothing to decode, and only what is kept is then read as UTF-8.
+    const text = bytes.toString('latin1');
+    this.piece.bytes = bytes;
+    this.piece.text = text;
     for (let at = 0; at < text.length; ) {
+      const byte = bytes[at] as number;
       if (this.within === 'word') at = this.readWord(text, at);
       else if (this.within) at = this.readString(text, at);
-      else if (text.charCodeAt(at) <= 32 && text.charCodeAt(at) >= 9) at++;
+      else if (byte <= 32 && byte >= 9) at++;
+      else if (this.offset + at < BYTE_ORDER_MARK.length && BYTE_ORDER_MARK.includes(byte)) at++;
       else at = this.readMark(text, at);
     }
     this.offset += text.length;
   }
 
   end(): void {
-    this.push(' ');
+    if (this.within === 'word') this.push(Buffer.from(' '));
     if (this.within || this.closers.length > 0) throw new JsonError('it is cut short');
   }
 
@@ -73,9 +104,9 @@ export class JsonScanner {
     } else if (mark === ':' && expected === 'colon') {
       this.expected = 'value';
     } else if (mark === ',' && expected === 'comma') {
-      this.expected = closers.at(-1) === '}' ? 'key' : 'value';
+      this.expected = closers[closers.length - 1] === '}' ? 'key' : 'value';
     } else if (
-      mark === closers.at(-1) &&
+      mark === closers[closers.length - 1] &&
       (expected === 'comma' || expected === (mark === '}' ? 'key' : 'value'))
     ) {
       if (closers.pop() === '}') path.pop();
@@ -104,20 +135,21 @@ export class JsonScanner {
   private begin(kind: 'string' | 'word'): void {
     this.within = kind;
     this.kept = '';
-    this.isFirstPiece = true;
+    this.piece.isFirst = true;
     if (kind === 'word') this.room = MAX_WORD_LENGTH;
     else this.room = this.expected === 'key' ? MAX_KEY_LENGTH : this.wants();
   }
 
-  private keep(piece: string): void {
-    if (this.kept.length <= this.room && this.room > 0) this.kept += piece;
+  private keep(text: string, start: number, end: number): void {
+    if (this.room > 0 && this.kept.length <= MOST_BYTES * this.room)
+      this.kept += text.slice(start, end);
   }
 
   private readWord(text: string, at: number): number {
     WORD.lastIndex = at;
     WORD.test(text);
     const end = WORD.lastIndex;
-    this.keep(text.slice(at, end));
+    this.keep(text, at, end);
     if (end === text.length) return end;
     const { kept, path, visitor } = this;
     if (kept === '' || kept.length > this.room) throw new JsonError('it is malformed');
@@ -132,24 +164,27 @@ export class JsonScanner {
   }
 
   private readString(text: string, start: number): number {
-    let end = this.within === 'escape' ? start + 1 : start;
-    this.within = 'string';
-    for (STRING_END.lastIndex = end; ; STRING_END.lastIndex++) {
-      end = STRING_END.test(text) ? STRING_END.lastIndex - 1 : text.length;
-      if (text[end] !== '\\') break;
-      if (end === text.length - 1) this.within = 'escape';
-    }
-    const piece = text.slice(start, end);
-    this.keep(piece);
-    this.visitor.text?.(this.path, piece, this.isFirstPiece, this.expected === 'key');
-    this.isFirstPiece = false;
-    if (end < text.length) this.endString(end + 1);
-    return end + 1;
+    const { piece } = this;
+    WITHIN_STRING.lastIndex = this.within === 'escape' ? start + 1 : start;
+    WITHIN_STRING.test(text);
+    const stop = WITHIN_STRING.lastIndex;
+    // It stops at a quote, at the end of the text, or at a backslash just before that.
+    piece.isLast = text[stop] === '"';
+    this.within = text[stop] === '\\' ? 'escape' : 'string';
+    piece.start = start;
+    piece.end = piece.isLast ? stop : text.length;
+    piece.isKey = this.expected === 'key';
+    this.keep(text, start, piece.end);
+    this.visitor.string?.(this.path, piece);
+    piece.isFirst = false;
+    if (piece.isLast) this.endString(stop + 1);
+    return piece.end + 1;
   }
 
   private endString(end: number): void {
     const { kept, room, path } = this;
-    const text = kept.length > room ? undefined : unescaped(kept);
+    const decoded = isAscii(kept) ? kept : Buffer.from(kept, 'latin1').toString();
+    const text = decoded.length > room ? undefined : unescaped(decoded);
     if (this.expected === 'key') {
       path[path.length - 1] = text ?? '';
       this.wanted[path.length] = undefined;

@@ -25,8 +25,8 @@ export interface Prompt {
   readonly tokens: number;
   /** How many prompts it has, each of which gets its own output. */
   readonly count: number;
-  /** Whether it names input that it does not show, such as a stored conversation. */
-  readonly refersToMore: boolean;
+  /** Set if it names input that it does not show, such as a stored conversation, or has a tool fetch some. */
+  readonly unseenInput: 'named' | 'fetched' | undefined;
 }
 
 export const NO_BODY: BodyFields = { values: () => [undefined], knows: () => true };
@@ -75,6 +75,32 @@ export const isSameName = (one: string, other: string): boolean =>
 
 const keyOf = (name: string): string => underscored(foldedFieldName(name));
 
+/** What is worked out once from the names of the wanted fields. */
+class WantedFields {
+  /** By the name as it is asked for. */
+  readonly keys: ReadonlyMap<string, string>;
+  readonly allKeys: ReadonlySet<string>;
+  /** How deep in a JSON body one may lie. A name with dots or underscores may stand for a field within another. */
+  readonly depth: number;
+  /** The longest that one of the keys on the way there may be. */
+  readonly longestKey: number;
+
+  constructor(names: readonly string[]) {
+    this.keys = new Map(names.map((name) => [name, keyOf(name)]));
+    this.allKeys = new Set(this.keys.values());
+    this.depth = Math.max(...names.map((name) => name.split(/[._]/).length));
+    this.longestKey = 2 * Math.max(...names.map((name) => name.length));
+  }
+}
+
+const wantedByList = new WeakMap<readonly string[], WantedFields>();
+
+function wantedAmong(names: readonly string[]): WantedFields {
+  const wanted = wantedByList.get(names) ?? new WantedFields(names);
+  wantedByList.set(names, wanted);
+  return wanted;
+}
+
 interface Found {
   readonly values: Set<string>;
   /** The spellings that it was sent under, of those that are asked for. */
@@ -102,35 +128,34 @@ export class FieldCollector implements BodyFields {
   valueCount = 0;
   /** Set if a server may find other fields than we do, as in XML that passes for a form. */
   isDoubtful = false;
+  readonly wanted: WantedFields;
   private readonly found = new Map<string, Found>();
-  private readonly longest: number;
   // Each entry of a list comes under the same name, which is then folded only once.
   private lastName: string | undefined = undefined;
-  private lastFound: Found | undefined = undefined;
+  private lastKey: string | undefined = undefined;
   /** The last name, if it is spelt as it was asked for. */
   private lastSpelling: string | undefined = undefined;
 
   constructor(readonly names: readonly string[]) {
-    for (const name of names) {
-      this.found.set(keyOf(name), {
-        values: new Set(),
-        names: new Set(),
-        room: MAX_FIELD_LENGTH,
-        isCut: false,
-        times: 0,
-      });
-    }
-    this.longest = Math.max(...Array.from(this.found.keys(), ({ length }) => length));
+    this.wanted = wantedAmong(names);
   }
 
   wants(sentName: string): boolean {
-    return this.find(sentName) !== undefined;
+    return this.keyFor(sentName) !== undefined;
   }
 
   /** `value` is undefined for one that is too long. */
   add(sentName: string, value: string | undefined): void {
-    const found = this.find(sentName);
-    if (found === undefined) return;
+    const key = this.keyFor(sentName);
+    if (key === undefined) return;
+    const found = this.found.get(key) ?? {
+      values: new Set(),
+      names: new Set(),
+      room: MAX_FIELD_LENGTH,
+      isCut: false,
+      times: 0,
+    };
+    this.found.set(key, found);
     found.times++;
     this.valueCount++;
     if (this.lastSpelling !== undefined) found.names.add(this.lastSpelling);
@@ -151,28 +176,39 @@ export class FieldCollector implements BodyFields {
   }
 
   values(name: string): (string | undefined)[] {
-    const { values = [], names } = this.found.get(keyOf(name)) ?? {};
-    const isSure = names?.has(name) && !this.isDoubtful && this.batch === undefined;
-    return isSure ? [...values] : [...values, undefined];
+    const found = this.foundFor(name);
+    if (found === undefined) return [undefined];
+    const isSure = found.names.has(name) && !this.isDoubtful && this.batch === undefined;
+    return isSure ? [...found.values] : [...found.values, undefined];
   }
 
   repeats(name: string): boolean {
-    return (this.found.get(keyOf(name))?.times ?? 0) > 1;
+    return (this.foundFor(name)?.times ?? 0) > 1;
   }
 
   knows(name: string): boolean {
-    return this.found.get(keyOf(name))?.isCut === false;
+    return this.wanted.allKeys.has(this.keyOf(name)) && !this.foundFor(name)?.isCut;
   }
 
-  private find(sentName: string): Found | undefined {
+  private keyOf(name: string): string {
+    return this.wanted.keys.get(name) ?? keyOf(name);
+  }
+
+  private foundFor(name: string): Found | undefined {
+    return this.found.get(this.keyOf(name));
+  }
+
+  /** Undefined for a field that is not wanted. */
+  private keyFor(sentName: string): string | undefined {
     if (sentName !== this.lastName) {
+      const { keys, allKeys, longestKey } = this.wanted;
       this.lastName = sentName;
       const folded = foldedFieldName(sentName);
-      this.lastFound =
-        folded.length > this.longest ? undefined : this.found.get(underscored(folded));
-      const spelling = this.lastFound && dotted(sentName);
-      this.lastSpelling = this.names.find((name) => name === spelling);
+      const key = folded.length > longestKey ? '' : underscored(folded);
+      this.lastKey = allKeys.has(key) ? key : undefined;
+      const spelling = this.lastKey && dotted(sentName);
+      this.lastSpelling = spelling !== undefined && keys.has(spelling) ? spelling : undefined;
     }
-    return this.lastFound;
+    return this.lastKey;
   }
 }

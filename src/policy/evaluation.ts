@@ -210,17 +210,17 @@ function evaluatePrice(head: Head, tally: Tally | undefined, awaitsBody: boolean
   }
   // Reading a body is work that must not be free.
   if (policy.refusesUnknown || (request.sent.hasBody && !awaitsBody))
-    return turnAway(head, price.fault, tally);
-  return evaluationOf(head, { charges: [], fault: price.fault }, { tally });
+    return turnAway(head, price.fault, tally, price.cause);
+  return evaluationOf(head, { charges: [], fault: price.fault, cause: price.cause }, { tally });
 }
 
 /** The answer shows whether a guessed key was right, so it is charged by address and never refunded. */
-function turnAway(head: Head, fault: FaultCode, tally?: Tally): Evaluation {
+function turnAway(head: Head, fault: FaultCode, tally?: Tally, cause?: string): Evaluation {
   head.request.identity = undefined;
   const rules = addressRules(head.policy).filter(({ tokens }) => !tokens);
   const { charges } = priceOf(rules, head.request, WITHOUT_BODY);
   const final = charges.map(({ limit, key, cost }) => ({ limit, key, cost }));
-  return evaluationOf(head, { charges: final, fault }, { tally });
+  return evaluationOf(head, { charges: final, fault, cause }, { tally });
 }
 
 function needsCredential(head: Head): boolean {
@@ -245,6 +245,7 @@ function evaluationOf(head: Head, price: Price, findings?: Findings): Evaluation
     charges: price.charges,
     unlimited: price.unlimited,
     fault: price.fault,
+    cause: price.cause,
     bodyNeeds: price.bodyNeeds,
     isPreflight: findings?.isPreflight,
     exemption: findings?.exemption,

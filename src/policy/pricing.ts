@@ -7,7 +7,7 @@ import type { BodyNeeds } from './body-fields.ts';
 import { matchAny, mayMatchByForm } from './match.ts';
 import { METHOD_FIELD } from './overrides.ts';
 import type { PolicyRequest } from './request.ts';
-import { allowanceOf, costOf, isExcepted, type Rule } from './rule.ts';
+import { allowanceOf, costOf, isExcepted, type Rule, withFields } from './rule.ts';
 
 /** What a request costs under some rules. */
 export interface Price {
@@ -16,6 +16,8 @@ export interface Price {
   readonly unlimited?: readonly SettledCharge[] | undefined;
   /** Set if the request is turned away, whatever its limits say. */
   readonly fault?: FaultCode | undefined;
+  /** With the fault CANNOT_METER, a sentence that says why. */
+  readonly cause?: string | undefined;
   /** Set while more of the body may add to the charges. */
   readonly bodyNeeds?: BodyNeeds | undefined;
 }
@@ -39,6 +41,7 @@ export function priceOf(
   const charges: SettledCharge[] = [];
   let unlimited: SettledCharge[] | undefined;
   let fault: FaultCode | undefined;
+  let cause: string | undefined;
   let waiting = alsoWaiting?.length ? alsoWaiting : undefined;
   let readsMethod = alsoReadsMethod;
   for (const rule of rules) {
@@ -51,9 +54,13 @@ export function priceOf(
       readsMethod = true;
     } else {
       if (isExcepted(rule, request)) continue;
-      if (limit !== UNLIMITED && !limit.shadow && tokens?.cannotMeter(request))
-        fault ??= 'CANNOT_METER';
       if (tokens?.isFree(request)) continue;
+      const why = limit !== UNLIMITED && !limit.shadow && tokens?.whyUnmetered(request);
+      if (why && !fault)
+        [fault, cause] = [
+          'CANNOT_METER',
+          `The limit ${limit.name} cannot meter this call, as ${why}.`,
+        ];
     }
     if (awaitsBody && rule.bodyFields.length > 0) {
       waiting ??= [];
@@ -63,7 +70,7 @@ export function priceOf(
     if (hits.length === 0) continue;
     const batch = batchPriceOf(rule, request, hits);
     if (batch?.byKey.size === 0) continue;
-    const cost = batch?.total ?? costOf(rule, request);
+    const cost = batch?.total ?? costOf(rule, request, limit === UNLIMITED ? rule.limit : limit);
     if (limit === UNLIMITED) {
       unlimited ??= [];
       unlimited.push({ limit: rule.limit, key: '', cost, settlement });
@@ -76,7 +83,7 @@ export function priceOf(
       charges.push({ limit, key, cost: batch?.byKey.get(key) ?? cost, settlement });
   }
   const bodyNeeds = waiting || readsMethod ? needsOf(waiting, readsMethod, request) : undefined;
-  return { charges, unlimited, fault, bodyNeeds };
+  return { charges, unlimited, fault, cause, bodyNeeds };
 }
 
 /**
@@ -92,7 +99,8 @@ function needsOf(
   readsMethod: boolean,
   { identity }: PolicyRequest,
 ): BodyNeeds {
-  const fields = waiting.flatMap(({ bodyFields }) => bodyFields);
+  let fields = waiting[0]?.bodyFields ?? [];
+  for (const { bodyFields } of waiting) fields = withFields(fields, bodyFields);
   return {
     fields: readsMethod ? [...fields, METHOD_FIELD] : fields,
     estimatesTokens: waiting.some(({ tokens }) => tokens),

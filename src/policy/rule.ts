@@ -25,16 +25,17 @@ export interface Priorities {
   readonly low: readonly Match[];
 }
 
-/** How a limit on a language model's tokens prices a call. */
+/** How a limit on a language model's tokens, or on their price, charges a call. */
 export interface TokenPricing {
-  /** Which tokens it counts. */
-  readonly kind: string;
+  /** What a call is settled to, in words. */
+  readonly measure: string;
   /** The fields of the body that it reads. */
   readonly fields: readonly string[];
   isFree(request: PolicyRequest): boolean;
-  cannotMeter(request: PolicyRequest): boolean;
+  /** Why it could not tell what a call costs, as far as the request has been read. */
+  whyUnmetered(request: PolicyRequest): string | undefined;
   /** What to charge until the answer says. `usualOutput` stands in if the call sets no cap. */
-  reservation(request: PolicyRequest, usualOutput: number): number;
+  reservation(request: PolicyRequest, limit: Limit, usualOutput: number): number;
 }
 
 /** A limit, with the requests that it applies to and how they are keyed and priced. */
@@ -53,7 +54,7 @@ export interface Rule {
   readonly statedCost: ((sent: SentRequest) => number | undefined) | undefined;
   /** The first that matches takes the place of `cost`. */
   readonly costs: readonly MatchedCost[];
-  /** Set if it counts a language model's tokens. Its costs are then the output to reserve where a request sets no cap. */
+  /** Set if it counts a language model's tokens or their price. Its costs are then the output to reserve where a request sets no cap. */
   readonly tokens: TokenPricing | undefined;
   /** For a fair queue: which requests go first and last, or a middleware's function that says. */
   readonly priority: Priorities | ((sent: SentRequest) => Priority) | undefined;
@@ -95,7 +96,7 @@ export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule
     statedCost,
     tokens,
     priority,
-    bodyFields: tokens ? [...bodyFields, ...tokens.fields] : bodyFields,
+    bodyFields: tokens ? withFields(tokens.fields, bodyFields) : bodyFields,
     settlement,
     plans,
     overrides,
@@ -103,6 +104,13 @@ export function ruleOf(limit: Limit, keyOptions: KeyOptions, parts: Partial<Rule
     vary: parts.vary,
   };
 }
+
+/** Gives the same list if it has them all, so that limits which share it are seen to. */
+export const withFields = (
+  fields: readonly string[],
+  more: readonly string[],
+): readonly string[] =>
+  fields === more || more.every((name) => fields.includes(name)) ? fields : [...fields, ...more];
 
 export function matchesOf({
   match,
@@ -118,14 +126,14 @@ export function isExcepted({ except }: Rule, request: PolicyRequest): boolean {
   return except.length > 0 && except.some((match) => matchesStrictly(match, request));
 }
 
-export function costOf(rule: Rule, request: PolicyRequest): number {
-  const { limit, statedCost, tokens } = rule;
+export function costOf(rule: Rule, request: PolicyRequest, limit = rule.limit): number {
+  const { statedCost, tokens } = rule;
   // Whatever a request costs, it is one request in flight.
   if (hasSlots(limit)) return 1;
   const cost = statedCost?.(request.sent) ?? matchedCostOf(rule, request);
   // A log has no bodies to estimate from.
-  if (tokens === undefined || !request.sent.hasBody) return cost;
-  return tokens.reservation(request, cost);
+  if (tokens === undefined || request.sent.hasBody === undefined) return cost;
+  return tokens.reservation(request, limit, cost);
 }
 
 /** Where a request can be read as several, it pays the most that any of them costs. */

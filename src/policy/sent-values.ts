@@ -87,11 +87,11 @@ function valuesOf(fields: readonly Field[], name: string): SentValue[] {
   return plain.length > 0 ? [...plain, ...alike] : [...alike, undefined];
 }
 
-/** Gemini and Azure name the model in the path. */
+/** Gemini, Azure and Bedrock name the model in the path. */
 function modelsInPath(readings: readonly Reading[]): string[] {
   return readings.flatMap(
     (reading) =>
-      /\/(?:models\/([^/:]+):\w+$|deployments\/([^/]+)\/)/
+      /\/(?:models\/([^/:]+):\w+$|deployments\/([^/]+)\/|model\/(.+)\/converse(?:-stream)?$)/
         .exec(textOf(reading))
         ?.slice(1)
         .filter(Boolean) ?? [],

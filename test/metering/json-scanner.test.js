@@ -8,7 +8,7 @@ function scan(...pieces) {
     wants: () => 1000,
     value: (path, text) => found.push([[...path], text]),
   });
-  for (const piece of pieces) scanner.push(piece);
+  for (const piece of pieces) scanner.push(Buffer.from(piece));
   scanner.end();
   return found;
 }
@@ -27,9 +27,12 @@ test('it finds the values that JSON.parse does, however the text is cut', () => 
   const agrees = (value, indent) => {
     const text = JSON.stringify(value, null, indent);
     const expected = valuesIn(JSON.parse(text));
-    expect([scan(text), scan(...text.split(''))]).toEqual([expected, expected]);
+    expect([scan(text), scan(...Array.from(Buffer.from(text), (byte) => [byte]))]).toEqual([
+      expected,
+      expected,
+    ]);
   };
-  fc.assert(fc.property(fc.jsonValue({ stringUnit: 'binary-ascii' }), fc.nat(1), agrees), {
+  fc.assert(fc.property(fc.jsonValue({ stringUnit: 'binary' }), fc.nat(1), agrees), {
     seed: 1,
     numRuns: 1000,
   });

@@ -2,16 +2,17 @@ import type { Observer } from '../../core/observer.ts';
 import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { Address } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
+import { type Meter, meterFor } from '../../metering/answer/meter.ts';
+import { MeteredAnswer, meteredHeaders } from '../../metering/answer/metered-answer.ts';
+import { SecondTry } from '../../metering/answer/second-try.ts';
 import type { DecoderPool } from '../../metering/body/decoder-pool.ts';
 import { BodyReader } from '../../metering/body/reader.ts';
-import { MeteredAnswer, meteredHeaders } from '../../metering/metered-answer.ts';
-import { meterFor, type ResponseMeter } from '../../metering/response-meter.ts';
 import type { BodyNeeds } from '../../policy/body-fields.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { Destination } from '../../policy/routes.ts';
 import type { Budgets } from '../../transport/budgets.ts';
 import type { Incoming } from '../../transport/incoming.ts';
-import { UpstreamCall } from '../../transport/upstream/call.ts';
+import { type AnswerListener, UpstreamCall } from '../../transport/upstream/call.ts';
 import type { Pools } from '../../transport/upstream/pools.ts';
 import { requestHeaders, withoutKeys } from './proxy-headers.ts';
 import { Relay, type Relays } from './relay.ts';
@@ -70,35 +71,48 @@ export class ProxiedRequest implements Responder {
   }
 
   proceed(exchange: AdmittedRequest): void {
-    const { admission, evaluation } = exchange;
-    try {
-      const meter = admission.isOpen
-        ? meterFor(admission, evaluation.request, this.gateway.observer)
-        : undefined;
-      const rewriting = meter?.mustAskForUsage ? this.reader?.askForUsage() : undefined;
-      if (rewriting === undefined) this.forward(exchange, meter, undefined);
-      else
-        rewriting
-          .then((length) => this.forward(exchange, meter, length))
-          .catch((error) => exchange.fail(error));
-    } catch (error) {
+    const meter = meterFor(exchange.admission, exchange.evaluation.request);
+    const fail = (error: unknown): void => {
+      meter?.end(false);
       exchange.fail(error);
+    };
+    try {
+      const rewriting = meter?.call?.mustAskForUsage ? this.reader?.askForUsage() : undefined;
+      if (rewriting === undefined) this.forward(exchange, meter, undefined);
+      else rewriting.then((length) => this.forward(exchange, meter, length)).catch(fail);
+    } catch (error) {
+      fail(error);
     }
   }
 
   /** `newLength` is that of a body which has been rewritten to ask for its usage. */
   private forward(
     exchange: AdmittedRequest,
-    meter: ResponseMeter | undefined,
+    meter: Meter | undefined,
     newLength: number | undefined,
   ): void {
     const { incoming, gateway } = this;
     if (incoming.isOver) {
       exchange.admission.cancel();
+      meter?.end(false);
       exchange.finishWork();
       return;
     }
-    const { evaluation } = exchange;
+    const { upstream } = exchange.evaluation.destination as Destination;
+    const relay = new Relay(incoming, exchange, upstream.idleTimeoutMs, gateway.relays);
+    incoming.source = relay;
+    if (meter) meter.onSpent = ({ limit }) => relay.cutForBudget(limit);
+    this.call(exchange.evaluation, relay, meter, newLength);
+    exchange.registerWork(relay);
+  }
+
+  private call(
+    evaluation: Evaluation,
+    relay: Relay,
+    meter: Meter | undefined,
+    newLength: number | undefined,
+  ): void {
+    const { incoming, gateway, reader } = this;
     const { upstream, target } = evaluation.destination as Destination;
     const { method, authority, opensTunnel = false } = incoming.request;
     const isRewritten = newLength !== undefined;
@@ -109,24 +123,27 @@ export class ProxiedRequest implements Responder {
       headers: requestHeaders(
         incoming,
         evaluation,
-        meter && meteredHeaders(incoming.fields, isRewritten),
+        meter && meteredHeaders(incoming.fields, meter, isRewritten),
       ),
       framing: newLength ?? incoming.fields.framing,
-      body: this.reader?.output ?? incoming.body,
+      body: reader?.output ?? incoming.body,
       isWebSocket: opensTunnel,
     };
-    const relay = new Relay(incoming, exchange, upstream.idleTimeoutMs, gateway.relays);
     relay.metered = meter && new MeteredAnswer(meter, isRewritten, relay);
-    const pool = gateway.pools.get(upstream);
+    let listener: AnswerListener = relay.metered ?? relay;
+    if (isRewritten)
+      listener = new SecondTry(listener, (isRefused) => {
+        const triesAgain = (reader as BodyReader).dropRewrite(isRefused && !incoming.isOver);
+        if (triesAgain) this.call(evaluation, relay, meter, undefined);
+        return triesAgain;
+      });
     relay.call = new UpstreamCall(
       outgoing,
       upstream,
-      pool,
-      relay.metered ?? relay,
+      gateway.pools.get(upstream),
+      listener,
       gateway.observer,
     );
-    incoming.source = relay;
     relay.call.send();
-    exchange.registerWork(relay);
   }
 }

@@ -2,7 +2,7 @@ import { callerHeaders } from '../../gate/caller-headers.ts';
 import { type Fields, fieldValue, type HeaderList } from '../../http/fields.ts';
 import { HOP_BY_HOP, hyphenated } from '../../http/headers.ts';
 import { isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
-import type { ChangedHeaders } from '../../metering/metered-answer.ts';
+import type { ChangedHeaders } from '../../metering/answer/metered-answer.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { KeyPlace } from '../../policy/key-places.ts';
 import type { Destination } from '../../policy/routes.ts';
@@ -89,6 +89,10 @@ export function responseHeaders(fields: Fields, ourQuota: HeaderList): HeaderLis
     theirQuota.length > 0 &&
     (ourQuota.length === 0 || leastRemaining(theirQuota) < leastRemaining(ourQuota));
   for (const text of keepTheirs ? theirQuota : ourQuota) headers.push(text);
+  // Those of a budget in money are no rivals to the upstream's.
+  for (let i = 0; keepTheirs && i < ourQuota.length; i += 2)
+    if (!isQuotaHeader(ourQuota[i] as string))
+      headers.push(ourQuota[i] as string, ourQuota[i + 1] as string);
   return headers;
 }
 

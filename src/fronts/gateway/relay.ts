@@ -1,9 +1,11 @@
+import type { Limit } from '../../core/limit.ts';
+import { budgetSpentAnswer, budgetSpentMessage } from '../../gate/own-answers.ts';
 import type { AdmittedRequest, Work } from '../../gate/responder.ts';
 import { faultAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
 import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
 import { quotaHeaders } from '../../http/quota-headers.ts';
-import type { AnswerSink, MeteredAnswer } from '../../metering/metered-answer.ts';
+import type { AnswerSink, MeteredAnswer } from '../../metering/answer/metered-answer.ts';
 import type { Directory } from '../../policy/directory.ts';
 import { lapseOf } from '../../policy/evaluation.ts';
 import type { Incoming, ResponseSource } from '../../transport/incoming.ts';
@@ -124,6 +126,15 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     if (fault === undefined) return;
     this.stop();
     this.exchange.send(faultAnswer(fault));
+  }
+
+  /** Ends a call that a budget has no more room for, and tells its caller why. */
+  cutForBudget(limit: Limit): void {
+    const { exchange, incoming } = this;
+    const event = incoming.hasBegun && this.metered?.errorEvent(budgetSpentMessage(limit));
+    this.stop();
+    if (event) incoming.write(event, true);
+    else exchange.send(budgetSpentAnswer(exchange.evaluation, limit));
   }
 
   /** Cancelling a call frees its slot, so a caller could pass `max` by filling a budget itself. */

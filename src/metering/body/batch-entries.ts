@@ -1,6 +1,6 @@
 // Keeps apart the fields of each top-level object of a JSON body, within fixed bounds.
 
-import { type BatchEntry, type BodyFields, FieldCollector } from '../../policy/body-fields.ts';
+import { type BatchEntry, FieldCollector } from '../../policy/body-fields.ts';
 
 /** How many entries that differ in the wanted fields are told apart. */
 const MOST_KINDS = 128;
@@ -34,10 +34,10 @@ export class BatchEntries {
   }
 
   /** Undefined for fewer than two. An entry that was not kept may have any value of the `whole` body. */
-  list(names: readonly string[], whole: BodyFields): BatchEntry[] | undefined {
+  list(whole: FieldCollector): BatchEntry[] | undefined {
     if (this.entryCount < 2) return undefined;
     const entries = Array.from(this.kinds, ([kind, times]) => {
-      const fields = new FieldCollector(names);
+      const fields = new FieldCollector(whole.names);
       for (const [name, value] of JSON.parse(`[${kind.slice(1)}]`))
         fields.add(name, value ?? undefined);
       return { fields, times };

@@ -42,6 +42,8 @@ export class BodyReader {
   readonly output = new RequestBody(() => this.onOutputChange());
   /** A compressed call to a language model, decoded, in case it must be rewritten. */
   private decoded: Buffer[] | undefined = undefined;
+  /** The body as it was sent, while an upstream may yet refuse its rewritten form. */
+  private original: readonly Buffer[] | undefined = undefined;
   private readonly input: RequestBody;
   private readonly claim: Claim;
   /** What has come from the input, and is not yet in the output. */
@@ -88,8 +90,21 @@ export class BodyReader {
     }).catch((error) => (error === this.failure ? undefined : Promise.reject(error)));
     if (edited === undefined || this.failure) return undefined;
     this.decoded = undefined;
+    this.original = [...this.output.pieces];
     this.output.replaceWith(edited);
     return this.output.waitingBytes;
+  }
+
+  /** Ends the keeping of the body as it was sent. With `isWanted`, that becomes the output again, if it is still there. */
+  dropRewrite(isWanted: boolean): boolean {
+    const { original } = this;
+    this.original = undefined;
+    if (isWanted && original) {
+      this.output.unpipe();
+      this.output.replaceWith(original);
+    }
+    this.updateClaim();
+    return isWanted && original !== undefined;
   }
 
   interrupt(): void {
@@ -261,12 +276,19 @@ export class BodyReader {
 
   private updateClaim(): void {
     const { piece = NO_BYTES, output, decoded, decodedBytes, scanner } = this;
-    const body = piece.length + output.heldBytes + (decoded ? decodedBytes : 0);
+    // A rewritten body shares its bytes with the original, unless that was compressed.
+    const sent = Math.max(output.heldBytes, this.original ? this.sentBytes : 0);
+    const body = piece.length + sent + (decoded ? decodedBytes : 0);
     this.claim.resize(body + (scanner?.heldBytes ?? 0));
   }
 
   /** The budget has run out, and this client holds the most of it. */
   private evict(): void {
+    const isOnlyKept = this.original !== undefined && this.output.heldBytes === 0;
+    if (isOnlyKept) {
+      this.original = undefined;
+      return;
+    }
     this.stop('TOO_MANY_WAITING');
     this.drop();
     if (!this.isReading) this.incoming.evict();
@@ -289,5 +311,6 @@ export class BodyReader {
     this.output.isComplete = false;
     this.piece = undefined;
     this.decoded = undefined;
+    this.original = undefined;
   }
 }

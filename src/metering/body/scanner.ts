@@ -1,3 +1,4 @@
+import { TextDecoder } from 'node:util';
 import { type BodyNeeds, FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
 import { JsonError, JsonScanner } from '../json-scanner.ts';
 import { PromptEstimate } from '../llm/prompt-estimate.ts';
@@ -16,11 +17,6 @@ const RECORD_SEPARATOR = '\x1e';
 const OWN_BYTES = 2 ** 14;
 const MOST_FIELD_BYTES = 2 ** 19;
 
-interface Scanner {
-  push(text: string): void;
-  end(): void;
-}
-
 /**
  * Finds some fields in a body as it arrives. Servers may ignore its stated type, so whatever starts
  * as JSON is read as JSON, and whatever is not called JSON or multipart is also read as a form.
@@ -28,12 +24,11 @@ interface Scanner {
 export class BodyScanner {
   readonly fields: FieldCollector;
   private readonly entries = new BatchEntries();
-  private readonly decoder = new TextDecoder();
-  private readonly scanners: Scanner[] = [];
+  private decoder: TextDecoder | undefined = undefined;
+  private readonly form: FormScanner | undefined;
+  private json: JsonScanner | undefined = undefined;
   private readonly multipart: MultipartScanner | undefined;
   private readonly prompt: PromptEstimate | undefined;
-  private readonly depth: number;
-  private readonly longestKey: number;
   private readonly isForm: boolean;
   private isJson: boolean | undefined = undefined;
   private scannedBytes = 0;
@@ -42,18 +37,16 @@ export class BodyScanner {
     this.fields = new FieldCollector(names);
     this.prompt = estimatesTokens ? new PromptEstimate() : undefined;
     this.fields.prompt = this.prompt;
-    // A name with dots or underscores may stand for a field within another.
-    this.depth = Math.max(...names.map((name) => name.split(/[._]/).length));
-    this.longestKey = 2 * Math.max(...names.map((name) => name.length));
     const [stated = ''] = contentTypes;
-    if (new Set(contentTypes).size > 1 || OTHER_CHARSET.test(stated)) throw new UnreadableBody();
+    if (contentTypes.some((other) => other !== stated) || OTHER_CHARSET.test(stated))
+      throw new UnreadableBody();
     const type = MEDIA_TYPE.exec(stated)?.[1]?.toLowerCase() ?? '';
     this.isForm = type === 'application/x-www-form-urlencoded';
     this.multipart = /^multipart\//i.test(stated)
       ? new MultipartScanner(stated, this.fields)
       : undefined;
     if (!this.multipart && !/[/+]json$/.test(type))
-      this.scanners.push(new FormScanner(this.fields, this.isForm));
+      this.form = new FormScanner(this.fields, this.isForm);
     if (type.includes('json')) this.readAsJson();
   }
 
@@ -63,33 +56,37 @@ export class BodyScanner {
 
   /** The most memory that it may take so far. */
   get heldBytes(): number {
-    const { multipart, scanners, scannedBytes } = this;
-    const kept = multipart && scanners.length === 0 ? multipart.fieldBytes : scannedBytes;
+    const { multipart, json, scannedBytes } = this;
+    const kept = multipart && !json ? multipart.fieldBytes : scannedBytes;
     return OWN_BYTES + Math.min(MOST_FIELD_BYTES, 4 * kept);
   }
 
   push(bytes: Buffer): void {
     this.scannedBytes += bytes.length;
     this.multipart?.push(bytes);
-    if (this.isJson === false && this.scanners.length === 0) return;
-    const text = this.decoder.decode(bytes, { stream: true });
-    if (this.isJson === undefined) this.sniff(text);
-    this.tell((scanner) => scanner.push(text));
+    if (this.form || this.isJson === undefined) {
+      this.decoder ??= new TextDecoder();
+      const text = this.decoder.decode(bytes, { stream: true });
+      if (this.isJson === undefined) this.sniff(text);
+      this.form?.push(text);
+    }
+    this.tellJson((json) => json.push(bytes));
   }
 
   async end(): Promise<void> {
-    this.tell((scanner) => scanner.end());
-    await this.multipart?.end();
+    this.form?.end();
+    this.tellJson((json) => json.end());
+    if (this.multipart) await this.multipart.end();
     const { fields, entries } = this;
-    const batch = entries.list(fields.names, fields);
+    const batch = entries.list(fields);
     // Read as a form, the same bytes may be one more call.
     if (fields.valueCount > entries.valueCount) batch?.push({ fields, times: 1 });
     fields.batch = batch;
   }
 
-  private tell(step: (scanner: Scanner) => void): void {
+  private tellJson(step: (json: JsonScanner) => void): void {
     try {
-      this.scanners.forEach(step);
+      if (this.json) step(this.json);
     } catch (error) {
       throw error instanceof JsonError ? new UnreadableBody() : error;
     }
@@ -105,28 +102,27 @@ export class BodyScanner {
   }
 
   private readAsJson(): void {
-    const { fields, entries, depth, longestKey, prompt } = this;
+    const { fields, entries, prompt } = this;
+    const { depth, longestKey } = fields.wanted;
     this.isJson = true;
     // The entries of a long list all have one name, which is then joined only once.
     const names: string[] = [];
-    this.scanners.push(
-      new JsonScanner({
-        wants(path) {
-          if (path.length > depth || path.some((key) => key.length > longestKey)) return 0;
-          const name = path.join('.');
-          names[path.length] = name;
-          return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
-        },
-        value(path, text) {
-          fields.add(names[path.length] as string, text);
-          entries.add(names[path.length] as string, text);
-        },
-        span(path, _depth, _start, _end, isObject) {
-          if (isObject && path.length === 0) entries.endEntry();
-        },
-        text: prompt?.addText.bind(prompt),
-        word: prompt?.addNumber.bind(prompt),
-      }),
-    );
+    this.json = new JsonScanner({
+      wants(path) {
+        if (path.length > depth || path.some((key) => key.length > longestKey)) return 0;
+        const name = path.join('.');
+        names[path.length] = name;
+        return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
+      },
+      value(path, text) {
+        fields.add(names[path.length] as string, text);
+        entries.add(names[path.length] as string, text);
+      },
+      span(path, _depth, _start, _end, isObject) {
+        if (isObject && path.length === 0) entries.endEntry();
+      },
+      string: prompt?.addString.bind(prompt),
+      word: prompt?.addNumber.bind(prompt),
+    });
   }
 }

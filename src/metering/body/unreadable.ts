@@ -1,10 +1,9 @@
 import type { FaultCode } from '../../core/observer.ts';
 
 /** A body that servers may read in different ways, or that we cannot read at all. */
-export class UnreadableBody extends Error {
-  constructor(readonly fault: FaultCode = 'BAD_BODY') {
-    super(fault);
-  }
+export class UnreadableBody {
+  // It is no Error, as every body's reading is stopped with one, and a stack is slow to take.
+  constructor(readonly fault: FaultCode = 'BAD_BODY') {}
 }
 
 export const OTHER_CHARSET =

@@ -52,16 +52,9 @@ async function spansIn(
     },
   });
   try {
-    let isFirst = true;
-    for (const piece of body) {
-      for (let at = 0; at < piece.length; at += STEP_BYTES) {
-        // Latin-1 has one character for each byte, so the scanner's offsets are in bytes.
-        const text = piece.toString('latin1', at, at + STEP_BYTES);
-        const step = isFirst ? text.replace(/^\xef\xbb\xbf/, '   ') : text;
-        isFirst = false;
-        await run(() => scanner.push(step));
-      }
-    }
+    for (const piece of body)
+      for (let at = 0; at < piece.length; at += STEP_BYTES)
+        await run(() => scanner.push(piece.subarray(at, at + STEP_BYTES)));
     scanner.end();
     return { objects, options };
   } catch (error) {

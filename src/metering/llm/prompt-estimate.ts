@@ -1,53 +1,135 @@
+// Estimates the input of a call from the strings of its JSON body, as a scanner goes through them.
+
 import type { Prompt } from '../../policy/body-fields.ts';
+import type { StringPiece } from '../json-scanner.ts';
 import { TokenEstimate } from './token-estimate.ts';
 
 // An image takes from about 100 to 1,600, by its size and the model.
 const TOKENS_PER_FILE = 1000;
-const TOKENS_PER_STRING = 1;
-const FILE_FIELD = /^(url|image_url|file_url|file_data|file_id|file_?uri|data)$/i;
-const SEALED_FIELD = /^(encrypted_content|signature|thought_?signature)$/i;
-const REFERENCE =
-  /^(previous_response_id|conversation|file_(id|url|data)|vector_store_ids|server_url)$/;
-/** Under these, the keys of a schema are part of the prompt. */
-const SCHEMAS = ['tools', 'functions', 'response_format', 'text'];
+/** A string that is nothing but base64 for this long, after its head, is a file. */
+const LEAST_FILE_BYTES = 1024;
+/** The start of a string, which may be that of a data URL. */
+const HEAD_BYTES = 128;
+const BASE64 = /[\w+/=\\-]*/y;
+const IMAGE = /^(data:image|iVBOR|\\?\/9j|R0lGOD|UklGR)/;
+const BASE64_TOKENS_PER_BYTE = 0.7;
 
-/** Estimates the input of a call from the strings of its JSON body, as a scanner goes through them. */
+const setOf = (names: string): ReadonlySet<string> => new Set(names.split(' '));
+
+/** A model reads these as text, even if they look like a file. */
+const TEXT_FIELDS = setOf('text content prompt input system instructions arguments output');
+/** These hold earlier reasoning that only the provider can read. */
+const SEALED_FIELDS = setOf('encrypted_content signature thought_signature thoughtSignature');
+/** These name a file that the provider fetches. So do `url` and `uri`, within one of `FILE_HOLDERS`. */
+const FILE_NAMES = setOf('image_url file_url file_id file_uri fileUri');
+const FILE_HOLDERS = setOf('image_url video_url audio_url source s3Location');
+/** At the top of a body, these name input that the provider has stored. */
+const STORED_INPUT = setOf(
+  'previous_response_id previous_interaction_id conversation cachedContent cached_content thread',
+);
+/** At the top, these have the provider fetch more input while the model runs. So do `SERVER_TOOLS`. */
+const FETCHED_INPUT = setOf('mcp_servers web_search_options data_sources');
+const SERVER_TOOLS =
+  /^(web_?(search|fetch)|file_?search|google_?(search|maps)|url_?context|retrieval|mcp|advisor|code_?(interpreter|execution))/i;
+/** Under these, the keys and numbers of a schema are part of the prompt. */
+const SCHEMAS = setOf('tools functions response_format text format output_config toolConfig');
+/** At the top, these may be a prompt as the numbers of its tokens. */
+const TOKEN_LISTS = setOf('input prompt context');
+
+/** Deeper than a message's own fields lie the input and the result of a tool, which a model reads whole. */
+const isReadWhole = (path: readonly string[]): boolean =>
+  path.length > 3 || (path.length > 1 && SCHEMAS.has(path[0] as string));
+
 export class PromptEstimate implements Prompt {
   count = 0;
-  refersToMore = false;
+  unseenInput: Prompt['unseenInput'] = undefined;
   private readonly estimate = new TokenEstimate();
-  private isOpaque = false;
+  /** What is counted beside the text. */
+  private otherTokens = 0;
+  // The rest is about the string that is being read.
+  private head = '';
+  private length = 0;
+  private tokensBefore = 0;
+  /** How much of it has been passed over as base64. */
+  private skipped = 0;
+  private mayBeFile = false;
 
   get tokens(): number {
-    return this.estimate.tokens;
+    return this.estimate.tokens + this.otherTokens;
   }
 
-  addText(path: readonly string[], piece: string, isFirst: boolean, isKey: boolean): void {
-    const { estimate } = this;
-    if (isKey ? !SCHEMAS.includes(path[0] ?? '') || path.length < 2 : path[0] === 'model') return;
-    if (isFirst && !isKey) this.refersToMore ||= isReference(path, piece);
-    if (isFirst) this.beginText(isKey ? '' : (path.at(-1) ?? ''), path.length === 1);
-    // Base64 is many bytes and few tokens. With a space in it, it is text after all.
-    if (this.isOpaque && piece.includes(' ')) this.isOpaque = false;
-    if (!this.isOpaque) estimate.addEscaped(piece);
+  addString(path: readonly string[], piece: StringPiece): void {
+    const { text, start, end, isKey } = piece;
+    if (isKey ? !isReadWhole(path) : path[0] === 'model') return;
+    if (piece.isFirst) this.begin();
+    const headEnd = Math.min(end, start + Math.max(0, HEAD_BYTES - this.length));
+    this.head += text.slice(start, headEnd);
+    this.length += end - start;
+    if (this.mayBeFile && headEnd < end) {
+      BASE64.lastIndex = headEnd;
+      this.mayBeFile = BASE64.test(text) && BASE64.lastIndex >= end;
+    }
+    if (this.isBase64) this.skipped += end - start;
+    else this.estimate.addEscaped(piece.bytes, start, end);
+    if (piece.isLast) this.end(path, isKey);
   }
 
-  /** A prompt may be given as the numbers of its tokens. */
   addNumber(path: readonly string[]): void {
-    if (path.length === 1 && (path[0] === 'input' || path[0] === 'prompt')) this.estimate.tokens++;
+    if (path.length === 1 ? TOKEN_LISTS.has(path[0] as string) : isReadWhole(path))
+      this.otherTokens++;
   }
 
-  private beginText(field: string, isAtTop: boolean): void {
-    const isFile = FILE_FIELD.test(field);
-    this.isOpaque = isFile || SEALED_FIELD.test(field);
+  private get isBase64(): boolean {
+    return this.mayBeFile && this.length > LEAST_FILE_BYTES;
+  }
+
+  private begin(): void {
     this.estimate.endText();
-    this.estimate.tokens += isFile ? TOKENS_PER_FILE : TOKENS_PER_STRING;
-    if (isAtTop && field === 'prompt') this.count++;
+    this.head = '';
+    this.length = 0;
+    this.skipped = 0;
+    this.tokensBefore = this.estimate.tokens;
+    this.mayBeFile = true;
+  }
+
+  private end(path: readonly string[], isKey: boolean): void {
+    const { head } = this;
+    const [top = '', field = ''] = [path[0], isKey ? '' : path[path.length - 1]];
+    const isFile = this.isBase64 && !isKey && !TEXT_FIELDS.has(field);
+    const isSealed = SEALED_FIELDS.has(field) && this.mayBeFile;
+    const namesFile = !isKey && !isFile && isFileName(path, head);
+    if (isFile || isSealed || namesFile) {
+      // What was counted of it as text is taken back.
+      const asText = this.estimate.tokens - this.tokensBefore;
+      this.otherTokens +=
+        (isSealed ? 1 : TOKENS_PER_FILE) - (namesFile && asText > TOKENS_PER_FILE ? 0 : asText);
+    } else {
+      this.otherTokens += 1 + this.skipped * BASE64_TOKENS_PER_BYTE;
+    }
+    if (path.length === 1 && field === 'prompt') this.count++;
+    const isServerTool =
+      top === 'tools' &&
+      path.length === 2 &&
+      (isKey || field === 'type') &&
+      SERVER_TOOLS.test(head);
+    const isStored =
+      STORED_INPUT.has(top) || (field === 'id' && (top === 'prompt' || top === 'input'));
+    if (isServerTool || FETCHED_INPUT.has(top)) this.unseenInput = 'fetched';
+    else if (isStored || ((namesFile || isFile) && !isSealed && !IMAGE.test(head)))
+      this.unseenInput ??= 'named';
   }
 }
 
-function isReference(path: readonly string[], piece: string): boolean {
-  const [top = '', field = ''] = [path[0], path.at(-1)];
-  const isStored = (field === 'id' && /^(prompt|input)$/.test(top)) || REFERENCE.test(top);
-  return isStored || REFERENCE.test(field) || (field === 'type' && piece.startsWith('web_search'));
+function isFileName(path: readonly string[], head: string): boolean {
+  const field = path[path.length - 1] ?? '';
+  if (field === 'file_data') return true;
+  if (field !== 'url' && field !== 'uri') return FILE_NAMES.has(field) && !isInToolInput(path);
+  // Gemini's interactions name a file in the entry itself.
+  const isHeld =
+    FILE_HOLDERS.has(path[path.length - 2] ?? '') || (field === 'uri' && path[0] === 'input');
+  return isHeld && head !== '' && !isInToolInput(path);
 }
+
+/** A tool's arguments are text, whatever their names. */
+const isInToolInput = (path: readonly string[]): boolean =>
+  path.some((key, i) => i > 0 && (key === 'input' || key === 'args' || key === 'arguments'));

@@ -1,36 +1,69 @@
-import type { Refusal } from '../../http/refusal.ts';
-import type { PolicyRequest } from '../../policy/request.ts';
-import { apisOf } from './requests.ts';
+// Our answers to a call to a model, in the form that its SDK or agent acts rightly on.
+
+import type { Decision } from '../../core/decision.ts';
+import { fromWire, toWire } from '../../core/text.ts';
+import type { HttpAnswer } from '../../http/answers.ts';
+import type { HeaderList } from '../../http/fields.ts';
+import { type Refusal, type Refused, refusalAnswer } from '../../http/refusal.ts';
+import type { Api } from './api.ts';
 
 // The SDKs sleep for as long as they are told, which for a monthly budget would be weeks.
 const LONGEST_RETRY_MS = 60_000;
+/** The wait when it is other calls' reservations that fill a budget. Nobody knows when those end. */
+export const WAIT_FOR_RESERVATIONS_MS = 5000;
 
-const message = 'Rate limit exceeded ({limit}). Retry in {retryAfter} s.';
+const MESSAGE = 'Rate limit exceeded ({limit}). Retry in {retryAfter} s.';
 
-const BODIES = {
-  openai: {
-    error: { message, type: 'rate_limit_error', param: null, code: 'rate_limit_exceeded' },
-  },
-  anthropic: {
-    type: 'error',
-    error: { type: 'rate_limit_error', message },
-    request_id: '{requestId}',
-  },
-  gemini: { error: { code: 429, message, status: 'RESOURCE_EXHAUSTED' } },
-};
+export interface RefusedCall {
+  readonly api: Api;
+  readonly requestId: string;
+  readonly quota: HeaderList;
+  /** What the policy says itself, which outranks the rest. */
+  readonly own: Refusal | undefined;
+}
 
-/** A refusal as the SDK of the request's API expects it, under whatever the policy says itself. */
-export function refusalForSdk(
-  request: PolicyRequest,
-  retryAfterMs: number,
-  own: Refusal | undefined,
-): Refusal | undefined {
-  const [api] = apisOf(request);
-  if (api === undefined) return own;
-  const advice: [string, string] =
-    retryAfterMs > LONGEST_RETRY_MS
-      ? ['x-should-retry', 'false']
-      : ['retry-after-ms', `${retryAfterMs}`];
-  const body = { text: JSON.stringify(BODIES[api.maker]), isJson: true };
-  return { body, ...own, headers: new Map([advice, ...(own?.headers ?? [])]) };
+/** `isHeldByOthers` says that the call would fit if the calls in flight gave their reservations back. */
+export function callRefusal(
+  decision: Decision,
+  call: RefusedCall,
+  isHeldByOthers: boolean,
+): HttpAnswer {
+  const { reason, limitedBy, outcomes, retryAfterMs } = decision;
+  if (isHeldByOthers && retryAfterMs > LONGEST_RETRY_MS && reason !== 'never-fits')
+    return rateRefusal(
+      { reason: 'rate-limited', limitedBy, outcomes, retryAfterMs: WAIT_FOR_RESERVATIONS_MS },
+      call,
+    );
+  if (Number.isFinite(retryAfterMs)) return rateRefusal(decision, call);
+  const answer = refusalAnswer(decision, call.quota, call.requestId, call.own);
+  // Agents try a 403 again, or take it to mean that the model is closed to them.
+  const isOurs = answer.status === 403 && call.own?.status !== 403;
+  return finalRefusal(isOurs ? { ...answer, status: 400 } : answer, call.api);
+}
+
+export function rateRefusal(
+  refused: Refused,
+  { api, requestId, quota, own }: RefusedCall,
+): HttpAnswer {
+  const isLasting = refused.retryAfterMs > LONGEST_RETRY_MS;
+  const advice: [string, string] = isLasting
+    ? ['x-should-retry', 'false']
+    : ['retry-after-ms', `${refused.retryAfterMs}`];
+  const body = { text: JSON.stringify(api.maker.refusal(MESSAGE, isLasting)), isJson: true };
+  return refusalAnswer(refused, quota, requestId, {
+    body,
+    ...own,
+    headers: new Map([advice, ...(own?.headers ?? [])]),
+  });
+}
+
+/** One of our own errors, in the maker's form. A body that the policy words itself is left as it is. */
+export function finalRefusal(answer: HttpAnswer, { maker }: Api): HttpAnswer {
+  if (maker.finalRefusal === undefined || !answer.body.startsWith('{"error":{"code":"'))
+    return answer;
+  const body = toWire(JSON.stringify(maker.finalRefusal(JSON.parse(fromWire(answer.body)).error)));
+  const headers = answer.headers.map((text, i, all) =>
+    all[i - 1] === 'content-length' ? `${body.length}` : text,
+  );
+  return { status: answer.status, headers, body };
 }

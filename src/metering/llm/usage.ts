@@ -1,52 +1,158 @@
+// What an answer says of its tokens.
+
 import { readCost } from '../../admission/settlement.ts';
+import { type Api, type Figure, type Json, type UsageFormat, valueAt } from './api.ts';
 import { TokenEstimate } from './token-estimate.ts';
 
 // Text that is still in the making may take more tokens than it seems to.
 const GENEROSITY = 1.25;
+const MOST_RESULTS = 4096;
+const NOT_OUTPUT = /^(type|role|id|data|stop_reason)$|signature$/i;
 
-/** Where an answer or an event has its usage. */
-export const USAGE_PLACES = ['usage', 'usageMetadata', 'response.usage', 'message.usage'];
+export const TOKEN_CLASSES = [
+  'input',
+  'cachedInput',
+  'cacheWrite',
+  'cacheWrite1h',
+  'output',
+] as const;
+export type TokenClass = (typeof TOKEN_CLASSES)[number];
 
-const ANTHROPIC_INPUT = ['input_tokens', 'cache_creation_input_tokens', 'cache_read_input_tokens'];
-
-type Json = Record<string, unknown>;
-
-export function valueAt(value: unknown, path: readonly string[]): unknown {
-  return path.reduce((outer, key) => (outer as Json | null | undefined)?.[key], value);
+/** The tokens of one run of a model, by the price that they have. No token is in two classes. */
+export interface Step extends Readonly<Record<TokenClass, number>> {
+  /** Set if the answer names the model of this step. */
+  readonly model?: string | undefined;
 }
 
-const USAGE_PATHS = USAGE_PLACES.map((place) => place.split('.'));
+export const plainStep = (input: number, output: number): Step => ({
+  input,
+  cachedInput: 0,
+  cacheWrite: 0,
+  cacheWrite1h: 0,
+  output,
+});
 
-/** What a response has said of its tokens so far, in the words of any maker. */
+export const inputOf = ({ input, cachedInput, cacheWrite, cacheWrite1h }: Step): number =>
+  input + cachedInput + cacheWrite + cacheWrite1h;
+
+const paths = new Map<string, string[]>();
+
+/** The names come from the descriptions of APIs, so there are few of them. */
+function pathOf(name: string): string[] {
+  if (!paths.has(name)) paths.set(name, name.split('.'));
+  return paths.get(name) as string[];
+}
+
+const figuresOf = ({
+  input,
+  output = [],
+  cacheRead = [],
+  cacheWrite = [],
+  cacheWrite1h = [],
+  total = [],
+}: UsageFormat): Figure[] => [
+  ...input,
+  ...output,
+  ...cacheRead,
+  ...cacheWrite,
+  ...cacheWrite1h,
+  ...total,
+];
+
+/** The parts of a JSON answer that its usage is read from. */
+export function usagePathsOf({ usage }: Api): string[][] {
+  const atTop = figuresOf(usage).filter((figure) => typeof figure === 'string');
+  return [...(usage.at ?? atTop), usage.resultIndex ?? [], 'status'].flat().map(pathOf);
+}
+
+/** Figures are running totals, so the latest that is a number stands. */
+type Figures = Map<Figure, number>;
+
+function note(figures: Figures, format: UsageFormat, usage: Json): Figures {
+  for (const figure of figuresOf(format)) {
+    const value = typeof figure === 'string' ? valueAt(usage, pathOf(figure)) : figure(usage);
+    const count = value === undefined || typeof value === 'object' ? undefined : readCost(value);
+    if (count !== undefined) figures.set(figure, count);
+  }
+  return figures;
+}
+
+function stepOf(figures: Figures, format: UsageFormat, model?: unknown): Step {
+  const sum = (names: readonly Figure[] = []): number =>
+    names.reduce((total: number, name) => total + (figures.get(name) ?? 0), 0);
+  const [stated, cachedInput, written] = [
+    sum(format.input),
+    sum(format.cacheRead),
+    sum(format.cacheWrite),
+  ];
+  const cacheWrite1h = Math.min(written, sum(format.cacheWrite1h));
+  return {
+    input: format.countsCacheApart ? stated : Math.max(0, stated - cachedInput - written),
+    cachedInput,
+    cacheWrite: written - cacheWrite1h,
+    cacheWrite1h,
+    output: Math.max(sum(format.output), sum(format.total) - stated),
+    model: typeof model === 'string' ? model.toLowerCase() : undefined,
+  };
+}
+
+/** What has been reported in one API's format. */
+class Report {
+  private readonly results = new Map<unknown, Figures>();
+  private itemized: Step[] | undefined = undefined;
+
+  constructor(readonly format: UsageFormat) {}
+
+  /** Undefined until the input has been stated. */
+  get steps(): Step[] | undefined {
+    const { format } = this;
+    const stated = [...this.results.values()].filter((figures) =>
+      format.input.some((name) => figures.has(name)),
+    );
+    if (stated.length === 0) return this.itemized;
+    return this.itemized ?? stated.map((figures) => stepOf(figures, format));
+  }
+
+  /** Gives whether the event had any figure. */
+  read(event: Json): boolean {
+    const { format, results } = this;
+    let hasFigures = false;
+    for (const usage of format.at?.map((place) => valueAt(event, pathOf(place))) ?? [event]) {
+      if (typeof usage !== 'object' || usage === null) continue;
+      // This check spares the events of other formats a search for each figure.
+      if (!format.at && !((format.input[0] as string) in usage)) continue;
+      const index = format.resultIndex && event[format.resultIndex];
+      if (!results.has(index) && results.size < MOST_RESULTS) results.set(index, new Map());
+      hasFigures = note(results.get(index) ?? new Map(), format, usage as Json).size > 0;
+      this.itemized =
+        format
+          .steps?.(usage as Json)
+          ?.map((step) => stepOf(note(new Map(), format, step), format, step.model)) ??
+        this.itemized;
+    }
+    return hasFigures;
+  }
+}
+
+/** What an answer has said of its tokens so far, in the words of any API that it may be from. */
 export class ReportedUsage {
   /** Whether nothing later can raise the figures. */
   isFinal = false;
   hasFailed = false;
-  private readonly figures = new Map<string, number>();
+  private readonly reports: Report[];
   private readonly estimate = new TokenEstimate();
   private streamedTokens = 0;
-  /** Anthropic's first event has a usage that says nothing yet of the output. */
   private isOpening = false;
+  private hasEvents = false;
 
-  /** Anthropic's steps of one call. Its totals leave out those that compact the conversation. */
-  iterations: Json[] = [];
-
-  get input(): number | undefined {
-    const stated =
-      this.sum('prompt_tokens') ??
-      this.sum(...ANTHROPIC_INPUT) ??
-      this.sum('promptTokenCount', 'toolUsePromptTokenCount');
-    return stated === undefined ? undefined : stated + this.compacted(ANTHROPIC_INPUT);
+  constructor(private readonly apis: readonly Api[]) {
+    this.reports = apis.map(({ usage }) => new Report(usage));
   }
 
-  get output(): number {
-    const stated =
-      this.sum('completion_tokens') ??
-      this.sum('output_tokens') ??
-      this.sum('candidatesTokenCount', 'thoughtsTokenCount');
-    // Some servers count reasoning in the total alone.
-    const rest = (this.sum('total_tokens') ?? 0) - (this.input ?? 0);
-    return Math.max(stated ?? 0, rest) + this.compacted(['output_tokens']);
+  /** Undefined until the input has been stated. */
+  get steps(): readonly Step[] | undefined {
+    for (const { steps } of this.reports) if (steps) return steps;
+    return undefined;
   }
 
   /** A generous estimate of the output that has been streamed. */
@@ -54,49 +160,36 @@ export class ReportedUsage {
     return Math.ceil(this.streamedTokens * GENEROSITY);
   }
 
-  /** Figures are running totals, so the latest stands. */
-  note(name: string, value: unknown): void {
-    const figure = readCost(value);
-    if (figure !== undefined) this.figures.set(name, figure);
-  }
-
-  /** The response has ended as it should. */
-  end(): void {
-    this.isFinal ||= this.input !== undefined && !this.isOpening && !this.hasFailed;
-  }
-
-  noteEvent(event: Json): void {
-    const { type, choices, candidates, delta, error } = event;
-    const made = Array.isArray(choices)
-      ? choices.map((each) => each?.delta ?? each?.text)
-      : Array.isArray(candidates)
-        ? candidates.map((each) => each?.content)
-        : delta;
-    const before = this.estimate.tokens;
-    if (this.addText(made, 0)) this.streamedTokens += Math.max(1, this.estimate.tokens - before);
-    if (error || type === 'error') this.hasFailed = true;
-
-    for (const path of USAGE_PATHS) {
-      const usage = valueAt(event, path);
-      if (typeof usage !== 'object' || usage === null) continue;
-      for (const [name, value] of Object.entries(usage)) this.note(name, value);
-      const { iterations } = usage as Json;
-      if (Array.isArray(iterations)) this.iterations = iterations;
-      this.isOpening = type === 'message_start';
-      this.isFinal = this.input !== undefined && isLast(event);
+  /** Takes an event of a stream, or the wanted parts of a whole answer. */
+  read(event: Json): void {
+    this.hasEvents = true;
+    this.countText(event);
+    const { error, type, status } = event;
+    if (error || type === 'error' || type === 'response.failed' || status === 'failed')
+      this.hasFailed = true;
+    for (const report of this.reports) {
+      if (!report.read(event)) continue;
+      this.isOpening = report.format.isOpening?.(event) ?? false;
+      this.isFinal = report.format.isLast?.(event) === true && report.steps !== undefined;
     }
   }
 
-  private compacted(names: readonly string[]): number {
-    return this.iterations
-      .filter((step) => step?.type === 'compaction')
-      .flatMap((step) => names.map((name) => readCost(step[name]) ?? 0))
-      .reduce((a, b) => a + b, 0);
+  /** The answer has ended as it should. */
+  end(): void {
+    if (this.isOpening || this.hasFailed) return;
+    const isZero =
+      this.hasEvents &&
+      this.streamedTokens === 0 &&
+      this.apis.every(({ usage }) => usage.omitsZeros);
+    this.isFinal ||= isZero || this.steps !== undefined;
   }
 
-  private sum(...names: string[]): number | undefined {
-    const given = names.flatMap((name) => this.figures.get(name) ?? []);
-    return given.length > 0 ? given.reduce((a, b) => a + b) : undefined;
+  private countText(event: Json): void {
+    const before = this.estimate.tokens;
+    let hasText = false;
+    for (const { text = [] } of this.apis)
+      for (const place of text) hasText = this.addText(valueAt(event, pathOf(place)), 0) || hasText;
+    if (hasText) this.streamedTokens += Math.max(1, this.estimate.tokens - before);
   }
 
   /** Gives whether there was any. */
@@ -112,13 +205,4 @@ export class ReportedUsage {
     }
     return hasText;
   }
-}
-
-const NOT_OUTPUT = /^(type|role|id|data|stop_reason)$|signature$/i;
-
-function isLast({ type, delta, choices, candidates }: Json): boolean {
-  if (type === 'message_delta') return Boolean((delta as Json | undefined)?.stop_reason);
-  if (Array.isArray(choices)) return choices.length === 0;
-  if (Array.isArray(candidates)) return candidates.every((each) => each?.finishReason);
-  return /^response\.(completed|incomplete|failed)$/.test(`${type}`);
 }

@@ -47,13 +47,12 @@ export function summaryOf({ rules, queues, routes = [], forwardAuth }: Config): 
 
 function* costsThatNeverFit({ rules }: Config): Generator<string> {
   for (const { limit, cost: usual, costs, tokens } of rules) {
-    // What a call costs in money depends on its model.
-    if (tokens?.kind === 'input' || limit.currency) continue;
-    const whom = tokens ? 'each call that sets no cap on its output' : 'all that it matches';
+    // A call to a model never reserves more output than fits.
+    if (tokens) continue;
     for (const cost of [usual, ...costs.map((each) => each.cost)]) {
       if (limit.count === 0 || limit.billing?.overage || cost <= limit.capacity + limit.queue)
         continue;
-      yield `limits.${limit.name}: a cost of ${cost} never fits, so ${whom} gets a 403`;
+      yield `limits.${limit.name}: a cost of ${cost} never fits, so all that it matches gets a 403`;
     }
   }
 }

@@ -8,6 +8,7 @@ import {
   type Limit,
   UNLIMITED,
 } from '../../core/limit.ts';
+import { amountOf } from '../../core/money.ts';
 import { type FaultCode, UNUSABLE_CLAIM } from '../../core/observer.ts';
 import { faultAnswer } from '../../http/answers.ts';
 import { batchPriceOf } from '../../policy/batch.ts';
@@ -36,7 +37,7 @@ const REASONS: Record<FaultCode, string> = {
   AMBIGUOUS_CREDENTIALS: 'Its credentials can be read in several ways',
   UNKNOWN_CALLER: 'Unknown callers are refused',
   KEY_PAUSED: 'Its key is paused',
-  CANNOT_METER: 'A limit counts its tokens, and its answer would not give them',
+  CANNOT_METER: 'A limit cannot tell what it costs',
   BANNED: 'Its caller is banned',
   NOT_FORWARDED: 'Its proxy left out the original method and URI',
   HEADERS_TOO_LARGE: 'Its head is too large',
@@ -87,6 +88,7 @@ export async function explainRequest(
   if (fault) {
     const rest = charges.length > 0 ? ', and only limits by ip are charged' : '';
     lines.push(`${REASONS[fault]}, so it gets a ${faultAnswer(fault).status}${rest}.`);
+    if (evaluation.cause) lines.push(evaluation.cause);
     if (charges.length === 0) return lines;
   } else if (publicEntry) {
     lines.push(`It needs no key: public[${policy.public.indexOf(publicEntry)}] matches it.`);
@@ -129,7 +131,7 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
   const passedOver = whyPassedOver(rule, request);
   if (passedOver) return [`${limit.name}: ${passedOver}`];
   if (rule.tokens?.isFree(request))
-    return [`${limit.name}: counts tokens, and this request has no body or only counts them`];
+    return [`${limit.name}: meters calls to models, and this one is free`];
   const source = sourceOfNumbers(rule, request);
   const allowance = allowanceOf(rule, request.identity);
   if (allowance === UNLIMITED) return [`${limit.name}: is lifted for ${source}`];
@@ -139,7 +141,7 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
   if (batch?.byKey.size === 0) return [`${limit.name}: matches no entry of the batch`];
   const cost = batch
     ? `${batch.total}, for all the batch's entries that match`
-    : costOf(rule, request);
+    : amountOf(allowance, costOf(rule, request, allowance));
   const status = policy.refusals.get(limit.name)?.status;
   const details = [
     `numbers: ${describeLimit(allowance)}, ${limit.algorithm.name}${allowance === limit ? '' : `, for ${source}`}`,
@@ -149,7 +151,7 @@ function explainRule(rule: Rule, { request, charges, policy }: Evaluation): stri
     describeExcess(allowance),
     ...describeBilling(allowance),
     rule.tokens
-      ? `that is a reservation, which is settled to the ${rule.tokens.kind} tokens of the response`
+      ? `that is a reservation, which is settled to ${rule.tokens.measure}`
       : settlement?.settle && `settled from the response's ${settlement.settle}`,
     settlement?.refundOn.size && 'refunded on the statuses in refundOn',
     limit.ban && describeBan(limit.ban),

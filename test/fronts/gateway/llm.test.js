@@ -4,71 +4,16 @@ import Anthropic from '@anthropic-ai/sdk';
 import { GoogleGenAI } from '@google/genai';
 import OpenAI from 'openai';
 import { describe, expect, test } from 'vitest';
+import { AnswerReader } from '../../../src/metering/answer/reader.ts';
+import { APIS } from '../../../src/metering/llm/apis/index.ts';
 import { UnaskedUsageFilter } from '../../../src/metering/llm/unasked-usage.ts';
-import { ResponseReader } from '../../../src/metering/response-reader.ts';
-import { hashed } from '../../support/admin.js';
-import { startShop } from '../../support/customers.js';
+import { inputOf } from '../../../src/metering/llm/usage.ts';
 import { atOnce, forThisTest, PATIENT } from '../../support/fleet.js';
-import { call, open, sendRaw, startUpstream } from '../../support/http.js';
+import { call, sendRaw } from '../../support/http.js';
+import { budget, messages, setUp } from '../../support/llm.js';
 import { answerTo, INPUT, OUTPUT, provider, WORDS } from '../../support/provider.js';
 import { seededDraws } from '../../support/random.js';
 import { startRedis } from '../../support/redis-servers.js';
-
-const BURST = 1_000_000;
-const budget = (tokens, more) => ({ rate: '1/30d', burst: BURST, by: 'tenant', tokens, ...more });
-const messages = [{ role: 'user', content: 'Say hello.' }];
-
-async function setUp(
-  limits = { total: budget('total'), input: budget('input'), output: budget('output') },
-  handler = provider,
-  more = {},
-) {
-  const upstream = await startUpstream(handler);
-  const shop = await startShop(upstream, {
-    upstream: {
-      url: upstream.url,
-      headers: { Authorization: 'Bearer provider-key' },
-      timeout: more.timeout,
-    },
-    apiKeyIn: ['bearer', 'header:x-api-key', 'header:x-goog-api-key'],
-    consumers: { ann: { keys: [hashed('ann-key')], tenant: 'acme' } },
-    quotaPath: '/quota',
-    limits,
-    store: more.store,
-  });
-  const optionsFor = (script, headers) => ({
-    method: 'POST',
-    headers: { 'x-api-key': 'ann-key', 'x-script': JSON.stringify(script ?? {}), ...headers },
-  });
-  let before = {};
-  return Object.assign(shop, {
-    upstream,
-    post: (path, body, script, headers) =>
-      call(shop.url, path, {
-        ...optionsFor(script, headers),
-        body: Buffer.isBuffer(body) ? body : JSON.stringify(body),
-      }),
-    begin: (path, body, script) =>
-      open(shop.url, path, optionsFor(script)).end(JSON.stringify(body)),
-    async spent() {
-      const { limits } = (await shop.send('ann-key', '/quota')).json();
-      return Object.fromEntries(
-        Object.entries(limits).map(([name, { remaining }]) => [
-          name,
-          BURST - remaining - (before[name] ?? 0),
-        ]),
-      );
-    },
-    /** What was spent since this was last called. */
-    async charged() {
-      const spent = await shop.spent();
-      before = Object.fromEntries(
-        Object.entries(spent).map(([name, tokens]) => [name, tokens + (before[name] ?? 0)]),
-      );
-      return spent;
-    },
-  });
-}
 
 const WHOLE = { total: INPUT + OUTPUT, input: INPUT, output: OUTPUT };
 const usageAt = (path) =>
@@ -88,7 +33,7 @@ const CALLS = [
 ];
 
 test('every API is charged its usage, plain or compressed, and its caller gets what it would have without us', {
-  timeout: 120_000,
+  timeout: 30_000,
 }, async () => {
   const gateway = await setUp();
   for (const [path, body] of CALLS) {
@@ -127,13 +72,18 @@ test.each(CALLS)('%s with %j is read the same when it is cut at any byte', (path
   const unasked = Buffer.from(textFor({ stream: true })).toString('latin1');
   for (let cut = 0; cut <= bytes.length; cut++) {
     const [reader, filter, pieces] = [
-      new ResponseReader([], false),
+      new AnswerReader(
+        APIS.filter((api) => api.path.test(path.split('?')[0].toLowerCase())),
+        [],
+        'whole',
+      ),
       new UnaskedUsageFilter(),
       [bytes.subarray(0, cut), bytes.subarray(cut)],
     ];
     for (const piece of pieces) reader.push(piece);
     reader.end();
-    expect([reader.usage.input, reader.usage.output]).toEqual([INPUT, usageAt(path).output]);
+    const [step] = reader.usage.steps;
+    expect([inputOf(step), step.output]).toEqual([INPUT, usageAt(path).output]);
     if (body.stream && path.endsWith('completions'))
       expect(
         pieces.map((piece, i) => filter.push(piece.toString('latin1'), i === 1)).join(''),
@@ -264,20 +214,32 @@ describe('a reservation', () => {
     );
   });
 
-  test('that can never fit is refused with both numbers, and so is a WebSocket', async () => {
+  test('whose input can never fit is refused with both numbers, in a form that makes no agent change its model', async () => {
+    const gateway = await setUp({ total: budget('total', { burst: 900 }) });
+    const refused = await gateway.post('/messages', {
+      max_tokens: 1,
+      system: 'word '.repeat(1000),
+    });
+    expect([refused.status, refused.json().error.type]).toEqual([400, 'billing_error']);
+    expect(refused.json().error.message).toMatch(/costs 1\d{3}, .* total .* 900/);
+    expect((await gateway.post('/messages', { max_tokens: 128_000, messages })).status).toBe(200);
+  });
+
+  test.each([
+    ['/v1/realtime', 400],
+    ['/v1/responses', 426],
+  ])('cannot stand for a WebSocket to %s', async (path, status) => {
     const gateway = await setUp({ output: budget('output') });
-    expect(
-      (await gateway.post('/messages', { max_tokens: 2_000_000 })).json().error.message,
-    ).toMatch(/costs 2000000, .* output .* 1000000/);
-    const handshake =
-      'GET /realtime HTTP/1.1\r\nhost: a\r\nx-api-key: ann-key\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n';
-    expect(await sendRaw(gateway.url, handshake)).toContain('CANNOT_METER');
+    const handshake = `GET ${path} HTTP/1.1\r\nhost: a\r\nx-api-key: ann-key\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n`;
+    expect(await sendRaw(gateway.url, handshake)).toMatch(
+      new RegExp(`^HTTP/1.1 ${status}.*CANNOT_METER`, 's'),
+    );
   });
 
   test('is not lowered by naming another API in a header', async () => {
-    const gateway = await setUp({ output: budget('output') });
-    const headers = { 'x-original-url': '/embeddings' };
-    expect((await gateway.post('/messages', { max_tokens: 2e6 }, {}, headers)).status).toBe(403);
+    const gateway = await setUp({ output: budget('output') }, unmetered);
+    await gateway.post('/messages', { max_tokens: 5000 }, {}, { 'x-original-url': '/embeddings' });
+    expect(await gateway.charged()).toEqual({ output: 5000 });
   });
 
   test('cannot stand for work whose usage the answer would not have', async () => {
@@ -371,7 +333,7 @@ describe('a caller who hangs up', () => {
     const request = gateway.begin('/responses', { stream: true, max_output_tokens: 60_000 });
     await expect.poll(() => gateway.upstream.requests).toHaveLength(1);
     request.destroy();
-    await expect.poll(async () => (await gateway.spent()).output).toBeLessThan(60_000);
+    await expect.poll(async () => (await gateway.spent()).output).toBeLessThan(4096);
     expect((await gateway.spent()).output).toBeGreaterThanOrEqual(100);
   });
 
@@ -439,15 +401,6 @@ test('a repeated stream_options hides no usage, and a long seed stays whole', as
   expect((await echo.post('/chat/completions', Buffer.from(seeded))).text).toBe(
     seeded.replace('null', '{"include_usage":true}'),
   );
-});
-
-test.each([(json) => json, (json) => `data: ${json}\n\n`])('compaction is counted', (wrapped) => {
-  const step = (type, input_tokens) => ({ input_tokens, output_tokens: 2, type });
-  const iterations = [step('compaction', 900), step('message', 10)];
-  const reader = new ResponseReader([], false);
-  const usage = { iterations, input_tokens: 10, output_tokens: 2 };
-  reader.push(Buffer.from(wrapped(JSON.stringify({ usage }))));
-  expect([reader.usage.input, reader.usage.output]).toEqual([910, 4]);
 });
 
 test('settle reads a field of any JSON answer', async () => {

@@ -1,18 +1,24 @@
 import type { Transform } from 'node:stream';
-import { type Fields, fieldValue, isEventStream, type ResponseHead } from '../http/fields.ts';
-import { NO_BYTES } from '../transport/request-body.ts';
-import type { AnswerListener } from '../transport/upstream/call.ts';
-import { decoderFor, isIdentity, readableAmong } from './codings.ts';
-import { UnaskedUsageFilter } from './llm/unasked-usage.ts';
-import type { ResponseMeter } from './response-meter.ts';
+import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
+import { NO_BYTES } from '../../transport/request-body.ts';
+import type { AnswerListener } from '../../transport/upstream/call.ts';
+import { decoderFor, isIdentity, readableAmong } from '../codings.ts';
+import type { Api } from '../llm/api.ts';
+import { UnaskedUsageFilter } from '../llm/unasked-usage.ts';
+import type { Meter } from './meter.ts';
+import { framingOf } from './reader.ts';
 
 /** The new values of some request headers, or undefined for those that are dropped. */
 export type ChangedHeaders = ReadonlyMap<string, string | undefined>;
 
-/** The request headers that keep an answer whole and readable. A rewritten request is decoded, and its answer is edited. */
-export function meteredHeaders(fields: Fields, isRewritten: boolean): ChangedHeaders {
+/** The request headers that keep an answer whole and readable. A stream comes plain, so that an event can be added to it. */
+export function meteredHeaders(
+  fields: Fields,
+  { call }: Meter,
+  isRewritten: boolean,
+): ChangedHeaders {
   const changed = new Map([
-    ['accept-encoding', readableAmong(isRewritten ? '' : fieldValue(fields, 'accept-encoding'))],
+    ['accept-encoding', readableAmong(call?.isStream ? '' : fieldValue(fields, 'accept-encoding'))],
     ['range', undefined],
     ['x-goog-fieldmask', undefined],
   ]);
@@ -26,14 +32,21 @@ export interface AnswerSink extends AnswerListener {
   resume(): void;
 }
 
+/** What an event ends with, in the framings whose streams can take one more. */
+const EVENT_ENDS: Partial<Record<string, RegExp>> = { events: /\n\r?\n$/, lines: /\n$/ };
+
 /** Shows an upstream's answer to a meter as it passes, so that the cost is settled before its end. */
 export class MeteredAnswer implements AnswerListener {
   private decoder: Transform | undefined = undefined;
   private isReadable = true;
   private filter: UnaskedUsageFilter | undefined = undefined;
+  /** Whether the caller gets it plain and with no stated length. */
+  private canGrow = false;
+  /** The last bytes that the caller was given. */
+  private tail = '\n\n';
 
   constructor(
-    readonly meter: ResponseMeter,
+    readonly meter: Meter,
     /** Whether the gateway asked for a usage event that the caller did not. */
     private readonly hidesUsage: boolean,
     private readonly next: AnswerSink,
@@ -41,12 +54,17 @@ export class MeteredAnswer implements AnswerListener {
 
   onHead(head: ResponseHead): void {
     const { status, fields } = head;
-    const coding = fieldValue(fields, 'content-encoding');
+    const [coding, type] = [
+      fieldValue(fields, 'content-encoding'),
+      fieldValue(fields, 'content-type'),
+    ];
     if (!isIdentity(coding)) this.decodeWith(decoderFor(coding)?.());
-    this.meter.begin(status, isEventStream(fields) && this.isReadable);
+    this.meter.begin(status, this.isReadable ? framingOf(type) : 'whole');
     // Servers that imitate an API often get a stream's Content-Type wrong.
-    const isStream = status === 200 && !fieldValue(fields, 'content-type')?.includes('json');
+    const isStream = status === 200 && !type?.includes('json');
     if (this.hidesUsage && this.isReadable && isStream) this.filter = new UnaskedUsageFilter();
+    this.canGrow =
+      this.filter !== undefined || (isIdentity(coding) && typeof fields.framing !== 'number');
     this.next.onHead(this.filter ? { ...head, fields: asDecoded(fields) } : head);
   }
 
@@ -66,6 +84,16 @@ export class MeteredAnswer implements AnswerListener {
 
   onFailure(error: NodeJS.ErrnoException): void {
     this.next.onFailure(error);
+  }
+
+  /** An event that tells the caller of an error, if this is a stream that can end with one. */
+  errorEvent(message: string): Buffer | undefined {
+    const api = this.meter.call?.apis[0] as Api | undefined;
+    const [end, event] = [
+      EVENT_ENDS[this.meter.framing ?? ''],
+      (api?.errorEvent ?? api?.maker.errorEvent)?.(message),
+    ];
+    return this.canGrow && event && end?.test(this.tail) ? Buffer.from(event) : undefined;
   }
 
   /** Settles by what has been read, if the answer has not come to its end. */
@@ -96,6 +124,8 @@ export class MeteredAnswer implements AnswerListener {
     const shown = this.filter
       ? Buffer.from(this.filter.push(piece.toString('latin1'), isLast), 'latin1')
       : piece;
+    if (this.canGrow && !isLast)
+      this.tail = (this.tail + shown.toString('latin1', shown.length - 3)).slice(-3);
     return this.next.onBody(shown, isLast, trailers);
   }
 }

@@ -1,0 +1,27 @@
+import type { Api } from '../api.ts';
+import { anthropicMessages } from './anthropic-messages.ts';
+import { bedrockConverse } from './bedrock-converse.ts';
+import { conversations } from './conversations.ts';
+import { geminiContent, geminiEmbeddings } from './gemini-content.ts';
+import { geminiInteractions } from './gemini-interactions.ts';
+import { llamaCpp } from './llama-cpp.ts';
+import { ollamaChat, ollamaEmbeddings } from './ollama.ts';
+import { openAiChat } from './openai-chat.ts';
+import { openAiEmbeddings } from './openai-embeddings.ts';
+import { openAiResponses } from './openai-responses.ts';
+
+/** Of those that share a path, the first words the refusals. */
+export const APIS: readonly Api[] = [
+  openAiChat,
+  openAiResponses,
+  openAiEmbeddings,
+  anthropicMessages,
+  geminiContent,
+  geminiEmbeddings,
+  geminiInteractions,
+  ollamaChat,
+  ollamaEmbeddings,
+  llamaCpp,
+  bedrockConverse,
+  conversations,
+];

@@ -1,0 +1,21 @@
+import type { Api } from '../api.ts';
+import { openAi } from './makers.ts';
+
+/** Chat and the older completions, which most other servers imitate. */
+export const openAiChat: Api = {
+  maker: openAi,
+  path: /\/completions$/,
+  caps: ['max_completion_tokens', 'max_tokens'],
+  choices: ['n', 'best_of'],
+  mustAskForUsage: true,
+  text: ['choices.delta', 'choices.text'],
+  usage: {
+    at: ['usage'],
+    input: ['prompt_tokens'],
+    output: ['completion_tokens'],
+    cacheRead: ['prompt_tokens_details.cached_tokens'],
+    cacheWrite: ['prompt_tokens_details.cache_write_tokens'],
+    total: ['total_tokens'],
+    isLast: ({ choices }) => Array.isArray(choices) && choices.length === 0,
+  },
+};

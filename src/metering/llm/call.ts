@@ -1,0 +1,185 @@
+// What a request asks of a language model.
+
+import { type BodyFields, UNREAD_BODY } from '../../policy/body-fields.ts';
+import { isPlain, textOf } from '../../policy/paths.ts';
+import type { PolicyRequest } from '../../policy/request.ts';
+import { bodyValues } from '../../policy/sent-values.ts';
+import type { Api } from './api.ts';
+import { APIS } from './apis/index.ts';
+import { DEFERRED_WORK, FREE_CALLS } from './apis/other-calls.ts';
+
+const TIER_FIELDS = ['service_tier', 'speed'];
+const ALTERNATIVES = 'models';
+const COMMON_FIELDS = ['model', ALTERNATIVES, 'stream', ...TIER_FIELDS];
+const USAGE_OPTIONS = ['stream_options', 'stream_options.include_usage'];
+
+const fieldsOf = (api: Api): readonly string[] =>
+  [
+    api.caps,
+    api.choices,
+    api.otherModels,
+    api.hiddenBy?.fields,
+    api.mustAskForUsage && USAGE_OPTIONS,
+  ].flatMap((fields) => fields || []);
+
+/** Every field of a body that a call is read from. */
+export const CALL_FIELDS = [...new Set([...COMMON_FIELDS, ...APIS.flatMap(fieldsOf)])];
+
+const calls = new WeakMap<PolicyRequest, ModelCall>();
+
+/** Each limit asks about the same call, which is read only once. */
+export function callOf(request: PolicyRequest): ModelCall {
+  let call = calls.get(request);
+  if (call === undefined) {
+    call = new ModelCall(request);
+    calls.set(request, call);
+  }
+  return call;
+}
+
+// Servers that imitate an API take `1` and `"yes"` for true.
+const isTrue = (value: string | undefined): boolean =>
+  !!value && value !== 'false' && value !== '0';
+
+/** A request may be read in several ways, and each answer here holds for the dearest of them. */
+export class ModelCall {
+  /** Those of every way in which its path may be read. */
+  readonly apis: readonly Api[];
+  /** Whether each of those readings has an API. */
+  readonly isKnown: boolean;
+  private readonly paths: readonly string[];
+  private readonly body: BodyFields;
+  private knownModels: string[] | undefined = undefined;
+  private knownCap: number | undefined = undefined;
+
+  constructor(private readonly request: PolicyRequest) {
+    const paths = request.readings.map(textOf);
+    const apis = APIS.filter(({ path }) => paths.some((each) => path.test(each)));
+    this.paths = paths;
+    this.apis = apis;
+    this.isKnown = paths.every((each) => apis.some(({ path }) => path.test(each)));
+    this.body = request.body;
+  }
+
+  get isBodyRead(): boolean {
+    return this.body !== UNREAD_BODY;
+  }
+
+  /** Whether no model is paid for it, as when it lists models or counts tokens. */
+  get isFree(): boolean {
+    const { sent, methods, paths } = this.request;
+    // A log does not show what a request asked.
+    if (sent.hasBody === undefined || sent.opensTunnel) return false;
+    // Some servers run a model for any method that has a body.
+    if (sent.hasBody && this.apis.length > 0) return false;
+    const isFreeAt = (method: string, path: string): boolean =>
+      isPlain(path) &&
+      Object.hasOwn(FREE_CALLS, method) &&
+      (FREE_CALLS[method] as RegExp).test(path);
+    return methods.every(
+      (method) =>
+        method === 'GET' || method === 'HEAD' || paths.every((path) => isFreeAt(method, path)),
+    );
+  }
+
+  /** Why its answer would not show what it used, whatever the API. */
+  get whyHidden(): string | undefined {
+    const { request, body, apis } = this;
+    if (request.sent.opensTunnel) return 'it cannot read the messages of a WebSocket: use HTTP';
+    if (this.paths.some((path) => DEFERRED_WORK.test(path)))
+      return 'the work that this call starts goes on after its answer';
+    for (const { hiddenBy } of apis) {
+      const name =
+        hiddenBy?.fields?.find((field) => body.values(field).some(isTrue)) ??
+        (hiddenBy?.parameters &&
+          request.queryFields.flat().find((each) => hiddenBy.parameters?.test(each.name))?.name);
+      if (name) return `with "${name}" the answer would not have the usage`;
+    }
+    return undefined;
+  }
+
+  get isStream(): boolean {
+    const asked = this.body.values('stream');
+    return this.apis.some(({ streams }) => {
+      if (streams instanceof RegExp) return this.paths.some((path) => streams.test(path));
+      return asked.some((value) => (streams ? value !== 'false' : isTrue(value)));
+    });
+  }
+
+  /** Whether it is a stream that would end with no word of its usage. */
+  get mustAskForUsage(): boolean {
+    const { body } = this;
+    if (!this.apis.some((api) => api.mustAskForUsage) || !this.isStream) return false;
+    const asks = body.values('stream_options.include_usage').every((value) => value === 'true');
+    return !asks || body.repeats?.('stream_options') === true;
+  }
+
+  /** The models that it may be a call to, in lower case. An empty name stands for the server's default. */
+  get models(): readonly string[] {
+    this.knownModels ??= [
+      // A router answers with whichever of these it can reach.
+      ...this.namesIn([ALTERNATIVES]),
+      ...new Set(bodyValues(this.request, 'model').map((name = '') => name.toLowerCase())),
+      ...(this.body.knows('model') ? [] : ['']),
+    ];
+    return this.knownModels;
+  }
+
+  /** Those, and the models that it names as fallbacks or in its tools. */
+  get allModels(): readonly string[] {
+    const others = this.namesIn(this.apis.flatMap(({ otherModels = [] }) => otherModels));
+    return others.length === 0 ? this.models : [...new Set([...this.models, ...others])];
+  }
+
+  /** The tiers of service that it may ask for. An empty name stands for the usual one. */
+  get tiers(): readonly string[] {
+    const named = this.namesIn(TIER_FIELDS);
+    const isSure = TIER_FIELDS.some((field) => this.body.values(field).every(Boolean));
+    return isSure ? named : [...named, ''];
+  }
+
+  get inputEstimate(): number {
+    return Math.ceil(this.body.prompt?.tokens ?? 0);
+  }
+
+  get hasOutput(): boolean {
+    return !this.isKnown || this.apis.some(({ caps }) => caps);
+  }
+
+  /** How many answers it asks for. */
+  get answers(): number {
+    let choices = 1;
+    for (const api of this.apis)
+      for (const field of api.choices ?? [])
+        for (const value of this.body.values(field))
+          choices = Math.max(choices, Number(value) || 1);
+    return choices * (this.body.prompt?.count || 1);
+  }
+
+  /** The most output that it asks for, over all its answers. `Infinity` if it sets no cap. */
+  get cap(): number {
+    this.knownCap ??= this.isKnown
+      ? Math.ceil(this.answers * Math.max(...this.apis.map((api) => this.capUnder(api))))
+      : Number.POSITIVE_INFINITY;
+    return this.knownCap;
+  }
+
+  private capUnder({ caps }: Api): number {
+    if (caps === undefined) return 0;
+    let cap: number | undefined;
+    for (const field of caps) {
+      const values = this.body.values(field);
+      if (this.body.knows(field) && !values.some(Boolean)) continue;
+      // A cap of -1 is none, and so is one that some server would not find.
+      const isCap = this.body.knows(field) && values.every((value) => Number(value) > 0);
+      cap = Math.max(cap ?? 0, ...(isCap ? values.map(Number) : [Number.POSITIVE_INFINITY]));
+    }
+    return cap ?? Number.POSITIVE_INFINITY;
+  }
+
+  private namesIn(fields: readonly string[]): string[] {
+    return fields.flatMap((field) =>
+      this.body.values(field).flatMap((name) => name?.toLowerCase() || []),
+    );
+  }
+}

@@ -1,0 +1,128 @@
+// What models cost. A price for a million tokens is also the millionths that one token costs.
+
+import { MAX_COUNT } from '../../core/rate.ts';
+import { globTest } from '../../policy/patterns.ts';
+import type { ModelCall } from './call.ts';
+import { inputOf, type Step, TOKEN_CLASSES, type TokenClass } from './usage.ts';
+
+// Sums are made in whole billionths of a millionth, so that no rounding creeps in before the last.
+const SCALE = 1e9;
+/** How many of the names that patterns match have their own line in the usage history. */
+const MOST_MATCHED_NAMES = 100;
+const PLAIN_NAME = /^[\w.:/@-]{1,100}$/;
+
+/** For a million tokens. */
+export type Rates = Partial<Record<TokenClass, number | undefined>>;
+
+/** The rates that change for long input, or for a tier of service. */
+export interface Band {
+  /** It applies to a step with more input than this. */
+  readonly above: number;
+  /** Empty for the usual one. */
+  readonly tier: string;
+  readonly rates: Rates;
+}
+
+/** The first band is the usual one, and has `input`. */
+export type ModelPrice = readonly Band[];
+
+/** The prices of a policy, by the names of models in lower case. A name may have `*` for any text. */
+export class Prices {
+  private readonly patterns: [pattern: string, test: (name: string) => boolean][];
+  private readonly matchedNames = new Set<string>();
+
+  constructor(private readonly byName: ReadonlyMap<string, ModelPrice>) {
+    const letters = (pattern: string): number => pattern.replaceAll('*', '').length;
+    this.patterns = [...byName.keys()]
+      .filter((name) => name.includes('*'))
+      .sort((a, b) => letters(b) - letters(a))
+      .map((pattern) => [pattern, globTest(pattern)]);
+  }
+
+  /** One of the call's models that has no price, or none for its output. */
+  unpricedIn(call: ModelCall): string | undefined {
+    return call.allModels.find((model) => {
+      const [usual] = this.priceOf(call, model) ?? [];
+      return usual === undefined || (call.hasOutput && usual.rates.output === undefined);
+    });
+  }
+
+  isFree(call: ModelCall): boolean {
+    const costsNothing = ({ rates }: Band): boolean => !Object.values(rates).some(Boolean);
+    return (
+      this.unpricedIn(call) === undefined &&
+      call.allModels.every((model) => this.priceOf(call, model)?.every(costsNothing))
+    );
+  }
+
+  /**
+   * The millionths that each step costs, with the name of its model. Only their sum is rounded up.
+   * A step that names no model with a price costs what the dearest of `models` would.
+   */
+  costsOf(
+    call: ModelCall,
+    steps: readonly Step[],
+    models = call.models,
+  ): [model: string, cost: number][] {
+    const { tiers } = call;
+    let [exact, rounded] = [0n, 0];
+    return steps.map((step) => {
+      const own = step.model && (this.priceOf(call, step.model) ? [step.model] : call.allModels);
+      let [dearest, most] = ['', -1n];
+      for (const model of own || models)
+        for (const tier of tiers) {
+          const cost = exactCostOf(step, this.priceOf(call, model) ?? [], tier);
+          if (cost > most) [dearest, most] = [model, cost];
+        }
+      const before = rounded;
+      exact += most;
+      rounded = Math.min(MAX_COUNT, Number((exact + BigInt(SCALE - 1)) / BigInt(SCALE)));
+      return [dearest, rounded - before];
+    });
+  }
+
+  /** Callers choose the names that a pattern matches, so after a number of them the pattern stands in. */
+  reportedName(call: ModelCall, model: string): string {
+    const { matchedNames } = this;
+    const entry = this.entryOf(call, model) ?? '*';
+    if (!entry.includes('*')) return model;
+    if (matchedNames.size < MOST_MATCHED_NAMES && PLAIN_NAME.test(model)) matchedNames.add(model);
+    return matchedNames.has(model) ? model : entry;
+  }
+
+  private priceOf(call: ModelCall, model: string): ModelPrice | undefined {
+    return this.byName.get(this.entryOf(call, model) ?? '');
+  }
+
+  private entryOf({ apis }: ModelCall, model: string): string | undefined {
+    if (this.byName.has(model)) return model;
+    const prefixed = `${apis[0]?.maker.pricePrefix ?? ''}${model}`;
+    return this.byName.has(prefixed)
+      ? prefixed
+      : this.patterns.find(([, test]) => test(model))?.[0];
+  }
+}
+
+function exactCostOf(step: Step, price: ModelPrice, tier: string): bigint {
+  const length = inputOf(step);
+  const bands = price.filter(
+    (band) => (band.above === 0 || length > band.above) && (band.tier === '' || band.tier === tier),
+  );
+  const stated: Rates = Object.assign({}, ...bands.map(({ rates }) => rates));
+  const {
+    input = 0,
+    cachedInput = input,
+    cacheWrite = input,
+    cacheWrite1h = cacheWrite,
+    output = 0,
+  } = stated;
+  const rates = { input, cachedInput, cacheWrite, cacheWrite1h, output };
+  let cost = 0n;
+  for (const name of TOKEN_CLASSES)
+    if (step[name] > 0) cost += BigInt(step[name]) * BigInt(Math.round(rates[name] * SCALE));
+  return cost;
+}
+
+/** Later bands outrank earlier ones. */
+export const inOrder = (bands: readonly Band[]): ModelPrice =>
+  bands.toSorted((a, b) => Number(a.tier !== '') - Number(b.tier !== '') || a.above - b.above);
