@@ -1,20 +1,16 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { startWeirgate } from '../gateway/servers.js';
+import { cpuSecondsOf } from '../lib/cpu.js';
 import { benchFile, freePort, measure, OTHERS, startServer } from '../lib/processes.js';
 import { interleave, table, target } from '../lib/report.js';
 import { scratchFile } from '../lib/scratch.js';
+import { timeChats } from './chats.js';
 
 const [STREAMS, EVENTS, INPUT] = [1000, 200, 400];
 const BURST = 10_000_000;
 const LIMITS = { unmetered: {}, metered: { tokens: 'total' } };
 
 const callers = (port, events) => measure('llm/callers.js', [port, STREAMS, events], OTHERS);
-
-function cpuSecondsOf(pid) {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13);
-  return (Number(user) + Number(system)) / 100;
-}
 
 async function through(provider, name) {
   const limits = { budget: { rate: '1/30d', burst: BURST, ...LIMITS[name] } };
@@ -37,6 +33,11 @@ async function through(provider, name) {
 }
 
 export async function run() {
+  await timeChats();
+  await timeStreams();
+}
+
+async function timeStreams() {
   const port = await freePort();
   const provider = await startServer(
     OTHERS,

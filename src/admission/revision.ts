@@ -23,7 +23,8 @@ interface Parts {
   readonly elapsedMs: number;
 }
 
-export const accountOf = ({ limit, key }: Account): string => JSON.stringify([limit.name, key]);
+export const accountOf = ({ limit, key }: Account): string =>
+  `${limit.name.length} ${limit.name}${key}`;
 
 /** The part of `charges` that `paid` does not cover. */
 export function unpaidAmong(

@@ -1,6 +1,6 @@
-import { isAscii } from '../core/text.ts';
 import { MAX_JSON_DEPTH } from '../http/request.ts';
 import { NO_BYTES } from '../transport/request-body.ts';
+import { latin1Of } from './short-text.ts';
 
 const MAX_KEY_LENGTH = 1024;
 const MAX_WORD_LENGTH = 1024;
@@ -9,9 +9,7 @@ export class JsonError extends Error {}
 
 /** A piece of a string or a key, still escaped. It is good only during the call. */
 export interface StringPiece {
-  /** What it is a part of, as bytes and as text with one character for each byte. */
   bytes: Buffer;
-  text: string;
   start: number;
   end: number;
   isFirst: boolean;
@@ -39,11 +37,15 @@ export interface JsonVisitor {
   ): void;
 }
 
-const WITHIN_STRING = /[^"\\]*(?:\\.[^"\\]*)*/sy;
 // A character of UTF-16 takes up to this many bytes of UTF-8.
 const MOST_BYTES = 3;
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
-const WORD = /[\w.+-]*/y;
+const IN_WORD = Uint8Array.from({ length: 256 }, (_, byte) =>
+  Number(/[\w.+-]/.test(String.fromCharCode(byte))),
+);
+const [QUOTE, BACKSLASH] = [0x22, 0x5c];
+// A string that goes on for longer than this is searched by native code.
+const SHORT_STRING_BYTES = 24;
 
 /**
  * Goes through JSON as it arrives, and keeps only what is asked for. Unlike JSON.parse it reports
@@ -55,11 +57,11 @@ export class JsonScanner {
   private readonly closers: string[] = [];
   private expected: 'value' | 'key' | 'colon' | 'comma' = 'value';
   private within: 'string' | 'escape' | 'word' | undefined = undefined;
+  /** It has one character for each byte, until it is whole. */
   private kept = '';
   private room = 0;
   private readonly piece: StringPiece = {
     bytes: NO_BYTES,
-    text: '',
     start: 0,
     end: 0,
     isFirst: true,
@@ -75,19 +77,16 @@ export class JsonScanner {
   constructor(private readonly visitor: JsonVisitor) {}
 
   push(bytes: Buffer): void {
-    // Latin-1 costs nothing to decode, and only what is kept is then read as UTF-8.
-    const text = bytes.toString('latin1');
     this.piece.bytes = bytes;
-    this.piece.text = text;
-    for (let at = 0; at < text.length; ) {
+    for (let at = 0; at < bytes.length; ) {
       const byte = bytes[at] as number;
-      if (this.within === 'word') at = this.readWord(text, at);
-      else if (this.within) at = this.readString(text, at);
+      if (this.within === 'word') at = this.readWord(bytes, at);
+      else if (this.within) at = this.readString(bytes, at);
       else if (byte <= 32 && byte >= 9) at++;
       else if (this.offset + at < BYTE_ORDER_MARK.length && BYTE_ORDER_MARK.includes(byte)) at++;
-      else at = this.readMark(text, at);
+      else at = this.readMark(String.fromCharCode(byte), at);
     }
-    this.offset += text.length;
+    this.offset += bytes.length;
   }
 
   end(): void {
@@ -95,9 +94,8 @@ export class JsonScanner {
     if (this.within || this.closers.length > 0) throw new JsonError('it is cut short');
   }
 
-  private readMark(text: string, at: number): number {
+  private readMark(mark: string, at: number): number {
     const { expected, closers, path } = this;
-    const mark = text[at];
     if (expected === 'value') this.starts[closers.length] = this.offset + at;
     if (mark === '"' && (expected === 'key' || expected === 'value')) {
       this.begin('string');
@@ -140,17 +138,16 @@ export class JsonScanner {
     else this.room = this.expected === 'key' ? MAX_KEY_LENGTH : this.wants();
   }
 
-  private keep(text: string, start: number, end: number): void {
+  private keep(bytes: Buffer, start: number, end: number): void {
     if (this.room > 0 && this.kept.length <= MOST_BYTES * this.room)
-      this.kept += text.slice(start, end);
+      this.kept += latin1Of(bytes, start, end);
   }
 
-  private readWord(text: string, at: number): number {
-    WORD.lastIndex = at;
-    WORD.test(text);
-    const end = WORD.lastIndex;
-    this.keep(text, at, end);
-    if (end === text.length) return end;
+  private readWord(bytes: Buffer, at: number): number {
+    let end = at;
+    while (end < bytes.length && IN_WORD[bytes[end] as number]) end++;
+    this.keep(bytes, at, end);
+    if (end === bytes.length) return end;
     const { kept, path, visitor } = this;
     if (kept === '' || kept.length > this.room) throw new JsonError('it is malformed');
     visitor.word?.(path);
@@ -163,18 +160,17 @@ export class JsonScanner {
     return end;
   }
 
-  private readString(text: string, start: number): number {
+  private readString(bytes: Buffer, start: number): number {
     const { piece } = this;
-    WITHIN_STRING.lastIndex = this.within === 'escape' ? start + 1 : start;
-    WITHIN_STRING.test(text);
-    const stop = WITHIN_STRING.lastIndex;
-    // It stops at a quote, at the end of the text, or at a backslash just before that.
-    piece.isLast = text[stop] === '"';
-    this.within = text[stop] === '\\' ? 'escape' : 'string';
+    const from = this.within === 'escape' ? start + 1 : start;
+    let stop = nextQuote(bytes, from);
+    while (stop !== -1 && isEscaped(bytes, from, stop)) stop = nextQuote(bytes, stop + 1);
+    piece.isLast = stop !== -1;
+    this.within = !piece.isLast && isEscaped(bytes, from, bytes.length) ? 'escape' : 'string';
     piece.start = start;
-    piece.end = piece.isLast ? stop : text.length;
+    piece.end = piece.isLast ? stop : bytes.length;
     piece.isKey = this.expected === 'key';
-    this.keep(text, start, piece.end);
+    this.keep(bytes, start, piece.end);
     this.visitor.string?.(this.path, piece);
     piece.isFirst = false;
     if (piece.isLast) this.endString(stop + 1);
@@ -183,8 +179,7 @@ export class JsonScanner {
 
   private endString(end: number): void {
     const { kept, room, path } = this;
-    const decoded = isAscii(kept) ? kept : Buffer.from(kept, 'latin1').toString();
-    const text = decoded.length > room ? undefined : unescaped(decoded);
+    const text = isPlain(kept) && kept.length <= room ? kept : decoded(kept, room);
     if (this.expected === 'key') {
       path[path.length - 1] = text ?? '';
       this.wanted[path.length] = undefined;
@@ -216,7 +211,32 @@ export class JsonScanner {
   }
 }
 
-function unescaped(text: string): string {
+function nextQuote(bytes: Buffer, from: number): number {
+  const end = Math.min(bytes.length, from + SHORT_STRING_BYTES);
+  for (let at = from; at < end; at++) if (bytes[at] === QUOTE) return at;
+  return bytes.indexOf(QUOTE, end);
+}
+
+/** Whether an odd number of backslashes, none of them before `from`, stands before `at`. */
+function isEscaped(bytes: Buffer, from: number, at: number): boolean {
+  let first = at;
+  while (first > from && bytes[first - 1] === BACKSLASH) first--;
+  return (at - first) % 2 === 1;
+}
+
+/** Whether it has neither an escape nor a byte beyond ASCII. Most keys are so short that a loop is the quickest test. */
+function isPlain(text: string): boolean {
+  for (let i = 0; i < text.length; i++) {
+    const code = text.charCodeAt(i);
+    if (code === BACKSLASH || code > 0x7f) return false;
+  }
+  return true;
+}
+
+/** Undefined if it has more than `most` characters. */
+function decoded(sent: string, most: number): string | undefined {
+  const text = Buffer.from(sent, 'latin1').toString();
+  if (text.length > most) return undefined;
   try {
     return text.includes('\\') ? JSON.parse(`"${text}"`) : text;
   } catch {

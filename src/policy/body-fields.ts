@@ -60,14 +60,15 @@ const dotted = (name: string): string =>
 
 /** One spelling of a name, for servers that ignore its letter case as Go does, or stop at NUL as PHP does. */
 export function foldedFieldName(name: string): string {
-  if (/^[a-z\d_]*$/.test(name)) return name;
+  if (/^[a-z\d_.]*$/.test(name)) return name;
   const nul = name.indexOf('\0');
   const bare = dotted((nul === -1 ? name : name.slice(0, nul)).trim());
   return (isAscii(bare) ? bare : compatibleForm(bare)).toLowerCase();
 }
 
 /** PHP reads a dot or a space in a name as `_`. */
-const underscored = (name: string): string => name.replace(/[. ]/g, '_');
+const underscored = (name: string): string =>
+  /[. ]/.test(name) ? name.replace(/[. ]/g, '_') : name;
 
 /** Whether some server takes two folded names for one. */
 export const isSameName = (one: string, other: string): boolean =>
@@ -85,11 +86,26 @@ class WantedFields {
   /** The longest that one of the keys on the way there may be. */
   readonly longestKey: number;
 
+  /** Each key, and each start of one that ends before an underscore. */
+  private readonly starts: ReadonlySet<string>;
+
   constructor(names: readonly string[]) {
     this.keys = new Map(names.map((name) => [name, keyOf(name)]));
     this.allKeys = new Set(this.keys.values());
     this.depth = Math.max(...names.map((name) => name.split(/[._]/).length));
     this.longestKey = 2 * Math.max(...names.map((name) => name.length));
+    this.starts = new Set(
+      [...this.allKeys].flatMap((key) =>
+        key.split('_').map((_, i, words) => words.slice(0, i + 1).join('_')),
+      ),
+    );
+  }
+
+  /** Whether neither this field nor any within it is wanted. A name in an odd spelling is never ruled out. */
+  rulesOut(sentName: string): boolean {
+    return (
+      /^\w[\w.]*$/.test(sentName) && !this.starts.has(sentName.toLowerCase().replaceAll('.', '_'))
+    );
   }
 }
 

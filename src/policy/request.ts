@@ -26,6 +26,8 @@ export class PolicyRequest extends HeaderReader {
   /** Set once the caller's key or token has been verified. */
   identity: Identity | undefined = undefined;
   body: BodyFields;
+  /** What a limit by tokens has made of it, kept for the next such limit. */
+  modelCall: { readonly request: PolicyRequest } | undefined = undefined;
   private knownId: string | undefined = undefined;
   private knownQueryFields: Field[][] | undefined = undefined;
   private knownCookies: Field[] | undefined = undefined;

@@ -57,10 +57,9 @@ export class AnswerReader {
     }
     const onEvent = (event: Json): void => this.read(event);
     if (this.framing !== 'whole') return STREAM_PARSERS[this.framing](onEvent);
-    return jsonParts(
-      [...this.apis.flatMap(usagePathsOf), ...this.paths.map(([, path]) => path)],
-      onEvent,
-    );
+    const wanted = this.paths.map(([, path]) => path);
+    for (const { usage } of this.apis) wanted.push(...usagePathsOf(usage));
+    return jsonParts(wanted, onEvent);
   }
 
   private read(event: Json): void {

@@ -1,6 +1,7 @@
 // This folder finds what limits need in the bodies of requests and responses: the fields that they
 // match or count by, the real cost of a call, and a language model's tokens.
 
+import { performance } from 'node:perf_hooks';
 import type { Transform } from 'node:stream';
 import type { Claim } from '../../core/budget.ts';
 import type { FaultCode } from '../../core/observer.ts';
@@ -24,6 +25,8 @@ const FREE_EXPANSION_BYTES = 2 ** 20;
 const LOOK_AHEAD_BYTES = 2 ** 16;
 // The most that is scanned in one step. The densest input of this size takes about 2 ms.
 const STEP_BYTES = 2 ** 12;
+// Plain text is scanned far quicker, so one turn takes as many steps as fit in this time.
+const TURN_MS = 0.25;
 // A whole body of this size is no more work than the rest of a request, so it waits for no turn.
 const LIGHT_BODY_BYTES = 2 ** 10;
 
@@ -218,11 +221,17 @@ export class BodyReader {
   private async scan(piece: Buffer, scanner: BodyScanner): Promise<void> {
     const { budgets, client } = this.options;
     if (this.sentBytes + this.decodedBytes <= LIGHT_BODY_BYTES) return scanner.push(piece);
-    for (let at = 0; at < piece.length; at += STEP_BYTES) {
-      const step = piece.subarray(at, at + STEP_BYTES);
-      const waiting = budgets.time.run(client, () => {
-        if (!this.failure) scanner.push(step);
-      });
+    let at = 0;
+    const takeTurn = (): void => {
+      const end = performance.now() + TURN_MS;
+      while (at < piece.length && !this.failure) {
+        scanner.push(piece.subarray(at, at + STEP_BYTES));
+        at += STEP_BYTES;
+        if (performance.now() > end) return;
+      }
+    };
+    while (at < piece.length) {
+      const waiting = budgets.time.run(client, takeTurn);
       if (waiting) await waiting;
       this.throwIfStopped();
     }

@@ -107,12 +107,18 @@ export class BodyScanner {
     this.isJson = true;
     // The entries of a long list all have one name, which is then joined only once.
     const names: string[] = [];
+    /** The depth of the open field, if any, within which nothing is wanted. */
+    let ruledOutAt = Number.POSITIVE_INFINITY;
     this.json = new JsonScanner({
       wants(path) {
+        if (path.length > ruledOutAt) return 0;
+        ruledOutAt = Number.POSITIVE_INFINITY;
         if (path.length > depth || path.some((key) => key.length > longestKey)) return 0;
         const name = path.join('.');
         names[path.length] = name;
-        return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
+        if (!fields.wanted.rulesOut(name)) return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
+        ruledOutAt = path.length;
+        return 0;
       },
       value(path, text) {
         fields.add(names[path.length] as string, text);

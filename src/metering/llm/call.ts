@@ -25,16 +25,21 @@ const fieldsOf = (api: Api): readonly string[] =>
 /** Every field of a body that a call is read from. */
 export const CALL_FIELDS = [...new Set([...COMMON_FIELDS, ...APIS.flatMap(fieldsOf)])];
 
-const calls = new WeakMap<PolicyRequest, ModelCall>();
-
-/** Each limit asks about the same call, which is read only once. */
+/** Each limit asks about the same call, which is read once by its head and once with its body. */
 export function callOf(request: PolicyRequest): ModelCall {
-  let call = calls.get(request);
-  if (call === undefined) {
-    call = new ModelCall(request);
-    calls.set(request, call);
-  }
-  return call;
+  const known = request.modelCall as ModelCall | undefined;
+  if (known?.request !== request)
+    request.modelCall = new ModelCall(request, known ?? endpointOf(request));
+  return request.modelCall as ModelCall;
+}
+
+type Endpoint = Pick<ModelCall, 'paths' | 'apis' | 'isKnown' | 'isDeferred'>;
+
+function endpointOf({ readings }: PolicyRequest): Endpoint {
+  const paths = readings.map(textOf);
+  const apis = APIS.filter(({ path }) => paths.some((each) => path.test(each)));
+  const isKnown = paths.every((each) => apis.some(({ path }) => path.test(each)));
+  return { paths, apis, isKnown, isDeferred: paths.some((path) => DEFERRED_WORK.test(path)) };
 }
 
 // Servers that imitate an API take `1` and `"yes"` for true.
@@ -47,17 +52,22 @@ export class ModelCall {
   readonly apis: readonly Api[];
   /** Whether each of those readings has an API. */
   readonly isKnown: boolean;
-  private readonly paths: readonly string[];
+  readonly isDeferred: boolean;
+  readonly paths: readonly string[];
   private readonly body: BodyFields;
   private knownModels: string[] | undefined = undefined;
+  private knownAllModels: readonly string[] | undefined = undefined;
+  private knownTiers: string[] | undefined = undefined;
   private knownCap: number | undefined = undefined;
 
-  constructor(private readonly request: PolicyRequest) {
-    const paths = request.readings.map(textOf);
-    const apis = APIS.filter(({ path }) => paths.some((each) => path.test(each)));
-    this.paths = paths;
-    this.apis = apis;
-    this.isKnown = paths.every((each) => apis.some(({ path }) => path.test(each)));
+  constructor(
+    readonly request: PolicyRequest,
+    endpoint: Endpoint,
+  ) {
+    this.paths = endpoint.paths;
+    this.apis = endpoint.apis;
+    this.isKnown = endpoint.isKnown;
+    this.isDeferred = endpoint.isDeferred;
     this.body = request.body;
   }
 
@@ -86,8 +96,7 @@ export class ModelCall {
   get whyHidden(): string | undefined {
     const { request, body, apis } = this;
     if (request.sent.opensTunnel) return 'it cannot read the messages of a WebSocket: use HTTP';
-    if (this.paths.some((path) => DEFERRED_WORK.test(path)))
-      return 'the work that this call starts goes on after its answer';
+    if (this.isDeferred) return 'the work that this call starts goes on after its answer';
     for (const { hiddenBy } of apis) {
       const name =
         hiddenBy?.fields?.find((field) => body.values(field).some(isTrue)) ??
@@ -127,15 +136,18 @@ export class ModelCall {
 
   /** Those, and the models that it names as fallbacks or in its tools. */
   get allModels(): readonly string[] {
-    const others = this.namesIn(this.apis.flatMap(({ otherModels = [] }) => otherModels));
-    return others.length === 0 ? this.models : [...new Set([...this.models, ...others])];
+    if (this.knownAllModels) return this.knownAllModels;
+    const others = this.apis.flatMap(({ otherModels = [] }) => this.namesIn(otherModels));
+    this.knownAllModels =
+      others.length === 0 ? this.models : [...new Set([...this.models, ...others])];
+    return this.knownAllModels;
   }
 
   /** The tiers of service that it may ask for. An empty name stands for the usual one. */
   get tiers(): readonly string[] {
-    const named = this.namesIn(TIER_FIELDS);
-    const isSure = TIER_FIELDS.some((field) => this.body.values(field).every(Boolean));
-    return isSure ? named : [...named, ''];
+    const isSure = (field: string): boolean => this.body.values(field).every(Boolean);
+    this.knownTiers ??= [...this.namesIn(TIER_FIELDS), ...(TIER_FIELDS.some(isSure) ? [] : [''])];
+    return this.knownTiers;
   }
 
   get inputEstimate(): number {
@@ -178,8 +190,9 @@ export class ModelCall {
   }
 
   private namesIn(fields: readonly string[]): string[] {
-    return fields.flatMap((field) =>
-      this.body.values(field).flatMap((name) => name?.toLowerCase() || []),
-    );
+    const names: string[] = [];
+    for (const field of fields)
+      for (const name of this.body.values(field)) if (name) names.push(name.toLowerCase());
+    return names;
   }
 }

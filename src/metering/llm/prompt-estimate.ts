@@ -2,6 +2,7 @@
 
 import type { Prompt } from '../../policy/body-fields.ts';
 import type { StringPiece } from '../json-scanner.ts';
+import { latin1Of } from '../short-text.ts';
 import { TokenEstimate } from './token-estimate.ts';
 
 // An image takes from about 100 to 1,600, by its size and the model.
@@ -10,7 +11,9 @@ const TOKENS_PER_FILE = 1000;
 const LEAST_FILE_BYTES = 1024;
 /** The start of a string, which may be that of a data URL. */
 const HEAD_BYTES = 128;
-const BASE64 = /[\w+/=\\-]*/y;
+const IN_BASE64 = Uint8Array.from({ length: 256 }, (_, byte) =>
+  Number(/[\w+/=\\-]/.test(String.fromCharCode(byte))),
+);
 const IMAGE = /^(data:image|iVBOR|\\?\/9j|R0lGOD|UklGR)/;
 const BASE64_TOKENS_PER_BYTE = 0.7;
 
@@ -59,18 +62,16 @@ export class PromptEstimate implements Prompt {
   }
 
   addString(path: readonly string[], piece: StringPiece): void {
-    const { text, start, end, isKey } = piece;
+    const { bytes, start, end, isKey } = piece;
     if (isKey ? !isReadWhole(path) : path[0] === 'model') return;
     if (piece.isFirst) this.begin();
     const headEnd = Math.min(end, start + Math.max(0, HEAD_BYTES - this.length));
-    this.head += text.slice(start, headEnd);
+    if (isKey || !TEXT_FIELDS.has(path[path.length - 1] as string))
+      this.head += latin1Of(bytes, start, headEnd);
     this.length += end - start;
-    if (this.mayBeFile && headEnd < end) {
-      BASE64.lastIndex = headEnd;
-      this.mayBeFile = BASE64.test(text) && BASE64.lastIndex >= end;
-    }
+    if (this.mayBeFile) this.mayBeFile = isBase64(bytes, headEnd, end);
     if (this.isBase64) this.skipped += end - start;
-    else this.estimate.addEscaped(piece.bytes, start, end);
+    else this.estimate.addEscaped(bytes, start, end);
     if (piece.isLast) this.end(path, isKey);
   }
 
@@ -94,7 +95,8 @@ export class PromptEstimate implements Prompt {
 
   private end(path: readonly string[], isKey: boolean): void {
     const { head } = this;
-    const [top = '', field = ''] = [path[0], isKey ? '' : path[path.length - 1]];
+    const top = path[0] ?? '';
+    const field = isKey ? '' : (path[path.length - 1] ?? '');
     const isFile = this.isBase64 && !isKey && !TEXT_FIELDS.has(field);
     const isSealed = SEALED_FIELDS.has(field) && this.mayBeFile;
     const namesFile = !isKey && !isFile && isFileName(path, head);
@@ -118,6 +120,11 @@ export class PromptEstimate implements Prompt {
     else if (isStored || ((namesFile || isFile) && !isSealed && !IMAGE.test(head)))
       this.unseenInput ??= 'named';
   }
+}
+
+function isBase64(bytes: Buffer, start: number, end: number): boolean {
+  for (let at = start; at < end; at++) if (IN_BASE64[bytes[at] as number] === 0) return false;
+  return true;
 }
 
 function isFileName(path: readonly string[], head: string): boolean {

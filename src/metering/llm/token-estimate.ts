@@ -18,6 +18,7 @@ const [OTHER_LEAD, IDEOGRAPH_LEAD, EMOJI_LEAD] = [0xc3, 0xe3, 0xf0];
 const RUNS = NONE + LONGEST_WORD + 1;
 const [UNESCAPED, AFTER_BACKSLASH, AFTER_U, LAST_DIGIT] = [0, 1, 2, 5];
 const START = NONE << 8;
+const SPACE_WITHIN = 32;
 
 function kindOf(byte: number): number {
   if (byte >= 0x80) return byte >= IDEOGRAPH_LEAD ? IDEOGRAPH : OTHER;
@@ -96,17 +97,33 @@ export class TokenEstimate {
     }
   }
 
-  /** A piece of a JSON string, as it was sent. */
+  /**
+   * A piece of a JSON string, as it was sent. Each look-up waits for the one before it, so a long
+   * piece is read in two halves side by side. The second starts after a space, where the state is known.
+   */
   addEscaped(bytes: Uint8Array, start: number, end: number): void {
     const { table } = this;
+    let middle = (start + end) >> 1;
+    const lastTry = Math.min(end - 1, middle + SPACE_WITHIN);
+    while (middle < lastTry && bytes[middle] !== 0x20) middle++;
+    const second = middle < lastTry ? middle + 1 : end;
+    const pairs = end - second;
     let { state } = this;
+    let secondState = SPACE << 8;
     let hundredths = 0;
-    for (let at = start; at < end; at++) {
+    for (let i = 0; i < pairs; i++) {
+      const entry = table[state | (bytes[start + i] as number)] as number;
+      const secondEntry = table[secondState | (bytes[second + i] as number)] as number;
+      hundredths = (hundredths + (entry & 0xff) + (secondEntry & 0xff)) | 0;
+      state = entry & 0xff00;
+      secondState = secondEntry & 0xff00;
+    }
+    for (let at = start + pairs; at < second; at++) {
       const entry = table[state | (bytes[at] as number)] as number;
-      hundredths += entry & 0xff;
+      hundredths = (hundredths + (entry & 0xff)) | 0;
       state = entry & 0xff00;
     }
-    this.state = state;
+    this.state = second < end ? secondState : state;
     this.hundredths += hundredths;
   }
 }

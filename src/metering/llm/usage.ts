@@ -43,27 +43,21 @@ function pathOf(name: string): string[] {
   return paths.get(name) as string[];
 }
 
-const figuresOf = ({
-  input,
-  output = [],
-  cacheRead = [],
-  cacheWrite = [],
-  cacheWrite1h = [],
-  total = [],
-}: UsageFormat): Figure[] => [
-  ...input,
-  ...output,
-  ...cacheRead,
-  ...cacheWrite,
-  ...cacheWrite1h,
-  ...total,
-];
+/** Works a thing out once for each format. */
+function perFormat<Value>(make: (format: UsageFormat) => Value): (format: UsageFormat) => Value {
+  const known = new Map<UsageFormat, Value>();
+  return (format) => known.get(format) ?? (known.set(format, make(format)).get(format) as Value);
+}
+
+const figuresOf = perFormat(({ input, output, cacheRead, cacheWrite, cacheWrite1h, total }) =>
+  [input, output, cacheRead, cacheWrite, cacheWrite1h, total].flatMap((figures) => figures ?? []),
+);
 
 /** The parts of a JSON answer that its usage is read from. */
-export function usagePathsOf({ usage }: Api): string[][] {
-  const atTop = figuresOf(usage).filter((figure) => typeof figure === 'string');
-  return [...(usage.at ?? atTop), usage.resultIndex ?? [], 'status'].flat().map(pathOf);
-}
+export const usagePathsOf = perFormat((format) => {
+  const atTop = figuresOf(format).filter((figure) => typeof figure === 'string');
+  return [...(format.at ?? atTop), format.resultIndex ?? [], 'status'].flat().map(pathOf);
+});
 
 /** Figures are running totals, so the latest that is a number stands. */
 type Figures = Map<Figure, number>;
