@@ -8,6 +8,7 @@ import { Server, type ServerOptions } from '../server/server.ts';
 import { HAS_ADMIN_PORT, RELOAD, Supervisor } from '../server/supervisor.ts';
 import { nextStopSignal } from './signals.ts';
 import { userStateDirectory } from './state-flags.ts';
+import { keepRequestsYoung } from './v8-tuning.ts';
 
 type Options = Omit<ServerOptions, 'role'>;
 
@@ -74,6 +75,8 @@ function reloader(starting: Promise<Server | Supervisor | undefined>): () => voi
 }
 
 async function stopOn(stopSignal: Promise<NodeJS.Signals>, server: Server): Promise<void> {
+  // Customers and balances have been loaded by now, and those do belong in the old space.
+  keepRequestsYoung();
   const signal = await stopSignal;
   // Somebody who presses Ctrl+C has no load balancer to wait for.
   await server.stop({ signal, drainDelayMs: signal === 'SIGINT' ? 0 : undefined });

@@ -1,5 +1,7 @@
 import { executionAsyncResource } from 'node:async_hooks';
 
+import { setFlagsFromString } from 'node:v8';
+
 const kept: object[] = [];
 
 /**
@@ -8,4 +10,12 @@ const kept: object[] = [];
  */
 export function keepTicksFast(): void {
   process.nextTick(() => kept.push(executionAsyncResource()));
+}
+
+/**
+ * V8 allocates straight into its old space wherever objects have once outlived a collection, as a
+ * burst of slow requests does. Each later request then survives with them, which costs up to 20%.
+ */
+export function keepRequestsYoung(): void {
+  setFlagsFromString('--no-allocation-site-pretenuring');
 }

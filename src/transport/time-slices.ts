@@ -30,7 +30,7 @@ export class TimeSlices {
   private readonly waiting = new RoundRobin<() => void>();
   /** Undefined until some work begins this turn's slice. */
   private sliceEnd: number | undefined = undefined;
-  private readonly heavyWaiting = new Set<() => void>();
+  private heavyWaiting = 0;
   private hasAccepted = false;
 
   constructor(private readonly sliceMs = 1) {}
@@ -45,7 +45,7 @@ export class TimeSlices {
 
   /** Whether heavy work is waiting for its turn. */
   get isContended(): boolean {
-    return this.heavyWaiting.size > 0;
+    return this.heavyWaiting > 0;
   }
 
   /** Whether one more small step of work may run now. */
@@ -56,11 +56,20 @@ export class TimeSlices {
 
   /** After `hasTime` has said no, runs a step in its client's turn. Gives a function that cancels it. */
   later(client: string, step: () => void, isHeavy = true): () => void {
-    this.waiting.add(client, step);
-    if (isHeavy) this.heavyWaiting.add(step);
+    let isWaiting = true;
+    const stopWaiting = (): void => {
+      isWaiting = false;
+      if (isHeavy) this.heavyWaiting--;
+    };
+    const leave = this.waiting.add(client, () => {
+      stopWaiting();
+      step();
+    });
+    if (isHeavy) this.heavyWaiting++;
     return () => {
-      this.waiting.delete(client, step);
-      this.heavyWaiting.delete(step);
+      if (!isWaiting) return;
+      stopWaiting();
+      leave();
     };
   }
 
@@ -96,7 +105,6 @@ export class TimeSlices {
     this.beginSlice();
     do {
       const step = this.waiting.next() as () => void;
-      this.heavyWaiting.delete(step);
       step();
     } while (!this.waiting.isEmpty && performance.now() < (this.sliceEnd ?? 0));
   }

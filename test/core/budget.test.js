@@ -60,8 +60,8 @@ test('a heap gives its least item through random changes and removals', () => {
 
 test('clients take turns, and a busy one is passed over', () => {
   const queue = new RoundRobin();
-  for (const item of ['a1', 'a2', 'a3', 'b1', 'c1', 'c2']) queue.add(item[0], item);
-  queue.delete('a', 'a2');
+  const leaves = ['a1', 'a2', 'a3', 'b1', 'c1', 'c2'].map((item) => queue.add(item[0], item));
+  leaves[1]();
   const taken = [queue.next(new Set(['a']))];
   while (!queue.isEmpty) taken.push(queue.next());
   expect(taken).toEqual(['b1', 'a1', 'c1', 'a3', 'c2']);

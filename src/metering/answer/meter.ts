@@ -79,7 +79,7 @@ export class Meter {
   begin(status: number, framing: Framing): void {
     const names = this.admission.unsettled.flatMap((charge) => fieldOf(charge) ?? []);
     this.status = status;
-    this.reader = new AnswerReader(this.call?.apis ?? [], names, framing);
+    this.reader = new AnswerReader(this.call ?? { apis: [], answers: 1 }, names, framing);
   }
 
   push(bytes: Buffer): void {

@@ -2,6 +2,7 @@
 // `meter.ts` as it passes, which has this file read it.
 
 import { type Api, type Json, valueAt } from '../llm/api.ts';
+import type { ModelCall } from '../llm/call.ts';
 import { ReportedUsage, usagePathsOf } from '../llm/usage.ts';
 import { amazonFrames, type EventParser, jsonLines, serverSentEvents } from './events.ts';
 import { jsonParts } from './json-parts.ts';
@@ -23,15 +24,17 @@ export class AnswerReader {
   /** The latest value of each wanted field, by its dotted name. */
   readonly fields = new Map<string, unknown>();
   private readonly paths: [name: string, path: string[]][];
+  private readonly apis: readonly Api[];
   private parser: EventParser | undefined = undefined;
 
   constructor(
-    private readonly apis: readonly Api[],
+    { apis, answers }: Pick<ModelCall, 'apis' | 'answers'>,
     names: readonly string[],
     /** As its Content-Type says, until its first bytes show otherwise. */
     public framing: Framing,
   ) {
-    this.usage = new ReportedUsage(apis);
+    this.apis = apis;
+    this.usage = new ReportedUsage(apis, answers);
     this.paths = names.map((name) => [name, name.split('.')]);
   }
 

@@ -13,7 +13,7 @@ export class DecoderPool {
     signal.throwIfAborted();
     return new Promise((resolve, reject) => {
       const giveUp = (): void => {
-        this.waiting.delete(client, start);
+        leave();
         reject(signal.reason);
       };
       const start = (): void => {
@@ -27,7 +27,7 @@ export class DecoderPool {
           });
       };
       signal.addEventListener('abort', giveUp);
-      this.waiting.add(client, start);
+      const leave = this.waiting.add(client, start);
       this.startNext();
     });
   }

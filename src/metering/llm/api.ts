@@ -48,6 +48,8 @@ export interface UsageFormat {
   readonly omitsZeros?: boolean;
   /** The field that tells apart the results of one call, if each has figures of its own. */
   readonly resultIndex?: string;
+  /** Whether an event's usage is that of only one of a call's results. */
+  isOfOneResult?(event: Json): boolean;
   /** The usage of each step of a call, where that takes the place of the totals. */
   steps?(usage: Json): Json[] | undefined;
   /** Whether an event with usage is the last such. */

@@ -93,6 +93,7 @@ function stepOf(figures: Figures, format: UsageFormat, model?: unknown): Step {
 /** What has been reported in one API's format. */
 class Report {
   private readonly results = new Map<unknown, Figures>();
+  private isByResult = false;
   private itemized: Step[] | undefined = undefined;
 
   constructor(readonly format: UsageFormat) {}
@@ -107,15 +108,23 @@ class Report {
     return this.itemized ?? stated.map((figures) => stepOf(figures, format));
   }
 
+  /** Whether it has the usage of fewer results than the call asked for. */
+  lacks(answers: number): boolean {
+    return this.isByResult && this.results.size < answers;
+  }
+
   /** Gives whether the event had any figure. */
-  read(event: Json): boolean {
+  read(event: Json, answers: number): boolean {
     const { format, results } = this;
     let hasFigures = false;
     for (const usage of format.at?.map((place) => valueAt(event, pathOf(place))) ?? [event]) {
       if (typeof usage !== 'object' || usage === null) continue;
       // This check spares the events of other formats a search for each figure.
       if (!format.at && !((format.input[0] as string) in usage)) continue;
-      const index = format.resultIndex && event[format.resultIndex];
+      this.isByResult = answers > 1 && format.isOfOneResult?.(event) === true;
+      const index = this.isByResult
+        ? results.size
+        : format.resultIndex && event[format.resultIndex];
       if (!results.has(index) && results.size < MOST_RESULTS) results.set(index, new Map());
       hasFigures = note(results.get(index) ?? new Map(), format, usage as Json).size > 0;
       this.itemized =
@@ -139,7 +148,10 @@ export class ReportedUsage {
   private isOpening = false;
   private hasEvents = false;
 
-  constructor(private readonly apis: readonly Api[]) {
+  constructor(
+    private readonly apis: readonly Api[],
+    private readonly answers: number,
+  ) {
     this.reports = apis.map(({ usage }) => new Report(usage));
   }
 
@@ -162,15 +174,23 @@ export class ReportedUsage {
     if (error || type === 'error' || type === 'response.failed' || status === 'failed')
       this.hasFailed = true;
     for (const report of this.reports) {
-      if (!report.read(event)) continue;
+      if (!report.read(event, this.answers)) continue;
       this.isOpening = report.format.isOpening?.(event) ?? false;
-      this.isFinal = report.format.isLast?.(event) === true && report.steps !== undefined;
+      this.isFinal =
+        report.format.isLast?.(event) === true &&
+        report.steps !== undefined &&
+        !report.lacks(this.answers);
     }
   }
 
   /** The answer has ended as it should. */
   end(): void {
-    if (this.isOpening || this.hasFailed) return;
+    if (
+      this.isOpening ||
+      this.hasFailed ||
+      this.reports.some((report) => report.lacks(this.answers))
+    )
+      return;
     const isZero =
       this.hasEvents &&
       this.streamedTokens === 0 &&

@@ -262,6 +262,25 @@ test.each([
   expect((await gateway.exchange('/chat/completions', body, answer)).charged.money).toBe(money);
 });
 
+test("llama.cpp's usage of one choice does not pass for that of them all", async () => {
+  const gateway = await withAnswers({ output: budget('output') });
+  const one = {
+    choices: [],
+    usage: { prompt_tokens: 14, completion_tokens: 3 },
+    timings: { cache_n: 0 },
+  };
+  const body = { n: 2, max_tokens: 50 };
+  const streamed = await gateway.exchange(
+    '/v1/chat/completions',
+    { ...body, stream: true },
+    events(one, one),
+  );
+  expect(streamed.charged).toEqual({ output: 6 });
+  expect((await gateway.exchange('/v1/chat/completions', body, whole(one))).charged).toEqual({
+    output: 100,
+  });
+});
+
 test('a model with no price is refused by name, however it is named', async () => {
   const gateway = await withAnswers();
   for (const [path, body, words] of [

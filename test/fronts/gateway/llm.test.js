@@ -73,7 +73,7 @@ test.each(CALLS)('%s with %j is read the same when it is cut at any byte', (path
   for (let cut = 0; cut <= bytes.length; cut++) {
     const [reader, filter, pieces] = [
       new AnswerReader(
-        APIS.filter((api) => api.path.test(path.split('?')[0].toLowerCase())),
+        { apis: APIS.filter((api) => api.path.test(path.split('?')[0].toLowerCase())), answers: 1 },
         [],
         'whole',
       ),

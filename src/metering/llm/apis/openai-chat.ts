@@ -16,6 +16,8 @@ export const openAiChat: Api = {
     cacheRead: ['prompt_tokens_details.cached_tokens'],
     cacheWrite: ['prompt_tokens_details.cache_write_tokens'],
     total: ['total_tokens'],
+    // llama.cpp reports each choice by itself in a stream, and only the first in a whole answer.
+    isOfOneResult: ({ timings }) => timings !== undefined,
     isLast: ({ choices }) => Array.isArray(choices) && choices.length === 0,
   },
 };
