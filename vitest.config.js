@@ -3,9 +3,12 @@ import { filesThatStartPrograms } from './scripts/quick-tests.js';
 
 // These need programs that Debian lacks. `npm run test:envoy` runs them.
 const PEERS = 'test/peers/**';
+// These also need a model and a network of their own. `npm run test:llm` runs them.
+const LLM_PEERS = 'test/peers/llm/**';
 
 function excludedIn(mode) {
-  if (mode === 'peers') return [];
+  if (mode === 'llm') return ['**/node_modules/**'];
+  if (mode === 'peers') return [LLM_PEERS];
   return mode === 'quick' ? [PEERS, ...filesThatStartPrograms()] : [PEERS];
 }
 
@@ -13,7 +16,7 @@ export default defineConfig(({ mode }) => ({
   // package.json maps this into dist/, and most tests need no build.
   resolve: { alias: { '#sha256': '/src/core/sha256-node.ts' } },
   test: {
-    include: ['test/**/*.test.js'],
+    include: [mode === 'llm' ? `${LLM_PEERS}/*.test.js` : 'test/**/*.test.js'],
     exclude: excludedIn(mode),
     // Tests mostly wait for real servers, so three at a time are quickest even on two cores.
     maxWorkers: 3,
