@@ -100,6 +100,11 @@ export class Admission {
   /** Corrects its costs from a response's head, and again from its trailers, which have no status. */
   settle(fields: FieldReader, status = 0): void {
     if (status > 0) this.tellSeats(fields, status);
+    this.settleCosts(fields, status);
+  }
+
+  /** The same, for a status that says nothing new of the upstream's load. */
+  settleCosts(fields: FieldReader, status: number): void {
     if (!this.isOpen) return;
     for (const payment of this.paid()) {
       const { limit, settlement } = payment.charge;

@@ -1,6 +1,7 @@
 // One request's seat in a fair queue: the wait for it, and what its answer says about the upstream.
 
 import type { Outcome } from '../core/decision.ts';
+import { amongHttpStatuses, GrpcStatus, isGrpcType } from '../core/grpc-status.ts';
 import type { FairQueueSettings, Limit } from '../core/limit.ts';
 import type { WaitResult } from '../core/queue-events.ts';
 import type { Charge } from '../core/store.ts';
@@ -10,11 +11,16 @@ import type { SeatPool } from './seat-pool.ts';
 export interface SeatRequest extends Charge {
   readonly upstream: string;
   readonly priority: Priority;
-  /** Whether an event stream in answer to it would have no end. One that answers a POST is work, as a language model's is. */
+  /** Whether a stream in answer to it may have no end. An event stream that answers a POST is work, as a language model's is. */
   readonly maySubscribe: boolean;
 }
 
-const OVERLOADED_STATUSES = [429, 503, 504];
+const OVERLOADED_CALLS = [
+  GrpcStatus.RESOURCE_EXHAUSTED,
+  GrpcStatus.UNAVAILABLE,
+  GrpcStatus.DEADLINE_EXCEEDED,
+];
+const OVERLOADED_STATUSES = [429, 503, 504, ...OVERLOADED_CALLS.map(amongHttpStatuses)];
 const BAD_GATEWAY = 502;
 const SWITCHING_PROTOCOLS = 101;
 
@@ -84,8 +90,10 @@ export class Seat {
     const type = this.request.maySubscribe
       ? headerOf('content-type', this.request.limit)
       : undefined;
+    // A unary call's work is done by its head, and nothing there tells a stream from one.
     const isEndless =
       status === SWITCHING_PROTOCOLS ||
+      isGrpcType(type) ||
       (typeof type === 'string' && /^text\/event-stream/i.test(type));
     if (OVERLOADED_STATUSES.includes(status)) this.ending = 'overloaded';
     else this.ending = status === BAD_GATEWAY ? 'unknown' : 'answered';

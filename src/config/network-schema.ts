@@ -47,11 +47,16 @@ export function certificateSchema(folder: string): z.ZodType<Certificate> {
     key: fileContents(folder).describe('A PEM file of the private key.'),
   }).superRefine(
     (certificate, context) => {
-      const fault = faultOf(() => createSecureContext(certificate));
-      if (fault) context.addIssue(`key is not the unencrypted PEM key of cert (${fault})`);
+      const mismatch = keyMismatchOf(certificate);
+      if (mismatch) context.addIssue(mismatch);
     },
     { when: ({ issues }) => issues.length === 0 },
   );
+}
+
+export function keyMismatchOf(certificate: Certificate): string | undefined {
+  const fault = faultOf(() => createSecureContext(certificate));
+  return fault && `key is not the unencrypted PEM key of cert (${fault})`;
 }
 
 function faultOf(attempt: () => unknown): string | undefined {

@@ -1,20 +1,48 @@
+import { isIP } from 'node:net';
+import { resolve } from 'node:path';
 import { z } from 'zod';
 import { toWire } from '../core/text.ts';
+import { readChoice } from '../core/values.ts';
 import { HOP_BY_HOP, hyphenated, parseHeaderName } from '../http/headers.ts';
 import { isAuthority } from '../http/target.ts';
 import { parsePathPattern } from '../policy/paths.ts';
 import type { Route, Upstream } from '../policy/settings.ts';
 import type { Endpoint } from '../transport/listen.ts';
+import type { UpstreamUrl } from '../transport/upstream/settings.ts';
 import { duration, either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
 import { matches, strictMatches } from './match-schema.ts';
-import { certificateFile } from './network-schema.ts';
+import { certificateFile, fileContents, keyMismatchOf } from './network-schema.ts';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const CREDENTIAL = /^authorization$|(api|subscription|access)-?key$|-token$/;
 const CALLERS_CREDENTIALS = ['authorization', 'x-api-key'];
 
+const PROTOCOLS = ['http1', 'http2'] as const;
+// The kernel cuts a longer path short without a word.
+const LONGEST_SOCKET_PATH = 107;
+
+interface WrittenUrl extends UpstreamUrl {
+  readonly basePath: string;
+}
+
+function readSocketPath(written: string, folder: string): WrittenUrl {
+  const name = written.replace(/^unix:(\/\/(?=\/))?/i, '');
+  if (name === '' || name.includes(':'))
+    throw new RangeError('must be unix: and the path of a socket, such as unix:/run/app.sock');
+  const path = resolve(folder, name);
+  if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH)
+    throw new RangeError(`names a socket whose whole path passes ${LONGEST_SOCKET_PATH} bytes`);
+  return {
+    origin: `unix:${path}`,
+    host: 'localhost',
+    isSecure: false,
+    place: { path },
+    basePath: '',
+  };
+}
+
 // No message repeats the URL, which could hold a password.
-const url = text((written) => {
+function readUrl(written: string): WrittenUrl {
   const url = URL.parse(written.includes('://') ? written : `http://${written}`);
   if (url === null || !/^https?:$/.test(url.protocol) || /^\d+$|^\//.test(written)) {
     throw new RangeError('must be an http or https URL, such as http://127.0.0.1:3000');
@@ -22,20 +50,40 @@ const url = text((written) => {
   if (url.username || url.password) throw new RangeError('cannot hold a user name or password');
   if (/[?#]/.test(written)) throw new RangeError('cannot have a query or a fragment');
   if (/\s/.test(written)) throw new RangeError('has a space: write several URLs as a list');
-  return url;
-});
+  const isSecure = url.protocol === 'https:';
+  const place = {
+    host: url.hostname.replace(/^\[|\]$/g, ''),
+    port: Number(url.port || (isSecure ? 443 : 80)),
+  };
+  return {
+    origin: url.origin,
+    host: url.host,
+    isSecure,
+    place,
+    basePath: url.pathname.replace(/\/+$/, ''),
+  };
+}
 
-const basePathOf = ({ pathname }: URL): string => pathname.replace(/\/+$/, '');
-
-const urls = oneOrList(url, { commas: true })
-  .refine(
-    (list) => new Set(list.map((each) => each.protocol + basePathOf(each))).size <= 1,
-    'must all have the same scheme and path',
+const urlsSchema = (folder: string): z.ZodType<WrittenUrl[]> =>
+  oneOrList(
+    text((written) =>
+      /^unix:(?!\d+$)/i.test(written) ? readSocketPath(written, folder) : readUrl(written),
+    ),
+    { commas: true },
   )
-  .refine(
-    (list) => new Set(list.map(({ origin }) => origin)).size === list.length,
-    'has a URL twice',
-  );
+    .refine(
+      (list) => new Set(list.map(({ isSecure, basePath }) => isSecure + basePath)).size <= 1,
+      'must all have the same scheme and path',
+    )
+    .refine(
+      (list) => new Set(list.map(({ origin }) => origin)).size === list.length,
+      'has a URL twice',
+    );
+
+const serverName = text((name) => {
+  if (/^[\w-]+(\.[\w-]+)*$/.test(name) && isIP(name) === 0) return name;
+  throw new RangeError('must be a host name, such as api.internal');
+});
 
 /** A map of the headers that a policy sets. No message repeats a value, which may be a secret. */
 export const headersToSet = z
@@ -76,18 +124,43 @@ const addedHeaders = headersToSet
   );
 
 export function upstreamSchema(folder: string): z.ZodType<Upstream> {
+  const urls = urlsSchema(folder);
   const asMap = section({
-    url: urls.describe('One URL, or a list to spread requests over. A path in it is a prefix.'),
+    url: urls.describe(
+      'One URL or unix:PATH, or a list to spread requests over. A path in it is a prefix.',
+    ),
     timeout: duration(1).optional().describe('The wait for an answer to begin. Default: 60s.'),
     idleTimeout: duration(1).optional().describe('The wait when an answer stops. Default: 60s.'),
     headers: addedHeaders.optional().describe("Set on each request, in place of the caller's."),
     preserveHost: flag.optional().describe("Send the caller's Host. Default: only over http."),
     ca: certificateFile(folder).optional().describe('A PEM file of the certificates to trust.'),
-  });
+    servername: serverName
+      .optional()
+      .describe("The name to ask for and to check under TLS. Default: the URL's."),
+    cert: certificateFile(folder)
+      .optional()
+      .describe("A PEM file of the gateway's own certificate, for an upstream that asks for one."),
+    key: fileContents(folder).optional().describe("A PEM file of that certificate's private key."),
+    protocol: text((word) => readChoice(word, PROTOCOLS), { enum: PROTOCOLS })
+      .optional()
+      .describe('What requests other than gRPC calls go over. Default: http1.'),
+  }).superRefine(
+    ({ url, servername, cert, key }, context) => {
+      const refuse = (setting: string, message: string): void =>
+        context.addIssue({ code: 'custom', path: [setting], message });
+      if (!url[0]?.isSecure && (servername ?? cert ?? key))
+        refuse(servername ? 'servername' : cert ? 'cert' : 'key', 'needs an https URL');
+      else if (!cert !== !key)
+        refuse(cert ? 'cert' : 'key', `needs ${cert ? 'key' : 'cert'} beside it`);
+      const mismatch = cert && key && keyMismatchOf({ cert, key });
+      if (mismatch) context.addIssue(mismatch);
+    },
+    { when: ({ issues }) => issues.length === 0 },
+  );
   return either(isMapValue, asMap, urls).transform((written): Upstream => {
     const options: z.output<typeof asMap> = Array.isArray(written) ? { url: written } : written;
-    const { url: urls, ca, headers = new Map<string, string>() } = options;
-    const first = urls[0] as URL;
+    const { url: urls, ca, servername, cert, key, headers = new Map<string, string>() } = options;
+    const first = urls[0] as WrittenUrl;
     const names = [...headers.keys()].map(hyphenated);
     const addsCredential = names.some((name) => CREDENTIAL.test(name));
     const replaced = [...names, ...(addsCredential ? CALLERS_CREDENTIALS : [])];
@@ -97,16 +170,17 @@ export function upstreamSchema(folder: string): z.ZodType<Upstream> {
         .sort()
         .join(' '),
       urls,
-      basePath: basePathOf(first),
+      basePath: first.basePath,
       timeoutMs: options.timeout ?? DEFAULT_TIMEOUT_MS,
       idleTimeoutMs: options.idleTimeout ?? DEFAULT_TIMEOUT_MS,
       headers: [...headers].filter(([name]) => name !== 'host').flat(),
       replaced: replaced.length > 0 ? new Set(replaced) : undefined,
       addsCredential,
-      host: headers.get('host'),
+      host: headers.get('host') ?? (options.preserveHost ? undefined : servername),
       // An HTTPS upstream is usually a named service that refuses other hosts.
-      preserveHost: options.preserveHost ?? first.protocol === 'http:',
-      ca,
+      preserveHost: options.preserveHost ?? !first.isSecure,
+      usesHttp2: options.protocol === 'http2',
+      tls: { ca, servername, cert, key },
     };
   });
 }
@@ -158,9 +232,10 @@ const LOOPBACK = ['localhost', '127.0.0.1', '::1', '0.0.0.0', '::'];
 
 /** Whether requests to this upstream would come straight back. */
 export function pointsAt({ urls }: Upstream, { host = '::', port }: Endpoint): boolean {
-  return urls.some((url) => {
-    const target = url.hostname.replace(/^\[|\]$/g, '');
-    const sameHost = target === host || (LOOPBACK.includes(target) && LOOPBACK.includes(host));
-    return sameHost && Number(url.port || (url.protocol === 'https:' ? 443 : 80)) === port;
+  return urls.some(({ place }) => {
+    if ('path' in place) return false;
+    const sameHost =
+      place.host === host || (LOOPBACK.includes(place.host) && LOOPBACK.includes(host));
+    return sameHost && place.port === port;
   });
 }

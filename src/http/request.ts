@@ -27,4 +27,5 @@ export interface HttpRequest {
   readonly hasBody?: boolean | undefined;
   /** Whether it asks for a WebSocket, whose messages no limit sees. */
   readonly opensTunnel?: boolean | undefined;
+  readonly isGrpc?: boolean | undefined;
 }

@@ -1,6 +1,7 @@
 // Readers of the options that a policy file and a middleware share. Each throws a RangeError.
 
 import type { Settlement } from '../admission/settlement.ts';
+import { amongHttpStatuses, GRPC_STATUSES, type GrpcStatusName } from '../core/grpc-status.ts';
 import { readChoice, readWholeNumber } from '../core/values.ts';
 import { parseRange, type Trust } from '../http/address.ts';
 import { parseHeaderName } from '../http/headers.ts';
@@ -34,7 +35,7 @@ export function readKeyOptions(ipv6Prefix: unknown = 64, fingerprint = true): Ke
   return { ipv6Prefix: readWholeNumber(ipv6Prefix, 1, 128), fingerprint };
 }
 
-/** The statuses that entries such as `404` and `4xx` stand for. */
+/** The statuses that entries such as `404`, `4xx` and `UNAVAILABLE` stand for. */
 export const readStatuses = (value: unknown): number[] => entriesOf(value).flatMap(parseStatuses);
 
 export function settlementOf(
@@ -60,8 +61,13 @@ export function parseSettle(text: string): string {
 }
 
 function parseStatuses(text: string): number[] {
+  const code = GRPC_STATUSES.indexOf(text.toUpperCase() as GrpcStatusName);
+  if (code !== -1) return [amongHttpStatuses(code)];
   const [, hundreds, rest] = /^\s*([1-5])(\d\d|xx)\s*$/i.exec(text) ?? [];
-  if (rest === undefined) throw new RangeError(`"${text}" is not a status such as 404 or 5xx`);
+  if (rest === undefined)
+    throw new RangeError(
+      `"${text}" is not a status such as 404 or 5xx, or one of gRPC's such as UNAVAILABLE`,
+    );
   if (rest.toLowerCase() !== 'xx') return [Number(text)];
   return Array.from({ length: 100 }, (_, i) => Number(hundreds) * 100 + i);
 }

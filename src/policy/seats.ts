@@ -32,7 +32,7 @@ export function seatsOf(
     if (limit === UNLIMITED) continue;
     const key = keyOf(rule, request, hits);
     const priority = priorityOf(rule, asAnyMethod);
-    const maySubscribe = request.method === 'GET';
+    const maySubscribe = request.method === 'GET' || request.sent.isGrpc === true;
     const seat = { limit, key, cost: 1, upstream, priority, maySubscribe };
     seats = seats ? [...seats, seat] : [seat];
   }

@@ -11,12 +11,12 @@ import { EnvoyMetrics } from '../observe/envoy-metrics.ts';
 import { createLogger } from '../observe/log.ts';
 import { MemoryStore } from '../stores/memory/memory-store.ts';
 import { createBudgets } from '../transport/budgets.ts';
+import { Http2Connection } from '../transport/grpc/http2/connection.ts';
+import { FrameWriter } from '../transport/grpc/http2/frame-writer.ts';
+import { Flag, Frame, PREFACE, words } from '../transport/grpc/http2/frames.ts';
+import { encodeHeaders } from '../transport/grpc/http2/hpack.ts';
 import { framed } from '../transport/grpc/messages.ts';
 import { GrpcServer } from '../transport/grpc/server.ts';
-import { Http2Connection } from '../transport/http2/connection.ts';
-import { FrameWriter } from '../transport/http2/frame-writer.ts';
-import { Flag, Frame, PREFACE, words } from '../transport/http2/frames.ts';
-import { encodeHeaders } from '../transport/http2/hpack.ts';
 
 const CALLS = 5000;
 const RULES =

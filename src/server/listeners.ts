@@ -8,7 +8,7 @@ import { Gateway } from '../fronts/gateway/gateway.ts';
 import type { Logger } from '../observe/log.ts';
 import { createBudgets } from '../transport/budgets.ts';
 import { affordableSockets } from '../transport/connection-limit.ts';
-import { HttpServer } from '../transport/http1/server.ts';
+import { HttpServer } from '../transport/server.ts';
 
 /** A port that takes traffic, with the front behind it. */
 export interface Listener {

@@ -22,6 +22,8 @@ export interface CountedConnection {
   /** Undefined once it is no longer counted. */
   client: Client | undefined;
   idleSince: number;
+  /** How many further connections it counts as. */
+  weight: number;
   /** Closes it at once. */
   close: () => void;
 }
@@ -47,6 +49,7 @@ export class ConnectionLimit {
   /** Each busy caller may need a second socket, to its upstream. */
   readonly maxBusy: number;
   callers = 0;
+  private weight = 0;
   private readonly clients = new Map<string, Client>();
   private readonly bySize = new Heap<Client>((a, b) => sizeOf(a) > sizeOf(b));
   private readonly idleCallers = new Set<CountedConnection>();
@@ -71,18 +74,25 @@ export class ConnectionLimit {
 
   /** If no other may be closed for it, it is one too many: it will be refused, or be closed next. */
   addCaller(name: string, close: () => void): CountedConnection {
-    while (this.callers >= this.maxCallers && this.close(this.leastDeserving(name)));
+    while (this.callers + this.weight >= this.maxCallers && this.close(this.leastDeserving(name)));
     this.freeDescriptor();
-    const connection = { client: this.clientNamed(name), idleSince: 0, close };
+    const connection = { client: this.clientNamed(name), idleSince: 0, weight: 0, close };
     this.callers++;
     this.markIdle(connection);
     this.bySize.update(connection.client);
     return connection;
   }
 
+  addWeight(connection: CountedConnection, weight: number): void {
+    if (connection.client === undefined) return;
+    connection.weight += weight;
+    this.weight += weight;
+  }
+
   remove(connection: CountedConnection): void {
     if (connection.client === undefined) return;
     this.callers--;
+    this.weight -= connection.weight;
     this.idleCallers.delete(connection);
     this.leaveClient(connection, connection.client);
   }
@@ -91,8 +101,9 @@ export class ConnectionLimit {
   markBusy(connection: CountedConnection): boolean {
     const { client } = connection;
     if (client === undefined) return false;
-    if (this.busy >= this.maxBusy && !this.close(firstOf(this.largerThan(sizeOf(client))?.busy)))
-      return false;
+    const isFull =
+      this.busy >= this.maxBusy || this.busy + this.weight >= this.maxCallers + connection.weight;
+    if (isFull && !this.close(firstOf(this.largerThan(sizeOf(client))?.busy))) return false;
     this.idleCallers.delete(connection);
     client.idle.delete(connection);
     client.busy.add(connection);
@@ -130,7 +141,7 @@ export class ConnectionLimit {
     const own = this.clients.get(name);
     const larger = this.largerThan(sizeOf(own) + 1);
     const chosen = this.surelyIdle() ?? firstOf((larger ?? own)?.idle) ?? firstOf(larger?.busy);
-    const mayTakeAny = own === undefined || this.callers > this.maxCallers;
+    const mayTakeAny = own === undefined || this.callers + this.weight > this.maxCallers;
     return chosen ?? (mayTakeAny ? firstOf(this.idleCallers) : undefined);
   }
 

@@ -40,6 +40,11 @@ export class Holdings {
     return this.budgets.connections.markBusy(this.connection);
   }
 
+  /** Counts it as so many further connections, for the memory that it takes. */
+  addWeight(weight: number): void {
+    this.budgets.connections.addWeight(this.connection, weight);
+  }
+
   markIdle(): void {
     if (this.stopWork) return;
     this.attributeTo(this.peer);

@@ -1,22 +1,48 @@
 // This folder moves bytes: servers that take requests, and connections to upstreams. It knows no
 // policy. A server hands each request to its front as an `Incoming`, whatever the protocol.
 
+import type { Observer } from '../core/observer.ts';
 import type { Address } from '../http/address.ts';
 import type { HttpAnswer } from '../http/answers.ts';
 import type { Fields, HeaderList } from '../http/fields.ts';
 import type { HttpRequest } from '../http/request.ts';
+import type { Budgets } from './budgets.ts';
 import type { RequestBody } from './request-body.ts';
+
+// A load balancer that reuses a connection as we close it gives a 502. Google's waits 600 s.
+export const KEEP_ALIVE_MS = 620_000;
+export const STALL_MS = 60_000;
+
+/** What the connections of one server share. */
+export interface ServerState {
+  readonly handler: (incoming: Incoming) => void;
+  readonly observer: Observer;
+  readonly budgets: Budgets;
+  /** Whether each response closes its connection. */
+  readonly isRetiring: boolean;
+  readonly isDraining: boolean;
+}
+
+/** A caller's connection, as its server sees it. */
+export interface Connection {
+  /** Carries on after a change in the server's state. */
+  advance(): void;
+  cut(): void;
+}
 
 /** Where a streamed response comes from. */
 export interface ResponseSource {
   /** How long the caller may leave the response unread. */
   readonly stallMs: number;
+  /** How much more of it may arrive, and be held, after it has been asked to wait. */
+  readonly readAheadBytes: number;
   /** The caller has caught up. */
   resume(): void;
 }
 
 /** One request that has come to a server of ours, and the means to answer it. */
 export interface Incoming {
+  readonly version: '1.0' | '1.1' | '2';
   readonly request: HttpRequest;
   readonly fields: Fields;
   /** Undefined if it has none. A WebSocket's is its frames, once the handshake has succeeded. */

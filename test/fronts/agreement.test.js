@@ -11,7 +11,7 @@ import { explainRequest } from '../../src/tools/explain/explanation.ts';
 import { Traffic } from '../../src/tools/replay/input/traffic.ts';
 import { factsWantedBy, replayablePart } from '../../src/tools/replay/needs.ts';
 import { Simulation } from '../../src/tools/replay/simulation.ts';
-import { HttpServer } from '../../src/transport/http1/server.ts';
+import { HttpServer } from '../../src/transport/server.ts';
 import { consumer } from '../support/callers.js';
 import { policyFile } from '../support/files.js';
 import { call, open, startUpstream, statusesOf } from '../support/http.js';

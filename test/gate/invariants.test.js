@@ -9,7 +9,7 @@ import { Exchange } from '../../src/gate/exchange.ts';
 import { memoryStore } from '../../src/index.ts';
 import { redisStore } from '../../src/redis.ts';
 import { createBudgets } from '../../src/transport/budgets.ts';
-import { HttpServer } from '../../src/transport/http1/server.ts';
+import { HttpServer } from '../../src/transport/server.ts';
 import { policyFile } from '../support/files.js';
 import { PATIENT } from '../support/fleet.js';
 import { seededDraws } from '../support/random.js';

@@ -8,7 +8,7 @@ import { Gateway } from '../../src/fronts/gateway/gateway.ts';
 import { createLimiter, memoryStore } from '../../src/index.ts';
 import { createMetrics } from '../../src/metrics.ts';
 import { Metrics } from '../../src/observe/metrics.ts';
-import { HttpServer } from '../../src/transport/http1/server.ts';
+import { HttpServer } from '../../src/transport/server.ts';
 import { policyFile } from '../support/files.js';
 import { policyText } from '../support/gateway.js';
 import { startUpstream, statusesOf } from '../support/http.js';

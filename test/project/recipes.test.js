@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { loadPolicy } from '../../src/config/load.ts';
 import { Gateway } from '../../src/fronts/gateway/gateway.ts';
 import { memoryStore } from '../../src/index.ts';
-import { HttpServer } from '../../src/transport/http1/server.ts';
+import { HttpServer } from '../../src/transport/server.ts';
 import { examples } from '../support/docs.js';
 import { policyFile } from '../support/files.js';
 import { call, startUpstream } from '../support/http.js';

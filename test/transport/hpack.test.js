@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { connect, createServer, sensitiveHeaders } from 'node:http2';
 import { connect as connectTcp, createServer as createTcpServer } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { FrameReader } from '../../src/transport/http2/frame-reader.ts';
-import { ErrorCode, Flag, Frame } from '../../src/transport/http2/frames.ts';
-import { encodeHeaders, HpackDecoder } from '../../src/transport/http2/hpack.ts';
-import { CODE_LENGTHS } from '../../src/transport/http2/hpack-tables.ts';
+import { FrameReader } from '../../src/transport/grpc/http2/frame-reader.ts';
+import { ErrorCode, Flag, Frame } from '../../src/transport/grpc/http2/frames.ts';
+import { encodeHeaders, HpackDecoder } from '../../src/transport/grpc/http2/hpack.ts';
+import { CODE_LENGTHS } from '../../src/transport/grpc/http2/hpack-tables.ts';
 import { seededDraws } from '../support/random.js';
 import { frame, GREETING } from './peer.js';
 

@@ -13,7 +13,7 @@ import {
   parseRequest,
   parseResponse,
 } from '../../src/transport/http1/parser.ts';
-import { sentRequestOf } from '../../src/transport/http1/sent-request.ts';
+import { sentRequestOf } from '../../src/transport/sent-request.ts';
 import { startGateway } from '../support/gateway.js';
 import { call } from '../support/http.js';
 import { seededDraws } from '../support/random.js';

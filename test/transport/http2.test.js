@@ -4,8 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { Client, compressionAlgorithms, credentials } from '@grpc/grpc-js';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Budget } from '../../src/core/budget.ts';
-import { framed } from '../../src/transport/grpc/messages.ts';
-import { Http2Connection } from '../../src/transport/http2/connection.ts';
+import { Http2Connection } from '../../src/transport/grpc/http2/connection.ts';
 import {
   ConnectionError,
   ErrorCode,
@@ -13,8 +12,9 @@ import {
   Frame,
   Setting,
   words,
-} from '../../src/transport/http2/frames.ts';
-import { MAX_STREAMS } from '../../src/transport/http2/settings.ts';
+} from '../../src/transport/grpc/http2/frames.ts';
+import { MAX_STREAMS } from '../../src/transport/grpc/http2/settings.ts';
+import { framed } from '../../src/transport/grpc/messages.ts';
 import { seededDraws } from '../support/random.js';
 import { blockFor, frame, GREETING, opening, rawPeer, startServer, wholeCall } from './peer.js';
 

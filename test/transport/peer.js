@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { onTestFinished } from 'vitest';
 import { createBudgets } from '../../src/transport/budgets.ts';
+import { Flag, Frame, PREFACE } from '../../src/transport/grpc/http2/frames.ts';
+import { encodeHeaders } from '../../src/transport/grpc/http2/hpack.ts';
 import { framed } from '../../src/transport/grpc/messages.ts';
 import { GrpcServer } from '../../src/transport/grpc/server.ts';
-import { Flag, Frame, PREFACE } from '../../src/transport/http2/frames.ts';
-import { encodeHeaders } from '../../src/transport/http2/hpack.ts';
 
 const FOREVER = { maxMs: Number.POSITIVE_INFINITY, graceMs: Number.POSITIVE_INFINITY };
 

@@ -1,5 +1,6 @@
+import { GrpcStatus } from '../../core/grpc-status.ts';
 import { copyOf } from '../../core/text.ts';
-import { GrpcError, GrpcStatus } from '../../transport/grpc/messages.ts';
+import { GrpcError } from '../../transport/grpc/messages.ts';
 import type { GrpcCall, GrpcMethod } from '../../transport/grpc/server.ts';
 import type { RateLimitRequest } from './messages.ts';
 import {
@@ -56,7 +57,7 @@ export class GrpcMethods {
       call.send(encodeResponse(await this.service.shouldRateLimit(request, call, deadline)));
       call.end();
     } catch (error) {
-      call.fail(GrpcStatus.unknown, (error as Error).message);
+      call.fail(GrpcStatus.UNKNOWN, (error as Error).message);
     }
     this.served('ShouldRateLimit', call);
   }
@@ -64,7 +65,7 @@ export class GrpcMethods {
   private check(request: Buffer, call: GrpcCall): void {
     const health = this.healthOf(decodeHealthRequest(request));
     this.served('Check', call);
-    if (health === SERVICE_UNKNOWN) throw new GrpcError(GrpcStatus.notFound, 'unknown service');
+    if (health === SERVICE_UNKNOWN) throw new GrpcError(GrpcStatus.NOT_FOUND, 'unknown service');
     call.send(encodeHealth(health));
     call.end();
   }

@@ -1,6 +1,6 @@
 import { clientKeyOf } from '../../http/address.ts';
+import { STREAM_TIMEOUT_MS } from '../../transport/grpc/http2/connection.ts';
 import { MAX_MESSAGE_BYTES } from '../../transport/grpc/messages.ts';
-import { STREAM_TIMEOUT_MS } from '../../transport/http2/connection.ts';
 import type { Incoming } from '../../transport/incoming.ts';
 import { NO_BYTES } from '../../transport/request-body.ts';
 import type { TimeSlices, Turns } from '../../transport/time-slices.ts';

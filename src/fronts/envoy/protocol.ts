@@ -1,5 +1,6 @@
 import protobuf from 'protobufjs';
-import { GrpcError, GrpcStatus } from '../../transport/grpc/messages.ts';
+import { GrpcStatus } from '../../core/grpc-status.ts';
+import { GrpcError } from '../../transport/grpc/messages.ts';
 import {
   isJsonObject,
   type Json,
@@ -56,7 +57,7 @@ class CountingReader extends protobuf.BufferReader {
   override uint32(): number {
     if (++this.numbers > MAX_NUMBERS)
       throw new GrpcError(
-        GrpcStatus.resourceExhausted,
+        GrpcStatus.RESOURCE_EXHAUSTED,
         `a message may have up to ${MAX_FIELDS} fields`,
       );
     return super.uint32();

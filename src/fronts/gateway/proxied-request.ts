@@ -1,7 +1,9 @@
+import type { Decision } from '../../core/decision.ts';
 import type { Observer } from '../../core/observer.ts';
 import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { Address } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
+import { grpcAnswer, grpcTrailers, shortenDeadline } from '../../http/grpc.ts';
 import { type Meter, meterFor } from '../../metering/answer/meter.ts';
 import { MeteredAnswer, meteredHeaders } from '../../metering/answer/metered-answer.ts';
 import { SecondTry } from '../../metering/answer/second-try.ts';
@@ -12,10 +14,11 @@ import type { Evaluation } from '../../policy/evaluation.ts';
 import type { Destination } from '../../policy/routes.ts';
 import type { Budgets } from '../../transport/budgets.ts';
 import type { Incoming } from '../../transport/incoming.ts';
+import { NO_BYTES } from '../../transport/request-body.ts';
 import { type AnswerListener, UpstreamCall } from '../../transport/upstream/call.ts';
 import type { Pools } from '../../transport/upstream/pools.ts';
 import { requestHeaders, withoutKeys } from './proxy-headers.ts';
-import { Relay, type Relays } from './relay.ts';
+import { Relay, type Relays, refundUnsent } from './relay.ts';
 
 /** What the requests of one gateway share. */
 export interface GatewayParts {
@@ -29,11 +32,15 @@ export interface GatewayParts {
 /** The gateway's side of one exchange. */
 export class ProxiedRequest implements Responder {
   private reader: BodyReader | undefined = undefined;
+  /** Set for a gRPC call, whose deadline runs while it waits here. */
+  private readonly arrivedAt: number;
 
   constructor(
     private readonly incoming: Incoming,
     private readonly gateway: GatewayParts,
-  ) {}
+  ) {
+    this.arrivedAt = incoming.request.isGrpc ? performance.now() : 0;
+  }
 
   get gone(): boolean {
     return this.incoming.gone;
@@ -43,8 +50,16 @@ export class ProxiedRequest implements Responder {
     return this.incoming.status;
   }
 
-  send(answer: HttpAnswer): void {
-    this.incoming.send(answer);
+  send(answer: HttpAnswer, decision?: Decision): void {
+    const { incoming } = this;
+    if (!incoming.request.isGrpc) {
+      incoming.send(answer);
+      return;
+    }
+    const isRefusal = decision?.allowed === false && decision.reason !== 'store-unavailable';
+    const retryAfterMs = isRefusal ? decision.retryAfterMs : undefined;
+    if (incoming.hasBegun) incoming.write(NO_BYTES, true, grpcTrailers(answer, retryAfterMs));
+    else incoming.send(grpcAnswer(answer, retryAfterMs));
   }
 
   fail(): void {
@@ -93,7 +108,7 @@ export class ProxiedRequest implements Responder {
   ): void {
     const { incoming, gateway } = this;
     if (incoming.isOver) {
-      exchange.admission.cancel();
+      refundUnsent(incoming, exchange);
       meter?.end(false);
       exchange.finishWork();
       return;
@@ -114,7 +129,7 @@ export class ProxiedRequest implements Responder {
   ): void {
     const { incoming, gateway, reader } = this;
     const { upstream, target } = evaluation.destination as Destination;
-    const { method, authority, opensTunnel = false } = incoming.request;
+    const { method, authority, opensTunnel = false, isGrpc = false } = incoming.request;
     const isRewritten = newLength !== undefined;
     const outgoing = {
       method,
@@ -128,7 +143,9 @@ export class ProxiedRequest implements Responder {
       framing: newLength ?? incoming.fields.framing,
       body: reader?.output ?? incoming.body,
       isWebSocket: opensTunnel,
+      isGrpc,
     };
+    if (isGrpc) shortenDeadline(outgoing.headers, performance.now() - this.arrivedAt);
     relay.metered = meter && new MeteredAnswer(meter, isRewritten, relay);
     let listener: AnswerListener = relay.metered ?? relay;
     if (isRewritten)

@@ -1,9 +1,11 @@
+import { amongHttpStatuses } from '../../core/grpc-status.ts';
 import type { Limit } from '../../core/limit.ts';
 import { budgetSpentAnswer, budgetSpentMessage } from '../../gate/own-answers.ts';
 import type { AdmittedRequest, Work } from '../../gate/responder.ts';
 import { faultAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
 import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
+import { grpcStatusIn, nearestGrpcStatus } from '../../http/grpc.ts';
 import { quotaHeaders } from '../../http/quota-headers.ts';
 import type { AnswerSink, MeteredAnswer } from '../../metering/answer/metered-answer.ts';
 import type { Directory } from '../../policy/directory.ts';
@@ -52,12 +54,17 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     return this.incoming.isBackedUp;
   }
 
+  get readAheadBytes(): number {
+    return this.call.readAheadBytes;
+  }
+
   onHead(head: ResponseHead): void {
     const { incoming } = this;
     const { status, reason, fields } = head;
     const { admission, quota, cors } = this.exchange;
     this.head = head;
-    if (admission.awaitsAnswer) admission.settle((name) => fieldValue(fields, name), status);
+    if (admission.awaitsAnswer)
+      admission.settle((name) => fieldValue(fields, name), this.grpcStatusIn(fields) || status);
     if (incoming.isOver) {
       this.stopUnlessCostIsAwaited();
       return;
@@ -73,7 +80,11 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     // Until some of the body comes, a failure can still be a 502. But a stream's first event may be far off.
     if (piece.length === 0 && !isLast && lengthOf(this.head as ResponseHead) !== undefined)
       return true;
-    if (trailers) this.exchange.admission.settle((name) => fieldValue(trailers, name));
+    if (trailers)
+      this.exchange.admission.settleCosts(
+        (name) => fieldValue(trailers, name),
+        this.grpcStatusIn(trailers),
+      );
     if (isLast) this.finish();
     return this.incoming.write(piece, isLast, trailers && responseHeaders(trailers, []));
   }
@@ -88,6 +99,8 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     const answer = faultAnswer(fault, headers, evaluation.request.id);
     if (!incoming.hasBegun && !incoming.isOver) admission.settle(() => undefined, answer.status);
     else if (this.head === undefined) admission.tellSeats(() => undefined, answer.status);
+    if (incoming.request.isGrpc && !incoming.isOver)
+      admission.settleCosts(() => undefined, amongHttpStatuses(nearestGrpcStatus(answer.status)));
     this.call.cancel();
     this.finish();
     exchange.send(answer);
@@ -100,12 +113,15 @@ export class Relay implements AnswerSink, ResponseSource, Work {
   abandon(): void {
     const { call, exchange } = this;
     if (!call.mayBeSeen) {
-      exchange.admission.cancel();
+      refundUnsent(this.incoming, exchange);
       this.stop();
       return;
     }
     // Most servers work on when a caller leaves, so a slot is kept until the answer begins.
-    if (this.head !== undefined || !exchange.admission.holdsSlots) this.stopUnlessCostIsAwaited();
+    // Those of gRPC stop, and must hear of it at once.
+    const keepsSlot =
+      this.head === undefined && exchange.admission.holdsSlots && !call.request.isGrpc;
+    if (!keepsSlot) this.stopUnlessCostIsAwaited();
     if (this.isFinished) return;
     this.relays.orphans.add(this);
     this.leaveBudgets = this.incoming.outliveCaller(() => this.evict());
@@ -135,6 +151,10 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     this.stop();
     if (event) incoming.write(event, true);
     else exchange.send(budgetSpentAnswer(exchange.evaluation, limit));
+  }
+
+  private grpcStatusIn(fields: Fields): number {
+    return this.incoming.request.isGrpc ? grpcStatusIn(fields) : 0;
   }
 
   /** Cancelling a call frees its slot, so a caller could pass `max` by filling a budget itself. */
@@ -174,6 +194,11 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     }
     this.exchange.finishWork();
   }
+}
+
+/** For a caller who left before its request went upstream. Resetting a stream costs a caller nothing, so that stays charged. */
+export function refundUnsent({ version }: Incoming, { admission }: AdmittedRequest): void {
+  if (version !== '2') admission.cancel();
 }
 
 function lengthOf({ status, fields: { framing } }: ResponseHead): number | undefined {

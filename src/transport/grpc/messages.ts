@@ -1,19 +1,10 @@
-// gRPC's framing of a message, and its statuses.
+// gRPC's framing of a message, and its errors.
 
 export const PREFIX_BYTES = 5;
 export const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
 
 /** About how much memory a message takes once it is decoded. The fields of a large one are limited. */
 export const decodedBytesOf = (length: number): number => length + 16 * Math.min(length, 2 ** 16);
-
-export const GrpcStatus = {
-  cancelled: 1,
-  unknown: 2,
-  notFound: 5,
-  resourceExhausted: 8,
-  unimplemented: 12,
-  internal: 13,
-} as const;
 
 /** Ends a call with this status. */
 export class GrpcError extends Error {

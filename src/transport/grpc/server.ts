@@ -1,4 +1,4 @@
-// This folder is gRPC: this server, which runs on ../http2, and a client for one streaming call.
+// This folder is gRPC: this server, which runs on ./http2, and a client for one streaming call.
 // The server serves methods that take one message. All its peers share one budget of memory.
 
 import { once } from 'node:events';
@@ -6,29 +6,23 @@ import type { Server, Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { unzipSync } from 'node:zlib';
 import type { Budget } from '../../core/budget.ts';
+import { GrpcStatus } from '../../core/grpc-status.ts';
 import { sleep } from '../../core/sleep.ts';
 import { clientKeyOf } from '../../http/address.ts';
-import { Http2Connection, type Http2Service, outOfMemory } from '../http2/connection.ts';
-import { encodeHeaders } from '../http2/hpack.ts';
-import type { Stream } from '../http2/streams.ts';
-import type { Capacity } from '../http2/wire.ts';
+import { readGrpcTimeout } from '../../http/grpc.ts';
 import { type Endpoint, listen } from '../listen.ts';
 import { peerOf } from '../peer.ts';
 import type { TimeSlices, Turns } from '../time-slices.ts';
-import {
-  decodedBytesOf,
-  framed,
-  GrpcError,
-  GrpcStatus,
-  MAX_MESSAGE_BYTES,
-  PREFIX_BYTES,
-} from './messages.ts';
+import { Http2Connection, type Http2Service, outOfMemory } from './http2/connection.ts';
+import { encodeHeaders } from './http2/hpack.ts';
+import type { Stream } from './http2/streams.ts';
+import type { Capacity } from './http2/wire.ts';
+import { decodedBytesOf, framed, GrpcError, MAX_MESSAGE_BYTES, PREFIX_BYTES } from './messages.ts';
 
 // What an idle connection takes.
 const [SOCKET_BYTES, TLS_SOCKET_BYTES] = [16 * 1024, 48 * 1024];
 const MAX_DETAIL_LENGTH = 1000;
 const KEEP_ALIVE_MS = 60_000;
-const UNIT_MS: Record<string, number> = { H: 3.6e6, M: 6e4, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 
 const HEAD = { ':status': '200', 'content-type': 'application/grpc' };
 const HEADERS = encodeHeaders(HEAD);
@@ -47,15 +41,13 @@ export class GrpcCall implements Turns {
 
   /** How long the caller will wait, from when the call arrived. */
   get timeoutMs(): number {
-    const text = this.stream.headers.get('grpc-timeout') ?? '';
-    const ms = Number.parseInt(text, 10) * (UNIT_MS[text.at(-1) ?? ''] ?? Number.NaN);
-    return ms >= 0 ? ms : Number.POSITIVE_INFINITY;
+    return readGrpcTimeout(this.stream.headers.get('grpc-timeout')) ?? Number.POSITIVE_INFINITY;
   }
 
   inTurn<Value>(step: () => Value): Value | Promise<Value> {
     return this.connection.inTurn(() => {
       // Its memory is no longer counted, so the work must not go on.
-      if (this.stream.isClosed) throw new GrpcError(GrpcStatus.cancelled, 'the caller has left');
+      if (this.stream.isClosed) throw new GrpcError(GrpcStatus.CANCELLED, 'the caller has left');
       return step();
     });
   }
@@ -150,15 +142,15 @@ export class GrpcServer implements Http2Service {
     try {
       const method = this.methods.get(headers.get(':path') as string);
       if (method === undefined)
-        throw new GrpcError(GrpcStatus.unimplemented, `unknown method ${headers.get(':path')}`);
+        throw new GrpcError(GrpcStatus.UNIMPLEMENTED, `unknown method ${headers.get(':path')}`);
       const message = messageIn(body, headers);
       if (!connection.reserve(stream, decodedBytesOf(message.length)))
-        throw new GrpcError(GrpcStatus.resourceExhausted, 'there is no room for it');
+        throw new GrpcError(GrpcStatus.RESOURCE_EXHAUSTED, 'there is no room for it');
       method(message, call);
     } catch (error) {
-      const status = error instanceof GrpcError ? error.status : GrpcStatus.internal;
+      const status = error instanceof GrpcError ? error.status : GrpcStatus.INTERNAL;
       const cause = (error as Error).message.slice(0, MAX_DETAIL_LENGTH);
-      if (status !== GrpcStatus.notFound) this.refused(cause);
+      if (status !== GrpcStatus.NOT_FOUND) this.refused(cause);
       call.fail(status, cause);
     }
   }
@@ -207,13 +199,13 @@ function clientOf(socket: Socket): string {
 function messageIn(body: Buffer | undefined, headers: Stream['headers']): Buffer {
   if (body === undefined) throw tooLarge();
   if (body.length < PREFIX_BYTES || body.readUInt32BE(1) !== body.length - PREFIX_BYTES) {
-    throw new GrpcError(GrpcStatus.internal, 'a call must have one whole message');
+    throw new GrpcError(GrpcStatus.INTERNAL, 'a call must have one whole message');
   }
   const message = body.subarray(PREFIX_BYTES);
   if (body[0] === 0) return message;
   if (!/^(gzip|deflate)$/.test(headers.get('grpc-encoding') ?? '')) {
     throw new GrpcError(
-      GrpcStatus.unimplemented,
+      GrpcStatus.UNIMPLEMENTED,
       'a message may be compressed with gzip or deflate',
     );
   }
@@ -225,4 +217,4 @@ function messageIn(body: Buffer | undefined, headers: Stream['headers']): Buffer
 }
 
 const tooLarge = (): GrpcError =>
-  new GrpcError(GrpcStatus.resourceExhausted, 'a message may have up to 4 MiB');
+  new GrpcError(GrpcStatus.RESOURCE_EXHAUSTED, 'a message may have up to 4 MiB');

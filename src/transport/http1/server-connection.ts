@@ -1,27 +1,25 @@
 import type { Socket } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { TLSSocket } from 'node:tls';
-import type { FaultCode, Observer } from '../../core/observer.ts';
+import type { FaultCode } from '../../core/observer.ts';
 import type { Address } from '../../http/address.ts';
 import { faultAnswer } from '../../http/answers.ts';
-import type { Budgets } from '../budgets.ts';
 import { Deadline } from '../deadline.ts';
 import { FREE_BYTES, type Holdings } from '../holdings.ts';
-import type { Incoming } from '../incoming.ts';
+import { KEEP_ALIVE_MS, type ServerState, STALL_MS } from '../incoming.ts';
 import { NO_BYTES, RequestBody } from '../request-body.ts';
+import { sentRequestOf } from '../sent-request.ts';
 import { watchForReset } from './half-close.ts';
 import { headBytesOf, MalformedMessage, MessageReader, parseRequest } from './parser.ts';
-import { sentRequestOf } from './sent-request.ts';
 import {
   answerHead,
   type ClientConnection,
-  KEEP_ALIVE_MS,
   MAX_DISCARDED_BYTES,
   ServerRequest,
-  STALL_MS,
 } from './server-request.ts';
 import { MessageWriter } from './writer.ts';
 
+const HTTP2_START = Buffer.from('PRI * HTTP/2');
 const MAX_PIPELINED = 128;
 const MAX_UNREAD_BYTES = 2 ** 17;
 // More than the kernel holds for one connection, at both of its ends.
@@ -45,16 +43,6 @@ const PATIENCE = {
   close: LINGER_MS,
 };
 
-/** What the connections of one server share. */
-export interface ServerState {
-  readonly handler: (incoming: Incoming) => void;
-  readonly observer: Observer;
-  readonly budgets: Budgets;
-  /** Whether each response closes its connection. */
-  readonly isRetiring: boolean;
-  readonly isDraining: boolean;
-}
-
 /** A caller's connection. It hands over one request at a time, and reads no faster than that. */
 export class ServerConnection implements ClientConnection {
   readonly writer: MessageWriter;
@@ -75,6 +63,14 @@ export class ServerConnection implements ClientConnection {
   private isCountingUnsent = false;
   private hasInputEnded = false;
   private halfCloseVerdict: Promise<void> | undefined = undefined;
+  private start = NO_BYTES;
+  private readonly listeners: [event: string, listener: (bytes: Buffer) => void][] = [
+    ['data', (bytes) => this.receive(bytes)],
+    ['drain', () => this.catchUp()],
+    ['end', () => this.endInput()],
+    ['error', () => this.cut()],
+    ['close', () => this.cut()],
+  ];
 
   constructor(
     private readonly socket: Socket,
@@ -83,15 +79,12 @@ export class ServerConnection implements ClientConnection {
     private readonly peer: Address,
     readonly holdings: Holdings,
     private readonly server: ServerState,
+    /** Takes the socket over, with the bytes so far, if it starts as HTTP/2 does. */
+    private useHttp2?: (received: Buffer) => void,
   ) {
     this.writer = new MessageWriter(socket, () => this.recount());
     holdings.onEvicted = (cause) => this.evict(cause);
-    socket
-      .on('data', (bytes) => this.receive(bytes))
-      .on('drain', () => this.catchUp())
-      .on('end', () => this.endInput())
-      .on('error', () => this.cut())
-      .on('close', () => this.cut());
+    for (const [event, listener] of this.listeners) socket.on(event, listener);
     this.waitFor('head');
   }
 
@@ -151,6 +144,10 @@ export class ServerConnection implements ClientConnection {
   }
 
   private receive(bytes: Buffer): void {
+    if (this.useHttp2) {
+      this.checkForHttp2(bytes, this.useHttp2);
+      return;
+    }
     if (this.isClosing || this.request?.isOver) this.unwantedBytes += bytes.length;
     if (this.isClosing) {
       if (this.unwantedBytes > MAX_LINGER_BYTES) this.socket.pause();
@@ -160,6 +157,23 @@ export class ServerConnection implements ClientConnection {
     this.requestsSinceRead = 0;
     if (this.awaited === 'upload') this.awaited = undefined;
     this.advance();
+  }
+
+  /** Holds the first bytes back until they show which protocol this is. */
+  private checkForHttp2(bytes: Buffer, useHttp2: (received: Buffer) => void): void {
+    const start = this.start.length > 0 ? Buffer.concat([this.start, bytes]) : bytes;
+    const known = Math.min(start.length, HTTP2_START.length);
+    const mayBeHttp2 =
+      start[0] === HTTP2_START[0] && HTTP2_START.compare(start, 0, known, 0, known) === 0;
+    this.start = mayBeHttp2 ? start : NO_BYTES;
+    if (!mayBeHttp2) {
+      this.useHttp2 = undefined;
+      this.receive(start);
+    } else if (known === HTTP2_START.length) {
+      this.deadline.close();
+      for (const [event, listener] of this.listeners) this.socket.off(event, listener);
+      useHttp2(start);
+    }
   }
 
   private catchUp(): void {
@@ -299,7 +313,8 @@ export class ServerConnection implements ClientConnection {
 
     const input = reader.heldBytes + (request?.body?.heldBytes ?? 0) + (isFull ? READ_BYTES : 0);
     this.isCountingUnsent = socket.writableLength > FREE_BYTES;
-    this.holdings.holdBytes(this.headBytes + input + socket.writableLength);
+    const ahead = request?.isBackedUp ? (request.source?.readAheadBytes ?? 0) : 0;
+    this.holdings.holdBytes(this.headBytes + input + socket.writableLength + ahead);
   }
 
   /** No `drain` follows a short write, and TLS finishes even that later, so it would stay counted. */

@@ -4,14 +4,11 @@ import type { HttpAnswer } from '../../http/answers.ts';
 import { type Fields, type HeaderList, mayHaveBody } from '../../http/fields.ts';
 import type { HttpRequest } from '../../http/request.ts';
 import type { Holdings } from '../holdings.ts';
-import type { Incoming, ResponseSource } from '../incoming.ts';
+import { type Incoming, KEEP_ALIVE_MS, type ResponseSource } from '../incoming.ts';
 import type { RequestBody } from '../request-body.ts';
 import type { RequestHead } from './parser.ts';
 import { framingLine, linesOf, type MessageWriter } from './writer.ts';
 
-// A load balancer that reuses a connection as we close it gives a 502. Google's waits 600 s.
-export const KEEP_ALIVE_MS = 620_000;
-export const STALL_MS = 60_000;
 /** How much more of an upload is read after its response, so that the connection can be used again. */
 export const MAX_DISCARDED_BYTES = 2 ** 16;
 const KEEP_ALIVE = `connection: keep-alive\r\nkeep-alive: timeout=${KEEP_ALIVE_MS / 1000}\r\n`;
@@ -56,6 +53,10 @@ export class ServerRequest implements Incoming {
     this.awaitsContinue = !!body && !head.isLegacy && head.fields.names.includes('expect');
     // What follows a declined handshake may be frames, which must not pass for a request.
     this.keepsAlive = head.keepsAlive && !request.opensTunnel && request.fault === undefined;
+  }
+
+  get version(): Incoming['version'] {
+    return this.head.isLegacy ? '1.0' : '1.1';
   }
 
   get fields(): Fields {

@@ -1,35 +1,22 @@
 import { performance } from 'node:perf_hooks';
 import type { Observer } from '../../core/observer.ts';
 import type { Fields, ResponseHead } from '../../http/fields.ts';
-import { framingLine, linesOf } from '../http1/writer.ts';
+import { STREAM_WINDOW_BYTES } from '../http2/server-stream.ts';
 import type { RequestBody } from '../request-body.ts';
-import type { Attempt, UpstreamConnection } from './connection.ts';
+import type { Attempt, Carrier, Stage, UpstreamRequest } from './attempt.ts';
 import type { Pool } from './pools.ts';
 import type { UpstreamServer } from './server.ts';
 import type { UpstreamSettings } from './settings.ts';
 
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE', 'QUERY']);
-const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY']);
-// Some servers leave the body of these unread, and would take it for a request that no limit saw.
-const MAY_IGNORE_BODY = /^(GET|HEAD|OPTIONS|TRACE|DELETE)$/i;
 const MAX_KEPT_BODY_BYTES = 2 ** 16;
 // Servers keep an idle connection for at least this long, so it does not close under the request.
 const SURELY_OPEN_MS = 900;
 const CONNECT_MS = 10_000;
 const CONNECT_IN_POOL_MS = 3000;
+/** How often a request is sent again because a server said that it did nothing with it. */
+const MOST_RESENDS = 3;
 const NOBODY: readonly UpstreamServer[] = [];
-
-export interface UpstreamRequest {
-  readonly method: string;
-  readonly target: string;
-  /** Undefined for the server's own. */
-  readonly host: string | undefined;
-  /** Names and values in turn of all other headers, but for those of the connection and the framing. */
-  readonly headers: readonly string[];
-  readonly framing: number | 'chunked' | undefined;
-  readonly body: RequestBody | undefined;
-  readonly isWebSocket: boolean;
-}
 
 export interface AnswerListener {
   onHead(head: ResponseHead): void;
@@ -40,50 +27,51 @@ export interface AnswerListener {
 
 /** Gets one request to a server of a pool, and tries again only where that can do no harm. */
 export class UpstreamCall implements Attempt {
-  readonly method: string;
   readonly body: RequestBody | undefined;
-  readonly isChunked: boolean;
-  readonly isWebSocket: boolean;
-  readonly closes: boolean;
   readonly timeoutMs: number;
   readonly idleTimeoutMs: number;
   /** Whether any of the request has gone out, so that a server may be at work on it. */
   mayBeSeen = false;
   private readonly sentAt = performance.now();
   private server: UpstreamServer | undefined = undefined;
-  private connection: UpstreamConnection | undefined = undefined;
+  private readonly usesHttp2: boolean;
+  private connection: Carrier | undefined = undefined;
   private unreachable = NOBODY;
   private mayRepeat = false;
+  private resendsLeft = 0;
   private isAbandoned = false;
 
   constructor(
-    private readonly request: UpstreamRequest,
+    readonly request: UpstreamRequest,
     upstream: UpstreamSettings,
     private readonly pool: Pool,
     private readonly listener: AnswerListener,
     private readonly observer: Observer,
   ) {
-    this.method = request.method;
     this.body = request.body;
-    this.isChunked = request.framing === 'chunked';
-    this.isWebSocket = request.isWebSocket;
-    this.closes =
-      this.isWebSocket || (this.body !== undefined && MAY_IGNORE_BODY.test(this.method));
+    this.usesHttp2 = request.isGrpc || (upstream.usesHttp2 && !request.isWebSocket);
     this.timeoutMs = upstream.timeoutMs;
     this.idleTimeoutMs = upstream.idleTimeoutMs;
   }
 
+  /** How much more of the answer may arrive after it has been asked to wait. */
+  get readAheadBytes(): number {
+    return this.usesHttp2 ? STREAM_WINDOW_BYTES : 0;
+  }
+
   send(): void {
     const { framing = 0, method } = this.request;
-    const server = this.pool.choose(NOBODY) as UpstreamServer;
-    if (!IDEMPOTENT.has(method)) {
-      this.sendTo(server, SURELY_OPEN_MS);
-      return;
-    }
+    const isIdempotent = IDEMPOTENT.has(method);
+    this.mayRepeat = isIdempotent && framing !== 'chunked' && framing <= MAX_KEPT_BODY_BYTES;
+    this.resendsLeft = this.usesHttp2 ? MOST_RESENDS : 0;
+    if (this.mayRepeat || this.usesHttp2) this.body?.keep();
     // One that is too long to keep gets a new connection, which needs no second try.
-    this.mayRepeat = framing !== 'chunked' && framing <= MAX_KEPT_BODY_BYTES;
-    if (this.mayRepeat) this.body?.keep();
-    this.sendTo(server, this.mayRepeat ? Number.POSITIVE_INFINITY : 0);
+    const maxIdleMs = !isIdempotent
+      ? SURELY_OPEN_MS
+      : this.mayRepeat
+        ? Number.POSITIVE_INFINITY
+        : 0;
+    this.sendTo(this.pool.choose(NOBODY) as UpstreamServer, maxIdleMs);
   }
 
   /** After a WebSocket's handshake. */
@@ -95,15 +83,11 @@ export class UpstreamCall implements Attempt {
     this.connection?.resume();
   }
 
-  /**
-   * Its caller has left. It is not sent again, and the server is told if the upload was cut short.
-   * One that may ignore the body is not told, since it would drop the connection and work on.
-   */
+  /** Its caller has left. It is not sent again, and the server is told if the upload was cut short. */
   abandon(): void {
     this.isAbandoned = true;
     this.body?.stopKeeping();
-    if (this.body?.isComplete === false)
-      this.connection?.cutUpload(!MAY_IGNORE_BODY.test(this.method));
+    if (this.body?.isComplete === false) this.connection?.cutUpload();
   }
 
   cancel(): void {
@@ -112,23 +96,21 @@ export class UpstreamCall implements Attempt {
   }
 
   start(): string {
-    const { method, target, host = this.server?.authority, headers, framing } = this.request;
     this.mayBeSeen = true;
-    const length = framingLine(framing ?? (EXPECTS_BODY.has(method) ? 0 : undefined));
-    const wish = this.closes ? 'close' : 'keep-alive';
-    const connection = this.isWebSocket ? 'upgrade\r\nupgrade: websocket' : wish;
-    return `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\nconnection: ${connection}\r\n${linesOf(headers)}${length}\r\n`;
+    return this.request.host ?? (this.server as UpstreamServer).authority;
   }
 
   onHead(head: ResponseHead): void {
     const { origin } = this.server as UpstreamServer;
     this.observer.upstreamAnswered?.(origin, head.status, performance.now() - this.sentAt);
+    this.resendsLeft = 0;
     this.body?.stopKeeping();
     this.listener.onHead(head);
   }
 
   onSent(): void {
-    if (!this.mayRepeat) this.body?.stopKeeping();
+    if ((this.body?.heldBytes ?? 0) > MAX_KEPT_BODY_BYTES) this.resendsLeft = 0;
+    if (!this.mayRepeat && this.resendsLeft === 0) this.body?.stopKeeping();
   }
 
   onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {
@@ -136,13 +118,17 @@ export class UpstreamCall implements Attempt {
     return this.listener.onBody(piece, isLast, trailers);
   }
 
-  onFailure(error: Error, stage: 'connecting' | 'unanswered' | 'failed'): void {
+  onFailure(error: Error, stage: Stage): void {
     const server = this.server as UpstreamServer;
     const wasReused = this.connection?.isReused;
     this.leave();
     let next: UpstreamServer | undefined;
     if (stage === 'connecting') {
       this.unreachable = [...this.unreachable, server];
+      next = this.pool.choose(this.unreachable);
+    } else if (stage === 'unprocessed' && this.resendsLeft > 0) {
+      this.resendsLeft--;
+      this.mayBeSeen = false;
       next = this.pool.choose(this.unreachable);
     } else if (stage === 'unanswered' && this.mayRepeat) {
       this.mayRepeat = false;
@@ -166,7 +152,9 @@ export class UpstreamCall implements Attempt {
     const connectMs = Math.min(this.timeoutMs, hasOthers ? CONNECT_IN_POOL_MS : CONNECT_MS);
     server.inFlight++;
     this.server = server;
-    this.connection = server.connection(maxIdleMs, connectMs);
+    this.connection = this.usesHttp2
+      ? server.stream(connectMs)
+      : server.connection(maxIdleMs, connectMs);
     this.connection.send(this);
   }
 

@@ -1,12 +1,6 @@
 import type { OnReadOpts, Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
-import {
-  type Fields,
-  fieldValue,
-  isEventStream,
-  mayHaveBody,
-  type ResponseHead,
-} from '../../http/fields.ts';
+import { type Fields, fieldValue, isEventStream, mayHaveBody } from '../../http/fields.ts';
 import { Deadline } from '../deadline.ts';
 import {
   MalformedMessage,
@@ -14,32 +8,25 @@ import {
   type ParsedResponse,
   parseResponse,
 } from '../http1/parser.ts';
-import { MessageWriter } from '../http1/writer.ts';
+import { framingLine, linesOf, MessageWriter } from '../http1/writer.ts';
 import { type BodySink, NO_BYTES, type RequestBody } from '../request-body.ts';
+import {
+  type Attempt,
+  type Carrier,
+  connectTimeout,
+  errorOf,
+  type Progress,
+  patienceOf,
+  timeoutOf,
+  type UpstreamRequest,
+} from './attempt.ts';
 
-const LONGEST_IDLE_MS = 30_000;
+export const LONGEST_IDLE_MS = 30_000;
+const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY']);
+// Some servers leave the body of these unread, and would take it for a request that no limit saw.
+const MAY_IGNORE_BODY = /^(GET|HEAD|OPTIONS|TRACE|DELETE)$/i;
 // Every socket reads into this, and its bytes are copied out at once.
 const READ_BUFFER = Buffer.allocUnsafeSlow(2 ** 16);
-
-/** One sending of a request, as its connection sees it. */
-export interface Attempt {
-  readonly method: string;
-  readonly body: RequestBody | undefined;
-  readonly isChunked: boolean;
-  readonly isWebSocket: boolean;
-  /** Whether the connection must not be used again. */
-  readonly closes: boolean;
-  readonly timeoutMs: number;
-  readonly idleTimeoutMs: number;
-  /** There is a connection. Gives the head to send on it. */
-  start(): string;
-  /** The socket has taken all of the body that has come so far. */
-  onSent(): void;
-  onHead(head: ResponseHead): void;
-  /** False asks for no more until `resume`. */
-  onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean;
-  onFailure(error: Error, stage: 'connecting' | 'unanswered' | 'failed'): void;
-}
 
 /** Where a connection comes from, and goes back to. */
 export interface ConnectionPool {
@@ -49,15 +36,14 @@ export interface ConnectionPool {
   forget(connection: UpstreamConnection, connectError: Error | undefined): void;
 }
 
-const errorOf = (code: string, message: string): Error =>
-  Object.assign(new Error(message), { code });
-
-/** A connection to an upstream. It carries one request at a time, and is reused only if it is clean. */
-export class UpstreamConnection implements BodySink {
+/** A connection of HTTP/1.1 to an upstream. It carries one request at a time, and is reused only if it is clean. */
+export class UpstreamConnection implements BodySink, Carrier, Progress {
   readonly socket: Socket;
   readonly openedAt = performance.now();
   idleSince = 0;
   isReused = false;
+  isPaused = false;
+  mayBeQuiet = false;
   private readonly reader = new MessageReader();
   private readonly writer: MessageWriter;
   private readonly deadline = new Deadline(() => this.timeOut());
@@ -66,8 +52,6 @@ export class UpstreamConnection implements BodySink {
   private head: ParsedResponse | undefined = undefined;
   private isReady = false;
   private hasHeard = false;
-  private isPaused = false;
-  private mayBeQuiet = false;
   private ignoresWriteErrors = false;
 
   constructor(
@@ -90,13 +74,26 @@ export class UpstreamConnection implements BodySink {
     this.deadline.set(connectTimeoutMs);
   }
 
+  get hasHead(): boolean {
+    return this.head !== undefined;
+  }
+
+  get isUploading(): boolean {
+    return this.upload !== undefined;
+  }
+
+  get isUnread(): boolean {
+    return this.writer.isBackedUp;
+  }
+
   send(attempt: Attempt): void {
     this.attempt = attempt;
     if (!this.isReady) return;
     this.head = undefined;
     this.hasHeard = false;
-    this.writer.begin(attempt.start(), attempt.isChunked);
-    if (attempt.body) this.sendBody(attempt.body);
+    const { request } = attempt;
+    this.writer.begin(headOf(request, attempt.start()), request.framing === 'chunked');
+    if (request.body) this.sendBody(request.body);
     else this.take(NO_BYTES, true);
   }
 
@@ -123,11 +120,11 @@ export class UpstreamConnection implements BodySink {
     this.setDeadline();
   }
 
-  /** No more of the body will come. It tells the server so by shutting the sending side. */
-  cutUpload(tellsServer: boolean): void {
+  /** It shuts the sending side, unless the server may ignore the body, as that would drop the connection and work on. */
+  cutUpload(): void {
     this.upload?.unpipe();
     this.upload = undefined;
-    if (tellsServer) this.socket.end();
+    if (!MAY_IGNORE_BODY.test(this.attempt?.request.method ?? '')) this.socket.end();
     this.setDeadline();
   }
 
@@ -184,8 +181,13 @@ export class UpstreamConnection implements BodySink {
         this.setDeadline();
       }
     } catch (error) {
-      const isTheirs = error instanceof MalformedMessage;
-      this.close(isTheirs ? errorOf('BAD_RESPONSE', error.message) : (error as Error));
+      const fault =
+        error instanceof MalformedMessage
+          ? errorOf('BAD_RESPONSE', error.message)
+          : (error as Error);
+      // A listener that fails on the last piece has already been let go, and must still hear of it.
+      if (this.attempt === attempt) this.close(fault);
+      else attempt.onFailure(fault, 'failed');
     }
   }
 
@@ -198,10 +200,10 @@ export class UpstreamConnection implements BodySink {
       head = parseResponse(text);
     } while (head.status < 200 && head.status !== 101);
     const { status, fields } = head;
-    if (status === 101 && !(attempt.isWebSocket && isToWebSocket(fields))) {
+    if (status === 101 && !(attempt.request.isWebSocket && isToWebSocket(fields))) {
       throw new MalformedMessage('it switched to a protocol that was not asked for');
     }
-    const hasBody = status === 101 || mayHaveBody(attempt.method, status);
+    const hasBody = status === 101 || mayHaveBody(attempt.request.method, status);
     const framing = status === 101 ? undefined : fields.framing;
     this.reader.expectBody(hasBody ? (framing ?? Number.POSITIVE_INFINITY) : 0);
     this.mayBeQuiet = status === 101 || (typeof framing !== 'number' && isEventStream(fields));
@@ -220,7 +222,7 @@ export class UpstreamConnection implements BodySink {
     const { keepsAlive, status, fields } = this.head as ParsedResponse;
     const isClean =
       keepsAlive &&
-      !attempt.closes &&
+      !closesAfter(attempt.request) &&
       !reader.isInBody &&
       reader.unreadBytes === 0 &&
       this.upload === undefined &&
@@ -242,24 +244,24 @@ export class UpstreamConnection implements BodySink {
     else this.close();
   }
 
-  /** A wait that the caller causes is for the caller's connection to time. */
   private setDeadline(): void {
-    const { attempt } = this;
-    if (attempt === undefined) return;
-    const isUnread = this.writer.isBackedUp;
-    const awaitsCaller = this.isPaused || (this.upload !== undefined && !isUnread);
-    if (awaitsCaller || (this.head && this.mayBeQuiet && !isUnread)) {
-      this.deadline.set(Number.POSITIVE_INFINITY);
-    } else {
-      this.deadline.set(this.head ? attempt.idleTimeoutMs : attempt.timeoutMs);
-    }
+    if (this.attempt) this.deadline.set(patienceOf(this.attempt, this));
   }
 
   private timeOut(): void {
-    if (!this.isReady) this.close(errorOf('CONNECT_TIMEOUT', 'it took too long to connect'));
-    else if (this.head) this.close(errorOf('IDLE_TIMEOUT', 'its answer stopped moving'), false);
-    else this.close(errorOf('ANSWER_TIMEOUT', 'its answer did not begin in time'), false);
+    this.close(this.isReady ? timeoutOf(this.hasHead) : connectTimeout(), false);
   }
+}
+
+const closesAfter = ({ method, body, isWebSocket }: UpstreamRequest): boolean =>
+  isWebSocket || (body !== undefined && MAY_IGNORE_BODY.test(method));
+
+function headOf(request: UpstreamRequest, host: string): string {
+  const { method, target, headers, framing } = request;
+  const length = framingLine(framing ?? (EXPECTS_BODY.has(method) ? 0 : undefined));
+  const wish = closesAfter(request) ? 'close' : 'keep-alive';
+  const connection = request.isWebSocket ? 'upgrade\r\nupgrade: websocket' : wish;
+  return `${method} ${target} HTTP/1.1\r\nhost: ${host}\r\nconnection: ${connection}\r\n${linesOf(headers)}${length}\r\n`;
 }
 
 const isToWebSocket = (fields: Fields): boolean =>

@@ -41,9 +41,9 @@ export class Pools {
     this.servers = new Map();
     for (const upstream of upstreams) {
       const servers = upstream.urls.map((url) => {
-        const id = `${url.origin} ${upstream.ca}`;
+        const id = `${url.origin} ${JSON.stringify(upstream.tls)}`;
         const known = this.servers.get(id) ?? earlier.get(id);
-        const server = known ?? new UpstreamServer(url, upstream.ca, this.network);
+        const server = known ?? new UpstreamServer(url, upstream.tls, this.network);
         this.servers.set(id, server);
         return server;
       });

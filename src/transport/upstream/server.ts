@@ -1,18 +1,17 @@
-import { lookup as systemLookup } from 'node:dns';
-import { connect, isIP, type LookupFunction, type OnReadOpts, type Socket } from 'node:net';
+import type { LookupFunction, OnReadOpts, Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
-import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
 import type { Observer } from '../../core/observer.ts';
 import type { ConnectionLimit } from '../connection-limit.ts';
-import { SOCKET_OPTIONS } from '../listen.ts';
+import type { Carrier } from './attempt.ts';
 import { type ConnectionPool, UpstreamConnection } from './connection.ts';
+import { Dialer } from './dialer.ts';
+import { Http2Sessions } from './http2-sessions.ts';
+import type { UpstreamTls, UpstreamUrl } from './settings.ts';
 
 // Each new connection looks the name up again, so this is how long a move can go unnoticed.
 const LONGEST_USE_OF_NAME_MS = 30_000;
 const PROBE_EVERY_MS = 1000;
 const PROBE_TIMEOUT_MS = 5000;
-// Node gives each address of a name 250 ms, which is too little across an ocean.
-const EACH_ADDRESS_MS = 1000;
 const OUR_OWN_FAULTS = ['EMFILE', 'ENFILE', 'ENOBUFS', 'ENOMEM', 'EADDRNOTAVAIL'];
 
 /** What all upstream servers share. */
@@ -30,27 +29,31 @@ export class UpstreamServer implements ConnectionPool {
   isUp = true;
   /** The most recently used comes last. */
   private readonly idle: UpstreamConnection[] = [];
-  private readonly place: { host: string; port: number };
-  private readonly isNamed: boolean;
-  private readonly secureContext: SecureContext | undefined;
-  private readonly lookup: LookupFunction;
-  private session: Buffer | undefined = undefined;
+  private readonly dialer: Dialer;
+  private readonly sessions: Http2Sessions;
   private probe: NodeJS.Timeout | undefined = undefined;
   private isClosed = false;
 
   constructor(
-    url: URL,
-    ca: string | undefined,
+    url: UpstreamUrl,
+    tls: UpstreamTls,
     private readonly network: Network,
   ) {
-    const isSecure = url.protocol === 'https:';
-    const host = url.hostname.replace(/^\[|\]$/g, '');
     this.origin = url.origin;
     this.authority = url.host;
-    this.place = { host, port: Number(url.port || (isSecure ? 443 : 80)) };
-    this.isNamed = isIP(host) === 0;
-    this.secureContext = isSecure ? createSecureContext(ca ? { ca } : {}) : undefined;
-    this.lookup = withLastKnownAddresses(network.lookup ?? systemLookup);
+    this.dialer = new Dialer(url, tls, network.lookup);
+    this.sessions = new Http2Sessions({
+      isSecure: url.isSecure,
+      longestUseMs: this.dialer.isNamed ? LONGEST_USE_OF_NAME_MS : Number.POSITIVE_INFINITY,
+      // A server that lacks HTTP/2 would fail a handshake that offers nothing else, and pass for down.
+      dial: (onReady) => this.open(['h2', 'http/1.1'], undefined, onReady),
+      onConnectError: (error) => this.noteConnectError(error),
+      idleSockets: network.limit.idleUpstreams,
+    });
+  }
+
+  stream(connectTimeoutMs: number): Carrier {
+    return this.sessions.stream(connectTimeoutMs);
   }
 
   /** An idle connection if one was used within `maxIdleMs`, and otherwise a new one. */
@@ -67,28 +70,12 @@ export class UpstreamServer implements ConnectionPool {
   }
 
   dial(onread: OnReadOpts, onReady: () => void): Socket {
-    const { place, secureContext, session, lookup } = this;
-    const options = { ...place, onread, lookup, autoSelectFamilyAttemptTimeout: EACH_ADDRESS_MS };
-    // The certificate is checked against this name, and never the Host that a caller chose.
-    const name = this.isNamed ? { servername: place.host } : {};
-    const socket = secureContext
-      ? connectTls({ ...options, ...name, secureContext, session, ALPNProtocols: ['http/1.1'] })
-      : connect(options);
-    this.network.limit.addUpstream(socket);
-    return socket
-      .on('session', (ticket: Buffer) => {
-        this.session = ticket;
-      })
-      .once(secureContext ? 'secureConnect' : 'connect', () => {
-        socket.setNoDelay().setKeepAlive(true, SOCKET_OPTIONS.keepAliveInitialDelay);
-        this.report(undefined);
-        onReady();
-      });
+    return this.open(['http/1.1'], onread, onReady);
   }
 
   takeBack(connection: UpstreamConnection): boolean {
     const age = connection.idleSince - connection.openedAt;
-    if (this.isClosed || (this.isNamed && age > LONGEST_USE_OF_NAME_MS)) return false;
+    if (this.isClosed || (this.dialer.isNamed && age > LONGEST_USE_OF_NAME_MS)) return false;
     this.idle.push(connection);
     if (!connection.socket.destroyed) this.network.limit.idleUpstreams.add(connection.socket);
     return true;
@@ -97,35 +84,43 @@ export class UpstreamServer implements ConnectionPool {
   forget(connection: UpstreamConnection, connectError: NodeJS.ErrnoException | undefined): void {
     const at = this.idle.indexOf(connection);
     if (at !== -1) this.idle.splice(at, 1);
-    if (connectError && !OUR_OWN_FAULTS.includes(connectError.code ?? ''))
-      this.report(connectError);
+    if (connectError) this.noteConnectError(connectError);
   }
 
   /** Requests in flight go on, and their connections close after them. */
   close(): void {
     this.isClosed = true;
     clearInterval(this.probe);
+    this.sessions.close();
     for (const connection of this.idle.splice(0)) connection.close();
+  }
+
+  private open(protocols: string[], onread: OnReadOpts | undefined, onReady: () => void): Socket {
+    const socket = this.dialer.dial(protocols, onread, () => {
+      this.report(undefined);
+      onReady();
+    });
+    this.network.limit.addUpstream(socket);
+    return socket;
+  }
+
+  private noteConnectError(error: NodeJS.ErrnoException): void {
+    if (!OUR_OWN_FAULTS.includes(error.code ?? '')) this.report(error);
   }
 
   private report(connectError: Error | undefined): void {
     if (this.isClosed || this.isUp === (connectError === undefined)) return;
     this.isUp = !this.isUp;
-    this.session = undefined;
+    this.dialer.forgetSession();
     this.network.observer.upstreamChanged?.(this.origin, connectError);
     clearInterval(this.probe);
     if (this.isUp) return;
-    this.probe = setInterval(() => new UpstreamConnection(this, PROBE_TIMEOUT_MS), PROBE_EVERY_MS);
+    // A server that has only HTTP/2 fails a handshake for HTTP/1.1.
+    const probe = (): unknown =>
+      this.sessions.wasUsed
+        ? this.sessions.open(PROBE_TIMEOUT_MS)
+        : new UpstreamConnection(this, PROBE_TIMEOUT_MS);
+    this.probe = setInterval(probe, PROBE_EVERY_MS);
     this.probe.unref();
   }
-}
-
-/** Gives a name's last addresses while the resolver does not answer. */
-function withLastKnownAddresses(lookup: LookupFunction): LookupFunction {
-  let last: Parameters<Parameters<LookupFunction>[2]> | undefined;
-  return (name, options, done) =>
-    lookup(name, options, (...answer) => {
-      if (answer[0] === null) last = answer;
-      done(...(answer[0]?.code === 'EAI_AGAIN' && last ? last : answer));
-    });
 }

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { Agent } from 'node:http';
 import { performance } from 'node:perf_hooks';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { HttpServer } from '../../../src/transport/http1/server.ts';
+import { HttpServer } from '../../../src/transport/server.ts';
 import { certificate, policyFile } from '../../support/files.js';
 import { forThisTest } from '../../support/fleet.js';
 import { policyText, startGateway } from '../../support/gateway.js';

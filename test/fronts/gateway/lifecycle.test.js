@@ -8,7 +8,7 @@ import { Gateway } from '../../../src/fronts/gateway/gateway.ts';
 import { memoryStore } from '../../../src/index.ts';
 import { FrontLog } from '../../../src/observe/front-log.ts';
 import { createLogger } from '../../../src/observe/log.ts';
-import { HttpServer } from '../../../src/transport/http1/server.ts';
+import { HttpServer } from '../../../src/transport/server.ts';
 import { certificate, policyFile, tempFolder } from '../../support/files.js';
 import { policyText, serveFile, startGateway } from '../../support/gateway.js';
 import { call, open, rawSocket, startUpstream } from '../../support/http.js';

@@ -10,7 +10,7 @@ import { WebSocket, WebSocketServer } from 'ws';
 import { loadPolicy } from '../../../src/config/load.ts';
 import { Gateway } from '../../../src/fronts/gateway/gateway.ts';
 import { memoryStore } from '../../../src/index.ts';
-import { HttpServer } from '../../../src/transport/http1/server.ts';
+import { HttpServer } from '../../../src/transport/server.ts';
 import { consumer } from '../../support/callers.js';
 import { policyFile } from '../../support/files.js';
 import { policyText, startGateway } from '../../support/gateway.js';

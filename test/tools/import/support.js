@@ -6,7 +6,7 @@ import { Gateway } from '../../../src/fronts/gateway/gateway.ts';
 import { memoryStore } from '../../../src/index.ts';
 import { describeFinding } from '../../../src/tools/import/findings.ts';
 import { importPolicy } from '../../../src/tools/import/index.ts';
-import { HttpServer } from '../../../src/transport/http1/server.ts';
+import { HttpServer } from '../../../src/transport/server.ts';
 import { policyFile, tempFolder } from '../../support/files.js';
 
 /** Imports the first of some files, and checks that the policy loads. */

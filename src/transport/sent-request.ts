@@ -1,8 +1,11 @@
-import type { Address } from '../../http/address.ts';
-import { fieldValue } from '../../http/fields.ts';
-import type { HttpRequest } from '../../http/request.ts';
-import { isAuthority, splitTarget } from '../../http/target.ts';
-import type { RequestHead } from './parser.ts';
+import { isGrpcType } from '../core/grpc-status.ts';
+import type { Address } from '../http/address.ts';
+import { fieldValue } from '../http/fields.ts';
+import type { HttpRequest } from '../http/request.ts';
+import { isAuthority, splitTarget } from '../http/target.ts';
+import type { RequestHead as ParsedHead } from './http1/parser.ts';
+
+type RequestHead = Omit<ParsedHead, 'keepsAlive'>;
 
 /** It has a fault if an upstream might read it another way, or if it asks for what we do not do. */
 export function sentRequestOf(head: RequestHead, peer: Address): HttpRequest {
@@ -27,6 +30,7 @@ export function sentRequestOf(head: RequestHead, peer: Address): HttpRequest {
     forwardedFor: fieldValue(fields, 'x-forwarded-for'),
     hasBody: Boolean(fields.framing),
     opensTunnel: asksForWebSocket(head),
+    isGrpc: method === 'POST' && isGrpcType(fieldValue(fields, 'content-type')),
     fault: isSound ? undefined : 'BAD_REQUEST',
   };
 }

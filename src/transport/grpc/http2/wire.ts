@@ -1,6 +1,6 @@
 import type { Duplex } from 'node:stream';
-import type { Claim } from '../../core/budget.ts';
-import type { Budgets } from '../budgets.ts';
+import type { Claim } from '../../../core/budget.ts';
+import type { Budgets } from '../../budgets.ts';
 import { type FrameListener, FrameReader } from './frame-reader.ts';
 import { FrameWriter } from './frame-writer.ts';
 

@@ -1,15 +1,19 @@
 import { once } from 'node:events';
 import { createServer, type Server, type Socket } from 'node:net';
-import { createServer as createTlsServer, type Server as TlsServer } from 'node:tls';
-import type { Observer } from '../../core/observer.ts';
-import { type Address, clientKeyOf } from '../../http/address.ts';
-import { type Budgets, createBudgets } from '../budgets.ts';
-import { Holdings } from '../holdings.ts';
-import type { Incoming } from '../incoming.ts';
-import { type Certificate, type Endpoint, listen, SOCKET_OPTIONS } from '../listen.ts';
-import { peerOf } from '../peer.ts';
-import { ServerConnection, type ServerState } from './server-connection.ts';
-import { STALL_MS } from './server-request.ts';
+import {
+  createServer as createTlsServer,
+  type TLSSocket,
+  type Server as TlsServer,
+} from 'node:tls';
+import type { Observer } from '../core/observer.ts';
+import { type Address, clientKeyOf } from '../http/address.ts';
+import { type Budgets, createBudgets } from './budgets.ts';
+import { Holdings } from './holdings.ts';
+import { ServerConnection } from './http1/server-connection.ts';
+import { Http2ServerConnection } from './http2/server-connection.ts';
+import { type Connection, type Incoming, type ServerState, STALL_MS } from './incoming.ts';
+import { type Certificate, type Endpoint, listen, SOCKET_OPTIONS } from './listen.ts';
+import { peerOf } from './peer.ts';
 
 /** A TCP connection that the budgets count. */
 interface Accepted {
@@ -21,14 +25,14 @@ interface Accepted {
 const addressesOf = (socket: Socket): string =>
   `${socket.remoteAddress} ${socket.remotePort} ${socket.localAddress}`;
 
-/** An HTTP/1.1 server, within budgets, that can drain. */
+/** A server of HTTP/1.1 and HTTP/2, within budgets, that can drain. */
 export class HttpServer implements ServerState {
   isRetiring = false;
   isDraining = false;
   private readonly server: Server;
   /** It does not listen, but is handed each connection. */
   private readonly tls: TlsServer | undefined;
-  private readonly connections = new Set<ServerConnection>();
+  private readonly connections = new Set<Connection>();
   /**
    * Those that wait for their turn or for their TLS handshake. They go by their addresses, which
    * is all that a TLS socket tells of the one under it.
@@ -45,7 +49,11 @@ export class HttpServer implements ServerState {
     this.server = createServer(options, (tcp) => this.accept(tcp));
     this.tls =
       certificate &&
-      createTlsServer({ ...certificate, ALPNProtocols: ['http/1.1'], handshakeTimeout: STALL_MS })
+      createTlsServer({
+        ...certificate,
+        ALPNProtocols: ['h2', 'http/1.1'],
+        handshakeTimeout: STALL_MS,
+      })
         .on('secureConnection', (socket) => this.serveStarted(socket))
         .on('tlsClientError', (_, socket) => socket.destroy());
   }
@@ -124,12 +132,30 @@ export class HttpServer implements ServerState {
     else socket.destroy();
   }
 
-  private serve(socket: Socket, { tcp, peer, holdings }: Accepted): void {
+  private serve(socket: Socket, accepted: Accepted): void {
+    const { tcp, peer, holdings } = accepted;
     // Only now, since a peer who leaves during a handshake is owed nothing.
     socket.allowHalfOpen = true;
     if (tcp !== socket) tcp.on('error', () => socket.destroy());
-    const connection = new ServerConnection(socket, tcp, peer, holdings, this);
-    this.connections.add(connection);
+    let connection: Connection;
+    const useHttp2 = (received?: Buffer): void => {
+      this.connections.delete(connection);
+      connection = new Http2ServerConnection(socket, peer, holdings, this, received);
+      this.connections.add(connection);
+    };
+    if ((socket as TLSSocket).alpnProtocol === 'h2') {
+      useHttp2();
+    } else {
+      connection = new ServerConnection(
+        socket,
+        tcp,
+        peer,
+        holdings,
+        this,
+        this.tls ? undefined : useHttp2,
+      );
+      this.connections.add(connection);
+    }
     socket.on('close', () => this.connections.delete(connection)).resume();
   }
 }

@@ -1,0 +1,101 @@
+// What gRPC adds to HTTP: its deadline, and our own answers in its form.
+
+import { amongHttpStatuses, GrpcStatus, type GrpcStatusName } from '../core/grpc-status.ts';
+import { fromWire } from '../core/text.ts';
+import type { HttpAnswer } from './answers.ts';
+import { type Fields, fieldValue, type HeaderList } from './fields.ts';
+import { headerText } from './quota-headers.ts';
+
+/** The status in a call's trailers, or in the head of an answer that has nothing else. 0 if there is none. */
+export function grpcStatusIn(fields: Fields): number {
+  const code = fieldValue(fields, 'grpc-status');
+  return code && /^\d{1,2}$/.test(code) ? amongHttpStatuses(Number(code)) : 0;
+}
+
+const UNIT_MS: Record<string, number> = { H: 3.6e6, M: 6e4, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
+const LONGEST_TIMEOUT = 99_999_999;
+
+/** The milliseconds in a `grpc-timeout`. Undefined if it is malformed. */
+export function readGrpcTimeout(text = ''): number | undefined {
+  const [, count, unit = ''] = /^(\d{1,8})([HMSmun])$/.exec(text) ?? [];
+  return count === undefined ? undefined : Number(count) * (UNIT_MS[unit] as number);
+}
+
+/** Takes the time that a call has waited here off its deadline. */
+export function shortenDeadline(headers: HeaderList, waitedMs: number): void {
+  for (let i = 0; i < headers.length; i += 2) {
+    const ms = headers[i] === 'grpc-timeout' ? readGrpcTimeout(headers[i + 1]) : undefined;
+    if (ms !== undefined && ms <= LONGEST_TIMEOUT)
+      headers[i + 1] = `${Math.max(1, Math.floor(ms - waitedMs))}m`;
+  }
+}
+
+const NEAREST: Record<number, GrpcStatusName> = {
+  400: 'INVALID_ARGUMENT',
+  401: 'UNAUTHENTICATED',
+  402: 'RESOURCE_EXHAUSTED',
+  403: 'PERMISSION_DENIED',
+  404: 'UNIMPLEMENTED',
+  408: 'DEADLINE_EXCEEDED',
+  413: 'RESOURCE_EXHAUSTED',
+  414: 'INVALID_ARGUMENT',
+  431: 'RESOURCE_EXHAUSTED',
+  502: 'UNAVAILABLE',
+  503: 'UNAVAILABLE',
+  504: 'DEADLINE_EXCEEDED',
+};
+
+export const nearestGrpcStatus = (status: number): number =>
+  GrpcStatus[NEAREST[status] ?? 'INTERNAL'];
+
+const LONGEST_MESSAGE = 1000;
+
+/**
+ * One of our own answers as the trailers of a call. `retryAfterMs` is given for a limit's refusal, which is
+ * RESOURCE_EXHAUSTED whatever status the policy gives it. A pushback that is negative forbids a retry.
+ */
+export function grpcTrailers(
+  { status, headers, body }: HttpAnswer,
+  retryAfterMs?: number,
+): HeaderList {
+  const trailers: HeaderList = [];
+  for (let i = 0; i < headers.length; i += 2)
+    if (!/^(content-|grpc-status$|grpc-message$)/.test(headers[i] as string))
+      trailers.push(headers[i] as string, headers[i + 1] as string);
+  const isRefusal = retryAfterMs !== undefined;
+  const code = isRefusal ? GrpcStatus.RESOURCE_EXHAUSTED : nearestGrpcStatus(status);
+  trailers.push(
+    'grpc-status',
+    `${code}`,
+    'grpc-message',
+    headerText(messageIn(fromWire(body)).slice(0, LONGEST_MESSAGE)),
+  );
+  if (isRefusal)
+    trailers.push(
+      'grpc-retry-pushback-ms',
+      `${Number.isFinite(retryAfterMs) ? Math.ceil(retryAfterMs) : -1}`,
+    );
+  return trailers;
+}
+
+/** The same, as an answer that has only a head. */
+export function grpcAnswer(answer: HttpAnswer, retryAfterMs?: number): HttpAnswer {
+  return {
+    status: 200,
+    headers: [
+      'content-type',
+      'application/grpc',
+      'content-length',
+      '0',
+      ...grpcTrailers(answer, retryAfterMs),
+    ],
+    body: '',
+  };
+}
+
+/** A body that the policy words itself is the message as it stands. */
+function messageIn(body: string): string {
+  const [, code, message] =
+    /^\{"error":\{"code":"(\w+)","message":("(?:[^"\\]|\\.)*")/.exec(body) ?? [];
+  return message === undefined ? body : `${code}: ${JSON.parse(message)}`;
+}
