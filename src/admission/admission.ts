@@ -4,7 +4,7 @@ import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
 import type { FaultCode } from '../core/observer.ts';
 import type { FrontState, Tally } from './front.ts';
-import { extrasOf, hasOverage } from './overage.ts';
+import { balanceOf, hasOverage } from './overage.ts';
 import { OveragePayments, type Payer } from './overage-payments.ts';
 import { type Payment, paymentsOf, taken } from './payments.ts';
 import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
@@ -133,11 +133,11 @@ export class Admission {
     return this.paid().some((payment) => payment.charge === charge && payment.isStated);
   }
 
-  /** Whether a charge's key has nothing left, in its count or beyond it. One that is lifted always has. */
-  async isSpent(charge: SettledCharge): Promise<boolean> {
-    const { store } = this.front;
-    if (!this.charges.includes(charge) || (await store.inspect(charge)).remaining > 0) return false;
-    return (await extrasOf(store, charge, this.payer.grants)).room === 0;
+  /** What a charge's key has left, which is negative in debt. One under a lifted limit has no end. */
+  async balanceOf(charge: SettledCharge): Promise<number> {
+    return this.charges.includes(charge)
+      ? balanceOf(this.front.store, charge, this.payer.grants)
+      : Number.POSITIVE_INFINITY;
   }
 
   /** Adds to its caller's usage history, under a name that is no limit's. */

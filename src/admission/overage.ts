@@ -58,3 +58,18 @@ export async function extrasOf(
   if (isPrepaid(limit)) return { credits: remaining - debt, room: remaining };
   return { overage: degraded ? undefined : limit.capacity - remaining + debt, room: remaining };
 }
+
+/** What an account has left in its count and beyond it, which is negative in debt. */
+export async function balanceOf(
+  store: Store,
+  quota: Account,
+  grants: Grants | undefined,
+): Promise<number> {
+  const overage = overageOf(quota, grants);
+  // One that has no credits keeps its debt under the limit that it would have them in.
+  const limit = overage && hasNoCredits(overage) ? quota.limit.billing?.overage : overage;
+  const states = await Promise.all(
+    [quota, ...(limit ? [{ limit, key: quota.key }] : [])].map((account) => store.inspect(account)),
+  );
+  return states.reduce((sum, { remaining, debt }) => sum + remaining - debt, 0);
+}

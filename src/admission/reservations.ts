@@ -2,39 +2,44 @@ import type { Outcome } from '../core/decision.ts';
 import type { Charge } from '../core/store.ts';
 import { accountOf } from './revision.ts';
 
+/** The calls in flight on one account. */
 interface Held {
   calls: number;
+  streams: number;
   cost: number;
+  /** The part of `cost` that calls which are not streamed hold. */
+  heldByWhole: number;
 }
+
+const nothingHeld = (): Held => ({ calls: 0, streams: 0, cost: 0, heldByWhole: 0 });
 
 /** What the calls in flight in this process have reserved, and will mostly give back. */
 export class Reservations {
   private readonly byAccount = new Map<string, Held>();
 
   /** Gives a function that takes it out again. */
-  add(charge: Charge): () => void {
+  add(charge: Charge, isStream: boolean): () => void {
     const account = accountOf(charge);
-    const held = this.byAccount.get(account) ?? { calls: 0, cost: 0 };
-    this.byAccount.set(account, held);
-    held.calls++;
-    held.cost += charge.cost;
-    return () => {
-      held.cost -= charge.cost;
-      if (--held.calls === 0) this.byAccount.delete(account);
+    const held = this.byAccount.get(account) ?? nothingHeld();
+    const count = (sign: number): void => {
+      held.calls += sign;
+      held.cost += sign * charge.cost;
+      if (isStream) held.streams += sign;
+      else held.heldByWhole += sign * charge.cost;
+      if (held.calls > 0) this.byAccount.set(account, held);
+      else this.byAccount.delete(account);
     };
+    count(1);
+    return () => count(-1);
   }
 
-  callsOn(charge: Charge): number {
-    return this.byAccount.get(accountOf(charge))?.calls ?? 0;
+  on(charge: Charge): Readonly<Held> {
+    return this.byAccount.get(accountOf(charge)) ?? nothingHeld();
   }
 
   /** Whether a refused charge would fit without them. */
   standInWayOf(charge: Charge, { remaining, beyond, banned }: Outcome): boolean {
-    const held = this.byAccount.get(accountOf(charge));
-    return (
-      !banned &&
-      held !== undefined &&
-      remaining + (beyond?.remaining ?? 0) + held.cost >= charge.cost
-    );
+    const { calls, cost } = this.on(charge);
+    return !banned && calls > 0 && remaining + (beyond?.remaining ?? 0) + cost >= charge.cost;
   }
 }

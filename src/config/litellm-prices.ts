@@ -1,7 +1,7 @@
 // Reads LiteLLM's model_prices_and_context_window.json, whose prices are in dollars for one token.
 
 import { type Band, inOrder, type ModelPrice } from '../metering/llm/prices.ts';
-import type { TokenClass } from '../metering/llm/usage.ts';
+import type { TokenClass } from '../metering/llm/step.ts';
 import { isMapValue } from './fields.ts';
 
 const CLASSES: Record<string, TokenClass> = {
@@ -9,6 +9,9 @@ const CLASSES: Record<string, TokenClass> = {
   output_cost_per_token: 'output',
   cache_read_input_token_cost: 'cachedInput',
   input_cost_per_token_cache_hit: 'cachedInput',
+  input_cost_per_audio_token: 'audioInput',
+  output_cost_per_audio_token: 'audioOutput',
+  output_cost_per_image_token: 'imageOutput',
   cache_creation_input_token_cost: 'cacheWrite',
   cache_creation_input_token_cost_above_1hr: 'cacheWrite1h',
 };
@@ -73,7 +76,18 @@ function bandsOf(
       bands.set(`${above} ${tier}`, band);
     }
   }
-  return inOrder([...bands.values()]);
+  const { fast } = isMapValue(entry.provider_specific_entry) ? entry.provider_specific_entry : {};
+  const usual = [...bands.values()].filter(({ tier }) => tier === '');
+  return inOrder([
+    ...bands.values(),
+    ...(Number(fast) > 0 ? usual.map((band) => faster(band, Number(fast))) : []),
+  ]);
+}
+
+/** Anthropic's `speed: fast` multiplies every price. */
+function faster({ above, rates }: Band, factor: number): Band {
+  const scaled = Object.entries(rates).map(([name, rate = 0]) => [name, rate * factor]);
+  return { above, tier: 'fast', rates: Object.fromEntries(scaled) };
 }
 
 const lineAt = (text: string, at: number): number =>

@@ -177,7 +177,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
           ...around,
           hasTokens: !!tokens,
           seesResponses: !forwardAuth,
-          prices: new Prices(written.prices?.models ?? new Map()),
+          prices: new Prices(written.prices?.tables ?? []),
         }),
         routes: forwardAuth || runner === 'middleware' ? undefined : all,
         tokens,

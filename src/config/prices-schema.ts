@@ -1,7 +1,13 @@
 // The setting `prices`: a table in the policy, a file in LiteLLM's format, or a list of those.
 
 import { z } from 'zod';
-import { type Band, inOrder, type ModelPrice, type Rates } from '../metering/llm/prices.ts';
+import {
+  type Band,
+  inOrder,
+  type ModelPrice,
+  type PriceTable,
+  type Rates,
+} from '../metering/llm/prices.ts';
 import type { Rule } from '../policy/rule.ts';
 import { either, isMapValue, scalar, section } from './fields.ts';
 import type { WrittenLimit } from './limit-schema.ts';
@@ -13,8 +19,8 @@ import type { ReportProblem } from './problems.ts';
 const LEAST_PRICE = 0.001;
 const MOST_PRICE = 100_000;
 
-export interface PriceTable {
-  readonly models: ReadonlyMap<string, ModelPrice>;
+export interface WrittenPrices {
+  readonly tables: readonly PriceTable[];
   /** Whether some came from LiteLLM's table, which is in dollars. */
   readonly isInDollars: boolean;
 }
@@ -42,6 +48,9 @@ const rateFields = {
   cacheWrite: price.optional().describe('For input that is written to a cache. Default: input.'),
   cacheWrite1h: price.optional().describe('For a cache that lasts an hour. Default: cacheWrite.'),
   output: price.optional().describe('For a million tokens of output. Only embeddings need none.'),
+  audioInput: price.optional().describe('For input that is sound. Default: input.'),
+  audioOutput: price.optional().describe('For output that is sound. Default: output.'),
+  imageOutput: price.optional().describe('For output that is pictures. Default: output.'),
 };
 
 const keyedBy = <Value>(
@@ -78,7 +87,7 @@ const ownTable = keyedBy(
   z.string().min(1),
   modelPrice,
   '{ gpt-x: { input: 1.25, output: 10 } }',
-).transform((written, context): PriceTable => {
+).transform((written, context): WrittenPrices => {
   const models = new Map<string, ModelPrice>();
   for (const [name, bands] of Object.entries(written)) {
     if (models.has(name.toLowerCase()))
@@ -89,12 +98,12 @@ const ownTable = keyedBy(
       });
     models.set(name.toLowerCase(), bands);
   }
-  return { models, isInDollars: false };
+  return { tables: [models], isInDollars: false };
 });
 
 /** A limit in money needs prices in its currency, unless its `settle` reads each cost from the answer. */
 export function checkPrices(
-  { limits, prices }: { limits: Record<string, WrittenLimit>; prices?: PriceTable | undefined },
+  { limits, prices }: { limits: Record<string, WrittenLimit>; prices?: WrittenPrices | undefined },
   rules: readonly Rule[],
   report: ReportProblem,
 ): void {
@@ -123,10 +132,10 @@ export function checkPrices(
 }
 
 /** Later tables outrank earlier ones. */
-export function pricesSchema(folder: string): z.ZodType<PriceTable> {
-  const file = fileContents(folder).transform((text, context): PriceTable => {
+export function pricesSchema(folder: string): z.ZodType<WrittenPrices> {
+  const file = fileContents(folder).transform((text, context): WrittenPrices => {
     try {
-      return { models: readLiteLlmPrices(text), isInDollars: true };
+      return { tables: [readLiteLlmPrices(text)], isInDollars: true };
     } catch (error) {
       context.addIssue((error as Error).message);
       return z.NEVER;
@@ -136,7 +145,7 @@ export function pricesSchema(folder: string): z.ZodType<PriceTable> {
   return either(Array.isArray, z.array(table), table).transform((given) => {
     const tables = [given].flat();
     return {
-      models: new Map(tables.flatMap(({ models }) => [...models])),
+      tables: tables.flatMap((each) => each.tables),
       isInDollars: tables.some(({ isInDollars }) => isInDollars),
     };
   });

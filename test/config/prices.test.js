@@ -26,6 +26,12 @@ const TABLE = {
     output_cost_per_token: 2e-6,
     input_cost_per_token_priority: 5e-6,
   },
+  g: { input_cost_per_token: 9e-6 },
+  quick: {
+    input_cost_per_token: 1e-6,
+    output_cost_per_token: 0,
+    provider_specific_entry: { fast: 2 },
+  },
   painter: { input_cost_per_pixel: 1e-8 },
 };
 
@@ -55,7 +61,7 @@ async function reserved(policy, target, tokens, fields) {
 
 test("LiteLLM's table gives the prices, and a later table outranks it", async () => {
   const policy = await load(
-    'prices: [prices.json, { "*": { input: 7 }, "own-*": { input: $9 }, ranged: { input: 1 } }]',
+    'prices: [{ "*": { input: 7 } }, prices.json, { "own-*": { input: $9 }, ranged: { input: 1 } }]',
   );
   const fromFile = await load('prices: prices.json');
   expect(await reserved(policy, '/models/g:embedContent', 1000)).toBe(1250);
@@ -65,8 +71,18 @@ test("LiteLLM's table gives the prices, and a later table outranks it", async ()
   expect(await reserved(policy, '/embeddings', 10, { model: 'own-1' })).toBe(90);
   expect(await reserved(policy, '/embeddings', 10)).toBe(70);
   expect(
-    await reserved(fromFile, '/embeddings', 998, { model: 'tiered', service_tier: 'priority' }),
+    await reserved(fromFile, '/responses', 998, {
+      model: 'tiered',
+      service_tier: 'priority',
+      max_output_tokens: 1,
+    }),
   ).toBeGreaterThan(4990);
+  expect(
+    await reserved(fromFile, '/messages', 998, { model: 'quick', speed: 'fast' }),
+  ).toBeGreaterThan(1996);
+  expect(
+    await reserved(fromFile, '/publishers/google/models/g:embedContent', 10, { model: 'models/g' }),
+  ).toBe(90);
   expect(await reserved(fromFile, '/embeddings', 10, { model: 'painter' })).toMatch(
     /"painter" has no price/,
   );

@@ -27,6 +27,12 @@ test.each([
   ['a data URL', inMessage({ image_url: { url: `data:image/png;base64,${image}` } }), 1000, 1010],
   ['an image by its URL', inMessage({ image_url: { url: 'https://a.example/a.png' } }), 1000, 1010],
   ['sealed reasoning', { input: [{ encrypted_content: image }] }, 0, 5],
+  [
+    'text under signature in a schema',
+    { tools: [{ parameters: { signature: 'a_word_'.repeat(9000) } }] },
+    15_000,
+    50_000,
+  ],
   ['short strings under data', toolInput('data'), 1000, 3000],
   ['short strings under url', toolInput('url'), 1000, 3000],
   ['short strings under image_url', toolInput('image_url'), 1000, 3500],

@@ -1,12 +1,13 @@
-// A call reserves only a part of the output that it may write. This charges it more as it runs.
+// A call reserves only a part of the output that it may write. This charges a stream more as it runs.
+// An answer that is not streamed shows no progress, and its provider would bill it even if it were cut.
 
 import type { Admission } from '../../admission/admission.ts';
 import type { SettledCharge } from '../../admission/settlement.ts';
 import type { Limit } from '../../core/limit.ts';
 import type { ModelCall } from '../llm/call.ts';
-import { type Tariff, tariffOf } from '../llm/tariff.ts';
+import { tariffOf } from '../llm/tariff.ts';
 
-/** Some models show nothing while they reason, and an answer that is not streamed shows nothing at all. */
+/** Some models show nothing while they reason. */
 export const TOKENS_PER_SILENT_SECOND = 100;
 /** The charge is looked at after each so many tokens of output. */
 const STEP = 250;
@@ -34,8 +35,10 @@ export class GrowingCharge {
     const budgets = admission.unsettled.filter(
       (charge) => tariffOf(charge) && isBudget(charge.limit),
     );
-    this.releases = budgets.map((charge) => admission.front.reservations.add(charge));
-    if (budgets.length > 0 && call.cap > STEP)
+    this.releases = budgets.map((charge) =>
+      admission.front.reservations.add(charge, call.isStream),
+    );
+    if (budgets.length > 0 && call.isStream && call.cap > STEP)
       this.ticking = setInterval(
         () => this.tick(),
         (1000 * STEP) / TOKENS_PER_SILENT_SECOND,
@@ -69,17 +72,19 @@ export class GrowingCharge {
     const most = streamed > 2 * call.cap ? Number.POSITIVE_INFINITY : call.cap;
     const raised: SettledCharge[] = [];
     await admission.reprice((charge, held) => {
-      const tariff = tariffOf(charge) as Tariff;
+      const tariff = tariffOf(charge);
+      if (!tariff?.canPrice(call)) return undefined;
       const output = streamed + (isBudget(charge.limit) ? this.unseen : 0) + STEP;
       const costWith = (tokens: number): number => tariff.estimate(call, Math.min(most, tokens));
-      if (!tariff?.canPrice(call) || costWith(output) <= held) return undefined;
+      if (costWith(output) <= held) return undefined;
       if (isBudget(charge.limit)) raised.push(charge);
       return costWith(output + AHEAD);
     });
     for (const charge of raised) {
-      // A call that is alone can pass the budget by only one answer, and is left to finish.
-      const isSpent =
-        (await admission.isSpent(charge)) && admission.front.reservations.callsOn(charge) > 1;
+      const balance = await admission.balanceOf(charge);
+      const { streams, heldByWhole } = admission.front.reservations.on(charge);
+      // Whole answers give most of their reservations back. A stream that is alone can pass the budget by only one answer.
+      const isSpent = balance + heldByWhole < 0 && streams > 1;
       if (isSpent && this.releases.length > 0) {
         this.stop();
         this.onSpent(charge);

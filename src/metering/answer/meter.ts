@@ -4,8 +4,8 @@ import { modelCostName } from '../../core/money.ts';
 import type { TokenBasis } from '../../core/observer.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
 import { callOf, type ModelCall } from '../llm/call.ts';
+import { inputOf, outputOf, plainStep, type Step } from '../llm/step.ts';
 import { FROM_USAGE, type Tariff, tariffOf } from '../llm/tariff.ts';
-import { inputOf, plainStep, type Step } from '../llm/usage.ts';
 import { GrowingCharge, TOKENS_PER_SILENT_SECOND } from './growing-charge.ts';
 import { AnswerReader, type Framing } from './reader.ts';
 
@@ -16,6 +16,14 @@ const fieldOf = ({ settlement }: SettledCharge): string | undefined =>
 
 const readsAnswer = (charge: SettledCharge): boolean =>
   Boolean(tariffOf(charge) ?? fieldOf(charge));
+
+/** The same steps, with at least so much output among them. */
+function withOutput(steps: readonly Step[], least: number): readonly Step[] {
+  const missing = least - steps.reduce((sum, step) => sum + outputOf(step), 0);
+  return steps.map((step, i) =>
+    i === 0 && missing > 0 ? { ...step, output: step.output + missing } : step,
+  );
+}
 
 /** Undefined if no limit settles from the body of the answer. */
 export function meterFor(admission: Admission, request: PolicyRequest): Meter | undefined {
@@ -58,9 +66,15 @@ export class Meter {
     if (call === undefined) return false;
     if (unseen === 'fetched' || (unseen && this.reader?.usage.steps === undefined)) return true;
     // A provider finishes an answer that is not streamed, and bills it, whoever is left to read it.
-    const holdsLess = (charge: SettledCharge): boolean =>
-      charge.cost < (tariffOf(charge)?.estimate(call, call.cap) ?? 0);
-    return !call.isStream && Number.isFinite(call.cap) && admission.unsettled.some(holdsLess);
+    const holdsLess = (charge: SettledCharge): boolean => {
+      const tariff = tariffOf(charge);
+      return (
+        !!tariff &&
+        (tariff.isMoney || Number.isFinite(call.cap)) &&
+        charge.cost < tariff.estimate(call, call.cap)
+      );
+    };
+    return !call.isStream && admission.unsettled.some(holdsLess);
   }
 
   /** Whether the rest of the answer can change nothing. */
@@ -121,31 +135,31 @@ export class Meter {
     });
   }
 
-  /** Under `reserved`, the steps count only if they pass the reservation. */
+  /** What the call used, and how that is known. Under `reserved`, the steps count only if they pass the reservation. */
   private reckon(isWhole: boolean): [basis: TokenBasis, steps: readonly Step[]] {
     const { reader, call } = this;
     if (call === undefined) return ['reserved', []];
-    const { steps: reported = [], streamed = 0, isFinal, hasFailed } = reader?.usage ?? {};
-    if (isFinal) return ['reported', reported];
-    // Ollama fills in zeros until the end.
-    const stated = reported.some(inputOf) ? reported : undefined;
-    const isError = this.status >= 300 || (hasFailed && streamed === 0);
-    if (isError && stated === undefined) return ['reported', []];
-
+    const { steps = [], streamed = 0, isFinal, hasFailed } = reader?.usage ?? {};
+    if (isFinal) return ['reported', steps];
+    const stated = steps.some(inputOf) ? steps : undefined;
+    // A provider bills nothing for a call that it fails before any output.
+    if (!stated && (this.status >= 300 || (hasFailed && streamed === 0))) return ['reported', []];
     const isStream = reader !== undefined && reader.framing !== 'whole';
-    const isGuessed = isStream && (streamed > 0 || !isWhole || stated !== undefined);
-    const silentSeconds = Math.floor((this.silentMs ?? performance.now() - this.sentAt) / 1000);
+    const saysNothing = isWhole && streamed === 0 && !stated;
+    if (!isStream || saysNothing) return ['reserved', stated ?? [plainStep(call.inputEstimate, 0)]];
     // Those that state their input early also stream their reasoning, or count it as they go.
-    const unseen =
-      stated === undefined && (isGuessed || !isWhole)
-        ? Math.min(call.cap, silentSeconds * TOKENS_PER_SILENT_SECOND)
-        : 0;
-    const steps = stated ?? [plainStep(call.inputEstimate, 0)];
-    const missing = streamed + unseen - steps.reduce((sum, { output }) => sum + output, 0);
-    const guess = steps.map((step, i) =>
-      i === 0 && missing > 0 ? { ...step, output: step.output + missing } : step,
-    );
-    return [isGuessed ? 'estimated' : 'reserved', guess];
+    return [
+      'estimated',
+      stated
+        ? withOutput(stated, streamed)
+        : [plainStep(call.inputEstimate, streamed + this.unseenOutput(call))],
+    ];
+  }
+
+  /** What a model may have reasoned before its first word. */
+  private unseenOutput({ cap }: ModelCall): number {
+    const silentSeconds = Math.floor((this.silentMs ?? performance.now() - this.sentAt) / 1000);
+    return Math.min(cap, silentSeconds * TOKENS_PER_SILENT_SECOND);
   }
 
   private report(basis: TokenBasis, isWhole: boolean): void {

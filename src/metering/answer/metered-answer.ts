@@ -83,6 +83,8 @@ export class MeteredAnswer implements AnswerListener {
   }
 
   onFailure(error: NodeJS.ErrnoException): void {
+    const held = this.filter?.push('', true);
+    if (held) this.next.onBody(Buffer.from(held, 'latin1'), false, undefined);
     this.next.onFailure(error);
   }
 

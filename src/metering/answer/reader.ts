@@ -1,9 +1,9 @@
 // This folder settles a request from the body of its answer. `metered-answer.ts` shows the answer to
 // `meter.ts` as it passes, which has this file read it.
 
-import { type Api, type Json, valueAt } from '../llm/api.ts';
+import { type Json, valueAt } from '../llm/api.ts';
 import type { ModelCall } from '../llm/call.ts';
-import { ReportedUsage, usagePathsOf } from '../llm/usage.ts';
+import { ReportedUsage } from '../llm/usage.ts';
 import { amazonFrames, type EventParser, jsonLines, serverSentEvents } from './events.ts';
 import { jsonParts } from './json-parts.ts';
 
@@ -24,7 +24,6 @@ export class AnswerReader {
   /** The latest value of each wanted field, by its dotted name. */
   readonly fields = new Map<string, unknown>();
   private readonly paths: [name: string, path: string[]][];
-  private readonly apis: readonly Api[];
   private parser: EventParser | undefined = undefined;
 
   constructor(
@@ -33,7 +32,6 @@ export class AnswerReader {
     /** As its Content-Type says, until its first bytes show otherwise. */
     public framing: Framing,
   ) {
-    this.apis = apis;
     this.usage = new ReportedUsage(apis, answers);
     this.paths = names.map((name) => [name, name.split('.')]);
   }
@@ -60,9 +58,7 @@ export class AnswerReader {
     }
     const onEvent = (event: Json): void => this.read(event);
     if (this.framing !== 'whole') return STREAM_PARSERS[this.framing](onEvent);
-    const wanted = this.paths.map(([, path]) => path);
-    for (const { usage } of this.apis) wanted.push(...usagePathsOf(usage));
-    return jsonParts(wanted, onEvent);
+    return jsonParts([...this.usage.paths, ...this.paths.map(([, path]) => path)], onEvent);
   }
 
   private read(event: Json): void {

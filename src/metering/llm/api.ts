@@ -14,6 +14,10 @@ export interface Api {
   readonly choices?: readonly string[];
   /** The fields that name further models, which may do a part of the work. */
   readonly otherModels?: readonly string[];
+  /** The fields that ask for a tier of service, which may have other prices. */
+  readonly tiers?: readonly string[];
+  /** Whether a call that names no model runs none. */
+  readonly mayRunNoModel?: boolean;
   /** Without this, a call is streamed if it has `stream: true`. */
   readonly streams?: 'unless-told-not-to' | RegExp;
   /** Whether a stream reports its usage only if `stream_options` asks for it. */
@@ -40,6 +44,12 @@ export interface UsageFormat {
   readonly cacheWrite?: readonly Figure[];
   /** The part of `cacheWrite` that is kept for an hour. */
   readonly cacheWrite1h?: readonly Figure[];
+  /** The parts of the input and the output that are sound or pictures. */
+  readonly audioInput?: readonly Figure[];
+  readonly audioOutput?: readonly Figure[];
+  readonly imageOutput?: readonly Figure[];
+  /** Where an answer or an event names the tier of service that the call got. */
+  readonly tier?: readonly string[];
   /** Input and output together. Some servers count reasoning only there. */
   readonly total?: readonly Figure[];
   /** Whether `input` leaves out what was read from a cache or written to one. */
@@ -70,16 +80,35 @@ export interface Maker {
   errorEvent?(message: string): string;
 }
 
+const paths = new Map<string, string[]>();
+
+/** The names come from the descriptions of APIs, so there are few of them. */
+export function pathOf(name: string): string[] {
+  if (!paths.has(name)) paths.set(name, name.split('.'));
+  return paths.get(name) as string[];
+}
+
 /** The value at a path. Through a list, it is a list of the values in its entries. */
 export function valueAt(value: unknown, path: readonly string[], from = 0): unknown {
   if (from === path.length || value === undefined || value === null) return value;
-  if (Array.isArray(value)) return value.map((entry) => valueAt(entry, path, from));
+  if (Array.isArray(value))
+    return listOf(value).map((entry) => valueAt(entry[path[from] as string], path, from + 1));
   return valueAt((value as Json)[path[from] as string], path, from + 1);
 }
 
 /** A list that was read from a JSON answer is its entry alone, if it has only one. */
 export const listOf = (value: unknown): Json[] =>
   [value].flat().filter((entry): entry is Json => typeof entry === 'object' && entry !== null);
+
+/** A figure in a list such as `[{ modality: 'AUDIO', tokenCount: 5 }]`. */
+export const byModality =
+  (list: string, modality: string): Figure =>
+  (usage) => {
+    const entry = listOf(usage[list]).find(
+      (each) => each.modality === modality || each.modality === modality.toUpperCase(),
+    );
+    return entry?.tokenCount ?? entry?.tokens;
+  };
 
 export const serverSentEvent = (data: Json, name?: string): string =>
   `${name ? `event: ${name}\n` : ''}data: ${JSON.stringify(data)}\n\n`;

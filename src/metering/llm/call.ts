@@ -8,9 +8,9 @@ import type { Api } from './api.ts';
 import { APIS } from './apis/index.ts';
 import { DEFERRED_WORK, FREE_CALLS } from './apis/other-calls.ts';
 
-const TIER_FIELDS = ['service_tier', 'speed'];
 const ALTERNATIVES = 'models';
-const COMMON_FIELDS = ['model', ALTERNATIVES, 'stream', ...TIER_FIELDS];
+const COMMON_FIELDS = ['model', ALTERNATIVES, 'stream'];
+const TOO_MANY_NAMES = 'its names of models or tiers are too many or too long';
 const USAGE_OPTIONS = ['stream_options', 'stream_options.include_usage'];
 
 const fieldsOf = (api: Api): readonly string[] =>
@@ -18,6 +18,7 @@ const fieldsOf = (api: Api): readonly string[] =>
     api.caps,
     api.choices,
     api.otherModels,
+    api.tiers,
     api.hiddenBy?.fields,
     api.mustAskForUsage && USAGE_OPTIONS,
   ].flatMap((fields) => fields || []);
@@ -97,7 +98,10 @@ export class ModelCall {
     const { request, body, apis } = this;
     if (request.sent.opensTunnel) return 'it cannot read the messages of a WebSocket: use HTTP';
     if (this.isDeferred) return 'the work that this call starts goes on after its answer';
-    for (const { hiddenBy } of apis) {
+    const isCut = (field: string): boolean => this.isBodyRead && !body.knows(field);
+    if (COMMON_FIELDS.some(isCut)) return TOO_MANY_NAMES;
+    for (const { hiddenBy, otherModels = [], tiers = [] } of apis) {
+      if (otherModels.some(isCut) || tiers.some(isCut)) return TOO_MANY_NAMES;
       const name =
         hiddenBy?.fields?.find((field) => body.values(field).some(isTrue)) ??
         (hiddenBy?.parameters &&
@@ -125,12 +129,14 @@ export class ModelCall {
 
   /** The models that it may be a call to, in lower case. An empty name stands for the server's default. */
   get models(): readonly string[] {
-    this.knownModels ??= [
-      // A router answers with whichever of these it can reach.
-      ...this.namesIn([ALTERNATIVES]),
-      ...new Set(bodyValues(this.request, 'model').map((name = '') => name.toLowerCase())),
-      ...(this.body.knows('model') ? [] : ['']),
-    ];
+    if (this.knownModels) return this.knownModels;
+    const named = bodyValues(this.request, 'model').map((name = '') =>
+      name.toLowerCase().replace(/^models\//, ''),
+    );
+    // A router answers with whichever of the alternatives it can reach.
+    const all = [...new Set([...this.namesIn([ALTERNATIVES]), ...named])];
+    this.knownModels =
+      this.isKnown && this.apis.every((api) => api.mayRunNoModel) ? all.filter(Boolean) : all;
     return this.knownModels;
   }
 
@@ -143,10 +149,9 @@ export class ModelCall {
     return this.knownAllModels;
   }
 
-  /** The tiers of service that it may ask for. An empty name stands for the usual one. */
+  /** The tiers of service that it may get. An empty name stands for the usual one, which any call may fall back to. */
   get tiers(): readonly string[] {
-    const isSure = (field: string): boolean => this.body.values(field).every(Boolean);
-    this.knownTiers ??= [...this.namesIn(TIER_FIELDS), ...(TIER_FIELDS.some(isSure) ? [] : [''])];
+    this.knownTiers ??= ['', ...this.apis.flatMap(({ tiers = [] }) => this.namesIn(tiers))];
     return this.knownTiers;
   }
 

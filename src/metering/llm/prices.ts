@@ -3,7 +3,7 @@
 import { MAX_COUNT } from '../../core/rate.ts';
 import { globTest } from '../../policy/patterns.ts';
 import type { ModelCall } from './call.ts';
-import { inputOf, type Step, TOKEN_CLASSES, type TokenClass } from './usage.ts';
+import { inputOf, type Step, TOKEN_CLASSES, type TokenClass } from './step.ts';
 
 // Sums are made in whole billionths of a millionth, so that no rounding creeps in before the last.
 const SCALE = 1e9;
@@ -13,6 +13,16 @@ const PLAIN_NAME = /^[\w.:/@-]{1,100}$/;
 
 /** For a million tokens. */
 export type Rates = Partial<Record<TokenClass, number | undefined>>;
+
+/** The class whose price another has, unless it is given one. */
+const DEFAULTS: Partial<Record<TokenClass, TokenClass>> = {
+  cachedInput: 'input',
+  cacheWrite: 'input',
+  cacheWrite1h: 'cacheWrite',
+  audioInput: 'input',
+  audioOutput: 'output',
+  imageOutput: 'output',
+};
 
 /** The rates that change for long input, or for a tier of service. */
 export interface Band {
@@ -26,17 +36,32 @@ export interface Band {
 /** The first band is the usual one, and has `input`. */
 export type ModelPrice = readonly Band[];
 
-/** The prices of a policy, by the names of models in lower case. A name may have `*` for any text. */
+/** Prices by the names of models, in lower case. A name may have `*` for any text. */
+export type PriceTable = ReadonlyMap<string, ModelPrice>;
+
+type Entry = readonly [name: string, price: ModelPrice];
+
+/** Gives the entry of a model. Its own goes before a pattern, and a longer pattern before a shorter. */
+function finderIn(table: PriceTable): (model: string, prefix: string) => Entry | undefined {
+  const letters = ([pattern]: Entry): number => pattern.replaceAll('*', '').length;
+  const patterns = [...table]
+    .filter(([name]) => name.includes('*'))
+    .sort((a, b) => letters(b) - letters(a));
+  const tests = patterns.map(([pattern]) => globTest(pattern));
+  return (model, prefix) => {
+    const price = table.get(prefix + model) ?? table.get(model);
+    return price ? [model, price] : patterns[tests.findIndex((test) => test(model))];
+  };
+}
+
+/** The prices of a policy. */
 export class Prices {
-  private readonly patterns: [pattern: string, test: (name: string) => boolean][];
+  private readonly finders: ReturnType<typeof finderIn>[];
   private readonly matchedNames = new Set<string>();
 
-  constructor(private readonly byName: ReadonlyMap<string, ModelPrice>) {
-    const letters = (pattern: string): number => pattern.replaceAll('*', '').length;
-    this.patterns = [...byName.keys()]
-      .filter((name) => name.includes('*'))
-      .sort((a, b) => letters(b) - letters(a))
-      .map((pattern) => [pattern, globTest(pattern)]);
+  /** Later tables outrank earlier ones. */
+  constructor(tables: readonly PriceTable[]) {
+    this.finders = tables.map(finderIn).reverse();
   }
 
   /** One of the call's models that has no price, or none for its output. */
@@ -64,13 +89,12 @@ export class Prices {
     steps: readonly Step[],
     models = call.models,
   ): [model: string, cost: number][] {
-    const { tiers } = call;
     let [exact, rounded] = [0n, 0];
     return steps.map((step) => {
       const own = step.model && (this.priceOf(call, step.model) ? [step.model] : call.allModels);
-      let [dearest, most] = ['', -1n];
+      let [dearest, most] = [models[0] ?? '', 0n];
       for (const model of own || models)
-        for (const tier of tiers) {
+        for (const tier of step.tier ? [step.tier] : call.tiers) {
           const cost = exactCostOf(step, this.priceOf(call, model) ?? [], tier);
           if (cost > most) [dearest, most] = [model, cost];
         }
@@ -84,22 +108,24 @@ export class Prices {
   /** Callers choose the names that a pattern matches, so after a number of them the pattern stands in. */
   reportedName(call: ModelCall, model: string): string {
     const { matchedNames } = this;
-    const entry = this.entryOf(call, model) ?? '*';
+    const entry = this.entryOf(call, model)?.[0] ?? '*';
     if (!entry.includes('*')) return model;
     if (matchedNames.size < MOST_MATCHED_NAMES && PLAIN_NAME.test(model)) matchedNames.add(model);
     return matchedNames.has(model) ? model : entry;
   }
 
   private priceOf(call: ModelCall, model: string): ModelPrice | undefined {
-    return this.byName.get(this.entryOf(call, model) ?? '');
+    return this.entryOf(call, model)?.[1];
   }
 
-  private entryOf({ apis }: ModelCall, model: string): string | undefined {
-    if (this.byName.has(model)) return model;
-    const prefixed = `${apis[0]?.maker.pricePrefix ?? ''}${model}`;
-    return this.byName.has(prefixed)
-      ? prefixed
-      : this.patterns.find(([, test]) => test(model))?.[0];
+  private entryOf({ apis, paths }: ModelCall, model: string): Entry | undefined {
+    // Vertex has prices of its own, under the bare names.
+    const prefix = paths[0]?.includes('/publishers/') ? '' : (apis[0]?.maker.pricePrefix ?? '');
+    for (const find of this.finders) {
+      const entry = find(model, prefix);
+      if (entry) return entry;
+    }
+    return undefined;
   }
 }
 
@@ -109,17 +135,11 @@ function exactCostOf(step: Step, price: ModelPrice, tier: string): bigint {
     (band) => (band.above === 0 || length > band.above) && (band.tier === '' || band.tier === tier),
   );
   const stated: Rates = Object.assign({}, ...bands.map(({ rates }) => rates));
-  const {
-    input = 0,
-    cachedInput = input,
-    cacheWrite = input,
-    cacheWrite1h = cacheWrite,
-    output = 0,
-  } = stated;
-  const rates = { input, cachedInput, cacheWrite, cacheWrite1h, output };
+  const rateOf = (name: TokenClass | undefined): number =>
+    name ? (stated[name] ?? rateOf(DEFAULTS[name])) : 0;
   let cost = 0n;
   for (const name of TOKEN_CLASSES)
-    if (step[name] > 0) cost += BigInt(step[name]) * BigInt(Math.round(rates[name] * SCALE));
+    if (step[name] > 0) cost += BigInt(step[name]) * BigInt(Math.round(rateOf(name) * SCALE));
   return cost;
 }
 

@@ -97,8 +97,9 @@ export class PromptEstimate implements Prompt {
     const { head } = this;
     const top = path[0] ?? '';
     const field = isKey ? '' : (path[path.length - 1] ?? '');
-    const isFile = this.isBase64 && !isKey && !TEXT_FIELDS.has(field);
-    const isSealed = SEALED_FIELDS.has(field) && this.mayBeFile;
+    const isFile = this.isBase64 && !isKey && !TEXT_FIELDS.has(field) && !SCHEMAS.has(top);
+    const isSealed =
+      SEALED_FIELDS.has(field) && this.mayBeFile && !SCHEMAS.has(top) && !isInToolInput(path);
     const namesFile = !isKey && !isFile && isFileName(path, head);
     if (isFile || isSealed || namesFile) {
       // What was counted of it as text is taken back.

@@ -7,7 +7,7 @@ import type { PolicyRequest } from '../../policy/request.ts';
 import type { TokenPricing } from '../../policy/rule.ts';
 import { CALL_FIELDS, callOf, type ModelCall } from './call.ts';
 import type { Prices } from './prices.ts';
-import { inputOf, plainStep, type Step } from './usage.ts';
+import { inputOf, outputOf, plainStep, type Step } from './step.ts';
 
 export const TOKEN_KINDS = ['total', 'input', 'output'] as const;
 export const DEFAULT_OUTPUT_RESERVATION = 1000;
@@ -107,7 +107,7 @@ export class Tariff implements TokenPricing {
     }
     for (const step of steps) {
       if (unit !== 'output') cost += inputOf(step) - (countsCached ? 0 : step.cachedInput);
-      if (unit !== 'input') cost += step.output;
+      if (unit !== 'input') cost += outputOf(step);
     }
     return Math.min(MAX_COUNT, cost);
   }

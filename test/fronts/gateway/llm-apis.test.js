@@ -14,7 +14,10 @@ const prices = {
     input: 1,
     output: 2,
     above: { 200000: { input: 3 } },
-    tiers: { priority: { output: 7 } },
+    tiers: { priority: { output: 7 }, flex: { output: 1 } },
+    audioInput: 30,
+    audioOutput: 60,
+    imageOutput: 100,
   },
   'free-*': { input: 0, output: 0 },
   embedder: { input: 0.02 },
@@ -201,6 +204,19 @@ const CASES = [
   ],
   ['/model/m/converse', WRITTEN_1H, whole({ usage: bedrock })],
   ['/model/m/converse-stream', WRITTEN_1H, frames({ delta: { text: 'a' } }, { usage: bedrock })],
+  [
+    '/api/chat',
+    flat(57, 576),
+    whole({ done: true, eval_count: 57 }),
+    lines({ done: true, eval_count: 57 }),
+  ],
+  [
+    '/v1/chat/completions',
+    PLAIN,
+    whole({ usage: { input_tokens: 1001, output_tokens: 57, total_tokens: 1058 } }),
+  ],
+  ['/v1/embeddings', flat(1001, 1252), whole({ usage: { total_tokens: 1001 } })],
+  ['/v1/responses', WRITTEN, whole({ status: 'failed', usage: responses })],
   ['/v1/conversations', flat(0, 0), whole({ id: 'conv_1' })],
   // 1000 × 1.25 + 100 × 10.1 + 90,000 × 15 + 2000 × 75
   [
@@ -262,6 +278,61 @@ test.each([
   expect((await gateway.exchange('/chat/completions', body, answer)).charged.money).toBe(money);
 });
 
+test('the answer says which tier and which kinds of token are paid for', async () => {
+  const gateway = await withAnswers();
+  const usage = { prompt_tokens: 10, completion_tokens: 10 };
+  const sound = {
+    ...usage,
+    prompt_tokens_details: { audio_tokens: 4 },
+    completion_tokens_details: { audio_tokens: 5 },
+  };
+  const picture = {
+    promptTokenCount: 10,
+    candidatesTokenCount: 10,
+    candidatesTokensDetails: [
+      { modality: 'TEXT', tokenCount: 1 },
+      { modality: 'IMAGE', tokenCount: 9 },
+    ],
+  };
+  const gemini = '/models/long:generateContent';
+  for (const [asked, answer, money, path = '/chat/completions'] of [
+    [{ service_tier: 'flex' }, { usage }, 30],
+    [{ service_tier: 'flex' }, { usage, service_tier: 'flex' }, 20],
+    [{ service_tier: 'priority' }, { usage, service_tier: 'default' }, 30],
+    [{}, { usage, service_tier: 'priority' }, 80],
+    [{}, { usage: sound }, 6 + 4 * 30 + 5 * 2 + 5 * 60],
+    [{}, { usageMetadata: picture }, 10 + 2 + 900, gemini],
+    [
+      { serviceTier: 'priority' },
+      { usageMetadata: { promptTokenCount: 10, candidatesTokenCount: 10 } },
+      80,
+      gemini,
+    ],
+  ])
+    expect(
+      (await gateway.exchange(path, { model: 'long', ...asked }, whole(answer))).charged.money,
+      JSON.stringify([asked, answer]),
+    ).toBe(money);
+});
+
+test('an odd answer is still passed on, and a usage of zeros makes no words free', async () => {
+  const gateway = await withAnswers({ output: budget('output') });
+  const body = { stream: true, stream_options: { include_usage: true } };
+  const deep = [
+    'text/event-stream',
+    `data: {"choices":${'['.repeat(50_000)}${']'.repeat(50_000)}}\n\n`,
+  ];
+  expect((await gateway.exchange('/chat/completions', body, deep)).text).toBe(deep[1]);
+  const usage = { prompt_tokens: 0, completion_tokens: 0 };
+  const words = events(...Array(20).fill({ choices: [{ text: ' word' }], usage }), {
+    choices: [],
+    usage,
+  });
+  expect((await gateway.exchange('/chat/completions', body, words)).charged).toEqual({
+    output: 26,
+  });
+});
+
 test("llama.cpp's usage of one choice does not pass for that of them all", async () => {
   const gateway = await withAnswers({ output: budget('output') });
   const one = {
@@ -288,6 +359,8 @@ test('a model with no price is refused by name, however it is named', async () =
     ['/v1/chat/completions', Buffer.from('{"model":"free-1","model":"other"}'), '"other"'],
     ['/v1/chat/completions', { model: 'free-1', MODEL: 'other' }, '"other"'],
     ['/v1/chat/completions?model=free-1', {}, 'names no model'],
+    ['/v1/chat/completions', { model: 'm', service_tier: 'x'.repeat(70_000) }, 'too long'],
+    ['/v1/chat/completions', { model: 'm', models: ['x'.repeat(70_000)] }, 'too long'],
     ['/v1/chat/completions', { model: 'embedder' }, '"embedder"'],
     ['/v1/messages', { model: 'm', tools: [{ type: 'advisor', model: 'other' }] }, '"other"'],
     ['/v1beta/models/other:generateContent', { model: 'm' }, '"other"'],
@@ -360,6 +433,7 @@ describe('a call to a path that is no model', () => {
       'POST /tokenize',
       'DELETE /v1/files/f',
       'GET /v1/models',
+      'OPTIONS /v1/anything',
     ])
       expect(
         (
@@ -372,6 +446,7 @@ describe('a call to a path that is no model', () => {
         ).status,
         line,
       ).toBe(200);
+    expect((await gateway.post('/v1/conversations', {})).status).toBe(200);
     expect(await gateway.charged()).toEqual(flat(0, 0));
   });
 

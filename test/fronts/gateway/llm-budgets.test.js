@@ -136,12 +136,41 @@ test('a stream that is alone is never cut, and neither are streams under a pace'
     expect(text).toContain('message_stop');
 });
 
-test('calls that show nothing are charged by the time, and a budget ends them with a 429', async () => {
+test('streams that show nothing are charged by the time, and a budget ends them with a 429', async () => {
   const gateway = await setUp({ output: budget('output', { burst: 600, cost: 250 }) }, () => {});
-  const requests = [1, 2].map(() => gateway.begin('/v1/chat/completions', { messages }));
+  const requests = [1, 2].map(() =>
+    gateway.begin('/v1/chat/completions', { messages, stream: true }),
+  );
   const [response] = await Promise.race(requests.map((request) => once(request, 'response')));
   expect([response.statusCode, (await json(response)).error.code]).toEqual([
     429,
     'rate_limit_exceeded',
   ]);
+});
+
+test('streams are not cut for what calls that are not streamed hold', async () => {
+  const [talk, wait] = [talker(3000, 2), heldProvider()];
+  const upstream = (request, response) =>
+    (request.url.endsWith('messages') ? talk : wait)(request, response);
+  const gateway = await setUp(money('$0.75/month'), upstream, { prices });
+  const whole = atOnce(47, () =>
+    gateway.post('/v1/responses', { model: 'm', max_output_tokens: 128_000 }),
+  );
+  await expect.poll(() => gateway.upstream.requests).toHaveLength(47);
+  for (const { text } of await atOnce(2, () =>
+    gateway.post('/v1/messages', { ...HUGE, stream: true }),
+  ))
+    expect(text).toContain('message_stop');
+  wait.release();
+  await whole;
+});
+
+test('under credits, streams are cut when those run out', async () => {
+  const gateway = await setUp(money('$0/month', { overage: 'credits' }), talker(3000, 2), {
+    prices,
+  });
+  await gateway.api('PUT /api/tenants/acme', {});
+  await gateway.api('POST /api/tenants/acme/credits', { limit: 'money', amount: '$0.04' });
+  const answers = await atOnce(2, () => gateway.post('/v1/messages', { ...HUGE, stream: true }));
+  expect(answers.map(({ text }) => text.includes('cut short')).sort()).toEqual([false, true]);
 });

@@ -8,6 +8,7 @@ export const anthropicMessages: Api = {
   path: /\/messages$/,
   caps: ['max_tokens', 'fallbacks.max_tokens'],
   otherModels: ['fallbacks.model', 'tools.model'],
+  tiers: ['speed'],
   text: ['delta'],
   usage: {
     at: ['usage', 'message.usage'],
@@ -16,6 +17,7 @@ export const anthropicMessages: Api = {
     cacheRead: ['cache_read_input_tokens'],
     cacheWrite: ['cache_creation_input_tokens'],
     cacheWrite1h: ['cache_creation.ephemeral_1h_input_tokens'],
+    tier: ['usage.speed', 'message.usage.speed'],
     countsCacheApart: true,
     // The totals leave out compaction, an advisor, and an attempt that a model declined.
     steps(usage) {

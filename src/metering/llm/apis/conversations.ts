@@ -5,6 +5,8 @@ import { openAi } from './makers.ts';
 export const conversations: Api = {
   maker: openAi,
   path: /\/conversations$/,
+  mayRunNoModel: true,
+  hiddenBy: { fields: ['agent_id'] },
   usage: {
     at: ['usage'],
     input: ['prompt_tokens'],

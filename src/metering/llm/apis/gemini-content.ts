@@ -1,4 +1,4 @@
-import { type Api, listOf } from '../api.ts';
+import { type Api, byModality, listOf } from '../api.ts';
 import { google } from './makers.ts';
 
 /** Google's APIs answer with only the fields that this parameter names. */
@@ -9,6 +9,7 @@ export const geminiContent: Api = {
   path: /:(stream)?generatecontent$/,
   caps: ['generationConfig.maxOutputTokens', 'generation_config.max_output_tokens'],
   choices: ['generationConfig.candidateCount', 'generation_config.candidate_count'],
+  tiers: ['serviceTier', 'service_tier'],
   streams: /:streamgeneratecontent$/,
   hiddenBy: { parameters: FIELD_MASK },
   text: ['candidates.content'],
@@ -17,6 +18,10 @@ export const geminiContent: Api = {
     input: ['promptTokenCount', 'toolUsePromptTokenCount'],
     output: ['candidatesTokenCount', 'thoughtsTokenCount'],
     cacheRead: ['cachedContentTokenCount'],
+    audioInput: [byModality('promptTokensDetails', 'audio')],
+    audioOutput: [byModality('candidatesTokensDetails', 'audio')],
+    imageOutput: [byModality('candidatesTokensDetails', 'image')],
+    tier: ['usageMetadata.serviceTier', 'usageMetadata.trafficType'],
     isLast: ({ candidates }) =>
       candidates !== undefined && listOf(candidates).every(({ finishReason }) => finishReason),
   },

@@ -1,4 +1,4 @@
-import { type Api, serverSentEvent } from '../api.ts';
+import { type Api, byModality, serverSentEvent } from '../api.ts';
 import { FIELD_MASK } from './gemini-content.ts';
 import { google } from './makers.ts';
 
@@ -6,6 +6,7 @@ export const geminiInteractions: Api = {
   maker: google,
   path: /\/interactions$/,
   caps: ['generation_config.max_output_tokens'],
+  tiers: ['service_tier'],
   hiddenBy: { fields: ['background'], parameters: FIELD_MASK },
   text: ['delta'],
   usage: {
@@ -13,6 +14,10 @@ export const geminiInteractions: Api = {
     input: ['total_input_tokens', 'total_tool_use_tokens'],
     output: ['total_output_tokens', 'total_thought_tokens'],
     cacheRead: ['total_cached_tokens'],
+    audioInput: [byModality('input_tokens_by_modality', 'audio')],
+    audioOutput: [byModality('output_tokens_by_modality', 'audio')],
+    imageOutput: [byModality('output_tokens_by_modality', 'image')],
+    tier: ['service_tier', 'interaction.service_tier'],
     isLast: ({ event_type }) => event_type === 'interaction.completed',
   },
   errorEvent: (message) =>

@@ -25,3 +25,6 @@ export const APIS: readonly Api[] = [
   bedrockConverse,
   conversations,
 ];
+
+/** A server that imitates one API may report its usage in the words of another. */
+export const IMITATED = [openAiChat, anthropicMessages, geminiContent].map(({ usage }) => usage);

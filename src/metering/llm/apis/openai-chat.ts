@@ -7,6 +7,7 @@ export const openAiChat: Api = {
   path: /\/completions$/,
   caps: ['max_completion_tokens', 'max_tokens'],
   choices: ['n', 'best_of'],
+  tiers: ['service_tier'],
   mustAskForUsage: true,
   text: ['choices.delta', 'choices.text'],
   usage: {
@@ -15,6 +16,9 @@ export const openAiChat: Api = {
     output: ['completion_tokens'],
     cacheRead: ['prompt_tokens_details.cached_tokens'],
     cacheWrite: ['prompt_tokens_details.cache_write_tokens'],
+    audioInput: ['prompt_tokens_details.audio_tokens'],
+    audioOutput: ['completion_tokens_details.audio_tokens'],
+    tier: ['service_tier'],
     total: ['total_tokens'],
     // llama.cpp reports each choice by itself in a stream, and only the first in a whole answer.
     isOfOneResult: ({ timings }) => timings !== undefined,

@@ -8,6 +8,7 @@ export const openAiResponses: Api = {
   path: /\/responses(\/compact)?$/,
   caps: ['max_output_tokens'],
   otherModels: ['tools.model'],
+  tiers: ['service_tier'],
   hiddenBy: { fields: ['background'] },
   text: ['delta'],
   usage: {
@@ -16,6 +17,7 @@ export const openAiResponses: Api = {
     output: ['output_tokens'],
     cacheRead: ['input_tokens_details.cached_tokens'],
     cacheWrite: ['input_tokens_details.cache_write_tokens'],
+    tier: ['service_tier', 'response.service_tier'],
     total: ['total_tokens'],
     isLast: ({ type }) => LAST_EVENTS.includes(type),
   },

@@ -14,6 +14,7 @@ export const FREE_CALLS: Readonly<Record<string, RegExp>> = {
     /\/api\/show/,
     /\/(tokenize|detokenize|apply-template)/,
   ),
+  OPTIONS: /$/,
   DELETE: /\/(files|responses|interactions|conversations(\/[^/]+\/items)?)\/[^/]+$/,
 };
 
