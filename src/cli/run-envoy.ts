@@ -5,6 +5,7 @@ import { Limits } from '../fronts/envoy/rules/limits.ts';
 import { readSettings } from '../fronts/envoy/settings.ts';
 import { createLogger } from '../observe/log.ts';
 import { EnvoyServer } from '../server/envoy-server.ts';
+import { leaveExportsBehind } from './exit.ts';
 import { nextStopSignal } from './signals.ts';
 
 export async function checkEnvoy(): Promise<void> {
@@ -30,5 +31,6 @@ export async function runEnvoy(): Promise<void> {
     if (await server.start(stopSignal)) log.info({ signal: await stopSignal }, 'draining');
   } finally {
     await server.stop();
+    if (settings.tracing) leaveExportsBehind();
   }
 }

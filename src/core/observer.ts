@@ -2,6 +2,7 @@ import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
 import type { QueueView, WaitResult } from './queue-events.ts';
 import type { Account, Charge, Store } from './store.ts';
+import type { Tracer } from './tracing.ts';
 
 /** Why a request is turned away, other than for going over a limit. */
 export type FaultCode =
@@ -19,6 +20,7 @@ export type FaultCode =
   | 'CUSTOMERS_UNAVAILABLE'
   | 'CANNOT_METER'
   | 'NO_ROUTE'
+  | 'LOOP_DETECTED'
   | 'REQUEST_TIMEOUT'
   | 'PATH_TOO_LONG'
   | 'HEADERS_TOO_LARGE'
@@ -39,6 +41,7 @@ export interface DecisionRecord {
   readonly log: string;
   readonly arrivedAt: string;
   readonly requestId: string;
+  readonly traceId?: string | undefined;
   readonly address: string;
   readonly method: string;
   readonly host: string;
@@ -105,6 +108,8 @@ export type Overrides = Readonly<Record<'methods' | 'hosts' | 'paths', readonly 
  * `rejected`, unless no limit applies to it. Any call may come with every request, so all must be cheap.
  */
 export interface Observer {
+  /** @internal Set if requests are to have spans. */
+  readonly tracer?: Tracer | undefined;
   /** @internal Gives a function that stops watching. */
   watch?(store: Store): () => void;
   /** @internal */
@@ -198,7 +203,8 @@ export function together(...observers: (Observer | undefined)[]): Observer {
     };
     return [event, listeners.length > 1 ? tellAll : listeners[0]];
   });
-  return Object.fromEntries(entries);
+  const tracer = observers.find((each) => each?.tracer)?.tracer;
+  return Object.fromEntries([...entries, ['tracer', tracer]]);
 }
 
 /** What to do about `unnamedClient`. */

@@ -3,33 +3,61 @@ import type { Seat } from '../admission/seat.ts';
 import type { SettledCharge } from '../admission/settlement.ts';
 import { numberOf } from '../core/money.ts';
 import type { DecisionRecord, Overrides, QueueRecord } from '../core/observer.ts';
+import type { Verdict } from '../core/tracing.ts';
 import type { Evaluation } from '../policy/evaluation.ts';
+
+/** What both a span and the decision log say of a request. */
+function decisionOf({ request }: Evaluation, { decision, fault, allowed }: Admission): Verdict {
+  const { consumer, tenant, plan } = request.identity ?? {};
+  return {
+    consumer,
+    tenant,
+    plan,
+    allowed,
+    cause: fault ?? decision?.reason,
+    limitedBy: decision?.limitedBy,
+    retryAfterMs: decision?.retryAfterMs || undefined,
+    degraded: decision?.degraded || undefined,
+  };
+}
+
+/** `delayedMs` is how long it waited in the queues of its limits. */
+export function verdictOf(
+  evaluation: Evaluation,
+  admission: Admission,
+  delayedMs: number,
+): Verdict {
+  const { id, address } = evaluation.request;
+  return {
+    requestId: id,
+    address: address.text,
+    queuedMs: Math.round(delayedMs + seatWaitMsOf(admission)),
+    ...decisionOf(evaluation, admission),
+  };
+}
+
+const seatWaitMsOf = ({ seats }: Admission): number =>
+  seats?.find(({ request }) => !request.limit.shadow)?.waitedMs ?? 0;
 
 /** The query is left out, as it may hold a key. */
 export function recordOf(
-  { request, policy }: Evaluation,
+  evaluation: Evaluation,
   admission: Admission,
   arrivedAt: number,
 ): DecisionRecord {
-  const { decision, fault, charges } = admission;
-  const { consumer, tenant, plan } = request.identity ?? {};
+  const { request, policy } = evaluation;
+  const { decision, charges } = admission;
   return {
     log: policy.decisionLog,
     arrivedAt: new Date(arrivedAt).toISOString(),
     requestId: request.id,
+    traceId: request.span?.traceId,
     address: request.address.text,
     method: request.method,
     host: request.host,
     path: request.path,
-    consumer,
-    tenant,
-    plan,
-    allowed: admission.allowed,
-    cause: fault ?? decision?.reason,
-    limitedBy: decision?.limitedBy,
-    retryAfterMs: decision?.retryAfterMs || undefined,
+    ...decisionOf(evaluation, admission),
     delayMs: decision?.delayMs || undefined,
-    degraded: decision?.degraded || undefined,
     limits: (decision?.outcomes ?? [])
       .filter(({ limit }) => !limit.fairQueue)
       .map(({ limit, cost, allowed, remaining, banned, beyond }, i) => {
@@ -74,7 +102,7 @@ export function finalRecordOf(
 ): DecisionRecord {
   const now = performance.now();
   const isCounted = admission.charges.some(({ limit }) => !limit.fairQueue);
-  const seatWaitMs = admission.seats?.find(({ request }) => !request.limit.shadow)?.waitedMs ?? 0;
+  const seatWaitMs = seatWaitMsOf(admission);
   const msUntil = (time: number): number =>
     Math.max(0, Math.round(time - decidedAt - admission.delayMs - seatWaitMs));
   return {

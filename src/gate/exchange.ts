@@ -8,6 +8,7 @@ import type { Admission } from '../admission/admission.ts';
 import type { Admitter } from '../admission/admitter.ts';
 import type { FaultCode } from '../core/observer.ts';
 import { sleep } from '../core/sleep.ts';
+import type { Span } from '../core/tracing.ts';
 import type { HttpAnswer } from '../http/answers.ts';
 import { corsHeaders, withCors } from '../http/cors.ts';
 import type { HeaderList } from '../http/fields.ts';
@@ -17,7 +18,7 @@ import { admitOptionsOf, type Evaluation, evaluateWithBody } from '../policy/eva
 import type { Policy } from '../policy/policy.ts';
 import type { SentRequest } from '../policy/request.ts';
 import { balancesAnswer } from './balances-answer.ts';
-import { finalRecordOf, recordOf } from './decision-record.ts';
+import { finalRecordOf, recordOf, verdictOf } from './decision-record.ts';
 import { ownAnswer } from './own-answers.ts';
 import type { AdmittedRequest, BodyReading, Responder, Work } from './responder.ts';
 
@@ -44,6 +45,9 @@ export class Exchange implements AdmittedRequest {
   private stopWaiting: (() => void) | undefined = undefined;
   /** Set for the decision log, by `performance.now()`. */
   private decidedAt: number | undefined = undefined;
+  private span: Span | undefined = undefined;
+  /** How long it has waited in the queues of its limits. */
+  private delayedMs = 0;
 
   constructor(
     private readonly admitter: Admitter,
@@ -52,6 +56,7 @@ export class Exchange implements AdmittedRequest {
 
   start(policy: Policy, sent: SentRequest): void {
     try {
+      this.span = this.admitter.observer.tracer?.startSpan(sent);
       this.after(policy.evaluate(sent, this.admitter.observer), this.chargeHead);
     } catch (error) {
       // What an application's handler throws is its framework's to catch.
@@ -87,6 +92,7 @@ export class Exchange implements AdmittedRequest {
 
   private chargeHead(evaluation: Evaluation): void {
     this.evaluation = evaluation;
+    evaluation.request.span = this.span;
     this.responder.attributeTo?.(evaluation.request.address);
     this.after(this.admitter.admit(evaluation.charges, admitOptionsOf(evaluation)), this.leaveHead);
   }
@@ -128,7 +134,8 @@ export class Exchange implements AdmittedRequest {
     const { decisionLog } = this.evaluation.policy;
     if (decisionLog === 'all' || (decisionLog === 'refused' && !admission.allowed))
       this.decidedAt ??= performance.now();
-    if (admission.holdsSlots || admission.queuePlace || this.evaluation.seats || this.decidedAt)
+    const isRecorded = this.decidedAt || this.span?.isSampled;
+    if (admission.holdsSlots || admission.queuePlace || this.evaluation.seats || isRecorded)
       this.watchResponse();
     if (admission.queuePlace === undefined || this.response === 'over') return this.seatThenAct();
     if (this.phase !== 'upstream') this.phase = 'wait';
@@ -139,7 +146,9 @@ export class Exchange implements AdmittedRequest {
     const { admission } = this;
     const stop = new AbortController();
     this.stopWaiting = admission.onDisplaced = () => stop.abort();
+    const began = performance.now();
     await sleep(admission.delayMs, stop.signal).catch(() => {});
+    this.delayedMs += performance.now() - began;
     admission.leaveQueue();
     await this.noticeHangUp();
   }
@@ -237,6 +246,7 @@ export class Exchange implements AdmittedRequest {
     const { evaluation, admission, admitter, decidedAt } = this;
     this.phase = 'end';
     this.body?.close();
+    if (this.span?.isSampled) this.endSpan(this.span);
     // It has none if the policy or the store failed.
     if (admission === undefined) return;
     admission.release();
@@ -246,6 +256,12 @@ export class Exchange implements AdmittedRequest {
     admitter.observer.recorded?.(
       finalRecordOf(evaluation, admission, decidedAt, this.responder.status),
     );
+  }
+
+  private endSpan(span: Span): void {
+    const { evaluation, admission } = this;
+    if (admission !== undefined) span.decided(verdictOf(evaluation, admission, this.delayedMs));
+    span.end(this.responder.incoming);
   }
 
   /** Goes on from an answer, at once if it is not a promise. */

@@ -7,6 +7,7 @@ import type { Charge } from '../core/store.ts';
 import { faultAnswer, type HttpAnswer } from '../http/answers.ts';
 import { preflightAnswer } from '../http/cors.ts';
 import type { HeaderList } from '../http/fields.ts';
+import { forwardsLeft, lastHopAnswer } from '../http/hops.ts';
 import { refusalAnswer } from '../http/refusal.ts';
 import type { Api } from '../metering/llm/api.ts';
 import { callOf } from '../metering/llm/call.ts';
@@ -26,10 +27,13 @@ export function ownAnswer(
   { decision, fault, charges, front }: Admission,
   quota: HeaderList,
 ): HttpAnswer | undefined {
-  const { isPreflight, request, policy } = evaluation;
+  const { isPreflight, request, policy, destination } = evaluation;
   if (isPreflight) return preflightAnswer(request);
   if (fault) return turnedAway(evaluation, fault, quota);
-  if (decision === undefined || decision.allowed) return undefined;
+  if (decision === undefined || decision.allowed) {
+    const endsHere = destination !== undefined && forwardsLeft(request.sent) === 0;
+    return endsHere ? lastHopAnswer(request.sent, quota) : undefined;
+  }
   const [own, api] = [policy.refusals.get(decision.limitedBy as string), apiOf(evaluation)];
   if (api === undefined) return refusalAnswer(decision, quota, request.id, own);
   const isHeldByOthers = decision.outcomes.every(

@@ -1,6 +1,7 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Decision } from '../core/decision.ts';
 import type { FaultCode } from '../core/observer.ts';
+import type { Served } from '../core/tracing.ts';
 import type { Address } from '../http/address.ts';
 import type { HttpAnswer } from '../http/answers.ts';
 import type { HeaderList } from '../http/fields.ts';
@@ -13,6 +14,8 @@ export interface Responder {
   readonly gone: boolean;
   /** The response's status code, or 0 before the response begins. */
   readonly status?: number;
+  /** The request as a server of ours has it, for its span. */
+  readonly incoming?: Served;
   /** Sends an answer of our own. `decision` is what the limits said, if any applied. */
   send(answer: HttpAnswer, decision?: Decision): void;
   /** The request is admitted. The front must call `finishWork` when the work on it is over. */

@@ -1,7 +1,7 @@
 import { MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT } from '../core/key.ts';
 import { toWire } from '../core/text.ts';
 import type { HeaderList } from './fields.ts';
-import { MAX_HEADER_KIB, MAX_JSON_DEPTH, MAX_PATH_LENGTH } from './request.ts';
+import { MAX_HEADER_KIB, MAX_JSON_DEPTH, MAX_PASSES, MAX_PATH_LENGTH } from './request.ts';
 
 /** A response that Weirgate gives itself. */
 export interface HttpAnswer {
@@ -48,6 +48,7 @@ const FAULTS = {
   CUSTOMERS_UNAVAILABLE: [503, 'The key cannot be checked until the store is back.'],
   KEYS_UNAVAILABLE: [503, 'The keys to verify the token cannot be fetched.'],
   GATEWAY_TIMEOUT: [504, 'The upstream server did not answer in time.'],
+  LOOP_DETECTED: [508, `The request is in a loop: it has been through ${MAX_PASSES} gateways.`],
 } satisfies Record<string, [status: number, message: string]>;
 
 const ADVICE: Record<number, HeaderList> = {

@@ -8,6 +8,11 @@ import type { Address } from './address.ts';
 export const MAX_PATH_LENGTH = 8192;
 export const MAX_HEADER_KIB = 64;
 export const MAX_JSON_DEPTH = 128;
+/**
+ * A request that has been through this many Weirgates is in a loop. Counting finds a loop through any
+ * nodes of a fleet, and still lets a service call another through the gateway that called it.
+ */
+export const MAX_PASSES = 10;
 
 /** The head of a request, whatever server or log it came from. */
 export interface HttpRequest {

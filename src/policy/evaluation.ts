@@ -3,6 +3,7 @@ import type { Tally } from '../admission/front.ts';
 import type { SeatRequest } from '../admission/seat.ts';
 import type { FaultCode, Observer } from '../core/observer.ts';
 import { isPreflight } from '../http/cors.ts';
+import { isLooping } from '../http/hops.ts';
 import { type BodyFields, type BodyNeeds, UNREAD_BODY } from './body-fields.ts';
 import type { Directory } from './directory.ts';
 import { hasTooManyParts } from './head-limits.ts';
@@ -147,7 +148,8 @@ function route(
   if (request.paths.reduce((sum, path) => sum + path.length, 0) > maxPathLength)
     return 'PATH_TOO_LONG';
   if (hasTooManyParts(request)) return 'TOO_MANY_VALUES';
-  return routes && destinationOf(routes, request);
+  if (routes === undefined) return undefined;
+  return isLooping(request.sent) ? 'LOOP_DETECTED' : destinationOf(routes, request);
 }
 
 function ifBanned(head: Head, tally?: Tally): Evaluation | undefined {

@@ -1,4 +1,5 @@
 import type { Observer } from '../core/observer.ts';
+import type { Span } from '../core/tracing.ts';
 import { type Address, clientKeyOf, isTrusted, type Trust } from '../http/address.ts';
 import { HeaderReader } from '../http/headers.ts';
 import type { HttpRequest } from '../http/request.ts';
@@ -26,6 +27,8 @@ export class PolicyRequest extends HeaderReader {
   /** Set once the caller's key or token has been verified. */
   identity: Identity | undefined = undefined;
   body: BodyFields;
+  /** Set by its exchange, if tracing is on. */
+  span: Span | undefined = undefined;
   /** What a limit by tokens has made of it, kept for the next such limit. */
   modelCall: { readonly request: PolicyRequest } | undefined = undefined;
   private knownId: string | undefined = undefined;

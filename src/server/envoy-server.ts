@@ -1,6 +1,7 @@
 import { SetupError } from '../core/setup-error.ts';
 import type { Store } from '../core/store.ts';
 import { declareLimits } from '../core/store-roles.ts';
+import type { Tracer } from '../core/tracing.ts';
 import { grpcAcceptor } from '../fronts/envoy/grpc-acceptor.ts';
 import { GrpcMethods } from '../fronts/envoy/grpc-methods.ts';
 import {
@@ -27,6 +28,7 @@ import { HttpServer } from '../transport/server.ts';
 import { warmUp } from './envoy-warm-up.ts';
 import { Resources } from './resources.ts';
 import { openStore } from './store.ts';
+import { openTracing } from './tracing.ts';
 
 const DRAIN_MS = 10_000;
 
@@ -40,6 +42,7 @@ interface RuleContext {
 /** Envoy's rate limit service, with its rules, its store and its ports. It follows its rules itself. */
 export class EnvoyServer {
   private isStopping = false;
+  private tracer: Tracer | undefined = undefined;
   private readonly resources = new Resources();
   private readonly httpServers: HttpServer[] = [];
   private readonly limits: Limits;
@@ -67,6 +70,7 @@ export class EnvoyServer {
   async start(givenUp: Promise<unknown>): Promise<boolean> {
     const { settings, log, limits, metrics, resources } = this;
     warnOfSettings(settings, log);
+    this.tracer = resources.add(await openTracing(settings.tracing, log));
     const warming = warmUp(settings, this.onFault);
     const store = resources.add(
       await openStore({ store: settings.store }, log, (degraded) => {
@@ -106,7 +110,7 @@ export class EnvoyServer {
   private createGrpcServer(service: RateLimitService): GrpcServer {
     const { settings, log, metrics, onFault } = this;
     const acceptor = grpcAcceptor(settings.grpcTls, ({ message }) => log.warn(message), onFault);
-    const methods = new GrpcMethods(service, () => this.isHealthy(service));
+    const methods = new GrpcMethods(service, () => this.isHealthy(service), this.tracer);
     const grpc = new GrpcServer(
       acceptor,
       methods.byPath,
@@ -137,7 +141,7 @@ export class EnvoyServer {
     return {
       url: await serve(
         http,
-        mainEndpoints(service, this.budgets.time, () => this.isHealthy(service)),
+        mainEndpoints(service, this.budgets.time, () => this.isHealthy(service), this.tracer),
       ),
       debug: await serve(debug, debugEndpoints(service)),
       metrics:
@@ -153,7 +157,7 @@ function warnOfSettings(settings: EnvoySettings, log: Logger): void {
   if (settings.unheeded.length > 0) {
     log.warn(
       { variables: settings.unheeded },
-      'these are not heeded: there is no statsd or tracing output, and no header for each unit',
+      'these are not heeded: there is no statsd output, and no header for each unit',
     );
   }
   if (settings.store === undefined) {

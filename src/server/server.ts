@@ -16,6 +16,7 @@ import { type PolicySource, Reloader } from './reload.ts';
 import { Resources } from './resources.ts';
 import type { Role } from './role.ts';
 import { stateFolderOf } from './state-folder.ts';
+import { openTracing, standardTracing } from './tracing.ts';
 
 export interface ServerOptions {
   readonly policy: Config;
@@ -67,6 +68,7 @@ export class Server {
     const resources = new Resources();
     try {
       const frontLog = resources.add(new FrontLog(log));
+      const tracer = resources.add(await openTracing(standardTracing(), log));
       const folder = stateFolderOf(options.policy.state, source?.file, userStateDirectory);
       const nodeStore = resources.add(await openNodeStore(options.policy, folder, log));
       const { store } = nodeStore;
@@ -78,6 +80,7 @@ export class Server {
       const admin = resources.add(await role.openAdmin({ policy, store, customers, log }));
       const observer = together(
         frontLog,
+        tracer && { tracer },
         admin?.observer,
         customers.reports?.refusals,
         customers.billing?.observer,

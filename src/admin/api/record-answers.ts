@@ -203,6 +203,7 @@ export type Imported = Of<typeof Imported>;
 export const Refusal = object({
   arrivedAt: text,
   requestId: text,
+  traceId: text.optional(),
   address: text,
   method: text,
   host: text,

@@ -1,5 +1,6 @@
 import { GrpcStatus } from '../../core/grpc-status.ts';
 import { copyOf } from '../../core/text.ts';
+import type { Tracer } from '../../core/tracing.ts';
 import { GrpcError } from '../../transport/grpc/messages.ts';
 import type { GrpcCall, GrpcMethod } from '../../transport/grpc/server.ts';
 import type { RateLimitRequest } from './messages.ts';
@@ -32,6 +33,7 @@ export class GrpcMethods {
   constructor(
     private readonly service: RateLimitService,
     private readonly isHealthy: () => boolean,
+    private readonly tracer?: Tracer,
   ) {}
 
   /** Tells each watcher the last status, and ends its call. */
@@ -53,12 +55,27 @@ export class GrpcMethods {
   }
 
   private async answer(request: RateLimitRequest, deadline: number, call: GrpcCall): Promise<void> {
+    const { stream } = call;
+    const span = this.tracer?.startSpan({
+      method: 'POST',
+      target: SHOULD_RATE_LIMIT,
+      isGrpc: true,
+      authority: stream.headers.get(':authority'),
+      rawHeaders: [...stream.headers].flat(),
+    });
+    let grpcStatus = GrpcStatus.OK;
+    let gone = false;
     try {
-      call.send(encodeResponse(await this.service.shouldRateLimit(request, call, deadline)));
+      const response = await this.service.shouldRateLimit(request, call, span, deadline);
+      gone = stream.isClosed;
+      call.send(encodeResponse(response));
       call.end();
     } catch (error) {
-      call.fail(GrpcStatus.UNKNOWN, (error as Error).message);
+      grpcStatus = GrpcStatus.UNKNOWN;
+      gone = stream.isClosed;
+      call.fail(grpcStatus, (error as Error).message);
     }
+    span?.end({ version: '2', status: 200, grpcStatus: gone ? undefined : grpcStatus, gone });
     this.served('ShouldRateLimit', call);
   }
 

@@ -1,3 +1,4 @@
+import type { Span, Tracer } from '../../core/tracing.ts';
 import { clientKeyOf } from '../../http/address.ts';
 import { STREAM_TIMEOUT_MS } from '../../transport/grpc/http2/connection.ts';
 import { MAX_MESSAGE_BYTES } from '../../transport/grpc/messages.ts';
@@ -44,13 +45,21 @@ export function mainEndpoints(
   service: RateLimitService,
   time: TimeSlices,
   isHealthy: () => boolean,
+  tracer: Tracer | undefined,
 ): Endpoints {
+  const replyToJson = async (incoming: Incoming, span: Span | undefined): Promise<HttpReply> => {
+    const bytes = await readInTime(incoming);
+    if (bytes === undefined) return TOO_LARGE;
+    return answerJson(service, bytes, turnsOf(incoming, time), span);
+  };
   return {
     '/healthcheck': () => (isHealthy() ? [200, 'OK'] : [500, '']),
     '/json': async (incoming) => {
-      const bytes = await readInTime(incoming);
-      if (bytes === undefined) return TOO_LARGE;
-      return answerJson(service, bytes, turnsOf(incoming, time));
+      const span = tracer?.startSpan(incoming.request);
+      const reply = await replyToJson(incoming, span).catch(() => INTERNAL_ERROR);
+      const { version, isSecure, gone, isOver } = incoming;
+      span?.end({ version, isSecure, gone, status: isOver ? incoming.status : reply[0] });
+      return reply;
     },
   };
 }
@@ -83,12 +92,13 @@ async function answerJson(
   service: RateLimitService,
   bytes: Buffer,
   turns: Turns,
+  span: Span | undefined,
 ): Promise<HttpReply> {
   if (await turns.inTurn(() => hasTooManyFields(bytes))) return TOO_LARGE;
   const request = await requestFromJson(bytes, turns);
   if (request === undefined) return BAD_REQUEST;
   try {
-    const response = await service.shouldRateLimit(request, turns);
+    const response = await service.shouldRateLimit(request, turns, span);
     return [response.overallCode === OK ? 200 : 429, responseToJson(response), 'application/json'];
   } catch (error) {
     if (error instanceof CallError) return BAD_REQUEST;

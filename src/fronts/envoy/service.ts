@@ -4,6 +4,7 @@
 
 import { Admitter } from '../../admission/admitter.ts';
 import type { Store } from '../../core/store.ts';
+import type { Span, Verdict } from '../../core/tracing.ts';
 import type { Turns } from '../../transport/time-slices.ts';
 import { Counting } from './counting.ts';
 import { setKeys } from './hit-keys.ts';
@@ -70,6 +71,7 @@ export class RateLimitService {
   async shouldRateLimit(
     request: RateLimitRequest,
     turns: Turns,
+    span: Span | undefined,
     deadline?: number,
   ): Promise<RateLimitResponse> {
     try {
@@ -89,6 +91,7 @@ export class RateLimitService {
       for (const hit of charged) this.listener.hit(request.domain, hit);
       if (charged.length > 0)
         this.listener.decided(charged, !refused || this.options.shadowMode, counting.degraded);
+      if (span?.isSampled) span.decided(this.verdictOf(request, hits, refused, counting.degraded));
       return this.respond(request, hits, refused, quota);
     } catch (error) {
       this.listener.failed(error as Error);
@@ -135,6 +138,19 @@ export class RateLimitService {
       hits.map((hit) => this.isInQuota(hit)),
       hits.map(isOver),
     );
+  }
+
+  /** A rule without a name is known by its keys, as a descriptor's values may be secrets. */
+  private verdictOf(
+    { domain }: RateLimitRequest,
+    hits: Hits,
+    refused: boolean,
+    degraded: boolean,
+  ): Verdict {
+    if (!refused || this.options.shadowMode) return { domain, allowed: true, degraded };
+    const over = hits.find((hit) => isOver(hit) && !this.isInQuota(hit)) ?? hits.find(isOver);
+    const limitedBy = over?.rule.name || over?.entries.map(({ key }) => key).join('.');
+    return { domain, allowed: false, cause: 'rate-limited', limitedBy, degraded };
   }
 
   private respond(

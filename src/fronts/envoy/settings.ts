@@ -1,5 +1,7 @@
 import { join } from 'node:path';
+import { Environment, parseRatio } from '../../config/environment.ts';
 import { parseEndpoint } from '../../config/network-schema.ts';
+import type { TracingChoices } from '../../core/tracing.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { FAILURE_MODES } from '../../stores/fleet/options.ts';
 import {
@@ -13,7 +15,6 @@ import {
 } from '../../stores/redis/options.ts';
 import type { ConnectionAge } from '../../transport/grpc/server.ts';
 import type { Endpoint } from '../../transport/listen.ts';
-import { Environment } from './environment.ts';
 import type { GrpcTls } from './grpc-acceptor.ts';
 import type { FolderOptions } from './rules/folder-source.ts';
 import type { XdsOptions } from './rules/xds-source.ts';
@@ -54,6 +55,8 @@ export interface EnvoySettings {
   readonly needsRedis: boolean;
   readonly startWithoutRules: boolean;
   readonly logLevel: string;
+  /** Undefined unless TRACING_ENABLED is set. */
+  readonly tracing: TracingChoices | undefined;
   /** The variables that ask for output which Weirgate does not give. */
   readonly unheeded: readonly string[];
 }
@@ -130,13 +133,11 @@ export function readSettings(values: NodeJS.ProcessEnv): EnvoySettings {
     needsRedis: env.flag('REDIS_HEALTH_CHECK_ACTIVE_CONNECTION'),
     startWithoutRules: env.flag('FORCE_START_WITHOUT_INITIAL_CONFIG'),
     logLevel: OTHER_NAMES[level] ?? level,
+    tracing: env.flag('TRACING_ENABLED') ? tracingOf(env) : undefined,
     unheeded: [
-      ...[
-        'USE_STATSD',
-        'USE_DOG_STATSD',
-        'TRACING_ENABLED',
-        'LIMIT_PER_UNIT_HEADERS_ENABLED',
-      ].filter((name) => env.flag(name, name === 'USE_STATSD')),
+      ...['USE_STATSD', 'USE_DOG_STATSD', 'LIMIT_PER_UNIT_HEADERS_ENABLED'].filter((name) =>
+        env.flag(name, name === 'USE_STATSD'),
+      ),
       ...['PROMETHEUS_MAPPER_YAML', 'EXTRA_TAGS'].filter((name) => env.text(name)),
     ],
   };
@@ -151,9 +152,26 @@ function only(supported: string, reason: string): (text: string) => void {
   };
 }
 
-function parseRatio(text: string): number {
-  if (Number(text) >= 0 && Number(text) <= 1) return Number(text);
-  throw new Error(`must be a number from 0 to 1, but is "${text}"`);
+function tracingOf(env: Environment): TracingChoices {
+  const protocol = env.read('TRACING_EXPORTER_PROTOCOL', (text) =>
+    readChoice(text, ['http', 'grpc'] as const),
+  );
+  return {
+    protocol: protocol === 'http' ? 'http/protobuf' : protocol,
+    samplingRate: env.read('TRACING_SAMPLING_RATE', parseSamplingRate),
+    resource: {
+      'service.name': env.text('TRACING_SERVICE_NAME'),
+      'service.namespace': env.text('TRACING_SERVICE_NAMESPACE'),
+      'service.instance.id': env.text('TRACING_SERVICE_INSTANCE_ID'),
+    },
+    defaultServiceName: 'RateLimit',
+    defaultPropagators: ['tracecontext', 'b3'],
+  };
+}
+
+/** The original takes any number, and treats one beyond the range as its end. */
+function parseSamplingRate(text: string): number {
+  return Number.isNaN(Number(text)) ? parseRatio(text) : Math.min(1, Math.max(0, Number(text)));
 }
 
 function grpcTlsOf(env: Environment): GrpcTls {

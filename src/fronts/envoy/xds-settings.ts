@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { type ConnectionOptions, rootCertificates } from 'node:tls';
+import type { Environment } from '../../config/environment.ts';
 import { readWholeNumber } from '../../core/values.ts';
-import type { Environment } from './environment.ts';
 import type { XdsOptions } from './rules/xds-source.ts';
 
 const XDS = 'CONFIG_GRPC_XDS_';

@@ -32,7 +32,7 @@ class ProxyResponder implements Responder {
   status = 0;
 
   constructor(
-    private readonly incoming: Incoming,
+    readonly incoming: Incoming,
     private readonly dialect: Dialect,
   ) {}
 

@@ -36,7 +36,7 @@ export class ProxiedRequest implements Responder {
   private readonly arrivedAt: number;
 
   constructor(
-    private readonly incoming: Incoming,
+    readonly incoming: Incoming,
     private readonly gateway: GatewayParts,
   ) {
     this.arrivedAt = incoming.request.isGrpc ? performance.now() : 0;

@@ -1,6 +1,7 @@
 import { callerHeaders } from '../../gate/caller-headers.ts';
 import { type Fields, fieldValue, type HeaderList } from '../../http/fields.ts';
 import { HOP_BY_HOP, hyphenated } from '../../http/headers.ts';
+import { forwardsLeft, viaAfter } from '../../http/hops.ts';
 import { isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
 import type { ChangedHeaders } from '../../metering/answer/metered-answer.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
@@ -13,6 +14,7 @@ const NOT_COPIED = new Set([
   ...HOP_BY_HOP,
   'host',
   'expect',
+  'via',
   'x-forwarded-for',
   'x-forwarded-host',
   'x-forwarded-proto',
@@ -26,7 +28,7 @@ const OURS =
 
 /** What an untrusted peer says about earlier hops is dropped, so that an upstream can rely on it. */
 export function requestHeaders(
-  { fields, isSecure }: Incoming,
+  { fields, isSecure, version }: Incoming,
   { request, policy, destination }: Evaluation,
   changed?: ChangedHeaders,
 ): string[] {
@@ -35,10 +37,13 @@ export function requestHeaders(
   const { peer, authority, forwardedFor } = request.sent;
   const trusted = request.isFromProxy();
   const named = namedIn(fields);
+  const { span } = request;
+  const forwards = forwardsLeft(request.sent);
   const headers: string[] = [];
   for (let i = 0; i < names.length; i++) {
     const name = names[i] as string;
     if (NOT_COPIED.has(name) || named?.has(name) || OURS.test(name)) continue;
+    if (span?.replaces(name) || (forwards && name === 'max-forwards')) continue;
     if (trusted ? isRewritten && OTHER_PATH.test(name) : FORWARDING.test(name)) continue;
     if (!trusted && policy.addressHeader && hyphenated(name) === hyphenated(policy.addressHeader))
       continue;
@@ -57,8 +62,13 @@ export function requestHeaders(
   const protocol = (trusted && fieldValue(fields, 'x-forwarded-proto')) || ownProtocol;
   headers.push('x-forwarded-for', chain, 'x-forwarded-proto', protocol);
   if (host) headers.push('x-forwarded-host', host);
-  for (const [name, value] of changed ?? [])
+  const add = (name: string, value: string | undefined): void => {
     if (value && !upstream.replaced?.has(name)) headers.push(name, value);
+  };
+  add('via', viaAfter(named?.has('via') ? undefined : fieldValue(fields, 'via'), version));
+  if (forwards) add('max-forwards', `${forwards - 1}`);
+  if (changed) for (const [name, value] of changed) add(name, value);
+  if (span) for (const [name, value] of span.headers()) add(name, value);
   for (const text of callerHeaders(request)) headers.push(text);
   for (const text of upstream.headers) headers.push(text);
   return headers;

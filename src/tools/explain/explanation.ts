@@ -27,6 +27,7 @@ import { explainQueue } from './queues.ts';
 
 const REASONS: Record<FaultCode, string> = {
   NO_ROUTE: 'No route matches',
+  LOOP_DETECTED: 'Its Via header shows that it is in a loop of gateways',
   BAD_PATH: 'Its route changes the path, which has a .. segment',
   BAD_REQUEST: 'Its route adds headers, which a TRACE would show',
   BAD_BODY: 'A limit needs its body, which cannot be read',

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { SetupError } from '../../core/setup-error.ts';
+import { SetupError } from '../core/setup-error.ts';
 
 const UNIT_MS: Record<string, number> = {
   ns: 1e-6,
@@ -12,9 +12,14 @@ const UNIT_MS: Record<string, number> = {
   h: 3.6e6,
 };
 
-/** Reads environment variables as envoyproxy/ratelimit does, and notes every fault by its name. */
+export function parseRatio(text: string): number {
+  if (Number(text) >= 0 && Number(text) <= 1) return Number(text);
+  throw new Error(`must be a number from 0 to 1, but is "${text}"`);
+}
+
+/** Reads environment variables as Go programs do, and notes every fault by its name. */
 export class Environment {
-  private readonly problems: string[] = [];
+  readonly problems: string[] = [];
 
   constructor(private readonly values: NodeJS.ProcessEnv) {}
 
