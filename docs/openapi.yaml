@@ -1564,6 +1564,7 @@ components:
       properties:
         arrivedAt: { type: string }
         requestId: { type: string }
+        traceId: { type: string }
         address: { type: string }
         method: { type: string }
         host: { type: string }

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { CALLER_SPAN, startCollector, TRACE_ID, traceparent } from '../support/collector.js';
@@ -5,6 +6,7 @@ import { tempFolder } from '../support/files.js';
 import { forThisTest } from '../support/fleet.js';
 import { startGateway } from '../support/gateway.js';
 import { call, open, sendRaw, startUpstream, statusesOf } from '../support/http.js';
+import { connectHttp2, startHttp2Upstream } from '../support/http2.js';
 import { spawnGateway, weirgate } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
@@ -75,7 +77,7 @@ describe('a span', () => {
   test('has the refusal and who was refused, and no secret', async () => {
     const key = 'wg_a-secret-key-of-some-length-0123456789';
     const { collector, url } = await traced({
-      consumers: { app: { tenant: 'acme', keys: [key] } },
+      consumers: { app: { tenant: 'acme', keys: [`sha256:${hash('sha256', key)}`] } },
       limits: { session: { rate: '1/h', by: 'header:x-session' } },
     });
     const headers = { 'x-api-key': key, 'x-session': 'secret', cookie: 'a=secret' };
@@ -103,7 +105,7 @@ describe('a span', () => {
   });
 
   test.each([
-    ['a leaky bucket', { algorithm: 'leaky-bucket', rate: '4/s', burst: 5 }],
+    ['a leaky bucket', { algorithm: 'leaky-bucket', rate: '1/s', queue: 5 }],
     ['a fair queue', { algorithm: 'fair-queue', max: 1 }],
   ])('has the time queued in %s', async (_, limit) => {
     const handler = (_, response) => setTimeout(() => response.end(), 100);
@@ -150,6 +152,40 @@ describe('a span', () => {
     expect(attributes['url.path']).toHaveLength(256);
     expect(attributes['user_agent.original']).toHaveLength(256);
     expect(traceState).toBe(tracestate.split(',').slice(0, 4).join());
+  });
+
+  test('of a gRPC call has its method, and its status from the upstream or from us', async () => {
+    const service = await startHttp2Upstream((request, response) => {
+      response.addTrailers({ 'grpc-status': request.headers['x-status'] });
+      request.resume().on('end', () => response.end(Buffer.alloc(5)));
+    });
+    const { collector, url } = await traced({
+      upstream: service.url,
+      limits: { calls: { rate: '2/h' } },
+    });
+    const client = connectHttp2(url);
+    for (const status of ['0', '14', '0']) {
+      const headers = { traceparent, 'content-type': 'application/grpc', 'x-status': status };
+      await client.call('/test.Echo/Say', { method: 'POST', headers, body: Buffer.alloc(5) });
+    }
+    const spans = await collector.received(3);
+    expect(spans[0]).toMatchObject({
+      name: 'test.Echo/Say',
+      attributes: {
+        'rpc.system.name': 'grpc',
+        'rpc.method': 'test.Echo/Say',
+        'network.protocol.version': '2',
+      },
+    });
+    expect(spans).toMatchObject([
+      { isError: false, attributes: { 'rpc.response.status_code': 'OK' } },
+      { isError: true, attributes: { 'rpc.response.status_code': 'UNAVAILABLE' } },
+      { isError: false, attributes: { 'rpc.response.status_code': 'RESOURCE_EXHAUSTED' } },
+    ]);
+    expect(service.requests[0].headers).toMatchObject({
+      traceparent: `00-${TRACE_ID}-${spans[0].spanId}-01`,
+      via: '2 weirgate',
+    });
   });
 
   test('under forward auth describes the request that the proxy asks about', async () => {

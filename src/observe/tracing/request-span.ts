@@ -80,8 +80,9 @@ export class RequestSpan implements Span {
   }
 
   private describe({ version, isSecure, status, grpcStatus, gone }: Served): void {
-    const code = grpcStatus ?? (gone ? GrpcStatus.CANCELLED : GrpcStatus.UNKNOWN);
-    const rpcStatus = this.isGrpc ? (GRPC_STATUSES[code] ?? 'UNKNOWN') : undefined;
+    const code = grpcStatus ?? (gone ? GrpcStatus.CANCELLED : undefined);
+    const rpcStatus =
+      this.isGrpc && code !== undefined ? (GRPC_STATUSES[code] ?? 'UNKNOWN') : undefined;
     const httpError = status >= 500 ? `${status}` : undefined;
     const error = GRPC_ERRORS.test(rpcStatus ?? '') ? rpcStatus : httpError;
     this.span.setAttributes({

@@ -3,6 +3,7 @@ import type { FaultCode } from '../../core/observer.ts';
 import { type Address, clientKeyOf } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { type Fields, type HeaderList, mayHaveBody } from '../../http/fields.ts';
+import { valuesOfHeader } from '../../http/headers.ts';
 import type { HttpRequest } from '../../http/request.ts';
 import { Deadline } from '../deadline.ts';
 import { Holdings } from '../holdings.ts';
@@ -80,6 +81,15 @@ export class ServerStream implements Incoming {
 
   get isBackedUp(): boolean {
     return !this.isOver && this.stream.writableNeedDrain;
+  }
+
+  /** The status that its response gave a gRPC call, for its span. */
+  get grpcStatus(): number | undefined {
+    const [code] = valuesOfHeader(
+      [...(this.trailers ?? []), ...(this.head?.headers ?? [])],
+      'grpc-status',
+    );
+    return code === undefined ? undefined : Number(code);
   }
 
   /** Gives false if the budgets have no room for it. */

@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { policyText, startGateway } from '../../support/gateway.js';
 import { call, sendRaw, startUpstream } from '../../support/http.js';
+import { startNginx } from '../../support/nginx.js';
 
 async function proxied(more) {
   const upstream = await startUpstream();
@@ -21,6 +22,24 @@ test("an upstream's own Via takes the place of ours", async () => {
   const { url, seen } = await proxied({ headers: { Via: '1.1 edge' } });
   await call(url, '/', { headers: { via: '1.1 a' } });
   expect(seen('via')).toEqual(['1.1 edge']);
+});
+
+test('nginx compresses behind the gateway only with gzip_proxied', async () => {
+  const nginx = await startNginx(
+    (address) => `access_log off; server {
+      listen ${address}; default_type text/html; gzip on; gzip_min_length 1;
+      location /default { return 200 text; }
+      location /any { gzip_proxied any; return 200 text; }
+    }`,
+  );
+  const { url } = await startGateway({ upstream: nginx.url });
+  const encodingOf = async (base, path) =>
+    (await call(base, path, { headers: { 'accept-encoding': 'gzip' } })).headers[
+      'content-encoding'
+    ];
+  expect(await encodingOf(nginx.url, '/default')).toBe('gzip');
+  expect(await encodingOf(url, '/default')).toBeUndefined();
+  expect(await encodingOf(url, '/any')).toBe('gzip');
 });
 
 test('two gateways in a chain both pass a request on', async () => {
