@@ -57,6 +57,7 @@ describe('a request', () => {
     expect(upstream.requests[0].headers).toEqual({
       host: 'api.test',
       connection: 'keep-alive',
+      via: '1.1 weirgate',
       accept: 'a, b',
       'x-forwarded-for': '127.0.0.1',
       'x-forwarded-host': 'api.test',
