@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { PROTOCOL, SHOULD_RATE_LIMIT } from '../../dist/fronts/envoy/protocol.js';
 import { framed } from '../../dist/transport/grpc/messages.js';
 import { startRedis } from '../../test/support/redis-servers.js';
-import { benchFile, freePort, OTHERS, output, startServer, TESTED } from '../lib/processes.js';
+import { asGrpc, h2load } from '../lib/h2load.js';
+import { benchFile, freePort, startServer, TESTED } from '../lib/processes.js';
 import { interleave, table, target } from '../lib/report.js';
 import { scratchFolder } from '../lib/scratch.js';
 import { PINNED } from '../redis/index.js';
@@ -41,27 +42,11 @@ export function writeInputs() {
   return folder;
 }
 
-async function h2load(url, request, ...shape) {
-  const headers = ['content-type: application/grpc', 'te: trailers', 'grpc-timeout: 1S'].flatMap(
-    (header) => ['-H', header],
-  );
-  const report = await output(
-    OTHERS,
-    'h2load',
-    ...shape,
-    '-m',
-    STREAMS,
-    '-d',
-    request,
-    ...headers,
-    url,
-  );
-  assert.match(report, /0 failed, 0 errored/);
-  return Number(/(\d+) succeeded/.exec(report)[1]);
-}
+const callWith = (url, request, ...shape) =>
+  h2load(url, ...shape, '-m', STREAMS, ...asGrpc(request), '-H', 'grpc-timeout: 1S');
 
 async function load(url, request, seconds) {
-  const calls = await h2load(url, request, '-c', CONNECTIONS, '-D', seconds);
+  const calls = await callWith(url, request, '-c', CONNECTIONS, '-D', seconds);
   return { calls, perSecond: calls / seconds };
 }
 
@@ -70,7 +55,7 @@ async function latencyAt(url, request, perSecond) {
   const log = join(scratchFolder(), 'log');
   const pace = ['-c', 10, '-r', 1, '--rate-period', '1ms', '--rps', Math.round(perSecond / 10)];
   const count = Math.round(perSecond * (WARM_UP_S + PACED_S));
-  const calls = await h2load(url, request, ...pace, '-n', count, '--log-file', log);
+  const calls = await callWith(url, request, ...pace, '-n', count, '--log-file', log);
   const rows = readFileSync(log, 'utf8').trim().split('\n');
   const latencies = Float64Array.from(
     rows.slice(perSecond * WARM_UP_S),

@@ -3,6 +3,15 @@ const typed = (name, settings) => ({
   typed_config: { '@type': `type.googleapis.com/envoy.extensions.filters.${name}`, ...settings },
 });
 const at = (port) => ({ socket_address: { address: '127.0.0.1', port_value: port } });
+const OPTIONS = 'envoy.extensions.upstreams.http.v3.HttpProtocolOptions';
+const HTTP2 = {
+  typed_extension_protocol_options: {
+    [OPTIONS]: {
+      '@type': `type.googleapis.com/${OPTIONS}`,
+      explicit_http_config: { http2_protocol_options: {} },
+    },
+  },
+};
 const ALWAYS = { default_value: { numerator: 100 } };
 
 /** The local rate limit filter, at `count` an hour. */
@@ -23,7 +32,7 @@ export const adaptiveConcurrency = typed('http.adaptive_concurrency.v3.AdaptiveC
 });
 
 /** A proxy with one filter before its router. */
-export function envoyConfig(port, upstreamPort, limiter) {
+export function envoyConfig(port, upstreamPort, limiter, usesHttp2 = false) {
   const routes = [{ match: { prefix: '/' }, route: { cluster: 'api' } }];
   const manager = typed('network.http_connection_manager.v3.HttpConnectionManager', {
     stat_prefix: 'gateway',
@@ -35,7 +44,13 @@ export function envoyConfig(port, upstreamPort, limiter) {
   return {
     static_resources: {
       listeners: [{ address: at(port), filter_chains: [{ filters: [manager] }] }],
-      clusters: [{ name: 'api', load_assignment: { cluster_name: 'api', endpoints } }],
+      clusters: [
+        {
+          name: 'api',
+          load_assignment: { cluster_name: 'api', endpoints },
+          ...(usesHttp2 && HTTP2),
+        },
+      ],
     },
   };
 }

@@ -55,9 +55,9 @@ export async function startWeirgate(upstreamPort, ...flags) {
   );
 }
 
-export async function startEnvoy(upstreamPort, limiter) {
+export async function startEnvoy(upstreamPort, limiter, usesHttp2) {
   const port = await freePort();
-  const config = scratchFile(JSON.stringify(envoyConfig(port, upstreamPort, limiter)));
+  const config = scratchFile(JSON.stringify(envoyConfig(port, upstreamPort, limiter, usesHttp2)));
   const flags = ['--concurrency', 1, '--disable-hot-restart', '-l', 'error'];
   return startServer(TESTED, port, 'envoy', '-c', config, ...flags);
 }

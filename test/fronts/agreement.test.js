@@ -15,6 +15,7 @@ import { HttpServer } from '../../src/transport/server.ts';
 import { consumer } from '../support/callers.js';
 import { policyFile } from '../support/files.js';
 import { call, open, startUpstream, statusesOf } from '../support/http.js';
+import { connectHttp2, startHttp2Upstream } from '../support/http2.js';
 import { samplesOf } from '../support/metrics.js';
 import { seededDraws } from '../support/random.js';
 import { sentRequest } from '../support/requests.js';
@@ -122,13 +123,14 @@ function randomRequest(draw) {
   return { method, path, ip: `192.0.2.${1 + draw(3)}`, headers };
 }
 
-/** Each answer's status, and the tokens that it says are left. */
-async function answersOf(url, requests, optionsOf = ({ method, path }) => ({ method, path })) {
+/** Each answer's status, and the tokens that it says are left. `server` is a URL, or a connection of HTTP/2. */
+async function answersOf(server, requests, optionsOf = ({ method, path }) => ({ method, path })) {
+  const send = server.call ?? ((...request) => call(server, ...request));
   const answers = [];
   for (const request of requests) {
     const { path, method, headers } = optionsOf(request);
     const sent = { ...request.headers, ...headers, 'x-forwarded-for': request.ip };
-    const answer = await call(url, path, { method, headers: sent });
+    const answer = await send(path, { method, headers: sent });
     answers.push([answer.status, answer.headers['x-ratelimit-remaining']]);
   }
   return answers;
@@ -209,7 +211,7 @@ async function replayed(settings, requests) {
 }
 
 test('random requests and policies get the same answers from every front', async () => {
-  const upstream = await startUpstream();
+  const [upstream, second] = [await startUpstream(), await startHttp2Upstream()];
   const seen = new Set();
   for (let seed = 1; seed <= 36; seed++) {
     const draw = seededDraws(seed * 7919);
@@ -230,6 +232,14 @@ test('random requests and policies get the same answers from every front', async
     expect(await replayed(proxied, requests), context).toEqual(
       statuses.map((status) => status < 300),
     );
+    const overHttp2 =
+      seed % 2 && !isProxyOnly
+        ? { ...proxied, upstream: { url: second.url, protocol: 'http2' } }
+        : proxied;
+    expect(
+      await answersOf(connectHttp2(await serve(Gateway, overHttp2)), requests),
+      context,
+    ).toEqual(answers);
     if (isProxyOnly) continue;
     const forwardAuth = await serve(ForwardAuth, { ...policy, forwardAuth: 'caddy' });
     expect(await answersOf(forwardAuth, requests, toCaddy), context).toEqual(answers);

@@ -64,6 +64,7 @@ async function startOpenGateway({ settings, sizes, usesRedis }, seed) {
     connections: budgets.connections.callers,
     queuePlaces: gateway.admitter.waiting.used,
     orphanedCalls: gateway.parts.relays.orphans.size,
+    reservations: gateway.admitter.reservations.byAccount.size,
     slots: await usedOf('slots', 'global'),
     seats: seen.queues
       .map((queue) => queue.state())
@@ -76,8 +77,9 @@ test.each(SEEDS)(
   'with seed %i, every request frees what it held and is counted once',
   async (seed) => {
     const draw = seededDraws(seed * 104_729);
-    const upstream = await startWorkingUpstream();
-    const scenario = randomScenario(draw, upstream.url);
+    const protocol = seed % 2 ? 'http1' : 'http2';
+    const upstream = await startWorkingUpstream(protocol);
+    const scenario = randomScenario(draw, { url: upstream.url, protocol });
     const context = stringify(scenario);
     const starts = vi.spyOn(Exchange.prototype, 'start');
     const ends = vi.spyOn(Exchange.prototype, 'end');
@@ -92,6 +94,7 @@ test.each(SEEDS)(
       connections: 0,
       queuePlaces: 0,
       orphanedCalls: 0,
+      reservations: 0,
       slots: 0,
       seats: 0,
     };
