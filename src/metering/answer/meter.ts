@@ -65,6 +65,8 @@ export class Meter {
     const unseen = this.request.body.prompt?.unseenInput;
     if (call === undefined) return false;
     if (unseen === 'fetched' || (unseen && this.reader?.usage.steps === undefined)) return true;
+    if (admission.unsettled.some((charge) => tariffOf(charge)?.prices.hasMediaOutput(call)))
+      return true;
     // A provider finishes an answer that is not streamed, and bills it, whoever is left to read it.
     const holdsLess = (charge: SettledCharge): boolean => {
       const tariff = tariffOf(charge);

@@ -6,6 +6,7 @@ import type { PolicyRequest } from '../../policy/request.ts';
 import { bodyValues } from '../../policy/sent-values.ts';
 import type { Api } from './api.ts';
 import { APIS } from './apis/index.ts';
+import { google } from './apis/makers.ts';
 import { DEFERRED_WORK, FREE_CALLS } from './apis/other-calls.ts';
 
 const ALTERNATIVES = 'models';
@@ -130,8 +131,9 @@ export class ModelCall {
   /** The models that it may be a call to, in lower case. An empty name stands for the server's default. */
   get models(): readonly string[] {
     if (this.knownModels) return this.knownModels;
+    const isGoogle = this.apis[0]?.maker === google;
     const named = bodyValues(this.request, 'model').map((name = '') =>
-      name.toLowerCase().replace(/^models\//, ''),
+      (isGoogle ? name.replace(/^models\//, '') : name).toLowerCase(),
     );
     // A router answers with whichever of the alternatives it can reach.
     const all = [...new Set([...this.namesIn([ALTERNATIVES]), ...named])];

@@ -24,6 +24,8 @@ const DEFAULTS: Partial<Record<TokenClass, TokenClass>> = {
   imageOutput: 'output',
 };
 
+const OUTPUT_CLASSES = ['output', 'audioOutput', 'imageOutput'] as const;
+
 /** The rates that change for long input, or for a tier of service. */
 export interface Band {
   /** It applies to a step with more input than this. */
@@ -70,6 +72,13 @@ export class Prices {
       const [usual] = this.priceOf(call, model) ?? [];
       return usual === undefined || (call.hasOutput && usual.rates.output === undefined);
     });
+  }
+
+  /** Whether a model of the call writes sound or pictures, whose tokens cannot be estimated from a stream. */
+  hasMediaOutput(call: ModelCall): boolean {
+    return call.allModels.some((model) =>
+      this.priceOf(call, model)?.some(({ rates }) => rates.audioOutput ?? rates.imageOutput),
+    );
   }
 
   isFree(call: ModelCall): boolean {
@@ -129,7 +138,9 @@ export class Prices {
   }
 }
 
-function exactCostOf(step: Step, price: ModelPrice, tier: string): bigint {
+function exactCostOf(step: Step, price: ModelPrice, named: string): bigint {
+  // OpenAI has two names for one tier.
+  const tier = named === 'fast' && !price.some((band) => band.tier === named) ? 'priority' : named;
   const length = inputOf(step);
   const bands = price.filter(
     (band) => (band.above === 0 || length > band.above) && (band.tier === '' || band.tier === tier),
@@ -137,6 +148,7 @@ function exactCostOf(step: Step, price: ModelPrice, tier: string): bigint {
   const stated: Rates = Object.assign({}, ...bands.map(({ rates }) => rates));
   const rateOf = (name: TokenClass | undefined): number =>
     name ? (stated[name] ?? rateOf(DEFAULTS[name])) : 0;
+  if (step.isForecast) stated.output = Math.max(...OUTPUT_CLASSES.map(rateOf));
   let cost = 0n;
   for (const name of TOKEN_CLASSES)
     if (step[name] > 0) cost += BigInt(step[name]) * BigInt(Math.round(rateOf(name) * SCALE));

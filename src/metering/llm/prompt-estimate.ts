@@ -138,6 +138,9 @@ function isFileName(path: readonly string[], head: string): boolean {
   return isHeld && head !== '' && !isInToolInput(path);
 }
 
-/** A tool's arguments are text, whatever their names. */
+/** A tool's arguments and results are text, whatever their names. */
 const isInToolInput = (path: readonly string[]): boolean =>
-  path.some((key, i) => i > 0 && (key === 'input' || key === 'args' || key === 'arguments'));
+  path.some(
+    (key, i) =>
+      i > 0 && (key === 'input' || key === 'args' || key === 'arguments' || key === 'response'),
+  );

@@ -15,6 +15,8 @@ export interface Step extends Readonly<Record<TokenClass, number>> {
   /** These are set if the answer names them. */
   readonly model?: string | undefined;
   readonly tier?: string | undefined;
+  /** Set in a reservation, whose output may turn out to be of any class. */
+  readonly isForecast?: boolean;
 }
 
 export const plainStep = (input: number, output: number): Step => ({

@@ -94,7 +94,9 @@ export class Tariff implements TokenPricing {
 
   /** What a call costs with this much output, if its input is as estimated and none of it is cached. */
   estimate(call: ModelCall, output: number): number {
-    const steps = [plainStep(call.inputEstimate, Math.min(MAX_COUNT, output))];
+    const steps = [
+      { ...plainStep(call.inputEstimate, Math.min(MAX_COUNT, output)), isForecast: true },
+    ];
     return this.costOf(call, steps, call.allModels);
   }
 

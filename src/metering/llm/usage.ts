@@ -8,7 +8,7 @@ import { TokenEstimate } from './token-estimate.ts';
 
 // Text that is still in the making may take more tokens than it seems to.
 const GENEROSITY = 1.25;
-const STATUS = ['status'];
+const ENDINGS = [['status'], ['done']];
 const NOT_OUTPUT = /^(type|role|id|data|stop_reason)$|signature$/i;
 
 /** What an answer has said of its tokens so far, in the words of any API that it may be from. */
@@ -22,7 +22,7 @@ export class ReportedUsage {
   private readonly estimate = new TokenEstimate();
   private streamedTokens = 0;
   private isOpening = false;
-  private hasEvents = false;
+  private mayBeIdle = false;
 
   constructor(
     private readonly apis: readonly Api[],
@@ -36,7 +36,7 @@ export class ReportedUsage {
 
   /** The parts of a JSON answer that it reads. */
   get paths(): string[][] {
-    const paths = [STATUS];
+    const paths = [...ENDINGS];
     for (const { format } of this.reports) paths.push(...usagePathsOf(format));
     return paths;
   }
@@ -56,7 +56,8 @@ export class ReportedUsage {
 
   /** Takes an event of a stream, or the wanted parts of a whole answer. */
   read(event: Json): void {
-    this.hasEvents = true;
+    // Ollama gives up on a model that repeats itself, and then reports nothing.
+    this.mayBeIdle = event.done !== false && event.done !== 'false';
     this.countText(event);
     const { error, type, status } = event;
     if (error || type === 'error' || type === 'response.failed' || status === 'failed')
@@ -74,7 +75,7 @@ export class ReportedUsage {
   /** The answer has ended as it should. */
   end(): void {
     const isZero =
-      this.hasEvents &&
+      this.mayBeIdle &&
       this.streamedTokens === 0 &&
       this.apis.every(({ usage }) => usage.omitsZeros);
     // The figures of a stream that failed may be from before its last words.

@@ -217,7 +217,6 @@ const CASES = [
   ],
   ['/v1/embeddings', flat(1001, 1252), whole({ usage: { total_tokens: 1001 } })],
   ['/v1/responses', WRITTEN, whole({ status: 'failed', usage: responses })],
-  ['/v1/conversations', flat(0, 0), whole({ id: 'conv_1' })],
   // 1000 × 1.25 + 100 × 10.1 + 90,000 × 15 + 2000 × 75
   [
     '/v1/messages',
@@ -300,6 +299,15 @@ test('the answer says which tier and which kinds of token are paid for', async (
     [{ service_tier: 'flex' }, { usage, service_tier: 'flex' }, 20],
     [{ service_tier: 'priority' }, { usage, service_tier: 'default' }, 30],
     [{}, { usage, service_tier: 'priority' }, 80],
+    [{ service_tier: 'fast' }, { usage, service_tier: 'fast' }, 80],
+    [
+      {},
+      { usage: { inputTokens: 10, outputTokens: 10 }, serviceTier: { type: 'priority' } },
+      80,
+      '/model/long/converse',
+    ],
+    // An answer with no usage keeps its reservation, which is at the dearest price of output.
+    [{ stream: false, options: { num_predict: 10 } }, { done: false }, 1000, '/api/chat'],
     [{}, { usage: sound }, 6 + 4 * 30 + 5 * 2 + 5 * 60],
     [{}, { usageMetadata: picture }, 10 + 2 + 900, gemini],
     [
@@ -414,6 +422,7 @@ describe('a call to a path that is no model', () => {
       ['POST /v1/moderations', { 'x-original-url': '/v1/sessions' }, '{}'],
       ['GET /v1/sessions', { 'x-http-method-override': 'POST' }],
       ['POST /v1beta/interactions', {}, '{"background":true}'],
+      ['POST /v1/conversations', {}, '{"model":"mistral"}'],
       ['POST /completion', {}, '{"response_fields":["content"]}'],
     ])
       expect((await send(gateway, line, headers, body)).json().error.code, line).toBe(

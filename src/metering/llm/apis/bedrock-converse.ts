@@ -5,6 +5,7 @@ export const bedrockConverse: Api = {
   maker: amazon,
   path: /\/model\/.+\/converse(-stream)?$/,
   caps: ['inferenceConfig.maxTokens'],
+  tiers: ['serviceTier.type'],
   streams: /-stream$/,
   text: ['delta'],
   usage: {
@@ -16,6 +17,7 @@ export const bedrockConverse: Api = {
     cacheWrite1h: [
       ({ cacheDetails }) => listOf(cacheDetails).find(({ ttl }) => ttl === '1h')?.inputTokens,
     ],
+    tier: ['serviceTier.type'],
     countsCacheApart: true,
     isLast: () => true,
   },

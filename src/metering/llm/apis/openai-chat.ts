@@ -18,6 +18,7 @@ export const openAiChat: Api = {
     cacheWrite: ['prompt_tokens_details.cache_write_tokens'],
     audioInput: ['prompt_tokens_details.audio_tokens'],
     audioOutput: ['completion_tokens_details.audio_tokens'],
+    imageOutput: ['completion_tokens_details.image_tokens'],
     tier: ['service_tier'],
     total: ['total_tokens'],
     // llama.cpp reports each choice by itself in a stream, and only the first in a whole answer.
