@@ -1,13 +1,14 @@
 // Chooses this process's role, and turns signals into calls on the server or the supervisor.
 import cluster, { type Worker } from 'node:cluster';
 import type { Config } from '../config/config.ts';
-import { createLogger, type Logger } from '../observe/log.ts';
+import { createLogger } from '../observe/log.ts';
 import { policySource } from '../server/reload.ts';
 import { standaloneRole, workerRole } from '../server/role.ts';
 import { Server, type ServerOptions } from '../server/server.ts';
 import { HAS_ADMIN_PORT, RELOAD, Supervisor } from '../server/supervisor.ts';
 import { standardTracing } from '../server/tracing.ts';
 import { leaveExportsBehind } from './exit.ts';
+import { passedSocketOf } from './passed-socket.ts';
 import { nextStopSignal } from './signals.ts';
 import { userStateDirectory } from './state-flags.ts';
 import { keepRequestsYoung } from './v8-tuning.ts';
@@ -25,19 +26,20 @@ export async function runServe(
     policy: await load(),
     log: createLogger(logLevel),
     userStateDirectory: userStateDirectory(),
+    passedSocket: passedSocketOf(cluster.worker ? process.ppid : process.pid),
   });
   if (cluster.worker) return runWorker(cluster.worker, readOptions);
   const options = await readOptions();
-  if (options.policy.workers > 1) return runSupervisor(options.policy, options.log);
+  if (options.policy.workers > 1) return runSupervisor(options);
   const stopSignal = nextStopSignal();
   const starting = Server.start({ ...options, role: standaloneRole(process.pid, options.log) });
   if (options.source) process.on('SIGHUP', reloader(starting));
   await stopOn(stopSignal, await starting);
 }
 
-async function runSupervisor(policy: Config, log: Logger): Promise<void> {
+async function runSupervisor({ policy, log, passedSocket }: Options): Promise<void> {
   const stopSignal = nextStopSignal();
-  const starting = Supervisor.start(policy, log);
+  const starting = Supervisor.start(policy, log, passedSocket);
   process.on('SIGHUP', reloader(starting));
   const supervisor = await starting;
   if (supervisor) await supervisor.stop(await stopSignal);

@@ -1,5 +1,6 @@
 import type { PostgresOptions } from '../customers/database/postgres/connection.ts';
 import type { Webhook } from '../customers/events/event.ts';
+import type { Trust } from '../http/address.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
@@ -26,7 +27,10 @@ export interface AdminToken {
 /** A policy file, checked and ready to use: its policy, and the settings of the server. */
 export interface Config extends Policy {
   readonly listen: Endpoint;
-  readonly tls: Certificate | undefined;
+  /** The first is the default. */
+  readonly tls: readonly Certificate[] | undefined;
+  /** The peers that must begin with a PROXY header. Undefined without `proxyProtocol`. */
+  readonly balancers: Trust | undefined;
   /** The proxy that asks for decisions, in place of routes. */
   readonly forwardAuth: ProxyName | undefined;
   /** Undefined for the memory store. */

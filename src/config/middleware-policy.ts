@@ -5,6 +5,7 @@ import type { ReportProblem } from './problems.ts';
 const SERVER_SETTINGS = [
   'listen',
   'tls',
+  'proxyProtocol',
   'upstream',
   'routes',
   'forwardAuth',

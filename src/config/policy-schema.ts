@@ -19,6 +19,7 @@ import { databaseSchema, NO_DATABASE } from './database-schema.ts';
 import {
   duration,
   evenIfFaulty,
+  flag,
   joinIfMap,
   oneOrList,
   readWhole,
@@ -33,6 +34,7 @@ import { checkForMiddleware } from './middleware-policy.ts';
 import { certificateSchema, endpointSchema } from './network-schema.ts';
 import { checkPrices, pricesSchema } from './prices-schema.ts';
 import type { ReportProblem } from './problems.ts';
+import { trustOf } from './proxy-trust.ts';
 import { refusalSchema, refusalsOf } from './refusal-schema.ts';
 import { rulesFrom } from './rules.ts';
 import { checkServerSettings, DEFAULT_LISTEN, type Runner } from './server-settings.ts';
@@ -57,7 +59,12 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
   return section({
     $schema: z.string().optional().describe('For editors.'),
     listen: endpointSchema.optional().describe('host:port, or a port for every interface.'),
-    tls: certificateSchema(folder).optional().describe('Serve HTTPS.'),
+    tls: oneOrList(certificateSchema(folder))
+      .optional()
+      .describe("Serve HTTPS. Of several certificates, the caller's server name chooses."),
+    proxyProtocol: flag
+      .optional()
+      .describe('Require a PROXY header of trustedProxies, which names the client.'),
     upstream: upstream.optional().describe('Where requests go that match no route.'),
     routes: oneOrList(routeSchema(upstream))
       .optional()
@@ -154,7 +161,8 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
           'would refuse every caller: add consumers, jwt, or admin to add customers through',
         );
       }
-      if (written.addressHeader && !written.trustedProxies) {
+      const { balancers, trustedProxies } = trustOf(written, report);
+      if (written.addressHeader && !trustedProxies) {
         report(
           ['addressHeader'],
           "is believed only from trustedProxies: add your CDN's addresses there",
@@ -173,6 +181,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       }
       const policy = createPolicy({
         ...written,
+        trustedProxies,
         rules: rulesFrom(written.limits, {
           ...around,
           hasTokens: !!tokens,
@@ -192,6 +201,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       const server = {
         listen,
         tls,
+        balancers,
         forwardAuth,
         store,
         database: written.database,

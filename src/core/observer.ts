@@ -35,6 +35,16 @@ export type TokenBasis = 'reported' | 'estimated' | 'reserved';
 export type CutCause =
   'idle_at_limit' | 'busy_at_limit' | 'over_buffered' | 'unread_response' | 'silent_upload';
 
+/** How a connection began, where the port expects something else. */
+export type ProtocolMismatch =
+  | 'unexpected_proxy_header'
+  | 'untrusted_proxy_header'
+  | 'missing_proxy_header'
+  | 'malformed_proxy_header'
+  | 'unexpected_tls'
+  | 'missing_tls'
+  | 'unnegotiated_http2';
+
 /** One request and what became of it, as the decision log has it. */
 export interface DecisionRecord {
   /** Which requests the log has. */
@@ -161,6 +171,8 @@ export interface Observer {
   upstreamChanged?(origin: string, error: Error | undefined): void;
   /** @internal */
   connectionCut?(cause: CutCause): void;
+  /** @internal */
+  protocolMismatched?(mismatch: ProtocolMismatch, peer: string): void;
   /** @internal Something went wrong that nothing expected. */
   failed?(error: unknown): void;
 }
@@ -191,6 +203,7 @@ const EVENTS = [
   'upstreamRetried',
   'upstreamChanged',
   'connectionCut',
+  'protocolMismatched',
   'failed',
 ] as const;
 

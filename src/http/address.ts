@@ -6,6 +6,8 @@ export interface Address {
   readonly ip: Ip;
   /** The one spelling of this address. */
   readonly text: string;
+  /** Set for a TCP balancer that named no client. It passes on whatever headers its caller wrote. */
+  readonly relaysBlindly?: true;
 }
 
 export type Range = [network: Ip, prefixLength: number];
@@ -51,6 +53,7 @@ export function isWithin({ ip }: Address, ranges: readonly Range[]): boolean {
 
 /** Whether the address that stands `hop` steps away from us is one of our proxies. */
 export function isTrusted(address: Address, hop: number, trust: Trust): boolean {
+  if (address.relaysBlindly) return false;
   return typeof trust === 'number' ? hop < trust : isWithin(address, trust);
 }
 

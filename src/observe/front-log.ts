@@ -5,6 +5,7 @@ import {
   type DecisionRecord,
   type FaultCode,
   type Observer,
+  type ProtocolMismatch,
   UNUSABLE_CLAIM,
   unnamedClientAdvice,
 } from '../core/observer.ts';
@@ -18,6 +19,21 @@ const CUTS: Record<CutCause, string> = {
   over_buffered: 'at maxBuffered, so requests of the client that holds the most were cut',
   unread_response: 'cut callers who did not read their responses',
   silent_upload: 'cut uploads that had stopped',
+};
+
+const MISMATCHES: Record<ProtocolMismatch, string> = {
+  unexpected_proxy_header:
+    'a connection began with a PROXY header. If that is your balancer, set proxyProtocol: true, and add it to trustedProxies',
+  untrusted_proxy_header:
+    'a PROXY header came from an untrusted peer. If that is your balancer, add it to trustedProxies',
+  missing_proxy_header:
+    'one of trustedProxies sent no PROXY header, which proxyProtocol requires: make it send one, or remove that setting',
+  malformed_proxy_header:
+    'one of trustedProxies sent a PROXY header that is malformed or too long for proxyProtocol',
+  unexpected_tls: 'a caller began TLS on a plain port: set tls, or call it with http://',
+  missing_tls: 'a caller spoke in clear to a port that has tls: call it with https://',
+  unnegotiated_http2:
+    'a caller began HTTP/2 without asking for h2 by ALPN, which a port that has tls requires',
 };
 
 /** Logs what goes wrong in a front. Its output does not grow with the traffic. */
@@ -98,6 +114,10 @@ export class FrontLog implements Observer {
 
   connectionCut(cause: CutCause): void {
     this.note('warn', '', {}, CUTS[cause]);
+  }
+
+  protocolMismatched(mismatch: ProtocolMismatch, peer: string): void {
+    this.note('warn', '', { peer }, MISMATCHES[mismatch]);
   }
 
   unreadableCost({ name: limit }: Limit): void {

@@ -8,6 +8,7 @@ import { Gateway } from '../fronts/gateway/gateway.ts';
 import type { Logger } from '../observe/log.ts';
 import { createBudgets } from '../transport/budgets.ts';
 import { affordableSockets } from '../transport/connection-limit.ts';
+import type { PassedSocket } from '../transport/listen.ts';
 import { HttpServer } from '../transport/server.ts';
 
 /** A port that takes traffic, with the front behind it. */
@@ -33,6 +34,8 @@ interface Shared {
   readonly store: Store;
   readonly observer: Observer;
   readonly log: Logger;
+  /** Takes the place of the policy's `listen`. */
+  readonly passedSocket: PassedSocket | undefined;
 }
 
 /** The listeners that a policy asks for. None has opened its port yet. */
@@ -41,7 +44,7 @@ export function createListeners(shared: Shared): Listener[] {
 }
 
 /** The policy's `listen`, with the gateway or forward auth behind it. */
-function httpListener({ policy, store, observer, log }: Shared): Listener {
+function httpListener({ policy, store, observer, log, passedSocket }: Shared): Listener {
   const { maxConnections, maxBuffered } = policy;
   const [maxSockets, isSecure] = [affordableSockets(), policy.tls !== undefined];
   const budgets = createBudgets(observer, { maxConnections, maxBuffered, maxSockets, isSecure });
@@ -51,17 +54,17 @@ function httpListener({ policy, store, observer, log }: Shared): Listener {
   const front = policy.forwardAuth
     ? new ForwardAuth(policy, store, observer)
     : new Gateway(policy, store, observer, { budgets });
-  const server = new HttpServer(policy.tls, front.handle.bind(front), observer, budgets);
+  const server = new HttpServer(policy, front.handle.bind(front), observer, budgets);
   return {
     name: 'url',
-    listen: () => server.listen(policy.listen),
+    listen: () => server.listen(passedSocket ?? policy.listen),
     checkPolicy(next) {
       if (Boolean(next.forwardAuth) !== Boolean(policy.forwardAuth)) {
         throw new SetupError(['a change between upstream and forwardAuth needs a restart']);
       }
     },
     usePolicy(next) {
-      if (next.tls) server.useCertificate(next.tls);
+      server.useEdge(next);
       budgets.bytes.capacity = next.maxBuffered;
       front.usePolicy(next);
     },

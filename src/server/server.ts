@@ -8,6 +8,7 @@ import { sleep } from '../core/sleep.ts';
 import { FrontLog } from '../observe/front-log.ts';
 import type { Logger } from '../observe/log.ts';
 import { StoreLog } from '../observe/store-log.ts';
+import type { PassedSocket } from '../transport/listen.ts';
 import type { NodeAdmin } from './admin.ts';
 import { createListeners, type Listener } from './listeners.ts';
 import { NodeCustomers } from './node-customers.ts';
@@ -26,6 +27,8 @@ export interface ServerOptions {
   readonly log: Logger;
   /** Where state goes when the policy's own folder cannot be written to. */
   readonly userStateDirectory?: string | undefined;
+  /** Takes the place of the policy's `listen`. */
+  readonly passedSocket?: PassedSocket | undefined;
 }
 
 export interface StopOptions {
@@ -63,7 +66,7 @@ export class Server {
 
   /** Resolves once the node listens. If it cannot start, it closes all that it had opened. */
   static async start(options: ServerOptions): Promise<Server> {
-    const { source, role, log, userStateDirectory } = options;
+    const { source, role, log, userStateDirectory, passedSocket } = options;
     role.checkPolicy(options.policy);
     const resources = new Resources();
     try {
@@ -85,7 +88,7 @@ export class Server {
         customers.reports?.refusals,
         customers.billing?.observer,
       );
-      const listeners = createListeners({ policy, store, observer, log });
+      const listeners = createListeners({ policy, store, observer, log, passedSocket });
       for (const listener of listeners) resources.add(listener);
 
       const parts = { nodeStore, customers, admin, listeners };

@@ -2,6 +2,7 @@ import cluster, { type Worker } from 'node:cluster';
 import { once } from 'node:events';
 import type { Config } from '../config/config.ts';
 import type { Logger } from '../observe/log.ts';
+import type { PassedSocket } from '../transport/listen.ts';
 import type { SupervisorPort } from './admin.ts';
 import { loadAdmin } from './role.ts';
 
@@ -29,7 +30,13 @@ export class Supervisor {
   ) {}
 
   /** Gives undefined if the first worker could not start. That worker has then said why. */
-  static async start(policy: Config, log: Logger): Promise<Supervisor | undefined> {
+  static async start(
+    policy: Config,
+    log: Logger,
+    passedSocket?: PassedSocket,
+  ): Promise<Supervisor | undefined> {
+    // Each worker gets the socket under the same number, and accepts from it for itself.
+    if (passedSocket) cluster.setupPrimary({ stdio: [0, 1, 2, passedSocket.fd, 'ipc'] });
     const admin = policy.admin && (await (await loadAdmin()).openSupervisorPort(policy.admin, log));
     const supervisor = new Supervisor(admin, log);
     // One goes first, so that a busy port or a wrong password is reported once.

@@ -1,25 +1,33 @@
 import { once } from 'node:events';
 import { createServer, type Server, type Socket } from 'node:net';
-import {
-  createServer as createTlsServer,
-  type TLSSocket,
-  type Server as TlsServer,
-} from 'node:tls';
+import type { TLSSocket } from 'node:tls';
 import type { Observer } from '../core/observer.ts';
 import { type Address, clientKeyOf } from '../http/address.ts';
 import { type Budgets, createBudgets } from './budgets.ts';
+import { Edge, type EdgeSettings } from './edge/edge.ts';
 import { Holdings } from './holdings.ts';
 import { ServerConnection } from './http1/server-connection.ts';
 import { Http2ServerConnection } from './http2/server-connection.ts';
-import { type Connection, type Incoming, type ServerState, STALL_MS } from './incoming.ts';
-import { type Certificate, type Endpoint, listen, SOCKET_OPTIONS } from './listen.ts';
+import type { Connection, Incoming, ServerState } from './incoming.ts';
+import {
+  type Endpoint,
+  listen,
+  listenOnPassed,
+  type PassedSocket,
+  SOCKET_OPTIONS,
+} from './listen.ts';
 import { peerOf } from './peer.ts';
+
+// How long the callers of a passed socket have, at a stop, to send a request that is on its way.
+const HANDOVER_MS = 1000;
 
 /** A TCP connection that the budgets count. */
 interface Accepted {
   readonly tcp: Socket;
   readonly peer: Address;
   readonly holdings: Holdings;
+  /** The length of its PROXY header, once that has been read. */
+  readonly headerBytes: number;
 }
 
 const addressesOf = (socket: Socket): string =>
@@ -30,43 +38,37 @@ export class HttpServer implements ServerState {
   isRetiring = false;
   isDraining = false;
   private readonly server: Server;
-  /** It does not listen, but is handed each connection. */
-  private readonly tls: TlsServer | undefined;
+  private readonly edge: Edge;
+  private isOnPassedSocket = false;
   private readonly connections = new Set<Connection>();
   /**
-   * Those that wait for their turn or for their TLS handshake. They go by their addresses, which
-   * is all that a TLS socket tells of the one under it.
+   * Those that wait for their PROXY header, their turn or their TLS handshake. They go by their
+   * addresses, which is all that a TLS socket tells of the one under it.
    */
   private readonly starting = new Map<string, Accepted>();
 
   constructor(
-    certificate: Certificate | undefined,
+    edge: EdgeSettings | undefined,
     readonly handler: (incoming: Incoming) => void,
     readonly observer: Observer,
     readonly budgets: Budgets = createBudgets(observer),
   ) {
     const options = { ...SOCKET_OPTIONS, pauseOnConnect: true };
     this.server = createServer(options, (tcp) => this.accept(tcp));
-    this.tls =
-      certificate &&
-      createTlsServer({
-        ...certificate,
-        ALPNProtocols: ['h2', 'http/1.1'],
-        handshakeTimeout: STALL_MS,
-      })
-        .on('secureConnection', (socket) => this.serveStarted(socket))
-        .on('tlsClientError', (_, socket) => socket.destroy());
+    this.edge = new Edge(edge ?? {}, observer, (socket) => this.serveStarted(socket));
   }
 
   /** Gives the URL that it serves. */
-  async listen(place: Endpoint): Promise<string> {
-    const address = await listen(this.server, place);
-    this.server.on('error', (error) => this.observer.failed?.(error));
-    return `${this.tls ? 'https' : 'http'}://${address}`;
+  async listen(place: Endpoint | PassedSocket): Promise<string> {
+    const { server, edge } = this;
+    this.isOnPassedSocket = 'fd' in place;
+    const address = await ('fd' in place ? listenOnPassed(server, place) : listen(server, place));
+    server.on('error', (error) => this.observer.failed?.(error));
+    return `${edge.isSecure ? 'https' : 'http'}://${address}`;
   }
 
-  useCertificate(certificate: Certificate): void {
-    this.tls?.setSecureContext(certificate);
+  useEdge(settings: EdgeSettings): void {
+    this.edge.use(settings);
   }
 
   /** Serves on, but closes each connection after its next response, so that callers move away. */
@@ -77,51 +79,82 @@ export class HttpServer implements ServerState {
   /** Takes no new connections, and cuts those that are still busy after `timeoutMs`. */
   async drain(timeoutMs: number): Promise<void> {
     this.retire();
-    this.isDraining = true;
     const closed = once(this.server.close(), 'close');
-    for (const { tcp } of this.starting.values()) if (tcp.bytesRead === 0) tcp.destroy();
-    for (const connection of this.connections) connection.advance();
+    // No balancer has moved these callers away, so an idle connection may be about to carry a request.
+    const handover = this.isOnPassedSocket
+      ? setTimeout(() => this.closeIdle(), HANDOVER_MS)
+      : undefined;
+    if (handover === undefined) this.closeIdle();
     const deadline = setTimeout(() => {
       for (const { tcp } of this.starting.values()) tcp.destroy();
       for (const connection of this.connections) connection.cut();
     }, timeoutMs);
     await closed;
+    clearTimeout(handover);
     clearTimeout(deadline);
   }
 
+  private closeIdle(): void {
+    this.isDraining = true;
+    for (const { tcp, headerBytes } of this.starting.values())
+      if (tcp.bytesRead === headerBytes) tcp.destroy();
+    for (const connection of this.connections) connection.advance();
+  }
+
   private accept(tcp: Socket): void {
-    const { time } = this.budgets;
-    time.noteAccept();
+    this.budgets.time.noteAccept();
     const peer = peerOf(tcp);
     // It has already been reset.
     if (peer === undefined) return void tcp.destroy();
-    const client = clientKeyOf(peer);
-    const accepted = {
-      tcp,
-      peer,
-      holdings: new Holdings(this.budgets, client, () => tcp.destroy()),
-    };
-    // Otherwise one client's flood of connections would keep the others' from being accepted.
-    const mustWait = accepted.holdings.isOneOfMany && !time.hasTime();
-    if (!mustWait && this.tls === undefined) this.serve(tcp, accepted);
-    else this.start(accepted, mustWait);
+    const accepted = this.count(tcp, peer, 0);
+    if (this.edge.isBalancer(peer)) this.startOnceNamed(accepted);
+    else this.start(accepted);
   }
 
-  private start(accepted: Accepted, mustWait: boolean): void {
+  /** A connection counts against its balancer only until the PROXY header has named its client. */
+  private startOnceNamed(accepted: Accepted): void {
+    const { tcp, peer, holdings } = accepted;
+    this.keepWhileStarting(accepted);
+    this.edge.findClient(tcp, peer, (client, headerBytes) => {
+      this.starting.delete(addressesOf(tcp));
+      holdings.close();
+      this.start(this.count(tcp, client, headerBytes));
+    });
+  }
+
+  private count(tcp: Socket, peer: Address, headerBytes: number): Accepted {
+    const holdings = new Holdings(this.budgets, clientKeyOf(peer), () => tcp.destroy());
+    return { tcp, peer, holdings, headerBytes };
+  }
+
+  private start(accepted: Accepted): void {
+    const { tcp, peer, holdings } = accepted;
+    const { edge, budgets } = this;
+    // Otherwise one client's flood of connections would keep the others' from being accepted.
+    const mustWait = holdings.isOneOfMany && !budgets.time.hasTime();
+    if (!mustWait && !edge.isSecure) {
+      this.serve(tcp, accepted);
+      return;
+    }
+    const start = (): void => (edge.isSecure ? edge.secure(tcp, peer) : this.serveStarted(tcp));
+    const cancel = mustWait
+      ? budgets.time.later(holdings.client, () => tcp.destroyed || start())
+      : undefined;
+    this.keepWhileStarting(accepted, cancel);
+    if (!mustWait) start();
+  }
+
+  private keepWhileStarting(accepted: Accepted, cancelTurn?: () => void): void {
     const { tcp, holdings } = accepted;
     const addresses = addressesOf(tcp);
-    const start = (): unknown => this.tls?.emit('connection', tcp) ?? this.serveStarted(tcp);
-    const cancel = mustWait
-      ? this.budgets.time.later(holdings.client, () => tcp.destroyed || start())
-      : undefined;
     this.starting.set(addresses, accepted);
+    tcp.on('error', () => tcp.destroy());
     tcp.on('close', () => {
       if (this.starting.get(addresses) !== accepted) return;
       this.starting.delete(addresses);
-      cancel?.();
+      cancelTurn?.();
       holdings.close();
     });
-    if (!mustWait) start();
   }
 
   private serveStarted(socket: Socket): void {
@@ -146,13 +179,14 @@ export class HttpServer implements ServerState {
     if ((socket as TLSSocket).alpnProtocol === 'h2') {
       useHttp2();
     } else {
+      socket.once('data', (bytes: Buffer) => this.edge.explain(bytes, peer));
       connection = new ServerConnection(
         socket,
         tcp,
         peer,
         holdings,
         this,
-        this.tls ? undefined : useHttp2,
+        this.edge.isSecure ? undefined : useHttp2,
       );
       this.connections.add(connection);
     }

@@ -14,6 +14,7 @@ function fullPolicy() {
     $schema: 'policy.schema.json',
     listen: 8080,
     tls: { cert, key },
+    proxyProtocol: true,
     upstream: { url: 'https://up', timeout: '1s', preserveHost: true, ca: cert },
     routes: [
       {

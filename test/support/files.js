@@ -23,11 +23,13 @@ export function tempFolder(files = {}) {
 export const policyFile = (contents) =>
   join(tempFolder({ 'policy.yaml': contents }), 'policy.yaml');
 
+const NEW_KEYS = { ec: 'ec -pkeyopt ec_paramgen_curve:P-256', rsa: 'rsa:2048' };
+
 /** A self-signed certificate: its PEM text, and its files. */
-export function certificate(names = 'DNS:localhost,IP:127.0.0.1') {
+export function certificate(names = 'DNS:localhost,IP:127.0.0.1', keyType = 'ec') {
   const folder = tempFolder();
   const [certFile, keyFile] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
-  const request = 'req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256';
+  const request = `req -x509 -nodes -days 2 -newkey ${NEW_KEYS[keyType]}`;
   const output = [
     '-subj',
     `/CN=${names.replace(/\W/g, '-')}`,

@@ -32,6 +32,7 @@ const REQUESTS = [
 const RESPONSES = [
   'HTTP/1.1 200 OK\r\nContent-Length: 5\r\nA: b\r\n\r\nhello',
   `HTTP/1.1 404 Not Found\r\ntransfer-encoding: chunked\r\n\r\n${CHUNKS}`,
+  'HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2 ; a\t= b ;c = "d ;"\r\nxy\r\n0\r\n\r\n',
   'HTTP/1.1 103 Early Hints\r\nlink: a\r\n\r\nHTTP/1.1 304 \r\ncontent-length: 3\r\n\r\n',
   'HTTP/1.0 200\r\nSet-Cookie: a\r\nSet-Cookie: \xe9\r\n\r\nto the end',
 ];
@@ -149,7 +150,15 @@ async function nodeRequests(text) {
   return messages;
 }
 
-async function nodeResponse(text) {
+/** RFC 9112 allows blanks before and after the `;` and `=` of a chunk's extensions, and Node does not. */
+const withoutBlanksInExtensions = (text) =>
+  text.replace(/(?<=\r\n)[\da-f]+[\t ]*;[^\r]*/gi, (line) =>
+    line.replace(/("(?:[^"\\]|\\.)*")|[\t ]*([;=])[\t ]*/g, '$1$2'),
+  );
+
+async function nodeResponse(sent) {
+  const isChunked = /\r\ntransfer-encoding:/i.test(sent.split('\r\n\r\n')[0]);
+  const text = isChunked ? withoutBlanksInExtensions(sent) : sent;
   const [socket, messages] = [pipeOf(), []];
   request({ createConnection: () => socket })
     .on('response', (message) => record(message, { status: message.statusCode }, messages))

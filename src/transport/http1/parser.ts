@@ -38,7 +38,14 @@ const FIELDS = `(?:${TOKEN}:${TEXT}*\\r\\n)*\\r\\n$`;
 const REQUEST = new RegExp(`^(?:\\r\\n)?(${TOKEN}) ([!-~]+) HTTP/1\\.([01])\\r\\n${FIELDS}`);
 const RESPONSE = new RegExp(`^HTTP/1\\.([01]) ([1-9]\\d\\d)(?: (${TEXT}*))?\\r\\n${FIELDS}`);
 const TRAILERS = new RegExp(`^${FIELDS}`);
-const SIZE_LINE = new RegExp(`^[\\da-fA-F]{1,16}(?:;${TOKEN}(?:=(?:${TOKEN}|${QUOTED}))?)*\\r\\n$`);
+const sizeLineWith = (blanks: string): RegExp =>
+  new RegExp(
+    `^[\\da-fA-F]{1,16}(?:${blanks};${blanks}${TOKEN}(?:${blanks}=${blanks}(?:${TOKEN}|${QUOTED}))?)*\\r\\n$`,
+  );
+// RFC 9112 allows blanks in a chunk's extensions. A proxy in front of us may read those of a
+// request in another way, but we are the first to read a response, and we send its chunks anew.
+const REQUEST_SIZE_LINE = sizeLineWith('');
+const RESPONSE_SIZE_LINE = sizeLineWith('[\\t ]*');
 const KEEP_ALIVE = /\nconnection: *keep-alive *\r/i;
 const STRAY_BYTE = /[^\t\r\n -~\x80-\xff]|\r[^\n]|[^\r]\n/;
 
@@ -125,6 +132,7 @@ export class MessageReader {
   private partial = '';
   private tail = '';
   private partialPieces = 0;
+  private sizeLine = REQUEST_SIZE_LINE;
 
   get unreadBytes(): number {
     return this.bytes.length - this.at + this.partial.length;
@@ -161,7 +169,10 @@ export class MessageReader {
   }
 
   readHead(): string | undefined {
-    return this.readUntil('\r\n\r\n', MAX_HEAD_BYTES, 2048);
+    const text = this.readFieldLines();
+    // No request begins so, because a method has no slash.
+    if (text?.startsWith('HTTP/')) this.sizeLine = RESPONSE_SIZE_LINE;
+    return text;
   }
 
   expectBody(framing: number | 'chunked'): void {
@@ -198,7 +209,7 @@ export class MessageReader {
       this.next = 'size';
       return;
     }
-    this.left = SIZE_LINE.test(line) ? Number.parseInt(line, 16) : Number.NaN;
+    this.left = this.sizeLine.test(line) ? Number.parseInt(line, 16) : Number.NaN;
     if (!Number.isSafeInteger(this.left)) throw new MalformedMessage('a chunk size is malformed');
     this.next = this.left > 0 ? 'chunk' : 'trailers';
     // With no trailers, this line's end is half of the blank line.
@@ -206,7 +217,7 @@ export class MessageReader {
   }
 
   private readTrailers(): void {
-    const text = this.readHead();
+    const text = this.readFieldLines();
     if (text === undefined) return;
     const trailers = TRAILERS.test(text) ? parseFields(text, 0) : undefined;
     if (!trailers || trailers.framing !== undefined || trailers.connection.length > 0) {
@@ -214,6 +225,10 @@ export class MessageReader {
     }
     this.trailers = trailers;
     this.next = 'head';
+  }
+
+  private readFieldLines(): string | undefined {
+    return this.readUntil('\r\n\r\n', MAX_HEAD_BYTES, 2048);
   }
 
   /** The text up to and with `end`, once that has come. It decodes `step` bytes at a time. */
