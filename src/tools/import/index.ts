@@ -3,6 +3,7 @@
 
 import { parse } from 'yaml';
 import { LEAST_SECRET_BYTES } from '../../config/consumer-schema.ts';
+import { isMapValue } from '../../config/fields.ts';
 import { policySchema } from '../../config/policy-schema.ts';
 import { type PathProblem, problemsOf } from '../../config/problems.ts';
 import { expandVariables } from '../../config/variables.ts';
@@ -47,12 +48,28 @@ async function draftOf(source: Source, file: string): Promise<Draft> {
   }
 }
 
+/** Certificates and keys need not be on the machine that imports, nor be readable by its user. */
+function withoutFiles({ tls, upstream, routes, ...rest }: Record<string, unknown>): object {
+  const bare = (written: unknown): unknown => {
+    if (!isMapValue(written)) return written;
+    const { ca, cert, key, ...others } = written;
+    return others;
+  };
+  return {
+    ...rest,
+    ...(upstream !== undefined && { upstream: bare(upstream) }),
+    ...(Array.isArray(routes) && {
+      routes: routes.map((route) => ({ ...route, upstream: bare(route.upstream) })),
+    }),
+  };
+}
+
 /** The original may hold a value that no policy can, such as a rate past the largest. */
 export function faultsOf(policy: string, secrets: readonly string[] = []): string[] {
   const env = Object.fromEntries(secrets.map((name) => [name, 'x'.repeat(LEAST_SECRET_BYTES)]));
   const unfilled: PathProblem[] = [];
   const written = parse(policy, { uniqueKeys: false, maxAliasCount: -1 });
-  const settings = expandVariables(written, env, unfilled);
+  const settings = expandVariables(withoutFiles(written), env, unfilled);
   const issues = policySchema('.').safeParse(settings).error?.issues ?? [];
   return [...unfilled, ...issues.flatMap(problemsOf)].map(
     ({ path, message }) => `mend ${path.join('.')} in the policy: ${message}`,

@@ -41,7 +41,7 @@ export function printDraft({ settings, limits, consumers, findings }: Draft, fil
   layOut(document);
   shareRepeats(document);
   annotate(document, limits);
-  document.commentBefore = headingOf(file, findings);
+  document.commentBefore = headingOf(file, findings, settings.tls ? 'listen' : 'listen and tls');
   return document.toString({ lineWidth: 0, singleQuote: true });
 }
 
@@ -127,13 +127,13 @@ function annotate(document: Document, limits: readonly DraftLimit[]): void {
   });
 }
 
-function headingOf(file: string, findings: readonly Finding[]): string {
+function headingOf(file: string, findings: readonly Finding[], unset: string): string {
   const section = (title: string, isLoss: boolean): string[] => {
     const lines = findings.filter((finding) => finding.isLoss === isLoss).map(describeFinding);
     return lines.length > 0 ? ['', title, ...lines.map((line) => `  ${line}`)] : [];
   };
   return [
-    `The limits and routes of ${file === '-' ? 'standard input' : onOneLine(file)}. Set listen and tls to suit.`,
+    `The limits and routes of ${file === '-' ? 'standard input' : onOneLine(file)}. Set ${unset} to suit.`,
     ...section('NOT CARRIED OVER. Settle each of these before you switch:', true),
     ...section('Other differences:', false),
   ]

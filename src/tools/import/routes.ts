@@ -14,6 +14,14 @@ const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_PORT = 8080;
 const LOCAL = /^(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])$/;
 
+/** How an HTTPS upstream is checked, and what it is shown. All but the first are names of files. */
+export interface UpstreamTls {
+  readonly servername?: string | undefined;
+  readonly ca?: string | undefined;
+  readonly cert?: string | undefined;
+  readonly key?: string | undefined;
+}
+
 /** Where some requests are sent. */
 export interface Target {
   readonly urls: readonly string[];
@@ -22,6 +30,23 @@ export interface Target {
   /** Set on each request. `Host` may be one. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
   readonly timeoutMs?: number | undefined;
+  readonly protocol?: 'http2' | undefined;
+  readonly tls?: UpstreamTls | undefined;
+}
+
+/** The URLs of a pool that has Unix sockets, or why a policy cannot have it. Undefined if it has none. */
+export function socketUrlsOf(
+  members: readonly string[],
+  scheme: string,
+  basePath: string,
+): string[] | string | undefined {
+  const sockets = members.filter((each) => each.startsWith('unix:'));
+  if (sockets.length === 0) return undefined;
+  if (!sockets.every((each) => /^unix:\/[^\s:,?#$]+$/.test(each)))
+    return 'a route needs the full path of a Unix socket';
+  if (scheme !== 'http' || /[^/]/.test(basePath))
+    return 'a route to a Unix socket can have neither TLS nor a path of its own';
+  return members.map((each) => (sockets.includes(each) ? each : `http://${each}`));
 }
 
 export const canBeStripped = (path: string): boolean =>
@@ -116,7 +141,9 @@ function writeRoute({ when, target, gaps }: Route): Record<string, unknown> {
 }
 
 function freePort(urls: readonly string[]): number {
-  const local = urls.map((url) => new URL(url)).filter(({ hostname }) => LOCAL.test(hostname));
+  const local = urls
+    .flatMap((url) => URL.parse(url) ?? [])
+    .filter(({ hostname }) => LOCAL.test(hostname));
   const taken = new Set(local.map(({ port }) => Number(port)));
   let port = DEFAULT_PORT;
   while (taken.has(port)) port++;
@@ -124,11 +151,11 @@ function freePort(urls: readonly string[]): number {
 }
 
 function writeUpstream(target: Target): unknown {
-  const { urls, preservesHost, headers, timeoutMs = DEFAULT_TIMEOUT_MS } = target;
+  const { urls, preservesHost, headers, protocol, tls, timeoutMs = DEFAULT_TIMEOUT_MS } = target;
   const url = oneOrAll([...new Set(urls)]);
   const timeout = timeoutMs === DEFAULT_TIMEOUT_MS ? undefined : writeDuration(timeoutMs);
-  const isUsual = headers?.Host !== undefined || preservesHost === urls[0]?.startsWith('http:');
+  const isUsual = headers?.Host !== undefined || preservesHost !== urls[0]?.startsWith('https:');
   const preserveHost = isUsual ? undefined : preservesHost;
-  if ((timeout ?? preserveHost ?? headers) === undefined) return url;
-  return { url, preserveHost, headers, timeout, idleTimeout: timeout };
+  const options = { protocol, ...tls, preserveHost, headers, timeout, idleTimeout: timeout };
+  return Object.values(options).some((each) => each !== undefined) ? { url, ...options } : url;
 }

@@ -95,7 +95,7 @@ describe('what may have kept requests out closes its route, and no other', () =>
     ['sources', { sources: [{ ip: '10.0.0.0/8' }] }],
     ['filter_chains', { filter_chains: [{ filters: [{ name: 'guard' }] }] }],
     ['HTTPS alone', { protocols: ['https'] }],
-    ['not for plain requests', { protocols: ['grpc'] }],
+    ['not for plain requests', { protocols: ['ws'] }],
     ['is an expression', { paths: undefined, expression: 'http.path ^= "/a/"' }],
     ['lookaround', { paths: ['~/a/(?!b)'] }],
     ['has a template', { paths: ['/a/{{ version }}'] }],
@@ -114,9 +114,9 @@ describe('what may have kept requests out closes its route, and no other', () =>
   });
 
   test.each([
-    ['Unix socket', { url: 'http://unix:/run/app.sock' }],
+    ['Unix socket', { url: 'https://unix:/run/app.sock' }],
     ['has a template', { url: 'http://{{ host }}' }],
-    ['no plain HTTP URL', { url: 'grpc://app:9000' }],
+    ['no plain HTTP URL', { url: 'tcp://app:9000' }],
     ['guard is not imported', { guard: true }],
   ])('a service: %s', async (cause, fields) => {
     const { url } = await startUpstream();

@@ -139,12 +139,12 @@ describe('what nginx never proxied reaches no upstream', () => {
     ['rewrite ^ /elsewhere last; proxy_pass OTHER;', 'cannot change a path'],
     ['try_files $uri /index.html; proxy_pass OTHER;', 'try_files looks for a file'],
     ['fastcgi_pass php:9000;', 'not fastcgi_pass'],
-    ['proxy_pass http://unix:/run/app.sock;', 'Unix socket'],
+    ['proxy_pass http://unix:/run/app.sock:/v1/;', 'Unix socket'],
     ['proxy_pass http://socket;', 'Unix socket'],
     ['proxy_pass http://$arg_to;', 'cannot build its URL'],
     ['proxy_set_header Host $arg_to; proxy_pass OTHER;', 'cannot send the Host'],
   ])('a location with %s', async (inside, reason) => {
-    const { reach, losses } = await besideRoot(inside, 'upstream socket { server unix:/a.sock; }');
+    const { reach, losses } = await besideRoot(inside, 'upstream socket { server unix:a.sock; }');
     expect(losses).toEqual([expect.stringContaining(reason)]);
     expect(await reach('/staff/a')).toBe(404);
     expect(await reach('/shop')).toBe('app /shop');
@@ -209,7 +209,7 @@ describe('a request goes where nginx sent it', () => {
 test.each([
   ['', "Weirgate checks this upstream's certificate"],
   ['proxy_ssl_verify on; proxy_ssl_certificate a.pem;', 'proxy_ssl_certificate is left out'],
-  ['proxy_ssl_verify on; proxy_ssl_name b.test;', 'proxy_ssl_name is left out'],
+  ['proxy_ssl_verify on; proxy_ssl_name $host;', 'proxy_ssl_name is left out'],
   ['proxy_ssl_verify on; proxy_set_header X-User "";', "the caller's own X-User"],
 ])('an HTTPS upstream with "%s" is reported', async (options, loss) => {
   const { losses } = await imported(

@@ -170,7 +170,12 @@ export function isForHttp(entity: Entity): boolean {
   return protocols.length === 0 || protocols.some((each) => !STREAM_PROTOCOLS.includes(each));
 }
 
-export function runsOver(entity: Entity, protocol: 'http' | 'https'): boolean {
+export function runsOver(entity: Entity, protocol: 'http' | 'https' | 'grpc' | 'grpcs'): boolean {
   const protocols = entity.texts('protocols');
   return protocols.length === 0 || protocols.includes(protocol);
 }
+
+export const isForGrpcAlone = (route: Entity): boolean =>
+  !runsOver(route, 'http') &&
+  !runsOver(route, 'https') &&
+  (runsOver(route, 'grpc') || runsOver(route, 'grpcs'));

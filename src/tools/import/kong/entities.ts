@@ -11,6 +11,7 @@ const UNKNOWN = { label: 'unknown', remedy: 'make sure that it kept no request o
 /** Reports what is unknown in the file and its entities, and closes each route that it may have guarded. */
 export function accountForEntities(
   declared: Declared,
+  servesTls: boolean,
   closures: Closures,
   findings: Findings,
 ): void {
@@ -40,7 +41,7 @@ export function accountForEntities(
         reason,
       });
   }
-  accountForRoutes(declared, closures, findings);
+  accountForRoutes(declared, servesTls, closures, findings);
 }
 
 /** An unknown list, such as `filter_chains`, may attach something to the services and routes that it names. */
@@ -65,7 +66,12 @@ function accountForTopLevel(declared: Declared, closures: Closures, findings: Fi
   }
 }
 
-function accountForRoutes({ routes }: Declared, closures: Closures, findings: Findings): void {
+function accountForRoutes(
+  { routes }: Declared,
+  servesTls: boolean,
+  closures: Closures,
+  findings: Findings,
+): void {
   for (const route of routes.items) {
     const { entity, service, name } = route;
     const { place } = entity;
@@ -78,7 +84,10 @@ function accountForRoutes({ routes }: Declared, closures: Closures, findings: Fi
       closures.closeRoutes((each) => each === route, { label, place, reason, remedy });
     const unknown = unknownFieldsProblem(entity, 'route');
     if (unknown) close(UNKNOWN.label, unknown, UNKNOWN.remedy);
-    if (runsOver(entity, 'https') && !runsOver(entity, 'http')) {
+    const needsTls =
+      (runsOver(entity, 'https') && !runsOver(entity, 'http')) ||
+      (runsOver(entity, 'grpcs') && !runsOver(entity, 'grpc'));
+    if (needsTls && !servesTls) {
       close(
         'https-only',
         'a policy cannot keep a route for HTTPS alone',

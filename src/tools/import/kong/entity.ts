@@ -100,6 +100,13 @@ export class Entity {
     return this.items(key).map((item) => this.textOf(item, key));
   }
 
+  /** A list of names, each written alone or as `{ name }`. */
+  names(key: string): string[] {
+    const plain = this.items(key).filter((item) => !isMap(item));
+    const inMaps = this.mapsIn(key).flatMap((map) => map.text('name') ?? []);
+    return [...plain.map((item) => this.textOf(item, key)), ...inMaps];
+  }
+
   number(key: string): number | undefined {
     const text = this.text(key);
     return text === undefined ? undefined : this.numberOf(text, key);

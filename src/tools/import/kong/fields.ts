@@ -19,8 +19,9 @@ const fields = (read: string, inert = ''): ReadonlySet<string> =>
 const KNOWN = {
   file: fields(
     `_format_version _info _plugin_configs services routes upstreams targets plugins consumers
-     consumer_groups consumer_group_consumers keyauth_credentials jwt_secrets acls`,
-    `_transform _workspace _konnect certificates snis ca_certificates vaults keys key_sets licenses
+     consumer_groups consumer_group_consumers keyauth_credentials jwt_secrets acls certificates snis
+     ca_certificates`,
+    `_transform _workspace _konnect vaults keys key_sets licenses
      rbac_roles parameters workspaces partials ${CREDENTIALS_OF_CLOSED_ROUTES}`,
   ),
   _info: fields('defaults', 'select_tags default_lookup_tags'),

@@ -3,9 +3,10 @@
 import type { Draft } from '../draft.ts';
 import { Findings } from '../findings.ts';
 import { routingOf } from '../routes.ts';
-import { always, mapOutcomes } from '../selection/choices.ts';
+import { always, chain } from '../selection/choices.ts';
 import { oneOrAll } from '../selection/written-match.ts';
 import { Access } from './access.ts';
+import { Certificates } from './certificates.ts';
 import { Closures, EVERY_REQUEST } from './closures.ts';
 import { corsOf } from './cors.ts';
 import { Declared } from './declared.ts';
@@ -36,7 +37,9 @@ export async function draftFromKong(file: string): Promise<Draft> {
   const closures = new Closures(table, findings);
   const access = new Access(declared, findings);
   for (const gap of router.gaps) closures.closeGap(gap);
-  accountForEntities(declared, closures, findings);
+  const certificates = new Certificates(root, findings);
+  const { served } = certificates;
+  accountForEntities(declared, served.length > 0, closures, findings);
   new Plugins(declared, access, closures, findings).account();
   reportScriptedHeaders(plugins, findings);
 
@@ -54,7 +57,8 @@ export async function draftFromKong(file: string): Promise<Draft> {
   const limiters = plugins.filter(({ name }) => LIMITERS.includes(name));
   const hidesHeaders = limiters.some(({ config }) => config.flag('hide_client_headers'));
   const settings = {
-    ...routing(file, router.table, declared, closures, findings),
+    ...routing(file, router.table, declared, certificates, closures, findings),
+    tls: served.length > 0 ? oneOrAll(served) : undefined,
     store: storeOf(limiters, findings),
     cors: corsOf(plugins, routes, findings),
     apiKeyIn: access.jwt ? undefined : keyPlaces(access.instances, findings),
@@ -88,11 +92,12 @@ function routing(
   file: string,
   table: RouteTable,
   declared: Declared,
+  certificates: Certificates,
   closures: Closures,
   findings: Findings,
 ): Record<string, unknown> {
-  const finder = new Targets(declared, closures, findings);
-  const targets = mapOutcomes(table, (taker) => taker && finder.of(taker));
+  const finder = new Targets(declared, certificates, closures, findings);
+  const targets = chain(table, (taker) => (taker ? finder.choicesFor(taker) : always(undefined)));
   if (declared.routes.items.length === 0) {
     findings.note(file, 'the file has no routes: set upstream to where these requests should go');
   } else if (!targets.some(({ outcome }) => outcome)) {

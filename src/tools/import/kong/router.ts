@@ -6,7 +6,7 @@ import { always, type Choices } from '../selection/choices.ts';
 import { type Condition, covers, mayOverlap, where } from '../selection/condition.ts';
 import { type Pattern, prefix, subtree } from '../selection/pattern.ts';
 import { escapeRegex, NO_RE2, type Regex, regexOf } from '../selection/regex.ts';
-import { type Declared, isForHttp, type Route } from './declared.ts';
+import { type Declared, isForGrpcAlone, isForHttp, type Route } from './declared.ts';
 import { isTemplate } from './entity.ts';
 import { reachOf } from './expression.ts';
 import { pathRegex, plainStartOf } from './paths.ts';
@@ -153,7 +153,7 @@ function entriesOf(route: Route, marksRegexes: boolean): Entry[] {
 
 function pathEntries(route: Route, path: string, marksRegexes: boolean): Entry[] {
   const { entity } = route;
-  const strips = entity.flag('strip_path') ?? true;
+  const strips = entity.flag('strip_path') ?? !isForGrpcAlone(entity);
   const isRegex = marksRegexes ? path.startsWith('~') : /[^\w.~/%-]/.test(path);
   const rank: Rank = isRegex
     ? { isRegex, priority: entity.number('regex_priority') ?? 0 }

@@ -1,19 +1,26 @@
 // Kong's services, upstreams and targets.
 
 import type { Findings } from '../findings.ts';
-import type { Target } from '../routes.ts';
+import { NO_ROUTE, socketUrlsOf, type Target, type UpstreamTls } from '../routes.ts';
+import { always, type Choices } from '../selection/choices.ts';
+import { where } from '../selection/condition.ts';
+import { prefix } from '../selection/pattern.ts';
+import type { Certificates } from './certificates.ts';
 import type { Closures } from './closures.ts';
-import { type Declared, type Named, runsOver, type Upstream } from './declared.ts';
+import { type Declared, isForGrpcAlone, type Named, runsOver, type Upstream } from './declared.ts';
 import { type Entity, isTemplate } from './entity.ts';
 import { unknownFieldsProblem } from './fields.ts';
 import type { RoutePath } from './router.ts';
 
 const DEFAULT_WEIGHT = 100;
 const DEFAULT_TARGET_PORT = 8000;
-const TLS_FIELDS = ['client_certificate', 'ca_certificates', 'tls_verify_depth', 'tls_sans'];
+const LOST_TLS_FIELDS = ['tls_verify_depth', 'tls_sans'];
+const GRPC_CALL = where('header:content-type', [prefix('application/grpc')]);
 const UNIX_SOCKET = /^([\w+]+:\/\/)?unix:(?!\d)|^\w+\+unix:/;
 
-type Servers = Pick<Target, 'urls' | 'headers'> & { readonly basePath: string };
+type Servers = Pick<Target, 'urls' | 'headers' | 'protocol' | 'tls'> & {
+  readonly basePath: string;
+};
 
 /** Finds where each route sends its requests, and closes those that a policy would send otherwise. */
 export class Targets {
@@ -22,16 +29,24 @@ export class Targets {
 
   constructor(
     private readonly declared: Declared,
+    private readonly certificates: Certificates,
     private readonly closures: Closures,
     private readonly findings: Findings,
   ) {}
 
-  of(taker: RoutePath): Target | undefined {
+  /** A route for gRPC alone takes no other request, as its upstream may serve those too. */
+  choicesFor(taker: RoutePath): Choices<Target | typeof NO_ROUTE | undefined> {
+    const target = this.of(taker);
+    if (!target || !isForGrpcAlone(taker.route.entity)) return always(target);
+    return [{ when: GRPC_CALL, outcome: target }, ...always<typeof NO_ROUTE>(NO_ROUTE)];
+  }
+
+  private of(taker: RoutePath): Target | undefined {
     const { route, stripPrefix } = taker;
     const { service, entity } = route;
     if (!service)
       return this.withoutUpstream(taker, entity, `the route ${route.name} has no service`);
-    if (!runsOver(entity, 'http') && !runsOver(entity, 'https'))
+    if (!runsOver(entity, 'http') && !runsOver(entity, 'https') && !isForGrpcAlone(entity))
       return this.withoutUpstream(
         taker,
         entity,
@@ -46,7 +61,8 @@ export class Targets {
     const preservesHost = entity.flag('preserve_host') ?? false;
     const headers = preservesHost ? undefined : servers.headers;
     const timeoutMs = service.entity.number('read_timeout');
-    return { urls: servers.urls, stripPrefix, preservesHost, headers, timeoutMs };
+    const { urls, protocol, tls } = servers;
+    return { urls, stripPrefix, preservesHost, headers, timeoutMs, protocol, tls };
   }
 
   private withoutUpstream(taker: RoutePath, { place }: Entity, reason: string): undefined {
@@ -78,22 +94,27 @@ export class Targets {
       'path',
     ].map((key) => entity.text(key));
     const written = entity.text('url') ?? `${protocol}://${name}:${port}${path}`;
-    if (UNIX_SOCKET.test(written)) return 'is on a Unix socket';
+    const httpVersion = /^grpcs?:/i.test(written) ? 'http2' : undefined;
+    const [, socket] = /^(?:(?:http|grpc):\/\/)?(unix:\/.*?)(?::80)?$/.exec(written) ?? [];
+    if (socket) return onSockets([socket], 'http', '', httpVersion);
+    if (UNIX_SOCKET.test(written)) return 'is on a Unix socket that a policy cannot name';
     if (isTemplate(written) || written.includes('$')) return 'has a template in its URL';
-    const url = URL.parse(written);
+    const url = URL.parse(written.replace(/^grpc(s?):/i, 'http$1:'));
     if (!url || !/^https?:$/.test(url.protocol)) return 'has no plain HTTP URL';
 
     const upstream = this.declared.upstreams.get(url.hostname);
     const members = upstream ? this.membersOf(upstream) : [url.host];
-    if (members.some((member) => UNIX_SOCKET.test(member))) return 'has a target on a Unix socket';
+    if (members.some((member) => UNIX_SOCKET.test(member)))
+      return onSockets(members, url.protocol.slice(0, -1), url.pathname, httpVersion);
     const urls = members.map(
       (each) => `${url.protocol}//${each}${url.pathname.replace(/\/$/, '')}`,
     );
     if (urls.length === 0 || urls.some((each) => isTemplate(each) || !URL.canParse(each)))
       return 'has no usable targets';
-    if (url.protocol === 'https:') this.reportTls(entity, upstream?.entity);
+    const tls = url.protocol === 'https:' ? this.tlsOf(entity, upstream?.entity) : undefined;
     const host = upstream && this.hostOf(upstream.entity, urls);
-    return { urls, basePath: url.pathname, headers: host ? { Host: host } : undefined };
+    const headers = host ? { Host: host } : undefined;
+    return { urls, basePath: url.pathname, headers, protocol: httpVersion, tls };
   }
 
   private membersOf({ entity, targets }: Upstream): string[] {
@@ -116,7 +137,7 @@ export class Targets {
     }
     return members
       .map((target) => target.text('target') ?? '')
-      .map((host) => (/:\d+$/.test(host) ? host : `${host}:${DEFAULT_TARGET_PORT}`));
+      .map((host) => (/:\d+$|^unix:\//.test(host) ? host : `${host}:${DEFAULT_TARGET_PORT}`));
   }
 
   /** Kong puts the target's port after `host_header`, unless that is the scheme's own. */
@@ -132,15 +153,27 @@ export class Targets {
     return name;
   }
 
-  private reportTls(service: Entity, upstream: Entity | undefined): void {
-    for (const entity of upstream ? [service, upstream] : [service]) {
-      for (const key of TLS_FIELDS.filter((each) => !entity.isEmpty(each)))
-        this.findings.lose(entity.place, `${key} is left out, so this upstream may give 502s`);
+  private tlsOf(service: Entity, upstream: Entity | undefined): UpstreamTls {
+    for (const key of LOST_TLS_FIELDS.filter((each) => !service.isEmpty(each)))
+      this.findings.lose(service.place, `${key} is left out, so this upstream may give 502s`);
+    if (!service.flag('tls_verify')) {
+      this.findings.lose(
+        service.place,
+        "without tls_verify Kong took any certificate, and Weirgate checks this upstream's: if no public authority signed it, set ca",
+      );
     }
-    if (service.flag('tls_verify')) return;
-    this.findings.lose(
-      service.place,
-      "without tls_verify Kong took any certificate, and Weirgate checks this upstream's: if no public authority signed it, set ca",
-    );
+    const servername = upstream?.text('host_header');
+    return { servername, ...this.certificates.towards(service, upstream) };
   }
+}
+
+function onSockets(
+  members: readonly string[],
+  scheme: string,
+  basePath: string,
+  protocol: Target['protocol'],
+): Servers | string {
+  const urls = socketUrlsOf(members, scheme, basePath);
+  if (Array.isArray(urls)) return { urls, basePath: '/', protocol };
+  return `is left out, as ${urls ?? 'a policy cannot name its Unix socket'}`;
 }

@@ -14,7 +14,7 @@ export function geoChoices(
   { args, place, block = [] }: Directive,
   findings: Findings,
 ): Choices<string> {
-  if (args.length > 1 && args[0] !== '$remote_addr') {
+  if (args.length > 1 && !/^\$(remote|proxy_protocol)_addr$/.test(args[0] ?? '')) {
     findings.lose(place, `geo reads the address from ${args[0]}, and the policy uses the client's`);
   }
   const entries = new Map<string, Entry>();

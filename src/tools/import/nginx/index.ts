@@ -7,6 +7,7 @@ import { NO_ROUTE, routingOf } from '../routes.ts';
 import { mapOutcomes } from '../selection/choices.ts';
 import { addressRules } from './addresses.ts';
 import { auditDirectives, auditLocations } from './audit.ts';
+import { servedCertificates, withFullFileNames } from './certificates.ts';
 import { destinationsOf } from './destinations.ts';
 import { all, within } from './directive.ts';
 import { guardLimits } from './guards.ts';
@@ -22,7 +23,7 @@ import { Variables } from './variables.ts';
 
 export async function draftFromNginx(file: string): Promise<Draft> {
   const findings = new Findings();
-  const top = await readWithIncludes(file);
+  const top = withFullFileNames(await readWithIncludes(file));
   refuseUnrendered(top);
   // A file from conf.d or sites-available is the inside of an http block.
   const own = all(top, 'http')[0]?.block;
@@ -55,7 +56,8 @@ export async function draftFromNginx(file: string): Promise<Draft> {
     .filter((each) => hasLimits(each) || passOf(each) || addressRules(each.context).length > 0);
   const settings = {
     ...routingOf(targets, file, findings),
-    ...addressSettings(usingAddresses, findings),
+    tls: servedCertificates(site, findings),
+    ...addressSettings(usingAddresses, site, findings),
     ipv6Prefix: 128,
   };
   return { settings, limits: [...limits, ...closures], findings: findings.list() };

@@ -7,6 +7,7 @@ export interface Listener {
   readonly port: string;
   readonly isDefault: boolean;
   readonly isTls: boolean;
+  readonly hasProxyProtocol: boolean;
   /** Whether only this machine can connect. */
   readonly isLocal: boolean;
 }
@@ -22,6 +23,7 @@ export function listenersOf(server: Block): Listener[] {
       port,
       isDefault: options.some((option) => /^default(_server)?$/.test(option)),
       isTls: hasSslOn || options.includes('ssl') || options.includes('quic'),
+      hasProxyProtocol: options.includes('proxy_protocol'),
       isLocal: /^(127\.|\[::1\]|unix:)/.test(name),
     };
   });

@@ -11,26 +11,27 @@ const CALLERS_HOST = /^\$(host|http_host)(:(\d+|\$server_port))?$/;
 
 /**
  * The `Host` that the upstream gets. Undefined if a policy cannot send it.
- * `groupName` is that of an `upstream` block, which nginx sends in place of a server's name.
+ * `proxyHost` is nginx's `$proxy_host`, such as the name of an `upstream` block, where the gateway would send another.
  */
 export function hostSettings(
   written: string,
-  groupName: string | undefined,
+  proxyHost: string | undefined,
 ): Pick<Target, 'preservesHost' | 'headers'> | undefined {
   if (CALLERS_HOST.test(written)) return { preservesHost: true };
-  const host = written === '$proxy_host' ? groupName : written;
+  const host = written === '$proxy_host' ? proxyHost : written;
   if (host === undefined) return { preservesHost: false };
   const isFixed = /^[\w.-]+(:\d+)?$/.test(host);
   return isFixed ? { preservesHost: false, headers: { Host: host } } : undefined;
 }
 
-export const writtenHost = (context: Context): string =>
-  inherited(context, 'proxy_set_header').find(({ args }) => args[0]?.toLowerCase() === 'host')
+/** `module` is `proxy` or `grpc`. */
+export const writtenHost = (context: Context, module: string): string =>
+  inherited(context, `${module}_set_header`).find(({ args }) => args[0]?.toLowerCase() === 'host')
     ?.args[1] ?? '$proxy_host';
 
 /** No message repeats a value, which may be a secret. */
-export function reportHeaders(context: Context, findings: Findings): void {
-  for (const { args, place } of inherited(context, 'proxy_set_header')) {
+export function reportHeaders(context: Context, module: string, findings: Findings): void {
+  for (const { args, place } of inherited(context, `${module}_set_header`)) {
     const [name = '', value = ''] = args;
     const lower = name.toLowerCase();
     const isPassedOn = value.toLowerCase() === `$http_${lower.replaceAll('-', '_')}`;

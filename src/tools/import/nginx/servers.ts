@@ -21,6 +21,8 @@ export interface Server {
 export interface Site {
   readonly listener: Listener;
   readonly servers: Choices<Server>;
+  /** All of them, with the default one first. */
+  readonly onSocket: readonly Server[];
 }
 
 /** A gateway has one port. Servers on other sockets may be private, so they are left out. */
@@ -36,7 +38,8 @@ export function siteOf(http: Block, place: string, findings: Findings): Site {
   const isDefault = ({ listeners }: Server): boolean =>
     listeners.some((each) => each.socket === listener.socket && each.isDefault);
   const fallback = kept.find(isDefault) ?? (kept[0] as Server);
-  return { listener, servers: simplified([...byName(kept, findings), ...always(fallback)]) };
+  const choices = simplified([...byName(kept, findings), ...always(fallback)]);
+  return { listener, servers: choices, onSocket: [...new Set([fallback, ...kept])] };
 }
 
 /** A fragment may be the inside of a server, or have limits and no server at all. */
@@ -102,7 +105,13 @@ const onlyRedirects = (server: Server): boolean =>
 function mainListener(servers: readonly Server[]): Listener {
   const sockets = new Map<string, Listener>();
   for (const listener of servers.flatMap(({ listeners }) => listeners)) {
-    if (!sockets.get(listener.socket)?.isTls) sockets.set(listener.socket, listener);
+    // What one server asks of a socket holds for all that share it.
+    const { isTls, hasProxyProtocol } = sockets.get(listener.socket) ?? listener;
+    sockets.set(listener.socket, {
+      ...listener,
+      isTls: isTls || listener.isTls,
+      hasProxyProtocol: hasProxyProtocol || listener.hasProxyProtocol,
+    });
   }
   const proxying = new Set(servers.filter(proxies));
   const ranked = [...sockets.values()].map((listener) => {

@@ -1,9 +1,10 @@
 import type { Findings } from '../findings.ts';
-import { canBeStripped, type Target } from '../routes.ts';
+import { canBeStripped, socketUrlsOf, type Target } from '../routes.ts';
 import { always, type Choices, chain } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
 import { includes, prefix } from '../selection/pattern.ts';
 import { escapeRegex, type Regex, regexOf } from '../selection/regex.ts';
+import { upstreamTls } from './certificates.ts';
 import {
   all,
   type Block,
@@ -31,10 +32,10 @@ const UNITS_MS: Record<string, number> = {
 };
 const MAX_TIMEOUT_MS = 86_400_000;
 const WHOLE_TARGET = /\$(request_uri|uri\$is_args\$args)$/;
-// Weirgate behaves as these ask.
-const USUAL_TLS = /^proxy_ssl_((verify|server_name) on|session_reuse .*)$/;
+// A colon parts a socket's path from the URI.
+const PASSED_URL = /^(https?):\/\/(?:(unix:[^:]*):?|([^/?#]*))([^?#]*)$/is;
 
-/** A `proxy_pass`, and how a request came to it. */
+/** A `proxy_pass` or `grpc_pass`, and how a request came to it. */
 export interface Arrival {
   readonly pass: Directive;
   /** The location that has it, and then those whose `try_files` led there. */
@@ -43,7 +44,7 @@ export interface Arrival {
   readonly swap: PrefixSwap | undefined;
 }
 
-/** Where a `proxy_pass` sends its requests. */
+/** Where it sends its requests. */
 export function targetsOf(
   arrival: Arrival,
   http: Block,
@@ -54,16 +55,19 @@ export function targetsOf(
   const [{ context, path }] = visited;
   const noRoute = (reason: string): Choices<Destination> =>
     always(unrouted(pass.place, path, reason));
-  if (pass.name !== 'proxy_pass') return noRoute(`Weirgate speaks only HTTP, and not ${pass.name}`);
+  const module = pass.name.replace(/_pass$/, '');
+  const isGrpc = module === 'grpc';
+  if (module !== 'proxy' && !isGrpc)
+    return noRoute(`Weirgate speaks only HTTP, and not ${pass.name}`);
 
   const template = withConstants(pass.args[0] ?? '', visited);
   const urls = variables.exactly(template.replace(WHOLE_TARGET, ''));
-  const host = fixedText(withConstants(writtenHost(context), visited), variables);
-  reportHeaders(context, findings);
+  const host = fixedText(withConstants(writtenHost(context, module), visited), variables);
+  reportHeaders(context, module, findings);
   return chain(urls ?? always(undefined), (value) => {
     const url = value && isFixed(value) ? value.join('') : '';
-    const [, written, authority = '', uri = ''] =
-      /^(https?):\/\/([^/?#]*)([^?#]*)$/is.exec(url) ?? [];
+    const [, written, socket, authority = socket ?? '', uri = ''] =
+      PASSED_URL.exec(isGrpc ? url.replace(/^(?:grpc(s?):\/\/)?(?=.)/i, 'http$1://') : url) ?? [];
     if (!written)
       return noRoute('a route cannot build its URL from the request, or give it a query');
     const scheme = written.toLowerCase();
@@ -72,27 +76,31 @@ export function targetsOf(
     );
     if (twin) refuse(twin, `the upstream ${authority} is defined twice`);
     const members = group ? membersOf(group, scheme, findings) : [authority];
-    if (members.some((each) => each.startsWith('unix:'))) {
-      return noRoute('Weirgate cannot connect to a Unix socket');
-    }
-    const origins = members.map((each) => `${scheme}://${each}`);
+    const swap = pathSwap(arrival, template, uri);
+    if (!swap) return noRoute('a route cannot change the path as nginx does here');
+    const sockets = socketUrlsOf(members, scheme, swap.to);
+    if (typeof sockets === 'string') return noRoute(sockets);
+    const origins = sockets ?? members.map((each) => `${scheme}://${each}`);
     if (
       origins.length === 0 ||
       !origins.every((each) => URL.canParse(each) && !/@|\s/.test(each))
     ) {
       return noRoute('an upstream must be a host and a port');
     }
-    const hostToSend = hostSettings(host, group && authority);
+    const groupName = group && authority;
+    const tls =
+      scheme === 'https' ? upstreamTls({ pass, context }, module, groupName, findings) : undefined;
+    // Unless it is told otherwise, the gateway sends `servername` as the Host.
+    const hostToSend = hostSettings(host, tls?.servername ? authority : groupName);
     if (!hostToSend) return noRoute(`a route cannot send the Host ${host}`);
-    const swap = pathSwap(arrival, template, uri);
-    if (!swap) return noRoute('a route cannot change the path as nginx does here');
-    if (scheme === 'https') reportTls(pass, context, findings);
 
     const target: Target = {
       urls: origins.map((origin) => origin + swap.to.replace(/\/$/, '')),
       stripPrefix: swap.from.replace(/\/$/, '') || undefined,
       ...hostToSend,
-      timeoutMs: timeoutOf(context, findings),
+      timeoutMs: timeoutOf(context, module, findings),
+      protocol: isGrpc || setting(context, 'proxy_http_version') === '2' ? 'http2' : undefined,
+      tls,
     };
     return [...splitSegments(arrival, swap, findings), ...always(target)];
   });
@@ -163,22 +171,8 @@ function splitSegments(
   return [{ when: where('path', [longerWord]), outcome: unrouted(place, stem, reason) }];
 }
 
-function reportTls(pass: Directive, context: Context, findings: Findings): void {
-  for (const { name, args, place } of context.flat()) {
-    if (name.startsWith('proxy_ssl_') && !USUAL_TLS.test([name, ...args].join(' '))) {
-      findings.lose(place, `${name} is left out, so the upstream may be unreachable`);
-    }
-  }
-  if (setting(context, 'proxy_ssl_verify') !== 'on') {
-    findings.lose(
-      pass.place,
-      "Weirgate checks this upstream's certificate, and nginx did not: set ca if it is your own",
-    );
-  }
-}
-
-function timeoutOf(context: Context, findings: Findings): number | undefined {
-  const [directive] = inherited(context, 'proxy_read_timeout');
+function timeoutOf(context: Context, module: string, findings: Findings): number | undefined {
+  const [directive] = inherited(context, `${module}_read_timeout`);
   if (!directive) return undefined;
   const ms = [...directive.args.join(' ').matchAll(/(\d+)(ms|[smhdw])?/g)].reduce(
     (sum, [, count, unit = 's']) => sum + Number(count) * (UNITS_MS[unit] ?? 0),

@@ -9,6 +9,7 @@ export type Value = readonly Piece[];
 const FIELDS = new Map<string, Field>([
   ['binary_remote_addr', 'ip'],
   ['remote_addr', 'ip'],
+  ['proxy_protocol_addr', 'ip'],
   ['host', 'host'],
   ['http_host', 'host'],
   ['uri', 'path'],

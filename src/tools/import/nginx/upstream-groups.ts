@@ -27,6 +27,6 @@ export function membersOf(
   }
   // In a group, the port is 80 whatever the scheme.
   return active.map(({ args: [host = ''] }) =>
-    /:\d+$/.test(host) || scheme === 'http' ? host : `${host}:80`,
+    /:\d+$|^unix:/.test(host) || scheme === 'http' ? host : `${host}:80`,
   );
 }
