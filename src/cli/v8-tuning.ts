@@ -1,4 +1,4 @@
-import { executionAsyncResource } from 'node:async_hooks';
+import { AsyncResource, executionAsyncResource } from 'node:async_hooks';
 
 import { setFlagsFromString } from 'node:v8';
 
@@ -18,4 +18,20 @@ export function keepTicksFast(): void {
  */
 export function keepRequestsYoung(): void {
   setFlagsFromString('--no-allocation-site-pretenuring');
+  AsyncResource.prototype.bind = bindWithoutAccessors;
+}
+
+/**
+ * node:http2 binds a function for each request that it sends. Node's own `bind` gives that a deprecated
+ * accessor, which lives in the old space and keeps the whole request alive. That costs gRPC a third of its speed.
+ */
+function bindWithoutAccessors<Bound extends (...values: never[]) => unknown>(
+  this: AsyncResource,
+  work: Bound,
+  thisArg?: unknown,
+): Bound {
+  const resource = this;
+  return function (this: unknown, ...values: never[]) {
+    return resource.runInAsyncScope(work as () => unknown, thisArg ?? this, ...values);
+  } as Bound;
 }

@@ -14,7 +14,9 @@ export interface Refusal {
 }
 
 /** What a refusal is worded from. */
-export type Refused = Pick<Decision, 'reason' | 'limitedBy' | 'retryAfterMs' | 'outcomes'>;
+export interface Refused extends Pick<Decision, 'reason' | 'limitedBy' | 'retryAfterMs'> {
+  readonly outcomes: readonly Outcome[];
+}
 
 const CAUSES = {
   'rate-limited': ['RATE_LIMIT_EXCEEDED', 'Rate limit exceeded.'],

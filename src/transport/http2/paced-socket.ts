@@ -11,6 +11,10 @@ const END_HEADERS = 4;
 const LIGHT_FRAMES = 6;
 const FRAMES_PER_STEP = 32;
 
+const { stackTraceLimit } = Error;
+const skipStacks = (): unknown => Object.assign(Error, { stackTraceLimit: 0 });
+const takeStacks = (): unknown => Object.assign(Error, { stackTraceLimit });
+
 /**
  * A caller's socket, as node:http2 sees it. Given the socket itself, Node would read and act on all that a
  * caller sends, however many streams that opens. This hands it a few frames at a time, in its client's turn.
@@ -75,7 +79,10 @@ export class PacedSocket extends Duplex {
     const { socket } = this;
     const onSent = (): void => {
       this.onChange();
+      // Node finishes the write in the next immediate, and there makes an unused Error for each stream that has closed.
+      setImmediate(skipStacks);
       done();
+      setImmediate(takeStacks);
     };
     socket.cork();
     for (const [i, { chunk }] of pieces.entries())
