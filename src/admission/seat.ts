@@ -5,6 +5,7 @@ import { amongHttpStatuses, GrpcStatus, isGrpcType } from '../core/grpc-status.t
 import type { FairQueueSettings, Limit } from '../core/limit.ts';
 import type { WaitResult } from '../core/queue-events.ts';
 import type { Charge } from '../core/store.ts';
+import { LONGEST_WAIT_MS } from '../overload/fair-queue.ts';
 import { type Ending, type Priority, Ticket } from '../overload/ticket.ts';
 import type { SeatPool } from './seat-pool.ts';
 
@@ -23,6 +24,10 @@ const OVERLOADED_CALLS = [
 const OVERLOADED_STATUSES = [429, 503, 504, ...OVERLOADED_CALLS.map(amongHttpStatuses)];
 const BAD_GATEWAY = 502;
 const SWITCHING_PROTOCOLS = 101;
+
+/** The longest that a request may wait for these. */
+export const longestWaitFor = (requests: readonly SeatRequest[] = []): number =>
+  Math.max(0, ...requests.map(({ limit }) => limit.fairQueue?.maxWaitMs ?? LONGEST_WAIT_MS));
 
 export class Seat {
   readonly ticket: Ticket;

@@ -24,6 +24,12 @@ export interface AdminToken {
   readonly role: AdminRole;
 }
 
+export interface ExtProcSettings {
+  readonly listen: Endpoint;
+  /** With `ca`, Envoy must show a certificate that it has signed. */
+  readonly tls: (Certificate & { readonly ca?: string | undefined }) | undefined;
+}
+
 /** A policy file, checked and ready to use: its policy, and the settings of the server. */
 export interface Config extends Policy {
   readonly listen: Endpoint;
@@ -33,6 +39,7 @@ export interface Config extends Policy {
   readonly balancers: Trust | undefined;
   /** The proxy that asks for decisions, in place of routes. */
   readonly forwardAuth: ProxyName | undefined;
+  readonly extProc: ExtProcSettings | undefined;
   /** Undefined for the memory store. */
   readonly store: RedisStoreOptions | undefined;
   /** Undefined for the state folder, or in a fleet for none. */

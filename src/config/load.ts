@@ -62,6 +62,7 @@ export function policyFromFlags(settings: Overrides): Config {
 
 function hashOf({
   listen,
+  extProc,
   admin,
   state,
   store,

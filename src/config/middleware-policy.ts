@@ -9,6 +9,7 @@ const SERVER_SETTINGS = [
   'upstream',
   'routes',
   'forwardAuth',
+  'extProc',
   'workers',
   'maxConnections',
   'maxBuffered',

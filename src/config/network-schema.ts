@@ -4,7 +4,8 @@ import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import type { z } from 'zod';
 import type { Certificate, Endpoint } from '../transport/listen.ts';
-import { section, text } from './fields.ts';
+import type { ExtProcSettings } from './config.ts';
+import { either, isMapValue, section, text } from './fields.ts';
 import { describeFileFault } from './problems.ts';
 
 export function parseEndpoint(written: string): Endpoint {
@@ -41,8 +42,9 @@ export function certificateFile(folder: string): z.ZodType<string> {
   );
 }
 
-export function certificateSchema(folder: string): z.ZodType<Certificate> {
+export function certificateSchema(folder: string, more?: Record<never, z.ZodType>): z.ZodType<Certificate> {
   return section({
+    ...more,
     cert: certificateFile(folder).describe('A PEM file of the certificate and its chain.'),
     key: fileContents(folder).describe('A PEM file of the private key.'),
   }).superRefine(
@@ -51,6 +53,23 @@ export function certificateSchema(folder: string): z.ZodType<Certificate> {
       if (mismatch) context.addIssue(mismatch);
     },
     { when: ({ issues }) => issues.length === 0 },
+  );
+}
+
+/** Whoever reaches this port is believed about who is calling, so a port alone is on loopback. */
+const localEndpoint = text(
+  (written) => ({ ...parseEndpoint(written), ...(/^\d+$/.test(written) && { host: '127.0.0.1' }) }),
+  { type: ['string', 'integer'] },
+);
+
+export function extProcSchema(folder: string): z.ZodType<ExtProcSettings> {
+  const ca = certificateFile(folder).optional().describe("A PEM file of the certificates that Envoy's own must be signed by.");
+  const asMap = section({
+    listen: localEndpoint.describe('host:port, or a port on loopback.'),
+    tls: certificateSchema(folder, { ca }).optional().describe('Serve TLS.'),
+  });
+  return either(isMapValue, asMap, localEndpoint).transform((written) =>
+    'port' in written ? { listen: written, tls: undefined } : { listen: written.listen, tls: written.tls },
   );
 }
 

@@ -31,7 +31,7 @@ import {
 import { limitSchema } from './limit-schema.ts';
 import { ranges, strictMatches } from './match-schema.ts';
 import { checkForMiddleware } from './middleware-policy.ts';
-import { certificateSchema, endpointSchema } from './network-schema.ts';
+import { certificateSchema, endpointSchema, extProcSchema } from './network-schema.ts';
 import { checkPrices, pricesSchema } from './prices-schema.ts';
 import type { ReportProblem } from './problems.ts';
 import { trustOf } from './proxy-trust.ts';
@@ -72,6 +72,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     forwardAuth: text((name) => readChoice(name, PROXY_NAMES), { enum: PROXY_NAMES })
       .optional()
       .describe('Decide for this proxy, in place of upstream.'),
+    extProc: extProcSchema(folder).optional().describe("Serve Envoy's ext_proc filter at this address."),
     store: storeSchema(folder)
       .optional()
       .describe('The Redis that a fleet shares. Default: memory.'),
@@ -188,7 +189,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
           seesResponses: !forwardAuth,
           prices: new Prices(written.prices?.tables ?? []),
         }),
-        routes: forwardAuth || runner === 'middleware' ? undefined : all,
+        routes: all.length === 0 || runner === 'middleware' ? undefined : all,
         tokens,
         refusals: refusalsOf(written, report),
         addressHeader:
@@ -203,6 +204,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
         tls,
         balancers,
         forwardAuth,
+        extProc: written.extProc,
         store,
         database: written.database,
         state,

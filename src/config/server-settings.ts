@@ -16,6 +16,7 @@ interface Written {
   readonly upstream?: Upstream | undefined;
   readonly routes?: readonly Route[][] | undefined;
   readonly forwardAuth?: ProxyName | undefined;
+  readonly extProc?: unknown;
   readonly workers?: number | undefined;
   readonly store?: unknown;
   readonly quotaPath?: unknown;
@@ -33,7 +34,7 @@ export function checkServerSettings(
   if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
     report(['workers'], 'would multiply every limit, as each would count alone: add a Redis store');
   }
-  if (['upstream', 'routes', 'listen', 'forwardAuth'].some((key) => faulty.has(key))) return;
+  if (['upstream', 'routes', 'listen', 'forwardAuth', 'extProc'].some((key) => faulty.has(key))) return;
   if (written.forwardAuth) {
     if (written.quotaPath)
       report(['quotaPath'], 'cannot go with forwardAuth, whose 200 lets a request through');
@@ -41,7 +42,7 @@ export function checkServerSettings(
       report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
     if (upstream || routes)
       report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
-  } else if (!upstream && !routes && runner === 'server') {
+  } else if (!upstream && !routes && !written.extProc && runner === 'server') {
     report(['upstream'], 'is required, such as http://127.0.0.1:3000');
   }
   const loop = "is the gateway's own address: change it, or change listen";

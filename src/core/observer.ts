@@ -173,6 +173,8 @@ export interface Observer {
   connectionCut?(cause: CutCause): void;
   /** @internal */
   protocolMismatched?(mismatch: ProtocolMismatch, peer: string): void;
+  /** @internal Another program talks to us in a way that its operator must put right. */
+  misconfigured?(advice: string): void;
   /** @internal Something went wrong that nothing expected. */
   failed?(error: unknown): void;
 }
@@ -204,6 +206,7 @@ const EVENTS = [
   'upstreamChanged',
   'connectionCut',
   'protocolMismatched',
+  'misconfigured',
   'failed',
 ] as const;
 

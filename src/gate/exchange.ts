@@ -6,6 +6,7 @@
 
 import type { Admission } from '../admission/admission.ts';
 import type { Admitter } from '../admission/admitter.ts';
+import { longestWaitFor } from '../admission/seat.ts';
 import type { FaultCode } from '../core/observer.ts';
 import { sleep } from '../core/sleep.ts';
 import type { Span } from '../core/tracing.ts';
@@ -139,6 +140,7 @@ export class Exchange implements AdmittedRequest {
       this.watchResponse();
     if (admission.queuePlace === undefined || this.response === 'over') return this.seatThenAct();
     if (this.phase !== 'upstream') this.phase = 'wait';
+    this.responder.willWait?.(admission.delayMs + longestWaitFor(this.evaluation.seats));
     return this.waitInQueue().then(() => this.seatThenAct());
   }
 
@@ -163,6 +165,7 @@ export class Exchange implements AdmittedRequest {
         ? undefined
         : admitter.seat(admission, seats, policy.maxWaiting, false);
     if (turn === undefined) return this.actOnSeat();
+    if (this.phase !== 'wait') this.responder.willWait?.(longestWaitFor(seats));
     this.phase = 'wait';
     this.stopWaiting = () => this.phase === 'wait' && admission.releaseSeats();
     return turn.then(() => this.noticeHangUp()).then(() => this.actOnSeat());

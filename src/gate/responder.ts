@@ -19,7 +19,7 @@ export interface Responder {
   /** Sends an answer of our own. `decision` is what the limits said, if any applied. */
   send(answer: HttpAnswer, decision?: Decision): void;
   /** The request is admitted. The front must call `finishWork` when the work on it is over. */
-  proceed(admitted: AdmittedRequest): void;
+  proceed(admitted: AdmittedRequest): void | Promise<void>;
   /** Something went wrong that nothing expected. */
   fail(error: unknown): void;
   /** Calls the listener once, when the response is over or the caller has left. */
@@ -29,6 +29,8 @@ export interface Responder {
   drop?(): void;
   /** Passes on the client's address, found behind any proxies, for the front's budgets. */
   attributeTo?(client: Address): void;
+  /** The request is about to wait in a queue, for at most this long in all. */
+  willWait?(mostMs: number): void;
   /** Checks for a hang-up that an unread body hides. Undefined if the request has no body. */
   isStillThere?(): Promise<boolean> | undefined;
   /** Needed in a front whose requests have `hasBody`. */

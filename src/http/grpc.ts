@@ -1,7 +1,8 @@
 // What gRPC adds to HTTP: its deadline, and our own answers in its form.
 
 import { amongHttpStatuses, GrpcStatus, type GrpcStatusName } from '../core/grpc-status.ts';
-import { fromWire } from '../core/text.ts';
+import type { Decision } from '../core/decision.ts';
+import { fromWire, toWire } from '../core/text.ts';
 import type { HttpAnswer } from './answers.ts';
 import { type Fields, fieldValue, type HeaderList } from './fields.ts';
 import { headerText } from './quota-headers.ts';
@@ -50,48 +51,33 @@ export const nearestGrpcStatus = (status: number): number =>
 
 const LONGEST_MESSAGE = 1000;
 
-/**
- * One of our own answers as the trailers of a call. `retryAfterMs` is given for a limit's refusal, which is
- * RESOURCE_EXHAUSTED whatever status the policy gives it. A pushback that is negative forbids a retry.
- */
-export function grpcTrailers(
-  { status, headers, body }: HttpAnswer,
-  retryAfterMs?: number,
-): HeaderList {
-  const trailers: HeaderList = [];
-  for (let i = 0; i < headers.length; i += 2)
-    if (!/^(content-|grpc-status$|grpc-message$)/.test(headers[i] as string))
-      trailers.push(headers[i] as string, headers[i + 1] as string);
-  const isRefusal = retryAfterMs !== undefined;
-  const code = isRefusal ? GrpcStatus.RESOURCE_EXHAUSTED : nearestGrpcStatus(status);
-  trailers.push(
-    'grpc-status',
-    `${code}`,
-    'grpc-message',
-    headerText(messageIn(fromWire(body)).slice(0, LONGEST_MESSAGE)),
-  );
-  if (isRefusal)
-    trailers.push(
-      'grpc-retry-pushback-ms',
-      `${Number.isFinite(retryAfterMs) ? Math.ceil(retryAfterMs) : -1}`,
-    );
-  return trailers;
+/** One of our own answers, in gRPC's terms. */
+export interface CallError {
+  readonly code: number;
+  /** One character for each byte. */
+  readonly message: string;
+  readonly metadata: HeaderList;
 }
 
-/** The same, as an answer that has only a head. */
-export function grpcAnswer(answer: HttpAnswer, retryAfterMs?: number): HttpAnswer {
-  return {
-    status: 200,
-    headers: [
-      'content-type',
-      'application/grpc',
-      'content-length',
-      '0',
-      ...grpcTrailers(answer, retryAfterMs),
-    ],
-    body: '',
-  };
+/** A limit's refusal is RESOURCE_EXHAUSTED, whatever status the policy gives it. A pushback that is negative forbids a retry. */
+export function grpcErrorOf({ status, headers, body }: HttpAnswer, decision?: Decision): CallError {
+  const metadata = headers.filter((_, i) => !/^(content-|grpc-status$|grpc-message$)/.test(headers[i - (i % 2)] as string));
+  const message = toWire(messageIn(fromWire(body)).slice(0, LONGEST_MESSAGE));
+  if (decision?.allowed !== false || decision.reason === 'store-unavailable') return { code: nearestGrpcStatus(status), message, metadata };
+  const { retryAfterMs } = decision;
+  metadata.push('grpc-retry-pushback-ms', `${Number.isFinite(retryAfterMs) ? Math.ceil(retryAfterMs) : -1}`);
+  return { code: GrpcStatus.RESOURCE_EXHAUSTED, message, metadata };
 }
+
+export const grpcTrailers = ({ code, message, metadata }: CallError): HeaderList => [...metadata, 'grpc-status', `${code}`, 'grpc-message', headerText(fromWire(message))];
+
+/** For a call whose answer has not begun. */
+export function grpcAnswer(error: CallError): HttpAnswer {
+  return { status: 200, headers: ['content-type', 'application/grpc', 'content-length', '0', ...grpcTrailers(error)], body: '' };
+}
+
+/** A call's body is never read for a limit, so nothing else may pass for one. Each message starts with a flag. */
+export const mayStartCall = (bytes: Uint8Array): boolean => (bytes[0] ?? 0) <= 1;
 
 /** A body that the policy words itself is the message as it stands. */
 function messageIn(body: string): string {

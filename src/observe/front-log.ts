@@ -98,6 +98,10 @@ export class FrontLog implements Observer {
       this.note('info', limit, { limit }, 'a shadow queue would have turned requests away');
   }
 
+  misconfigured(advice: string): void {
+    this.note('error', '', {}, advice);
+  }
+
   unusableClaim(claim: string): void {
     this.note('warn', claim, { claim }, UNUSABLE_CLAIM);
   }

@@ -14,7 +14,7 @@ import { WaitingRoom } from './waiting-room.ts';
 /** By default a request may wait for this many times the mean latency, within these bounds. */
 const WAIT_IN_LATENCIES = 5;
 const SHORTEST_WAIT_MS = 1000;
-const LONGEST_WAIT_MS = 30_000;
+export const LONGEST_WAIT_MS = 30_000;
 /** It may wait this many times longer during a ramp and just after it, since the upstream may well have room for it. */
 const RAMP_PATIENCE = 3;
 /** A key that is being shed keeps this many waiting, or one for each seat that it holds. More would only grow stale. */

@@ -103,7 +103,7 @@ export function evaluateWithBody(
   // A request that is underway cannot wait for a seat, so the rest of its form may ask for any method.
   const { policy, destination } = earlier;
   const asAnyMethod = earlier.request.withBody(UNREAD_BODY, true);
-  const seats = seatsOf(policy.queues, request, destination?.upstream.name ?? '', asAnyMethod);
+  const seats = seatsOf(policy.queues, request, destination?.upstream.name ?? request.sent.upstreamName ?? '', asAnyMethod);
   return { ...priced, seats, bodyNeeds: needs };
 }
 
@@ -206,7 +206,7 @@ function evaluatePrice(head: Head, tally: Tally | undefined, awaitsBody: boolean
   if (price.fault === undefined) {
     const seats =
       queues && !price.bodyNeeds
-        ? seatsOf(queues, request, destination?.upstream.name ?? '')
+        ? seatsOf(queues, request, destination?.upstream.name ?? request.sent.upstreamName ?? '')
         : undefined;
     return evaluationOf(head, price, { tally, seats });
   }

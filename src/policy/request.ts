@@ -18,6 +18,8 @@ const { crypto } = globalThis;
 export interface SentRequest extends HttpRequest {
   /** Set where the front cannot tell who the peer is, so that asking for it would throw. */
   readonly lacksPeer?: boolean | undefined;
+  /** Whose seats it takes in a fair queue, where another proxy chooses the upstream. */
+  readonly upstreamName?: string | undefined;
   /** Who is calling, where the front knows that without a key or token. */
   readonly vouched?: Identity | undefined;
 }

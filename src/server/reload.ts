@@ -52,6 +52,8 @@ const NEED_RESTART: Record<string, (policy: Config) => unknown> = {
   workers: ({ workers }) => workers,
   maxKeys: ({ maxKeys }) => maxKeys,
   maxConnections: ({ maxConnections }) => maxConnections,
+  'extProc.listen': ({ extProc }) => extProc?.listen,
+  'extProc.tls': ({ extProc }) => [extProc?.tls !== undefined, extProc?.tls?.ca !== undefined],
   'admin.listen': ({ admin }) => admin?.listen,
 };
 

@@ -10,7 +10,7 @@ import type { Logger } from '../observe/log.ts';
 import { StoreLog } from '../observe/store-log.ts';
 import type { PassedSocket } from '../transport/listen.ts';
 import type { NodeAdmin } from './admin.ts';
-import { createListeners, type Listener } from './listeners.ts';
+import { Listeners } from './listeners/index.ts';
 import { NodeCustomers } from './node-customers.ts';
 import { type NodeStore, openNodeStore } from './node-store.ts';
 import { type PolicySource, Reloader } from './reload.ts';
@@ -45,7 +45,7 @@ interface Parts {
   readonly nodeStore: NodeStore;
   readonly customers: NodeCustomers;
   readonly admin: NodeAdmin | undefined;
-  readonly listeners: readonly Listener[];
+  readonly listeners: Listeners;
 }
 
 /** One node: its store, its customers, its admin port and its listeners. */
@@ -88,8 +88,7 @@ export class Server {
         customers.reports?.refusals,
         customers.billing?.observer,
       );
-      const listeners = createListeners({ policy, store, observer, log, passedSocket });
-      for (const listener of listeners) resources.add(listener);
+      const listeners = resources.add(await Listeners.create({ policy, store, observer, log, passedSocket }));
 
       const parts = { nodeStore, customers, admin, listeners };
       const server = new Server(policy, parts, resources, options);
@@ -116,7 +115,7 @@ export class Server {
     const { admin, customers, listeners } = this.parts;
     const { source, role, log } = this.options;
     try {
-      for (const listener of listeners) this.addresses[listener.name] = await listener.listen();
+      for (const listener of listeners.all) this.addresses[listener.name] = await listener.listen();
     } catch (error) {
       await this.drain(0);
       throw error;
@@ -147,11 +146,11 @@ export class Server {
   /** Every part takes the new policy in the same turn of the event loop, or none does. */
   private async usePolicy(next: Config): Promise<void> {
     const { nodeStore, customers, admin, listeners } = this.parts;
-    for (const listener of listeners) listener.checkPolicy(next);
+    listeners.checkPolicy(next);
     await customers.check(next);
     await nodeStore.changeLimits(next, () => {
       this.policy = customers.use(next);
-      for (const listener of listeners) listener.usePolicy(this.policy);
+      listeners.usePolicy(this.policy);
       admin?.usePolicy(this.policy);
     });
   }
@@ -161,7 +160,7 @@ export class Server {
     const { role } = this.options;
     admin?.port?.setServing(false);
     role.draining(stop.signal);
-    for (const listener of listeners) listener.retire();
+    for (const listener of listeners.all) listener.retire();
     // Load balancers take a while to hear that this node is not ready, so it serves on meanwhile.
     await sleep(stop.drainDelayMs ?? this.policy.drainDelayMs);
     this.reloader?.close();
@@ -171,6 +170,6 @@ export class Server {
   }
 
   private async drain(timeoutMs: number): Promise<void> {
-    await Promise.all(this.parts.listeners.map((listener) => listener.drain(timeoutMs)));
+    await Promise.all(this.parts.listeners.all.map((listener) => listener.drain(timeoutMs)));
   }
 }

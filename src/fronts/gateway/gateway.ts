@@ -5,9 +5,9 @@ import type { LookupFunction } from 'node:net';
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
 import type { Observer } from '../../core/observer.ts';
-import { forEachPaced } from '../../core/pace.ts';
 import type { Store } from '../../core/store.ts';
 import { Exchange } from '../../gate/exchange.ts';
+import { OpenStreams } from '../../gate/open-streams.ts';
 import { DecoderPool } from '../../metering/body/decoder-pool.ts';
 import type { Policy } from '../../policy/policy.ts';
 import { type Budgets, createBudgets } from '../../transport/budgets.ts';
@@ -15,8 +15,6 @@ import type { Incoming } from '../../transport/incoming.ts';
 import { Pools } from '../../transport/upstream/pools.ts';
 import { type GatewayParts, ProxiedRequest } from './proxied-request.ts';
 import { Relays } from './relay.ts';
-
-const CHECK_STREAMS_MS = 1000;
 
 interface Options {
   /** Those of the server that it is the handler of. */
@@ -28,7 +26,6 @@ interface Options {
 export class Gateway {
   private readonly admitter: Admitter;
   private readonly parts: GatewayParts;
-  private readonly checking = setInterval(() => this.checkStreams(), CHECK_STREAMS_MS).unref();
 
   constructor(
     private policy: Policy,
@@ -38,7 +35,8 @@ export class Gateway {
   ) {
     this.admitter = new Admitter(store, observer, Bans.of(store));
     const pools = new Pools({ observer, limit: budgets.connections, lookup });
-    this.parts = { observer, budgets, pools, decoders: new DecoderPool(), relays: new Relays() };
+    const relays = new Relays(new OpenStreams(() => this.policy.directory));
+    this.parts = { observer, budgets, pools, decoders: new DecoderPool(), relays };
     this.usePolicy(policy);
   }
 
@@ -54,7 +52,7 @@ export class Gateway {
   }
 
   close(): void {
-    clearInterval(this.checking);
+    this.parts.relays.streams.close();
     for (const relay of this.parts.relays.orphans) relay.stop();
     this.parts.pools.use([]);
   }
@@ -62,11 +60,5 @@ export class Gateway {
   handle(incoming: Incoming): void {
     const responder = new ProxiedRequest(incoming, this.parts);
     new Exchange(this.admitter, responder).start(this.policy, incoming.request);
-  }
-
-  private async checkStreams(): Promise<void> {
-    const { directory } = this.policy;
-    if (directory)
-      await forEachPaced(this.parts.relays.streams, (relay) => relay.cutIfLapsed(directory));
   }
 }

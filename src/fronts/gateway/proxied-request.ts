@@ -3,7 +3,7 @@ import type { Observer } from '../../core/observer.ts';
 import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { Address } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
-import { grpcAnswer, grpcTrailers, shortenDeadline } from '../../http/grpc.ts';
+import { grpcAnswer, grpcErrorOf, grpcTrailers, shortenDeadline } from '../../http/grpc.ts';
 import { type Meter, meterFor } from '../../metering/answer/meter.ts';
 import { MeteredAnswer, meteredHeaders } from '../../metering/answer/metered-answer.ts';
 import { SecondTry } from '../../metering/answer/second-try.ts';
@@ -56,10 +56,9 @@ export class ProxiedRequest implements Responder {
       incoming.send(answer);
       return;
     }
-    const isRefusal = decision?.allowed === false && decision.reason !== 'store-unavailable';
-    const retryAfterMs = isRefusal ? decision.retryAfterMs : undefined;
-    if (incoming.hasBegun) incoming.write(NO_BYTES, true, grpcTrailers(answer, retryAfterMs));
-    else incoming.send(grpcAnswer(answer, retryAfterMs));
+    const error = grpcErrorOf(answer, decision);
+    if (incoming.hasBegun) incoming.write(NO_BYTES, true, grpcTrailers(error));
+    else incoming.send(grpcAnswer(error));
   }
 
   fail(): void {

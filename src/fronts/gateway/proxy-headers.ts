@@ -1,8 +1,8 @@
-import { callerHeaders } from '../../gate/caller-headers.ts';
-import { type Fields, fieldValue, type HeaderList } from '../../http/fields.ts';
+import { callerHeaders, posesAsOurs } from '../../gate/caller-headers.ts';
+import { fieldValue } from '../../http/fields.ts';
 import { HOP_BY_HOP, hyphenated } from '../../http/headers.ts';
 import { forwardsLeft, viaAfter } from '../../http/hops.ts';
-import { isQuotaHeader, leastRemaining } from '../../http/quota-headers.ts';
+import { namedIn } from '../../http/response-headers.ts';
 import type { ChangedHeaders } from '../../metering/answer/metered-answer.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { KeyPlace } from '../../policy/key-places.ts';
@@ -23,8 +23,7 @@ const NOT_COPIED = new Set([
 // Some servers read `_` or `.` in a name as a hyphen, and some serve X-Original-URL for the path.
 const FORWARDING = /^(x[-_.](forwarded[-_.]|real[-_.]ip$|(original|rewrite)[-_.]url$)|forwarded$)/;
 const OTHER_PATH = /^x[-_.](original|rewrite)[-_.]url$/;
-const OURS =
-  /^(content[-_.]+length$|transfer[-_.]+encoding$|x[-_.](request[-_.]id$|weirgate[-_.]))/;
+const FRAMING = /^(content[-_.]+length|transfer[-_.]+encoding)$/;
 
 /** What an untrusted peer says about earlier hops is dropped, so that an upstream can rely on it. */
 export function requestHeaders(
@@ -42,7 +41,7 @@ export function requestHeaders(
   const headers: string[] = [];
   for (let i = 0; i < names.length; i++) {
     const name = names[i] as string;
-    if (NOT_COPIED.has(name) || named?.has(name) || OURS.test(name)) continue;
+    if (NOT_COPIED.has(name) || named?.has(name) || FRAMING.test(name) || posesAsOurs(name)) continue;
     if (span?.replaces(name) || (forwards && name === 'max-forwards')) continue;
     if (trusted ? isRewritten && OTHER_PATH.test(name) : FORWARDING.test(name)) continue;
     if (!trusted && policy.addressHeader && hyphenated(name) === hyphenated(policy.addressHeader))
@@ -82,33 +81,4 @@ export function withoutKeys(target: string, places: readonly KeyPlace[]): string
   const pairs = target.slice(start + 1).split('&');
   const kept = pairs.filter((pair) => !names.some((name) => new URLSearchParams(pair).has(name)));
   return target.slice(0, start) + (kept.length > 0 ? `?${kept.join('&')}` : '');
-}
-
-/** The upstream's headers with one set of quota headers: its own if they are tighter than ours. */
-export function responseHeaders(fields: Fields, ourQuota: HeaderList): HeaderList {
-  const { rawHeaders, names } = fields;
-  const named = namedIn(fields);
-  const headers: HeaderList = [];
-  const theirQuota: HeaderList = [];
-  for (let i = 0; i < names.length; i++) {
-    const name = names[i] as string;
-    if (HOP_BY_HOP.has(name) || named?.has(name)) continue;
-    (isQuotaHeader(name) ? theirQuota : headers).push(name, rawHeaders[2 * i + 1] as string);
-  }
-  const keepTheirs =
-    theirQuota.length > 0 &&
-    (ourQuota.length === 0 || leastRemaining(theirQuota) < leastRemaining(ourQuota));
-  for (const text of keepTheirs ? theirQuota : ourQuota) headers.push(text);
-  // Those of a budget in money are no rivals to the upstream's.
-  for (let i = 0; keepTheirs && i < ourQuota.length; i += 2)
-    if (!isQuotaHeader(ourQuota[i] as string))
-      headers.push(ourQuota[i] as string, ourQuota[i + 1] as string);
-  return headers;
-}
-
-/** The further headers that a Connection header declares to be for this hop alone. */
-function namedIn({ connection }: Fields): Set<string> | undefined {
-  const isPlain =
-    connection.length === 0 || (connection.length === 1 && connection[0] === 'keep-alive');
-  return isPlain ? undefined : new Set(connection);
 }

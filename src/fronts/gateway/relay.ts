@@ -2,17 +2,17 @@ import { amongHttpStatuses } from '../../core/grpc-status.ts';
 import type { Limit } from '../../core/limit.ts';
 import { budgetSpentAnswer, budgetSpentMessage } from '../../gate/own-answers.ts';
 import type { AdmittedRequest, Work } from '../../gate/responder.ts';
-import { faultAnswer } from '../../http/answers.ts';
+import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
-import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
-import { grpcStatusIn, nearestGrpcStatus } from '../../http/grpc.ts';
+import { type Fields, type ResponseHead } from '../../http/fields.ts';
+import { nearestGrpcStatus } from '../../http/grpc.ts';
 import { quotaHeaders } from '../../http/quota-headers.ts';
 import type { AnswerSink, MeteredAnswer } from '../../metering/answer/metered-answer.ts';
-import type { Directory } from '../../policy/directory.ts';
-import { lapseOf } from '../../policy/evaluation.ts';
 import type { Incoming, ResponseSource } from '../../transport/incoming.ts';
 import type { UpstreamCall } from '../../transport/upstream/call.ts';
-import { responseHeaders } from './proxy-headers.ts';
+import { responseHeaders } from '../../http/response-headers.ts';
+import { settleByHead, settleByTrailers } from '../../gate/answer-settling.ts';
+import type { OpenStream, OpenStreams } from '../../gate/open-streams.ts';
 
 // How long a call is read for its cost after its caller has left. The longer time is for a call
 // whose cost cannot be estimated.
@@ -22,19 +22,19 @@ const MOST_SPARED = 256;
 
 /** The relays of one gateway that may last long. */
 export class Relays {
-  /** Those whose answers have no stated end: streams and WebSockets. */
-  readonly streams = new Set<Relay>();
   /** Those whose callers have left. */
   readonly orphans = new Set<Relay>();
   /** Those orphans that go on outside the budgets, to keep their slots. */
   readonly spared = new Set<Relay>();
+
+  constructor(readonly streams: OpenStreams) {}
 }
 
 /**
  * The upstream phase of a gateway's exchange. It relays the answer at the pace of the slower side,
  * and decides how long the call goes on if the caller leaves.
  */
-export class Relay implements AnswerSink, ResponseSource, Work {
+export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
   call = undefined as unknown as UpstreamCall;
   metered: MeteredAnswer | undefined = undefined;
   private head: ResponseHead | undefined = undefined;
@@ -45,7 +45,7 @@ export class Relay implements AnswerSink, ResponseSource, Work {
 
   constructor(
     private readonly incoming: Incoming,
-    private readonly exchange: AdmittedRequest,
+    readonly exchange: AdmittedRequest,
     readonly stallMs: number,
     private readonly relays: Relays,
   ) {}
@@ -61,10 +61,9 @@ export class Relay implements AnswerSink, ResponseSource, Work {
   onHead(head: ResponseHead): void {
     const { incoming } = this;
     const { status, reason, fields } = head;
-    const { admission, quota, cors } = this.exchange;
+    const { quota, cors } = this.exchange;
     this.head = head;
-    if (admission.awaitsAnswer)
-      admission.settle((name) => fieldValue(fields, name), this.grpcStatusIn(fields) || status);
+    settleByHead(this.exchange, head);
     if (incoming.isOver) {
       this.stopUnlessCostIsAwaited();
       return;
@@ -80,11 +79,7 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     // Until some of the body comes, a failure can still be a 502. But a stream's first event may be far off.
     if (piece.length === 0 && !isLast && lengthOf(this.head as ResponseHead) !== undefined)
       return true;
-    if (trailers)
-      this.exchange.admission.settleCosts(
-        (name) => fieldValue(trailers, name),
-        this.grpcStatusIn(trailers),
-      );
+    if (trailers) settleByTrailers(this.exchange, trailers);
     if (isLast) this.finish();
     return this.incoming.write(piece, isLast, trailers && responseHeaders(trailers, []));
   }
@@ -136,12 +131,9 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     this.finish();
   }
 
-  /** Cuts a stream whose caller has been banned, or has lost its key, since it began. */
-  cutIfLapsed(directory: Directory): void {
-    const fault = lapseOf(this.exchange.evaluation, directory);
-    if (fault === undefined) return;
+  cut(answer: HttpAnswer): void {
     this.stop();
-    this.exchange.send(faultAnswer(fault));
+    this.exchange.send(answer);
   }
 
   /** Ends a call that a budget has no more room for, and tells its caller why. */
@@ -151,10 +143,6 @@ export class Relay implements AnswerSink, ResponseSource, Work {
     this.stop();
     if (event) incoming.write(event, true);
     else exchange.send(budgetSpentAnswer(exchange.evaluation, limit));
-  }
-
-  private grpcStatusIn(fields: Fields): number {
-    return this.incoming.request.isGrpc ? grpcStatusIn(fields) : 0;
   }
 
   /** Cancelling a call frees its slot, so a caller could pass `max` by filling a budget itself. */

@@ -52,6 +52,11 @@ export class MeteredAnswer implements AnswerListener {
     private readonly next: AnswerSink,
   ) {}
 
+  /** Whether the caller gets other bytes than the upstream sent. */
+  get isEdited(): boolean {
+    return this.filter !== undefined;
+  }
+
   onHead(head: ResponseHead): void {
     const { status, fields } = head;
     const [coding, type] = [

@@ -22,7 +22,7 @@ import { UnreadableBody } from './unreadable.ts';
 const MOST_EXPANSION = 100;
 const FREE_EXPANSION_BYTES = 2 ** 20;
 /** How much of a form is held to look for its `_method`. The rest is read as it passes. */
-const LOOK_AHEAD_BYTES = 2 ** 16;
+export const LOOK_AHEAD_BYTES = 2 ** 16;
 // The most that is scanned in one step. The densest input of this size takes about 2 ms.
 const STEP_BYTES = 2 ** 12;
 // Plain text is scanned far quicker, so one turn takes as many steps as fit in this time.
@@ -62,7 +62,7 @@ export class BodyReader {
   private wake: (() => void) | undefined = undefined;
 
   constructor(
-    private readonly incoming: Incoming,
+    private readonly incoming: Pick<Incoming, 'body' | 'fields' | 'evict'>,
     private readonly options: ReaderOptions,
   ) {
     this.input = incoming.body as RequestBody;

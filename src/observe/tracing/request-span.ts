@@ -86,7 +86,7 @@ export class RequestSpan implements Span {
     const httpError = status >= 500 ? `${status}` : undefined;
     const error = GRPC_ERRORS.test(rpcStatus ?? '') ? rpcStatus : httpError;
     this.span.setAttributes({
-      'network.protocol.version': version,
+      'network.protocol.version': version || undefined,
       'url.scheme': isSecure === undefined ? undefined : isSecure ? 'https' : 'http',
       'http.response.status_code': status || undefined,
       'rpc.response.status_code': rpcStatus,

@@ -12,6 +12,7 @@ function withoutServers(written: Overrides): Overrides {
     listen,
     tls,
     forwardAuth,
+    extProc,
     store,
     database,
     state,

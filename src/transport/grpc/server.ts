@@ -1,5 +1,5 @@
 // This folder is gRPC: this server, which runs on ./http2, and a client for one streaming call.
-// The server serves methods that take one message. All its peers share one budget of memory.
+// The server serves methods that take one message, or a stream of them. All its peers share one budget of memory.
 
 import { once } from 'node:events';
 import type { Server, Socket } from 'node:net';
@@ -58,9 +58,9 @@ export class GrpcCall implements Turns {
     this.connection.sendData(this.stream, framed(message));
   }
 
-  /** After at least one message. */
   end(): void {
-    this.connection.endStream(this.stream, SUCCESS);
+    if (this.hasBegun) this.connection.endStream(this.stream, SUCCESS);
+    else this.fail(GrpcStatus.OK, '');
   }
 
   fail(status: number, message: string): void {
@@ -76,6 +76,9 @@ export class GrpcCall implements Turns {
 /** `request` is good only during the call. What it throws ends the call. */
 export type GrpcMethod = (request: Buffer, call: GrpcCall) => void;
 
+/** Gives what takes each piece of the call's messages. A piece is good only during the call. */
+export type StreamingMethod = (call: GrpcCall) => (piece: Buffer, isLast: boolean) => void;
+
 /** When a connection is asked to go away, so that new replicas get their part of the load. */
 export interface ConnectionAge {
   readonly maxMs: number;
@@ -86,6 +89,9 @@ export interface ConnectionAge {
 /** Serves methods that take one message, by their paths. */
 export class GrpcServer implements Http2Service {
   readonly maxBodyBytes = MAX_MESSAGE_BYTES + PREFIX_BYTES;
+  /** The methods that take a stream of messages, by their paths. */
+  readonly streamingMethods = new Map<string, StreamingMethod>();
+  maxHeldBytes: number | undefined = undefined;
   readonly bytes: Budget;
   readonly time: TimeSlices;
   private readonly connections = new Set<Http2Connection>();
@@ -125,6 +131,11 @@ export class GrpcServer implements Http2Service {
     }, timeoutMs);
     await closed;
     clearTimeout(deadline);
+  }
+
+  open(connection: Http2Connection, stream: Stream): void {
+    const method = this.streamingMethods.size > 0 && this.streamingMethods.get(stream.headers.get(':path') as string);
+    if (method) stream.onPiece = method(new GrpcCall(connection, stream));
   }
 
   handle(connection: Http2Connection, stream: Stream, body: Buffer | undefined): void {

@@ -4,6 +4,7 @@ import { type Address, clientKeyOf } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { type Fields, type HeaderList, mayHaveBody } from '../../http/fields.ts';
 import { valuesOfHeader } from '../../http/headers.ts';
+import { mayStartCall } from '../../http/grpc.ts';
 import type { HttpRequest } from '../../http/request.ts';
 import { Deadline } from '../deadline.ts';
 import { Holdings } from '../holdings.ts';
@@ -176,8 +177,7 @@ export class ServerStream implements Incoming {
 
   private receive(piece: Buffer): void {
     const { body } = this;
-    // A call's body is never read for a limit, so nothing else may pass for one. Each message starts with a flag.
-    if (this.request.isGrpc && this.receivedBytes === 0 && (piece[0] as number) > 1) {
+    if (this.request.isGrpc && this.receivedBytes === 0 && !mayStartCall(piece)) {
       this.owner.server.observer.rejected?.('BAD_REQUEST');
       this.reset();
     }

@@ -1,4 +1,4 @@
-// This folder is an HTTP/2 server for requests that are read whole, such as gRPC's unary calls.
+// This folder is an HTTP/2 server for gRPC's small messages. It never holds a sender back, so it cannot proxy.
 // Node's own makes a stream object for each call, and collecting those stalls the process.
 // This file keeps the state of each stream. wire.ts reads the socket, frame-reader.ts checks each
 // frame's shape, hpack.ts decodes headers, and flow-control.ts holds back what the peer has no room for.
@@ -18,7 +18,7 @@ import {
   words,
 } from './frames.ts';
 import type { HeaderBlock } from './header-blocks.ts';
-import { MAX_STREAMS, OUR_SETTINGS, readSettings } from './settings.ts';
+import { MAX_STREAMS, OUR_SETTINGS, readSettings, STREAM_WINDOW } from './settings.ts';
 import { Stream, StreamTable } from './streams.ts';
 import { type Capacity, Wire, type WireListener } from './wire.ts';
 
@@ -34,6 +34,10 @@ const NO_ROOM = 'there is no room for it';
 /** What the connections of one server share. */
 export interface Http2Service extends Capacity {
   readonly maxBodyBytes: number;
+  /** What the streams of one connection may hold together. */
+  readonly maxHeldBytes?: number | undefined;
+  /** A stream has begun. If this sets its `onPiece`, it takes the place of `handle`. */
+  open?(connection: Http2Connection, stream: Stream): void;
   /** `body` is good only during the call, and undefined if it is too large. It must end the stream. */
   handle(connection: Http2Connection, stream: Stream, body: Buffer | undefined): void;
   /** A connection was ended, because of its peer or of an error that nothing expected. */
@@ -50,7 +54,7 @@ export class Http2Connection implements WireListener, FlowListener {
   private readonly wire: Wire;
   private readonly writer: FrameWriter;
   private readonly flow: FlowControl;
-  private readonly streams = new StreamTable();
+  private readonly streams: StreamTable;
   private readonly credit = new FrameCredit();
   /** Streams that the peer has reset, and the handler still works on. They count as open. */
   private abandoned = 0;
@@ -70,6 +74,7 @@ export class Http2Connection implements WireListener, FlowListener {
     private readonly client: string,
     private readonly service: Http2Service,
   ) {
+    this.streams = new StreamTable(service.maxHeldBytes);
     this.wire = new Wire(socket, client, service, this);
     this.writer = this.wire.writer;
     this.writer.write(Frame.settings, 0, 0, OUR_SETTINGS);
@@ -149,6 +154,7 @@ export class Http2Connection implements WireListener, FlowListener {
       this.stallCheck ??= setInterval(() => this.dropStalled(), STREAM_TIMEOUT_MS / 10).unref();
       if (!this.streams.add(stream, block.bytes)) this.refuse(id, ErrorCode.refusedStream, NO_ROOM);
       else if (ends) this.endRequest(stream, NO_BYTES);
+      else this.offer(stream);
     }
   }
 
@@ -166,6 +172,9 @@ export class Http2Connection implements WireListener, FlowListener {
     const stream = this.streams.get(id);
     if (stream === undefined || stream.requestEnded) {
       this.reset(id, ErrorCode.streamClosed);
+    } else if (stream.onPiece) {
+      if (start === end && !ends) this.credit.spend();
+      this.passPiece(stream, source.subarray(start, end), ends, counted);
     } else if (ends && stream.body === undefined) {
       this.endRequest(stream, source.subarray(start, end));
     } else if (stream.bodyBytes + counted > maxBodyBytes + MAX_FRAME_BYTES) {
@@ -245,8 +254,28 @@ export class Http2Connection implements WireListener, FlowListener {
     if (errorCode !== undefined) this.reset(id, errorCode);
   }
 
+  private offer(stream: Stream): void {
+    this.service.open?.(this, stream);
+    stream.isHandled = stream.onPiece !== undefined;
+  }
+
+  private passPiece(stream: Stream, piece: Buffer, isLast: boolean, counted: number): void {
+    stream.requestEnded = isLast;
+    stream.arrivedAt = performance.now();
+    stream.bodyBytes += counted;
+    if (stream.bodyBytes >= STREAM_WINDOW / 2) {
+      this.writer.write(Frame.windowUpdate, 0, stream.id, words(stream.bodyBytes));
+      stream.bodyBytes = 0;
+    }
+    stream.onPiece?.(piece, isLast);
+  }
+
   private endRequest(stream: Stream, body: Buffer): void {
     stream.requestEnded = true;
+    if (stream.onPiece) {
+      stream.onPiece(NO_BYTES, true);
+      return;
+    }
     const stated = stream.headers.get('content-length');
     if (stated !== undefined && Number(stated) !== body.length)
       this.reset(stream.id, ErrorCode.protocol);

@@ -4,8 +4,8 @@ import { demand, ErrorCode, MAX_FRAME_BYTES, MAX_WINDOW, Setting, words } from '
 import { MAX_HEADER_LIST_BYTES } from './header-blocks.ts';
 
 export const MAX_STREAMS = 1024;
-// More than any body may have, so that a stream's window never needs an update.
-const STREAM_WINDOW = 8 * 2 ** 20;
+// More than any body that is read whole may have, so only the window of a streamed one needs an update.
+export const STREAM_WINDOW = 8 * 2 ** 20;
 
 export const OUR_SETTINGS = Buffer.concat(
   [

@@ -7,8 +7,8 @@ const NO_BYTES = Buffer.alloc(0);
 
 /** One request and its response. */
 export class Stream {
-  /** When its headers came, on `performance.now()`. */
-  readonly arrivedAt = performance.now();
+  /** When its headers came, or the latest piece of a request that is streamed, on `performance.now()`. */
+  arrivedAt = performance.now();
   /** The request's body so far, if it comes in several frames. */
   body: Buffer | undefined = undefined;
   bodyBytes = 0;
@@ -21,6 +21,8 @@ export class Stream {
   /** What the peer's windows have no room for yet, and the trailers that follow it. */
   unsent: Uint8Array | undefined = undefined;
   trailers: Buffer | undefined = undefined;
+  /** Set for a request that is handed over piece by piece. A piece is good only during the call. */
+  onPiece: ((piece: Buffer, isLast: boolean) => void) | undefined = undefined;
   /** Called if the peer gives it up. */
   onCancel: (() => void) | undefined = undefined;
   /** The next in its bucket. */
@@ -43,6 +45,8 @@ export class StreamTable {
   size = 0;
   heldBytes = 0;
   private readonly buckets = new Array<Stream | undefined>(BUCKETS).fill(undefined);
+
+  constructor(private readonly maxHeldBytes = MAX_HELD_BYTES) {}
 
   get(id: number): Stream | undefined {
     let stream = this.buckets[bucketOf(id)];
@@ -73,7 +77,7 @@ export class StreamTable {
 
   /** Gives false, and counts nothing, if there is no room. */
   reserve(stream: Stream, bytes: number): boolean {
-    if (this.heldBytes + bytes > MAX_HELD_BYTES) return false;
+    if (this.heldBytes + bytes > this.maxHeldBytes) return false;
     this.heldBytes += bytes;
     stream.heldBytes += bytes;
     return true;
