@@ -42,7 +42,10 @@ export function certificateFile(folder: string): z.ZodType<string> {
   );
 }
 
-export function certificateSchema(folder: string, more?: Record<never, z.ZodType>): z.ZodType<Certificate> {
+export function certificateSchema(
+  folder: string,
+  more?: Record<never, z.ZodType>,
+): z.ZodType<Certificate> {
   return section({
     ...more,
     cert: certificateFile(folder).describe('A PEM file of the certificate and its chain.'),
@@ -63,13 +66,17 @@ const localEndpoint = text(
 );
 
 export function extProcSchema(folder: string): z.ZodType<ExtProcSettings> {
-  const ca = certificateFile(folder).optional().describe("A PEM file of the certificates that Envoy's own must be signed by.");
+  const ca = certificateFile(folder)
+    .optional()
+    .describe("A PEM file of the certificates that Envoy's own must be signed by.");
   const asMap = section({
     listen: localEndpoint.describe('host:port, or a port on loopback.'),
     tls: certificateSchema(folder, { ca }).optional().describe('Serve TLS.'),
   });
   return either(isMapValue, asMap, localEndpoint).transform((written) =>
-    'port' in written ? { listen: written, tls: undefined } : { listen: written.listen, tls: written.tls },
+    'port' in written
+      ? { listen: written, tls: undefined }
+      : { listen: written.listen, tls: written.tls },
   );
 }
 

@@ -72,7 +72,9 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     forwardAuth: text((name) => readChoice(name, PROXY_NAMES), { enum: PROXY_NAMES })
       .optional()
       .describe('Decide for this proxy, in place of upstream.'),
-    extProc: extProcSchema(folder).optional().describe("Serve Envoy's ext_proc filter at this address."),
+    extProc: extProcSchema(folder)
+      .optional()
+      .describe("Serve Envoy's ext_proc filter at this address."),
     store: storeSchema(folder)
       .optional()
       .describe('The Redis that a fleet shares. Default: memory.'),

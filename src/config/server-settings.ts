@@ -34,7 +34,8 @@ export function checkServerSettings(
   if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
     report(['workers'], 'would multiply every limit, as each would count alone: add a Redis store');
   }
-  if (['upstream', 'routes', 'listen', 'forwardAuth', 'extProc'].some((key) => faulty.has(key))) return;
+  if (['upstream', 'routes', 'listen', 'forwardAuth', 'extProc'].some((key) => faulty.has(key)))
+    return;
   if (written.forwardAuth) {
     if (written.quotaPath)
       report(['quotaPath'], 'cannot go with forwardAuth, whose 200 lets a request through');

@@ -9,9 +9,13 @@ const callStatusIn = ({ evaluation }: AdmittedRequest, fields: Fields): number =
 
 export function settleByHead(exchange: AdmittedRequest, { status, fields }: ResponseHead): void {
   const { admission } = exchange;
-  if (admission.awaitsAnswer) admission.settle((name) => fieldValue(fields, name), callStatusIn(exchange, fields) || status);
+  if (admission.awaitsAnswer)
+    admission.settle((name) => fieldValue(fields, name), callStatusIn(exchange, fields) || status);
 }
 
 export function settleByTrailers(exchange: AdmittedRequest, trailers: Fields): void {
-  exchange.admission.settleCosts((name) => fieldValue(trailers, name), callStatusIn(exchange, trailers));
+  exchange.admission.settleCosts(
+    (name) => fieldValue(trailers, name),
+    callStatusIn(exchange, trailers),
+  );
 }

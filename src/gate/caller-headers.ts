@@ -3,7 +3,8 @@ import { headerText } from '../http/quota-headers.ts';
 import type { PolicyRequest } from '../policy/request.ts';
 
 /** Whether some server would take a caller's header, by its lower-case name, for one of those below. */
-export const posesAsOurs = (name: string): boolean => /^x[-_.](request[-_.]id$|weirgate[-_.])/.test(name);
+export const posesAsOurs = (name: string): boolean =>
+  /^x[-_.](request[-_.]id$|weirgate[-_.])/.test(name);
 
 /** What an upstream is told of a request: its id, and who is known to be calling. */
 export function callerHeaders({ id, identity }: PolicyRequest): HeaderList {

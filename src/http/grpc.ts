@@ -1,7 +1,7 @@
 // What gRPC adds to HTTP: its deadline, and our own answers in its form.
 
-import { amongHttpStatuses, GrpcStatus, type GrpcStatusName } from '../core/grpc-status.ts';
 import type { Decision } from '../core/decision.ts';
+import { amongHttpStatuses, GrpcStatus, type GrpcStatusName } from '../core/grpc-status.ts';
 import { fromWire, toWire } from '../core/text.ts';
 import type { HttpAnswer } from './answers.ts';
 import { type Fields, fieldValue, type HeaderList } from './fields.ts';
@@ -61,19 +61,35 @@ export interface CallError {
 
 /** A limit's refusal is RESOURCE_EXHAUSTED, whatever status the policy gives it. A pushback that is negative forbids a retry. */
 export function grpcErrorOf({ status, headers, body }: HttpAnswer, decision?: Decision): CallError {
-  const metadata = headers.filter((_, i) => !/^(content-|grpc-status$|grpc-message$)/.test(headers[i - (i % 2)] as string));
+  const metadata = headers.filter(
+    (_, i) => !/^(content-|grpc-status$|grpc-message$)/.test(headers[i - (i % 2)] as string),
+  );
   const message = toWire(messageIn(fromWire(body)).slice(0, LONGEST_MESSAGE));
-  if (decision?.allowed !== false || decision.reason === 'store-unavailable') return { code: nearestGrpcStatus(status), message, metadata };
+  if (decision?.allowed !== false || decision.reason === 'store-unavailable')
+    return { code: nearestGrpcStatus(status), message, metadata };
   const { retryAfterMs } = decision;
-  metadata.push('grpc-retry-pushback-ms', `${Number.isFinite(retryAfterMs) ? Math.ceil(retryAfterMs) : -1}`);
+  metadata.push(
+    'grpc-retry-pushback-ms',
+    `${Number.isFinite(retryAfterMs) ? Math.ceil(retryAfterMs) : -1}`,
+  );
   return { code: GrpcStatus.RESOURCE_EXHAUSTED, message, metadata };
 }
 
-export const grpcTrailers = ({ code, message, metadata }: CallError): HeaderList => [...metadata, 'grpc-status', `${code}`, 'grpc-message', headerText(fromWire(message))];
+export const grpcTrailers = ({ code, message, metadata }: CallError): HeaderList => [
+  ...metadata,
+  'grpc-status',
+  `${code}`,
+  'grpc-message',
+  headerText(fromWire(message)),
+];
 
 /** For a call whose answer has not begun. */
 export function grpcAnswer(error: CallError): HttpAnswer {
-  return { status: 200, headers: ['content-type', 'application/grpc', 'content-length', '0', ...grpcTrailers(error)], body: '' };
+  return {
+    status: 200,
+    headers: ['content-type', 'application/grpc', 'content-length', '0', ...grpcTrailers(error)],
+    body: '',
+  };
 }
 
 /** A call's body is never read for a limit, so nothing else may pass for one. Each message starts with a flag. */

@@ -103,7 +103,12 @@ export function evaluateWithBody(
   // A request that is underway cannot wait for a seat, so the rest of its form may ask for any method.
   const { policy, destination } = earlier;
   const asAnyMethod = earlier.request.withBody(UNREAD_BODY, true);
-  const seats = seatsOf(policy.queues, request, destination?.upstream.name ?? request.sent.upstreamName ?? '', asAnyMethod);
+  const seats = seatsOf(
+    policy.queues,
+    request,
+    destination?.upstream.name ?? request.sent.upstreamName ?? '',
+    asAnyMethod,
+  );
   return { ...priced, seats, bodyNeeds: needs };
 }
 

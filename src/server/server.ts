@@ -88,7 +88,9 @@ export class Server {
         customers.reports?.refusals,
         customers.billing?.observer,
       );
-      const listeners = resources.add(await Listeners.create({ policy, store, observer, log, passedSocket }));
+      const listeners = resources.add(
+        await Listeners.create({ policy, store, observer, log, passedSocket }),
+      );
 
       const parts = { nodeStore, customers, admin, listeners };
       const server = new Server(policy, parts, resources, options);

@@ -5,7 +5,16 @@ import type { Budgets } from '../../transport/budgets.ts';
 import { type MessageListener, MessageSplitter } from '../../transport/grpc/message-splitter.ts';
 import { GrpcError } from '../../transport/grpc/messages.ts';
 import type { GrpcCall } from '../../transport/grpc/server.ts';
-import { type Changes, decodeRequest, encodeReply, encodeTimeout, type Mode, PARTS, type Part, type ProcessingRequest } from './protocol.ts';
+import {
+  type Changes,
+  decodeRequest,
+  encodeReply,
+  encodeTimeout,
+  type Mode,
+  PARTS,
+  type Part,
+  type ProcessingRequest,
+} from './protocol.ts';
 
 export interface DialogueListener {
   /** Unless `isOwn`, the bytes in it are good only during the call. It must be replied to, in its turn. */
@@ -64,7 +73,8 @@ export class Dialogue implements MessageListener {
     this.claim?.resize(0);
     const message = decodeRequest(bytes);
     const part = PARTS.find((name) => message[name]);
-    if (part === undefined) throw new GrpcError(GrpcStatus.UNIMPLEMENTED, 'a message has no part that is known');
+    if (part === undefined)
+      throw new GrpcError(GrpcStatus.UNIMPLEMENTED, 'a message has no part that is known');
     this.owed.push(part);
     this.listener.onPart(part, message, isOwn);
   }

@@ -43,7 +43,10 @@ export class ExtProc implements ProcessorParts {
   /** Routes are Envoy's business, and any in the policy are for a gateway beside this. */
   usePolicy(policy: Policy): void {
     this.policy = { ...policy, routes: undefined };
-    this.admitter.pools.use(policy.queues.map(({ limit }) => limit), [...this.clusters]);
+    this.admitter.pools.use(
+      policy.queues.map(({ limit }) => limit),
+      [...this.clusters],
+    );
   }
 
   close(): void {
@@ -59,6 +62,9 @@ export class ExtProc implements ProcessorParts {
     const { clusters } = this;
     const { upstreamName = '' } = sent;
     if (clusters.size < MOST_CLUSTERS) clusters.add(upstreamName);
-    new Exchange(this.admitter, request).start(this.policy, clusters.has(upstreamName) ? sent : { ...sent, upstreamName: '' });
+    new Exchange(this.admitter, request).start(
+      this.policy,
+      clusters.has(upstreamName) ? sent : { ...sent, upstreamName: '' },
+    );
   }
 }

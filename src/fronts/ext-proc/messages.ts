@@ -13,14 +13,23 @@ import { attributeOf, type Changes, type ProcessingRequest } from './protocol.ts
 /** Stands for a caller that has no IP address, as on a Unix socket. */
 const LOCAL = parseAddress('127.0.0.1') as Address;
 
-export const pseudoHeader = (raw: readonly string[], name: string): string | undefined => valuesOfHeader(raw, name)[0];
+export const pseudoHeader = (raw: readonly string[], name: string): string | undefined =>
+  valuesOfHeader(raw, name)[0];
 
 /** Undefined if Envoy was not set up to say who is calling. `fields` gains a Host. */
-export function sentRequestOf(message: ProcessingRequest, raw: readonly string[], fields: Fields): SentRequest | undefined {
+export function sentRequestOf(
+  message: ProcessingRequest,
+  raw: readonly string[],
+  fields: Fields,
+): SentRequest | undefined {
   const source = attributeOf(message, 'source.address');
   if (source === undefined) return undefined;
   const peer = parseAddress(source.replace(/^\[|\]?:\d+$/g, '')) ?? LOCAL;
-  const [method = '', target = '', authority] = [pseudoHeader(raw, ':method'), pseudoHeader(raw, ':path'), pseudoHeader(raw, ':authority')];
+  const [method = '', target = '', authority] = [
+    pseudoHeader(raw, ':method'),
+    pseudoHeader(raw, ':path'),
+    pseudoHeader(raw, ':authority'),
+  ];
   if (authority !== undefined) {
     fields.names.push('host');
     fields.rawHeaders.push('host', authority);
@@ -28,7 +37,9 @@ export function sentRequestOf(message: ProcessingRequest, raw: readonly string[]
   // After any upgrade, and after CONNECT, no limit sees what is sent.
   const opensTunnel = fields.names.includes('upgrade');
   const isSound =
-    target.startsWith('/') && isAuthority(authority ?? '') && (!opensTunnel || fieldValue(fields, 'upgrade')?.toLowerCase() === 'websocket');
+    target.startsWith('/') &&
+    isAuthority(authority ?? '') &&
+    (!opensTunnel || fieldValue(fields, 'upgrade')?.toLowerCase() === 'websocket');
   return {
     method,
     target,
@@ -36,7 +47,8 @@ export function sentRequestOf(message: ProcessingRequest, raw: readonly string[]
     rawHeaders: fields.rawHeaders,
     peer,
     forwardedFor: withoutLastHop(fieldValue(fields, 'x-forwarded-for'), peer),
-    hasBody: Boolean(fields.framing) && !(opensTunnel && method === 'GET' && fields.framing === 'chunked'),
+    hasBody:
+      Boolean(fields.framing) && !(opensTunnel && method === 'GET' && fields.framing === 'chunked'),
     opensTunnel,
     isGrpc: method === 'POST' && isGrpcType(fieldValue(fields, 'content-type')),
     upstreamName: attributeOf(message, 'xds.cluster_name'),
@@ -48,7 +60,9 @@ export function sentRequestOf(message: ProcessingRequest, raw: readonly string[]
 function withoutLastHop(chain: string | undefined, peer: Address): string | undefined {
   if (chain === undefined || chain === peer.text) return undefined;
   const last = chain.lastIndexOf(',');
-  return parseAddress(chain.slice(last + 1).trim())?.text === peer.text ? chain.slice(0, Math.max(0, last)) || undefined : chain;
+  return parseAddress(chain.slice(last + 1).trim())?.text === peer.text
+    ? chain.slice(0, Math.max(0, last)) || undefined
+    : chain;
 }
 
 /** Tells the upstream who is calling, in place of anything that the caller says of that itself. */
@@ -60,7 +74,11 @@ export function callerChanges(request: PolicyRequest, { names }: Fields): Change
 }
 
 /** The same changes, with those that keep an answer readable. */
-export function withMetering({ set = [], remove = [] }: Changes, { names }: Fields, changed: ChangedHeaders): Changes {
+export function withMetering(
+  { set = [], remove = [] }: Changes,
+  { names }: Fields,
+  changed: ChangedHeaders,
+): Changes {
   return {
     set: [...set, ...[...changed].flatMap(([name, value]) => (value ? [name, value] : []))],
     remove: [...remove, ...names.filter((name) => changed.has(hyphenated(name)))],
@@ -77,5 +95,8 @@ export function changesFrom(sent: Fields, wanted: HeaderList): Changes {
     const value = valuesOfHeader(wanted, name).join(', ');
     if (value !== fieldValue(sent, name)) set.push(name, value);
   }
-  return { set, remove: sent.names.filter((name) => !seen.includes(name) && !HOP_BY_HOP.has(name)) };
+  return {
+    set,
+    remove: sent.names.filter((name) => !seen.includes(name) && !HOP_BY_HOP.has(name)),
+  };
 }

@@ -50,19 +50,27 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
     (this.metered ?? this).onHead(sent);
     if (isLast) this.metered?.onBody(NO_BYTES, true, undefined);
     const { fields } = this.head as ResponseHead;
-    const changes = changesFrom(sent.fields, withCors(responseHeaders(fields, exchange.quota), exchange.cors));
+    const changes = changesFrom(
+      sent.fields,
+      withCors(responseHeaders(fields, exchange.quota), exchange.cors),
+    );
     const isOpenEnded = !isLast && fields.framing === 'chunked';
     if (isOpenEnded) this.streams.add(this);
     const goesOn = !isLast && !this.isFinished && (this.needsEnd || isOpenEnded);
     const responseBody = goesOn && this.metered && sent.status !== 101 ? STREAMED : NONE;
     // Envoy keeps the stream open for as long as it may have trailers to send, and so shows when the answer ends.
-    dialogue.reply('response', changes, goesOn ? { ...requestMode, responseBody, responseTrailers: SEND } : undefined);
+    dialogue.reply(
+      'response',
+      changes,
+      goesOn ? { ...requestMode, responseBody, responseTrailers: SEND } : undefined,
+    );
     if (!goesOn) dialogue.close();
   }
 
   receiveBody(piece: Buffer, isLast: boolean): void {
     const { metered } = this;
-    if (this.cutting) this.dialogue.reply('response', { body: Buffer.concat(this.shown.splice(0)) });
+    if (this.cutting)
+      this.dialogue.reply('response', { body: Buffer.concat(this.shown.splice(0)) });
     else if (metered === undefined) this.onBody(piece, isLast);
     else metered.onBody(piece, isLast, undefined);
     if (!isLast && !this.cutting) this.replyToBody();
@@ -102,7 +110,9 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
   }
 
   private replyToBody(): void {
-    const changes: Changes | undefined = this.metered?.isEdited ? { body: Buffer.concat(this.shown.splice(0)) } : undefined;
+    const changes: Changes | undefined = this.metered?.isEdited
+      ? { body: Buffer.concat(this.shown.splice(0)) }
+      : undefined;
     this.dialogue.reply('response', changes);
   }
 

@@ -20,7 +20,21 @@ import { NO_BYTES } from '../../transport/request-body.ts';
 import { Dialogue, type DialogueListener } from './dialogue.ts';
 import { callerChanges, pseudoHeader, sentRequestOf, withMetering } from './messages.ts';
 import { ProcessedAnswer } from './processed-answer.ts';
-import { BUFFERED, type Changes, encodeImmediate, LAST_PLAIN_MODE, type Mode, type Part, type ProcessingRequest, rawHeadersOf, SEND, type SentBody as BodyMessage, type SentHeaders, SKIP, STREAMED } from './protocol.ts';
+import {
+  type SentBody as BodyMessage,
+  BUFFERED,
+  type Changes,
+  encodeImmediate,
+  LAST_PLAIN_MODE,
+  type Mode,
+  type Part,
+  type ProcessingRequest,
+  rawHeadersOf,
+  SEND,
+  type SentHeaders,
+  SKIP,
+  STREAMED,
+} from './protocol.ts';
 import { SentBody } from './sent-body.ts';
 
 /** Time for the store and for the body, beside a wait in a queue. */
@@ -73,8 +87,15 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     else if (part === 'requestTrailers') this.receiveBody({ body: NO_BYTES, isLast: true }, true);
     else if (part === 'responseHeaders') this.receiveHead(message.responseHeaders as SentHeaders);
     else if (this.answer === undefined) this.dialogue.reply('response');
-    else if (part === 'responseBody') this.answer.receiveBody(bytesOf(message.responseBody as BodyMessage, isOwn), (message.responseBody as BodyMessage).isLast);
-    else this.answer.receiveTrailers(fieldsOf(rawHeadersOf(message.responseTrailers as SentHeaders), true));
+    else if (part === 'responseBody')
+      this.answer.receiveBody(
+        bytesOf(message.responseBody as BodyMessage, isOwn),
+        (message.responseBody as BodyMessage).isLast,
+      );
+    else
+      this.answer.receiveTrailers(
+        fieldsOf(rawHeadersOf(message.responseTrailers as SentHeaders), true),
+      );
   }
 
   onLost(fault: FaultCode): void {
@@ -90,11 +111,18 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
   private begin(message: ProcessingRequest): void {
     const { isObserving, setup, requestHeaders } = message;
     const raw = rawHeadersOf(requestHeaders as SentHeaders);
-    const isPlain = !isObserving && !setup?.sendsBodyEarly && Math.max(setup?.requestBody ?? 0, setup?.responseBody ?? 0) <= LAST_PLAIN_MODE;
+    const isPlain =
+      !isObserving &&
+      !setup?.sendsBodyEarly &&
+      Math.max(setup?.requestBody ?? 0, setup?.responseBody ?? 0) <= LAST_PLAIN_MODE;
     this.fields = fieldsOf(raw, (requestHeaders as SentHeaders).isLast);
     this.sent = sentRequestOf(message, raw, this.fields);
-    if (!isPlain) this.refuseSetup('it must wait for each reply: leave its body modes and observability_mode unset');
-    else if (this.sent === undefined) this.refuseSetup('it must name the caller: add source.address to request_attributes');
+    if (!isPlain)
+      this.refuseSetup(
+        'it must wait for each reply: leave its body modes and observability_mode unset',
+      );
+    else if (this.sent === undefined)
+      this.refuseSetup('it must name the caller: add source.address to request_attributes');
     else this.parts.begin(this, this.sent);
   }
 
@@ -118,7 +146,11 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     }
     this.status = status;
     if (this.answer) {
-      this.answer.receiveHead({ status, reason: '', fields: fieldsOf(raw, message.isLast) }, message.isLast, this.mode);
+      this.answer.receiveHead(
+        { status, reason: '', fields: fieldsOf(raw, message.isLast) },
+        message.isLast,
+        this.mode,
+      );
       return;
     }
     this.dialogue.reply('response');
@@ -128,7 +160,9 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
 
   /** A 500 fails the request even where Envoy lets requests through when its processor fails. */
   private refuseSetup(advice: string): void {
-    this.parts.observer.misconfigured?.(`Envoy's ext_proc filter is not set up for Weirgate, as ${advice}`);
+    this.parts.observer.misconfigured?.(
+      `Envoy's ext_proc filter is not set up for Weirgate, as ${advice}`,
+    );
     this.send(faultAnswer('INTERNAL_ERROR'));
   }
 
@@ -167,12 +201,27 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
       return CALL_BODY;
     }
     const { budgets, decoders } = this.parts;
-    const options = { needs: bodyNeeds as BodyNeeds, maxBytes: policy.maxBody, client: request.client, budgets, decoders };
-    this.body = new SentBody(this.fields, options, this.dialogue, () => this.onLost('TOO_MANY_WAITING'));
+    const options = {
+      needs: bodyNeeds as BodyNeeds,
+      maxBytes: policy.maxBody,
+      client: request.client,
+      budgets,
+      decoders,
+    };
+    this.body = new SentBody(this.fields, options, this.dialogue, () =>
+      this.onLost('TOO_MANY_WAITING'),
+    );
     // A body may be empty, and be ended by its trailers.
     this.mode = { requestBody: this.body.mode, requestTrailers: SEND };
-    if (Number(this.fields.framing) <= policy.maxBody || this.fields.framing === 'chunked' || this.body.mode === STREAMED)
-      this.dialogue.reply('request', callerChanges(request, this.fields), { ...this.mode, responseHeaders: SEND });
+    if (
+      Number(this.fields.framing) <= policy.maxBody ||
+      this.fields.framing === 'chunked' ||
+      this.body.mode === STREAMED
+    )
+      this.dialogue.reply('request', callerChanges(request, this.fields), {
+        ...this.mode,
+        responseHeaders: SEND,
+      });
     return this.body;
   }
 
@@ -181,30 +230,50 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     const meter = meterFor(admission, evaluation.request);
     const needsEnd = this.listener !== undefined || admission.isOpen;
     const answer = new ProcessedAnswer(this.dialogue, exchange, this.parts.streams, needsEnd);
-    const needsAnswer = needsEnd || quota.length > 0 || cors !== undefined || evaluation.request.identity !== undefined;
+    const needsAnswer =
+      needsEnd ||
+      quota.length > 0 ||
+      cors !== undefined ||
+      evaluation.request.identity !== undefined;
     this.answer = answer;
     if (meter) answer.meterWith(meter, false);
     exchange.registerWork(answer);
     const changes = this.body ? {} : callerChanges(evaluation.request, this.fields);
-    if (meter) return this.askForUsage(meter, answer, changes).then((all) => this.letThrough(all, true));
+    if (meter)
+      return this.askForUsage(meter, answer, changes).then((all) => this.letThrough(all, true));
     return this.letThrough(changes, needsAnswer);
   }
 
   /** Gives the changes that make an answer show its cost. */
-  private async askForUsage(meter: Meter, answer: ProcessedAnswer, changes: Changes): Promise<Changes> {
+  private async askForUsage(
+    meter: Meter,
+    answer: ProcessedAnswer,
+    changes: Changes,
+  ): Promise<Changes> {
     const { fields, body } = this;
     const length = meter.call?.mustAskForUsage ? await body?.reader.askForUsage() : undefined;
-    const metering = withMetering(changes, fields, meteredHeaders(fields, meter, length !== undefined));
+    const metering = withMetering(
+      changes,
+      fields,
+      meteredHeaders(fields, meter, length !== undefined),
+    );
     if (length === undefined || body === undefined) return metering;
     answer.meterWith(meter, true);
-    const set = [...(metering.set ?? []), ...(fields.framing === 'chunked' ? [] : ['content-length', `${length}`])];
+    const set = [
+      ...(metering.set ?? []),
+      ...(fields.framing === 'chunked' ? [] : ['content-length', `${length}`]),
+    ];
     return { ...metering, set, body: Buffer.concat(body.reader.output.pieces) };
   }
 
   private letThrough(changes: Changes, needsAnswer: boolean): void {
     const { dialogue, body } = this;
     if (body?.mode === STREAMED) return;
-    dialogue.reply('request', changes, body ? undefined : { ...this.mode, responseHeaders: needsAnswer ? SEND : SKIP });
+    dialogue.reply(
+      'request',
+      changes,
+      body ? undefined : { ...this.mode, responseHeaders: needsAnswer ? SEND : SKIP },
+    );
     // Envoy has its own copy.
     body?.reader.dropRewrite(false);
     body?.reader.output.discard();
@@ -219,4 +288,5 @@ const CALL_BODY: BodyReading = {
   close() {},
 };
 
-const bytesOf = ({ body }: BodyMessage, isOwn: boolean): Buffer => (isOwn && body.length > 0 ? body : Buffer.from(body));
+const bytesOf = ({ body }: BodyMessage, isOwn: boolean): Buffer =>
+  isOwn && body.length > 0 ? body : Buffer.from(body);

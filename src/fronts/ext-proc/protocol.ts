@@ -46,12 +46,21 @@ export const [NONE, STREAMED, BUFFERED] = [0, 1, 2];
 export const LAST_PLAIN_MODE = 3;
 const OVERWRITE = 2;
 
-export const PARTS = ['requestHeaders', 'responseHeaders', 'requestBody', 'responseBody', 'requestTrailers', 'responseTrailers'] as const;
+export const PARTS = [
+  'requestHeaders',
+  'responseHeaders',
+  'requestBody',
+  'responseBody',
+  'requestTrailers',
+  'responseTrailers',
+] as const;
 /** The part of a request or of its response that a message has, and that its reply names. */
 export type Part = (typeof PARTS)[number];
 
 export interface SentHeaders {
-  readonly map: { readonly headers: readonly { key: string; value: string; rawValue: Buffer }[] } | null;
+  readonly map: {
+    readonly headers: readonly { key: string; value: string; rawValue: Buffer }[];
+  } | null;
   readonly isLast: boolean;
 }
 
@@ -63,10 +72,16 @@ export interface SentBody {
 export interface ProcessingRequest
   extends Readonly<Record<Exclude<Part, `${string}Body`>, SentHeaders | null>>,
     Readonly<Record<Extract<Part, `${string}Body`>, SentBody | null>> {
-  readonly attributes: readonly { struct: { fields: { name: string; value: { text: string } | null }[] } | null }[];
+  readonly attributes: readonly {
+    struct: { fields: { name: string; value: { text: string } | null }[] } | null;
+  }[];
   readonly isObserving: boolean;
   /** Envoy sends this from version 1.34. */
-  readonly setup: { readonly requestBody: number; readonly responseBody: number; readonly sendsBodyEarly: boolean } | null;
+  readonly setup: {
+    readonly requestBody: number;
+    readonly responseBody: number;
+    readonly sendsBodyEarly: boolean;
+  } | null;
 }
 
 /** Which further parts Envoy is to send. What is left out is not sent, but for the response's headers. */
@@ -79,34 +94,49 @@ export interface Changes {
   readonly body?: Buffer | undefined;
 }
 
-export const decodeRequest = (bytes: Buffer): ProcessingRequest => REQUEST.decode(bytes) as unknown as ProcessingRequest;
+export const decodeRequest = (bytes: Buffer): ProcessingRequest =>
+  REQUEST.decode(bytes) as unknown as ProcessingRequest;
 
 /** Names and values in turn, with one character for each byte. */
 export function rawHeadersOf({ map }: SentHeaders): string[] {
   const raw: string[] = [];
-  for (const { key, value, rawValue } of map?.headers ?? []) raw.push(key, rawValue.length > 0 ? rawValue.toString('latin1') : value);
+  for (const { key, value, rawValue } of map?.headers ?? [])
+    raw.push(key, rawValue.length > 0 ? rawValue.toString('latin1') : value);
   return raw;
 }
 
 export function attributeOf({ attributes }: ProcessingRequest, wanted: string): string | undefined {
-  for (const { struct } of attributes) for (const { name, value } of struct?.fields ?? []) if (name === wanted) return value?.text;
+  for (const { struct } of attributes)
+    for (const { name, value } of struct?.fields ?? []) if (name === wanted) return value?.text;
   return undefined;
 }
 
 function mutationOf(headers: HeaderList = [], remove: readonly string[] = []): object {
   const set: object[] = [];
   for (let i = 0; i < headers.length; i += 2)
-    set.push({ header: { key: headers[i], rawValue: Buffer.from(headers[i + 1] as string, 'latin1') }, action: OVERWRITE });
+    set.push({
+      header: { key: headers[i], rawValue: Buffer.from(headers[i + 1] as string, 'latin1') },
+      action: OVERWRITE,
+    });
   return { set, remove };
 }
 
-export function encodeReply(part: Part, { set, remove, body }: Changes = {}, mode?: Mode): Uint8Array {
+export function encodeReply(
+  part: Part,
+  { set, remove, body }: Changes = {},
+  mode?: Mode,
+): Uint8Array {
   const changes = { headers: (set ?? remove) && mutationOf(set, remove), body: body && { body } };
   return RESPONSE.encode({ [part]: { changes }, mode }).finish();
 }
 
 /** An answer in place of the upstream's. `details` is for Envoy's access log. */
-export function encodeImmediate(status: number, headers: HeaderList, body: string, grpcStatus?: number): Uint8Array {
+export function encodeImmediate(
+  status: number,
+  headers: HeaderList,
+  body: string,
+  grpcStatus?: number,
+): Uint8Array {
   const immediate = {
     status: { code: status },
     headers: mutationOf(headers),
@@ -117,4 +147,5 @@ export function encodeImmediate(status: number, headers: HeaderList, body: strin
   return RESPONSE.encode({ immediate }).finish();
 }
 
-export const encodeTimeout = (ms: number): Uint8Array => RESPONSE.encode({ timeout: { seconds: Math.ceil(ms / 1000) } }).finish();
+export const encodeTimeout = (ms: number): Uint8Array =>
+  RESPONSE.encode({ timeout: { seconds: Math.ceil(ms / 1000) } }).finish();

@@ -19,12 +19,18 @@ export class SentBody implements BodyReading {
   private receivedBytes = 0;
   private passedBytes = 0;
 
-  constructor(fields: Fields, options: ReaderOptions, private readonly dialogue: Dialogue, evict: () => void) {
+  constructor(
+    fields: Fields,
+    options: ReaderOptions,
+    private readonly dialogue: Dialogue,
+    evict: () => void,
+  ) {
     const isShort = Number(fields.framing) <= LOOK_AHEAD_BYTES;
     const isPlain = isIdentity(fieldValue(fields, 'content-encoding'));
     this.mode = options.needs.readsOnlyMethod && isPlain && !isShort ? STREAMED : BUFFERED;
     this.reader = new BodyReader({ body: this.input, fields, evict }, options);
-    if (this.mode === STREAMED) this.reader.output.pipe({ take: (piece, isLast) => this.letThrough(piece, isLast) });
+    if (this.mode === STREAMED)
+      this.reader.output.pipe({ take: (piece, isLast) => this.letThrough(piece, isLast) });
   }
 
   get isComplete(): boolean {
@@ -53,7 +59,8 @@ export class SentBody implements BodyReading {
 
   private letThrough(piece: Buffer, isLast: boolean): boolean {
     this.passedBytes = isLast ? Number.POSITIVE_INFINITY : this.passedBytes + piece.length;
-    for (; (this.ends[0] as number) <= this.passedBytes; this.ends.shift()) this.dialogue.reply('request');
+    for (; (this.ends[0] as number) <= this.passedBytes; this.ends.shift())
+      this.dialogue.reply('request');
     return true;
   }
 }

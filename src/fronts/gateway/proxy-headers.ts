@@ -41,7 +41,8 @@ export function requestHeaders(
   const headers: string[] = [];
   for (let i = 0; i < names.length; i++) {
     const name = names[i] as string;
-    if (NOT_COPIED.has(name) || named?.has(name) || FRAMING.test(name) || posesAsOurs(name)) continue;
+    if (NOT_COPIED.has(name) || named?.has(name) || FRAMING.test(name) || posesAsOurs(name))
+      continue;
     if (span?.replaces(name) || (forwards && name === 'max-forwards')) continue;
     if (trusted ? isRewritten && OTHER_PATH.test(name) : FORWARDING.test(name)) continue;
     if (!trusted && policy.addressHeader && hyphenated(name) === hyphenated(policy.addressHeader))

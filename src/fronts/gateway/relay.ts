@@ -1,18 +1,18 @@
 import { amongHttpStatuses } from '../../core/grpc-status.ts';
 import type { Limit } from '../../core/limit.ts';
+import { settleByHead, settleByTrailers } from '../../gate/answer-settling.ts';
+import type { OpenStream, OpenStreams } from '../../gate/open-streams.ts';
 import { budgetSpentAnswer, budgetSpentMessage } from '../../gate/own-answers.ts';
 import type { AdmittedRequest, Work } from '../../gate/responder.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
-import { type Fields, type ResponseHead } from '../../http/fields.ts';
+import type { Fields, ResponseHead } from '../../http/fields.ts';
 import { nearestGrpcStatus } from '../../http/grpc.ts';
 import { quotaHeaders } from '../../http/quota-headers.ts';
+import { responseHeaders } from '../../http/response-headers.ts';
 import type { AnswerSink, MeteredAnswer } from '../../metering/answer/metered-answer.ts';
 import type { Incoming, ResponseSource } from '../../transport/incoming.ts';
 import type { UpstreamCall } from '../../transport/upstream/call.ts';
-import { responseHeaders } from '../../http/response-headers.ts';
-import { settleByHead, settleByTrailers } from '../../gate/answer-settling.ts';
-import type { OpenStream, OpenStreams } from '../../gate/open-streams.ts';
 
 // How long a call is read for its cost after its caller has left. The longer time is for a call
 // whose cost cannot be estimated.

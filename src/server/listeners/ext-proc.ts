@@ -18,9 +18,19 @@ const checkHealth: GrpcMethod = (_, call) => {
 };
 
 /** The policy's `extProc`. */
-export function extProcListener({ policy, store, observer, budgets }: Shared, { listen, tls }: ExtProcSettings): Listener {
+export function extProcListener(
+  { policy, store, observer, budgets }: Shared,
+  { listen, tls }: ExtProcSettings,
+): Listener {
   const front = new ExtProc(policy, store, observer, budgets);
-  const secure = tls && createTlsServer({ ...tls, ALPNProtocols: ['h2'], requestCert: tls.ca !== undefined, handshakeTimeout: HANDSHAKE_TIMEOUT_MS });
+  const secure =
+    tls &&
+    createTlsServer({
+      ...tls,
+      ALPNProtocols: ['h2'],
+      requestCert: tls.ca !== undefined,
+      handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+    });
   secure?.on('tlsClientError', (_, socket) => socket.destroy());
   // Envoy's connections carry everybody's requests, so no caller's body may crowd them out of the shared budget.
   const bytes = new Budget(policy.maxBuffered);

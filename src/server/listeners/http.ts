@@ -5,8 +5,13 @@ import { HttpServer } from '../../transport/server.ts';
 import type { Listener, Shared } from './listener.ts';
 
 /** The policy's `listen`, or the socket that takes its place, with the gateway or forward auth behind it. */
-export function httpListener({ policy, store, observer, budgets }: Shared, passedSocket: PassedSocket | undefined): Listener {
-  const front = policy.forwardAuth ? new ForwardAuth(policy, store, observer) : new Gateway(policy, store, observer, { budgets });
+export function httpListener(
+  { policy, store, observer, budgets }: Shared,
+  passedSocket: PassedSocket | undefined,
+): Listener {
+  const front = policy.forwardAuth
+    ? new ForwardAuth(policy, store, observer)
+    : new Gateway(policy, store, observer, { budgets });
   const server = new HttpServer(policy, front.handle.bind(front), observer, budgets);
   return {
     name: 'url',

@@ -17,7 +17,9 @@ interface Options extends Omit<Shared, 'budgets'> {
 
 /** The fronts that a policy asks for, by the names of their settings. */
 function frontsOf({ routes, forwardAuth, extProc }: Config): string[] {
-  return Object.entries({ upstream: routes?.length, forwardAuth, extProc }).flatMap(([name, isSet]) => (isSet ? [name] : []));
+  return Object.entries({ upstream: routes?.length, forwardAuth, extProc }).flatMap(
+    ([name, isSet]) => (isSet ? [name] : []),
+  );
 }
 
 /** The listeners of one node, which share its budgets. */
@@ -35,7 +37,8 @@ export class Listeners {
     const [maxSockets, isSecure] = [affordableSockets(), policy.tls !== undefined];
     const budgets = createBudgets(observer, { maxConnections, maxBuffered, maxSockets, isSecure });
     const busy = budgets.connections.maxBusy;
-    if (busy < (maxConnections ?? 0)) log.warn({ busy }, 'the limit on open files is too low for maxConnections');
+    if (busy < (maxConnections ?? 0))
+      log.warn({ busy }, 'the limit on open files is too low for maxConnections');
 
     const shared = { ...options, budgets };
     const all: Listener[] = [];
@@ -47,7 +50,8 @@ export class Listeners {
   /** Throws a SetupError if they cannot take this policy without a restart. */
   checkPolicy(next: Config): void {
     const fronts = frontsOf(next).join(' and ');
-    if (fronts !== this.fronts) throw new SetupError([`a change from ${this.fronts} to ${fronts} needs a restart`]);
+    if (fronts !== this.fronts)
+      throw new SetupError([`a change from ${this.fronts} to ${fronts} needs a restart`]);
   }
 
   usePolicy(next: Config): void {

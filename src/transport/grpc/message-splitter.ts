@@ -18,7 +18,8 @@ export class MessageSplitter {
   constructor(private readonly listener: MessageListener) {}
 
   push(piece: Buffer): void {
-    for (let at = 0; at < piece.length; ) at = this.left > 0 ? this.readRest(piece, at) : this.readStart(piece, at);
+    for (let at = 0; at < piece.length; )
+      at = this.left > 0 ? this.readRest(piece, at) : this.readStart(piece, at);
   }
 
   /** Frees the message that has begun, and passes over the rest of it. */
@@ -32,7 +33,8 @@ export class MessageSplitter {
     while (prefix.length < PREFIX_BYTES && at < piece.length) prefix.push(piece[at++] as number);
     if (prefix.length < PREFIX_BYTES) return at;
     this.prefix = [];
-    if (prefix[0] !== 0) throw new GrpcError(GrpcStatus.UNIMPLEMENTED, 'a message may not be compressed');
+    if (prefix[0] !== 0)
+      throw new GrpcError(GrpcStatus.UNIMPLEMENTED, 'a message may not be compressed');
     const length = prefix.reduce((sum, byte) => sum * 256 + byte);
     if (at + length <= piece.length) {
       listener.onMessage(piece.subarray(at, at + length), false);

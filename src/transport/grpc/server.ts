@@ -134,7 +134,9 @@ export class GrpcServer implements Http2Service {
   }
 
   open(connection: Http2Connection, stream: Stream): void {
-    const method = this.streamingMethods.size > 0 && this.streamingMethods.get(stream.headers.get(':path') as string);
+    const method =
+      this.streamingMethods.size > 0 &&
+      this.streamingMethods.get(stream.headers.get(':path') as string);
     if (method) stream.onPiece = method(new GrpcCall(connection, stream));
   }
 
