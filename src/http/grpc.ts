@@ -92,8 +92,14 @@ export function grpcAnswer(error: CallError): HttpAnswer {
   };
 }
 
+/** How many of a body's first bytes `mayStartCall` looks at. */
+export const TELLING_BYTES = 8;
+// Python reads JSON in big-endian UTF-16 and UTF-32 unasked, and those start with a zero too.
+const WIDE_JSON = /^\0(?:[\t\n\r [{]\0|\0(?:\0[\t\n\r [{]|\xfe\xff)\0\0\0[\t-~])/;
+
 /** A call's body is never read for a limit, so nothing else may pass for one. Each message starts with a flag. */
-export const mayStartCall = (bytes: Uint8Array): boolean => (bytes[0] ?? 0) <= 1;
+export const mayStartCall = (bytes: Uint8Array): boolean =>
+  (bytes[0] ?? 0) <= 1 && !WIDE_JSON.test(String.fromCharCode(...bytes.subarray(0, TELLING_BYTES)));
 
 /** A body that the policy words itself is the message as it stands. */
 function messageIn(body: string): string {

@@ -87,7 +87,9 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
   onFailure({ code = '' }: NodeJS.ErrnoException): void {
     const { exchange, incoming } = this;
     const { evaluation, admission, quota } = exchange;
-    const headers = this.call.mayBeSeen
+    // Any caller can name gRPC's type, and so have a new connection made to a server that lacks HTTP/2.
+    const staysCharged = this.call.mayBeSeen || (code === 'NO_HTTP2' && incoming.request.isGrpc);
+    const headers = staysCharged
       ? quota
       : quotaHeaders(admission.cancel(), evaluation.policy.headers);
     const fault = /TIMED?OUT/.test(code) ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';

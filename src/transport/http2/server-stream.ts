@@ -3,7 +3,7 @@ import type { FaultCode } from '../../core/observer.ts';
 import { type Address, clientKeyOf } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { type Fields, type HeaderList, mayHaveBody } from '../../http/fields.ts';
-import { mayStartCall } from '../../http/grpc.ts';
+import { mayStartCall, TELLING_BYTES } from '../../http/grpc.ts';
 import { valuesOfHeader } from '../../http/headers.ts';
 import type { HttpRequest } from '../../http/request.ts';
 import { Deadline } from '../deadline.ts';
@@ -48,6 +48,8 @@ export class ServerStream implements Incoming {
   private head: { headers: HeaderList; length: number | undefined } | undefined = undefined;
   private trailers: HeaderList | undefined = undefined;
   private receivedBytes = 0;
+  /** The first bytes of a gRPC call. */
+  private opening = NO_BYTES;
   private awaitsContinue: boolean;
   private awaited: 'upload' | 'reading' | undefined = undefined;
   private deadline: Deadline | undefined = undefined;
@@ -165,7 +167,7 @@ export class ServerStream implements Incoming {
     headers[':status'] = status;
     if (length !== undefined) headers['content-length'] = `${length}`;
     const endStream = isEmpty || !mayHaveBody(this.request.method, status);
-    const waitForTrailers = !endStream && !lacksTrailers && length === undefined;
+    const waitForTrailers = !endStream && !lacksTrailers;
     this.hasBegun = true;
     stream.respond(headers, { endStream, waitForTrailers });
     if (waitForTrailers)
@@ -177,15 +179,19 @@ export class ServerStream implements Incoming {
 
   private receive(piece: Buffer): void {
     const { body } = this;
-    if (this.request.isGrpc && this.receivedBytes === 0 && !mayStartCall(piece)) {
-      this.owner.server.observer.rejected?.('BAD_REQUEST');
-      this.reset();
-    }
+    if (this.request.isGrpc && this.receivedBytes < TELLING_BYTES) this.checkOpening(piece);
     this.receivedBytes += piece.length;
     if (this.awaited === 'upload') this.awaited = undefined;
     if (!this.isOver && !body?.isComplete)
       body?.add(piece, this.receivedBytes === this.fields.framing);
     this.pace();
+  }
+
+  private checkOpening(piece: Buffer): void {
+    this.opening = Buffer.concat([this.opening, piece.subarray(0, TELLING_BYTES)]);
+    if (mayStartCall(this.opening)) return;
+    this.owner.server.observer.rejected?.('BAD_REQUEST');
+    this.reset();
   }
 
   /** Node also ends a stream that was reset, whose body must not pass for a whole one. */

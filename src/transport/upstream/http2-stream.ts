@@ -1,7 +1,8 @@
 import { STATUS_CODES } from 'node:http';
 import { type ClientHttp2Session, type ClientHttp2Stream, constants } from 'node:http2';
 import { addAbortSignal, PassThrough } from 'node:stream';
-import { type Fields, isEventStream } from '../../http/fields.ts';
+import { type Fields, isEventStream, mayHaveBody } from '../../http/fields.ts';
+import { readGrpcTimeout } from '../../http/grpc.ts';
 import { Deadline } from '../deadline.ts';
 import { fieldsOf, outgoingHeaders } from '../http2/fields.ts';
 import { type BodySink, NO_BYTES, type RequestBody } from '../request-body.ts';
@@ -20,6 +21,21 @@ const CANCELLED = addAbortSignal(
   AbortSignal.abort(),
   new PassThrough().on('error', () => {}),
 ).errored as Error;
+
+/** A server's timer may fire this much early. */
+const TIMER_SLACK_MS = 2;
+
+/**
+ * Node ends a stream that was reset with NO_ERROR just as it ends one that had END_STREAM. Only the order
+ * tells them apart: END_STREAM comes while the stream is still open.
+ */
+function onEndStream(stream: ClientHttp2Stream, listener: () => void): void {
+  const { push } = stream;
+  stream.push = (piece: Buffer | null): boolean => {
+    if (piece === null && !stream.closed) listener();
+    return push.call(stream, piece);
+  };
+}
 
 /** What a stream needs of its connection. */
 export interface StreamHost {
@@ -49,6 +65,9 @@ export class Http2Stream implements Carrier, BodySink, Progress {
   private left = Number.POSITIVE_INFINITY;
   /** The end of such an answer waits for the end of its stream, so that its cost is settled first. */
   private lastPiece = NO_BYTES;
+  private hasEndStream = false;
+  /** When the deadline of a gRPC call passes. */
+  private expiresAt = Number.POSITIVE_INFINITY;
 
   constructor(private readonly host: StreamHost) {
     this.isReused = host.ready !== undefined;
@@ -79,7 +98,11 @@ export class Http2Stream implements Carrier, BodySink, Progress {
     headers[':authority'] = attempt.start();
     headers[':path'] = target;
     if (typeof framing === 'number') headers['content-length'] = `${framing}`;
-    if (isGrpc) headers.te = 'trailers';
+    if (isGrpc) {
+      headers.te = 'trailers';
+      const timeoutMs = readGrpcTimeout(`${headers['grpc-timeout']}`);
+      if (timeoutMs !== undefined) this.expiresAt = performance.now() + timeoutMs - TIMER_SLACK_MS;
+    }
     try {
       this.stream = (host.ready as ClientHttp2Session).request(headers, {
         endStream: body === undefined,
@@ -91,6 +114,9 @@ export class Http2Stream implements Carrier, BodySink, Progress {
       );
       return;
     }
+    onEndStream(this.stream, () => {
+      this.hasEndStream = true;
+    });
     this.stream
       .on('response', (head, flags, raw?: string[]) =>
         this.guard(() => this.receiveHead(Number(head[':status']), flags, raw as string[])),
@@ -149,14 +175,15 @@ export class Http2Stream implements Carrier, BodySink, Progress {
   private receiveHead(status: number, flags: number, raw: readonly string[]): void {
     const { attempt } = this;
     if (attempt === undefined) return;
-    const { isGrpc } = attempt.request;
+    const { isGrpc, method } = attempt.request;
     const hasEnded = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0;
     const sent = fieldsOf(raw, hasEnded);
     // Trailers go on only after a body of no stated length.
     const fields: Fields = isGrpc ? { ...sent, framing: 'chunked' } : sent;
     this.hasHead = true;
     this.mayBeQuiet = isGrpc || (typeof fields.framing !== 'number' && isEventStream(fields));
-    if (typeof fields.framing === 'number' && !hasEnded) this.left = fields.framing;
+    if (typeof fields.framing === 'number' && !hasEnded)
+      this.left = mayHaveBody(method, status) ? fields.framing : 0;
     attempt.onHead({ status, reason: STATUS_CODES[status] ?? '', fields });
     if (hasEnded) this.finish();
     // A unary call's message is usually right behind its head, and the two then go on together.
@@ -178,11 +205,9 @@ export class Http2Stream implements Carrier, BodySink, Progress {
 
   /** Node also ends a stream that was reset, whose answer must not pass for a whole one. */
   private receiveEnd(): void {
-    const { rstCode, destroyed } = this.stream as ClientHttp2Stream;
     const isKnownWhole = this.trailers !== undefined || this.left === 0;
-    const mayBeWhole =
-      this.hasHead && !rstCode && !destroyed && this.left === Number.POSITIVE_INFINITY;
-    if (isKnownWhole || mayBeWhole) this.finish();
+    const hasEnded = this.hasHead && this.hasEndStream && this.left === Number.POSITIVE_INFINITY;
+    if (isKnownWhole || hasEnded) this.finish();
     else this.onBreak();
   }
 
@@ -200,6 +225,11 @@ export class Http2Stream implements Carrier, BodySink, Progress {
     const { id = Number.POSITIVE_INFINITY, rstCode } = this.stream as ClientHttp2Stream;
     const isUnprocessed =
       rstCode === constants.NGHTTP2_REFUSED_STREAM || id > this.host.lastProcessed;
+    // Some servers reset a call at its deadline. As UNAVAILABLE, the work done until then could be refunded.
+    if (!isUnprocessed && performance.now() >= this.expiresAt) {
+      this.fail(errorOf('CALL_TIMEOUT', "it ended a call at its caller's deadline"), 'failed');
+      return;
+    }
     const isOverfull = rstCode === constants.NGHTTP2_ENHANCE_YOUR_CALM;
     if (isOverfull) this.host.retire();
     const isLost = isOverfull || this.host.ready?.destroyed === true;

@@ -1,9 +1,11 @@
 import { once } from 'node:events';
+import { constants } from 'node:http2';
 import grpc from '@grpc/grpc-js';
 import { expect, onTestFinished, test } from 'vitest';
 import { atOnce } from '../../support/fleet.js';
 import { startGateway } from '../../support/gateway.js';
-import { connectHttp2 } from '../../support/http2.js';
+import { startUpstream } from '../../support/http.js';
+import { connectHttp2, startHttp2Upstream } from '../../support/http2.js';
 
 const { status: Status } = grpc;
 const [serialize, deserialize] = [(text) => Buffer.from(text), String];
@@ -197,6 +199,32 @@ test('refundOn takes statuses by name, and settle reads a trailer', async () => 
   chat.write('fail');
   await once(chat.resume(), 'error');
   expect((await unary('a')).head['x-ratelimit-remaining']).toBe(`${100 - 1 - 7 - 1}`);
+});
+
+test('a call that its service resets at the deadline is not refunded as UNAVAILABLE', async () => {
+  const service = await startHttp2Upstream(({ stream }) =>
+    setTimeout(() => stream.close(constants.NGHTTP2_CANCEL), 30),
+  );
+  const limits = { client: { rate: '1/h', refundOn: ['UNAVAILABLE'] } };
+  const { call } = connectHttp2((await startGateway({ upstream: service.url, limits })).url);
+  const statusWith = async (timeout) => {
+    const headers = { 'content-type': 'application/grpc', 'grpc-timeout': timeout };
+    return Status[(await call('/a.B/C', { method: 'POST', headers })).headers['grpc-status']];
+  };
+  expect([await statusWith('1H'), await statusWith('10m'), await statusWith('10m')]).toEqual([
+    'UNAVAILABLE',
+    'DEADLINE_EXCEEDED',
+    'RESOURCE_EXHAUSTED',
+  ]);
+});
+
+test('a call to a server that lacks HTTP/2 is charged', async () => {
+  const { url } = await startUpstream();
+  const { unary } = await setUp({ upstream: url, limits: { client: { rate: '1/h' } } });
+  expect([(await unary('a')).code, (await unary('b')).code]).toEqual([
+    Status.UNAVAILABLE,
+    Status.RESOURCE_EXHAUSTED,
+  ]);
 });
 
 test('a client that does not read holds the service back', async () => {

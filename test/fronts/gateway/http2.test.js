@@ -2,10 +2,10 @@ import { execFile } from 'node:child_process';
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { constants } from 'node:http2';
-import { connect } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { text as textOf } from 'node:stream/consumers';
 import { promisify } from 'node:util';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { Flag, Frame, PREFACE } from '../../../src/transport/grpc/http2/frames.ts';
 import { atOnce } from '../../support/fleet.js';
 import { startGateway } from '../../support/gateway.js';
@@ -97,10 +97,13 @@ describe.each([
     expect(statuses).toEqual([200, 429, 200]);
   });
 
-  test('an answer that breaks off does not pass for a whole one', async () => {
+  test.each([
+    ['an error', new Error('broken')],
+    ['NO_ERROR', undefined],
+  ])('an answer that breaks off with %s does not pass for a whole one', async (_, error) => {
     const all = await setUp(to, (_, response) =>
       response.write('half', () =>
-        setTimeout(() => (response.stream ?? response).destroy(new Error('broken')), 20),
+        setTimeout(() => (response.stream ?? response).destroy(error), 20),
       ),
     );
     await expect(callerOf(all)('/')).rejects.toThrow();
@@ -225,6 +228,34 @@ describe('the spellings of HTTP/2', () => {
     for (const socket of sockets) socket.destroy();
   });
 
+  // Node's own server always ends such an answer with its head.
+  test.each([
+    ['HEAD', 200],
+    ['GET', 304],
+  ])('may end the answer to %s with status %i after its head', async (method, status) => {
+    const fields = block([
+      [':status', `${status}`],
+      ['content-length', '5'],
+    ]);
+    const answer = [
+      frame(Frame.headers, Flag.endHeaders, 1, fields),
+      frame(Frame.data, Flag.endStream, 1),
+    ];
+    const server = createServer((socket) => {
+      socket.on('error', () => {}).write(frame(Frame.settings, 0, 0));
+      const startOfRequest = frame(Frame.headers, Flag.endHeaders | Flag.endStream, 1).subarray(3);
+      socket.on(
+        'data',
+        (bytes) => bytes.includes(startOfRequest) && socket.write(Buffer.concat(answer)),
+      );
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const url = `http://127.0.0.1:${server.address().port}`;
+    const gateway = await startGateway({ upstream: { url, protocol: 'http2' } });
+    expect((await call(gateway.url, '/', { method })).status).toBe(status);
+  });
+
   test('are no way round a limit by host or by cookie', async () => {
     const limits = {
       site: { rate: '2/h', by: 'host', match: { path: '/site' } },
@@ -258,7 +289,14 @@ describe('the spellings of HTTP/2', () => {
     socket.destroy();
   });
 
-  test("that call a body gRPC's do not hide it from a limit", async () => {
+  const JSON_TEXT = '{"user":"ann"}';
+  const widened = (zeros) => JSON_TEXT.replace(/./g, `${'\0'.repeat(zeros)}$&`);
+  test.each([
+    ['UTF-8', JSON_TEXT],
+    ['UTF-16', widened(1)],
+    ['UTF-32', widened(3)],
+    ['UTF-32 with its mark', `\0\0\xfe\xff${widened(3)}`],
+  ])("that call JSON in %s gRPC's do not hide it from a limit", async (_, text) => {
     const bodies = [];
     const { call: send } = await setUp(2, async (request, response) =>
       response.end(`${bodies.push(await textOf(request).catch(() => ''))}`),
@@ -266,8 +304,8 @@ describe('the spellings of HTTP/2', () => {
     await expect(
       send('/', {
         method: 'POST',
-        body: '{"user":"ann"}',
-        headers: { 'content-type': 'application/grpc' },
+        body: Buffer.from(text, 'latin1'),
+        headers: { 'content-type': 'application/grpc+json' },
       }),
     ).rejects.toThrow();
     expect(bodies.join('')).toBe('');
@@ -316,6 +354,14 @@ describe('an upstream of HTTP/2', () => {
       Array(10).fill('ok'),
     );
     expect(upstream.sessions).toHaveLength(3);
+  });
+
+  test('has its trailers passed on after a body of stated length', async () => {
+    const { call: send } = await setUp(2, (_, response) => {
+      response.addTrailers({ 'x-sum': '7' });
+      response.writeHead(200, { 'content-length': 2 }).end('ok');
+    });
+    expect(await send('/')).toMatchObject({ text: 'ok', trailers: { 'x-sum': '7' } });
   });
 
   test('gets a request again that it refused, with its body', async () => {
