@@ -34,8 +34,7 @@ export async function serveFile(file, overrides) {
   onTestFinished(() => server.stop({ drainDelayMs: 0, drainTimeoutMs: 0 }));
   return {
     file,
-    url: server.addresses.url,
-    admin: server.addresses.admin,
+    ...server.addresses,
     lines,
     logs: (pattern) => logsIn(lines, pattern),
     reload: () => server.reload(),

@@ -6,12 +6,12 @@ import { repeat } from './limits.js';
 import { randomPort } from './redis-servers.js';
 
 /** Gives its URL, once it answers `/healthz`. Another port is tried if one is taken. */
-export async function startProxy(launch) {
+export async function startProxy(launch, probe = (url) => call(url, '/healthz')) {
   for (let tries = 0; ; tries++) {
     const port = randomPort();
     const [program, url] = [launch(port), `http://127.0.0.1:${port}`];
     const health = () =>
-      call(url, '/healthz').then(
+      probe(url).then(
         ({ status }) => status,
         () => 0,
       );

@@ -24,7 +24,7 @@ export function sentRequestOf(
 ): SentRequest | undefined {
   const source = attributeOf(message, 'source.address');
   if (source === undefined) return undefined;
-  const peer = parseAddress(source.replace(/^\[|\]?:\d+$/g, '')) ?? LOCAL;
+  const peer = parseAddress(source) ?? LOCAL;
   const [method = '', target = '', authority] = [
     pseudoHeader(raw, ':method'),
     pseudoHeader(raw, ':path'),
@@ -56,14 +56,16 @@ export function sentRequestOf(
   };
 }
 
-/** Envoy may already have added its own caller. */
+/** Envoy has already added its caller. For one on loopback, it adds its own address instead. */
 function withoutLastHop(chain: string | undefined, peer: Address): string | undefined {
   if (chain === undefined || chain === peer.text) return undefined;
   const last = chain.lastIndexOf(',');
-  return parseAddress(chain.slice(last + 1).trim())?.text === peer.text
-    ? chain.slice(0, Math.max(0, last)) || undefined
-    : chain;
+  const isEnvoys =
+    isLoopback(peer) || parseAddress(chain.slice(last + 1).trim())?.text === peer.text;
+  return isEnvoys ? chain.slice(0, Math.max(0, last)) || undefined : chain;
 }
+
+const isLoopback = ({ text }: Address): boolean => text.startsWith('127.') || text === '::1';
 
 /** Tells the upstream who is calling, in place of anything that the caller says of that itself. */
 export function callerChanges(request: PolicyRequest, { names }: Fields): Changes {
