@@ -15,6 +15,7 @@ const SECTIONS = [
   'faults',
   'sync',
   'envoy',
+  'ext-proc',
   'middleware',
   'client',
   'backoff',

@@ -10,7 +10,7 @@ import { interleave, table, target } from '../lib/report.js';
 import { scratchFolder } from '../lib/scratch.js';
 import { PINNED } from '../redis/index.js';
 
-const [WEIRGATE, EMPTY, ORIGINAL] = [
+export const [WEIRGATE, EMPTY, ORIGINAL] = [
   'weirgate',
   'an empty grpc-js handler',
   'envoyproxy/ratelimit',
@@ -45,7 +45,7 @@ export function writeInputs() {
 const callWith = (url, request, ...shape) =>
   h2load(url, ...shape, '-m', STREAMS, ...asGrpc(request), '-H', 'grpc-timeout: 1S');
 
-async function load(url, request, seconds) {
+export async function load(url, request, seconds) {
   const calls = await callWith(url, request, '-c', CONNECTIONS, '-D', seconds);
   return { calls, perSecond: calls / seconds };
 }

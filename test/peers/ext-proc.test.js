@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { parse, stringify } from 'yaml';
+import { parse, parseAllDocuments, stringify } from 'yaml';
 import {
   answersOf,
   HOLDER,
@@ -273,6 +273,46 @@ describe('a filter that is set up wrongly fails its requests, and the log says w
     const headers = { 'content-type': 'application/json' };
     expect(await statusesOf(url, { method: 'POST', body: '{}', headers })).toEqual([500]);
     expect(limiter.lines.join()).toMatch(advice);
+  });
+});
+
+describe('the filter that is made of', () => {
+  const withFilter = (settings) => (text) => {
+    const config = parse(text);
+    const [manager] = config.static_resources.listeners[0].filter_chains[0].filters;
+    const [filter] = manager.typed_config.http_filters;
+    filter.typed_config = { '@type': filter.typed_config['@type'], ...settings };
+    filter.typed_config.grpc_service.envoy_grpc.cluster_name = 'weirgate';
+    return stringify(config, { collectionStyle: 'flow', lineWidth: 0 }).replace(
+      /^\{ (.*) \}/,
+      '$1',
+    );
+  };
+  const istio = parse(readProjectFile('examples/istio/weirgate.yaml'));
+  const [policy] = parseAllDocuments(readProjectFile('examples/envoy-gateway/weirgate.yaml'));
+  const [{ processingMode, messageTimeout }] = policy.toJS().spec.extProc;
+  // This is what Envoy Gateway's translator writes, but that its timeout of the service is 10 s.
+  const envoyGateway = {
+    grpc_service: { envoy_grpc: {}, timeout: '1s' },
+    processing_mode: { request_header_mode: 'SEND', response_header_mode: 'SEND' },
+    request_attributes: processingMode.request.attributes,
+    allow_mode_override: processingMode.allowModeOverride,
+    message_timeout: messageTimeout,
+  };
+
+  test.each([
+    ['Istio', istio.spec.configPatches[0].patch.value.typed_config],
+    ['Envoy Gateway', envoyGateway],
+  ])("%s's recipe reads bodies, and queues", async (_, settings) => {
+    const limits = { a: { rate: '1/3s', burst: 1, queue: 1, by: 'body:id' } };
+    const { url } = await behindEnvoy({ limits }, await startUpstream(), withFilter(settings));
+    const post = {
+      method: 'POST',
+      body: '{"id":1}',
+      headers: { 'content-type': 'application/json' },
+    };
+    const answers = await Promise.all([1, 2, 3].map(() => call(url, '/', post)));
+    expect(answers.map(({ status }) => status).sort()).toEqual([200, 200, 429]);
   });
 });
 

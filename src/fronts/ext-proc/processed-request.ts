@@ -6,7 +6,7 @@ import type { AdmittedRequest, BodyReading, Responder } from '../../gate/respond
 import { type Address, clientKeyOf } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import type { Fields } from '../../http/fields.ts';
-import { grpcErrorOf, mayStartCall } from '../../http/grpc.ts';
+import { grpcErrorOf, mayStartCall, TELLING_BYTES } from '../../http/grpc.ts';
 import { type Meter, meterFor } from '../../metering/answer/meter.ts';
 import { meteredHeaders } from '../../metering/answer/metered-answer.ts';
 import type { DecoderPool } from '../../metering/body/decoder-pool.ts';
@@ -62,8 +62,8 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
   private body: SentBody | undefined = undefined;
   /** What Envoy was asked for of the request. Each later mode must repeat it. */
   private mode: Mode = {};
-  /** Set until the first byte of a call whose body a limit would have read. */
-  private checksFirstByte = false;
+  /** The first bytes of a gRPC call whose body a limit would have read. */
+  private opening: Buffer | undefined = undefined;
   private answer: ProcessedAnswer | undefined = undefined;
   private listener: (() => void) | undefined = undefined;
 
@@ -81,8 +81,9 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
   // What Envoy sends.
 
   onPart(part: Part, message: ProcessingRequest, isOwn: boolean): void {
-    if (part === 'requestHeaders') this.begin(message);
-    else if (this.sent === undefined) this.refuseSetup('it must send the headers of each request');
+    if ((part === 'requestHeaders') !== (this.sent === undefined))
+      this.refuseSetup('it must send the headers of each request first, and once');
+    else if (part === 'requestHeaders') this.begin(message);
     else if (part === 'requestBody') this.receiveBody(message.requestBody as BodyMessage, isOwn);
     else if (part === 'requestTrailers') this.receiveBody({ body: NO_BYTES, isLast: true }, true);
     else if (part === 'responseHeaders') this.receiveHead(message.responseHeaders as SentHeaders);
@@ -128,9 +129,12 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
 
   private receiveBody(message: BodyMessage, isOwn: boolean): void {
     const { body } = this;
-    if (this.checksFirstByte && message.body.length > 0) {
-      this.checksFirstByte = false;
-      if (!mayStartCall(message.body)) this.onLost('BAD_BODY');
+    if (this.opening && this.opening.length < TELLING_BYTES) {
+      this.opening = Buffer.concat([
+        this.opening,
+        bytesOf(message, true).subarray(0, TELLING_BYTES),
+      ]);
+      if (!mayStartCall(this.opening)) this.onLost('BAD_BODY');
     }
     if (body?.isComplete === false) body.add(bytesOf(message, isOwn), message.isLast);
     else this.dialogue.reply('request');
@@ -196,7 +200,7 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
 
   readBody({ bodyNeeds, policy, request }: Evaluation): BodyReading {
     if (request.sent.isGrpc) {
-      this.checksFirstByte = true;
+      this.opening = NO_BYTES;
       this.mode = { requestBody: STREAMED };
       return CALL_BODY;
     }

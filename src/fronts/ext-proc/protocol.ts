@@ -1,7 +1,9 @@
 // The messages of envoy.service.ext_proc.v3, as far as this front reads or writes them.
 
 import protobuf from 'protobufjs';
+import { GrpcStatus } from '../../core/grpc-status.ts';
 import type { HeaderList } from '../../http/fields.ts';
+import { GrpcError } from '../../transport/grpc/messages.ts';
 
 export const PROCESS = '/envoy.service.ext_proc.v3.ExternalProcessor/Process';
 
@@ -94,8 +96,13 @@ export interface Changes {
   readonly body?: Buffer | undefined;
 }
 
-export const decodeRequest = (bytes: Buffer): ProcessingRequest =>
-  REQUEST.decode(bytes) as unknown as ProcessingRequest;
+export function decodeRequest(bytes: Buffer): ProcessingRequest {
+  try {
+    return REQUEST.decode(bytes) as unknown as ProcessingRequest;
+  } catch {
+    throw new GrpcError(GrpcStatus.INVALID_ARGUMENT, 'the message is no ProcessingRequest');
+  }
+}
 
 /** Names and values in turn, with one character for each byte. */
 export function rawHeadersOf({ map }: SentHeaders): string[] {
