@@ -16,7 +16,7 @@ const { root } = protobuf.parse(`
   }
   message Headers { HeaderMap map = 1; bool isLast = 3; }
   message HeaderMap { repeated Header headers = 1; }
-  message Header { string key = 1; string value = 2; bytes rawValue = 3; }
+  message Header { string key = 1; string value = 2; string rawValue = 3; }
   message Body { bytes body = 1; bool isLast = 2; }
   message Attributes { Struct struct = 2; }
   message Struct { repeated Attribute fields = 1; }
@@ -32,7 +32,8 @@ const { root } = protobuf.parse(`
   message Reply { Changes changes = 1; }
   message Changes { Mutation headers = 2; NewBody body = 3; }
   message Mutation { repeated Setting set = 1; repeated string remove = 2; }
-  message Setting { Header header = 1; int32 action = 3; }
+  message Setting { NewHeader header = 1; int32 action = 3; }
+  message NewHeader { string key = 1; bytes rawValue = 3; }
   message NewBody { oneof kind { bytes body = 1; } }
   message Immediate { Code status = 1; Mutation headers = 2; bytes body = 3; Code grpcStatus = 4; string details = 5; }
   message Code { int32 code = 1; }
@@ -61,7 +62,7 @@ export type Part = (typeof PARTS)[number];
 
 export interface SentHeaders {
   readonly map: {
-    readonly headers: readonly { key: string; value: string; rawValue: Buffer }[];
+    readonly headers: readonly { key: string; value: string; rawValue: string }[];
   } | null;
   readonly isLast: boolean;
 }
@@ -96,9 +97,21 @@ export interface Changes {
   readonly body?: Buffer | undefined;
 }
 
+/** Reads one character for each byte, as headers are kept. Slices of one string cost far less than a string from each. */
+class Latin1Reader extends protobuf.BufferReader {
+  private text: string | undefined = undefined;
+
+  override string(): string {
+    const length = this.uint32();
+    this.skip(length);
+    this.text ??= (this.buf as Buffer).toString('latin1');
+    return this.text.slice(this.pos - length, this.pos);
+  }
+}
+
 export function decodeRequest(bytes: Buffer): ProcessingRequest {
   try {
-    return REQUEST.decode(bytes) as unknown as ProcessingRequest;
+    return REQUEST.decode(new Latin1Reader(bytes)) as unknown as ProcessingRequest;
   } catch {
     throw new GrpcError(GrpcStatus.INVALID_ARGUMENT, 'the message is no ProcessingRequest');
   }
@@ -107,8 +120,7 @@ export function decodeRequest(bytes: Buffer): ProcessingRequest {
 /** Names and values in turn, with one character for each byte. */
 export function rawHeadersOf({ map }: SentHeaders): string[] {
   const raw: string[] = [];
-  for (const { key, value, rawValue } of map?.headers ?? [])
-    raw.push(key, rawValue.length > 0 ? rawValue.toString('latin1') : value);
+  for (const { key, value, rawValue } of map?.headers ?? []) raw.push(key, rawValue || value);
   return raw;
 }
 
