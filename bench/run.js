@@ -16,6 +16,7 @@ const SECTIONS = [
   'sync',
   'envoy',
   'ext-proc',
+  'decision-api',
   'middleware',
   'client',
   'backoff',

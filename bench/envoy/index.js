@@ -66,15 +66,20 @@ async function latencyAt(url, request, perSecond) {
   return { calls, p50, p99, late };
 }
 
-export async function startService(name, redis, folder) {
-  const port = await freePort();
-  const env = Object.entries({
+/** The service's variables, as arguments of `env`. */
+export function environmentOf(folder, redis, ports) {
+  return Object.entries({
     ...{ RUNTIME_ROOT: folder, RUNTIME_SUBDIRECTORY: 'ratelimit', RUNTIME_WATCH_ROOT: false },
     ...{ REDIS_URL: redis.address, REDIS_SOCKET_TYPE: 'tcp' },
     ...{ USE_STATSD: false, USE_PROMETHEUS: true, PROMETHEUS_ADDR: '127.0.0.1:0' },
     ...{ HOST: '127.0.0.1', GRPC_HOST: '127.0.0.1', DEBUG_HOST: '127.0.0.1' },
-    ...{ GRPC_PORT: port, PORT: 0, DEBUG_PORT: 0 },
+    ...{ GRPC_PORT: 0, PORT: 0, DEBUG_PORT: 0, ...ports },
   }).map((pair) => pair.join('='));
+}
+
+export async function startService(name, redis, folder) {
+  const port = await freePort();
+  const env = environmentOf(folder, redis, { GRPC_PORT: port });
   const program = {
     [WEIRGATE]: [process.execPath, benchFile('../dist/cli/main.js'), 'envoy'],
     [EMPTY]: [process.execPath, benchFile('envoy/empty.js'), port],

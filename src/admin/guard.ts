@@ -1,15 +1,12 @@
-import { hash, timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { ADMIN_ROLES } from '../config/admin-schema.ts';
 import type { Admin, AdminRole, AdminToken } from '../config/config.ts';
-import { type Address, parseAddress } from '../http/address.ts';
-import { normalHost } from '../policy/request.ts';
+import { bearerTokenIn, cameThroughProxy, isSecret, mayBeRebound } from '../fronts/access.ts';
+import type { Address } from '../http/address.ts';
 import { peerOf } from '../transport/peer.ts';
 import type { Caller } from './api/call.ts';
 import type { Access } from './api/route.ts';
 import { ApiError } from './api-error.ts';
-
-const PROXY_HEADER = /^(forwarded|via|x-real-ip|x-forwarded-.*)$/;
 
 export interface Visitor {
   readonly peer: Address | undefined;
@@ -28,12 +25,12 @@ export function guardApi(
         'www-authenticate': 'Bearer',
       });
     }
-  } else if (peer?.ip.range() !== 'loopback' || cameThroughProxy(headers)) {
+  } else if (peer?.ip.range() !== 'loopback' || cameThroughProxy(Object.keys(headers))) {
     throw new ApiError(
       'LOOPBACK_ONLY',
       'Without admin.token, only this machine is served, and not through a proxy.',
     );
-  } else if (mayBeRebound(headers)) {
+  } else if (mayBeRebound(headers.host)) {
     throw new ApiError('UNTRUSTED_HOST', 'Without admin.token, use localhost or an IP address.');
   }
   if (isCrossSite(headers)) throw new ApiError('CROSS_SITE', 'Other sites may not use this API.');
@@ -69,7 +66,7 @@ export function requireRole(role: AdminRole | undefined, least: AdminRole, subje
 
 /** Metrics are open to scrapers under any name, but not to a page whose own name now leads here. */
 function guardMetrics({ headers }: Visitor, tokens: Admin['tokens']): void {
-  if (!mayBeRebound(headers) || !mayBeFromPage(headers)) return;
+  if (!mayBeRebound(headers.host) || !mayBeFromPage(headers)) return;
   if (tokenIn(headers, tokens) !== undefined) return;
   throw new ApiError('UNTRUSTED_HOST', 'In a browser, use localhost or an IP address.');
 }
@@ -78,25 +75,8 @@ function tokenIn(
   { authorization = '' }: IncomingHttpHeaders,
   tokens: Admin['tokens'],
 ): AdminToken | undefined {
-  const sent = /^bearer +(.+)$/i.exec(authorization)?.[1];
+  const sent = bearerTokenIn(authorization);
   return sent === undefined ? undefined : tokens?.find(({ secret }) => isSecret(sent, secret));
-}
-
-/** `sent` is a header's value. Digests have one length, so the time tells nothing of the secret's. */
-export function isSecret(sent: string, secret: string): boolean {
-  const digestOf = (bytes: Buffer): Buffer => hash('sha256', bytes, 'buffer');
-  return timingSafeEqual(digestOf(Buffer.from(sent, 'latin1')), digestOf(Buffer.from(secret)));
-}
-
-function cameThroughProxy(headers: IncomingHttpHeaders): boolean {
-  return Object.keys(headers).some((name) => PROXY_HEADER.test(name));
-}
-
-/** Whether the host is a name that someone else's DNS could point at this port. */
-function mayBeRebound({ host }: IncomingHttpHeaders): boolean {
-  if (host === undefined) return false;
-  const name = normalHost(host);
-  return !/(^|\.)localhost$/.test(name) && parseAddress(name) === undefined;
 }
 
 function mayBeFromPage(headers: IncomingHttpHeaders): boolean {

@@ -6,7 +6,7 @@ import type { FaultCode } from '../core/observer.ts';
 import type { FrontState, Tally } from './front.ts';
 import { balanceOf, hasOverage } from './overage.ts';
 import { OveragePayments, type Payer } from './overage-payments.ts';
-import { type Payment, paymentsOf, taken } from './payments.ts';
+import { type Payment, paymentOf, paymentsOf, type Receipt, taken } from './payments.ts';
 import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
 import type { Seat } from './seat.ts';
 import { readCost, type SettledCharge } from './settlement.ts';
@@ -55,6 +55,18 @@ export class Admission {
     private readonly payer: Payer = {},
   ) {
     this.open(charges, decision);
+  }
+
+  /** Goes on from `handOver`, perhaps on another node, for the sake of correcting its costs. */
+  static resume(receipts: readonly Receipt[], front: FrontState, payer: Payer): Admission {
+    const admission = new Admission(NO_CHARGES, undefined, front, NO_CHARGES, payer);
+    admission.charges = receipts.map(({ charge }) => charge);
+    admission.payments = receipts.map(({ charge, at }) => paymentOf(charge, at));
+    admission.tally = payer.tally;
+    admission.isOpen = admission.isReported = admission.isUnderway = true;
+    for (const { charge, at, beyond } of receipts)
+      if (beyond > 0) admission.overagePayments().adopt(charge, beyond, at as number);
+    return admission;
   }
 
   get allowed(): boolean {
@@ -201,6 +213,18 @@ export class Admission {
       payment.cost += before.cost - before.charge.cost;
       payment.isClosed = before.isClosed;
     }
+  }
+
+  /** Leaves its costs to whoever calls `resume`. It must still be released and ended here. */
+  handOver(): Receipt[] {
+    const { overage } = this;
+    const receipts = this.paid().map(({ charge, at }) => ({
+      charge,
+      at,
+      beyond: overage?.paidBeyond(charge) ?? 0,
+    }));
+    [this.payments, this.overage] = [[], undefined];
+    return receipts;
   }
 
   /** It is turned away while it is underway. It stays charged, and is not counted as served. */

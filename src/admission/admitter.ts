@@ -8,14 +8,14 @@ import { type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { Admission } from './admission.ts';
 import type { Bans } from './bans.ts';
 import type { FrontState } from './front.ts';
-import { hasOverage } from './overage.ts';
+import { type Grants, hasOverage } from './overage.ts';
 import type { Payer } from './overage-payments.ts';
 import { Reservations } from './reservations.ts';
 import { unpaidAmong } from './revision.ts';
 import { Seat, type SeatRequest } from './seat.ts';
 import { SeatPools } from './seat-pool.ts';
 import type { SettledCharge } from './settlement.ts';
-import { consumeWithOverage } from './spill-over.ts';
+import { consumeWithOverage, peekWithOverage } from './spill-over.ts';
 
 export interface AdmitOptions extends Payer {
   /** Turns the request away, even if its limits have room. They are charged all the same. */
@@ -129,9 +129,9 @@ export class Admitter implements FrontState {
     else if (decision) this.observer.decided?.(decision, charges);
   }
 
-  /** The answer that `decide` would give. It changes nothing. */
-  peek(charges: readonly Charge[]): Decision | Promise<Decision> {
-    return this.unlessBanned(charges, { isPatient: true }, false);
+  /** The answer that `decide` would give. It changes nothing. With `grants`, overage and credits count too. */
+  peek(charges: readonly Charge[], grants?: Grants): Decision | Promise<Decision> {
+    return this.unlessBanned(charges, { isPatient: true, grants }, false);
   }
 
   /** `admit` for charges that take no slot and are never corrected. */
@@ -150,7 +150,11 @@ export class Admitter implements FrontState {
     const refusal = bans?.refusal(charges);
     if (refusal) return store.shared ? Promise.resolve(refusal) : refusal;
     let answer: Decision | Promise<Decision>;
-    if (!spend) answer = store.peek(charges);
+    if (!spend)
+      answer =
+        options.grants && charges.some(hasOverage)
+          ? peekWithOverage(store, charges, options)
+          : store.peek(charges);
     else if (charges.some(hasOverage)) answer = consumeWithOverage(this, charges, options);
     else answer = store.consume(charges, options.deadline);
     if (bans?.loading && charges.some(mayWait))

@@ -42,6 +42,16 @@ export class OveragePayments {
     });
   }
 
+  paidBeyond(quota: Charge): number {
+    return this.paid.get(accountOf(quota))?.cost ?? 0;
+  }
+
+  /** Takes over a payment that has been recorded elsewhere. */
+  adopt(quota: Charge, cost: number, at: number): void {
+    const limit = this.limitBeyond(quota);
+    if (limit) this.paid.set(accountOf(quota), { limit, key: quota.key, cost, at, quota });
+  }
+
   /** A further cost goes to the count while that has room. A refund returns to overage or credits first. */
   correct(change: Charge, chargedAt: number): void | Promise<void> {
     return this.inTurn(() =>
@@ -73,19 +83,23 @@ export class OveragePayments {
 
   private charge(quota: Charge, tries: number, most = quota.cost): void | Promise<void> {
     const { store } = this.front;
-    const overage = overageOf(quota, this.payer.grants);
-    if (overage === undefined) return store.adjust([quota]);
+    const limit = this.limitBeyond(quota);
+    if (limit === undefined) return store.adjust([quota]);
     return whenAnswered(store.consume([{ ...quota, cost: most }]), ({ allowed, remaining, at }) => {
       if (!allowed && remaining > 0 && tries < MAX_TRIES)
         return this.charge(quota, tries + 1, Math.min(most, remaining));
-      // Redis keeps no usage under a capacity of 0, and this cost is owed all the same.
-      const limit = hasNoCredits(overage) ? (quota.limit.billing?.overage as Limit) : overage;
       const beyond = { limit, key: quota.key, cost: quota.cost - (allowed ? most : 0) };
       if (beyond.cost === 0) return undefined;
       this.record(quota, beyond, toMicroseconds(at));
       this.front.observer.corrected?.(beyond);
       return store.adjust([beyond]);
     }) as void | Promise<void>;
+  }
+
+  private limitBeyond(quota: Charge): Limit | undefined {
+    const overage = overageOf(quota, this.payer.grants);
+    // Redis keeps no usage under a capacity of 0, and a cost is owed all the same.
+    return overage && hasNoCredits(overage) ? quota.limit.billing?.overage : overage;
   }
 
   private refund(quota: Charge, chargedAt: number): void | Promise<void> {

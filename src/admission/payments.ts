@@ -18,13 +18,23 @@ export interface Payment {
   isStated: boolean;
 }
 
+/** A payment in a form that another admission can take over. */
+export interface Receipt {
+  readonly charge: SettledCharge;
+  readonly at: Payment['at'];
+  /** The part of its cost that went to overage or credits. */
+  readonly beyond: number;
+}
+
 export function paymentsOf(
   charges: readonly SettledCharge[],
   decision: Decision | undefined,
   unlimited: readonly SettledCharge[],
 ): Payment[] {
   return [
-    ...taken(charges, decision, false).map(([charge, part]) => paymentOf(charge, part)),
+    ...taken(charges, decision, false).map(([charge, part]) =>
+      paymentOf(charge, toMicroseconds(part.at)),
+    ),
     ...unlimited.map((charge) => paymentOf(charge)),
   ];
 }
@@ -42,9 +52,9 @@ export function taken(
   );
 }
 
-const paymentOf = (charge: SettledCharge, part?: Decision): Payment => ({
+export const paymentOf = (charge: SettledCharge, at?: number): Payment => ({
   charge,
-  at: part && toMicroseconds(part.at),
+  at,
   cost: charge.cost,
   isClosed: false,
   isStated: false,

@@ -23,7 +23,7 @@ interface Split {
 }
 
 interface Charger {
-  readonly store: Store;
+  readonly store: Pick<Store, 'consume' | 'peek'>;
   takeBack(charges: readonly Charge[], decision: Decision): void;
 }
 
@@ -69,6 +69,16 @@ export function consumeWithOverage(
     );
     return spillOver(charger, charges, decide(asRefused, toMicroseconds(at), degraded), options);
   }) as Answer;
+}
+
+/** The answer that `consumeWithOverage` would give. */
+export function peekWithOverage(
+  store: Store,
+  charges: readonly SettledCharge[],
+  options: Options,
+): Answer {
+  const peek = store.peek.bind(store);
+  return consumeWithOverage({ store: { consume: peek, peek }, takeBack() {} }, charges, options);
 }
 
 function spillOver(

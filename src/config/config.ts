@@ -30,6 +30,15 @@ export interface ExtProcSettings {
   readonly tls: (Certificate & { readonly ca?: string | undefined }) | undefined;
 }
 
+export interface DecisionApiSettings {
+  readonly listen: Endpoint;
+  /** Undefined if only loopback is served. */
+  readonly token: string | undefined;
+  readonly tls: Certificate | undefined;
+  /** How long the slots of a decision that nobody settles are held. */
+  readonly slotTimeoutMs: number;
+}
+
 /** A policy file, checked and ready to use: its policy, and the settings of the server. */
 export interface Config extends Policy {
   readonly listen: Endpoint;
@@ -40,6 +49,7 @@ export interface Config extends Policy {
   /** The proxy that asks for decisions, in place of routes. */
   readonly forwardAuth: ProxyName | undefined;
   readonly extProc: ExtProcSettings | undefined;
+  readonly decisionApi: DecisionApiSettings | undefined;
   /** Undefined for the memory store. */
   readonly store: RedisStoreOptions | undefined;
   /** Undefined for the state folder, or in a fleet for none. */

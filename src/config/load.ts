@@ -63,6 +63,7 @@ export function policyFromFlags(settings: Overrides): Config {
 function hashOf({
   listen,
   extProc,
+  decisionApi,
   admin,
   state,
   store,

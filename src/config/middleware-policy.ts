@@ -10,6 +10,7 @@ const SERVER_SETTINGS = [
   'routes',
   'forwardAuth',
   'extProc',
+  'decisionApi',
   'workers',
   'maxConnections',
   'maxBuffered',

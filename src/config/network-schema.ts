@@ -60,7 +60,7 @@ export function certificateSchema(
 }
 
 /** Whoever reaches this port is believed about who is calling, so a port alone is on loopback. */
-const localEndpoint = text(
+export const localEndpoint = text(
   (written) => ({ ...parseEndpoint(written), ...(/^\d+$/.test(written) && { host: '127.0.0.1' }) }),
   { type: ['string', 'integer'] },
 );

@@ -16,6 +16,7 @@ import { type Config, PROXY_NAMES } from './config.ts';
 import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
 import { corsSchema } from './cors-schema.ts';
 import { databaseSchema, NO_DATABASE } from './database-schema.ts';
+import { decisionApiSchema } from './decision-api-schema.ts';
 import {
   duration,
   evenIfFaulty,
@@ -75,6 +76,9 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     extProc: extProcSchema(folder)
       .optional()
       .describe("Serve Envoy's ext_proc filter at this address."),
+    decisionApi: decisionApiSchema(folder)
+      .optional()
+      .describe('Serve decisions as JSON over HTTP at this address.'),
     store: storeSchema(folder)
       .optional()
       .describe('The Redis that a fleet shares. Default: memory.'),
@@ -207,6 +211,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
         balancers,
         forwardAuth,
         extProc: written.extProc,
+        decisionApi: written.decisionApi,
         store,
         database: written.database,
         state,

@@ -17,6 +17,7 @@ interface Written {
   readonly routes?: readonly Route[][] | undefined;
   readonly forwardAuth?: ProxyName | undefined;
   readonly extProc?: unknown;
+  readonly decisionApi?: unknown;
   readonly workers?: number | undefined;
   readonly store?: unknown;
   readonly quotaPath?: unknown;
@@ -34,7 +35,11 @@ export function checkServerSettings(
   if (!faulty.has('workers') && !faulty.has('store') && workers > 1 && store === undefined) {
     report(['workers'], 'would multiply every limit, as each would count alone: add a Redis store');
   }
-  if (['upstream', 'routes', 'listen', 'forwardAuth', 'extProc'].some((key) => faulty.has(key)))
+  if (
+    ['upstream', 'routes', 'listen', 'forwardAuth', 'extProc', 'decisionApi'].some((key) =>
+      faulty.has(key),
+    )
+  )
     return;
   if (written.forwardAuth) {
     if (written.quotaPath)
@@ -43,7 +48,13 @@ export function checkServerSettings(
       report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
     if (upstream || routes)
       report(['forwardAuth'], 'takes the place of upstream and routes: remove one');
-  } else if (!upstream && !routes && !written.extProc && runner === 'server') {
+  } else if (
+    !upstream &&
+    !routes &&
+    !written.extProc &&
+    !written.decisionApi &&
+    runner === 'server'
+  ) {
     report(['upstream'], 'is required, such as http://127.0.0.1:3000');
   }
   const loop = "is the gateway's own address: change it, or change listen";

@@ -6,6 +6,7 @@ import type { Decision } from './decision.ts';
 import type { Limit } from './limit.ts';
 import type { ReplicatedMap } from './replicated-map.ts';
 import type { BalanceSource } from './saved-balances.ts';
+import type { SharedRecords } from './shared-records.ts';
 import type { Charge, Store } from './store.ts';
 import type { StoreEvents } from './store-events.ts';
 
@@ -64,6 +65,14 @@ export function replicatedMapOf(store: Store, name: string): ReplicatedMap {
   if (!keepsMaps(store)) throw new TypeError(`this store cannot keep ${name}`);
   return store.replicatedMap(name);
 }
+
+/** A store whose nodes can leave short-lived records and messages for each other. */
+export interface SharesRecords {
+  readonly records: SharedRecords;
+}
+
+export const sharedRecordsOf = (store: Store): SharedRecords | undefined =>
+  (store as Partial<SharesRecords>).records;
 
 /** A store that can give a refused request's figures at once, from what this process last knew. */
 export interface Estimates {

@@ -54,6 +54,8 @@ const NEED_RESTART: Record<string, (policy: Config) => unknown> = {
   maxConnections: ({ maxConnections }) => maxConnections,
   'extProc.listen': ({ extProc }) => extProc?.listen,
   'extProc.tls': ({ extProc }) => [extProc?.tls !== undefined, extProc?.tls?.ca !== undefined],
+  'decisionApi.listen': ({ decisionApi }) => decisionApi?.listen,
+  'decisionApi.tls': ({ decisionApi }) => decisionApi?.tls !== undefined,
   'admin.listen': ({ admin }) => admin?.listen,
 };
 

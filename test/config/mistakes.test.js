@@ -15,6 +15,7 @@ function fullPolicy() {
     listen: 8080,
     tls: { cert, key },
     proxyProtocol: true,
+    decisionApi: { listen: 9003, token: 't', tls: { cert, key }, slotTimeout: '1m' },
     extProc: { listen: 9002, tls: { cert, key, ca: cert } },
     prices: { 'gpt-*': { input: 2, output: 8 } },
     upstream: { url: 'https://up', timeout: '1s', preserveHost: true, ca: cert },

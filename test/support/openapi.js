@@ -5,25 +5,30 @@ import { readProjectFile } from './files.js';
 import { call } from './http.js';
 
 export const OPENAPI = parse(readProjectFile('docs/openapi.yaml'));
-const ajv = new Ajv({ strict: false }).addSchema(OPENAPI, 'api');
+export const DECISION_OPENAPI = parse(readProjectFile('docs/decision-api.openapi.yaml'));
+const ajv = new Ajv({ strict: false })
+  .addSchema(OPENAPI, 'admin')
+  .addSchema(DECISION_OPENAPI, 'decision');
+const DOCUMENTS = { admin: OPENAPI, decision: DECISION_OPENAPI };
 
-function expectToFit(value, ...place) {
+function expectToFit(api, value, ...place) {
   const pointer = place.map((step) => encodeURIComponent(step.replaceAll('/', '~1'))).join('/');
-  const isValid = ajv.getSchema(`api#/${pointer}/content/application~1json/schema`);
+  const isValid = ajv.getSchema(`${api}#/${pointer}/content/application~1json/schema`);
   expect(isValid(value), `${place} ${JSON.stringify([value, isValid.errors])}`).toBe(true);
 }
 
-/** Gives a function that calls an admin port, and holds each exchange to the OpenAPI file. */
-export function apiAt(admin) {
+/** Gives a function that calls an admin port or a decision API, and holds each exchange to its OpenAPI file. */
+export function apiAt(url, api = 'admin') {
+  const { paths } = DOCUMENTS[api];
   return async (line, value, headers) => {
     const [method, target] = line.split(' ');
     const body = typeof value === 'object' ? JSON.stringify(value) : value;
-    const answer = await call(admin, target, {
+    const answer = await call(url, target, {
       method,
       body,
       headers: { 'content-type': 'application/json', ...headers },
     });
-    const path = Object.keys(OPENAPI.paths).find((each) =>
+    const path = Object.keys(paths).find((each) =>
       new RegExp(`^${each.replace(/\{\w+\}/g, '[^/]+')}(\\?|$)`).test(target),
     );
     const place = ['paths', path, method.toLowerCase()];
@@ -31,13 +36,11 @@ export function apiAt(admin) {
       ? answer.json()
       : undefined;
     if (answer.status >= 400) {
-      expectToFit(json, 'components', 'responses', 'Error');
+      expectToFit(api, json, 'components', 'responses', 'Error');
     } else {
-      expect(OPENAPI.paths[path][method.toLowerCase()].responses).toHaveProperty(
-        `${answer.status}`,
-      );
-      if (typeof value === 'object') expectToFit(value, ...place, 'requestBody');
-      if (json) expectToFit(json, ...place, 'responses', `${answer.status}`);
+      expect(paths[path][method.toLowerCase()].responses).toHaveProperty(`${answer.status}`);
+      if (typeof value === 'object') expectToFit(api, value, ...place, 'requestBody');
+      if (json) expectToFit(api, json, ...place, 'responses', `${answer.status}`);
     }
     return { ...json, status: answer.status, text: answer.text };
   };

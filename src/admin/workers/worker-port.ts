@@ -7,6 +7,7 @@ import type { IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Admin } from '../../config/config.ts';
 import { pace } from '../../core/pace.ts';
+import { isSecret } from '../../fronts/access.ts';
 import type { Logger } from '../../observe/log.ts';
 import { slicesOf } from '../../observe/metrics/families.ts';
 import type { AdminNode } from '../admin-port.ts';
@@ -15,7 +16,6 @@ import { type Match, methodOf, pathOf, routesAt } from '../api/dispatch.ts';
 import type { TopQuery } from '../api/inputs.ts';
 import { ApiError } from '../api-error.ts';
 import type { Figures } from '../figures.ts';
-import { isSecret } from '../guard.ts';
 import type { NodeReport } from '../node-report.ts';
 import { JSON_TYPE, json, type Reply, serverFor } from '../reply.ts';
 

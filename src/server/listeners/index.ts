@@ -6,6 +6,7 @@ import type { Logger } from '../../observe/log.ts';
 import { type Budgets, createBudgets } from '../../transport/budgets.ts';
 import { affordableSockets } from '../../transport/connection-limit.ts';
 import type { PassedSocket } from '../../transport/listen.ts';
+import { decisionApiListener } from './decision-api.ts';
 import { httpListener } from './http.ts';
 import type { Listener, Shared } from './listener.ts';
 
@@ -16,8 +17,8 @@ interface Options extends Omit<Shared, 'budgets'> {
 }
 
 /** The fronts that a policy asks for, by the names of their settings. */
-function frontsOf({ routes, forwardAuth, extProc }: Config): string[] {
-  return Object.entries({ upstream: routes?.length, forwardAuth, extProc }).flatMap(
+function frontsOf({ routes, forwardAuth, extProc, decisionApi }: Config): string[] {
+  return Object.entries({ upstream: routes?.length, forwardAuth, extProc, decisionApi }).flatMap(
     ([name, isSet]) => (isSet ? [name] : []),
   );
 }
@@ -33,8 +34,11 @@ export class Listeners {
   /** None has opened its port yet. Only a node that has `extProc` pays for loading protobuf. */
   static async create({ log, passedSocket, ...options }: Options): Promise<Listeners> {
     const { policy, observer } = options;
-    const { maxConnections, maxBuffered, extProc } = policy;
-    const [maxSockets, isSecure] = [affordableSockets(), policy.tls !== undefined];
+    const { maxConnections, maxBuffered, extProc, decisionApi } = policy;
+    const [maxSockets, isSecure] = [
+      affordableSockets(),
+      (policy.tls ?? decisionApi?.tls) !== undefined,
+    ];
     const budgets = createBudgets(observer, { maxConnections, maxBuffered, maxSockets, isSecure });
     const busy = budgets.connections.maxBusy;
     if (busy < (maxConnections ?? 0))
@@ -44,6 +48,7 @@ export class Listeners {
     const all: Listener[] = [];
     if (policy.routes?.length || policy.forwardAuth) all.push(httpListener(shared, passedSocket));
     if (extProc) all.push((await import('./ext-proc.ts')).extProcListener(shared, extProc));
+    if (decisionApi) all.push(decisionApiListener(shared, decisionApi));
     return new Listeners(all, budgets, frontsOf(policy).join(' and '));
   }
 

@@ -6,6 +6,7 @@ import type { Clock } from '../../core/clock.ts';
 import type { Usage } from '../../core/limit.ts';
 import type { ReplicatedMap } from '../../core/replicated-map.ts';
 import type { SavedBalance, TimeSpan } from '../../core/saved-balances.ts';
+import type { SharedRecords } from '../../core/shared-records.ts';
 import type { Account } from '../../core/store.ts';
 import type { StoreListener } from '../../core/store-events.ts';
 import type { DeclaredLimits, NewLimits } from './declared-limits.ts';
@@ -58,6 +59,7 @@ export interface StartupState {
 export interface Backend {
   readonly lanes: Lanes;
   readonly startup: StartupState;
+  readonly records: SharedRecords;
   readonly timeoutMs: number;
   /** Redis's time, as far as this node can tell. */
   readonly expectedTime: Clock;

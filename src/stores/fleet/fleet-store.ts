@@ -9,6 +9,7 @@ import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import { FOLLOWED_MAPS, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { BalanceSource } from '../../core/saved-balances.ts';
+import type { SharedRecords } from '../../core/shared-records.ts';
 import type { Account, Charge, KeyState, Store } from '../../core/store.ts';
 import type { StoreEvents } from '../../core/store-events.ts';
 import type {
@@ -17,6 +18,7 @@ import type {
   KeepsMaps,
   Monitored,
   RestoresBalances,
+  SharesRecords,
   StoreState,
   TracksLimits,
 } from '../../core/store-roles.ts';
@@ -35,7 +37,15 @@ const closedError = (): Error =>
 const isPlain = ({ limit }: Charge): boolean => limit.sync === 'exact' && !limit.algorithm.hasSlots;
 
 export class FleetStore
-  implements Store<true>, Estimates, InFleet, KeepsMaps, Monitored, RestoresBalances, TracksLimits
+  implements
+    Store<true>,
+    Estimates,
+    InFleet,
+    KeepsMaps,
+    Monitored,
+    RestoresBalances,
+    SharesRecords,
+    TracksLimits
 {
   readonly shared = true;
   readonly exact: ExactDecider;
@@ -61,6 +71,10 @@ export class FleetStore
 
   get balances(): BalanceSource {
     return this.exact.node.repairs.balances;
+  }
+
+  get records(): SharedRecords {
+    return this.exact.node.backend.records;
   }
 
   async ready(): Promise<void> {

@@ -22,6 +22,7 @@ import { KeyNames, TAG_COUNT } from './keys.ts';
 import { NoticeLog } from './notice-log.ts';
 import { DEFAULT_PREFIX, parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
 import { RedisClock } from './redis-clock.ts';
+import { RedisRecords } from './redis-records.ts';
 import { RedisRemote } from './redis-remote.ts';
 import { Scripts } from './scripts.ts';
 import type { Shard, ShardHost } from './shard.ts';
@@ -42,6 +43,7 @@ export class RedisBackend implements Backend, ShardHost {
   readonly expectedTime: Clock;
   readonly topology: Topology;
   readonly subscriber = new Subscriber();
+  readonly records = new RedisRecords(this);
   limits = new DeclaredLimits();
   reached = false;
   /** How often the shard that keeps the maps may have gone back in time. */

@@ -28,6 +28,7 @@ export class Scripts {
   readonly heartbeat: Script;
   readonly notices: Script;
   readonly replicatedMap: Script;
+  readonly records: Script;
   readonly survey: Script;
   readonly definitions: Script;
   readonly exists: Script;
@@ -38,6 +39,7 @@ export class Scripts {
     this.heartbeat = this.join(LUA.clock, LUA.heartbeat);
     this.notices = this.join(LUA.clock, LUA.notices);
     this.replicatedMap = this.join(LUA['replicated-map']);
+    this.records = this.join(LUA.records);
     this.survey = this.join(LUA.survey);
     this.definitions = this.join(LUA.definitions);
     this.exists = this.join("return redis.call('EXISTS', unpack(KEYS))");

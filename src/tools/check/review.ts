@@ -38,12 +38,20 @@ export function* excessesOf({ rules }: Config): Generator<string> {
 }
 
 /** For example, "2 limits, 1 upstream" or "2 limits (1 fair queue), 1 upstream". */
-export function summaryOf({ rules, queues, routes = [], forwardAuth, extProc }: Config): string {
+export function summaryOf({
+  rules,
+  queues,
+  routes = [],
+  forwardAuth,
+  extProc,
+  decisionApi,
+}: Config): string {
   const upstreams = new Set(routes.map(({ upstream }) => upstream.name + upstream.basePath));
   const serves = [
     upstreams.size > 0 && counted(upstreams.size, 'upstream'),
     forwardAuth && `for ${forwardAuth}`,
     extProc && "for Envoy's ext_proc",
+    decisionApi && 'a decision API',
   ]
     .filter(Boolean)
     .join(', ');

@@ -13,6 +13,7 @@ function withoutServers(written: Overrides): Overrides {
     tls,
     forwardAuth,
     extProc,
+    decisionApi,
     store,
     database,
     state,
