@@ -15,7 +15,7 @@ local nowMs = math.floor(now / 1000)
 -- The data is whole up to the last beat that it has. What was written in a longer silence may be lost.
 local gap = ''
 if ignoredGap then
-  local last, from, to = string.match(redis.call('GET', beats) or '', '^(%d+) (%d+) (%d+)$')
+  local last, from, to = string.match(redis.call('MGET', beats)[1] or '', '^(%d+) (%d+) (%d+)$')
   if last == nil or nowMs - tonumber(last) > lifeMs then
     from, to = last or '0', whole(nowMs + 1)
   elseif tonumber(to) == ignoredGap then
