@@ -35,9 +35,6 @@ export async function serveFile(file, overrides) {
   return {
     file,
     ...server.addresses,
-    url: server.addresses.url,
-    admin: server.addresses.admin,
-    decisionApi: server.addresses.decisionApi,
     lines,
     logs: (pattern) => logsIn(lines, pattern),
     reload: () => server.reload(),
