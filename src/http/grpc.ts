@@ -5,6 +5,7 @@ import { amongHttpStatuses, GrpcStatus, type GrpcStatusName } from '../core/grpc
 import { fromWire, toWire } from '../core/text.ts';
 import type { HttpAnswer } from './answers.ts';
 import { type Fields, fieldValue, type HeaderList } from './fields.ts';
+import { valuesOfHeader } from './headers.ts';
 import { headerText } from './quota-headers.ts';
 
 /** The status in a call's trailers, or in the head of an answer that has nothing else. 0 if there is none. */
@@ -22,10 +23,14 @@ export function readGrpcTimeout(text = ''): number | undefined {
   return count === undefined ? undefined : Number(count) * (UNIT_MS[unit] as number);
 }
 
+export const grpcTimeoutIn = (headers: readonly string[]): number | undefined =>
+  readGrpcTimeout(valuesOfHeader(headers, 'grpc-timeout')[0]);
+
 /** Takes the time that a call has waited here off its deadline. */
 export function shortenDeadline(headers: HeaderList, waitedMs: number): void {
   for (let i = 0; i < headers.length; i += 2) {
-    const ms = headers[i] === 'grpc-timeout' ? readGrpcTimeout(headers[i + 1]) : undefined;
+    const ms =
+      headers[i]?.toLowerCase() === 'grpc-timeout' ? readGrpcTimeout(headers[i + 1]) : undefined;
     if (ms !== undefined && ms <= LONGEST_TIMEOUT)
       headers[i + 1] = `${Math.max(1, Math.floor(ms - waitedMs))}m`;
   }

@@ -1,6 +1,7 @@
 import { isGrpcType } from '../core/grpc-status.ts';
 import type { Address } from '../http/address.ts';
 import { fieldValue } from '../http/fields.ts';
+import { readGrpcTimeout } from '../http/grpc.ts';
 import type { HttpRequest } from '../http/request.ts';
 import { isAuthority, splitTarget } from '../http/target.ts';
 import type { RequestHead as ParsedHead } from './http1/parser.ts';
@@ -15,7 +16,10 @@ export function sentRequestOf(head: RequestHead, peer: Address): HttpRequest {
   const parts = splitTarget(url);
   const authority = parts?.[1] ?? host;
   const expectation = fieldValue(fields, 'expect');
+  const isGrpc = method === 'POST' && isGrpcType(fieldValue(fields, 'content-type'));
+  const timeout = isGrpc ? fieldValue(fields, 'grpc-timeout') : undefined;
   const isSound =
+    (timeout === undefined || readGrpcTimeout(timeout) !== undefined) &&
     parts !== undefined &&
     !(method.length === 7 && method.toUpperCase() === 'CONNECT') &&
     (host === undefined ? isLegacy : isAuthority(host)) &&
@@ -30,7 +34,7 @@ export function sentRequestOf(head: RequestHead, peer: Address): HttpRequest {
     forwardedFor: fieldValue(fields, 'x-forwarded-for'),
     hasBody: Boolean(fields.framing),
     opensTunnel: asksForWebSocket(head),
-    isGrpc: method === 'POST' && isGrpcType(fieldValue(fields, 'content-type')),
+    isGrpc,
     fault: isSound ? undefined : 'BAD_REQUEST',
   };
 }

@@ -12,12 +12,15 @@ import { quotaHeaders } from '../../http/quota-headers.ts';
 import { responseHeaders } from '../../http/response-headers.ts';
 import type { AnswerSink, MeteredAnswer } from '../../metering/answer/metered-answer.ts';
 import type { Incoming, ResponseSource } from '../../transport/incoming.ts';
+import { CALL_TIMEOUT } from '../../transport/upstream/attempt.ts';
 import type { UpstreamCall } from '../../transport/upstream/call.ts';
 
 // How long a call is read for its cost after its caller has left. The longer time is for a call
 // whose cost cannot be estimated.
 const LINGER_MS = 2000;
 const LONGEST_LINGER_MS = 600_000;
+/** How long a slot is kept for a cancelled call, whose server may work on and can no longer say when it is done. */
+const UNSEEN_WORK_MS = 5000;
 const MOST_SPARED = 256;
 
 /** The relays of one gateway that may last long. */
@@ -63,7 +66,7 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
     const { status, reason, fields } = head;
     const { quota, cors } = this.exchange;
     this.head = head;
-    settleByHead(this.exchange, head);
+    settleByHead(this.exchange, head, this.call.isExpired);
     if (incoming.isOver) {
       this.stopUnlessCostIsAwaited();
       return;
@@ -79,7 +82,7 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
     // Until some of the body comes, a failure can still be a 502. But a stream's first event may be far off.
     if (piece.length === 0 && !isLast && lengthOf(this.head as ResponseHead) !== undefined)
       return true;
-    if (trailers) settleByTrailers(this.exchange, trailers);
+    if (trailers) settleByTrailers(this.exchange, trailers, this.call.isExpired);
     if (isLast) this.finish();
     return this.incoming.write(piece, isLast, trailers && responseHeaders(trailers, []));
   }
@@ -94,10 +97,7 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
       : quotaHeaders(admission.cancel(), evaluation.policy.headers);
     const fault = /TIMED?OUT/.test(code) ? 'GATEWAY_TIMEOUT' : 'BAD_GATEWAY';
     const answer = faultAnswer(fault, headers, evaluation.request.id);
-    if (!incoming.hasBegun && !incoming.isOver) admission.settle(() => undefined, answer.status);
-    else if (this.head === undefined) admission.tellSeats(() => undefined, answer.status);
-    if (incoming.request.isGrpc && !incoming.isOver)
-      admission.settleCosts(() => undefined, amongHttpStatuses(nearestGrpcStatus(answer.status)));
+    if (code !== CALL_TIMEOUT) this.settleByFault(answer.status);
     this.call.cancel();
     this.finish();
     exchange.send(answer);
@@ -115,10 +115,7 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
       return;
     }
     // Most servers work on when a caller leaves, so a slot is kept until the answer begins.
-    // Those of gRPC stop, and must hear of it at once.
-    const keepsSlot =
-      this.head === undefined && exchange.admission.holdsSlots && !call.request.isGrpc;
-    if (!keepsSlot) this.stopUnlessCostIsAwaited();
+    if (!this.needsSlot || !call.canOutliveCaller) this.stopUnlessCostIsAwaited();
     if (this.isFinished) return;
     this.relays.orphans.add(this);
     this.leaveBudgets = this.incoming.outliveCaller(() => this.evict());
@@ -147,10 +144,22 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
     else exchange.send(budgetSpentAnswer(exchange.evaluation, limit));
   }
 
+  private get needsSlot(): boolean {
+    return this.head === undefined && this.exchange.admission.holdsSlots;
+  }
+
+  private settleByFault(status: number): void {
+    const { incoming } = this;
+    const { admission } = this.exchange;
+    if (!incoming.hasBegun && !incoming.isOver) admission.settle(() => undefined, status);
+    else if (this.head === undefined) admission.tellSeats(() => undefined, status);
+    if (incoming.request.isGrpc && !incoming.isOver)
+      admission.settleCosts(() => undefined, amongHttpStatuses(nearestGrpcStatus(status)));
+  }
+
   /** Cancelling a call frees its slot, so a caller could pass `max` by filling a budget itself. */
   private evict(): void {
-    const { call, exchange, relays } = this;
-    const needsSlot = this.head === undefined && exchange.admission.holdsSlots;
+    const { call, needsSlot, relays } = this;
     if (needsSlot && !call.body?.heldBytes && relays.spared.size < MOST_SPARED)
       relays.spared.add(this);
     else if (!relays.spared.has(this)) this.stop();
@@ -163,12 +172,23 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
       : // A cost in the head can be outranked only by a trailer, and those need chunks.
         this.exchange.admission.unsettled.length > 0 &&
         (head === undefined || head.fields.framing === 'chunked');
-    if (!awaitsCost || call.body?.isComplete === false || head?.status === 101) this.stop();
+    if (!awaitsCost || call.body?.isComplete === false || head?.status === 101) this.giveUp();
     else
       this.linger ??= setTimeout(
-        () => this.stop(),
+        () => this.giveUp(),
         metered?.meter.needsEnd ? LONGEST_LINGER_MS : LINGER_MS,
       );
+  }
+
+  /** Cancels the call at once, but frees its slot only if the work can be taken to have stopped. */
+  private giveUp(): void {
+    const { call } = this;
+    if (!this.needsSlot || call.stopsWhenCancelled) {
+      this.stop();
+      return;
+    }
+    call.cancel();
+    this.linger = setTimeout(() => this.stop(), Math.min(UNSEEN_WORK_MS, call.timeoutMs));
   }
 
   private finish(): void {

@@ -27,6 +27,8 @@ export interface Attempt {
   readonly request: UpstreamRequest;
   readonly timeoutMs: number;
   readonly idleTimeoutMs: number;
+  /** Whether the deadline that its caller gave a gRPC call has passed. */
+  readonly isExpired: boolean;
   /** The request is about to go out. Gives its Host. */
   start(): string;
   /** All of the body that has come so far has gone out. */
@@ -52,6 +54,9 @@ export interface Carrier {
 
 export const errorOf = (code: string, message: string): Error =>
   Object.assign(new Error(message), { code });
+
+/** The code of a call that ended at its caller's own deadline, which is no failure of the server. */
+export const CALL_TIMEOUT = 'CALL_TIMEOUT';
 
 export const connectTimeout = (): Error =>
   errorOf('CONNECT_TIMEOUT', 'it took too long to connect');

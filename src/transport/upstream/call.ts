@@ -1,9 +1,17 @@
 import { performance } from 'node:perf_hooks';
+import { isGrpcType } from '../../core/grpc-status.ts';
 import type { Observer } from '../../core/observer.ts';
-import type { Fields, ResponseHead } from '../../http/fields.ts';
+import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
+import { grpcTimeoutIn } from '../../http/grpc.ts';
 import { STREAM_WINDOW_BYTES } from '../http2/server-stream.ts';
 import type { RequestBody } from '../request-body.ts';
-import type { Attempt, Carrier, Stage, UpstreamRequest } from './attempt.ts';
+import {
+  type Attempt,
+  CALL_TIMEOUT,
+  type Carrier,
+  type Stage,
+  type UpstreamRequest,
+} from './attempt.ts';
 import type { Pool } from './pools.ts';
 import type { UpstreamServer } from './server.ts';
 import type { UpstreamSettings } from './settings.ts';
@@ -16,6 +24,8 @@ const CONNECT_MS = 10_000;
 const CONNECT_IN_POOL_MS = 3000;
 /** How often a request is sent again because a server said that it did nothing with it. */
 const MOST_RESENDS = 3;
+/** A server's timer may fire this much early. */
+const TIMER_SLACK_MS = 2;
 const NOBODY: readonly UpstreamServer[] = [];
 
 export interface AnswerListener {
@@ -40,6 +50,7 @@ export class UpstreamCall implements Attempt {
   private mayRepeat = false;
   private resendsLeft = 0;
   private isAbandoned = false;
+  private expiresAt = Number.POSITIVE_INFINITY;
 
   constructor(
     readonly request: UpstreamRequest,
@@ -57,6 +68,20 @@ export class UpstreamCall implements Attempt {
   /** How much more of the answer may arrive after it has been asked to wait. */
   get readAheadBytes(): number {
     return this.usesHttp2 ? STREAM_WINDOW_BYTES : 0;
+  }
+
+  get isExpired(): boolean {
+    return this.request.isGrpc && performance.now() >= this.expiresAt;
+  }
+
+  /** A gRPC service must hear at once that its caller has left, and HTTP/2 cannot cut an upload short without a reset. */
+  get canOutliveCaller(): boolean {
+    return !this.request.isGrpc && !(this.usesHttp2 && this.body?.isComplete === false);
+  }
+
+  /** Most servers work on when a call is cancelled, but those of gRPC stop. */
+  get stopsWhenCancelled(): boolean {
+    return this.request.isGrpc && this.server?.speaksGrpc === true;
   }
 
   send(): void {
@@ -97,12 +122,16 @@ export class UpstreamCall implements Attempt {
 
   start(): string {
     this.mayBeSeen = true;
+    const timeoutMs = this.request.isGrpc ? grpcTimeoutIn(this.request.headers) : undefined;
+    if (timeoutMs !== undefined) this.expiresAt = performance.now() + timeoutMs - TIMER_SLACK_MS;
     return this.request.host ?? (this.server as UpstreamServer).authority;
   }
 
   onHead(head: ResponseHead): void {
-    const { origin } = this.server as UpstreamServer;
-    this.observer.upstreamAnswered?.(origin, head.status, performance.now() - this.sentAt);
+    const server = this.server as UpstreamServer;
+    if (this.request.isGrpc)
+      server.speaksGrpc ||= isGrpcType(fieldValue(head.fields, 'content-type'));
+    this.observer.upstreamAnswered?.(server.origin, head.status, performance.now() - this.sentAt);
     this.resendsLeft = 0;
     this.body?.stopKeeping();
     this.listener.onHead(head);
@@ -118,7 +147,7 @@ export class UpstreamCall implements Attempt {
     return this.listener.onBody(piece, isLast, trailers);
   }
 
-  onFailure(error: Error, stage: Stage): void {
+  onFailure(error: NodeJS.ErrnoException, stage: Stage): void {
     const server = this.server as UpstreamServer;
     const wasReused = this.connection?.isReused;
     this.leave();
@@ -137,7 +166,8 @@ export class UpstreamCall implements Attempt {
     }
     if (next === undefined || this.isAbandoned) {
       // A server that drops an upload that was cut short is not at fault.
-      if (!this.isAbandoned || this.body?.isComplete !== false)
+      const isCutShort = this.isAbandoned && this.body?.isComplete === false;
+      if (!isCutShort && error.code !== CALL_TIMEOUT)
         this.observer.upstreamFailed?.(server.origin, error);
       this.listener.onFailure(error);
     } else {

@@ -2,12 +2,12 @@ import { STATUS_CODES } from 'node:http';
 import { type ClientHttp2Session, type ClientHttp2Stream, constants } from 'node:http2';
 import { addAbortSignal, PassThrough } from 'node:stream';
 import { type Fields, isEventStream, mayHaveBody } from '../../http/fields.ts';
-import { readGrpcTimeout } from '../../http/grpc.ts';
 import { Deadline } from '../deadline.ts';
 import { fieldsOf, outgoingHeaders } from '../http2/fields.ts';
 import { type BodySink, NO_BYTES, type RequestBody } from '../request-body.ts';
 import {
   type Attempt,
+  CALL_TIMEOUT,
   type Carrier,
   errorOf,
   type Progress,
@@ -21,9 +21,6 @@ const CANCELLED = addAbortSignal(
   AbortSignal.abort(),
   new PassThrough().on('error', () => {}),
 ).errored as Error;
-
-/** A server's timer may fire this much early. */
-const TIMER_SLACK_MS = 2;
 
 /**
  * Node ends a stream that was reset with NO_ERROR just as it ends one that had END_STREAM. Only the order
@@ -66,8 +63,6 @@ export class Http2Stream implements Carrier, BodySink, Progress {
   /** The end of such an answer waits for the end of its stream, so that its cost is settled first. */
   private lastPiece = NO_BYTES;
   private hasEndStream = false;
-  /** When the deadline of a gRPC call passes. */
-  private expiresAt = Number.POSITIVE_INFINITY;
 
   constructor(private readonly host: StreamHost) {
     this.isReused = host.ready !== undefined;
@@ -98,11 +93,7 @@ export class Http2Stream implements Carrier, BodySink, Progress {
     headers[':authority'] = attempt.start();
     headers[':path'] = target;
     if (typeof framing === 'number') headers['content-length'] = `${framing}`;
-    if (isGrpc) {
-      headers.te = 'trailers';
-      const timeoutMs = readGrpcTimeout(`${headers['grpc-timeout']}`);
-      if (timeoutMs !== undefined) this.expiresAt = performance.now() + timeoutMs - TIMER_SLACK_MS;
-    }
+    if (isGrpc) headers.te = 'trailers';
     try {
       this.stream = (host.ready as ClientHttp2Session).request(headers, {
         endStream: body === undefined,
@@ -226,8 +217,8 @@ export class Http2Stream implements Carrier, BodySink, Progress {
     const isUnprocessed =
       rstCode === constants.NGHTTP2_REFUSED_STREAM || id > this.host.lastProcessed;
     // Some servers reset a call at its deadline. As UNAVAILABLE, the work done until then could be refunded.
-    if (!isUnprocessed && performance.now() >= this.expiresAt) {
-      this.fail(errorOf('CALL_TIMEOUT', "it ended a call at its caller's deadline"), 'failed');
+    if (!isUnprocessed && this.attempt.isExpired) {
+      this.fail(errorOf(CALL_TIMEOUT, "it ended a call at its caller's deadline"), 'failed');
       return;
     }
     const isOverfull = rstCode === constants.NGHTTP2_ENHANCE_YOUR_CALM;

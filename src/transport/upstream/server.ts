@@ -27,6 +27,8 @@ export class UpstreamServer implements ConnectionPool {
   readonly authority: string;
   inFlight = 0;
   isUp = true;
+  /** Whether it has ever answered in gRPC. Any caller can say that a request is gRPC. */
+  speaksGrpc = false;
   /** The most recently used comes last. */
   private readonly idle: UpstreamConnection[] = [];
   private readonly dialer: Dialer;

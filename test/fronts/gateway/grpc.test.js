@@ -1,12 +1,14 @@
 import { once } from 'node:events';
 import { constants } from 'node:http2';
+import { createRequire } from 'node:module';
 import grpc from '@grpc/grpc-js';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { atOnce } from '../../support/fleet.js';
 import { startGateway } from '../../support/gateway.js';
 import { startUpstream } from '../../support/http.js';
 import { connectHttp2, startHttp2Upstream } from '../../support/http2.js';
 
+const { FairQueue } = createRequire(import.meta.url)('../../../dist/overload/fair-queue.js');
 const { status: Status } = grpc;
 const [serialize, deserialize] = [(text) => Buffer.from(text), String];
 const methodOf = (name, requestStream, responseStream) => ({
@@ -216,6 +218,67 @@ test('a call that its service resets at the deadline is not refunded as UNAVAILA
     'DEADLINE_EXCEEDED',
     'RESOURCE_EXHAUSTED',
   ]);
+});
+
+const typed = (more) => ({
+  method: 'POST',
+  headers: { 'content-type': 'application/grpc', ...more },
+});
+const endWith = (name) => (stream) =>
+  stream.respond(
+    { 'content-type': 'application/grpc', 'grpc-status': Status[name] },
+    { endStream: true },
+  );
+const later = (end) => (stream) => setTimeout(end, 20, stream);
+
+test.each([
+  ['a reset', '5m', later((stream) => stream.close(constants.NGHTTP2_CANCEL))],
+  ['an early DEADLINE_EXCEEDED', '1S', endWith('DEADLINE_EXCEEDED')],
+  ['a 504', '1S', (stream) => stream.respond({ ':status': 504 }, { endStream: true })],
+  ['a late UNAVAILABLE', '5m', later(endWith('UNAVAILABLE'))],
+])("%s at a caller's deadline is neither refunded nor overload", async (_, timeout, end) => {
+  const endings = vi.spyOn(FairQueue.prototype, 'leave');
+  onTestFinished(() => endings.mockRestore());
+  const service = await startHttp2Upstream(({ stream }) => end(stream));
+  const limits = {
+    client: { rate: '1/h', refundOn: ['5xx', 'DEADLINE_EXCEEDED', 'UNAVAILABLE'] },
+    backend: { algorithm: 'fair-queue' },
+  };
+  const { call } = connectHttp2((await startGateway({ upstream: service.url, limits })).url);
+  await call('/a.B/C', typed());
+  endings.mockClear();
+  await call('/a.B/C', typed({ 'grpc-timeout': timeout }));
+  expect(new Set(endings.mock.calls.map(([, ending]) => ending))).toEqual(new Set(['unknown']));
+  await call('/a.B/C', typed());
+  expect(service.requests).toHaveLength(2);
+});
+
+test.each([['1 m'], [['1H', '1m']]])('the deadline %j is refused', async (timeout) => {
+  const { gateway, calls } = await setUp();
+  const { headers } = await connectHttp2(gateway.url).call(
+    '/test.Echo/Unary',
+    typed({ 'grpc-timeout': timeout }),
+  );
+  expect([Status[headers['grpc-status']], calls]).toEqual(['INVALID_ARGUMENT', []]);
+});
+
+test.each([
+  ['is typed as gRPC', { ...typed(), endStream: true }],
+  ['has an unfinished body', { method: 'POST', endStream: false }],
+])('a reset request that %s keeps its slot at a plain server for a while', async (_, options) => {
+  const plain = await startHttp2Upstream(({ url }, response) => url === '/slow' || response.end());
+  const upstream = { url: plain.url, protocol: 'http2', timeout: '1s' };
+  const limits = { slots: { algorithm: 'concurrency', max: 1 } };
+  const { open, call } = connectHttp2((await startGateway({ upstream, limits })).url);
+  await call('/', typed());
+  const leaving = new AbortController();
+  open('/slow', { ...options, signal: leaving.signal });
+  await expect.poll(() => plain.requests).toHaveLength(2);
+  const cancelled = once(plain.requests[1].stream, 'close');
+  leaving.abort();
+  await cancelled;
+  expect((await call()).status).toBe(429);
+  await expect.poll(async () => (await call()).status, { timeout: 4000 }).toBe(200);
 });
 
 test('a call to a server that lacks HTTP/2 is charged', async () => {
