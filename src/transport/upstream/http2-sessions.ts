@@ -177,7 +177,7 @@ class Session implements StreamHost {
   }
 
   /** The connection is lost. Streams that have begun hear of that from Node. */
-  private fail(error?: Error): void {
+  private fail(error?: NodeJS.ErrnoException): void {
     const { pool, ready, isConnected } = this;
     pool.forget(this);
     this.deadline.close();
@@ -187,7 +187,9 @@ class Session implements StreamHost {
     }
     this.socket.destroy();
     if (!isConnected && error) pool.source.onConnectError(error);
-    const cause = isConnected
+    // Under TLS 1.3, a server refuses our certificate only after the handshake seems done.
+    const lacksHttp2 = isConnected && !error?.code?.startsWith('ERR_SSL_');
+    const cause = lacksHttp2
       ? errorOf('NO_HTTP2', 'it did not answer in HTTP/2')
       : (error ?? errorOf('ECONNRESET', 'it closed the connection'));
     for (const stream of [...this.streams]) stream.fail(cause, 'connecting');

@@ -71,7 +71,13 @@ test.each([
       'api.internal api.internal DNS:gateway.internal',
     );
     expect((await answerWith({ servername: 'other.internal', ...filesOf(ours) })).status).toBe(502);
-    expect((await answerWith({ servername: 'api.internal' })).status).toBe(502);
+    const unknown = await startGateway({
+      upstream: { url, protocol, ca: theirs.certFile, servername: 'api.internal' },
+    });
+    expect((await call(unknown.url)).status).toBe(502);
+    await expect
+      .poll(() => unknown.logs(/upstream failed/))
+      .toMatchObject([{ code: expect.stringMatching(/CERTIFICATE_REQUIRED|ECONNRESET|EPIPE/) }]);
   },
 );
 
