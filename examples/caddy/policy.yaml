@@ -1,5 +1,6 @@
 forwardAuth: caddy
 trustedProxies: [127.0.0.1]
+quotaPath: /quota
 
 limits:
   client: { rate: 100/min, burst: 20, by: ip }

@@ -10,6 +10,14 @@ static_resources:
                 stat_prefix: api
                 # Adds the client's address to X-Forwarded-For.
                 use_remote_address: true
+                # The answer to quotaPath comes as a 203, since a 200 admits.
+                local_reply_config:
+                  mappers:
+                    - filter:
+                        status_code_filter:
+                          comparison:
+                            { op: EQ, value: { default_value: 203, runtime_key: weirgate.balances } }
+                      status_code: 200
                 route_config:
                   virtual_hosts:
                     - name: api

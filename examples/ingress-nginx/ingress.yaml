@@ -7,6 +7,8 @@ metadata:
   name: api
   annotations:
     nginx.ingress.kubernetes.io/auth-url: http://weirgate.default.svc.cluster.local:8080/
+    # The answer to quotaPath comes in a header.
+    nginx.ingress.kubernetes.io/proxy-buffer-size: 32k
     nginx.ingress.kubernetes.io/auth-snippet: |
       # X-Original-URL has the Host header, but a whole URL in the request line chooses the server.
       proxy_set_header X-Forwarded-Host "$host, $http_x_forwarded_host";
@@ -17,6 +19,7 @@ metadata:
       auth_request_set $weirgate_status $upstream_http_x_weirgate_status;
       auth_request_set $weirgate_body $upstream_http_x_weirgate_body;
       auth_request_set $weirgate_retry $upstream_http_retry_after;
+      auth_request_set $weirgate_cache $upstream_http_cache_control;
       auth_request_set $weirgate_limit $upstream_http_x_ratelimit_limit;
       auth_request_set $weirgate_remaining $upstream_http_x_ratelimit_remaining;
       auth_request_set $weirgate_reset $upstream_http_x_ratelimit_reset;
@@ -43,10 +46,12 @@ metadata:
         types { }
         default_type application/json;
         add_header Retry-After $weirgate_retry always;
+        add_header Cache-Control $weirgate_cache;
         add_header X-Request-Id $weirgate_id always;
         add_header X-RateLimit-Limit $weirgate_limit always;
         add_header X-RateLimit-Remaining $weirgate_remaining always;
         add_header X-RateLimit-Reset $weirgate_reset always;
+        if ($weirgate_status = 200) { return 200 $weirgate_body; }
         if ($weirgate_status = 429) { return 429 $weirgate_body; }
         if ($weirgate_status = 503) { return 503 $weirgate_body; }
         if ($weirgate_status = 400) { return 400 $weirgate_body; }

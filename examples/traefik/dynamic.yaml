@@ -23,7 +23,15 @@ http:
       rule: PathPrefix(`/`)
       middlewares: [weirgate]
       service: api
+    # The policy's quotaPath. Traefik would take a 200 from forwardAuth to admit, so it is routed.
+    quota:
+      rule: Path(`/quota`) && Method(`GET`)
+      middlewares: [weirgate-clean]
+      service: weirgate
   services:
+    weirgate:
+      loadBalancer:
+        servers: [{ url: "http://127.0.0.1:8080" }]
     api:
       loadBalancer:
         servers: [{ url: "http://127.0.0.1:3000" }]

@@ -1,6 +1,7 @@
 forwardAuth: traefik
 # Traefik, and any load balancer in front of it.
 trustedProxies: [127.0.0.1]
+quotaPath: /quota
 
 limits:
   client: { rate: 100/min, burst: 20, by: ip }

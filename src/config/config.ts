@@ -6,7 +6,14 @@ import type { Policy } from '../policy/policy.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
 import type { Certificate, Endpoint } from '../transport/listen.ts';
 
-export const PROXY_NAMES = ['nginx', 'ingress-nginx', 'caddy', 'traefik', 'envoy'] as const;
+export const PROXY_NAMES = [
+  'nginx',
+  'ingress-nginx',
+  'caddy',
+  'traefik',
+  'envoy',
+  'haproxy',
+] as const;
 export type ProxyName = (typeof PROXY_NAMES)[number];
 
 export interface Admin {

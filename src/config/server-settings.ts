@@ -20,7 +20,6 @@ interface Written {
   readonly decisionApi?: unknown;
   readonly workers?: number | undefined;
   readonly store?: unknown;
-  readonly quotaPath?: unknown;
   readonly cors?: unknown;
 }
 
@@ -42,8 +41,6 @@ export function checkServerSettings(
   )
     return;
   if (written.forwardAuth) {
-    if (written.quotaPath)
-      report(['quotaPath'], 'cannot go with forwardAuth, whose 200 lets a request through');
     if (written.cors)
       report(['cors'], `cannot go with forwardAuth: set it in ${written.forwardAuth}`);
     if (upstream || routes)

@@ -28,14 +28,14 @@ test('check gives every error at once', async () => {
   };
   const { stderr } = await weirgate([
     'check',
-    fileOf({ forwardAuth: 'caddy', quotaPath: '/quota', limits }),
+    fileOf({ forwardAuth: 'caddy', cors: { origins: 'https://app.test' }, limits }),
   ]);
   const keys = Array.from(stderr.matchAll(/yaml:\d+: (\S+):/g), ([, key]) => key);
   expect(keys).toEqual([
     'limits.llm.tokens',
     'limits.shut.burst',
     'limits.api.plans.b.queue',
-    'quotaPath',
+    'cors',
   ]);
 });
 

@@ -5,10 +5,15 @@ import { parse } from 'yaml';
 import { as, consumer } from '../support/callers.js';
 import { policyFile } from '../support/files.js';
 import { policyText, startGateway } from '../support/gateway.js';
+import { launchHaproxy } from '../support/haproxy.js';
 import { call, sendRaw, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { start, weirgate } from '../support/processes.js';
-import { expectLoginsLimited, startRecipeWith } from '../support/recipes.js';
+import {
+  expectBalancesAnswered,
+  expectLoginsLimited,
+  startRecipeWith,
+} from '../support/recipes.js';
 
 function startNginx(folder, server) {
   const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
@@ -25,6 +30,7 @@ function startNginx(folder, server) {
 }
 
 const LAUNCHERS = {
+  haproxy: launchHaproxy,
   nginx: (folder, port, recipe) =>
     startNginx(folder, recipe('nginx.conf').replace('listen 8000', `listen 127.0.0.1:${port}`)),
   // Plain nginx, with the annotations in the places where the controller puts them.
@@ -44,6 +50,8 @@ const LAUNCHERS = {
           proxy_set_header X-Original-URL $scheme://$http_host$request_uri;
           proxy_set_header X-Original-Method $request_method;
           proxy_set_header X-Forwarded-For $remote_addr;
+          proxy_buffer_size ${annotation('proxy-buffer-size')};
+          proxy_buffers 4 ${annotation('proxy-buffer-size')};
           ${annotation('auth-snippet')}
           set $target ${annotation('auth-url')};
           proxy_pass $target;
@@ -73,6 +81,31 @@ test.each(Object.keys(LAUNCHERS))(
   async (proxy) => expectLoginsLimited(await startRecipe(proxy)),
 );
 
+describe.each(Object.keys(LAUNCHERS))('quotaPath behind %s', (proxy) => {
+  test('gives the balances', async () => expectBalancesAnswered(await startRecipe(proxy)));
+
+  test('gives those of many limits', async () => {
+    const many = Array.from(
+      { length: 300 },
+      (_, i) => `  limit${i}: { rate: 9/h, by: consumer }\n`,
+    );
+    const { url } = await startRecipe(
+      proxy,
+      (policy) =>
+        `${policy.replace('limits:\n', `$&${many.join('')}`)}consumers: ${JSON.stringify(consumer('ci'))}`,
+    );
+    expect((await call(url, '/quota', as('ci'))).json().limits.limit299.remaining).toBe(9);
+  });
+});
+
+test.each([
+  ['nginx', /if \(\$weirgate_status = 200.*/],
+  ['caddy', /@balances header.*?copy_response 200\s*}/s],
+])('a recipe for %s that does not restore the 200 still admits nothing', async (proxy, lines) => {
+  const recipe = await startRecipe(proxy, undefined, (text) => text.replace(lines, ''));
+  await expectBalancesAnswered(recipe, 403);
+});
+
 describe('a decision service', () => {
   const limits = {
     login: { rate: '1/h', match: { method: 'POST', path: '/login', host: 'api.test' } },
@@ -86,6 +119,7 @@ describe('a decision service', () => {
 
   test.each([
     ['traefik', { headers: { ...forwarded, 'x-original-uri': '/' } }, 429],
+    ['haproxy', { headers: { ...original, 'x-forwarded-uri': '/' } }, 429],
     ['nginx', { headers: { ...original, 'x-forwarded-uri': '/' } }, 403],
     ['nginx', { headers: { ...original, 'x-original-url': 'http://other/' } }, 403],
     [
@@ -148,6 +182,18 @@ describe('a decision service', () => {
     expect(await statusesOf(url, ...poses.map((headers) => ({ headers })))).toEqual([
       400, 400, 200,
     ]);
+  });
+
+  test('gives a 200 for quotaPath only where Traefik routes it here', async () => {
+    const policy = { trustedProxies: 1, quotaPath: '/quota', limits };
+    const headers = { 'x-forwarded-method': 'GET', 'x-forwarded-uri': '/quota' };
+    const statusesFor = async (forwardAuth) => {
+      const { url } = await startGateway({ ...policy, forwardAuth });
+      return statusesOf(url, '/quota', { path: '/quota', headers }, '/other');
+    };
+    expect(await statusesFor('traefik')).toEqual([200, 403, 400]);
+    expect(await statusesFor('caddy')).toEqual([400, 403, 400]);
+    expect(await statusesFor('envoy')).toEqual([203, 203, 200]);
   });
 
   test('never gives Envoy a 503', async () => {

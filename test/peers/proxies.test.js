@@ -8,7 +8,12 @@ import { forThisTest } from '../support/fleet.js';
 import { call, startUpstream, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { run, start } from '../support/processes.js';
-import { expectLoginsLimited, startProxy, startRecipeWith } from '../support/recipes.js';
+import {
+  expectBalancesAnswered,
+  expectLoginsLimited,
+  startProxy,
+  startRecipeWith,
+} from '../support/recipes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 function launchEnvoy(folder, port, recipe) {
@@ -110,6 +115,8 @@ describe("Envoy's ext_authz recipe", () => {
   test('gives 200s, and then a 429 with Retry-After', async () =>
     expectLoginsLimited(await startRecipe()));
 
+  test('answers quotaPath', async () => expectBalancesAnswered(await startRecipe()));
+
   test('passes on the headers that name another method or path', async () => {
     const { url } = await startRecipe();
     const login = { method: 'POST', path: '/login' };
@@ -148,6 +155,8 @@ describe.skipIf(spawnSync('traefik', ['version']).error)("Traefik's recipe", () 
     const { path, ...options } = logins[0];
     expect((await call(url, path, options)).headers['retry-after']).toMatch(/^\d+$/);
   });
+
+  test('answers quotaPath', async () => expectBalancesAnswered(await startRecipe()));
 
   test('behind a load balancer, counts each client alone', async () => {
     const { url } = await startRecipe(undefined, (text) =>

@@ -38,7 +38,7 @@ export async function startRecipeWith(
   );
   const recipe = (name) =>
     edit(readProjectFile(`examples/${proxy}/${name}`))
-      .replace(/(127\.0\.0\.1|weirgate\.default[\w.]+):8080/, new URL(limiter.url).host)
+      .replace(/(127\.0\.0\.1|weirgate\.default[\w.]+):8080/g, new URL(limiter.url).host)
       .replace('127.0.0.1:3000', new URL(upstream.url).host)
       .replace('port_value: 8080', `port_value: ${new URL(limiter.url).port}`)
       .replace('port_value: 3000', `port_value: ${upstream.port}`);
@@ -85,4 +85,16 @@ export async function expectLoginsLimited({ url, upstream }) {
   expect(upstream.requests.filter(({ headers }) => headers['x-weirgate-consumer'])).toEqual([]);
   expect((await login(0, '127.0.0.3')).status).toBe(200);
   expect((await call(url, '/healthz')).headers['x-ratelimit-limit']).toBeUndefined();
+}
+
+/** The caller gets its balances from the recipe's quotaPath, and the API never hears of it. */
+export async function expectBalancesAnswered({ url, upstream }, status = 200) {
+  const from = { localAddress: '127.0.0.2' };
+  const answer = await call(url, '/quota?a=b', from);
+  expect(answer).toMatchObject({ status, headers: { 'content-type': 'application/json' } });
+  expect(answer.json().limits.client).toMatchObject({ capacity: 20, remaining: 19 });
+  if (status === 200) expect(answer.headers['cache-control']).toBe('no-store');
+  expect(upstream.requests.map(({ url }) => url)).not.toContain('/quota?a=b');
+  // Any other method is the API's.
+  expect((await call(url, '/quota', { ...from, method: 'POST', body: 'hi' })).text).toBe('hi');
 }

@@ -12,9 +12,10 @@ import { type Address, isTrusted } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { hyphenated, valuesOfHeader } from '../../http/headers.ts';
 import { isAuthority, splitTarget } from '../../http/target.ts';
-import type { SentRequest } from '../../policy/request.ts';
+import { matchesStrictly } from '../../policy/match.ts';
+import { PolicyRequest, type SentRequest } from '../../policy/request.ts';
 import type { Incoming } from '../../transport/incoming.ts';
-import { DIALECTS, type Dialect } from './dialects.ts';
+import { DIALECTS, type Dialect, ROUTED } from './dialects.ts';
 
 const NAMES_OF_CALLER = ['x-weirgate-consumer', 'x-weirgate-tenant', 'x-weirgate-plan'];
 
@@ -26,6 +27,12 @@ function posesAsCaller({ rawHeaders }: SentRequest): boolean {
     valuesOfHeader(rawHeaders, 'connection').some((list) => /x-weirgate-/i.test(list))
   );
 }
+
+/** A proxy that adds its header after a client's own has the last word. */
+const lastHeaderOf =
+  ({ rawHeaders }: SentRequest) =>
+  (name: string): string | undefined =>
+    valuesOfHeader(rawHeaders, name).at(-1);
 
 /** The proxy, which gets each refusal in the form that it passes on. */
 class ProxyResponder implements Responder {
@@ -89,11 +96,22 @@ export class ForwardAuth {
   close(): void {}
 
   handle(incoming: Incoming): void {
-    const dialect = DIALECTS[this.policy.forwardAuth as ProxyName];
+    const dialect = this.dialectOf(incoming.request);
     const exchange = new Exchange(this.admitter, new ProxyResponder(incoming, dialect));
     const original = this.originalOf(incoming.request, dialect);
     // A proxy may send a part of the body along, which is never read.
     exchange.start(this.policy, original.hasBody ? { ...original, hasBody: false } : original);
+  }
+
+  private dialectOf(call: SentRequest): Dialect {
+    const { forwardAuth, quotaPath, trustedProxies } = this.policy;
+    const dialect = DIALECTS[forwardAuth as ProxyName];
+    if (!dialect.routesQuotaPath || quotaPath === undefined || call.fault) return dialect;
+    // When the proxy asks about a request, it always names the URI.
+    const isRouted =
+      dialect.original?.(lastHeaderOf(call)).uri === undefined &&
+      matchesStrictly(quotaPath, new PolicyRequest(call, trustedProxies, {}));
+    return isRouted ? ROUTED : dialect;
   }
 
   /** The request that the proxy asks about. Anyone else's call is judged as the request that it is. */
@@ -106,8 +124,7 @@ export class ForwardAuth {
     }
     if (original === undefined) return call;
 
-    // A proxy that adds its header after a client's own has the last word.
-    const { method, uri, host } = original((name) => valuesOfHeader(call.rawHeaders, name).at(-1));
+    const { method, uri, host } = original(lastHeaderOf(call));
     if (!method || !uri) return { ...call, fault: 'NOT_FORWARDED' };
     const [target, authority = host ?? call.authority] = splitTarget(uri) ?? [];
     if (!target || !isAuthority(authority ?? '')) return { ...call, fault: 'BAD_REQUEST' };
