@@ -12,6 +12,7 @@ import { key } from './key.ts';
 import { replay } from './replay.ts';
 import { serve } from './serve.ts';
 import { suggest } from './suggest.ts';
+import { test } from './test.ts';
 import { keepTicksFast } from './v8-tuning.ts';
 
 const program = new Command('weirgate')
@@ -20,6 +21,7 @@ const program = new Command('weirgate')
   .addCommand(serve)
   .addCommand(check)
   .addCommand(explain)
+  .addCommand(test)
   .addCommand(key)
   .addCommand(importCommand)
   .addCommand(replay)

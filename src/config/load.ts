@@ -17,7 +17,7 @@ import type { Runner } from './server-settings.ts';
 import { expandVariables, withoutVariables } from './variables.ts';
 import { YamlFile } from './yaml-document.ts';
 
-const MAX_NESTING = 32;
+export const MAX_NESTING = 32;
 const MAX_POLICY_MIB = 4;
 const MAX_POLICY_BYTES = MAX_POLICY_MIB * 2 ** 20;
 

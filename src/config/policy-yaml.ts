@@ -12,9 +12,12 @@ export class PolicyYaml {
   private readonly pairs = new Map<unknown, Map<string, Pair>>();
 
   /** Throws a SetupError if the text is not well-formed. */
-  constructor(private readonly file: YamlFile) {
+  constructor(
+    private readonly file: YamlFile,
+    what = 'a policy',
+  ) {
     if (file.secondAt !== undefined) {
-      file.report(file.secondAt, 'a policy is one YAML document: remove the second ---');
+      file.report(file.secondAt, `${what} is one YAML document: remove the second ---`);
     }
     if (file.problems.size === 0) this.checkKeys();
     try {

@@ -49,12 +49,31 @@ const REASONS: Record<FaultCode, string> = {
   KEYS_UNAVAILABLE: 'Its token cannot be verified',
 };
 
-/** Says in lines of text what a policy does with a request. It charges nothing. */
-export async function explainRequest(
+/** What one limit does with a request: a heading, and indented details. */
+export interface Section {
+  readonly rule: Rule;
+  readonly lines: readonly string[];
+}
+
+export interface Explanation {
+  readonly evaluation: Evaluation;
+  /** Lines about the request as a whole. */
+  readonly notes: readonly string[];
+  readonly sections: readonly Section[];
+}
+
+/** The explanation in lines of text. */
+export async function explainRequest(...asked: Parameters<typeof explanationOf>): Promise<string[]> {
+  const { notes, sections } = await explanationOf(...asked);
+  return [...notes, ...sections.flatMap(({ lines }) => ['', ...lines])];
+}
+
+/** Says what a policy does with a request. It charges nothing. */
+export async function explanationOf(
   policy: Policy,
   sent: SentRequest,
   readBody?: (needs: BodyNeeds) => Promise<BodyFields | FaultCode>,
-): Promise<string[]> {
+): Promise<Explanation> {
   const tokenNotes: string[] = [];
   const byHead = await policy.evaluate(sent, {
     badToken: (fault) => tokenNotes.push(`Token: not valid (${fault})`),
@@ -68,8 +87,13 @@ export async function explainRequest(
   const { request, destination, exemption, fault, charges } = evaluation;
   const publicEntry = publicEntryOf(evaluation);
   const lines = [`Client: ${request.address.text}${forwardingNote(policy, sent)}`];
+  const withNoLimit = (...last: string[]): Explanation => ({
+    evaluation,
+    notes: [...lines, ...last],
+    sections: [],
+  });
   if (evaluation.isPreflight)
-    return [...lines, 'It is a preflight, so it gets a 204 and costs nothing.'];
+    return withNoLimit('It is a preflight, so it gets a 204 and costs nothing.');
   if (evaluation.isQuotaQuery)
     lines.push("It is for quotaPath, so the gateway answers with the caller's balances.");
   if (destination) {
@@ -81,7 +105,7 @@ export async function explainRequest(
   if (exemption) {
     const keys = Object.keys(exemption).join(' and ');
     const entry = `exempt[${policy.exempt.indexOf(exemption)}]`;
-    return [...lines, `No limit applies: ${entry} matches its ${keys}.`];
+    return withNoLimit(`No limit applies: ${entry} matches its ${keys}.`);
   }
   lines.push(...tokenNotes);
   if (!fault || fault === 'UNKNOWN_CALLER')
@@ -90,17 +114,17 @@ export async function explainRequest(
     const rest = charges.length > 0 ? ', and only limits by ip are charged' : '';
     lines.push(`${REASONS[fault]}, so it gets a ${faultAnswer(fault).status}${rest}.`);
     if (evaluation.cause) lines.push(evaluation.cause);
-    if (charges.length === 0) return lines;
+    if (charges.length === 0) return withNoLimit();
   } else if (publicEntry) {
     lines.push(`It needs no key: public[${policy.public.indexOf(publicEntry)}] matches it.`);
   }
   const { rules, queues } =
     fault || evaluation.isQuotaQuery ? { rules: addressRules(policy), queues: [] } : policy;
   const sections = [
-    ...rules.map((rule) => explainRule(rule, evaluation)),
-    ...queues.map((rule) => explainQueue(rule, evaluation)),
+    ...rules.map((rule) => ({ rule, lines: explainRule(rule, evaluation) })),
+    ...queues.map((rule) => ({ rule, lines: explainQueue(rule, evaluation) })),
   ];
-  return [...lines, ...sections.flatMap((section) => ['', ...section])];
+  return { evaluation, notes: lines, sections };
 }
 
 function forwardingNote(

@@ -1,4 +1,4 @@
-// A replay's time, which jumps from one event to the next. A quiet hour costs nothing.
+// The time of a replay or a test, which jumps from one event to the next. A quiet hour costs nothing.
 
 import TinyQueue from 'tinyqueue';
 import type { PoolClock } from '../../admission/seat-pool.ts';
@@ -43,7 +43,8 @@ export class LogClock implements PoolClock {
     while (this.runNext(Number.MAX_VALUE));
   }
 
-  private runNext(until: number): boolean {
+  /** Runs the next thing that is due by then, if there is one. */
+  runNext(until: number): boolean {
     let time = this.due.peek()?.time ?? NEVER;
     let timedOut: FairQueue | undefined;
     for (const queue of this.queues) {

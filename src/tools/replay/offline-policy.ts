@@ -2,7 +2,7 @@ import type { Config } from '../../config/config.ts';
 import { isMapValue } from '../../config/fields.ts';
 import { loadPolicy, type Overrides } from '../../config/load.ts';
 
-/** A replay reaches no server, so a production policy needs none of its secrets or files. */
+/** A replay or a test reaches no server, so a production policy needs none of its secrets or files. */
 export function loadOfflinePolicy(file: string): Promise<Config> {
   return loadPolicy(file, {}, withoutServers);
 }
@@ -37,8 +37,15 @@ function withoutServers(written: Overrides): Overrides {
     ...rest,
     routes: routes === undefined ? routes : [routes].flat().map(unplugged),
     upstream: upstream === undefined && routes !== undefined ? upstream : standInFor(upstream),
-    jwt: written.jwt && { secret: 'a stand-in, as a replay verifies no token' },
+    jwt: written.jwt && withoutKeys(written.jwt),
+    // Its customers are kept in a server, so it is no mistake that the file lists none.
+    consumers: written.consumers ?? ((admin ?? store ?? database) ? {} : written.consumers),
   };
+}
+
+function withoutKeys(jwt: unknown): Overrides {
+  const { tenantClaim, planClaim } = isMapValue(jwt) ? jwt : ({} as Overrides);
+  return { secret: 'a stand-in, as no token is verified offline', tenantClaim, planClaim };
 }
 
 /** An upstream's origins. One that cannot be read, for a variable in it, is taken as it is written. */

@@ -6,6 +6,13 @@ import { Seat, type SeatRequest } from '../../admission/seat.ts';
 import { type SeatPool, SeatPools } from '../../admission/seat-pool.ts';
 import type { LogClock } from './log-clock.ts';
 
+export const poolsOn = (clock: LogClock, store: FrontState['store']): SeatPools =>
+  new SeatPools({
+    store,
+    clock,
+    observer: { queueOpened: (pool) => clock.queues.push((pool as SeatPool).queue) },
+  });
+
 export class Seating {
   private readonly pools: SeatPools;
 
@@ -14,11 +21,7 @@ export class Seating {
     private readonly clock: LogClock,
     private readonly maxWaiting: number,
   ) {
-    this.pools = new SeatPools({
-      store,
-      clock,
-      observer: { queueOpened: (pool) => clock.queues.push((pool as SeatPool).queue) },
-    });
+    this.pools = poolsOn(clock, store);
   }
 
   /**

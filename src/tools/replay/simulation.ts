@@ -5,14 +5,12 @@ import type { Seat, SeatRequest } from '../../admission/seat.ts';
 import { readCost, type SettledCharge } from '../../admission/settlement.ts';
 import { MAX_GRANTED } from '../../algorithms/billing.ts';
 import type { Config } from '../../config/config.ts';
-import { MILLISECOND } from '../../core/clock.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
 import { unescapeKeyPart } from '../../core/key.ts';
 import type { FaultCode } from '../../core/observer.ts';
 import { type Address, addressKey } from '../../http/address.ts';
 import { admitOptionsOf } from '../../policy/evaluation.ts';
 import type { Rule } from '../../policy/rule.ts';
-import { MemoryStore } from '../../stores/memory/memory-store.ts';
 import { Registry } from './clients.ts';
 import { Durations } from './durations.ts';
 import { CHARGES, type Entry, type Fact } from './input/entry.ts';
@@ -23,6 +21,7 @@ import { LogClock } from './log-clock.ts';
 import { LogEvaluator } from './logged.ts';
 import { QueueTally } from './queue-tally.ts';
 import { Seating } from './seating.ts';
+import { storeOn } from './store-on-clock.ts';
 import { Tally } from './tally.ts';
 import { TokenTally } from './token-tally.ts';
 
@@ -66,8 +65,7 @@ export class Simulation {
     this.byQueue = new Map(policy.queues.map(({ limit }) => [limit.name, new QueueTally()]));
     const priced = policy.rules.filter((rule) => mayCountTokens(rule, facts));
     this.tokensByLimit = new Map(priced.map(({ limit }) => [limit.name, new TokenTally()]));
-    const store = new MemoryStore(policy.maxKeys);
-    store.useClock(() => this.clock.now() * MILLISECOND);
+    const store = storeOn(this.clock, policy.maxKeys);
     this.seating = new Seating(store, this.clock, policy.maxWaiting);
     this.admitter = new Admitter(
       store,
