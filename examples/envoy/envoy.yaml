@@ -16,7 +16,8 @@ static_resources:
                     - filter:
                         status_code_filter:
                           comparison:
-                            { op: EQ, value: { default_value: 203, runtime_key: weirgate.balances } }
+                            op: EQ
+                            value: { default_value: 203, runtime_key: weirgate.balances }
                       status_code: 200
                 route_config:
                   virtual_hosts:

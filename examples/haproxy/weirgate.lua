@@ -12,7 +12,8 @@ local function set_of(names)
 end
 
 -- The call has no body, and a caller must not say which request it is about.
-local NOT_ASKED = set_of("content-length transfer-encoding expect upgrade x-original-method x-original-uri")
+local NOT_ASKED = set_of([[
+  connection content-length expect transfer-encoding upgrade x-original-method x-original-uri]])
 local NOT_PASSED_ON = set_of("connection keep-alive x-weirgate-status")
 local FOR_THE_API = set_of("x-request-id x-weirgate-consumer x-weirgate-tenant x-weirgate-plan")
 
@@ -28,7 +29,9 @@ local function call_about(txn)
   local lines = { "GET / HTTP/1.1" }
   local function add(name, value) lines[#lines + 1] = name .. ": " .. value end
   for name, value in each_header(txn.f:req_hdrs()) do
-    if not NOT_ASKED[name] then add(name, value) end
+    -- Weirgate refuses a request that asks the next proxy to drop its headers.
+    local drops_ours = name == "connection" and value:lower():find("x-weirgate-", 1, true)
+    if drops_ours or not NOT_ASKED[name] then add(name, value) end
   end
   -- HTTP/1.0 needs no Host.
   if txn.f:req_fhdr_cnt("host") == 0 then add("host", "localhost") end

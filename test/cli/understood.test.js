@@ -53,7 +53,9 @@ test('explain says why a call cannot be metered, and what a batch costs', async 
   const explain = async (path, body) =>
     (await weirgate(['explain', fileOf({ upstream, limits }), 'POST', path, '--data', body]))
       .stdout;
-  expect(await explain('/v1/batches', '{}')).toMatch(/so it gets a 400.\nThe limit llm cannot meter this call/);
+  expect(await explain('/v1/batches', '{}')).toMatch(
+    /so it gets a 400.\nThe limit llm cannot meter this call/,
+  );
   const calls = JSON.stringify(Array(3).fill({ method: 'tools/call' }));
   expect(await explain('/mcp', calls)).toMatch(/cost: 3, for all the batch's entries/);
 });

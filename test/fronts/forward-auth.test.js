@@ -50,8 +50,8 @@ const LAUNCHERS = {
           proxy_set_header X-Original-URL $scheme://$http_host$request_uri;
           proxy_set_header X-Original-Method $request_method;
           proxy_set_header X-Forwarded-For $remote_addr;
-          proxy_buffer_size ${annotation('proxy-buffer-size')};
-          proxy_buffers 4 ${annotation('proxy-buffer-size')};
+          proxy_buffer_size ${annotation('proxy-buffer-size') ?? '4k'};
+          proxy_buffers 4 ${annotation('proxy-buffer-size') ?? '4k'};
           ${annotation('auth-snippet')}
           set $target ${annotation('auth-url')};
           proxy_pass $target;

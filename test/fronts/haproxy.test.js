@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { as, consumer } from '../support/callers.js';
 import { startGateway } from '../support/gateway.js';
 import { launchHaproxy, startHaproxy } from '../support/haproxy.js';
-import { call, sendRaw, startUpstream, statusesOf } from '../support/http.js';
+import { call, rawSocket, sendRaw, startUpstream, statusesOf } from '../support/http.js';
 import { startRecipeWith } from '../support/recipes.js';
 
 async function behindHaproxy(policy) {
@@ -61,9 +61,25 @@ test('a large upload, a WebSocket handshake and HTTP/1.0 are each charged once',
   const { url } = await behindHaproxy({ limits: { all: { rate: '9/h' } } });
   const left = async (options) => (await call(url, '/', options)).headers['x-ratelimit-remaining'];
   expect(await left({ method: 'PUT', body: Buffer.alloc(2 ** 20) })).toBe('8');
-  const handshake = { connection: 'upgrade', upgrade: 'websocket', 'sec-websocket-key': 'a2V5' };
+  const handshake = {
+    connection: 'upgrade',
+    upgrade: 'websocket',
+    'sec-websocket-key': 'dGhlIHNhbXBsZSBub25jZQ==',
+  };
   expect(await left({ headers: handshake })).toBe('7');
   expect(await sendRaw(url, 'GET / HTTP/1.0\r\n\r\n')).toMatch(/x-ratelimit-remaining: 6/);
+});
+
+test('a WebSocket opens through it', async () => {
+  const { url, upstream } = await behindHaproxy({ limits: { all: { rate: '9/h' } } });
+  const switching =
+    'HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: s3pPLMBiTxaQ9kYGzzhZRbK+xOo=';
+  upstream.server.on('upgrade', (_, socket) => socket.end(`${switching}\r\n\r\nhello`));
+  const head =
+    'Host: a\r\nConnection: upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==';
+  const socket = rawSocket(url);
+  socket.write(`GET / HTTP/1.1\r\n${head}\r\n\r\n`);
+  await expect.poll(() => socket.received).toMatch(/^HTTP\/1.1 101.*hello$/s);
 });
 
 test('no odd request gets past a closed limit, even where the recipe fails open', async () => {

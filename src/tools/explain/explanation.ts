@@ -63,7 +63,9 @@ export interface Explanation {
 }
 
 /** The explanation in lines of text. */
-export async function explainRequest(...asked: Parameters<typeof explanationOf>): Promise<string[]> {
+export async function explainRequest(
+  ...asked: Parameters<typeof explanationOf>
+): Promise<string[]> {
   const { notes, sections } = await explanationOf(...asked);
   return [...notes, ...sections.flatMap(({ lines }) => ['', ...lines])];
 }

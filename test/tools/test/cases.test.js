@@ -60,7 +60,10 @@ describe('the command', () => {
 });
 
 test.each([
-  [{ status: 200 }, 'status: expected 200, but got 429 from the limit hourly (request 3 of 3, at 0 s)'],
+  [
+    { status: 200 },
+    'status: expected 200, but got 429 from the limit hourly (request 3 of 3, at 0 s)',
+  ],
   [{ status: 429 }, 'status: expected 429, but got 200 from the upstream (request 1 of 3, at 0 s)'],
   [{ admitted: 1 }, 'admitted: expected 1, but got 2'],
   [{ limit: 'hourly' }, 'limit: expected a refusal by hourly, but got 200'],
@@ -70,7 +73,10 @@ test.each([
   [{ headers: { 'X-RateLimit-Remaining': 1 } }, 'expected "1", but got "0" (request 2 of 3'],
   [{ headers: { 'Retry-After': null } }, 'Retry-After: expected none, but got "3600"'],
   [{ body: 'hello' }, 'body: expected "hello", but got ""'],
-  [{ admitted: 2, body: { error: { code: 'NO' } } }, 'body.error.code: expected "NO", but got "RATE'],
+  [
+    { admitted: 2, body: { error: { code: 'NO' } } },
+    'body.error.code: expected "NO", but got "RATE',
+  ],
 ])('the wrong expectation %j fails', async (wrong, message) => {
   expect(await faultsOf(HOURLY, [{ request: '/', repeat: 3, expect: wrong }])).toEqual([
     expect.stringContaining(message),
@@ -150,7 +156,9 @@ describe('a case', () => {
 
   test("is settled by the usage in a model's stream", () => {
     const usage = { prompt_tokens: 5, completion_tokens: 45, total_tokens: 50 };
-    const limits = { llm: { rate: '9000/month', tokens: 'total', by: 'tenant' } };
+    const limits = {
+      llm: { rate: '9000/day', algorithm: 'fixed-window', tokens: 'total', by: 'tenant' },
+    };
     return expectToPass({ quotaPath: '/quota', limits }, [
       {
         request: '/v1/chat/completions',
@@ -173,7 +181,7 @@ describe('a case', () => {
 
   test('knows callers by name, key or claims, with none of the secrets or servers', () => {
     const policy = {
-      store: 'redis://${UNSET_REDIS}',
+      store: `redis://\${UNSET_REDIS}`,
       jwt: { jwks: 'https://keys.invalid', tenantClaim: 'org', planClaim: 'tier' },
       consumers: consumer('ci', { tenant: 'acme', plan: 'pro' }),
       unknownCallers: 'refuse',
@@ -189,7 +197,7 @@ describe('a case', () => {
   });
 
   test('can describe customers that only a database has', () =>
-    expectToPass({ ...HOURLY, unknownCallers: 'refuse', database: '${UNSET_DATABASE}' }, [
+    expectToPass({ ...HOURLY, unknownCallers: 'refuse', database: `\${UNSET_DATABASE}` }, [
       { request: '/', expect: { status: 401 } },
       { request: '/', as: { consumer: 'new', tenant: 'acme' }, expect: { status: 200 } },
     ]));
