@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
@@ -14,10 +15,10 @@ import {
 import { consumer } from '../support/callers.js';
 import { readProjectFile } from '../support/files.js';
 import { startGateway } from '../support/gateway.js';
-import { call, open, startUpstream, statusesOf } from '../support/http.js';
+import { call, open, rawSocket, startUpstream, statusesOf } from '../support/http.js';
 import { budget, messages } from '../support/llm.js';
 import { run } from '../support/processes.js';
-import { provider } from '../support/provider.js';
+import { answerTo, provider } from '../support/provider.js';
 import { seededDraws } from '../support/random.js';
 import { expectLoginsLimited } from '../support/recipes.js';
 import { startProcessingEnvoy } from './envoy.js';
@@ -143,6 +144,41 @@ describe('a body', () => {
     const late = await statusesOf(url, form(`${long}&_method=DELETE`)).catch(() => ['cut']);
     expect(late).not.toEqual([200]);
   });
+
+  test('that is streamed waits for its seat before the upstream hears of it', async () => {
+    const queue = { algorithm: 'fair-queue', max: 1, maxWait: '20s' };
+    const deletes = { rate: '1/h', match: { method: 'DELETE' } };
+    const { url, upstream } = await behindEnvoy(
+      { limits: { queue, deletes } },
+      await startHolder(),
+    );
+    const first = call(url, '/held');
+    await expect.poll(() => upstream.held).toHaveLength(1);
+    const socket = rawSocket(url);
+    socket.write(
+      'POST /form HTTP/1.1\r\nhost: a\r\nx-weirgate-tenant: forged\r\ntransfer-encoding: chunked\r\n' +
+        'content-type: application/x-www-form-urlencoded\r\n\r\n3\r\na=b\r\n',
+    );
+    await sleep(200);
+    expect(upstream.requests).toHaveLength(1);
+    upstream.held[0].end();
+    await first;
+    await expect.poll(() => socket.received).toMatch(/^HTTP\/1.1 200/);
+    expect(upstream.requests[1].headers['x-weirgate-tenant']).toBeUndefined();
+  });
+
+  test("that is slow to read does not fail open at Envoy's timeout", async () => {
+    const { url, stat } = await behindEnvoy({ limits }, await startUpstream(), (text) =>
+      text
+        .replace('failure_mode_allow: false', 'failure_mode_allow: true')
+        .replace('message_timeout: 2s', 'message_timeout: 1s'),
+    );
+    const email = '"email":"a@b.test"';
+    await statusesOf(url, login(`{${email}}`), login(`{${email}}`));
+    const dense = login(`{"a":[${'{"b":[]},'.repeat(3_000_000)}1],${email}}`);
+    const statuses = await Promise.all([statusesOf(url, dense), statusesOf(url, dense)]);
+    expect([statuses.flat(), await stat('ext_proc.failure_mode_allowed')]).toEqual([[429, 429], 0]);
+  });
 });
 
 describe('calls to a model', () => {
@@ -185,6 +221,50 @@ describe('calls to a model', () => {
       ['input', 1e6 - 37 * CALLS.length],
       ['output', 1e6 - 11 * CALLS.length],
     ]);
+  });
+
+  test('lose the usage that was added to a stream of a stated length', async () => {
+    const upstream = await startUpstream(async (request, response) => {
+      const events = answerTo(request.url, await json(request));
+      response.setHeader('content-type', 'text/event-stream').end(events.join(''));
+    });
+    const { url } = await behindEnvoy(policy, upstream);
+    const body = JSON.stringify({ ...chat, stream: true });
+    const { status, text } = await call(url, '/v1/chat/completions', { ...send(), body });
+    expect([status, text.endsWith('[DONE]\n\n'), text.includes('_tokens')]).toEqual([
+      200,
+      true,
+      false,
+    ]);
+    expect((await usageOf(url))[0][1]).toEqual(['output', 1e6 - 11]);
+  });
+
+  test('are cut with an error event when they spend a budget together', async () => {
+    const event = { choices: [{ index: 0, delta: { content: 'word '.repeat(100) } }] };
+    const upstream = await startUpstream(async (request, response) => {
+      request.resume();
+      response.setHeader('content-type', 'text/event-stream');
+      for (let i = 0; i < 60 && !response.destroyed; i++) {
+        response.write(`data: ${JSON.stringify(event)}\n\n`);
+        await sleep(10);
+      }
+      response.end();
+    });
+    const prices = { m: { input: 1, output: 1000 } };
+    const limits = { money: { rate: '$5/30d', by: 'tenant' } };
+    const { url } = await behindEnvoy({ ...policy, prices, limits }, upstream);
+    const lastEventOf = async () => {
+      const request = open(url, '/v1/chat/completions', send());
+      request.end(JSON.stringify({ model: 'm', messages, stream: true }));
+      const [response] = await once(request, 'response');
+      let text = '';
+      response.on('data', (piece) => (text += piece));
+      await new Promise((resolve) => response.on('close', resolve));
+      return text.trim().split('\n').at(-1);
+    };
+    expect(await Promise.all([lastEventOf(), lastEventOf()])).toContainEqual(
+      expect.stringMatching(/^data: \{"error"/),
+    );
   });
 
   test("have the gateway's charge when the caller hangs up", async () => {

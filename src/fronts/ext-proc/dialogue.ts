@@ -16,6 +16,11 @@ import {
   type ProcessingRequest,
 } from './protocol.ts';
 
+/** A body that is still coming or being read after this long may outlast Envoy's timeout, and then fail open. */
+const SLOW_READING_MS = 250;
+/** Envoy grants more time once for each message, so this must also cover any wait in a queue. */
+const MOST_READING_MS = 600_000;
+
 export interface DialogueListener {
   /** Unless `isOwn`, the bytes in it are good only during the call. It must be replied to, in its turn. */
   onPart(part: Part, message: ProcessingRequest, isOwn: boolean): void;
@@ -35,6 +40,7 @@ export class Dialogue implements MessageListener {
   readonly owed: Part[] = [];
   private readonly splitter = new MessageSplitter(this);
   private claim: Claim | undefined = undefined;
+  private slowReading: NodeJS.Timeout | undefined = undefined;
 
   constructor(
     private readonly call: GrpcCall,
@@ -60,6 +66,7 @@ export class Dialogue implements MessageListener {
       this.listener.onLost('BODY_TOO_LARGE');
       return false;
     }
+    this.askForTimeIfSlow();
     this.claim ??= this.budgets.bytes.claim(this.client, () => {
       this.splitter.drop();
       this.listener.onLost('TOO_MANY_WAITING');
@@ -75,6 +82,7 @@ export class Dialogue implements MessageListener {
     const part = PARTS.find((name) => message[name]);
     if (part === undefined)
       throw new GrpcError(GrpcStatus.UNIMPLEMENTED, 'a message has no part that is known');
+    if (part === 'requestBody') this.askForTimeIfSlow();
     this.owed.push(part);
     this.listener.onPart(part, message, isOwn);
   }
@@ -91,6 +99,7 @@ export class Dialogue implements MessageListener {
   }
 
   send(message: Uint8Array): void {
+    this.stopTiming();
     if (!this.isClosed) this.call.send(message);
   }
 
@@ -98,10 +107,20 @@ export class Dialogue implements MessageListener {
   close(error?: GrpcError): void {
     if (this.isClosed) return;
     this.isClosed = true;
+    this.stopTiming();
     this.claim?.release();
     this.splitter.drop();
     if (error) this.call.fail(error.status, error.message);
     else this.call.end();
     this.listener.onClosed();
+  }
+
+  private askForTimeIfSlow(): void {
+    this.slowReading ??= setTimeout(() => this.askForTime(MOST_READING_MS), SLOW_READING_MS);
+  }
+
+  private stopTiming(): void {
+    clearTimeout(this.slowReading);
+    this.slowReading = undefined;
   }
 }

@@ -88,7 +88,7 @@ export function withMetering(
 }
 
 /** The changes that make `wanted` of a response's headers. Those of the connection are Envoy's own. */
-export function changesFrom(sent: Fields, wanted: HeaderList): Changes {
+export function changesFrom(sent: Fields, wanted: HeaderList, isEdited: boolean): Changes {
   const [set, seen]: [HeaderList, string[]] = [[], []];
   for (let i = 0; i < wanted.length; i += 2) {
     const name = wanted[i] as string;
@@ -97,8 +97,8 @@ export function changesFrom(sent: Fields, wanted: HeaderList): Changes {
     const value = valuesOfHeader(wanted, name).join(', ');
     if (value !== fieldValue(sent, name)) set.push(name, value);
   }
-  return {
-    set,
-    remove: sent.names.filter((name) => !seen.includes(name) && !HOP_BY_HOP.has(name)),
-  };
+  const remove = sent.names.filter((name) => !seen.includes(name) && !HOP_BY_HOP.has(name));
+  // Envoy fails an answer whose new body has another length than the one stated.
+  if (isEdited) remove.push('content-length');
+  return { set, remove };
 }

@@ -53,6 +53,7 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
     const changes = changesFrom(
       sent.fields,
       withCors(responseHeaders(fields, exchange.quota), exchange.cors),
+      this.metered?.isEdited === true,
     );
     const isOpenEnded = !isLast && fields.framing === 'chunked';
     if (isOpenEnded) this.streams.add(this);

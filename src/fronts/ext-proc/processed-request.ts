@@ -78,6 +78,11 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     return this;
   }
 
+  /** The body, if Envoy holds the request for it. The headers have then had their reply. */
+  private get heldBody(): SentBody | undefined {
+    return this.body?.mode === BUFFERED ? this.body : undefined;
+  }
+
   // What Envoy sends.
 
   onPart(part: Part, message: ProcessingRequest, isOwn: boolean): void {
@@ -144,7 +149,7 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     const raw = rawHeadersOf(message);
     const status = Number(pseudoHeader(raw, ':status'));
     // Envoy's own errors, such as a 413, also come before the request is decided.
-    if (this.answer === undefined && status < 400 && this.body?.mode === BUFFERED) {
+    if (this.answer === undefined && status < 400 && this.heldBody) {
       this.refuseSetup('it passed a request on without sending its body: set allow_mode_override');
       return;
     }
@@ -217,11 +222,9 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     );
     // A body may be empty, and be ended by its trailers.
     this.mode = { requestBody: this.body.mode, requestTrailers: SEND };
-    if (
-      Number(this.fields.framing) <= policy.maxBody ||
-      this.fields.framing === 'chunked' ||
-      this.body.mode === STREAMED
-    )
+    const mayFit =
+      this.fields.framing === 'chunked' || Number(this.fields.framing) <= policy.maxBody;
+    if (this.heldBody && mayFit)
       this.dialogue.reply('request', callerChanges(request, this.fields), {
         ...this.mode,
         responseHeaders: SEND,
@@ -242,7 +245,7 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     this.answer = answer;
     if (meter) answer.meterWith(meter, false);
     exchange.registerWork(answer);
-    const changes = this.body ? {} : callerChanges(evaluation.request, this.fields);
+    const changes = this.heldBody ? {} : callerChanges(evaluation.request, this.fields);
     if (meter)
       return this.askForUsage(meter, answer, changes).then((all) => this.letThrough(all, true));
     return this.letThrough(changes, needsAnswer);
@@ -271,16 +274,13 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
   }
 
   private letThrough(changes: Changes, needsAnswer: boolean): void {
-    const { dialogue, body } = this;
-    if (body?.mode === STREAMED) return;
+    const { dialogue, heldBody } = this;
     dialogue.reply(
       'request',
       changes,
-      body ? undefined : { ...this.mode, responseHeaders: needsAnswer ? SEND : SKIP },
+      heldBody ? undefined : { ...this.mode, responseHeaders: needsAnswer ? SEND : SKIP },
     );
-    // Envoy has its own copy.
-    body?.reader.dropRewrite(false);
-    body?.reader.output.discard();
+    heldBody?.discard();
     if (!needsAnswer) dialogue.close();
   }
 }

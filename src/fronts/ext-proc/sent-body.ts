@@ -2,6 +2,7 @@ import type { BodyListener, BodyReading } from '../../gate/responder.ts';
 import { type Fields, fieldValue } from '../../http/fields.ts';
 import { BodyReader, LOOK_AHEAD_BYTES, type ReaderOptions } from '../../metering/body/reader.ts';
 import { isIdentity } from '../../metering/codings.ts';
+import { NO_BODY } from '../../policy/body-fields.ts';
 import { RequestBody } from '../../transport/request-body.ts';
 import type { Dialogue } from './dialogue.ts';
 import { BUFFERED, STREAMED } from './protocol.ts';
@@ -45,8 +46,16 @@ export class SentBody implements BodyReading {
     if (piece.length === 0 && !isWhole) this.letThrough(piece, false);
   }
 
-  run(listener: BodyListener): Promise<void> {
-    return this.reader.run(listener);
+  async run(listener: BodyListener): Promise<void> {
+    // Envoy calls the upstream as it begins to stream a body, so the request must have had its turn by then.
+    if (this.mode === STREAMED && !(await listener(NO_BODY, false))) return;
+    await this.reader.run(listener);
+  }
+
+  /** Envoy has been told to pass the whole body on, and has its own copy. */
+  discard(): void {
+    this.reader.dropRewrite(false);
+    this.reader.output.discard();
   }
 
   interrupt(): void {
