@@ -87,12 +87,10 @@ components:
         cost:
           description: One number, or a number for each limit by name. It is whole, except in money, where $1.50 is 1.5.
           anyOf:
-            - anyOf:
-                - { type: number, minimum: 0 }
-                - type: object
-                  propertyNames: { type: string }
-                  additionalProperties: { type: number, minimum: 0 }
-            - { type: "null" }
+            - { type: number, minimum: 0 }
+            - type: object
+              propertyNames: { type: string }
+              additionalProperties: { type: number, minimum: 0 }
       required: [keys]
       additionalProperties: false
     Decision:
@@ -174,12 +172,10 @@ components:
         cost:
           description: One number, or a number for each limit by name. It is whole, except in money, where $1.50 is 1.5.
           anyOf:
-            - anyOf:
-                - { type: number, minimum: 0 }
-                - type: object
-                  propertyNames: { type: string }
-                  additionalProperties: { type: number, minimum: 0 }
-            - { type: "null" }
+            - { type: number, minimum: 0 }
+            - type: object
+              propertyNames: { type: string }
+              additionalProperties: { type: number, minimum: 0 }
       required: [id]
       additionalProperties: false
     Settled:

@@ -1,7 +1,10 @@
 import { writeFileSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { createRequire } from 'node:module';
+import { connect, createServer } from 'node:net';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { decisionApiDocument } from '../../src/fronts/decision-api/openapi.ts';
 import { hashed, perDay } from '../support/admin.js';
+import { startCollector, TRACE_ID, traceparent } from '../support/collector.js';
 import { startShop } from '../support/customers.js';
 import { readProjectFile } from '../support/files.js';
 import { atOnce, forThisTest, PATIENT } from '../support/fleet.js';
@@ -19,6 +22,7 @@ const LIMITS = {
   jobs: { algorithm: 'concurrency', max: 1, by: 'tenant' },
 };
 const JOB = { keys: { calls: 'acme', pages: 'acme', jobs: 'acme' }, cost: { pages: 50 } };
+const built = (name) => createRequire(import.meta.url)(`../../dist/${name}.js`);
 const once = (key) => ({ 'idempotency-key': key });
 
 function withVerbs(node, url = node.decisionApi) {
@@ -95,6 +99,11 @@ test.each([
   ['header:x-user', ' zoë ', { headers: { 'x-user': Buffer.from('zoë').toString('latin1') } }],
   ['header:authorization', 'Bearer abc', { headers: { authorization: 'bearer  abc' } }],
   ['cookie:sid', 'abc', { headers: { cookie: 'sid=abc' } }],
+  ['cookie:sid', 'zoë', { headers: { cookie: 'sid=zo%C3%AB' } }],
+  ['header:x-api-key', '"k", x', { headers: { 'x-api-key': 'k' } }],
+  ['header:authorization', 'Bearer abc x', { headers: { authorization: 'Bearer abc' } }],
+  ['path', '/users/1.json', {}],
+  ['param:id', 'Zoë', { path: '/users/zo%C3%AB' }],
   ['query:q', 'zoë', { path: '/users/1?q=zo%C3%AB' }],
   ['path', '/users//Ann', { path: '/users/ann' }],
   ['param:id', 'Ann', { path: '/users/ann' }],
@@ -111,7 +120,10 @@ test.each([
       limits: { one: perDay(10, { by, match: { path: '/users/:id' } }) },
     });
     expect((await call(node.url, path, request)).status).toBe(200);
-    expect(await node.consume({ keys: { one: key } })).toMatchObject({ remaining: 8 });
+    expect(await node.consume({ keys: { one: key } })).toMatchObject({
+      remaining: 8,
+      limits: { one: { remaining: 8 } },
+    });
   },
 );
 
@@ -135,7 +147,7 @@ test('a faulty call gets a 400 that names the fault, and charges nothing', async
     ['consume', { keys, costs: 2 }, 'UNKNOWN_FIELD', 'costs'],
     ['consume', { keys: {} }, 'BAD_REQUEST', 'keys'],
     ['consume', [], 'BAD_REQUEST', undefined],
-    ...[-1, 1.5, '2', [2], true, 1e13].map((cost) => [
+    ...[-1, 1.5, '2', [2], true, null, 1e13].map((cost) => [
       'consume',
       { keys, cost },
       'BAD_COST',
@@ -143,7 +155,7 @@ test('a faulty call gets a 400 that names the fault, and charges nothing', async
     ]),
     ['consume', { keys, cost: { calls: null } }, 'BAD_COST', 'cost.calls'],
     ['consume', { keys, cost: { pages: 1 } }, 'UNKNOWN_LIMIT', 'cost.pages'],
-    ...['', 7, null, ['a', 'b'], 'x'.repeat(1024)].map((calls) => [
+    ...['', ' ', 7, null, ['a', 'b'], 'x'.repeat(1024)].map((calls) => [
       'consume',
       { keys: { calls } },
       'BAD_KEY',
@@ -258,6 +270,36 @@ describe('customers', () => {
       /limit="monthly".*"(refused|limited)".* 1$/m,
     );
     expect((await shop.api('GET /api/refusals')).text).toContain('/v1/consume');
+  });
+
+  test('a ban on any address of a call holds', async () => {
+    const shop = await startSelling({ first: perDay(5), second: perDay(5) });
+    await shop.api('POST /api/bans', { ip: '203.0.113.9', for: '1h' });
+    const keys = { first: '203.0.113.1', second: '203.0.113.9' };
+    expect(await shop.consume({ keys })).toMatchObject({ reason: 'banned' });
+  });
+
+  test('a known consumer does not vouch for an unknown tenant', async () => {
+    const node = await start({
+      unknownCallers: 'refuse',
+      consumers: { app: { keys: [hashed('k')] } },
+      limits: { calls: LIMITS.calls, apps: perDay(5, { by: 'consumer' }) },
+    });
+    expect(await node.consume({ keys: { apps: 'app', calls: 'stranger' } })).toMatchObject({
+      reason: 'unknown-caller',
+    });
+  });
+
+  test('the history has the real cost, though the tenant has since moved to another counter', async () => {
+    const shop = await startSelling(SOLD);
+    await shop.api('PUT /api/tenants/acme', {});
+    const { id } = await shop.consume(monthly(1));
+    const moved = await shop.api('PUT /api/tenants/acme', {
+      limits: { monthly: { rate: '0/month' } },
+    });
+    expect(moved.status).toBe(200);
+    await shop.settle({ id, cost: 4 });
+    expect(await usageOf(shop)).toMatchObject([{ tokens: { monthly: 4 } }]);
   });
 
   test('credits pay beyond the count, and a settlement returns to them first', async () => {
@@ -390,6 +432,72 @@ test('without Redis, a node decides, remembers and settles by itself', async () 
     status: 503,
     error: { code: 'STORE_UNAVAILABLE' },
   });
+});
+
+test('a settlement that Redis recorded is not lost with its answer', async () => {
+  const redis = await forThisTest(startRedis());
+  let hasCut = false;
+  const link = createServer((client) => {
+    const server = connect(Number(new URL(redis.url).port), '127.0.0.1');
+    for (const socket of [client, server]) socket.on('error', () => {});
+    client.pipe(server).pipe(client);
+    client.on('data', (bytes) => {
+      if (hasCut || !bytes.includes('"swap","settled')) return;
+      hasCut = true;
+      client.destroy();
+    });
+  });
+  await new Promise((resolve) => link.listen(0, '127.0.0.1', resolve));
+  onTestFinished(() => void link.close());
+  const node = await start({
+    store: { url: `redis://127.0.0.1:${link.address().port}`, timeout: PATIENT },
+  });
+  const { id } = await node.consume(JOB);
+  expect(await node.settle({ id, cost: 80 })).toMatchObject({ status: 503 });
+  await expect.poll(() => node.left('pages'), { timeout: 10_000 }).toBe(20);
+  expect(await node.settle({ id, cost: 80 })).toMatchObject({ settled: false });
+});
+
+test('settling frees a slot whose record is lost, and a claim with no answer is never charged again', async () => {
+  const [node, , { admin }] = await startPair();
+  const { id } = await node.consume(JOB, once('a'));
+  await admin.del(await admin.keys('*record.id.*'));
+  expect(await node.settle({ id })).toMatchObject({ error: { code: 'UNKNOWN_ID' } });
+  expect(await node.peek(JOB)).toMatchObject({ allowed: true });
+
+  // This is what a node leaves if it dies between the charge and the answer.
+  const [claim] = await admin.keys('*record.once.*');
+  await admin.set(claim, (await admin.get(claim)).split('{')[0]);
+  expect(await node.consume(JOB, once('a'))).toMatchObject({ error: { code: 'OUTCOME_UNKNOWN' } });
+  expect(await node.left('calls')).toBe(9);
+});
+
+test('a node that holds too many decisions refuses only calls for slots, and says so', async () => {
+  const node = await start();
+  const { Holds } = built('fronts/decision-api/holds');
+  const isFull = vi.spyOn(Holds.prototype, 'isFull', 'get').mockReturnValue(true);
+  onTestFinished(() => isFull.mockRestore());
+  expect(await node.consume(JOB)).toMatchObject({ status: 503, error: { code: 'TOO_MANY_OPEN' } });
+  expect(await node.consume({ keys: { pages: 'acme' } })).toMatchObject({ remaining: 99 });
+  expect(node.logs(/nobody has settled/)).toHaveLength(1);
+});
+
+test("a decision is a span in its caller's trace", async () => {
+  const collector = await startCollector();
+  for (const [name, value] of Object.entries(collector.env)) vi.stubEnv(name, value);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const node = await start();
+  await node.consume({ keys: { calls: 'acme' }, cost: 11 }, { traceparent });
+  expect(await collector.received(1)).toMatchObject([
+    {
+      traceId: TRACE_ID,
+      attributes: {
+        'url.path': '/v1/consume',
+        'weirgate.allowed': false,
+        'weirgate.tenant': 'acme',
+      },
+    },
+  ]);
 });
 
 test('workers on a Cluster share ids and idempotency keys', async () => {

@@ -36,6 +36,20 @@ const figuresOf = ({
   delayMs,
 });
 
+/** Of the keys of one limit, which are neighbours, the one with the least left speaks for it. */
+function onePerLimit(outcomes: readonly Outcome[]): Outcome[] {
+  const shown: Outcome[] = [];
+  for (const outcome of outcomes) {
+    const last = shown.at(-1);
+    if (last?.limit.name !== outcome.limit.name) shown.push(outcome);
+    else if (isWorse(outcome, last)) shown[shown.length - 1] = outcome;
+  }
+  return shown;
+}
+
+const isWorse = (outcome: Outcome, other: Outcome): boolean =>
+  outcome.allowed === other.allowed ? outcome.remaining < other.remaining : other.allowed;
+
 /** There is no `decision` if the caller was turned away, or if every limit is lifted for it. */
 export function decisionJson(demand: Demand, decision: Decision | undefined, id?: string): string {
   if (demand.fault) return JSON.stringify(turnedAway(demand.fault, demand.banMs));
@@ -45,7 +59,7 @@ export function decisionJson(demand: Demand, decision: Decision | undefined, id?
   const add = (name: string, figures: object): void => {
     limits += `${limits && ','}${JSON.stringify(name)}:${JSON.stringify(figures)}`;
   };
-  for (const outcome of outcomes) add(outcome.limit.name, figuresOf(outcome));
+  for (const outcome of onePerLimit(outcomes)) add(outcome.limit.name, figuresOf(outcome));
   for (const { limit } of demand.unlimited) add(limit.name, LIFTED);
   const { allowed, remaining, retryAfterMs, resetMs, delayMs } = decision ?? LIFTED;
   const summary = JSON.stringify({

@@ -45,7 +45,8 @@ export function costsOf(
   all: readonly Priced[],
   usual: readonly Priced[],
 ): (number | undefined)[] {
-  if (cost === undefined || cost === null) return [];
+  // Null is refused below, since it is what JavaScript sends for NaN and Infinity.
+  if (cost === undefined) return [];
   if (isMapValue(cost)) {
     for (const name in cost)
       if (!all.some((limit) => limit.name === name))

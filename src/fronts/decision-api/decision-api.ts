@@ -79,7 +79,7 @@ export class DecisionApi {
   }
 
   close(): void {
-    this.openDecisions.holds.close();
+    this.openDecisions.close();
   }
 
   async handle(incoming: Incoming): Promise<void> {
@@ -200,6 +200,10 @@ export class DecisionApi {
       return new CallError('INTERNAL_ERROR', 'Weirgate has a fault. The log has the cause.');
     }
     if (error.status === 400) this.observer.rejected?.('BAD_REQUEST');
+    if (error.code === 'TOO_MANY_OPEN')
+      this.observer.misconfigured?.(
+        'the decision API holds too many decisions that nobody has settled: settle each id, or lower slotTimeout',
+      );
     if (error.status === 413) this.observer.rejected?.('BODY_TOO_LARGE');
     return error;
   }

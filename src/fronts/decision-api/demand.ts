@@ -11,7 +11,7 @@ import { withVouched } from '../../policy/identity.ts';
 import { allowanceOf, type Rule } from '../../policy/rule.ts';
 import { type Body, costsOf } from './bodies.ts';
 import { CallError } from './call-error.ts';
-import { keyOf, type Named } from './named-keys.ts';
+import { keysOf, type Named } from './named-keys.ts';
 
 /** As many limits as one call may name. */
 export const MAX_LIMITS = 32;
@@ -57,10 +57,10 @@ export class NamedLimits {
       consumer: undefined,
       tenant: undefined,
       claims: undefined,
-      address: undefined,
+      addresses: [],
     };
     const stored = rules.map((rule) =>
-      keyOf(rule, (keys as Body)[rule.limit.name], named, policy.tokens?.tenantClaim),
+      keysOf(rule, (keys as Body)[rule.limit.name], named, policy.tokens?.tenantClaim),
     );
     const limits = rules.map(({ limit }) => limit);
     const costs = costsOf(
@@ -76,17 +76,18 @@ export class NamedLimits {
       const [limit, own] = [allowanceOf(rule, identity), costOf(rule, costs[i])];
       if (limit === UNLIMITED)
         unlimited.push({ limit: rule.limit, key: '', cost: own, settlement });
-      else charges.push({ limit, key: stored[i] as string, cost: own, settlement });
+      else
+        for (const key of stored[i] as string[])
+          charges.push({ limit, key, cost: own, settlement });
     });
-    const { address } = named;
-    const banMs = policy.directory.banOn?.(() => address ?? NOWHERE, identity) ?? 0;
+    const banMs = this.banMsOf(named.addresses, identity);
     const stranger = this.faultOfStranger(named);
     const tally = identity && !stranger ? policy.directory.tallyOf?.(identity) : undefined;
     return {
       charges,
       unlimited,
       identity,
-      address,
+      address: named.addresses[0],
       tally,
       fault: banMs > 0 ? 'BANNED' : stranger,
       banMs,
@@ -118,15 +119,27 @@ export class NamedLimits {
     return identity;
   }
 
+  /** How long the longest ban on any of them has left, or 0. */
+  private banMsOf(addresses: readonly Address[], identity: Identity | undefined): number {
+    const { directory } = this.policy;
+    let longest = 0;
+    for (const address of addresses.length > 0 ? addresses : [NOWHERE])
+      longest = Math.max(longest, directory.banOn?.(() => address, identity) ?? 0);
+    return longest;
+  }
+
   /** Under `unknownCallers: refuse`, no request could be of a customer who is not on record, unless a token named it. */
   private faultOfStranger({ consumer, tenant }: Named): Demand['fault'] {
     const { refusesUnknown, directory, tokens } = this.policy;
     if (!refusesUnknown) return undefined;
-    const isKnown =
-      consumer === undefined
-        ? tenant === undefined || tokens?.tenantClaim !== undefined || directory.hasTenant(tenant)
-        : directory.consumer(consumer) !== undefined;
-    if (isKnown) return undefined;
+    const holder = consumer === undefined ? undefined : directory.consumer(consumer);
+    const isConsumerKnown = consumer === undefined || holder !== undefined;
+    const isTenantKnown =
+      tenant === undefined ||
+      tenant === holder?.tenant ||
+      tokens?.tenantClaim !== undefined ||
+      directory.hasTenant(tenant);
+    if (isConsumerKnown && isTenantKnown) return undefined;
     return directory.isIncomplete ? 'CUSTOMERS_UNAVAILABLE' : 'UNKNOWN_CALLER';
   }
 }

@@ -1,10 +1,18 @@
-// Turns the values that a call gives for a limit's `by` into the key that the gateway would charge.
+// Turns the values that a call gives for a limit's `by` into the keys that the gateway would charge.
 
-import { escapeKeyPart, GLOBAL_KEY, joinKey, MAX_KEY_LENGTH } from '../../core/key.ts';
+import {
+  combineKeys,
+  escapeKeyPart,
+  isValuePart,
+  MAX_KEY_LENGTH,
+  MAX_KEYS_PER_LIMIT,
+} from '../../core/key.ts';
 import { toWire } from '../../core/text.ts';
-import { type Address, addressKey, parseAddress } from '../../http/address.ts';
-import { type KeyPart, keyPartOf } from '../../policy/keys.ts';
-import { effectiveMethod } from '../../policy/match.ts';
+import { type Address, addressKey, NOWHERE, parseAddress } from '../../http/address.ts';
+import { MAX_PATH_LENGTH } from '../../http/request.ts';
+import { type KeyPart, keyPartOf, keyReader } from '../../policy/keys.ts';
+import { effectiveMethod, matchAny } from '../../policy/match.ts';
+import { PolicyRequest } from '../../policy/request.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { CallError } from './call-error.ts';
 
@@ -13,65 +21,67 @@ export interface Named {
   consumer: string | undefined;
   tenant: string | undefined;
   claims: Record<string, string> | undefined;
-  address: Address | undefined;
+  readonly addresses: Address[];
 }
 
-export const badKey = ({ limit }: Rule, message: string): CallError =>
+const badKey = ({ limit }: Rule, message: string): CallError =>
   new CallError('BAD_KEY', message, `keys.${limit.name}`);
 
-/** Also adds to `named`. `tenantClaim` is the claim of a token that names its tenant. */
-export function keyOf(
+/**
+ * Gives several keys where servers read a value in several ways. Also adds to `named`.
+ * `tenantClaim` is the claim of a token that names its tenant.
+ */
+export function keysOf(
   rule: Rule,
   given: unknown,
   named: Named,
   tenantClaim: string | undefined,
-): string {
+): string[] {
   const { by } = rule;
   const values: unknown[] = Array.isArray(given) ? given : [given];
   if (
     values.length !== by.length ||
-    values.some((value) => typeof value !== 'string' || value === '')
+    values.some((value) => typeof value !== 'string' || value.trim() === '')
   ) {
     const parts = by.map(({ kind, name }) => (name ? `${kind}:${name}` : kind)).join(', ');
     throw badKey(
       rule,
       by.length === 1
-        ? `must be a string that is not empty, for its ${parts}.`
-        : `must be a list of ${by.length} strings that are not empty: ${parts}.`,
+        ? `must be a string that is not blank, for its ${parts}.`
+        : `must be a list of ${by.length} strings that are not blank: ${parts}.`,
     );
   }
-  const key = joinKey(
-    by.map((part, i) => partOf(rule, part, values[i] as string, named, tenantClaim)),
-  );
-  if (key.length > MAX_KEY_LENGTH) throw badKey(rule, `passes ${MAX_KEY_LENGTH} characters.`);
-  return key;
+  const keys = by
+    .map((part, i) => partsOf(rule, part, values[i] as string, named, tenantClaim))
+    .reduce(combineKeys);
+  if (keys.length > MAX_KEYS_PER_LIMIT)
+    throw badKey(rule, `can be read in more than ${MAX_KEYS_PER_LIMIT} ways.`);
+  if (keys.some((key) => key.length > MAX_KEY_LENGTH))
+    throw badKey(rule, `passes ${MAX_KEY_LENGTH} characters.`);
+  return keys;
 }
 
-function partOf(
+function partsOf(
   rule: Rule,
   part: KeyPart,
   value: string,
   named: Named,
   tenantClaim: string | undefined,
-): string {
+): string[] {
   const { keyOptions } = rule;
   switch (part.kind) {
-    case 'global':
-      return GLOBAL_KEY;
     case 'ip': {
       const address = parseAddress(value);
       if (address === undefined) throw badKey(rule, 'must have an IP address for its ip.');
-      named.address ??= address;
-      return addressKey(address, keyOptions.ipv6Prefix);
+      named.addresses.push(address);
+      return [addressKey(address, keyOptions.ipv6Prefix)];
     }
     case 'endpoint':
-      return endpointOf(rule, value);
+      return [endpointOf(rule, value)];
     case 'header':
-      // The gateway has a header as bytes, and without the blanks around it.
-      return keyPartOf(part, toWire(value.replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, '')), keyOptions);
+      return headerPartsOf(rule, part, value);
     case 'path':
-      if (!value.startsWith('/')) throw badKey(rule, 'must have a path that starts with a slash.');
-      return keyPartOf(part, value.split('?', 1)[0] as string, keyOptions);
+      return pathPartsOf(rule, part, value);
     case 'jwt':
       named.claims = { ...named.claims, [part.name]: value };
       if (part.name === tenantClaim) name(rule, named, 'tenant', value);
@@ -80,7 +90,35 @@ function partOf(
     case 'tenant':
       name(rule, named, part.kind, value);
   }
-  return keyPartOf(part, value, keyOptions);
+  return [keyPartOf(part, value, keyOptions)];
+}
+
+function headerPartsOf(rule: Rule, part: KeyPart, value: string): string[] {
+  // The gateway has a header as bytes, and without the blanks around it.
+  const sent = toWire(value.replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, ''));
+  const request = requestWith('/', [part.name, sent]);
+  // There is no address to stand in for a reading that finds no value.
+  return keyReader([part], rule.keyOptions)(request, []).filter(isValuePart);
+}
+
+function pathPartsOf(rule: Rule, part: KeyPart, value: string): string[] {
+  if (!value.startsWith('/') || value.length > MAX_PATH_LENGTH)
+    throw badKey(
+      rule,
+      `must have a path that starts with a slash, of up to ${MAX_PATH_LENGTH} characters.`,
+    );
+  const request = requestWith(toWire(value.split('?', 1)[0] as string), []);
+  const hits = matchAny(
+    rule.match.map(({ path }) => (path ? { path } : {})),
+    request,
+  );
+  return keyReader([part], rule.keyOptions)(request, hits);
+}
+
+/** A request for the gateway's own readers, so that no spelling gets a counter here that it would not get there. */
+function requestWith(target: string, rawHeaders: string[]): PolicyRequest {
+  const sent = { method: 'GET', target, rawHeaders, peer: NOWHERE };
+  return new PolicyRequest({ ...sent, authority: undefined, forwardedFor: undefined }, 0, {});
 }
 
 /** A decision has one plan and one row in the usage history, as a request has. */

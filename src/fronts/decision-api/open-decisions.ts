@@ -17,8 +17,11 @@ import { Holds } from './holds.ts';
 import type { RecordPlaces } from './record-places.ts';
 
 const ID_KEPT_MS = 3_600_000;
+/** A settled record is this and a mark of the call that settled it. */
 const SETTLED = 'settled';
 const SETTLED_KEPT_MS = 10 * 60_000;
+const RETRY_EVERY_MS = 200;
+const MAX_RETRIES = 10_000;
 const ID = /^[\w-]{22}$/;
 
 /** What is stored for an id. Any node of the fleet may read it, so its format must not change. */
@@ -49,6 +52,8 @@ const unknownId = (): CallError =>
 
 export class OpenDecisions {
   readonly holds: Holds;
+  /** The retries of settlements that Redis may or may not have recorded. */
+  private readonly retries = new Set<NodeJS.Timeout>();
 
   constructor(
     private readonly front: FrontState,
@@ -84,7 +89,26 @@ export class OpenDecisions {
     if (typeof id !== 'string' || !ID.test(id)) throw unknownId();
     const name = recordNameOf(id);
     const place = this.places.of(name);
-    const orFail = async (error: unknown): Promise<never> => {
+    try {
+      const text = await place.get(name);
+      if (text === undefined) {
+        // Its record may have been lost while this node still holds its slots.
+        await this.holds.end(name);
+        throw unknownId();
+      }
+      if (text.startsWith(SETTLED)) return false;
+      const stored: StoredDecision = JSON.parse(text);
+      const costs = statedCosts(stored, cost, limits);
+      const mark = `${SETTLED} ${newId()}`;
+      const attempt = async (): Promise<boolean> => {
+        const found = await place.swap(name, text, mark, SETTLED_KEPT_MS);
+        // The mark is there if an earlier attempt reached Redis and its answer was lost.
+        if (found !== text && found !== mark) return false;
+        await this.correctAndFree(name, stored, costs, limits);
+        return true;
+      };
+      return await this.insist(attempt, performance.now() + SETTLED_KEPT_MS);
+    } catch (error) {
       if (!(error instanceof RemoteUnavailableError)) throw error;
       // The work is over all the same.
       await this.holds.end(name);
@@ -92,21 +116,13 @@ export class OpenDecisions {
         'STORE_UNAVAILABLE',
         'The decision is kept in Redis, which is away. Try again.',
       );
-    };
-    const text = await place.get(name).catch(orFail);
-    if (text === undefined) throw unknownId();
-    if (text === SETTLED) return false;
-    const stored: StoredDecision = JSON.parse(text);
-    const costs = statedCosts(stored, cost, limits);
-    if ((await place.swap(name, text, SETTLED, SETTLED_KEPT_MS).catch(orFail)) !== text)
-      return false;
+    }
+  }
 
-    const admission = this.resume(stored, limits);
-    await admission.reprice(({ limit }) => costs.get(limit.name));
-    admission.end();
-    const ending = stored.holder && this.holds.endAt(stored.holder, name);
-    if (stored.holdsSlots) await ending;
-    return true;
+  close(): void {
+    this.holds.close();
+    for (const retry of this.retries) clearTimeout(retry);
+    if (this.retries.size > 0) this.reportLostSettlement();
   }
 
   /** Frees the slots of a decision whose id never reached its caller. */
@@ -114,8 +130,57 @@ export class OpenDecisions {
     this.holds.end(recordNameOf(id));
   }
 
+  /**
+   * Rejects if Redis does not answer, and then goes on trying in the background. Redis may have
+   * marked the decision as settled, and the caller's own retry would then correct nothing.
+   */
+  private async insist(attempt: () => Promise<boolean>, until: number): Promise<boolean> {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (error instanceof RemoteUnavailableError) this.retryLater(attempt, until);
+      throw error;
+    }
+  }
+
+  private retryLater(attempt: () => Promise<boolean>, until: number): void {
+    if (performance.now() > until || this.retries.size >= MAX_RETRIES) {
+      this.reportLostSettlement();
+      return;
+    }
+    const retry = setTimeout(() => {
+      this.retries.delete(retry);
+      this.insist(attempt, until).catch((error) => {
+        if (!(error instanceof RemoteUnavailableError)) this.front.observer.failed?.(error);
+      });
+    }, RETRY_EVERY_MS).unref();
+    this.retries.add(retry);
+  }
+
+  private reportLostSettlement(): void {
+    this.front.observer.failed?.(
+      new Error('Redis never confirmed a settlement, so its estimate may stand as its cost'),
+    );
+  }
+
+  private async correctAndFree(
+    name: string,
+    stored: StoredDecision,
+    costs: ReadonlyMap<string, number | undefined>,
+    limits: NamedLimits,
+  ): Promise<void> {
+    const admission = this.resume(stored, limits);
+    await admission.reprice(({ limit }) => costs.get(limit.name));
+    admission.end();
+    const ending = stored.holder && this.holds.endAt(stored.holder, name);
+    if (stored.holdsSlots) await ending;
+  }
+
   /** The costs are corrected under the plan that the caller had then. A limit that has since gone is left out. */
-  private resume({ caller, payments }: StoredDecision, limits: NamedLimits): Admission {
+  private resume(
+    { caller, payments, limits: priced }: StoredDecision,
+    limits: NamedLimits,
+  ): Admission {
     const { policy } = limits;
     const { directory } = policy;
     const identity =
@@ -126,9 +191,11 @@ export class OpenDecisions {
       if (rule === undefined) return [];
       const allowance = allowanceOf(rule, identity);
       const limit = allowance === UNLIMITED || at === undefined ? rule.limit : allowance;
-      return limit.id === id
-        ? [{ charge: { limit, key, cost, settlement: rule.settlement }, at, beyond }]
-        : [];
+      const charge = { limit, key, cost, settlement: rule.settlement };
+      if (limit.id === id) return [{ charge, at, beyond }];
+      // The counter that it was charged to is no longer in use, but the usage history still is.
+      const isSameUnit = priced.find((each) => each.name === name)?.currency === limit.currency;
+      return isSameUnit && beyond === 0 ? [{ charge, at: undefined, beyond }] : [];
     });
     const tally = identity && directory.tallyOf?.(identity);
     return Admission.resume(receipts, this.front, { grants: directory.grants, tally });

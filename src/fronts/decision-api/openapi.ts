@@ -10,7 +10,7 @@ const value = z.string().min(1);
 
 const cost = z
   .union([amount, z.record(z.string(), amount)])
-  .nullish()
+  .optional()
   .describe(
     'One number, or a number for each limit by name. It is whole, except in money, where $1.50 is 1.5.',
   );
