@@ -206,9 +206,10 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
   }
 }
 
-/** For a caller who left before its request went upstream. Resetting a stream costs a caller nothing, so that stays charged. */
+/** For a caller who left before its request went upstream. Resetting a stream costs a caller nothing, so that stays charged, but is not billed. */
 export function refundUnsent({ version }: Incoming, { admission }: AdmittedRequest): void {
-  if (version !== '2') admission.cancel();
+  if (version === '2') admission.cutShort();
+  else admission.cancel();
 }
 
 function lengthOf({ status, fields: { framing } }: ResponseHead): number | undefined {

@@ -9,6 +9,8 @@ import { APIS } from './apis/index.ts';
 import { google } from './apis/makers.ts';
 import { DEFERRED_WORK, FREE_CALLS } from './apis/other-calls.ts';
 
+/** Gemini takes this before a name in OpenAI's API too. Other servers' models may have it as a folder. */
+const GOOGLE_PREFIX = /^models\/(?=gemini-)/;
 const ALTERNATIVES = 'models';
 const COMMON_FIELDS = ['model', ALTERNATIVES, 'stream'];
 const TOO_MANY_NAMES = 'its names of models or tiers are too many or too long';
@@ -133,7 +135,7 @@ export class ModelCall {
     if (this.knownModels) return this.knownModels;
     const isGoogle = this.apis[0]?.maker === google;
     const named = bodyValues(this.request, 'model').map((name = '') =>
-      (isGoogle ? name.replace(/^models\//, '') : name).toLowerCase(),
+      name.toLowerCase().replace(isGoogle ? /^models\// : GOOGLE_PREFIX, ''),
     );
     // A router answers with whichever of the alternatives it can reach.
     const all = [...new Set([...this.namesIn([ALTERNATIVES]), ...named])];
