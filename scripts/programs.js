@@ -18,7 +18,12 @@ const NEEDED = {
     'redis-sentinel': 'redis-sentinel',
     'redis-cli': 'redis-tools',
   },
-  envoy: { nginx: 'nginx', 'redis-server': 'redis-server', h2load: 'nghttp2-client' },
+  envoy: {
+    haproxy: 'haproxy',
+    nginx: 'nginx',
+    'redis-server': 'redis-server',
+    h2load: 'nghttp2-client',
+  },
   bench: {
     caddy: 'caddy',
     haproxy: 'haproxy',

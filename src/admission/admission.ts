@@ -230,6 +230,7 @@ export class Admission {
   /** It is turned away while it is underway. It stays charged, and is not counted as served. */
   cutShort(): void {
     this.leaveQueue();
+    for (const { charge, cost } of this.paid()) this.spend(charge, -cost);
     this.uncount();
   }
 

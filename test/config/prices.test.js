@@ -83,6 +83,8 @@ test("LiteLLM's table gives the prices, and a later table outranks it", async ()
   expect(
     await reserved(fromFile, '/publishers/google/models/g:embedContent', 10, { model: 'models/g' }),
   ).toBe(90);
+  const gemini = await load('prices: { "*": { input: 1 }, gemini-2: { input: 9 } }');
+  expect(await reserved(gemini, '/embeddings', 10, { model: 'models/gemini-2' })).toBe(90);
   expect(await reserved(fromFile, '/embeddings', 10, { model: 'painter' })).toMatch(
     /"painter" has no price/,
   );

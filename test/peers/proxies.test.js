@@ -15,17 +15,7 @@ import {
   startRecipeWith,
 } from '../support/recipes.js';
 import { startRedis } from '../support/redis-servers.js';
-
-function launchEnvoy(folder, port, recipe) {
-  const config = recipe('envoy.yaml').replace(
-    '0.0.0.0, port_value: 8000',
-    `127.0.0.1, port_value: ${port}`,
-  );
-  const admin = `admin: { address: { pipe: { path: ${join(folder, 'admin')} } } }`;
-  writeFileSync(join(folder, 'envoy.yaml'), `${config}${admin}\n`);
-  const flags = '-c envoy.yaml -l error --concurrency 1 --disable-hot-restart';
-  return start('envoy', flags.split(' '), { cwd: folder });
-}
+import { launchEnvoy } from './envoy.js';
 
 describe("Envoy's rate limit filter", () => {
   const RULES = readProjectFile('examples/envoy-ratelimit/config/edge.yaml');
