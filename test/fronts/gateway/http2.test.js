@@ -7,6 +7,7 @@ import { text as textOf } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Flag, Frame, PREFACE } from '../../../src/transport/grpc/http2/frames.ts';
+import { startShop } from '../../support/customers.js';
 import { atOnce } from '../../support/fleet.js';
 import { startGateway } from '../../support/gateway.js';
 import { call, startUpstream } from '../../support/http.js';
@@ -286,6 +287,19 @@ describe('the spellings of HTTP/2', () => {
     ]);
     const socket = await sendFrames(gateway, ...pairs.flat());
     expect((await send('/')).status).toBe(429);
+    socket.destroy();
+  });
+
+  test('that are reset before they go upstream are not billed', async () => {
+    const upstream = await startUpstream();
+    const shop = await startShop(upstream, { limits: { calls: { rate: '9/day', by: 'tenant' } } });
+    const { key } = await shop.signUp('ann');
+    const opened = request(head({ method: 'GET' }, ['x-api-key', key]), undefined, 1);
+    const socket = await sendFrames(shop, ...opened, frame(Frame.reset, 0, 1, '\0\0\0\x08'));
+    expect((await shop.send(key)).headers['x-ratelimit-remaining']).toBe('7');
+    expect(upstream.requests).toHaveLength(1);
+    const { usage } = await shop.api('GET /api/usage');
+    expect(usage).toMatchObject([{ allowed: 1, tokens: { calls: 1 } }]);
     socket.destroy();
   });
 
