@@ -4,6 +4,7 @@ export type { Decision, Figures, RefusalReason } from './core/decision.ts';
 export type { SyncMode } from './core/limit.ts';
 export type { Observer } from './core/observer.ts';
 export type { Store } from './core/store.ts';
+export { rateLimitHeaders } from './fronts/middleware/decision-headers.ts';
 export { createLimiter } from './limiter/create-limiter.ts';
 export type {
   AdjustOptions,

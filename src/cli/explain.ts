@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { loadPolicy } from '../config/load.ts';
+import { loadPolicy, type Place } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { toWire } from '../core/text.ts';
 import { parseAddress } from '../http/address.ts';
@@ -14,8 +14,11 @@ import {
 } from '../tools/explain/described-request.ts';
 import { explainRequest, explanationOf } from '../tools/explain/explanation.ts';
 import { explanationAsJson } from '../tools/explain/json.ts';
+import { placeOption } from './place-option.ts';
 
 interface Flags {
+  at: Place;
+  as?: string;
   header?: string[];
   address: string;
   data?: string;
@@ -34,9 +37,11 @@ export const explain = new Command('explain')
   )
   .option('-d, --data <body>', 'a JSON or form body. The default method is then POST')
   .option('--address <ip>', 'who connects: the client, or a proxy', DEFAULT_ADDRESS)
+  .option('--as <consumer>', "the caller, as a middleware's identify would name it")
+  .addOption(placeOption())
   .option('--json', 'print one JSON object')
   .action(async (file: string, words: string[], flags: Flags) => {
-    const policy = await loadPolicy(file);
+    const policy = await loadPolicy(file, {}, undefined, flags.at);
     const body = Buffer.from(flags.data ?? '');
     const sent = requestFrom(words, flags, body);
     const readBody = (needs: BodyNeeds) => readWholeBody(policy, sent, body, needs);
@@ -58,7 +63,8 @@ function requestFrom(words: string[], flags: Flags, body: Buffer): SentRequest {
     if (name === undefined) throw new SetupError(["--header: write it as 'Name: value'"]);
     return [name, toWire(value.trim())];
   });
-  return describedRequest(line, rawHeaders, peer, body);
+  const vouched = flags.as === undefined ? undefined : { consumer: flags.as };
+  return { ...describedRequest(line, rawHeaders, peer, body), vouched };
 }
 
 function requestLineFrom(words: string[]): RequestLine {

@@ -1,14 +1,18 @@
 import { writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { Command } from 'commander';
+import type { Place } from '../config/load.ts';
 import { SetupError } from '../core/setup-error.ts';
 import { readWholeNumber } from '../core/values.ts';
+import { leftOutNote } from '../tools/left-out.ts';
 import { loadOfflinePolicy } from '../tools/replay/offline-policy.ts';
 import type { NamedPolicy } from '../tools/replay/replay.ts';
 import { jsonOf } from '../tools/replay/report/safe-text.ts';
 import { type LogFlags, onLogs, readFlag, withLogFlags } from './log-flags.ts';
+import { placeOption } from './place-option.ts';
 
 interface Flags extends LogFlags {
+  at: Place;
   compare?: string;
   html?: string;
   top: string;
@@ -22,6 +26,7 @@ export const replay = withLogFlags(
   .option('--compare <policy>', 'another policy: show who gains and who loses by it')
   .option('--html <file>', 'also write a report with charts, as one .html file')
   .option('--top <count>', 'how many clients to list', '10')
+  .addOption(placeOption())
   .action(async (file: string, logs: string[], flags: Flags) => {
     // Loaded here, so that a gateway does not carry the replay.
     const { replayLogs } = await import('../tools/replay/replay.ts');
@@ -40,9 +45,11 @@ export const replay = withLogFlags(
     const isNamesake = compare !== undefined && basename(compare) === basename(file);
     const load = async (path: string): Promise<NamedPolicy> => ({
       name: isNamesake ? path : basename(path),
-      policy: await loadOfflinePolicy(path),
+      policy: await loadOfflinePolicy(path, flags.at),
     });
     const policy = await load(file);
+    const leftOut = leftOutNote(policy.policy.elsewhere);
+    if (leftOut) console.error(leftOut);
     const other = compare === undefined ? undefined : await load(compare);
     const report = await onLogs(logs, flags, (files, options) =>
       replayLogs(policy, files, { ...options, other, top, tryAlgorithms: html !== undefined }),

@@ -1,14 +1,17 @@
 import { Command } from 'commander';
+import type { Place } from '../config/load.ts';
 import { loadOfflinePolicy } from '../tools/replay/offline-policy.ts';
 import { counted } from '../tools/replay/report/words.ts';
 import { testPolicy } from '../tools/test/run.ts';
+import { placeOption } from './place-option.ts';
 
 export const test = new Command('test')
   .description('play requests at stated times, and compare the answers with those expected')
   .argument('<policy>', 'a YAML policy file')
   .argument('<cases>', 'a YAML file of cases')
-  .action(async (policyFile: string, casesFile: string) => {
-    const results = await testPolicy(await loadOfflinePolicy(policyFile), casesFile);
+  .addOption(placeOption())
+  .action(async (policyFile: string, casesFile: string, { at }: { at: Place }) => {
+    const results = await testPolicy(await loadOfflinePolicy(policyFile, at), casesFile);
     for (const { name, differences } of results) {
       console.log(`${differences.length > 0 ? 'FAIL' : 'ok  '} ${name}`);
       for (const difference of differences) console.log(`     ${difference}`);

@@ -3,6 +3,7 @@ import type { Webhook } from '../customers/events/event.ts';
 import type { Trust } from '../http/address.ts';
 import type { Directory } from '../policy/directory.ts';
 import type { Policy } from '../policy/policy.ts';
+import type { Rule } from '../policy/rule.ts';
 import type { RedisStoreOptions } from '../stores/redis/options.ts';
 import type { Certificate, Endpoint } from '../transport/listen.ts';
 
@@ -67,6 +68,10 @@ export interface Config extends Policy {
   readonly admin: Admin | undefined;
   readonly webhooks: readonly Webhook[];
   readonly directory: Directory;
+  /** The limits of the file that are left out here, as the other of gateway and application has them. */
+  readonly elsewhere: readonly Rule[];
+  /** Whether it has `trustedProxies`. Without that, a middleware follows its framework. */
+  readonly namesProxies: boolean;
   /** Of its settings as they are written, less those that differ from node to node. */
   readonly hash: string;
   readonly maxKeys: number;

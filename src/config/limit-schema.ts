@@ -60,6 +60,9 @@ const limitFields = section({
   notifyAt: notifyAtSchema
     .optional()
     .describe('The shares of the count that each give an event, such as [80%, 100%].'),
+  at: text((word) => readChoice(word, ['app']), { enum: ['app'] })
+    .optional()
+    .describe("Leave it to the application's middleware. A gateway leaves it out."),
   by: oneOrList(keyPart, { commas: true }).optional().describe('What has a bucket. Default: ip.'),
   match: matches('body').optional().describe('The requests that it applies to. Default: all.'),
   except: strictMatches('body', 'lift the limit for every request')

@@ -10,6 +10,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SetupError } from '../core/setup-error.ts';
 import type { Config } from './config.ts';
 import { isMapValue } from './fields.ts';
+import { forMiddleware } from './middleware-policy.ts';
 import { policySchema } from './policy-schema.ts';
 import { PolicyYaml } from './policy-yaml.ts';
 import { describeFileFault, type PathProblem, problemsOf } from './problems.ts';
@@ -24,12 +25,15 @@ const MAX_POLICY_BYTES = MAX_POLICY_MIB * 2 ** 20;
 /** Settings from the command line, in the shape of a policy. They replace a file's own. */
 export type Overrides = Record<string, unknown>;
 
+/** Whose part of a file is wanted. */
+export type Place = 'gateway' | 'app';
+
 /** Throws a SetupError that lists everything that is wrong. `prepare` can change the settings before variables and overrides are applied. */
 export async function loadPolicy(
   file: string,
   overrides: Overrides = {},
   prepare = (settings: Overrides): Overrides => settings,
-  runner: Runner = 'server',
+  at: Place = 'gateway',
 ): Promise<Config> {
   const yaml = new PolicyYaml(await YamlFile.parse(file, await readText(file), '1.2', MAX_NESTING));
   await nextTurn();
@@ -38,9 +42,9 @@ export async function loadPolicy(
     throw new SetupError([`${file}: ${fault}: a policy needs upstream and limits`]);
   }
   const problems: PathProblem[] = [];
-  const kept = Object.entries(prepare(yaml.value)).filter(
-    ([key]) => !Object.hasOwn(overrides, key),
-  );
+  const { settings, runner } =
+    at === 'app' ? forMiddleware(yaml.value) : { settings: yaml.value, runner: 'server' as const };
+  const kept = Object.entries(prepare(settings)).filter(([key]) => !Object.hasOwn(overrides, key));
   const written = expandVariables(Object.fromEntries(kept), process.env, problems) as Overrides;
   const policy = check({ ...written, ...overrides }, dirname(file), problems, runner);
   if (policy) return { ...policy, hash: hashOf({ ...Object.fromEntries(kept), ...overrides }) };
@@ -58,6 +62,17 @@ export function policyFromFlags(settings: Overrides): Config {
   const policy = check(settings, '.', problems);
   if (policy) return { ...policy, hash: hashOf(settings) };
   throw new SetupError(problems.map(describeFlagProblem));
+}
+
+/** For a middleware. Its values are the program's own, so no variables are filled in. */
+export function policyFromObject(written: Overrides): Config {
+  const problems: PathProblem[] = [];
+  const { settings, runner } = forMiddleware(written);
+  const policy = check(settings, '.', problems, runner);
+  if (policy) return policy;
+  throw new SetupError(
+    problems.map(({ path, message }) => `${['policy', ...path].join('.')}: ${message}`),
+  );
 }
 
 function hashOf({

@@ -1,68 +1,90 @@
-import type { Config } from './config.ts';
-import type { ReportProblem } from './problems.ts';
+// Divides one file between a server and an application's middleware.
 
-/** Where requests come from and go to, which in a middleware is the application's business. */
+import { isOverageName } from '../algorithms/usage-names.ts';
+import { limitsOf, type Rule } from '../policy/rule.ts';
+import type { WrittenLimit } from './limit-schema.ts';
+import type { ReportProblem } from './problems.ts';
+import type { Runner } from './server-settings.ts';
+
+type Settings = Record<string, unknown>;
+
+/** With one of these, a server charges each request before the application sees it. */
+const PROXY_SETTINGS = ['upstream', 'routes', 'forwardAuth', 'extProc'];
+
 const SERVER_SETTINGS = [
+  ...PROXY_SETTINGS,
   'listen',
   'tls',
   'proxyProtocol',
-  'upstream',
-  'routes',
-  'forwardAuth',
-  'extProc',
   'decisionApi',
   'workers',
   'maxConnections',
   'maxBuffered',
   'drainDelay',
   'drainTimeout',
+  'admin',
+  'database',
+  'state',
+  'webhooks',
+  'decisionLog',
+  'prices',
 ];
 
-export function withoutServerSettings(settings: Record<string, unknown>): Record<string, unknown> {
-  return Object.fromEntries(
-    Object.entries(settings).filter(([key]) => !SERVER_SETTINGS.includes(key)),
+/** The gateway has seen to these, and it knows customers that the application does not. */
+const DONE_BY_GATEWAY = ['unknownCallers', 'public', 'cors', 'quotaPath'];
+
+/** What a middleware reads of a policy, and whether a gateway charges the same counters. */
+export function forMiddleware(written: Settings): { settings: Settings; runner: Runner } {
+  const isShared = Boolean(written.store) && PROXY_SETTINGS.some((key) => written[key]);
+  const ignored = isShared ? [...SERVER_SETTINGS, ...DONE_BY_GATEWAY] : SERVER_SETTINGS;
+  const settings = Object.fromEntries(
+    Object.entries(written).filter(([key]) => !ignored.includes(key)),
   );
+  // The gateway is one more hop, unless a balancer that adds nothing to X-Forwarded-For was counted.
+  const { trustedProxies: hops, upstream, routes, proxyProtocol } = written;
+  if (isShared && (upstream || routes) && !proxyProtocol && typeof hops === 'number' && hops > 0)
+    settings.trustedProxies = hops + 1;
+  return { settings, runner: isShared ? 'behind-gateway' : 'middleware' };
+}
+
+/** Gives the rules that this runner enforces, and those that it leaves to the other. */
+export function divideRules(
+  all: readonly Rule[],
+  written: Record<string, WrittenLimit>,
+  runner: Runner,
+  report: ReportProblem,
+): { rules: Rule[]; elsewhere: Rule[] } {
+  const isAtApp = ({ limit }: Rule): boolean =>
+    runner === 'middleware' || written[limit.name]?.at === 'app';
+  const [atApp, atServer] = [all.filter(isAtApp), all.filter((rule) => !isAtApp(rule))];
+  for (const rule of atApp) checkForMiddleware(rule, report);
+  if (runner === 'server') return { rules: atServer, elsewhere: atApp };
+  if (atApp.length === 0) {
+    report(
+      ['limits'],
+      "are all charged by the gateway that shares this file's store, so a middleware would charge each request twice: mark the application's with at: app",
+    );
+  }
+  return { rules: atApp, elsewhere: atServer };
 }
 
 /** Reports what a middleware could only pretend to do. */
-export function checkForMiddleware(config: Config, report: ReportProblem): void {
-  const mend = 'remove it, or use the gateway';
-  for (const { limit, tokens, bodyFields, by, settlement } of [...config.rules, ...config.queues]) {
-    const path = ['limits', limit.name];
-    if (tokens) {
-      report(
-        [...path, limit.currency ? 'rate' : 'tokens'],
-        `needs both bodies, which a middleware never reads: ${mend}`,
-      );
-      continue;
-    }
-    if (bodyFields.length > 0) {
-      const where = by.some(({ kind }) => kind === 'body') ? [...path, 'by'] : path;
-      report(
-        where,
-        'needs the body, which a middleware never reads: use the option key, or the gateway',
-      );
-    }
-    if (settlement?.settle?.startsWith('body:')) {
-      report(
-        [...path, 'settle'],
-        "needs the response's body, which a middleware never reads: use header:NAME",
-      );
-    }
-  }
-  const { admin, state, decisionLog, refusesUnknown, directory, tokens } = config;
-  if (admin)
+function checkForMiddleware(rule: Rule, report: ReportProblem): void {
+  const { limit, tokens, settlement } = rule;
+  const path = ['limits', limit.name];
+  if (tokens) {
     report(
-      ['admin'],
-      `is not served by a middleware, which would miss its customers and bans: ${mend}`,
+      [...path, limit.currency ? 'rate' : 'tokens'],
+      "needs the response's body, which a middleware never reads: leave it to the gateway",
     );
-  if (typeof config.database === 'object')
-    report(['database'], `is not read by a middleware, which would miss its customers: ${mend}`);
-  if (state !== undefined && state !== 'none')
-    report(['state'], 'is not kept by a middleware, which writes no files: use store');
-  if (decisionLog !== 'none')
-    report(['decisionLog'], 'is not written by a middleware: remove it, and log request.rateLimit');
-  if (refusesUnknown && !directory.hasKeys && !tokens) {
-    report(['unknownCallers'], 'would refuse every caller in a middleware: add consumers or jwt');
+  } else if (settlement?.settle?.startsWith('body:')) {
+    report(
+      [...path, 'settle'],
+      "needs the response's body, which a middleware never reads: use header:NAME",
+    );
   }
+  const noHistory = 'needs the usage history, which a middleware does not keep: use the gateway';
+  if (limit.billing?.notifyAt.length) report([...path, 'notifyAt'], noHistory);
+  if (limitsOf([rule]).some(({ name }) => isOverageName(name)))
+    report([...path, 'overage'], noHistory);
 }

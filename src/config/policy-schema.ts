@@ -31,7 +31,7 @@ import {
 } from './fields.ts';
 import { limitSchema } from './limit-schema.ts';
 import { ranges, strictMatches } from './match-schema.ts';
-import { checkForMiddleware } from './middleware-policy.ts';
+import { divideRules } from './middleware-policy.ts';
 import { certificateSchema, endpointSchema, extProcSchema } from './network-schema.ts';
 import { checkPrices, pricesSchema } from './prices-schema.ts';
 import type { ReportProblem } from './problems.ts';
@@ -158,7 +158,10 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       const consumers = written.consumers ?? {};
       const refusesUnknown = written.unknownCallers === 'refuse';
       const directory = directoryOf(consumers, report);
+      // A middleware may be told of callers by `identify`, and of proxies by its framework.
+      const isServer = runner === 'server';
       if (
+        isServer &&
         refusesUnknown &&
         (written.consumers ?? tokens ?? written.admin ?? written.store ?? written.database) ===
           undefined
@@ -169,7 +172,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
         );
       }
       const { balancers, trustedProxies } = trustOf(written, report);
-      if (written.addressHeader && !trustedProxies) {
+      if (isServer && written.addressHeader && !trustedProxies) {
         report(
           ['addressHeader'],
           "is believed only from trustedProxies: add your CDN's addresses there",
@@ -186,16 +189,18 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
           "is required when an upstream's headers hold a credential: write refuse, or limit to let anyone use it",
         );
       }
+      const everyRule = rulesFrom(written.limits, {
+        ...around,
+        hasTokens: !!tokens,
+        seesResponses: !forwardAuth,
+        prices: new Prices(written.prices?.tables ?? []),
+      });
+      const { rules, elsewhere } = divideRules(everyRule, written.limits, runner, report);
       const policy = createPolicy({
         ...written,
         trustedProxies,
-        rules: rulesFrom(written.limits, {
-          ...around,
-          hasTokens: !!tokens,
-          seesResponses: !forwardAuth,
-          prices: new Prices(written.prices?.tables ?? []),
-        }),
-        routes: all.length === 0 || runner === 'middleware' ? undefined : all,
+        rules,
+        routes: all.length === 0 || !isServer ? undefined : all,
         tokens,
         refusals: refusalsOf(written, report),
         addressHeader:
@@ -228,17 +233,15 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
         drainDelayMs: written.drainDelay ?? 0,
         drainTimeoutMs,
       };
-      const config = { ...policy, ...server, directory, hash: '' };
-      if (runner === 'middleware') checkForMiddleware(config, report);
+      const namesProxies = written.trustedProxies !== undefined;
+      const config = { ...policy, ...server, directory, elsewhere, namesProxies, hash: '' };
       checkPrices(written, config.rules, report);
-      checkBilling(config, whyNoRecords(config, runner), report);
+      checkBilling(config, isServer ? whyNoRecords(config) : undefined, report);
       return config;
     });
 }
 
-function whyNoRecords({ store, database }: Config, runner: Runner): string | undefined {
-  if (runner === 'middleware')
-    return 'needs the usage history, which a middleware does not keep: use the gateway';
+function whyNoRecords({ store, database }: Config): string | undefined {
   if (database === NO_DATABASE || (store && !database))
     return 'needs a database to keep its records in: add database: postgres://…';
   return undefined;

@@ -40,7 +40,8 @@ export function rulesFrom(limits: Record<string, WrittenLimit>, around: Surround
   }
   return Object.entries(limits).map(([name, written]) => {
     const rule = ruleFrom(name, written, changes.get(name) as Map<string, Change>, around);
-    for (const { key, message } of misfitsOf(rule, around)) {
+    const seesResponses = around.seesResponses || written.at === 'app';
+    for (const { key, message } of misfitsOf(rule, { ...around, seesResponses })) {
       around.report(['limits', name, key], message);
     }
     checkTenants(rule, around);

@@ -8,8 +8,8 @@ import { pointsAt } from './upstream-schema.ts';
 
 export const DEFAULT_LISTEN: Endpoint = { host: '127.0.0.1', port: 8080 };
 
-/** What runs a policy. */
-export type Runner = 'server' | 'middleware';
+/** What runs a policy. `behind-gateway` is a middleware that shares its file and its Redis with a server. */
+export type Runner = 'server' | 'middleware' | 'behind-gateway';
 
 interface Written {
   readonly listen?: Endpoint | undefined;

@@ -3,9 +3,9 @@
 
 import { Admitter } from '../admission/admitter.ts';
 import { Bans } from '../admission/bans.ts';
-import { memoryStore } from '../stores/memory/memory-store.ts';
 import { ChargeReader } from './charges.ts';
 import { claim } from './claims.ts';
+import { defaultStore } from './default-store.ts';
 import { variantsOf } from './plans.ts';
 import { readLimits } from './read-limits.ts';
 import { StoreLimiter } from './store-limiter.ts';
@@ -25,9 +25,13 @@ export function createLimiter(
   if (typeof options !== 'object' || options === null) {
     throw new TypeError("createLimiter needs options, such as { rate: '100/min' }");
   }
-  const { store = memoryStore(), clock, metrics, ...rest } = options;
+  const { store = defaultStore(), clock, metrics, ...rest } = options;
   const limits = readLimits(rest, store);
-  const release = claim(store, limits.flatMap(variantsOf), { clock, metrics });
+  const release = claim(store, limits.flatMap(variantsOf), {
+    clock,
+    metrics,
+    ownsStore: store !== options.store,
+  });
   return new StoreLimiter(
     new Admitter(store, metrics, Bans.of(store)),
     new ChargeReader(limits, 'limits' in rest),

@@ -85,15 +85,17 @@ export function withVouched(
   vouched: Identity,
 ): Identity {
   const consumer = holder?.consumer ?? vouched.consumer;
-  const known = holder ?? directory?.consumer(consumer ?? '');
-  const tenant = known?.tenant ?? vouched.tenant;
+  // A token names no consumer, so the one that is vouched for may still be listed.
+  const known =
+    holder?.consumer === undefined ? (directory?.consumer(consumer ?? '') ?? holder) : holder;
+  const tenant = known?.tenant ?? holder?.tenant ?? vouched.tenant;
   const plan = known?.plan ?? directory?.planOf(tenant) ?? vouched.plan;
   const terms = directory?.termsOf?.(tenant, plan);
   const [own, cycle] = [
     known?.own ?? terms?.own,
     tenant === undefined ? known?.cycle : terms?.cycle,
   ];
-  return { consumer, tenant, plan, claims: vouched.claims, own, cycle };
+  return { consumer, tenant, plan, claims: vouched.claims ?? holder?.claims, own, cycle };
 }
 
 /** A claim that is text or a number, or a list of only one such. */

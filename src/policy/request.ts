@@ -22,6 +22,8 @@ export interface SentRequest extends HttpRequest {
   readonly upstreamName?: string | undefined;
   /** Who is calling, where the front knows that without a key or token. */
   readonly vouched?: Identity | undefined;
+  /** How many of its hops a framework trusts, which takes the place of `trustedProxies`. */
+  readonly trustedHops?: number | undefined;
 }
 
 /** What a policy reads from a request. Each thing is worked out when it is first needed. */
@@ -45,12 +47,16 @@ export class PolicyRequest extends HeaderReader {
 
   constructor(
     readonly sent: SentRequest,
-    readonly trust: Trust,
+    private readonly trustedProxies: Trust,
     private readonly observer: Observer,
     private readonly addressHeader?: string,
   ) {
     super();
     this.body = sent.hasBody ? UNREAD_BODY : NO_BODY;
+  }
+
+  get trust(): Trust {
+    return this.sent.trustedHops ?? this.trustedProxies;
   }
 
   get method(): string {
@@ -142,7 +148,10 @@ export class PolicyRequest extends HeaderReader {
 
   /** A copy that has this body, and also any methods that its form asks for. */
   withBody(body: BodyFields, readsMethod: boolean): PolicyRequest {
-    const copy = Object.assign(new PolicyRequest(this.sent, this.trust, this.observer), this);
+    const copy = Object.assign(
+      new PolicyRequest(this.sent, this.trustedProxies, this.observer),
+      this,
+    );
     copy.body = body;
     if (readsMethod) copy.knownMethods = [...new Set([...this.methods, ...methodsInForm(body)])];
     return copy;

@@ -212,8 +212,8 @@ limits: { a: { rate: 1/day, by: [ip, header:X-User] } }`),
 
   test('is an error, by line, where a middleware cannot do what it says', async () => {
     const file = policyFile(`limits:
-  a: { rate: 1/s, by: body:user }
-  b: { rate: 1/s, match: { body: { kind: big } } }
+  a: { rate: 9/month, algorithm: fixed-window, by: tenant, overage: unlimited }
+  b: { rate: 9/month, algorithm: fixed-window, by: tenant, notifyAt: 80% }
   c: { rate: 9000/s, tokens: total }
   d: { rate: 1/s, settle: body:cost }
 admin: { listen: 127.0.0.1:9090 }
@@ -222,7 +222,7 @@ decisionLog: all
 unknownCallers: refuse`);
     const error = await loadPolicy(file).catch((thrown) => thrown);
     expect(error).toBeInstanceOf(SetupError);
-    expect(error.message.match(/(?<=policy.yaml:)\d+(?=.*middleware)/g).join('')).toBe('23456789');
+    expect(error.message.match(/(?<=policy.yaml:)\d+(?=.*middleware)/g).join('')).toBe('2345');
   });
 });
 

@@ -4,6 +4,8 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Decision } from '../../core/decision.ts';
 import { fromWire } from '../../core/text.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import type { BodySource } from './body-sources.ts';
+import { webBody } from './body-sources.ts';
 import { awaitHandler } from './handler-work.ts';
 import { Middleware } from './middleware.ts';
 import { NodeRequest, settleOn } from './node-http.ts';
@@ -56,8 +58,8 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
     const responder = outgoing ? new HonoNodeResponder(raw, outgoing) : new WebResponder(raw);
     const request =
       incoming && !address
-        ? new NodeRequest(incoming, context)
-        : new WebRequest(raw, context, () => address?.(context));
+        ? new NodeRequest(incoming, context, bodyOf)
+        : new WebRequest(raw, context, () => address?.(context), bodyOf);
     const { admitted, answer, decision } = await responder.verdictOf(middleware, request);
     if (decision) context.set('rateLimit', tighterOf(context.get('rateLimit'), decision));
     if (answer) return respond(context, answer, decision, options.onRefusal);
@@ -77,6 +79,8 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
   };
   return Object.assign(handler, middleware.controls);
 }
+
+const bodyOf = ({ req }: Context): BodySource => webBody(req.raw, () => req.arrayBuffer());
 
 async function respond(
   context: Context,

@@ -12,7 +12,7 @@ export function hasOwnText(value: unknown): boolean {
   return String(value) !== Object.prototype.toString.call(value);
 }
 
-function textOf(value: unknown): string {
+export function textOf(value: unknown): string {
   if (typeof value === 'string') return value;
   if (value === undefined || value === null) return '';
   if (typeof value === 'number' || typeof value === 'bigint' || hasOwnText(value))

@@ -3,98 +3,189 @@
 
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
+import type { Limit } from '../../core/limit.ts';
 import { together } from '../../core/observer.ts';
+import { type Store, whenAnswered } from '../../core/store.ts';
 import { Exchange } from '../../gate/exchange.ts';
 import type { Responder } from '../../gate/responder.ts';
+import { faultAnswer } from '../../http/answers.ts';
 import { claim } from '../../limiter/claims.ts';
-import { liftedUnder, readPlan, variantsOf } from '../../limiter/plans.ts';
+import { defaultStore } from '../../limiter/default-store.ts';
+import { Origin } from '../../limiter/origin.ts';
+import { liftedUnder, variantsOf } from '../../limiter/plans.ts';
 import { StoreLimiter } from '../../limiter/store-limiter.ts';
-import type { Evaluation } from '../../policy/evaluation.ts';
+import type { Identity } from '../../policy/directory.ts';
 import type { Policy } from '../../policy/policy.ts';
 import type { Rule } from '../../policy/rule.ts';
-import type { Controls, InlineOptions, MiddlewareOptions } from './options.ts';
+import { following } from './current-limiter.ts';
+import { Lifetime, MADE_IN_HANDLER } from './lifetime.ts';
+import type { Controls, InlineOptions, MiddlewareOptions, PolicyOptions } from './options.ts';
 import { type AppRequest, checkFunction, Questions, wasSkipped } from './questions.ts';
-import { type Setup, setupFromCode, setupFromFile } from './setup.ts';
+import { type Setup, setupFromCode, setupFromPolicy } from './setup.ts';
 import { warnings } from './warnings.ts';
+
+/** All that a reload replaces. A request keeps the one that it began with. */
+interface Running<Request> extends Setup {
+  readonly questions: Questions<Request>;
+}
 
 /** All of a middleware that does not depend on its framework. */
 export class Middleware<Request> {
   readonly controls: Controls;
-  readonly needsAddress: boolean;
   private readonly admitter: Admitter;
-  private readonly policy: Policy;
-  private readonly questions: Questions<Request>;
-  private readonly planOf: Setup['planOf'];
+  /** For the limiter's verbs, which warn of nothing. */
+  private readonly direct: Admitter;
   private readonly bans: Bans | undefined;
+  private readonly claimFor: (policy: Policy) => () => boolean;
+  private readonly stopWatching: (() => void) | undefined;
+  /** Set if it opened its own store. */
+  private readonly lifetime: Lifetime | undefined;
+  private running: Running<Request>;
+  private limiter: StoreLimiter;
+  private unclaim: () => boolean;
+  private state: 'open' | 'closed' | 'made-in-handler' = 'open';
 
   constructor(options: MiddlewareOptions<Request> & { onRefusal?: unknown }) {
     if (typeof options !== 'object' || options === null) {
       throw new TypeError("a rate limit needs options, such as { rate: '100/min' }");
     }
-    const { store: given, metrics, clock, skip, onRefusal, policy: file, ...rest } = options;
+    const { store: given, metrics, clock, skip, onRefusal, policy: loaded, ...rest } = options;
     if (onRefusal !== undefined) checkFunction('onRefusal', onRefusal);
-    this.questions = new Questions(skip);
-    const { policy, store, verbKeys, planOf, needsAddress } =
-      file === undefined
-        ? setupFromCode(rest as InlineOptions<Request>, this.questions, given)
-        : setupFromFile(file, rest, given);
-    this.policy = skip ? withSkipping(policy) : policy;
-    this.planOf = planOf;
-    this.needsAddress = needsAddress;
-    const variants = [...policy.rules, ...policy.queues].flatMap(({ limit, plans, overrides }) => [
-      ...variantsOf({ limit, plans }),
-      ...variantsOf({ limit, plans: overrides }),
-    ]);
-    const release = claim(store, [...new Set(variants)], { clock, metrics });
+    const ownsStore = given === undefined;
+    const storeOfCode = ownsStore && loaded === undefined ? defaultStore() : given;
+    const prepare = (): Running<Request> => {
+      const questions = new Questions(skip);
+      const setup =
+        loaded === undefined
+          ? setupFromCode(rest as InlineOptions<Request>, questions, storeOfCode as Store)
+          : setupFromPolicy({ ...rest, policy: loaded } as PolicyOptions<Request>, questions);
+      return { ...setup, questions, policy: skip ? withSkipping(setup.policy) : setup.policy };
+    };
+    this.running = prepare();
+    const store = storeOfCode ?? (loaded?.openStore() as Store);
+    const origin = new Origin();
+    const onReplaced = (): void => this.stopWatching?.();
+    this.claimFor = (policy) =>
+      claim(store, limitsIn(policy), { clock, metrics, origin, ownsStore, onReplaced });
+    this.unclaim = this.claimFor(this.running.policy);
     this.bans = Bans.of(store);
     this.admitter = new Admitter(store, together(metrics, warnings()), this.bans);
-    const direct = new Admitter(store, metrics, this.bans, this.admitter.pools);
-    const limiter = new StoreLimiter(direct, verbKeys, release);
+    this.direct = new Admitter(store, metrics, this.bans, this.admitter.pools);
+    this.limiter = this.newLimiter();
+    this.stopWatching = loaded?.watch?.(() => this.reload(prepare()));
+    const close = async (): Promise<void> => this.limiter.close();
     this.controls = {
-      limiter,
-      close: async () => {
-        this.admitter.pools.use([]);
-        await limiter.close();
-      },
+      limiter: loaded?.watch ? following(() => this.limiter) : this.limiter,
+      close,
     };
+    const ids = limitsIn(this.running.policy).map(({ id }) => id);
+    this.lifetime = ownsStore ? new Lifetime(origin, ids.join(), close) : undefined;
+  }
+
+  get needsAddress(): boolean {
+    return this.running.needsAddress;
+  }
+
+  /** Whether it must come after the body's parser. */
+  get readsBody(): boolean {
+    return this.running.readsBody;
   }
 
   /** It decides at once, unless the store or one of the application's functions gives a promise. */
   pass(request: AppRequest<Request>, responder: Responder): void {
+    const { running, lifetime } = this;
+    if (lifetime?.isInDoubt && lifetime.isMadeForRequest(request.isFromSocket ?? false)) {
+      this.controls.close().catch(() => {});
+      this.state = 'made-in-handler';
+    }
     const exchange = new Exchange(this.admitter, responder);
+    let ready: unknown;
     try {
-      const asking = this.questions.ask(request);
-      // Blocks apply to unlimited plans too, so wait for the ban list to load.
-      const loading = this.planOf && this.bans?.loading;
-      const asked = loading ? Promise.all([asking, loading]) : asking;
-      if (asked) {
-        asked.then(() => this.decide(request, exchange)).catch((error) => exchange.fail(error));
-        return;
-      }
+      ready = this.learnAbout(request, running);
     } catch (error) {
       exchange.fail(error);
       return;
     }
-    this.decide(request, exchange);
+    if (ready instanceof Promise)
+      ready
+        .then(() => this.decide(request, running, exchange, responder))
+        .catch((error) => exchange.fail(error));
+    else this.decide(request, running, exchange, responder);
   }
 
-  private decide(request: AppRequest<Request>, exchange: Exchange): void {
+  /** Fills in what the application and its framework know of a request. It may give a promise. */
+  private learnAbout(request: AppRequest<Request>, running: Running<Request>): unknown {
+    const { policy, questions, callerOf } = running;
+    // nginx often sends X-Real-IP alone, and a trusted proxy that does is worth a warning.
+    if (running.followsFramework) request.followFramework?.(policy.addressHeader ?? 'x-real-ip');
+    if (running.readsBody) request.hasBody = request.body.isPresent;
+    const asking = questions.ask(request);
+    if (callerOf === undefined) return asking;
+    // Blocks apply to unlimited plans too, so wait for the ban list to load.
+    const loading = this.bans?.loading;
+    if (!asking && !loading) return this.vouch(request, callerOf(request), policy);
+    return Promise.all([asking, loading]).then(() =>
+      this.vouch(request, callerOf(request), policy),
+    );
+  }
+
+  /** Names the caller, without its plan if that would lift a block. It may give a promise. */
+  private vouch(
+    request: AppRequest<Request>,
+    caller: Identity | undefined,
+    policy: Policy,
+  ): unknown {
+    const { bans } = this;
+    request.vouched = caller;
+    if (!bans?.byLimit.size || liftedUnder(policy.rules, caller?.plan).length === 0) return;
+    request.vouched = { ...caller, plan: undefined };
+    return whenAnswered(policy.evaluate(request), ({ charges }) => {
+      if (!charges.some((charge) => bans.inForce(charge))) request.vouched = caller;
+    });
+  }
+
+  private decide(
+    request: AppRequest<Request>,
+    { policy }: Running<Request>,
+    exchange: Exchange,
+    responder: Responder,
+  ): void {
+    if (this.state === 'open' || request.isSkipped) exchange.start(policy, request);
+    else if (this.state === 'closed') responder.send(faultAnswer('STORE_UNAVAILABLE'));
+    else exchange.fail(new Error(MADE_IN_HANDLER));
+  }
+
+  /** Throws, and keeps the running policy, if the new one has another limiter's name. */
+  private reload(next: Running<Request>): void {
+    this.unclaim();
     try {
-      const plan = readPlan(this.planOf?.(request));
-      if (plan !== undefined && !this.wouldLiftBlock(plan, request)) request.vouched = { plan };
+      this.unclaim = this.claimFor(next.policy);
     } catch (error) {
-      exchange.fail(error);
-      return;
+      this.unclaim = this.claimFor(this.running.policy);
+      throw error;
     }
-    exchange.start(this.policy, request);
+    this.running = next;
+    const queues = next.policy.queues.map(({ limit }) => limit);
+    this.admitter.pools.use(queues, ['']);
+    this.limiter = this.newLimiter();
   }
 
-  private wouldLiftBlock(plan: string, request: AppRequest<Request>): boolean {
-    const { bans, policy } = this;
-    if (!bans?.byLimit.size || liftedUnder(policy.rules, plan).length === 0) return false;
-    // Limits in code verify no tokens, so their evaluation is never a promise.
-    return (policy.evaluate(request) as Evaluation).charges.some((charge) => bans.inForce(charge));
+  private newLimiter(): StoreLimiter {
+    return new StoreLimiter(this.direct, this.running.verbKeys, () => {
+      if (this.state === 'open') this.state = 'closed';
+      this.stopWatching?.();
+      this.lifetime?.end();
+      return this.unclaim();
+    });
   }
+}
+
+function limitsIn({ rules, queues }: Policy): Limit[] {
+  const variants = [...rules, ...queues].flatMap(({ limit, plans, overrides }) => [
+    ...variantsOf({ limit, plans }),
+    ...variantsOf({ limit, plans: overrides }),
+  ]);
+  return [...new Set(variants)];
 }
 
 /** An exemption would also let in a caller whom the policy refuses as unknown. */

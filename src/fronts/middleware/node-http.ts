@@ -3,6 +3,9 @@ import type { Admission } from '../../admission/admission.ts';
 import { type Address, NOWHERE, parseAddress } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
 import { peerOf } from '../../transport/peer.ts';
+import type { BodySource } from './body-sources.ts';
+import { nodeBody } from './body-sources.ts';
+import { hopsTrustedBy } from './framework-proxies.ts';
 import type { AppRequest } from './questions.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
@@ -15,14 +18,39 @@ export class NodeRequest<Request> implements AppRequest<Request> {
   readonly method: string;
   readonly forwardedFor: string | undefined;
   answers: readonly unknown[] | undefined = undefined;
+  isSkipped = false;
   vouched: Identity | undefined = undefined;
+  hasBody: boolean | undefined = undefined;
+  private addressHeader: string | undefined = undefined;
+  private knownHops: number | undefined = undefined;
 
   constructor(
     private readonly message: IncomingMessage,
     readonly native: Request,
+    /** For a framework that does not keep it in `request.body`. */
+    private readonly bodyOf?: (native: Request) => BodySource,
   ) {
     this.method = message.method ?? 'GET';
     this.forwardedFor = message.headers['x-forwarded-for'] as string | undefined;
+  }
+
+  get body(): BodySource {
+    return this.bodyOf?.(this.native) ?? nodeBody(this.message, this.native);
+  }
+
+  get isFromSocket(): boolean {
+    return this.message.socket?.bytesRead > 0;
+  }
+
+  followFramework(header: string): void {
+    this.addressHeader = header;
+  }
+
+  /** The framework is asked only if a limit needs the address. */
+  get trustedHops(): number | undefined {
+    if (this.addressHeader === undefined) return undefined;
+    this.knownHops ??= hopsTrustedBy(this.native as object, this.message, this.addressHeader);
+    return this.knownHops;
   }
 
   /** If the application has rewritten its path, a limit on either path applies. */

@@ -1,7 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import type { Decision } from '../../core/decision.ts';
-import type { AdmittedRequest, Responder } from '../../gate/responder.ts';
+import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import type { Evaluation } from '../../policy/evaluation.ts';
 import { awaitHandler } from './handler-work.ts';
 import { settleOn, whenHandled } from './node-http.ts';
 import {
@@ -12,6 +13,8 @@ import {
   setHeaders,
   setQuotaAndCors,
 } from './outcome.ts';
+import { ignoreLateAnswer, watchForAnswer } from './own-refusal.ts';
+import { bodyReadingOf } from './parsed-body.ts';
 import { isGone, onEnd } from './response-end.ts';
 
 export type Next = (error?: Error) => void;
@@ -52,8 +55,12 @@ export class NodeResponder implements Responder {
       this.response.end();
     } else if (this.refuse && decision?.allowed === false) {
       this.begin(answer.status, headersBesideBody(answer));
+      const isAnswering = watchForAnswer(this.response);
       new Promise((resolve) => resolve(this.refuse?.(decision, answer)))
-        .then((value) => this.sendReturned?.(value))
+        .then((value) => {
+          if (this.sendReturned) this.sendReturned(value);
+          else if (!isAnswering()) this.writeInstead(answer);
+        })
         .catch((error) => this.fail(error));
     } else {
       this.write(answer);
@@ -63,6 +70,10 @@ export class NodeResponder implements Responder {
   write({ status, headers, body }: HttpAnswer): void {
     this.begin(status, headers);
     this.end(body);
+  }
+
+  readBody(evaluation: Evaluation): BodyReading {
+    return bodyReadingOf(evaluation);
   }
 
   fail(error: unknown): void {
@@ -75,6 +86,15 @@ export class NodeResponder implements Responder {
 
   /** For a framework whose handlers may answer by returning a value. */
   protected sendReturned?(value: unknown): void;
+
+  /** For an `onRefusal` that only logs. The rest of the head was set before it ran. */
+  private writeInstead(answer: HttpAnswer): void {
+    const isOfBody = (_: string, i: number): boolean =>
+      answer.headers[i - (i % 2)]?.startsWith('content-') ?? false;
+    setHeaders(this.head, answer.headers.filter(isOfBody));
+    this.end(answer.body);
+    ignoreLateAnswer(this.response);
+  }
 
   protected whenHandled(handled: () => void): void {
     whenHandled(this.response, handled);

@@ -60,12 +60,31 @@ export interface CommonOptions<Request> {
   skip?: ((request: Request) => unknown) | undefined;
 }
 
+/** Beside a policy, these take the place of its own. */
+export interface ProxyOptions {
+  /** Whose X-Forwarded-For counts: addresses and ranges, or a number of hops. Default: the framework's setting. */
+  trustedProxies?: string | readonly string[] | number | undefined;
+  /** The header in which those name the client, such as X-Real-IP. Default: X-Forwarded-For. */
+  addressHeader?: string | undefined;
+}
+
+/** Who is calling, as the application has verified it. */
+export interface Caller {
+  consumer?: KeyValue | null | undefined;
+  tenant?: KeyValue | null | undefined;
+  plan?: string | null | undefined;
+}
+
+export interface PolicyOptions<Request> extends ProxyOptions {
+  policy: LoadedPolicy;
+  /** Names the logged-in user, for limits by `consumer` or `tenant` and for `plans`. */
+  identify?: ((request: Request) => Awaitable<Caller | null | undefined>) | undefined;
+}
+
 /** What a policy file would say for itself. */
 interface Settings<Request> extends Terms<Request> {
   /** The caller's plan. A limit that lacks it keeps its own numbers. */
   plan?: ((request: Request) => Awaitable<string | null | undefined>) | undefined;
-  /** Whose X-Forwarded-For counts: addresses and ranges, or a number of hops. Default: nobody's. */
-  trustedProxies?: string | readonly string[] | number | undefined;
   /** The length of the IPv6 network that counts as one client. Default: 64. */
   ipv6Prefix?: number | undefined;
   /** The quota headers to send. Default: `x-ratelimit`. */
@@ -79,24 +98,27 @@ type OneLimitKey = LimitKey | 'name' | 'plans';
 
 /** One limit, or several that are charged all or nothing and may each have their own terms. */
 export type InlineOptions<Request> = Settings<Request> &
+  ProxyOptions &
   (
     | (PlannedLimitOptions & { name?: string | undefined } & Without<'limits'>)
     | ({ limits: Record<string, PlannedLimitOptions & Terms<Request>> } & Without<OneLimitKey>)
   );
 
-/** A policy file, as `loadPolicy` in weirgate/policy gives it. */
+/** A policy, as `loadPolicy` in weirgate/policy gives it. */
 export interface LoadedPolicy {
   readonly file: string;
   /** @internal */
-  readonly settings: Policy;
+  readonly settings: Policy & { readonly namesProxies: boolean };
   /** @internal */
   openStore(): Store;
+  /** @internal */
+  watch?(onChange: () => void): () => void;
 }
 
 export type MiddlewareOptions<Request> = CommonOptions<Request> &
   (
-    | (InlineOptions<Request> & Without<'policy'>)
-    | ({ policy: LoadedPolicy } & Without<keyof Settings<Request> | OneLimitKey | 'limits'>)
+    | (InlineOptions<Request> & Without<'policy' | 'identify'>)
+    | (PolicyOptions<Request> & Without<keyof Settings<Request> | OneLimitKey | 'limits'>)
   );
 
 /** What a request gains. */

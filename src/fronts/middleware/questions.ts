@@ -1,13 +1,22 @@
 import { whenAnswered } from '../../core/store.ts';
 import type { Identity } from '../../policy/directory.ts';
 import type { SentRequest } from '../../policy/request.ts';
+import type { BodySource } from './body-sources.ts';
 
 /** A request, with the framework's own form of it, which the application's functions are given. */
 export interface AppRequest<Request> extends SentRequest {
   readonly native: Request;
-  /** What those functions gave. Undefined for a request that is skipped. */
+  /** What those functions gave. */
   answers: readonly unknown[] | undefined;
+  isSkipped: boolean;
   vouched: Identity | undefined;
+  /** Set only under a policy that reads bodies. */
+  hasBody: boolean | undefined;
+  readonly body: BodySource;
+  /** Whether it was read from a connection, and so is no test's invention. */
+  readonly isFromSocket?: boolean;
+  /** Has its framework say which proxies are trusted. `header` may name the client without X-Forwarded-For. */
+  followFramework?(header: string): void;
 }
 
 type Question<Request> = (request: Request) => unknown;
@@ -15,32 +24,44 @@ type Question<Request> = (request: Request) => unknown;
 /** The application's functions of a request. They are asked first, so that a policy need not wait. */
 export class Questions<Request> {
   private readonly questions: Question<Request>[] = [];
+  /** Those that a skipped request is asked, each in its place among the others. */
+  private whenSkipped: Question<Request>[] = [];
 
   constructor(private readonly skip: Question<Request> | undefined) {
     if (skip !== undefined) checkFunction('skip', skip);
   }
 
   /** Gives a way to read its answer. It is asked once for a request, however often it is added. */
-  add(name: string, question: Question<Request>): (sent: SentRequest) => unknown {
+  add(
+    name: string,
+    question: Question<Request>,
+    evenIfSkipped = false,
+  ): (sent: SentRequest) => unknown {
     checkFunction(name, question);
     if (!this.questions.includes(question)) this.questions.push(question);
     const position = this.questions.indexOf(question);
+    if (evenIfSkipped)
+      this.whenSkipped = this.questions.map((each) => (each === question ? each : () => undefined));
     return (sent) => (sent as AppRequest<Request>).answers?.[position];
   }
 
   /** Fills in the request's answers, at once unless a function gives a promise. */
   ask(request: AppRequest<Request>): void | Promise<void> {
     const { skip } = this;
-    if (skip === undefined) return this.askAll(request);
-    return whenAnswered(promised(skip(request.native)), (isSkipped) =>
-      isSkipped ? undefined : this.askAll(request),
-    ) as void | Promise<void>;
+    if (skip === undefined) return this.askAll(request, this.questions);
+    return whenAnswered(promised(skip(request.native)), (isSkipped) => {
+      request.isSkipped = Boolean(isSkipped);
+      return this.askAll(request, isSkipped ? this.whenSkipped : this.questions);
+    }) as void | Promise<void>;
   }
 
-  private askAll(request: AppRequest<Request>): void | Promise<void> {
+  private askAll(
+    request: AppRequest<Request>,
+    questions: readonly Question<Request>[],
+  ): void | Promise<void> {
     const answers: unknown[] = [];
     try {
-      for (const question of this.questions) answers.push(promised(question(request.native)));
+      for (const question of questions) answers.push(promised(question(request.native)));
     } catch (error) {
       // Left alone, an earlier function's rejection would end the process.
       Promise.allSettled(answers);
@@ -52,8 +73,7 @@ export class Questions<Request> {
   }
 }
 
-export const wasSkipped = (sent: SentRequest): boolean =>
-  (sent as AppRequest<unknown>).answers === undefined;
+export const wasSkipped = (sent: SentRequest): boolean => (sent as AppRequest<unknown>).isSkipped;
 
 export function checkFunction(name: string, value: unknown): void {
   if (typeof value !== 'function') throw new TypeError(`${name} must be a function of the request`);

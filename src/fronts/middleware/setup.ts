@@ -1,10 +1,13 @@
 import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { readWholeNumber } from '../../core/values.ts';
+import { parseHeaderName } from '../../http/headers.ts';
 import type { Refusal } from '../../http/refusal.ts';
 import { checkCost, NEEDS_QUEUE, readPriority } from '../../limiter/charges.ts';
+import { readPlan } from '../../limiter/plans.ts';
 import { readLimits } from '../../limiter/read-limits.ts';
 import type { PlannedLimitOptions } from '../../limiter/types.ts';
+import type { Identity } from '../../policy/directory.ts';
 import {
   parseSettle,
   readHeaderStyles,
@@ -17,9 +20,9 @@ import { createPolicy, type Policy } from '../../policy/policy.ts';
 import { joinRefusals } from '../../policy/refusals.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import { type Rule, ruleOf } from '../../policy/rule.ts';
-import { memoryStore } from '../../stores/memory/memory-store.ts';
+import { readIdentified } from './identified.ts';
 import { keyingOf } from './key-sources.ts';
-import type { InlineOptions, LoadedPolicy, Terms } from './options.ts';
+import type { InlineOptions, PolicyOptions, ProxyOptions, Terms } from './options.ts';
 import type { Questions } from './questions.ts';
 import { readRefusal } from './read-refusal.ts';
 import { type KeyForm, partFormOf, VerbKeys } from './verb-keys.ts';
@@ -27,21 +30,25 @@ import { type KeyForm, partFormOf, VerbKeys } from './verb-keys.ts';
 /** What a middleware's options come to. */
 export interface Setup {
   readonly policy: Policy;
-  readonly store: Store;
   readonly verbKeys: VerbKeys;
-  /** Reads what the option `plan` gave. */
-  readonly planOf?: ((sent: SentRequest) => unknown) | undefined;
+  /** Reads who is calling from what the option `plan` or `identify` gave. */
+  readonly callerOf?: ((sent: SentRequest) => Identity | undefined) | undefined;
   /** Whether a limit has nothing but the address to go by. */
   readonly needsAddress: boolean;
+  readonly readsBody: boolean;
+  /** Whether it is left to the framework to say which proxies are trusted. */
+  readonly followsFramework: boolean;
 }
 
-export function setupFromFile(
-  loaded: LoadedPolicy,
-  others: object,
-  store: Store | undefined,
+export function setupFromPolicy<Request>(
+  options: PolicyOptions<Request>,
+  questions: Questions<Request>,
 ): Setup {
+  const { policy: loaded, identify, trustedProxies, addressHeader, ...others } = options;
   if (typeof loaded?.openStore !== 'function') {
-    throw new TypeError('policy must be what `await loadPolicy(file)` in weirgate/policy gives');
+    throw new TypeError(
+      'policy must be what `await loadPolicy(fileOrObject)` in weirgate/policy gives',
+    );
   }
   const [stray] = Object.entries(others).find(([, value]) => value !== undefined) ?? [];
   if (stray !== undefined) {
@@ -49,7 +56,17 @@ export function setupFromFile(
       `"${stray}" cannot stand beside policy, as ${loaded.file} has the limits and their settings`,
     );
   }
-  const rules = [...loaded.settings.rules, ...loaded.settings.queues];
+  const { settings } = loaded;
+  const { refusesUnknown } = settings;
+  if (refusesUnknown && !settings.directory?.hasKeys && !settings.tokens && !identify) {
+    throw new TypeError(
+      `unknownCallers in ${loaded.file} would refuse every caller: add consumers or jwt, or give identify`,
+    );
+  }
+  const answerIn =
+    identify === undefined ? undefined : questions.add('identify', identify, refusesUnknown);
+  const proxies = readProxies(options);
+  const rules = [...settings.rules, ...settings.queues];
   const forms = new Map(
     rules.map(({ limit, by, keyOptions }) => [
       limit.name,
@@ -57,8 +74,14 @@ export function setupFromFile(
     ]),
   );
   return {
-    policy: loaded.settings,
-    store: store ?? loaded.openStore(),
+    policy: {
+      ...settings,
+      trustedProxies: proxies.trustedProxies ?? settings.trustedProxies,
+      addressHeader: addressHeader === undefined ? settings.addressHeader : proxies.addressHeader,
+    },
+    callerOf: answerIn && ((sent) => readIdentified(answerIn(sent), refusesUnknown)),
+    readsBody: rules.some(({ bodyFields }) => bodyFields.length > 0),
+    followsFramework: trustedProxies === undefined && !settings.namesProxies,
     verbKeys: new VerbKeys(
       rules,
       forms,
@@ -71,9 +94,12 @@ export function setupFromFile(
 export function setupFromCode<Request>(
   options: InlineOptions<Request>,
   questions: Questions<Request>,
-  store: Store = memoryStore(),
+  store: Store,
 ): Setup {
-  const { plan, trustedProxies, ipv6Prefix, headers, maxWaiting, ...described } = options;
+  if ((options as Partial<PolicyOptions<Request>>).identify !== undefined)
+    throw new TypeError('identify goes with policy. For limits in code, use key and plan');
+  const { plan, trustedProxies, addressHeader, ipv6Prefix, headers, maxWaiting, ...described } =
+    options;
   const { limits: several, ...rest } = withoutTerms(described);
   const plain =
     several && Object.entries(several).map(([name, each]) => [name, each && withoutTerms(each)]);
@@ -108,18 +134,34 @@ export function setupFromCode<Request>(
     keys.add(key);
     needsAddress ||= isByAddress;
   }
+  const planIn = plan === undefined ? undefined : questions.add('plan', plan);
   return {
     policy: createPolicy({
       rules,
       refusals,
-      trustedProxies: readOption('trustedProxies', trustedProxies, readTrust),
+      ...readProxies(options),
       headers: readOption('headers', headers, readHeaderStyles),
       maxWaiting: readOption('maxWaiting', maxWaiting, (value) => readWholeNumber(value, 0)),
     }),
-    store,
     verbKeys: new VerbKeys(rules, forms, keys.size === 1),
-    planOf: plan === undefined ? undefined : questions.add('plan', plan),
+    callerOf: planIn && ((sent) => callerOn(readPlan(planIn(sent)))),
     needsAddress,
+    readsBody: false,
+    followsFramework: trustedProxies === undefined,
+  };
+}
+
+const callerOn = (plan: string | undefined): Identity | undefined =>
+  plan === undefined ? undefined : { plan };
+
+function readProxies(options: ProxyOptions): Partial<Pick<Policy, keyof ProxyOptions>> {
+  const header = readOption('addressHeader', options.addressHeader, (name) => {
+    if (typeof name !== 'string') throw new RangeError("must be a header's name");
+    return parseHeaderName(name);
+  });
+  return {
+    trustedProxies: readOption('trustedProxies', options.trustedProxies, readTrust),
+    addressHeader: header === 'x-forwarded-for' ? undefined : header,
   };
 }
 

@@ -1,11 +1,15 @@
 import { type Address, parseAddress } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
+import type { BodySource } from './body-sources.ts';
+import { webBody } from './body-sources.ts';
 import type { AppRequest } from './questions.ts';
 
 /** A fetch-style request. Each thing is worked out only if a limit asks for it. */
 export class WebRequest<Native> implements AppRequest<Native> {
   answers: readonly unknown[] | undefined = undefined;
+  isSkipped = false;
   vouched: Identity | undefined = undefined;
+  hasBody: boolean | undefined = undefined;
   private knownUrl: URL | undefined = undefined;
   private knownHeaders: string[] | undefined = undefined;
 
@@ -13,7 +17,12 @@ export class WebRequest<Native> implements AppRequest<Native> {
     private readonly request: Request,
     readonly native: Native,
     private readonly address: () => string | null | undefined,
+    private readonly bodyOf?: (native: Native) => BodySource,
   ) {}
+
+  get body(): BodySource {
+    return this.bodyOf?.(this.native) ?? webBody(this.request);
+  }
 
   get method(): string {
     return this.request.method;

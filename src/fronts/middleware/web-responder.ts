@@ -1,9 +1,11 @@
 import type { Decision } from '../../core/decision.ts';
-import type { AdmittedRequest, Responder } from '../../gate/responder.ts';
+import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import type { Evaluation } from '../../policy/evaluation.ts';
 import { awaitHandler } from './handler-work.ts';
 import type { Middleware } from './middleware.ts';
 import { asError } from './outcome.ts';
+import { bodyReadingOf } from './parsed-body.ts';
 import type { AppRequest } from './questions.ts';
 
 /** A request may go on, or has an answer, or else its caller has left. */
@@ -43,6 +45,10 @@ export class WebResponder implements Responder {
   send(answer: HttpAnswer, decision?: Decision): void {
     this.end?.();
     this.resolve({ answer, decision });
+  }
+
+  readBody(evaluation: Evaluation): BodyReading {
+    return bodyReadingOf(evaluation);
   }
 
   fail(error: unknown): void {

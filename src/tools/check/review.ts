@@ -3,6 +3,7 @@
 
 import { isOverageName } from '../../algorithms/usage-names.ts';
 import type { Config } from '../../config/config.ts';
+import type { Place } from '../../config/load.ts';
 import { describeExcess, describeLimit } from '../../core/limit.ts';
 import { addressRules } from '../../policy/pricing.ts';
 import { limitsOf, matchesOf } from '../../policy/rule.ts';
@@ -10,14 +11,15 @@ import { counted } from '../replay/report/words.ts';
 import { warningsAboutBilling } from './billing.ts';
 import { warningsAboutQueues } from './queues.ts';
 
-export function* warningsAbout(policy: Config): Generator<string> {
+export function* warningsAbout(policy: Config, at: Place = 'gateway'): Generator<string> {
   const { forwardAuth, trustedProxies, refusesUnknown } = policy;
   yield* costsThatNeverFit(policy);
   yield* warningsAboutQueues(policy.queues);
   yield* warningsAboutBilling(policy);
   const whole = { ...policy, rules: [...policy.rules, ...policy.queues] };
-  yield* unknownCallerNames(whole);
-  yield* unusedPlans(whole);
+  // An application's `identify` may name anybody.
+  if (at === 'gateway') yield* unknownCallerNames(whole);
+  yield* unusedPlans({ ...whole, rules: [...whole.rules, ...policy.elsewhere] });
   if (forwardAuth && trustedProxies === 0) {
     yield `without trustedProxies, nothing that ${forwardAuth} says of a request is believed`;
   }
@@ -38,20 +40,19 @@ export function* excessesOf({ rules }: Config): Generator<string> {
 }
 
 /** For example, "2 limits, 1 upstream" or "2 limits (1 fair queue), 1 upstream". */
-export function summaryOf({
-  rules,
-  queues,
-  routes = [],
-  forwardAuth,
-  extProc,
-  decisionApi,
-}: Config): string {
+export function summaryOf(
+  { rules, queues, routes = [], forwardAuth, extProc, decisionApi, elsewhere }: Config,
+  at: Place = 'gateway',
+): string {
   const upstreams = new Set(routes.map(({ upstream }) => upstream.name + upstream.basePath));
   const serves = [
     upstreams.size > 0 && counted(upstreams.size, 'upstream'),
     forwardAuth && `for ${forwardAuth}`,
     extProc && "for Envoy's ext_proc",
     decisionApi && 'a decision API',
+    at === 'app' && 'for a middleware',
+    elsewhere.length > 0 &&
+      `and ${counted(elsewhere.length, 'limit')} left to the ${at === 'app' ? 'gateway' : 'app'}`,
   ]
     .filter(Boolean)
     .join(', ');
@@ -59,8 +60,8 @@ export function summaryOf({
   return `${counted(rules.length + queues.length, 'limit')}${ofThem}, ${serves}`;
 }
 
-function* costsThatNeverFit({ rules }: Config): Generator<string> {
-  for (const { limit, cost: usual, costs, tokens } of rules) {
+function* costsThatNeverFit({ rules, elsewhere }: Config): Generator<string> {
+  for (const { limit, cost: usual, costs, tokens } of [...rules, ...elsewhere]) {
     // A call to a model never reserves more output than fits.
     if (tokens) continue;
     for (const cost of [usual, ...costs.map((each) => each.cost)]) {

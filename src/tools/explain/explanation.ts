@@ -1,3 +1,4 @@
+import type { Config } from '../../config/config.ts';
 import { MAX_KEY_LENGTH, MAX_KEYS_PER_LIMIT } from '../../core/key.ts';
 import {
   type BanRule,
@@ -20,6 +21,7 @@ import type { Policy } from '../../policy/policy.ts';
 import { addressRules } from '../../policy/pricing.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import { allowanceOf, costOf, type Rule } from '../../policy/rule.ts';
+import { leftOutNote } from '../left-out.ts';
 import { counted } from '../replay/report/words.ts';
 import { firstMatch, sourceOfNumbers, whyMatched, whyPassedOver } from './conditions.ts';
 import { explainPart } from './key-parts.ts';
@@ -72,7 +74,7 @@ export async function explainRequest(
 
 /** Says what a policy does with a request. It charges nothing. */
 export async function explanationOf(
-  policy: Policy,
+  policy: Policy & Partial<Pick<Config, 'elsewhere'>>,
   sent: SentRequest,
   readBody?: (needs: BodyNeeds) => Promise<BodyFields | FaultCode>,
 ): Promise<Explanation> {
@@ -89,6 +91,8 @@ export async function explanationOf(
   const { request, destination, exemption, fault, charges } = evaluation;
   const publicEntry = publicEntryOf(evaluation);
   const lines = [`Client: ${request.address.text}${forwardingNote(policy, sent)}`];
+  const leftOut = leftOutNote(policy.elsewhere);
+  if (leftOut) lines.push(leftOut);
   const withNoLimit = (...last: string[]): Explanation => ({
     evaluation,
     notes: [...lines, ...last],

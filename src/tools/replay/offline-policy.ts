@@ -1,10 +1,10 @@
 import type { Config } from '../../config/config.ts';
 import { isMapValue } from '../../config/fields.ts';
-import { loadPolicy, type Overrides } from '../../config/load.ts';
+import { loadPolicy, type Overrides, type Place } from '../../config/load.ts';
 
 /** A replay or a test reaches no server, so a production policy needs none of its secrets or files. */
-export function loadOfflinePolicy(file: string): Promise<Config> {
-  return loadPolicy(file, {}, withoutServers);
+export function loadOfflinePolicy(file: string, at?: Place): Promise<Config> {
+  return loadPolicy(file, {}, withoutServers, at);
 }
 
 function withoutServers(written: Overrides): Overrides {

@@ -24,6 +24,7 @@ import {
   isToken,
   readRequestLine,
 } from '../explain/described-request.ts';
+import { leftOutNote } from '../left-out.ts';
 import { seconds } from '../replay/report/words.ts';
 import type { Case, Step } from './case.ts';
 
@@ -109,13 +110,15 @@ function callerSchema(policy: Config): z.ZodType<Identity> {
   return either(isMapValue, described, listed);
 }
 
-function expectationSchema({ rules, queues }: Config): z.ZodType<Step['expect']> {
+function expectationSchema({ rules, queues, elsewhere }: Config): z.ZodType<Step['expect']> {
   const names = [...rules, ...queues].map(({ limit }) => limit.name);
   return section({
     admitted: wholeNumber(0).optional(),
     status: wholeNumber(200, 599).optional(),
     limit: text((name) => {
       if (names.includes(name)) return name;
+      if (elsewhere.some(({ limit }) => limit.name === name))
+        throw new RangeError(leftOutNote(elsewhere));
       throw new RangeError(`the policy has no limit "${name}": it has ${names.join(', ')}`);
     }).optional(),
     retryAfter: duration('10years').optional(),

@@ -1,0 +1,49 @@
+// Reads the proxy setting of Express (`trust proxy`) or Fastify (`trustProxy`). Fastify does not give
+// its setting out, so both are asked through `request.ips`, the addresses that they believe.
+
+import type { IncomingMessage } from 'node:http';
+import { MAX_HOPS } from '../../policy/options.ts';
+
+interface FrameworkRequest {
+  readonly ips?: readonly string[] | undefined;
+  /** Only Express has this. */
+  readonly app?: unknown;
+}
+
+// Public addresses from both halves of IPv4, which nobody lists as proxies. They are only ever text.
+const [INVENTED, STRANGER, OTHER_STRANGER] = ['12.0.0.1', '11.0.0.1', '214.0.0.1'];
+const LONG_CHAIN = [INVENTED, ...Array(MAX_HOPS).fill(OTHER_STRANGER)].join();
+
+/** The prototypes of requests, one for each application, whose setting has been found sound. */
+const checked = new WeakSet<object>();
+
+/** How many of a request's hops its framework trusts. Throws if that would trust anybody's. */
+export function hopsTrustedBy(native: object, message: IncomingMessage, header: string): number {
+  const request: FrameworkRequest = native;
+  const prototype = Object.getPrototypeOf(request);
+  if (!checked.has(prototype)) {
+    if (believes(request, STRANGER, LONG_CHAIN)) {
+      const setting = request.app ? "Express's trust proxy" : "Fastify's trustProxy";
+      throw new Error(
+        `${setting} trusts everybody, so a caller could choose its own address and escape its limits: list your proxies there, or give the option trustedProxies`,
+      );
+    }
+    checked.add(prototype);
+  }
+  const { headers } = message;
+  if (headers['x-forwarded-for']) {
+    const { ips } = request;
+    // Fastify's list begins with the peer, and Express's leaves it out.
+    return ips ? ips.length - (request.app ? 0 : 1) : 0;
+  }
+  const isNamed = headers[header] !== undefined;
+  return isNamed && believes(request, message.socket.remoteAddress, INVENTED) ? 1 : 0;
+}
+
+/** Whether the framework would take the invented address from such a peer and X-Forwarded-For. */
+function believes(request: FrameworkRequest, peer: string | undefined, chain: string): boolean {
+  const socket = { remoteAddress: peer };
+  const raw = { headers: { 'x-forwarded-for': chain }, socket, connection: socket };
+  const ips: unknown = Reflect.get(request, 'ips', { ...raw, raw, app: request.app });
+  return Array.isArray(ips) && ips.includes(INVENTED);
+}

@@ -1,0 +1,61 @@
+// Where in a program a limiter was made. That tells a module which has been reloaded from a second
+// limiter with the same name, and shows a middleware that is made afresh for each request.
+
+const MAX_FRAMES = 30;
+const VITE = /[\\/]vite[\\/]dist[\\/]/;
+const MODULE_LOADER = /^node:internal\/modules\//;
+const NOT_THE_PROGRAM = /^node:|[\\/]node_modules[\\/]/;
+
+export class Origin {
+  /** True until the code that made it gives way to the event loop or to a promise. */
+  isFresh = true;
+  /** The program's own files on the way to the call, back to the top of a module. */
+  readonly files: string;
+  /** The same, with the place in each. */
+  readonly places: string;
+  /** Whether Vite is running a module, or one of its hooks for hot reload. */
+  readonly isUnderVite: boolean;
+  /** Whether a module is being loaded, which happens once even if a request caused it. */
+  readonly isInModuleBody: boolean;
+  private readonly sources: string;
+
+  constructor() {
+    const frames = callSites();
+    const names = frames.map((frame) => (frame.getFileName() ?? '').replace(/\?.*/s, ''));
+    const loaderAt = names.findIndex((name) => VITE.test(name) || MODULE_LOADER.test(name));
+    const own = frames
+      .map((frame, i) => ({ frame, name: names[i] as string }))
+      .slice(0, loaderAt === -1 ? undefined : loaderAt)
+      .filter(({ name }) => name !== '' && !NOT_THE_PROGRAM.test(name));
+    this.isInModuleBody = loaderAt !== -1;
+    this.isUnderVite = VITE.test(names[loaderAt] ?? '');
+    this.files = [...new Set(own.map(({ name }) => name))].join();
+    this.places = own
+      .map(({ name, frame }) => `${name}:${frame.getLineNumber()}:${frame.getColumnNumber()}`)
+      .join();
+    this.sources = [...new Set(own.map(({ frame }) => frame.getScriptHash?.()))].join();
+    Promise.resolve().then(() => {
+      this.isFresh = false;
+    });
+  }
+
+  /** Whether this is the code that made `earlier`, run again as it was or after an edit. */
+  repeats(earlier: Origin): boolean {
+    if (earlier.isFresh || this.files === '' || this.files !== earlier.files) return false;
+    return (
+      this.sources !== earlier.sources || (this.isInModuleBody && this.places === earlier.places)
+    );
+  }
+}
+
+/** Empty in an engine that does not give them. */
+function callSites(): NodeJS.CallSite[] {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  // These fail without throwing where the built-in objects are frozen.
+  Reflect.set(Error, 'prepareStackTrace', (_: Error, frames: NodeJS.CallSite[]) => frames);
+  Reflect.set(Error, 'stackTraceLimit', MAX_FRAMES);
+  const stack: unknown = new Error().stack;
+  Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  return Array.isArray(stack) ? stack : [];
+}
