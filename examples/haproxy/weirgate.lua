@@ -1,5 +1,6 @@
 -- Asks Weirgate about each request, for a policy with `forwardAuth: haproxy`.
 -- It sets txn.weirgate to "admitted", "answered" or "down", and haproxy.cfg acts on that.
+-- If the call fails in any other way it sets nothing, and the request is refused.
 
 local ADDRESS = "abns@weirgate"
 -- The timeouts that count are those of the `listen weirgate` section, so this must be longer.
@@ -36,13 +37,13 @@ local function call_about(txn)
   -- HTTP/1.0 needs no Host.
   if txn.f:req_fhdr_cnt("host") == 0 then add("host", "localhost") end
   add("x-original-method", txn.f:method())
-  add("x-original-uri", txn.f:pathq() or txn.f:url())
+  -- The whole target, since a host in it counts for more than Host.
+  add("x-original-uri", txn.f:url())
   add("x-forwarded-for", txn.f:src())
   add("connection", "close")
   return table.concat(lines, "\r\n") .. "\r\n\r\n"
 end
 
--- Not core.httpclient, which adds headers of its own and may repeat a call that has been charged.
 local function send(call)
   local socket = core.tcp()
   socket:settimeout(TIMEOUT_SECONDS)
@@ -53,6 +54,7 @@ local function send(call)
   local answer = { status = tonumber(status), headers = {}, body = body }
   for name, value in each_header(head) do
     if name == "x-weirgate-status" then answer.own_status = tonumber(value) end
+    if name == "x-weirgate-down" then answer.is_down = true end
     if not NOT_PASSED_ON[name] then table.insert(answer.headers, { name = name, value = value }) end
   end
   return answer
@@ -60,8 +62,8 @@ end
 
 core.register_action("weirgate_ask", { "http-req" }, function(txn)
   local answer = send(call_about(txn))
-  -- A 5xx of Weirgate's own is a decision. Any other is HAProxy's, which could not reach it.
-  if not answer or (answer.status >= 500 and not answer.own_status) then
+  if not answer then return end
+  if answer.is_down then
     txn:set_var("txn.weirgate", "down")
     return
   end

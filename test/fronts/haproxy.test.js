@@ -93,6 +93,7 @@ test('no odd request gets past a closed limit, even where the recipe fails open'
     '/admin HTTP/1.1\r\nHost: api.test:80#',
     'http://api.test/admin HTTP/1.1\r\nHost: api.test',
     'http://api.test/admin HTTP/1.1\r\nHost: other.test',
+    'http://api.test/admin HTTP/1.0',
     '/admin HTTP/1.1\r\nHost: other.test\r\nX-Forwarded-Host: api.test',
     `${plain}\r\nConnection: x-original-uri, x-forwarded-for`,
     `${plain}\r\nX-Odd: \x01`,
@@ -100,9 +101,30 @@ test('no odd request gets past a closed limit, even where the recipe fails open'
     ...[7600, 12_000, 15_200].map((size) => plain.replace(' ', `?${'a'.repeat(size)} `)),
   ]) {
     const answer = await sendRaw(url, `GET ${head}\r\nConnection: close\r\n\r\n`);
-    expect(answer, head.slice(0, 80)).toMatch(/^HTTP\/1.1 4/);
+    expect(answer, head.slice(0, 80)).toMatch(/^HTTP\/1.[01] 4/);
   }
   expect(upstream.requests.filter((request) => request.url.includes('admin'))).toEqual([]);
+});
+
+test('a query in a whole URL is not taken for its path', async () => {
+  const { url } = await behindHaproxy({
+    limits: { closed: { rate: '0/s' } },
+    exempt: [{ path: '/healthz' }],
+  });
+  expect(await sendRaw(url, 'GET http://a?b=/healthz HTTP/1.0\r\n\r\n')).toMatch(/^HTTP\/1.0 403/);
+});
+
+test('callers cannot take the connections that the questions need', async () => {
+  const { url } = await startRecipe(
+    (policy) => policy.replace('limits:\n', '$&  closed: { rate: 0/s }\n'),
+    // Otherwise the kernel would hold no more callers than the frontend's maxconn.
+    (text) => text.replace('frontend web\n', '$&    backlog 512\n'),
+  );
+  // As many as the global maxconn, which the launcher scales down.
+  const sockets = Array.from({ length: 200 }, () => rawSocket(url));
+  await Promise.all(sockets.map((socket) => once(socket, 'connect')));
+  for (const socket of sockets) socket.write('GET / HTTP/1.0\r\n\r\n');
+  for (const socket of sockets) expect(await socket.ended).toMatch(/^HTTP\/1.0 403/);
 });
 
 test('a caller that speaks HTTP/2 is limited by its host and path', async (context) => {
@@ -122,13 +144,28 @@ test('of many requests at once, exactly the limit is admitted', async () => {
 });
 
 test.each([
-  ['refuses traffic', undefined, 503],
+  ['refuses traffic', (text) => text, 503],
   ['can let it through', failOpen, 200],
 ])('while Weirgate is down, the recipe %s', async (_, edit, status) => {
-  const { url, limiter, upstream } = await startRecipe(undefined, edit);
+  // HAProxy waits this long before each of its retries.
+  const { url, limiter, upstream } = await startRecipe(undefined, (text) =>
+    edit(text).replace('timeout connect 1s', 'timeout connect 100ms'),
+  );
   await limiter.stop();
   expect(await statusesOf(url, { headers: { 'x-weirgate-plan': 'gold' } })).toEqual([status]);
   expect(upstream.requests.filter(({ headers }) => headers['x-weirgate-plan'])).toEqual([]);
+});
+
+test('a request that is queued past the timeout is refused, even where the recipe fails open', async () => {
+  const slow = '  slow: { rate: 1/h, queue: 1, match: { path: /slow } }\n';
+  const { url, limiter } = await startRecipe(
+    (policy) => policy.replace('limits:\n', `$&${slow}`),
+    (text) => failOpen(text).replace('timeout server 30s', 'timeout server 200ms'),
+  );
+  await call(limiter.url, '/', {
+    headers: { 'x-original-method': 'GET', 'x-original-uri': '/slow' },
+  });
+  expect(await statusesOf(url, '/slow')).toEqual([504]);
 });
 
 test("a 503 of Weirgate's own is a refusal, even where the recipe fails open", async () => {

@@ -14,11 +14,13 @@ export function launchHaproxy(folder, port, recipe) {
     const text = recipe(name)
       .replace('/etc/haproxy', folder)
       .replace('abns@weirgate', socket)
+      // The recipe's numbers need more open files than a test may have.
+      .replace(/maxconn (\d+)/g, (_, count) => `maxconn ${count / 50}`)
       .replace('bind :8000', `bind 127.0.0.1:${port}`);
     writeFileSync(join(folder, name), text);
   }
   // Without -dR, it would share a port that another HAProxy has.
-  return start('haproxy', ['-W', '-db', '-dR', '-n', '400', '-f', join(folder, 'haproxy.cfg')], {
+  return start('haproxy', ['-W', '-db', '-dR', '-f', join(folder, 'haproxy.cfg')], {
     env: { PATH: `${process.env.PATH}:/usr/sbin` },
   });
 }

@@ -74,7 +74,6 @@ export const DIALECTS: Record<ProxyName, Dialect> = {
   },
   haproxy: {
     original: ORIGINAL,
-    // The header also tells a 503 of ours from the one that HAProxy makes when we are down.
     deny: (answer) => restated(answer, answer.status === 200 ? 403 : answer.status),
   },
 };
