@@ -4,6 +4,7 @@ import { isGrpcType } from '../../core/grpc-status.ts';
 import { callerHeaders, posesAsOurs } from '../../gate/caller-headers.ts';
 import { type Address, parseAddress } from '../../http/address.ts';
 import { type Fields, fieldValue, type HeaderList } from '../../http/fields.ts';
+import { readGrpcTimeout } from '../../http/grpc.ts';
 import { HOP_BY_HOP, hyphenated, valuesOfHeader } from '../../http/headers.ts';
 import { isAuthority } from '../../http/target.ts';
 import type { ChangedHeaders } from '../../metering/answer/metered-answer.ts';
@@ -36,7 +37,11 @@ export function sentRequestOf(
   }
   // After any upgrade, and after CONNECT, no limit sees what is sent.
   const opensTunnel = fields.names.includes('upgrade');
+  const isGrpc = method === 'POST' && isGrpcType(fieldValue(fields, 'content-type'));
+  // A service might read a deadline in it that we do not.
+  const timeout = isGrpc ? fieldValue(fields, 'grpc-timeout') : undefined;
   const isSound =
+    (timeout === undefined || readGrpcTimeout(timeout) !== undefined) &&
     target.startsWith('/') &&
     isAuthority(authority ?? '') &&
     (!opensTunnel || fieldValue(fields, 'upgrade')?.toLowerCase() === 'websocket');
@@ -50,7 +55,7 @@ export function sentRequestOf(
     hasBody:
       Boolean(fields.framing) && !(opensTunnel && method === 'GET' && fields.framing === 'chunked'),
     opensTunnel,
-    isGrpc: method === 'POST' && isGrpcType(fieldValue(fields, 'content-type')),
+    isGrpc,
     upstreamName: attributeOf(message, 'xds.cluster_name'),
     fault: isSound ? undefined : 'BAD_REQUEST',
   };

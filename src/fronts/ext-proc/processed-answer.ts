@@ -6,6 +6,7 @@ import type { AdmittedRequest, Work } from '../../gate/responder.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
 import type { Fields, ResponseHead } from '../../http/fields.ts';
+import { grpcTimeoutIn } from '../../http/grpc.ts';
 import { responseHeaders } from '../../http/response-headers.ts';
 import type { Meter } from '../../metering/answer/meter.ts';
 import { type AnswerSink, MeteredAnswer } from '../../metering/answer/metered-answer.ts';
@@ -28,6 +29,8 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
   private isFinished = false;
   /** Set once it is being cut short. */
   private cutting: NodeJS.Timeout | undefined = undefined;
+  /** When the deadline that its caller gave a gRPC call passes. */
+  private readonly expiresAt: number | undefined;
 
   constructor(
     private readonly dialogue: Dialogue,
@@ -35,7 +38,15 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
     private readonly streams: OpenStreams,
     /** Whether anything must be done at the request's end. */
     private readonly needsEnd: boolean,
-  ) {}
+  ) {
+    const { isGrpc, rawHeaders } = exchange.evaluation.request.sent;
+    const timeoutMs = isGrpc ? grpcTimeoutIn(rawHeaders) : undefined;
+    this.expiresAt = timeoutMs === undefined ? undefined : performance.now() + timeoutMs;
+  }
+
+  private get isExpired(): boolean {
+    return this.expiresAt !== undefined && performance.now() >= this.expiresAt;
+  }
 
   meterWith(meter: Meter, hidesUsage: boolean): void {
     this.metered = new MeteredAnswer(meter, hidesUsage, this);
@@ -44,7 +55,7 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
 
   receiveHead(sent: ResponseHead, isLast: boolean, requestMode: object): void {
     const { exchange, dialogue } = this;
-    settleByHead(exchange, sent);
+    settleByHead(exchange, sent, this.isExpired);
     // Envoy's own timeout looks like the upstream's error, but that call may well have been billed.
     if (sent.status === GATEWAY_TIMEOUT) this.dropMeter();
     (this.metered ?? this).onHead(sent);
@@ -78,7 +89,7 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
   }
 
   receiveTrailers(trailers: Fields): void {
-    settleByTrailers(this.exchange, trailers);
+    settleByTrailers(this.exchange, trailers, this.isExpired);
     (this.metered ?? this).onBody(NO_BYTES, true, trailers);
   }
 

@@ -132,3 +132,18 @@ test('with a ca, takes only clients that have a certificate', async () => {
   stream.write(requestHeaders());
   expect((await once(stream, 'error'))[0].message).toMatch(/UNAVAILABLE/);
 });
+
+test("a gRPC call that fails at its caller's own deadline is not refunded", async () => {
+  const node = await startProcessor({ limits: { a: { rate: '1/h', refundOn: ['UNAVAILABLE'] } } });
+  const grpc = { ':method': 'POST', 'content-type': 'application/grpc' };
+  const failWithin = async (timeout) => {
+    const { say } = node.begin();
+    const reply = await say(requestHeaders({ ...grpc, 'grpc-timeout': timeout }));
+    if (typeof reply === 'number') return reply;
+    await say(responseHeaders({ 'grpc-status': '14' }, true));
+    return 200;
+  };
+  const statuses = [];
+  for (const timeout of ['1H', '1n', '1H', '+1n']) statuses.push(await failWithin(timeout));
+  expect(statuses).toEqual([200, 200, 429, 400]);
+});
