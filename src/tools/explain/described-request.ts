@@ -4,7 +4,7 @@ import { Budget } from '../../core/budget.ts';
 import type { FaultCode } from '../../core/observer.ts';
 import { toWire } from '../../core/text.ts';
 import type { Address } from '../../http/address.ts';
-import type { Fields } from '../../http/fields.ts';
+import { type Fields, fieldValue } from '../../http/fields.ts';
 import { valuesOfHeader } from '../../http/headers.ts';
 import { splitTarget } from '../../http/target.ts';
 import { DecoderPool } from '../../metering/body/decoder-pool.ts';
@@ -14,6 +14,7 @@ import type { Policy } from '../../policy/policy.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import { createBudgets } from '../../transport/budgets.ts';
 import { RequestBody } from '../../transport/request-body.ts';
+import { sentRequestOf } from '../../transport/sent-request.ts';
 
 /** Who connects, unless it is stated. */
 export const DEFAULT_ADDRESS = '192.0.2.1';
@@ -38,22 +39,37 @@ export function readRequestLine(words: readonly string[]): RequestLine {
   return { method, target, authority };
 }
 
+/** It has the headers that any client would add, and is read as the gateway reads one. */
 export function describedRequest(
   { method, target, authority }: RequestLine,
-  rawHeaders: readonly string[],
+  given: readonly string[],
   peer: Address,
   body: Buffer,
 ): SentRequest {
   const hasBody = body.length > 0;
-  return {
-    method: method ?? (hasBody ? 'POST' : 'GET'),
-    target,
-    authority: valuesOfHeader(rawHeaders, 'host')[0] ?? authority,
-    rawHeaders,
+  const lacks = (name: string): boolean => valuesOfHeader(given, name).length === 0;
+  const rawHeaders = [...given];
+  // Only HTTP/1.0 may leave out its host, and that cannot ask for an upgrade.
+  const host = authority ?? (lacks('upgrade') ? undefined : 'localhost');
+  if (host !== undefined && lacks('host')) rawHeaders.push('host', host);
+  if (hasBody && lacks('content-length') && lacks('transfer-encoding'))
+    rawHeaders.push('content-length', `${body.length}`);
+  const fields = fieldsOfWhole(rawHeaders, body);
+  const connection =
+    fieldValue(fields, 'connection')
+      ?.toLowerCase()
+      .split(/\s*,\s*/) ?? [];
+  const sent = sentRequestOf(
+    {
+      method: method ?? (hasBody ? 'POST' : 'GET'),
+      url: target,
+      fields: { ...fields, connection },
+      isLegacy: !fields.names.includes('host'),
+    },
     peer,
-    forwardedFor: valuesOfHeader(rawHeaders, 'x-forwarded-for').join() || undefined,
-    hasBody,
-  };
+  );
+  // A gRPC call's messages are no body that a limit could read.
+  return sent.isGrpc ? { ...sent, hasBody: false } : sent;
 }
 
 /** The head of a message whose whole body is known. */

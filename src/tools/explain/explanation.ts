@@ -118,7 +118,8 @@ export async function explanationOf(
     lines.push(`Caller: ${describeCaller(request.identity)}`);
   if (fault) {
     const rest = charges.length > 0 ? ', and only limits by ip are charged' : '';
-    lines.push(`${REASONS[fault]}, so it gets a ${faultAnswer(fault).status}${rest}.`);
+    const reason = sent.fault ? 'Its head is malformed' : REASONS[fault];
+    lines.push(`${reason}, so it gets a ${faultAnswer(fault).status}${rest}.`);
     if (evaluation.cause) lines.push(evaluation.cause);
     if (charges.length === 0) return withNoLimit();
   } else if (publicEntry) {

@@ -196,6 +196,31 @@ describe('a case', () => {
     ]);
   });
 
+  test('is read as the gateway reads it', () => {
+    const limits = {
+      calls: { rate: '1/h', refundOn: ['UNAVAILABLE'], match: { path: '/a.B/C' } },
+      llm: { rate: '9000/day', tokens: 'total', match: { path: '/v1/responses' } },
+      sized: { rate: '0/s', match: { host: 'a.test', header: { 'content-length': '2' } } },
+    };
+    return expectToPass({ limits }, [
+      { request: '/', headers: { Host: 'a b' }, expect: { status: 400 } },
+      { request: 'http://a.test/', body: 'hi', expect: { limit: 'sized' } },
+      {
+        request: '/v1/responses',
+        headers: { Connection: 'Upgrade', Upgrade: 'websocket' },
+        expect: { status: 426 },
+      },
+      {
+        request: 'POST /a.B/C',
+        headers: { 'Content-Type': 'application/grpc' },
+        repeat: 2,
+        every: '1s',
+        upstream: { headers: { 'grpc-status': 14 } },
+        expect: { admitted: 2 },
+      },
+    ]);
+  });
+
   test('can describe customers that only a database has', () =>
     expectToPass({ ...HOURLY, unknownCallers: 'refuse', database: `\${UNSET_DATABASE}` }, [
       { request: '/', expect: { status: 401 } },
