@@ -9,10 +9,11 @@ import {
   UseGuards,
 } from '@nestjs/common';
 import { APP_GUARD, NestFactory } from '@nestjs/core';
+import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { rateLimit } from '../../src/nest.ts';
+import { RateLimit, rateLimit, SkipRateLimit } from '../../src/nest.ts';
 import { call, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 
@@ -50,6 +51,52 @@ describe.each([
     await app.listen(0, '127.0.0.1');
     return { app, url: await app.getUrl() };
   }
+
+  /** Each controller has a decorator or none, and a route for each of its methods' decorators. */
+  async function urlWith(guards, described) {
+    const controllers = Object.entries(described).map(([path, [onClass, methods]]) => {
+      class Routes {}
+      for (const [name, decorator] of Object.entries(methods)) {
+        Object.assign(Routes.prototype, { [name]: () => 'ok' });
+        const method = Object.getOwnPropertyDescriptor(Routes.prototype, name);
+        Object.defineProperty(method.value, 'name', { value: name });
+        for (const each of [Get(name), decorator]) each?.(Routes.prototype, name, method);
+      }
+      for (const each of [Controller(path), onClass]) each?.(Routes);
+      return Routes;
+    });
+    class App {}
+    Module({ controllers })(App);
+    const app = await NestFactory.create(App, new Adapter(), { logger: false });
+    onTestFinished(() => app.close());
+    await app.useGlobalGuards(...guards).listen(0, '127.0.0.1');
+    return app.getUrl();
+  }
+
+  test('decorators lift or change the limit, and a method’s outranks its class’s', async () => {
+    const url = await urlWith([rateLimit({ rate: '1/day' })], {
+      plain: [null, { a: null, free: SkipRateLimit(), two: RateLimit({ rate: '2/day' }) }],
+      open: [SkipRateLimit(), { a: null, kept: SkipRateLimit(false) }],
+      own: [RateLimit({ rate: '2/day' }), { a: null, b: null, free: SkipRateLimit() }],
+    });
+    const thrice = async (path) => (await statusesOf(url, path, path, path)).join(' ');
+    expect(await thrice('/plain/a')).toBe('200 429 429');
+    expect(await thrice('/plain/two')).toBe('200 200 429');
+    expect(await thrice('/own/a')).toBe('200 200 429');
+    for (const path of ['/plain/free', '/open/a', '/own/free'])
+      expect(await thrice(path)).toBe('200 200 200');
+    expect(await statusesOf(url, '/open/kept', '/own/b')).toEqual([429, 429]);
+  });
+
+  test('a decorator may name one guard of several', async () => {
+    const guards = [rateLimit({ name: 'x', rate: '1/day' }), rateLimit({ rate: '4/day' })];
+    const url = await urlWith(guards, {
+      c: [null, { a: SkipRateLimit('x'), b: RateLimit({ guard: 'x', rate: '9/day' }) }],
+    });
+    expect(await statusesOf(url, '/c/a', '/c/a', '/c/b', '/c/b', '/c/a', '/c/b')).toEqual([
+      200, 200, 200, 200, 429, 429,
+    ]);
+  });
 
   test('the guard limits the user that the guard before it found', async () => {
     const guard = rateLimit({
@@ -101,4 +148,16 @@ describe.each([
     await app.close();
     expect(() => guard.limiter.peek('a')).toThrow(/closed/);
   });
+});
+
+test.each(['ws', 'rpc', 'graphql'])('a %s call without HTTP fails unless skipped', async (type) => {
+  class Events {}
+  const context = new ExecutionContextHost([{}, {}, {}], Events, () => {});
+  context.setType(type);
+  const guard = rateLimit({ rate: '1/day' });
+  await expect(guard.canActivate(context)).rejects.toThrow(/@SkipRateLimit\(\) or skipContext/);
+  const skipContext = (call) => call.getType() === type;
+  expect(await rateLimit({ rate: '1/day', skipContext }).canActivate(context)).toBe(true);
+  SkipRateLimit()(Events);
+  expect(await guard.canActivate(context)).toBe(true);
 });

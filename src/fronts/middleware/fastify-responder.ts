@@ -3,6 +3,7 @@ import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { afterCall } from './node-http.ts';
 import { type Next, NodeResponder, type Refuse } from './node-responder.ts';
+import type { Head } from './outcome.ts';
 
 const SWITCHING_PROTOCOLS = 101;
 
@@ -17,6 +18,18 @@ export interface Reply {
   hijack(): unknown;
 }
 
+export class ReplyHead implements Head {
+  constructor(private readonly reply: Reply) {}
+
+  getHeader(name: string): unknown {
+    return this.reply.getHeader(name);
+  }
+
+  setHeader(name: string, value: string): void {
+    this.reply.header(name, value);
+  }
+}
+
 /** Answers through Fastify's reply, so that other hooks and their headers still apply. */
 export class FastifyResponder extends NodeResponder {
   constructor(
@@ -26,10 +39,7 @@ export class FastifyResponder extends NodeResponder {
     refuse: Refuse | undefined,
   ) {
     super(request, reply.raw, done, refuse);
-    this.head = {
-      getHeader: (name) => reply.getHeader(name),
-      setHeader: (name, value) => reply.header(name, value),
-    };
+    this.head = new ReplyHead(reply);
   }
 
   override proceed(exchange: AdmittedRequest): void {

@@ -1,36 +1,46 @@
-import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { Decision } from '../../core/decision.ts';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { createHook, type RateLimitHook, type RateLimitOptions } from './fastify-hook.ts';
+import {
+  type PluginControls,
+  type RateLimitPluginOptions,
+  type RouteRateLimit,
+  registerPlugin,
+} from './fastify-plugin.ts';
 import { FastifyResponder } from './fastify-responder.ts';
-import { Middleware } from './middleware.ts';
-import { NodeRequest } from './node-http.ts';
-import type { Next } from './node-responder.ts';
-import type { Controls, Decided, MiddlewareOptions } from './options.ts';
+import type { Decided } from './options.ts';
+
+export { RateLimitError } from './fastify-error.ts';
+export type { RateLimitHook, RateLimitOptions, RateLimitPluginOptions, RouteRateLimit };
 
 declare module 'fastify' {
   interface FastifyRequest extends Decided {}
-}
-
-export type RateLimitOptions<Request> = MiddlewareOptions<Request> & {
-  /** Sends the reply to a refused request. The status, Retry-After and the quota headers are already set. */
-  onRefusal?: ((request: Request, reply: FastifyReply, decision: Decision) => unknown) | undefined;
-};
-
-export interface RateLimitHook<Request> extends Controls {
-  (request: Request, reply: FastifyReply, done: Next): void;
+  interface FastifyInstance {
+    rateLimit: PluginControls;
+  }
+  interface FastifyContextConfig {
+    /** A limit in place of the plugin's, or `false` for none. */
+    rateLimit?: RouteRateLimit | false | undefined;
+  }
 }
 
 /** A hook for `onRequest`, or for `preHandler` when the key needs the body or the user. */
 export function rateLimit<Request extends FastifyRequest = FastifyRequest>(
   options: RateLimitOptions<Request>,
-): RateLimitHook<Request> {
-  const middleware = new Middleware<Request>(options);
-  const { onRefusal } = options;
-  const hook = (request: Request, reply: FastifyReply, done: Next): void => {
-    const refuse = onRefusal && ((decision: Decision) => onRefusal(request, reply, decision));
-    middleware.pass(
-      new NodeRequest(request.raw, request),
-      new FastifyResponder(request, reply, done, refuse),
-    );
-  };
-  return Object.assign(hook, middleware.controls);
+): RateLimitHook<Request>;
+/** The plugin, for `app.register(rateLimit, options)`. */
+export function rateLimit(app: FastifyInstance, options: RateLimitPluginOptions): Promise<void>;
+export function rateLimit(
+  first: FastifyInstance | RateLimitOptions<FastifyRequest>,
+  options?: RateLimitPluginOptions,
+): RateLimitHook<FastifyRequest> | Promise<void> {
+  if (options === undefined)
+    return createHook(first as RateLimitOptions<FastifyRequest>, FastifyResponder);
+  return new Promise((resolve) => resolve(registerPlugin(first as FastifyInstance, options)));
 }
+
+// Fastify's documented marks for a plugin whose hooks apply outside its own scope.
+Object.assign(rateLimit, {
+  [Symbol.for('skip-override')]: true,
+  [Symbol.for('fastify.display-name')]: 'weirgate',
+  [Symbol.for('plugin-meta')]: { name: 'weirgate' },
+});

@@ -1,0 +1,123 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { isMap } from '../../limiter/charges.ts';
+import { ThrowingResponder } from './fastify-error.ts';
+import {
+  createHook,
+  type RateLimitHook,
+  type RateLimitOptions,
+  type RefusalOption,
+} from './fastify-hook.ts';
+import type { Next } from './node-responder.ts';
+import type { Controls } from './options.ts';
+import type { ParsedFields } from './parsed-fields.ts';
+import { RouteLimits, type RouteOptions } from './route-limits.ts';
+
+const HOOKS = ['onRequest', 'preParsing', 'preValidation', 'preHandler'] as const;
+type HookName = (typeof HOOKS)[number];
+
+/** A request to any route, so its fields are not known by name. */
+type AnyRequest = FastifyRequest<{
+  Body: ParsedFields;
+  Params: ParsedFields;
+  Querystring: ParsedFields;
+}>;
+
+interface HookOption {
+  /** When to decide. Use `preHandler` if a function needs the body. Default: `onRequest`. */
+  hook?: HookName | undefined;
+}
+
+export type RouteRateLimit = RouteOptions<AnyRequest> & RefusalOption<AnyRequest> & HookOption;
+
+export type RateLimitPluginOptions =
+  | (RateLimitOptions<AnyRequest> & HookOption & { global?: boolean | undefined })
+  | (RouteRateLimit & {
+      /** Only the routes that have `config.rateLimit` are limited. */
+      global: false;
+    });
+
+export interface PluginControls {
+  /** The verbs, on the buckets of the routes that have no limit of their own. */
+  readonly limiter: Controls['limiter'];
+  /** The verbs of a route's own limit, by its `name` or as in `POST /login`. */
+  limiterOf(name: string): Controls['limiter'];
+}
+
+type Hook = RateLimitHook<AnyRequest>;
+
+interface Route {
+  readonly method: string | readonly string[];
+  readonly url?: string | undefined;
+  readonly config?: { rateLimit?: RouteRateLimit | false | undefined } | undefined;
+}
+
+export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOptions): void {
+  const { global: isGlobal = true, hook, ...common } = options;
+  if (typeof isGlobal !== 'boolean') throw new TypeError('global must be true or false');
+  const usualStage = readHook(hook ?? 'onRequest');
+  const create = (given: RateLimitOptions<AnyRequest>): Hook =>
+    createHook(given, ThrowingResponder);
+  const general = isGlobal ? create(common as RateLimitOptions<AnyRequest>) : undefined;
+  const routes = new RouteLimits(common, create);
+
+  const limitOf = (route: Route): [Hook | undefined, HookName] => {
+    const given = route.config?.rateLimit;
+    if (given === false) return [undefined, usualStage];
+    if (given === undefined) return [general, usualStage];
+    const { hook: stage = usualStage, ...own } = given;
+    return [routes.of(placeOf(route), isMap(given) ? own : given), readHook(stage)];
+  };
+
+  // On the route and last, so that it follows the hooks that authenticate.
+  const hasHook = Symbol('weirgate');
+  app.addHook('onRoute', (route) => {
+    if (route.config && hasHook in route.config) return;
+    const [limit, stage] = limitOf(route);
+    Object.assign(route, { config: { ...route.config, [hasHook]: true } });
+    if (limit) Object.assign(route, { [stage]: [route[stage] ?? [], at(stage, limit)].flat() });
+  });
+
+  // `onRoute` misses unknown paths, and the routes that follow a `register` that is not awaited.
+  const limitMissed = (request: AnyRequest, reply: FastifyReply, done: Next): void => {
+    const route = request.routeOptions;
+    const [limit, stage] = hasHook in route.config ? [] : limitOf(route);
+    if (limit === undefined) done();
+    else if (stage === usualStage) limit(request, reply, done);
+    else done(new Error(`${placeOf(route)} has its own hook, so await app.register(rateLimit)`));
+  };
+  app.addHook(usualStage as 'onRequest', at(usualStage, limitMissed) as never);
+
+  app.addHook('onClose', async () => {
+    await Promise.all([general?.close(), routes.close()]);
+  });
+  if (!app.hasRequestDecorator('rateLimit')) app.decorateRequest('rateLimit', undefined);
+  if (!Object.hasOwn(app, 'rateLimit')) {
+    app.decorate('rateLimit', {
+      get limiter() {
+        if (general) return general.limiter;
+        throw new TypeError('with global: false only routes have limits: use limiterOf(name)');
+      },
+      limiterOf: (name: string) => routes.named(name).limiter,
+    });
+  }
+}
+
+function readHook(name: HookName): HookName {
+  if (HOOKS.includes(name)) return name;
+  throw new RangeError(`hook must be one of ${HOOKS.join(', ')}`);
+}
+
+/** Fastify serves HEAD with the handler of GET, so the two share buckets. */
+function placeOf({ method, url }: Route): string {
+  const methods = [method].flat().map((each) => (each === 'HEAD' ? 'GET' : each));
+  return `${[...new Set(methods)].join(',')} ${url}`;
+}
+
+type Step = (request: AnyRequest, reply: FastifyReply, done: Next) => void;
+
+/** A `preParsing` hook is also given the payload. */
+function at(stage: HookName, step: Step): unknown {
+  if (stage !== 'preParsing') return step;
+  return (request: AnyRequest, reply: FastifyReply, _: unknown, done: Next) =>
+    step(request, reply, done);
+}

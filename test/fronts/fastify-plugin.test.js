@@ -1,0 +1,122 @@
+import Fastify from 'fastify';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { RateLimitError, rateLimit } from '../../src/fastify.ts';
+import { memoryStore } from '../../src/index.ts';
+
+const rate = '1/day';
+const ok = async () => 'ok';
+const own = (limit) => ({ config: { rateLimit: limit } });
+
+function newApp(options) {
+  const app = Fastify(options);
+  onTestFinished(() => app.close());
+  return app;
+}
+
+async function appWith(options, settings) {
+  const app = newApp(settings);
+  await app.register(rateLimit, options);
+  return app;
+}
+
+async function statuses(app, ...requests) {
+  const found = [];
+  for (const request of requests) found.push((await app.inject(request)).statusCode);
+  return found.join(' ');
+}
+
+test.each([true, false])('routes keep, change or lift the limit (awaited: %s)', async (awaits) => {
+  const app = newApp();
+  const registered = app.register(rateLimit, { rate, store: memoryStore() });
+  if (awaits) await registered;
+  app.get('/a', ok).get('/free', own(false), ok);
+  app.register(async (child) => child.get('/b', ok).get('/two', own({ rate: '2/day' }), ok));
+  expect(await statuses(app, '/a', '/b', '/unknown')).toBe('200 429 429');
+  expect(await statuses(app, '/free', '/free')).toBe('200 200');
+  expect(await statuses(app, '/two', { method: 'HEAD', url: '/two' }, '/two')).toBe('200 200 429');
+  app.rateLimit.limiter.reset('127.0.0.1');
+  app.rateLimit.limiterOf('GET /two').reset('127.0.0.1');
+  expect(await statuses(app, '/a', '/two')).toBe('200 200');
+});
+
+test('a route’s rate is not undone by the general burst or plans, and keeps the key', async () => {
+  const app = await appWith({
+    rate: '100/min',
+    burst: 50,
+    plans: { pro: 'unlimited' },
+    plan: () => 'pro',
+    key: ({ query }) => query.user,
+  });
+  app.get('/', own({ rate }), ok);
+  expect(await statuses(app, '/?user=a', '/?user=a', '/?user=b')).toBe('200 429 200');
+});
+
+test('with global: false only routes are limited, and those with one name share', async () => {
+  const app = await appWith({ global: false });
+  for (const path of ['/a', '/b']) app.get(path, own({ name: 'mail', rate }), ok);
+  app.get('/c', own({ limits: { day: { rate } } }), ok).get('/', ok);
+  expect(await statuses(app, '/', '/', '/a', '/b', '/c', '/c')).toBe('200 200 200 429 200 429');
+});
+
+test.each(['preParsing', 'preValidation', 'preHandler'])(
+  'at %s, it follows the route’s own hook',
+  async (hook) => {
+    const app = await appWith({ rate, hook, key: ({ user }) => user });
+    const signIn = async (request) => void Object.assign(request, { user: request.query.user });
+    app.get('/', { [hook]: signIn }, ok);
+    expect(await statuses(app, '/?user=a', '/?user=a', '/?user=b')).toBe('200 429 200');
+  },
+);
+
+test('a route reads its key from the body', async () => {
+  const app = await appWith({ rate: '9/day' });
+  app.post('/', own({ rate, hook: 'preHandler', key: ({ body }) => body.user }), ok);
+  const as = (user) => ({ method: 'POST', url: '/', body: { user } });
+  expect(await statuses(app, as('a'), as('a'), as('b'))).toBe('200 429 200');
+});
+
+test('the refusal reaches the error handler, unless it has a body of its own', async () => {
+  const app = await appWith({ rate });
+  app.setErrorHandler((error, _, reply) =>
+    reply.send({ isOurs: error instanceof RateLimitError, ...error }),
+  );
+  app.get('/', ok).get('/text', own({ refusal: { body: 'Slow down' } }), ok);
+  await statuses(app, '/', '/text');
+  const refusal = await app.inject('/');
+  expect([refusal.statusCode, refusal.json()]).toMatchObject([
+    429,
+    {
+      isOurs: true,
+      statusCode: 429,
+      code: 'RATE_LIMIT_EXCEEDED',
+      retryAfter: Number(refusal.headers['retry-after']),
+    },
+  ]);
+  expect(await app.inject('/text')).toMatchObject({ statusCode: 429, body: 'Slow down' });
+});
+
+test('an onRefusal that only logs gives the usual refusal', async () => {
+  const onRefusal = vi.fn();
+  const app = await appWith({ rate, onRefusal });
+  await app.get('/', ok).inject('/');
+  const refusal = await app.inject('/');
+  expect([refusal.statusCode, refusal.json().code]).toEqual([429, 'RATE_LIMIT_EXCEEDED']);
+  expect(onRefusal).toHaveBeenCalledOnce();
+});
+
+test('wrong options fail at the start, and name their route', async () => {
+  await expect(appWith({ max: 5, timeWindow: 1000 })).rejects.toThrow(/timeWindow/);
+  await expect(appWith({ rate, hook: 'onSend' })).rejects.toThrow(/hook must be/);
+  const app = await appWith({ rate });
+  expect(() => app.get('/a', own({ rate: 'fast' }), ok)).toThrow(/GET \/a: .*rate/);
+  expect(() => app.get('/b', own(true), ok)).toThrow(/must be options/);
+  app.get('/c', own({ name: 'n', rate }), ok);
+  expect(() => app.get('/d', own({ name: 'n', rate: '2/day' }), ok)).toThrow(/other options/);
+});
+
+test('it closes with the app', async () => {
+  const app = await appWith({ rate });
+  await app.get('/', own({ rate }), ok).close();
+  for (const limiter of [app.rateLimit.limiter, app.rateLimit.limiterOf('GET /')])
+    expect(() => limiter.peek('127.0.0.1')).toThrow(/closed/);
+});
