@@ -16,7 +16,8 @@ const APPS = {
 
   async fastify() {
     const app = (await import('fastify')).default();
-    if (limiter === 'weirgate') app.addHook('onRequest', await weirgate());
+    if (limiter === 'weirgate')
+      await app.register((await import('weirgate/fastify')).rateLimit, { rate: `${LIMIT}/h` });
     if (limiter === 'usual')
       await app.register(import('@fastify/rate-limit'), { max: LIMIT, timeWindow: HOUR_MS });
     await app.get('/', () => BODY).listen({ port, host: '127.0.0.1' });

@@ -104,6 +104,26 @@ test('an onRefusal that only logs gives the usual refusal', async () => {
   expect(onRefusal).toHaveBeenCalledOnce();
 });
 
+test.each([
+  ['logs', () => {}, /"RATE_LIMIT_EXCEEDED"/],
+  ['gives a count', async () => 1, /"RATE_LIMIT_EXCEEDED"/],
+  ['returns a body', () => 'Later', /^Later$/],
+  ['sends', (_, reply) => void reply.send('Later'), /^Later$/],
+  ['sends later', (_, reply) => setImmediate(() => reply.send('Later')) && reply, /^Later$/],
+])(
+  'a hook’s onRefusal that %s has one answer, behind a slow onSend',
+  async (_, onRefusal, body) => {
+    const onSend = vi.fn(() => new Promise((resolve) => setImmediate(resolve)));
+    const app = newApp().addHook('onRequest', rateLimit({ rate, onRefusal }));
+    await app.addHook('onSend', onSend).get('/', ok).inject('/');
+    expect(await app.inject('/')).toMatchObject({
+      statusCode: 429,
+      body: expect.stringMatching(body),
+    });
+    expect(onSend).toHaveBeenCalledTimes(2);
+  },
+);
+
 test('wrong options fail at the start, and name their route', async () => {
   await expect(appWith({ max: 5, timeWindow: 1000 })).rejects.toThrow(/timeWindow/);
   await expect(appWith({ rate, hook: 'onSend' })).rejects.toThrow(/hook must be/);

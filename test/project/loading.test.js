@@ -56,9 +56,31 @@ test('an Express app in CommonJS runs under default Jest', () => tool('jest'));
 test('Vitest runs it with fake timers', () =>
   node(join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', '--config', 'vitest.config.mjs'));
 
-test('a NestJS app compiles to CommonJS, and runs', { timeout: INSTALL_TIMEOUT }, async () => {
+test('a Fastify app has settings on its routes', async () => {
+  const [ok, refused] = ['200 ok', '429 RATE_LIMIT_EXCEEDED'];
+  expect(JSON.parse(await node('fastify.mjs'))).toEqual({
+    '/': [ok, refused, refused],
+    '/search': [ok, ok, refused],
+    '/health': [ok, ok, ok],
+  });
+});
+
+test('axios retries through the client', async () => {
+  expect(await node('axios.mjs')).toBe('call 2');
+});
+
+test('NestJS apps compile to CommonJS, and run', { timeout: INSTALL_TIMEOUT }, async () => {
   await tool('tsc', '-p', 'nest');
   expect(await node('nest/main.js')).toBe('200 429 200');
+  expect(JSON.parse(await node('nest/graphql.js'))).toMatchObject({
+    health: [200, 200],
+    status: 200,
+    retryAfter: expect.stringMatching(/^\d+$/),
+    body: {
+      data: { a: 'hello', b: null, c: 'found', d: 'found' },
+      errors: [{ path: ['b'], extensions: { code: 'RATE_LIMIT_EXCEEDED', status: 429 } }],
+    },
+  });
 });
 
 test('the types of both forms fit each other', { timeout: INSTALL_TIMEOUT }, () =>

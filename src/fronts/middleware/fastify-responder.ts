@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import type { Decision } from '../../core/decision.ts';
 import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import { afterCall } from './node-http.ts';
@@ -32,6 +33,10 @@ export class ReplyHead implements Head {
 
 /** Answers through Fastify's reply, so that other hooks and their headers still apply. */
 export class FastifyResponder extends NodeResponder {
+  private readonly hasOwnRefusal: boolean;
+  /** The usual answer, until the application gives its own. */
+  private unsent: HttpAnswer | undefined;
+
   constructor(
     request: object,
     private readonly reply: Reply,
@@ -39,6 +44,7 @@ export class FastifyResponder extends NodeResponder {
     refuse: Refuse | undefined,
   ) {
     super(request, reply.raw, done, refuse);
+    this.hasOwnRefusal = refuse !== undefined;
     this.head = new ReplyHead(reply);
   }
 
@@ -52,13 +58,31 @@ export class FastifyResponder extends NodeResponder {
     super.proceed(exchange);
   }
 
+  override send(answer: HttpAnswer, decision?: Decision): void {
+    this.unsent = answer;
+    // `reply.sent` stays false while an `onSend` hook or a stream is at work.
+    if (this.hasOwnRefusal)
+      this.whenAnswered(() => {
+        this.unsent = undefined;
+      });
+    super.send(answer, decision);
+  }
+
+  /** An `onRefusal` that only logs gets the usual answer, even if its logger gives a count. */
   protected override sendReturned(value: unknown): void {
-    if (value !== undefined && !this.reply.sent) this.reply.send(value);
+    if (this.unsent === undefined || this.reply.sent || this.response.headersSent) return;
+    const isBody = typeof value === 'string' || typeof value === 'object';
+    if (isBody) this.reply.send(value);
+    else this.write(this.unsent);
   }
 
   protected override whenHandled(handled: () => void): void {
     super.whenHandled(handled);
-    for (const verb of ['send', 'hijack'] as const) afterCall(this.reply, verb, handled);
+    this.whenAnswered(handled);
+  }
+
+  private whenAnswered(listener: () => void): void {
+    for (const verb of ['send', 'hijack'] as const) afterCall(this.reply, verb, listener);
   }
 
   protected override begin(status: number, headers: HttpAnswer['headers']): void {

@@ -2,10 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { LIMIT_KEYS } from '../../algorithms/limit-options.ts';
 import { isMap } from '../../limiter/charges.ts';
 import type { PlannedLimitOptions } from '../../limiter/types.ts';
+import { memoryStore } from '../../stores/memory/memory-store.ts';
 import type { CommonOptions, Controls, InlineOptions, MiddlewareOptions } from './options.ts';
 
 /** What a route may say for itself. What it leaves out is as in the plugin or the guard. */
-export type RouteOptions<Request> = CommonOptions<Request> & Partial<InlineOptions<Request>>;
+export type RouteOptions<Request> = object &
+  CommonOptions<Request> &
+  Partial<InlineOptions<Request>>;
 
 type Written = Readonly<Record<string, unknown>>;
 
@@ -28,7 +31,9 @@ export class RouteLimits<Options extends object, Limited extends Controls> {
     if (known && isDeepStrictEqual(known.own, own)) return known.limited;
     try {
       if (known) throw new TypeError(`another route has other options under the name "${name}"`);
-      const limited = this.create(merged(this.common as Written, own, name) as Options);
+      const options = merged(this.common as Written, own, name);
+      // A route's limit may be made at its first request. The store shows that it will be kept.
+      const limited = this.create({ ...options, store: options.store ?? memoryStore() } as Options);
       this.byName.set(name, { own, limited });
       return limited;
     } catch (error) {

@@ -1,14 +1,15 @@
 // Compiled, and never run: what a TypeScript user of each framework would write.
+import { createServer } from 'node:http';
 import { UseGuards } from '@nestjs/common';
 import { createClient, createCluster } from '@redis/client';
 import express, { type Request, type Response } from 'express';
 import Fastify, { type FastifyRequest } from 'fastify';
 import { Hono } from 'hono';
-import { createLimiter } from 'weirgate';
+import { createLimiter, memoryStore } from 'weirgate';
 import { rateLimit as forExpress } from 'weirgate/express';
 import { rateLimit as forFastify } from 'weirgate/fastify';
 import { rateLimit as forHono } from 'weirgate/hono';
-import { rateLimit as forNest } from 'weirgate/nest';
+import { rateLimit as forNest, RateLimit, SkipRateLimit } from 'weirgate/nest';
 import { loadPolicy } from 'weirgate/policy';
 import { redisStore } from 'weirgate/redis';
 import { withRateLimit } from 'weirgate/web';
@@ -64,6 +65,52 @@ const route = withRateLimit(
 route(new globalThis.Request('http://a.test'), { id: '7' });
 
 UseGuards(forNest({ rate, key: (request: { user: { id: number } }) => request.user.id }));
+
+// Away from `app.use`, nothing but the entry point says which framework it is.
+const apart = forExpress({
+  rate,
+  key: (request) => request.body.user,
+  onRefusal: (_, response) => response.status(429).json({}),
+});
+express().post('/', apart);
+const plain = forExpress({ rate });
+createServer((request, response) => plain(request, response, () => {}));
+express().use(forExpress({ rate, key: (request: Request & { team?: string }) => request.team }));
+
+const app = Fastify();
+await app.register(forFastify, {
+  rate,
+  hook: 'preHandler',
+  key: (request) => request.body.user,
+  onRefusal: (_, reply) => reply.status(429).send(),
+});
+await app.register(forFastify, { global: false });
+app.get('/', { config: { rateLimit: false } }, () => app.rateLimit.limiter.reset('alice'));
+app.post('/', { config: { rateLimit: { rate, key: (request) => request.body.user } } }, () => '');
+// @ts-expect-error A route has options, or `false`.
+app.get('/', { config: { rateLimit: true } }, () => '');
+// @ts-expect-error That is the other plugin's option.
+app.register(forFastify, { rate, timeWindow: 1000 });
+
+forNest({
+  rate,
+  key: (request) => request.user?.id ?? request.body?.name,
+  onRefusal: (_, response) => response.status(429).send('no'),
+  skipContext: (context) => context.getType() === 'ws',
+});
+RateLimit({ rate, key: (request) => request.params.id });
+RateLimit({ key: (request: Request) => request.get('x-user') });
+SkipRateLimit(false);
+
+const url = process.env.REDIS_URL;
+const either = createLimiter({ name: 'api', rate, store: url ? redisStore(url) : memoryStore() });
+(await either.consume('alice')).allowed;
+// @ts-expect-error It may be a promise.
+either.consume('alice').allowed;
+createLimiter({ limits: { api: { rate } }, store: url ? redisStore(url) : memoryStore() });
+forExpress({ name: 'api', rate, store: url ? redisStore(url) : memoryStore() });
+// @ts-expect-error A limit on a shared store needs a name.
+createLimiter({ rate, store: redisStore('redis://localhost') });
 
 redisStore(createClient());
 redisStore({ client: createCluster({ rootNodes: [] }) });
