@@ -2,6 +2,8 @@ import Fastify from 'fastify';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { RateLimitError, rateLimit } from '../../src/fastify.ts';
 import { memoryStore } from '../../src/index.ts';
+import { loadPolicy } from '../../src/policy.ts';
+import { call } from '../support/http.js';
 
 const rate = '1/day';
 const ok = async () => 'ok';
@@ -132,6 +134,28 @@ test('wrong options fail at the start, and name their route', async () => {
   expect(() => app.get('/b', own(true), ok)).toThrow(/must be options/);
   app.get('/c', own({ name: 'n', rate }), ok);
   expect(() => app.get('/d', own({ name: 'n', rate: '2/day' }), ok)).toThrow(/other options/);
+});
+
+test('a policy reads the parsed body and the user, with no hook named', async () => {
+  const limits = { mail: { rate, by: 'body:email' }, user: { rate: '2/day', by: 'consumer' } };
+  const identify = ({ query }) => ({ consumer: query.user });
+  const app = await appWith({ policy: await loadPolicy({ limits }), identify });
+  expect(() => app.get('/own', own({ rate }), ok)).toThrow(/in that policy/);
+  app.post('/', ok);
+  const as = (user, email) => ({ method: 'POST', url: `/?user=${user}`, body: { email } });
+  const calls = [as('a', 'x'), as('b', 'x'), as('a', 'y'), as('a', 'z'), as('b', 'z')];
+  expect(await statuses(app, ...calls)).toBe('200 429 200 429 200');
+});
+
+test('it follows trustProxy, also in a route’s limit that is made at its first request', async () => {
+  const app = newApp({ trustProxy: '127.0.0.1' });
+  app.register(rateLimit, { rate }).get('/', ok).get('/own', own({ rate }), ok);
+  const url = await app.listen({ host: '127.0.0.1', port: 0 });
+  for (const path of ['/', '/own']) {
+    const from = async (client) =>
+      (await call(url, path, { headers: { 'x-forwarded-for': `192.0.2.${client}` } })).status;
+    expect([await from(1), await from(1), await from(2)]).toEqual([200, 429, 200]);
+  }
 });
 
 test('it closes with the app', async () => {

@@ -14,6 +14,7 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { RateLimit, rateLimit, SkipRateLimit } from '../../src/nest.ts';
+import { loadPolicy } from '../../src/policy.ts';
 import { call, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 
@@ -119,6 +120,13 @@ describe.each([
     ]);
     guard.limiter.block('c', '1h');
     expect(await statusesOf(url, as('c'))).toEqual([429]);
+  });
+
+  test('a policy is told the user, and an onRefusal may only log', async () => {
+    const policy = await loadPolicy({ limits: { user: { rate: '1/day', by: 'consumer' } } });
+    const identify = ({ user }) => ({ consumer: user.id });
+    const { url } = await appWith([authenticate, rateLimit({ policy, identify, onRefusal() {} })]);
+    expect(await statusesOf(url, as('a'), as('a'), as('b'))).toEqual([200, 429, 200]);
   });
 
   test.each([

@@ -23,7 +23,7 @@ type AnyRequest = FastifyRequest<{
 }>;
 
 interface HookOption {
-  /** When to decide. Use `preHandler` if a function needs the body. Default: `onRequest`. */
+  /** When to decide. Use `preHandler` if a function needs the body. Default: `onRequest`, unless a policy reads the body. */
   hook?: HookName | undefined;
 }
 
@@ -54,10 +54,10 @@ interface Route {
 export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOptions): void {
   const { global: isGlobal = true, hook, ...common } = options;
   if (typeof isGlobal !== 'boolean') throw new TypeError('global must be true or false');
-  const usualStage = readHook(hook ?? 'onRequest');
-  const create = (given: RateLimitOptions<AnyRequest>): Hook =>
-    createHook(given, ThrowingResponder);
+  if (hook !== undefined) readHook(hook);
+  const create = (given: RateLimitOptions<AnyRequest>) => createHook(given, ThrowingResponder);
   const general = isGlobal ? create(common as RateLimitOptions<AnyRequest>) : undefined;
+  const usualStage = hook ?? (general?.readsBody ? 'preValidation' : 'onRequest');
   const routes = new RouteLimits(common, create);
 
   const limitOf = (route: Route): [Hook | undefined, HookName] => {

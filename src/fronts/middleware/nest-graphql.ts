@@ -1,10 +1,12 @@
 import type { ServerResponse } from 'node:http';
 import { type ExecutionContext, HttpException } from '@nestjs/common';
 import type { Decision } from '../../core/decision.ts';
-import type { AdmittedRequest, Responder } from '../../gate/responder.ts';
+import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import type { Evaluation } from '../../policy/evaluation.ts';
 import { type Reply, ReplyHead } from './fastify-responder.ts';
-import { asError, headersBesideBody, noteDecision, setHeaders } from './outcome.ts';
+import type { NodeResponder } from './node-responder.ts';
+import { headersBesideBody, noteDecision, setHeaders } from './outcome.ts';
 import { errorIn, jsonIn } from './stated-error.ts';
 
 export interface HttpCall {
@@ -28,7 +30,7 @@ export function httpCallOf(context: ExecutionContext): HttpCall | undefined {
 /** A refusal is an error of one field, since the operation's other fields may still be served. */
 export class FieldResponder implements Responder {
   constructor(
-    private readonly http: Responder,
+    private readonly http: NodeResponder,
     private readonly call: HttpCall,
     private readonly refuse: ((decision: Decision) => unknown) | undefined,
   ) {}
@@ -53,8 +55,12 @@ export class FieldResponder implements Responder {
     );
   }
 
+  readBody(evaluation: Evaluation): BodyReading {
+    return this.http.readBody(evaluation);
+  }
+
   fail(error: unknown): void {
-    this.http.fail(asError(error));
+    this.http.fail(error);
   }
 
   onEnd(listener: () => void): void {

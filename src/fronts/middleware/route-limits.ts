@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LIMIT_KEYS } from '../../algorithms/limit-options.ts';
 import { isMap } from '../../limiter/charges.ts';
+import { defaultStore } from '../../limiter/default-store.ts';
 import type { PlannedLimitOptions } from '../../limiter/types.ts';
-import { memoryStore } from '../../stores/memory/memory-store.ts';
 import type { CommonOptions, Controls, InlineOptions, MiddlewareOptions } from './options.ts';
 
 /** What a route may say for itself. What it leaves out is as in the plugin or the guard. */
@@ -33,7 +33,10 @@ export class RouteLimits<Options extends object, Limited extends Controls> {
       if (known) throw new TypeError(`another route has other options under the name "${name}"`);
       const options = merged(this.common as Written, own, name);
       // A route's limit may be made at its first request. The store shows that it will be kept.
-      const limited = this.create({ ...options, store: options.store ?? memoryStore() } as Options);
+      const limited = this.create({
+        ...options,
+        store: options.store ?? defaultStore(),
+      } as Options);
       this.byName.set(name, { own, limited });
       return limited;
     } catch (error) {
