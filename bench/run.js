@@ -19,6 +19,7 @@ const SECTIONS = [
   'decision-api',
   'middleware',
   'client',
+  'scheduler',
   'backoff',
   'replay',
   'files',

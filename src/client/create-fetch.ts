@@ -4,11 +4,13 @@
 import { Call } from './call.ts';
 import { GlobalFetch } from './global-fetch.ts';
 import { readQuota } from './headers.ts';
+import { holdingBody } from './held-body.ts';
 import { Lanes } from './lanes.ts';
 import { localRefusal } from './local-refusal.ts';
 import { type FetchOptions, settingsOf } from './options.ts';
 import { Retries } from './retries.ts';
 import { setbackOf } from './setback.ts';
+import type { Ticket } from './ticket.ts';
 
 /** A fetch that retries with backoff and jitter, and paces itself by what the server says. */
 export function createFetch(options: FetchOptions = {}): typeof fetch {
@@ -42,15 +44,23 @@ export function createFetch(options: FetchOptions = {}): typeof fetch {
         if (setback === undefined) {
           const quota = readQuota(response.headers, settings.resetUnitMs);
           lane.admitted(ticket, quota && !call.strayed(response) ? quota : undefined, response.ok);
-          return response;
+          return handOver(response, ticket);
         }
         retries ??= new Retries(ticket, lane, settings);
-        if (!(await retries.afterResponse(response, setback))) return response;
+        if (!(await retries.afterResponse(response, setback))) return handOver(response, ticket);
       }
     } finally {
+      ticket.free?.();
       lane.end();
     }
   };
   const globalFetch = new GlobalFetch(client);
   return client;
+}
+
+/** Leaves the call's slot, if it has one, to the body of its response. */
+function handOver(response: Response, ticket: Ticket): Response {
+  const held = ticket.free ? holdingBody(response, ticket.free) : response;
+  ticket.free = undefined;
+  return held;
 }

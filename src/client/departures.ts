@@ -5,6 +5,7 @@ import { PAUSE_MS, Pace } from './pace.ts';
 import type { Waiter } from './queue.ts';
 import type { ServerLimit } from './server-limit.ts';
 import type { ServerLimits } from './server-limits.ts';
+import type { Grant } from './shared-gate.ts';
 import type { SharedLane } from './shared-lane.ts';
 import type { Ticket } from './ticket.ts';
 import { type Line, WaitingRoom } from './waiting-room.ts';
@@ -15,6 +16,7 @@ const NEVER = Number.POSITIVE_INFINITY;
 
 /** Lets a lane's calls leave in the order in which they were made, as far as each limit allows. */
 export class Departures {
+  slotsHeld = 0;
   private readonly pace: Pace | undefined;
   private readonly waiting = new WaitingRoom();
   private readonly flying = new Set<Ticket>();
@@ -40,7 +42,7 @@ export class Departures {
     const { limit } = placement;
     ticket.limit = limit;
     if (this.isUnlimited(limit)) return this.depart(ticket, 0, false);
-    if (this.waiting.isEmpty && !this.shared) {
+    if (this.waiting.isEmpty && !this.shared && !this.isFull) {
       const now = performance.now();
       if (Math.max(this.opensAt(placement, now), this.pace?.opensAt(now) ?? 0) <= now) {
         return this.depart(ticket, now, this.flying.size === 0 && now > this.activeAt + PAUSE_MS);
@@ -56,7 +58,7 @@ export class Departures {
     if (!needsTime && this.isUnlimited(ticket.limit)) return 0;
     this.activeAt = performance.now();
     this.pace?.answered(this.activeAt);
-    this.shared?.pace?.answered(this.activeAt);
+    this.shared?.gate?.pace?.answered(this.activeAt);
     return this.activeAt;
   }
 
@@ -75,36 +77,59 @@ export class Departures {
     }
   }
 
-  /** Sends all that may go now, and sets the timer for the next. `granted` is the number of calls that the shared store has just allowed. */
-  advance(granted = 0): void {
-    if (this.timer === undefined && this.waiting.isEmpty) return;
+  /** Sends all that may go now, and sets the timer for the next. `grant` is what the shared store has just allowed. */
+  advance(grant?: Grant): void {
+    const { shared } = this;
+    if (this.timer === undefined && this.waiting.isEmpty && !shared) return;
     clearTimeout(this.timer);
     this.timer = undefined;
-    const { shared } = this;
-    if (shared && !shared.isOpen) this.askStore(() => shared.open().then(() => 0));
-    else this.wakeAt(this.release(granted));
+    if (shared && !shared.isOpen) this.askStore(() => shared.open(() => this.advance()));
+    else this.wakeAt(this.release(grant ?? { calls: 0 }));
   }
 
   /** Sends every call that may go, and returns when to check next. */
-  private release(granted: number): number {
-    const { shared } = this;
-    for (let permits = granted; ; permits--) {
+  private release(grant: Grant): number {
+    const gate = this.shared?.gate;
+    for (; ; grant.calls--) {
       const now = performance.now();
       const line = this.nextLine(now);
-      if (typeof line === 'number') return line;
-      const sharedPace = permits > 0 ? undefined : shared?.pace;
-      const paceAt = this.pace?.opensAt(now) ?? sharedPace?.opensAt ?? 0;
-      if (paceAt > now) return paceAt;
-      if (sharedPace) {
-        const wanted = Math.min(line.queue.size, line.limit.quota.room);
-        this.askStore(() => sharedPace.take(wanted));
+      if (typeof line === 'number') {
+        // The call that a slot was taken for may have been aborted or held back meanwhile.
+        grant.free?.();
+        if (!this.isAskingStore) gate?.place.leave();
+        return line;
+      }
+      if (gate && grant.calls <= 0) {
+        if (gate.opensAt > now) return gate.opensAt;
+        this.askStore(() => gate.take(Math.min(line.queue.size, line.limit.quota.room)));
         return NEVER;
       }
+      if (!gate && this.isFull) return NEVER;
+      const paceAt = this.pace?.opensAt(now) ?? 0;
+      if (paceAt > now) return paceAt;
       const { item, resolve } = line.queue.first as Waiter<Ticket>;
       line.queue.shift();
       item.limit = line.limit;
-      resolve(this.depart(item, now, false, this.opensAt(line, now) > now));
+      resolve(this.depart(item, now, false, this.opensAt(line, now) > now, grant.free));
+      grant.free = undefined;
     }
+  }
+
+  private get isFull(): boolean {
+    return this.slotsHeld === this.settings.concurrency;
+  }
+
+  /** Gives the function that frees it. */
+  private takeSlot(freeShared: Grant['free']): () => void {
+    let isHeld = true;
+    this.slotsHeld++;
+    return () => {
+      if (!isHeld) return;
+      isHeld = false;
+      this.slotsHeld--;
+      if (freeShared) freeShared();
+      else this.advance();
+    };
   }
 
   private wait(ticket: Ticket, placement: Placement<ServerLimit>): Promise<number> {
@@ -164,11 +189,18 @@ export class Departures {
   }
 
   private isUnlimited({ quota }: ServerLimit): boolean {
-    return this.pace === undefined && this.shared === undefined && quota.isUnlimited;
+    return !(this.pace || this.shared || this.settings.concurrency) && quota.isUnlimited;
   }
 
-  private depart(ticket: Ticket, now: number, afterPause: boolean, isScout = false): 0 {
+  private depart(
+    ticket: Ticket,
+    now: number,
+    afterPause: boolean,
+    isScout = false,
+    freeShared?: Grant['free'],
+  ): 0 {
     const { limit } = ticket;
+    if (this.settings.concurrency) ticket.free = this.takeSlot(freeShared);
     this.pace?.depart(now, afterPause);
     if (isScout) limit.scout = ticket;
     ticket.flight = isScout ? limit.quota.adopt(now) : limit.quota.depart(now);
@@ -182,16 +214,17 @@ export class Departures {
     this.timer = setTimeout(() => this.advance(), waitMs);
   }
 
-  private askStore(ask: () => Promise<number>): void {
+  private askStore(ask: () => Promise<Grant | undefined>): void {
     if (this.isAskingStore) return;
     this.isAskingStore = true;
     ask().then(
-      (granted) => {
+      (grant) => {
         this.isAskingStore = false;
-        this.advance(granted);
+        this.advance(grant);
       },
       (error: unknown) => {
         this.isAskingStore = false;
+        this.shared?.gate?.place.leave();
         for (const waiter of this.waiting.takeAll()) waiter.reject(error);
       },
     );

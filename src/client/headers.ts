@@ -63,12 +63,15 @@ export function limitIdOf(quota: Quota | undefined): string {
   return quota.name || `${quota.limit ?? '?'}/${quota.policy?.windowMs ?? '?'}`;
 }
 
-/** Until the cost of a call is known, the emptiest of its quotas speaks for all. */
+/** With no stated limit, all that shows is whether a quota is spent. */
+const shareLeft = ({ remaining, limit }: Gauge): number => remaining / (limit || remaining || 1);
+
+/** Until the cost of a call is known, the emptiest of its quotas speaks for all, and of two such the later to reset. */
 function readProvider(headers: Headers): Quota | undefined {
   const gauges = readGauges(headers);
   if (gauges === undefined) return undefined;
   const { remaining, limit, resetMs } = gauges.reduce((a, b) =>
-    b.remaining * a.limit < a.remaining * b.limit ? b : a,
+    (shareLeft(b) - shareLeft(a) || a.resetMs - b.resetMs) < 0 ? b : a,
   );
   const name = gauges.map((gauge) => gauge.limit).join(' ');
   return { remaining, limit, resetMs, statedReset: undefined, name, gauges };

@@ -33,14 +33,17 @@ export class Lane {
 
   isForgettable(now: number): boolean {
     const ends = this.limits.all.flatMap((limit) => [limit.quota.bindsUntil, limit.closedUntil]);
-    return this.open === 0 && now > Math.max(this.departures.bindsUntil, ...ends) + REMEMBER_MS;
+    return (
+      this.open + this.departures.slotsHeld === 0 &&
+      now > Math.max(this.departures.bindsUntil, ...ends) + REMEMBER_MS
+    );
   }
 
   begin(call: Call): Ticket {
     this.open++;
     this.budget.earn();
     const { limit } = this.limits.placementOf(call);
-    return { call, order: this.calls++, limit, flight: undefined };
+    return { call, order: this.calls++, limit, flight: undefined, free: undefined };
   }
 
   end(): void {

@@ -31,7 +31,9 @@ export interface FetchOptions extends BackoffOptions {
   rate?: string | undefined;
   /** Default: the rate's count. */
   burst?: number | undefined;
-  /** Shares `rate`, and the wait after a refusal, with every process on this store. */
+  /** The most calls at once, for each origin and key. A call lasts until its body has been read or dropped. */
+  concurrency?: number | undefined;
+  /** Shares `rate`, `concurrency`, and the wait after a refusal, with every process on this store. */
   store?: Store | undefined;
   /** Clients on a store share with those of the same name. Default: `fetch`. */
   name?: string | undefined;
@@ -49,13 +51,22 @@ export interface Settings extends Pick<FetchOptions, 'onRetry' | 'key' | 'fetch'
   readonly retries: number;
   readonly retryBudget: number;
   readonly limit: Limit | undefined;
+  readonly concurrency: number | undefined;
   readonly resetUnitMs: number;
 }
 
 export function settingsOf(options: FetchOptions): Settings {
   const { baseDelay, maxDelay, jitter, random, onRetry, key, fetch, rate, burst, ...rest } =
     options;
-  const { retries = 5, retryBudget = 0.2, resetUnit = 's', store, name, ...unknown } = rest;
+  const {
+    retries = 5,
+    retryBudget = 0.2,
+    resetUnit = 's',
+    store,
+    name,
+    concurrency,
+    ...unknown
+  } = rest;
   const [stray] = Object.keys(unknown);
   if (stray) throw new TypeError(`"${stray}" is not an option of createFetch`);
   for (const [option, value] of Object.entries({ random, onRetry, key, fetch })) {
@@ -75,7 +86,11 @@ export function settingsOf(options: FetchOptions): Settings {
     limit:
       rate === undefined && burst === undefined
         ? undefined
-        : limitOf(name ?? DEFAULT_NAME, rate, burst),
+        : limitOf(name ?? DEFAULT_NAME, { rate, burst }),
+    concurrency:
+      concurrency === undefined
+        ? undefined
+        : readOption('concurrency', () => readWholeNumber(concurrency, 1)),
     resetUnitMs:
       readOption('resetUnit', () => readChoice(resetUnit, ['s', 'ms'])) === 's' ? 1000 : 1,
     onRetry,
@@ -93,8 +108,8 @@ function checkSharing({ store, name }: FetchOptions): void {
   if (store === undefined) throw new TypeError('name shares nothing without a store');
 }
 
-export function limitOf(name: string, rate: unknown, burst: unknown): Limit {
-  const settings = readLimitOptions({ rate, burst });
+export function limitOf(name: string, options: Parameters<typeof readLimitOptions>[0]): Limit {
+  const settings = readLimitOptions(options);
   if (Array.isArray(settings)) {
     throw new RangeError(settings.map(({ key, message }) => `${key}: ${message}`).join('\n'));
   }

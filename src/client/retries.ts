@@ -77,6 +77,8 @@ export class Retries {
 
   private async announce(delayMs: number, response?: Response, error?: unknown): Promise<void> {
     const attempt = ++this.made;
+    // The hook may make a call of its own, which could need this very slot.
+    this.ticket.free?.();
     try {
       const { url, signal } = this.call;
       await unlessAborted(

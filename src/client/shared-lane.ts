@@ -3,7 +3,7 @@ import type { Limit } from '../core/limit.ts';
 import type { Account, Store } from '../core/store.ts';
 import { declareLimits } from '../core/store-roles.ts';
 import { limitOf, type Settings } from './options.ts';
-import { SharedPace } from './shared-pace.ts';
+import { SharedGate } from './shared-gate.ts';
 
 // The refusals of one wave all end at about the same time, and one write serves them.
 const SAME_WAIT_MS = 50;
@@ -15,25 +15,30 @@ export interface Sharing {
   readonly store: Store;
   readonly bans: Bans | undefined;
   readonly limit: Limit;
-  readonly hasRate: boolean;
+  readonly rate: Limit | undefined;
+  readonly slots: Limit | undefined;
   readonly maxWaitMs: number;
 }
 
-export function sharingOf(store: Store, { limit, name, schedule }: Settings): Sharing {
-  if (limit) declareLimits(store, [limit]);
+export function sharingOf(store: Store, { limit, name, schedule, concurrency }: Settings): Sharing {
+  const slots = concurrency
+    ? limitOf(`${name}-concurrency`, { algorithm: 'concurrency', max: concurrency })
+    : undefined;
+  for (const each of [limit, slots]) if (each) declareLimits(store, [each]);
   return {
     store,
     bans: Bans.of(store),
     // A wait is filed under a limit's name, even where no rate is kept.
-    limit: limit ?? limitOf(name, '1/s', undefined),
-    hasRate: limit !== undefined,
+    limit: limit ?? limitOf(name, { rate: '1/s' }),
+    rate: limit,
+    slots,
     maxWaitMs: schedule.maxMs,
   };
 }
 
-/** What a lane shares with its twins in other processes: their pace, and the waits they were told. */
+/** What a lane shares with its twins in other processes: their pace and slots, and the waits they were told. */
 export class SharedLane {
-  pace: SharedPace | undefined = undefined;
+  gate: SharedGate | undefined = undefined;
   /** Empty until it has been opened. */
   private key = '';
 
@@ -47,13 +52,13 @@ export class SharedLane {
     return this.key !== '';
   }
 
-  async open(): Promise<void> {
-    const { store, bans, limit, hasRate } = this.sharing;
+  async open(onWake: () => void): Promise<undefined> {
+    const { store, bans, rate, slots } = this.sharing;
     const { origin, callerKey } = this;
     // A key is often a credential, which the store must not see.
     const key = callerKey === undefined ? origin : `${origin} ${await fingerprint(callerKey)}`;
     await bans?.loading;
-    this.pace = hasRate ? new SharedPace(store, { limit, key }) : undefined;
+    if (rate || slots) this.gate = new SharedGate(store, rate, slots, key, onWake);
     this.key = key;
   }
 

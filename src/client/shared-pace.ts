@@ -1,9 +1,9 @@
 import { MILLISECOND } from '../core/clock.ts';
+import type { Outcome } from '../core/decision.ts';
 import type { Account, Store } from '../core/store.ts';
 import { LONGEST_CONNECT, PAUSE_MS } from './pace.ts';
 
 const LONGEST_CONNECT_MS = LONGEST_CONNECT / MILLISECOND;
-const ASK_AGAIN_WITHIN_MS = 60_000;
 
 /** The time from a process's first call after a pause until its first answer. */
 interface Opening {
@@ -22,37 +22,30 @@ interface Opening {
  * at once. So what the store's gains during an opening is not spent, and is then taken out of it.
  */
 export class SharedPace {
-  private askAt = 0;
-  private spare = 0;
+  /** How many tokens it is worth asking for at once. */
+  spare = 0;
+  correction: Promise<void> | undefined = undefined;
   private activeAt = Number.NEGATIVE_INFINITY;
   private opening: Opening | undefined = undefined;
-  private correction: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly store: Store,
     private readonly account: Account,
   ) {}
 
-  /** When the store is next worth asking. */
-  get opensAt(): number {
+  get heldUntil(): number {
     const { opening } = this;
-    return Math.max(this.askAt, opening?.wasHeld ? opening.at + LONGEST_CONNECT_MS : 0);
+    return opening?.wasHeld ? opening.at + LONGEST_CONNECT_MS : 0;
   }
 
-  /** Gives how many calls may go now. It takes several at once, since the store may be far. */
-  async take(wanted: number): Promise<number> {
-    await this.correction;
-    const cost = Math.max(1, Math.min(wanted, this.spare));
-    const { allowed, remaining, retryAfterMs } = await this.store.consume([
-      { ...this.account, cost },
-    ]);
+  /** Notes the store's answer. A bucket that had to be waited for is not idle, however full it was. */
+  saw(allowed: boolean, { remaining, cost }: Outcome, wanted: number, hasWaited: boolean): void {
     const now = performance.now();
     if (allowed && now > this.activeAt + PAUSE_MS) {
-      const isFirst = remaining + cost >= this.account.limit.capacity;
+      const isFirst = !hasWaited && remaining + cost >= this.account.limit.capacity;
       this.opening ??= { at: now, isFirst, backlog: 0, wasHeld: false };
     }
     if (allowed) this.activeAt = now;
-    else if (cost === 1) this.askAt = now + Math.min(retryAfterMs, ASK_AGAIN_WITHIN_MS);
     this.spare = allowed ? remaining : Math.min(remaining, cost >> 1);
 
     const { opening } = this;
@@ -61,7 +54,6 @@ export class SharedPace {
       opening.backlog = Math.max(opening.backlog, wanted);
       opening.wasHeld = this.spare < 1;
     }
-    return allowed ? cost : 0;
   }
 
   answered(now: number): void {
@@ -74,7 +66,8 @@ export class SharedPace {
 
   private async correct(opening: Opening, now: number): Promise<void> {
     const { store, account } = this;
-    let cost = Math.min(this.gainedIn(opening, now), opening.backlog - 1);
+    // However long the answer took, a bucket cannot have gained more than it holds.
+    let cost = Math.min(this.gainedIn(opening, now), opening.backlog - 1, account.limit.capacity);
     if (cost <= 0 || !(opening.isFirst || opening.wasHeld)) return;
     // Only the first may leave a debt, or a fleet would pay for one delay many times over.
     if (!opening.isFirst) {

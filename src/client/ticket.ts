@@ -11,4 +11,6 @@ export interface Ticket {
   limit: ServerLimit;
   /** Of its latest attempt. */
   flight: Flight | undefined;
+  /** Frees the slot of its latest attempt, if it took one. Only the first call counts. */
+  free: (() => void) | undefined;
 }

@@ -60,7 +60,7 @@ function steadyClock(): Clock {
   };
 }
 
-export const systemClock: Clock = steadyClock();
+export const systemClock: Clock = /* @__PURE__ */ steadyClock();
 
 // A smaller step back is not followed, and a smaller step ahead is not worth telling of.
 const LEAST_JUMP_MS = 1000;

@@ -23,7 +23,7 @@ export function escapeKeyPart(part: string): string {
   return part.replace(/[%:|]/g, encodeURIComponent);
 }
 
-const HEX = utf8Of('0123456789ABCDEF');
+const HEX = /* @__PURE__ */ utf8Of('0123456789ABCDEF');
 const [PERCENT, COLON, BAR] = [0x25, 0x3a, 0x7c];
 
 /** Envoy's service hashes values of megabytes, and `replace` takes ten times as long as this. */

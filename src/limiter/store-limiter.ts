@@ -9,7 +9,8 @@ import { type Decision, decide } from '../core/decision.ts';
 import { hasSlots, type Limit } from '../core/limit.ts';
 import { type Account, type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { type ConsumesOne, consumesOne } from '../core/store-roles.ts';
-import { type ChargeReader, isCost, isKey, NEEDS_QUEUE, readPriority } from './charges.ts';
+import { turnsOf } from '../core/turns.ts';
+import { type ChargeReader, isCost, isKey, readPriority } from './charges.ts';
 import { liftedOutcome, liftedUnder, readPlan, withLifted } from './plans.ts';
 import type {
   AdjustOptions,
@@ -20,7 +21,7 @@ import type {
   WaitOptions,
 } from './types.ts';
 import { statusOf, statusOfFailure, waitForAdmission } from './wait.ts';
-import { lineOf, WaitingLines } from './waiting-lines.ts';
+import { WaitingLines } from './waiting-lines.ts';
 
 type KeysByName = Record<string, unknown> | undefined;
 type QuickStore = Store & ConsumesOne;
@@ -47,7 +48,7 @@ export class StoreLimiter implements Limiter<unknown> {
   private readonly keyName: string | undefined;
   /** The keys that are banned or blocked, by the name of the limit. */
   private readonly banned: ReadonlyMap<string, ReadonlyMap<string, unknown>>;
-  private readonly lines = new WaitingLines();
+  private readonly lines: WaitingLines;
   private readonly holdings = new WeakMap<Decision, Admission>();
   /** Undefined once closed. */
   private reader: ChargeReader | undefined;
@@ -58,6 +59,7 @@ export class StoreLimiter implements Limiter<unknown> {
     private readonly unclaim: () => boolean,
   ) {
     this.store = admitter.store;
+    this.lines = new WaitingLines(turnsOf(this.store));
     this.takesSlots = reader.limits.some(hasSlots);
     this.hasQueue = reader.limits.some(({ fairQueue }) => fairQueue);
     const [first, second] = reader.limits;
@@ -118,16 +120,16 @@ export class StoreLimiter implements Limiter<unknown> {
   }
 
   async wait(keys: unknown, options?: WaitOptions<string>): Promise<Decision> {
+    const { only } = this;
+    // Under such a limit an admission has no delay, and a refusal leaves no trace.
+    if (only?.queue === 0 && !only.countsRefused && options === undefined && this.lines.isEmpty) {
+      const decision = this.consume(keys) as Decision;
+      if (decision.allowed) return decision;
+    }
     const { charges, lifted } = this.demandOf(keys, options);
-    if (options?.priority !== undefined && !this.hasQueue) throw new TypeError(NEEDS_QUEUE);
     const priority = readPriority(options?.priority);
-    const admission = await waitForAdmission(
-      this.admitter,
-      this.lines,
-      charges,
-      priority,
-      options?.signal,
-    );
+    const answer = waitForAdmission(this.admitter, this.lines, charges, priority, options?.signal);
+    const admission = answer instanceof Promise ? await answer : answer;
     return admission.decision ? this.hold(admission, lifted) : this.admitFreely(lifted);
   }
 
@@ -155,9 +157,8 @@ export class StoreLimiter implements Limiter<unknown> {
     const admission = this.holdings.get(decision);
     admission?.tellSeats(() => undefined, options?.status ?? 200);
     this.holdings.delete(decision);
-    const freed = admission?.release() ?? [];
-    if (admission) this.lines.wake(lineOf(admission.charges));
-    return this.whenAll(freed);
+    const freed = this.whenAll(admission?.release() ?? []);
+    return admission ? whenAnswered(freed, () => this.lines.wake(admission.charges)) : freed;
   }
 
   adjust(keys: unknown, amount: Amount<string>, options?: AdjustOptions): void | Promise<void> {
@@ -194,7 +195,7 @@ export class StoreLimiter implements Limiter<unknown> {
         whenAnswered(bans?.loading, () => bans?.lift(account)),
       );
       const done = this.whenAll([this.store.reset(accounts.filter(isCorrectable)), ...lifted]);
-      return whenAnswered(done, () => this.lines.wake(lineOf(accounts)));
+      return whenAnswered(done, () => this.lines.wake(accounts));
     } catch (error) {
       return this.fail(error);
     }

@@ -70,7 +70,7 @@ export interface ConsumeOptions<Name extends string> extends PlanOption {
 
 export interface WaitOptions<Name extends string> extends ConsumeOptions<Name> {
   signal?: AbortSignal | undefined;
-  /** Whether a fair queue serves it before or after the rest. Default: `normal`. */
+  /** Whether it is served before or after the others that wait. Default: `normal`. */
   priority?: Priority | undefined;
 }
 
@@ -90,7 +90,7 @@ export interface Limiter<Keys, Name extends string = string, Shared extends bool
   consume(keys: Keys, options?: ConsumeOptions<Name>): Answer<Shared, Decision<Name>>;
   /** Gives the answer that `consume` would, and spends nothing. */
   peek(keys: Keys, options?: ConsumeOptions<Name>): Answer<Shared, Decision<Name>>;
-  /** Resolves once admitted, in order of arrival. Rejects if the cost can never fit, or a fair queue turns it away. */
+  /** Resolves once admitted, by priority and then in order of arrival. Rejects if the cost can never fit, or a fair queue turns it away. */
   wait(keys: Keys, options?: WaitOptions<Name>): Promise<Decision<Name>>;
   /** Waits, runs the work, and releases. It gives what the work gives, and passes any `status` of that on to `release`. */
   run<Result>(

@@ -1,15 +1,18 @@
 // The library's `wait`: first for the limits that count, and then for a seat in any fair queue.
 
-import type { Admission } from '../admission/admission.ts';
+import { Admission } from '../admission/admission.ts';
 import { type Admitter, DEFAULT_MAX_WAITING } from '../admission/admitter.ts';
 import { onAbort } from '../core/abort.ts';
 import type { Decision } from '../core/decision.ts';
 import type { Charge } from '../core/store.ts';
 import type { Priority } from '../overload/ticket.ts';
-import { lineOf, type WaitingLines } from './waiting-lines.ts';
+import type { WaitingLines } from './waiting-lines.ts';
 
 const BAD_GATEWAY = 502;
 const GATEWAY_TIMEOUT = 504;
+const PATIENT = { isPatient: true };
+
+const isQueue = ({ limit }: Charge): boolean => Boolean(limit.fairQueue);
 
 /** What `wait` and `run` reject with when a fair queue turns a call away. */
 export class OverloadedError extends Error {
@@ -23,14 +26,31 @@ export class OverloadedError extends Error {
   }
 }
 
-export async function waitForAdmission(
+/** Gives the admission itself, and no promise, if a local store has room and nobody is ahead. */
+export function waitForAdmission(
+  admitter: Admitter,
+  lines: WaitingLines,
+  charges: readonly Charge[],
+  priority: Priority,
+  signal: AbortSignal | undefined,
+): Admission | Promise<Admission> {
+  signal?.throwIfAborted();
+  const mayGoAtOnce = !(admitter.store.shared || charges.some(isQueue) || lines.has(charges));
+  const first = mayGoAtOnce ? admitter.admit(charges, PATIENT) : undefined;
+  if (first instanceof Admission && first.allowed && first.delayMs === 0) return first;
+  return waitInLine(admitter, lines, charges, priority, signal, first);
+}
+
+/** `first` is the outcome of a try that has just been made. */
+async function waitInLine(
   admitter: Admitter,
   lines: WaitingLines,
   charges: readonly Charge[],
   priority: Priority,
   callerSignal: AbortSignal | undefined,
+  first: Admission | Promise<Admission> | undefined,
 ): Promise<Admission> {
-  const counted = charges.filter(({ limit }) => !limit.fairQueue);
+  const counted = charges.filter((charge) => !isQueue(charge));
   // The first fair queue applies, and any shadows.
   const real = charges.find(({ limit }) => limit.fairQueue && !limit.shadow);
   const seats = charges
@@ -40,7 +60,9 @@ export async function waitForAdmission(
   let latest: Admission | Promise<Admission> | undefined;
 
   function attempt(): Admission | Promise<Admission> {
-    latest = admitter.admit(counted, { isPatient: true, needsSeat: isQueued });
+    latest =
+      (latest ? undefined : first) ??
+      admitter.admit(counted, { isPatient: true, needsSeat: isQueued });
     return latest;
   }
 
@@ -56,20 +78,21 @@ export async function waitForAdmission(
   }
 
   try {
-    return await lines.wait(
-      lineOf(counted),
-      attempt,
-      callerSignal,
-      isQueued ? takeSeat : undefined,
-    );
+    return await lines.wait({
+      accounts: counted,
+      priority,
+      signal: callerSignal,
+      admit: attempt,
+      last: isQueued ? takeSeat : undefined,
+    });
   } catch (error) {
     // An abort may come just as the request is admitted, and its caller cannot free the slots.
     Promise.resolve(latest)
-      .then((admission) => {
+      .then(async (admission) => {
         if (admission === undefined) return;
         if (isQueued) admitter.withdraw(admission);
-        else admission.release();
-        lines.wake(lineOf(counted));
+        else await Promise.all(admission.release());
+        if (admission.allowed) lines.wake(counted);
       })
       .catch(() => {});
     throw error;

@@ -81,9 +81,6 @@ test('what cannot wait, or cannot be ranked, throws', async () => {
   expect(() => limiter.peek('a')).toThrow(/use wait or run/);
   expect(() => limiter.block('a', '1h')).toThrow(/cannot block/);
   await expect(limiter.wait('a', { priority: 'urgent' })).rejects.toThrow(/high, normal, low/);
-  await expect(limiterOf({ rate: '1/s' }).wait('a', { priority: 'high' })).rejects.toThrow(
-    /fair-queue/,
-  );
 });
 
 test.each([

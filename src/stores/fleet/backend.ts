@@ -12,6 +12,7 @@ import type { StoreListener } from '../../core/store-events.ts';
 import type { DeclaredLimits, NewLimits } from './declared-limits.ts';
 import type { Operation, Result } from './operation.ts';
 import type { LimitConflict } from './options.ts';
+import type { SharedLines } from './turns/shared-lines.ts';
 
 /** `slow` answers too late for decisions, but in time for background work. */
 export type Reach = 'up' | 'slow' | 'down';
@@ -60,6 +61,7 @@ export interface Backend {
   readonly lanes: Lanes;
   readonly startup: StartupState;
   readonly records: SharedRecords;
+  readonly lines: SharedLines;
   readonly timeoutMs: number;
   /** Redis's time, as far as this node can tell. */
   readonly expectedTime: Clock;

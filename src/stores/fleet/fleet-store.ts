@@ -2,7 +2,8 @@
 //
 // A plain request goes straight to decide/, which has Redis decide it. A `leased` or `periodic` limit
 // goes through sync/, and a concurrency limit through slots/. When Redis does not answer, outage/
-// decides on this node, and repair/ makes Redis right afterwards.
+// decides on this node, and repair/ makes Redis right afterwards. Processes that wait for a key
+// stand in line through turns/.
 
 import { parseSyncInterval } from '../../algorithms/limit-options.ts';
 import type { Decision } from '../../core/decision.ts';
@@ -22,6 +23,7 @@ import type {
   StoreState,
   TracksLimits,
 } from '../../core/store-roles.ts';
+import type { TakesTurns } from '../../core/turns.ts';
 import type { Backend, BackendListener } from './backend.ts';
 import { ExactDecider } from './decide/exact.ts';
 import type { FleetOptions } from './options.ts';
@@ -29,6 +31,7 @@ import { HeldSlots, takesSlot } from './slots/held-slots.ts';
 import { lapsing } from './slots/slot-session.ts';
 import { systemTiming } from './sync/shared-backend.ts';
 import { SyncRouter } from './sync/sync-router.ts';
+import { FleetTurns } from './turns/fleet-turns.ts';
 
 const closedError = (): Error =>
   new Error('this store is closed, as happens with its last limiter: make a new one');
@@ -45,11 +48,13 @@ export class FleetStore
     Monitored,
     RestoresBalances,
     SharesRecords,
+    TakesTurns,
     TracksLimits
 {
   readonly shared = true;
   readonly exact: ExactDecider;
   readonly events: StoreEvents;
+  readonly turns: FleetTurns;
   private readonly router: SyncRouter;
   private readonly slots: HeldSlots;
   private readonly maps = new Map<string, ReplicatedMap>();
@@ -63,6 +68,7 @@ export class FleetStore
     this.router = new SyncRouter(this.exact, systemTiming, { intervalMs, maxKeys });
     this.exact.node.repairs.onCredit = (credit) => this.router.creditedElsewhere(credit);
     this.slots = new HeldSlots(this.exact);
+    this.turns = new FleetTurns(this.exact.node.backend.lines);
   }
 
   get fleetSize(): number {
@@ -136,9 +142,11 @@ export class FleetStore
   }
 
   close(): Promise<void> {
-    this.closing ??= Promise.all([this.slots.close(), this.router.close()]).then(() =>
-      this.exact.node.close(),
-    );
+    this.closing ??= Promise.all([
+      this.slots.close(),
+      this.router.close(),
+      this.turns.close(),
+    ]).then(() => this.exact.node.close());
     return this.closing;
   }
 

@@ -22,6 +22,7 @@ import { KeyNames, TAG_COUNT } from './keys.ts';
 import { NoticeLog } from './notice-log.ts';
 import { DEFAULT_PREFIX, parsePrefix, parseTimeout, type RedisStoreOptions } from './options.ts';
 import { RedisClock } from './redis-clock.ts';
+import { RedisLines } from './redis-lines.ts';
 import { RedisRecords } from './redis-records.ts';
 import { RedisRemote } from './redis-remote.ts';
 import { Scripts } from './scripts.ts';
@@ -44,6 +45,7 @@ export class RedisBackend implements Backend, ShardHost {
   readonly topology: Topology;
   readonly subscriber = new Subscriber();
   readonly records = new RedisRecords(this);
+  readonly lines: RedisLines = new RedisLines(this);
   limits = new DeclaredLimits();
   reached = false;
   /** How often the shard that keeps the maps may have gone back in time. */

@@ -29,6 +29,7 @@ export class Scripts {
   readonly notices: Script;
   readonly replicatedMap: Script;
   readonly records: Script;
+  readonly lines: Script;
   readonly survey: Script;
   readonly definitions: Script;
   readonly exists: Script;
@@ -40,6 +41,7 @@ export class Scripts {
     this.notices = this.join(LUA.clock, LUA.notices);
     this.replicatedMap = this.join(LUA['replicated-map']);
     this.records = this.join(LUA.records);
+    this.lines = this.join(LUA.clock, LUA.lines);
     this.survey = this.join(LUA.survey);
     this.definitions = this.join(LUA.definitions);
     this.exists = this.join("return redis.call('EXISTS', unpack(KEYS))");

@@ -7,6 +7,9 @@ import type { Shard } from './shard.ts';
 /** One connection for every channel. It follows a shard's own, whose heartbeat finds a dead link. */
 export class Subscriber {
   private readonly listeners = new Map<string, (message: string) => void>();
+  /** For each channel that has been asked for, what to call once it is heard. */
+  private readonly greeters = new Map<string, () => void>();
+  private heard = new Set<string>();
   private current: { client: Redis; shard: Shard; generation: number } | undefined = undefined;
 
   /** Channels know no databases, so fleets that differ only in theirs need different names. */
@@ -14,13 +17,21 @@ export class Subscriber {
     return `${key}:${client.options.db ?? 0}`;
   }
 
-  listen(shard: Shard, key: string, listener: (message: string) => void): void {
+  /** Tells whether the channel is being heard yet. `onHeard` is called each time that begins. */
+  listen(
+    shard: Shard,
+    key: string,
+    listener: (message: string) => void,
+    onHeard?: () => void,
+  ): boolean {
     const channel = Subscriber.channelOf(key, shard);
     const isNew = !this.listeners.has(channel);
     this.listeners.set(channel, listener);
+    if (onHeard) this.greeters.set(channel, onHeard);
     if (this.current?.shard !== shard || this.current.generation !== shard.generation)
       this.connect(shard);
     else if (isNew && this.current.client.status === 'ready') this.subscribe(this.current.client);
+    return this.current?.client.status === 'ready' && this.heard.has(channel);
   }
 
   close(): void {
@@ -29,6 +40,7 @@ export class Subscriber {
 
   private connect(shard: Shard): void {
     this.close();
+    this.heard = new Set();
     const client = withCurrentPassword(shard.client.duplicate({ autoResubscribe: false }));
     this.current = { client, shard, generation: shard.generation };
     inBackground(client)
@@ -38,8 +50,13 @@ export class Subscriber {
   }
 
   private subscribe(client: Redis): void {
+    const channels = [...this.listeners.keys()];
+    const greet = (): void => {
+      this.heard = new Set(channels);
+      for (const channel of channels) this.greeters.get(channel)?.();
+    };
     // Without the right to subscribe, the heartbeat still finds everything.
-    client.subscribe(...this.listeners.keys()).catch((error: Error) => {
+    client.subscribe(...channels).then(greet, (error: Error) => {
       if (isRefusal(error)) client.disconnect();
     });
   }

@@ -1,0 +1,105 @@
+// This node's view of the lines in which processes wait. Every change to a line is broadcast, so a
+// key that nobody waits for costs Redis nothing beyond its decisions.
+
+import type { Account } from '../../../core/store.ts';
+import type { Place, Turns } from '../../../core/turns.ts';
+import { FleetPlace, type KnownLine, type PlaceHost } from './fleet-place.ts';
+import type { LineListener, LineNews, LineStep, SharedLines } from './shared-lines.ts';
+
+const FIRST_SWEEP = 256;
+
+export class FleetTurns implements Turns, LineListener, PlaceHost {
+  private readonly known = new Map<string, KnownLine>();
+  /** This node's places that somebody waits in, by line. */
+  private readonly waiting = new Map<string, Set<FleetPlace>>();
+  private readonly steps = new Set<Promise<unknown>>();
+  private sweepAt = FIRST_SWEEP;
+  private isClosed = false;
+
+  constructor(private readonly lines: SharedLines) {}
+
+  get isListening(): boolean {
+    return !this.isClosed && this.lines.listen(this);
+  }
+
+  placeFor(accounts: readonly Account[], onWake: () => void): Place {
+    return new FleetPlace(this, this.lineOf(accounts), accounts, onWake);
+  }
+
+  wake(accounts: readonly Account[]): void {
+    if (!this.isListening || this.known.size === 0) return;
+    const line = this.lineOf(accounts);
+    const first = this.latest(line)?.places[0];
+    if (first === undefined) return;
+    const own = [...(this.waiting.get(line) ?? [])].find(({ id }) => id === first);
+    if (own) own.onWake();
+    else this.step(line, { verb: 'wake' });
+  }
+
+  /** Gives up this node's places, so that the others need not wait for them to lapse. */
+  async close(): Promise<void> {
+    for (const place of this.allPlaces()) {
+      place.leave();
+      place.onWake();
+    }
+    this.isClosed = true;
+    await Promise.all(this.steps);
+  }
+
+  latest(line: string): KnownLine | undefined {
+    const known = this.known.get(line);
+    return known && performance.now() < known.until ? known : undefined;
+  }
+
+  async step(line: string, step: LineStep): Promise<void> {
+    if (this.isClosed) return;
+    const answer = this.lines.step(line, step);
+    this.steps.add(answer);
+    const news = await answer;
+    this.steps.delete(answer);
+    if (news) this.heard(news);
+    else this.known.delete(line);
+  }
+
+  enter(place: FleetPlace): void {
+    this.waiting.set(place.line, (this.waiting.get(place.line) ?? new Set()).add(place));
+  }
+
+  exit(place: FleetPlace): void {
+    const places = this.waiting.get(place.line);
+    if (places?.delete(place) && places.size === 0) this.waiting.delete(place.line);
+  }
+
+  heard({ line, at, by, leftMs, places }: LineNews): void {
+    const before = this.latest(line);
+    // Answers and broadcasts come over two connections, and so in either order.
+    if (before && at <= before.at) return;
+    const servedAt = this.known.get(line)?.servedAt;
+    this.known.set(line, { at, places, until: performance.now() + leftMs, servedAt });
+    if (this.known.size >= this.sweepAt) this.sweep();
+    const isSameTurn = by !== '' && before?.places[0] === places[0];
+    for (const place of [...(this.waiting.get(line) ?? [])]) {
+      // Those behind the first wake only to set their timers anew.
+      if (place.id !== by && !(isSameTurn && place.id === places[0])) place.onWake();
+    }
+  }
+
+  connected(): void {
+    this.known.clear();
+    for (const place of this.allPlaces()) place.onWake();
+  }
+
+  private allPlaces(): FleetPlace[] {
+    return [...this.waiting.values()].flatMap((places) => [...places]);
+  }
+
+  private lineOf(accounts: readonly Account[]): string {
+    const names = accounts.map(({ limit, key }) => JSON.stringify([limit.name, key]));
+    return this.lines.nameOf(names.sort().join());
+  }
+
+  private sweep(): void {
+    for (const line of this.known.keys()) if (!this.latest(line)) this.known.delete(line);
+    this.sweepAt = Math.max(FIRST_SWEEP, this.known.size * 2);
+  }
+}
