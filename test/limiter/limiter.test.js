@@ -132,7 +132,8 @@ describe('wait', () => {
     const consume = vi.spyOn(store, 'consume');
     const limiter = limiterOf({ rate: '100/s', burst: 1, store });
     await admissionTimes(Array.from({ length: 500 }, () => limiter.wait('k')));
-    expect(consume).toHaveBeenCalledTimes(999);
+    // The first has room, and takes the store's quicker path.
+    expect(consume).toHaveBeenCalledTimes(2 * 499);
   });
 
   test('outlasts the longest timer', async () => {

@@ -107,6 +107,18 @@ describe('processes on one Redis', () => {
     await untilPlaces(redis, 0);
   });
 
+  test('all get through once there is room for everyone', async () => {
+    const redis = await forThisTest(startRedis());
+    const nodes = await nodesOn(redis, 2, { rate: '1000/year' });
+    await nodes[0].consume(KEY, { cost: 1000 });
+    const waits = nodes.map((node) => atOnce(300, () => node.wait(KEY)));
+    await untilPlaces(redis, 2);
+    await nodes[0].reset(KEY);
+    await Promise.all(waits);
+    expect((await nodes[1].peek(KEY, { cost: 0 })).remaining).toBe(400);
+    await untilPlaces(redis, 0);
+  });
+
   test('pass over one that has died in line', async () => {
     const redis = await forThisTest(startRedis());
     const [holder, next] = await nodesOn(redis, 2);

@@ -21,7 +21,9 @@ for i, place in ipairs(places) do
   end
 end
 
-if step.verb == 'stand' then
+if step.verb == 'clear' then
+  places = {}
+elseif step.verb == 'stand' then
   if not own or step.servedAgoMs or own.rank ~= step.rank then
     local since = own and not step.servedAgoMs and own.since or now - (step.servedAgoMs or 0)
     own, index = { id = step.place, rank = step.rank, since = since }, #places + 1

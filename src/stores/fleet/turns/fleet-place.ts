@@ -10,7 +10,7 @@ import type { LineStep } from './shared-lines.ts';
 
 /** A newcomer counts as served this long ago, which puts it ahead of a backlog that is moving. */
 const HEAD_START_MS = 1000;
-/** While there is room for everyone, a turn may last this long, since passing it on takes time. */
+/** After so long with room for everyone, it is the line that holds them up, and not the limit. */
 const LONGEST_TURN_MS = 10;
 /** A slot that is freed before its holder has heard of the line wakes nobody. */
 const FIRST_RETRY_MS = 25;
@@ -55,6 +55,7 @@ export class FleetPlace implements Place {
     this.host.enter(this);
     // Without news nobody could be told that its turn had come, so each process tries by itself.
     if (!this.host.isListening) return (await attempt())?.retryAfterMs ?? 0;
+    if (this.host.latest(this.line)?.places.length === 0) this.forgetStand();
     if (this.mustStand(rank)) await this.stand(rank, 0);
     const behindMs = this.behindMs();
     if (behindMs > 0) return behindMs;
@@ -75,6 +76,10 @@ export class FleetPlace implements Place {
   leave(): void {
     this.host.exit(this);
     if (this.rank !== undefined) this.host.step(this.line, { verb: 'leave', place: this.id });
+    this.forgetStand();
+  }
+
+  private forgetStand(): void {
     this.rank = this.turnBeganAt = undefined;
     this.mustPass = false;
   }
@@ -94,12 +99,15 @@ export class FleetPlace implements Place {
 
   private served({ remaining }: Decision): void {
     const known = this.host.latest(this.line);
-    if (known === undefined) return;
+    if (known === undefined || this.rank === undefined) return;
     const now = performance.now();
     const others = known.places.length - 1;
     known.servedAt = now;
     this.turnBeganAt ??= now;
-    this.mustPass = others > 0 && (remaining <= others || now > this.turnBeganAt + LONGEST_TURN_MS);
+    this.mustPass = remaining <= others && others > 0;
+    if (remaining <= others || now < this.turnBeganAt + LONGEST_TURN_MS) return;
+    this.host.step(this.line, { verb: 'clear', place: this.id });
+    this.forgetStand();
   }
 
   private stand(rank: number, backInMs: number): Promise<void> {

@@ -24,7 +24,7 @@ export interface Stand {
 }
 
 export type LineStep =
-  Stand | { readonly verb: 'leave'; readonly place: string } | { readonly verb: 'wake' };
+  Stand | { readonly verb: 'leave' | 'clear'; readonly place: string } | { readonly verb: 'wake' };
 
 export interface LineListener {
   heard(news: LineNews): void;
