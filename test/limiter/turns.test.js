@@ -109,7 +109,7 @@ describe('processes on one Redis', () => {
 
   test('all get through once there is room for everyone', async () => {
     const redis = await forThisTest(startRedis());
-    const nodes = await nodesOn(redis, 2, { rate: '1000/year' });
+    const nodes = await nodesOn(redis, 2, { rate: '1000/365d' });
     await nodes[0].consume(KEY, { cost: 1000 });
     const waits = nodes.map((node) => atOnce(300, () => node.wait(KEY)));
     await untilPlaces(redis, 2);

@@ -68,7 +68,7 @@ export class FleetStore
     this.router = new SyncRouter(this.exact, systemTiming, { intervalMs, maxKeys });
     this.exact.node.repairs.onCredit = (credit) => this.router.creditedElsewhere(credit);
     this.slots = new HeldSlots(this.exact);
-    this.turns = new FleetTurns(this.exact.node.backend.lines);
+    this.turns = new FleetTurns(this.exact.node.backend.lines, this.exact.node.refusals);
   }
 
   get fleetSize(): number {

@@ -47,7 +47,7 @@ export class FleetPlace implements Place {
   constructor(
     private readonly host: PlaceHost,
     readonly line: string,
-    private readonly accounts: readonly Account[],
+    readonly accounts: readonly Account[],
     readonly onWake: () => void,
   ) {}
 

@@ -3,6 +3,7 @@
 
 import type { Account } from '../../../core/store.ts';
 import type { Place, Turns } from '../../../core/turns.ts';
+import type { Refusals } from '../decide/refusals.ts';
 import { FleetPlace, type KnownLine, type PlaceHost } from './fleet-place.ts';
 import type { LineListener, LineNews, LineStep, SharedLines } from './shared-lines.ts';
 
@@ -16,7 +17,10 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
   private sweepAt = FIRST_SWEEP;
   private isClosed = false;
 
-  constructor(private readonly lines: SharedLines) {}
+  constructor(
+    private readonly lines: SharedLines,
+    private readonly refusals: Pick<Refusals, 'forget'>,
+  ) {}
 
   get isListening(): boolean {
     return !this.isClosed && this.lines.listen(this);
@@ -79,6 +83,8 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
     if (this.known.size >= this.sweepAt) this.sweep();
     const isSameTurn = by !== '' && before?.places[0] === places[0];
     for (const place of [...(this.waiting.get(line) ?? [])]) {
+      // A key that another node has reset must not be refused from this node's memory.
+      if (by === '') this.refusals.forget(place.accounts);
       // Those behind the first wake only to set their timers anew.
       if (place.id !== by && !(isSameTurn && place.id === places[0])) place.onWake();
     }
