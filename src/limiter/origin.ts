@@ -18,16 +18,21 @@ export class Origin {
   /** Whether a module is being loaded, which happens once even if a request caused it. */
   readonly isInModuleBody: boolean;
   private readonly sources: string;
+  /** Whether its code may have been loaded afresh. Vite evaluates each module from text. */
+  private readonly mayBeReloaded: boolean;
 
   constructor() {
     const frames = callSites();
-    const names = frames.map((frame) => (frame.getFileName() ?? '').replace(/\?.*/s, ''));
+    const names = frames.map((frame) =>
+      (frame.getFileName() ?? frame.getScriptNameOrSourceURL?.() ?? '').replace(/\?.*/s, ''),
+    );
     const loaderAt = names.findIndex((name) => VITE.test(name) || MODULE_LOADER.test(name));
     const own = frames
       .map((frame, i) => ({ frame, name: names[i] as string }))
       .slice(0, loaderAt === -1 ? undefined : loaderAt)
       .filter(({ name }) => name !== '' && !NOT_THE_PROGRAM.test(name));
     this.isInModuleBody = loaderAt !== -1;
+    this.mayBeReloaded = this.isInModuleBody || own.some(({ frame }) => frame.isEval());
     this.isUnderVite = VITE.test(names[loaderAt] ?? '');
     this.files = [...new Set(own.map(({ name }) => name))].join();
     this.places = own
@@ -39,12 +44,15 @@ export class Origin {
     });
   }
 
+  /** Whether its files have changed since `earlier` was made. */
+  isEditOf(earlier: Origin): boolean {
+    return this.sources !== earlier.sources;
+  }
+
   /** Whether this is the code that made `earlier`, run again as it was or after an edit. */
   repeats(earlier: Origin): boolean {
     if (earlier.isFresh || this.files === '' || this.files !== earlier.files) return false;
-    return (
-      this.sources !== earlier.sources || (this.isInModuleBody && this.places === earlier.places)
-    );
+    return this.isEditOf(earlier) || (this.mayBeReloaded && this.places === earlier.places);
   }
 }
 

@@ -22,14 +22,22 @@ export class Lifetime {
 
   constructor(
     private readonly origin: Origin,
-    limitNames: string,
+    limitIds: string,
     private readonly close: () => Promise<void>,
   ) {
     this.isInDoubt = !origin.isInModuleBody;
-    this.signature = `${origin.places} ${limitNames}`;
+    this.signature = `${origin.places} ${limitIds}`;
+  }
+
+  /** For one that holds a connection or watches a file, which garbage collection would not end. */
+  closeReplaced(): void {
+    const { origin, signature } = this;
     if (!origin.isUnderVite) return;
-    for (const earlier of madeUnderVite)
-      if (origin.repeats(earlier.origin)) earlier.close().catch(() => {});
+    for (const earlier of madeUnderVite) {
+      // A loop may make several in one place, each with its own limits.
+      const isSame = origin.isEditOf(earlier.origin) || signature === earlier.signature;
+      if (isSame && origin.repeats(earlier.origin)) earlier.close().catch(() => {});
+    }
     madeUnderVite.add(this);
   }
 

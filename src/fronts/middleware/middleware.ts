@@ -80,6 +80,7 @@ export class Middleware<Request> {
     };
     const ids = limitsIn(this.running.policy).map(({ id }) => id);
     this.lifetime = ownsStore ? new Lifetime(origin, ids.join(), close) : undefined;
+    if (loaded) this.lifetime?.closeReplaced();
   }
 
   get needsAddress(): boolean {
