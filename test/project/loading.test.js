@@ -9,6 +9,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { ROOT, readProjectFile } from '../support/files.js';
 import { statusesOf } from '../support/http.js';
 import { start } from '../support/processes.js';
+import { expectOneFileServesBoth } from './behind-gateway.js';
 import { env, INSTALL_TIMEOUT, succeed } from './support.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'weirgate-'));
@@ -98,6 +99,9 @@ test.each([
     expect(await node(outfile)).toBe('200 429');
   },
 );
+
+test('an Express app runs behind the gateway, on one file and one Redis', () =>
+  expectOneFileServesBoth(project));
 
 test('bundled web handlers run in workerd', async () => {
   await bundle('worker/worker.mjs', { platform: 'browser', outfile: 'worker/bundle.js' });
