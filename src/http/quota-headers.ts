@@ -14,9 +14,14 @@ const resetTimeOf = ({ at }: Decision, resetMs: number): string =>
 
 const WRITERS: Record<HeaderStyle, Writer> = {
   'x-ratelimit'(headers, decision, { limit, remaining, resetMs }) {
-    headers.push('x-ratelimit-limit', `${limit.capacity}`);
-    headers.push('x-ratelimit-remaining', `${remaining}`);
-    headers.push('x-ratelimit-reset', resetTimeOf(decision, resetMs));
+    headers.push(
+      'x-ratelimit-limit',
+      `${limit.capacity}`,
+      'x-ratelimit-remaining',
+      `${remaining}`,
+      'x-ratelimit-reset',
+      resetTimeOf(decision, resetMs),
+    );
   },
   'draft-6'(headers, decision, tightest) {
     headers.push('ratelimit-limit', `${tightest.limit.capacity}`);
@@ -135,14 +140,16 @@ export function leastRemaining(headers: HeaderList): number {
 /** Sets the quota headers, unless an earlier limiter on the same response has set tighter ones. */
 export function setQuota(
   quota: HeaderList,
-  get: (name: string) => unknown,
-  set: (name: string, value: string) => void,
+  head: { getHeader(name: string): unknown; setHeader(name: string, value: string): unknown },
 ): void {
-  if (quota.length > 0 && get(quota[0] as string) != null) {
-    const earlier = quota.map((text, i) => (i % 2 === 0 ? text : `${get(quota[i - 1] as string)}`));
+  if (quota.length > 0 && head.getHeader(quota[0] as string) != null) {
+    const earlier = quota.map((text, i) =>
+      i % 2 === 0 ? text : `${head.getHeader(quota[i - 1] as string)}`,
+    );
     if (leastRemaining(earlier) < leastRemaining(quota)) return;
   }
-  for (let i = 0; i < quota.length; i += 2) set(quota[i] as string, quota[i + 1] as string);
+  for (let i = 0; i < quota.length; i += 2)
+    head.setHeader(quota[i] as string, quota[i + 1] as string);
 }
 
 /** Any text as a header's value. What is not printable ASCII is percent-encoded, and so is `%`. */

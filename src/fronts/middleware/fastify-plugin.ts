@@ -78,7 +78,13 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
   });
 
   // `onRoute` misses unknown paths, and the routes that follow a `register` that is not awaited.
+  const missedNoRoute = app.printRoutes() === '(empty tree)';
   const limitMissed = (request: AnyRequest, reply: FastifyReply, done: Next): void => {
+    // Fastify builds `routeOptions` afresh at each reading, so it is left alone if it can be.
+    if (missedNoRoute && !request.is404) {
+      done();
+      return;
+    }
     const route = request.routeOptions;
     const [limit, stage] = hasHook in route.config ? [] : limitOf(route);
     if (limit === undefined) done();

@@ -33,7 +33,6 @@ export class ReplyHead implements Head {
 
 /** Answers through Fastify's reply, so that other hooks and their headers still apply. */
 export class FastifyResponder extends NodeResponder {
-  private readonly hasOwnRefusal: boolean;
   /** The usual answer, until the application gives its own. */
   private unsent: HttpAnswer | undefined;
 
@@ -44,7 +43,6 @@ export class FastifyResponder extends NodeResponder {
     refuse: Refuse | undefined,
   ) {
     super(request, reply.raw, done, refuse);
-    this.hasOwnRefusal = refuse !== undefined;
     this.head = new ReplyHead(reply);
   }
 
@@ -61,7 +59,7 @@ export class FastifyResponder extends NodeResponder {
   override send(answer: HttpAnswer, decision?: Decision): void {
     this.unsent = answer;
     // `reply.sent` stays false while an `onSend` hook or a stream is at work.
-    if (this.hasOwnRefusal)
+    if (this.refuse)
       this.whenAnswered(() => {
         this.unsent = undefined;
       });

@@ -30,7 +30,7 @@ export class NodeResponder implements Responder {
     private readonly request: object,
     protected readonly response: ServerResponse,
     private readonly next: Next,
-    private readonly refuse: Refuse | undefined,
+    protected readonly refuse: Refuse | undefined,
   ) {
     this.head = response;
   }

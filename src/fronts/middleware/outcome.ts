@@ -30,11 +30,7 @@ export function setHeaders(head: Head, headers: HeaderList): void {
 }
 
 export function setQuotaAndCors(head: Head, { quota, cors }: AdmittedRequest): void {
-  setQuota(
-    quota,
-    (name) => head.getHeader(name),
-    (name, value) => head.setHeader(name, value),
-  );
+  setQuota(quota, head);
   // Where the application has said who may read its response, that stands.
   if (cors && !head.getHeader('access-control-allow-origin')) setHeaders(head, cors);
 }

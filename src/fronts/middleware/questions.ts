@@ -59,6 +59,7 @@ export class Questions<Request> {
     request: AppRequest<Request>,
     questions: readonly Question<Request>[],
   ): void | Promise<void> {
+    if (questions.length === 0) return;
     const answers: unknown[] = [];
     try {
       for (const question of questions) answers.push(promised(question(request.native)));
