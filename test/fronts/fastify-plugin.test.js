@@ -1,8 +1,10 @@
+import { writeFileSync } from 'node:fs';
 import Fastify from 'fastify';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { RateLimitError, rateLimit } from '../../src/fastify.ts';
 import { memoryStore } from '../../src/index.ts';
 import { loadPolicy } from '../../src/policy.ts';
+import { policyFile } from '../support/files.js';
 import { call } from '../support/http.js';
 
 const rate = '1/day';
@@ -156,6 +158,16 @@ test('it follows trustProxy, also in a route’s limit that is made at its first
       (await call(url, path, { headers: { 'x-forwarded-for': `192.0.2.${client}` } })).status;
     expect([await from(1), await from(1), await from(2)]).toEqual([200, 429, 200]);
   }
+});
+
+test('it follows a policy file that changes', async () => {
+  const text = (count) => `limits: { api: { rate: ${count}/day, by: ip } }`;
+  const file = policyFile(text(1));
+  const app = (await appWith({ policy: await loadPolicy(file) })).get('/', ok);
+  const limit = async () => (await app.inject('/')).headers['x-ratelimit-limit'];
+  expect(await limit()).toBe('1');
+  writeFileSync(file, text(50));
+  await expect.poll(limit, { timeout: 10_000 }).toBe('50');
 });
 
 test('it closes with the app', async () => {
