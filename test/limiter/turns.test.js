@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createLimiter } from '../../src/index.ts';
 import { redisStore } from '../../src/redis.ts';
+import { FleetTurns } from '../../src/stores/fleet/turns/fleet-turns.ts';
 import { readProjectFile } from '../support/files.js';
 import { atOnce, forThisTest, PATIENT } from '../support/fleet.js';
 import { start } from '../support/processes.js';
@@ -30,6 +31,17 @@ describe('priorities', () => {
     limiter.close();
     expect((await held).map(({ status }) => status)).toEqual(['rejected', 'rejected']);
   });
+});
+
+test('a wake counts even if later news of its line has overtaken it', async () => {
+  const turns = new FleetTurns({ listen: () => true, nameOf: () => 'line' }, { forget() {} });
+  let wakes = 0;
+  const place = turns.placeFor([], () => wakes++);
+  await place.tryTurn(1, () => undefined);
+  const news = { line: 'line', leftMs: 60_000, places: [place.id] };
+  turns.heard({ ...news, at: 2, by: place.id });
+  turns.heard({ ...news, at: 1, by: '' });
+  expect(wakes).toBe(1);
 });
 
 describe('processes on one Redis', () => {

@@ -60,6 +60,7 @@ export class FleetPlace implements Place {
     const behindMs = this.behindMs();
     if (behindMs > 0) return behindMs;
 
+    const askedAt = performance.now();
     const decision = await attempt();
     if (decision === undefined) return 0;
     if (decision.allowed) {
@@ -68,9 +69,11 @@ export class FleetPlace implements Place {
     }
     const isNew = this.rank === undefined && this.accounts.some(({ limit }) => hasSlots(limit));
     const waitMs = Math.min(decision.retryAfterMs, isNew ? FIRST_RETRY_MS : LONGEST_ABSENCE_MS);
-    const retryAt = performance.now() + waitMs;
+    // The next try takes as long to arrive as this one did. It is worth risking an early one, unless that is charged.
+    const mustBeSure = this.accounts.some(({ limit }) => limit.countsRefused);
+    const retryAt = (mustBeSure ? performance.now() + 1 : askedAt) + waitMs;
     await this.stand(rank, waitMs);
-    return this.behindMs() || Math.max(1, Math.ceil(retryAt - performance.now()));
+    return this.behindMs() || Math.max(1, retryAt - performance.now());
   }
 
   leave(): void {

@@ -76,15 +76,18 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
 
   heard({ line, at, by, leftMs, places }: LineNews): void {
     const before = this.latest(line);
+    const isWake = by === '';
     // Answers and broadcasts come over two connections, and so in either order.
-    if (before && at <= before.at) return;
-    const servedAt = this.known.get(line)?.servedAt;
-    this.known.set(line, { at, places, until: performance.now() + leftMs, servedAt });
-    if (this.known.size >= this.sweepAt) this.sweep();
-    const isSameTurn = by !== '' && before?.places[0] === places[0];
+    const isLatest = before === undefined || at > before.at;
+    if (isLatest) {
+      const servedAt = this.known.get(line)?.servedAt;
+      this.known.set(line, { at, places, until: performance.now() + leftMs, servedAt });
+      if (this.known.size >= this.sweepAt) this.sweep();
+    } else if (!isWake) return;
+    const isSameTurn = !isWake && before?.places[0] === places[0];
     for (const place of [...(this.waiting.get(line) ?? [])]) {
       // A key that another node has reset must not be refused from this node's memory.
-      if (by === '') this.refusals.forget(place.accounts);
+      if (isWake) this.refusals.forget(place.accounts);
       // Those behind the first wake only to set their timers anew.
       if (place.id !== by && !(isSameTurn && place.id === places[0])) place.onWake();
     }
