@@ -39,14 +39,20 @@ export class SharedPace {
   }
 
   /** Notes the store's answer. A bucket that had to be waited for is not idle, however full it was. */
-  saw(allowed: boolean, { remaining, cost }: Outcome, wanted: number, hasWaited: boolean): void {
+  saw(
+    allowed: boolean,
+    { remaining, cost, allowed: fits }: Outcome,
+    wanted: number,
+    hasWaited: boolean,
+  ): void {
     const now = performance.now();
     if (allowed && now > this.activeAt + PAUSE_MS) {
       const isFirst = !hasWaited && remaining + cost >= this.account.limit.capacity;
       this.opening ??= { at: now, isFirst, backlog: 0, wasHeld: false };
     }
     if (allowed) this.activeAt = now;
-    this.spare = allowed ? remaining : Math.min(remaining, cost >> 1);
+    // A call that only lacked a slot says nothing against the rate.
+    this.spare = fits ? remaining : Math.min(remaining, cost >> 1);
 
     const { opening } = this;
     if (opening && now < opening.at + LONGEST_CONNECT_MS) {

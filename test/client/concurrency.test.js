@@ -1,5 +1,6 @@
 import { setImmediate as tick } from 'node:timers/promises';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { limitOf } from '../../src/client/options.ts';
 import { createFetch } from '../../src/client.ts';
 import { memoryStore } from '../../src/index.ts';
 import { redisStore } from '../../src/redis.ts';
@@ -117,6 +118,21 @@ test('a slow first answer leaves a shared bucket no more in debt than it holds',
   const paced = createFetch({ rate: '200/s', burst: 1, store });
   await atOnce(10, () => paced(url));
   expect(Math.max(...debts)).toBe(1);
+});
+
+test('a call that finds no slot does not make its client pay for the rate', async () => {
+  const store = memoryStore();
+  const adjust = vi.spyOn(store, 'adjust');
+  const { url } = await startUpstream((_, response) => setTimeout(() => response.end(), 60));
+  const options = { rate: '20/s', burst: 1000, concurrency: 1, store };
+  // Something else has drawn on the bucket, so this client is not the first to.
+  await createFetch({ ...options, fetch: async () => new Response() })(url);
+  await store.consume([
+    { limit: limitOf('fetch', { rate: '20/s', burst: 1000 }), key: url, cost: 500 },
+  ]);
+  const paced = createFetch(options);
+  await atOnce(2, () => paced(url));
+  expect(adjust.mock.calls.filter(([[{ cost }]]) => cost > 0)).toEqual([]);
 });
 
 test.each([{}, { 'x-ratelimit-limit-requests': '100' }])(
