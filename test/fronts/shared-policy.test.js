@@ -58,6 +58,10 @@ test("Mastodon's rules go by user id and by e-mail address", async () => {
   expect(resets).toEqual([200, 200, 200, 200, 200, 429, 200]);
 });
 
+test('a plain object as the policy is an error that names loadPolicy', () => {
+  expect(() => rateLimit({ policy: { limits: { a: { rate } } } })).toThrow(/loadPolicy/);
+});
+
 describe('at: app', () => {
   const limits = { edge: { rate }, user: { rate, at: 'app' } };
 
@@ -183,6 +187,15 @@ describe('body:FIELD', () => {
       post(of('b')),
     ];
     expect(await ask(...calls)).toEqual([200, 429, 400, 200]);
+  });
+
+  test.each(['formData', 'parseBody'])('reads a form after Hono has, with %s', async (verb) => {
+    const limit = honoLimit({ policy: await loadPolicy(policy), address: () => '192.0.2.1' });
+    const parse = (context, next) => context.req[verb]().then(next);
+    const hono = new Hono().post('/', parse, limit, (context) => context.text(''));
+    const ask = async (email) =>
+      (await hono.request('/', post(`user[email]=${email}`, FORM))).status;
+    expect([await ask('a'), await ask('b'), await ask('a')]).toEqual([200, 200, 429]);
   });
 
   test('works in Fastify, Hono and a web handler, which can still read it', async () => {

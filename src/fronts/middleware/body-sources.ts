@@ -35,11 +35,14 @@ export function nodeBody(message: IncomingMessage, native: unknown): BodySource 
 }
 
 /** Nothing parses a web Request's, so a copy is read. `cached` gives one that has been read already. */
-export function webBody(request: Request, cached?: () => Promise<ArrayBuffer>): BodySource {
+export function webBody(
+  request: Request,
+  cached?: () => Promise<ArrayBuffer | FormData>,
+): BodySource {
   return {
     isPresent: request.method !== 'GET' && request.method !== 'HEAD',
     async read(maxBytes) {
-      if (request.bodyUsed) return cached ? new Uint8Array(await cached()) : UNPARSED;
+      if (request.bodyUsed) return cached ? contentOf(await cached()) : UNPARSED;
       const reader = request.clone().body?.getReader();
       const chunks: Uint8Array<ArrayBuffer>[] = [];
       let size = 0;
@@ -51,4 +54,14 @@ export function webBody(request: Request, cached?: () => Promise<ArrayBuffer>): 
       return new Uint8Array(await new Blob(chunks).arrayBuffer());
     },
   };
+}
+
+function contentOf(body: ArrayBuffer | FormData): unknown {
+  if (!(body instanceof FormData)) return new Uint8Array(body);
+  const fields: Record<string, string[]> = Object.create(null);
+  for (const [name, value] of body) {
+    fields[name] ??= [];
+    if (typeof value === 'string') fields[name].push(value);
+  }
+  return fields;
 }

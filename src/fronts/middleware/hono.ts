@@ -80,7 +80,11 @@ export function rateLimit({ address, ...options }: RateLimitOptions): Middleware
   return Object.assign(handler, middleware.controls);
 }
 
-const bodyOf = ({ req }: Context): BodySource => webBody(req.raw, () => req.arrayBuffer());
+/** Of a form that it has read, Hono would give new bytes that do not fit the request's content type. */
+const bodyOf = ({ req }: Context): BodySource =>
+  webBody(req.raw, () =>
+    Object.keys(req.bodyCache)[0] === 'formData' ? req.formData() : req.arrayBuffer(),
+  );
 
 async function respond(
   context: Context,
