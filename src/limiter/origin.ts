@@ -3,6 +3,8 @@
 
 const MAX_FRAMES = 30;
 const VITE = /[\\/]vite[\\/]dist[\\/]/;
+/** Vite also serves requests. Only these parts of it run modules, the second before version 6. */
+const VITE_RUNNER = /module-runner|instantiateModule/;
 const MODULE_LOADER = /^node:internal\/modules\//;
 const NOT_THE_PROGRAM = /^node:|[\\/]node_modules[\\/]/;
 
@@ -26,7 +28,11 @@ export class Origin {
     const names = frames.map((frame) =>
       (frame.getFileName() ?? frame.getScriptNameOrSourceURL?.() ?? '').replace(/\?.*/s, ''),
     );
-    const loaderAt = names.findIndex((name) => VITE.test(name) || MODULE_LOADER.test(name));
+    const loaderAt = names.findIndex((name, i) =>
+      VITE.test(name)
+        ? VITE_RUNNER.test(`${name} ${frames[i]?.getFunctionName()}`)
+        : MODULE_LOADER.test(name),
+    );
     const own = frames
       .map((frame, i) => ({ frame, name: names[i] as string }))
       .slice(0, loaderAt === -1 ? undefined : loaderAt)

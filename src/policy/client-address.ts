@@ -59,7 +59,7 @@ function clientIn(request: Received, header: string): Address | undefined {
 }
 
 /** The `for` of each element of RFC 7239's header, as X-Forwarded-For would list them. */
-function forwardedChain(header: string): string {
+export function forwardedChain(header: string): string {
   // Quotes are paired from the right, so one that a caller leaves open cannot hide a proxy's element.
   const pieces = header.replace(/\\["\\]/g, '').split('"');
   const unquoted = pieces.map((piece, i) =>

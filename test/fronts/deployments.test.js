@@ -7,10 +7,10 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import express from 'express';
 import Fastify from 'fastify';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { rateLimit } from '../../src/express.ts';
 import { rateLimit as fastifyLimit } from '../../src/fastify.ts';
-import { createLimiter, memoryStore, rateLimitHeaders } from '../../src/index.ts';
+import { createLimiter, rateLimitHeaders } from '../../src/index.ts';
 import { rateLimit as nestLimit } from '../../src/nest.ts';
 import { withRateLimit } from '../../src/web.ts';
 import { ROOT, tempFolder } from '../support/files.js';
@@ -70,6 +70,17 @@ describe.each([
     expect(await askFrom(url, header, ...CLIENTS)).toEqual(statuses);
   });
 
+  test.each([
+    ['x-real-ip', () => '192.0.2.1'],
+    ['forwarded', (i) => `for=198.51.100.${i}, for=192.0.2.1`],
+  ])("with %s, a caller's X-Forwarded-For changes nothing", async (addressHeader, sentBy) => {
+    const url = await appWith('127.0.0.1', { rate, addressHeader });
+    const calls = ['192.0.2.7', ',', '192.0.2.7, 127.0.0.1'].map((forged, i) => ({
+      headers: { [addressHeader]: sentBy(i), 'x-forwarded-for': forged },
+    }));
+    expect(await statusesOf(url, ...calls)).toEqual([200, 429, 429]);
+  });
+
   test.each([true, '0.0.0.0/1, 128.0.0.0/1', () => true])('%s is an error', async (trust) => {
     const url = await appWith(trust, { rate });
     for (const { text } of await repeat(2, () => call(url)))
@@ -121,25 +132,42 @@ else {
 });
 
 describe('a middleware that is made in a handler', () => {
-  test('throws, also after an await', async () => {
+  test('throws when a request is repeated, also after an await', async () => {
     const url = await serve(
       express().use(async (...args) => {
         await null;
         rateLimit({ rate })(...args);
       }),
     );
+    expect(await statusesOf(url, '/', '/')).toEqual([200, 200]);
     expect((await call(url)).text).toMatch(/make it once, outside the handler/);
   });
 
-  test('may be kept for later requests, if it is given a store', async () => {
-    let kept;
+  test('warns once if no two requests are alike', async () => {
+    const warn = vi.spyOn(console, 'warn').mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const url = await serve(express().use((...args) => rateLimit({ rate })(...args)));
+    await statusesOf(url, ...Array.from({ length: 22 }, (_, i) => `/${i}`));
+    expect(warn.mock.calls).toEqual([[expect.stringMatching(/deployments.test.js.*make it once/)]]);
+  });
+
+  test('may be kept for each tenant', async () => {
+    const kept = {};
     const url = await serve(
-      express().use((...args) => {
-        kept ??= rateLimit({ rate, store: memoryStore() });
-        kept(...args);
+      express().use((request, ...rest) => {
+        kept[request.url] ??= rateLimit({ rate });
+        kept[request.url](request, ...rest);
       }),
     );
-    expect(await statusesOf(url, '/', '/')).toEqual([200, 429]);
+    const tenants = ['/a', '/b', '/c', '/d'];
+    expect(await statusesOf(url, ...tenants)).toEqual([200, 200, 200, 200]);
+    expect(await statusesOf(url, ...tenants)).toEqual([429, 429, 429, 429]);
+  });
+
+  test('is not what a test makes for each case', async () => {
+    const make = () => withRateLimit({ rate, key: () => 'k' }, () => new Response());
+    const ask = async () => (await make()(new Request('http://a.test/'))).status;
+    expect(await repeat(4, ask)).toEqual([200, 200, 200, 200]);
   });
 
   test('throws the third time in a web handler', async () => {
@@ -147,7 +175,11 @@ describe('a middleware that is made in a handler', () => {
       await null;
       return withRateLimit({ rate, key: () => 'k' }, () => new Response())(request);
     };
-    const ask = () => route(new Request('http://a.test/')).then(({ status }) => status, String);
+    const ask = () =>
+      route(new Request('http://a.test/', { headers: { host: 'a.test' } })).then(
+        ({ status }) => status,
+        String,
+      );
     expect(await repeat(3, ask)).toEqual([200, 200, expect.stringMatching(/make it once/)]);
   });
 });
@@ -164,6 +196,8 @@ import { loadPolicy } from 'weirgate/policy';
 import { store } from './store.js';
 export const { limiter } = rateLimit({ name: 'api', rate: '9/day', key: () => 'k', store });
 export const own = rateLimit({ policy: await loadPolicy({ store: ${store}, limits: { own: { rate: '9/day' } } }) });
+export const tenants = [];
+for (const _ of 'ab') tenants.push(rateLimit({ policy: await loadPolicy({ limits: { t: { rate: '9/day' } } }) }));
 export const twin = () => createLimiter({ name: 'api', rate: '1/day', store });`,
     'disposing.js': `import { createLimiter } from 'weirgate';
 import { store } from './store.js?another';
@@ -184,6 +218,7 @@ for (const isEdited of [false, false, true]) {
     outcome[file].push((await latest[file].limiter.consume('k')).remaining);
   }
 }
+outcome.tenants = latest['app.js'].tenants.map(({ limiter }) => limiter.consume('192.0.2.1').remaining);
 try { latest['app.js'].twin() } catch ({ message }) { outcome.twin = message }
 console.log(JSON.stringify(outcome));
 // The process ends only if nothing that was replaced still holds a connection.
@@ -192,6 +227,7 @@ await Promise.all([latest['app.js'].own, ...Object.values(latest).map((m) => m.l
   expect(outcome).toEqual({
     'app.js': [8, 7, 6],
     'disposing.js': [8, 7, 6],
+    tenants: [8, 8],
     twin: expect.stringMatching(/already uses this store/),
   });
 });

@@ -2,6 +2,7 @@
 // its setting out, so both are asked through `request.ips`, the addresses that they believe.
 
 import type { IncomingMessage } from 'node:http';
+import { forwardedChain } from '../../policy/client-address.ts';
 import { MAX_HOPS } from '../../policy/options.ts';
 
 interface FrameworkRequest {
@@ -17,12 +18,12 @@ const LONG_CHAIN = [INVENTED, ...Array(MAX_HOPS).fill(OTHER_STRANGER)].join();
 /** The prototypes of requests, one for each application, whose setting has been found sound. */
 const checked = new WeakSet<object>();
 
-/** How many of a request's hops its framework trusts. Throws if that would trust anybody's. */
+/** How many hops in `header` a request's framework trusts. Throws if that would trust anybody's. */
 export function hopsTrustedBy(native: object, message: IncomingMessage, header: string): number {
   const request: FrameworkRequest = native;
   const prototype = Object.getPrototypeOf(request);
   if (!checked.has(prototype)) {
-    if (believes(request, STRANGER, LONG_CHAIN)) {
+    if (believedOf(request, STRANGER, LONG_CHAIN).includes(INVENTED)) {
       const setting = request.app ? "Express's trust proxy" : "Fastify's trustProxy";
       throw new Error(
         `${setting} trusts everybody, so a caller could choose its own address and escape its limits: list your proxies there, or give the option trustedProxies`,
@@ -30,20 +31,26 @@ export function hopsTrustedBy(native: object, message: IncomingMessage, header: 
     }
     checked.add(prototype);
   }
-  const { headers } = message;
-  if (headers['x-forwarded-for']) {
-    const { ips } = request;
-    // Fastify's list begins with the peer, and Express's leaves it out.
-    return ips ? ips.length - (request.app ? 0 : 1) : 0;
-  }
-  const isNamed = headers[header] !== undefined;
-  return isNamed && believes(request, message.socket.remoteAddress, INVENTED) ? 1 : 0;
+  const chain = chainIn(message, header);
+  if (!chain) return 0;
+  const { length } = believedOf(request, message.socket.remoteAddress, chain);
+  // Fastify's list begins with the peer, and Express's leaves it out.
+  return Math.max(0, length - (request.app ? 0 : 1));
 }
 
-/** Whether the framework would take the invented address from such a peer and X-Forwarded-For. */
-function believes(request: FrameworkRequest, peer: string | undefined, chain: string): boolean {
+/** A proxy that writes another header passes a caller's X-Forwarded-For on, so that must not count. */
+function chainIn({ headers }: IncomingMessage, header: string): string | undefined {
+  const text = headers[header]?.toString();
+  if (header === 'forwarded') return text && forwardedChain(text);
+  if (header !== 'x-forwarded-for') return text && INVENTED;
+  // nginx often sends X-Real-IP alone, and a trusted proxy that does is worth a warning.
+  return text || (headers['x-real-ip'] && INVENTED)?.toString();
+}
+
+/** The addresses that the framework would take from such a peer and X-Forwarded-For. */
+function believedOf(request: FrameworkRequest, peer: string | undefined, chain: string): unknown[] {
   const socket = { remoteAddress: peer };
   const raw = { headers: { 'x-forwarded-for': chain }, socket, connection: socket };
   const ips: unknown = Reflect.get(request, 'ips', { ...raw, raw, app: request.app });
-  return Array.isArray(ips) && ips.includes(INVENTED);
+  return Array.isArray(ips) ? ips : [];
 }

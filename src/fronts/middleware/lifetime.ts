@@ -1,17 +1,21 @@
 // A middleware that opens its own store should be made once. This notices when it is made again: by
 // a hot reload, which must close the old one, or for each request, which would never limit anything.
 
+import { hashOf } from '../../core/hash.ts';
 import type { Origin } from '../../limiter/origin.ts';
+import type { AppRequest } from './questions.ts';
 
 export const MADE_IN_HANDLER =
-  'this rate limit was made while a request was being handled, so each request would get a new one and none would be limited: make it once, outside the handler. If you do keep it for later requests, give it a store';
+  'this rate limit is made anew for each request, so none is limited: make it once, outside the handler. If you do keep it for later requests, give it a store';
 
-/** A test may well make a middleware and call it once, and then do the same again. */
-const MAX_SINGLE_USES = 2;
-const MAX_SIGNATURES = 1000;
+/** A cache would have found its middleware for a request that it has seen this often. */
+const MAX_ALIKE = 2;
+/** Requests that carry an id are never alike, but nor are a cache's first, so this only warns. */
+const SUSPECT_AFTER = 20;
+const MAX_REMEMBERED = 1000;
 
-/** How many middlewares in a row were made in one place, called at once, and never again. */
-const singleUses = new Map<string, number>();
+/** By place, the hashes of the requests that each got a new middleware, until one of those is reused. */
+const firstUses = new Map<string, number[] | 'kept'>();
 const madeUnderVite = new Set<Lifetime>();
 
 export class Lifetime {
@@ -22,11 +26,11 @@ export class Lifetime {
 
   constructor(
     private readonly origin: Origin,
-    limitIds: string,
-    private readonly close: () => Promise<void>,
+    limits: string,
+    private readonly retire: () => Promise<void>,
   ) {
     this.isInDoubt = !origin.isInModuleBody;
-    this.signature = `${origin.places} ${limitIds}`;
+    this.signature = `${origin.places} ${limits}`;
   }
 
   /** For one that holds a connection or watches a file, which garbage collection would not end. */
@@ -36,35 +40,46 @@ export class Lifetime {
     for (const earlier of madeUnderVite) {
       // A loop may make several in one place, each with its own limits.
       const isSame = origin.isEditOf(earlier.origin) || signature === earlier.signature;
-      if (isSame && origin.repeats(earlier.origin)) earlier.close().catch(() => {});
+      if (!isSame || !origin.repeats(earlier.origin)) continue;
+      madeUnderVite.delete(earlier);
+      earlier.retire().catch(() => {});
     }
     madeUnderVite.add(this);
   }
 
-  /** `isFromSocket` shows that the request is older than a middleware which has only just been made. */
-  isMadeForRequest(isFromSocket: boolean): boolean {
-    if (this.isCounted || !this.origin.isFresh) {
-      this.endDoubt();
+  /** One that is made on demand and kept looks the same at first, so only a repeat gives it away. */
+  isMadeForRequest(request: AppRequest<unknown>): boolean {
+    const { origin, signature } = this;
+    if (this.isCounted) firstUses.set(signature, 'kept');
+    const earlier = firstUses.get(signature) ?? [];
+    const likeness = origin.isFresh && origin.places !== '' && request.likeness;
+    if (earlier === 'kept' || !likeness) {
+      this.isInDoubt = false;
       return false;
     }
-    if (isFromSocket) return true;
-    if (this.origin.places === '') return false;
-    const earlier = singleUses.get(this.signature) ?? 0;
-    if (earlier >= MAX_SINGLE_USES) return true;
-    if (singleUses.size >= MAX_SIGNATURES) singleUses.clear();
-    singleUses.set(this.signature, earlier + 1);
     this.isCounted = true;
+    const hash = hashOf(textOf(likeness), 0);
+    if (earlier.filter((each) => each === hash).length >= MAX_ALIKE) return true;
+    if (firstUses.size >= MAX_REMEMBERED) firstUses.clear();
+    firstUses.set(signature, [...earlier.slice(-MAX_REMEMBERED), hash]);
+    if (earlier.length + 1 === SUSPECT_AFTER)
+      console.warn(
+        `weirgate: ${SUSPECT_AFTER} requests have each made a new rate limit at ${origin.places}. Unless you keep those for later requests, none is limited: make it once, outside the handler`,
+      );
     return false;
   }
 
   end(): void {
     madeUnderVite.delete(this);
-    this.endDoubt();
-  }
-
-  private endDoubt(): void {
     this.isInDoubt = false;
-    if (this.isCounted) singleUses.delete(this.signature);
-    this.isCounted = false;
+  }
+}
+
+function textOf(likeness: readonly unknown[]): string {
+  try {
+    return JSON.stringify(likeness);
+  } catch {
+    // A body that cannot be written out is like no other.
+    return crypto.randomUUID();
   }
 }

@@ -6,6 +6,7 @@ import { Bans } from '../../admission/bans.ts';
 import type { Limit } from '../../core/limit.ts';
 import { together } from '../../core/observer.ts';
 import { type Store, whenAnswered } from '../../core/store.ts';
+import { takesClock } from '../../core/store-roles.ts';
 import { Exchange } from '../../gate/exchange.ts';
 import type { Responder } from '../../gate/responder.ts';
 import { faultAnswer } from '../../http/answers.ts';
@@ -79,7 +80,9 @@ export class Middleware<Request> {
       close,
     };
     const ids = limitsIn(this.running.policy).map(({ id }) => id);
-    this.lifetime = ownsStore ? new Lifetime(origin, ids.join(), close) : undefined;
+    // A loop that awaits looks like a hot reload, so one that holds no connection goes on counting.
+    const retire = takesClock(store) ? async () => onReplaced() : close;
+    this.lifetime = ownsStore ? new Lifetime(origin, `${loaded?.file} ${ids}`, retire) : undefined;
     if (loaded) this.lifetime?.closeReplaced();
   }
 
@@ -95,7 +98,7 @@ export class Middleware<Request> {
   /** It decides at once, unless the store or one of the application's functions gives a promise. */
   pass(request: AppRequest<Request>, responder: Responder): void {
     const { running, lifetime } = this;
-    if (lifetime?.isInDoubt && lifetime.isMadeForRequest(request.isFromSocket ?? false)) {
+    if (lifetime?.isInDoubt && lifetime.isMadeForRequest(request)) {
       this.controls.close().catch(() => {});
       this.state = 'made-in-handler';
     }
@@ -117,8 +120,8 @@ export class Middleware<Request> {
   /** Fills in what the application and its framework know of a request. It may give a promise. */
   private learnAbout(request: AppRequest<Request>, running: Running<Request>): unknown {
     const { policy, questions, callerOf } = running;
-    // nginx often sends X-Real-IP alone, and a trusted proxy that does is worth a warning.
-    if (running.followsFramework) request.followFramework?.(policy.addressHeader ?? 'x-real-ip');
+    if (running.followsFramework)
+      request.followFramework?.(policy.addressHeader ?? 'x-forwarded-for');
     if (running.readsBody) request.hasBody = request.body.isPresent;
     const asking = questions.ask(request);
     if (callerOf === undefined) return asking;

@@ -38,8 +38,11 @@ export class NodeRequest<Request> implements AppRequest<Request> {
     return this.bodyOf?.(this.native) ?? nodeBody(this.message, this.native);
   }
 
-  get isFromSocket(): boolean {
-    return this.message.socket?.bytesRead > 0;
+  get likeness(): unknown[] | undefined {
+    const { socket, rawHeaders } = this.message;
+    if (!(socket?.bytesRead > 0)) return undefined;
+    const { body } = this.native as { body?: unknown };
+    return [socket.remoteAddress, this.method, this.target, rawHeaders, body];
   }
 
   followFramework(header: string): void {

@@ -13,9 +13,9 @@ export interface AppRequest<Request> extends SentRequest {
   /** Set only under a policy that reads bodies. */
   hasBody: boolean | undefined;
   readonly body: BodySource;
-  /** Whether it was read from a connection, and so is no test's invention. */
-  readonly isFromSocket?: boolean;
-  /** Has its framework say which proxies are trusted. `header` may name the client without X-Forwarded-For. */
+  /** All that an application could choose a middleware by. Undefined for a test's invention. */
+  readonly likeness: readonly unknown[] | undefined;
+  /** Has its framework say which proxies are trusted. `header` is the one that names the client. */
   followFramework?(header: string): void;
 }
 

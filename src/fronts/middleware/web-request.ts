@@ -45,6 +45,13 @@ export class WebRequest<Native> implements AppRequest<Native> {
     return this.knownHeaders;
   }
 
+  get likeness(): unknown[] | undefined {
+    const { headers, method, url } = this.request;
+    // A client sends at least one of these, and `new Request` adds neither.
+    if (!headers.has('host') && !headers.has('user-agent')) return undefined;
+    return [method, url, this.rawHeaders];
+  }
+
   get lacksPeer(): boolean {
     return parseAddress(this.address() ?? '') === undefined;
   }
