@@ -176,3 +176,34 @@ test('it closes with the app', async () => {
   for (const limiter of [app.rateLimit.limiter, app.rateLimit.limiterOf('GET /')])
     expect(() => limiter.peek('127.0.0.1')).toThrow(/closed/);
 });
+
+test.each([true, false])('a route’s twins share its buckets (awaited: %s)', async (awaits) => {
+  const app = newApp();
+  const registered = app.register(rateLimit, { global: false });
+  if (awaits) await registered;
+  app.route({ method: ['GET', 'POST'], url: '/both', ...own({ rate }), handler: ok });
+  app.register(async (child) => child.get('/', own({ rate }), ok), { prefix: '/v1' });
+  const head = (url) => ({ method: 'HEAD', url });
+  expect(await statuses(app, '/both', head('/both'))).toBe('200 429');
+  expect(await statuses(app, '/v1', '/v1/', head('/v1'), head('/v1/'))).toBe('200 429 429 429');
+});
+
+test('a route that is added late to an earlier scope is limited', async () => {
+  const app = newApp();
+  let earlier;
+  await app.register(async (child) => {
+    earlier = child;
+  });
+  await app.register(rateLimit, { rate });
+  earlier.get('/', ok);
+  expect(await statuses(app, '/', '/')).toBe('200 429');
+});
+
+test.each([
+  [{ rateLimit: { rate } }, /GET \/a: .* config\.rateLimit/],
+  [{ config: { ratelimit: { rate } } }, /GET \/a: .* config\.rateLimit/],
+  [own(null), /GET \/a: a route's limit must be options/],
+])('the route setting %j is refused', async (setting, message) => {
+  const app = await appWith({ global: false });
+  expect(() => app.get('/a', setting, ok)).toThrow(message);
+});

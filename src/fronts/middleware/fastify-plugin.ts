@@ -64,7 +64,7 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
     const given = route.config?.rateLimit;
     if (given === false) return [undefined, usualStage];
     if (given === undefined) return [general, usualStage];
-    const { hook: stage = usualStage, ...own } = given;
+    const { hook: stage = usualStage, ...own } = given ?? {};
     return [routes.of(placeOf(route), isMap(given) ? own : given), readHook(stage)];
   };
 
@@ -72,6 +72,7 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
   const hasHook = Symbol('weirgate');
   app.addHook('onRoute', (route) => {
     if (route.config && hasHook in route.config) return;
+    checkSpelling(route);
     const [limit, stage] = limitOf(route);
     Object.assign(route, { config: { ...route.config, [hasHook]: true } });
     if (limit) Object.assign(route, { [stage]: [route[stage] ?? [], at(stage, limit)].flat() });
@@ -79,9 +80,14 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
 
   // `onRoute` misses unknown paths, and the routes that follow a `register` that is not awaited.
   const missedNoRoute = app.printRoutes() === '(empty tree)';
+  // It also misses the scopes that were made before it, which may yet gain routes.
+  const laterScopes = new WeakSet<object>([app]);
+  app.addHook('onRegister', (scope) => {
+    if (laterScopes.has(Object.getPrototypeOf(scope))) laterScopes.add(scope);
+  });
   const limitMissed = (request: AnyRequest, reply: FastifyReply, done: Next): void => {
     // Fastify builds `routeOptions` afresh at each reading, so it is left alone if it can be.
-    if (missedNoRoute && !request.is404) {
+    if (missedNoRoute && !request.is404 && laterScopes.has(request.server)) {
       done();
       return;
     }
@@ -113,10 +119,22 @@ function readHook(name: HookName): HookName {
   throw new RangeError(`hook must be one of ${HOOKS.join(', ')}`);
 }
 
-/** Fastify serves HEAD with the handler of GET, so the two share buckets. */
-function placeOf({ method, url }: Route): string {
-  const methods = [method].flat().map((each) => (each === 'HEAD' ? 'GET' : each));
-  return `${[...new Set(methods)].join(',')} ${url}`;
+/** Fastify ignores the route options that it does not know, so the route would lack its limit. */
+function checkSpelling(route: Route): void {
+  const others = Object.keys(route.config ?? {}).filter((key) => key !== 'rateLimit');
+  const stray = [...Object.keys(route), ...others].find((key) => /^rate[-_]?limit$/i.test(key));
+  if (stray !== undefined)
+    throw new TypeError(`${placeOf(route)}: "${stray}" would be ignored: write config.rateLimit`);
+}
+
+/**
+ * Fastify serves HEAD with the handler of GET, and the root of a prefix with and without its
+ * slash. Each of these is a route of its own, so they are given one name, and share buckets.
+ */
+function placeOf({ method, url = '' }: Route): string {
+  const methods = [method].flat();
+  const isGet = methods.includes('GET') || methods.includes('HEAD');
+  return `${isGet ? 'GET' : methods.join(',')} ${url.replace(/(?<=.)\/$/, '')}`;
 }
 
 type Step = (request: AnyRequest, reply: FastifyReply, done: Next) => void;
