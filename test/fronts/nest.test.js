@@ -1,9 +1,11 @@
 import 'reflect-metadata';
+import { writeFileSync } from 'node:fs';
 import {
   Controller,
   ForbiddenException,
   Get,
   Module,
+  Post,
   Req,
   UnauthorizedException,
   UseGuards,
@@ -12,9 +14,11 @@ import { APP_GUARD, NestFactory } from '@nestjs/core';
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { settingOf } from '../../src/fronts/middleware/nest-decorators.ts';
 import { RateLimit, rateLimit, SkipRateLimit } from '../../src/nest.ts';
 import { loadPolicy } from '../../src/policy.ts';
+import { policyFile } from '../support/files.js';
 import { call, statusesOf } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 
@@ -35,19 +39,19 @@ describe.each([
   ['Fastify', FastifyAdapter],
 ])('NestJS on %s', (_, Adapter) => {
   /** Decorators are called by hand, as this is JavaScript. */
-  async function appWith(guards, providers = []) {
+  async function appWith(guards, providers = [], route = Get(), adapter = new Adapter()) {
     class Items {
       list(request) {
         return { remaining: request.rateLimit.remaining };
       }
     }
     Req()(Items.prototype, 'list', 0);
-    Get()(Items.prototype, 'list', Object.getOwnPropertyDescriptor(Items.prototype, 'list'));
+    route(Items.prototype, 'list', Object.getOwnPropertyDescriptor(Items.prototype, 'list'));
     UseGuards(...guards)(Items);
     Controller()(Items);
     class App {}
     Module({ controllers: [Items], providers })(App);
-    const app = await NestFactory.create(App, new Adapter(), { logger: false });
+    const app = await NestFactory.create(App, adapter, { logger: false });
     onTestFinished(() => app.close());
     await app.listen(0, '127.0.0.1');
     return { app, url: await app.getUrl() };
@@ -60,8 +64,9 @@ describe.each([
       for (const [name, decorator] of Object.entries(methods)) {
         Object.assign(Routes.prototype, { [name]: () => 'ok' });
         const method = Object.getOwnPropertyDescriptor(Routes.prototype, name);
-        Object.defineProperty(method.value, 'name', { value: name });
-        for (const each of [Get(name), decorator]) each?.(Routes.prototype, name, method);
+        // A decorator that wraps methods leaves them all with one name.
+        Object.defineProperty(method.value, 'name', { value: 'wrapper' });
+        for (const each of [Get(name), decorator].flat()) each?.(Routes.prototype, name, method);
       }
       for (const each of [Controller(path), onClass]) each?.(Routes);
       return Routes;
@@ -97,6 +102,48 @@ describe.each([
     expect(await statusesOf(url, '/c/a', '/c/a', '/c/b', '/c/b', '/c/a', '/c/b')).toEqual([
       200, 200, 200, 200, 429, 429,
     ]);
+  });
+
+  test('methods count apart, and keep their limit beside an undone skip', async () => {
+    const [one, kept] = [RateLimit({ rate: '1/day' }), SkipRateLimit(false)];
+    const url = await urlWith([rateLimit({ rate: '9/day' })], {
+      c: [SkipRateLimit(), { a: [one, kept], b: [kept, one] }],
+    });
+    expect(await statusesOf(url, '/c/a', '/c/a', '/c/b', '/c/b')).toEqual([200, 429, 200, 429]);
+  });
+
+  test('a limit for a guard that does not exist fails its route', async () => {
+    const url = await urlWith([rateLimit({ name: 'user', rate: '9/day' })], {
+      c: [null, { a: RateLimit({ guard: 'usr', rate: '1/day' }), b: null }],
+    });
+    expect(await statusesOf(url, '/c/a', '/c/b')).toEqual([500, 200]);
+  });
+
+  test('a policy reads the parsed body, and is reloaded', async () => {
+    const text = (rate) => `limits: { mail: { rate: ${rate}, by: 'body:email' } }`;
+    const file = policyFile(text('1/day'));
+    const policy = await loadPolicy(file, { watch: true });
+    const guard = rateLimit({ policy });
+    onTestFinished(guard.close);
+    const { url } = await appWith([guard], [], Post());
+    const headers = { 'content-type': 'application/json' };
+    const from = (email) => ({ method: 'POST', headers, body: JSON.stringify({ email }) });
+    expect(await statusesOf(url, from('a'), from('a'), from('b'))).toEqual([201, 429, 201]);
+    writeFileSync(file, text('50/day'));
+    const limitNow = async () => (await call(url, '/', from('c'))).headers['x-ratelimit-limit'];
+    await vi.waitFor(async () => expect(await limitNow()).toBe('50'), 10_000);
+  });
+
+  test.each([
+    [false, [200, 429]],
+    ['loopback', [200, 200]],
+    [true, [500, 500]],
+  ])('the guard follows the proxy setting %s', async (trustProxy, expected) => {
+    const adapter = Adapter === FastifyAdapter ? new Adapter({ trustProxy }) : new Adapter();
+    if (Adapter === ExpressAdapter) adapter.set('trust proxy', trustProxy);
+    const { url } = await appWith([rateLimit({ rate: '1/day' })], [], Get(), adapter);
+    const from = (address) => ({ headers: { 'x-forwarded-for': address } });
+    expect(await statusesOf(url, from('192.0.2.1'), from('192.0.2.2'))).toEqual(expected);
   });
 
   test('the guard limits the user that the guard before it found', async () => {
@@ -168,4 +215,21 @@ test.each(['ws', 'rpc', 'graphql'])('a %s call without HTTP fails unless skipped
   expect(await rateLimit({ rate: '1/day', skipContext }).canActivate(context)).toBe(true);
   SkipRateLimit()(Events);
   expect(await guard.canActivate(context)).toBe(true);
+});
+
+test('decorators that contradict each other are refused, but a subclass may differ', () => {
+  class Base {}
+  class Items extends Base {}
+  for (const target of [Base, Items]) RateLimit({ rate: '1/s' })(target);
+  expect(() => RateLimit({ rate: '9/day' })(Items)).toThrow(/Items has two/);
+  expect(() => SkipRateLimit()(Items)).toThrow(/Items has two/);
+});
+
+test('controllers of one name and path count apart if their versions or hosts differ', () => {
+  const places = [{}, { version: '1' }, { version: '2' }, { host: 'a.test' }].map((options) => {
+    class Users {}
+    Controller({ path: 'users', ...options })(Users);
+    return settingOf(new ExecutionContextHost([], Users, () => {}), undefined)[1];
+  });
+  expect(new Set(places).size).toBe(4);
 });
