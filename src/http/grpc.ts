@@ -112,3 +112,11 @@ function messageIn(body: string): string {
     /^\{"error":\{"code":"(\w+)","message":("(?:[^"\\]|\\.)*")/.exec(body) ?? [];
   return message === undefined ? body : `${code}: ${JSON.parse(message)}`;
 }
+
+/** A server's timer may fire this much early. */
+const TIMER_SLACK_MS = 2;
+
+/** When a service that gets these headers at `now` may take the call's deadline to have passed. */
+export function grpcExpiryOf(headers: readonly string[], now: number): number {
+  return now + (grpcTimeoutIn(headers) ?? Number.POSITIVE_INFINITY) - TIMER_SLACK_MS;
+}

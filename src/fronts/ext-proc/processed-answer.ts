@@ -6,7 +6,7 @@ import type { AdmittedRequest, Work } from '../../gate/responder.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
 import type { Fields, ResponseHead } from '../../http/fields.ts';
-import { grpcTimeoutIn } from '../../http/grpc.ts';
+import { grpcExpiryOf } from '../../http/grpc.ts';
 import { responseHeaders } from '../../http/response-headers.ts';
 import type { Meter } from '../../metering/answer/meter.ts';
 import { type AnswerSink, MeteredAnswer } from '../../metering/answer/metered-answer.ts';
@@ -30,7 +30,7 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
   /** Set once it is being cut short. */
   private cutting: NodeJS.Timeout | undefined = undefined;
   /** When the deadline that its caller gave a gRPC call passes. */
-  private readonly expiresAt: number | undefined;
+  private readonly expiresAt: number;
 
   constructor(
     private readonly dialogue: Dialogue,
@@ -40,12 +40,13 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
     private readonly needsEnd: boolean,
   ) {
     const { isGrpc, rawHeaders } = exchange.evaluation.request.sent;
-    const timeoutMs = isGrpc ? grpcTimeoutIn(rawHeaders) : undefined;
-    this.expiresAt = timeoutMs === undefined ? undefined : performance.now() + timeoutMs;
+    this.expiresAt = isGrpc
+      ? grpcExpiryOf(rawHeaders, performance.now())
+      : Number.POSITIVE_INFINITY;
   }
 
   private get isExpired(): boolean {
-    return this.expiresAt !== undefined && performance.now() >= this.expiresAt;
+    return performance.now() >= this.expiresAt;
   }
 
   meterWith(meter: Meter, hidesUsage: boolean): void {

@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { isGrpcType } from '../../core/grpc-status.ts';
 import type { Observer } from '../../core/observer.ts';
 import { type Fields, fieldValue, type ResponseHead } from '../../http/fields.ts';
-import { grpcTimeoutIn } from '../../http/grpc.ts';
+import { grpcExpiryOf } from '../../http/grpc.ts';
 import { STREAM_WINDOW_BYTES } from '../http2/server-stream.ts';
 import type { RequestBody } from '../request-body.ts';
 import {
@@ -24,8 +24,6 @@ const CONNECT_MS = 10_000;
 const CONNECT_IN_POOL_MS = 3000;
 /** How often a request is sent again because a server said that it did nothing with it. */
 const MOST_RESENDS = 3;
-/** A server's timer may fire this much early. */
-const TIMER_SLACK_MS = 2;
 const NOBODY: readonly UpstreamServer[] = [];
 
 export interface AnswerListener {
@@ -122,8 +120,7 @@ export class UpstreamCall implements Attempt {
 
   start(): string {
     this.mayBeSeen = true;
-    const timeoutMs = this.request.isGrpc ? grpcTimeoutIn(this.request.headers) : undefined;
-    if (timeoutMs !== undefined) this.expiresAt = performance.now() + timeoutMs - TIMER_SLACK_MS;
+    if (this.request.isGrpc) this.expiresAt = grpcExpiryOf(this.request.headers, performance.now());
     return this.request.host ?? (this.server as UpstreamServer).authority;
   }
 
