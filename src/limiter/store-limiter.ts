@@ -166,7 +166,9 @@ export class StoreLimiter implements Limiter<unknown> {
       const at = checkOptions(options)?.at;
       const chargedAt = at === undefined ? undefined : toMicroseconds(at);
       const corrections = this.read().correction(keys, amount, readPlan(options?.plan));
-      return this.store.adjust(corrections.filter(isCorrectable), chargedAt);
+      const done = this.store.adjust(corrections.filter(isCorrectable), chargedAt);
+      if (!corrections.some(({ cost }) => cost < 0)) return done;
+      return whenAnswered(done, () => this.lines.wakeSharing(corrections));
     } catch (error) {
       return this.fail(error);
     }
@@ -195,7 +197,7 @@ export class StoreLimiter implements Limiter<unknown> {
         whenAnswered(bans?.loading, () => bans?.lift(account)),
       );
       const done = this.whenAll([this.store.reset(accounts.filter(isCorrectable)), ...lifted]);
-      return whenAnswered(done, () => this.lines.wake(accounts));
+      return whenAnswered(done, () => this.lines.wakeSharing(accounts));
     } catch (error) {
       return this.fail(error);
     }

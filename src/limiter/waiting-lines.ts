@@ -19,6 +19,8 @@ export interface Wait {
 /** A limiter's callers that are waiting. Those who give the same keys stand in one line. */
 export class WaitingLines {
   private readonly lines = new Map<string, WaitingLine>();
+  /** For each account, the accounts of every line that waits for it, oldest first. */
+  private readonly byAccount = new Map<string, Set<readonly Account[]>>();
   private readonly waiters = new Set<AbortController>();
 
   constructor(private readonly turns: Turns | undefined) {}
@@ -57,6 +59,19 @@ export class WaitingLines {
     if (counted.length > 0) this.turns?.wake(counted);
   }
 
+  /**
+   * As `wake`, after a refund or a reset, which may name only some of a line's limits. It wakes one
+   * line for each account, or a key that many lines share would send them all to the store.
+   */
+  wakeSharing(accounts: readonly Account[]): void {
+    if (accounts.length === 0) return;
+    this.wake(accounts);
+    if (this.isEmpty) return;
+    const oldest = accounts.map((each) => this.byAccount.get(idOf(each))?.values().next().value);
+    for (const line of new Set(oldest))
+      if (line && nameOf(line) !== nameOf(accounts)) this.wake(line);
+  }
+
   abortAll(reason: Error): void {
     for (const waiter of this.waiters) waiter.abort(reason);
   }
@@ -66,12 +81,24 @@ export class WaitingLines {
     let line = this.lines.get(name);
     if (line === undefined) {
       const turns = accounts.length > 0 ? this.turns : undefined;
-      line = new WaitingLine(accounts, turns, () => this.lines.delete(name));
+      line = new WaitingLine(accounts, turns, () => this.remove(name, accounts));
       this.lines.set(name, line);
+      for (const id of accounts.map(idOf))
+        this.byAccount.set(id, (this.byAccount.get(id) ?? new Set()).add(accounts));
     }
     return line;
   }
+
+  private remove(name: string, accounts: readonly Account[]): void {
+    this.lines.delete(name);
+    for (const id of accounts.map(idOf)) {
+      const sharing = this.byAccount.get(id);
+      if (sharing?.delete(accounts) && sharing.size === 0) this.byAccount.delete(id);
+    }
+  }
 }
+
+const idOf = ({ limit, key }: Account): string => JSON.stringify([limit.name, key]);
 
 const nameOf = (accounts: readonly Account[]): string =>
   JSON.stringify(accounts.map(({ key }) => key));

@@ -33,6 +33,23 @@ describe('priorities', () => {
   });
 });
 
+test.each([
+  ['a refund', (limiter) => limiter.adjust({ calls: KEY, tokens: KEY }, { tokens: -5 })],
+  ['a refund to one of its limits', (limiter) => limiter.adjust({ tokens: KEY }, -5)],
+  ['a reset of one of its limits', (limiter) => limiter.reset({ tokens: KEY })],
+])('a waiter goes after %s', async (_, makeRoom) => {
+  const limiter = createLimiter({
+    limits: { calls: { rate: '9/day' }, tokens: { rate: '9/day' } },
+  });
+  onTestFinished(() => limiter.close());
+  const keys = { calls: KEY, tokens: KEY };
+  limiter.consume(keys, { cost: { tokens: 9 } });
+  const waiting = limiter.wait(keys);
+  await new Promise(setImmediate);
+  makeRoom(limiter);
+  expect((await waiting).allowed).toBe(true);
+});
+
 test('a wake counts even if later news of its line has overtaken it', async () => {
   const turns = new FleetTurns({ listen: () => true, nameOf: () => 'line' }, { forget() {} });
   let wakes = 0;
@@ -99,6 +116,19 @@ describe('processes on one Redis', () => {
     await a.release(held);
     await Promise.all([normal, high]);
     expect(order).toEqual(['high', 'high', 'high', 'normal', 'normal']);
+  });
+
+  test('wake each other with a refund', async () => {
+    const redis = await forThisTest(startRedis());
+    const [a, b] = await nodesOn(redis, 2, { rate: '3/day' });
+    await b.consume(KEY, { cost: 3 });
+    const waiting = a.wait(KEY);
+    await untilPlaces(redis, 1);
+    // It can wake the line only once it has heard of it, and standing there shows that it has.
+    const behind = b.wait(KEY);
+    await untilPlaces(redis, 2);
+    await b.adjust(KEY, -2);
+    expect([(await waiting).allowed, (await behind).allowed]).toEqual([true, true]);
   });
 
   test('wake each other when a key is reset, and do not pass one who waits for a rate', async () => {
