@@ -1,10 +1,28 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
 import { filesThatStartPrograms } from './scripts/quick-tests.js';
 
 // These need programs that Debian lacks. `npm run test:envoy` runs them.
 const PEERS = 'test/peers/**';
 // These also need a model and a network of their own. `npm run test:llm` runs them.
 const LLM_PEERS = 'test/peers/llm/**';
+
+/** These take a minute or more. One that started last would leave the other workers idle. */
+const LONGEST = /(package|kill|outage|docs|events|mistakes|slow-limits|dashboard-fleet)\.test/;
+
+class LongestFirst extends BaseSequencer {
+  async sort(files) {
+    const isLong = ({ moduleId }) => LONGEST.test(moduleId);
+    const [long, rest] = [
+      files.filter(isLong),
+      await super.sort(files.filter((file) => !isLong(file))),
+    ];
+    // Spread out, since several at once would starve each other.
+    return rest
+      .flatMap((file, i) => (i % 6 === 0 ? [...long.splice(0, 1), file] : file))
+      .concat(long);
+  }
+}
 
 function excludedIn(mode) {
   if (mode === 'llm') return ['**/node_modules/**'];
@@ -18,8 +36,9 @@ export default defineConfig(({ mode }) => ({
   test: {
     include: [mode === 'llm' ? `${LLM_PEERS}/*.test.js` : 'test/**/*.test.js'],
     exclude: excludedIn(mode),
-    // Tests mostly wait for real servers, so three at a time are quickest even on two cores.
-    maxWorkers: 3,
+    // Tests mostly wait for real servers, so four at a time are quickest even on two cores.
+    maxWorkers: 4,
+    sequence: { sequencer: LongestFirst },
     // These bound a hang. No test asserts on speed.
     testTimeout: 60_000,
     hookTimeout: 60_000,

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { readChoice } from '../core/values.ts';
+import { readHeaderStyles, STYLE_CHOICES } from '../http/header-styles.ts';
 import { parseHeaderName } from '../http/headers.ts';
 import { MAX_PATH_LENGTH } from '../http/request.ts';
 import { Prices } from '../metering/llm/prices.ts';
 import { KEY_PLACE_FORMS, parseKeyPlace } from '../policy/key-places.ts';
-import { MAX_HOPS, readHeaderStyles, readTrust, STYLE_CHOICES } from '../policy/options.ts';
+import { MAX_HOPS, readTrust } from '../policy/options.ts';
 import { parsePathPattern } from '../policy/paths.ts';
 import { createPolicy } from '../policy/policy.ts';
 import { DECISION_LOGS } from '../policy/settings.ts';

@@ -49,3 +49,9 @@ export function readWholeNumber(value: unknown, least: number, most = MAX_COUNT)
   }
   return number;
 }
+
+/** A list, one entry, or entries between commas. */
+export function entriesOf(value: unknown): string[] {
+  const entries = typeof value === 'string' ? value.split(',') : [value].flat();
+  return entries.map((entry) => String(entry).trim());
+}

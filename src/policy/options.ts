@@ -2,29 +2,12 @@
 
 import type { Settlement } from '../admission/settlement.ts';
 import { amongHttpStatuses, GRPC_STATUSES, type GrpcStatusName } from '../core/grpc-status.ts';
-import { readChoice, readWholeNumber } from '../core/values.ts';
+import { entriesOf, readWholeNumber } from '../core/values.ts';
 import { parseRange, type Trust } from '../http/address.ts';
 import { parseHeaderName } from '../http/headers.ts';
-import { HEADER_STYLES, type HeaderStyle } from '../http/quota-headers.ts';
 import type { KeyOptions } from './keys.ts';
 
-export const STYLE_CHOICES = [...HEADER_STYLES, 'none'] as const;
 export const MAX_HOPS = 32;
-
-/** A list, one entry, or entries between commas. */
-function entriesOf(value: unknown): string[] {
-  const entries = typeof value === 'string' ? value.split(',') : [value].flat();
-  return entries.map((entry) => String(entry).trim());
-}
-
-export function readHeaderStyles(value: unknown): HeaderStyle[] {
-  const styles = [...new Set(entriesOf(value).map((entry) => readChoice(entry, STYLE_CHOICES)))];
-  if (styles.length > 1 && styles.includes('none')) throw new RangeError('none must stand alone');
-  if (styles.filter((style) => style.startsWith('draft')).length > 1) {
-    throw new RangeError('the drafts share header names: choose one of them');
-  }
-  return styles.filter((style) => style !== 'none');
-}
 
 export function readTrust(value: unknown): Trust {
   const isHopCount = typeof value !== 'object' && /^-?\d+$/.test(String(value));

@@ -96,7 +96,7 @@ async function crashesAmong(policy, cases) {
   for (const mistakes of cases) {
     const mutant = structuredClone(policy);
     for (const [path, mistake] of mistakes) mutate(mutant, path, mistake);
-    writeFileSync(file, stringify(mutant));
+    writeFileSync(file, JSON.stringify(mutant));
     const error = await loadPolicy(file).then(
       () => undefined,
       (fault) => fault,

@@ -81,7 +81,7 @@ describe('a policy is refused, with the mend,', () => {
     [byTenant({ by: 'ip', plans: { pro: { rate: '9/s' } } }), /can only be unlimited/],
     [byTenant({ by: 'jwt:sub' }), /needs the setting jwt/],
     [byTenant({ settle: 'X-Cost' }), /not of the form header:NAME/],
-    [byTenant({ refundOn: ['2xx', 'ok'] }), /refundOn: "ok" is not a status/],
+    [byTenant({ refundOn: ['2xx', 'fine'] }), /refundOn: "fine" is not a status/],
     [byTenant({ max: 3 }), /max: needs algorithm: concurrency/],
     [byTenant({ algorithm: 'concurrency' }), /rate: has no meaning/],
     [{ limits: { a: { algorithm: 'concurrency' } } }, /max: is required/],

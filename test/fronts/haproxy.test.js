@@ -152,7 +152,10 @@ test.each([
     edit(text).replace('timeout connect 1s', 'timeout connect 100ms'),
   );
   await limiter.stop();
-  expect(await statusesOf(url, { headers: { 'x-weirgate-plan': 'gold' } })).toEqual([status]);
+  // A call on a connection that is just closing gets a 502.
+  await expect
+    .poll(() => statusesOf(url, { headers: { 'x-weirgate-plan': 'gold' } }))
+    .toEqual([status]);
   expect(upstream.requests.filter(({ headers }) => headers['x-weirgate-plan'])).toEqual([]);
 });
 

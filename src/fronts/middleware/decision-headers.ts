@@ -1,6 +1,6 @@
 import type { Decision } from '../../core/decision.ts';
+import { readHeaderStyles } from '../../http/header-styles.ts';
 import { type HeaderStyle, quotaHeaders } from '../../http/quota-headers.ts';
-import { readHeaderStyles } from '../../policy/options.ts';
 
 type HeaderChoice = HeaderStyle | 'none';
 

@@ -1,6 +1,7 @@
 import { hasSlots, type Limit } from '../../core/limit.ts';
 import type { Store } from '../../core/store.ts';
 import { readWholeNumber } from '../../core/values.ts';
+import { readHeaderStyles } from '../../http/header-styles.ts';
 import { parseHeaderName } from '../../http/headers.ts';
 import type { Refusal } from '../../http/refusal.ts';
 import { checkCost, NEEDS_QUEUE, readPriority } from '../../limiter/charges.ts';
@@ -10,7 +11,6 @@ import type { PlannedLimitOptions } from '../../limiter/types.ts';
 import type { Identity } from '../../policy/directory.ts';
 import {
   parseSettle,
-  readHeaderStyles,
   readKeyOptions,
   readStatuses,
   readTrust,

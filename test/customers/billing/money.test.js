@@ -87,13 +87,17 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
 
   test('overage and thresholds are in money', async () => {
     const shop = await openShop(place, 'capped');
-    expect(await shop.statuses(7)).toEqual([200, 200, 200, 200, 200, 200, 429]);
-    expect((await shop.quota()).limits.budget).toMatchObject({
-      capacity: 2,
-      remaining: 0,
-      overage: 1.000006,
-      currency: 'USD',
-    });
+    expect(await shop.statuses(6)).toEqual([200, 200, 200, 200, 200, 200]);
+    // On a fleet, a settled cost reaches the overage a few round trips after its answer.
+    await expect
+      .poll(async () => (await shop.quota()).limits.budget)
+      .toMatchObject({
+        capacity: 2,
+        remaining: 0,
+        overage: 1.000006,
+        currency: 'USD',
+      });
+    expect(await shop.statuses(1)).toEqual([429]);
     expect(await shop.usage()).toMatchObject([
       { spend: { budget: 3.000006 }, overage: { budget: 1.000006 } },
     ]);
