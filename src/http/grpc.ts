@@ -120,3 +120,7 @@ const TIMER_SLACK_MS = 2;
 export function grpcExpiryOf(headers: readonly string[], now: number): number {
   return now + (grpcTimeoutIn(headers) ?? Number.POSITIVE_INFINITY) - TIMER_SLACK_MS;
 }
+
+/** A service might read a deadline in a `grpc-timeout` that we cannot read. */
+export const isSoundTimeout = (text: string | undefined): boolean =>
+  text === undefined || readGrpcTimeout(text) !== undefined;

@@ -1,7 +1,7 @@
 import { isGrpcType } from '../core/grpc-status.ts';
 import type { Address } from '../http/address.ts';
 import { fieldValue } from '../http/fields.ts';
-import { readGrpcTimeout } from '../http/grpc.ts';
+import { isSoundTimeout } from '../http/grpc.ts';
 import type { HttpRequest } from '../http/request.ts';
 import { isAuthority, splitTarget } from '../http/target.ts';
 import type { RequestHead as ParsedHead } from './http1/parser.ts';
@@ -17,9 +17,8 @@ export function sentRequestOf(head: RequestHead, peer: Address): HttpRequest {
   const authority = parts?.[1] ?? host;
   const expectation = fieldValue(fields, 'expect');
   const isGrpc = method === 'POST' && isGrpcType(fieldValue(fields, 'content-type'));
-  const timeout = isGrpc ? fieldValue(fields, 'grpc-timeout') : undefined;
   const isSound =
-    (timeout === undefined || readGrpcTimeout(timeout) !== undefined) &&
+    (!isGrpc || isSoundTimeout(fieldValue(fields, 'grpc-timeout'))) &&
     parts !== undefined &&
     !(method.length === 7 && method.toUpperCase() === 'CONNECT') &&
     (host === undefined ? isLegacy : isAuthority(host)) &&

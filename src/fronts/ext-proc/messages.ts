@@ -4,7 +4,7 @@ import { isGrpcType } from '../../core/grpc-status.ts';
 import { callerHeaders, posesAsOurs } from '../../gate/caller-headers.ts';
 import { type Address, parseAddress } from '../../http/address.ts';
 import { type Fields, fieldValue, type HeaderList } from '../../http/fields.ts';
-import { readGrpcTimeout } from '../../http/grpc.ts';
+import { isSoundTimeout } from '../../http/grpc.ts';
 import { HOP_BY_HOP, hyphenated, valuesOfHeader } from '../../http/headers.ts';
 import { isAuthority } from '../../http/target.ts';
 import type { ChangedHeaders } from '../../metering/answer/metered-answer.ts';
@@ -38,10 +38,8 @@ export function sentRequestOf(
   // After any upgrade, and after CONNECT, no limit sees what is sent.
   const opensTunnel = fields.names.includes('upgrade');
   const isGrpc = method === 'POST' && isGrpcType(fieldValue(fields, 'content-type'));
-  // A service might read a deadline in it that we do not.
-  const timeout = isGrpc ? fieldValue(fields, 'grpc-timeout') : undefined;
   const isSound =
-    (timeout === undefined || readGrpcTimeout(timeout) !== undefined) &&
+    (!isGrpc || isSoundTimeout(fieldValue(fields, 'grpc-timeout'))) &&
     target.startsWith('/') &&
     isAuthority(authority ?? '') &&
     (!opensTunnel || fieldValue(fields, 'upgrade')?.toLowerCase() === 'websocket');
