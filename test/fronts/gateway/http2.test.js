@@ -303,6 +303,25 @@ describe('the spellings of HTTP/2', () => {
     socket.destroy();
   });
 
+  test('that are reset while the upstream is connecting are not billed', async () => {
+    const sockets = [];
+    const silent = createServer((socket) => sockets.push(socket.on('error', () => {}).resume()));
+    await once(silent.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void silent.close());
+    const shop = await startShop(
+      { url: `https://127.0.0.1:${silent.address().port}` },
+      { limits: { calls: { rate: '9/day', by: 'tenant' } } },
+    );
+    const { key } = await shop.signUp('ann');
+    const billed = async () =>
+      (await shop.api('GET /api/usage')).usage.map((row) => row.allowed + (row.tokens.calls ?? 0));
+    const stream = connectHttp2(shop.url).open('/', { headers: { 'x-api-key': key } });
+    await expect.poll(() => sockets).toHaveLength(1);
+    expect(await billed()).toEqual([2]);
+    stream.close(constants.NGHTTP2_CANCEL);
+    await expect.poll(async () => (await billed()).filter(Boolean)).toEqual([]);
+  });
+
   const JSON_TEXT = '{"user":"ann"}';
   const widened = (zeros) => JSON_TEXT.replace(/./g, `${'\0'.repeat(zeros)}$&`);
   test.each([
