@@ -19,9 +19,9 @@ function writeOpenApi(file, source, document) {
   writeFileSync(file, api.toString({ lineWidth: 0 }));
 }
 
-writeOpenApi('docs/openapi.yaml', 'src/admin/api/routes.ts', openApiDocument());
+writeOpenApi('docs/reference/openapi.yaml', 'src/admin/api/routes.ts', openApiDocument());
 writeOpenApi(
-  'docs/decision-api.openapi.yaml',
+  'docs/reference/decision-api.openapi.yaml',
   'src/fronts/decision-api/openapi.ts',
   decisionApiDocument(),
 );

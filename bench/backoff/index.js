@@ -31,7 +31,7 @@ export async function run() {
       against(time, atHundred[1].time),
     ]),
   );
-  writeFileSync(benchFile('../docs/backoff.svg'), chartOf(VARIANTS, curves));
+  writeFileSync(benchFile('../docs/images/backoff.svg'), chartOf(VARIANTS, curves));
 
   const rows = [];
   for (const variant of VARIANTS) {

@@ -26,7 +26,7 @@ const LIMITS = {
 
 /** The project's own manual, which has prose, tables and code, in messages of 1 kB. */
 function chatScript(bytes) {
-  const folder = benchFile('../docs/');
+  const folder = benchFile('../docs/reference/');
   const pages = readdirSync(folder).filter((name) => name.endsWith('.md'));
   const text = pages
     .map((name) => readFileSync(folder + name, 'utf8'))

@@ -133,7 +133,7 @@ export async function floodRealSockets() {
   target('polite requests served, %', served, { atLeast: 98 });
   target('goodput, %', goodput, { atLeast: 88 });
   writeFileSync(
-    benchFile('../docs/overload.svg'),
+    benchFile('../docs/images/overload.svg'),
     chartOf(Object.entries(runs).slice(0, CHARTED), SCENE),
   );
 }

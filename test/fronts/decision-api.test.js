@@ -40,7 +40,7 @@ const start = async (policy) =>
 /** Two nodes on a Redis that allows them only the documented commands. */
 async function startPair(policy) {
   const redis = await forThisTest(startRedis());
-  const [, rights] = /^ACL SETUSER (.*)$/m.exec(readProjectFile('docs/fleet.md'));
+  const [, rights] = /^ACL SETUSER (.*)$/m.exec(readProjectFile('docs/reference/fleet.md'));
   await redis.admin.acl('SETUSER', ...rights.split(' '));
   const store = { url: redis.url, username: 'weirgate', password: 'secret', timeout: PATIENT };
   return [await start({ store, ...policy }), await start({ store, ...policy }), redis];

@@ -83,7 +83,9 @@ describe('processes on one Redis', () => {
   const untilPlaces = (redis, count) => expect.poll(() => placesIn(redis), OFTEN).toBe(count);
 
   async function userWithout(redis, missing) {
-    const rights = /^ACL SETUSER weirgate (.*)$/m.exec(readProjectFile('docs/fleet.md'))[1];
+    const rights = /^ACL SETUSER weirgate (.*)$/m.exec(
+      readProjectFile('docs/reference/fleet.md'),
+    )[1];
     await redis.admin.acl('SETUSER', 'weirgate', ...rights.split(' '), ...missing);
     return { user: 'weirgate:secret@' };
   }

@@ -58,7 +58,7 @@ test("the database page's query adds up a month", async () => {
     database,
     `insert into weirgate.usage values ('2026-12-31', 'acme', '', '2026-12-31 23:00Z', 2, 0, '{"monthly": 3}', '', 0)`,
   );
-  const [sql] = /^select tenant[^;]*/m.exec(readProjectFile('docs/database.md'));
+  const [sql] = /^select tenant[^;]*/m.exec(readProjectFile('docs/reference/database.md'));
   expect(await query(database, sql)).toEqual([{ tenant: 'acme', requests: '2', tokens: '3' }]);
 });
 
@@ -82,7 +82,7 @@ test('the policy reference has every key', () => {
   const keys = [schema, schema.properties.limits.additionalProperties].flatMap((s) =>
     Object.keys(s.properties),
   );
-  const reference = readProjectFile('docs/policy.md');
+  const reference = readProjectFile('docs/reference/policy.md');
   expect(keys.filter((key) => !reference.includes(`| \`${key}\` |`))).toEqual(['$schema']);
 });
 

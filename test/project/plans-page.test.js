@@ -1,4 +1,4 @@
-// Follows docs/plans.md, with its own commands and programs.
+// Follows docs/guides/sell-a-plan.md, with its own commands and programs.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, onTestFinished, test } from 'vitest';

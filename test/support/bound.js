@@ -12,7 +12,7 @@ export function worstExcess(times, { rate, burst }) {
   return worst;
 }
 
-/** The overshoot that docs/sync.md allows `periodic`, with times in seconds. */
+/** The overshoot that docs/reference/sync.md allows `periodic`, with times in seconds. */
 export function periodicBound({ nodes, rate, burst, interval, roundTrip, disruptions = 0 }) {
   return (nodes - 1 + disruptions) * (burst + rate * (interval + 2 * roundTrip));
 }

@@ -4,8 +4,8 @@ import { parse } from 'yaml';
 import { readProjectFile } from './files.js';
 import { call } from './http.js';
 
-export const OPENAPI = parse(readProjectFile('docs/openapi.yaml'));
-export const DECISION_OPENAPI = parse(readProjectFile('docs/decision-api.openapi.yaml'));
+export const OPENAPI = parse(readProjectFile('docs/reference/openapi.yaml'));
+export const DECISION_OPENAPI = parse(readProjectFile('docs/reference/decision-api.openapi.yaml'));
 const ajv = new Ajv({ strict: false })
   .addSchema(OPENAPI, 'admin')
   .addSchema(DECISION_OPENAPI, 'decision');

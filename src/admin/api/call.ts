@@ -1,5 +1,5 @@
 // This folder is the admin API. `routes.ts` is its one table, from which come the routing, the checks of
-// roles and input, and docs/openapi.yaml. This file is what a route's handler is given, and may give back.
+// roles and input, and docs/reference/openapi.yaml. This file is what a route's handler is given, and may give back.
 
 import type { Readable } from 'node:stream';
 import type { AdminRole, Config } from '../../config/config.ts';

@@ -1,4 +1,4 @@
-// Every route of the admin port. After a change here, `npm run schema` rewrites docs/openapi.yaml.
+// Every route of the admin port. After a change here, `npm run schema` rewrites docs/reference/openapi.yaml.
 
 import { listAudit } from '../customers/audit.ts';
 import { addBan, deleteBan, listBans } from '../customers/bans.ts';

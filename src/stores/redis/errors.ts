@@ -33,7 +33,7 @@ const KINDS: [RegExp, RedisErrorKind][] = [
 /** Errors that no amount of waiting will fix, and what would. */
 const ADVICE: [RegExp, string][] = [
   [/WRONGPASS|NOAUTH|invalid password/i, 'check the user name and password'],
-  [/NOPERM|can't (run|access)|ACL failure/i, 'grant the rights that docs/fleet.md lists'],
+  [/NOPERM|can't (run|access)|ACL failure/i, 'grant the rights that docs/reference/fleet.md lists'],
   [/^(MOVED|ASK) /, 'this is a Cluster node: list it under cluster'],
   [/cluster support disabled/i, 'this is not a Cluster: give it as url'],
   [/^SENTINEL /, 'this is a Sentinel: list it under sentinel.nodes'],
@@ -83,7 +83,7 @@ export function adviceFor(error: Error): string | undefined {
   if (UNREACHABLE.test(message)) return undefined;
   const advice = ADVICE.find(([pattern]) => pattern.test(message))?.[1];
   if (advice || !isRefusal(error) || PASSING.test(message)) return advice;
-  return 'it must run the Lua scripts and the commands that docs/fleet.md lists';
+  return 'it must run the Lua scripts and the commands that docs/reference/fleet.md lists';
 }
 
 export function faultOf(error: Error & { code?: string }): Fault {

@@ -1,4 +1,4 @@
-// Holds fleets to the bounds in docs/fleet.md, through faults on a virtual clock and network.
+// Holds fleets to the bounds in docs/reference/fleet.md, through faults on a virtual clock and network.
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { createLimiter } from '../../../src/index.ts';
 import { worstExcess } from '../../support/bound.js';

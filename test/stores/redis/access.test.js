@@ -35,7 +35,7 @@ async function expectRefusal(options, message) {
   await expect(node.store.ready()).rejects.toBe(error);
 }
 
-const DOCUMENTED_ACL = /^ACL SETUSER (.*)$/m.exec(readProjectFile('docs/fleet.md'))[1];
+const DOCUMENTED_ACL = /^ACL SETUSER (.*)$/m.exec(readProjectFile('docs/reference/fleet.md'))[1];
 const user = { username: 'weirgate', password: 'secret' };
 
 describe('one Redis', () => {

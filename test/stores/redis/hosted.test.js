@@ -11,7 +11,7 @@ import { call, startUpstream } from '../../support/http.js';
 import { admitted, repeat } from '../../support/limits.js';
 import { startCluster, startRedis, startSentinel } from '../../support/redis-servers.js';
 
-const DOCUMENTED_ACL = /^ACL SETUSER (.*)$/m.exec(readProjectFile('docs/fleet.md'))[1];
+const DOCUMENTED_ACL = /^ACL SETUSER (.*)$/m.exec(readProjectFile('docs/reference/fleet.md'))[1];
 const user = { username: 'weirgate', password: 'secret' };
 const NO_TIME = ['rename-command TIME ""'];
 
