@@ -31,7 +31,7 @@ spec:
       securityContext: { runAsNonRoot: true, runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }
       containers:
         - name: weirgate
-          image: weirgate:0.1.0
+          image: weirgate:0.2.0
           args: [serve, /etc/weirgate/policy.yaml]
           ports:
             - { name: http, containerPort: 8080 }
