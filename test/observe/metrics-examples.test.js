@@ -79,5 +79,5 @@ test('the manual lists exactly the metrics that there are', () => {
   const names = busyMetrics()
     .registry.getMetricsAsArray()
     .map(({ name }) => name);
-  expect(namesIn('docs/reference/metrics.md').sort()).toEqual(names.sort());
+  expect(namesIn('docs/reference/monitoring.md').sort()).toEqual(names.sort());
 });

@@ -3,7 +3,7 @@
 set -eu
 
 if [ ! -f "${LLM_MODEL:-}/model.safetensors" ] || ! command -v ollama >/dev/null || ! command -v llama-server >/dev/null; then
-  echo 'These tests need ollama and llama-server on the PATH, and a model in LLM_MODEL. See docs/guides/llm-setups.md.' >&2
+  echo 'These tests need ollama and llama-server on the PATH, and a model in LLM_MODEL. See docs/guides/connect-llm-clients.md.' >&2
   exit 1
 fi
 

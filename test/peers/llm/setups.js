@@ -1,4 +1,4 @@
-// Runs the set-ups of docs/guides/llm-setups.md as they are written, and reads what they were charged.
+// Runs the set-ups of docs/guides/connect-llm-clients.md as they are written, and reads what they were charged.
 import { networkInterfaces } from 'node:os';
 import { delimiter, join } from 'node:path';
 import Anthropic from '@anthropic-ai/sdk';
@@ -32,7 +32,7 @@ export const DOCS_POLICY = parse(
 
 /** The two blocks under a heading: the policy's keys, and what the caller runs. */
 function setupOf(heading) {
-  const section = readProjectFile('docs/guides/llm-setups.md')
+  const section = readProjectFile('docs/guides/connect-llm-clients.md')
     .split(/^## /m)
     .find((text) => text.startsWith(`${heading}\n`));
   const [policy, caller] = [...section.matchAll(/^```\w+\n(.*?)^```/gms)].map(([, code]) => code);
