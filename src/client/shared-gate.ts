@@ -39,7 +39,8 @@ export class SharedGate {
 
   /** When the store is next worth asking, on `performance.now()`. */
   get opensAt(): number {
-    return Math.max(this.askAt, this.pace?.heldUntil ?? 0);
+    const { pace } = this;
+    return Math.max(this.askAt, pace?.heldUntil ?? 0, pace?.dueAt ?? 0);
   }
 
   /** Without slots it takes several tokens at once, since the store may be far. */

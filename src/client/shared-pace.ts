@@ -20,11 +20,14 @@ interface Opening {
  *
  * A server's bucket starts to refill only once the first call has connected, and the store's starts
  * at once. So what the store's gains during an opening is not spent, and is then taken out of it.
+ * That is rounded to whole tokens, and calls make up for the rest by asking a little late.
  */
 export class SharedPace {
   /** How many tokens it is worth asking for at once. */
   spare = 0;
   correction: Promise<void> | undefined = undefined;
+  /** When to ask for the token that the last call lacked. */
+  dueAt = 0;
   private activeAt = Number.NEGATIVE_INFINITY;
   private opening: Opening | undefined = undefined;
 
@@ -41,7 +44,7 @@ export class SharedPace {
   /** Notes the store's answer. A bucket that had to be waited for is not idle, however full it was. */
   saw(
     allowed: boolean,
-    { remaining, cost, allowed: fits }: Outcome,
+    { remaining, cost, allowed: fits, retryAfterMs }: Outcome,
     wanted: number,
     hasWaited: boolean,
   ): void {
@@ -53,6 +56,7 @@ export class SharedPace {
     if (allowed) this.activeAt = now;
     // A call that only lacked a slot says nothing against the rate.
     this.spare = fits ? remaining : Math.min(remaining, cost >> 1);
+    if (!fits && cost === 1) this.dueAt = now + retryAfterMs + this.marginMs;
 
     const { opening } = this;
     if (opening && now < opening.at + LONGEST_CONNECT_MS) {
@@ -81,6 +85,12 @@ export class SharedPace {
     }
     this.spare = 0;
     if (cost > 0) await store.adjust([{ ...account, cost }]);
+  }
+
+  /** The most that rounding leaves. A bucket of one token would lose that time at every call. */
+  private get marginMs(): number {
+    const { count, period, capacity } = this.account.limit;
+    return capacity > 1 ? Math.min(period / count / 2, LONGEST_CONNECT) / MILLISECOND : 0;
   }
 
   private gainedIn({ at }: Opening, now: number): number {
