@@ -4,6 +4,7 @@ import { cpus } from 'node:os';
 const SECTIONS = [
   'memory',
   'gateway',
+  'everyday',
   'http2',
   'hostile',
   'overload',
