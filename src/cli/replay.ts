@@ -11,6 +11,9 @@ import { jsonOf } from '../tools/replay/report/safe-text.ts';
 import { type LogFlags, onLogs, readFlag, withLogFlags } from './log-flags.ts';
 import { placeOption } from './place-option.ts';
 
+/** The report is printed, but it leaves out a limit. An error, which prints none, is 1. */
+const EXIT_PARTIAL = 2;
+
 interface Flags extends LogFlags {
   at: Place;
   compare?: string;
@@ -30,7 +33,7 @@ export const replay = withLogFlags(
   .action(async (file: string, logs: string[], flags: Flags) => {
     // Loaded here, so that a gateway does not carry the replay.
     const { replayLogs } = await import('../tools/replay/replay.ts');
-    const { reportHtml } = await import('../tools/replay/report/html.ts');
+    const { isPartial } = await import('../tools/replay/report/headline.ts');
     const { reportText } = await import('../tools/replay/report/terminal.ts');
     const { html, compare, json } = flags;
     // `--html access.log` would write over the log.
@@ -55,7 +58,9 @@ export const replay = withLogFlags(
       replayLogs(policy, files, { ...options, other, top, tryAlgorithms: html !== undefined }),
     );
     console.log(json ? jsonOf(report) : reportText(report));
+    if (isPartial(report)) process.exitCode = EXIT_PARTIAL;
     if (html === undefined) return;
+    const { reportHtml } = await import('../tools/replay/report/html.ts');
     await writeFile(html, reportHtml(report)).catch((error) => {
       throw new SetupError([`cannot write ${html}: ${(error as Error).message}`]);
     });

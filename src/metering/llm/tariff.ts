@@ -40,10 +40,12 @@ export const tariffOf = ({ settlement }: SettledCharge): Tariff | undefined =>
 export class Tariff implements TokenPricing {
   readonly fields = CALL_FIELDS;
   readonly prices: Prices;
+  readonly unit: TariffOptions['unit'];
   readonly isMoney: boolean;
 
   constructor(private readonly options: TariffOptions) {
     this.prices = options.prices;
+    this.unit = options.unit;
     this.isMoney = options.unit === 'money';
   }
 

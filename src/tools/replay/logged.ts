@@ -1,11 +1,13 @@
+import type { Limit } from '../../core/limit.ts';
 import type { FaultCode } from '../../core/observer.ts';
 import { NOWHERE } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { Policy } from '../../policy/policy.ts';
-import type { SentRequest } from '../../policy/request.ts';
+import type { PolicyRequest } from '../../policy/request.ts';
 import type { Rule } from '../../policy/rule.ts';
-import type { Entry, Fact } from './input/entry.ts';
+import type { Entry, Fact, LoggedRequest } from './input/entry.ts';
+import { pricedByLog, settledCost } from './logged-costs.ts';
 import { PREFLIGHT_FACTS } from './needs.ts';
 import { isModelled } from './queue-needs.ts';
 
@@ -13,30 +15,17 @@ import { isModelled } from './queue-needs.ts';
 const UNSEEN_FAULT =
   /^(BAD_REQUEST|BAD_BODY|BODY_TOO_LARGE|KEY_TOO_LONG|TOO_MANY_VALUES|AMBIGUOUS_CREDENTIALS|CANNOT_METER|BANNED|(KEYS|CUSTOMERS)_UNAVAILABLE)$/;
 
-/** A request as a log tells of it. */
-interface LoggedRequest extends SentRequest {
-  readonly extras: Entry['extras'];
-  readonly record: Entry['record'];
-}
-
 /** Evaluates logged requests under a policy, with the callers and the costs that the log names. */
 export class LogEvaluator {
   private readonly policy: Policy;
+  private readonly rulesByName: ReadonlyMap<string, Rule>;
   private readonly preflight: string[] | undefined;
 
   constructor(policy: Policy, facts: ReadonlySet<Fact>, allRules = policy.rules) {
-    // If any limit has `settle`, the log's cost is for such limits alone. The others keep theirs.
-    const settles = allRules.some(({ settlement }) => settlement?.settle);
-    const priced = (rule: Rule): Rule => {
-      const column = `cost:${rule.limit.name}`;
-      const statedCost = (sent: SentRequest): number | undefined => {
-        const { extras } = sent as LoggedRequest;
-        return (extras?.[column] ?? (settles ? undefined : extras?.cost)) as number | undefined;
-      };
-      return rule.settlement?.settle || rule.statedCost ? rule : { ...rule, statedCost };
-    };
+    const rules = policy.rules.map((rule) => pricedByLog(rule, facts, allRules));
+    this.rulesByName = new Map(rules.map((rule) => [rule.limit.name, rule]));
     // A logged token has expired, and its keys are not fetched.
-    this.policy = { ...policy, tokens: undefined, rules: policy.rules.map(priced) };
+    this.policy = { ...policy, tokens: undefined, rules };
     const guesses = policy.cors && !PREFLIGHT_FACTS.every((fact) => facts.has(fact));
     this.preflight = guesses
       ? ['origin', policy.cors.origins[0] as string, 'access-control-request-method', 'GET']
@@ -57,8 +46,8 @@ export class LogEvaluator {
       peer,
       forwardedFor,
       vouched,
-      extras,
-      record,
+      hasBody: false,
+      entry,
     };
     const evaluation = withModelledSeats(
       this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation,
@@ -68,6 +57,12 @@ export class LogEvaluator {
       record.limits.some((logged) => logged.limit === limit.name),
     );
     return { ...evaluation, fault: record.cause as FaultCode, charges };
+  }
+
+  /** What the answer to a request would have said that it cost under a limit. */
+  settledCost(request: PolicyRequest, { name }: Limit): unknown {
+    const rule = this.rulesByName.get(name);
+    return rule && settledCost(rule, request);
   }
 }
 

@@ -4,6 +4,8 @@ import type { Match } from '../../policy/match.ts';
 import { factsForMatch, factsForRule, type Omission, omissionFor } from './facts.ts';
 import { asLogged, LOGGED_AS_EXEMPT } from './input/decision-format.ts';
 import { CHARGES, type Fact, FORWARDED_FOR } from './input/entry.ts';
+import { flagFor } from './input/roles.ts';
+import { showsCosts, showsUsage, usageFactsFor } from './logged-costs.ts';
 import { factsForPools, replayableQueues } from './queue-needs.ts';
 
 export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
@@ -20,6 +22,8 @@ export function factsWantedBy(policy: Config): Fact[] {
         : [],
     ),
     ...[...exempt, ...policy.public, ...routes.map(({ match }) => match)].flatMap(factsForMatch),
+    // The path of a call says whether it has any output.
+    ...(policy.tokenRules.length > 0 ? ['path'] : []),
     ...(cors ? ['method', ...PREFLIGHT_FACTS] : []),
     ...(directory.hasKeys ? [...policy.apiKeyIn.map(factForKeyPlace), 'consumer'] : []),
     ...(policy.addressHeader ? [`header:${policy.addressHeader}`] : []),
@@ -75,8 +79,7 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
       );
       continue;
     }
-    const costs = [CHARGES, 'cost', `cost:${limit.name}`, `response:${settlement?.settle}`];
-    const hasCosts = costs.some((fact) => facts.has(fact));
+    const hasCosts = showsCosts(rule, facts);
     // Without the body there is not even an estimate of a call's tokens.
     if (lacks || (rule.tokens && !hasCosts)) {
       omitted.set(limit.name, omissionFor(lacks ? lacks.split(', ') : ['cost']));
@@ -84,6 +87,12 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
     }
     if (plans.size > 0 && !knowsCallers) {
       notes.push(`${limit.name}: the log does not say who called, so no plan was applied.`);
+    }
+    const usage = usageFactsFor(rule);
+    if (usage.length > 1 && !showsUsage(rule, facts)) {
+      notes.push(
+        `${limit.name}: each call was charged its whole cost on arrival. To reserve as the gateway does, add ${usage.map(flagFor).join(' ')}.`,
+      );
     }
     if (settlement?.settle && !hasCosts) {
       estimated.add(limit.name);

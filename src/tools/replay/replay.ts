@@ -2,7 +2,7 @@
 // them through a policy on the log's own clock, and `report/` says who would have been limited.
 
 import { defineLimit } from '../../algorithms/define-limit.ts';
-import { algorithmNamed, RATE_ALGORITHMS, type RateAlgorithm } from '../../algorithms/index.ts';
+import { algorithmNamed, RATE_ALGORITHMS } from '../../algorithms/index.ts';
 import type { Config } from '../../config/config.ts';
 import { MILLISECOND } from '../../core/clock.ts';
 import {
@@ -20,6 +20,7 @@ import { checkReplayable } from './doubts.ts';
 import type { Omission } from './facts.ts';
 import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
 import { Peak, type PeakLoad } from './load.ts';
+import { columnsInMoney } from './logged-costs.ts';
 import { factsWantedBy, type Replayable, replayablePart } from './needs.ts';
 import type { QueueTotals } from './queue-tally.ts';
 import { Simulation } from './simulation.ts';
@@ -56,6 +57,9 @@ export interface ReplayedLimit extends LimitHeading, Totals {
 
 /** A limit alone, under one algorithm. */
 export interface Variant extends Totals {
+  /** Its rate, with the burst or the queue that it had. */
+  readonly numbers: string;
+  /** Of the requests that it matched and let through. */
   readonly peakPerSecond: number;
   readonly tokens?: TokenTotals;
 }
@@ -89,7 +93,8 @@ export async function replayLogs(
 ): Promise<Report> {
   const { other, tryAlgorithms, top } = options;
   const policies = [first, ...(other ? [other] : [])].map(({ policy }) => policy);
-  const names = policies.flatMap(({ rules }) => rules.map(({ limit }) => `cost:${limit.name}`));
+  const rules = policies.flatMap((policy) => policy.rules);
+  const names = rules.map(({ limit }) => `cost:${limit.name}`);
   for (const role of options.fields.keys()) {
     if (role.startsWith('cost:') && !names.includes(role))
       throw new SetupError([`--field ${role}: the policy has no limit of that name`]);
@@ -98,6 +103,7 @@ export async function replayLogs(
   const traffic = await Traffic.open(files, {
     ...options,
     wanted,
+    inMoney: columnsInMoney(rules, new Set(options.fields.keys())),
     trustedProxies: policies.map((each) => each.trustedProxies),
   });
   const main = new Run(first, replayablePart(first.policy, traffic.facts), tryAlgorithms);
@@ -130,11 +136,17 @@ const peaksOf = ({ second, minute }: Simulation['peaks']): Peaks => ({
   minute: minute.result(),
 });
 
+/** One limit alone, under one algorithm. */
+interface Trial {
+  readonly limit: Limit;
+  readonly simulation: Simulation;
+}
+
 /** The simulations of one policy. */
 class Run {
   readonly whole: Simulation;
-  /** Each limit alone, by its name and then by algorithm. */
-  private readonly variants = new Map<string, [RateAlgorithm, Simulation][]>();
+  /** Each limit alone, by its name. */
+  private readonly variants = new Map<string, Trial[]>();
 
   constructor(
     private readonly written: NamedPolicy,
@@ -145,23 +157,22 @@ class Run {
     this.whole = new Simulation(part.policy, part.facts, written.policy.rules);
     for (const rule of tryAlgorithms ? part.policy.rules : []) {
       if (hasSlots(rule.limit)) continue;
-      const simulationUnder = (algorithm: RateAlgorithm): [RateAlgorithm, Simulation] => [
-        algorithm,
-        new Simulation(
-          { ...part.policy, queues: [], rules: [ruleUnder(algorithmNamed(algorithm), rule)] },
-          part.facts,
-          written.policy.rules,
-        ),
-      ];
-      this.variants.set(rule.limit.name, RATE_ALGORITHMS.map(simulationUnder));
+      const trials = RATE_ALGORITHMS.map((algorithm): Trial => {
+        const recast = ruleUnder(algorithmNamed(algorithm), rule);
+        const alone = { ...part.policy, queues: [], rules: [recast] };
+        const simulation = new Simulation(alone, part.facts, written.policy.rules);
+        return { limit: recast.limit, simulation };
+      });
+      this.variants.set(rule.limit.name, trials);
     }
   }
 
   get simulations(): Simulation[] {
-    return [this.whole, ...[...this.variants.values()].flat().map(([, simulation]) => simulation)];
+    return [this.whole, ...[...this.variants.values()].flat().map(({ simulation }) => simulation)];
   }
 
-  report({ resolutionMs }: InputSummary, top: number): PolicyReport {
+  report(input: InputSummary, top: number): PolicyReport {
+    const { resolutionMs } = input;
     const { rules, queues } = this.written.policy;
     const limits = [...rules, ...queues].map(({ limit }) => [
       limit.name,
@@ -183,7 +194,7 @@ class Run {
       policy: this.written.name,
       peakAfter: peaksOf(this.whole.peaks),
       limits: Object.fromEntries(limits),
-      notes: [...this.part.notes, ...faults, ...cautions],
+      notes: [...input.notes, ...this.part.notes, ...faults, ...cautions],
     };
   }
 
@@ -199,16 +210,18 @@ class Run {
     const totalsIn = (
       { byLimit, tokensByLimit }: Simulation,
       count: number,
-    ): Omit<Variant, 'peakPerSecond'> => ({
+    ): Omit<Variant, 'numbers' | 'peakPerSecond'> => ({
       ...(byLimit.get(name) as Tally).totals(count),
       tokens: tokensByLimit.get(name)?.totals(),
     });
-    const algorithms = this.variants
-      .get(name)
-      ?.map(([variant, simulation]) => [
-        variant,
-        { ...totalsIn(simulation, 0), peakPerSecond: simulation.peaks.second.result().requests },
-      ]);
+    const algorithms = this.variants.get(name)?.map(({ limit: variant, simulation }) => [
+      variant.algorithm.name,
+      {
+        numbers: describeLimit(variant),
+        ...totalsIn(simulation, 0),
+        peakPerSecond: simulation.matchedPeak.result().requests,
+      },
+    ]);
     return {
       ...outline,
       replayed: true,

@@ -10,10 +10,11 @@ import { unescapeKeyPart } from '../../core/key.ts';
 import type { FaultCode } from '../../core/observer.ts';
 import { type Address, addressKey } from '../../http/address.ts';
 import { admitOptionsOf } from '../../policy/evaluation.ts';
+import type { PolicyRequest } from '../../policy/request.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { Registry } from './clients.ts';
 import { Durations } from './durations.ts';
-import { CHARGES, type Entry, type Fact } from './input/entry.ts';
+import { CHARGES, type Entry, entryOf, type Fact } from './input/entry.ts';
 import { isAddress } from './input/peers.ts';
 import { nameOfKey } from './key-names.ts';
 import { Peak } from './load.ts';
@@ -44,6 +45,8 @@ export class Simulation {
   readonly byQueue: ReadonlyMap<string, QueueTally>;
   /** Of the requests that reach the upstream. */
   readonly peaks = { second: new Peak(1000), minute: new Peak(60_000) };
+  /** Of those among them that a limit matched. */
+  readonly matchedPeak = new Peak(1000);
   /** How many requests were turned away, though their limits had room. */
   readonly faults = new Map<FaultCode, number>();
   private readonly evaluator: LogEvaluator;
@@ -51,7 +54,8 @@ export class Simulation {
   private readonly clock = new LogClock();
   private readonly seating: Seating;
   private readonly durations = new Durations();
-  private extras: Entry['extras'] = undefined;
+  /** The one that the admitter is reporting on. */
+  private request: PolicyRequest | undefined = undefined;
 
   /** A limit is priced as it is among `allRules`, even if those are not all replayed. */
   constructor(policy: Config, facts: ReadonlySet<Fact>, allRules = policy.rules) {
@@ -64,7 +68,7 @@ export class Simulation {
     );
     this.byQueue = new Map(policy.queues.map(({ limit }) => [limit.name, new QueueTally()]));
     const priced = policy.rules.filter((rule) => mayCountTokens(rule, facts));
-    this.tokensByLimit = new Map(priced.map(({ limit }) => [limit.name, new TokenTally()]));
+    this.tokensByLimit = new Map(priced.map(({ limit }) => [limit.name, new TokenTally(limit)]));
     const store = storeOn(this.clock, policy.maxKeys);
     this.seating = new Seating(store, this.clock, policy.maxWaiting);
     this.admitter = new Admitter(
@@ -83,9 +87,9 @@ export class Simulation {
   /** Gives the client's name. Two simulations can be compared only if they use the same names. */
   play(entry: Entry, named?: string): string {
     this.clock.advanceTo(entry.time);
-    this.extras = entry.extras;
     const evaluation = this.evaluator.evaluate(entry);
     const { seats, request, isPreflight } = evaluation;
+    this.request = request;
     const admission = this.admitter.admit(evaluation.charges, {
       ...admitOptionsOf(evaluation),
       grants: AMPLE_CREDITS,
@@ -97,12 +101,12 @@ export class Simulation {
     if (admission.queuePlace) this.clock.after(admission.delayMs, () => admission.leaveQueue());
     if (allowed && seats) {
       // As in the gateway, a seat comes after any wait for a rate.
-      if (delayMs === 0) this.seat(admission, seats, entry, client);
-      else this.clock.after(delayMs, () => this.seat(admission, seats, entry, client));
+      if (delayMs === 0) this.seat(admission, seats, request, client);
+      else this.clock.after(delayMs, () => this.seat(admission, seats, request, client));
       return client;
     }
     this.overall.add(entry.time, client, allowed, delayMs);
-    if (allowed && !isPreflight) this.serve(admission, entry, delayMs);
+    if (allowed && !isPreflight) this.serve(admission, request, entry, delayMs);
     return client;
   }
 
@@ -114,10 +118,11 @@ export class Simulation {
   private seat(
     admission: Admission,
     seats: readonly SeatRequest[],
-    entry: Entry,
+    request: PolicyRequest,
     client: string,
   ): void {
     const { clock, overall } = this;
+    const entry = entryOf(request.sent);
     // It has lost its place in a rate's queue meanwhile.
     if (!admission.allowed) {
       overall.add(clock.now(), client, false, 0);
@@ -133,25 +138,32 @@ export class Simulation {
     };
     this.seating.seat(admission, seats, tallySeat, (waitedMs) => {
       const { allowed } = admission;
-      this.extras = entry.extras;
+      this.request = request;
       this.admitter.report(admission);
       overall.add(clock.now(), client, allowed, allowed ? delayMs + waitedMs : 0);
-      if (allowed) this.serve(admission, served, 0);
+      if (allowed) this.serve(admission, request, served, 0);
     });
   }
 
   /** Sends a request to the upstream, after a delay. */
-  private serve(admission: Admission, entry: Entry, delayMs: number): void {
+  private serve(admission: Admission, request: PolicyRequest, entry: Entry, delayMs: number): void {
     const { clock, peaks } = this;
     peaks.second.add(clock.now(), delayMs);
     peaks.minute.add(clock.now(), delayMs);
+    if (admission.charges.length > 0) this.matchedPeak.add(clock.now(), delayMs);
     if (!admission.awaitsAnswer) return;
     // A WebSocket gives up its seat at the head of its answer, and its logged duration is its life.
     if (entry.status === SWITCHING_PROTOCOLS) admission.tellSeats(noFields, entry.status);
+    const settle = (): void =>
+      admission.settle((_, limit) => this.evaluator.settledCost(request, limit), entry.status);
     const settledAfterMs = entry.record?.settledAfterMs;
-    if (settledAfterMs !== undefined)
-      clock.after(delayMs + settledAfterMs, () => settle(admission, entry));
-    clock.after(delayMs + Math.ceil(entry.durationMs), () => respond(admission, entry));
+    if (settledAfterMs !== undefined) clock.after(delayMs + settledAfterMs, settle);
+    clock.after(delayMs + Math.ceil(entry.durationMs), () => {
+      settle();
+      // Without a status a queue would never learn the latency, which its longest wait follows.
+      if (entry.status === 0) admission.tellSeats(noFields, OK);
+      admission.release();
+    });
   }
 
   private tally(decision: Decision, charges: readonly SettledCharge[]): void {
@@ -168,7 +180,10 @@ export class Simulation {
       // A request with several keys of one limit counts once.
       if (tokens === undefined || (i > 0 && charges[i - 1]?.limit === limit)) continue;
       const settled = settlement?.settle
-        ? readCost(loggedCost(this.extras, settlement.settle, limit.name))
+        ? readCost(
+            this.evaluator.settledCost(this.request as PolicyRequest, limit),
+            !!limit.currency,
+          )
         : undefined;
       tokens.add(this.clock.now(), settled ?? cost, outcome, { allowed, delayMs });
     }
@@ -186,21 +201,4 @@ function mayCountTokens(
 ): boolean {
   const isLogged = ['cost', `cost:${limit.name}`, CHARGES].some((fact) => facts.has(fact));
   return isLogged || cost !== 1 || costs.length > 0 || settlement?.settle !== undefined;
-}
-
-const loggedCost = (extras: Entry['extras'], header: string, limitName: string): unknown =>
-  extras?.[`settled:${limitName}`] ??
-  extras?.[`cost:${limitName}`] ??
-  extras?.cost ??
-  extras?.[`response:${header}`];
-
-function settle(admission: Admission, { status, extras }: Entry): void {
-  admission.settle((header, { name }) => loggedCost(extras, header, name), status);
-}
-
-function respond(admission: Admission, entry: Entry): void {
-  settle(admission, entry);
-  // Without a status a queue would never learn the latency, which its longest wait follows.
-  if (entry.status === 0) admission.tellSeats(noFields, OK);
-  admission.release();
 }

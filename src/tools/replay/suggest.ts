@@ -85,7 +85,7 @@ export async function suggestLimit(
     skipped: input.unreadable.count + input.late.count,
     clients,
     tradeOff: choices.slice(Math.max(0, chosen - SLOWER_SHOWN), Math.max(useful, chosen) + 1),
-    notes,
+    notes: [...input.notes, ...notes],
     input,
   };
 }

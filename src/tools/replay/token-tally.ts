@@ -1,4 +1,5 @@
 import type { Decision, Outcome } from '../../core/decision.ts';
+import { type Counted, numberOf } from '../../core/money.ts';
 import { Peak } from './load.ts';
 
 export interface TokenPeaks {
@@ -7,6 +8,8 @@ export interface TokenPeaks {
 }
 
 export interface TokenTotals {
+  /** Set for a limit in money, whose figures are then amounts of this. */
+  readonly currency: string | undefined;
   readonly asked: number;
   readonly refused: number;
   /** How many requests cost more than the limit could ever admit. */
@@ -25,6 +28,8 @@ export class TokenTally {
   private readonly after = spans();
   private countsTokens = false;
 
+  constructor(private readonly limit: Counted) {}
+
   add(
     time: number,
     cost: number,
@@ -42,14 +47,22 @@ export class TokenTally {
   /** Undefined if every request cost 1, as the figures for requests then say it all. */
   totals(): TokenTotals | undefined {
     if (!this.countsTokens) return undefined;
-    return { ...this.counts, peakBefore: peaksOf(this.before), peakAfter: peaksOf(this.after) };
+    const { limit, counts } = this;
+    return {
+      currency: limit.currency,
+      asked: numberOf(limit, counts.asked),
+      refused: numberOf(limit, counts.refused),
+      neverFit: counts.neverFit,
+      peakBefore: peaksOf(this.before, limit),
+      peakAfter: peaksOf(this.after, limit),
+    };
   }
 }
 
-function peaksOf(peaks: Peak[]): TokenPeaks {
+function peaksOf(peaks: Peak[], limit: Counted): TokenPeaks {
   const [second, minute] = peaks.map((peak) => {
-    const { requests: tokens, at } = peak.result();
-    return { tokens, at };
+    const { requests, at } = peak.result();
+    return { tokens: numberOf(limit, requests), at };
   });
   return { second, minute } as TokenPeaks;
 }

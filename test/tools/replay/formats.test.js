@@ -38,6 +38,17 @@ const WRITERS = {
       ...`${target}?-`.split('?', 2),
       '2.000',
     ].join('\t')}`,
+  iis: ({ at, ip, method, target }) =>
+    `#Software: Microsoft Internet Information Services 10.0\n#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip cs(User-Agent) cs(Referer) sc-status sc-substatus sc-win32-status time-taken\n${iso(
+      at + 2,
+    )
+      .slice(0, 19)
+      .replace(
+        'T',
+        ' ',
+      )} 10.0.0.2 ${method} ${`${target}?-`.split('?', 2).join(' ')} 443 - ${ip} Mozilla/5.0+(X11) - 200 0 0 2000`,
+  uwsgi: ({ at, ip, method, target }) =>
+    `[pid: 7|app: 0|req: 1/1] ${ip} () {40 vars in 741 bytes} [Thu Mar 14 ${iso(at).slice(11, 19)} 2030] ${method} ${target} => generated 5 bytes in 2000 msecs${at ? ' via sendfile()' : ''} (HTTP/1.1 200) 7 headers in 241 bytes (1 switches on core 0)`,
   'traefik, as JSON': ({ at, ip, method, target }) => ({
     ...{ ClientHost: ip, RequestMethod: method, RequestPath: target, DownstreamStatus: 200 },
     ...{ Duration: 2e9, StartUTC: iso(at), time: iso(at + 2), level: 'info', msg: '' },
@@ -159,4 +170,27 @@ describe('--format', () => {
     );
     expect(() => readLogFormat(' - [] ')).toThrow(/single quotes/);
   });
+});
+
+test("IIS's headers get their spaces back, whichever fields it logs", async () => {
+  const { entries, files } = await read(
+    [
+      '#Software: Microsoft Internet Information Services 10.0',
+      '#Fields: date time c-ip cs(User-Agent) X-Forwarded-For',
+      '2030-03-14 12:00:00 10.0.0.9 Mozilla/5.0+(X11) 192.0.2.1,+192.0.2.2',
+    ],
+    { wants: ['header:user-agent', 'header:x-forwarded-for'] },
+  );
+  expect(files[0].format).toBe('iis');
+  expect(entries[0].forwardedFor).toBe('192.0.2.1, 192.0.2.2');
+  expect(entries[0].headers).toContain('Mozilla/5.0 (X11)');
+});
+
+test('lines with bars or commas are no table, and --format reads them', async () => {
+  const lines = [1, 2, 3].map(
+    (i) => `[pid: 7|req: ${i}] 192.0.2.1 [Mon Mar  4 12:00:0${i} 2030] GET /a,b`,
+  );
+  await expect(read(lines)).rejects.toThrow(/no known format: describe its lines with --format/);
+  const logFormat = '[$_] $remote_addr [$time_local] $request_method $request_uri';
+  expect((await read(lines, { logFormat })).from).toBe('2030-03-04T12:00:01.000Z');
 });

@@ -44,9 +44,9 @@ test('a limit of requests is never charged tokens in silence', async () => {
   expect([limits.tokens.refused, limits.calls.refused]).toEqual([2, 0]);
 });
 
-test("a model's tokens are reserved and then settled to the logged cost, which must be named", async () => {
+test("a model's output is reserved and then settled to the logged cost, which must be named", async () => {
   const policy = policyOf({
-    llm: { ...TOKENS, tokens: 'total', cost: 10 },
+    llm: { ...TOKENS, tokens: 'output', cost: 10 },
     calls: { ...TOKENS, rate: '4/min' },
   });
   const { limits } = await jsonFrom('replay', policy, fileOf(CALLS), '--cost', 'used');
@@ -61,6 +61,63 @@ test('nothing replayed is an error, on either side of a comparison', async () =>
   const [blind, log] = [policyOf({ client: { rate: '1/h' } }), fileOf(CALLS)];
   expect(await failureOf(blind, log)).toMatch(/no limit of.*\nclient: .*no address.*--key/);
   expect(await failureOf(policyOf({ TOKENS }), log, '--compare', blind)).toMatch(/no limit of/);
+});
+
+test('the exit status says whether every limit was replayed, on either side of a comparison', async () => {
+  const client = { rate: '9/h' };
+  const [whole, partial] = [{ client }, { client, team: { rate: '1/h', by: 'header:team' } }].map(
+    (limits) => policyOf(limits),
+  );
+  const statusOf = async (...args) =>
+    (await weirgate(['replay', ...args, fileOf([combined(0)])])).code;
+  expect({
+    whole: await statusOf(whole),
+    partial: await statusOf(partial),
+    json: await statusOf(partial, '--json'),
+    compared: await statusOf(whole, '--compare', partial),
+  }).toEqual({ whole: 0, partial: 2, json: 2, compared: 2 });
+});
+
+test('requests with no key are counted in a note', async () => {
+  const rows = ['a', '', '-', 'b'].map((who) => `${iso(0)},192.0.2.1,${who}`);
+  const policy = policyOf({ own: { rate: '1/h', by: 'consumer' } });
+  const { notes } = await jsonFrom(
+    'replay',
+    policy,
+    fileOf(['time,ip,who', ...rows]),
+    '--key',
+    'who',
+  );
+  expect(notes).toEqual([
+    expect.stringContaining('"who", which --key names, is empty in 2 of 4 requests'),
+  ]);
+});
+
+test('every figure of a comparison says whose it is', async () => {
+  const [first, second] = ['1/h', '2/h'].map((rate, i) =>
+    fileOf(stringify({ limits: { client: { rate } } }), `policy-${i}.yaml`),
+  );
+  const { html } = await reportOn(first, Array(5).fill(combined(0)), '--compare', second);
+  const cards = html.split('<section>').slice(1);
+  expect(cards.filter((card) => !/policy-\d\.yaml/.test(card))).toEqual([]);
+  expect(cards[0]).toMatch(/Under policy-0.yaml.*<b>4<\/b><span>refused/s);
+  expect(cards[1]).toMatch(/Under policy-1.yaml.*<b>3<\/b><span>refused/s);
+});
+
+test('the algorithms show their queue, and the peak of what the limit matches', async () => {
+  const policy = policyOf({ login: { rate: '2/min', match: { path: '/login' } } });
+  const lines = [
+    ...Array(9).fill(combined(0)),
+    ...Array(5).fill(combined(0, '192.0.2.1', 'GET /login')),
+  ];
+  const html = join(tempFolder(), 'report.html');
+  const { algorithms } = (await jsonFrom('replay', policy, fileOf(lines), '--html', html)).limits
+    .login;
+  expect(algorithms).toMatchObject({
+    'token-bucket': { numbers: '2/min', peakPerSecond: 2 },
+    'leaky-bucket': { numbers: expect.stringMatching(/queue 1$/), peakPerSecond: 1 },
+  });
+  expect(readFileSync(html, 'utf8')).toMatch(/<td[^>]*>leaky-bucket: 2\/min.*queue 1</);
 });
 
 test('the headline says what was left out, and the page has no text of a skipped line', async () => {
@@ -94,7 +151,11 @@ test('a comparison names both policies and the log, counts its lists, and has ke
 test('shadows and estimates are marked, and only all is 100%', async () => {
   const trial = { rate: '9/h', shadow: true, cost: 5, settle: 'header:x-used' };
   const { html } = await reportOn(policyOf({ trial }), [combined(0), combined(0)]);
-  for (const mark of ['shadow, estimated costs', 'Hit hardest by trial (shadow)', 'is a shadow']) {
+  for (const mark of [
+    'shadow, estimated costs',
+    'Hit hardest by trial (shadow) in policy.yaml',
+    'is a shadow',
+  ]) {
     expect(html).toContain(mark);
   }
   expect([9996, 10_000, 1].map((part) => share(part, 10_000))).toEqual([
@@ -123,6 +184,56 @@ function misfits() {
     .filter(isMisfit)
     .map((each) => each.textContent);
 }
+
+/** The figures and time labels that leave their card, or that touch another. */
+function collisions() {
+  const texts = [...document.querySelectorAll('.figures b, .x span')].flatMap((element) => {
+    const range = document.createRange();
+    range.selectNodeContents(element);
+    const box = range.getBoundingClientRect();
+    return box.width > 0 ? [{ element, box }] : [];
+  });
+  const touch = (a, b) =>
+    a.left < b.right + 4 && b.left < a.right + 4 && a.top < b.bottom && b.top < a.bottom;
+  return texts
+    .filter(
+      ({ element, box }) =>
+        box.right > element.closest('section').getBoundingClientRect().right ||
+        texts.some((other) => other.box !== box && touch(box, other.box)),
+    )
+    .map(({ element }) => element.textContent);
+}
+
+test.each([
+  ['seconds', 0.5],
+  ['days', 7200],
+])('large numbers and labels of %s fit a screen of 360 px', async (_, step) => {
+  const rows = Array.from({ length: 70 }, (_, i) => `${iso(i * step)},987654321000`);
+  const policy = policyOf({ tokens: { rate: '1000000000/min', by: 'global' } });
+  const { url } = await reportOn(policy, ['time,used', ...rows], '--cost', 'used');
+  const page = await openPage({ viewport: { width: 360, height: 700 } });
+  await page.goto(url);
+  expect(await page.evaluate(collisions)).toEqual([]);
+  expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
+});
+
+test('in print, a table repeats its header, and its last row stays with its footnote', async () => {
+  const rows = ['a', 'a', 'b', 'b'].map((who) => `${iso(0)},${who}`);
+  const policy = policyOf({ client: { rate: '1/h' } });
+  const { url } = await reportOn(policy, ['time,who', ...rows], '--key', 'who');
+  const page = await openPage();
+  await page.goto(url);
+  await page.emulateMedia({ media: 'print' });
+  const stylesOf = (selector, property) =>
+    page
+      .locator(selector)
+      .evaluateAll(
+        (all, name) => [...new Set(all.map((each) => getComputedStyle(each)[name]))],
+        property,
+      );
+  expect(await stylesOf('table > :has(th)', 'display')).toEqual(['table-header-group']);
+  expect(await stylesOf('table ~ p', 'breakBefore')).toEqual(['avoid']);
+});
 
 function fillColoursIn(pdf) {
   const streams = pdf.toString('latin1').matchAll(/FlateDecode[^>]*>> stream\n(.*?)\nendstream/gs);

@@ -104,8 +104,8 @@ export function csvFormat(lines: readonly string[], options: ReadOptions): CsvFo
 const unclosed = (line: number): SetupError =>
   new SetupError([`a quote at or after line ${line} is never closed`]);
 
+/** A log's lines may all have as many commas or bars too, but they have a time where a header has names. */
 function isTable(names: string[], rows: string[][]): boolean {
-  return (
-    names.length > 1 && rows.filter((row) => row.length === names.length).length * 2 > rows.length
-  );
+  if (names.length < 2 || names.some((name) => /\d:\d\d:\d\d|^\d{10}/.test(name))) return false;
+  return rows.filter((row) => row.length === names.length).length * 2 > rows.length;
 }

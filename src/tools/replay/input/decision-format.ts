@@ -1,3 +1,4 @@
+import { toMillionths } from '../../../core/money.ts';
 import type { DecisionRecord, QueueRecord } from '../../../core/observer.ts';
 import { parseAddress } from '../../../http/address.ts';
 import { PRIORITIES } from '../../../overload/ticket.ts';
@@ -7,6 +8,7 @@ import type { Rule } from '../../../policy/rule.ts';
 import {
   CHARGES,
   Entry,
+  entryOf,
   type LineFormat,
   NO_REQUEST,
   NOT_IN_FORMAT,
@@ -82,8 +84,7 @@ function read(line: string): ParsedLine {
   return entry;
 }
 
-const recordIn = (sent: SentRequest): Entry['record'] =>
-  (sent as Pick<Entry, 'record'> & SentRequest).record;
+const recordIn = (sent: SentRequest): Entry['record'] => entryOf(sent).record;
 
 /** Replaces exemptions that depend on data which is not logged. It matches requests that were logged as exempt. */
 export const LOGGED_AS_EXEMPT: Match = { test: (sent) => recordIn(sent)?.exempt === true };
@@ -100,7 +101,10 @@ export function asLogged(rule: Rule, canMatchFromLog: (match: Match) => boolean)
     bodyFields: [],
     tokens: undefined,
     keysOf: ({ sent }) => chargesOf(sent).map(({ key }) => key),
-    statedCost: (sent) => (keepsCosts ? undefined : chargesOf(sent)[0]?.cost),
+    statedCost(sent) {
+      const logged = keepsCosts ? undefined : chargesOf(sent)[0];
+      return logged?.currency ? toMillionths(logged.cost) : logged?.cost;
+    },
   };
 }
 

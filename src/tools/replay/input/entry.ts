@@ -1,5 +1,6 @@
 import type { DecisionRecord } from '../../../core/observer.ts';
 import type { Address, Trust } from '../../../http/address.ts';
+import type { SentRequest } from '../../../policy/request.ts';
 
 /** One logged request. What the log lacks, or no limit needs, is left empty. */
 export class Entry {
@@ -30,9 +31,17 @@ export class Entry {
 
 const NO_HEADERS: readonly string[] = [];
 
+/** A request as a log tells of it. */
+export interface LoggedRequest extends SentRequest {
+  readonly entry: Entry;
+}
+
+export const entryOf = (sent: SentRequest): Entry => (sent as LoggedRequest).entry;
+
 /**
  * What a log tells of a request: `address`, `method`, `path`, `host`, `status`, `duration`, `cost`,
- * `consumer`, `tenant`, `plan`, `header:NAME`, `jwt:CLAIM`, `cost:LIMIT` or `response:NAME`.
+ * `input`, `output`, `model`, `consumer`, `tenant`, `plan`, `header:NAME`, `jwt:CLAIM`, `cost:LIMIT`
+ * or `response:NAME`.
  */
 export type Fact = string;
 
@@ -51,6 +60,8 @@ export interface ReadOptions {
   readonly timezone: string | undefined;
   /** What the limits use. The rest is not kept, since text would pile up in the reorder window. */
   readonly wanted: ReadonlySet<Fact>;
+  /** The costs that are amounts of money, and so may have decimals. */
+  readonly inMoney?: ReadonlySet<Fact>;
   readonly trustedProxies?: readonly Trust[];
 }
 
@@ -62,6 +73,7 @@ export const NO_TIME = 'its time cannot be read';
 export const NO_CLIENT = 'it names no client';
 export const NOT_AN_ADDRESS = 'its client is not an IP address';
 export const NO_COST = 'its cost is not a whole number';
+export const NO_AMOUNT = 'its cost is not an amount of money, such as 0.0012';
 
 /** An entry, or why there is none. */
 export type ParsedLine = Entry | string;

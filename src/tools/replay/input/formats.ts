@@ -1,5 +1,7 @@
 // The log formats that replay detects by itself. To add one, add an entry here and a line to its test.
 
+import { percentDecode } from '../../../core/text.ts';
+
 /** How to read one program's log, where the usual field names are not enough. */
 export interface Format {
   readonly name: string;
@@ -17,7 +19,8 @@ export interface Format {
   };
   /** Whether the logged X-Forwarded-For already ends with the peer, which must not count twice. */
   readonly appendsPeer?: boolean;
-  readonly percentEncodesHeaders?: boolean;
+  /** Undoes what it does to keep spaces out of a header's value. */
+  readonly decodeHeader?: (logged: string) => string;
 }
 
 export interface TextFormat extends Format {
@@ -81,6 +84,12 @@ export const TEXT_FORMATS: readonly TextFormat[] = [
     ],
   },
   {
+    name: 'uwsgi',
+    line: [
+      '[pid: $_] $remote_addr ($remote_user) {$_} [$start_time] $request_method $request_uri => generated $_ bytes in $duration_ms msecs$uwsgi_details(HTTP/$_ $status)',
+    ],
+  },
+  {
     name: 'alb',
     line: [`$_ $end_time ${AWS_LOAD_BALANCER_FIELDS} $_ $_ $_ "$_" "$_" "$_" $_ $start_time`],
     roles: { end: 'end_time' },
@@ -88,6 +97,26 @@ export const TEXT_FORMATS: readonly TextFormat[] = [
   },
   { name: 'elb', line: [`$start_time ${AWS_LOAD_BALANCER_FIELDS}`], windowMs: 10 * MINUTE_MS },
 ];
+
+const W3C_ROLES = {
+  time: 'time',
+  address: 'c-ip',
+  method: 'cs-method',
+  path: 'cs-uri-stem cs-uri',
+  query: 'cs-uri-query',
+  host: 'cs-host',
+  status: 'sc-status',
+  'header:user-agent': 'cs(User-Agent)',
+  'header:referer': 'cs(Referer)',
+};
+
+export const IIS: NamedFormat = {
+  name: 'iis',
+  has: ['sc-win32-status', 'time'],
+  roles: { ...W3C_ROLES, ms: 'time-taken', 'header:cookie': 'cs(Cookie)' },
+  endStepMs: 1000,
+  decodeHeader: (logged) => logged.replaceAll('+', ' '),
+};
 
 export const NAMED_FORMATS: readonly NamedFormat[] = [
   {
@@ -162,22 +191,18 @@ export const NAMED_FORMATS: readonly NamedFormat[] = [
     name: 'cloudfront',
     has: ['x-edge-location', 'time'],
     roles: {
-      time: 'time',
-      address: 'c-ip',
-      method: 'cs-method',
-      path: 'cs-uri-stem',
-      query: 'cs-uri-query',
+      ...W3C_ROLES,
       host: 'x-host-header cs(Host)',
-      status: 'sc-status',
       seconds: 'time-taken',
-      'header:user-agent': 'cs(User-Agent)',
-      'header:referer': 'cs(Referer)',
     },
     endStepMs: 1000,
     // One file gathers up to an hour's lines from every edge location.
     windowMs: 60 * MINUTE_MS,
-    percentEncodesHeaders: true,
+    decodeHeader: percentDecode,
   },
+  IIS,
+  // The unit of time-taken differs between the programs that write this, so it must be named.
+  { name: 'w3c', has: ['c-ip', 'time'], roles: W3C_ROLES },
 ];
 
 export const formatWith = (names: readonly string[]): NamedFormat | undefined =>

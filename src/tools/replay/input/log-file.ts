@@ -79,7 +79,7 @@ function wholeLines(text: string, from: number, to: number): string[] {
 function describeUnknown(firstLine: string, { logFormat }: ReadOptions): string {
   const fault =
     logFormat === undefined
-      ? 'it is in no known format: describe its lines with --format, as an nginx log_format'
+      ? 'it is in no known format: describe its lines with --format, as an nginx log_format, or give a table a header'
       : 'no line has the shape that --format gives';
   return `${fault}. It begins: ${firstLine}`;
 }

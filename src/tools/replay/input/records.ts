@@ -1,10 +1,10 @@
-import { percentDecode } from '../../../core/text.ts';
 import { parseAddress } from '../../../http/address.ts';
 import { splitTarget } from '../../../http/target.ts';
 import {
   Entry,
   type Fact,
   FORWARDED_FOR,
+  NO_AMOUNT,
   NO_CLIENT,
   NO_COST,
   NO_REQUEST,
@@ -17,11 +17,12 @@ import type { Format } from './formats.ts';
 import { checkNotProxied, isAddress, peerNamed, setChain, withoutPeer } from './peers.ts';
 import { factsOfRole, placesOf } from './roles.ts';
 import { Times } from './times.ts';
-import { asSent, given, REQUEST_LINE, readDuration, readWholeCost } from './values.ts';
+import { asSent, given, REQUEST_LINE, readAmount, readDuration, readWholeCost } from './values.ts';
 
 // nginx logs when a request ends.
 const NGINX_STEPS_MS = new Map(Object.entries({ msec: 1, time_iso8601: 1000, time_local: 1000 }));
 const NO_REQUEST_LINE = 'it has no request that a limit would see';
+const IS_NUMBER = /^(cost|input|output)/;
 const DURATION_UNITS_MS = Object.entries({ ms: 1, seconds: 1000, ns: 1e-6 });
 
 export interface Table<Row> {
@@ -67,6 +68,7 @@ export class RecordReader<Row> {
   private readonly headers: [string, number][];
   private readonly wants: Record<'address' | 'method' | 'path' | 'duration', boolean>;
   private readonly hasRequestLines: boolean;
+  private readonly inMoney: ReadOptions['inMoney'];
 
   constructor(
     private readonly table: Table<Row>,
@@ -75,6 +77,7 @@ export class RecordReader<Row> {
   ) {
     const { wanted, fields } = options;
     const { names, sample } = table;
+    this.inMoney = options.inMoney;
     // Elsewhere, a field called `host` is the machine that wrote the line.
     const roles: Format['roles'] =
       table.isByPlace && names.includes('host') ? { host: 'host' } : {};
@@ -104,7 +107,7 @@ export class RecordReader<Row> {
       .sort(([a], [b]) => Number(fields.has(b)) - Number(fields.has(a)))
       .map(([role, unitMs]) => ({ place: places.get(role) as number, unitMs }));
     this.extras = [...places].filter(([role]) =>
-      /^(key$|tenant|plan|jwt:|cost|response:)/.test(role),
+      /^(key$|tenant|plan|jwt:|cost|input|output|model|response:)/.test(role),
     );
     this.headers = [...places].filter(([role]) => role.startsWith('header:') && wanted.has(role));
     this.hasRequestLines = table.isByPlace === true && pathName === 'request';
@@ -139,7 +142,7 @@ export class RecordReader<Row> {
       table.isByPlace === true || (!fields.has('key') && addresses.length > sample.length / 2);
     if (this.wants.address && !fields.has('address') && chain !== undefined && chain !== address) {
       checkNotProxied(
-        sample.map((row) => [this.text(row, address), this.text(row, chain)]),
+        sample.map((row) => [this.text(row, address), this.headerText(row, chain)]),
         [address, chain].map((each) => names[each ?? -1]),
         options.trustedProxies,
       );
@@ -209,7 +212,7 @@ export class RecordReader<Row> {
   private addClient(entry: Entry, row: Row): string | undefined {
     const { at, wants } = this;
     const address = this.text(row, at.address);
-    entry.forwardedFor = this.text(row, at.chain);
+    entry.forwardedFor = this.headerText(row, at.chain);
     if (address) {
       setChain(entry, address);
       if (this.format.appendsPeer && entry.peer && entry.forwardedFor)
@@ -226,18 +229,17 @@ export class RecordReader<Row> {
     entry.host ??= this.text(row, this.at.host);
     if (this.headers.length > 0) {
       entry.headers = this.headers.flatMap(([role, place]) => {
-        const text = this.text(row, place);
+        const text = this.headerText(row, place);
         if (text === undefined) return [];
-        const value = this.format.percentEncodesHeaders ? percentDecode(text) : text;
-        return [role.slice('header:'.length), asSent(value)];
+        return [role.slice('header:'.length), asSent(text)];
       });
     }
     for (const [role, place] of this.extras) {
       const text = this.text(row, place);
-      const value = role.startsWith('cost')
-        ? readWholeCost(text ?? '', this.table.decimalMark)
-        : text;
-      if (Number.isNaN(value)) return NO_COST;
+      const isMoney = this.inMoney?.has(role);
+      const readNumber = isMoney ? readAmount : readWholeCost;
+      const value = IS_NUMBER.test(role) ? readNumber(text ?? '', this.table.decimalMark) : text;
+      if (Number.isNaN(value)) return isMoney ? NO_AMOUNT : NO_COST;
       entry.extras ??= {};
       entry.extras[role] = value;
     }
@@ -257,6 +259,11 @@ export class RecordReader<Row> {
     if (at.end === undefined || !this.wants.duration) return undefined;
     const end = this.times.read(this.text(row, at.end) ?? '');
     return end === undefined ? undefined : Math.max(0, end - time);
+  }
+
+  private headerText(row: Row, place: number | undefined): string | undefined {
+    const text = this.text(row, place);
+    return text && (this.format.decodeHeader?.(text) ?? text);
   }
 
   private text(row: Row, place: number | undefined): string | undefined {

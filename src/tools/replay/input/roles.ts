@@ -25,6 +25,7 @@ const USUAL_NAMES: Record<string, string> = {
 export const ROLES = [
   ...Object.keys(USUAL_NAMES).filter((role) => !role.includes(':')),
   ...['key', 'cost', 'tenant', 'plan', 'header:NAME', 'jwt:CLAIM', 'cost:LIMIT'],
+  ...['input', 'output', 'model'],
 ];
 
 const FACTS: Record<string, Fact[]> = {

@@ -15,6 +15,8 @@ const SHAPES: Record<string, string> = {
   virtual_host: String.raw`[\w.-]+:\d+|[a-zA-Z_][\w.-]*`,
   // Istio adds fields after the flags. The last two are the bytes received and sent.
   envoy_details: String.raw`\S.{0,300}? \d+ +\d+`,
+  // Such as `via sendfile()`.
+  uwsgi_details: String.raw` (?:via \w+\(\) )?`,
   haproxy_captures: String.raw`(?:\{[^}]*\} ){0,2}`,
 };
 

@@ -8,6 +8,8 @@ const MAX_KNOWN = 256;
 
 const STAMP =
   /^\[?(.{6,30}?\d)(?:T|:|,? +(?:@ |at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s?([ap]m)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: [A-Z]{3,5})?)?\]?$/i;
+// C's ctime puts the year last, as in `Sun Mar  6 22:56:30 2016`.
+const CTIME = /^([A-Za-z ]+\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})$/;
 // What a spreadsheet exports for a time that has lost its format: the days since 1899.
 const DAY_NUMBER = /^[3-6]\d{4}[.,]\d+$/;
 const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
@@ -48,7 +50,7 @@ export class Times {
   }
 
   private parse(text: string): number | undefined {
-    const parts = STAMP.exec(text);
+    const parts = STAMP.exec(text) ?? STAMP.exec(text.replace(CTIME, '$1 $3 $2'));
     if (parts === null) return fromEpoch(text);
     const [, date = '', h, m, s = 0, fraction = '', half, utc, sign, zoneH, zoneM = 0] = parts;
     if (date !== this.lastDate.text) this.lastDate = { text: date, time: this.midnightOf(date) };

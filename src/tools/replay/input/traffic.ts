@@ -1,6 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { greatestCommonDivisor } from '../../../core/arithmetic.ts';
 import { SetupError } from '../../../core/setup-error.ts';
+import { Blanks } from './blanks.ts';
 import type { Entry, Fact, ReadOptions } from './entry.ts';
 import { type LogFile, openLogFile } from './log-file.ts';
 import { ReorderBuffer } from './reorder.ts';
@@ -28,6 +29,7 @@ export interface InputSummary {
   readonly resolutionMs: number;
   readonly unreadable: Skipped;
   readonly late: Skipped;
+  readonly notes: string[];
 }
 
 interface Source {
@@ -48,10 +50,13 @@ export class Traffic {
   private readonly bytes = { read: 0, total: 0 };
   private readonly times = { first: 0, last: 0, step: 60_000, distinct: 0 };
   private readonly held = new ReorderBuffer();
+  private readonly blanks: Blanks;
   private taken = 0;
   private windowMs = 0;
 
-  private constructor(private readonly options: TrafficOptions) {}
+  private constructor(private readonly options: TrafficOptions) {
+    this.blanks = new Blanks(options);
+  }
 
   static async open(names: readonly string[], options: TrafficOptions): Promise<Traffic> {
     const traffic = new Traffic(options);
@@ -131,6 +136,7 @@ export class Traffic {
         source.reached = Math.max(source.reached, Math.min(source.previous, entry.time));
         source.previous = entry.time;
         entry.fileRank = source.rank;
+        this.blanks.add(entry);
         this.held.add(entry);
       }
     }
@@ -176,6 +182,7 @@ export class Traffic {
         times.step === 60_000 && times.distinct > 2 ? times.step : times.step >= 1000 ? 1000 : 1,
       unreadable,
       late,
+      notes: this.blanks.notes(taken - unreadable.count - late.count),
     };
   }
 }

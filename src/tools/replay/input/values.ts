@@ -29,6 +29,12 @@ export function readDuration(text: string, unitMs: number): number | undefined {
   return Number.isFinite(ms) ? ms : undefined;
 }
 
+/** NaN for anything but an amount of money, which may have a currency's sign. */
+export function readAmount(logged: string, decimalMark: string): number {
+  const text = logged.replace(/^\p{Sc}\s*|\s*\p{Sc}$/u, '').replace(decimalMark, '.');
+  return /^(\d+\.?\d*|\.\d+)(e[+-]?\d\d?)?$/i.test(text) ? Number(text) : Number.NaN;
+}
+
 /** NaN for anything but a whole number, which may have thousands separators. */
 export function readWholeCost(logged: string, decimalMark: string): number {
   const text = logged.normalize('NFKC');

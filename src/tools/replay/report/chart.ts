@@ -8,6 +8,8 @@ const LABELS: Record<Fate, string> = {
   refused: 'refused',
 };
 
+const BRIEF = new Intl.NumberFormat('en-US', { notation: 'compact', maximumFractionDigits: 1 });
+
 export function tallestOf(series: TimelineData, fates: readonly Fate[]): number {
   return Math.max(
     0,
@@ -58,7 +60,7 @@ export function barChart(
       : '';
   });
   return `<div class="chart">
-<div class="y"><span>${count(top)}</span><span>${top > 1 ? count(top / 2) : ''}</span><span>0</span></div>
+<div class="y"><span>${BRIEF.format(top)}</span><span>${top > 1 ? BRIEF.format(top / 2) : ''}</span><span>0</span></div>
 <svg viewBox="0 0 ${bins} ${top}" preserveAspectRatio="none" role="img" aria-label="Requests over time"><path d="M0 ${top / 2}H${bins}${rules}"/>${bars.join('')}</svg>
 <div class="x">${labels.join('')}</div>
 </div>`;

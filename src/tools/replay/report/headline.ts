@@ -23,14 +23,18 @@ export function describeSkipped(skipped: number, requests: number): string[] {
 
 /** What a reader must know before any figure. */
 export function warningsOf(report: Report): string[] {
-  const { skipped, requests, compare } = report;
-  return [
-    ...describeSkipped(skipped, requests),
-    ...[report, ...(compare ? [compare] : [])].flatMap(describeGaps),
-  ];
+  const { skipped, requests } = report;
+  return [...describeSkipped(skipped, requests), ...policiesIn(report).flatMap(describeGaps)];
 }
 
-export const omittedLimits = ({ limits }: PolicyReport): string[] =>
+export const policiesIn = (report: Report): PolicyReport[] =>
+  report.compare ? [report, report.compare] : [report];
+
+/** Whether a limit was left out, so that the figures are those of a looser policy. */
+export const isPartial = (report: Report): boolean =>
+  policiesIn(report).some((each) => omittedLimits(each).length > 0);
+
+const omittedLimits = ({ limits }: PolicyReport): string[] =>
   Object.keys(limits).filter((name) => !limits[name]?.replayed);
 
 function describeGaps(report: PolicyReport): string[] {
@@ -40,7 +44,7 @@ function describeGaps(report: PolicyReport): string[] {
   const gaps: string[] = [];
   if (omitted.length > 0) {
     gaps.push(
-      `Not replayed: ${omitted.length} of the ${all.length} limits of ${policy} (${omitted.join(', ')}). It may refuse more than is shown.`,
+      `Not replayed: ${omitted.length} of the ${all.length} limits of ${policy} (${omitted.join(', ')}). The figures are for a looser policy, so the real one may refuse more.`,
     );
   }
   // A queue that is left out hides all that an overload would do, so its reason comes first too.
@@ -48,6 +52,12 @@ function describeGaps(report: PolicyReport): string[] {
     if (!limit.replayed && limit.algorithm === fairQueue.name)
       gaps.push(`${name}: ${limit.reason}.`);
   }
+  const estimated = Object.keys(limits).filter((name) => {
+    const limit = limits[name];
+    return limit?.replayed && limit.costsEstimated;
+  });
+  if (estimated.length > 0)
+    gaps.push(`The log has no real costs for ${estimated.join(', ')} in ${policy}.`);
   if (replayed.every(({ requests }) => requests === 0)) {
     gaps.push(`No replayed limit of ${policy} applied to any request.`);
   } else if (replayed.every(({ shadow }) => shadow)) {

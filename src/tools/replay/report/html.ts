@@ -1,14 +1,17 @@
 import type { Fate, TimelineData } from '../load.ts';
-import type { ReplayedLimit, Report } from '../replay.ts';
+import type { Peaks, PolicyReport, ReplayedLimit, Report } from '../replay.ts';
 import { barChart, legendOf, tallestOf } from './chart.ts';
-import { describeInput, warningsOf } from './headline.ts';
+import { describeInput, policiesIn, warningsOf } from './headline.ts';
 import { queueSections } from './queue-sections.ts';
 import { escapeHtml } from './safe-text.ts';
 import {
   allClients,
+  amountIn,
+  askedOf,
   clientsSection,
   comparisonSections,
   describeWorstPeriod,
+  fullName,
   limitsSection,
   markedName,
   peakSection,
@@ -30,20 +33,33 @@ export function reportHtml(report: Report): string {
     `Replay of ${policy}${compare ? `, compared with ${compare.policy}` : ''}`,
   );
   const limits = replayedLimits(report).flatMap(([name, limit]) => [
-    ...clientsSection(name, limit).map((section) => card(section, chart(limit.timeline, HITS))),
-    algorithmsCard(name, limit),
+    ...clientsSection(name, limit, report).map((section) =>
+      card(section, chart(limit.timeline, HITS)),
+    ),
+    algorithmsCard(name, limit, report),
   ]);
+  const policies = policiesIn(report);
   const cards = [
     ...warningsOf(report).map((warning) => `<p class="warning">${escapeHtml(warning)}</p>`),
-    figuresOf(report),
-    card(
-      { title: 'Traffic over time', lines: describeWorstPeriod(report.timeline) },
-      chart(report.timeline, ALL),
+    ...policies.map((each) => figuresOf(each, report.peakBefore)),
+    ...policies.map((each) =>
+      card(
+        {
+          title: `Traffic over time under ${each.policy}`,
+          lines: describeWorstPeriod(each.timeline),
+        },
+        chart(each.timeline, ALL),
+      ),
     ),
-    card(limitsSection(report)),
-    ...[...tokenSections(report), ...queueSections(report)].map((section) => card(section)),
-    card(peakSection(report)),
-    ...(compare ? comparisonSections(report, compare) : []).map((section) => card(section)),
+    ...[
+      ...policies.flatMap((each) => [
+        limitsSection(each),
+        ...tokenSections(each),
+        ...queueSections(each),
+      ]),
+      peakSection(report),
+      ...comparisonSections(report),
+    ].map((section) => card(section)),
     ...limits,
     ...skippedSections(input).map((section) => card(section)),
   ];
@@ -61,12 +77,13 @@ ${cards.join('\n')}
 `;
 }
 
-function figuresOf(report: Report): string {
-  const { requests, allowed, delayed, refused, clientsHit, peakBefore, peakAfter } = report;
+function figuresOf(report: PolicyReport, peakBefore: Peaks): string {
+  const { requests, allowed, delayed, refused, clientsHit, peakAfter } = report;
   const tokenFigures = replayedLimits(report).flatMap(([name, limit]) => {
-    const { tokens, costsEstimated } = limit;
-    const label = `${costsEstimated ? 'estimated ' : ''}tokens refused by ${markedName(name, limit)}`;
-    return tokens ? [[count(tokens.refused), `of ${count(tokens.asked)} ${label}`]] : [];
+    const { tokens } = limit;
+    if (tokens === undefined) return [];
+    const label = `of ${askedOf(tokens, limit)} refused by ${markedName(name, limit)}`;
+    return [[amountIn(tokens, tokens.refused), label]];
   });
   const figures = [
     [count(allowed), `allowed, ${count(delayed)} of them delayed`],
@@ -79,15 +96,16 @@ function figuresOf(report: Report): string {
     ],
   ];
   const tiles = figures.map(
-    ([figure, label]) => `<div><b>${figure}</b><span>${escapeHtml(label as string)}</span></div>`,
+    ([figure, label]) =>
+      `<div><b>${escapeHtml(figure as string)}</b><span>${escapeHtml(label as string)}</span></div>`,
   );
-  return `<section class="figures">${tiles.join('')}</section>`;
+  return card({ title: `Under ${report.policy}` }, `<div class="figures">${tiles.join('')}</div>`);
 }
 
 const chart = (series: TimelineData, fates: Fate[]): string =>
   legendOf(fates, series) + barChart(series, fates);
 
-function algorithmsCard(name: string, limit: ReplayedLimit): string {
+function algorithmsCard(name: string, limit: ReplayedLimit, report: PolicyReport): string {
   const { algorithms, timeline, tokens } = limit;
   if (algorithms === undefined) return '';
   const variants = Object.entries(algorithms);
@@ -99,7 +117,7 @@ function algorithmsCard(name: string, limit: ReplayedLimit): string {
       `<div><h3>${labelOf(algorithm)}</h3>${barChart(variant.timeline, HITS, tallest)}</div>`,
   );
   const rows = variants.map(([algorithm, variant]) => [
-    labelOf(algorithm),
+    `${labelOf(algorithm)}: ${variant.numbers}`,
     ...[variant.allowed, variant.delayed].map(count),
     variant.delayed > 0
       ? `${seconds(variant.meanDelayMs)}, ${seconds(variant.longestDelayMs)}`.replaceAll(
@@ -108,12 +126,15 @@ function algorithmsCard(name: string, limit: ReplayedLimit): string {
         )
       : 'none',
     count(variant.refused),
-    ...(tokens ? [count(variant.tokens?.refused ?? 0)] : []),
+    ...(tokens ? [amountIn(tokens, variant.tokens?.refused ?? 0)] : []),
     ...[variant.clientsHit, variant.peakPerSecond].map(count),
   ]);
-  const refusals = ['Refused', ...(tokens ? ['Tokens refused'] : [])];
+  const refusals = [
+    'Refused',
+    ...(tokens ? [`${tokens.currency ? 'Money' : 'Tokens'} refused`] : []),
+  ];
   const section = {
-    title: `The rate of ${markedName(name, limit)} under each algorithm`,
+    title: `The rate of ${fullName(name, limit, report)} under each algorithm`,
     table: [
       [
         'Algorithm',
@@ -127,7 +148,7 @@ function algorithmsCard(name: string, limit: ReplayedLimit): string {
       ...rows,
     ],
     lines: [
-      "Each is this limit alone. An algorithm other than the policy's has its default burst and queue.",
+      "Each is this limit alone, on the requests that it matches. An algorithm other than the policy's has its default burst and queue.",
     ],
   };
   const grid = `${legendOf(HITS, timeline)}<div class="grid">${charts.join('')}</div>`;
@@ -135,21 +156,22 @@ function algorithmsCard(name: string, limit: ReplayedLimit): string {
 }
 
 function card({ title, table, lines = [] }: Section, chartHtml = ''): string {
-  const rows = table?.map((row, i) => {
-    const cells = row
-      .map(escapeHtml)
-      .map((cell, column) =>
-        i === 0
-          ? `<th>${cell}</th>`
-          : `<td data-label="${escapeHtml(table[0]?.[column] ?? '')}">${cell}</td>`,
-      );
-    return `<tr>${cells.join('')}</tr>`;
-  });
   return [
     `<section><h2>${escapeHtml(title)}</h2>`,
     chartHtml,
-    rows ? `<table>${rows.join('\n')}</table>` : '',
+    table ? tableOf(table) : '',
     ...lines.map((line) => `<p>${escapeHtml(line)}</p>`),
     '</section>',
   ].join('\n');
+}
+
+/** A printer repeats a `thead` on each page. A narrow screen hides it, and shows each cell's label. */
+function tableOf(table: string[][]): string {
+  const [header = [], ...body] = table.map((row) => row.map(escapeHtml));
+  const rows = body.map(
+    (row) =>
+      `<tr>${row.map((cell, i) => `<td data-label="${header[i]}">${cell}</td>`).join('')}</tr>`,
+  );
+  const labels = header.map((label) => `<th>${label}</th>`).join('');
+  return `<table><thead><tr>${labels}</tr></thead>\n<tbody>${rows.join('\n')}</tbody></table>`;
 }

@@ -3,7 +3,7 @@
 import type { ShedCause } from '../../../core/queue-events.ts';
 import type { QueueTotals } from '../queue-tally.ts';
 import type { PolicyReport } from '../replay.ts';
-import { markedName, replayedLimits, type Section } from './sections.ts';
+import { fullName, replayedLimits, type Section } from './sections.ts';
 import { count, counted, seconds } from './words.ts';
 
 const CAUSES: Record<ShedCause, string> = {
@@ -30,7 +30,7 @@ export function queueSections(report: PolicyReport): Section[] {
       ...[each.weight, each.requests, each.delayed, each.refused].map(count),
       ...[each.meanDelayMs, each.longestDelayMs].map(seconds),
     ]);
-    const title = `The fair queue ${markedName(name, limit)}`;
+    const title = `The fair queue ${fullName(name, limit, report)}`;
     return { title, table: [HEADER, ...rows], lines: describeQueue(limit.queue) };
   });
 }

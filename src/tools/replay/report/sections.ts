@@ -1,12 +1,13 @@
 import { basename } from 'node:path';
-import type { ClientChange, Comparison } from '../compare.ts';
+import { formatMoney, toMillionths } from '../../../core/money.ts';
+import type { ClientChange } from '../compare.ts';
 import type { SkippedLine } from '../input/skipped.ts';
 import type { InputSummary } from '../input/traffic.ts';
 import type { PeakLoad, TimelineData } from '../load.ts';
 import type { PolicyReport, ReplayedLimit, Report } from '../replay.ts';
 import type { Totals } from '../tally.ts';
-import type { TokenPeaks } from '../token-tally.ts';
-import { omittedLimits } from './headline.ts';
+import type { TokenPeaks, TokenTotals } from '../token-tally.ts';
+import { isPartial } from './headline.ts';
 import { shortened } from './safe-text.ts';
 import { clockAt, clockOf, count, counted, seconds, share, spanOf } from './words.ts';
 
@@ -80,11 +81,11 @@ export function limitsSection(report: PolicyReport): Section {
   };
 }
 
-const peakCell = (amount: number, at: string | null): string =>
-  `${count(amount)}${at ? ` at ${clockOf(at)}` : ''}`;
+const peakCell = (amount: string, at: string | null): string =>
+  `${amount}${at ? ` at ${clockOf(at)}` : ''}`;
 
 export function peakSection({ policy, peakBefore, peakAfter, compare }: Report): Section {
-  const cell = ({ requests, at }: PeakLoad): string => peakCell(requests, at);
+  const cell = ({ requests, at }: PeakLoad): string => peakCell(count(requests), at);
   const rowOf = (name: string, { second, minute }: Report['peakAfter']): string[] => [
     name,
     cell(second),
@@ -104,32 +105,50 @@ export function peakSection({ policy, peakBefore, peakAfter, compare }: Report):
 export const markedName = (name: string, { shadow }: ReplayedLimit): string =>
   shadow ? `${name} (shadow)` : name;
 
+/** Both policies of a comparison may have a limit of one name. */
+export const fullName = (name: string, limit: ReplayedLimit, { policy }: PolicyReport): string =>
+  `${markedName(name, limit)} in ${policy}`;
+
+export const amountIn = ({ currency }: TokenTotals, amount: number): string =>
+  currency === undefined ? count(amount) : formatMoney(toMillionths(amount), currency);
+
+/** All that a limit's requests cost, with its unit. */
+export function askedOf(tokens: TokenTotals, { costsEstimated }: ReplayedLimit): string {
+  if (tokens.currency === undefined)
+    return counted(tokens.asked, costsEstimated ? 'estimated token' : 'token');
+  return amountIn(tokens, tokens.asked);
+}
+
 /** One for each limit under which requests cost more than 1. */
 export function tokenSections(report: PolicyReport): Section[] {
-  const rowOf = (name: string, { second, minute }: TokenPeaks): string[] => [
-    name,
-    ...[second, minute].map(({ tokens, at }) => peakCell(tokens, at)),
-  ];
   return replayedLimits(report).flatMap(([name, limit]) => {
-    if (limit.tokens === undefined) return [];
-    const { asked, refused, neverFit, peakBefore, peakAfter } = limit.tokens;
-    const unit = limit.costsEstimated ? 'estimated token' : 'token';
+    const { tokens } = limit;
+    if (tokens === undefined) return [];
+    const { currency, asked, refused, neverFit, peakBefore, peakAfter } = tokens;
+    const rowOf = (label: string, { second, minute }: TokenPeaks): string[] => [
+      label,
+      ...[second, minute].map((peak) => peakCell(amountIn(tokens, peak.tokens), peak.at)),
+    ];
     return {
-      title: `Tokens under ${markedName(name, limit)} in ${report.policy}`,
+      title: `${currency ? 'Money' : 'Tokens'} under ${fullName(name, limit, report)}`,
       table: [
-        ['Peak in tokens', 'In one second', 'In one minute'],
+        [`Peak in ${currency ?? 'tokens'}`, 'In one second', 'In one minute'],
         rowOf('As logged', peakBefore),
         rowOf(`With ${report.policy}`, peakAfter),
       ],
       lines: [
-        `${count(refused)} of ${counted(asked, unit)} refused, or ${share(refused, asked)}.`,
+        `${amountIn(tokens, refused)} of ${askedOf(tokens, limit)} refused, or ${share(refused, asked)}.`,
         `${counted(neverFit, 'request')} could never fit, however long the wait.`,
       ],
     };
   });
 }
 
-export function clientsSection(name: string, limit: ReplayedLimit): Section[] {
+export function clientsSection(
+  name: string,
+  limit: ReplayedLimit,
+  report: PolicyReport,
+): Section[] {
   const { hardestHit, clientsHit, clientsEstimated, timeline } = limit;
   if (hardestHit.length === 0) return [];
   const rows = hardestHit.map(({ name, requests, delayed, refused }) => [
@@ -139,7 +158,7 @@ export function clientsSection(name: string, limit: ReplayedLimit): Section[] {
   ]);
   return [
     {
-      title: `Hit hardest by ${markedName(name, limit)}`,
+      title: `Hit hardest by ${fullName(name, limit, report)}`,
       table: [['Client', 'Requests', 'Delayed', 'Refused', 'Share'], ...rows],
       lines: [
         ...describeCut(rows.length, clientsHit),
@@ -152,21 +171,19 @@ export function clientsSection(name: string, limit: ReplayedLimit): Section[] {
   ];
 }
 
-export function comparisonSections(
-  first: PolicyReport,
-  other: PolicyReport & Comparison,
-): Section[] {
+export function comparisonSections(first: Report): Section[] {
+  const { compare: other } = first;
+  if (other === undefined) return [];
   const rowOf = ({ key, requests, first, other }: ClientChange): string[] => [
     shortened(key, LONGEST_NAME),
     count(requests),
     `${count(first.delayed)} → ${count(other.delayed)}`,
     `${count(first.refused)} → ${count(other.refused)}`,
   ];
-  const isPartial = [first, other].some((report) => omittedLimits(report).length > 0);
-  const sides = (['gain', 'lose'] as const).map((verb): Section => {
+  return (['gain', 'lose'] as const).map((verb): Section => {
     const { clients, most } = other[verb];
     return {
-      title: `${counted(clients, 'client')} would ${verb} by ${other.policy} in place of ${first.policy}${isPartial ? ', counting only the limits that were replayed' : ''}`,
+      title: `${counted(clients, 'client')} would ${verb} by ${other.policy} in place of ${first.policy}${isPartial(first) ? ', counting only the limits that were replayed' : ''}`,
       table:
         most.length > 0
           ? [['Client', 'Requests', 'Delayed', 'Refused'], ...most.map(rowOf)]
@@ -174,7 +191,6 @@ export function comparisonSections(
       lines: describeCut(most.length, clients),
     };
   });
-  return [limitsSection(other), ...tokenSections(other), ...sides];
 }
 
 const byNumber = ({ file, line, reason }: SkippedLine): string =>

@@ -14,9 +14,10 @@ p { margin: .5rem 0 0; color: var(--soft) }
 section { margin-top: 1rem; padding: 1rem; background: var(--card); border: 1px solid var(--line); border-radius: 10px }
 .warning { padding: .6rem 1rem; border: 2px solid var(--delayed); border-radius: 10px; background: var(--card);
   color: var(--ink); font-weight: 600 }
-.figures { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fit, minmax(8.5rem, 1fr)) }
-.figures b { display: block; font-size: 1.4rem }
-.figures span { color: var(--soft) }
+.figures { display: flex; flex-wrap: wrap; gap: 1rem }
+.figures div { flex: 1 1 8rem; max-width: 100% }
+.figures b { display: block; font-size: 1.4rem; white-space: nowrap }
+.figures span { color: var(--soft); overflow-wrap: anywhere }
 :is(.chart, .grid) + table { margin-top: 1rem }
 table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .35rem .6rem; border-bottom: 1px solid var(--line); text-align: right }
@@ -44,11 +45,11 @@ td:first-child { min-width: 6.5rem; overflow-wrap: anywhere; white-space: pre-wr
 @media print {
   body { padding: 0; background: none }
   tr, .chart, .grid > div, section { break-inside: avoid }
-  h2, h3, .legend { break-after: avoid }
+  h2, h3, .legend, thead { break-after: avoid }
+  section > p:not(.legend), tbody tr:last-child { break-before: avoid; break-inside: avoid }
 }
 @media screen and (max-width: 40rem) {
-  .x { font-size: .6rem }
-  tr:first-child { display: none }
+  .x span:nth-child(even), thead { display: none }
   tr { display: flex; flex-wrap: wrap; gap: .1rem 1rem; padding: .4rem 0; border-bottom: 1px solid var(--line) }
   td { padding: 0; border: 0; text-align: left; white-space: normal }
   td:first-child { width: 100%; font-weight: 600; overflow-wrap: anywhere }

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import type { Report } from '../replay.ts';
 import type { Suggestion } from '../suggest.ts';
-import { describeInput, describeSkipped, warningsOf } from './headline.ts';
+import { describeInput, describeSkipped, policiesIn, warningsOf } from './headline.ts';
 import { queueSections } from './queue-sections.ts';
 import { visible } from './safe-text.ts';
 import {
@@ -19,12 +19,14 @@ import { count, counted, share } from './words.ts';
 export function reportText(report: Report): string {
   const sections = [
     { title: describeInput(report.input, report.requests), lines: warningsOf(report) },
-    limitsSection(report),
-    ...tokenSections(report),
-    ...queueSections(report),
+    ...policiesIn(report).flatMap((each) => [
+      limitsSection(each),
+      ...tokenSections(each),
+      ...queueSections(each),
+    ]),
     peakSection(report),
-    ...replayedLimits(report).flatMap(([name, limit]) => clientsSection(name, limit)),
-    ...(report.compare ? comparisonSections(report, report.compare) : []),
+    ...comparisonSections(report),
+    ...replayedLimits(report).flatMap(([name, limit]) => clientsSection(name, limit, report)),
     ...skippedSections(report.input, (line) => line.quoted()),
   ];
   return linesOf(sections).join('\n');

@@ -12,7 +12,7 @@ export interface Tick {
   readonly lines: string[];
 }
 
-/** Ticks at round times. The first of each day has its date. */
+/** Ticks at round times. The first of each day has its date, even if a narrow screen hides every second one. */
 export function ticksOf({ from, stepSeconds, passed }: TimelineData): Tick[] {
   const [start, length] = [Date.parse(from) / 1000, passed.length * stepSeconds];
   const least = length / (MOST_TICKS - 1);
@@ -28,7 +28,7 @@ export function ticksOf({ from, stepSeconds, passed }: TimelineData): Tick[] {
       at: (time - start) / length,
       lines: date === lastDate ? lines : [...lines, date],
     });
-    lastDate = date;
+    if (ticks.length % 2 === 1) lastDate = date;
   }
   return ticks;
 }
