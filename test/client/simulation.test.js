@@ -3,7 +3,7 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { createFetch } from '../../src/client.ts';
 import { quotaHeaders } from '../../src/http/quota-headers.ts';
 import { refusalAnswer } from '../../src/http/refusal.ts';
-import { createLimiter } from '../../src/index.ts';
+import { createLimiter, memoryStore } from '../../src/index.ts';
 import { START } from '../support/limits.js';
 import { seededRandom } from '../support/random.js';
 import { limitedProvider } from './limited-provider.js';
@@ -161,3 +161,24 @@ test.each([
   expect(seconds).toBeLessThan(140 * 1.1);
   expect(provider.refusals).toBeLessThanOrEqual(3);
 });
+
+test.each([
+  ['20/s', 20, 15],
+  ['20/s', 20, 120],
+  ['10/min', 10, 400],
+])(
+  'at %s on a store, no call overtakes a slow first connection',
+  async (rate, burst, connectMs) => {
+    const vendor = createLimiter({ rate, burst });
+    const connected = Date.now() + connectMs;
+    const send = async () => {
+      await new Promise((resolve) => setTimeout(resolve, Math.max(1, connected - Date.now())));
+      return new Response(null, { status: vendor.consume('all').allowed ? 200 : 429 });
+    };
+    const fetch = createFetch({ rate, burst, store: memoryStore(), fetch: send, retries: 0 });
+    const calls = Array.from({ length: 2 * burst }, () => fetch('http://vendor.test/'));
+    await vi.advanceTimersByTimeAsync(70_000);
+    const refused = (await Promise.all(calls)).filter(({ ok }) => !ok);
+    expect(refused).toHaveLength(0);
+  },
+);

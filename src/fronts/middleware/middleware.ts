@@ -3,6 +3,7 @@
 
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
+import type { Decision } from '../../core/decision.ts';
 import type { Limit } from '../../core/limit.ts';
 import { together } from '../../core/observer.ts';
 import { type Store, whenAnswered } from '../../core/store.ts';
@@ -10,6 +11,8 @@ import { takesClock } from '../../core/store-roles.ts';
 import { Exchange } from '../../gate/exchange.ts';
 import type { Responder } from '../../gate/responder.ts';
 import { faultAnswer } from '../../http/answers.ts';
+import type { HeaderList } from '../../http/fields.ts';
+import { quotaHeaders } from '../../http/quota-headers.ts';
 import { claim } from '../../limiter/claims.ts';
 import { defaultStore } from '../../limiter/default-store.ts';
 import { Origin } from '../../limiter/origin.ts';
@@ -23,7 +26,13 @@ import { Lifetime, MADE_IN_HANDLER } from './lifetime.ts';
 import type { Controls, InlineOptions, MiddlewareOptions, PolicyOptions } from './options.ts';
 import { type AppRequest, checkFunction, Questions, wasSkipped } from './questions.ts';
 import { type Setup, setupFromCode, setupFromPolicy } from './setup.ts';
+import { type Shortcut, shortcutFor } from './shortcut.ts';
 import { warnings } from './warnings.ts';
+
+export interface AppResponder extends Responder {
+  /** `proceed`, for a request that the shortcut has admitted. Without it, none is. */
+  passOn?(decision: Decision, quota: HeaderList): void;
+}
 
 /** All that a reload replaces. A request keeps the one that it began with. */
 interface Running<Request> extends Setup {
@@ -37,6 +46,7 @@ export class Middleware<Request> {
   /** For the limiter's verbs, which warn of nothing. */
   private readonly direct: Admitter;
   private readonly bans: Bans | undefined;
+  private readonly shortcut: Shortcut | undefined;
   private readonly claimFor: (policy: Policy) => () => boolean;
   private readonly stopWatching: (() => void) | undefined;
   /** Set if it opened its own store. */
@@ -72,6 +82,7 @@ export class Middleware<Request> {
     this.bans = Bans.of(store);
     this.admitter = new Admitter(store, together(metrics, warnings()), this.bans);
     this.direct = new Admitter(store, metrics, this.bans, this.admitter.pools);
+    this.shortcut = shortcutFor(options, this.running.policy, this.admitter);
     this.limiter = this.newLimiter();
     this.stopWatching = loaded?.watch?.(() => this.reload(prepare()));
     const close = async (): Promise<void> => this.limiter.close();
@@ -96,20 +107,27 @@ export class Middleware<Request> {
   }
 
   /** It decides at once, unless the store or one of the application's functions gives a promise. */
-  pass(request: AppRequest<Request>, responder: Responder): void {
+  pass(request: AppRequest<Request>, responder: AppResponder): void {
     const { running, lifetime } = this;
     if (lifetime?.isInDoubt && lifetime.isMadeForRequest(request)) {
       this.controls.close().catch(() => {});
       this.state = 'made-in-handler';
     }
-    const exchange = new Exchange(this.admitter, responder);
     let ready: unknown;
+    let admitted: Decision | undefined;
     try {
       ready = this.learnAbout(request, running);
+      if (!ready && this.state === 'open' && responder.passOn && !responder.gone)
+        admitted = this.shortcut?.(request);
     } catch (error) {
-      exchange.fail(error);
+      new Exchange(this.admitter, responder).fail(error);
       return;
     }
+    if (admitted) {
+      responder.passOn?.(admitted, quotaHeaders(admitted, running.policy.headers));
+      return;
+    }
+    const exchange = new Exchange(this.admitter, responder);
     if (ready instanceof Promise)
       ready
         .then(() => this.decide(request, running, exchange, responder))

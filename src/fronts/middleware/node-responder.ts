@@ -2,6 +2,7 @@ import type { ServerResponse } from 'node:http';
 import type { Decision } from '../../core/decision.ts';
 import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import type { HeaderList } from '../../http/fields.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import { awaitHandler } from './handler-work.ts';
 import { settleOn, whenHandled } from './node-http.ts';
@@ -41,11 +42,15 @@ export class NodeResponder implements Responder {
 
   proceed(exchange: AdmittedRequest): void {
     const { admission } = exchange;
-    noteDecision(this.request, admission.decision);
     if (admission.awaitsAnswer) settleOn(this.response, admission);
     const handled = awaitHandler(exchange);
     if (handled) this.whenHandled(handled);
-    if (!this.response.headersSent) setQuotaAndCors(this.head, exchange);
+    this.passOn(admission.decision, exchange.quota, exchange.cors);
+  }
+
+  passOn(decision: Decision | undefined, quota: HeaderList, cors?: HeaderList): void {
+    noteDecision(this.request, decision);
+    if (!this.response.headersSent) setQuotaAndCors(this.head, { quota, cors });
     this.next();
   }
 

@@ -29,7 +29,10 @@ export function setHeaders(head: Head, headers: HeaderList): void {
   }
 }
 
-export function setQuotaAndCors(head: Head, { quota, cors }: AdmittedRequest): void {
+export function setQuotaAndCors(
+  head: Head,
+  { quota, cors }: Pick<AdmittedRequest, 'quota' | 'cors'>,
+): void {
   setQuota(quota, head);
   // Where the application has said who may read its response, that stands.
   if (cors && !head.getHeader('access-control-allow-origin')) setHeaders(head, cors);
