@@ -15,6 +15,8 @@ import { run, serve, weirgate } from '../support/processes.js';
 import { startRedis } from '../support/redis-servers.js';
 
 const SECRETS = { env: { DATABASE_URL: 'postgres://user@db/weirgate', ADMIN_TOKEN: 'secret' } };
+/** The admin port and the external processor's, which tests that run at once cannot share. */
+const OTHER_PORTS = /:(9090|9002)\b/g;
 const schema = JSON.parse(readProjectFile('policy.schema.json'));
 
 test.each(examples('yaml'))('the policy $name fits the schema, and serves', async ({ code }) => {
@@ -25,7 +27,7 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
   const postgres = code.includes('DATABASE_URL') ? await forThisTest(startPostgres()) : undefined;
   const { url } = await serve(
     [
-      policyFile(code.replace('127.0.0.1:6379', redis.address)),
+      policyFile(code.replace('127.0.0.1:6379', redis.address).replace(OTHER_PORTS, ':0')),
       '--listen',
       '127.0.0.1:0',
       '--upstream',

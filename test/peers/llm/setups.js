@@ -27,7 +27,7 @@ export const PROVIDER_KEY = 'dummy-provider-key';
 export const PRICE = { input: 3, cachedInput: 1, cacheWrite: 4, output: 15 };
 
 export const DOCS_POLICY = parse(
-  examples('yaml').find(({ name }) => name === 'docs-llm-md-0').code,
+  examples('yaml').find(({ name }) => name === 'docs-guides-budget-an-llm-md-0').code,
 );
 
 /** The two blocks under a heading: the policy's keys, and what the caller runs. */
