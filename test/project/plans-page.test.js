@@ -1,4 +1,4 @@
-// Runs the billing job of docs/guides/sell-a-plan.md. guides.test.js follows the rest of that page.
+// Runs the billing job of docs/guides/sell-a-plan.md. walkthroughs.test.js follows the rest of that page.
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { withApi } from '../support/customers.js';
@@ -18,7 +18,9 @@ test("the guide's job bills the overage of a month that has ended", async () => 
   const [[policy], [, job]] = ['yaml', 'mjs'].map(blocksIn);
   const upstream = await startUpstream();
   const { limits } = parse(policy);
-  const shop = withApi(await startGateway({ admin: '127.0.0.1:0', upstream: upstream.url, limits }));
+  const shop = withApi(
+    await startGateway({ admin: '127.0.0.1:0', upstream: upstream.url, limits }),
+  );
 
   // The test cannot wait for 100,000 requests, for the end of the month or for the hour after that.
   await shop.api('PUT /api/tenants/acme', {

@@ -4,8 +4,8 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { ROOT, readProjectFile, tempFolder } from './files.js';
-import { randomPort } from './redis-servers.js';
 import { CLI, run, start } from './processes.js';
+import { randomPort } from './redis-servers.js';
 
 const PORTS = /\b(3000|4000|8000|8080|9002|9090)\b/g;
 const BLOCKS = /(.*?)^```(\w+)[^\n]*\n(.*?)^```/gms;
@@ -34,7 +34,8 @@ function patternOf(shown) {
 export async function follow(page) {
   const [written] = readProjectFile(page).split('## Take it to production');
   const ports = {};
-  for (const port of new Set(written.match(PORTS))) ports[port] = await freePort(Object.values(ports));
+  for (const port of new Set(written.match(PORTS)))
+    ports[port] = await freePort(Object.values(ports));
   const text = written
     .replace(PORTS, (port) => ports[port])
     .replaceAll('npx weirgate', `node ${CLI}`);

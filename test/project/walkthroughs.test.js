@@ -17,7 +17,7 @@ test('the guide to selling a plan leads to a mail at 80%', async () => {
     .toContain('To ann@acme.example: you have used 800 of 1000 requests.');
 });
 
-// test/peers/guide.test.js follows this guide, since it needs Envoy.
+// test/peers/walkthrough.test.js follows this guide, since it needs Envoy.
 test("the guide to Envoy shows the example's configuration, on loopback", () => {
   const example = readProjectFile('examples/envoy-ext-proc/envoy.yaml');
   expect(readProjectFile('docs/guides/limit-behind-envoy.md')).toContain(
