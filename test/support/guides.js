@@ -58,9 +58,9 @@ export async function follow(page) {
       await expect.poll(() => servers.lines.join() + servers.stderr).toContain('listening');
       for (const port of Object.values(ports)) await expect.poll(() => isOpen(port)).toBe(true);
     } else {
-      // The second terminal keeps its variables from one block to the next.
-      const script = `. ./variables\n${code}export -p > variables`;
-      const result = await run('sh', ['-aec', script], options);
+      // The second terminal keeps its API key from one block to the next.
+      const script = `. ./variables\n${code}set | sed -nE '/^(WEIRGATE_)?KEY=/p' > variables`;
+      const result = await run('sh', ['-ec', script], options);
       expect(result, code).toMatchObject({ code: 0, stderr: '' });
       output = result.stdout;
     }
