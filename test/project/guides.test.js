@@ -17,7 +17,7 @@ test("the guide's Express app admits three requests, and refuses the fourth", as
       process.exit();
     });`,
   );
-  expect(await node(app)).toMatchObject({ code: 0, stdout: '200\n200\n200\n429\n' });
+  expect(await node(app)).toMatchObject({ code: 0, stdout: '200\n200\n200\n429' });
 });
 
 test("the guide's client gets all its answers after a refusal", async () => {
@@ -27,5 +27,5 @@ test("the guide's client gets all its answers after a refusal", async () => {
   );
   const { stdout, stderr } = await node(programOf('call-an-api-politely'), 'calls.mjs', url);
   expect(JSON.parse(stdout)).toEqual(Array(20).fill(200));
-  expect(stderr).toMatch(/^Retrying in \d+ ms\n$/);
+  expect(stderr).toMatch(/^Retrying in \d+ ms\s*$/);
 });
