@@ -25,19 +25,19 @@ test.each(examples('yaml'))('the policy $name fits the schema, and serves', asyn
   const upstream = await startUpstream();
   const redis = await forThisTest(startRedis());
   const postgres = code.includes('DATABASE_URL') ? await forThisTest(startPostgres()) : undefined;
+  const { unknownCallers, public: open, forwardAuth } = parse(code);
   const { url } = await serve(
     [
       policyFile(code.replace('127.0.0.1:6379', redis.address).replace(OTHER_PORTS, ':0')),
       '--listen',
       '127.0.0.1:0',
-      '--upstream',
-      upstream.url,
+      ...(forwardAuth ? [] : ['--upstream', upstream.url]),
     ],
     { env: { OPENAI_API_KEY: 'unused', WEBHOOK_SECRET, DATABASE_URL: postgres?.url } },
   );
-  const { unknownCallers, public: open } = parse(code);
   if (unknownCallers === 'refuse' && !open) return expect((await call(url)).status).toBe(401);
-  expect(await call(url)).toMatchObject({
+  const headers = forwardAuth ? { 'x-original-method': 'GET', 'x-original-uri': '/' } : {};
+  expect(await call(url, '/', { headers })).toMatchObject({
     status: 200,
     headers: { 'x-ratelimit-limit': expect.any(String) },
   });
