@@ -88,6 +88,12 @@ test('the policy reference has every key', () => {
   expect(keys.filter((key) => !reference.includes(`| \`${key}\` |`))).toEqual(['$schema']);
 });
 
+test("the manual's index lists every page", () => {
+  const index = readProjectFile('docs/README.md');
+  const isListed = (page) => index.includes(`](${page.replace('docs/', '')})`);
+  expect(PAGES.filter((page) => !page.endsWith('README.md') && !isListed(page))).toEqual([]);
+});
+
 test.each(PAGES)('the links in %s lead somewhere', (page) => {
   const links = [...readProjectFile(page).matchAll(/\]\((?!http)([^)#]*)(?:#([^)]*))?\)/g)];
   const broken = links.filter(([, file, anchor]) => {
