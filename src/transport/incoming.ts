@@ -36,6 +36,8 @@ export interface ResponseSource {
   readonly stallMs: number;
   /** How much more of it may arrive, and be held, after it has been asked to wait. */
   readonly readAheadBytes: number;
+  /** Whether it holds on to no piece that it writes. */
+  readonly givesPieces: boolean;
   /** The caller has caught up. */
   resume(): void;
 }

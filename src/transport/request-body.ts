@@ -24,8 +24,17 @@ export class RequestBody {
   private sink: BodySink | undefined = undefined;
   private isPaused = false;
 
-  /** `onChange` is called when it may hold less than before, or want more. */
-  constructor(private readonly onChange: () => void) {}
+  constructor(
+    /** Called when it may hold less than before, or want more. */
+    private readonly onChange: () => void,
+    /** Whether its source holds on to none of the pieces that it adds. */
+    private readonly ownsPieces = false,
+  ) {}
+
+  /** Whether the sink is the only holder of a piece that it takes now. */
+  get givesPieces(): boolean {
+    return this.ownsPieces && this.kept === undefined;
+  }
 
   get heldBytes(): number {
     return this.waitingBytes + this.keptBytes;

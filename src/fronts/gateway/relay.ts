@@ -61,6 +61,10 @@ export class Relay implements AnswerSink, ResponseSource, Work, OpenStream {
     return this.call.readAheadBytes;
   }
 
+  get givesPieces(): boolean {
+    return this.metered === undefined;
+  }
+
   onHead(head: ResponseHead): void {
     const { incoming } = this;
     const { status, reason, fields } = head;

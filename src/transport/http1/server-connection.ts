@@ -246,7 +246,7 @@ export class ServerConnection implements ClientConnection {
       return false;
     }
     reader.expectBody(head.fields.framing ?? 0);
-    const body = reader.isInBody ? new RequestBody(() => this.advance()) : undefined;
+    const body = reader.isInBody ? new RequestBody(() => this.advance(), true) : undefined;
     // A body that is malformed already is found before anything is charged or forwarded.
     body?.add(reader.readBody(CHUNKS_PER_STEP), !reader.isInBody);
     reader.trailers = undefined;

@@ -105,7 +105,7 @@ export class ServerRequest implements Incoming {
     if (this.isOver) return true;
     const { writer } = this.connection;
     this.hasBegun = true;
-    writer.write(piece, isLast, trailers);
+    writer.write(piece, isLast, this.source?.givesPieces ?? false, trailers);
     if (isLast) this.finish();
     else if (writer.isBackedUp) this.connection.advance();
     return !this.isBackedUp;

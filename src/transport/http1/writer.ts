@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { freeBytes, isWorthFreeing } from '../free-bytes.ts';
 
 // Up to here, copying a body into its head's string is quicker than a write of several parts.
 const SMALL_BODY_BYTES = 2048;
@@ -39,7 +40,8 @@ export class MessageWriter {
     this.isChunked = isChunked;
   }
 
-  write(piece: Buffer, isLast: boolean, trailers: readonly string[] = []): void {
+  /** With `isGiven`, nobody else holds the piece, so it is freed once it has been sent. */
+  write(piece: Buffer, isLast: boolean, isGiven: boolean, trailers: readonly string[] = []): void {
     let before = this.head;
     let after = '';
     this.head = '';
@@ -54,7 +56,7 @@ export class MessageWriter {
     }
     this.socket.cork();
     this.writeText(before);
-    this.socket.write(piece, this.onSent);
+    this.socket.write(piece, isGiven && isWorthFreeing(piece) ? this.freeing(piece) : this.onSent);
     this.writeText(after);
     this.socket.uncork();
   }
@@ -78,5 +80,12 @@ export class MessageWriter {
   /** Sends a leading zero of the next chunk's size, if there are chunks. */
   startChunkEarly(): void {
     if (this.isChunked) this.writeText('0');
+  }
+
+  private freeing(piece: Buffer): (error?: Error | null) => void {
+    return (error) => {
+      if (!error) freeBytes(piece);
+      this.onSent?.();
+    };
   }
 }

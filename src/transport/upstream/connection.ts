@@ -25,8 +25,10 @@ export const LONGEST_IDLE_MS = 30_000;
 const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY']);
 // Some servers leave the body of these unread, and would take it for a request that no limit saw.
 const MAY_IGNORE_BODY = /^(GET|HEAD|OPTIONS|TRACE|DELETE)$/i;
-// Every socket reads into this, and its bytes are copied out at once.
-const READ_BUFFER = Buffer.allocUnsafeSlow(2 ** 16);
+// Every socket reads into this. Each read is parsed at once, and only its part of a body is copied out.
+const READ_BUFFER = Buffer.allocUnsafeSlow(2 ** 17);
+// A caller who is behind holds one read, so it gets shorter ones.
+const SHORT_READ_BUFFER = READ_BUFFER.subarray(0, 2 ** 16);
 
 /** Where a connection comes from, and goes back to. */
 export interface ConnectionPool {
@@ -59,13 +61,12 @@ export class UpstreamConnection implements BodySink, Carrier, Progress {
     connectTimeoutMs: number,
   ) {
     const callback = (length: number): boolean => {
-      const bytes = Buffer.allocUnsafe(length);
-      READ_BUFFER.copy(bytes, 0, 0, length);
-      this.receive(bytes);
+      this.receive(READ_BUFFER.subarray(0, length));
       return true;
     };
+    const buffer = (): Buffer => (this.isPaused ? SHORT_READ_BUFFER : READ_BUFFER);
     this.socket = pool
-      .dial({ buffer: READ_BUFFER, callback }, () => this.onReady())
+      .dial({ buffer, callback }, () => this.onReady())
       .on('drain', () => this.onDrain())
       .on('end', () => this.onEnd())
       .on('error', (error) => this.close(error))
@@ -105,7 +106,7 @@ export class UpstreamConnection implements BodySink, Carrier, Progress {
   }
 
   take(piece: Buffer, isLast: boolean): boolean {
-    this.writer.write(piece, isLast);
+    this.writer.write(piece, isLast, this.upload?.givesPieces ?? false);
     if (isLast) this.upload = undefined;
     if (isLast && this.head?.status === 101) this.socket.end();
     if (!this.writer.isBackedUp) this.attempt?.onSent();
@@ -170,7 +171,7 @@ export class UpstreamConnection implements BodySink, Carrier, Progress {
     reader.add(bytes);
     try {
       if (this.head === undefined && !this.readHead(attempt)) return;
-      const piece = reader.readBody();
+      const piece = copyIfShared(reader.readBody());
       if (!reader.isInBody) {
         this.finish(attempt, piece);
       } else if (attempt.onBody(piece, false, undefined)) {
@@ -252,6 +253,9 @@ export class UpstreamConnection implements BodySink, Carrier, Progress {
     this.close(this.isReady ? timeoutOf(this.hasHead) : connectTimeout(), false);
   }
 }
+
+const copyIfShared = (piece: Buffer): Buffer =>
+  piece.buffer === READ_BUFFER.buffer ? Buffer.from(piece) : piece;
 
 const closesAfter = ({ method, body, isWebSocket }: UpstreamRequest): boolean =>
   isWebSocket || (body !== undefined && MAY_IGNORE_BODY.test(method));
