@@ -1,4 +1,11 @@
-import { createLocalJWKSet, errors, type JSONWebKeySet, type JWTVerifyGetKey } from 'jose';
+import { KeyObject } from 'node:crypto';
+import { createLocalJWKSet, errors, type JSONWebKeySet } from 'jose';
+import type { JwtHeader, TokenFault } from './jwt.ts';
+
+type FetchedKeys = ReturnType<typeof createLocalJWKSet>;
+
+/** The keys that may have signed a token, or why there are none. */
+type Candidates = KeyObject[] | TokenFault;
 
 const TIMEOUT_MS = 2000;
 const REFRESH_MS = 5 * 60_000;
@@ -14,7 +21,7 @@ export class KeysUnavailableError extends Error {
  * where jose's own remote set would fail or hold up every request.
  */
 class KeySet {
-  private keys: JWTVerifyGetKey | undefined = undefined;
+  private keys: FetchedKeys | undefined = undefined;
   private fetching: Promise<void> | undefined = undefined;
   private fault: KeysUnavailableError | undefined = undefined;
   private fetchedAt = Number.NEGATIVE_INFINITY;
@@ -22,19 +29,19 @@ class KeySet {
 
   constructor(private readonly url: URL) {}
 
-  readonly keyFor: JWTVerifyGetKey = async (header, token) => {
+  /** Rejects with a `KeysUnavailableError` if the token needs keys that cannot be fetched. */
+  async keysFor(header: JwtHeader): Promise<Candidates> {
     if (performance.now() > this.fetchedAt + REFRESH_MS) this.refresh();
-    try {
-      if (this.keys) return await this.keys(header, token);
-    } catch (error) {
-      if (!(error instanceof errors.JWKSNoMatchingKey)) throw error;
+    if (this.keys) {
+      const candidates = await candidatesIn(this.keys, header);
+      if (candidates !== 'unknown_key') return candidates;
       this.refresh();
     }
     // Requests do not wait again for a server that has just failed.
     if (this.fault === undefined) await this.fetching;
     if (this.fault) throw this.fault;
-    return (this.keys as JWTVerifyGetKey)(header, token);
-  };
+    return candidatesIn(this.keys as FetchedKeys, header);
+  }
 
   private refresh(): void {
     if (performance.now() < this.triedAt + PAUSE_MS) return;
@@ -58,11 +65,25 @@ class KeySet {
   }
 }
 
+async function candidatesIn(keys: FetchedKeys, header: JwtHeader): Promise<Candidates> {
+  try {
+    return [KeyObject.from(await keys(header))];
+  } catch (error) {
+    if (error instanceof errors.JWKSNoMatchingKey) return 'unknown_key';
+    if (!(error instanceof errors.JWKSMultipleMatchingKeys))
+      return error instanceof errors.JOSENotSupported ? 'algorithm' : 'malformed';
+    // A token without a key id may be from any of them, as during a rotation.
+    const several: KeyObject[] = [];
+    for await (const key of error) several.push(KeyObject.from(key));
+    return several;
+  }
+}
+
 // Shared by the policies of one process, so that a reload during an outage loses no keys.
 const keySets = new Map<string, KeySet>();
 
-export function keySetAt(url: URL): JWTVerifyGetKey {
+export function keySetAt(url: URL): KeySet {
   const keySet = keySets.get(url.href) ?? new KeySet(url);
   keySets.set(url.href, keySet);
-  return keySet.keyFor;
+  return keySet;
 }

@@ -1,18 +1,11 @@
-import type { KeyObject } from 'node:crypto';
-import {
-  decodeJwt,
-  decodeProtectedHeader,
-  errors,
-  type JWTPayload,
-  type JWTVerifyGetKey,
-  jwtVerify,
-} from 'jose';
+// Decides whether to believe a Bearer token: chooses its key, then checks its signature and claims.
+import { createSecretKey, hash, type KeyObject } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Observer } from '../core/observer.ts';
-import { copyOf } from '../core/text.ts';
 import type { Claims, Tokens } from '../policy/directory.ts';
-import { isTokenShaped } from '../policy/presented.ts';
-import { KeysUnavailableError, keySetAt } from './key-set.ts';
+import { type ClaimRules, faultInClaims, type Jwt, parseJwt, type TokenFault } from './jwt.ts';
+import { keySetAt } from './key-set.ts';
+import { SIGNING_ALGORITHMS } from './signatures.ts';
 
 /** One of several parties, each of which signs with its own key and by one algorithm. */
 export interface Signer {
@@ -26,76 +19,74 @@ export interface Signers {
   readonly byName: ReadonlyMap<string, Signer>;
 }
 
-export interface TokenOptions extends Partial<Pick<Tokens, 'tenantClaim' | 'planClaim'>> {
+export interface TokenOptions
+  extends ClaimRules,
+    Partial<Pick<Tokens, 'tenantClaim' | 'planClaim'>> {
   /** A shared secret, the URL of a JWKS, a public key, or a key for each signer. */
   readonly keys: string | URL | KeyObject | Signers;
-  readonly issuer: string[] | undefined;
-  readonly audience: string[] | undefined;
-  readonly requiredClaims?: string[] | undefined;
 }
 
-const CLOCK_TOLERANCE_S = 5;
 // A token whose key is withdrawn is believed for this much longer at most.
 const REMEMBER_MS = 60_000;
-const REMEMBERED_CHARACTERS = 2 ** 24;
+const REMEMBERED_BYTES = 2 ** 24;
+/** A digest, and its place in the cache. */
+const BYTES_EACH = 128;
 
-/** Why a token counts as none. */
-type TokenFault =
-  | 'malformed'
-  | 'algorithm'
-  | 'unknown_key'
-  | 'signature'
-  | 'expired'
-  | 'not_yet_valid'
-  | 'issuer'
-  | 'audience';
+/** Undefined if the signature is good. */
+type SignatureFault = TokenFault | undefined;
+type SignatureCheck = (jwt: Jwt) => SignatureFault | Promise<SignatureFault>;
 
-/** By jose's code, or by the claim that it names. */
-const FAULTS: Record<string, TokenFault> = {
-  ERR_JOSE_NOT_SUPPORTED: 'algorithm',
-  ERR_JOSE_ALG_NOT_ALLOWED: 'algorithm',
-  ERR_JWKS_NO_MATCHING_KEY: 'unknown_key',
-  ERR_JWKS_MULTIPLE_MATCHING_KEYS: 'signature',
-  ERR_JWS_SIGNATURE_VERIFICATION_FAILED: 'signature',
-  exp: 'expired',
-  nbf: 'not_yet_valid',
-  iss: 'issuer',
-  aud: 'audience',
-};
-
-function faultOf(error: unknown): TokenFault {
-  // jose throws this for a key that does not suit the token's algorithm.
-  if (error instanceof TypeError) return 'algorithm';
-  const { claim, code = '' } = error as { claim?: string; code?: string };
-  return FAULTS[claim ?? code] ?? 'malformed';
+function checkWithKey(given: string | KeyObject): SignatureCheck {
+  const key = typeof given === 'string' ? createSecretKey(given, 'utf8') : given;
+  const faultOf = (isValid: boolean): SignatureFault => (isValid ? undefined : 'signature');
+  return (jwt) => {
+    // The caller chooses the algorithm, and must not have a public key taken for a secret.
+    const algorithm = SIGNING_ALGORITHMS.get(jwt.header.alg);
+    if (!algorithm?.suits(key)) return 'algorithm';
+    const isValid = algorithm.verify(jwt, key);
+    return isValid instanceof Promise ? isValid.then(faultOf) : faultOf(isValid);
+  };
 }
 
-const fixedKey =
-  (key: string | KeyObject): JWTVerifyGetKey =>
-  () =>
-    typeof key === 'string' ? Buffer.from(key) : key;
+function checkWithKeySet(url: URL): SignatureCheck {
+  const keySet = keySetAt(url);
+  return async (jwt) => {
+    const keys = await keySet.keysFor(jwt.header);
+    if (typeof keys === 'string') return keys;
+    let fault: SignatureFault = 'signature';
+    for (const key of keys) {
+      fault = await checkWithKey(key)(jwt);
+      if (fault === undefined) break;
+    }
+    return fault;
+  };
+}
 
-/** As yet unverified, so it may only choose the key. */
-function signerNamedIn(token: string, claim: string): unknown {
-  const payload = decodeJwt(token);
-  if (Object.hasOwn(payload, claim)) return payload[claim];
-  try {
-    return decodeProtectedHeader(token)[claim];
-  } catch {
-    // Its TypeError would be taken for a wrong algorithm.
-    throw new errors.JWSInvalid();
+const signerNamedIn = ({ claims, header }: Jwt, claim: string): unknown =>
+  Object.hasOwn(claims, claim) ? claims[claim] : header[claim];
+
+function checkWithSigners({ claim, byName }: Signers): SignatureCheck {
+  const checks = new Map<unknown, SignatureCheck>();
+  for (const [name, { algorithm, key }] of byName) {
+    const check = checkWithKey(key);
+    checks.set(name, (jwt) => (jwt.header.alg === algorithm ? check(jwt) : 'algorithm'));
   }
+  return (jwt) => {
+    const check = checks.get(signerNamedIn(jwt, claim));
+    return check ? check(jwt) : 'unknown_key';
+  };
 }
 
-/** Verifies JWTs, and remembers the good ones, since a signature costs more than a whole request. */
 export class TokenVerifier implements Tokens {
   readonly tenantClaim: string | undefined;
   readonly planClaim: string | undefined;
-  private readonly check: (token: string) => Promise<JWTPayload>;
-  private readonly verified = new LRUCache<string, JWTPayload>({
+  private readonly signerClaim: string | undefined;
+  private readonly checkSignature: SignatureCheck;
+  /** The digests of tokens that a public key has verified, which costs more than a whole request. */
+  private readonly wellSigned = new LRUCache<string, true>({
     ttl: REMEMBER_MS,
-    maxSize: REMEMBERED_CHARACTERS,
-    sizeCalculation: (_, token) => token.length,
+    maxSize: REMEMBERED_BYTES,
+    sizeCalculation: () => BYTES_EACH,
   });
 
   constructor(private readonly options: TokenOptions) {
@@ -103,67 +94,44 @@ export class TokenVerifier implements Tokens {
     this.tenantClaim = options.tenantClaim;
     this.planClaim = options.planClaim;
     if (typeof keys === 'object' && 'byName' in keys) {
-      this.check = (token) => this.payloadFromSigner(token, keys);
+      this.signerClaim = keys.claim;
+      this.checkSignature = checkWithSigners(keys);
     } else {
-      const keyFor = keys instanceof URL ? keySetAt(keys) : fixedKey(keys);
-      this.check = (token) => this.payloadOf(token, keyFor);
+      this.checkSignature = keys instanceof URL ? checkWithKeySet(keys) : checkWithKey(keys);
     }
   }
 
   verify(token: string, observer: Observer = {}): Claims | undefined | Promise<Claims | undefined> {
-    const known = this.verified.get(token);
-    if (known && Date.now() / 1000 < (known.exp ?? Infinity) + CLOCK_TOLERANCE_S) return known;
-    return isTokenShaped(token) ? this.verifyAnew(token, observer) : undefined;
+    const jwt = parseJwt(token);
+    if (jwt === undefined) return refuse('malformed', observer);
+    const fault = this.signatureFault(token, jwt);
+    return fault instanceof Promise
+      ? fault.then((found) => this.claimsOf(jwt, found, observer))
+      : this.claimsOf(jwt, fault, observer);
   }
 
-  private async verifyAnew(token: string, observer: Observer = {}): Promise<Claims | undefined> {
-    try {
-      const payload = await this.check(token);
-      this.verified.set(copyOf(token), payload);
-      return payload;
-    } catch (error) {
-      if (error instanceof KeysUnavailableError) throw error;
-      observer.badToken?.(faultOf(error));
-      return undefined;
-    }
+  private signatureFault(token: string, jwt: Jwt): SignatureFault | Promise<SignatureFault> {
+    // Checking an HMAC costs no more than remembering it.
+    if (jwt.header.alg.startsWith('HS')) return this.checkSignature(jwt);
+    const digest = hash('sha256', token, 'binary');
+    if (this.wellSigned.get(digest)) return undefined;
+    return Promise.resolve(this.checkSignature(jwt)).then((fault) => {
+      if (fault === undefined) this.wellSigned.set(digest, true);
+      return fault;
+    });
   }
 
-  private async payloadFromSigner(token: string, { claim, byName }: Signers): Promise<JWTPayload> {
-    const name = signerNamedIn(token, claim);
-    const signer = typeof name === 'string' ? byName.get(name) : undefined;
-    if (!signer) throw new errors.JWKSNoMatchingKey();
-    const payload = await this.payloadOf(token, fixedKey(signer.key), [signer.algorithm]);
+  private claimsOf(jwt: Jwt, ofSignature: SignatureFault, observer: Observer): Claims | undefined {
+    const fault = ofSignature ?? faultInClaims(jwt.claims, this.options);
+    if (fault !== undefined) return refuse(fault, observer);
+    const { signerClaim } = this;
+    if (signerClaim === undefined) return jwt.claims;
     // A limit by this claim then counts each signer, even one that is named in the header.
-    return { ...payload, [claim]: name };
+    return { ...jwt.claims, [signerClaim]: signerNamedIn(jwt, signerClaim) };
   }
+}
 
-  private async payloadOf(
-    token: string,
-    keyFor: JWTVerifyGetKey,
-    algorithms?: string[],
-  ): Promise<JWTPayload> {
-    const { issuer, audience, requiredClaims } = this.options;
-    const checks = {
-      issuer,
-      audience,
-      requiredClaims,
-      algorithms,
-      clockTolerance: CLOCK_TOLERANCE_S,
-    };
-    try {
-      return (await jwtVerify(token, keyFor, checks)).payload;
-    } catch (error) {
-      if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
-      // A token without a key id may be from any of them, as during a rotation.
-      for await (const key of error) {
-        try {
-          return await this.payloadOf(token, () => key);
-        } catch (fault) {
-          // Its claims are read only once its signature is good.
-          if ((fault as { claim?: string }).claim) throw fault;
-        }
-      }
-      throw error;
-    }
-  }
+function refuse(fault: TokenFault, observer: Observer): undefined {
+  observer.badToken?.(fault);
+  return undefined;
 }

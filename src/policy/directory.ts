@@ -63,6 +63,9 @@ export interface Directory {
 export interface Tokens {
   readonly tenantClaim: string | undefined;
   readonly planClaim: string | undefined;
-  /** Undefined for a token that is not valid. Rejects only if the keys to verify it cannot be had. */
+  /**
+   * Takes text that has a token's shape, and gives undefined if it is not valid. Rejects only if the
+   * keys to verify it cannot be had.
+   */
   verify(token: string, observer: Observer): Claims | undefined | Promise<Claims | undefined>;
 }

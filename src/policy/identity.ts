@@ -134,10 +134,12 @@ function holderOf(
   return holder;
 }
 
+/** Gives only what has a token's shape, and so no opaque key. */
 function tokenIn({ offered, buried }: Presented): string | undefined | typeof AMBIGUOUS {
   if (buried.some(resemblesToken)) return AMBIGUOUS;
+  if (offered.length === 1 && isTokenShaped(offered[0] as string)) return offered[0];
   const [token, second] = offered.filter(resemblesToken);
-  if (token === undefined) return offered.length === 1 ? offered[0] : undefined;
+  if (token === undefined) return undefined;
   // Lenient decoders skip padding and stray characters in a signature.
   return second === undefined && isTokenShaped(token) ? token : AMBIGUOUS;
 }

@@ -49,8 +49,10 @@ export function presentedIn(request: HeaderReader, header: string): Presented | 
   if (value === undefined) return NOTHING;
   if (lines.some((line) => line !== value) || request.isForThisHop(header)) return AMBIGUOUS;
 
-  const plain = header !== 'authorization' ? value : /^bearer +(\S+)$/i.exec(value)?.[1];
-  if (plain !== undefined && PLAIN_KEY.test(plain)) return { offered: [plain], buried: [] };
+  const scheme = header === 'authorization' ? /^bearer +/i.exec(value)?.[0] : '';
+  const rest = scheme === undefined ? undefined : value.slice(scheme.length);
+  if (rest !== undefined && PLAIN_KEY.test(rest)) return { offered: [rest], buried: [] };
+  const plain = scheme === '' || /^\S+$/.test(rest ?? '') ? rest : undefined;
   const words = wordsOf(value);
   if (words.length > MAX_WORDS) return AMBIGUOUS;
   // As in `token=KEY`.
