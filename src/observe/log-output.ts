@@ -3,12 +3,22 @@ import { hostname } from 'node:os';
 
 const STDOUT = 1;
 const MAX_BACKLOG_BYTES = 2 ** 20;
+// PIPE_BUF. Workers share one pipe, and a longer write could be mixed with another's.
+const MAX_BATCH_BYTES = process.platform === 'linux' ? 4096 : 512;
+const MAX_HELD_BYTES = 2 ** 15;
 const RETRY_MS = 100;
 const EXIT_POLL_MS = 5;
 const EXIT_PATIENCE_MS = 2000;
 
 /** What became of an attempt to write. A `busy` output may take more later. */
 type WriteResult = 'written' | 'busy' | 'failed';
+
+/** Whole lines that go out in one write. */
+interface Batch {
+  text: string;
+  bytes: number;
+  lines: number;
+}
 
 /**
  * Standard output, which never holds up the process: what it will not take is dropped and counted.
@@ -17,22 +27,47 @@ type WriteResult = 'written' | 'busy' | 'failed';
 class LogOutput {
   dropped = 0;
   private reported = 0;
-  private backlog: Buffer[] = [];
+  private backlog: Batch[] = [];
   private backlogBytes = 0;
-  /** The end of a line that went out in part. It goes first, so that no line is torn. */
+  /** The end of a batch that went out in part. It goes first, so that no line is torn. */
   private rest: Buffer | undefined = undefined;
   private retry: NodeJS.Timeout | undefined = undefined;
+  private hasWrittenThisTurn = false;
   private waitsForExit = false;
 
-  write(text: string): void {
-    const line = Buffer.from(text);
-    if (this.backlogBytes + line.length > MAX_BACKLOG_BYTES) {
-      this.dropped++;
-    } else {
-      this.backlog.push(line);
-      this.backlogBytes += line.length;
-    }
+  /** The first line in a turn of the event loop goes out at once. The rest share their writes. */
+  write(line: string): void {
+    this.enqueue(line);
+    if (!this.hasWrittenThisTurn) this.beginTurn();
+    else if (this.backlogBytes >= MAX_HELD_BYTES) this.flushOrRetry();
+  }
+
+  private beginTurn(): void {
     this.flushOrRetry();
+    this.hasWrittenThisTurn = true;
+    setImmediate(() => {
+      this.hasWrittenThisTurn = false;
+      if (this.backlog.length > 0) this.flushOrRetry();
+    });
+    if (!this.waitsForExit) process.once('exit', () => this.flushAtExit());
+    this.waitsForExit = true;
+  }
+
+  private enqueue(line: string): void {
+    const bytes = Buffer.byteLength(line);
+    if (this.backlogBytes + bytes > MAX_BACKLOG_BYTES) {
+      this.dropped++;
+      return;
+    }
+    this.backlogBytes += bytes;
+    const last = this.backlog.at(-1);
+    if (last === undefined || last.bytes + bytes > MAX_BATCH_BYTES) {
+      this.backlog.push({ text: line, bytes, lines: 1 });
+    } else {
+      last.text += line;
+      last.bytes += bytes;
+      last.lines++;
+    }
   }
 
   private flushOrRetry(): void {
@@ -41,8 +76,6 @@ class LogOutput {
       this.retry = undefined;
       this.flushOrRetry();
     }, RETRY_MS).unref();
-    if (!this.waitsForExit) process.once('exit', () => this.flushAtExit());
-    this.waitsForExit = true;
   }
 
   /** Waits for a slow reader, but not for one that has stopped. */
@@ -59,33 +92,33 @@ class LogOutput {
   private flush(): WriteResult {
     try {
       stopBlocking();
-      this.finishLine();
-      for (let line = this.backlog[0]; line; line = this.backlog[0]) {
-        this.beginLine(line);
+      this.finishBatch();
+      for (let batch = this.backlog[0]; batch; batch = this.backlog[0]) {
+        this.beginBatch(Buffer.from(batch.text));
         this.backlog.shift();
-        this.backlogBytes -= line.length;
-        this.finishLine();
+        this.backlogBytes -= batch.bytes;
+        this.finishBatch();
       }
-      if (this.dropped > this.reported) this.beginLine(lossLine(this.dropped - this.reported));
+      if (this.dropped > this.reported) this.beginBatch(lossLine(this.dropped - this.reported));
       this.reported = this.dropped;
-      this.finishLine();
+      this.finishBatch();
       return 'written';
     } catch (error) {
       if ((error as NodeJS.ErrnoException).code === 'EAGAIN') return 'busy';
-      this.dropped += this.backlog.length;
+      for (const { lines } of this.backlog) this.dropped += lines;
       this.backlog = [];
       this.backlogBytes = 0;
       return 'failed';
     }
   }
 
-  private beginLine(line: Buffer): void {
-    const written = writeSync(STDOUT, line);
-    this.rest = written < line.length ? line.subarray(written) : undefined;
+  private beginBatch(bytes: Buffer): void {
+    const written = writeSync(STDOUT, bytes);
+    this.rest = written < bytes.length ? bytes.subarray(written) : undefined;
   }
 
-  private finishLine(): void {
-    while (this.rest) this.beginLine(this.rest);
+  private finishBatch(): void {
+    while (this.rest) this.beginBatch(this.rest);
   }
 }
 

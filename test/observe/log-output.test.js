@@ -94,3 +94,27 @@ test('a later line counts those that were dropped', async () => {
   expect(lost).toBeGreaterThan(0);
   expect(lines.length - losses.length + lost).toBe(3000);
 });
+
+test('the lines of several processes on one pipe stay whole and in order', async () => {
+  const script = `
+    import { createLogger } from ${JSON.stringify(join(ROOT, 'dist/observe/log.js'))};
+    const log = createLogger('info');
+    for (let i = 0; i < 2000; i++) {
+      log.info({ i }, 'é"\\n😀'.repeat(i % 30));
+      if (i % 100 === 0) await new Promise(setImmediate);
+    }`;
+  const writer = '"$0" --input-type=module -e "$1"';
+  const shell = spawn('sh', [
+    '-c',
+    `(${writer} & ${writer}; wait) | cat`,
+    process.execPath,
+    script,
+  ]);
+  const byProcess = new Map();
+  for (const line of (await text(shell.stdout)).trimEnd().split('\n')) {
+    const { pid, i, msg } = JSON.parse(line);
+    expect({ i, msg }).toEqual({ i: byProcess.get(pid) ?? 0, msg: 'é"\n😀'.repeat(i % 30) });
+    byProcess.set(pid, i + 1);
+  }
+  expect([...byProcess.values()]).toEqual([2000, 2000]);
+});
