@@ -21,6 +21,7 @@ const DOTTED = /^(?:(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)(?:\.(?!$)|$)){4}$/;
 
 /** Reads an address without its port or zone. An IPv4-mapped address is IPv4. */
 export function parseAddress(written: string): Address | undefined {
+  if (DOTTED.test(written)) return dottedAddress(written);
   const [, bracketed, dotted] = WITH_PORT.exec(written) ?? [];
   const bare = (bracketed ?? dotted ?? written).replace(/%[\w.:~-]*$/, '');
   // ipaddr.js alone would also take `127.1` and octal.
@@ -28,6 +29,13 @@ export function parseAddress(written: string): Address | undefined {
   if (bare.includes(':') ? !ipaddr.IPv6.isValid(bare) : !bare.includes('.')) return undefined;
   const ip = ipaddr.process(bare);
   return { ip, text: ip.toString() };
+}
+
+/** Most addresses come like this, and ipaddr.js would try several other forms first. */
+function dottedAddress(written: string): Address {
+  const octets = written.split('.').map(Number);
+  // A slice of a header would keep all of the request's head in memory for as long as it is a key.
+  return { ip: new ipaddr.IPv4(octets), text: octets.join('.') };
 }
 
 /** Stands in where a request has no address. */

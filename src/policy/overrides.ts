@@ -6,6 +6,7 @@ import type { Field } from './fields.ts';
 import { queryValues } from './sent-values.ts';
 
 const METHOD_HEADERS = ['x-http-method-override', 'x-http-method', 'x-method-override'];
+const TARGET_HEADERS = ['x-original-url', 'x-rewrite-url'];
 
 /** Its own method, and then any that it asks to be taken for. */
 export function methodsOf(
@@ -13,7 +14,7 @@ export function methodsOf(
   query: string,
   request: HeaderReader & { queryFields: Field[][] },
 ): string[] {
-  const asked = METHOD_HEADERS.flatMap((name) => request.headersInAnySpelling(name));
+  const asked = valuesOfAll(METHOD_HEADERS, request);
   const inQuery = /method|%/i.test(query)
     ? queryValues(request, METHOD_FIELD).filter((each) => each !== undefined)
     : [];
@@ -43,19 +44,24 @@ export function methodsInForm(body: BodyFields): readonly string[] {
 
 /** Load balancers pass a caller's X-Forwarded-Host on, and frameworks prefer it to Host. */
 export function forwardedHostsOf(request: HeaderReader): string[] {
-  const named = request
-    .headers('forwarded')
-    .join()
-    .matchAll(/(?:^|[\s;,])host\s*=\s*"?([^\s";,]+)/gi);
-  const hosts = itemsOf(request.headersInAnySpelling('x-forwarded-host'));
-  return [...hosts, ...Array.from(named, ([, host]) => host as string)];
+  const lists = request.headersInAnySpelling('x-forwarded-host');
+  const elements = request.headers('forwarded');
+  if (lists.length === 0 && elements.length === 0) return [];
+  const named = elements.join().matchAll(/(?:^|[\s;,])host\s*=\s*"?([^\s";,]+)/gi);
+  return [...itemsOf(lists), ...Array.from(named, ([, host]) => host as string)];
 }
 
 /** Load balancers pass these on too, and some frameworks serve them in place of the real path. */
 export function askedTargetsOf(request: HeaderReader): string[] {
-  const urls = request.headersInAnySpelling('x-original-url');
-  for (const url of request.headersInAnySpelling('x-rewrite-url')) urls.push(url);
-  return urls.length === 0 ? urls : urls.map((url) => url.replace(/^https?:\/\/[^/]*/i, ''));
+  return valuesOfAll(TARGET_HEADERS, request).map((url) => url.replace(/^https?:\/\/[^/]*/i, ''));
+}
+
+/** `flatMap` would take several times as long, on a path that most requests take. */
+function valuesOfAll(names: readonly string[], request: HeaderReader): string[] {
+  const values: string[] = [];
+  for (const name of names)
+    for (const value of request.headersInAnySpelling(name)) values.push(value);
+  return values;
 }
 
 function itemsOf(lists: readonly string[]): string[] {

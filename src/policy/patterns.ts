@@ -4,6 +4,8 @@ import { fromWire } from '../core/text.ts';
 export interface TextPattern {
   /** As `explain` shows it. */
   readonly text: string;
+  /** Text that every value it takes has somewhere, once in lower case. */
+  readonly clue?: string;
   test(value: string): boolean;
 }
 
@@ -31,9 +33,34 @@ export function globTest(glob: string): (value: string) => boolean {
   };
 }
 
+/** A longer clue would rule out few more values. */
+const MAX_CLUE_LENGTH = 16;
+
 export function likePattern(glob: string): TextPattern {
-  const test = globTest(glob.toLowerCase());
-  return { text: `like ${glob}`, test: (value) => test(value.toLowerCase()) };
+  const lowerCase = glob.toLowerCase();
+  const test = globTest(lowerCase);
+  const longestPart = lowerCase.split('*').reduce((a, b) => (b.length > a.length ? b : a));
+  return {
+    text: `like ${glob}`,
+    clue: longestPart.slice(0, MAX_CLUE_LENGTH),
+    test: (value) => test(value.toLowerCase()),
+  };
+}
+
+const clueOf = (wanted: Wanted): string =>
+  typeof wanted === 'string' ? wanted.toLowerCase().slice(0, MAX_CLUE_LENGTH) : (wanted.clue ?? '');
+
+const cluesOfLists = new WeakMap<readonly Wanted[], RegExp>();
+
+/** Rules out most values in one pass, however long the list. A choice among plain texts cannot backtrack far. */
+function mayHold(sent: string, wanted: readonly Wanted[]): boolean {
+  let clues = cluesOfLists.get(wanted);
+  if (clues === undefined) {
+    const escaped = wanted.map((each) => clueOf(each).replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+    clues = new RegExp(escaped.join('|'));
+    cluesOfLists.set(wanted, clues);
+  }
+  return clues.test(sent.toLowerCase());
 }
 
 /** A header's bytes, as the text that a policy would have. */
@@ -41,6 +68,7 @@ export const asText = (sent: string): string => (/[\x80-\xff]/.test(sent) ? from
 
 /** Takes a value also within a list or with parameters after it, and plain text in any letter case. */
 export function holdsLoosely(sent: string, wanted: readonly Wanted[]): boolean {
+  if (!mayHold(sent, wanted)) return false;
   const parts = [sent, ...new Set(sent.split(/[,;]/).map((part) => part.trim()))];
   return wanted.some((each) => {
     if (typeof each !== 'string') return parts.some((part) => each.test(part));

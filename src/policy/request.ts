@@ -38,6 +38,7 @@ export class PolicyRequest extends HeaderReader {
   private knownId: string | undefined = undefined;
   private knownQueryFields: Field[][] | undefined = undefined;
   private knownCookies: Field[] | undefined = undefined;
+  private knownHost: string | undefined = undefined;
   private knownHosts: string[] | undefined = undefined;
   private knownTrust: boolean | undefined = undefined;
   private knownAddress: Address | undefined = undefined;
@@ -131,7 +132,8 @@ export class PolicyRequest extends HeaderReader {
   }
 
   get host(): string {
-    return normalHost(this.sent.authority ?? '');
+    this.knownHost ??= normalHost(this.sent.authority ?? '');
+    return this.knownHost;
   }
 
   /** Every host that an upstream may take it to be for, its own first. */
@@ -165,5 +167,5 @@ function pathOf(target: string): string {
 
 /** A host in lower case, without a port or a final dot. */
 export function normalHost(authority: string): string {
-  return authority.toLowerCase().replace(/\.?(:\d*)?$/, '');
+  return authority.toLowerCase().replace(/\.?:\d*$|\.$/, '');
 }
