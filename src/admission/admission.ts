@@ -1,18 +1,18 @@
+// An admission is what became of one request, and what it still holds: slots, seats and a place in a
+// queue. The tokens that it has paid, and may yet correct, are in its bill.
+
 import type { Claim } from '../core/budget.ts';
 import { toMicroseconds } from '../core/clock.ts';
 import { type Decision, decide } from '../core/decision.ts';
-import { hasSlots, type Limit } from '../core/limit.ts';
+import { hasSlots } from '../core/limit.ts';
 import type { FaultCode } from '../core/observer.ts';
-import type { FrontState, Tally } from './front.ts';
+import { Bill, type FieldReader, type Payment, type Receipt, taken } from './bill.ts';
+import { type FrontState, reportFailure, type Tally } from './front.ts';
 import { balanceOf, hasOverage } from './overage.ts';
-import { OveragePayments, type Payer } from './overage-payments.ts';
-import { type Payment, paymentOf, paymentsOf, type Receipt, taken } from './payments.ts';
+import type { Payer } from './overage-payments.ts';
 import { accountOf, joinDecisions, refundable, withoutCharge } from './revision.ts';
 import type { Seat } from './seat.ts';
-import { readCost, type SettledCharge } from './settlement.ts';
-
-/** Gives the value of a header or trailer, by its lower-case name, for a limit to settle from. */
-export type FieldReader = (name: string, limit: Limit) => unknown;
+import type { SettledCharge } from './settlement.ts';
 
 type Slot = [charge: SettledCharge, free: () => void | Promise<void>];
 
@@ -20,7 +20,6 @@ const NO_CHARGES: readonly SettledCharge[] = [];
 
 const isFinal = ({ limit, settlement }: SettledCharge): boolean => !settlement && !hasSlots(limit);
 
-/** What became of one request, and what it has yet to put right: its slots, and its estimated costs. */
 export class Admission {
   /** Set if it was turned away, though its limits had room. */
   fault: FaultCode | undefined = undefined;
@@ -32,7 +31,7 @@ export class Admission {
   isUnderway = false;
   /** Its place in a queue, which its front must give up after `delayMs`. */
   queuePlace: Claim | undefined = undefined;
-  /** Its seats in fair queues. All but one are shadows, unless it is a long form. */
+  /** Its seats in fair queues. All but one are under shadow limits, except for a long form. */
   seats: readonly Seat[] | undefined = undefined;
   /** Called if it loses that place to another client's request. */
   onDisplaced: (() => void) | undefined = undefined;
@@ -40,10 +39,8 @@ export class Admission {
   correctedAt: number | undefined = undefined;
   /** When it was decided, by `performance.now()`. Only one that may be revised has this. */
   decidedAt = 0;
-  // Most requests are never corrected, so these are listed only when they are first needed.
-  private payments: Payment[] | undefined = undefined;
+  private ownBill: Bill | undefined = undefined;
   private slots: Slot[] | undefined = undefined;
-  private overage: OveragePayments | undefined = undefined;
   private tally: Tally | undefined = undefined;
 
   constructor(
@@ -51,22 +48,26 @@ export class Admission {
     /** Undefined if no limit applied. It has one outcome for each charge. */
     public decision: Decision | undefined,
     readonly front: FrontState,
-    private unlimited: readonly SettledCharge[] = NO_CHARGES,
+    /** What the limits that are lifted for this caller would have charged. */
+    public unlimited: readonly SettledCharge[] = NO_CHARGES,
     private readonly payer: Payer = {},
   ) {
     this.open(charges, decision);
   }
 
-  /** Goes on from `handOver`, perhaps on another node, for the sake of correcting its costs. */
+  /** Takes over a bill, perhaps from another node, so that its costs can be corrected. */
   static resume(receipts: readonly Receipt[], front: FrontState, payer: Payer): Admission {
     const admission = new Admission(NO_CHARGES, undefined, front, NO_CHARGES, payer);
     admission.charges = receipts.map(({ charge }) => charge);
-    admission.payments = receipts.map(({ charge, at }) => paymentOf(charge, at));
+    admission.bill.takeOver(receipts);
     admission.tally = payer.tally;
     admission.isOpen = admission.isReported = admission.isUnderway = true;
-    for (const { charge, at, beyond } of receipts)
-      if (beyond > 0) admission.overagePayments().adopt(charge, beyond, at as number);
     return admission;
+  }
+
+  get bill(): Bill {
+    this.ownBill ??= new Bill(this, this.payer);
+    return this.ownBill;
   }
 
   get allowed(): boolean {
@@ -90,23 +91,21 @@ export class Admission {
   /** The charges whose cost a response may still correct, those of lifted limits among them. */
   get unsettled(): readonly SettledCharge[] {
     if (!this.isOpen) return NO_CHARGES;
-    return this.paid()
+    return this.bill.payments
       .filter(({ charge, isClosed }) => charge.settlement?.settle && !isClosed)
       .map(({ charge }) => charge);
   }
 
-  /** What a charge came to, if that differs from what it was. */
   settledCost(charge: SettledCharge): number | undefined {
-    const cost = this.payments?.find((payment) => payment.charge === charge)?.cost;
-    return cost === charge.cost ? undefined : cost;
+    return this.ownBill?.settledCost(charge);
   }
 
   /** Counts it as served, with its costs and any later correction of them. */
   countIn(tally: Tally): void {
     this.tally = tally;
     tally.count(1, 0);
-    for (const charge of this.charges) this.spend(charge, charge.cost);
-    for (const charge of this.unlimited) this.spend(charge, charge.cost);
+    for (const charge of this.charges) this.addToUsage(charge, charge.cost);
+    for (const charge of this.unlimited) this.addToUsage(charge, charge.cost);
   }
 
   /** Corrects its costs from a response's head, and again from its trailers, which have no status. */
@@ -115,44 +114,19 @@ export class Admission {
     this.settleCosts(fields, status);
   }
 
-  /** The same, for a status that says nothing new of the upstream's load. */
+  /** `settle` without telling the fair queues, for a status that says nothing new of the upstream's load. */
   settleCosts(fields: FieldReader, status: number): void {
-    if (!this.isOpen) return;
-    for (const payment of this.paid()) {
-      const { limit, settlement } = payment.charge;
-      if (payment.isClosed || settlement === undefined) continue;
-      payment.isClosed = settlement.refundOn.has(status);
-      const stated = payment.isClosed ? 0 : settlement.settle && fields(settlement.settle, limit);
-      if (stated === undefined || stated === null) continue;
-      const cost = readCost(stated, limit.currency !== undefined);
-      payment.isStated ||= cost !== undefined;
-      if (cost === undefined) this.front.observer.unreadableCost?.(limit);
-      else this.correct(payment, cost);
-    }
+    if (this.isOpen) this.bill.settle(fields, status);
   }
 
-  /** Corrects the costs that no answer has stated, to what `costOf` gives. A shared store answers with a promise. */
-  reprice(costOf: (charge: SettledCharge, held: number) => number | undefined): unknown {
-    const answers = this.paid().map((payment) => {
-      const cost =
-        payment.isClosed || payment.isStated ? undefined : costOf(payment.charge, payment.cost);
-      return cost === undefined ? undefined : this.correct(payment, cost);
-    });
-    return answers.some(Boolean) ? Promise.allSettled(answers) : undefined;
-  }
-
-  isStated(charge: SettledCharge): boolean {
-    return this.paid().some((payment) => payment.charge === charge && payment.isStated);
-  }
-
-  /** What a charge's key has left, which is negative in debt. One under a lifted limit has no end. */
+  /** What a charge's key has left. It is negative in debt, and infinite under a lifted limit. */
   async balanceOf(charge: SettledCharge): Promise<number> {
     return this.charges.includes(charge)
       ? balanceOf(this.front.store, charge, this.payer.grants)
       : Number.POSITIVE_INFINITY;
   }
 
-  /** Adds to its caller's usage history, under a name that is no limit's. */
+  /** Adds something other than a limit's tokens to its caller's usage history, such as a model's cost. */
   record(name: string, amount: number): void {
     this.tally?.spend(name, amount);
   }
@@ -160,10 +134,7 @@ export class Admission {
   /** Refunds the whole charge, in place of `settle`. Returns the decision after the refund. */
   cancel(): Decision | undefined {
     if (this.decision?.allowed === false) return this.decision;
-    for (const payment of this.paid()) {
-      this.correct(payment, 0);
-      payment.isClosed = true;
-    }
+    this.bill.refundAll();
     this.uncount();
     if (this.decision === undefined) return undefined;
     const { outcomes, at, degraded } = this.decision;
@@ -186,12 +157,12 @@ export class Admission {
     const isRefused = answer?.allowed === false;
     const kept = new Map(isRefused ? [] : charges.map((charge) => [accountOf(charge), charge]));
     const earlier = new Map<string, Payment>();
-    for (const payment of this.paid()) {
+    for (const payment of this.bill.payments) {
       const { charge, at, cost } = payment;
-      this.spend(charge, -cost);
+      this.addToUsage(charge, -cost);
       if (at === undefined) continue;
       if (kept.has(accountOf(charge))) earlier.set(accountOf(charge), payment);
-      else if (!isUnderway) this.adjust(payment, -refundable(charge.limit, cost, elapsedMs));
+      else if (!isUnderway) this.bill.adjust(payment, -refundable(charge.limit, cost, elapsedMs));
     }
     this.uncount();
     if (!isUnderway) this.freeSlots((slot) => !kept.has(accountOf(slot)));
@@ -201,42 +172,30 @@ export class Admission {
     this.decidedAt += elapsedMs;
     this.charges = charges;
     this.unlimited = unlimited;
-    this.payments = undefined;
+    this.bill.relist();
     this.open(added, answer);
     if (isRefused) return;
     if (tally) this.countIn(tally);
     // A response that came before the end of the body may have settled some charges already.
-    for (const payment of this.paid()) {
+    for (const payment of this.bill.payments) {
       const before = earlier.get(accountOf(payment.charge));
       if (before === undefined) continue;
-      this.spend(payment.charge, before.cost - before.charge.cost);
+      this.addToUsage(payment.charge, before.cost - before.charge.cost);
       payment.cost += before.cost - before.charge.cost;
       payment.isClosed = before.isClosed;
     }
   }
 
-  /** Leaves its costs to whoever calls `resume`. It must still be released and ended here. */
-  handOver(): Receipt[] {
-    const { overage } = this;
-    const receipts = this.paid().map(({ charge, at }) => ({
-      charge,
-      at,
-      beyond: overage?.paidBeyond(charge) ?? 0,
-    }));
-    [this.payments, this.overage] = [[], undefined];
-    return receipts;
-  }
-
   /** It is turned away while it is underway. It stays charged, and is not counted as served. */
   cutShort(): void {
     this.leaveQueue();
-    for (const { charge, cost } of this.paid()) this.spend(charge, -cost);
+    for (const { charge, cost } of this.bill.payments) this.addToUsage(charge, -cost);
     this.uncount();
   }
 
-  /** Nothing more will correct it. */
+  /** Closes its bill, once no further correction can come. */
   end(): void {
-    this.reportFailure(this.overage?.close(this.isUnderway));
+    this.ownBill?.close(this.isUnderway);
     this.front.observer.ended?.(this.charges);
   }
 
@@ -278,6 +237,14 @@ export class Admission {
     );
   }
 
+  /** Adds tokens to its caller's usage history. A request with several keys of one limit counts once. */
+  addToUsage(charge: SettledCharge, tokens: number): void {
+    const { limit } = charge;
+    if (this.tally === undefined || limit.shadow || hasSlots(limit)) return;
+    const isFirst = (this.charges.find((each) => each.limit === limit) ?? charge) === charge;
+    if (isFirst) this.tally.spend(limit.usageName, tokens);
+  }
+
   /** Holds the slots that a decision gave, and notes what it charged beyond a count. */
   private open(charges: readonly SettledCharge[], decision: Decision | undefined): void {
     if (
@@ -285,7 +252,7 @@ export class Admission {
       charges.some(hasOverage) &&
       decision.outcomes.some(({ beyond }) => beyond)
     )
-      this.overagePayments().note(charges, decision);
+      this.bill.overage.note(charges, decision);
     this.isOpen =
       (this.decision?.allowed ?? true) &&
       !(this.charges.every(isFinal) && this.unlimited.every(isFinal));
@@ -300,54 +267,13 @@ export class Admission {
     const { slots } = this;
     if (slots === undefined) return [];
     this.slots = slots.filter(([slot]) => !isChosen(slot));
-    return slots.filter(([slot]) => isChosen(slot)).map(([, free]) => this.reportFailure(free()));
-  }
-
-  private paid(): Payment[] {
-    this.payments ??= paymentsOf(this.charges, this.decision, this.unlimited);
-    return this.payments;
-  }
-
-  private overagePayments(): OveragePayments {
-    this.overage ??= new OveragePayments(this.front, this.payer);
-    return this.overage;
-  }
-
-  private correct(payment: Payment, cost: number): void | Promise<void> {
-    const change = cost - payment.cost;
-    if (change === 0) return;
-    this.correctedAt = performance.now();
-    this.spend(payment.charge, change);
-    return this.adjust(payment, change);
-  }
-
-  private adjust(payment: Payment, change: number): void | Promise<void> {
-    payment.cost += change;
-    if (payment.at === undefined || change === 0) return;
-    const correction = { ...payment.charge, cost: change };
-    if (this.isReported) this.front.observer.corrected?.(correction);
-    return this.reportFailure(
-      hasOverage(correction)
-        ? this.overagePayments().correct(correction, payment.at)
-        : this.front.store.adjust([correction], payment.at),
-    );
+    return slots
+      .filter(([slot]) => isChosen(slot))
+      .map(([, free]) => reportFailure(this.front, free()));
   }
 
   private uncount(): void {
     this.tally?.count(-1, 0);
     this.tally = undefined;
-  }
-
-  /** A request with several keys of one limit counts once. */
-  private spend(charge: SettledCharge, tokens: number): void {
-    const { limit } = charge;
-    if (this.tally === undefined || limit.shadow || hasSlots(limit)) return;
-    const isFirst = (this.charges.find((each) => each.limit === limit) ?? charge) === charge;
-    if (isFirst) this.tally.spend(limit.usageName, tokens);
-  }
-
-  private reportFailure(answer: void | Promise<void>): void | Promise<void> {
-    if (answer instanceof Promise) answer.catch((error) => this.front.observer.failed?.(error));
-    return answer;
   }
 }

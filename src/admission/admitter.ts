@@ -26,7 +26,7 @@ export interface AdmitOptions extends Payer {
   readonly caller?: { readonly client: string } | undefined;
   /** Set if `revise` will follow. The observer then hears of it only later, unless it is refused. */
   readonly isProvisional?: boolean | undefined;
-  /** The same, if `seat` will follow. */
+  /** Set if `seat` will follow, which delays the observer in the same way. */
   readonly needsSeat?: boolean | undefined;
   /** When to stop waiting for a shared store, on `performance.now()`. */
   readonly deadline?: number | undefined;
@@ -39,7 +39,8 @@ export interface AdmitOptions extends Payer {
 export const DEFAULT_MAX_WAITING = 10_000;
 
 const canBan = ({ limit }: Charge): boolean => limit.ban !== undefined;
-const mayWait = (charge: Charge): boolean => charge.limit.sync !== 'periodic' || canBan(charge);
+// A periodic limit never waits for Redis, so it waits for the fleet's bans only if it has a `ban` itself.
+const awaitsBans = (charge: Charge): boolean => charge.limit.sync !== 'periodic' || canBan(charge);
 
 /** The one place where a front's requests are charged. */
 export class Admitter implements FrontState {
@@ -52,7 +53,7 @@ export class Admitter implements FrontState {
     readonly store: Store,
     readonly observer: Observer = {},
     readonly bans?: Bans,
-    /** Another admitter's, where both must keep to one `max`. */
+    /** Another admitter's pools, if the two must share one `max`. */
     pools?: SeatPools,
   ) {
     this.pools = pools ?? new SeatPools(this);
@@ -106,7 +107,7 @@ export class Admitter implements FrontState {
     }
     admission.seats = seats;
     if (turn) return turn.then(() => admission.concludeSeats(seats));
-    // A seat that was free adds nothing to a request's answer, so only the library and metrics pay for its outcome.
+    // A free seat changes nothing in the answer, so add its outcome only if the library or the metrics will read it.
     if (isShed || isOutcomeWanted || this.observer.queueOpened || !admission.decision)
       admission.concludeSeats(seats);
     return undefined;
@@ -157,7 +158,7 @@ export class Admitter implements FrontState {
           : store.peek(charges);
     else if (charges.some(hasOverage)) answer = consumeWithOverage(this, charges, options);
     else answer = store.consume(charges, options.deadline);
-    if (bans?.loading && charges.some(mayWait))
+    if (bans?.loading && charges.some(awaitsBans))
       answer = this.onceLoaded(answer, bans, charges, spend);
     if (bans === undefined || options.isPatient || !charges.some(canBan)) return answer;
     return whenAnswered(answer, (decision) =>

@@ -6,7 +6,7 @@ import type { ReplicatedMap } from '../core/replicated-map.ts';
 import { type Account, type Charge, type Store, whenAnswered } from '../core/store.ts';
 import { type Estimates, estimates, type KeepsMaps, keepsMaps } from '../core/store-roles.ts';
 
-export const MAX_BANS = 100_000;
+const MAX_BANS = 100_000;
 
 /** As it is stored. Times are in epoch milliseconds. */
 export interface Ban {
@@ -26,7 +26,7 @@ const idOf = ({ limit, key }: { limit: { name: string }; key: string }): string 
 
 /** The keys that are shut out of a store's limits. Every node has them all. */
 export class Bans {
-  /** By the limit's name, and then by key. One that is over stays while the next would be longer. */
+  /** By the limit's name, and then by key. An expired ban is kept for as long as it would double the next. */
   readonly byLimit = new Map<string, Map<string, Ban>>();
   private readonly map: ReplicatedMap;
 
@@ -49,7 +49,7 @@ export class Bans {
     return byStore.get(store);
   }
 
-  /** Set while those of the fleet are first being read. */
+  /** Set while the fleet's bans are being read for the first time. */
   get loading(): Promise<void> | undefined {
     return this.map.remote?.loading;
   }
@@ -96,7 +96,7 @@ export class Bans {
     const { now } = this;
     if (ban.until <= now) return undefined;
     if (this.map.remote || ban.ms === 0 || ban.until - now <= ban.ms + 1) return ban;
-    // More is left than it was given for, so the clock has been put back. It starts again from then.
+    // The ban has more time left than its length, so the clock was put back. Restart it from that moment.
     const setAt = (this.map.jumpInDoubt()?.to ?? Number.POSITIVE_INFINITY) / MILLISECOND;
     const until = Math.min(now, setAt) + ban.ms;
     const restarted = { until, retryAt: until, ms: ban.ms };
@@ -125,7 +125,7 @@ export class Bans {
     return this.store.shared ? Promise.all(steps) : undefined;
   }
 
-  /** Gives whether that was the last. */
+  /** Counts one refusal, and gives whether the key has now earned a ban. */
   private strike({ limit, key }: Charge): boolean | Promise<boolean> {
     const { strikes } = limit.ban as BanRule;
     if (strikes === undefined) return true;
@@ -174,7 +174,7 @@ export class Bans {
   }
 }
 
-/** Not by a shadow, a node's share in an outage, a full table's estimate, or a cost that can never fit. */
+/** Whether a refusal counts towards a ban. None does under a shadow, in an outage, from a full table's estimate, or for a cost that can never fit. */
 function isEarned(
   { limit, allowed, retryAfterMs, pooled, part }: Outcome,
   decision: Decision,

@@ -9,6 +9,15 @@ export interface FrontState {
   readonly reservations: Reservations;
 }
 
+/** Logs a store's failure, since the caller may not be waiting for this answer. */
+export function reportFailure(
+  { observer }: FrontState,
+  answer: void | Promise<void>,
+): void | Promise<void> {
+  if (answer instanceof Promise) answer.catch((error) => observer.failed?.(error));
+  return answer;
+}
+
 /** Where one caller's requests and tokens are counted. Any amount may be negative. */
 export interface Tally {
   count(allowed: number, refused: number): void;

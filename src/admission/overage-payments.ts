@@ -3,11 +3,10 @@
 
 import { toMicroseconds } from '../core/clock.ts';
 import type { Decision } from '../core/decision.ts';
-import type { Limit } from '../core/limit.ts';
 import type { OveragePayment } from '../core/observer.ts';
 import { type Charge, whenAnswered } from '../core/store.ts';
 import type { FrontState, Tally } from './front.ts';
-import { type Grants, hasNoCredits, overageOf } from './overage.ts';
+import { debtLimitOf, type Grants } from './overage.ts';
 import { accountOf } from './revision.ts';
 
 const MAX_TRIES = 8;
@@ -48,7 +47,7 @@ export class OveragePayments {
 
   /** Takes over a payment that has been recorded elsewhere. */
   adopt(quota: Charge, cost: number, at: number): void {
-    const limit = this.limitBeyond(quota);
+    const limit = debtLimitOf(quota, this.payer.grants);
     if (limit) this.paid.set(accountOf(quota), { limit, key: quota.key, cost, at, quota });
   }
 
@@ -83,7 +82,7 @@ export class OveragePayments {
 
   private charge(quota: Charge, tries: number, most = quota.cost): void | Promise<void> {
     const { store } = this.front;
-    const limit = this.limitBeyond(quota);
+    const limit = debtLimitOf(quota, this.payer.grants);
     if (limit === undefined) return store.adjust([quota]);
     return whenAnswered(store.consume([{ ...quota, cost: most }]), ({ allowed, remaining, at }) => {
       if (!allowed && remaining > 0 && tries < MAX_TRIES)
@@ -94,12 +93,6 @@ export class OveragePayments {
       this.front.observer.corrected?.(beyond);
       return store.adjust([beyond]);
     }) as void | Promise<void>;
-  }
-
-  private limitBeyond(quota: Charge): Limit | undefined {
-    const overage = overageOf(quota, this.payer.grants);
-    // Redis keeps no usage under a capacity of 0, and a cost is owed all the same.
-    return overage && hasNoCredits(overage) ? quota.limit.billing?.overage : overage;
   }
 
   private refund(quota: Charge, chargedAt: number): void | Promise<void> {

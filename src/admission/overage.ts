@@ -20,13 +20,19 @@ export function overageOf({ limit, key }: Account, grants: Grants | undefined): 
   if (billing?.overage === undefined || name === undefined || shadow) return undefined;
   if (!isPrepaid(billing.overage)) return billedOverageOf(limit);
   const granted = grants?.grantedTo(billing.by, name, limit.usageName) ?? 0;
-  // A limit of 0 would keep no usage, so one without credits is told by its capacity alone.
+  // A customer with no credits gets a capacity of 0, which `hasNoCredits` looks for.
   return granted > 0
     ? creditsLimit(billing.overage.name, granted)
     : { ...billing.overage, capacity: 0 };
 }
 
 export const hasNoCredits = (limit: Limit): boolean => limit.capacity === 0 && isPrepaid(limit);
+
+/** `overageOf` for a cost that is owed in any case. A limit of 0 keeps no usage, so a customer with no credits owes it under the quota's own. */
+export function debtLimitOf(quota: Account, grants: Grants | undefined): Limit | undefined {
+  const overage = overageOf(quota, grants);
+  return overage && hasNoCredits(overage) ? quota.limit.billing?.overage : overage;
+}
 
 /** What a customer has beyond a quota's count. */
 export interface Extras {
@@ -65,9 +71,7 @@ export async function balanceOf(
   quota: Account,
   grants: Grants | undefined,
 ): Promise<number> {
-  const overage = overageOf(quota, grants);
-  // One that has no credits keeps its debt under the limit that it would have them in.
-  const limit = overage && hasNoCredits(overage) ? quota.limit.billing?.overage : overage;
+  const limit = debtLimitOf(quota, grants);
   const states = await Promise.all(
     [quota, ...(limit ? [{ limit, key: quota.key }] : [])].map((account) => store.inspect(account)),
   );

@@ -17,7 +17,7 @@ const nothingHeld = (): Held => ({ calls: 0, streams: 0, cost: 0, heldByWhole: 0
 export class Reservations {
   private readonly byAccount = new Map<string, Held>();
 
-  /** Gives a function that takes it out again. */
+  /** Notes a call's reservation, and gives the function that removes it. */
   add(charge: Charge, isStream: boolean): () => void {
     const account = accountOf(charge);
     const held = this.byAccount.get(account) ?? nothingHeld();
@@ -37,7 +37,7 @@ export class Reservations {
     return this.byAccount.get(accountOf(charge)) ?? nothingHeld();
   }
 
-  /** Whether a refused charge would fit without them. */
+  /** Whether a refused charge would fit if the calls in flight gave their reservations back. */
   standInWayOf(charge: Charge, { remaining, beyond, banned }: Outcome): boolean {
     const { calls, cost } = this.on(charge);
     return !banned && calls > 0 && remaining + (beyond?.remaining ?? 0) + cost >= charge.cost;

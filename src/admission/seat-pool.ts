@@ -32,7 +32,7 @@ const REAL_CLOCK: PoolClock = {
   },
 };
 
-export interface PoolSurroundings {
+export interface PoolContext {
   readonly clock?: PoolClock | undefined;
   readonly store: Store;
   readonly observer: Observer;
@@ -46,7 +46,7 @@ export class SeatPool implements QueueView {
   isClosed = false;
   readonly clock: PoolClock;
   /** A shadow's tickets that wait or sit on after their requests have ended. */
-  readonly ghosts = new Set<Ticket>();
+  readonly endedShadows = new Set<Ticket>();
   private limit: Limit | undefined = undefined;
   private stopTicking: (() => void) | undefined = undefined;
   private comparedAt = Number.NEGATIVE_INFINITY;
@@ -54,16 +54,16 @@ export class SeatPool implements QueueView {
   constructor(
     readonly name: string,
     readonly upstream: string,
-    readonly around: PoolSurroundings,
+    readonly context: PoolContext,
   ) {
-    this.clock = around.clock ?? REAL_CLOCK;
+    this.clock = context.clock ?? REAL_CLOCK;
   }
 
   /** A reload changes its numbers, and keeps its requests and what it has learnt. */
   use(limit: Limit): void {
-    const { queue, around } = this;
+    const { queue, context } = this;
     const { max, maxWaitMs } = limit.fairQueue as FairQueueSettings;
-    const nodes = isInFleet(around.store) ? around.store.fleetSize : 1;
+    const nodes = isInFleet(context.store) ? context.store.fleetSize : 1;
     queue.settings.max = max && Math.max(1, Math.floor(max / nodes));
     queue.settings.maxWaitMs = maxWaitMs;
     this.limit = limit;
@@ -75,21 +75,21 @@ export class SeatPool implements QueueView {
   }
 
   enter(ticket: Ticket, limit: Limit, maxWaiting: number): void {
-    const { queue, around } = this;
+    const { queue, context } = this;
     const now = this.clock.now();
     // The fleet may have changed size. The request's own limit may be from before a reload.
     this.use(this.limit ?? limit);
     queue.settings.maxWaiting = maxWaiting;
     if (now - this.comparedAt > COMPARE_CLOCKS_MS) {
       this.comparedAt = now;
-      queue.controller.clockOffsetMs = (around.bans?.now ?? Date.now()) - now;
+      queue.controller.clockOffsetMs = (context.bans?.now ?? Date.now()) - now;
     }
     queue.enter(ticket, now);
     this.startTimer();
   }
 
   leave(ticket: Ticket, ending: Ending): void {
-    if (this.shadow) this.ghosts.delete(ticket);
+    if (this.shadow) this.endedShadows.delete(ticket);
     this.queue.leave(ticket, ending, this.clock.now());
   }
 
@@ -98,11 +98,11 @@ export class SeatPool implements QueueView {
   }
 
   /**
-   * Real requests must not wait behind ones that have ended. And a shadow's number grows until
-   * nothing waits, as its dips change nothing, so it would let a whole flood through.
+   * A shadow limit is now enforced. Real requests must not wait behind tickets whose requests have ended.
+   * The number of seats is found again, since under a shadow it grows until nothing waits.
    */
   private endShadow(): void {
-    for (const ticket of this.ghosts) this.leave(ticket, 'unknown');
+    for (const ticket of this.endedShadows) this.leave(ticket, 'unknown');
     this.queue.relearn();
   }
 
@@ -128,16 +128,16 @@ export class SeatPools {
   private readonly byLimit = new Map<string, Map<string, SeatPool>>();
   private limits: readonly Limit[] = [];
 
-  constructor(private readonly around: PoolSurroundings) {}
+  constructor(private readonly context: PoolContext) {}
 
   get(name: string, upstream: string): SeatPool {
     const known = this.byLimit.get(name)?.get(upstream);
     if (known) return known;
-    const pool = new SeatPool(name, upstream, this.around);
+    const pool = new SeatPool(name, upstream, this.context);
     const limit = this.limitNamed(name);
     if (limit) pool.use(limit);
     this.byLimit.set(name, (this.byLimit.get(name) ?? new Map()).set(upstream, pool));
-    this.around.observer.queueOpened?.(pool);
+    this.context.observer.queueOpened?.(pool);
     return pool;
   }
 

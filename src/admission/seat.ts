@@ -12,18 +12,20 @@ import type { SeatPool } from './seat-pool.ts';
 export interface SeatRequest extends Charge {
   readonly upstream: string;
   readonly priority: Priority;
-  /** Whether a stream in answer to it may have no end. An event stream that answers a POST is work, as a language model's is. */
+  /** Whether its answer may be an endless stream. An event stream that answers a POST, such as a language model's, keeps its seat. */
   readonly maySubscribe: boolean;
 }
+
+export const SWITCHING_PROTOCOLS = 101;
+export const BAD_GATEWAY = 502;
+export const GATEWAY_TIMEOUT = 504;
 
 const OVERLOADED_CALLS = [
   GrpcStatus.RESOURCE_EXHAUSTED,
   GrpcStatus.UNAVAILABLE,
   GrpcStatus.DEADLINE_EXCEEDED,
 ];
-const OVERLOADED_STATUSES = [429, 503, 504, ...OVERLOADED_CALLS.map(amongHttpStatuses)];
-const BAD_GATEWAY = 502;
-const SWITCHING_PROTOCOLS = 101;
+const OVERLOADED_STATUSES = [429, 503, GATEWAY_TIMEOUT, ...OVERLOADED_CALLS.map(amongHttpStatuses)];
 
 /** The longest that a request may wait for these. */
 export const longestWaitFor = (requests: readonly SeatRequest[] = []): number =>
@@ -95,7 +97,7 @@ export class Seat {
     const type = this.request.maySubscribe
       ? headerOf('content-type', this.request.limit)
       : undefined;
-    // A unary call's work is done by its head, and nothing there tells a stream from one.
+    // A gRPC head does not say whether a stream follows. A unary call's work is done by then, so both give up the seat.
     const isEndless =
       status === SWITCHING_PROTOCOLS ||
       isGrpcType(type) ||
@@ -110,7 +112,7 @@ export class Seat {
     const { ticket, request, pool } = this;
     if (request.limit.shadow && pool.shadow && this.found) {
       this.durationMs ??= pool.clock.now() - ticket.arrivedAt;
-      if (ticket.state === 'waiting' || ticket.state === 'seated') pool.ghosts.add(ticket);
+      if (ticket.state === 'waiting' || ticket.state === 'seated') pool.endedShadows.add(ticket);
       this.playOut();
       return;
     }
@@ -123,10 +125,10 @@ export class Seat {
     this.result = result;
     this.waitedMs = this.pool.clock.now() - this.ticket.arrivedAt;
     this.turn = undefined;
-    if (result !== 'seated') this.pool.ghosts.delete(this.ticket);
+    if (result !== 'seated') this.pool.endedShadows.delete(this.ticket);
     this.endTurn?.();
     this.onWaitOver?.();
-    this.pool.around.observer.queued?.(this.pool, result, this.waitedMs);
+    this.pool.context.observer.queued?.(this.pool, result, this.waitedMs);
     this.playOut();
   }
 

@@ -27,25 +27,25 @@ interface Charger {
   takeBack(charges: readonly Charge[], decision: Decision): void;
 }
 
-interface Options {
+interface SpillOptions {
   readonly grants?: Grants | undefined;
   readonly deadline?: number | undefined;
 }
 
 type Answer = Decision | Promise<Decision>;
 
-/** It always fits a count, since what it is settled to goes to the overage and leaves no debt there. */
+/** A cost of 0 that is settled later fits even a spent count, so whether the count is spent must be asked first. */
 const paysOnlyLater = (charge: SettledCharge): boolean =>
   charge.cost === 0 && charge.settlement?.settle !== undefined && hasOverage(charge);
 
-/** Nobody is billed on a guess that its count is spent. */
+/** Whether a refusal is only an estimate. Nobody is billed for overage on one. */
 const isGuess = ({ unavailable, pooled, rationed }: Outcome): boolean =>
   Boolean(unavailable || pooled || rationed);
 
 export function consumeWithOverage(
   charger: Charger,
   charges: readonly SettledCharge[],
-  options: Options,
+  options: SpillOptions,
 ): Answer {
   const { store } = charger;
   const orSpill = (decision: Decision): Answer =>
@@ -75,7 +75,7 @@ export function consumeWithOverage(
 export function peekWithOverage(
   store: Store,
   charges: readonly SettledCharge[],
-  options: Options,
+  options: SpillOptions,
 ): Answer {
   const peek = store.peek.bind(store);
   return consumeWithOverage({ store: { consume: peek, peek }, takeBack() {} }, charges, options);
@@ -85,7 +85,7 @@ function spillOver(
   charger: Charger,
   charges: readonly Charge[],
   refusal: Decision,
-  options: Options,
+  options: SpillOptions,
 ): Answer {
   const { store } = charger;
   const splits = charges.map((charge, i): Split => {
@@ -115,7 +115,7 @@ function spillOver(
   return attempt(1);
 }
 
-/** Gives what each count refused to its overage. Tells whether another try could pass. */
+/** Moves the cost that each count refused to its overage, and gives whether anything moved. */
 function redivide(splits: readonly Split[]): boolean {
   let isChanged = false;
   for (const split of splits) {

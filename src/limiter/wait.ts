@@ -2,14 +2,13 @@
 
 import { Admission } from '../admission/admission.ts';
 import { type Admitter, DEFAULT_MAX_WAITING } from '../admission/admitter.ts';
+import { BAD_GATEWAY, GATEWAY_TIMEOUT } from '../admission/seat.ts';
 import { onAbort } from '../core/abort.ts';
 import type { Decision } from '../core/decision.ts';
 import type { Charge } from '../core/store.ts';
 import type { Priority } from '../overload/ticket.ts';
 import type { WaitingLines } from './waiting-lines.ts';
 
-const BAD_GATEWAY = 502;
-const GATEWAY_TIMEOUT = 504;
 const PATIENT = { isPatient: true };
 
 const isQueue = ({ limit }: Charge): boolean => Boolean(limit.fairQueue);

@@ -36,7 +36,7 @@ const figuresOf = ({
   delayMs,
 });
 
-/** Of the keys of one limit, which are neighbours, the one with the least left speaks for it. */
+/** A limit with several keys is shown by the one with the least left. Their outcomes are next to each other. */
 function onePerLimit(outcomes: readonly Outcome[]): Outcome[] {
   const shown: Outcome[] = [];
   for (const outcome of outcomes) {

@@ -24,7 +24,7 @@ import { CallError } from './call-error.ts';
 import { type Demand, NamedLimits } from './demand.ts';
 import { Guard } from './guard.ts';
 import { MAX_HOLDS } from './holds.ts';
-import { once, type Result } from './idempotency.ts';
+import { type CallResult, once } from './idempotency.ts';
 import { OpenDecisions } from './open-decisions.ts';
 import { RecordPlaces } from './record-places.ts';
 
@@ -41,7 +41,7 @@ interface Call {
 interface Verb {
   readonly fields: readonly string[];
   readonly changesNothing?: boolean;
-  run(call: Call): Result | Promise<Result>;
+  run(call: Call): CallResult | Promise<CallResult>;
 }
 
 export class DecisionApi {
@@ -118,7 +118,7 @@ export class DecisionApi {
     return verb;
   }
 
-  private consume(call: Call): Result | Promise<Result> {
+  private consume(call: Call): CallResult | Promise<CallResult> {
     const { policy } = this.limits;
     const demand = this.limits.demandOf(call.body);
     const { charges, unlimited, fault, tally } = demand;
@@ -130,10 +130,14 @@ export class DecisionApi {
     const options = { fault, unlimited, tally, grants: policy.directory.grants };
     return whenAnswered(this.admitter.admit(fault ? [] : charges, options), (admission) =>
       this.conclude(call, demand, admission),
-    ) as Result | Promise<Result>;
+    ) as CallResult | Promise<CallResult>;
   }
 
-  private conclude(call: Call, demand: Demand, admission: Admission): Result | Promise<Result> {
+  private conclude(
+    call: Call,
+    demand: Demand,
+    admission: Admission,
+  ): CallResult | Promise<CallResult> {
     const { allowed, decision } = admission;
     admission.isUnderway = allowed;
     if (!allowed) demand.tally?.count(0, 1);
@@ -151,7 +155,7 @@ export class DecisionApi {
     });
   }
 
-  private async peek({ body }: Call): Promise<Result> {
+  private async peek({ body }: Call): Promise<CallResult> {
     const { grants } = this.limits.policy.directory;
     const demand = this.limits.demandOf(body);
     const isAsked = demand.fault === undefined && demand.charges.length > 0;
@@ -159,7 +163,7 @@ export class DecisionApi {
     return { json: decisionJson(demand, decision), tookEffect: false };
   }
 
-  private async settle({ body }: Call): Promise<Result> {
+  private async settle({ body }: Call): Promise<CallResult> {
     const settled = await this.openDecisions.settle(this.limits, body);
     return { json: JSON.stringify({ settled }), tookEffect: settled };
   }

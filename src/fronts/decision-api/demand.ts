@@ -11,7 +11,7 @@ import { withVouched } from '../../policy/identity.ts';
 import { allowanceOf, type Rule } from '../../policy/rule.ts';
 import { type Body, costsOf } from './bodies.ts';
 import { CallError } from './call-error.ts';
-import { keysOf, type Named } from './named-keys.ts';
+import { keysOf, type NamedCaller } from './named-keys.ts';
 
 /** As many limits as one call may name. */
 export const MAX_LIMITS = 32;
@@ -53,7 +53,7 @@ export class NamedLimits {
         'keys',
       );
     const rules = names.map((name) => this.ruleNamed(name));
-    const named: Named = {
+    const named: NamedCaller = {
       consumer: undefined,
       tenant: undefined,
       claims: undefined,
@@ -81,15 +81,15 @@ export class NamedLimits {
           charges.push({ limit, key, cost: own, settlement });
     });
     const banMs = this.banMsOf(named.addresses, identity);
-    const stranger = this.faultOfStranger(named);
-    const tally = identity && !stranger ? policy.directory.tallyOf?.(identity) : undefined;
+    const unknown = this.unknownCallerFault(named);
+    const tally = identity && !unknown ? policy.directory.tallyOf?.(identity) : undefined;
     return {
       charges,
       unlimited,
       identity,
       address: named.addresses[0],
       tally,
-      fault: banMs > 0 ? 'BANNED' : stranger,
+      fault: banMs > 0 ? 'BANNED' : unknown,
       banMs,
     };
   }
@@ -107,7 +107,7 @@ export class NamedLimits {
     return rule;
   }
 
-  private identityOf({ consumer, tenant, claims }: Named): Identity | undefined {
+  private identityOf({ consumer, tenant, claims }: NamedCaller): Identity | undefined {
     if ((consumer ?? tenant ?? claims) === undefined) return undefined;
     const identity = withVouched(this.policy, undefined, { consumer, tenant, claims });
     if (tenant !== undefined && identity.tenant !== tenant)
@@ -128,8 +128,8 @@ export class NamedLimits {
     return longest;
   }
 
-  /** Under `unknownCallers: refuse`, no request could be of a customer who is not on record, unless a token named it. */
-  private faultOfStranger({ consumer, tenant }: Named): Demand['fault'] {
+  /** Under `unknownCallers: refuse`, a customer must be on record, as at the gateway. A tenant that tokens name need not be. */
+  private unknownCallerFault({ consumer, tenant }: NamedCaller): Demand['fault'] {
     const { refusesUnknown, directory, tokens } = this.policy;
     if (!refusesUnknown) return undefined;
     const holder = consumer === undefined ? undefined : directory.consumer(consumer);

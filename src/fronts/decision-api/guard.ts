@@ -4,7 +4,7 @@ import type { Incoming } from '../../transport/incoming.ts';
 import { bearerTokenIn, cameThroughProxy, isSecret, mayBeRebound } from '../access.ts';
 import { CallError } from './call-error.ts';
 
-/** Decides who may call. Whoever may is believed about every key. */
+/** Decides who may call. A caller who passes may name any key. */
 export class Guard {
   // Parsing an address is slow, and nearly every call has the same ones as the last.
   private readonly localPeers = new WeakSet<Address>();

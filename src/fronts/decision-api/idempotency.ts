@@ -13,7 +13,7 @@ const KEPT_MS = 10 * 60_000;
 /** The waits of a repeat for the first call's answer, which come to about two seconds. */
 const WAITS_MS = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 
-export interface Result {
+export interface CallResult {
   readonly json: string;
   /** False for a refusal. It is not remembered, so that a retry after the wait can succeed. */
   readonly tookEffect: boolean;
@@ -36,8 +36,8 @@ export async function once(
   places: RecordPlaces,
   key: string,
   [path, body]: [path: string, body: object],
-  act: () => Result | Promise<Result>,
-): Promise<Result> {
+  act: () => CallResult | Promise<CallResult>,
+): Promise<CallResult> {
   if (key === '' || key.length > MAX_IDEMPOTENCY_KEY_LENGTH)
     throw new CallError(
       'BAD_REQUEST',
@@ -45,7 +45,7 @@ export async function once(
       'Idempotency-Key',
     );
   const name = `once.${digestOf(key)}`;
-  // The record is this alone while the first call runs, and then has the answer after it.
+  // While the first call runs, the record holds only this claim. Its answer is then appended.
   const claim = digestOf(JSON.stringify([path, inOrder(body)]));
   let isTaken = false;
   for (const waitMs of WAITS_MS) {
@@ -81,8 +81,8 @@ async function actAndRecord(
   place: Records,
   name: string,
   claim: string,
-  act: () => Result | Promise<Result>,
-): Promise<Result> {
+  act: () => CallResult | Promise<CallResult>,
+): Promise<CallResult> {
   const record = (text: string | undefined): Promise<unknown> =>
     place.swap(name, claim, text, KEPT_MS).catch(() => local.set(name, text, KEPT_MS));
   try {

@@ -17,7 +17,7 @@ import type { Rule } from '../../policy/rule.ts';
 import { CallError } from './call-error.ts';
 
 /** What the keys of one call say of whom it is for. */
-export interface Named {
+export interface NamedCaller {
   consumer: string | undefined;
   tenant: string | undefined;
   claims: Record<string, string> | undefined;
@@ -34,7 +34,7 @@ const badKey = ({ limit }: Rule, message: string): CallError =>
 export function keysOf(
   rule: Rule,
   given: unknown,
-  named: Named,
+  named: NamedCaller,
   tenantClaim: string | undefined,
 ): string[] {
   const { by } = rule;
@@ -65,7 +65,7 @@ function partsOf(
   rule: Rule,
   part: KeyPart,
   value: string,
-  named: Named,
+  named: NamedCaller,
   tenantClaim: string | undefined,
 ): string[] {
   const { keyOptions } = rule;
@@ -122,7 +122,7 @@ function requestWith(target: string, rawHeaders: string[]): PolicyRequest {
 }
 
 /** A decision has one plan and one row in the usage history, as a request has. */
-function name(rule: Rule, named: Named, kind: 'consumer' | 'tenant', value: string): void {
+function name(rule: Rule, named: NamedCaller, kind: 'consumer' | 'tenant', value: string): void {
   if ((named[kind] ?? value) !== value)
     throw badKey(rule, `names a second ${kind}, and a call is for one.`);
   named[kind] = value;

@@ -3,8 +3,8 @@
 
 import { hash, randomBytes } from 'node:crypto';
 import { Admission } from '../../admission/admission.ts';
+import type { Receipt } from '../../admission/bill.ts';
 import type { FrontState } from '../../admission/front.ts';
-import type { Receipt } from '../../admission/payments.ts';
 import { hasSlots, type Limit, UNLIMITED } from '../../core/limit.ts';
 import { RemoteUnavailableError } from '../../core/replicated-map.ts';
 import type { Identity } from '../../policy/directory.ts';
@@ -66,7 +66,7 @@ export class OpenDecisions {
   async open(admission: Admission, demand: Demand, slotTimeoutMs: number): Promise<string> {
     const { holds, places } = this;
     const { holdsSlots, charges } = admission;
-    // A quota's events do not count an estimate as used for as long as its admission is open.
+    // Hold a quota's admission too, since its events do not count an estimate as used while that is open.
     const isHeld = holdsSlots || (!holds.isFull && charges.some(({ limit }) => limit.billing));
     const text = JSON.stringify(storedOf(admission, demand, isHeld ? holds.inbox : undefined));
     const keepMs = Math.max(ID_KEPT_MS, slotTimeoutMs);
@@ -107,7 +107,7 @@ export class OpenDecisions {
         await this.correctAndFree(name, stored, costs, limits);
         return true;
       };
-      return await this.insist(attempt, performance.now() + SETTLED_KEPT_MS);
+      return await this.attemptOrRetryLater(attempt, performance.now() + SETTLED_KEPT_MS);
     } catch (error) {
       if (!(error instanceof RemoteUnavailableError)) throw error;
       // The work is over all the same.
@@ -134,7 +134,10 @@ export class OpenDecisions {
    * Rejects if Redis does not answer, and then goes on trying in the background. Redis may have
    * marked the decision as settled, and the caller's own retry would then correct nothing.
    */
-  private async insist(attempt: () => Promise<boolean>, until: number): Promise<boolean> {
+  private async attemptOrRetryLater(
+    attempt: () => Promise<boolean>,
+    until: number,
+  ): Promise<boolean> {
     try {
       return await attempt();
     } catch (error) {
@@ -150,7 +153,7 @@ export class OpenDecisions {
     }
     const retry = setTimeout(() => {
       this.retries.delete(retry);
-      this.insist(attempt, until).catch((error) => {
+      this.attemptOrRetryLater(attempt, until).catch((error) => {
         if (!(error instanceof RemoteUnavailableError)) this.front.observer.failed?.(error);
       });
     }, RETRY_EVERY_MS).unref();
@@ -170,7 +173,7 @@ export class OpenDecisions {
     limits: NamedLimits,
   ): Promise<void> {
     const admission = this.resume(stored, limits);
-    await admission.reprice(({ limit }) => costs.get(limit.name));
+    await admission.bill.reprice(({ limit }) => costs.get(limit.name));
     admission.end();
     const ending = stored.holder && this.holds.endAt(stored.holder, name);
     if (stored.holdsSlots) await ending;
@@ -215,7 +218,7 @@ function storedOf(
     limits: [...demand.charges, ...demand.unlimited]
       .filter(({ limit }) => !hasSlots(limit))
       .map(({ limit: { name, currency } }) => ({ name, currency })),
-    payments: admission.handOver().map(({ charge: { limit, key, cost }, at, beyond }) => ({
+    payments: admission.bill.handOver().map(({ charge: { limit, key, cost }, at, beyond }) => ({
       name: limit.name,
       id: limit.id,
       key,

@@ -14,7 +14,7 @@ const STEP = 250;
 /** It is then raised by this much more than is needed, so that the store is not asked at each step. */
 const AHEAD = 750;
 
-/** A budget takes long to come back, so it is guarded more closely than a pace, which repays any debt soon. */
+/** A slow limit or one with overage is a budget. Only a budget cuts a stream, since a fast limit soon repays any debt. */
 const isBudget = ({ isSlow, billing, shadow }: Limit): boolean =>
   !shadow && (isSlow || billing?.overage !== undefined);
 
@@ -71,7 +71,7 @@ export class GrowingCharge {
     // The estimate is generous, so only twice the cap shows that a server ignores it.
     const most = streamed > 2 * call.cap ? Number.POSITIVE_INFINITY : call.cap;
     const raised: SettledCharge[] = [];
-    await admission.reprice((charge, held) => {
+    await admission.bill.reprice((charge, held) => {
       const tariff = tariffOf(charge);
       if (!tariff?.canPrice(call)) return undefined;
       const output = streamed + (isBudget(charge.limit) ? this.unseen : 0) + STEP;
@@ -83,7 +83,7 @@ export class GrowingCharge {
     for (const charge of raised) {
       const balance = await admission.balanceOf(charge);
       const { streams, heldByWhole } = admission.front.reservations.on(charge);
-      // Whole answers give most of their reservations back. A stream that is alone can pass the budget by only one answer.
+      // Calls that are not streamed will return most of what they hold. A lone stream is not cut, as it overspends by one answer at most.
       const isSpent = balance + heldByWhole < 0 && streams > 1;
       if (isSpent && this.releases.length > 0) {
         this.stop();

@@ -108,7 +108,7 @@ export class Meter {
     // A caller may send its next call as soon as it has this piece.
     if (this.isSettled || !isFinal) return;
     this.isSettled = true;
-    this.settle(...this.reckon(true));
+    this.settle(...this.usageSoFar(true));
   }
 
   /** `isWhole` is false if either side cut the answer short, or it could not be decoded. */
@@ -116,7 +116,7 @@ export class Meter {
     if (this.isOver) return;
     this.isOver = true;
     if (isWhole) this.reader?.end();
-    const [basis, steps] = this.reckon(isWhole);
+    const [basis, steps] = this.usageSoFar(isWhole);
     this.settle(basis, steps);
     this.report(basis, isWhole);
     if (this.call) this.recordCost(this.call, steps);
@@ -128,7 +128,7 @@ export class Meter {
     if (reader?.fields.size)
       admission.settle((source) => reader.fields.get(source.slice(BODY.length)));
     if (call === undefined) return;
-    admission.reprice((charge) => {
+    admission.bill.reprice((charge) => {
       const tariff = tariffOf(charge);
       if (!tariff?.canPrice(call))
         return tariff && steps.length === 0 && basis === 'reported' ? 0 : undefined;
@@ -138,7 +138,7 @@ export class Meter {
   }
 
   /** What the call used, and how that is known. Under `reserved`, the steps count only if they pass the reservation. */
-  private reckon(isWhole: boolean): [basis: TokenBasis, steps: readonly Step[]] {
+  private usageSoFar(isWhole: boolean): [basis: TokenBasis, steps: readonly Step[]] {
     const { reader, call } = this;
     if (call === undefined) return ['reserved', []];
     const { steps = [], streamed = 0, isFinal, hasFailed } = reader?.usage ?? {};
@@ -149,7 +149,7 @@ export class Meter {
     const isStream = reader !== undefined && reader.framing !== 'whole';
     const saysNothing = isWhole && streamed === 0 && !stated;
     if (!isStream || saysNothing) return ['reserved', stated ?? [plainStep(call.inputEstimate, 0)]];
-    // Those that state their input early also stream their reasoning, or count it as they go.
+    // An API that states its input early also streams or counts its reasoning, so no unseen output is added.
     return [
       'estimated',
       stated
@@ -173,7 +173,7 @@ export class Meter {
       if (counted.has(limit.name)) continue;
       counted.add(limit.name);
       const tariff = tariffOf(charge);
-      const isStated = admission.isStated(charge);
+      const isStated = admission.bill.isStated(charge);
       const isPriced = basis !== 'reserved' && tariff?.canPrice(call as ModelCall) === true;
       if (isWhole && !isStated && !isPriced && this.status < 300) observer.unreadableCost?.(limit);
       if (tariff)

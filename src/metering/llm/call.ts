@@ -33,13 +33,13 @@ export const CALL_FIELDS = [...new Set([...COMMON_FIELDS, ...APIS.flatMap(fields
 export function callOf(request: PolicyRequest): ModelCall {
   const known = request.modelCall as ModelCall | undefined;
   if (known?.request !== request)
-    request.modelCall = new ModelCall(request, known ?? endpointOf(request));
+    request.modelCall = new ModelCall(request, known ?? calledPathOf(request));
   return request.modelCall as ModelCall;
 }
 
-type Endpoint = Pick<ModelCall, 'paths' | 'apis' | 'isKnown' | 'isDeferred'>;
+type CalledPath = Pick<ModelCall, 'paths' | 'apis' | 'isKnown' | 'isDeferred'>;
 
-function endpointOf({ readings }: PolicyRequest): Endpoint {
+function calledPathOf({ readings }: PolicyRequest): CalledPath {
   const paths = readings.map(textOf);
   const apis = APIS.filter(({ path }) => paths.some((each) => path.test(each)));
   const isKnown = paths.every((each) => apis.some(({ path }) => path.test(each)));
@@ -50,9 +50,9 @@ function endpointOf({ readings }: PolicyRequest): Endpoint {
 const isTrue = (value: string | undefined): boolean =>
   !!value && value !== 'false' && value !== '0';
 
-/** A request may be read in several ways, and each answer here holds for the dearest of them. */
+/** Servers may read one request in several ways. Each property here assumes the most costly reading. */
 export class ModelCall {
-  /** Those of every way in which its path may be read. */
+  /** The APIs that any reading of its path matches. */
   readonly apis: readonly Api[];
   /** Whether each of those readings has an API. */
   readonly isKnown: boolean;
@@ -66,12 +66,12 @@ export class ModelCall {
 
   constructor(
     readonly request: PolicyRequest,
-    endpoint: Endpoint,
+    called: CalledPath,
   ) {
-    this.paths = endpoint.paths;
-    this.apis = endpoint.apis;
-    this.isKnown = endpoint.isKnown;
-    this.isDeferred = endpoint.isDeferred;
+    this.paths = called.paths;
+    this.apis = called.apis;
+    this.isKnown = called.isKnown;
+    this.isDeferred = called.isDeferred;
     this.body = request.body;
   }
 

@@ -41,11 +41,11 @@ export type ModelPrice = readonly Band[];
 /** Prices by the names of models, in lower case. A name may have `*` for any text. */
 export type PriceTable = ReadonlyMap<string, ModelPrice>;
 
-type Entry = readonly [name: string, price: ModelPrice];
+type PriceEntry = readonly [name: string, price: ModelPrice];
 
 /** Gives the entry of a model. Its own goes before a pattern, and a longer pattern before a shorter. */
-function finderIn(table: PriceTable): (model: string, prefix: string) => Entry | undefined {
-  const letters = ([pattern]: Entry): number => pattern.replaceAll('*', '').length;
+function finderIn(table: PriceTable): (model: string, prefix: string) => PriceEntry | undefined {
+  const letters = ([pattern]: PriceEntry): number => pattern.replaceAll('*', '').length;
   const patterns = [...table]
     .filter(([name]) => name.includes('*'))
     .sort((a, b) => letters(b) - letters(a));
@@ -127,7 +127,7 @@ export class Prices {
     return this.entryOf(call, model)?.[1];
   }
 
-  private entryOf({ apis, paths }: ModelCall, model: string): Entry | undefined {
+  private entryOf({ apis, paths }: ModelCall, model: string): PriceEntry | undefined {
     // Vertex has prices of its own, under the bare names.
     const prefix = paths[0]?.includes('/publishers/') ? '' : (apis[0]?.maker.pricePrefix ?? '');
     for (const find of this.finders) {

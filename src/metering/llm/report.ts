@@ -17,7 +17,7 @@ const FIGURE_LISTS = [
   'total',
 ] as const;
 
-/** Works a thing out once for each format. */
+/** Remembers a function's result for each format. */
 function perFormat<Value>(make: (format: UsageFormat) => Value): (format: UsageFormat) => Value {
   const known = new Map<UsageFormat, Value>();
   return (format) => known.get(format) ?? (known.set(format, make(format)).get(format) as Value);
@@ -34,7 +34,7 @@ export const usagePathsOf = perFormat((format) => {
 /** Figures are running totals, so the latest that is a number stands. */
 type Figures = Map<Figure, number>;
 
-/** Gives whether there was any. */
+/** Adds a usage's figures to `figures`, and gives whether it had any. */
 function note(figures: Figures, format: UsageFormat, usage: Json): boolean {
   let hasFigure = false;
   for (const figure of figuresOf(format)) {

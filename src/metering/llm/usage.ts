@@ -6,8 +6,8 @@ import { Report, usagePathsOf } from './report.ts';
 import { inputOf, outputOf, type Step } from './step.ts';
 import { TokenEstimate } from './token-estimate.ts';
 
-// Text that is still in the making may take more tokens than it seems to.
-const GENEROSITY = 1.25;
+// The estimate of streamed text is raised by this much, so that it is seldom too low.
+const STREAM_MARGIN = 1.25;
 const ENDINGS = [['status'], ['done']];
 const NOT_OUTPUT = /^(type|role|id|data|stop_reason)$|signature$/i;
 
@@ -51,7 +51,7 @@ export class ReportedUsage {
 
   /** A generous estimate of the output that has been streamed. */
   get streamed(): number {
-    return Math.ceil(this.streamedTokens * GENEROSITY);
+    return Math.ceil(this.streamedTokens * STREAM_MARGIN);
   }
 
   /** Takes an event of a stream, or the wanted parts of a whole answer. */

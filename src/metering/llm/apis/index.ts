@@ -10,7 +10,7 @@ import { openAiChat } from './openai-chat.ts';
 import { openAiEmbeddings } from './openai-embeddings.ts';
 import { openAiResponses } from './openai-responses.ts';
 
-/** Of those that share a path, the first words the refusals. */
+/** If several share a path, refusals are in the format of the first. */
 export const APIS: readonly Api[] = [
   openAiChat,
   openAiResponses,
