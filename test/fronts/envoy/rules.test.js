@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { UNITS } from '../../../src/fronts/envoy/messages.ts';
 import { Limits } from '../../../src/fronts/envoy/rules/limits.ts';
 import { readRuleFile } from '../../../src/fronts/envoy/rules/rule-file.ts';
 import { readSettings } from '../../../src/fronts/envoy/settings.ts';
@@ -14,6 +15,15 @@ async function read(texts, mergeDomains = false) {
 const withNodes = (...nodes) =>
   `domain: d\ndescriptors:\n${nodes.map((node) => `  - ${node}\n`).join('')}`;
 const withLimit = (fields) => withNodes(`{ key: k, rate_limit: { ${fields} } }`);
+
+test.each(['fixed-window', 'fixed_window', 'FixedWindow'])(
+  'a month of %s follows the calendar when that is asked for',
+  (algorithm) => {
+    const monthly = { requestsPerUnit: 1, unit: UNITS.indexOf('MONTH') };
+    const limit = new Limits(true).withAlgorithm('d', monthly, { algorithm }, false);
+    expect(limit.followsCalendar).toBe(true);
+  },
+);
 
 test('values keep the text that they were written as', async () => {
   const values = ['123', 'true', 'yes', '007', '0x10', '2024-01-01', '10.0.0.1', '12:30'];

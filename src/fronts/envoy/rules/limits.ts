@@ -1,6 +1,6 @@
 import { defineLimit } from '../../../algorithms/define-limit.ts';
 import { fixedWindow } from '../../../algorithms/fixed-window.ts';
-import { ALGORITHMS, algorithmIfNamed } from '../../../algorithms/index.ts';
+import { algorithmIfNamed } from '../../../algorithms/index.ts';
 import {
   type LimitKey,
   type Problem,
@@ -67,13 +67,13 @@ export class Limits {
     extras: ExtraOptions,
     countsRefused: boolean,
   ): Limit | Problem[] {
-    if (algorithmIfNamed(extras.algorithm)?.hasSlots) {
+    const algorithm = algorithmIfNamed(extras.algorithm);
+    if (algorithm?.hasSlots) {
       return [{ key: 'algorithm', message: 'needs the response, which this service never sees' }];
     }
     const unit = UNITS[rate.unit] as string;
     const multiple = rate.unitMultiplier?.value ?? 1;
-    const resets = ALGORITHMS.some(({ name, resets }) => resets && name === extras.algorithm);
-    const calendar = this.calendarMonths && unit === 'MONTH' && resets;
+    const calendar = this.calendarMonths && unit === 'MONTH' && algorithm?.resets;
     // In seconds, so that weeks start on Thursday and months have 30 days, as Envoy's service has it.
     const period = calendar ? `${multiple}month` : `${multiple * (SECONDS[unit] as number)}s`;
     // Envoy cannot hold a request back, so nothing queues.
