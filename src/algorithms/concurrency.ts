@@ -2,7 +2,7 @@ import { SECOND } from '../core/clock.ts';
 import type { Algorithm, Usage } from '../core/limit.ts';
 import { onlyExact, refundToEitherWindow, spend, unspent } from './steps.ts';
 
-// Nobody knows when a request will end, so this is advice.
+// Nobody knows when a request will end, so this wait is only an estimate.
 const RETRY_AFTER = SECOND;
 
 const taken = ({ used, excess }: Usage): number => used + excess;

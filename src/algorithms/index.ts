@@ -28,7 +28,7 @@ export function algorithmNamed(written: unknown = ALGORITHM_NAMES[0]): Algorithm
   return NAMED[ALGORITHM_NAMES.indexOf(readChoice(written, ALGORITHM_NAMES))] as Algorithm;
 }
 
-/** The algorithm that text names, which may be no name at all. */
+/** Like `algorithmNamed`, but gives undefined for an unknown name. */
 export function algorithmIfNamed(written: unknown): Algorithm | undefined {
   try {
     return algorithmNamed(written);

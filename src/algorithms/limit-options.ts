@@ -171,8 +171,11 @@ function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
   const { unit } = rate.period;
   const followsCalendar = resets && calendarUnitOf(rate) !== undefined;
   if ((unit === 'month' || unit === 'year') && !followsCalendar) {
-    const mend = resets ? `use whole ${unit}s` : 'set algorithm: fixed-window';
-    yield { key: 'rate', message: `a ${unit} varies in length: ${mend}, or count days, as in 30d` };
+    const advice = resets ? `use whole ${unit}s` : 'set algorithm: fixed-window';
+    yield {
+      key: 'rate',
+      message: `a ${unit} varies in length: ${advice}, or count days, as in 30d`,
+    };
   } else if (timezone !== undefined && !followsCalendar) {
     yield {
       key: 'timezone',
@@ -186,8 +189,8 @@ function* syncConflictsIn(settings: Partial<LimitSettings>): Generator<Problem> 
   const reason = algorithm.cannotSync?.[sync];
   if (reason) {
     const others = ALGORITHMS.filter(({ cannotSync }) => !cannotSync?.[sync]);
-    const mend = `use exact, or one of ${others.map(({ name }) => name).join(', ')}`;
-    const message = `${sync} cannot serve a ${algorithm.name} limit, as ${reason}: ${mend}`;
+    const advice = `use exact, or one of ${others.map(({ name }) => name).join(', ')}`;
+    const message = `${sync} cannot serve a ${algorithm.name} limit, as ${reason}: ${advice}`;
     yield { key: 'sync', message };
   } else if (queue && sync !== 'exact') {
     yield { key: 'queue', message: 'needs sync: exact, as a place in a queue is given by Redis' };

@@ -90,7 +90,7 @@ function dropEmptyTail({ first, times, totals }: Log): void {
 }
 
 /** The first index, from `low` on, at which the ascending `values` pass `bound`. */
-function firstAbove(values: number[], bound: number, low: number): number {
+export function firstAbove(values: readonly number[], bound: number, low = 0): number {
   let high = values.length;
   while (low < high) {
     const middle = (low + high) >>> 1;

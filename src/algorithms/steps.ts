@@ -52,7 +52,7 @@ function beginWindow(usage: Usage, start: number): void {
   usage.excess = 0;
 }
 
-/** How many more windows will be full with what `tokens` hand on from this one. */
+/** Under `sync: periodic`, how many later windows it takes to repay what `tokens` overshoot this one by. */
 export function windowsToRepay({ capacity, sync }: Limit, tokens: number): number {
   return sync === 'periodic' && tokens > capacity ? Math.ceil(tokens / capacity) - 1 : 0;
 }

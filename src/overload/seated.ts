@@ -48,7 +48,7 @@ export class Seated {
     this.resting.push(ticket);
   }
 
-  /** Gives one that has rested for long enough. */
+  /** Gives a refused request that has now kept its seat for the usual time. */
   takeRested(now: number): Ticket | undefined {
     const { first } = this.resting;
     return first && now - first.seatedAt >= this.latency.meanMs ? this.resting.shift() : undefined;

@@ -396,6 +396,17 @@ describe('the filter that is made of', () => {
   });
 });
 
+test('each 500 that Envoy gives near its header limits is explained in the log', async () => {
+  const many = (count) =>
+    Object.fromEntries(Array.from({ length: count }, (_, i) => [`x-${i}`, 'a']));
+  const upstream = await startUpstream();
+  for (const headers of [many(97), { cookie: 'a'.repeat(60 * 1024 - 100) }]) {
+    const { url, limiter } = await behindEnvoy({ limits: { a: { rate: '9/h' } } }, upstream);
+    expect(await statusesOf(url, { headers })).toEqual([500]);
+    expect(limiter.logs(/limits on headers/)).toHaveLength(1);
+  }
+});
+
 test('requests fail while Weirgate is down', async () => {
   const { url, limiter } = await behindEnvoy({}, await startUpstream());
   expect(await statusesOf(url, '/')).toEqual([200]);

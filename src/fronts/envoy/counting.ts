@@ -42,7 +42,7 @@ export class Counting {
       if (known?.limit.countsRefused === limit.countsRefused) {
         known.cost += hit.cost;
         known.hits.push(hit);
-        // The largest limit sees the count furthest.
+        // Charge under the largest limit, so that `remaining` reveals the count for the smaller ones too.
         if (limit.capacity > known.limit.capacity) known.limit = limit;
       } else if (hit.isRefund) {
         this.refunds.push(counter);
@@ -64,7 +64,7 @@ export class Counting {
       this.read([independent[i] as Counter], answers[first + i] as Decision);
   }
 
-  /** Looks first. If an enforced rule would go over, only those that would are charged. */
+  /** Peeks first. If an enforced rule would go over, only those that would are charged. */
   async chargeUnlessOver(isEnforced: (hit: Hit) => boolean): Promise<void> {
     await Promise.all(this.independent.map((counter) => this.peek(counter)));
     if (this.independent.some(({ hits }) => hits.some((hit) => hit.over && isEnforced(hit)))) {
@@ -76,7 +76,7 @@ export class Counting {
     await this.charge();
   }
 
-  /** For a request that is refused, though its joint rules had room. */
+  /** Refunds the joint rules, when another rule has refused the request. */
   undoJoint(): void {
     if (!this.admission?.allowed) return;
     for (const counter of this.joint) restoreRemaining(counter);
@@ -90,7 +90,7 @@ export class Counting {
 
   private refund(counter: Counter): Promise<void> {
     const adjusted = this.admitter.store.adjust([{ ...counter, cost: -counter.cost }]);
-    // Nothing waits for that. A key that it fails on fails this look at it too.
+    // If the refund fails, the peek below fails in the same way and reports it.
     Promise.resolve(adjusted).catch(() => {});
     return this.peek({ ...counter, cost: 0 });
   }

@@ -80,7 +80,7 @@ function hitOf(
   };
 }
 
-/** There is no going back: once a node fits, its siblings are not tried. */
+/** Matches without backtracking: once a node fits, its siblings are not tried. */
 function nodesOf(entries: readonly DescriptorEntry[], top: Level): RuleNode[] {
   const nodes: RuleNode[] = [];
   for (const { key, value } of entries) {

@@ -34,7 +34,7 @@ export function statusOf(hit: Hit | undefined): DescriptorStatus {
   return status;
 }
 
-/** Of the last status that refuses outside the quota group, or else the first with the least left. */
+/** The headers show the last status that refuses outside the quota group, or else the first with the least left. */
 export function headersOf(
   statuses: DescriptorStatus[],
   inQuota: boolean[],

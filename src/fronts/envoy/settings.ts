@@ -1,3 +1,5 @@
+// Reads envoyproxy/ratelimit's environment variables.
+
 import { join } from 'node:path';
 import { Environment, parseRatio } from '../../config/environment.ts';
 import { parseEndpoint } from '../../config/network-schema.ts';
@@ -169,7 +171,7 @@ function tracingOf(env: Environment): TracingChoices {
   };
 }
 
-/** The original takes any number, and treats one beyond the range as its end. */
+/** envoyproxy/ratelimit takes any number, and treats one beyond the range as its end. */
 function parseSamplingRate(text: string): number {
   return Number.isNaN(Number(text)) ? parseRatio(text) : Math.min(1, Math.max(0, Number(text)));
 }

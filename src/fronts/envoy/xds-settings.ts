@@ -2,10 +2,10 @@ import { readFileSync } from 'node:fs';
 import { type ConnectionOptions, rootCertificates } from 'node:tls';
 import type { Environment } from '../../config/environment.ts';
 import { readWholeNumber } from '../../core/values.ts';
+import { MAX_MESSAGE_BYTES } from '../../transport/grpc/messages.ts';
 import type { XdsOptions } from './rules/xds-source.ts';
 
 const XDS = 'CONFIG_GRPC_XDS_';
-const MAX_MESSAGE_BYTES = 4 * 2 ** 20;
 
 export function readXdsSettings(env: Environment): Omit<XdsOptions, 'mergeDomains' | 'quotaMode'> {
   const authority = env.read(`${XDS}SERVER_URL`, parseTarget) ?? 'localhost:18000';

@@ -59,16 +59,21 @@ export function sentRequestOf(
   };
 }
 
-/** Envoy has already added its caller. For one on loopback, it adds its own address instead. */
+/** Drops the entry that Envoy has added to X-Forwarded-For: its caller's address, or its own if the caller is on loopback. */
 function withoutLastHop(chain: string | undefined, peer: Address): string | undefined {
   if (chain === undefined || chain === peer.text) return undefined;
   const last = chain.lastIndexOf(',');
   const isEnvoys =
-    isLoopback(peer) || parseAddress(chain.slice(last + 1).trim())?.text === peer.text;
+    peer.ip.range() === 'loopback' ||
+    parseAddress(chain.slice(last + 1).trim())?.text === peer.text;
   return isEnvoys ? chain.slice(0, Math.max(0, last)) || undefined : chain;
 }
 
-const isLoopback = ({ text }: Address): boolean => text.startsWith('127.') || text === '::1';
+/** Whether a head is so near Envoy's default limits that ours may take it past them. One far above shows that they were raised. */
+export function isNearHeaderLimit(raw: readonly string[]): boolean {
+  const [count, kib] = [raw.length / 2, raw.reduce((sum, text) => sum + text.length, 0) / 1024];
+  return (count > 90 && count < 110) || (kib > 59 && kib < 61);
+}
 
 /** Tells the upstream who is calling, in place of anything that the caller says of that itself. */
 export function callerChanges(request: PolicyRequest, { names }: Fields): Changes {

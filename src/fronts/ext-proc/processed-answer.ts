@@ -1,3 +1,4 @@
+import { GATEWAY_TIMEOUT, SWITCHING_PROTOCOLS } from '../../admission/seat.ts';
 import type { Limit } from '../../core/limit.ts';
 import { settleByHead, settleByTrailers } from '../../gate/answer-settling.ts';
 import type { OpenStream, OpenStreams } from '../../gate/open-streams.ts';
@@ -15,7 +16,6 @@ import type { Dialogue } from './dialogue.ts';
 import { changesFrom } from './messages.ts';
 import { type Changes, NONE, SEND, STREAMED } from './protocol.ts';
 
-const GATEWAY_TIMEOUT = 504;
 /** How long a stream that is being cut waits for a piece to put its error in, and then for that to go out. */
 const LAST_EVENT_MS = 200;
 
@@ -70,7 +70,8 @@ export class ProcessedAnswer implements AnswerSink, Work, OpenStream {
     const isOpenEnded = !isLast && fields.framing === 'chunked';
     if (isOpenEnded) this.streams.add(this);
     const goesOn = !isLast && !this.isFinished && (this.needsEnd || isOpenEnded);
-    const responseBody = goesOn && this.metered && sent.status !== 101 ? STREAMED : NONE;
+    const responseBody =
+      goesOn && this.metered && sent.status !== SWITCHING_PROTOCOLS ? STREAMED : NONE;
     // Envoy keeps the stream open for as long as it may have trailers to send, and so shows when the answer ends.
     dialogue.reply(
       'response',

@@ -6,7 +6,7 @@ import type { AdmittedRequest, BodyReading, Responder } from '../../gate/respond
 import { type Address, clientKeyOf } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import type { Fields } from '../../http/fields.ts';
-import { grpcErrorOf, mayStartCall, TELLING_BYTES } from '../../http/grpc.ts';
+import { grpcErrorOf } from '../../http/grpc.ts';
 import { type Meter, meterFor } from '../../metering/answer/meter.ts';
 import { meteredHeaders } from '../../metering/answer/metered-answer.ts';
 import type { DecoderPool } from '../../metering/body/decoder-pool.ts';
@@ -14,24 +14,31 @@ import { type BodyNeeds, NO_BODY } from '../../policy/body-fields.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import type { SentRequest } from '../../policy/request.ts';
 import type { Budgets } from '../../transport/budgets.ts';
+import { CallOpening } from '../../transport/grpc/call-opening.ts';
 import type { GrpcCall } from '../../transport/grpc/server.ts';
 import { fieldsOf } from '../../transport/http2/fields.ts';
 import { NO_BYTES } from '../../transport/request-body.ts';
 import { Dialogue, type DialogueListener } from './dialogue.ts';
-import { callerChanges, pseudoHeader, sentRequestOf, withMetering } from './messages.ts';
+import {
+  callerChanges,
+  isNearHeaderLimit,
+  pseudoHeader,
+  sentRequestOf,
+  withMetering,
+} from './messages.ts';
 import { ProcessedAnswer } from './processed-answer.ts';
 import {
-  type SentBody as BodyMessage,
+  type BodyMessage,
   BUFFERED,
   type Changes,
   encodeImmediate,
+  type HeadersMessage,
   LAST_PLAIN_MODE,
   type Mode,
   type Part,
   type ProcessingRequest,
   rawHeadersOf,
   SEND,
-  type SentHeaders,
   SKIP,
   STREAMED,
 } from './protocol.ts';
@@ -62,8 +69,8 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
   private body: SentBody | undefined = undefined;
   /** What Envoy was asked for of the request. Each later mode must repeat it. */
   private mode: Mode = {};
-  /** The first bytes of a gRPC call whose body a limit would have read. */
-  private opening: Buffer | undefined = undefined;
+  /** Set for a gRPC call whose body a limit would have read. */
+  private opening: CallOpening | undefined = undefined;
   private answer: ProcessedAnswer | undefined = undefined;
   private listener: (() => void) | undefined = undefined;
 
@@ -91,7 +98,8 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     else if (part === 'requestHeaders') this.begin(message);
     else if (part === 'requestBody') this.receiveBody(message.requestBody as BodyMessage, isOwn);
     else if (part === 'requestTrailers') this.receiveBody({ body: NO_BYTES, isLast: true }, true);
-    else if (part === 'responseHeaders') this.receiveHead(message.responseHeaders as SentHeaders);
+    else if (part === 'responseHeaders')
+      this.receiveHead(message.responseHeaders as HeadersMessage);
     else if (this.answer === undefined) this.dialogue.reply('response');
     else if (part === 'responseBody')
       this.answer.receiveBody(
@@ -100,7 +108,7 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
       );
     else
       this.answer.receiveTrailers(
-        fieldsOf(rawHeadersOf(message.responseTrailers as SentHeaders), true),
+        fieldsOf(rawHeadersOf(message.responseTrailers as HeadersMessage), true),
       );
   }
 
@@ -116,12 +124,12 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
 
   private begin(message: ProcessingRequest): void {
     const { isObserving, setup, requestHeaders } = message;
-    const raw = rawHeadersOf(requestHeaders as SentHeaders);
+    const raw = this.headOf(requestHeaders as HeadersMessage);
     const isPlain =
       !isObserving &&
       !setup?.sendsBodyEarly &&
       Math.max(setup?.requestBody ?? 0, setup?.responseBody ?? 0) <= LAST_PLAIN_MODE;
-    this.fields = fieldsOf(raw, (requestHeaders as SentHeaders).isLast);
+    this.fields = fieldsOf(raw, (requestHeaders as HeadersMessage).isLast);
     this.sent = sentRequestOf(message, raw, this.fields);
     if (!isPlain)
       this.refuseSetup(
@@ -134,19 +142,13 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
 
   private receiveBody(message: BodyMessage, isOwn: boolean): void {
     const { body } = this;
-    if (this.opening && this.opening.length < TELLING_BYTES) {
-      this.opening = Buffer.concat([
-        this.opening,
-        bytesOf(message, true).subarray(0, TELLING_BYTES),
-      ]);
-      if (!mayStartCall(this.opening)) this.onLost('BAD_BODY');
-    }
+    if (this.opening?.accepts(bytesOf(message, true)) === false) this.onLost('BAD_BODY');
     if (body?.isComplete === false) body.add(bytesOf(message, isOwn), message.isLast);
     else this.dialogue.reply('request');
   }
 
-  private receiveHead(message: SentHeaders): void {
-    const raw = rawHeadersOf(message);
+  private receiveHead(message: HeadersMessage): void {
+    const raw = this.headOf(message);
     const status = Number(pseudoHeader(raw, ':status'));
     // Envoy's own errors, such as a 413, also come before the request is decided.
     if (this.answer === undefined && status < 400 && this.heldBody) {
@@ -165,6 +167,16 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
     this.dialogue.reply('response');
     this.gone = true;
     this.dialogue.close();
+  }
+
+  /** Envoy does not tell a processor that it has refused its headers, so the risk is logged beforehand. */
+  private headOf(message: HeadersMessage): string[] {
+    const raw = rawHeadersOf(message);
+    if (isNearHeaderLimit(raw))
+      this.parts.observer.misconfigured?.(
+        "a request or response is near Envoy's default limit of 100 headers or 60 KiB, and gets a 500 if Weirgate's headers take it past that: raise Envoy's limits on headers",
+      );
+    return raw;
   }
 
   /** A 500 fails the request even where Envoy lets requests through when its processor fails. */
@@ -205,7 +217,7 @@ export class ProcessedRequest implements Responder, DialogueListener, Served {
 
   readBody({ bodyNeeds, policy, request }: Evaluation): BodyReading {
     if (request.sent.isGrpc) {
-      this.opening = NO_BYTES;
+      this.opening = new CallOpening();
       this.mode = { requestBody: STREAMED };
       return CALL_BODY;
     }

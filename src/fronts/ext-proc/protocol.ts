@@ -60,21 +60,21 @@ export const PARTS = [
 /** The part of a request or of its response that a message has, and that its reply names. */
 export type Part = (typeof PARTS)[number];
 
-export interface SentHeaders {
+export interface HeadersMessage {
   readonly map: {
     readonly headers: readonly { key: string; value: string; rawValue: string }[];
   } | null;
   readonly isLast: boolean;
 }
 
-export interface SentBody {
+export interface BodyMessage {
   readonly body: Buffer;
   readonly isLast: boolean;
 }
 
 export interface ProcessingRequest
-  extends Readonly<Record<Exclude<Part, `${string}Body`>, SentHeaders | null>>,
-    Readonly<Record<Extract<Part, `${string}Body`>, SentBody | null>> {
+  extends Readonly<Record<Exclude<Part, `${string}Body`>, HeadersMessage | null>>,
+    Readonly<Record<Extract<Part, `${string}Body`>, BodyMessage | null>> {
   readonly attributes: readonly {
     struct: { fields: { name: string; value: { text: string } | null }[] } | null;
   }[];
@@ -118,7 +118,7 @@ export function decodeRequest(bytes: Buffer): ProcessingRequest {
 }
 
 /** Names and values in turn, with one character for each byte. */
-export function rawHeadersOf({ map }: SentHeaders): string[] {
+export function rawHeadersOf({ map }: HeadersMessage): string[] {
   const raw: string[] = [];
   for (const { key, value, rawValue } of map?.headers ?? []) raw.push(key, rawValue || value);
   return raw;

@@ -15,7 +15,7 @@ export class SentBody implements BodyReading {
   readonly reader: BodyReader;
   readonly mode: number;
   private readonly input = new RequestBody(() => {});
-  /** Where each piece that has had no reply ends. That of the last is never reached by counting. */
+  /** The offset at which each unanswered piece ends. It is infinite for the last, which waits for the reader's end. */
   private readonly ends: number[] = [];
   private receivedBytes = 0;
   private passedBytes = 0;

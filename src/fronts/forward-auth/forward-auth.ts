@@ -19,7 +19,7 @@ import { DIALECTS, type Dialect, ROUTED } from './dialects.ts';
 
 const NAMES_OF_CALLER = ['x-weirgate-consumer', 'x-weirgate-tenant', 'x-weirgate-plan'];
 
-/** The proxy replaces a caller's own only under our spelling, and may drop ours if Connection names it. */
+/** Whether a caller could forge our identity headers. A proxy replaces only our own spelling of them, and may drop those that Connection names. */
 function posesAsCaller({ rawHeaders }: SentRequest): boolean {
   const names = rawHeaders.filter((_, i) => i % 2 === 0);
   return (

@@ -25,7 +25,7 @@ const CROWDED = 0.8;
 const CROWDED_INCREMENT = 2;
 /** The limit goes this far below the load at which the upstream began to refuse. */
 const BELOW_REFUSALS = 0.95;
-/** It then creeps back: steps start at this part of their size, and regain it by this factor each. */
+/** After refusals, steps shrink to `WARY` times their size, and then grow by `RECOVERY` times each. */
 const WARY = 0.03;
 const RECOVERY = 1.5;
 /** Once the seats and the latency have both grown by the first of these, growth slows. At the second it stops. */

@@ -1,6 +1,7 @@
+import { firstAbove } from '../../algorithms/sliding-log.ts';
 import type { Log, Usage } from '../../core/limit.ts';
 import type { KeyWatcher } from '../memory/key-table.ts';
-import { END_OF_TIME, firstAtLeast, type LogSpan } from './page.ts';
+import { END_OF_TIME, type LogSpan } from './page.ts';
 
 /** What has changed of a key: spans of its log, oldest first and apart, or else all of it. */
 export type KeyChange = LogSpan[] | typeof WHOLE;
@@ -33,9 +34,9 @@ export class Changes implements KeyWatcher {
   }
 
   refunding(key: string, { first, times, totals }: Log, tokens: number, chargedAt: number): void {
-    const end = firstAtLeast(times, chargedAt + 1, first);
+    const end = firstAbove(times, chargedAt, first);
     if (end === first) return;
-    const untouched = firstAtLeast(totals, (totals[end] as number) - tokens + 1, first) - 1;
+    const untouched = firstAbove(totals, (totals[end] as number) - tokens, first) - 1;
     this.noteSpan(key, times[Math.max(first, untouched)] as number, chargedAt);
   }
 

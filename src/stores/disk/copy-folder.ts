@@ -2,6 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { utimes } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Database } from './database.ts';
+import { DATABASE_FILE } from './key-values.ts';
 import type { Disk } from './map-file.ts';
 import type { Records } from './records.ts';
 import { FolderInUseError, withoutLmdb } from './state-error.ts';
@@ -46,7 +47,7 @@ export class CopyFolder implements Disk {
       } finally {
         await database.close();
         // The next process picks the latest copy by this time.
-        await utimes(join(path, 'state.mdb'), new Date(saved), new Date(saved));
+        await utimes(join(path, DATABASE_FILE), new Date(saved), new Date(saved));
       }
       this.visited.set(path, savedAt(path));
     }
@@ -93,4 +94,4 @@ async function open(path: string): Promise<Database> {
 }
 
 const savedAt = (copy: string): number =>
-  statSync(join(copy, 'state.mdb'), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  statSync(join(copy, DATABASE_FILE), { throwIfNoEntry: false })?.mtimeMs ?? 0;

@@ -6,14 +6,13 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import type { Examination } from './examine.ts';
 import { emptyJournal } from './journal.ts';
-import { FORMAT, FORMAT_KEY } from './key-values.ts';
+import { DATABASE_FILE, FORMAT, FORMAT_KEY } from './key-values.ts';
 import { lockFolder } from './lock.ts';
 import { makePrivateFolder } from './privacy.ts';
 import { Records, seal } from './records.ts';
 import { clearScratch, scratchPathIn } from './scratch.ts';
 import { damaged, StateError, tooNew, unwritable } from './state-error.ts';
 
-const FILE = 'state.mdb';
 const EXAMINE = fileURLToPath(new URL('./examine.js', import.meta.url));
 const OUTSIDE_SIGNALS = ['SIGKILL', 'SIGTERM', 'SIGINT', 'SIGHUP'];
 
@@ -29,7 +28,7 @@ export async function openDatabase(folder: string): Promise<Database> {
     await makePrivateFolder(folder);
     unlock = await lockFolder(folder);
     await renewFile(folder);
-    const records = new Records(join(folder, FILE));
+    const records = new Records(join(folder, DATABASE_FILE));
     return { records, close: () => records.close().finally(unlock) };
   } catch (error) {
     await unlock?.();
@@ -46,9 +45,9 @@ async function renewFile(folder: string): Promise<void> {
   await clearScratch(folder);
   const scratch = scratchPathIn(folder);
   await makePrivateFolder(scratch);
-  const [file, next] = [join(folder, FILE), join(scratch, 'next')];
+  const [file, next] = [join(folder, DATABASE_FILE), join(scratch, 'next')];
   try {
-    if (!names.includes(FILE)) await create(next);
+    if (!names.includes(DATABASE_FILE)) await create(next);
     else if (!(await examineAndCopy(folder, join(scratch, 'last'), next))) {
       // There was no room for a copy, so the file serves as it is.
       await fs.rename(join(scratch, 'last-lock'), `${file}-lock`);
@@ -69,7 +68,7 @@ async function create(path: string): Promise<void> {
 
 /** Throws unless the database is sound. Tells whether the copy was made. */
 async function examineAndCopy(folder: string, alias: string, copy: string): Promise<boolean> {
-  const file = join(folder, FILE);
+  const file = join(folder, DATABASE_FILE);
   await fs.access(file, fs.constants.R_OK | fs.constants.W_OK);
   // Under another name it has a lock file of its own, which a child that outlives us may keep.
   await fs.link(file, alias).catch(() => fs.copyFile(file, alias));

@@ -23,6 +23,7 @@ import type {
 import { MemoryStore } from '../memory/memory-store.ts';
 import type { Database } from './database.ts';
 import { KeptTable } from './kept-table.ts';
+import { DATABASE_FILE } from './key-values.ts';
 import type { Disk } from './map-file.ts';
 import type { Records } from './records.ts';
 import { type SaveListener, Saver } from './saver.ts';
@@ -107,7 +108,7 @@ export class DiskStore
 
   /** Resolves when the declared limits have their usage back, and are being kept. */
   ready(): Promise<void> {
-    return this.inTurn(async () => {
+    return this.writes.run(async () => {
       if (!this.opened && !this.isClosed && this.declared().some(isWorthKeeping)) await this.open();
       if (this.opened) this.keepDeclared();
     });
@@ -122,12 +123,12 @@ export class DiskStore
   }
 
   async existing(): Promise<Records | undefined> {
-    return this.opened || existsSync(join(this.folder, 'state.mdb')) ? this.made() : undefined;
+    return this.opened || existsSync(join(this.folder, DATABASE_FILE)) ? this.made() : undefined;
   }
 
   async made(): Promise<Records> {
     if (!this.opened) {
-      await this.inTurn(async () => {
+      await this.writes.run(async () => {
         if (!this.opened && !this.isClosed) await this.open();
       });
     }
@@ -144,7 +145,7 @@ export class DiskStore
 
   close(): Promise<void> {
     this.isClosed = true;
-    return this.inTurn(async () => {
+    return this.writes.run(async () => {
       const { opened } = this;
       this.opened = undefined;
       this.memory.close();
@@ -212,9 +213,5 @@ export class DiskStore
 
   private declared(): Limit[] {
     return [...this.declarations].flatMap(({ limits }) => limits);
-  }
-
-  private inTurn(work: () => Promise<void>): Promise<void> {
-    return this.writes.run(work);
   }
 }

@@ -1,9 +1,8 @@
-import { randomUUID } from 'node:crypto';
-import { readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { OneAtATime } from '../../core/one-at-a-time.ts';
-import { makePrivateFolder, PRIVATE_FILE } from './privacy.ts';
+import { makePrivateFolder, replacePrivateFile } from './privacy.ts';
 import { damaged, tooNew } from './state-error.ts';
 
 const FILE = 'fleet.json';
@@ -59,14 +58,8 @@ export class FleetSizes {
     const nodes = Object.fromEntries(entries);
     if (isDeepStrictEqual(nodes, stored)) return;
     await makePrivateFolder(folder);
-    const draft = join(folder, `${FILE}-${randomUUID()}`);
-    try {
-      const text = `${JSON.stringify({ format: FORMAT, nodes })}\n`;
-      await writeFile(draft, text, { mode: PRIVATE_FILE, flush: true });
-      await rename(draft, join(folder, FILE));
-    } finally {
-      await rm(draft, { force: true });
-    }
+    const text = `${JSON.stringify({ format: FORMAT, nodes })}\n`;
+    await replacePrivateFile(join(folder, FILE), text, true);
   }
 }
 

@@ -11,8 +11,8 @@ const WASTEFUL = 1.5;
 const OVERGROWN = 4;
 const REMOVED_PER_COMMIT = 128;
 
-/** Goes with every commit. */
-interface Head {
+/** The journal's index, which is written with every commit. */
+interface JournalHead {
   /** The pages are numbered from `first` up to, and not including, `next`. */
   first: number;
   next: number;
@@ -28,12 +28,12 @@ interface Head {
 }
 
 export function emptyJournal(): SealedRecord {
-  const head: Head = { first: 0, next: 0, oldest: 0, at: 0, keys: 0, bytes: 0 };
+  const head: JournalHead = { first: 0, next: 0, oldest: 0, at: 0, keys: 0, bytes: 0 };
   return seal(HEAD_KEY, head);
 }
 
-function headOf(records: Records): Head {
-  const head = records.get<Head>(HEAD_KEY);
+function headOf(records: Records): JournalHead {
+  const head = records.get<JournalHead>(HEAD_KEY);
   if (head === undefined) throw new Error('its list of pages is missing');
   return head.value;
 }
@@ -51,7 +51,7 @@ export function checkJournal(records: Records): void {
  * it then go.
  */
 export class Journal {
-  readonly head: Head;
+  readonly head: JournalHead;
   /** The size of the pages from `head.first` on. */
   private bytes = 0;
   private unsaved: SealedRecord[] = [];

@@ -1,11 +1,12 @@
 import { Meter } from '../../algorithms/meter.ts';
+import { firstAbove } from '../../algorithms/sliding-log.ts';
 import type { Limit, Log } from '../../core/limit.ts';
 import type { Original } from '../memory/clock-jumps.ts';
 import type { KeyTable } from '../memory/key-table.ts';
 import type { LimitTable } from '../memory/limit-table.ts';
 import { Changes, type KeyChange, WHOLE } from './changes.ts';
 import { KeptEvictions } from './kept-evictions.ts';
-import { END_OF_TIME, firstAtLeast, type LogSpan, type Page, type PageRow } from './page.ts';
+import { END_OF_TIME, type LogSpan, type Page, type PageRow } from './page.ts';
 import { isWorthKeeping, toStoredLimit } from './stored-limit.ts';
 
 // In rows and log entries. A page takes under a millisecond to make.
@@ -20,7 +21,7 @@ const ALL_TIME: LogSpan[] = [[0, END_OF_TIME]];
  */
 export class KeptTable {
   readonly changes = new Changes();
-  /** Whether the policy has a limit worth keeping under this id. If not, usage is only winding down. */
+  /** Whether the policy has a limit worth keeping under this id. If not, old usage is kept only until it expires. */
   isWanted = false;
   readonly entries: KeyTable;
   readonly evictions: KeptEvictions;
@@ -91,7 +92,7 @@ export class KeptTable {
     if (page.weight > 0) yield page.page;
   }
 
-  /** It is later than the present if the clock has been put back. */
+  /** The time of a key's log, which is in the future if the clock has been put back. */
   private lastLogged(key: string): number {
     const place = this.limit.algorithm.keepsLog ? this.entries.find(key) : undefined;
     if (place === undefined) return 0;
@@ -127,8 +128,8 @@ export class KeptTable {
       page.add([key, page.positionOf(limit), at, used, carry, excess]);
       return undefined;
     }
-    const start = firstAtLeast(log.times, from, log.first);
-    const end = firstAtLeast(log.times, to + 1, start);
+    const start = firstAbove(log.times, from - 1, log.first);
+    const end = firstAbove(log.times, to, start);
     const cut = Math.min(end, start + ENTRIES_IN_A_ROW);
     const rest = cut < end ? log.times[cut] : undefined;
     const span: LogSpan = [from, rest === undefined ? to : rest - 1];

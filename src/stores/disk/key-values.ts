@@ -4,6 +4,7 @@ import { pace } from '../../core/pace.ts';
 
 const PAGE = 500;
 
+export const DATABASE_FILE = 'state.mdb';
 /** Goes up with any change that an earlier version would misread. */
 export const FORMAT = 2;
 /** This record must stay readable in every format. */

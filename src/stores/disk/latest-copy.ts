@@ -1,22 +1,14 @@
 // Each process of a fleet has its own copy of the customers, and one that was not in use falls behind.
 // A file in the state folder has the number of the latest change that any of them holds.
 
-import { randomUUID } from 'node:crypto';
-import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { PRIVATE_FILE } from './privacy.ts';
+import { replacePrivateFile } from './privacy.ts';
 
 const PREFIX = 'database-';
 
-export async function noteLatestCopy(folder: string, id: string, sequence: number): Promise<void> {
-  const draft = join(folder, `draft-${randomUUID()}`);
-  try {
-    await writeFile(draft, `${sequence}`, { mode: PRIVATE_FILE });
-    await rename(draft, join(folder, PREFIX + id));
-  } finally {
-    await rm(draft, { force: true });
-  }
-}
+export const noteLatestCopy = (folder: string, id: string, sequence: number): Promise<void> =>
+  replacePrivateFile(join(folder, PREFIX + id), `${sequence}`);
 
 export const latestCopy = (folder: string, id: string): Promise<number> =>
   readFile(join(folder, PREFIX + id), 'utf8').then(Number, () => 0);

@@ -38,7 +38,7 @@ export async function lockFolder(folder: string): Promise<() => Promise<void>> {
   }
 }
 
-/** A backup is the one reading that fails at once. Any other holds the event loop for 10 s first. */
+/** This tries a backup, which fails at once if the pid is taken. Any other read blocks the event loop for 10 s first. */
 async function holderHasOurPid(lmdb: RootDatabase<Buffer, string>, copy: string): Promise<boolean> {
   try {
     await lmdb.backup(copy, false);
@@ -51,7 +51,7 @@ async function holderHasOurPid(lmdb: RootDatabase<Buffer, string>, copy: string)
   }
 }
 
-/** Meets as errors the faults that would crash LMDB: no access, no room, and a damaged file. */
+/** Throws for the faults that would crash LMDB: no access, no room, and a damaged file. */
 async function prepare(path: string): Promise<void> {
   await appendFile(`${path}-lock`, '', { mode: PRIVATE_FILE });
   const trial = `${path}-trial`;

@@ -19,13 +19,13 @@ export interface Disk {
   /** Undefined if there is none yet. */
   existing(): Promise<Records | undefined>;
   made(): Promise<Records>;
-  /** Lends each database beside this one that its process has left, if that has changed since the last call. */
+  /** Visits each other copy in the folder that no process has open, if it has changed since the last call. */
   visitAbandoned?(visit: (records: Records) => Promise<void>): Promise<void>;
 }
 
 /** Keeps a map in the database. */
 export class MapFile implements Copy {
-  /** Undefined for one to remove. */
+  /** The changes by id. Undefined stands for an entry that is to be removed. */
   private readonly unsaved = new Map<string, Entry | undefined>();
   private backlog: Iterator<Entry> | undefined = undefined;
   /** Those that have been taken from the backlog, until they are saved. */

@@ -7,7 +7,7 @@ import type { StoredLimit } from './stored-limit.ts';
 export interface Page {
   /** Rows name these by position. The first also tells which limit the page is about. */
   readonly limits: StoredLimit[];
-  /** Set by earlier versions for a bucket that new keys shared. Such a page is about no key. */
+  /** Version 0.1.0 set this for a bucket that new keys shared. Such a page is skipped. */
   readonly overflow: boolean;
   /** How many keys the table had in all. */
   readonly keys: number;
@@ -58,14 +58,3 @@ export type LogRow = [key: string, limit: number, at: number, span: LogSpan, ent
 export type LogSpan = [from: number, to: number];
 
 export const END_OF_TIME = Number.MAX_SAFE_INTEGER;
-
-/** The first index, from `low` on, at which the ascending `values` reach `bound`. */
-export function firstAtLeast(values: readonly number[], bound: number, low = 0): number {
-  let high = values.length;
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if ((values[middle] as number) >= bound) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}

@@ -1,4 +1,5 @@
 import { Meter } from '../../algorithms/meter.ts';
+import { firstAbove } from '../../algorithms/sliding-log.ts';
 import type { ClockJump } from '../../core/clock.ts';
 import { type Limit, type Log, withAnchors } from '../../core/limit.ts';
 import { pace } from '../../core/pace.ts';
@@ -7,20 +8,13 @@ import type { Layer } from '../memory/evicted-usage.ts';
 import { KeyTable } from '../memory/key-table.ts';
 import type { LimitTable } from '../memory/limit-table.ts';
 import { restoreCells } from './kept-evictions.ts';
-import {
-  type AnchoredRow,
-  type CountRow,
-  firstAtLeast,
-  type LogRow,
-  type Page,
-  type StoredOriginals,
-} from './page.ts';
+import type { AnchoredRow, CountRow, LogRow, Page, StoredOriginals } from './page.ts';
 import { limitReader, type StoredLimit } from './stored-limit.ts';
 
 const KEYS_IN_A_STEP = 250;
 
 /** A log while it is put together. Costs are easier to patch than running totals. */
-interface Draft {
+interface LogDraft {
   limit: Limit;
   at: number;
   readonly times: number[];
@@ -60,7 +54,7 @@ export class RestoredTable {
   readonly entries = new KeyTable();
   readonly layers = new Map<number, Layer>();
   readonly originals = new Map<string, Original>();
-  private readonly drafts = new Map<string, Draft>();
+  private readonly drafts = new Map<string, LogDraft>();
   private readonly meter: Meter;
 
   constructor(
@@ -105,7 +99,7 @@ export class RestoredTable {
       this.meter.log = log;
       this.meter.used = log.totals.at(-1) as number;
       this.put(key);
-      // What is done with may go, or a million logs would be in memory twice.
+      // Free each draft at once, or a million logs would be in memory twice.
       draft.times.length = draft.costs.length = 0;
       if (++count % KEYS_IN_A_STEP === 0) await pause();
     }
@@ -150,9 +144,9 @@ export class RestoredTable {
     draft.limit = limit;
     draft.at = at;
     // Entries can be later than their key only if the clock was put back, and they have moved.
-    draft.times.length = draft.costs.length = firstAtLeast(draft.times, at + 1);
-    const start = firstAtLeast(draft.times, from);
-    const replaced = firstAtLeast(draft.times, to + 1, start) - start;
+    draft.times.length = draft.costs.length = firstAbove(draft.times, at);
+    const start = firstAbove(draft.times, from - 1);
+    const replaced = firstAbove(draft.times, to, start) - start;
     draft.times.splice(start, replaced, ...entries.filter((_, i) => i % 2 === 0));
     draft.costs.splice(start, replaced, ...entries.filter((_, i) => i % 2 === 1));
   }
@@ -163,8 +157,8 @@ function anchoredAs(row: CountRow | AnchoredRow, limit: Limit): Limit {
   return withAnchors(limit, typeof row[6] === 'number' ? { billingAnchor: row[6] } : row[6]);
 }
 
-function logOf({ limit, at, times, costs }: Draft): Log {
-  const first = firstAtLeast(times, at - limit.period + 1);
+function logOf({ limit, at, times, costs }: LogDraft): Log {
+  const first = firstAbove(times, at - limit.period);
   let total = 0;
   const totals = [0].concat(costs.slice(first).map((cost) => (total += cost)));
   return { first: 0, times: times.slice(first), totals };

@@ -61,7 +61,7 @@ export class Saver {
     await this.tidy().catch(() => {});
   }
 
-  /** No usage depends on this. */
+  /** Makes the next start quicker and safer. No usage is lost if this fails. */
   private async tidy(): Promise<void> {
     // The next start would read an unfinished rewrite as well as all that it was to replace.
     this.isIncomplete = this.rewrite !== undefined;
@@ -82,7 +82,7 @@ export class Saver {
   private async save(): Promise<void> {
     this.queued = undefined;
     try {
-      // Until what is in hand can be written, later changes wait as mere keys.
+      // Retry the failed pages first. Until they are written, later changes are kept only as a list of keys.
       if (this.failure) await this.commit();
       const pause = pace();
       do {
@@ -117,7 +117,7 @@ export class Saver {
     return bytes;
   }
 
-  /** They come last, so that no commit drops or overwrites a key without keeping what it had used. */
+  /** These pages come last, so that no commit drops or overwrites a key without keeping what it had used. */
   private async addSidePages(pause: Pause): Promise<void> {
     for (const table of this.tables) {
       for (const page of table.changedSidePages()) {

@@ -7,7 +7,7 @@ const PREFIX = 'state.mdb-opening-';
 /** A new name for what is needed only while the folder is opened. */
 export const scratchPathIn = (folder: string): string => join(folder, PREFIX + randomUUID());
 
-/** Removes all such, also those of killed processes. Only the folder's holder may call it. */
+/** Removes all scratch files, including those of killed processes. Only the folder's holder may call it. */
 export async function clearScratch(folder: string): Promise<void> {
   const names = (await readdir(folder)).filter((name) => name.startsWith(PREFIX));
   // The child of a killed process may still be writing there. The next start then tries again.

@@ -7,7 +7,7 @@ export interface CertificateSet {
   readonly key: string[];
 }
 
-interface Entry extends Certificate {
+interface NamedCertificate extends Certificate {
   readonly position: number;
   readonly names: readonly string[];
   readonly keyType: string | undefined;
@@ -20,8 +20,8 @@ interface Entry extends Certificate {
 export class Certificates<Prepared> {
   /** False if every caller gets the same. */
   readonly dependOnName: boolean;
-  private readonly byName = new Map<string, Entry[]>();
-  private readonly defaults: Entry[];
+  private readonly byName = new Map<string, NamedCertificate[]>();
+  private readonly defaults: NamedCertificate[];
   private readonly prepared = new Map<string, Prepared>();
 
   constructor(
@@ -55,7 +55,7 @@ export class Certificates<Prepared> {
   }
 }
 
-function entryOf(certificate: Certificate, position: number): Entry {
+function entryOf(certificate: Certificate, position: number): NamedCertificate {
   const { subjectAltName = '', subject = '', publicKey } = new X509Certificate(certificate.cert);
   // Node escapes a comma inside a name, so none can pass for two.
   const written = subjectAltName.match(/(?<=(?:^|, )DNS:)[^,]+/g) ?? subject.match(/(?<=^CN=).+/gm);

@@ -1,7 +1,8 @@
 import { connect } from 'node:http2';
 import type { ConnectionOptions } from 'node:tls';
 import { percentDecode } from '../../core/text.ts';
-import { framed, PREFIX_BYTES } from './messages.ts';
+import { MessageSplitter } from './message-splitter.ts';
+import { framed } from './messages.ts';
 
 // Go's servers hang up on a client that pings more often than every five minutes, so TCP keeps watch.
 const KEEP_ALIVE_MS = 15_000;
@@ -19,7 +20,7 @@ export interface GrpcTarget {
  * Makes one streaming call on a connection of its own. It sends `first`, and then what `answer` gives
  * for each message that comes. It never resolves: it rejects when the call ends or the signal aborts.
  */
-export async function converse(
+export async function streamingCall(
   { authority, tls, metadata, maxMessageBytes }: GrpcTarget,
   path: string,
   first: Uint8Array,
@@ -58,19 +59,20 @@ export async function converse(
         );
     };
     call.on('response', noteStatus).on('trailers', noteStatus).write(framed(first));
-    let [chunks, bytes, needed] = [[] as Buffer[], 0, PREFIX_BYTES];
+    const messages: Buffer[] = [];
+    const checkSize = (bytes: number): true => {
+      if (bytes <= maxMessageBytes) return true;
+      throw new Error(`it sent a message of over ${maxMessageBytes} bytes`);
+    };
+    const splitter = new MessageSplitter({
+      makeRoom: checkSize,
+      onMessage: (message) => checkSize(message.length) && messages.push(message),
+    });
     for await (const chunk of call) {
-      chunks.push(chunk);
-      for (bytes += chunk.length; bytes >= needed; ) {
-        const all = Buffer.concat(chunks);
-        if (all[0] !== 0) throw new Error('it did not send a plain gRPC message');
-        needed = PREFIX_BYTES + all.readUInt32BE(1);
-        if (needed - PREFIX_BYTES > maxMessageBytes)
-          throw new Error(`it sent a message of over ${maxMessageBytes} bytes`);
-        if (bytes < needed) break;
-        const reply = await answer(all.subarray(PREFIX_BYTES, needed));
+      splitter.push(chunk);
+      for (const message of messages.splice(0)) {
+        const reply = await answer(message);
         if (reply) call.write(framed(reply));
-        [chunks, bytes, needed] = [[all.subarray(needed)], bytes - needed, PREFIX_BYTES];
       }
     }
     throw new Error('it closed the stream');

@@ -34,7 +34,10 @@ export class MessageSplitter {
     if (prefix.length < PREFIX_BYTES) return at;
     this.prefix = [];
     if (prefix[0] !== 0)
-      throw new GrpcError(GrpcStatus.UNIMPLEMENTED, 'a message may not be compressed');
+      throw new GrpcError(
+        GrpcStatus.UNIMPLEMENTED,
+        'a message must be plain gRPC, with no compression',
+      );
     const length = prefix.reduce((sum, byte) => sum * 256 + byte);
     if (at + length <= piece.length) {
       listener.onMessage(piece.subarray(at, at + length), false);

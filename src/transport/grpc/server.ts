@@ -12,6 +12,7 @@ import { clientKeyOf } from '../../http/address.ts';
 import { readGrpcTimeout } from '../../http/grpc.ts';
 import { type Endpoint, listen } from '../listen.ts';
 import { peerOf } from '../peer.ts';
+import { NO_BYTES } from '../request-body.ts';
 import type { TimeSlices, Turns } from '../time-slices.ts';
 import { Http2Connection, type Http2Service, outOfMemory } from './http2/connection.ts';
 import { encodeHeaders } from './http2/hpack.ts';
@@ -86,7 +87,6 @@ export interface ConnectionAge {
   readonly graceMs: number;
 }
 
-/** Serves methods that take one message, by their paths. */
 export class GrpcServer implements Http2Service {
   readonly maxBodyBytes = MAX_MESSAGE_BYTES + PREFIX_BYTES;
   /** The methods that take a stream of messages, by their paths. */
@@ -148,7 +148,7 @@ export class GrpcServer implements Http2Service {
     if (!isGrpc) {
       connection.sendHeaders(stream, NOT_GRPC);
       if (headers.get(':method') !== 'HEAD') connection.sendData(stream, NOT_GRPC_BODY);
-      connection.endStream(stream, Buffer.alloc(0));
+      connection.endStream(stream, NO_BYTES);
       return;
     }
     const call = new GrpcCall(connection, stream);

@@ -7,7 +7,7 @@ const PREFACE_BYTES = 24;
 const FRAME_HEAD_BYTES = 9;
 const [HEADERS, CONTINUATION] = [1, 9];
 const END_HEADERS = 4;
-/** So few frames are no more work than a request of HTTP/1.1, and wait for no turn. */
+/** Up to this many frames are no more work than one HTTP/1.1 request, so they wait for no turn. */
 const LIGHT_FRAMES = 6;
 const FRAMES_PER_STEP = 32;
 
@@ -64,7 +64,7 @@ export class PacedSocket extends Duplex {
 
   override _read(): void {}
 
-  /** Node reads like this only what it had left waiting, so there may now be room for more. */
+  /** Node calls this only for bytes that it had left waiting, so there may now be room for more. */
   override read(size?: number): unknown {
     const bytes = super.read(size);
     if (bytes !== null && !this.isFull) process.nextTick(() => this.advance());

@@ -17,7 +17,7 @@ import { ServerStream, STREAM_WINDOW_BYTES, type StreamOwner } from './server-st
 
 const MAX_STREAMS = 128;
 const MAX_HEAD_BYTES = MAX_HEADER_KIB * 1024;
-/** A session takes as much memory as so many further connections of HTTP/1.1. */
+/** The memory that a session takes, as a number of further HTTP/1.1 connections. */
 const SESSION_WEIGHT = { plain: 4, secure: 1 };
 
 const OPTIONS = {
@@ -37,7 +37,7 @@ export class Http2ServerConnection implements Connection, StreamOwner {
   readonly isSecure: boolean;
   private readonly wire: PacedSocket;
   private readonly session: ServerHttp2Session;
-  private readonly deadline = new Deadline(() => this.giveUp());
+  private readonly deadline = new Deadline(() => this.onDeadline());
   private awaited: 'head' | 'reading' | 'request' | 'handler' | undefined = undefined;
   private streams = 0;
 
@@ -117,7 +117,7 @@ export class Http2ServerConnection implements Connection, StreamOwner {
     );
   }
 
-  private giveUp(): void {
+  private onDeadline(): void {
     if (this.awaited === 'reading') this.server.observer.connectionCut?.('unread_response');
     if (this.awaited !== 'request' || this.session.closed) {
       this.cut();

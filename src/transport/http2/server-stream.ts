@@ -3,15 +3,15 @@ import type { FaultCode } from '../../core/observer.ts';
 import { type Address, clientKeyOf } from '../../http/address.ts';
 import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { type Fields, type HeaderList, mayHaveBody } from '../../http/fields.ts';
-import { mayStartCall, TELLING_BYTES } from '../../http/grpc.ts';
-import { valuesOfHeader } from '../../http/headers.ts';
 import type { HttpRequest } from '../../http/request.ts';
 import { Deadline } from '../deadline.ts';
+import { CallOpening } from '../grpc/call-opening.ts';
 import { Holdings } from '../holdings.ts';
 import { type Incoming, type ResponseSource, type ServerState, STALL_MS } from '../incoming.ts';
 import { NO_BYTES, RequestBody } from '../request-body.ts';
-import { fieldsOf, outgoingHeaders } from './fields.ts';
+import { fieldsOf } from './fields.ts';
 import { streamRequestOf } from './sent-request.ts';
+import { StreamResponse } from './stream-response.ts';
 
 /** How much a peer may send on one stream before it is read. */
 export const STREAM_WINDOW_BYTES = 2 ** 18;
@@ -44,12 +44,9 @@ export class ServerStream implements Incoming {
   private readonly holdings: Holdings;
   private readonly headBytes: number;
   private listener: (() => void) | undefined = undefined;
-  /** The head that goes with the first piece. */
-  private head: { headers: HeaderList; length: number | undefined } | undefined = undefined;
-  private trailers: HeaderList | undefined = undefined;
+  private response: StreamResponse | undefined = undefined;
   private receivedBytes = 0;
-  /** The first bytes of a gRPC call. */
-  private opening = NO_BYTES;
+  private readonly opening: CallOpening | undefined;
   private awaitsContinue: boolean;
   private awaited: 'upload' | 'reading' | undefined = undefined;
   private deadline: Deadline | undefined = undefined;
@@ -63,10 +60,11 @@ export class ServerStream implements Incoming {
     this.fields = fieldsOf(raw, stream.endAfterHeaders);
     this.request = streamRequestOf(headers, this.fields, owner.peer);
     this.body = this.fields.framing ? new RequestBody(() => this.pace()) : undefined;
+    this.opening = this.request.isGrpc ? new CallOpening() : undefined;
     this.awaitsContinue = this.body !== undefined && headers.expect !== undefined;
     this.headBytes = raw.reduce((sum, text) => sum + 2 * text.length + BYTES_PER_STRING, 0);
     this.holdings = new Holdings(owner.server.budgets, owner.holdings.client, (cause) =>
-      this.giveWay(cause),
+      this.onEvicted(cause),
     );
     stream.on('error', () => {}).on('close', () => this.onClose());
     // Node reports a reset at once, but the close only after all that came has been read.
@@ -88,11 +86,7 @@ export class ServerStream implements Incoming {
 
   /** The status that its response gave a gRPC call, for its span. */
   get grpcStatus(): number | undefined {
-    const [code] = valuesOfHeader(
-      [...(this.trailers ?? []), ...(this.head?.headers ?? [])],
-      'grpc-status',
-    );
-    return code === undefined ? undefined : Number(code);
+    return this.response?.grpcStatus;
   }
 
   /** Gives false if the budgets have no room for it. */
@@ -117,20 +111,26 @@ export class ServerStream implements Incoming {
     if (this.isOver) return;
     // Node refuses a status that HTTP does not define.
     this.status = status > 599 ? 502 : status;
-    this.head = { headers, length };
+    this.response = new StreamResponse(this.status, headers, length);
   }
 
   write(piece: Buffer, isLast: boolean, trailers?: HeaderList): boolean {
     const { stream } = this;
     if (stream.closed || stream.destroyed) this.abandon();
     if (this.isOver) return true;
-    this.trailers = trailers;
-    if (!this.hasBegun)
-      this.respond(isLast && piece.length === 0 && !trailers?.length, isLast && !trailers?.length);
+    const response = this.response as StreamResponse;
+    response.trailers = trailers;
+    if (!this.hasBegun) {
+      const isWhole = isLast && !trailers?.length;
+      const isEmpty =
+        (isWhole && piece.length === 0) || !mayHaveBody(this.request.method, this.status);
+      this.hasBegun = true;
+      response.sendHead(stream, isEmpty, !isWhole);
+    }
     if (!stream.writableEnded) {
       if (isLast) stream.end(piece);
       else if (piece.length > 0 && !stream.write(piece) && this.awaited !== 'reading')
-        stream.once('drain', () => this.catchUp());
+        stream.once('drain', () => this.onDrain());
     }
     if (isLast) this.finish();
     this.pace();
@@ -142,7 +142,7 @@ export class ServerStream implements Incoming {
     else this.listener = listener;
   }
 
-  /** A reset does not wait behind the body, as a hang-up does. */
+  /** Over HTTP/2 a caller's reset arrives even while its body is unread, so nothing needs to be read here. */
   async isStillThere(): Promise<boolean> {
     return !this.gone;
   }
@@ -160,38 +160,17 @@ export class ServerStream implements Incoming {
     return this.holdings.keep(onEvicted);
   }
 
-  private respond(isEmpty: boolean, lacksTrailers: boolean): void {
-    const { stream, status } = this;
-    const { headers: list, length } = this.head as NonNullable<ServerStream['head']>;
-    const headers = outgoingHeaders(list);
-    headers[':status'] = status;
-    if (length !== undefined) headers['content-length'] = `${length}`;
-    const endStream = isEmpty || !mayHaveBody(this.request.method, status);
-    const waitForTrailers = !endStream && !lacksTrailers;
-    this.hasBegun = true;
-    stream.respond(headers, { endStream, waitForTrailers });
-    if (waitForTrailers)
-      stream.once(
-        'wantTrailers',
-        () => stream.closed || stream.sendTrailers(outgoingHeaders(this.trailers ?? [])),
-      );
-  }
-
   private receive(piece: Buffer): void {
     const { body } = this;
-    if (this.request.isGrpc && this.receivedBytes < TELLING_BYTES) this.checkOpening(piece);
+    if (this.opening?.accepts(piece) === false) {
+      this.owner.server.observer.rejected?.('BAD_REQUEST');
+      this.reset();
+    }
     this.receivedBytes += piece.length;
     if (this.awaited === 'upload') this.awaited = undefined;
     if (!this.isOver && !body?.isComplete)
       body?.add(piece, this.receivedBytes === this.fields.framing);
     this.pace();
-  }
-
-  private checkOpening(piece: Buffer): void {
-    this.opening = Buffer.concat([this.opening, piece.subarray(0, TELLING_BYTES)]);
-    if (mayStartCall(this.opening)) return;
-    this.owner.server.observer.rejected?.('BAD_REQUEST');
-    this.reset();
   }
 
   /** Node also ends a stream that was reset, whose body must not pass for a whole one. */
@@ -201,7 +180,7 @@ export class ServerStream implements Incoming {
     this.pace();
   }
 
-  private catchUp(): void {
+  private onDrain(): void {
     this.awaited = undefined;
     if (!this.isOver) this.source?.resume();
     this.pace();
@@ -240,11 +219,11 @@ export class ServerStream implements Incoming {
   }
 
   private waitFor(ms: number): void {
-    this.deadline ??= new Deadline(() => this.giveUp());
+    this.deadline ??= new Deadline(() => this.onDeadline());
     this.deadline.set(ms);
   }
 
-  private giveUp(): void {
+  private onDeadline(): void {
     const { stream } = this;
     if (this.isOver && stream.state.localClose) {
       stream.close();
@@ -261,7 +240,7 @@ export class ServerStream implements Incoming {
   }
 
   /** A budget has run out, and this stream's client holds the most of it. */
-  private giveWay(cause: FaultCode): void {
+  private onEvicted(cause: FaultCode): void {
     if (this.stream.destroyed) return;
     const { observer } = this.owner.server;
     if (cause === 'TOO_MANY_WAITING') observer.connectionCut?.('over_buffered');
@@ -274,7 +253,7 @@ export class ServerStream implements Incoming {
     this.send(faultAnswer(cause));
   }
 
-  /** `close` would first end the stream as if its answer were whole, or wait for a caller who never reads. */
+  /** This uses `destroy`, since `close` would end the answer as if it were whole, or wait for a caller who never reads. */
   private reset(): void {
     this.stream.destroy(RESET);
     this.abandon();

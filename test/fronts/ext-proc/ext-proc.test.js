@@ -105,6 +105,23 @@ test('fails a request whose caller Envoy does not name, and says what to set', a
   expect(node.lines.join()).toMatch(/add source.address to request_attributes/);
 });
 
+const fillers = (count) =>
+  Object.fromEntries(Array.from({ length: count }, (_, i) => [`x-${i}`, 'a']));
+
+test.each([
+  ['a request of 80 headers', 0, fillers(80), {}],
+  ['a request of 95 headers', 1, fillers(95), {}],
+  ['a request of 200 headers', 0, fillers(200), {}],
+  ['a request of almost 60 KiB', 1, { cookie: 'a'.repeat(61_000) }, {}],
+  ['a response of 95 headers', 1, {}, fillers(95)],
+])("for %s, logs %i warnings of Envoy's header limits", async (_, count, request, response) => {
+  const node = await startProcessor({ limits: { a: { rate: '1/h' } } });
+  const { say } = node.begin();
+  await say(requestHeaders(request));
+  await say(responseHeaders(response));
+  expect(node.logs(/limits on headers/)).toHaveLength(count);
+});
+
 test('serves on after damaged messages, and holds nothing for them', async () => {
   const node = await startProcessor({
     limits: { a: { algorithm: 'concurrency', max: 1, by: 'global' } },

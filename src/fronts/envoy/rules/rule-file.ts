@@ -12,7 +12,7 @@ import { type DescriptorRule, isWildcard, Level, labelOf } from './rule.ts';
 // Each level of descriptors is a list and a map.
 const MAX_NESTING = 132;
 
-/** The original takes these anywhere, and ignores one that is out of place. */
+/** envoyproxy/ratelimit takes these keys anywhere, and ignores one that is out of place. */
 const CLASSIC_KEYS =
   `domain descriptors key value rate_limit unit requests_per_unit unlimited name replaces
   shadow_mode quota_mode metadata share_threshold detailed_metric value_to_metric`.split(/\s+/);

@@ -1,6 +1,7 @@
+import { GrpcStatus } from '../../../core/grpc-status.ts';
 import { SetupError } from '../../../core/setup-error.ts';
 import { sleep } from '../../../core/sleep.ts';
-import { converse, type GrpcTarget } from '../../../transport/grpc/client.ts';
+import { type GrpcTarget, streamingCall } from '../../../transport/grpc/client.ts';
 import { UNITS } from '../messages.ts';
 import { fromStruct, PROTOCOL, type Struct, toStruct } from '../protocol.ts';
 import type { Limits } from './limits.ts';
@@ -9,7 +10,6 @@ import { type RuleFileContext, readRuleFile } from './rule-file.ts';
 
 const PATH = '/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources';
 const TYPE_URL = 'type.googleapis.com/ratelimit.config.ratelimit.v3.RateLimitConfig';
-const INVALID_ARGUMENT = 3;
 const SILENCE_MS = 10_000;
 
 export interface XdsOptions extends Pick<RuleFileContext, 'mergeDomains' | 'quotaMode'> {
@@ -83,12 +83,15 @@ export class XdsSource implements RuleSource {
           listener.rejected(error);
           // Some control planes answer a rejection with the same rules at once.
           await sleep(firstRetryMs, signal);
-          const errorDetail = { code: INVALID_ARGUMENT, message: (error as Error).message };
+          const errorDetail = {
+            code: GrpcStatus.INVALID_ARGUMENT,
+            message: (error as Error).message,
+          };
           return this.request({ versionInfo, responseNonce, errorDetail });
         }
       };
       try {
-        await converse({ ...target, tls: readTls() }, PATH, this.request({}), answer, signal);
+        await streamingCall({ ...target, tls: readTls() }, PATH, this.request({}), answer, signal);
       } catch (error) {
         failures++;
         report(error as Error);

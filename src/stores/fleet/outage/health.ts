@@ -29,7 +29,6 @@ export class Health {
   outage: Fault | undefined = undefined;
   /** When the last outage ended, on `performance.now()`. */
   private lastEndedAt = LONG_AGO;
-  private readonly onStatus: (status: StoreStatus) => void;
   private readonly lanes: LaneHealth[];
   /** Set while Redis is back, but the outage has not yet been declared over. */
   private endTimer: NodeJS.Timeout | undefined = undefined;
@@ -37,9 +36,8 @@ export class Health {
   constructor(
     private readonly backend: Backend,
     private readonly census: Census,
-    onStatus = warnOfStatus,
+    private readonly onStatus = warnOfStatus,
   ) {
-    this.onStatus = onStatus;
     this.lanes = Array.from({ length: backend.lanes.count }, () => ({
       isUp: true,
       backAt: LONG_AGO,

@@ -60,7 +60,7 @@ export class Notices {
     if (this.unsent.size > 0) this.post();
   }
 
-  /** These peeks are for what the fleet was told long ago, so their answers are not broadcast. */
+  /** The fleet already knows these keys' balances, so the answers to these peeks are not broadcast. */
   keepQuietAbout(peeks: readonly Account[]): void {
     for (const peek of peeks) this.quiet.add(peek);
   }

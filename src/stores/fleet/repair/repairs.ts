@@ -42,7 +42,7 @@ export class Repairs implements RepairListener {
   private readonly recovery: Recovery;
   private readonly suspects: Suspects;
   private readonly notices: Notices;
-  /** Those of the reply that is being read. They are broadcast once its usage has been recorded. */
+  /** The credits in the reply that is being read. They are broadcast once its usage has been recorded. */
   private readonly credits: Credit[] = [];
 
   constructor(
@@ -77,7 +77,7 @@ export class Repairs implements RepairListener {
     return true;
   }
 
-  /** Gives false if Redis answered from a suspect key. The operation's caller is then seen to here. */
+  /** Gives false if Redis answered from a suspect key. This then answers the operation's caller, or has it decided again. */
   trustsAnswer(operation: Operation, result: Result): boolean {
     if (operation.verb !== Verb.consume) this.noteCredit(operation);
     const isSuspect =

@@ -51,7 +51,7 @@ export class SavedBalances implements BalanceSource {
       else this.gapsByLane.delete(lane);
     }
     if (gap === undefined) return;
-    // This is at once, so that no request finds a key empty before the archives have been read again.
+    // Start recovery now, so that no request finds a key empty while the saved balances are read again.
     if (this.restoredUpTo > gap.from) this.recovery.lostData(lanes, 'replaced', gap.to);
     this.onGap?.(gap);
   }

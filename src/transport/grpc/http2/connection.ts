@@ -1,22 +1,16 @@
 // This folder is an HTTP/2 server for gRPC's small messages. It never holds a sender back, so it cannot proxy.
 // Node's own makes a stream object for each call, and collecting those stalls the process.
 // This file keeps the state of each stream. wire.ts reads the socket, frame-reader.ts checks each
-// frame's shape, hpack.ts decodes headers, and flow-control.ts holds back what the peer has no room for.
+// frame's shape, hpack.ts decodes headers, flow-control.ts holds back what the peer has no room for,
+// and go-away.ts announces the close.
 
 import type { Duplex } from 'node:stream';
+import { NO_BYTES } from '../../request-body.ts';
 import { FlowControl, type FlowListener } from './flow-control.ts';
 import { FrameCredit } from './frame-credit.ts';
 import type { FrameWriter } from './frame-writer.ts';
-import {
-  ConnectionError,
-  demand,
-  ErrorCode,
-  Flag,
-  Frame,
-  MAX_FRAME_BYTES,
-  MAX_WINDOW,
-  words,
-} from './frames.ts';
+import { demand, ErrorCode, Flag, Frame, MAX_FRAME_BYTES, MAX_WINDOW, words } from './frames.ts';
+import { GoAway } from './go-away.ts';
 import type { HeaderBlock } from './header-blocks.ts';
 import { MAX_STREAMS, OUR_SETTINGS, readSettings, STREAM_WINDOW } from './settings.ts';
 import { Stream, StreamTable } from './streams.ts';
@@ -25,9 +19,6 @@ import { type Capacity, Wire, type WireListener } from './wire.ts';
 /** How long a peer may take to send a whole request and to take its answer. */
 export const STREAM_TIMEOUT_MS = 10_000;
 const SETTINGS_TIMEOUT_MS = 10_000;
-const GO_AWAY_PING = Buffer.from('goingawy');
-const GO_AWAY_WAIT_MS = 1000;
-const NO_BYTES = Buffer.alloc(0);
 const EMPTY_TABLE = Buffer.of(0x20);
 const NO_ROOM = 'there is no room for it';
 
@@ -54,15 +45,13 @@ export class Http2Connection implements WireListener, FlowListener {
   private readonly wire: Wire;
   private readonly writer: FrameWriter;
   private readonly flow: FlowControl;
+  private readonly closing: GoAway;
   private readonly streams: StreamTable;
   private readonly credit = new FrameCredit();
   /** Streams that the peer has reset, and the handler still works on. They count as open. */
   private abandoned = 0;
   private lastId = 0;
-  /** After GOAWAY, the last stream that is served. */
-  private finalId = MAX_WINDOW;
   private mustResizeTable = false;
-  private isGoingAway = false;
   private hasEnded = false;
   private readonly handshake: NodeJS.Timeout;
   /** One timer serves all the streams, since one for each call would be slow. */
@@ -79,6 +68,7 @@ export class Http2Connection implements WireListener, FlowListener {
     this.writer = this.wire.writer;
     this.writer.write(Frame.settings, 0, 0, OUR_SETTINGS);
     this.flow = new FlowControl(this.writer, this.streams, this);
+    this.closing = new GoAway(this.writer);
     this.handshake = setTimeout(() => socket.destroy(), SETTINGS_TIMEOUT_MS).unref();
   }
 
@@ -125,12 +115,7 @@ export class Http2Connection implements WireListener, FlowListener {
 
   /** Asks the peer to go elsewhere, and closes when the calls that it had sent are answered. */
   goAway(): void {
-    if (this.isGoingAway) return;
-    this.isGoingAway = true;
-    // Calls may be on their way, so the last id is named only after a round trip.
-    this.writer.write(Frame.goAway, 0, 0, words(MAX_WINDOW, ErrorCode.none));
-    this.writer.write(Frame.ping, 0, 0, GO_AWAY_PING);
-    setTimeout(() => this.stopTakingStreams(), GO_AWAY_WAIT_MS).unref();
+    this.closing.warn(() => this.stopTakingStreams());
   }
 
   onHeaders(id: number, ends: boolean, block: HeaderBlock | undefined): void {
@@ -145,7 +130,7 @@ export class Http2Connection implements WireListener, FlowListener {
     this.lastId = id;
     if (block?.fits !== 'request') {
       this.refuse(id, ErrorCode.protocol, 'its headers are malformed');
-    } else if (id > this.finalId) {
+    } else if (id > this.closing.finalId) {
       this.reset(id, ErrorCode.refusedStream);
     } else if (this.streams.size + this.abandoned >= MAX_STREAMS) {
       this.refuse(id, ErrorCode.refusedStream, 'its connection has too many calls in flight');
@@ -203,7 +188,7 @@ export class Http2Connection implements WireListener, FlowListener {
       this.cancel(this.streams.get(id));
     } else if (type === Frame.ping) {
       if (!isAck) this.writer.write(type, Flag.ack, 0, payload);
-      else if (this.isGoingAway && payload.equals(GO_AWAY_PING)) this.stopTakingStreams();
+      else this.closing.onPingAck(payload);
     } else if (type === Frame.priority) {
       const parent = payload.readUInt32BE(0) & MAX_WINDOW;
       demand(parent !== id, ErrorCode.protocol, 'a stream depends on itself');
@@ -219,13 +204,7 @@ export class Http2Connection implements WireListener, FlowListener {
   }
 
   onError(error: Error): void {
-    const isPeers = error instanceof ConnectionError;
-    const head = words(
-      Math.min(this.lastId, this.finalId),
-      isPeers ? error.code : ErrorCode.internal,
-    );
-    const detail = Buffer.from(isPeers ? error.message : '');
-    this.writer.write(Frame.goAway, 0, 0, Buffer.concat([head, detail]));
+    this.closing.sendError(this.lastId, error);
     this.service.failed(error);
     this.end();
   }
@@ -338,13 +317,12 @@ export class Http2Connection implements WireListener, FlowListener {
     stream.isClosed = true;
     this.streams.delete(stream);
     if (!stream.isHandled) this.streams.giveBack(stream, stream.heldBytes);
-    if (this.finalId < MAX_WINDOW && this.streams.size === 0) this.end();
+    if (this.closing.isFinal && this.streams.size === 0) this.end();
   }
 
   private stopTakingStreams(): void {
-    if (this.finalId < MAX_WINDOW || this.hasEnded) return;
-    this.finalId = Math.min(this.lastId, MAX_WINDOW - 1);
-    this.writer.write(Frame.goAway, 0, 0, words(this.lastId, ErrorCode.none));
+    if (this.closing.isFinal || this.hasEnded) return;
+    this.closing.sendFinal(this.lastId);
     if (this.streams.size === 0) this.end();
   }
 

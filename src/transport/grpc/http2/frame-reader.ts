@@ -1,3 +1,4 @@
+import { NO_BYTES } from '../../request-body.ts';
 import {
   demand,
   ErrorCode,
@@ -11,7 +12,6 @@ import {
 import { type HeaderBlock, HeaderDecoder } from './header-blocks.ts';
 
 const MAX_CONTINUATIONS = 16;
-const NO_BYTES = Buffer.alloc(0);
 
 /** Hears each whole frame. A payload is part of `source`, and is good only during the call. */
 export interface FrameListener {

@@ -1,9 +1,10 @@
+import { NO_BYTES } from '../../request-body.ts';
+
 const BUCKETS = 256;
 /** What the streams of one connection may hold together. */
-export const MAX_HELD_BYTES = 16 * 2 ** 20;
+const MAX_HELD_BYTES = 16 * 2 ** 20;
 /** The objects of a stream and of its call, beside their headers and messages. */
 const STREAM_BYTES = 1024;
-const NO_BYTES = Buffer.alloc(0);
 
 /** One request and its response. */
 export class Stream {

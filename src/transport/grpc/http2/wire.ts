@@ -82,7 +82,7 @@ export class Wire {
     this.readFrames(false);
   }
 
-  /** On its own turn it reads at least one frame. The next ones need time to be left. */
+  /** On its own turn it reads at least one frame. It reads more only while the time slice lasts. */
   private readFrames(isOwnTurn: boolean): void {
     const { reader } = this;
     const { time } = this.capacity;
