@@ -11,10 +11,24 @@ const limits = Object.fromEntries(
   RATE_ALGORITHMS.map((algorithm) => [algorithm, { algorithm, rate: '100/min' }]),
 );
 
+/**
+ * Gives a node, and what its first call came to. A store waits 2 s for its first connection whatever
+ * its timeout, and then starts without Redis. A busy machine can take longer, so that start is repeated.
+ */
+async function startConnected(options, limits, firstCall) {
+  for (let tries = 1; ; tries++) {
+    const node = startNode(options, limits);
+    const [result] = await Promise.allSettled([firstCall(node)]);
+    const wasLate = node.statuses.some(({ cause }) => cause?.startsWith('no connection within'));
+    if (!wasLate || tries === 5) return { node, error: result.reason };
+    await node.close();
+  }
+}
+
 /** Uses every algorithm and verb, and expects Redis to have answered them all. */
 async function expectToWork(options) {
-  const node = startNode(options, { limits });
-  await node.store.ready();
+  const { node, error } = await startConnected(options, { limits }, ({ store }) => store.ready());
+  expect(error).toBeUndefined();
   const keys = Object.fromEntries(RATE_ALGORITHMS.map((name) => [name, name]));
   await repeat(2, () => atOnce(2, () => node.consume(keys)));
   await node.adjust(keys, -1);
@@ -24,11 +38,8 @@ async function expectToWork(options) {
 }
 
 async function expectRefusal(options, message) {
-  const node = startNode(options, { rate: '1/s' });
-  const error = await node.consume('k').then(
-    () => expect.fail('it was let in'),
-    (error) => error,
-  );
+  const { node, error } = await startConnected(options, { rate: '1/s' }, (it) => it.consume('k'));
+  expect(error, 'it was let in').toBeDefined();
   expect(error.message).toMatch(message);
   expect(error.message).not.toMatch(/wr0ng/);
   await sleep(300);
