@@ -30,7 +30,8 @@ export const accountOf = ({ limit, key }: Account): string =>
 export function unpaidAmong(
   charges: readonly SettledCharge[],
   paid: readonly SettledCharge[],
-): SettledCharge[] {
+): readonly SettledCharge[] {
+  if (paid.length === 0) return charges;
   const costs = new Map(paid.map((charge) => [accountOf(charge), charge.cost]));
   return charges.flatMap((charge) => {
     const paidCost = costs.get(accountOf(charge));
@@ -61,6 +62,7 @@ export function joinDecisions(
   charges: readonly SettledCharge[],
   { earlier, added, answer, elapsedMs }: Parts,
 ): Decision {
+  if (answer && earlier.charges.length === 0) return answer;
   const before = outcomesByAccount(earlier.charges, earlier.decision);
   const after = outcomesByAccount(added, answer);
   const isRefunded = answer?.allowed === false && !earlier.isUnderway;

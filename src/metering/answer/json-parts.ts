@@ -1,4 +1,4 @@
-import { JsonError, JsonScanner } from '../json-scanner.ts';
+import { JsonError, JsonScanner, NOTHING_WITHIN } from '../json-scanner.ts';
 import type { Json } from '../llm/api.ts';
 import type { EventParser, OnEvent } from './events.ts';
 
@@ -18,7 +18,7 @@ export function jsonParts(wanted: readonly (readonly string[])[], onEvent: OnEve
       path.length === 0 ||
       wanted.some((each) => path.every((key, i) => i >= each.length || key === each[i]))
         ? LONGEST_VALUE
-        : 0,
+        : NOTHING_WITHIN,
     value(path, text) {
       const depth = path.length;
       values = depth === 0 ? 0 : values + 1;

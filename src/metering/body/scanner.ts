@@ -1,6 +1,6 @@
 import { TextDecoder } from 'node:util';
 import { type BodyNeeds, FieldCollector, MAX_FIELD_LENGTH } from '../../policy/body-fields.ts';
-import { JsonError, JsonScanner } from '../json-scanner.ts';
+import { JsonError, JsonScanner, NOTHING_WITHIN } from '../json-scanner.ts';
 import { PromptEstimate } from '../llm/prompt-estimate.ts';
 import { BatchEntries } from './batch-entries.ts';
 import { FormScanner } from './form.ts';
@@ -107,18 +107,14 @@ export class BodyScanner {
     this.isJson = true;
     // The entries of a long list all have one name, which is then joined only once.
     const names: string[] = [];
-    /** The depth of the open field, if any, within which nothing is wanted. */
-    let ruledOutAt = Number.POSITIVE_INFINITY;
     this.json = new JsonScanner({
       wants(path) {
-        if (path.length > ruledOutAt) return 0;
-        ruledOutAt = Number.POSITIVE_INFINITY;
-        if (path.length > depth || path.some((key) => key.length > longestKey)) return 0;
+        if (path.length > depth || path.some((key) => key.length > longestKey))
+          return NOTHING_WITHIN;
         const name = path.join('.');
         names[path.length] = name;
-        if (!fields.wanted.rulesOut(name)) return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
-        ruledOutAt = path.length;
-        return 0;
+        if (fields.wanted.rulesOut(name)) return NOTHING_WITHIN;
+        return fields.wants(name) ? MAX_FIELD_LENGTH : 0;
       },
       value(path, text) {
         fields.add(names[path.length] as string, text);

@@ -1,4 +1,4 @@
-import { JsonError, JsonScanner } from '../json-scanner.ts';
+import { JsonError, JsonScanner, NOTHING_WITHIN } from '../json-scanner.ts';
 
 const ASKING = ',"stream_options":{"include_usage":true}';
 // Options that are longer or more repeated than this are not a real client's.
@@ -43,7 +43,7 @@ async function spansIn(
 ): Promise<Record<'objects' | 'options', Span[]>> {
   const [objects, options]: [Span[], Span[]] = [[], []];
   const scanner = new JsonScanner({
-    wants: () => 0,
+    wants: (path) => (path.length === 0 ? 0 : NOTHING_WITHIN),
     value() {},
     span(path, depth, start, end, isObject) {
       const isOptions = depth === 1 && path[0] === 'stream_options';
