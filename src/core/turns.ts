@@ -22,6 +22,8 @@ export interface Turns {
   placeFor(accounts: readonly Account[], onWake: () => void): Place;
   /** Has the first in line try again now, whichever process it is in. */
   wake(accounts: readonly Account[]): void;
+  /** The same for every line that waits for this account, heard of or not. It costs a call. */
+  wakeAll(account: Account): void;
 }
 
 /** A store whose processes can stand in line. */

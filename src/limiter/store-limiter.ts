@@ -50,6 +50,8 @@ export class StoreLimiter implements Limiter<unknown> {
   private readonly banned: ReadonlyMap<string, ReadonlyMap<string, unknown>>;
   private readonly lines: WaitingLines;
   private readonly holdings = new WeakMap<Decision, Admission>();
+  /** On a shared store, the unreleased decisions that hold slots. Those of `run` have their work. */
+  private readonly unreleased = new Map<Decision, Promise<unknown> | undefined>();
   /** Undefined once closed. */
   private reader: ChargeReader | undefined;
 
@@ -140,6 +142,15 @@ export class StoreLimiter implements Limiter<unknown> {
   ): Promise<Awaited<Result>> {
     if (typeof work !== 'function') throw new TypeError('run needs a function to run');
     const decision = await this.wait(keys, options);
+    const job = this.runThenRelease(work, decision);
+    if (this.unreleased.has(decision)) this.unreleased.set(decision, job);
+    return await job;
+  }
+
+  private async runThenRelease<Result>(
+    work: (decision: Decision) => Result,
+    decision: Decision,
+  ): Promise<Awaited<Result>> {
     let status: number | undefined;
     try {
       const result = await work(decision);
@@ -157,6 +168,7 @@ export class StoreLimiter implements Limiter<unknown> {
     const admission = this.holdings.get(decision);
     admission?.tellSeats(() => undefined, options?.status ?? 200);
     this.holdings.delete(decision);
+    this.unreleased.delete(decision);
     const freed = this.whenAll(admission?.release() ?? []);
     return admission ? whenAnswered(freed, () => this.lines.wake(admission.charges)) : freed;
   }
@@ -167,8 +179,9 @@ export class StoreLimiter implements Limiter<unknown> {
       const chargedAt = at === undefined ? undefined : toMicroseconds(at);
       const corrections = this.read().correction(keys, amount, readPlan(options?.plan));
       const done = this.store.adjust(corrections.filter(isCorrectable), chargedAt);
-      if (!corrections.some(({ cost }) => cost < 0)) return done;
-      return whenAnswered(done, () => this.lines.wakeSharing(corrections));
+      const refunds = corrections.filter((each) => each.cost < 0 && isCorrectable(each));
+      if (refunds.length === 0) return done;
+      return whenAnswered(done, () => this.lines.wakeSharing(refunds));
     } catch (error) {
       return this.fail(error);
     }
@@ -208,8 +221,11 @@ export class StoreLimiter implements Limiter<unknown> {
     this.only = undefined;
     this.admitter.pools.use([]);
     this.lines.abortAll(new Error(CLOSED));
-    if (this.unclaim()) return this.store.close();
-    return this.store.shared ? Promise.resolve() : undefined;
+    if (!this.unclaim()) return this.whenAll([]);
+    if (this.unreleased.size === 0) return this.store.close();
+    // A job keeps its slots until it ends. Nothing tells when any other holder's work does.
+    const ends = [...this.unreleased].map(([decision, job]) => job ?? this.release(decision));
+    return Promise.allSettled(ends).then(() => this.store.close());
   }
 
   private demandOf(keys: unknown, options: ConsumeOptions<string> | undefined): Demand {
@@ -237,7 +253,9 @@ export class StoreLimiter implements Limiter<unknown> {
   /** Gives the decision by which its caller can release it. */
   private hold(admission: Admission, lifted: readonly Limit[]): Decision {
     const decision = withLifted(admission.decision as Decision, lifted);
-    if (admission.holdsSlots) this.holdings.set(decision, admission);
+    if (!admission.holdsSlots) return decision;
+    this.holdings.set(decision, admission);
+    if (this.store.shared) this.unreleased.set(decision, undefined);
     return decision;
   }
 

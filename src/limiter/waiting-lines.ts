@@ -1,5 +1,6 @@
 import type { Admission } from '../admission/admission.ts';
 import { onAbort } from '../core/abort.ts';
+import { SetMap } from '../core/set-map.ts';
 import { sleep } from '../core/sleep.ts';
 import type { Account } from '../core/store.ts';
 import type { Turns } from '../core/turns.ts';
@@ -19,8 +20,8 @@ export interface Wait {
 /** A limiter's callers that are waiting. Those who give the same keys stand in one line. */
 export class WaitingLines {
   private readonly lines = new Map<string, WaitingLine>();
-  /** For each account, the accounts of every line that waits for it, oldest first. */
-  private readonly byAccount = new Map<string, Set<readonly Account[]>>();
+  /** For each account, every line that waits for it, oldest first. */
+  private readonly byAccount = new SetMap<string, WaitingLine>();
   private readonly waiters = new Set<AbortController>();
 
   constructor(private readonly turns: Turns | undefined) {}
@@ -51,7 +52,7 @@ export class WaitingLines {
     }
   }
 
-  /** Has the first in a line try again now, since a slot has been freed or a key reset. */
+  /** Has the first in a line try again now, since a slot has been freed. */
   wake(accounts: readonly Account[]): void {
     if (this.isEmpty && this.turns === undefined) return;
     const counted = accounts.filter(({ limit }) => !limit.fairQueue);
@@ -59,17 +60,13 @@ export class WaitingLines {
     if (counted.length > 0) this.turns?.wake(counted);
   }
 
-  /**
-   * As `wake`, after a refund or a reset, which may name only some of a line's limits. It wakes one
-   * line for each account, or a key that many lines share would send them all to the store.
-   */
+  /** After a refund or a reset, wakes every line that waits for any of these, in any process. */
   wakeSharing(accounts: readonly Account[]): void {
-    if (accounts.length === 0) return;
-    this.wake(accounts);
-    if (this.isEmpty) return;
-    const oldest = accounts.map((each) => this.byAccount.get(idOf(each))?.values().next().value);
-    for (const line of new Set(oldest))
-      if (line && nameOf(line) !== nameOf(accounts)) this.wake(line);
+    for (const account of accounts) {
+      if (!this.isEmpty) for (const line of this.byAccount.get(idOf(account))) line.wake();
+      // A periodic limit is there to spare the store a call for each request.
+      if (account.limit.sync !== 'periodic') this.turns?.wakeAll(account);
+    }
   }
 
   abortAll(reason: Error): void {
@@ -78,23 +75,16 @@ export class WaitingLines {
 
   private lineFor(accounts: readonly Account[]): WaitingLine {
     const name = nameOf(accounts);
-    let line = this.lines.get(name);
-    if (line === undefined) {
-      const turns = accounts.length > 0 ? this.turns : undefined;
-      line = new WaitingLine(accounts, turns, () => this.remove(name, accounts));
-      this.lines.set(name, line);
-      for (const id of accounts.map(idOf))
-        this.byAccount.set(id, (this.byAccount.get(id) ?? new Set()).add(accounts));
-    }
+    const known = this.lines.get(name);
+    if (known) return known;
+    const ids = accounts.map(idOf);
+    const line = new WaitingLine(accounts, ids.length > 0 ? this.turns : undefined, () => {
+      this.lines.delete(name);
+      for (const id of ids) this.byAccount.delete(id, line);
+    });
+    this.lines.set(name, line);
+    for (const id of ids) this.byAccount.add(id, line);
     return line;
-  }
-
-  private remove(name: string, accounts: readonly Account[]): void {
-    this.lines.delete(name);
-    for (const id of accounts.map(idOf)) {
-      const sharing = this.byAccount.get(id);
-      if (sharing?.delete(accounts) && sharing.size === 0) this.byAccount.delete(id);
-    }
   }
 }
 

@@ -50,6 +50,17 @@ test.each([
   expect((await waiting).allowed).toBe(true);
 });
 
+const ORG_AND_USER = { limits: { org: { rate: '9/day' }, user: { rate: '9/day' } } };
+
+test('a refund wakes every line that shares its key', async () => {
+  const limiter = createLimiter(ORG_AND_USER);
+  limiter.consume({ org: KEY, user: 'x' }, { cost: 9 });
+  const waits = ['a', 'b', 'c'].map((user) => limiter.wait({ org: KEY, user }));
+  await new Promise(setImmediate);
+  limiter.adjust({ org: KEY }, -3);
+  expect((await Promise.all(waits)).map(({ remaining }) => remaining)).toEqual([2, 1, 0]);
+});
+
 test('a wake counts even if later news of its line has overtaken it', async () => {
   const turns = new FleetTurns({ listen: () => true, nameOf: () => 'line' }, { forget() {} });
   let wakes = 0;
@@ -64,10 +75,13 @@ test('a wake counts even if later news of its line has overtaken it', async () =
 describe('processes on one Redis', () => {
   async function nodeOn(redis, limit = ONE_SLOT, { user = '', timeout = PATIENT } = {}) {
     const store = redisStore({ url: `redis://${user}${redis.address}`, timeout });
-    const limiter = createLimiter({ name: 'jobs', ...limit, store });
+    const limiter = createLimiter({ ...(!limit.limits && { name: 'jobs' }), ...limit, store });
     onTestFinished(() => limiter.close());
     await store.ready();
-    return Object.assign(limiter, { listening: () => store.turns.isListening });
+    return Object.assign(limiter, {
+      listening: () => store.turns.isListening,
+      closeStore: () => store.close(),
+    });
   }
 
   async function nodesOn(redis, count, ...rest) {
@@ -120,17 +134,38 @@ describe('processes on one Redis', () => {
     expect(order).toEqual(['high', 'high', 'high', 'normal', 'normal']);
   });
 
-  test('wake each other with a refund', async () => {
+  test.each([
+    ['a refund', (limiter) => limiter.adjust({ org: KEY }, -2)],
+    ['a reset', (limiter) => limiter.reset({ org: KEY })],
+  ])('wake lines that they have never heard of with %s', async (_, makeRoom) => {
     const redis = await forThisTest(startRedis());
-    const [a, b] = await nodesOn(redis, 2, { rate: '3/day' });
-    await b.consume(KEY, { cost: 3 });
-    const waiting = a.wait(KEY);
-    await untilPlaces(redis, 1);
-    // It can wake the line only once it has heard of it, and standing there shows that it has.
-    const behind = b.wait(KEY);
-    await untilPlaces(redis, 2);
-    await b.adjust(KEY, -2);
-    expect([(await waiting).allowed, (await behind).allowed]).toEqual([true, true]);
+    const [a] = await nodesOn(redis, 1, ORG_AND_USER);
+    await a.consume({ org: KEY, user: 'x' }, { cost: 9 });
+    const waits = ['a', 'b'].map((user) => a.wait({ org: KEY, user }));
+    await expect.poll(() => redis.admin.keys('*:line.*'), OFTEN).toHaveLength(2);
+    await makeRoom(await nodeOn(redis, ORG_AND_USER));
+    expect((await Promise.all(waits)).map(({ allowed }) => allowed)).toEqual([true, true]);
+  });
+
+  test('keep a running job’s slot while its limiter closes, and free it at its end', async () => {
+    const redis = await forThisTest(startRedis());
+    const [a, b] = await nodesOn(redis, 2);
+    let finish;
+    const job = a.run(KEY, () => new Promise((resolve) => (finish = resolve)));
+    await expect.poll(() => finish, OFTEN).toBeDefined();
+    const closing = a.close();
+    await b.peek(KEY);
+    expect((await b.peek(KEY)).allowed, 'while it runs').toBe(false);
+    finish();
+    await Promise.all([job, closing]);
+    expect((await b.peek(KEY)).allowed, 'afterwards').toBe(true);
+  });
+
+  test('leave a held slot to lapse when its store is closed', async () => {
+    const redis = await forThisTest(startRedis());
+    const [a, b] = await nodesOn(redis, 2);
+    await a.run(KEY, a.closeStore);
+    expect((await b.peek(KEY)).allowed).toBe(false);
   });
 
   test('wake each other when a key is reset, and do not pass one who waits for a rate', async () => {

@@ -79,8 +79,9 @@ export class HeldSlots {
     return () => this.release(slot);
   }
 
+  /** The work of a slot that is still held may be running, so that slot is left to lapse. */
   async close(): Promise<void> {
-    await Promise.allSettled([...this.slots].map((slot) => this.release(slot)));
+    this.slots.clear();
     await Promise.allSettled(this.freeOrphans());
     clearInterval(this.timer);
     clearImmediate(this.soon);

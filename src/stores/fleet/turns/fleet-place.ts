@@ -47,6 +47,8 @@ export class FleetPlace implements Place {
   constructor(
     private readonly host: PlaceHost,
     readonly line: string,
+    /** The lines whose wakes it heeds: its own, and that of each of its accounts alone. */
+    readonly heeds: readonly string[],
     readonly accounts: readonly Account[],
     readonly onWake: () => void,
   ) {}

@@ -1,6 +1,7 @@
 // This node's view of the lines in which processes wait. Every change to a line is broadcast, so a
 // key that nobody waits for costs Redis nothing beyond its decisions.
 
+import { SetMap } from '../../../core/set-map.ts';
 import type { Account } from '../../../core/store.ts';
 import type { Place, Turns } from '../../../core/turns.ts';
 import type { Refusals } from '../decide/refusals.ts';
@@ -11,8 +12,8 @@ const FIRST_SWEEP = 256;
 
 export class FleetTurns implements Turns, LineListener, PlaceHost {
   private readonly known = new Map<string, KnownLine>();
-  /** This node's places that somebody waits in, by line. */
-  private readonly waiting = new Map<string, Set<FleetPlace>>();
+  /** This node's places that somebody waits in, by each line that they heed. */
+  private readonly waiting = new SetMap<string, FleetPlace>();
   private readonly steps = new Set<Promise<unknown>>();
   private sweepAt = FIRST_SWEEP;
   private isClosed = false;
@@ -27,7 +28,9 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
   }
 
   placeFor(accounts: readonly Account[], onWake: () => void): Place {
-    return new FleetPlace(this, this.lineOf(accounts), accounts, onWake);
+    const line = this.lineOf(accounts);
+    const alone = accounts.length > 1 ? accounts.map((each) => this.lineOf([each])) : [];
+    return new FleetPlace(this, line, [line, ...alone], accounts, onWake);
   }
 
   wake(accounts: readonly Account[]): void {
@@ -35,14 +38,18 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
     const line = this.lineOf(accounts);
     const first = this.latest(line)?.places[0];
     if (first === undefined) return;
-    const own = [...(this.waiting.get(line) ?? [])].find(({ id }) => id === first);
+    const own = this.waiting.get(line).find(({ id }) => id === first);
     if (own) own.onWake();
     else this.step(line, { verb: 'wake' });
   }
 
+  wakeAll(account: Account): void {
+    this.step(this.lineOf([account]), { verb: 'wake' });
+  }
+
   /** Gives up this node's places, so that the others need not wait for them to lapse. */
   async close(): Promise<void> {
-    for (const place of this.allPlaces()) {
+    for (const place of this.waiting.values()) {
       place.leave();
       place.onWake();
     }
@@ -66,12 +73,11 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
   }
 
   enter(place: FleetPlace): void {
-    this.waiting.set(place.line, (this.waiting.get(place.line) ?? new Set()).add(place));
+    for (const line of place.heeds) this.waiting.add(line, place);
   }
 
   exit(place: FleetPlace): void {
-    const places = this.waiting.get(place.line);
-    if (places?.delete(place) && places.size === 0) this.waiting.delete(place.line);
+    for (const line of place.heeds) this.waiting.delete(line, place);
   }
 
   heard({ line, at, by, leftMs, places }: LineNews): void {
@@ -85,7 +91,8 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
       if (this.known.size >= this.sweepAt) this.sweep();
     } else if (!isWake) return;
     const isSameTurn = !isWake && before?.places[0] === places[0];
-    for (const place of [...(this.waiting.get(line) ?? [])]) {
+    for (const place of this.waiting.get(line)) {
+      if (!isWake && place.line !== line) continue;
       // A key that another node has reset must not be refused from this node's memory.
       if (isWake) this.refusals.forget(place.accounts);
       // Those behind the first wake only to set their timers anew.
@@ -95,11 +102,7 @@ export class FleetTurns implements Turns, LineListener, PlaceHost {
 
   connected(): void {
     this.known.clear();
-    for (const place of this.allPlaces()) place.onWake();
-  }
-
-  private allPlaces(): FleetPlace[] {
-    return [...this.waiting.values()].flatMap((places) => [...places]);
+    for (const place of this.waiting.values()) place.onWake();
   }
 
   private lineOf(accounts: readonly Account[]): string {
