@@ -1,5 +1,6 @@
 import { defineLimit } from '../algorithms/define-limit.ts';
 import { readLimitOptions } from '../algorithms/limit-options.ts';
+import { refuseClusterWorker } from '../core/cluster-worker.ts';
 import type { Limit } from '../core/limit.ts';
 import { CANNOT_PRICE } from '../core/money.ts';
 import type { Store } from '../core/store.ts';
@@ -99,7 +100,8 @@ export function settingsOf(options: FetchOptions): Settings {
   };
 }
 
-function checkSharing({ store, name }: FetchOptions): void {
+function checkSharing({ store, name, rate, concurrency }: FetchOptions): void {
+  if (!store && (rate || concurrency)) refuseClusterWorker();
   if (store !== undefined && typeof store?.consume !== 'function') {
     throw new TypeError('store must be a store object, such as redisStore() gives');
   }

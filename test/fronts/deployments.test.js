@@ -10,7 +10,7 @@ import Fastify from 'fastify';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { rateLimit } from '../../src/express.ts';
 import { rateLimit as fastifyLimit } from '../../src/fastify.ts';
-import { createLimiter, rateLimitHeaders } from '../../src/index.ts';
+import { createLimiter, memoryStore, rateLimitHeaders } from '../../src/index.ts';
 import { rateLimit as nestLimit } from '../../src/nest.ts';
 import { withRateLimit } from '../../src/web.ts';
 import { ROOT, tempFolder } from '../support/files.js';
@@ -111,24 +111,48 @@ test.each([
   expect(await statusesWith(true)).toEqual([500, 500, 500]);
 });
 
+test.each([
+  [true, {}, [500, 500]],
+  ['loopback', { addressHeader: 'X-Real-IP' }, [500, 500]],
+  [true, { trustedProxies: 1 }, [404, 429]],
+  [false, {}, [404, 429]],
+])(
+  'Express middleware on Fastify with trustProxy %s and %j',
+  async (trustProxy, more, statuses) => {
+    class App {}
+    Module({})(App);
+    const options = { logger: false, forceCloseConnections: true };
+    const app = await NestFactory.create(App, new FastifyAdapter({ trustProxy }), options);
+    onTestFinished(() => app.close());
+    await app.use(rateLimit({ rate, ...more })).listen(0, '127.0.0.1');
+    const calls = [1, 2].map((i) => ({
+      headers: { 'x-forwarded-for': `192.0.2.${i}, 192.0.2.9` },
+    }));
+    expect(await statusesOf(await app.getUrl(), ...calls)).toEqual(statuses);
+  },
+);
+
 test('in a cluster worker, a limiter needs a store', async () => {
   const main = `import cluster from 'node:cluster';
 if (cluster.isPrimary) cluster.fork();
 else {
   const { createLimiter, memoryStore } = await import('weirgate');
   const { rateLimit } = await import('weirgate/express');
+  const { createFetch } = await import('weirgate/client');
   const policy = await (await import('weirgate/policy')).loadPolicy({ limits: { a: { rate: '1/s' } } });
   const outcomeOf = (make, options) => { try { return make(options) && 'made' } catch (e) { return e.message } };
   console.log(JSON.stringify([{}, { store: memoryStore() }].map((more) => [
     outcomeOf(createLimiter, { rate: '1/s', name: 'b', ...more }),
     outcomeOf(rateLimit, { rate: '1/s', ...more }),
     outcomeOf(rateLimit, { policy, ...more }),
+    outcomeOf(createFetch, { rate: '1/s', ...more }),
+    outcomeOf(createFetch, { concurrency: 1, ...more }),
   ])));
   cluster.worker.disconnect();
 }`;
   const [without, withStore] = await runProject({ 'main.mjs': main });
-  expect(without).toEqual(Array(3).fill(expect.stringMatching(/would count alone/)));
-  expect(withStore).toEqual(['made', 'made', 'made']);
+  expect(without).toEqual(Array(5).fill(expect.stringMatching(/would count alone/)));
+  expect(withStore).toEqual(Array(5).fill('made'));
 });
 
 describe('a middleware that is made in a handler', () => {
@@ -143,10 +167,40 @@ describe('a middleware that is made in a handler', () => {
     expect((await call(url)).text).toMatch(/make it once, outside the handler/);
   });
 
-  test('warns once if no two requests are alike', async () => {
+  test('throws after an await before its call, and whatever id a proxy adds', async () => {
+    const make = async () => rateLimit({ rate });
+    const url = await serve(express().use(async (...args) => (await make())(...args)));
+    const calls = [1, 2, 3].map((id) => ({ headers: { 'X-Request-Id': id, traceparent: id } }));
+    expect(await statusesOf(url, ...calls)).toEqual([200, 200, 500]);
+  });
+
+  test('recovers from a false alarm as soon as a cache has kept it', async () => {
+    let kept;
+    const url = await serve(
+      express().use((request, ...rest) => {
+        if (request.url === '/expired') kept = rateLimit({ rate: '9/day' });
+        kept(request, ...rest);
+      }),
+    );
+    await statusesOf(url, '/expired', '/expired', '/expired');
+    expect(await statusesOf(url, '/', '/expired', '/expired')).toEqual([200, 200, 200]);
+  });
+
+  test('is not several from one loop, in an app that is built for each test', async () => {
+    const ask = async () => {
+      const url = await serve(express().use([1, 2, 3].map(() => rateLimit({ rate }))));
+      return (await call(url, '/', { headers: { host: 'a.test' } })).status;
+    };
+    expect(await repeat(4, ask)).toEqual([200, 200, 200, 200]);
+  });
+
+  test.each([
+    ['no two requests are alike', () => ({ rate })],
+    ['each has a new store', () => ({ name: 'new', rate, store: memoryStore() })],
+  ])('warns once if %s', async (_, options) => {
     const warn = vi.spyOn(console, 'warn').mockImplementation(() => {});
     onTestFinished(() => warn.mockRestore());
-    const url = await serve(express().use((...args) => rateLimit({ rate })(...args)));
+    const url = await serve(express().use((...args) => rateLimit(options())(...args)));
     await statusesOf(url, ...Array.from({ length: 22 }, (_, i) => `/${i}`));
     expect(warn.mock.calls).toEqual([[expect.stringMatching(/deployments.test.js.*make it once/)]]);
   });

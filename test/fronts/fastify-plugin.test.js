@@ -111,6 +111,15 @@ test('an onRefusal that only logs gives the usual refusal', async () => {
 test.each([
   ['logs', () => {}, /"RATE_LIMIT_EXCEEDED"/],
   ['gives a count', async () => 1, /"RATE_LIMIT_EXCEEDED"/],
+  ['gives what a database said', async () => ({ rowCount: 1 }), /"RATE_LIMIT_EXCEEDED"/],
+  ['gives its logger', () => new (class Logger {})(), /"RATE_LIMIT_EXCEEDED"/],
+  ['only sets a header', (_, reply) => reply.header('x', 'y'), /"RATE_LIMIT_EXCEEDED"/],
+  [
+    'awaits, and sets a header',
+    async (_, reply) => reply.header('x', 'y'),
+    /"RATE_LIMIT_EXCEEDED"/,
+  ],
+  ['returns JSON', () => ({ wait: true }), /^{"wait":true}$/],
   ['returns a body', () => 'Later', /^Later$/],
   ['sends', (_, reply) => void reply.send('Later'), /^Later$/],
   ['sends later', (_, reply) => setImmediate(() => reply.send('Later')) && reply, /^Later$/],
@@ -147,6 +156,33 @@ test('a policy reads the parsed body and the user, with no hook named', async ()
   const as = (user, email) => ({ method: 'POST', url: `/?user=${user}`, body: { email } });
   const calls = [as('a', 'x'), as('b', 'x'), as('a', 'y'), as('a', 'z'), as('b', 'z')];
   expect(await statuses(app, ...calls)).toBe('200 429 200 429 200');
+});
+
+test('under a policy that reads a body, the other limits come before the parser', async () => {
+  const limits = {
+    client: { rate: '3/day' },
+    slots: { algorithm: 'concurrency', max: 1 },
+    mail: { rate: '9/day', by: 'body:email' },
+  };
+  const app = await appWith({ policy: await loadPolicy({ limits }) });
+  const beforeParser = vi.fn(async () => {});
+  app.post('/', { preParsing: beforeParser }, ok);
+  const url = await app.listen({ host: '127.0.0.1', port: 0 });
+  const post = async (body, type = 'application/json') =>
+    (await call(url, '/', { method: 'POST', headers: { 'content-type': type }, body })).status;
+  expect(await post('{'), 'malformed').toBe(400);
+  expect(await post('a', 'a/b'), 'of an unknown type').toBe(415);
+  expect(await post('{"email":"a"}'), 'the slot is free again').toBe(200);
+  expect(await post('{'), 'all three were charged').toBe(429);
+  expect(beforeParser).toHaveBeenCalledTimes(3);
+});
+
+test('a limit that would be lost fails at the start', async () => {
+  const policy = await loadPolicy({ limits: { api: { rate } } });
+  await expect(appWith({ policy, global: false })).rejects.toThrow(/would limit nothing/);
+  const app = await appWith({ rate: '9/day' });
+  app.addHook('onRoute', (route) => Object.assign(route.config, { rateLimit: { rate } }));
+  await expect(app.get('/a', ok).ready()).rejects.toThrow(/GET \/a: an onRoute hook/);
 });
 
 test('it follows trustProxy, also in a route’s limit that is made at its first request', async () => {

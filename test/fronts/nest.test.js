@@ -7,15 +7,17 @@ import {
   Module,
   Post,
   Req,
+  Scope,
   UnauthorizedException,
   UseGuards,
 } from '@nestjs/common';
-import { APP_GUARD, NestFactory } from '@nestjs/core';
+import { APP_GUARD, NestFactory, RouterModule } from '@nestjs/core';
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { settingOf } from '../../src/fronts/middleware/nest-decorators.ts';
+import { memoryStore } from '../../src/index.ts';
 import { RateLimit, rateLimit, SkipRateLimit } from '../../src/nest.ts';
 import { loadPolicy } from '../../src/policy.ts';
 import { policyFile } from '../support/files.js';
@@ -112,11 +114,53 @@ describe.each([
     expect(await statusesOf(url, '/c/a', '/c/a', '/c/b', '/c/b')).toEqual([200, 429, 200, 429]);
   });
 
-  test('a limit for a guard that does not exist fails its route', async () => {
+  test('a limit for a guard that is not on its route fails it, unless it is skipped', async () => {
+    const elsewhere = UseGuards(rateLimit({ name: 'login', rate: '9/day' }));
+    const limit = RateLimit({ guard: 'login', rate: '1/day' });
     const url = await urlWith([rateLimit({ name: 'user', rate: '9/day' })], {
-      c: [null, { a: RateLimit({ guard: 'usr', rate: '1/day' }), b: null }],
+      c: [null, { a: limit, b: null, guarded: [limit, elsewhere] }],
+      d: [limit, { a: null, skipped: SkipRateLimit() }],
     });
-    expect(await statusesOf(url, '/c/a', '/c/b')).toEqual([500, 200]);
+    expect(await statusesOf(url, '/c/guarded', '/c/a', '/c/b')).toEqual([200, 500, 200]);
+    expect(await statusesOf(url, '/d/a', '/d/skipped')).toEqual([500, 200]);
+  });
+
+  test('a guard that is made for each request fails a repeated one', async () => {
+    const useFactory = () => rateLimit({ rate: '1/day' });
+    const { url } = await appWith([], [{ provide: APP_GUARD, scope: Scope.REQUEST, useFactory }]);
+    expect(await statusesOf(url, '/', '/', '/')).toEqual([200, 200, 500]);
+  });
+
+  test('two guards with limits on one store each take a route’s limit', async () => {
+    const store = memoryStore();
+    const guards = ['a', 'b'].map((name) =>
+      rateLimit({ store, limits: { [name]: { rate: '9/s' } } }),
+    );
+    const url = await urlWith(guards, { c: [null, { a: RateLimit({ rate: '1/day' }) }] });
+    expect(await statusesOf(url, '/c/a', '/c/a')).toEqual([200, 429]);
+  });
+
+  test('controllers of one name count apart under RouterModule', async () => {
+    const routes = ['admin', 'shop'].map((path) => {
+      class Users {
+        list() {}
+      }
+      Get()(Users.prototype, 'list', Object.getOwnPropertyDescriptor(Users.prototype, 'list'));
+      for (const each of [Controller(), RateLimit({ rate: '1/day' })]) each(Users);
+      class Part {}
+      Module({ controllers: [Users] })(Part);
+      return { path, module: Part };
+    });
+    class App {}
+    Module({ imports: [...routes.map(({ module }) => module), RouterModule.register(routes)] })(
+      App,
+    );
+    const app = await NestFactory.create(App, new Adapter(), { logger: false });
+    onTestFinished(() => app.close());
+    await app.useGlobalGuards(rateLimit({ rate: '9/day' })).listen(0, '127.0.0.1');
+    expect(await statusesOf(await app.getUrl(), '/admin', '/shop', '/shop')).toEqual([
+      200, 200, 429,
+    ]);
   });
 
   test('a policy reads the parsed body, and is reloaded', async () => {
@@ -223,6 +267,17 @@ test('decorators that contradict each other are refused, but a subclass may diff
   for (const target of [Base, Items]) RateLimit({ rate: '1/s' })(target);
   expect(() => RateLimit({ rate: '9/day' })(Items)).toThrow(/Items has two/);
   expect(() => SkipRateLimit()(Items)).toThrow(/Items has two/);
+});
+
+test('a subclass’s limit outranks its base’s skip of one guard', () => {
+  class Base {}
+  class Items extends Base {}
+  class Plain extends Base {}
+  SkipRateLimit('user')(Base);
+  RateLimit({ rate: '1/s' })(Items);
+  const settingIn = (owner) => settingOf(new ExecutionContextHost([], owner, () => {}), 'user')[0];
+  expect(settingIn(Items)).toEqual({ rate: '1/s' });
+  expect(settingIn(Plain)).toBe(false);
 });
 
 test('controllers of one name and path count apart if their versions or hosts differ', () => {

@@ -1,8 +1,7 @@
 import type { Decision } from '../../core/decision.ts';
 import { readHeaderStyles } from '../../http/header-styles.ts';
-import { type HeaderStyle, quotaHeaders } from '../../http/quota-headers.ts';
-
-type HeaderChoice = HeaderStyle | 'none';
+import { quotaHeaders } from '../../http/quota-headers.ts';
+import type { HeaderChoice } from './options.ts';
 
 /** The quota headers that a middleware would send for a decision, and a refusal's Retry-After. */
 export function rateLimitHeaders(

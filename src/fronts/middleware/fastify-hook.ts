@@ -20,7 +20,7 @@ export interface RateLimitHook<Request> extends Controls {
 export function createHook<Request extends FastifyRequest>(
   options: RateLimitOptions<Request>,
   Responder: typeof FastifyResponder,
-): RateLimitHook<Request> & { readonly readsBody: boolean } {
+): RateLimitHook<Request> {
   const middleware = new Middleware<Request>(options);
   const { onRefusal } = options;
   const hook = (request: Request, reply: FastifyReply, done: Next): void => {
@@ -30,5 +30,5 @@ export function createHook<Request extends FastifyRequest>(
       new Responder(request, reply, done, refuse),
     );
   };
-  return Object.assign(hook, middleware.controls, { readsBody: middleware.readsBody });
+  return Object.assign(hook, middleware.controls);
 }

@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { isMap } from '../../limiter/charges.ts';
+import { inTwoSteps } from './fastify-body.ts';
 import { ThrowingResponder } from './fastify-error.ts';
 import {
   createHook,
@@ -8,9 +10,10 @@ import {
   type RefusalOption,
 } from './fastify-hook.ts';
 import type { Next } from './node-responder.ts';
-import type { Controls } from './options.ts';
+import type { Controls, PolicyOptions } from './options.ts';
 import type { ParsedFields } from './parsed-fields.ts';
 import { RouteLimits, type RouteOptions } from './route-limits.ts';
+import { readsBody } from './setup.ts';
 
 const HOOKS = ['onRequest', 'preParsing', 'preValidation', 'preHandler'] as const;
 type HookName = (typeof HOOKS)[number];
@@ -23,7 +26,7 @@ type AnyRequest = FastifyRequest<{
 }>;
 
 interface HookOption {
-  /** When to decide. Use `preHandler` if a function needs the body. Default: `onRequest`, unless a policy reads the body. */
+  /** When to decide. Use `preHandler` if a function needs the body. Default: `onRequest`. */
   hook?: HookName | undefined;
 }
 
@@ -52,12 +55,18 @@ interface Route {
 }
 
 export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOptions): void {
-  const { global: isGlobal = true, hook, ...common } = options;
+  const { global: isGlobal = true, hook: usualStage = 'onRequest', ...common } = options;
+  const { policy } = common as Partial<PolicyOptions<AnyRequest>>;
   if (typeof isGlobal !== 'boolean') throw new TypeError('global must be true or false');
-  if (hook !== undefined) readHook(hook);
-  const create = (given: RateLimitOptions<AnyRequest>) => createHook(given, ThrowingResponder);
+  if (policy && !isGlobal)
+    throw new TypeError('with global: false the policy would limit nothing: use match in it');
+  readHook(usualStage);
+  const isBeforeBody = usualStage === 'onRequest' || usualStage === 'preParsing';
+  const steps = isBeforeBody && policy?.settings && readsBody(policy.settings) && inTwoSteps();
+  if (steps) app.addHook('preValidation', steps.onParsed);
+  const create = (given: RateLimitOptions<AnyRequest>): Hook =>
+    createHook(given, steps ? steps.Responder : ThrowingResponder);
   const general = isGlobal ? create(common as RateLimitOptions<AnyRequest>) : undefined;
-  const usualStage = hook ?? (general?.readsBody ? 'preValidation' : 'onRequest');
   const routes = new RouteLimits(common, create);
 
   const limitOf = (route: Route): [Hook | undefined, HookName] => {
@@ -70,12 +79,22 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
 
   // On the route and last, so that it follows the hooks that authenticate.
   const hasHook = Symbol('weirgate');
+  const settingsRead = new Map<Route, unknown>();
   app.addHook('onRoute', (route) => {
     if (route.config && hasHook in route.config) return;
     checkSpelling(route);
     const [limit, stage] = limitOf(route);
+    settingsRead.set(route, route.config?.rateLimit);
     Object.assign(route, { config: { ...route.config, [hasHook]: true } });
     if (limit) Object.assign(route, { [stage]: [route[stage] ?? [], at(stage, limit)].flat() });
+  });
+
+  app.addHook('onReady', async () => {
+    for (const [route, setting] of settingsRead)
+      if (!isDeepStrictEqual(route.config?.rateLimit, setting))
+        throw new TypeError(
+          `${placeOf(route)}: an onRoute hook set config.rateLimit too late: add that hook before app.register(rateLimit)`,
+        );
   });
 
   // `onRoute` misses unknown paths, and the routes that follow a `register` that is not awaited.

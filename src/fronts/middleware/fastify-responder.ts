@@ -2,11 +2,14 @@ import type { ServerResponse } from 'node:http';
 import type { Decision } from '../../core/decision.ts';
 import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
+import { isMap } from '../../limiter/charges.ts';
 import { afterCall } from './node-http.ts';
 import { type Next, NodeResponder, type Refuse } from './node-responder.ts';
 import type { Head } from './outcome.ts';
 
 const SWITCHING_PROTOCOLS = 101;
+/** How long an `onRefusal` that returns the reply has to send it, as `reply.view` does later. */
+const LATE_SEND_MS = 250;
 
 /** As much of Fastify's reply as is used here, so that NestJS on Express needs no Fastify. */
 export interface Reply {
@@ -17,6 +20,7 @@ export interface Reply {
   readonly sent: boolean;
   send(body: unknown): unknown;
   hijack(): unknown;
+  then(onSent: () => void, onError: (error: Error) => void): void;
 }
 
 export class ReplyHead implements Head {
@@ -29,6 +33,12 @@ export class ReplyHead implements Head {
   setHeader(name: string, value: string): void {
     this.reply.header(name, value);
   }
+}
+
+/** An `onRefusal` that only logs may return its logger, or a promise of what a database said. */
+function isBody(value: unknown): boolean {
+  if (typeof value === 'string' || value instanceof Uint8Array || Array.isArray(value)) return true;
+  return isMap(value) && Object.getPrototypeOf(value) === Object.prototype;
 }
 
 /** Answers through Fastify's reply, so that other hooks and their headers still apply. */
@@ -58,19 +68,27 @@ export class FastifyResponder extends NodeResponder {
 
   override send(answer: HttpAnswer, decision?: Decision): void {
     this.unsent = answer;
-    // `reply.sent` stays false while an `onSend` hook or a stream is at work.
-    if (this.refuse)
+    if (this.refuse) {
+      // `reply.sent` stays false while an `onSend` hook or a stream is at work.
       this.whenAnswered(() => {
         this.unsent = undefined;
       });
+      // A reply is a thenable that waits to be sent, and `reply.header()` returns it too.
+      afterCall(this.reply, 'then', () => {
+        if (this.unsent) setTimeout(() => this.sendReturned(undefined), LATE_SEND_MS);
+      });
+    }
     super.send(answer, decision);
   }
 
-  /** An `onRefusal` that only logs gets the usual answer, even if its logger gives a count. */
+  override fail(error: unknown): void {
+    this.unsent = undefined;
+    super.fail(error);
+  }
+
   protected override sendReturned(value: unknown): void {
     if (this.unsent === undefined || this.reply.sent || this.response.headersSent) return;
-    const isBody = typeof value === 'string' || typeof value === 'object';
-    if (isBody) this.reply.send(value);
+    if (isBody(value)) this.reply.send(value);
     else this.write(this.unsent);
   }
 

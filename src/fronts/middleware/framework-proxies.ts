@@ -15,6 +15,10 @@ interface FrameworkRequest {
 const [INVENTED, STRANGER, OTHER_STRANGER] = ['12.0.0.1', '11.0.0.1', '214.0.0.1'];
 const LONG_CHAIN = [INVENTED, ...Array(MAX_HOPS).fill(OTHER_STRANGER)].join();
 
+/** @fastify/middie and @fastify/express copy `ips` as a plain value, which cannot be asked anything. */
+const ONLY_A_COPY =
+  "an Express middleware cannot read Fastify's trustProxy: give it the option trustedProxies, or use weirgate/fastify or weirgate/nest";
+
 /** The prototypes of requests, one for each application, whose setting has been found sound. */
 const checked = new WeakSet<object>();
 
@@ -23,6 +27,8 @@ export function hopsTrustedBy(native: object, message: IncomingMessage, header: 
   const request: FrameworkRequest = native;
   const prototype = Object.getPrototypeOf(request);
   if (!checked.has(prototype)) {
+    if (request.ips === undefined) return 0;
+    if (Object.hasOwn(request, 'ips') && request.ips.length > 0) throw new Error(ONLY_A_COPY);
     if (believedOf(request, STRANGER, LONG_CHAIN).includes(INVENTED)) {
       const setting = request.app ? "Express's trust proxy" : "Fastify's trustProxy";
       throw new Error(

@@ -14,7 +14,7 @@ import { type KeyForm, partFormOf } from './verb-keys.ts';
 const ADDRESS = { kind: 'ip', name: '' } as const;
 
 /** How one limit is keyed: for a request, and for the verbs of the middleware's limiter. */
-export interface Keying {
+interface Keying {
   readonly keysOf: KeyReader;
   readonly form: KeyForm;
   readonly needsAddress: boolean;

@@ -29,7 +29,7 @@ import { type Setup, setupFromCode, setupFromPolicy } from './setup.ts';
 import { type Shortcut, shortcutFor } from './shortcut.ts';
 import { warnings } from './warnings.ts';
 
-export interface AppResponder extends Responder {
+interface AppResponder extends Responder {
   /** `proceed`, for a request that the shortcut has admitted. Without it, none is. */
   passOn?(decision: Decision, quota: HeaderList): void;
 }
@@ -49,12 +49,12 @@ export class Middleware<Request> {
   private readonly shortcut: Shortcut | undefined;
   private readonly claimFor: (policy: Policy) => () => boolean;
   private readonly stopWatching: (() => void) | undefined;
-  /** Set if it opened its own store. */
+  /** Undefined if it was given a shared store, which counts however often this is made. */
   private readonly lifetime: Lifetime | undefined;
   private running: Running<Request>;
   private limiter: StoreLimiter;
   private unclaim: () => boolean;
-  private state: 'open' | 'closed' | 'made-in-handler' = 'open';
+  private isClosed = false;
 
   constructor(options: MiddlewareOptions<Request> & { onRefusal?: unknown }) {
     if (typeof options !== 'object' || options === null) {
@@ -93,31 +93,26 @@ export class Middleware<Request> {
     const ids = limitsIn(this.running.policy).map(({ id }) => id);
     // A loop that awaits looks like a hot reload, so one that holds no connection goes on counting.
     const retire = takesClock(store) ? async () => onReplaced() : close;
-    this.lifetime = ownsStore ? new Lifetime(origin, `${loaded?.file} ${ids}`, retire) : undefined;
-    if (loaded) this.lifetime?.closeReplaced();
+    const limits = [loaded?.file ?? [], ids].flat().join();
+    this.lifetime =
+      ownsStore || !store.shared ? new Lifetime(origin, limits, ownsStore, retire) : undefined;
+    if (loaded && ownsStore) this.lifetime?.closeReplaced();
   }
 
   get needsAddress(): boolean {
     return this.running.needsAddress;
   }
 
-  /** Whether it must come after the body's parser. */
-  get readsBody(): boolean {
-    return this.running.readsBody;
-  }
-
   /** It decides at once, unless the store or one of the application's functions gives a promise. */
   pass(request: AppRequest<Request>, responder: AppResponder): void {
     const { running, lifetime } = this;
-    if (lifetime?.isInDoubt && lifetime.isMadeForRequest(request)) {
-      this.controls.close().catch(() => {});
-      this.state = 'made-in-handler';
-    }
     let ready: unknown;
     let admitted: Decision | undefined;
     try {
+      if (lifetime?.isInDoubt && lifetime.isMadeForRequest(request))
+        throw new Error(MADE_IN_HANDLER);
       ready = this.learnAbout(request, running);
-      if (!ready && this.state === 'open' && responder.passOn && !responder.gone)
+      if (!ready && !this.isClosed && responder.passOn && !responder.gone)
         admitted = this.shortcut?.(request);
     } catch (error) {
       new Exchange(this.admitter, responder).fail(error);
@@ -172,9 +167,8 @@ export class Middleware<Request> {
     exchange: Exchange,
     responder: Responder,
   ): void {
-    if (this.state === 'open' || request.isSkipped) exchange.start(policy, request);
-    else if (this.state === 'closed') responder.send(faultAnswer('STORE_UNAVAILABLE'));
-    else exchange.fail(new Error(MADE_IN_HANDLER));
+    if (this.isClosed && !request.isSkipped) responder.send(faultAnswer('STORE_UNAVAILABLE'));
+    else exchange.start(policy, request);
   }
 
   /** Throws, and keeps the running policy, if the new one has another limiter's name. */
@@ -194,7 +188,7 @@ export class Middleware<Request> {
 
   private newLimiter(): StoreLimiter {
     return new StoreLimiter(this.direct, this.running.verbKeys, () => {
-      if (this.state === 'open') this.state = 'closed';
+      this.isClosed = true;
       this.stopWatching?.();
       this.lifetime?.end();
       return this.unclaim();

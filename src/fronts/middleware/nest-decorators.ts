@@ -1,4 +1,9 @@
-import type { CustomDecorator, ExecutionContext } from '@nestjs/common';
+import {
+  type CustomDecorator,
+  type ExecutionContext,
+  type NestInterceptor,
+  UseInterceptors,
+} from '@nestjs/common';
 import { isMap } from '../../limiter/charges.ts';
 import type { NestRequest, NestResponse, RefusalOption } from './nest-types.ts';
 import type { RouteOptions } from './route-limits.ts';
@@ -12,14 +17,13 @@ export type RouteRateLimit<Request = NestRequest, Response = NestResponse> = Rou
 /** Options of its own, `false` for no limit, or `true` for the guard's. */
 type Setting = object | boolean;
 
+interface Class {
+  readonly name: string;
+}
+
 const keyFor = (guard: string | undefined): string => `weirgate:${guard ?? ''}`;
 /** The method's name as it was written, since another decorator may have wrapped its function. */
 const METHOD = 'weirgate-method';
-/** The names of the guards that a method or a class gives limits to. */
-const GUARDS = 'weirgate-guards';
-
-/** The names of the guards that have been made, against which a decorator's `guard` is checked. */
-export const guardNames = new Set<string>();
 
 /** Gives a route, a controller or a resolver its own limit, in place of the guard's. */
 export function RateLimit<Request = NestRequest, Response = NestResponse>(
@@ -42,12 +46,8 @@ export function SkipRateLimit(which: boolean | string = true): CustomDecorator {
 /** `SetMetadata` would let one decorator replace another in silence. */
 function decoratorFor(guard: string | undefined, setting: Setting): CustomDecorator {
   const KEY = keyFor(guard);
-  const decorate = (
-    owner: object,
-    method?: string | symbol,
-    { value }: PropertyDescriptor = {},
-  ) => {
-    const target: object = value ?? owner;
+  const decorate = (owner: object, method?: string | symbol, property?: PropertyDescriptor) => {
+    const target: object = property?.value ?? owner;
     const name = String(method ?? (owner as { name?: string }).name);
     const earlier: Setting = Reflect.getOwnMetadata(KEY, target) ?? true;
     if (earlier !== true && setting !== true)
@@ -56,25 +56,50 @@ function decoratorFor(guard: string | undefined, setting: Setting): CustomDecora
       );
     Reflect.defineMetadata(KEY, setting === true ? earlier : setting, target);
     if (method !== undefined) Reflect.defineMetadata(METHOD, name, target);
+    ordinalOf((typeof owner === 'function' ? owner : owner.constructor) as Class);
     if (guard !== undefined && setting !== false)
-      Reflect.defineMetadata(GUARDS, [...guardsOf(target), guard], target);
+      UseInterceptors(insistingOn(guard))(owner, method as string, property as PropertyDescriptor);
   };
   return Object.assign(decorate, { KEY });
 }
 
-const guardsOf = (target: object): string[] => Reflect.getMetadata(GUARDS, target) ?? [];
+/** By class and then by method, the names of the guards that have run there. */
+const guardsSeen = new WeakMap<object, Map<object, Set<string>>>();
+
+export function noteGuard(context: ExecutionContext, guard: string): void {
+  const [owner, handler] = [context.getClass(), context.getHandler()];
+  const byMethod = guardsSeen.get(owner) ?? new Map<object, Set<string>>();
+  if (byMethod.get(handler)?.has(guard)) return;
+  guardsSeen.set(owner, byMethod.set(handler, new Set(byMethod.get(handler)).add(guard)));
+}
+
+/** Interceptors follow all guards, so one can tell that a limit's guard is not on its route. */
+function insistingOn(guard: string): NestInterceptor {
+  return {
+    intercept(context, next) {
+      const hasRun = guardsSeen.get(context.getClass())?.get(context.getHandler())?.has(guard);
+      if (hasRun || settingOf(context, guard)[0] === false) return next.handle();
+      throw new TypeError(
+        `${context.getClass().name}: @RateLimit is for "${guard}", but no guard of this route has that name`,
+      );
+    },
+  };
+}
+
+/** A subclass outranks its base, even where only the base names the guard. */
+function settingOn(target: object | null, guard: string | undefined): Setting | undefined {
+  if (target === null || target === Function.prototype) return undefined;
+  return (
+    Reflect.getOwnMetadata(keyFor(guard), target) ??
+    Reflect.getOwnMetadata(keyFor(undefined), target) ??
+    settingOn(Object.getPrototypeOf(target), guard)
+  );
+}
 
 /** What the decorators say, and a name for where they say it. A method outranks its class. */
 export function settingOf(context: ExecutionContext, guard: string | undefined): [Setting, string] {
   const [owner, handler] = [context.getClass(), context.getHandler()];
-  const unknown = [...guardsOf(handler), ...guardsOf(owner)].find((name) => !guardNames.has(name));
-  if (unknown !== undefined)
-    throw new TypeError(
-      `${owner.name}: @RateLimit is for "${unknown}", but no guard has that name`,
-    );
-  const on = (target: object): Setting | undefined =>
-    Reflect.getMetadata(keyFor(guard), target) ?? Reflect.getMetadata(keyFor(undefined), target);
-  const [ofMethod, ofClass] = [on(handler), on(owner)];
+  const [ofMethod, ofClass] = [settingOn(handler, guard), settingOn(owner, guard)];
   const place = placeOf(owner);
   if (ofMethod === undefined) return [ofClass ?? true, place];
   if (ofMethod === true) return [ofClass || true, place];
@@ -86,12 +111,29 @@ const ROUTING = ['path', 'host', '__version__'];
 const places = new WeakMap<object, string>();
 
 /** Two modules may each have a controller of one name. */
-function placeOf(owner: { readonly name: string }): string {
+function placeOf(owner: Class): string {
   const known = places.get(owner);
   if (known !== undefined) return known;
   const routing = ROUTING.flatMap((key) => Reflect.getMetadata(key, owner) ?? []).map(String);
   const where = routing.filter((each) => each !== '/').join();
-  const place = where ? `${owner.name}(${where})` : owner.name;
+  const name = ordinalOf(owner) > 1 ? `${owner.name}#${ordinalOf(owner)}` : owner.name;
+  const place = where ? `${name}(${where})` : name;
   places.set(owner, place);
   return place;
+}
+
+const ordinals = new WeakMap<Class, number>();
+const countsByName = new Map<string, number>();
+
+/**
+ * A guard cannot see the prefix that RouterModule gives. So classes of one name are numbered as they
+ * are decorated, an order that is the same in every process.
+ */
+function ordinalOf(owner: Class): number {
+  const known = ordinals.get(owner);
+  if (known !== undefined) return known;
+  const ordinal = (countsByName.get(owner.name) ?? 0) + 1;
+  countsByName.set(owner.name, ordinal);
+  ordinals.set(owner, ordinal);
+  return ordinal;
 }

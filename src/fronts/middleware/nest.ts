@@ -3,7 +3,7 @@ import { type CanActivate, type ExecutionContext, HttpException } from '@nestjs/
 import type { Decision } from '../../core/decision.ts';
 import { FastifyResponder } from './fastify-responder.ts';
 import { Middleware } from './middleware.ts';
-import { guardNames, settingOf } from './nest-decorators.ts';
+import { noteGuard, settingOf } from './nest-decorators.ts';
 import { FieldResponder, type HttpCall, httpCallOf } from './nest-graphql.ts';
 import type { NestRequest, NestResponse, RefusalOption } from './nest-types.ts';
 import { NodeRequest } from './node-http.ts';
@@ -51,7 +51,6 @@ export class RateLimitGuard<Request extends object = NestRequest, Response = Nes
     this.#general = limitedBy<Request, Response>(options && common);
     this.#routes = new RouteLimits(common, limitedBy<Request, Response>);
     this.#name = options.name;
-    if (options.name !== undefined) guardNames.add(options.name);
     this.#skipContext = skipContext;
     this.limiter = this.#general.limiter;
   }
@@ -62,6 +61,7 @@ export class RateLimitGuard<Request extends object = NestRequest, Response = Nes
 
   /** It stays pending for a request that has been answered, as NestJS would answer `false` again. */
   async canActivate(context: ExecutionContext): Promise<boolean> {
+    if (this.#name !== undefined) noteGuard(context, this.#name);
     const [setting, place] = settingOf(context, this.#name);
     if (setting === false || (this.#skipContext && (await this.#skipContext(context)))) return true;
     const call = callOf(context);

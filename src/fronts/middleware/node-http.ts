@@ -3,9 +3,9 @@ import type { Admission } from '../../admission/admission.ts';
 import { type Address, NOWHERE, parseAddress } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
 import { peerOf } from '../../transport/peer.ts';
-import type { BodySource } from './body-sources.ts';
-import { nodeBody } from './body-sources.ts';
+import { type BodySource, nodeBody } from './body-sources.ts';
 import { hopsTrustedBy } from './framework-proxies.ts';
+import { lastingHeaders } from './lifetime.ts';
 import type { AppRequest } from './questions.ts';
 
 const LOOPBACK = parseAddress('127.0.0.1') as Address;
@@ -42,7 +42,11 @@ export class NodeRequest<Request> implements AppRequest<Request> {
     const { socket, rawHeaders } = this.message;
     if (!(socket?.bytesRead > 0)) return undefined;
     const { body } = this.native as { body?: unknown };
-    return [socket.remoteAddress, this.method, this.target, rawHeaders, body];
+    return [socket.remoteAddress, this.method, this.target, lastingHeaders(rawHeaders), body];
+  }
+
+  get server(): object | undefined {
+    return (this.message.socket as { server?: object } | undefined)?.server;
   }
 
   followFramework(header: string): void {

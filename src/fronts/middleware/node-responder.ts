@@ -10,6 +10,7 @@ import {
   asError,
   type Head,
   headersBesideBody,
+  headersNamed,
   noteDecision,
   setHeaders,
   setQuotaAndCors,
@@ -28,9 +29,9 @@ export class NodeResponder implements Responder {
   protected head: Head;
 
   constructor(
-    private readonly request: object,
+    protected readonly request: object,
     protected readonly response: ServerResponse,
-    private readonly next: Next,
+    protected next: Next,
     protected readonly refuse: Refuse | undefined,
   ) {
     this.head = response;
@@ -61,9 +62,13 @@ export class NodeResponder implements Responder {
     } else if (this.refuse && decision?.allowed === false) {
       this.begin(answer.status, headersBesideBody(answer));
       const isAnswering = watchForAnswer(this.response);
-      new Promise((resolve) => resolve(this.refuse?.(decision, answer)))
-        .then((value) => {
-          if (this.sendReturned) this.sendReturned(value);
+      let returned: unknown;
+      new Promise((resolve) => {
+        returned = this.refuse?.(decision, answer);
+        resolve(returned);
+      })
+        .then(() => {
+          if (this.sendReturned) this.sendReturned(returned);
           else if (!isAnswering()) this.writeInstead(answer);
         })
         .catch((error) => this.fail(error));
@@ -94,9 +99,8 @@ export class NodeResponder implements Responder {
 
   /** For an `onRefusal` that only logs. The rest of the head was set before it ran. */
   private writeInstead(answer: HttpAnswer): void {
-    const isOfBody = (_: string, i: number): boolean =>
-      answer.headers[i - (i % 2)]?.startsWith('content-') ?? false;
-    setHeaders(this.head, answer.headers.filter(isOfBody));
+    const ofBody = headersNamed(answer.headers, (name) => name.startsWith('content-'));
+    setHeaders(this.head, ofBody);
     this.end(answer.body);
     ignoreLateAnswer(this.response);
   }

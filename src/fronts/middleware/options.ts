@@ -93,7 +93,7 @@ interface Settings<Request> extends Terms<Request> {
   maxWaiting?: number | undefined;
 }
 
-type HeaderChoice = HeaderStyle | 'none';
+export type HeaderChoice = HeaderStyle | 'none';
 type OneLimitKey = LimitKey | 'name' | 'plans';
 
 /** One limit, or several that are charged all or nothing and may each have their own terms. */

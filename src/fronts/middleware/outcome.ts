@@ -38,9 +38,12 @@ export function setQuotaAndCors(
   if (cors && !head.getHeader('access-control-allow-origin')) setHeaders(head, cors);
 }
 
+export const headersNamed = (headers: HeaderList, isKept: (name: string) => boolean): HeaderList =>
+  headers.filter((_, i) => isKept(headers[i - (i % 2)] as string));
+
 /** What still holds of an answer when the application gives a body of its own. */
 export function headersBesideBody({ headers }: HttpAnswer): HeaderList {
-  return headers.filter((_, i) => !/^content-(type|length)$/.test(headers[i - (i % 2)] as string));
+  return headersNamed(headers, (name) => !/^content-(type|length)$/.test(name));
 }
 
 /** To a framework, `undefined` or `'route'` in place of an error would let the request through. */

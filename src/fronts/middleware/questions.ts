@@ -15,6 +15,8 @@ export interface AppRequest<Request> extends SentRequest {
   readonly body: BodySource;
   /** All that an application could choose a middleware by. Undefined for a test's invention. */
   readonly likeness: readonly unknown[] | undefined;
+  /** The server of node:http that it came to. */
+  readonly server?: object | undefined;
   /** Has its framework say which proxies are trusted. `header` is the one that names the client. */
   followFramework?(header: string): void;
 }

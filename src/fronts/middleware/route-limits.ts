@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LIMIT_KEYS } from '../../algorithms/limit-options.ts';
 import { isMap } from '../../limiter/charges.ts';
-import { defaultStore } from '../../limiter/default-store.ts';
 import type { PlannedLimitOptions } from '../../limiter/types.ts';
 import type { CommonOptions, Controls, InlineOptions, MiddlewareOptions } from './options.ts';
 
@@ -31,12 +30,7 @@ export class RouteLimits<Options extends object, Limited extends Controls> {
     if (known && isDeepStrictEqual(known.own, own)) return known.limited;
     try {
       if (known) throw new TypeError(`another route has other options under the name "${name}"`);
-      const options = merged(this.common as Written, own, name);
-      // A route's limit may be made at its first request. The store shows that it will be kept.
-      const limited = this.create({
-        ...options,
-        store: options.store ?? defaultStore(),
-      } as Options);
+      const limited = this.create(merged(this.common as Written, own, name) as Options);
       this.byName.set(name, { own, limited });
       return limited;
     } catch (error) {
@@ -67,7 +61,8 @@ function merged(common: Written, own: Written, name: string): MiddlewareOptions<
   const inherited = Object.entries(common).filter(([key]) => isInherited(key, common, own));
   const { name: _, limits, ...options } = Object.fromEntries([...inherited, ...stated]);
   // The names keep a route's buckets apart from all others on the same store.
-  const whole = own.name ?? (common.name ? `${common.name} ${name}` : name);
+  const owner = isMap(common.limits) ? Object.keys(common.limits).sort().join() : common.name;
+  const whole = own.name ?? (owner ? `${owner} ${name}` : name);
   if (!isMap(limits)) return { ...options, name: whole } as MiddlewareOptions<never>;
   const renamed = Object.entries(limits).map(([each, limit]) => [`${whole} ${each}`, limit]);
   return { ...options, limits: Object.fromEntries(renamed) };

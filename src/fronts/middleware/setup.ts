@@ -40,6 +40,9 @@ export interface Setup {
   readonly followsFramework: boolean;
 }
 
+export const readsBody = ({ rules, queues }: Policy): boolean =>
+  [...rules, ...queues].some(({ bodyFields }) => bodyFields.length > 0);
+
 export function setupFromPolicy<Request>(
   options: PolicyOptions<Request>,
   questions: Questions<Request>,
@@ -80,7 +83,7 @@ export function setupFromPolicy<Request>(
       addressHeader: addressHeader === undefined ? settings.addressHeader : proxies.addressHeader,
     },
     callerOf: answerIn && ((sent) => readIdentified(answerIn(sent), refusesUnknown)),
-    readsBody: rules.some(({ bodyFields }) => bodyFields.length > 0),
+    readsBody: readsBody(settings),
     followsFramework: trustedProxies === undefined && !settings.namesProxies,
     verbKeys: new VerbKeys(
       rules,

@@ -2,6 +2,7 @@ import { type Address, parseAddress } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
 import type { BodySource } from './body-sources.ts';
 import { webBody } from './body-sources.ts';
+import { lastingHeaders } from './lifetime.ts';
 import type { AppRequest } from './questions.ts';
 
 /** A fetch-style request. Each thing is worked out only if a limit asks for it. */
@@ -49,7 +50,7 @@ export class WebRequest<Native> implements AppRequest<Native> {
     const { headers, method, url } = this.request;
     // A client sends at least one of these, and `new Request` adds neither.
     if (!headers.has('host') && !headers.has('user-agent')) return undefined;
-    return [method, url, this.rawHeaders];
+    return [method, url, lastingHeaders(this.rawHeaders)];
   }
 
   get lacksPeer(): boolean {

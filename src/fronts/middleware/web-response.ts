@@ -1,6 +1,6 @@
 import { bytesOf } from '../../core/text.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import { type Head, headersBesideBody, setHeaders } from './outcome.ts';
+import { type Head, headersBesideBody, headersNamed, setHeaders } from './outcome.ts';
 
 export function responseOf({ status, headers, body }: HttpAnswer): Response {
   const response = new Response(body === '' ? null : bytesOf(body), { status });
@@ -9,8 +9,7 @@ export function responseOf({ status, headers, body }: HttpAnswer): Response {
 
 /** The application's own refusal, with those of the usual headers that it lacks. */
 export function withUsualHeaders(own: Response, usual: HttpAnswer): Response {
-  const headers = headersBesideBody(usual);
-  const lacking = headers.filter((_, i) => !own.headers.has(headers[i - (i % 2)] as string));
+  const lacking = headersNamed(headersBesideBody(usual), (name) => !own.headers.has(name));
   return changed(own, (head) => setHeaders(head, lacking));
 }
 

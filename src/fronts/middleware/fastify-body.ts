@@ -1,0 +1,48 @@
+// Fastify parses a body after `onRequest`. So a request is charged there for its head, as at the
+// gateway, and the limits that read its body follow in a later hook.
+
+import type { BodyReading } from '../../gate/responder.ts';
+import type { Evaluation } from '../../policy/evaluation.ts';
+import { ThrowingResponder } from './fastify-error.ts';
+import type { Next } from './node-responder.ts';
+
+interface TwoSteps {
+  readonly Responder: typeof ThrowingResponder;
+  /** The hook for `preValidation`. */
+  onParsed(request: object, reply: unknown, done: Next): void;
+}
+
+export function inTwoSteps(): TwoSteps {
+  const awaitingBody = new WeakMap<object, (done: Next) => void>();
+
+  class Responder extends ThrowingResponder {
+    override readBody(evaluation: Evaluation): BodyReading {
+      const reading = super.readBody(evaluation);
+      let interrupt = (): void => {};
+      const isParsed = new Promise<boolean>((resolve) => {
+        // The response has ended first, as when Fastify refuses a malformed body.
+        interrupt = () => resolve(false);
+        awaitingBody.set(this.request, (done) => {
+          this.next = done;
+          resolve(true);
+        });
+      });
+      const run: BodyReading['run'] = async (listener) => {
+        const { next: goOnToParse } = this;
+        this.next = () => {};
+        goOnToParse();
+        await ((await isParsed) ? reading.run(listener) : listener('BAD_BODY', true));
+      };
+      return { ...reading, run, interrupt };
+    }
+  }
+
+  return {
+    Responder,
+    onParsed(request, _, done) {
+      const resume = awaitingBody.get(request);
+      if (resume) resume(done);
+      else done();
+    },
+  };
+}
