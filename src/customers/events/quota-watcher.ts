@@ -95,9 +95,13 @@ export class QuotaWatcher implements Observer {
   }
 
   private async inspect(quota: Account): Promise<void> {
+    const reservedBefore = this.reserved.get(quota) ?? 0;
     const { remaining, at, degraded } = await this.store.inspect(quota);
     if (degraded) return this.checkLater(quota);
-    this.checkCount(quota, remaining, at);
+    // The reading may still include reservations that ended while the store was answering.
+    const released = Math.max(0, reservedBefore - (this.reserved.get(quota) ?? 0));
+    if (released > 0) this.checkLater(quota);
+    this.checkCount(quota, remaining + released, at);
     const limit = remaining === 0 ? overageOf(quota, this.live.ledgers) : undefined;
     if (limit === undefined || !isPrepaid(limit) || limit.capacity === 0) return;
     const credits = await this.store.inspect({ limit, key: quota.key });
