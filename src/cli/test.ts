@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import type { Place } from '../config/load.ts';
-import { loadOfflinePolicy } from '../tools/replay/offline-policy.ts';
+import { loadOfflinePolicy } from '../config/offline-policy.ts';
 import { counted } from '../tools/replay/report/words.ts';
 import { testPolicy } from '../tools/test/run.ts';
 import { placeOption } from './place-option.ts';

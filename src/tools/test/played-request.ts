@@ -3,7 +3,7 @@ import { fromWire } from '../../core/text.ts';
 import { settleByHead } from '../../gate/answer-settling.ts';
 import { budgetSpentAnswer } from '../../gate/own-answers.ts';
 import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
-import type { HttpAnswer } from '../../http/answers.ts';
+import { faultAnswer, type HttpAnswer } from '../../http/answers.ts';
 import { withCors } from '../../http/cors.ts';
 import { fieldValue } from '../../http/fields.ts';
 import { responseHeaders } from '../../http/response-headers.ts';
@@ -80,7 +80,20 @@ export class PlayedRequest implements Responder {
         this.send(budgetSpentAnswer(exchange.evaluation, limit), { limitedBy: limit.name });
         exchange.finishWork();
       };
-    clock.after(this.step.upstream.takesMs, () => this.result ?? this.relay(exchange, meter));
+    const { takesMs } = this.step.upstream;
+    const timeoutMs = exchange.evaluation.destination?.upstream.timeoutMs ?? takesMs;
+    if (takesMs > timeoutMs)
+      clock.after(timeoutMs, () => this.result ?? this.timeOut(exchange, meter));
+    else clock.after(takesMs, () => this.result ?? this.relay(exchange, meter));
+  }
+
+  /** As in the gateway, the request stays charged unless `refundOn` has the 504. */
+  private timeOut(exchange: AdmittedRequest, meter: Meter | undefined): void {
+    const answer = faultAnswer('GATEWAY_TIMEOUT', exchange.quota, exchange.evaluation.request.id);
+    exchange.admission.settle(() => undefined, answer.status);
+    meter?.end(false);
+    exchange.finishWork();
+    exchange.send(answer);
   }
 
   /** The upstream's whole answer comes at once. */

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
-import { loadOfflinePolicy } from '../../../src/tools/replay/offline-policy.ts';
+import { loadOfflinePolicy } from '../../../src/config/offline-policy.ts';
 import { testPolicy } from '../../../src/tools/test/run.ts';
 import { as, consumer } from '../../support/callers.js';
 import { examples } from '../../support/docs.js';
@@ -122,6 +122,37 @@ describe('a case', () => {
       { ...slow, expect: { wait: '3s', limit: 'pool' } },
     ]);
   });
+
+  test("gets a 504 at its upstream's timeout, which frees its slot and is refunded as a 504", () => {
+    const policy = {
+      upstream: 'http://a.invalid',
+      routes: [{ match: { path: '/brief' }, upstream: { url: 'http://b.invalid', timeout: '5s' } }],
+      limits: {
+        slots: { algorithm: 'concurrency', max: 1 },
+        daily: { rate: '10/day', algorithm: 'fixed-window', refundOn: 504 },
+      },
+      quotaPath: '/quota',
+    };
+    const taking = (request, at, takes, status) => ({
+      request,
+      at,
+      upstream: { takes },
+      expect: { status },
+    });
+    return expectToPass(policy, [
+      taking('/brief', '0s', '1h', 504),
+      taking('/brief', '4s', '0s', 429),
+      taking('/brief', '6s', '5s', 200),
+      taking('/', '1min', '59s', 200),
+      taking('/', '3min', '61s', 504),
+      { request: '/quota', at: '5min', expect: { body: { limits: { daily: { remaining: 7 } } } } },
+    ]);
+  });
+
+  test('has no timeout where the policy has no upstream', () =>
+    expectToPass({ ...HOURLY, extProc: 9002 }, [
+      { request: '/', upstream: { takes: '24h' }, expect: { status: 200 } },
+    ]));
 
   test('reads bodies, and waits exactly as long after one', () => {
     const login = (body, headers) => ({ request: '/login', body, headers });
