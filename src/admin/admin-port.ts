@@ -5,18 +5,18 @@ import type { IncomingMessage, Server } from 'node:http';
 import type { Admin } from '../config/config.ts';
 import type { Logger } from '../observe/log.ts';
 import { listen } from '../transport/listen.ts';
-import type { Caller, Content } from './api/call.ts';
-import { dispatch, type Match, methodOf, pathOf, routesAt } from './api/dispatch.ts';
+import type { Content, Requester } from './api/call.ts';
+import { dispatch, methodOf, pathOf, type RouteMatch, routesAt } from './api/dispatch.ts';
 import { ApiError } from './api-error.ts';
-import type { Figures } from './figures.ts';
-import { admit } from './guard.ts';
+import type { NodeFigures } from './figures.ts';
+import { authorize } from './guard.ts';
 import { type Reply, serverFor } from './reply.ts';
 import { readStaticFiles } from './static-files.ts';
 
 /** What is behind the port: this process, or its workers. */
-export interface AdminNode extends Figures {
+export interface AdminNode extends NodeFigures {
   /** Has one serving process run a route's `handle`. */
-  handle(match: Match, message: IncomingMessage, caller: Caller): Promise<Reply>;
+  handle(match: RouteMatch, message: IncomingMessage, caller: Requester): Promise<Reply>;
 }
 
 export class AdminPort {
@@ -24,7 +24,7 @@ export class AdminPort {
   /** Whether the node has started, and is not yet draining. */
   isServing = false;
   private readonly server: Server;
-  private readonly figures: Figures;
+  private readonly figures: NodeFigures;
 
   static async open(admin: Admin, node: AdminNode, log: Logger): Promise<AdminPort> {
     const port = new AdminPort(admin.tokens, node, await readStaticFiles(), log);
@@ -59,7 +59,7 @@ export class AdminPort {
     if (file && method === 'GET') return { content: file };
     const match = matches.get(method);
     // Even which paths and methods exist is told only to those who may use the API.
-    const caller = admit(message, this.tokens, match?.route.access ?? 'viewer');
+    const caller = authorize(message, this.tokens, match?.route.access ?? 'viewer');
     if (match === undefined) throw noRoute(file ? ['GET'] : [...matches.keys()]);
     const { show } = match.route;
     return show

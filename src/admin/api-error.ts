@@ -29,15 +29,15 @@ export type ApiErrorCode = keyof typeof STATUSES;
 
 /** An answer other than success. No message repeats a request's text, which may be a secret. */
 export class ApiError extends Error {
-  readonly code: ApiErrorCode;
   readonly status: number;
-  readonly headers: Record<string, string>;
 
-  constructor(code: ApiErrorCode, message: string, headers: Record<string, string> = {}) {
+  constructor(
+    readonly code: ApiErrorCode,
+    message: string,
+    readonly headers: Record<string, string> = {},
+  ) {
     super(message);
-    this.code = code;
     this.status = STATUSES[code];
-    this.headers = headers;
   }
 }
 
@@ -49,3 +49,12 @@ export const unknownLimit = (): ApiError =>
 
 export const badField = (field: string, message: string): ApiError =>
   new ApiError('BAD_REQUEST', `${field}: ${message}`);
+
+export const notFound = (noun: string): ApiError =>
+  new ApiError('NOT_FOUND', `There is no such ${noun}.`);
+
+export const alreadyExists = (noun: string): ApiError =>
+  new ApiError('ALREADY_EXISTS', `There is already a ${noun} of that name.`);
+
+export const readOnly = (noun: string): ApiError =>
+  new ApiError('READ_ONLY', `That ${noun} is in the policy file, so change it there.`);

@@ -11,7 +11,7 @@ import type { NodeReport } from './node-report.ts';
 import { joinedLists, rankingsOf } from './rankings.ts';
 import { statusOf } from './status.ts';
 
-export interface Figures {
+export interface NodeFigures {
   isReady(): Promise<boolean>;
   report(): Promise<NodeReport>;
   /** The largest `count` of each limit. */
@@ -25,7 +25,7 @@ const OK = new Content('text/plain; charset=utf-8', 'ok\n');
 
 export const showHealth = async (): Promise<Content> => OK;
 
-export async function showReadiness(figures: Figures): Promise<Content> {
+export async function showReadiness(figures: NodeFigures): Promise<Content> {
   if (await figures.isReady()) return OK;
   throw new ApiError(
     'NOT_READY',
@@ -33,18 +33,18 @@ export async function showReadiness(figures: Figures): Promise<Content> {
   );
 }
 
-export async function showMetrics(figures: Figures, { role }: Call): Promise<Content> {
+export async function showMetrics(figures: NodeFigures, { role }: Call): Promise<Content> {
   const { metrics } = await figures.report();
   // Any scraper gets the metrics, but callers' names are guarded as they are in the API.
   const shown = role ? metrics : metrics.filter(({ name }) => name !== NAMES_CALLERS);
   return new Content(Registry.PROMETHEUS_CONTENT_TYPE, exposition(shown));
 }
 
-export async function showStatus(figures: Figures, { role }: Call): Promise<Status> {
+export async function showStatus(figures: NodeFigures, { role }: Call): Promise<Status> {
   return statusOf(await figures.report(), role as Status['role']);
 }
 
-export async function showTop(figures: Figures, { query }: Call<TopQuery>): Promise<Top> {
+export async function showTop(figures: NodeFigures, { query }: Call<TopQuery>): Promise<Top> {
   const lists = await Promise.all([
     figures.top({ ...query, count: Math.max(query.count, 100) }),
     figures.topElsewhere(query).catch(() => undefined),

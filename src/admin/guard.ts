@@ -4,7 +4,7 @@ import type { Admin, AdminRole, AdminToken } from '../config/config.ts';
 import { bearerTokenIn, cameThroughProxy, isSecret, mayBeRebound } from '../fronts/access.ts';
 import type { Address } from '../http/address.ts';
 import { peerOf } from '../transport/peer.ts';
-import type { Caller } from './api/call.ts';
+import type { Requester } from './api/call.ts';
 import type { Access } from './api/route.ts';
 import { ApiError } from './api-error.ts';
 
@@ -38,11 +38,11 @@ export function guardApi(
 }
 
 /** Throws unless the request may have what needs this access. */
-export function admit(
+export function authorize(
   { socket, headers }: IncomingMessage,
   tokens: Admin['tokens'],
   access: Access,
-): Caller {
+): Requester {
   const visitor = { peer: peerOf(socket), headers };
   const peer = socket.remoteAddress;
   if (access === 'scraper') guardMetrics(visitor, tokens);
@@ -64,7 +64,7 @@ export function requireRole(role: AdminRole | undefined, least: AdminRole, subje
   );
 }
 
-/** Metrics are open to scrapers under any name, but not to a page whose own name now leads here. */
+/** Metrics are open to scrapers under any name, but not to a web page that has rebound its DNS name to this port. */
 function guardMetrics({ headers }: Visitor, tokens: Admin['tokens']): void {
   if (!mayBeRebound(headers.host) || !mayBeFromPage(headers)) return;
   if (tokenIn(headers, tokens) !== undefined) return;
@@ -92,7 +92,7 @@ function mayBeFromPage(headers: IncomingHttpHeaders): boolean {
 }
 
 function isCrossSite({ origin, host, 'sec-fetch-site': site }: IncomingHttpHeaders): boolean {
-  // The browser's own word also holds behind a proxy that rewrites Host.
+  // Sec-Fetch-Site stays true behind a proxy that rewrites Host.
   if (site !== undefined) return site !== 'same-origin' && site !== 'none';
   return origin !== undefined && URL.parse(origin)?.host !== host?.toLowerCase();
 }

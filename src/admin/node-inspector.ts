@@ -14,11 +14,11 @@ import { Metrics } from '../observe/metrics.ts';
 import { SeenPlans } from '../observe/seen-plans.ts';
 import { TopKeys, type TopLists } from '../observe/top-keys.ts';
 import type { AdminNode } from './admin-port.ts';
-import type { Caller, Context, OpenDatabase } from './api/call.ts';
-import { dispatch, type Match } from './api/dispatch.ts';
+import type { Context, OpenDatabase, Requester } from './api/call.ts';
+import { dispatch, type RouteMatch } from './api/dispatch.ts';
 import type { TopQuery } from './api/inputs.ts';
 import { unknownLimit } from './api-error.ts';
-import { callersReport, sightingsOf } from './keys/sightings.ts';
+import { callersReport, recentCallersOf } from './keys/recent-callers.ts';
 import type { NodeReport } from './node-report.ts';
 import { type LimitOutline, outlineOf } from './outline.ts';
 import { joinedLists } from './rankings.ts';
@@ -76,7 +76,8 @@ export class NodeInspector implements AdminNode {
       database,
       reports: reports as FleetReports,
       folder,
-      sightings: () => sightingsOf(this.store, this.context.reports, this.topKeys, this.seenPlans),
+      recentCallers: () =>
+        recentCallersOf(this.store, this.context.reports, this.topKeys, this.seenPlans),
     };
     this.seenPlans.useRules(policy.tokens?.planClaim === undefined ? [] : rules);
     this.topKeys.useLimits(all.map(({ limit }) => limit));
@@ -121,7 +122,7 @@ export class NodeInspector implements AdminNode {
     );
   }
 
-  handle(match: Match, message: IncomingMessage, caller: Caller): Promise<Reply> {
+  handle(match: RouteMatch, message: IncomingMessage, caller: Requester): Promise<Reply> {
     return dispatch(match, message, caller, (call) => match.route.handle?.(this.context, call));
   }
 

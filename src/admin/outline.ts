@@ -1,20 +1,13 @@
 import { describeLimit, isPrepaid } from '../core/limit.ts';
 import { mayBeSecret } from '../policy/keys.ts';
 import { limitsOf, type Rule } from '../policy/rule.ts';
+import type { LimitStatus } from './api/node-answers.ts';
 
-/** A limit as an operator reads it. */
-export interface LimitOutline {
-  readonly name: string;
-  readonly algorithm: string;
-  readonly summary: string;
-  readonly currency: string | undefined;
-  readonly by: string[];
-  /** Those of `by` whose values are kept only as fingerprints. */
-  readonly fingerprints: string[];
-  readonly shadow: boolean;
-  readonly plans: string[];
-  readonly takesCredits: boolean;
-}
+/** What `/api/status` says of a limit, without its counters. */
+export type LimitOutline = Omit<
+  LimitStatus,
+  'allowed' | 'refused' | 'enforced' | 'wouldRefuse' | 'fill' | 'globalFill'
+>;
 
 export function outlineOf(rule: Rule): LimitOutline {
   const { name, algorithm, shadow, currency } = rule.limit;

@@ -55,8 +55,8 @@ export function serverFor(
       const {
         status,
         code,
-        message: text,
         headers,
+        message: text,
       } = err instanceof ApiError ? err : internalError();
       await send(response, { status, headers, content: json({ error: { code, message: text } }) });
     }

@@ -1,12 +1,12 @@
-import { setFlagsFromString } from 'node:v8';
 import { SetupError } from '../core/setup-error.ts';
 import { FolderSource } from '../fronts/envoy/rules/folder-source.ts';
 import { Limits } from '../fronts/envoy/rules/limits.ts';
 import { readSettings } from '../fronts/envoy/settings.ts';
 import { createLogger } from '../observe/log.ts';
 import { EnvoyServer } from '../server/envoy-server.ts';
-import { leaveExportsBehind } from './exit.ts';
+import { exitDespiteExporters } from './exit.ts';
 import { nextStopSignal } from './signals.ts';
+import { disablePretenuring } from './v8-tuning.ts';
 
 export async function checkEnvoy(): Promise<void> {
   const { rules, xds, calendarMonths } = readSettings(process.env);
@@ -20,9 +20,7 @@ export async function checkEnvoy(): Promise<void> {
 }
 
 export async function runEnvoy(): Promise<void> {
-  // After one backlog, V8 would put every call's objects straight into the old generation,
-  // which makes each later scavenge about five times as long.
-  setFlagsFromString('--no-allocation-site-pretenuring');
+  disablePretenuring();
   const settings = readSettings(process.env);
   const log = createLogger(settings.logLevel);
   const server = new EnvoyServer(settings, log);
@@ -31,6 +29,6 @@ export async function runEnvoy(): Promise<void> {
     if (await server.start(stopSignal)) log.info({ signal: await stopSignal }, 'draining');
   } finally {
     await server.stop();
-    if (settings.tracing) leaveExportsBehind();
+    if (settings.tracing) exitDespiteExporters();
   }
 }

@@ -7,7 +7,7 @@ import { standaloneRole, workerRole } from '../server/role.ts';
 import { Server, type ServerOptions } from '../server/server.ts';
 import { HAS_ADMIN_PORT, RELOAD, Supervisor } from '../server/supervisor.ts';
 import { standardTracing } from '../server/tracing.ts';
-import { leaveExportsBehind } from './exit.ts';
+import { exitDespiteExporters } from './exit.ts';
 import { passedSocketOf } from './passed-socket.ts';
 import { nextStopSignal } from './signals.ts';
 import { userStateDirectory } from './state-flags.ts';
@@ -84,5 +84,5 @@ async function stopOn(stopSignal: Promise<NodeJS.Signals>, server: Server): Prom
   const signal = await stopSignal;
   // Somebody who presses Ctrl+C has no load balancer to wait for.
   await server.stop({ signal, drainDelayMs: signal === 'SIGINT' ? 0 : undefined });
-  if (standardTracing()) leaveExportsBehind();
+  if (standardTracing()) exitDespiteExporters();
 }

@@ -16,8 +16,12 @@ export function keepTicksFast(): void {
  * V8 allocates straight into its old space wherever objects have once outlived a collection, as a
  * burst of slow requests does. Each later request then survives with them, which costs up to 20%.
  */
-export function keepRequestsYoung(): void {
+export function disablePretenuring(): void {
   setFlagsFromString('--no-allocation-site-pretenuring');
+}
+
+export function keepRequestsYoung(): void {
+  disablePretenuring();
   AsyncResource.prototype.bind = bindWithoutAccessors;
 }
 

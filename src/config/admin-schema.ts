@@ -1,8 +1,6 @@
 import type { z } from 'zod';
-import { readChoice } from '../core/values.ts';
-import { named } from './allowances.ts';
 import type { Admin, AdminRole, AdminToken } from './config.ts';
-import { either, isMapValue, section, text } from './fields.ts';
+import { choice, either, isMapValue, named, section, text } from './fields.ts';
 import { endpointSchema } from './network-schema.ts';
 
 /** Each may do all that those before it may. */
@@ -10,9 +8,7 @@ export const ADMIN_ROLES: readonly AdminRole[] = ['viewer', 'support', 'admin'];
 
 const withRole = section({
   secret: text(String).describe('The token itself.'),
-  role: text((word) => readChoice(word, ADMIN_ROLES), { enum: ADMIN_ROLES })
-    .optional()
-    .describe('Default: admin.'),
+  role: choice(ADMIN_ROLES).optional().describe('Default: admin.'),
 });
 
 const byName = named('token', '{ billing: TOKEN }', either(isMapValue, withRole, text(String)));
@@ -25,7 +21,7 @@ const tokens = either(isMapValue, byName, text(String)).transform((written, cont
         : { name, secret: token.secret, role: token.role ?? 'admin' },
   );
   for (const { name, secret, role } of all) {
-    // These were meant as one token's fields, and the role's name would be a token of an admin.
+    // `{ secret: x, role: support }` would read as two named tokens, and make "support" an admin's secret.
     const isRole = ADMIN_ROLES.some((each) => each === secret.toLowerCase());
     if (/^roles?$/i.test(name) || (isRole && all.length > 1))
       context.addIssue(

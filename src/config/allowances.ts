@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { Change } from '../algorithms/allowances.ts';
 import { UNLIMITED } from '../core/limit.ts';
 import { readChoice } from '../core/values.ts';
@@ -50,18 +50,3 @@ const lifted = text<typeof UNLIMITED>(
 
 /** What a plan or a consumer says of one limit. */
 export const changeSchema: z.ZodType<Change> = either(isMapValue, section(numberFields), lifted);
-
-/** A map whose keys are names of the operator's choosing. */
-export function named<Value>(
-  noun: string,
-  example: string,
-  value: z.ZodType<Value>,
-): z.ZodType<Record<string, Value>> {
-  return z.record(z.string().min(1).max(64), value, {
-    error: ({ code, input }) => {
-      if (code === 'invalid_key') return `a ${noun}'s name must have 1 to 64 characters`;
-      const fault = input === undefined ? 'is required' : `must be a map of names to ${noun}s`;
-      return `${fault}, such as ${example}`;
-    },
-  });
-}

@@ -12,9 +12,9 @@ import { readCount, readWholeNumber } from '../core/values.ts';
 import { currencyOf } from '../customers/billing/units.ts';
 import type { Webhook } from '../customers/events/event.ts';
 import type { KeyPart } from '../policy/keys.ts';
-import { customerKindOf, limitsOf } from '../policy/rule.ts';
+import { customerKindOf, limitsOf, type Rule } from '../policy/rule.ts';
 import type { Config } from './config.ts';
-import { MONEY_SCHEMA, oneOrList, scalar, section, text } from './fields.ts';
+import { httpUrl, MONEY_SCHEMA, oneOrList, scalar, section, text } from './fields.ts';
 import type { ReportProblem } from './problems.ts';
 
 // Standard Webhooks asks for 24 to 64 random bytes.
@@ -85,14 +85,7 @@ export function billingReader(
   };
 }
 
-// No message repeats a URL or a secret.
-const url = text((written) => {
-  const parsed = URL.parse(written);
-  if (parsed && /^https?:$/.test(parsed.protocol) && !parsed.username && !parsed.password)
-    return parsed.href;
-  throw new RangeError('must be an http or https URL, without a user name or password');
-});
-
+// The message does not repeat the secret.
 const secret = text((written) => {
   const encoded = written.replace(/^whsec_/, '');
   const key = Buffer.from(encoded, 'base64');
@@ -105,19 +98,19 @@ const secret = text((written) => {
 
 export const webhooksSchema: z.ZodType<Webhook[]> = oneOrList(
   section({
-    url: url.describe('Where each event is posted.'),
+    url: httpUrl.describe('Where each event is posted.'),
     secret: oneOrList(secret).describe('What signs it. Give two while you change it.'),
-  }).transform(({ url, secret }) => ({ url, secrets: secret })),
+  }).transform(({ url, secret }) => ({ url: url.href, secrets: secret })),
   { mayBeEmpty: true },
 ).refine((all) => new Set(all.map(({ url }) => url)).size === all.length, 'has one URL twice');
 
 /** Overage, credits and events are records, which a middleware and a fleet without a database cannot keep. */
 export function checkBilling(
   config: Config,
-  lacksRecords: string | undefined,
+  noDatabase: string | undefined,
   report: ReportProblem,
 ): void {
-  if (lacksRecords && config.webhooks.length > 0) report(['webhooks'], lacksRecords);
+  if (noDatabase && config.webhooks.length > 0) report(['webhooks'], noDatabase);
   const currency = currencyOf(config.rules);
   for (const rule of config.rules) {
     const path = ['limits', rule.limit.name];
@@ -128,9 +121,14 @@ export function checkBilling(
         [...path, 'rate'],
         `is not in ${currency}, as an earlier limit is: all share the one currency of prices`,
       );
-    if (lacksRecords === undefined) continue;
-    if (rule.limit.billing?.notifyAt.length) report([...path, 'notifyAt'], lacksRecords);
-    if (limitsOf([rule]).some((limit) => isOverageName(limit.name)))
-      report([...path, 'overage'], lacksRecords);
+    if (noDatabase) refuseBilling(rule, noDatabase, report);
   }
+}
+
+/** Reports those of a limit's settings that need usage to be recorded. */
+export function refuseBilling(rule: Rule, message: string, report: ReportProblem): void {
+  const path = ['limits', rule.limit.name];
+  if (rule.limit.billing?.notifyAt.length) report([...path, 'notifyAt'], message);
+  if (limitsOf([rule]).some(({ name }) => isOverageName(name)))
+    report([...path, 'overage'], message);
 }

@@ -26,7 +26,7 @@ export interface Admin {
 export type AdminRole = 'viewer' | 'support' | 'admin';
 
 export interface AdminToken {
-  /** That of its holder. A token that stands alone is called `admin`. */
+  /** The name of its holder. A token that stands alone is called `admin`. */
   readonly name: string;
   readonly secret: string;
   readonly role: AdminRole;
@@ -68,11 +68,11 @@ export interface Config extends Policy {
   readonly admin: Admin | undefined;
   readonly webhooks: readonly Webhook[];
   readonly directory: Directory;
-  /** The limits of the file that are left out here, as the other of gateway and application has them. */
+  /** The limits that this process leaves out: in a gateway those with `at: app`, and in a middleware the rest. */
   readonly elsewhere: readonly Rule[];
   /** Whether it has `trustedProxies`. Without that, a middleware follows its framework. */
   readonly namesProxies: boolean;
-  /** Of its settings as they are written, less those that differ from node to node. */
+  /** A hash of the settings as they are written, without those that differ from node to node. */
   readonly hash: string;
   readonly maxKeys: number;
   readonly maxConnections: number | undefined;

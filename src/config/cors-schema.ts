@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import type { Cors } from '../http/cors.ts';
-import { either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
+import { either, flag, ifOtherwiseSound, isMapValue, oneOrList, section, text } from './fields.ts';
 
 const origins = oneOrList(
   text((written) => {
@@ -17,7 +17,7 @@ const asMap = section({
   credentials: flag.optional().describe('Whether they may do so with cookies. Default: false.'),
 }).refine(({ origins, credentials }) => !(credentials && origins.includes('*')), {
   error: "would let any site act with your users' cookies: list the origins in place of *",
-  when: ({ issues }) => issues.length === 0,
+  ...ifOtherwiseSound,
 });
 
 export const corsSchema: z.ZodType<Cors> = either(isMapValue, asMap, origins).transform(

@@ -16,20 +16,24 @@ export function scalar<Value>(
   jsonSchema: JsonSchema,
   read: (value: unknown) => Value,
 ): z.ZodType<Value> {
-  return z
-    .unknown()
-    .meta(jsonSchema)
-    .transform((value, context) => {
-      try {
-        if (value === undefined) throw new Error('is required');
-        if (value === null || value === '') throw new Error(EMPTY);
-        if (typeof value === 'object') throw new Error('must be one value, not a list or a map');
-        return read(value);
-      } catch (error) {
-        context.addIssue((error as Error).message);
-        return z.NEVER;
-      }
-    });
+  return readBy(z.unknown().meta(jsonSchema), (value) => {
+    if (value === undefined) throw new Error('is required');
+    if (typeof value === 'object') throw new Error('must be one value, not a list or a map');
+    return read(value);
+  });
+}
+
+/** Refuses an empty value, and makes an issue of whatever `read` throws. */
+function readBy<Value>(input: z.ZodUnknown, read: (value: unknown) => Value): z.ZodType<Value> {
+  return input.transform((value, context) => {
+    try {
+      if (value === null || value === '') throw new Error(EMPTY);
+      return read(value);
+    } catch (error) {
+      context.addIssue((error as Error).message);
+      return z.NEVER;
+    }
+  });
 }
 
 export function text<Value>(read: (text: string) => Value, more?: JsonSchema): z.ZodType<Value> {
@@ -40,6 +44,17 @@ export function wholeNumber(minimum: number, maximum?: number): z.ZodType<number
   const jsonSchema = { type: 'integer', minimum, maximum };
   return scalar(jsonSchema, (value) => readWholeNumber(value, minimum, maximum));
 }
+
+export function choice<const Word extends string>(words: readonly Word[]): z.ZodType<Word> {
+  return text((word) => readChoice(word, words), { enum: words });
+}
+
+// The message does not repeat the URL, which may hold a secret.
+export const httpUrl = text((written) => {
+  const url = URL.parse(written);
+  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url;
+  throw new RangeError('must be an http or https URL, without a user name or password');
+});
 
 export const flag = scalar(
   { type: 'boolean' },
@@ -61,6 +76,21 @@ export function section<Shape extends z.ZodRawShape>(
       if (code === 'unrecognized_keys') return keys;
       if (input === undefined) return 'is required';
       return input === null ? EMPTY : `must be a map, with the keys ${keys}`;
+    },
+  });
+}
+
+/** A map whose keys are names of the operator's choosing. */
+export function named<Value>(
+  noun: string,
+  example: string,
+  value: z.ZodType<Value>,
+): z.ZodType<Record<string, Value>> {
+  return z.record(z.string().min(1).max(64), value, {
+    error: ({ code, input }) => {
+      if (code === 'invalid_key') return `a ${noun}'s name must have 1 to 64 characters`;
+      const fault = input === undefined ? 'is required' : `must be a map of names to ${noun}s`;
+      return `${fault}, such as ${example}`;
     },
   });
 }
@@ -91,16 +121,9 @@ export function readWhole<Value>(
   read: (value: unknown) => Value,
   ...forms: z.ZodType[]
 ): z.ZodType<Value> {
-  return anyOf(...forms).transform((value, context) => {
-    try {
-      if (value === null || value === '') throw new Error(EMPTY);
-      if ([value].flat().some(isMapValue))
-        throw new Error('must be one value or a list, not a map');
-      return read(value);
-    } catch (error) {
-      context.addIssue((error as Error).message);
-      return z.NEVER;
-    }
+  return readBy(anyOf(...forms), (value) => {
+    if ([value].flat().some(isMapValue)) throw new Error('must be one value or a list, not a map');
+    return read(value);
   });
 }
 
@@ -136,6 +159,11 @@ export const joinIfMap = (value: unknown): unknown =>
 
 /** Runs a check across keys even when one of them is wrong, so that all faults show at once. */
 export const evenIfFaulty = { when: ({ value }: { value: unknown }): boolean => isMapValue(value) };
+
+/** Runs a check only if nothing else is wrong, so that it can rely on the values' types. */
+export const ifOtherwiseSound = {
+  when: ({ issues }: z.core.ParsePayload): boolean => issues.length === 0,
+};
 
 const BYTES_PER_UNIT: Record<string, number> = { '': 1, k: 2 ** 10, m: 2 ** 20, g: 2 ** 30 };
 

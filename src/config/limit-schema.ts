@@ -3,18 +3,19 @@ import { fairQueue } from '../algorithms/fair-queue.ts';
 import { ALGORITHM_NAMES, algorithmIfNamed } from '../algorithms/index.ts';
 import { type LimitKey, type Problem, readLimitOptions } from '../algorithms/limit-options.ts';
 import { SYNC_MODES } from '../core/limit.ts';
-import { readChoice } from '../core/values.ts';
 import { TOKEN_KINDS } from '../metering/llm/tariff.ts';
 import { KEY_PART_FORMS, parseKeyPart } from '../policy/keys.ts';
 import { parseGatewaySettle, readStatuses } from '../policy/options.ts';
-import { changeSchema, named, numberFields, option } from './allowances.ts';
+import { changeSchema, numberFields, option } from './allowances.ts';
 import { notifyAtSchema } from './billing-schema.ts';
 import {
+  choice,
   either,
   evenIfFaulty,
   flag,
   isMapValue,
   joinIfMap,
+  named,
   oneOrList,
   readWhole,
   scalar,
@@ -60,7 +61,7 @@ const limitFields = section({
   notifyAt: notifyAtSchema
     .optional()
     .describe('The shares of the count that each give an event, such as [80%, 100%].'),
-  at: text((word) => readChoice(word, ['app']), { enum: ['app'] })
+  at: choice(['app'])
     .optional()
     .describe("Leave it to the application's middleware. A gateway leaves it out."),
   by: oneOrList(keyPart, { commas: true }).optional().describe('What has a bucket. Default: ip.'),
@@ -81,7 +82,7 @@ const limitFields = section({
     .optional()
     .describe('Which requests a fair queue serves first.'),
   refusal: refusalSchema.optional().describe("Its own answer, in place of the policy's."),
-  tokens: text((word) => readChoice(word, TOKEN_KINDS), { enum: TOKEN_KINDS })
+  tokens: choice(TOKEN_KINDS)
     .optional()
     .describe("Count a language model's tokens, in place of requests."),
   cached: flag

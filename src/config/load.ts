@@ -75,19 +75,12 @@ export function policyFromObject(written: Overrides): Config {
   );
 }
 
-function hashOf({
-  listen,
-  extProc,
-  decisionApi,
-  admin,
-  state,
-  store,
-  database,
-  workers,
-  webhooks,
-  ...shared
-}: Overrides): string {
-  return hash('sha256', JSON.stringify(shared)).slice(0, 12);
+/** The settings that may differ between the nodes of one fleet. */
+const PER_NODE = /^(listen|extProc|decisionApi|admin|state|store|database|workers|webhooks)$/;
+
+function hashOf(settings: Overrides): string {
+  const shared = Object.entries(settings).filter(([key]) => !PER_NODE.test(key));
+  return hash('sha256', JSON.stringify(Object.fromEntries(shared))).slice(0, 12);
 }
 
 function check(
@@ -100,8 +93,10 @@ function check(
   const unset = new Set(problems.map(({ path }) => path.join('\n')));
   const { data, error } = policySchema(folder, runner).safeParse(written);
   for (const problem of error?.issues.flatMap(problemsOf) ?? []) {
-    const isEcho = problem.path.some((_, i, path) => unset.has(path.slice(0, i + 1).join('\n')));
-    if (!isEcho) problems.push(problem);
+    const isConsequence = problem.path.some((_, i, path) =>
+      unset.has(path.slice(0, i + 1).join('\n')),
+    );
+    if (!isConsequence) problems.push(problem);
   }
   return problems.length === 0 ? data : undefined;
 }

@@ -1,12 +1,20 @@
 import { METHODS } from 'node:http';
 import { distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import { readChoice } from '../core/values.ts';
 import { parseRange } from '../http/address.ts';
 import { parseHeaderName } from '../http/headers.ts';
 import type { FieldCondition, Match } from '../policy/match.ts';
 import { normalHost } from '../policy/request.ts';
-import { EMPTY, either, isMapValue, oneOrList, section, text } from './fields.ts';
+import {
+  choice,
+  EMPTY,
+  either,
+  ifOtherwiseSound,
+  isMapValue,
+  oneOrList,
+  section,
+  text,
+} from './fields.ts';
 import { pathPatterns, valuePatterns } from './pattern-schema.ts';
 
 const COMMON_METHODS = ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS'];
@@ -16,10 +24,10 @@ const lettersOf = (word: string): string => [...word].sort().join('');
 function parseMethod(written: string): string {
   const method = written.toUpperCase();
   if (METHODS.includes(method) || method === 'QUERY') return method;
-  const isSlip = COMMON_METHODS.some(
+  const isTypo = COMMON_METHODS.some(
     (common) => distance(common, method) < 2 || lettersOf(common) === lettersOf(method),
   );
-  if (/^[A-Z][\dA-Z_-]*$/.test(written) && !isSlip && !/^(ANY|ALL)$/.test(method)) return method;
+  if (/^[A-Z][\dA-Z_-]*$/.test(written) && !isTypo && !/^(ANY|ALL)$/.test(method)) return method;
   throw new RangeError(`"${written}" is not an HTTP method, such as GET or POST`);
 }
 
@@ -96,9 +104,7 @@ const ofCaller = {
     .transform((all) => all.map((each) => (typeof each === 'string' ? each.toLowerCase() : each)))
     .optional()
     .describe('Its verified plan.'),
-  caller: text((word) => readChoice(word, CALLERS), { enum: CALLERS })
-    .optional()
-    .describe('Whether it has a valid key or token.'),
+  caller: choice(CALLERS).optional().describe('Whether it has a valid key or token.'),
 };
 
 const ofBody = {
@@ -120,7 +126,7 @@ export const matches = (known: keyof typeof SHAPES): z.ZodType<Match[]> =>
 export function strictMatches(known: keyof typeof SHAPES, effect: string): z.ZodType<Match[]> {
   const entry = section(SHAPES[known]).refine((match) => Object.keys(match).length > 0, {
     error: `would ${effect}: give it a path, an ip or another condition`,
-    when: ({ issues }) => issues.length === 0,
+    ...ifOtherwiseSound,
   });
   return oneOrList(entry, { mayBeEmpty: true });
 }

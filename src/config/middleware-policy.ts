@@ -1,7 +1,5 @@
-// Divides one file between a server and an application's middleware.
-
-import { isOverageName } from '../algorithms/usage-names.ts';
-import { limitsOf, type Rule } from '../policy/rule.ts';
+import type { Rule } from '../policy/rule.ts';
+import { refuseBilling } from './billing-schema.ts';
 import type { WrittenLimit } from './limit-schema.ts';
 import type { ReportProblem } from './problems.ts';
 import type { Runner } from './server-settings.ts';
@@ -30,7 +28,7 @@ const SERVER_SETTINGS = [
   'prices',
 ];
 
-/** The gateway has seen to these, and it knows customers that the application does not. */
+/** The gateway has applied these already, and it knows customers that the application does not. */
 const DONE_BY_GATEWAY = ['unknownCallers', 'public', 'cors', 'quotaPath'];
 
 /** What a middleware reads of a policy, and whether a gateway charges the same counters. */
@@ -84,7 +82,5 @@ function checkForMiddleware(rule: Rule, report: ReportProblem): void {
     );
   }
   const noHistory = 'needs the usage history, which a middleware does not keep: use the gateway';
-  if (limit.billing?.notifyAt.length) report([...path, 'notifyAt'], noHistory);
-  if (limitsOf([rule]).some(({ name }) => isOverageName(name)))
-    report([...path, 'overage'], noHistory);
+  refuseBilling(rule, noHistory, report);
 }

@@ -5,7 +5,7 @@ import { createSecureContext } from 'node:tls';
 import type { z } from 'zod';
 import type { Certificate, Endpoint } from '../transport/listen.ts';
 import type { ExtProcSettings } from './config.ts';
-import { either, isMapValue, section, text } from './fields.ts';
+import { either, ifOtherwiseSound, isMapValue, section, text } from './fields.ts';
 import { describeFileFault } from './problems.ts';
 
 export function parseEndpoint(written: string): Endpoint {
@@ -50,13 +50,10 @@ export function certificateSchema(
     ...more,
     cert: certificateFile(folder).describe('A PEM file of the certificate and its chain.'),
     key: fileContents(folder).describe('A PEM file of the private key.'),
-  }).superRefine(
-    (certificate, context) => {
-      const mismatch = keyMismatchOf(certificate);
-      if (mismatch) context.addIssue(mismatch);
-    },
-    { when: ({ issues }) => issues.length === 0 },
-  );
+  }).superRefine((certificate, context) => {
+    const mismatch = keyMismatchOf(certificate);
+    if (mismatch) context.addIssue(mismatch);
+  }, ifOtherwiseSound);
 }
 
 /** Whoever reaches this port is believed about who is calling, so a port alone is on loopback. */

@@ -2,7 +2,15 @@ import { RE2JS } from 're2js';
 import type { z } from 'zod';
 import { type PathPattern, parsePathPattern, wholePathPattern } from '../policy/paths.ts';
 import { likePattern, type TextPattern, type Wanted } from '../policy/patterns.ts';
-import { either, isMapValue, type JsonSchema, oneOrList, section, text } from './fields.ts';
+import {
+  either,
+  ifOtherwiseSound,
+  isMapValue,
+  type JsonSchema,
+  oneOrList,
+  section,
+  text,
+} from './fields.ts';
 
 const MAX_REGEX_PROGRAM = 20_000;
 const FORMS =
@@ -43,7 +51,7 @@ function patterns<Value>(
   })
     .refine((map) => Object.keys(map).length > 0, {
       error: 'needs one of is, like and regex',
-      when: ({ issues }) => issues.length === 0,
+      ...ifOtherwiseSound,
     })
     .transform(({ is = [], like = [], regex = [] }) => [...is, ...like, ...regex]);
   const one = either(

@@ -1,6 +1,7 @@
 // Keeps a middleware's policy as new as its file.
 
 import { resolve } from 'node:path';
+import { OneAtATime } from '../core/one-at-a-time.ts';
 import type { Config } from './config.ts';
 import { loadPolicy } from './load.ts';
 import { stampOf, watchStamp } from './watch.ts';
@@ -11,7 +12,7 @@ type Listener = () => void;
 export class PolicyFile {
   private readonly listeners = new Set<Listener>();
   private stopWatching: (() => void) | undefined = undefined;
-  private reloading = Promise.resolve();
+  private readonly reloads = new OneAtATime();
 
   static async open(file: string): Promise<PolicyFile> {
     // The stamp comes first, so that a change during the reading is not missed.
@@ -31,9 +32,7 @@ export class PolicyFile {
     this.stopWatching ??= watchStamp(
       () => stampOf(this.path),
       this.stamp,
-      () => {
-        this.reloading = this.reloading.then(() => this.reload());
-      },
+      () => this.reloads.run(() => this.reload()),
     );
     return () => {
       this.listeners.delete(listener);

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { readChoice } from '../core/values.ts';
 import { readHeaderStyles, STYLE_CHOICES } from '../http/header-styles.ts';
 import { parseHeaderName } from '../http/headers.ts';
 import { MAX_PATH_LENGTH } from '../http/request.ts';
@@ -11,18 +10,19 @@ import { createPolicy } from '../policy/policy.ts';
 import { DECISION_LOGS } from '../policy/settings.ts';
 import { DEFAULT_MAX_BUFFERED } from '../transport/budgets.ts';
 import { adminSchema } from './admin-schema.ts';
-import { named } from './allowances.ts';
 import { checkBilling, webhooksSchema } from './billing-schema.ts';
 import { type Config, PROXY_NAMES } from './config.ts';
-import { consumersSchema, directoryOf, jwtSchema } from './consumer-schema.ts';
+import { consumersSchema, directoryOf } from './consumer-schema.ts';
 import { corsSchema } from './cors-schema.ts';
 import { databaseSchema, NO_DATABASE } from './database-schema.ts';
 import { decisionApiSchema } from './decision-api-schema.ts';
 import {
+  choice,
   duration,
   evenIfFaulty,
   flag,
   joinIfMap,
+  named,
   oneOrList,
   readWhole,
   section,
@@ -30,6 +30,7 @@ import {
   text,
   wholeNumber,
 } from './fields.ts';
+import { jwtSchema } from './jwt-schema.ts';
 import { limitSchema } from './limit-schema.ts';
 import { ranges, strictMatches } from './match-schema.ts';
 import { divideRules } from './middleware-policy.ts';
@@ -71,7 +72,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
     routes: oneOrList(routeSchema(upstream))
       .optional()
       .describe('The first that matches is taken.'),
-    forwardAuth: text((name) => readChoice(name, PROXY_NAMES), { enum: PROXY_NAMES })
+    forwardAuth: choice(PROXY_NAMES)
       .optional()
       .describe('Decide for this proxy, in place of upstream.'),
     extProc: extProcSchema(folder)
@@ -113,7 +114,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       .optional()
       .describe('Where API keys are sent. Default: [header:X-API-Key, bearer].'),
     jwt: jwtSchema(folder).optional().describe('How to verify Bearer tokens.'),
-    unknownCallers: text((word) => readChoice(word, UNKNOWN_CHOICES), { enum: UNKNOWN_CHOICES })
+    unknownCallers: choice(UNKNOWN_CHOICES)
       .optional()
       .describe('Limit them by address, or refuse them with a 401. Default: limit.'),
     admin: adminSchema
@@ -128,7 +129,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       .describe('Requests that need no key or token, and keep their limits.'),
     headers: headers.optional().describe('The quota headers to send. Default: x-ratelimit.'),
     refusal: refusalSchema.optional().describe('The answer to a request that a limit refuses.'),
-    decisionLog: text((word) => readChoice(word, DECISION_LOGS), { enum: DECISION_LOGS })
+    decisionLog: choice(DECISION_LOGS)
       .optional()
       .describe('Which requests get a line in the log. Default: none.'),
     maxBody: size.optional().describe('The largest body that a limit may read. Default: 32MiB.'),
@@ -149,7 +150,7 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
   })
     .superRefine((written, context) => {
       const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
-      // An issue that is added here stops the next step, and would hide those that it finds.
+      // zod skips the transform below once there is an issue, so only then are its first checks made here.
       if (faulty.size > 0) checkServerSettings(written, runner, reporterFor(context), faulty);
     }, evenIfFaulty)
     .transform((written, context): Config => {
@@ -237,12 +238,12 @@ export function policySchema(folder: string, runner: Runner = 'server'): z.ZodTy
       const namesProxies = written.trustedProxies !== undefined;
       const config = { ...policy, ...server, directory, elsewhere, namesProxies, hash: '' };
       checkPrices(written, config.rules, report);
-      checkBilling(config, isServer ? whyNoRecords(config) : undefined, report);
+      checkBilling(config, isServer ? whyNoDatabase(config) : undefined, report);
       return config;
     });
 }
 
-function whyNoRecords({ store, database }: Config): string | undefined {
+function whyNoDatabase({ store, database }: Config): string | undefined {
   if (database === NO_DATABASE || (store && !database))
     return 'needs a database to keep its records in: add database: postgres://…';
   return undefined;

@@ -1,7 +1,7 @@
 import { isMap, isNode, isScalar, isSeq, type Pair, visit } from 'yaml';
 import { SetupError } from '../core/setup-error.ts';
 import type { PathProblem } from './problems.ts';
-import { asName } from './secrets.ts';
+import { redactedKey } from './secrets.ts';
 import { startOf, type YamlFile } from './yaml-document.ts';
 
 const MAX_ALIASES = 10_000;
@@ -57,7 +57,7 @@ export class PolicyYaml {
         // A key that is wrong or has no value may be a secret that has strayed.
         const isStray =
           i === path.length - 1 && /^unknown key|is not a (header )?name/.test(message);
-        key += `${key && '.'}${isStray || pair?.value === null ? asName(String(step)) : String(step)}`;
+        key += `${key && '.'}${isStray || pair?.value === null ? redactedKey(String(step)) : String(step)}`;
       }
     }
     return { offset, key };
@@ -72,7 +72,7 @@ export class PolicyYaml {
         for (const pair of map.items) {
           const key = String(isScalar(pair.key) ? pair.key.source : pair.key);
           if (seen.has(key))
-            file.report(pair.key, `${asName(key)}: is given twice: remove or rename one`);
+            file.report(pair.key, `${redactedKey(key)}: is given twice: remove or rename one`);
           if (key === '__proto__') file.report(pair.key, `${key}: cannot be a key: rename it`);
           if (pair.value === null && /^\d/.test(key)) {
             file.report(

@@ -121,12 +121,7 @@ export function checkPrices(
         'rate',
         'is in money, so the policy needs prices, such as prices: { gpt-x: { input: 1.25, output: 10 } }',
       );
-    if (currency !== inMoney[0]?.currency)
-      refuse(
-        'rate',
-        `is in another currency than the limit ${inMoney[0]?.name}, and prices have only one`,
-      );
-    else if (prices?.isInDollars && currency !== 'USD')
+    if (prices?.isInDollars && currency !== 'USD')
       refuse('rate', "must be in dollars, as LiteLLM's prices are");
   }
 }

@@ -3,7 +3,7 @@ import { toWire } from '../core/text.ts';
 import type { Refusal } from '../http/refusal.ts';
 import { joinRefusals, misspellingIn } from '../policy/refusals.ts';
 import type { ProxyName } from './config.ts';
-import { either, isMapValue, scalar, section, wholeNumber } from './fields.ts';
+import { either, ifOtherwiseSound, isMapValue, scalar, section, wholeNumber } from './fields.ts';
 import type { Path, ReportProblem } from './problems.ts';
 import { headersToSet } from './upstream-schema.ts';
 
@@ -29,16 +29,13 @@ export const refusalSchema: z.ZodType<Refusal> = section({
     .describe(
       'Text, or a map to send as JSON. {retryAfter}, {limit} and {requestId} are filled in.',
     ),
-}).superRefine(
-  ({ headers, body }, context) => {
-    const misspelling = misspellingIn({ headers, body });
-    if (misspelling) context.addIssue(misspelling);
-    // YAML reads a bare {retryAfter} as a map.
-    const bare = body?.isJson && /\{"(retryAfter|limit|requestId)":null\}/.exec(body.text)?.[1];
-    if (bare) context.addIssue(`put quotes round {${bare}}`);
-  },
-  { when: ({ issues }) => issues.length === 0 },
-);
+}).superRefine(({ headers, body }, context) => {
+  const misspelling = misspellingIn({ headers, body });
+  if (misspelling) context.addIssue(misspelling);
+  // YAML reads a bare {retryAfter} as a map.
+  const bare = body?.isJson && /\{"(retryAfter|limit|requestId)":null\}/.exec(body.text)?.[1];
+  if (bare) context.addIssue(`put quotes round {${bare}}`);
+}, ifOtherwiseSound);
 
 interface Written {
   readonly refusal?: Refusal | undefined;
@@ -52,7 +49,7 @@ export function refusalsOf(
   report: ReportProblem,
 ): Map<string, Refusal> {
   const check = (path: Path, own: Refusal | undefined): void => {
-    const fault = own && forwardAuth && faultBehind(forwardAuth, own);
+    const fault = own && forwardAuth && whyProxyCannotSend(forwardAuth, own);
     if (fault) report(path, fault);
   };
   check(['refusal'], refusal);
@@ -68,7 +65,7 @@ export function refusalsOf(
 const NGINX_STATUSES = [400, 401, 403, 429, 500, 503];
 
 /** What of a refusal the proxy could not pass on. */
-function faultBehind(
+function whyProxyCannotSend(
   proxy: ProxyName,
   { status = 429, headers, body }: Refusal,
 ): string | undefined {

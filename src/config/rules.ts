@@ -18,7 +18,7 @@ import type { WrittenLimit } from './limit-schema.ts';
 import { type Path, type ReportProblem, unknownKeyMessage } from './problems.ts';
 
 /** What a limit depends on in the rest of its policy. */
-export interface Surroundings {
+export interface RestOfPolicy {
   readonly consumers: Record<string, WrittenConsumer>;
   readonly directory: Directory;
   readonly hasTokens: boolean;
@@ -29,7 +29,7 @@ export interface Surroundings {
 }
 
 /** Joins limits, plans and consumers, each of which is valid on its own. */
-export function rulesFrom(limits: Record<string, WrittenLimit>, around: Surroundings): Rule[] {
+export function rulesFrom(limits: Record<string, WrittenLimit>, around: RestOfPolicy): Rule[] {
   const names = Object.keys(limits);
   const changes = new Map(names.map((name) => [name, new Map<string, Change>()]));
   for (const [consumer, { limits: own = {} }] of Object.entries(around.consumers)) {
@@ -41,7 +41,7 @@ export function rulesFrom(limits: Record<string, WrittenLimit>, around: Surround
   return Object.entries(limits).map(([name, written]) => {
     const rule = ruleFrom(name, written, changes.get(name) as Map<string, Change>, around);
     const seesResponses = around.seesResponses || written.at === 'app';
-    for (const { key, message } of misfitsOf(rule, { ...around, seesResponses })) {
+    for (const { key, message } of unmetNeedsOf(rule, { ...around, seesResponses })) {
       around.report(['limits', name, key], message);
     }
     checkTenants(rule, around);
@@ -53,7 +53,7 @@ function ruleFrom(
   name: string,
   written: WrittenLimit,
   consumerChanges: Map<string, Change>,
-  { directory, ipv6Prefix, prices, report }: Surroundings,
+  { directory, ipv6Prefix, prices, report }: RestOfPolicy,
 ): Rule {
   const { by, match, except, cost, costs, fingerprint, settle, refundOn, priority } = written;
   const allowances = new Allowances(name, written, billingReader(name, written));
@@ -114,9 +114,10 @@ function ruleFrom(
   return ruleOf(limit, readKeyOptions(ipv6Prefix, fingerprint), parts);
 }
 
-function* misfitsOf(
+/** Finds what a limit needs, and the rest of the policy does not give it. */
+function* unmetNeedsOf(
   { limit, by, settlement, bodyFields, tokens }: Rule,
-  { hasTokens, seesResponses }: Surroundings,
+  { hasTokens, seesResponses }: RestOfPolicy,
 ): Generator<Problem> {
   for (const { kind, name } of by) {
     if (kind === 'jwt' && !hasTokens) {
@@ -144,15 +145,20 @@ function* misfitsOf(
   if (settlement?.refundOn.size) yield { key: 'refundOn', message };
 }
 
-/** Such a consumer would be limited by its address, and quietly not get what it pays for. */
-function checkTenants({ limit, by, plans }: Rule, { directory, report }: Surroundings): void {
+/** A consumer with this plan and no tenant would be limited by its address, and quietly not get what it pays for. */
+export function planNeedsTenant({ by, plans }: Rule, plan = ''): boolean {
+  if ((plans.get(plan) ?? UNLIMITED) === UNLIMITED) return false;
   const verified = by.filter(isVerified);
-  if (verified.length === 0 || verified.some(({ kind }) => kind !== 'tenant')) return;
-  for (const { consumer = '', tenant, plan = '' } of directory.consumers()) {
-    if (tenant !== undefined || (plans.get(plan) ?? UNLIMITED) === UNLIMITED) continue;
+  return verified.length > 0 && verified.every(({ kind }) => kind === 'tenant');
+}
+
+function checkTenants(rule: Rule, { directory, report }: RestOfPolicy): void {
+  if (rule.plans.size === 0) return;
+  for (const { consumer = '', tenant, plan } of directory.consumers()) {
+    if (tenant !== undefined || !planNeedsTenant(rule, plan)) continue;
     report(
       ['consumers', consumer, 'plan'],
-      `changes the limit ${limit.name}, which is by tenant: give this consumer a tenant`,
+      `changes the limit ${rule.limit.name}, which is by tenant: give this consumer a tenant`,
     );
   }
 }

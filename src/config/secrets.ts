@@ -7,7 +7,7 @@ const LONGEST_NAME = 19;
 const isName = (text: string): boolean => text.length <= LONGEST_NAME && NAME.test(text);
 
 /** `Authorization: Bearer abc` gives `Authorization…`, and a random word only `…`. */
-export function asName(key: string): string {
+export function redactedKey(key: string): string {
   const [start = ''] = key.split(/[\s:=]/, 1);
   if (start === key) return isName(key) ? key : '…';
   return isName(start) ? `${start}…` : '…';

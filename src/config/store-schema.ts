@@ -2,7 +2,6 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { z } from 'zod';
 import { parseSyncInterval } from '../algorithms/limit-options.ts';
-import { readChoice } from '../core/values.ts';
 import { FAILURE_MODES } from '../stores/fleet/options.ts';
 import {
   conflictIn,
@@ -13,6 +12,7 @@ import {
   type RedisStoreOptions,
 } from '../stores/redis/options.ts';
 import {
+  choice,
   either,
   flag,
   isMapValue,
@@ -78,7 +78,7 @@ export function storeSchema(folder: string): z.ZodType<RedisStoreOptions> {
     minNodes: wholeNumber(1)
       .optional()
       .describe('The fewest nodes to share among in an outage. Default: workers.'),
-    onFailure: text((mode) => readChoice(mode, FAILURE_MODES), { enum: FAILURE_MODES })
+    onFailure: choice(FAILURE_MODES)
       .optional()
       .describe('How to decide without Redis. Default: local.'),
   }).superRefine((options, context) => {

@@ -2,18 +2,27 @@ import { isIP } from 'node:net';
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { toWire } from '../core/text.ts';
-import { readChoice } from '../core/values.ts';
 import { HOP_BY_HOP, hyphenated, parseHeaderName } from '../http/headers.ts';
 import { isAuthority } from '../http/target.ts';
 import { parsePathPattern } from '../policy/paths.ts';
 import type { Route, Upstream } from '../policy/settings.ts';
 import type { Endpoint } from '../transport/listen.ts';
 import type { UpstreamUrl } from '../transport/upstream/settings.ts';
-import { duration, either, flag, isMapValue, oneOrList, section, text } from './fields.ts';
+import {
+  choice,
+  duration,
+  either,
+  flag,
+  ifOtherwiseSound,
+  isMapValue,
+  oneOrList,
+  section,
+  text,
+} from './fields.ts';
 import { matches, strictMatches } from './match-schema.ts';
 import { certificateFile, fileContents, keyMismatchOf } from './network-schema.ts';
 
-const DEFAULT_TIMEOUT_MS = 60_000;
+export const DEFAULT_TIMEOUT_MS = 60_000;
 const CREDENTIAL = /^authorization$|(api|subscription|access)-?key$|-token$/;
 const CALLERS_CREDENTIALS = ['authorization', 'x-api-key'];
 
@@ -141,22 +150,19 @@ export function upstreamSchema(folder: string): z.ZodType<Upstream> {
       .optional()
       .describe("A PEM file of the gateway's own certificate, for an upstream that asks for one."),
     key: fileContents(folder).optional().describe("A PEM file of that certificate's private key."),
-    protocol: text((word) => readChoice(word, PROTOCOLS), { enum: PROTOCOLS })
+    protocol: choice(PROTOCOLS)
       .optional()
       .describe('What requests other than gRPC calls go over. Default: http1.'),
-  }).superRefine(
-    ({ url, servername, cert, key }, context) => {
-      const refuse = (setting: string, message: string): void =>
-        context.addIssue({ code: 'custom', path: [setting], message });
-      if (!url[0]?.isSecure && (servername ?? cert ?? key))
-        refuse(servername ? 'servername' : cert ? 'cert' : 'key', 'needs an https URL');
-      else if (!cert !== !key)
-        refuse(cert ? 'cert' : 'key', `needs ${cert ? 'key' : 'cert'} beside it`);
-      const mismatch = cert && key && keyMismatchOf({ cert, key });
-      if (mismatch) context.addIssue(mismatch);
-    },
-    { when: ({ issues }) => issues.length === 0 },
-  );
+  }).superRefine(({ url, servername, cert, key }, context) => {
+    const refuse = (setting: string, message: string): void =>
+      context.addIssue({ code: 'custom', path: [setting], message });
+    if (!url[0]?.isSecure && (servername ?? cert ?? key))
+      refuse(servername ? 'servername' : cert ? 'cert' : 'key', 'needs an https URL');
+    else if (!cert !== !key)
+      refuse(cert ? 'cert' : 'key', `needs ${cert ? 'key' : 'cert'} beside it`);
+    const mismatch = cert && key && keyMismatchOf({ cert, key });
+    if (mismatch) context.addIssue(mismatch);
+  }, ifOtherwiseSound);
   return either(isMapValue, asMap, urls).transform((written): Upstream => {
     const options: z.output<typeof asMap> = Array.isArray(written) ? { url: written } : written;
     const { url: urls, ca, servername, cert, key, headers = new Map<string, string>() } = options;
@@ -207,13 +213,8 @@ export function routeSchema(upstream: z.ZodType<Upstream>): z.ZodType<Route[]> {
       .describe('The start of the path, which the upstream does not get.'),
     upstream,
   }).transform((written, context): Route[] => {
-    const {
-      match: alternatives = [{}],
-      except = [],
-      exact = false,
-      stripPrefix,
-      upstream,
-    } = written;
+    const { match: alternatives = [{}], except = [], stripPrefix, upstream } = written;
+    const isExact = written.exact ?? false;
     const stray = alternatives
       .flatMap(({ path = [] }) => path)
       .find(({ segments, hasRest }) =>
@@ -224,7 +225,7 @@ export function routeSchema(upstream: z.ZodType<Upstream>): z.ZodType<Route[]> {
       );
     const message = `is not the start of ${stray?.text}, so that path would never take this route`;
     if (stray) context.addIssue({ code: 'custom', path: ['stripPrefix'], message });
-    return alternatives.map((match) => ({ match, except, isExact: exact, stripPrefix, upstream }));
+    return alternatives.map((match) => ({ match, except, isExact, stripPrefix, upstream }));
   });
 }
 

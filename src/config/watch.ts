@@ -18,14 +18,14 @@ export async function stampOf(file: string): Promise<string> {
 }
 
 /**
- * Calls `onChange` once the stamp has moved on from `since` and come to rest, and `onStir` when it
- * first pauses. Gives a stop function.
+ * Calls `onChange` once the stamp differs from `since` and has stopped changing, and `onFirstPause`
+ * when it first stays the same for one poll. Gives a stop function.
  */
 export function watchStamp(
   readStamp: () => Promise<string>,
   since: string,
   onChange: () => void,
-  onStir?: () => void,
+  onFirstPause?: () => void,
 ): () => void {
   let [reported, latest, quietPolls] = [since, since, 0];
   const timer = setInterval(async () => {
@@ -33,7 +33,7 @@ export function watchStamp(
     quietPolls = stamp === latest ? quietPolls + 1 : 0;
     latest = stamp;
     if (stamp === reported) return;
-    if (quietPolls === 1) onStir?.();
+    if (quietPolls === 1) onFirstPause?.();
     if (quietPolls < QUIET_POLLS) return;
     reported = stamp;
     onChange();

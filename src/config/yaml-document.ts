@@ -16,7 +16,7 @@ import {
 
 const LEXEMES_IN_A_TURN = 2000;
 
-const STRAYS: [RegExp, string][] = [
+const PASTE_HINTS: [RegExp, string][] = [
   [/\u00a0/, 'the file has no-break spaces: replace them with plain ones'],
   [/^```/m, 'remove the ``` lines'],
 ];
@@ -29,7 +29,7 @@ export class YamlFile {
   /** The node that each alias stands for. */
   readonly targets = new Map<Alias, Node>();
 
-  /** Requests get their turns meanwhile. */
+  /** It yields to the event loop as it goes, so that a reload does not stall requests. */
   static async parse(
     name: string,
     written: string,
@@ -52,7 +52,7 @@ export class YamlFile {
     const [document, second] = composer.compose(tokens, true, text.length);
     await nextTurn();
     const file = new YamlFile(name, lines, document as Document, second?.range[0]);
-    // What follows a syntax error is mostly its echoes.
+    // Only the first syntax error is reported, since the later ones mostly follow from it.
     const { errors, warnings } = file.document;
     // The library drops a tag that it does not know, and with it the start of a value such as `!abc def`.
     const error = errors[0] ?? warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
@@ -118,5 +118,5 @@ function describeError({ code, message }: YAMLError, text: string, maxNesting: n
   // The library's own words come first. What it quotes of the file may be a secret.
   const [words] =
     code === 'BAD_DQ_ESCAPE' ? ['Invalid escape sequence'] : message.split(/: | "|(?<=directive) /);
-  return `${words}: ${STRAYS.find(([stray]) => stray.test(text))?.[1] ?? GENERAL_HINT}`;
+  return `${words}: ${PASTE_HINTS.find(([stray]) => stray.test(text))?.[1] ?? GENERAL_HINT}`;
 }

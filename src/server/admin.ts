@@ -11,22 +11,15 @@ import type { Logger } from '../observe/log.ts';
 import type { NodeCustomers } from './node-customers.ts';
 
 /** The parts of a node that the admin port shows and changes. */
-export interface AdminSubject {
+export interface AdminTarget {
   readonly policy: Config;
   readonly store: Store;
   readonly customers: NodeCustomers;
   readonly log: Logger;
 }
 
-/** The admin port, as the process that serves it sees it. */
-interface OpenPort {
-  readonly url: string;
-  /** Says whether the node has started, and is not yet draining. */
-  setServing(serving: boolean): void;
-  close(): void;
-}
-
-export interface SupervisorPort extends OpenPort {
+export interface SupervisorPort {
+  readonly port: AdminPort;
   addWorker(worker: Worker): void;
 }
 
@@ -34,13 +27,13 @@ export interface SupervisorPort extends OpenPort {
 export interface NodeAdmin {
   readonly observer: Observer;
   /** Undefined in a worker, whose supervisor has the port. */
-  readonly port?: OpenPort;
+  readonly port?: AdminPort;
   usePolicy(policy: Config): void;
   reloaded(succeeded: boolean): void;
   close(): void;
 }
 
-export async function openOwnPort(settings: Admin, subject: AdminSubject): Promise<NodeAdmin> {
+export async function openOwnPort(settings: Admin, subject: AdminTarget): Promise<NodeAdmin> {
   const { admin, port } = await inspect(
     subject,
     (node) => AdminPort.open(settings, node, subject.log),
@@ -49,11 +42,11 @@ export async function openOwnPort(settings: Admin, subject: AdminSubject): Promi
       if (next) opened.tokens = next.tokens;
     },
   );
-  return { ...admin, port: controlsOf(port) };
+  return { ...admin, port };
 }
 
 /** In a worker: answers what reaches the supervisor's port. */
-export async function joinSupervisorPort(subject: AdminSubject): Promise<NodeAdmin> {
+export async function joinSupervisorPort(subject: AdminTarget): Promise<NodeAdmin> {
   const { admin, port } = await inspect(
     subject,
     (node) => openWorkerPort(node, subject.log),
@@ -68,7 +61,7 @@ export async function openSupervisorPort(settings: Admin, log: Logger): Promise<
   const workers = new AllWorkers();
   const port = await AdminPort.open(settings, workers, log);
   return {
-    ...controlsOf(port),
+    port,
     addWorker: (worker) =>
       workers.add(worker, ({ tokens }) => {
         port.tokens = tokens;
@@ -78,7 +71,7 @@ export async function openSupervisorPort(settings: Admin, log: Logger): Promise<
 
 /** Starts to watch this process, and opens a port to it. */
 async function inspect<Port extends { close(): void }>(
-  { policy, store, customers, log }: AdminSubject,
+  { policy, store, customers, log }: AdminTarget,
   open: (node: NodeInspector) => Promise<Port>,
   onSettings: (port: Port, settings: Admin | undefined) => void,
 ): Promise<{ admin: NodeAdmin; port: Port }> {
@@ -100,14 +93,4 @@ async function inspect<Port extends { close(): void }>(
     },
   };
   return { admin, port };
-}
-
-function controlsOf(port: AdminPort): OpenPort {
-  return {
-    url: port.url,
-    setServing(serving) {
-      port.isServing = serving;
-    },
-    close: () => port.close(),
-  };
 }

@@ -23,7 +23,7 @@ export class BalanceKeeper {
   private quotas = new Set<string>();
   /** By subject, those that the database does not have yet. */
   private readonly unsent = new Map<string, SavedBalance>();
-  /** The gaps that have yet to be restored from the database. Until then Redis's balances may be too low to save. */
+  /** The spans of time whose writes Redis lost, and that are yet to be restored from the database. Until then Redis's balances may be too low to save. */
   private readonly gaps: TimeSpan[] = [];
   private hasReadAll = false;
   private isClosed = false;
@@ -31,7 +31,7 @@ export class BalanceKeeper {
   private timer: NodeJS.Timeout | undefined = undefined;
   // These are apart, so that a database which hangs keeps nothing from the disk.
   private readonly saving = new OneAtATime();
-  private exchange: Promise<void> | undefined = undefined;
+  private syncing: Promise<void> | undefined = undefined;
 
   constructor(
     private readonly source: BalanceSource,
@@ -45,12 +45,12 @@ export class BalanceKeeper {
     this.gaps.push(...this.source.gaps);
     this.source.watch((gap) => {
       this.gaps.push(gap);
-      if (this.timer) this.exchangeSoon();
+      if (this.timer) this.syncSoon();
     });
     for await (const page of this.file?.read() ?? []) await this.source.restore(page);
     await this.restoreGaps().catch(() => {});
     this.timer = setInterval(() => this.save(), SAVE_EVERY_MS).unref();
-    this.exchangeSoon();
+    this.syncSoon();
   }
 
   usePolicy({ rules }: Config): void {
@@ -63,13 +63,13 @@ export class BalanceKeeper {
   async close(): Promise<void> {
     clearInterval(this.timer);
     this.isClosed = true;
-    await this.exchange;
+    await this.syncing;
     await this.save();
   }
 
   private async save(): Promise<void> {
     await this.saving.run(() => this.takeChanged());
-    await this.exchangeSoon();
+    await this.syncSoon();
   }
 
   private async takeChanged(): Promise<void> {
@@ -96,15 +96,15 @@ export class BalanceKeeper {
   }
 
   /** The database's outages are logged where they are found, and the next round tries again. */
-  private exchangeSoon(): Promise<void> {
-    this.exchange ??= this.restoreGaps()
+  private syncSoon(): Promise<void> {
+    this.syncing ??= this.restoreGaps()
       .then(() => this.send())
       .then(() => this.readAllOnce())
       .catch(() => {})
       .finally(() => {
-        this.exchange = undefined;
+        this.syncing = undefined;
       });
-    return this.exchange;
+    return this.syncing;
   }
 
   private async restoreGaps(): Promise<void> {

@@ -8,8 +8,8 @@ import { storeDuePlans } from '../customers/billing/plan-changes.ts';
 import { Rebalancer } from '../customers/billing/rebalancer.ts';
 import { Reconciler } from '../customers/billing/reconciler.ts';
 import type { UsageQuery } from '../customers/database/database.ts';
-import { Courier } from '../customers/events/courier.ts';
 import { QuotaWatcher } from '../customers/events/quota-watcher.ts';
+import { WebhookSender } from '../customers/events/webhook-sender.ts';
 import type { LiveCustomers } from '../customers/live-customers.ts';
 import type { UsageRow } from '../customers/usage/rows.ts';
 import { TeamCosts } from '../customers/usage/team-costs.ts';
@@ -27,7 +27,7 @@ export class NodeBilling {
   readonly deliveries = { taken: 0, failed: 0 };
   private readonly watcher: QuotaWatcher;
   private readonly rebalancer: Rebalancer;
-  private readonly courier: Courier;
+  private readonly sender: WebhookSender;
   private readonly reconciler: Reconciler;
   private readonly timer = setInterval(() => this.tick(), TICK_MS).unref();
   private readonly jobs = new Map<string, Promise<unknown>>();
@@ -37,11 +37,11 @@ export class NodeBilling {
 
   constructor(
     private readonly live: LiveCustomers,
-    private readonly own: NodeDatabase,
+    private readonly nodeDatabase: NodeDatabase,
     store: Store,
     log: Logger,
   ) {
-    const { database, usage } = own;
+    const { database, usage } = nodeDatabase;
     this.watcher = new QuotaWatcher(live, store, (event) => usage.announce(event));
     async function* history(query: UsageQuery): AsyncGenerator<UsageRow[]> {
       await usage.flush();
@@ -49,7 +49,7 @@ export class NodeBilling {
     }
     this.teamCosts = new TeamCosts(
       history,
-      () => own.isAway,
+      () => nodeDatabase.isAway,
       () => live.map.now,
     );
     this.rebalancer = new Rebalancer(store, history, (charge) => this.watcher.corrected(charge));
@@ -66,7 +66,7 @@ export class NodeBilling {
           "corrected the store's count of spent credits",
         ),
     );
-    this.courier = new Courier(
+    this.sender = new WebhookSender(
       database.events,
       () => live.map.now,
       ({ webhook, event }, cause) => {
@@ -80,13 +80,13 @@ export class NodeBilling {
   }
 
   usePolicy({ webhooks }: Config): void {
-    this.watcher.webhooks = this.courier.webhooks = webhooks;
+    this.watcher.webhooks = this.sender.webhooks = webhooks;
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
     clearInterval(this.timer);
-    await Promise.all([this.courier.close(), this.reconciler.close(), ...this.jobs.values()]);
+    await Promise.all([this.sender.close(), this.reconciler.close(), ...this.jobs.values()]);
     await this.rebalancer
       .run(true)
       .then(() => this.watcher.catchUp())
@@ -95,17 +95,17 @@ export class NodeBilling {
   }
 
   private get isReady(): boolean {
-    return this.live.isWhole && !this.own.isAway;
+    return this.live.isWhole && !this.nodeDatabase.isAway;
   }
 
   private tick(): void {
-    this.ticksBehind = this.own.usage.isBehind ? this.ticksBehind + 1 : 0;
+    this.ticksBehind = this.nodeDatabase.usage.isBehind ? this.ticksBehind + 1 : 0;
     if (this.ticksBehind >= TICKS_UNTIL_LATE) this.run('pause', () => this.reconciler.pause());
     this.run('overage', () => this.rebalancer.run());
     this.run('thresholds', () => this.watcher.catchUp());
     if (!this.isReady) return;
-    this.courier.sendDue();
-    this.run('plans', () => storeDuePlans(this.live, this.courier.webhooks, () => this.isClosed));
+    this.sender.sendDue();
+    this.run('plans', () => storeDuePlans(this.live, this.sender.webhooks, () => this.isClosed));
   }
 
   /** Starts a job unless it is running. Outages are logged where they are found, and the next tick tries again. */

@@ -16,11 +16,11 @@ import type { Logger } from '../observe/log.ts';
 import { limitsOf } from '../policy/rule.ts';
 import { BalanceFile } from '../stores/disk/balance-file.ts';
 import { BalanceKeeper } from './balance-keeper.ts';
-import { Mover } from './mover.ts';
 import { NodeBilling } from './node-billing.ts';
 import { NodeDatabase } from './node-database.ts';
 import type { NodeStore } from './node-store.ts';
-import { PassingRefusal } from './reload.ts';
+import { RecordMover } from './record-mover.ts';
+import { TemporaryRefusal } from './reload.ts';
 import { Resources } from './resources.ts';
 import { version } from './version.ts';
 
@@ -30,7 +30,7 @@ export class NodeCustomers {
   readonly folder: string | undefined;
   /** Undefined in a fleet that has none. */
   database: NodeDatabase | undefined = undefined;
-  /** It is kept only where an admin port may read it. So is usage, unless a limit bills for that or is in money. */
+  /** Undefined where no admin port could read them. Usage is then counted only if a limit bills for it or is in money. */
   reports: FleetReports | undefined = undefined;
   /** Undefined without a database. */
   billing: NodeBilling | undefined = undefined;
@@ -61,7 +61,7 @@ export class NodeCustomers {
     return customers;
   }
 
-  /** Throws if a policy would take away customers' plans, own numbers or credits. A start asks the same as a reload. */
+  /** Throws if a policy would take away customers' plans, own numbers or credits. It runs at the start and at each reload. */
   async check(next: Config): Promise<void> {
     const { live, running, database } = this;
     const { changes } = live;
@@ -74,7 +74,7 @@ export class NodeCustomers {
         : []),
       ...(listed ? displacedTenants(live, next.directory, listed) : []),
     ];
-    if (problems.length > 0) throw new PassingRefusal(problems, () => live.changes !== changes);
+    if (problems.length > 0) throw new TemporaryRefusal(problems, () => live.changes !== changes);
   }
 
   /** Gives the policy with every customer, for the fronts to use from now on. */
@@ -107,21 +107,21 @@ export class NodeCustomers {
   private async start(policy: Config, nodeName: string, log: Logger): Promise<void> {
     const { live, nodeStore, resources } = this;
     const { store, disk, fleetId } = nodeStore;
-    const own = resources.add(await NodeDatabase.open(policy, live, nodeStore, log));
-    this.database = own;
+    const opened = resources.add(await NodeDatabase.open(policy, live, nodeStore, log));
+    this.database = opened;
     if (policy.store || policy.database) {
       const reached =
-        own && ((): Promise<Database> => own.follower.catchUp().then(() => own.database));
-      await resources.add(new Mover(policy, nodeStore, live, reached, log)).start();
+        opened && ((): Promise<Database> => opened.follower.catchUp().then(() => opened.database));
+      await resources.add(new RecordMover(policy, nodeStore, live, reached, log)).start();
     }
     await this.check(policy);
     const source = balancesOf(store);
-    if (source && (disk || own)) {
+    if (source && (disk || opened)) {
       const file = disk && new BalanceFile(disk, `balances.${fleetId}`);
-      this.balances = resources.add(new BalanceKeeper(source, file, own?.archive, log));
+      this.balances = resources.add(new BalanceKeeper(source, file, opened?.archive, log));
       await this.balances.start();
     }
-    this.billing = own && resources.add(new NodeBilling(live, own, store, log));
+    this.billing = opened && resources.add(new NodeBilling(live, opened, store, log));
     if (policy.admin || policy.database || isInFleet(store))
       this.reports = resources.add(new FleetReports(store, version, nodeName));
   }

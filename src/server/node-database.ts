@@ -53,7 +53,7 @@ export class NodeDatabase implements DatabaseState {
           : log.info('the database is back'),
     });
     const { disk } = nodeStore;
-    // Until the database has been reached, only its address can say whom usage is for.
+    // Until the database has given its id, usage on disk is filed under its address.
     const owners = (): string[] => [this.id ?? [], `at-${address}`].flat();
     const spool = disk && address ? new Spool(disk, owners) : undefined;
     const addBatches: Database['addBatches'] = async (writer, batches) => {

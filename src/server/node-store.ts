@@ -20,7 +20,7 @@ export interface NodeStore {
   /** Where it keeps records, or copies of them. Undefined under `state: none`. */
   readonly disk: Disk | undefined;
   readonly folder: string | undefined;
-  /** Stands for its Redis, if it has one. What it copies to disk is named after that, and so serves no other fleet. */
+  /** Identifies its Redis, if it has one. Copies on disk are named after it, so that no other fleet uses them. */
   readonly fleetId: string | undefined;
   readonly saveListener: SaveListener;
   /** Tells the store of a limit that no policy file has, such as one customer's own numbers. */

@@ -9,12 +9,12 @@ const RETRY_MS = 1000;
 /** Time alone can remove a cause, as when a customer's own numbers lapse. */
 const RETRIES_PER_FORCED_TRY = 60;
 
-/** A policy that is sound, but that something outside its file stands in the way of. */
-export class PassingRefusal extends SetupError {
+/** Refuses a valid policy for a reason outside its file, such as customers on a plan that it drops. */
+export class TemporaryRefusal extends SetupError {
   constructor(
     problems: string[],
     /** Whether that may have changed since. */
-    readonly mayHavePassed: () => boolean,
+    readonly mayHaveCleared: () => boolean,
   ) {
     super(problems);
   }
@@ -111,21 +111,21 @@ export class Reloader {
     this.early = undefined;
   }
 
-  /** `earlier` is the refusal that this tries again after, which is not reported twice. */
+  /** On a retry, `earlier` is the last refusal, which is not reported twice. */
   private async reloadNow(earlier?: Error): Promise<void> {
     clearInterval(this.retrying);
     try {
       await this.readAndApply();
     } catch (error) {
       if ((error as Error).message !== earlier?.message) this.report(error as Error);
-      if (error instanceof PassingRefusal && !this.isClosed) this.retryAfter(error);
+      if (error instanceof TemporaryRefusal && !this.isClosed) this.retryAfter(error);
     }
   }
 
-  private retryAfter(refusal: PassingRefusal): void {
+  private retryAfter(refusal: TemporaryRefusal): void {
     let retries = 0;
     this.retrying = setInterval(() => {
-      if (++retries < RETRIES_PER_FORCED_TRY && !refusal.mayHavePassed()) return;
+      if (++retries < RETRIES_PER_FORCED_TRY && !refusal.mayHaveCleared()) return;
       clearInterval(this.retrying);
       this.turns.run(() => this.reloadNow(refusal));
     }, RETRY_MS).unref();

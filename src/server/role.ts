@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import type { Config } from '../config/config.ts';
 import { SetupError } from '../core/setup-error.ts';
 import type { Logger } from '../observe/log.ts';
-import type { AdminSubject, NodeAdmin } from './admin.ts';
+import type { AdminTarget, NodeAdmin } from './admin.ts';
 
 /** All that differs between a server that runs alone and one that is a supervisor's worker. */
 export interface Role {
@@ -11,7 +11,7 @@ export interface Role {
   /** Throws a SetupError if a server in this role cannot start with the policy. */
   checkPolicy(policy: Config): void;
   /** Undefined if there is no admin port. */
-  openAdmin(subject: AdminSubject): Promise<NodeAdmin | undefined>;
+  openAdmin(subject: AdminTarget): Promise<NodeAdmin | undefined>;
   listening(addresses: object): void;
   draining(signal: string | undefined): void;
   stopped(): void;

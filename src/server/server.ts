@@ -141,7 +141,7 @@ export class Server {
           if (reports) reports.reloadError = error;
         },
       });
-    admin?.port?.setServing(true);
+    if (admin?.port) admin.port.isServing = true;
     role.listening(this.addresses);
   }
 
@@ -160,7 +160,7 @@ export class Server {
   private async drainAndClose(stop: StopOptions): Promise<void> {
     const { admin, listeners } = this.parts;
     const { role } = this.options;
-    admin?.port?.setServing(false);
+    if (admin?.port) admin.port.isServing = false;
     role.draining(stop.signal);
     for (const listener of listeners.all) listener.retire();
     // Load balancers take a while to hear that this node is not ready, so it serves on meanwhile.

@@ -19,28 +19,12 @@ interface FleetSettings
 }
 
 /** Stands for a fleet's Redis and prefix, without the credentials, which may change while those stay. */
-export function fleetIdOf({
-  url,
-  socket,
-  cluster,
-  sentinel,
-  db,
-  prefix,
-}: RedisStoreOptions): string {
-  const {
-    host,
-    port,
-    db: dbInUrl,
-  } = url === undefined ? ({} as Partial<RedisUrl>) : parseRedisUrl(url);
-  const servers = [
-    host,
-    port,
-    socket,
-    cluster?.toSorted(),
-    sentinel?.name,
-    sentinel?.nodes.toSorted(),
-  ];
-  const place = [...servers, db ?? dbInUrl ?? 0, prefix ?? DEFAULT_PREFIX];
+export function fleetIdOf(options: RedisStoreOptions): string {
+  const { url, socket, cluster, sentinel, db, prefix } = options;
+  const inUrl: Partial<RedisUrl> = url === undefined ? {} : parseRedisUrl(url);
+  const sentinels = [sentinel?.name, sentinel?.nodes.toSorted()];
+  const servers = [inUrl.host, inUrl.port, socket, cluster?.toSorted(), ...sentinels];
+  const place = [...servers, db ?? inUrl.db ?? 0, prefix ?? DEFAULT_PREFIX];
   return hash('sha256', JSON.stringify(place)).slice(0, 16);
 }
 

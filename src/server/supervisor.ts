@@ -42,13 +42,13 @@ export class Supervisor {
     // One goes first, so that a busy port or a wrong password is reported once.
     const addresses = await supervisor.startWorker();
     if (addresses === undefined) {
-      admin?.close();
+      admin?.port.close();
       return undefined;
     }
     supervisor.replacesWorkers = true;
     await Promise.all(Array.from({ length: policy.workers - 1 }, () => supervisor.startWorker()));
-    admin?.setServing(true);
-    log.info({ ...addresses, admin: admin?.url, workers: policy.workers }, 'listening');
+    if (admin) admin.port.isServing = true;
+    log.info({ ...addresses, admin: admin?.port.url, workers: policy.workers }, 'listening');
     return supervisor;
   }
 
@@ -59,14 +59,14 @@ export class Supervisor {
 
   /** Passes the signal on to each worker, and waits until all have drained. */
   async stop(signal: NodeJS.Signals): Promise<void> {
-    this.admin?.setServing(false);
+    if (this.admin) this.admin.port.isServing = false;
     this.log.info({ signal }, 'draining');
     this.replacesWorkers = false;
     for (const timer of this.restarts) clearTimeout(timer);
     const exits = [...this.workers].map((worker) => once(worker, 'exit'));
     for (const worker of this.workers) worker.process.kill(signal);
     await Promise.all(exits);
-    this.admin?.close();
+    this.admin?.port.close();
     this.log.info('stopped');
   }
 

@@ -3,7 +3,7 @@ import type { Logger } from '../observe/log.ts';
 import type { Tracing } from '../observe/tracing/tracing.ts';
 import { version } from './version.ts';
 
-const ASKING = [
+const ENABLING_VARIABLES = [
   'OTEL_EXPORTER_OTLP_ENDPOINT',
   'OTEL_EXPORTER_OTLP_TRACES_ENDPOINT',
   'OTEL_TRACES_EXPORTER',
@@ -14,7 +14,7 @@ const holds = (name: string, value: string): boolean =>
 
 /** What OpenTelemetry's variables ask of a command that has none of its own. Undefined for no tracing. */
 export function standardTracing(): TracingChoices | undefined {
-  return ASKING.some((name) => process.env[name]) ? {} : undefined;
+  return ENABLING_VARIABLES.some((name) => process.env[name]) ? {} : undefined;
 }
 
 /** Loads the SDK only if tracing is asked for. A node serves on without it, whatever goes wrong. */

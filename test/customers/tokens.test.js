@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { jwtSchema } from '../../src/config/consumer-schema.ts';
+import { jwtSchema } from '../../src/config/jwt-schema.ts';
 import { TokenVerifier } from '../../src/customers/token-verifier.ts';
 import { startNode } from '../support/admin.js';
 import { as, bearing, consumer, quotaOf } from '../support/callers.js';

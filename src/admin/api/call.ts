@@ -10,7 +10,7 @@ import type { LiveCustomers } from '../../customers/live-customers.ts';
 import type { UsageWriter } from '../../customers/usage/writer.ts';
 import type { FleetReports } from '../../observe/fleet-reports.ts';
 import type { Logger } from '../../observe/log.ts';
-import type { Sightings } from '../keys/sightings.ts';
+import type { RecentCallers } from '../keys/recent-callers.ts';
 
 /** Who asks, for the log. */
 export interface Actor {
@@ -19,14 +19,14 @@ export interface Actor {
   readonly peer: string | undefined;
 }
 
-export interface Caller {
+export interface Requester {
   readonly actor: Actor;
   /** Undefined for one who may not use the API, such as a scraper without a token. */
   readonly role: AdminRole | undefined;
 }
 
 /** A request that has passed its route's checks. */
-export interface Call<Query = unknown, Body = unknown> extends Caller {
+export interface Call<Query = unknown, Body = unknown> extends Requester {
   /** A method and a path, as the table has them. */
   readonly operation: string;
   /** The values in its path, decoded. */
@@ -77,5 +77,5 @@ export interface Context {
   /** Undefined under `state: none`. */
   readonly folder: string | undefined;
   readonly log: Logger;
-  sightings(): Promise<Sightings>;
+  recentCallers(): Promise<RecentCallers>;
 }

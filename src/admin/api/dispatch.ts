@@ -6,7 +6,7 @@ import { DiskUnavailableError, RemoteUnavailableError } from '../../core/replica
 import { DatabaseUnavailableError } from '../../customers/database/database.ts';
 import { ApiError, badField } from '../api-error.ts';
 import { json, type Reply } from '../reply.ts';
-import { type Call, type Caller, Content } from './call.ts';
+import { type Call, Content, type Requester } from './call.ts';
 import { parse } from './fields.ts';
 import type { Route } from './route.ts';
 import { ROUTES } from './routes.ts';
@@ -14,7 +14,7 @@ import { ROUTES } from './routes.ts';
 const MAX_BODY_KIB = 16;
 const NO_QUERY = section({});
 
-export interface Match {
+export interface RouteMatch {
   readonly operation: string;
   readonly route: Route;
   /** The segments that stand in its braces, as they were sent. */
@@ -22,9 +22,9 @@ export interface Match {
 }
 
 /** The routes at a path, by their methods. */
-export function routesAt(path: string): Map<string, Match> {
+export function routesAt(path: string): Map<string, RouteMatch> {
   const sent = path.split('/');
-  const found = new Map<string, Match>();
+  const found = new Map<string, RouteMatch>();
   for (const [operation, route] of Object.entries(ROUTES)) {
     const [method = '', pattern = ''] = operation.split(' ');
     const wanted = pattern.split('/');
@@ -41,9 +41,9 @@ export const methodOf = ({ method = '' }: IncomingMessage): string =>
 export const pathOf = ({ url = '' }: IncomingMessage): string => url.split('?', 1)[0] as string;
 
 export async function dispatch(
-  match: Match,
+  match: RouteMatch,
   message: IncomingMessage,
-  caller: Caller,
+  caller: Requester,
   handle: (call: Call) => Promise<unknown> | undefined,
 ): Promise<Reply> {
   const { status } = match.route;
@@ -55,9 +55,9 @@ export async function dispatch(
 }
 
 async function callOf(
-  { operation, route, segments }: Match,
+  { operation, route, segments }: RouteMatch,
   message: IncomingMessage,
-  caller: Caller,
+  caller: Requester,
 ): Promise<Call> {
   const idempotencyKey = message.headers['idempotency-key'] as string | undefined;
   if (idempotencyKey === '') throw badField('Idempotency-Key', 'is empty');

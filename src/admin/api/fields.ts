@@ -1,8 +1,8 @@
 // The kinds of value that requests are made of.
 
 import { z } from 'zod';
-import { changeSchema, named } from '../../config/allowances.ts';
-import { isMapValue, scalar, text } from '../../config/fields.ts';
+import { changeSchema } from '../../config/allowances.ts';
+import { isMapValue, named, scalar, text } from '../../config/fields.ts';
 import { problemsOf } from '../../config/problems.ts';
 import { badField } from '../api-error.ts';
 

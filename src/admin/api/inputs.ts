@@ -2,16 +2,21 @@
 
 import { z } from 'zod';
 import { parseBanTime } from '../../algorithms/ban-options.ts';
-import { flag, MONEY_SCHEMA, scalar, section, text, wholeNumber } from '../../config/fields.ts';
+import {
+  choice,
+  flag,
+  MONEY_SCHEMA,
+  scalar,
+  section,
+  text,
+  wholeNumber,
+} from '../../config/fields.ts';
 import { parseMoney } from '../../core/money.ts';
 import { countOfMoney, MAX_COUNT } from '../../core/rate.ts';
-import { type Amount, readChoice } from '../../core/values.ts';
+import type { Amount } from '../../core/values.ts';
 import { storableName } from '../../customers/usage/rows.ts';
 import { parseRange } from '../../http/address.ts';
 import { billingAnchor, day, metadata, name, ownLimits, plan, reason, time } from './fields.ts';
-
-const choice = <const Word extends string>(...words: Word[]): z.ZodType<Word> =>
-  text((word) => readChoice(word, words), { enum: words });
 
 const NEXT = 'The `next` of the page before.';
 const limit = wholeNumber(1, 1000).default(100).describe('The most to give.');
@@ -19,7 +24,7 @@ const search = text((written) => written.toLowerCase()).optional();
 
 export const PageQuery = section({
   search: search.describe('Text to find, in any letter case.'),
-  order: choice('codes', 'alphabet')
+  order: choice(['codes', 'alphabet'])
     .default('codes')
     .describe('By character codes, Zeta comes before acme. By the alphabet, it comes after.'),
   after: text(String).optional().describe(NEXT),
@@ -40,7 +45,7 @@ export const AuditQuery = section({
   ...LogQuery.shape,
   tenant: name.optional().describe('Only the changes that name this one.'),
   consumer: name.optional().describe('Only the changes that name this one.'),
-  order: choice('oldest', 'newest').default('oldest').describe('Which come first.'),
+  order: choice(['oldest', 'newest']).default('oldest').describe('Which come first.'),
 });
 export type AuditQuery = z.output<typeof AuditQuery>;
 
@@ -82,7 +87,7 @@ function parseTime(written: string): number {
 }
 
 export const UsageQuery = section({
-  by: choice('tenant', 'consumer').default('tenant').describe('What has a row.'),
+  by: choice(['tenant', 'consumer']).default('tenant').describe('What has a row.'),
   period: text((written) =>
     written === 'current' || written === 'previous' ? written : parseTime(written),
   )
@@ -95,7 +100,7 @@ export const UsageQuery = section({
   tenant: text(storableName).optional().describe('Only this one.'),
   consumer: text(storableName).optional().describe('Only this one.'),
   search: search.describe('Only the rows whose name under `by` has this text, in any letter case.'),
-  format: choice('json', 'csv').default('json').describe('The form of the answer.'),
+  format: choice(['json', 'csv']).default('json').describe('The form of the answer.'),
   limit: wholeNumber(1, 100_000).optional().describe('The rows in a page. Default: all of them.'),
   after: cursor.optional().describe(NEXT),
 });
@@ -199,8 +204,8 @@ export const BanBody = section({
 });
 export type BanBody = z.output<typeof BanBody>;
 
-/** A message names no unknown field, since a secret may have been typed there. */
-const discreet = <Shape extends z.ZodRawShape>(
+/** Like `section`, but its message names no unknown field, since a secret may have been typed there. */
+const redactingSection = <Shape extends z.ZodRawShape>(
   shape: Shape,
 ): z.ZodType<z.output<z.ZodObject<Shape>>> =>
   z
@@ -222,15 +227,15 @@ const keyFields = {
 };
 const TOKENS = 'must be a whole number from 1 to 10^12, or money such as "$20"';
 
-export const RefusalsBody = discreet({
+export const RefusalsBody = redactingSection({
   caller: blankable.optional().describe('An address, an API key, or part of a name or of a key.'),
   requestId: blankable.optional(),
 });
 export type RefusalsBody = z.output<typeof RefusalsBody>;
 
-export const LookupBody = discreet({ ...keyFields, limit: blankable.optional() });
-export const ResetBody = discreet({ ...keyFields, limit: filled });
-export const TopUpBody = discreet({
+export const LookupBody = redactingSection({ ...keyFields, limit: blankable.optional() });
+export const ResetBody = redactingSection({ ...keyFields, limit: filled });
+export const TopUpBody = redactingSection({
   ...keyFields,
   limit: filled,
   tokens: z

@@ -72,18 +72,7 @@ export function openApiDocument(): object {
 }
 
 function operationOf(path: string, route: Route, answer: string | undefined): object {
-  const {
-    id,
-    summary,
-    access,
-    query,
-    body,
-    upload,
-    once,
-    conditional,
-    status = 200,
-    media,
-  } = route;
+  const { id, summary, access, query, body, upload, once, conditional, media } = route;
   const isOpen = access === 'anyone' || access === 'scraper';
   const parameters = [
     ...Array.from(path.matchAll(/\{(\w+)\}/g), ([, name]) => ({
@@ -106,7 +95,10 @@ function operationOf(path: string, route: Route, answer: string | undefined): ob
     parameters: parameters.length > 0 ? parameters : undefined,
     requestBody: (body || upload) && { content: body ? json(bodySchema(body)) : file(upload) },
     responses: {
-      [status]: { description: 'Done.', content: answer || media ? content : undefined },
+      [route.status ?? 200]: {
+        description: 'Done.',
+        content: answer || media ? content : undefined,
+      },
       default: { $ref: '#/components/responses/Error' },
     },
   };

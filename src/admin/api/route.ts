@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import type { AdminRole } from '../../config/config.ts';
-import type { Figures } from '../figures.ts';
+import type { NodeFigures } from '../figures.ts';
 import type { Call, Content, Context } from './call.ts';
 import type { Of } from './shapes.ts';
 
@@ -33,7 +33,7 @@ export interface Route<Query = unknown, Body = unknown, Answer = unknown> {
   /** Runs in one serving process. */
   readonly handle?: Handler<Context, Query, Body, Of<z.ZodType<NoInfer<Answer>>>>;
   /** Answers from the figures of the whole node, which with `workers` only the supervisor has. */
-  readonly show?: Handler<Figures, Query, Body, Of<z.ZodType<NoInfer<Answer>>>>;
+  readonly show?: Handler<NodeFigures, Query, Body, Of<z.ZodType<NoInfer<Answer>>>>;
 }
 
 /** Has the compiler hold a route's handler to its schemas. */

@@ -3,13 +3,13 @@
 import { listAudit } from '../customers/audit.ts';
 import { addBan, deleteBan, listBans } from '../customers/bans.ts';
 import { listDeliveries, listEvents, retryDeliveries } from '../customers/events.ts';
-import { listNodes, listRefusals, searchRefusals } from '../customers/fleet.ts';
-import { getUsage } from '../customers/usage.ts';
 import { showHealth, showMetrics, showReadiness, showStatus, showTop } from '../figures.ts';
+import { listNodes, listRefusals, searchRefusals } from '../fleet-routes.ts';
 import { adjustKey, lookUpKey } from '../keys/key-admin.ts';
 import { exportFile } from '../transfer/export.ts';
 import { importFile } from '../transfer/import.ts';
 import { NDJSON } from '../transfer/lines.ts';
+import { getUsage } from '../usage/report.ts';
 import { CUSTOMER_ROUTES } from './customer-routes.ts';
 import * as inputs from './inputs.ts';
 import { Balances, Status, Top } from './node-answers.ts';

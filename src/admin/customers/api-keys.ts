@@ -4,8 +4,8 @@ import { hashApiKey } from '../../policy/identity.ts';
 import type { Call, Context } from '../api/call.ts';
 import type { KeyBody, KeyPatch } from '../api/inputs.ts';
 import type { ApiKey, IssuedKey } from '../api/record-answers.ts';
-import { ApiError, badField } from '../api-error.ts';
-import { change, notFound, readOnly, timeText, write } from './change.ts';
+import { ApiError, badField, notFound, readOnly } from '../api-error.ts';
+import { change, timeText, write } from './change.ts';
 import { describeKey, editable } from './consumers.ts';
 
 const MAX_KEYS = 100;
@@ -25,7 +25,7 @@ export function addKey(context: Context, call: Call<unknown, KeyBody>): Promise<
     if (live.keyHashesOf(consumer).length >= MAX_KEYS)
       throw new ApiError('IN_USE', `A consumer may have ${MAX_KEYS} keys. Revoke one first.`);
     write(transaction, 'key', hash, { consumer, createdAt, expiresAt });
-    // So that a node which is removing this consumer just now must look again, and finds this key.
+    // Rewriting the consumer makes a removal on another node conflict, retry and find this key.
     write(transaction, 'consumer', consumer, record);
     const id = keyIdOf(hash);
     return {

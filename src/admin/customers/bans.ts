@@ -12,10 +12,11 @@ import { customerKindOf } from '../../policy/rule.ts';
 import type { Call, Context } from '../api/call.ts';
 import type { BanBody, PageQuery } from '../api/inputs.ts';
 import type * as answers from '../api/record-answers.ts';
-import { ApiError, badField } from '../api-error.ts';
+import { ApiError, badField, notFound } from '../api-error.ts';
 import { requireRole } from '../guard.ts';
-import { changeBans, knownCustomers, notFound, write } from './change.ts';
-import { forEachOf, PageOfNames } from './paging.ts';
+import { changeBans, knownCustomers, write } from './change.ts';
+import { PageOfNames } from './paging.ts';
+import { forEachOf } from './scan.ts';
 
 const LIMIT_BAN_PREFIX = 'limit-';
 

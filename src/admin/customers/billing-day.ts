@@ -15,9 +15,9 @@ import { customerKindOf } from '../../policy/rule.ts';
 import type { Context } from '../api/call.ts';
 import { badField } from '../api-error.ts';
 import { databaseOf, write } from './change.ts';
-import { forEachOf } from './paging.ts';
+import { storedConsumersOf } from './scan.ts';
 
-/** By then every node has the change, and none writes the old end of the period any more. */
+/** How long a change takes to reach every node. Until then a node may write the old end of the period. */
 const SPREAD_MS = 2000;
 /** Two periods, each as long as a change of anchor can make one. */
 const DAYS_PER_MONTH_LOOKED_AT = 4 * 31;
@@ -29,7 +29,7 @@ export type AnchorMover = (
   billingAnchor: number | undefined,
 ) => Anchors;
 
-/** Runs `change`, which moves the customer's periods only if `mayMove`. */
+/** Runs `change`, and keeps the customer's counts alive across it. Without `mayMove`, it must leave the periods as they are. */
 export async function withBillingDay<Value>(
   context: Context,
   customer: CustomerName,
@@ -54,7 +54,7 @@ export async function withBillingDay<Value>(
   return value;
 }
 
-/** For a customer that is being removed. */
+/** Keeps the anchors of a customer that is being removed, so that its past periods can still be reported. */
 export function keepAnchors(
   transaction: Transaction,
   customer: CustomerName,
@@ -94,7 +94,7 @@ async function hasRecentUsage(context: Context, [kind, name]: CustomerName): Pro
   return false;
 }
 
-/** A store dates a count by its last change, and drops it at the end of the period that it knew then. A charge of 0 renews both. */
+/** A store expires a count at the end of the period in which it last changed. A charge of 0 moves that to the new end. */
 async function touchQuotas(
   { policy, store, live }: Context,
   customer: CustomerName,
@@ -104,12 +104,9 @@ async function touchQuotas(
   const isByConsumer = policy.rules.some(
     ({ limit, by }) => limit.monthly && customerKindOf(by) === 'consumer',
   );
-  if (kind === 'tenant' && isByConsumer && live.consumersIn(name) > 0) {
-    await forEachOf(live.map, 'consumer', (consumer, text) => {
-      if (text.includes(JSON.stringify(name)) && JSON.parse(text).tenant === name)
-        customers.push(['consumer', consumer]);
-    });
-  }
+  if (kind === 'tenant' && isByConsumer)
+    for (const consumer of await storedConsumersOf(live, name))
+      customers.push(['consumer', consumer]);
   for await (const page of inPages(customers, TOUCHED_AT_ONCE)) {
     const accounts = page
       .flatMap((each) => quotasOf(policy, each))

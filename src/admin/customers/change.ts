@@ -10,14 +10,14 @@ import type { Actor, Call, Context, OpenDatabase } from '../api/call.ts';
 import { ApiError } from '../api-error.ts';
 
 /** What a change answers, and what the log says of it. */
-interface Outcome<Value> {
+interface ChangeResult<Value> {
   readonly value: Value;
   readonly message: string;
   readonly details: object;
 }
 
 /** A repeat has only the first one's answer. */
-type Repeat<Value> = Pick<Outcome<Value>, 'value'>;
+type Repeat<Value> = Pick<ChangeResult<Value>, 'value'>;
 
 export type Repeatable = Pick<Call, 'operation' | 'names' | 'sent' | 'idempotencyKey' | 'actor'>;
 
@@ -39,7 +39,7 @@ export function databaseOf({ database }: Pick<Context, 'database'>): OpenDatabas
   );
 }
 
-/** Notes a change that was not made in the database, in the log and the audit log. An outage only delays the latter. */
+/** Writes a change that was made outside the database to the log and the audit log. An outage only delays the audit line. */
 export async function noteChange(
   { live, database, log }: Pick<Context, 'live' | 'database' | 'log'>,
   actor: Actor,
@@ -62,7 +62,7 @@ export async function knownCustomers(context: Context): Promise<ReplicatedMap> {
 export async function change<Value extends object | undefined>(
   context: Context,
   call: Call,
-  act: (transaction: Transaction) => Outcome<Value>,
+  act: (transaction: Transaction) => ChangeResult<Value>,
 ): Promise<Value> {
   databaseOf(context);
   await context.live.indexKeys();
@@ -77,7 +77,7 @@ export async function change<Value extends object | undefined>(
 export async function changeBans<Value extends object | undefined>(
   context: Context,
   call: Call,
-  act: (transaction: Transaction) => Outcome<Value>,
+  act: (transaction: Transaction) => ChangeResult<Value>,
 ): Promise<Value> {
   const outcome = await changeOnce(context, context.live.banMap, call, act);
   if ('message' in outcome) await noteChange(context, call.actor, outcome.message, outcome.details);
@@ -89,12 +89,12 @@ export async function changeOnce<Value extends object | undefined>(
   { live, log }: Pick<Context, 'live' | 'log'>,
   map: ReplicatedMap,
   { operation, names, sent, idempotencyKey, actor }: Repeatable,
-  act: (transaction: Transaction) => Outcome<Value>,
-): Promise<Outcome<Value> | Repeat<Value>> {
+  act: (transaction: Transaction) => ChangeResult<Value>,
+): Promise<ChangeResult<Value> | Repeat<Value>> {
   const name = idempotencyKey && hash('sha256', idempotencyKey);
   const request = hash('sha256', JSON.stringify([operation, names, sent]));
-  let tried: Outcome<Value> | undefined;
-  const changing = map.change((transaction): Outcome<Value> | Repeat<Value> => {
+  let tried: ChangeResult<Value> | undefined;
+  const changing = map.change((transaction): ChangeResult<Value> | Repeat<Value> => {
     const done =
       read(transaction, 'done', name) ??
       read(map === live.map ? live.banMap : live.map, 'done', name);
@@ -112,7 +112,7 @@ export async function changeOnce<Value extends object | undefined>(
       action: outcome.message,
       details: outcome.details,
     };
-    // An API key is shown once, and stored never.
+    // A new API key is shown once, so the stored answer leaves it out.
     const value = outcome.value && { ...outcome.value, key: undefined };
     if (name)
       write(transaction, 'done', name, { request, answer: { value } }, live.map.now + DAY_MS);
@@ -124,15 +124,6 @@ export async function changeOnce<Value extends object | undefined>(
     throw error;
   });
 }
-
-export const notFound = (noun: string): ApiError =>
-  new ApiError('NOT_FOUND', `There is no such ${noun}.`);
-
-export const alreadyExists = (noun: string): ApiError =>
-  new ApiError('ALREADY_EXISTS', `There is already a ${noun} of that name.`);
-
-export const readOnly = (noun: string): ApiError =>
-  new ApiError('READ_ONLY', `That ${noun} is in the policy file, so change it there.`);
 
 export const timeText = (epochMs: number | undefined): string | null =>
   epochMs === undefined ? null : new Date(epochMs).toISOString();

@@ -1,29 +1,21 @@
-import { type Allowance, UNLIMITED } from '../../core/limit.ts';
+import { planNeedsTenant } from '../../config/rules.ts';
 import type { Transaction } from '../../core/replicated-map.ts';
 import { keyIdOf } from '../../customers/api-keys.ts';
 import { anchorsOf } from '../../customers/billing/periods.ts';
 import { announcePlan, readSettled } from '../../customers/billing/plan-changes.ts';
 import { asOf, type Readable, type Records, read } from '../../customers/records.ts';
-import { isVerified } from '../../policy/keys.ts';
 import type { Call, Context } from '../api/call.ts';
 import { nameIn, parse } from '../api/fields.ts';
 import { ConsumerBody, type ConsumersQuery } from '../api/inputs.ts';
 import type { ApiKey, Consumer, Consumers } from '../api/record-answers.ts';
-import { badField } from '../api-error.ts';
+import { alreadyExists, badField, notFound, readOnly } from '../api-error.ts';
 import { liftBansOn, withBans } from './bans.ts';
 import { keepAnchors, withBillingDay } from './billing-day.ts';
-import {
-  alreadyExists,
-  change,
-  knownCustomers,
-  notFound,
-  readOnly,
-  timeText,
-  write,
-} from './change.ts';
+import { change, knownCustomers, timeText, write } from './change.ts';
 import { closeCredits, creditsToClose } from './credits.ts';
-import { forEachOf, PageOfNames } from './paging.ts';
+import { PageOfNames } from './paging.ts';
 import { checkPlan } from './plan-checks.ts';
+import { forEachOf } from './scan.ts';
 import { tenantIn } from './tenants.ts';
 import { checkTerms, describeTerms, detailsOf, patched } from './terms.ts';
 
@@ -118,7 +110,7 @@ async function saveConsumer(
   const { policy, listed, live } = context;
   const consumer = nameIn(call.names);
   if (listed.listing(consumer)) throw (call.onlyIfNew ? alreadyExists : readOnly)('consumer');
-  // A removal whose answer was lost may have left some.
+  // A removal that was cut short may have left bans on this name.
   await liftBansOn(context, 'consumer', consumer);
   const known = read(live.map, 'consumer', consumer);
   const mayMove =
@@ -138,7 +130,7 @@ async function saveConsumer(
       const record =
         body.tenant === undefined
           ? { ...body, ...moveAnchor(before, body.billingAnchor) }
-          : joined(context, transaction, body.tenant, body);
+          : recordInTenant(context, transaction, body.tenant, body);
       checkTerms(context, 'consumer', body, planOf(record));
       for (const plan of body.tenant === undefined ? [body.plan, body.next?.plan] : [])
         checkNeedsNoTenant(context, plan ?? undefined);
@@ -163,21 +155,17 @@ async function saveConsumer(
   );
 }
 
-/** Such a consumer would be limited by its address, and quietly not get what it pays for. */
-function checkNeedsNoTenant({ policy }: Context, plan = ''): void {
-  for (const { limit, by, plans } of [...policy.rules, ...policy.queues]) {
-    const verified = by.filter(isVerified);
-    const allowance: Allowance = plans.get(plan) ?? UNLIMITED;
-    if (allowance === UNLIMITED || !verified.every(({ kind }) => kind === 'tenant')) continue;
-    throw badField(
-      'tenant',
-      `is required, as this plan changes the limit ${limit.name}, which is by tenant`,
-    );
-  }
+function checkNeedsNoTenant({ policy }: Context, plan: string | undefined): void {
+  const rule = [...policy.rules, ...policy.queues].find((each) => planNeedsTenant(each, plan));
+  if (rule === undefined) return;
+  throw badField(
+    'tenant',
+    `is required, as this plan changes the limit ${rule.limit.name}, which is by tenant`,
+  );
 }
 
 /** The record of a consumer in a tenant. A tenant has one plan, and one that is new or has none takes that of its consumer. */
-function joined(
+function recordInTenant(
   { listed, policy, live }: Context,
   transaction: Transaction,
   tenant: string,
@@ -193,7 +181,7 @@ function joined(
   if (plan !== undefined && plan !== shared && (shared !== undefined || isListed))
     throw badField('plan', "differs from its tenant's: leave it out, or change the tenant's plan");
   if (isListed) return record;
-  // Written even if it is the same, so that a node which is removing it just now must look again.
+  // Written even if it is the same, so that its removal on another node conflicts and retries.
   write(transaction, 'tenant', tenant, { ...before, plan: plan ?? shared });
   if (before)
     announcePlan(

@@ -13,8 +13,8 @@ import { allowanceOf, customerKindOf, limitsOf } from '../../policy/rule.ts';
 import type { Call, Context } from '../api/call.ts';
 import type { GrantBody, LogQuery } from '../api/inputs.ts';
 import type * as answers from '../api/record-answers.ts';
-import { ApiError, badField } from '../api-error.ts';
-import { change, databaseOf, knownCustomers, notFound, write } from './change.ts';
+import { ApiError, badField, notFound } from '../api-error.ts';
+import { change, databaseOf, knownCustomers, write } from './change.ts';
 
 const customerIn = ({ operation, names }: Call): CustomerName => [
   operation.includes('/tenants/') ? 'tenant' : 'consumer',
@@ -24,7 +24,7 @@ const customerIn = ({ operation, names }: Call): CustomerName => [
 export const creditsOf = (context: Context): Credits =>
   new Credits(context.live.ledgers, databaseOf(context).database.spends, context.store);
 
-/** With all that this node has counted. It has one for each limit that could spend the customer's credits. */
+/** An account for each limit that could spend the customer's credits, with this node's usage flushed first. */
 async function creditAccountsOf(context: Context, name: CustomerName): Promise<CreditAccount[]> {
   await databaseOf(context).usage.flush();
   const customer = idOf(...name);
@@ -99,7 +99,7 @@ function grantIn(
   const rule = limitNamed(policy, limit);
   const mismatch = unitMismatch(rule?.limit ?? amount, amount);
   if (mismatch) throw badField('amount', mismatch);
-  // A stored name would let a bare number pass for millionths.
+  // A name such as "budget (in USD)" would let a bare number pass for millionths.
   if (readUsageName(limit).of !== limit) throw badField('limit', 'must be the name of a limit');
   return { limit: usageNameOf(limit, amount.currency), amount: amount.count };
 }
@@ -176,7 +176,7 @@ export async function addGrant(
       amount,
       reason,
     });
-    // So that a node which is changing these credits just now must look again.
+    // Rewriting the customer makes a grant on another node conflict and retry.
     const record = read(transaction, kind, name);
     if (record) write(transaction, kind, name, record);
     const after = current.map((each) =>

@@ -1,6 +1,3 @@
-import { forEachPaced } from '../../core/pace.ts';
-import type { ReplicatedMap } from '../../core/replicated-map.ts';
-import type { Kind } from '../../customers/records.ts';
 import type { PageQuery } from '../api/inputs.ts';
 import type { Tenants } from '../api/record-answers.ts';
 
@@ -67,16 +64,4 @@ export class PageOfNames {
       total: earlier.count + later.count,
     };
   }
-}
-
-export function forEachOf(
-  map: ReplicatedMap,
-  kind: Kind,
-  visit: (name: string, text: string) => void,
-): Promise<void> {
-  return forEachPaced(map.entries.values(), (entry) => {
-    const { id, text } = entry;
-    if (text && id.startsWith(kind) && !map.hasLapsed(entry))
-      visit(id.slice(kind.length + 1), text);
-  });
 }

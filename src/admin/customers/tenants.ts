@@ -5,13 +5,14 @@ import type { Call, Context } from '../api/call.ts';
 import { nameIn, parse } from '../api/fields.ts';
 import { type PageQuery, TenantBody } from '../api/inputs.ts';
 import type { Tenant, Tenants } from '../api/record-answers.ts';
-import { ApiError } from '../api-error.ts';
+import { ApiError, alreadyExists, notFound, readOnly } from '../api-error.ts';
 import { liftBansOn, withBans } from './bans.ts';
 import { keepAnchors, withBillingDay } from './billing-day.ts';
-import { alreadyExists, change, knownCustomers, notFound, readOnly, write } from './change.ts';
+import { change, knownCustomers, write } from './change.ts';
 import { closeCredits, creditsToClose } from './credits.ts';
-import { forEachOf, PageOfNames } from './paging.ts';
+import { PageOfNames } from './paging.ts';
 import { checkPlan } from './plan-checks.ts';
+import { forEachOf } from './scan.ts';
 import { checkTerms, describeTerms, detailsOf, patched } from './terms.ts';
 
 function describe(context: Context, source: Readable, name: string): Tenant | undefined {

@@ -1,7 +1,7 @@
 import { ApiError, request } from './http.ts';
 import { refresh } from './refresh.ts';
 
-// After this, the same call is a new wish and no retry.
+// After this, the same call counts as a new change, and not as a retry.
 const RETRY_WITHIN_MS = 600_000;
 
 interface Attempt {
@@ -11,8 +11,8 @@ interface Attempt {
   readonly at: number;
 }
 
-/** By what they change: those that may or may not have been made. */
-const unsettled = new Map<string, Attempt>();
+/** The changes whose outcome is unknown, by what they change. */
+const inDoubt = new Map<string, Attempt>();
 
 // `crypto.randomUUID` is missing from a page that is served over plain HTTP.
 export const randomKey = (): string => crypto.getRandomValues(new Uint32Array(4)).join('-');
@@ -24,7 +24,7 @@ const ADVICE_TO_PROGRAMS = /The change may not have been made: .*Idempotency-Key
 interface Options {
   /** What it changes, if its path does not say. */
   readonly subject?: string;
-  /** For a change that adds up, where only the caller can tell a retry from a new wish. */
+  /** For a change that adds up, where only the caller can tell a retry from a new change. */
   readonly key?: string;
   readonly headers?: Readonly<Record<string, string>>;
 }
@@ -37,24 +37,24 @@ export async function change<Answer>(
   { subject = path, key, headers }: Options = {},
 ): Promise<Answer> {
   const call = JSON.stringify([method, path, body]);
-  const earlier = unsettled.get(subject);
+  const earlier = inDoubt.get(subject);
   const isRetry = earlier?.call === call && Date.now() - earlier.at < RETRY_WITHIN_MS;
   const idempotencyKey = key ?? (isRetry ? earlier.idempotencyKey : randomKey());
-  unsettled.set(subject, { path, call, idempotencyKey, at: Date.now() });
+  inDoubt.set(subject, { path, call, idempotencyKey, at: Date.now() });
   try {
     const answer = await request<Answer>(method, path, body, {
       ...headers,
       'idempotency-key': idempotencyKey,
     });
-    unsettled.delete(subject);
+    inDoubt.delete(subject);
     // What an earlier call made may be what this removed, and must be made anew.
-    for (const [other, attempt] of method === 'DELETE' ? unsettled : [])
-      if (path.startsWith(attempt.path)) unsettled.delete(other);
+    for (const [other, attempt] of method === 'DELETE' ? inDoubt : [])
+      if (path.startsWith(attempt.path)) inDoubt.delete(other);
     return answer;
   } catch (error) {
     const { status, message } = error as ApiError;
     if (status === undefined) throw new ApiError(`${message} ${RETRY_ADVICE}`);
-    if (status < 500) unsettled.delete(subject);
+    if (status < 500) inDoubt.delete(subject);
     throw new ApiError(message.replace(ADVICE_TO_PROGRAMS, RETRY_ADVICE), status);
   } finally {
     refresh();

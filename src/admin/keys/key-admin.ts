@@ -12,8 +12,8 @@ import type { BalanceBody } from '../api/inputs.ts';
 import type { Balances, Change } from '../api/node-answers.ts';
 import { ApiError, badField, unknownLimit } from '../api-error.ts';
 import { noteChange } from '../customers/change.ts';
-import { balancesOf, type Finding, findingOf } from './finding.ts';
 import { KeyLookup } from './key-lookup.ts';
+import { balancesOf, type KeyState, keyStateOf } from './key-state.ts';
 import { once } from './once.ts';
 import type { Subject } from './related-keys.ts';
 
@@ -38,13 +38,13 @@ export async function adjustKey(context: Context, call: BalanceCall): Promise<Ba
   const before = adjustable(await lookup.findIn(ruleOf(context, call.body.limit)));
   const tokens = topUpIn(call.body, before.candidate.rule);
   const change = await once(context, call, () => adjust(context, before, tokens, call));
-  return { ...balancesOf(store, [await findingOf(context, before.candidate)]), change };
+  return { ...balancesOf(store, [await keyStateOf(context, before.candidate)]), change };
 }
 
 async function lookupOf(context: Context, body: BalanceBody): Promise<KeyLookup> {
   if (body.plan !== undefined && !plansOf(context.policy).has(body.plan))
     throw new ApiError('UNKNOWN_PLAN', 'The policy has no plan of that name.');
-  return new KeyLookup(context, await context.sightings(), body);
+  return new KeyLookup(context, await context.recentCallers(), body);
 }
 
 function ruleOf({ policy }: Context, name: string | undefined): Rule {
@@ -55,8 +55,8 @@ function ruleOf({ policy }: Context, name: string | undefined): Rule {
   return rule;
 }
 
-function adjustable(found: Finding[]): Finding {
-  const first = found[0] as Finding;
+function adjustable(found: KeyState[]): KeyState {
+  const first = found[0] as KeyState;
   if (hasSlots(first.candidate.rule.limit)) {
     throw new ApiError('NOT_ADJUSTABLE', 'A slot frees itself when its request ends.');
   }
@@ -83,7 +83,7 @@ function topUpIn({ tokens }: BalanceBody, { limit }: Rule): number | undefined {
 
 async function adjust(
   context: Context,
-  before: Finding,
+  before: KeyState,
   tokens: number | undefined,
   { actor }: BalanceCall,
 ): Promise<Change> {
@@ -102,7 +102,7 @@ async function adjust(
       `The state folder cannot be written (${message}). The change has taken effect, but a restart would undo it.`,
     );
   });
-  const after = await findingOf(context, before.candidate);
+  const after = await keyStateOf(context, before.candidate);
   const kind = customerKindOf(before.candidate.rule.by);
   const entry = {
     ...(kind && { [kind]: loneValueOf(key) }),

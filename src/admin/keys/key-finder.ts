@@ -35,9 +35,9 @@ export interface Candidate {
   /** False for an unlikely guess, which is shown only if the key has usage. */
   readonly likely: boolean;
   /** Whether the key is a fingerprint of the text. */
-  readonly conceals: boolean;
+  readonly isFingerprint: boolean;
   /** Whether the key repeats text that may be a secret meant for another limit. */
-  readonly reveals: boolean;
+  readonly mayLeak: boolean;
 }
 
 /** One way to read one part of the text. */
@@ -45,7 +45,7 @@ interface Guess {
   readonly key: string;
   readonly identity?: Identity | undefined;
   readonly unlikely?: boolean;
-  readonly conceals?: boolean;
+  readonly isFingerprint?: boolean;
   /** The key has the text in clear, and that text is no known name, so it may be a secret. */
   readonly mayLeak?: boolean;
 }
@@ -120,8 +120,8 @@ export class KeyFinder {
         known.consumer === undefined &&
         (known.tenant ?? known.claims) !== undefined,
       likely: !guesses.some(({ unlikely }) => unlikely),
-      conceals: guesses.some(({ conceals }) => conceals),
-      reveals: this.keepsSecrets && guesses.some(({ mayLeak }) => mayLeak),
+      isFingerprint: guesses.some((guess) => guess.isFingerprint),
+      mayLeak: this.keepsSecrets && guesses.some(({ mayLeak }) => mayLeak),
     };
   }
 
@@ -144,7 +144,7 @@ export class KeyFinder {
     ];
   }
 
-  /** For a header, a query parameter, a cookie or a field of the body. */
+  /** Guesses for values that may be secret: a header, a query parameter, a cookie or a field of the body. */
   private secrets({ keyOptions }: Rule, part: KeyPart, text: string): Guess[] {
     const { fingerprint } = keyOptions;
     if (fingerprint && isFingerprintPart(text)) return [{ key: text }];
@@ -157,7 +157,7 @@ export class KeyFinder {
       key: keyPartOf(part, sent, keyOptions),
       identity: this.holderOf(text),
       unlikely: i > 0 || isOtherwiseKnown,
-      conceals: fingerprint,
+      isFingerprint: fingerprint,
       mayLeak: !fingerprint,
     }));
   }

@@ -31,7 +31,7 @@ export async function once<Result extends object>(
 
   const isRepeat = !('message' in (await record('', () => ({}))));
   const result = isRepeat ? undefined : await act();
-  // No header has a line break, so this is nobody's own key.
+  // No header has a line break, so this suffix cannot collide with a caller's Idempotency-Key.
   const { value } = await record('\nfinished', () => {
     if (result) return result;
     throw new ApiError(

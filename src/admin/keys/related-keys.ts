@@ -2,8 +2,8 @@ import { combineKeys, escapeKeyPart, GLOBAL_KEY, namePart, splitKey } from '../.
 import type { KeyPart } from '../../policy/keys.ts';
 import type { Rule } from '../../policy/rule.ts';
 import type { Context } from '../api/call.ts';
-import { forEachOf } from '../customers/paging.ts';
-import type { LimitKey } from './sightings.ts';
+import { storedConsumersOf } from '../customers/scan.ts';
+import type { LimitKey } from './recent-callers.ts';
 
 const MAX_CONSUMERS = 200;
 const MAX_KEYS = 1000;
@@ -37,16 +37,13 @@ export async function relatedKeys(
     subject.parts.includes(part) || (kind === 'consumer' && consumers.has(part));
 
   const keysOf = (rule: Rule): LimitKey[] => {
-    const {
-      by,
-      limit: { name },
-    } = rule;
-    const sighted = seen
+    const [{ by }, { name }] = [rule, rule.limit];
+    const recent = seen
       .filter(({ limit }) => limit === name)
       .map(({ key }) => key)
       .filter((key) => splitKey(key).some((part, i) => standsForIt(part, by[i]?.kind)));
     const possible = isKnown ? combine(by.map((part) => valuesOf(rule, part))) : [];
-    return [...new Set([...sighted, ...possible])].map((key) => ({ limit: name, key }));
+    return [...new Set([...recent, ...possible])].map((key) => ({ limit: name, key }));
   };
   const { rules } = context.policy;
   return rules.flatMap((rule) => keysOf(rule).slice(0, Math.ceil(MAX_KEYS / rules.length)));
@@ -61,13 +58,7 @@ async function consumersOf(
   const names = listed
     .consumers()
     .flatMap((each) => (each.tenant === tenant && each.consumer) || []);
-  if (live.consumersIn(tenant) > 0) {
-    const written = JSON.stringify(tenant);
-    await forEachOf(live.map, 'consumer', (name, text) => {
-      if (text.includes(written) && JSON.parse(text).tenant === tenant) names.push(name);
-    });
-  }
-  return names;
+  return [...names, ...(await storedConsumersOf(live, tenant))];
 }
 
 const endpointsOf = ({ match }: Rule): string[] =>

@@ -1,8 +1,8 @@
 import { distance } from 'fastest-levenshtein';
 import { loneValueOf, withoutMark } from '../../core/key.ts';
 import type { Context } from '../api/call.ts';
-import { forEachOf } from '../customers/paging.ts';
-import type { LimitKey } from './sightings.ts';
+import { forEachOf } from '../customers/scan.ts';
+import type { LimitKey } from './recent-callers.ts';
 
 const MAX_OFFERED = 5;
 

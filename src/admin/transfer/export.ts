@@ -38,7 +38,10 @@ async function* fileOf(context: Context): AsyncGenerator<string> {
   yield `${JSON.stringify({ type: 'end', count })}\n`;
 }
 
-/** Customers come before what they have spent, which is counted in their own numbers. Credits come after their spends, so that none can be spent twice meanwhile. */
+/**
+ * The order matters to an import. Spent credits come before their grants, so that none can be spent
+ * twice meanwhile. Customers come before their spent quotas, which depend on their own numbers.
+ */
 async function* linesOf(context: Context): AsyncGenerator<string[]> {
   const [{ database }, { now }] = [databaseOf(context), context.live.map];
   const lineOf = (type: string, record: object): string => JSON.stringify({ type, ...record });

@@ -140,7 +140,7 @@ function checkStart(first: Record<string, unknown> | undefined, place: string): 
     throw badField(`${place}: format`, 'is from a later version of Weirgate');
 }
 
-/** It asks of the policy only what a start does, so whatever a node exports, it can import. */
+/** Checks a line against the policy no more strictly than a start does, so a node can import its own export. */
 function checked({ policy, live }: Context, value: unknown, place: string): Line {
   const line = parse(lineSchema, value, place);
   if ((line.type !== 'tenant' && line.type !== 'consumer') || !line.value) return line;
@@ -152,7 +152,7 @@ function checked({ policy, live }: Context, value: unknown, place: string): Line
   return line;
 }
 
-/** Gives how many records were news. */
+/** Gives how many records were new, or newer than those stored. */
 async function store(context: Context, lines: readonly Line[]): Promise<number> {
   const [entries, limitBans, rows]: [Entry[], Entry[], StoredRow[]] = [[], [], []];
   for (const line of lines) {
@@ -181,7 +181,7 @@ async function store(context: Context, lines: readonly Line[]): Promise<number> 
     lines.flatMap((line) => (line.type === 'event' ? line.event : [])),
   );
   const spends = lines.flatMap((line) => (line.type === 'credits-spent' ? withoutType(line) : []));
-  const news =
+  const merged =
     (await importSpends(context, spends)) +
     (await mergeEntries(context.live, entries)) +
     (await replicatedMapOf(context.store, 'bans').absorb(limitBans)) +
@@ -189,12 +189,12 @@ async function store(context: Context, lines: readonly Line[]): Promise<number> 
   const raised = await Promise.all(
     lines.map((line) => line.type === 'spent' && raiseSpent(context, line)),
   );
-  return news + raised.filter(Boolean).length;
+  return merged + raised.filter(Boolean).length;
 }
 
 async function importSpends(context: Context, spends: readonly StoredSpend[]): Promise<number> {
   if (spends.length === 0) return 0;
-  const news = await mergeSpends(databaseOf(context).database, spends);
+  const merged = await mergeSpends(databaseOf(context).database, spends);
   const credits = creditsOf(context);
   for (const account of await credits.accountsOf([
     ...new Set(spends.map(({ customer }) => customer)),
@@ -202,7 +202,7 @@ async function importSpends(context: Context, spends: readonly StoredSpend[]): P
     const { recorded, counted = recorded } = account;
     if (recorded > counted) await credits.recount(account, recorded - counted);
   }
-  return news;
+  return merged;
 }
 
 const withoutType = <Each extends Line>({ type, ...record }: Each): Omit<Each, 'type'> => record;

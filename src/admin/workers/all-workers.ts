@@ -6,17 +6,17 @@ import { joined, type MetricFamily } from '../../observe/metrics/families.ts';
 import { joinedQueues } from '../../observe/queue-states.ts';
 import type { TopLists } from '../../observe/top-keys.ts';
 import type { AdminNode } from '../admin-port.ts';
-import type { Caller } from '../api/call.ts';
-import type { Match } from '../api/dispatch.ts';
+import type { Requester } from '../api/call.ts';
+import type { RouteMatch } from '../api/dispatch.ts';
 import type { TopQuery } from '../api/inputs.ts';
 import { ApiError } from '../api-error.ts';
 import type { NodeReport } from '../node-report.ts';
 import { joinedLists } from '../rankings.ts';
 import type { Reply } from '../reply.ts';
 import { WorkerLink } from './worker-link.ts';
-import type { WorkerNews } from './worker-port.ts';
+import type { WorkerPortInfo } from './worker-port.ts';
 
-// A key may lead the node without leading any one worker.
+// A key may be the node's heaviest without being near the top in any one worker.
 const KEYS_FROM_EACH = 256;
 /** Kubernetes gives a probe one second. */
 const READY_WAIT_MS = 500;
@@ -35,11 +35,11 @@ export class AllWorkers implements AdminNode {
   add(worker: Worker, onAdmin: (admin: Admin) => void): void {
     let link: WorkerLink | undefined;
     // Its other messages are strings, and are for the supervisor itself.
-    worker.on('message', (news: WorkerNews | string) => {
-      if (typeof news === 'string' || worker.isDead()) return;
-      link ??= new WorkerLink(news);
+    worker.on('message', (info: WorkerPortInfo | string) => {
+      if (typeof info === 'string' || worker.isDead()) return;
+      link ??= new WorkerLink(info);
       this.reports.set(link, this.reports.get(link));
-      if (news.admin) onAdmin(news.admin);
+      if (info.admin) onAdmin(info.admin);
     });
     worker.once('exit', () => {
       if (link === undefined) return;
@@ -49,7 +49,7 @@ export class AllWorkers implements AdminNode {
     });
   }
 
-  /** Any worker may get a request, so each must know the customers. One that is busy is not held against the node. */
+  /** Any worker may get a request, so each must know the customers. One that is too busy to answer counts as ready. */
   async isReady(): Promise<boolean> {
     const asked = [...this.reports.keys()].map((link) => link.ask<boolean>('isReady'));
     const answers = await Promise.all(
@@ -87,7 +87,7 @@ export class AllWorkers implements AdminNode {
     return joinedLists((await this.anyWorker().ask<TopLists>('topElsewhere', query)) ?? []);
   }
 
-  async handle({ route }: Match, message: IncomingMessage, caller: Caller): Promise<Reply> {
+  async handle({ route }: RouteMatch, message: IncomingMessage, caller: Requester): Promise<Reply> {
     return this.anyWorker().proxy(message, { caller }, route.upload !== undefined);
   }
 

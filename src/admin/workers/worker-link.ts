@@ -4,9 +4,9 @@ import { text } from 'node:stream/consumers';
 import { Content } from '../api/call.ts';
 import type { TopQuery } from '../api/inputs.ts';
 import { ApiError } from '../api-error.ts';
-import type { Figures } from '../figures.ts';
+import type { NodeFigures } from '../figures.ts';
 import type { Reply } from '../reply.ts';
-import { ERRAND, type Errand, type WorkerNews } from './worker-port.ts';
+import { REQUEST_HEADER, type WorkerPortInfo, type WorkerRequest } from './worker-port.ts';
 
 const FIGURES_TIMEOUT_MS = 2000;
 const CALL_TIMEOUT_MS = 30_000;
@@ -23,10 +23,10 @@ export class WorkerLink {
   /** Whether it let its last question go unanswered. */
   isSilent = false;
 
-  constructor(private readonly worker: WorkerNews) {}
+  constructor(private readonly worker: WorkerPortInfo) {}
 
   /** Gives each line of the answer, or undefined if the worker ends or does not answer in time. */
-  async ask<Line>(ask: keyof Figures, query?: TopQuery): Promise<Line[] | undefined> {
+  async ask<Line>(ask: keyof NodeFigures, query?: TopQuery): Promise<Line[] | undefined> {
     const response = await this.send({ ask, query }, FIGURES_TIMEOUT_MS);
     const body = response && (await text(response).catch(() => undefined));
     const lines = body
@@ -39,14 +39,14 @@ export class WorkerLink {
   }
 
   /** A call is never sent twice, since a change would double. */
-  async proxy(message: IncomingMessage, errand: Errand, isUpload: boolean): Promise<Reply> {
-    const response = await this.send(errand, isUpload ? 0 : CALL_TIMEOUT_MS, message);
+  async proxy(message: IncomingMessage, asked: WorkerRequest, isUpload: boolean): Promise<Reply> {
+    const response = await this.send(asked, isUpload ? 0 : CALL_TIMEOUT_MS, message);
     if (response === undefined)
       throw new ApiError(
         'NOT_READY',
         'The worker did not answer. See whether the change was made before a retry.',
       );
-    // From here the pace is that of the caller.
+    // The caller may read the answer as slowly as it likes.
     response.setTimeout(0);
     const type = response.headers['content-type'];
     if (type === undefined) response.resume();
@@ -54,7 +54,7 @@ export class WorkerLink {
   }
 
   private async send(
-    errand: Errand,
+    asked: WorkerRequest,
     timeout: number,
     message?: IncomingMessage,
   ): Promise<IncomingMessage | undefined> {
@@ -74,7 +74,7 @@ export class WorkerLink {
         authorization: secret,
         // With `close`, a worker that refuses a large file would reset the connection under its own answer.
         connection: 'keep-alive',
-        [ERRAND]: encodeURIComponent(JSON.stringify(errand)),
+        [REQUEST_HEADER]: encodeURIComponent(JSON.stringify(asked)),
       },
     });
     outgoing.on('timeout', () => outgoing.destroy()).on('error', () => {});

@@ -1,5 +1,5 @@
 // With `workers`, the supervisor has the admin port. It adds up its workers' figures, and proxies every
-// other call to one of them. This file is the port on loopback at which a worker hears both.
+// other call to one of them. This file is the port on loopback on which a worker answers both kinds.
 
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
@@ -11,16 +11,16 @@ import { isSecret } from '../../fronts/access.ts';
 import type { Logger } from '../../observe/log.ts';
 import { slicesOf } from '../../observe/metrics/families.ts';
 import type { AdminNode } from '../admin-port.ts';
-import { type Caller, Content } from '../api/call.ts';
-import { type Match, methodOf, pathOf, routesAt } from '../api/dispatch.ts';
+import { Content, type Requester } from '../api/call.ts';
+import { methodOf, pathOf, type RouteMatch, routesAt } from '../api/dispatch.ts';
 import type { TopQuery } from '../api/inputs.ts';
 import { ApiError } from '../api-error.ts';
-import type { Figures } from '../figures.ts';
+import type { NodeFigures } from '../figures.ts';
 import type { NodeReport } from '../node-report.ts';
 import { JSON_TYPE, json, type Reply, serverFor } from '../reply.ts';
 
 /** What a worker tells its supervisor once it can answer, and after each reload. */
-export interface WorkerNews {
+export interface WorkerPortInfo {
   readonly port: number;
   /** Other programs on the machine can reach the port, but only the supervisor has this. */
   readonly secret: string;
@@ -28,11 +28,11 @@ export interface WorkerNews {
 }
 
 /** The header that says what the supervisor wants, as JSON in percent-encoding. */
-export const ERRAND = 'weirgate-errand';
+export const REQUEST_HEADER = 'weirgate-request';
 
-export type Errand =
-  | { readonly caller: Caller }
-  | { readonly ask: keyof Figures; readonly query?: TopQuery | undefined };
+export type WorkerRequest =
+  | { readonly caller: Requester }
+  | { readonly ask: keyof NodeFigures; readonly query?: TopQuery | undefined };
 
 export interface WorkerPort {
   tellSupervisor(admin: Admin | undefined): void;
@@ -47,7 +47,7 @@ export async function openWorkerPort(node: AdminNode, log: Logger): Promise<Work
   return {
     // Without a callback, a channel that has just closed would end the process.
     tellSupervisor: (admin) =>
-      process.send?.({ port, secret, admin } satisfies WorkerNews, () => {}),
+      process.send?.({ port, secret, admin } satisfies WorkerPortInfo, () => {}),
     close: () => server.close().closeAllConnections(),
   };
 }
@@ -55,16 +55,18 @@ export async function openWorkerPort(node: AdminNode, log: Logger): Promise<Work
 async function answer(node: AdminNode, secret: string, message: IncomingMessage): Promise<Reply> {
   if (!isSecret(message.headers.authorization ?? '', secret))
     throw new ApiError('UNAUTHORIZED', "This is a worker's own port. Use the admin port.");
-  const errand: Errand = JSON.parse(decodeURIComponent(message.headers[ERRAND] as string));
-  if ('caller' in errand)
+  const asked: WorkerRequest = JSON.parse(
+    decodeURIComponent(message.headers[REQUEST_HEADER] as string),
+  );
+  if ('caller' in asked)
     return node.handle(
-      routesAt(pathOf(message)).get(methodOf(message)) as Match,
+      routesAt(pathOf(message)).get(methodOf(message)) as RouteMatch,
       message,
-      errand.caller,
+      asked.caller,
     );
-  if (errand.ask === 'report')
+  if (asked.ask === 'report')
     return { content: new Content(JSON_TYPE, linesOf(await node.report())) };
-  return { content: json(await node[errand.ask](errand.query as TopQuery)) };
+  return { content: json(await node[asked.ask](asked.query as TopQuery)) };
 }
 
 /** The metrics follow the rest in slices, since one large piece of JSON would stop the worker's traffic. */

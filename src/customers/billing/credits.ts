@@ -25,7 +25,7 @@ export interface CreditAccount {
 export const balanceOf = ({ granted, recorded, counted = 0 }: CreditAccount): number =>
   granted - Math.max(recorded, counted);
 
-/** Its capacity is the largest that there is, under which the store shows all that was spent. */
+/** The store's counter of these credits. It is read at the largest capacity, so that all that was spent shows. */
 function counterOf({ customer, limit }: Pick<CreditAccount, 'customer' | 'limit'>): Account {
   const [kind, name] = partsOf(customer);
   const { of: quota, currency } = readUsageName(limit);

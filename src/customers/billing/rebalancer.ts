@@ -1,4 +1,4 @@
-// A request may go beyond a count only because other requests have reserved it. When those are settled or
+// A request may pay overage only because other requests had reserved the plan's count. When those are settled or
 // refunded, the count has room again, and this moves what was paid beyond it back onto it. A reset or a loss of
 // Redis's data makes room too, so the usage history must agree that the count was not used.
 
@@ -27,7 +27,7 @@ type Recorder = (Pick<Tally, 'spend'> & { readonly tenant?: string | undefined }
 
 /** Times are by `performance.now()`. */
 interface Watched {
-  /** The latest, whose limits and period all the parts share. */
+  /** The latest payment. All the parts share its limits and period. */
   payment: OveragePayment;
   parts: { readonly tally: Recorder; readonly since: number; tokens: number }[];
   readonly since: number;

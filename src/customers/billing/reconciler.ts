@@ -1,4 +1,4 @@
-// Brings the store's count of spent credits back to the database's, after a fault has parted them. A node that
+// Brings the store's count of spent credits back to the database's, when a fault has made them differ. A node that
 // is killed leaves the count too high, and an outage of Redis can leave it too low.
 
 import { defineLimit } from '../../algorithms/define-limit.ts';
@@ -18,7 +18,7 @@ const [LEAST_REST_MS, LONGEST_REST_MS] = [2000, 600_000];
 /** A round is followed by a rest of this many times its own length. */
 const REST_FACTOR = 100;
 
-/** Nodes take turns by this limit. Spending its key `PAUSED` tells them all that some usage is unsaved. */
+/** This limit serves as a fleet-wide lock on each account. Spending its key `PAUSED` tells every node that some usage is unsaved. */
 const TURNS = defineLimit('credits (turns)', { rate: parseRate('1/6s'), algorithm: slidingLog });
 const PAUSED = { limit: TURNS, key: 'paused', cost: 1 };
 
@@ -96,7 +96,7 @@ export class Reconciler {
   }
 }
 
-/** A count that is too low is raised under traffic too. One that is too high may only be ahead, so it must have stood still. */
+/** A count that is too low is raised even under traffic. A high one may just be ahead of unsaved usage, so it is lowered only if neither figure has moved. */
 function correctionOf(before: CreditAccount | undefined, now: CreditAccount): number {
   if (before?.counted === undefined || now.counted === undefined) return 0;
   const [was, is] = [before.recorded - before.counted, now.recorded - now.counted];

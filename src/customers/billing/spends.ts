@@ -21,14 +21,14 @@ export interface SpendStore {
   of(customers: readonly string[]): Promise<StoredSpend[]>;
   /** In pages. */
   all(): AsyncIterable<StoredSpend[]>;
-  /** Stores those that outrank the ones that it has, and gives how many did. */
+  /** Stores those that are newer than the ones that it has, as for a `StoredRow`, and gives how many were. */
   merge(spends: readonly StoredSpend[]): Promise<number>;
 }
 
 export const placeOfSpend = ({ customer, limit, origin }: StoredSpend): string =>
   `${customer}${SEPARATOR}${limit}${SEPARATOR}${origin}`;
 
-/** The last of each place, in an order that every node shares, so that their locks cannot cross. */
+/** Keeps the last for each key, in an order that every node shares, so that their transactions cannot deadlock. */
 export function inWritingOrder(spends: Iterable<StoredSpend>): StoredSpend[] {
   const byPlace = new Map(Array.from(spends, (spend) => [placeOfSpend(spend), spend]));
   return [...byPlace.keys()].sort().map((place) => byPlace.get(place) as StoredSpend);

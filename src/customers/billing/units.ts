@@ -1,4 +1,4 @@
-// Tells the units of stored amounts, which may be older than the policy, as the policy's readers know them.
+// Currencies, and the labels of stored amounts whose unit may differ from their limit's present one.
 
 import type { UsageName } from '../../algorithms/usage-names.ts';
 import type { Rule } from '../../policy/rule.ts';

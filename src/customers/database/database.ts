@@ -83,7 +83,7 @@ export interface Database {
   ): Promise<number | undefined>;
   /** Adds those of one process's batches that it has not had, so sending one again is safe. They must come in order. */
   addBatches(writer: string, batches: readonly Batch[]): Promise<void>;
-  /** Stores those that outrank the ones that it has, and gives how many did. No two may have one place and origin. */
+  /** Stores those that are newer than the ones that it has, and gives how many were. No two may have one place and origin. */
   mergeUsage(rows: readonly StoredRow[]): Promise<number>;
   /** In pages, by day, tenant, consumer and hour. Names are in the order of their bytes. */
   usage(query: UsageQuery): AsyncIterable<StoredRow[]>;

@@ -5,7 +5,7 @@ import { forEachPaced } from '../../core/pace.ts';
 import type { Entry, Notes, Remote, ReplicatedMap } from '../../core/replicated-map.ts';
 import { type Database, DatabaseUnavailableError, type Head } from './database.ts';
 
-// LISTEN does not work through PgBouncer in transaction mode, so nodes ask.
+// LISTEN does not work through PgBouncer in transaction mode, so nodes poll.
 const POLL_MS = 250;
 /** The entry by which a copy on disk says how far it goes. A copy without it is not whole. */
 const HEAD_ID = 'head:';
@@ -109,9 +109,9 @@ export class Follower implements Remote {
       try {
         await this.readChanges();
       } catch (error) {
-        const isNews = this.outage?.message !== (error as Error).message;
+        const isNewCause = this.outage?.message !== (error as Error).message;
         this.outage = error as Error;
-        if (isNews) this.hooks.onOutage(this.outage);
+        if (isNewCause) this.hooks.onOutage(this.outage);
         throw error;
       }
       if (this.outage) this.hooks.onOutage(undefined);
@@ -175,7 +175,7 @@ export class Follower implements Remote {
 
   private advanceTo(sequence: number): void {
     this.sequence = sequence;
-    // An entry with no end could not be forgotten.
+    // An entry with no expiry could not be dropped.
     const keepUntil = Number.MAX_SAFE_INTEGER;
     this.map.copy?.noteLast({ id: HEAD_ID, version: sequence, keepUntil, text: `${sequence}` });
     this.map.copy?.save().then(

@@ -1,6 +1,6 @@
 // This folder tells a business what happens to its customers:
 //
-//   quota-watcher.ts, or a change of plan ─▶ the database, which keeps each id once ─▶ courier.ts ─▶ webhooks
+//   quota-watcher.ts, or a change of plan ─▶ the database, which keeps each id once ─▶ webhook-sender.ts ─▶ webhooks
 //
 // This file makes events, and is the contract of their storage.
 

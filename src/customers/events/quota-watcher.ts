@@ -1,5 +1,5 @@
-// Notices thresholds that are reached and credits that run out. It goes by the level and not by its crossing,
-// so any later request makes up for a node that died with the news. The database drops the repeats.
+// Notices thresholds that are reached and credits that run out. It checks the level and not its crossing,
+// so a later request makes the event if a node dies before storing it. The database drops the repeats.
 
 import { overageOf } from '../../admission/overage.ts';
 import type { SettledCharge } from '../../admission/settlement.ts';
@@ -22,15 +22,15 @@ import { newEvent, type Webhook } from './event.ts';
 const MAX_REMEMBERED = 250_000;
 const CHECKED_AT_ONCE = 128;
 
-/** How far this node has told of one account: in a quota's period, or under one sum of grants. */
-interface Told {
+/** The highest percentage that this node has announced for an account. `occasion` is the start of the period, or the sum of grants. */
+interface Announced {
   readonly occasion: number;
   readonly percent: number;
 }
 
 export class QuotaWatcher implements Observer {
   webhooks: readonly Webhook[] = [];
-  private told = new AccountMap<Told>();
+  private announced = new AccountMap<Announced>();
   /** Quotas whose level no decision has shown, since Redis was away or a cost was settled. */
   private unchecked = new AccountMap<Account>();
   /** What this node's running requests have reserved of each count. That is not used yet. */
@@ -49,13 +49,8 @@ export class QuotaWatcher implements Observer {
     for (let i = 0; i < charges.length; i++) {
       const charge = charges[i] as Charge;
       if (charge.limit.billing === undefined || charge.limit.shadow) continue;
-      const {
-        remaining,
-        beyond,
-        banned,
-        pooled,
-        part = decision,
-      } = decision.outcomes[i] as Outcome;
+      const outcome = decision.outcomes[i] as Outcome;
+      const { remaining, beyond, banned, pooled, part = decision } = outcome;
       if (banned || pooled) continue;
       const isEstimate = (charge as SettledCharge).settlement?.settle !== undefined;
       if (isEstimate && decision.allowed)
@@ -136,10 +131,10 @@ export class QuotaWatcher implements Observer {
     if (!(percent >= (notifyAt[0] ?? Number.POSITIVE_INFINITY))) return;
     const period = windowAt(at);
     const { start } = period;
-    const before = this.told.get(quota);
-    const toldUpTo = before?.occasion === start ? before.percent : 0;
+    const before = this.announced.get(quota);
+    const announcedUpTo = before?.occasion === start ? before.percent : 0;
     for (const threshold of notifyAt) {
-      if (threshold <= toldUpTo || threshold > percent) continue;
+      if (threshold <= announcedUpTo || threshold > percent) continue;
       this.remember(quota, { occasion: start, percent: threshold });
       this.tell('quota.threshold', quota, [threshold, start], {
         threshold,
@@ -154,9 +149,9 @@ export class QuotaWatcher implements Observer {
     const account = { limit: credits, key: quota.key };
     // A customer who never had any has not run out.
     if (credits.capacity === 0) return;
-    // One costly request that finds too few must not take the place of the news that none are left.
+    // Too few for one request and none at all are two events, so that the first does not hide the second.
     const percent = balance > 0 ? 0 : 100;
-    const before = this.told.get(account);
+    const before = this.announced.get(account);
     if (before?.occasion === credits.capacity && before.percent >= percent) return;
     this.remember(account, { occasion: credits.capacity, percent });
     this.tell('credits.exhausted', quota, [credits.capacity, percent], {
@@ -164,9 +159,9 @@ export class QuotaWatcher implements Observer {
     });
   }
 
-  private remember(account: Account, told: Told): void {
-    if (this.told.size >= MAX_REMEMBERED) this.told = new AccountMap();
-    this.told.set(account, told);
+  private remember(account: Account, announced: Announced): void {
+    if (this.announced.size >= MAX_REMEMBERED) this.announced = new AccountMap();
+    this.announced.set(account, announced);
   }
 
   private tell(

@@ -17,7 +17,7 @@ const END = Number.MAX_SAFE_INTEGER;
 const HEADS_AT_ONCE = 32;
 const CLAIM_KEPT_MS = 3650 * DAY_MS;
 
-export class OldRegisters {
+export class OldRedisRecords {
   private readonly claims: ReplicatedMap;
 
   constructor(
@@ -27,8 +27,8 @@ export class OldRegisters {
     this.claims = replicatedMapOf(store, 'moved');
   }
 
-  /** The names of those that exist, of the customers and of so many days back. With `isNews`, only if they have more than was moved. */
-  async find(days: number, isNews: boolean): Promise<string[]> {
+  /** The names of the maps that exist: the customers, and `days` of usage. With `onlyChanged`, only those with changes that are not yet moved. */
+  async find(days: number, onlyChanged: boolean): Promise<string[]> {
     const { now } = this.live.map;
     const usage = [...daysBetween(dayOf(now - days * DAY_MS), dayOf(now + DAY_MS))];
     const names = [CUSTOMERS, ...usage.map((day) => USAGE + day)];
@@ -37,13 +37,14 @@ export class OldRegisters {
       const heads = await Promise.all(some.map((name) => this.pageOf(name, END)));
       for (const [i, name] of some.entries()) {
         const { epoch, last } = heads[i] as RemotePage;
-        if (epoch !== '' && !(isNews && this.positionIn(name, epoch) >= last)) found.push(name);
+        if (epoch !== '' && !(onlyChanged && this.positionIn(name, epoch) >= last))
+          found.push(name);
       }
     }
     return found;
   }
 
-  /** Whether there is more in these than bans. */
+  /** Whether these maps hold anything but bans. */
   async holdRecords(names: readonly string[]): Promise<boolean> {
     if (names.some((name) => name !== CUSTOMERS)) return true;
     for await (const { entries } of names.length > 0 ? this.pagesOf(CUSTOMERS, 0) : [])

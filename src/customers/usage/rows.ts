@@ -32,7 +32,7 @@ export interface UsageRow extends Totals {
 
 /** A row with the name of whoever counted it, so that importing it again replaces it and adds nothing. */
 export interface StoredRow extends UsageRow {
-  /** Empty for this database's own count. Otherwise another database's id, or a page of an export file 1. */
+  /** Empty for this database's own count. Otherwise another database's id, or the id of a page of usage from version 0.1. */
   readonly origin: string;
   /** Of two rows from another origin, the higher version stands. Of two of our own, the larger count does. */
   readonly version: number;
@@ -67,7 +67,7 @@ export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, toke
 export const placeOf = ({ hour, tenant, consumer }: UsageRow, origin = ''): string =>
   `${dayOf(hour)}/${tenant}${SEPARATOR}${consumer}${SEPARATOR}${textOf(hour).slice(11, hour % HOUR_MS === 0 ? 13 : 23)}${origin}`;
 
-/** One row for each caller and hour, in an order that every node shares, so that their locks cannot cross. */
+/** One row for each caller and hour, in an order that every node shares, so that their transactions cannot deadlock. */
 export function summed(rows: readonly UsageRow[]): UsageRow[] {
   const sums = new Map<string, UsageRow>();
   for (const row of rows) {

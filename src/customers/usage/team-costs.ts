@@ -13,7 +13,7 @@ import { dayOf, storableName, type UsageRow } from './rows.ts';
 type Costs = Omit<ModelCosts, 'currency'>;
 
 const LONGEST_WAIT_MS = 500;
-/** A sum stands for this many times as long as it took to read, within these bounds. */
+/** A sum is cached for this many times as long as it took to read, within these bounds. */
 const [KEPT_PER_READ, LEAST_KEPT_MS, LONGEST_KEPT_MS] = [50, 2000, 300_000];
 const LONGEST_REST_MS = 1000;
 const MAX_QUEUED = 64;
@@ -58,7 +58,7 @@ export class TeamCosts {
 
   private teamAt(id: string): Team {
     const team = this.teams.get(id) ?? { staleAt: 0 };
-    // The team that asked least lately is first in the map, and gives way.
+    // The least recently used team is first in the map, and is evicted.
     this.teams.delete(id);
     if (this.teams.size >= MAX_TEAMS) this.teams.delete(this.teams.keys().next().value as string);
     this.teams.set(id, team);

@@ -14,7 +14,7 @@ import type { UsageRow } from './rows.ts';
 import type { Spool, Spooled } from './spool.ts';
 
 const SAVE_EVERY_MS = 2000;
-/** Workers that start together have each taken a copy by the first of these. */
+/** How often to look for other processes' abandoned batches. By the first look, workers that started together have each claimed their own. */
 const SAVES_PER_SEARCH = 5;
 /** The longest that an operator's change waits for its line in the audit log. */
 const AUDIT_WAIT_MS = 100;

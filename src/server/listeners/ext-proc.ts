@@ -7,7 +7,7 @@ import { PROCESS } from '../../fronts/ext-proc/protocol.ts';
 import { type GrpcMethod, GrpcServer } from '../../transport/grpc/server.ts';
 import type { Listener, Shared } from './listener.ts';
 
-// Envoy keeps its connections, so it is asked to make new ones now and then, which new replicas get a part of.
+// Envoy would keep its connections for ever, so they are retired now and then to give new replicas a share.
 const CONNECTION_AGE = { maxMs: 300_000, graceMs: 24 * 3_600_000 };
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 const SERVING = Uint8Array.of(8, 1);

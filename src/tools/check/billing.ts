@@ -3,13 +3,8 @@ import { isPrepaid } from '../../core/limit.ts';
 import { billingCalendarOf } from '../../customers/billing/periods.ts';
 import { limitsOf } from '../../policy/rule.ts';
 
-export function* warningsAboutBilling({
-  rules,
-  webhooks,
-  admin,
-  state,
-  database,
-}: Config): Generator<string> {
+export function* warningsAboutBilling(policy: Config): Generator<string> {
+  const { rules, webhooks, admin, state, database } = policy;
   const calendar = billingCalendarOf(rules);
   for (const rule of rules) {
     const { name, shadow, monthly, billing } = rule.limit;

@@ -7,6 +7,11 @@ export interface Refusal {
   readonly body?: unknown;
 }
 
+export const FORBIDDEN = 403;
+
+/** Whether a policy can refuse with this status. */
+export const isRefusalStatus = (status: number): boolean => status >= 400 && status <= 599;
+
 export interface DraftLimit {
   readonly name: string;
   /** Where it came from, for a comment. */

@@ -2,8 +2,8 @@
 // as a policy, and reports whatever it could not carry over.
 
 import { parse } from 'yaml';
-import { LEAST_SECRET_BYTES } from '../../config/consumer-schema.ts';
 import { isMapValue } from '../../config/fields.ts';
+import { LEAST_SECRET_BYTES } from '../../config/jwt-schema.ts';
 import { policySchema } from '../../config/policy-schema.ts';
 import { type PathProblem, problemsOf } from '../../config/problems.ts';
 import { expandVariables } from '../../config/variables.ts';
@@ -13,7 +13,7 @@ import type { Finding } from './findings.ts';
 import { draftFromKong } from './kong/index.ts';
 import { draftFromNginx } from './nginx/index.ts';
 import { printDraft } from './print.ts';
-import { resetComparisons, TooIntricate } from './selection/condition.ts';
+import { resetComparisons, TooComplexError } from './selection/condition.ts';
 
 const DRAFTERS = { nginx: draftFromNginx, kong: draftFromKong };
 
@@ -43,7 +43,7 @@ async function draftOf(source: Source, file: string): Promise<Draft> {
   try {
     return await DRAFTERS[source](file);
   } catch (error) {
-    if (!(error instanceof TooIntricate)) throw error;
+    if (!(error instanceof TooComplexError)) throw error;
     throw new SetupError([`${file}: its rules combine in too many ways: import it in parts`]);
   }
 }

@@ -1,6 +1,7 @@
+import { DEFAULT_TIMEOUT_MS } from '../../config/upstream-schema.ts';
 import { Variable, writeDuration } from './draft.ts';
 import type { Findings } from './findings.ts';
-import { type Choices, mapOutcomes, simplified } from './selection/choices.ts';
+import { type Choices, simplifiedByValue } from './selection/choices.ts';
 import { type Condition, compacted, covers, mayOverlap } from './selection/condition.ts';
 import {
   canBeWritten,
@@ -10,7 +11,6 @@ import {
   writeMatches,
 } from './selection/written-match.ts';
 
-const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_PORT = 8080;
 const LOCAL = /^(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])$/;
 
@@ -65,18 +65,6 @@ interface Route {
   readonly gaps: readonly Condition[];
 }
 
-/** Without the choices that lead where their requests would go anyway. */
-function fewestRoutes(choices: Routing): Routing {
-  const known = new Map<string, Routing[number]['outcome']>();
-  return simplified(
-    mapOutcomes(choices, (target) => {
-      const text = JSON.stringify(target);
-      if (!known.has(text)) known.set(text, target);
-      return known.get(text);
-    }),
-  );
-}
-
 /** The settings `upstream` and `routes`, and `listen` if an upstream has the usual port. */
 export function routingOf(
   choices: Routing,
@@ -85,7 +73,7 @@ export function routingOf(
 ): Record<string, unknown> {
   const routes: Route[] = [];
   let gaps: Condition[] = [];
-  for (const { when: clauses, outcome: target } of fewestRoutes(choices)) {
+  for (const { when: clauses, outcome: target } of simplifiedByValue(choices)) {
     const when = withoutGaps(compacted(clauses), gaps);
     if (target === NO_ROUTE) {
       gaps = [...gaps, when];

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { Config } from '../../config/config.ts';
 import {
   either,
+  ifOtherwiseSound,
   isMapValue,
   oneOrList,
   scalar,
@@ -84,8 +85,6 @@ function messageOf(headers: HeaderList = [], written: string | object = ''): [He
     Buffer.from(JSON.stringify(written)),
   ];
 }
-
-const ifOtherwiseSound = { when: ({ issues }: z.core.ParsePayload) => issues.length === 0 };
 
 function callerSchema(policy: Config): z.ZodType<Identity> {
   const listed = text((consumer): Identity => {

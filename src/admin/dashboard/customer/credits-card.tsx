@@ -74,31 +74,25 @@ export function CreditsCard({ customer }: { customer: Customer }): VNode | null 
   const limits = Object.keys(value?.credits ?? {});
   if (limits.length === 0 && !error) return null;
   const withCredits = limits.filter((limit) => (value?.credits[limit] ?? 0) > 0);
+  const button = (label: string, choices: string[], isTaking?: boolean): VNode | false =>
+    choices.length > 0 && (
+      <DialogButton
+        label={label}
+        needs="admin"
+        dialog={
+          <GrantDialog
+            customer={customer}
+            limits={choices}
+            currencies={value?.currencies}
+            isTaking={isTaking}
+          />
+        }
+      />
+    );
   const tools = (
     <>
-      {limits.length > 0 && (
-        <DialogButton
-          label="Add credits"
-          needs="admin"
-          dialog={
-            <GrantDialog customer={customer} limits={limits} currencies={value?.currencies} />
-          }
-        />
-      )}
-      {withCredits.length > 0 && (
-        <DialogButton
-          label="Take away"
-          needs="admin"
-          dialog={
-            <GrantDialog
-              customer={customer}
-              limits={withCredits}
-              currencies={value?.currencies}
-              isTaking
-            />
-          }
-        />
-      )}
+      {button('Add credits', limits)}
+      {button('Take away', withCredits, true)}
     </>
   );
   return (

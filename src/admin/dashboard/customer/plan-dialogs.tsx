@@ -5,8 +5,8 @@ import { useNode } from '../hooks/use-node.ts';
 import { ChangeDialog } from '../parts/dialog.tsx';
 import { ChoiceField, type Fields } from '../parts/form.tsx';
 import { TimeField, timeIn } from '../parts/time-field.tsx';
-import { plansOf } from '../plans.ts';
 import type { Customer } from '../record-types.ts';
+import { plansOf } from '../status.ts';
 import { limitsText, ownNumbersOf } from './own-numbers.ts';
 
 interface Props {

@@ -25,7 +25,7 @@ function placesOf(element: Element, root: Element): Place[] {
 }
 
 /** Gives the focus to the row that took the place of a removed one, or else to what held it. */
-function focusHeir({ element, parent, index }: Place): void {
+function focusReplacement({ element, parent, index }: Place): void {
   const row = element.matches('tr, li')
     ? (parent.children[index] ?? parent.lastElementChild)
     : null;
@@ -56,7 +56,7 @@ function keepFocusIn(root: HTMLElement): () => void {
       link.focus();
     } else if (document.activeElement === document.body) {
       const removed = places.find(({ element }) => !element.isConnected);
-      if (removed) focusHeir(removed);
+      if (removed) focusReplacement(removed);
     }
   };
 

@@ -3,11 +3,9 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { KeyQuery } from '../api-types.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { escapeKey, typedForm, unescapeKey } from '../key-text.ts';
-import { isFairQueue } from '../limit-kinds.ts';
 import { Card } from '../parts/card.tsx';
 import { Form } from '../parts/form.tsx';
-import { plansOf } from '../plans.ts';
-import { scopeOf } from '../scope.ts';
+import { isFairQueue, plansOf, scopeOf } from '../status.ts';
 import { LookupResult } from './lookup-result.tsx';
 
 /** `sought` is a key that was chosen elsewhere on the page. */

@@ -4,9 +4,9 @@ import type { Balances, KeyQuery } from '../api-types.ts';
 import { dayAndTime } from '../format.ts';
 import { useAnswer } from '../hooks/use-answer.ts';
 import { useNode } from '../hooks/use-node.ts';
-import { isFairQueue } from '../limit-kinds.ts';
 import { Problem } from '../parts/form.tsx';
 import { Name } from '../parts/names.tsx';
+import { isFairQueue } from '../status.ts';
 import { BalanceList } from './balance-list.tsx';
 
 function remarkOn({ degraded, unused, balances }: Balances, hasQueue: boolean): string {

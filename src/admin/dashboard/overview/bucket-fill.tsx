@@ -4,7 +4,7 @@ import { counted, percent } from '../format.ts';
 import { sum } from '../history.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { Meter } from '../parts/meter.tsx';
-import { scopeName, scopeOf } from '../scope.ts';
+import { scopeName, scopeOf } from '../status.ts';
 
 const WINDOW_SECONDS = 60;
 const BANDS = ['nothing', ...Array.from({ length: 10 }, (_, i) => `${i * 10}–${i * 10 + 10}%`)];

@@ -3,8 +3,8 @@ import type { LimitStatus } from '../api-types.ts';
 import { perSecond, total } from '../format.ts';
 import { outcomeCounter } from '../history.ts';
 import { useNode } from '../hooks/use-node.ts';
-import { isFairQueue } from '../limit-kinds.ts';
 import { ShadowTag } from '../parts/labels.tsx';
+import { isFairQueue } from '../status.ts';
 import { BucketFill } from './bucket-fill.tsx';
 import { SPARKLINE_SECONDS, Sparkline } from './sparkline.tsx';
 

@@ -6,11 +6,11 @@ import type { LimitStatus, QueueStatus } from '../api-types.ts';
 import { exact, milliseconds, percent, perSecond, total } from '../format.ts';
 import type { Counter } from '../history.ts';
 import { useNode } from '../hooks/use-node.ts';
-import { isFairQueue } from '../limit-kinds.ts';
 import { Card } from '../parts/card.tsx';
 import { Figure } from '../parts/figure.tsx';
 import { ShadowTag } from '../parts/labels.tsx';
 import { KeyName } from '../parts/names.tsx';
+import { isFairQueue } from '../status.ts';
 
 const PHASES: Readonly<Record<QueueStatus['phase'], string>> = {
   fixed: 'set by max',

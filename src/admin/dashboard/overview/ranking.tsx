@@ -6,9 +6,9 @@ import { useNode } from '../hooks/use-node.ts';
 import { linkToCustomer } from '../hooks/use-route.ts';
 import { useSteadyList } from '../hooks/use-steady-list.ts';
 import { escapeKey, readKey } from '../key-text.ts';
-import { isFairQueue } from '../limit-kinds.ts';
 import { ShadowTag } from '../parts/labels.tsx';
 import { KeyName } from '../parts/names.tsx';
+import { isFairQueue } from '../status.ts';
 
 const idOf = ({ cause, limit, key, otherLimits }: TopEntry): string =>
   JSON.stringify([key, cause, otherLimits === undefined && limit]);

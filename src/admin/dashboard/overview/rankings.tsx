@@ -6,7 +6,7 @@ import { duration } from '../format.ts';
 import { useAnswer } from '../hooks/use-answer.ts';
 import { useNode } from '../hooks/use-node.ts';
 import { Card } from '../parts/card.tsx';
-import { scopeOf } from '../scope.ts';
+import { scopeOf } from '../status.ts';
 import { countOf, Ranking } from './ranking.tsx';
 
 const COUNT = 8;

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Scope } from '../api-types.ts';
-import { scopeName } from '../scope.ts';
+import { scopeName } from '../status.ts';
 
 export type Tone = 'good' | 'warn' | 'bad';
 

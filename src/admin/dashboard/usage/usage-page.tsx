@@ -11,7 +11,7 @@ import { Card } from '../parts/card.tsx';
 import { ChoiceField, type Fields, Form, Problem, TextField } from '../parts/form.tsx';
 import { CustomerLink } from '../parts/names.tsx';
 import type { Column } from '../parts/table.tsx';
-import { scopeOf } from '../scope.ts';
+import { scopeOf } from '../status.ts';
 import { DayChart } from './day-chart.tsx';
 import { ModelCosts } from './model-costs.tsx';
 import { costOf, currencyOfRows, dayOf, daysOf, type Total, totalsBy } from './totals.ts';

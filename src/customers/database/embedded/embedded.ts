@@ -133,14 +133,8 @@ export class EmbeddedDatabase implements Database {
     });
   }
 
-  async *usage({
-    from,
-    to,
-    tenant,
-    consumer,
-    startAt,
-    pageSize,
-  }: UsageQuery): AsyncGenerator<StoredRow[]> {
+  async *usage(query: UsageQuery): AsyncGenerator<StoredRow[]> {
+    const { from, to, tenant, consumer, startAt, pageSize } = query;
     for (const day of daysBetween(from, to)) {
       const names = tenant === undefined ? [] : [tenant, consumer ?? []].flat();
       const [first, end] = under(`/${names.map((name) => `${name}${SEPARATOR}`).join('')}`);
@@ -159,11 +153,11 @@ export class EmbeddedDatabase implements Database {
 
   async limitsUsed(from: string, to: string): Promise<string[]> {
     const names = new Set<string>();
-    for await (const page of this.folder.pages<string>(
+    for await (const page of this.folder.values<string>(
       `limits-used/${from}/`,
       `limits-used/${to}0`,
     ))
-      for (const { value } of page) names.add(value);
+      for (const name of page) names.add(name);
     return [...names];
   }
 

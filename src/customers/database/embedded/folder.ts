@@ -26,7 +26,7 @@ export class Folder {
     return this.records.existing();
   }
 
-  async *pages<Value>(
+  private async *pages<Value>(
     start: string,
     end: string,
     size?: number,

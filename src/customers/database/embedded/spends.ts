@@ -40,12 +40,12 @@ export class EmbeddedSpends implements SpendStore {
     const rankOf = ({ origin, version, spent }: StoredSpend): number =>
       origin === '' ? spent : version;
     return this.folder.write(async (records) => {
-      const news = spends.filter((spend) => {
+      const newer = spends.filter((spend) => {
         const stored = storedAs(records, spend);
         return stored === undefined || rankOf(spend) > rankOf(stored);
       });
-      await records.put(news.map((spend) => [keyOf(spend), spend]));
-      return news.length;
+      await records.put(newer.map((spend) => [keyOf(spend), spend]));
+      return newer.length;
     });
   }
 }

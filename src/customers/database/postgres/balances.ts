@@ -12,7 +12,7 @@ export async function saveBalances(
   schema: string,
   balances: readonly SavedBalance[],
 ): Promise<void> {
-  // Every node writes in one order, so that their locks cannot cross.
+  // Every node writes in one order, so that their transactions cannot deadlock.
   const rows = balances
     .toSorted((a, b) => (a.subject < b.subject ? -1 : 1))
     .map(({ subject, at, keepUntil, text }) => ({

@@ -44,7 +44,7 @@ export function connect({ url, schema }: PostgresOptions): Queries {
   return new Kysely<Tables>({ dialect: new PostgresDialect({ pool }) }).withSchema(schema);
 }
 
-/** Settings are local to it, as PgBouncer needs. A node that freezes inside one cannot keep its locks. */
+/** Its timeouts keep a frozen node from holding locks. They are set for the transaction alone, as PgBouncer needs. */
 export function inTransaction<Result>(
   queries: Queries,
   work: (transaction: Transaction<Tables>) => Promise<Result>,
@@ -71,15 +71,16 @@ export function asOutage(error: Error): never {
 }
 
 /** The codes of a server that is down, starting, full or busy. Anything else is a fault of the set-up. */
-const PASSING =
+const TRANSIENT_CODES =
   /^(E(CONN|TIMEDOUT|PIPE|HOST|NET|NOTFOUND|AI_AGAIN|NOENT)|08[0-9]|53|55P03|57|25P03|25006|40)/;
 /** PgBouncer gives all its errors one code, and the driver gives some of its own none. */
-const PASSING_WORDS =
+const TRANSIENT_WORDS =
   /timeout|terminated|not queryable|server conn|login has been failing|cannot connect|no more connections|shutting down/i;
 
 export function asSetupErrorOrOutage(error: NodeJS.ErrnoException): never {
   if (error instanceof SetupError) throw error;
   const { code = '08P01', message } = error;
-  if (code === '08P01' ? PASSING_WORDS.test(message) : PASSING.test(code)) asOutage(error);
+  if (code === '08P01' ? TRANSIENT_WORDS.test(message) : TRANSIENT_CODES.test(code))
+    asOutage(error);
   throw new SetupError([`database: ${causeOf(error)}`]);
 }

@@ -5,21 +5,14 @@ import type { Entry } from '../../../core/replicated-map.ts';
 import { partsOf } from '../../records.ts';
 import { epochMsOf, rowsFrom } from './bulk.ts';
 import type { Queries } from './connection.ts';
+import type { CUSTOMER_TABLES } from './schema.ts';
 
 const PAGE = 2000;
 
 type Row = Record<string, unknown> & { name: string; version: number; sequence: number };
 
 interface Table {
-  readonly name:
-    | 'tenants'
-    | 'consumers'
-    | 'api_keys'
-    | 'idempotency_keys'
-    | 'moves'
-    | 'credit_grants'
-    | 'former_anchors'
-    | 'removals';
+  readonly name: (typeof CUSTOMER_TABLES)[number];
   /** The kind of record. `removals` has none: it keeps whole ids, so that no old backup brings them back. */
   readonly kind: string | undefined;
   /** Each field of a record, and its column. */
@@ -38,16 +31,8 @@ const CUSTOMER = {
 
 const TABLES: readonly Table[] = [
   { name: 'removals', kind: undefined, columns: {} },
-  {
-    name: 'tenants',
-    kind: 'tenant',
-    columns: CUSTOMER,
-  },
-  {
-    name: 'consumers',
-    kind: 'consumer',
-    columns: { tenant: 'tenant', ...CUSTOMER },
-  },
+  { name: 'tenants', kind: 'tenant', columns: CUSTOMER },
+  { name: 'consumers', kind: 'consumer', columns: { tenant: 'tenant', ...CUSTOMER } },
   {
     name: 'api_keys',
     kind: 'key',

@@ -70,7 +70,7 @@ export class PostgresDatabase implements Database, BalanceArchive {
     decide: (missed: readonly Entry[]) => Write | undefined,
   ): Promise<number | undefined> {
     return inTransaction(this.queries, async (transaction) => {
-      const now = await takeTurn(transaction);
+      const now = await lockSequence(transaction);
       const head = await headOf(transaction, known);
       if (!head.follows) return undefined;
       const missed: Entry[] = [];
@@ -111,7 +111,7 @@ export class PostgresDatabase implements Database, BalanceArchive {
       await addSpends(transaction, this.schema, spendsIn(rows));
       const audit = fresh.flatMap((batch) => batch.audit);
       const events = fresh.flatMap((batch) => batch.events ?? []);
-      if (audit.length + events.length > 0) await takeTurn(transaction);
+      if (audit.length + events.length > 0) await lockSequence(transaction);
       await appendAudit(transaction, audit);
       await addEvents(transaction, this.schema, events);
     }).catch(asOutage);
@@ -199,7 +199,7 @@ export class PostgresDatabase implements Database, BalanceArchive {
 const SERVER_NOW = sql<number>`floor(extract(epoch from clock_timestamp()) * 1000)::float8`;
 
 /** Changes, events and lines of the audit log are numbered under one lock, so they become visible in order. Gives the server's time. */
-async function takeTurn(transaction: Queries): Promise<number> {
+async function lockSequence(transaction: Queries): Promise<number> {
   return (
     await transaction
       .selectFrom('meta')

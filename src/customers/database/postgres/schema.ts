@@ -64,7 +64,7 @@ export interface Tables {
 }
 
 const VERSIONED = 'version bigint not null, sequence bigint not null';
-const FOLLOWED = [
+export const CUSTOMER_TABLES = [
   'tenants',
   'consumers',
   'api_keys',
@@ -73,7 +73,7 @@ const FOLLOWED = [
   'moves',
   'credit_grants',
   'former_anchors',
-];
+] as const;
 const CUSTOMER = `plan text, limits json, limits_until timestamptz, billing_anchor_at timestamptz, earlier_anchors json,
   next_plan json, metadata json, ${VERSIONED}`;
 
@@ -100,7 +100,7 @@ const STEPS: readonly ((schema: string) => string[])[] = [
     `create table ${s}.deliveries (event bigint references ${s}.events on delete cascade, webhook text, due_at timestamptz not null,
       attempts integer not null, error text, primary key (event, webhook))`,
     `create index on ${s}.deliveries (webhook, due_at)`,
-    ...FOLLOWED.map((table) => `create index on ${s}.${table} (sequence, name)`),
+    ...CUSTOMER_TABLES.map((table) => `create index on ${s}.${table} (sequence, name)`),
     `create table ${s}.usage (day date not null, tenant text collate "C" not null, consumer text collate "C" not null,
       hour timestamptz not null, allowed bigint not null, refused bigint not null, tokens jsonb not null,
       origin text collate "C" not null, version bigint not null,
@@ -121,10 +121,10 @@ const STEPS: readonly ((schema: string) => string[])[] = [
 export async function checkRestored(queries: Kysely<Tables>, schema: string): Promise<void> {
   const { rows } = await sql`
     select from pg_index i join pg_class c on c.oid = i.indrelid join pg_namespace n on n.oid = c.relnamespace
-    where i.indisprimary and n.nspname = ${schema} and c.relname = any(${FOLLOWED})`.execute(
+    where i.indisprimary and n.nspname = ${schema} and c.relname = any(${CUSTOMER_TABLES})`.execute(
     queries,
   );
-  if (rows.length < FOLLOWED.length)
+  if (rows.length < CUSTOMER_TABLES.length)
     throw new Error('its tables lack their primary keys, as during a restore');
 }
 

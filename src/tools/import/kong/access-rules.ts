@@ -1,14 +1,14 @@
 // The plugins whose refusals a policy can say exactly. Each instance becomes a limit of 0/s.
 
 import type { Refusal } from '../draft.ts';
+import { FORBIDDEN, isRefusalStatus } from '../draft.ts';
 import { always, type Choices } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
 import { type Pattern, rangeOf } from '../selection/pattern.ts';
-import { EVERY_REQUEST, NO_REQUEST } from './closures.ts';
 import type { Consumer, Plugin } from './declared.ts';
+import { EVERY_REQUEST, NO_REQUEST } from './deny-rules.ts';
 import { type Entity, isTemplate } from './entity.ts';
 
-const FORBIDDEN = 403;
 const TERMINATED = 503;
 
 export interface AccessRule {
@@ -33,8 +33,7 @@ function listsOf(config: Entity): { allow: string[]; deny: string[] } {
 }
 
 function refusalOf(status: number, message: string | undefined): Refusal {
-  const isRefusal = status >= 400 && status <= 599;
-  return { status: isRefusal ? status : FORBIDDEN, body: message && { message } };
+  return { status: isRefusalStatus(status) ? status : FORBIDDEN, body: message && { message } };
 }
 
 function aclRule({ config }: Plugin): AccessRule | string {

@@ -23,8 +23,8 @@ export class Counters {
   private readonly ofHolders = new Map<Plugin, Choices<Counter>>();
   private readonly known = new Map<string, Counter>();
   private readonly someHoldSeveral: boolean;
-  /** Those with an instance of their own, or of a group's. */
-  readonly favoured: readonly Consumer[];
+  /** The consumers that have an instance of their own, or belong to a group that has one. */
+  readonly withOwnInstance: readonly Consumer[];
 
   constructor(
     readonly instances: Instances,
@@ -34,7 +34,7 @@ export class Counters {
   ) {
     this.quotas = new Map(instances.all.map((plugin) => [plugin, quotaOf(plugin, findings)]));
     this.someHoldSeveral = consumers.some((each) => access.credentialCount(each) > 1);
-    this.favoured = instances.favouredAmong(consumers);
+    this.withOwnInstance = instances.withOwnInstanceAmong(consumers);
   }
 
   /** For the holder of a key, on a route that reads them. */
@@ -162,7 +162,7 @@ export class Counters {
         `${cause}, so its consumers are not counted by name: set jwt in the policy, or give them keys`,
       );
     }
-    for (const consumer of this.favoured) {
+    for (const consumer of this.withOwnInstance) {
       const own = this.instances.for(route, consumer);
       if (own && own !== general)
         this.findings.lose(

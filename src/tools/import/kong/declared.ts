@@ -35,7 +35,7 @@ export interface Plugin extends Named, Attachment {
 }
 
 /** The entities of one kind, which others refer to by name or by id. */
-class Register<Item extends Named> {
+class EntityIndex<Item extends Named> {
   readonly items: Item[] = [];
   private readonly byReference = new Map<string, Item>();
   private readonly names = new Names();
@@ -69,10 +69,10 @@ class Register<Item extends Named> {
 
 /** All that a file declares, whether an entity is nested in another or names it. */
 export class Declared {
-  readonly services = new Register<Named>('service');
-  readonly routes = new Register<Route>('route');
-  readonly consumers = new Register<Consumer>('consumer');
-  readonly groups = new Register<Named>('consumer_group');
+  readonly services = new EntityIndex<Named>('service');
+  readonly routes = new EntityIndex<Route>('route');
+  readonly consumers = new EntityIndex<Consumer>('consumer');
+  readonly groups = new EntityIndex<Named>('consumer_group');
   /** By name in lower case, which is how a service's host names one. */
   readonly upstreams = new Map<string, Upstream>();
   /** Those that are enabled, and that run on HTTP. */
@@ -106,14 +106,14 @@ export class Declared {
   }
 
   private readUpstreams(): void {
-    const register = new Register<Upstream>('upstream');
+    const index = new EntityIndex<Upstream>('upstream');
     const targetsIn = (owner: Entity): Entity[] =>
       owner.children('targets', this.defaultsOf('target'));
     for (const entity of this.root.children('upstreams', this.defaultsOf('upstream'))) {
       const name = entity.text('name') ?? entity.refuse('name', 'an upstream needs a name');
-      this.upstreams.set(name.toLowerCase(), register.add(entity, { targets: targetsIn(entity) }));
+      this.upstreams.set(name.toLowerCase(), index.add(entity, { targets: targetsIn(entity) }));
     }
-    for (const target of targetsIn(this.root)) register.ownerOf(target).targets.push(target);
+    for (const target of targetsIn(this.root)) index.ownerOf(target).targets.push(target);
   }
 
   private readConsumers(): void {

@@ -1,8 +1,8 @@
 // Accounts for the fields of everything but plugins.
 
 import type { Findings } from '../findings.ts';
-import type { Closures } from './closures.ts';
 import { type Declared, isForHttp, runsOver } from './declared.ts';
+import type { DenyRules } from './deny-rules.ts';
 import type { Entity } from './entity.ts';
 import { type Kind, unknownFields, unknownFieldsProblem } from './fields.ts';
 
@@ -12,7 +12,7 @@ const UNKNOWN = { label: 'unknown', remedy: 'make sure that it kept no request o
 export function accountForEntities(
   declared: Declared,
   servesTls: boolean,
-  closures: Closures,
+  denyRules: DenyRules,
   findings: Findings,
 ): void {
   const { root, services, consumers, groups, upstreams } = declared;
@@ -25,7 +25,7 @@ export function accountForEntities(
   for (const { entity } of consumers.items) report(entity, 'consumer');
   for (const { entity } of groups.items) report(entity, 'consumer_group');
   for (const { entity } of upstreams.values()) report(entity, 'upstream');
-  accountForTopLevel(declared, closures, findings);
+  accountForTopLevel(declared, denyRules, findings);
 
   for (const service of services.items) {
     const { entity } = service;
@@ -35,17 +35,17 @@ export function accountForEntities(
     }
     const reason = unknownFieldsProblem(entity, 'service');
     if (reason)
-      closures.closeRoutes((route) => route.service === service, {
+      denyRules.closeRoutes((route) => route.service === service, {
         ...UNKNOWN,
         place: entity.place,
         reason,
       });
   }
-  accountForRoutes(declared, servesTls, closures, findings);
+  accountForRoutes(declared, servesTls, denyRules, findings);
 }
 
 /** An unknown list, such as `filter_chains`, may attach something to the services and routes that it names. */
-function accountForTopLevel(declared: Declared, closures: Closures, findings: Findings): void {
+function accountForTopLevel(declared: Declared, denyRules: DenyRules, findings: Findings): void {
   const { root, services, routes } = declared;
   for (const key of unknownFields(root, 'file')) {
     const [place, reason] = [root.placeOf(key), `${key} is not imported`];
@@ -58,7 +58,7 @@ function accountForTopLevel(declared: Declared, closures: Closures, findings: Fi
       .filter(Boolean);
     if (named.length === 0) findings.lose(place, reason);
     else
-      closures.closeRoutes((route) => named.includes(route) || named.includes(route.service), {
+      denyRules.closeRoutes((route) => named.includes(route) || named.includes(route.service), {
         ...UNKNOWN,
         place,
         reason,
@@ -69,7 +69,7 @@ function accountForTopLevel(declared: Declared, closures: Closures, findings: Fi
 function accountForRoutes(
   { routes }: Declared,
   servesTls: boolean,
-  closures: Closures,
+  denyRules: DenyRules,
   findings: Findings,
 ): void {
   for (const route of routes.items) {
@@ -81,7 +81,7 @@ function accountForRoutes(
       continue;
     }
     const close = (label: string, reason: string, remedy: string): void =>
-      closures.closeRoutes((each) => each === route, { label, place, reason, remedy });
+      denyRules.closeRoutes((each) => each === route, { label, place, reason, remedy });
     const unknown = unknownFieldsProblem(entity, 'route');
     if (unknown) close(UNKNOWN.label, unknown, UNKNOWN.remedy);
     const needsTls =

@@ -152,8 +152,8 @@ export class Entity {
 
   private numberOf(text: string, key: string): number {
     if (text.trim() !== '' && Number.isFinite(Number(text))) return Number(text);
-    const mend = isTemplate(text) ? ': render the template first' : '';
-    return this.refuse(key, `${key} must be a number${mend}`);
+    const advice = isTemplate(text) ? ': render the template first' : '';
+    return this.refuse(key, `${key} must be a number${advice}`);
   }
 }
 

@@ -7,16 +7,16 @@ import { always, chain } from '../selection/choices.ts';
 import { oneOrAll } from '../selection/written-match.ts';
 import { Access } from './access.ts';
 import { Certificates } from './certificates.ts';
-import { Closures, EVERY_REQUEST } from './closures.ts';
 import { corsOf } from './cors.ts';
 import { Declared } from './declared.ts';
+import { DenyRules, EVERY_REQUEST } from './deny-rules.ts';
 import { accountForEntities } from './entities.ts';
 import { Entity } from './entity.ts';
 import { keyHashes, keyPlaces } from './keys.ts';
 import { KongLimits } from './limits.ts';
 import { Plugins } from './plugins.ts';
 import { LIMITERS } from './quota.ts';
-import { type RouteTable, routerOf } from './router.ts';
+import { type RouteTable, routerOf, routesIn } from './router.ts';
 import { reportScriptedHeaders } from './scripted-headers.ts';
 import { storeOf } from './store.ts';
 import { Targets } from './targets.ts';
@@ -32,20 +32,20 @@ export async function draftFromKong(file: string): Promise<Draft> {
     declared.routes.items.length > 0
       ? router.table
       : always({ route: { name: 'default', entity: root, service: undefined }, path: '/' });
-  const routes = [...new Set(table.flatMap(({ outcome }) => outcome?.route ?? []))];
+  const routes = routesIn(table);
 
-  const closures = new Closures(table, findings);
+  const denyRules = new DenyRules(table, findings);
   const access = new Access(declared, findings);
-  for (const gap of router.gaps) closures.closeGap(gap);
+  for (const gap of router.gaps) denyRules.closeGap(gap);
   const certificates = new Certificates(root, findings);
   const { served } = certificates;
-  accountForEntities(declared, served.length > 0, closures, findings);
-  new Plugins(declared, access, closures, findings).account();
+  accountForEntities(declared, served.length > 0, denyRules, findings);
+  new Plugins(declared, access, denyRules, findings).account();
   reportScriptedHeaders(plugins, findings);
 
   const { limits, ofConsumers, limitsGuesses } = new KongLimits(table, declared, access, findings);
   if (limits.length === 0) findings.lose(file, 'no rate limiting plugin here limits any request');
-  const unknownCallers = closeToUnknownCallers(table, access, limitsGuesses, closures, findings);
+  const unknownCallers = closeToUnknownCallers(table, access, limitsGuesses, denyRules, findings);
   // A key would open the routes that need a token.
   const hashes = access.jwt ? [] : [...keyHashes(declared.consumers.items, findings)];
   const consumers = new Map(
@@ -57,7 +57,7 @@ export async function draftFromKong(file: string): Promise<Draft> {
   const limiters = plugins.filter(({ name }) => LIMITERS.includes(name));
   const hidesHeaders = limiters.some(({ config }) => config.flag('hide_client_headers'));
   const settings = {
-    ...routing(file, router.table, declared, certificates, closures, findings),
+    ...routing(file, router.table, declared, certificates, denyRules, findings),
     tls: served.length > 0 ? oneOrAll(served) : undefined,
     store: storeOf(limiters, findings),
     cors: corsOf(plugins, routes, findings),
@@ -70,7 +70,7 @@ export async function draftFromKong(file: string): Promise<Draft> {
   const needsConsumers = consumers.size > 0 || (unknownCallers && !access.jwt);
   return {
     settings,
-    limits: [...closures.limits(), ...limits],
+    limits: [...denyRules.limits(), ...limits],
     consumers: needsConsumers ? consumers : undefined,
     secrets: [...(access.jwt?.variables ?? [])],
     findings: findings.list(),
@@ -93,16 +93,18 @@ function routing(
   table: RouteTable,
   declared: Declared,
   certificates: Certificates,
-  closures: Closures,
+  denyRules: DenyRules,
   findings: Findings,
 ): Record<string, unknown> {
-  const finder = new Targets(declared, certificates, closures, findings);
-  const targets = chain(table, (taker) => (taker ? finder.choicesFor(taker) : always(undefined)));
+  const finder = new Targets(declared, certificates, denyRules, findings);
+  const targets = chain(table, (routePath) =>
+    routePath ? finder.choicesFor(routePath) : always(undefined),
+  );
   if (declared.routes.items.length === 0) {
     findings.note(file, 'the file has no routes: set upstream to where these requests should go');
   } else if (!targets.some(({ outcome }) => outcome)) {
     const reason = 'no route with an upstream is left';
-    closures.closeRequests(EVERY_REQUEST, {
+    denyRules.closeRequests(EVERY_REQUEST, {
       label: 'all',
       place: file,
       reason,

@@ -1,5 +1,5 @@
 import { createPublicKey } from 'node:crypto';
-import { LEAST_SECRET_BYTES } from '../../../config/consumer-schema.ts';
+import { LEAST_SECRET_BYTES } from '../../../config/jwt-schema.ts';
 import { Variable } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import { oneOrAll } from '../selection/written-match.ts';

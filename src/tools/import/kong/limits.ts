@@ -10,6 +10,7 @@ import { type OwnNumbers, ownNumbersOf } from './own-numbers.ts';
 import { Instances } from './precedence.ts';
 import { LIMITERS } from './quota.ts';
 import type { RouteTable } from './router.ts';
+import { routesIn } from './router.ts';
 import { syncOf } from './store.ts';
 
 /** The limits of both plugins. Each has its own precedence, so a request may meet one instance of each. */
@@ -28,7 +29,7 @@ export class KongLimits {
     private readonly access: Access,
     private readonly findings: Findings,
   ) {
-    this.routes = [...new Set(table.flatMap(({ outcome }) => outcome?.route ?? []))];
+    this.routes = routesIn(table);
     for (const name of LIMITERS) {
       const instances = new Instances(declared.plugins.filter((plugin) => plugin.name === name));
       this.add(new Counters(instances, declared.consumers.items, access, findings));
@@ -44,13 +45,13 @@ export class KongLimits {
       this.beforeSignIn.add(plugin);
     const keyed = this.routes.filter((route) => this.access.readsKeys(route));
     const folded = new Map<Consumer, OwnNumbers>();
-    for (const consumer of counters.favoured.filter(
+    for (const consumer of counters.withOwnInstance.filter(
       (each) => this.access.credentialCount(each) > 0,
     )) {
       const numbers = ownNumbersOf(consumer, keyed, counters);
       if (numbers) folded.set(consumer, numbers);
     }
-    const apart = counters.favoured.filter((consumer) => !folded.has(consumer));
+    const apart = counters.withOwnInstance.filter((consumer) => !folded.has(consumer));
     const byRoute = new Map(
       this.routes.map((route) => [route, simplified(counters.on(route, apart))]),
     );
@@ -74,9 +75,11 @@ export class KongLimits {
     const { route, service } = counter.plugin;
     const scopes = (route || service ? [false] : [false, true]).map((ifUnrouted) =>
       scopeOf(
-        chain(this.table, (taker) =>
-          taker
-            ? simplified(mapOutcomes(byRoute.get(taker.route) ?? [], (each) => each === counter))
+        chain(this.table, (routePath) =>
+          routePath
+            ? simplified(
+                mapOutcomes(byRoute.get(routePath.route) ?? [], (each) => each === counter),
+              )
             : always(ifUnrouted),
         ),
         true,
@@ -117,7 +120,7 @@ export class KongLimits {
     }
   }
 
-  /** A request with a wrong key is charged only to limits by address, so any other needs such a twin. */
+  /** A request with a wrong key is charged only to limits by address, so any other limit gets a copy by address. */
   private limitGuesses(limit: DraftLimit, { entity }: Plugin): void {
     const except = oneOrAll([limit.settings.except ?? [], { caller: 'known' }].flat());
     const name = this.names.take(`${limit.name}-guesses`);
@@ -152,12 +155,12 @@ export class KongLimits {
     }
   }
 
-  private reportIdle({ instances, favoured }: Counters): void {
+  private reportIdle({ instances, withOwnInstance }: Counters): void {
     const met = new Set<Plugin | undefined>();
     for (const route of this.routes) {
       met.add(instances.for(route));
       if (!this.access.readsKeys(route)) continue;
-      const callers = favoured.filter(
+      const callers = withOwnInstance.filter(
         (each) => this.access.credentialCount(each) > 0 || each === this.access.anonymousOn(route),
       );
       for (const consumer of callers) met.add(instances.for(route, consumer));

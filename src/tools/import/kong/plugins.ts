@@ -4,8 +4,8 @@ import { abridged, type Findings } from '../findings.ts';
 import { always, type Choices, chain } from '../selection/choices.ts';
 import type { Access } from './access.ts';
 import { ACCESS_RULES, type AccessRule } from './access-rules.ts';
-import { type Closures, EVERY_REQUEST, NO_REQUEST } from './closures.ts';
 import { type Declared, type Plugin, type Route, runsOver } from './declared.ts';
+import { type DenyRules, EVERY_REQUEST, NO_REQUEST } from './deny-rules.ts';
 import { type Kind, unknownFieldsProblem } from './fields.ts';
 import { whyJwtIsLeftOut } from './jwt.ts';
 import { hasOtherOrdering } from './ordering.ts';
@@ -34,7 +34,7 @@ export class Plugins {
   constructor(
     private readonly declared: Declared,
     private readonly access: Access,
-    private readonly closures: Closures,
+    private readonly denyRules: DenyRules,
     private readonly findings: Findings,
   ) {}
 
@@ -86,7 +86,7 @@ export class Plugins {
   }
 
   private close(plugin: Plugin, instances: Instances, reason: string): void {
-    this.closures.close(
+    this.denyRules.close(
       ({ route }) => this.refusedOn(route, plugin, instances, () => EVERY_REQUEST),
       {
         label: plugin.name,
@@ -99,7 +99,7 @@ export class Plugins {
 
   private carryOver(plugin: Plugin, instances: Instances, { refuses, refusal }: AccessRule): void {
     const { name, entity } = plugin;
-    const refusesAny = this.closures.carryOver(
+    const refusesAny = this.denyRules.carryOver(
       plugin,
       ({ route }) => this.refusedOn(route, plugin, instances, refuses),
       refusal,
@@ -123,7 +123,7 @@ export class Plugins {
   ): Choices<boolean> {
     if (!reaches(plugin, route)) return NO_REQUEST;
     const consumers = this.declared.consumers.items;
-    const apart = plugin.name === 'acl' ? consumers : instances.favouredAmong(consumers);
+    const apart = plugin.name === 'acl' ? consumers : instances.withOwnInstanceAmong(consumers);
     const byCaller = this.access.byCaller(route, apart, (_, consumer) => {
       if (instances.for(route, consumer) !== plugin) return always(NO_REQUEST);
       return always(refuses(consumer));

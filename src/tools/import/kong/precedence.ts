@@ -36,8 +36,8 @@ export class Instances {
     }
   }
 
-  /** Those with an instance of their own, or of a group's. */
-  favouredAmong(consumers: readonly Consumer[]): Consumer[] {
+  /** The consumers that have an instance of their own, or belong to a group that has one. */
+  withOwnInstanceAmong(consumers: readonly Consumer[]): Consumer[] {
     const attached = new Set(this.all.flatMap(({ consumer, group }) => consumer ?? group ?? []));
     return consumers.filter((each) => [each, ...each.groups].some((who) => attached.has(who)));
   }

@@ -1,5 +1,6 @@
 import { unknownKeyMessage } from '../../../config/problems.ts';
 import type { Refusal } from '../draft.ts';
+import { isRefusalStatus } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import type { Plugin } from './declared.ts';
 import type { Entity } from './entity.ts';
@@ -143,7 +144,7 @@ function refusalOf(config: Entity, findings: Findings): Refusal {
   const message = config.text('error_message');
   const body =
     message === undefined || message === 'API rate limit exceeded' ? undefined : { message };
-  if (status >= 400 && status <= 599) return { status, body };
+  if (isRefusalStatus(status)) return { status, body };
   findings.lose(
     config.place,
     `a refusal must have a status from 400 to 599, so ${status} becomes 429`,

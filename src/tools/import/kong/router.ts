@@ -29,6 +29,10 @@ export interface RoutePath {
 /** Which route takes each request. One that has none gets a 404, from Kong and from the policy. */
 export type RouteTable = Choices<RoutePath | undefined>;
 
+export const routesIn = (table: RouteTable): Route[] => [
+  ...new Set(table.flatMap(({ outcome }) => outcome?.route ?? [])),
+];
+
 /** Requests that Kong may give to a route and the table does not, so that another route could get them. */
 export interface Gap {
   readonly route: Route;
@@ -55,7 +59,7 @@ interface Entry {
   readonly when: Condition;
   readonly rank: Rank;
   /** Without it, the entry is a gap. */
-  readonly taker?: RoutePath | undefined;
+  readonly routePath?: RoutePath | undefined;
   /** For the gap beside a stripped path, the requests under that path, none of which is in the gap. */
   readonly beside?: Condition;
   readonly problem?: string | undefined;
@@ -73,15 +77,17 @@ export function routerOf(
     .sort((a, b) => compareRanks(b.rank, a.rank));
   reportTies(entries, findings);
 
-  const table = entries.flatMap(({ when, taker }) => (taker ? { when, outcome: taker } : []));
-  const gaps = entries.flatMap((entry, i) => (entry.taker ? [] : (gapAt(entries, i) ?? [])));
+  const table = entries.flatMap(({ when, routePath }) =>
+    routePath ? { when, outcome: routePath } : [],
+  );
+  const gaps = entries.flatMap((entry, i) => (entry.routePath ? [] : (gapAt(entries, i) ?? [])));
   return { table: [...table, ...always(undefined)], gaps };
 }
 
 /** Kong's choice between routes of equal rank depends on their ids or ages, and not on the file's order. */
 function reportTies(ranked: readonly Entry[], findings: Findings): void {
   let peers: Entry[] = [];
-  for (const entry of ranked.filter(({ taker }) => taker)) {
+  for (const entry of ranked.filter(({ routePath }) => routePath)) {
     if (peers[0] && compareRanks(peers[0].rank, entry.rank) !== 0) peers = [];
     const rival = peers.find((peer) => peer.route !== entry.route && shareRequests(peer, entry));
     peers.push(entry);
@@ -95,14 +101,14 @@ function reportTies(ranked: readonly Entry[], findings: Findings): void {
 
 /** Two different regexes can seldom be proved to exclude each other, so they are taken to. */
 function shareRequests(a: Entry, b: Entry): boolean {
-  if (a.taker?.path === b.taker?.path) return mayOverlap(a.when, b.when);
+  if (a.routePath?.path === b.routePath?.path) return mayOverlap(a.when, b.when);
   return covers(a.when, b.when) || covers(b.when, a.when);
 }
 
 function gapAt(entries: readonly Entry[], index: number): Gap | undefined {
   const { route, when, problem, beside } = entries[index] as Entry;
   const isRival = (other: Entry): boolean =>
-    other.taker !== undefined &&
+    other.routePath !== undefined &&
     mayOverlap(when, other.when) &&
     !(beside && covers(beside, other.when));
   // With no later route to fall to, these get a 404.
@@ -145,7 +151,7 @@ function entriesOf(route: Route, marksRegexes: boolean): Entry[] {
       ...entry,
       when: [...others.flatMap(({ when }) => when), ...entry.when],
       rank: { ...rank, ...entry.rank },
-      taker: problem ? undefined : entry.taker,
+      routePath: problem ? undefined : entry.routePath,
       problem: problem ?? entry.problem,
     }));
   });
@@ -172,15 +178,16 @@ function pathEntries(route: Route, path: string, marksRegexes: boolean): Entry[]
   if (isRegex) {
     const regex = pathRegex(path);
     return regex
-      ? [entry([regex], { taker: { route, path, cannotStrip: strips } })]
+      ? [entry([regex], { routePath: { route, path, cannotStrip: strips } })]
       : [entry([plainStartOf(path)], { problem: `has the path ${path}, which ${NO_RE2}` })];
   }
   if (!path.startsWith('/')) entity.refuse('paths', `the path ${path} must start with / or ~`);
 
   const stripPrefix = (strips && canBeStripped(path) && path.replace(/\/$/, '')) || undefined;
-  const taker = { route, path, stripPrefix, cannotStrip: strips && !canBeStripped(path) };
-  if (path.endsWith('/') || stripPrefix === undefined) return [entry([prefix(path)], { taker })];
+  const routePath = { route, path, stripPrefix, cannotStrip: strips && !canBeStripped(path) };
+  if (path.endsWith('/') || stripPrefix === undefined)
+    return [entry([prefix(path)], { routePath })];
   // Kong's /api also takes /apiary, and stripPrefix takes only whole segments.
-  const whole = entry(subtree(path), { taker });
+  const whole = entry(subtree(path), { routePath });
   return [whole, entry([regexOf(`^${escapeRegex(path)}[^/]`) as Regex], { beside: whole.when })];
 }

@@ -6,8 +6,8 @@ import { always, type Choices } from '../selection/choices.ts';
 import { where } from '../selection/condition.ts';
 import { prefix } from '../selection/pattern.ts';
 import type { Certificates } from './certificates.ts';
-import type { Closures } from './closures.ts';
 import { type Declared, isForGrpcAlone, type Named, runsOver, type Upstream } from './declared.ts';
+import type { DenyRules } from './deny-rules.ts';
 import { type Entity, isTemplate } from './entity.ts';
 import { unknownFieldsProblem } from './fields.ts';
 import type { RoutePath } from './router.ts';
@@ -30,34 +30,38 @@ export class Targets {
   constructor(
     private readonly declared: Declared,
     private readonly certificates: Certificates,
-    private readonly closures: Closures,
+    private readonly denyRules: DenyRules,
     private readonly findings: Findings,
   ) {}
 
   /** A route for gRPC alone takes no other request, as its upstream may serve those too. */
-  choicesFor(taker: RoutePath): Choices<Target | typeof NO_ROUTE | undefined> {
-    const target = this.of(taker);
-    if (!target || !isForGrpcAlone(taker.route.entity)) return always(target);
+  choicesFor(routePath: RoutePath): Choices<Target | typeof NO_ROUTE | undefined> {
+    const target = this.of(routePath);
+    if (!target || !isForGrpcAlone(routePath.route.entity)) return always(target);
     return [{ when: GRPC_CALL, outcome: target }, ...always<typeof NO_ROUTE>(NO_ROUTE)];
   }
 
-  private of(taker: RoutePath): Target | undefined {
-    const { route, stripPrefix } = taker;
+  private of(routePath: RoutePath): Target | undefined {
+    const { route, stripPrefix } = routePath;
     const { service, entity } = route;
     if (!service)
-      return this.withoutUpstream(taker, entity, `the route ${route.name} has no service`);
+      return this.withoutUpstream(routePath, entity, `the route ${route.name} has no service`);
     if (!runsOver(entity, 'http') && !runsOver(entity, 'https') && !isForGrpcAlone(entity))
       return this.withoutUpstream(
-        taker,
+        routePath,
         entity,
         `the route ${route.name} is not for plain requests`,
       );
     const servers = this.servers.get(service) ?? this.serversOf(service);
     this.servers.set(service, servers);
     if (typeof servers === 'string')
-      return this.withoutUpstream(taker, service.entity, `the service ${service.name} ${servers}`);
+      return this.withoutUpstream(
+        routePath,
+        service.entity,
+        `the service ${service.name} ${servers}`,
+      );
 
-    this.closeIfPathDiffers(taker, servers.basePath);
+    this.closeIfPathDiffers(routePath, servers.basePath);
     const preservesHost = entity.flag('preserve_host') ?? false;
     const headers = preservesHost ? undefined : servers.headers;
     const timeoutMs = service.entity.number('read_timeout');
@@ -65,20 +69,20 @@ export class Targets {
     return { urls, stripPrefix, preservesHost, headers, timeoutMs, protocol, tls };
   }
 
-  private withoutUpstream(taker: RoutePath, { place }: Entity, reason: string): undefined {
+  private withoutUpstream(routePath: RoutePath, { place }: Entity, reason: string): undefined {
     const remedy = 'add an entry to routes for these requests';
-    this.closures.closePath(taker, { label: 'no-upstream', place, reason, remedy });
+    this.denyRules.closePath(routePath, { label: 'no-upstream', place, reason, remedy });
   }
 
-  private closeIfPathDiffers(taker: RoutePath, basePath: string): void {
-    const { route, path, stripPrefix, cannotStrip } = taker;
+  private closeIfPathDiffers(routePath: RoutePath, basePath: string): void {
+    const { route, path, stripPrefix, cannotStrip } = routePath;
     // Under v1, Kong puts no slash between the service's path and the rest.
     const isJoined =
       route.entity.text('path_handling') === 'v1' &&
       !basePath.endsWith('/') &&
       stripPrefix !== path;
     if (!cannotStrip && !isJoined) return;
-    this.closures.closePath(taker, {
+    this.denyRules.closePath(routePath, {
       label: 'other-path',
       place: route.entity.place,
       reason: `${cannotStrip ? 'strip_path' : 'path_handling: v1'} cannot be done for ${path}`,

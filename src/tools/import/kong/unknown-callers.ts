@@ -6,8 +6,8 @@ import { mayOverlap, methodIn, where } from '../selection/condition.ts';
 import { withHeadApart } from '../selection/head.ts';
 import { scopeOf } from '../selection/scope.ts';
 import { type Access, ANONYMOUS } from './access.ts';
-import { type Closures, EVERY_REQUEST, NO_REQUEST } from './closures.ts';
 import type { Route } from './declared.ts';
+import { type DenyRules, EVERY_REQUEST, NO_REQUEST } from './deny-rules.ts';
 import type { RoutePath, RouteTable } from './router.ts';
 
 const UNAUTHORIZED = 401;
@@ -24,16 +24,16 @@ export function closeToUnknownCallers(
   table: RouteTable,
   access: Access,
   limitsGuesses: boolean,
-  closures: Closures,
+  denyRules: DenyRules,
   findings: Findings,
 ): Record<string, unknown> | undefined {
   const [plugin] = access.instances;
   if (!plugin) return undefined;
   const { place } = plugin.entity;
-  refuseForgedConsumers(place, closures, findings);
+  refuseForgedConsumers(place, denyRules, findings);
 
-  const byRoute = chain<RoutePath | undefined, boolean | undefined>(table, (taker) =>
-    taker ? openOn(taker.route, access) : always(undefined),
+  const byRoute = chain<RoutePath | undefined, boolean | undefined>(table, (routePath) =>
+    routePath ? openOn(routePath.route, access) : always(undefined),
   );
   const isOpen = mapOutcomes(withHeadApart(byRoute, true, false), Boolean);
   if (!table.some(({ outcome }) => outcome && openOn(outcome.route, access) !== EVERY_REQUEST))
@@ -53,7 +53,7 @@ export function closeToUnknownCallers(
     return { unknownCallers: 'refuse', public: isPlain ? listed.keys.match : undefined };
   }
   const anonymous = [{ when: ANONYMOUS, outcome: true }, ...NO_REQUEST];
-  closures.carryOver(
+  denyRules.carryOver(
     plugin,
     ({ route }) => chain(openOn(route, access), (isFree) => (isFree ? NO_REQUEST : anonymous)),
     { status: UNAUTHORIZED },
@@ -77,7 +77,7 @@ function withoutExceptions(choices: Choices<boolean>): Choices<boolean> {
 }
 
 /** Kong overwrote these headers, so an upstream may believe them. Weirgate would pass on a caller's own. */
-function refuseForgedConsumers(place: string, closures: Closures, findings: Findings): void {
+function refuseForgedConsumers(place: string, denyRules: DenyRules, findings: Findings): void {
   findings.note(
     place,
     'the upstream gets X-Weirgate-Consumer, and neither X-Consumer-* nor X-Anonymous-Consumer',
@@ -92,5 +92,5 @@ function refuseForgedConsumers(place: string, closures: Closures, findings: Find
     reason: 'only Kong could set these headers',
     remedy: 'make sure that no upstream believes them',
   };
-  closures.closeRequests([...forged, ...NO_REQUEST], cause, true);
+  denyRules.closeRequests([...forged, ...NO_REQUEST], cause, true);
 }

@@ -94,7 +94,7 @@ function* placesForLimits(block: Block, isTop = true): Generator<Directive> {
 export function auditLocations({ root, flows }: Server, findings: Findings): void {
   const choices = choicesIn(root);
   const passedThrough = new Set(flows.flatMap(({ outcome }) => outcome.stages));
-  reportTwins(withNested(root), findings);
+  reportLookalikes(withNested(root), findings);
   for (const location of withNested(root)) {
     for (const { place, args } of inherited(location.context, 'error_page')) {
       const uri = args.at(-1) ?? '';
@@ -113,7 +113,7 @@ export function auditLocations({ root, flows }: Server, findings: Findings): voi
 }
 
 /** A limit ignores letter case and a trailing slash, so it cannot tell such locations apart. */
-function reportTwins(locations: readonly Location[], findings: Findings): void {
+function reportLookalikes(locations: readonly Location[], findings: Findings): void {
   const contentOf = ({ block }: Location): string =>
     JSON.stringify(block, ['name', 'args', 'block']);
   const firsts = new Map<string, Location>();

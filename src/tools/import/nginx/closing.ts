@@ -1,14 +1,14 @@
-import { type Closure, closingLimits } from '../closure.ts';
+import { closingLimits, type DenyRule } from '../deny-rule.ts';
 import type { DraftLimit } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import type { WrittenMatch } from '../selection/written-match.ts';
 
 /** As `closingLimits`, and reports the honest requests that an exception for paths fails to spare. */
-export function closing(closure: Closure, findings: Findings): DraftLimit[] {
-  const limits = closingLimits(closure, findings);
+export function closing(denyRule: DenyRule, findings: Findings): DraftLimit[] {
+  const limits = closingLimits(denyRule, findings);
   if (limits.some(sparesManyPaths)) {
     findings.lose(
-      closure.place,
+      denyRule.place,
       'the limit that closes this spares no path with an escape such as %20, even in the locations that it leaves open',
     );
   }

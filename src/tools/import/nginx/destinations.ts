@@ -1,8 +1,9 @@
 // Works out which upstream nginx sends each request to, or why the policy can send it to none.
 
+import { isRefusalStatus } from '../draft.ts';
 import { abridged, type Findings } from '../findings.ts';
 import { NO_ROUTE } from '../routes.ts';
-import { always, type Choices, chain, mapOutcomes, simplified } from '../selection/choices.ts';
+import { always, type Choices, chain, simplifiedByValue } from '../selection/choices.ts';
 import { compacted, where } from '../selection/condition.ts';
 import { is } from '../selection/pattern.ts';
 import { NO_RE2 } from '../selection/regex.ts';
@@ -11,13 +12,12 @@ import { deniesEveryone } from './addresses.ts';
 import { all, type Block, type Directive, inherited } from './directive.ts';
 import { type Flow, isInternal, isRedirect, namedLocation } from './flow.ts';
 import { describeLocation, isRegex, type Location, passOf, withNested } from './locations.ts';
+import { CLOSES_CONNECTION } from './refusals.ts';
 import { type Effect, effectsOf, type PrefixSwap } from './rewrite-phase.ts';
 import type { Server, Site } from './servers.ts';
 import { targetsOf } from './targets.ts';
 import { type Destination, isTarget, type Unrouted, unrouted } from './unrouted.ts';
 import type { Variables } from './variables.ts';
-
-const CLOSES_CONNECTION = 444;
 
 export function destinationsOf(
   { servers }: Site,
@@ -25,19 +25,12 @@ export function destinationsOf(
   variables: Variables,
   findings: Findings,
 ): Choices<Destination> {
-  const known = new Map<string, Destination>();
-  const fewest = (choices: Choices<Destination>): Choices<Destination> =>
-    simplified(
-      mapOutcomes(choices, (destination) => {
-        const text = JSON.stringify(destination);
-        if (!known.has(text)) known.set(text, destination);
-        return known.get(text);
-      }),
-    );
   const destinations = chain(servers, (server) =>
-    fewest(new ServerWalk(server, http, variables.within(server), findings).destinations()),
+    simplifiedByValue(
+      new ServerWalk(server, http, variables.within(server), findings).destinations(),
+    ),
   );
-  return fewest(destinations).map(({ when, outcome }) => {
+  return simplifiedByValue(destinations).map(({ when, outcome }) => {
     if (!isTarget(outcome) || canBeWritten(compacted(when))) return { when, outcome };
     const reason = `a route to ${outcome.urls[0]} would need two patterns for one field`;
     return { when, outcome: unrouted(servers[0]?.outcome.root.place ?? '', 'overlap', reason) };
@@ -131,8 +124,8 @@ class ServerWalk {
       return unrouted(place, path, `nginx answers location ${describeLocation(location)} itself`);
     }
     const reason = 'this server proxies nothing outside its locations';
-    const isFaithful = ['root', 'index'].every((name) => inherited(context, name).length === 0);
-    return { ...unrouted(place, this.server.names[0] ?? '', reason), isFaithful };
+    const isLossless = ['root', 'index'].every((name) => inherited(context, name).length === 0);
+    return { ...unrouted(place, this.server.names[0] ?? '', reason), isLossless };
   }
 }
 
@@ -146,13 +139,13 @@ function stopped(directive: Directive, { path, block }: Location): Unrouted {
     return unrouted(place, label, reason);
   }
   const status = Number(args[0]);
-  if (!(status >= 400 && status <= 599)) {
+  if (!isRefusalStatus(status)) {
     const answer = status < 300 ? `${status}` : 'a redirect';
     return unrouted(place, label, `nginx answers with ${answer} here`);
   }
   return {
     ...unrouted(place, label, `nginx refuses with ${status} here`),
     status: status === CLOSES_CONNECTION ? undefined : status,
-    isFaithful: true,
+    isLossless: true,
   };
 }

@@ -1,10 +1,17 @@
 // A guard is a directive that keeps requests out, or may. Each becomes a limit that refuses them.
 // Their routes and other limits stay in the policy, so that deleting the one limit opens them.
 
-import type { Closure } from '../closure.ts';
+import type { DenyRule } from '../deny-rule.ts';
 import type { DraftLimit } from '../draft.ts';
 import type { Findings } from '../findings.ts';
-import { always, type Choices, chain, mapOutcomes, simplified } from '../selection/choices.ts';
+import {
+  always,
+  type Choices,
+  chain,
+  mapOutcomes,
+  outcomesOf,
+  simplified,
+} from '../selection/choices.ts';
 import { methodIn } from '../selection/condition.ts';
 import { addressRules, addressVerdicts } from './addresses.ts';
 import { describeUnknown } from './audit.ts';
@@ -27,44 +34,48 @@ export function guardLimits(
   findings: Findings,
 ): DraftLimit[] {
   // One directive may guard many locations, and becomes one limit for them all.
-  const guards = new Map<string, { closure: Closure; byFlow: Map<Flow, Choices<boolean>> }>();
-  for (const server of new Set(servers.map(({ outcome }) => outcome))) {
+  const guards = new Map<string, { denyRule: DenyRule; byFlow: Map<Flow, Choices<boolean>> }>();
+  for (const server of outcomesOf(servers)) {
     const own = variables.within(server);
     const ofServer = unclearIfs(server.root.block, own);
-    for (const flow of new Set(server.flows.map(({ outcome }) => outcome))) {
-      for (const closure of [...ofServer, ...closuresOn(flow, server, own)]) {
-        const id = `${closure.place} ${closure.reason}`;
-        const guard = guards.get(id) ?? { closure, byFlow: new Map() };
+    for (const flow of outcomesOf(server.flows)) {
+      for (const denyRule of [...ofServer, ...denyRulesOn(flow, server, own)]) {
+        const id = `${denyRule.place} ${denyRule.reason}`;
+        const guard = guards.get(id) ?? { denyRule, byFlow: new Map() };
         guards.set(id, guard);
-        guard.byFlow.set(flow, either(closure.requests, guard.byFlow.get(flow)));
+        guard.byFlow.set(flow, either(denyRule.requests, guard.byFlow.get(flow)));
       }
     }
   }
-  return [...guards.values()].flatMap(({ closure, byFlow }) => {
+  return [...guards.values()].flatMap(({ denyRule, byFlow }) => {
     const requests = chain(servers, ({ flows }) =>
       simplified(chain(flows, (flow) => byFlow.get(flow) ?? always(false))),
     );
-    return closing({ ...closure, requests }, findings);
+    return closing({ ...denyRule, requests }, findings);
   });
 }
 
 const either = (a: Choices<boolean>, b: Choices<boolean> | undefined): Choices<boolean> =>
   b ? chain(a, (holds) => (holds ? EVERYONE : b)) : a;
 
-function closuresOn({ location, stages }: Flow, { root }: Server, variables: Variables): Closure[] {
+function denyRulesOn(
+  { location, stages }: Flow,
+  { root }: Server,
+  variables: Variables,
+): DenyRule[] {
   // A location that answers at once is guarded too, which keeps it out of the limit's exceptions.
   const visited = stages.length > 0 ? stages : [location];
-  const closures = visited.flatMap((stage) => [
+  const denyRules = visited.flatMap((stage) => [
     ...accessRulesByMethod(stage),
     ...(stage === root ? [] : unclearIfs(stage.block, variables)),
   ]);
   const [internal] = inherited(location.context, 'internal');
-  if (!internal) return closures;
+  if (!internal) return denyRules;
   const reason = 'only a redirect inside nginx leads to this location';
   return [{ ...refusing(internal, reason, 'give them a route'), status: 404 }];
 }
 
-const refusing = ({ name, place }: Directive, reason: string, remedy: string): Closure => ({
+const refusing = ({ name, place }: Directive, reason: string, remedy: string): DenyRule => ({
   label: name,
   place,
   reason,
@@ -73,17 +84,17 @@ const refusing = ({ name, place }: Directive, reason: string, remedy: string): C
 });
 
 /** The rules inside `limit_except` are for the methods that it does not list. */
-function accessRulesByMethod({ block, context }: Location): Closure[] {
+function accessRulesByMethod({ block, context }: Location): DenyRule[] {
   const [exception] = all(block, 'limit_except');
   if (!exception) return accessRules(context);
   const inner = exception.block ?? [];
   const methods = exception.args.map((method) => method.toUpperCase());
   const listed = methodIn(methods.includes('GET') ? [...methods, 'HEAD'] : methods);
   const isListed = [{ when: listed, outcome: true }, ...always(false)];
-  const onlyWhere = (wanted: boolean, closures: Closure[]): Closure[] =>
-    closures.map((closure) => ({
-      ...closure,
-      requests: chain(isListed, (is) => (is === wanted ? closure.requests : always(false))),
+  const onlyWhere = (wanted: boolean, denyRules: DenyRule[]): DenyRule[] =>
+    denyRules.map((denyRule) => ({
+      ...denyRule,
+      requests: chain(isListed, (is) => (is === wanted ? denyRule.requests : always(false))),
     }));
   const passes = inner
     .filter(isPass)
@@ -94,7 +105,7 @@ function accessRulesByMethod({ block, context }: Location): Closure[] {
   ];
 }
 
-function accessRules(context: Context): Closure[] {
+function accessRules(context: Context): DenyRule[] {
   const switchedOn = (name: string): Directive[] =>
     inherited(context, name).filter((directive) => !isOff(directive));
   const verdicts = addressVerdicts(context);
@@ -103,7 +114,7 @@ function accessRules(context: Context): Closure[] {
     setting(context, 'satisfy') === 'any'
       ? mapOutcomes(verdicts, (verdict) => verdict !== 'allow')
       : EVERYONE;
-  const uncarried = (directive: Directive): Closure =>
+  const uncarried = (directive: Directive): DenyRule =>
     refusing(directive, `a policy has no ${directive.name}`, 'check callers in another way');
   const denials = all(addressRules(context), 'deny').slice(0, 1);
   return [
@@ -112,7 +123,7 @@ function accessRules(context: Context): Closure[] {
       place,
       reason: 'deny keeps these requests out',
       requests: mapOutcomes(verdicts, (verdict) => verdict === 'deny'),
-      isFaithful: true,
+      isLossless: true,
     })),
     ...LOGINS.flatMap(switchedOn).map((each) => ({ ...uncarried(each), requests: needsLogin })),
     ...switchedOn('ssl_verify_client').map(uncarried),
@@ -123,7 +134,7 @@ function accessRules(context: Context): Closure[] {
 const isOff = ({ args }: Directive): boolean => args.join(' ') === 'off';
 
 /** A module may add to what an outer block says. Only ModSecurity is known to have a switch. */
-function unknownDirectives(context: Context): Closure[] {
+function unknownDirectives(context: Context): DenyRule[] {
   const lifted = new Set<string>();
   return context.flatMap(unknownIn).flatMap((directive) => {
     if (isOff(directive) && directive.name === 'modsecurity') lifted.add(directive.name);
@@ -142,7 +153,7 @@ function unknownIn(block: Block): Directive[] {
   return unknown;
 }
 
-function unclearIfs(block: Block, variables: Variables): Closure[] {
+function unclearIfs(block: Block, variables: Variables): DenyRule[] {
   const reason = 'a policy cannot test this if, which may stop any request of its block';
   return [
     ...decisiveIfs(block)

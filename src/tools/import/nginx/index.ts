@@ -4,7 +4,7 @@
 import type { Draft } from '../draft.ts';
 import { Findings } from '../findings.ts';
 import { NO_ROUTE, routingOf } from '../routes.ts';
-import { mapOutcomes } from '../selection/choices.ts';
+import { mapOutcomes, outcomesOf } from '../selection/choices.ts';
 import { addressRules } from './addresses.ts';
 import { auditDirectives, auditLocations } from './audit.ts';
 import { servedCertificates, withFullFileNames } from './certificates.ts';
@@ -31,7 +31,7 @@ export async function draftFromNginx(file: string): Promise<Draft> {
   const http = own ?? [...(await definitionsBeside(file, top, findings)), ...top];
 
   const site = siteOf(http, `${file}:1`, findings);
-  const servers = [...new Set(site.servers.map(({ outcome }) => outcome))];
+  const servers = outcomesOf(site.servers);
   for (const server of servers) auditLocations(server, findings);
   const variables = Variables.of(http, site, findings);
   const limits = limitsOf(http, site.servers, variables, findings);
@@ -47,7 +47,7 @@ export async function draftFromNginx(file: string): Promise<Draft> {
   const targets = mapOutcomes(destinations, (each) =>
     isTarget(each) || each === NO_ROUTE ? each : undefined,
   );
-  const closures = [
+  const denyRules = [
     ...guardLimits(site, variables, findings),
     ...unroutedLimits(destinations, findings),
   ];
@@ -60,5 +60,5 @@ export async function draftFromNginx(file: string): Promise<Draft> {
     ...addressSettings(usingAddresses, site, findings),
     ipv6Prefix: 128,
   };
-  return { settings, limits: [...limits, ...closures], findings: findings.list() };
+  return { settings, limits: [...limits, ...denyRules], findings: findings.list() };
 }

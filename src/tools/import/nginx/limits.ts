@@ -1,6 +1,13 @@
 import { type DraftLimit, Names, type Refusal, slug } from '../draft.ts';
 import { abridged, type Findings } from '../findings.ts';
-import { always, type Choices, chain, mapOutcomes, simplified } from '../selection/choices.ts';
+import {
+  always,
+  type Choices,
+  chain,
+  mapOutcomes,
+  outcomesOf,
+  simplified,
+} from '../selection/choices.ts';
 import { INEXACT, type Scope, scopeOf } from '../selection/scope.ts';
 import { oneOrAll } from '../selection/written-match.ts';
 import { type Block, inherited, refuse, setting } from './directive.ts';
@@ -62,8 +69,8 @@ function variantsByZone(
   findings: Findings,
 ): Map<string, Variant[]> {
   const variants = new Map<string, Variant>();
-  for (const { root, flows } of new Set(servers.map(({ outcome }) => outcome))) {
-    for (const flow of new Set(flows.map(({ outcome }) => outcome))) {
+  for (const { root, flows } of outcomesOf(servers)) {
+    for (const flow of outcomesOf(flows)) {
       // A request is limited once, by the first location on its way that has a key for it.
       let isUnlimited = always(true);
       const seen = new Set<string>();

@@ -172,10 +172,10 @@ export class MapTable {
         return regexOf(`^${rest}`, pattern.anyCase);
       }
     }
-    const mend = field === 'ip' ? ': use geo' : ' among other text';
+    const advice = field === 'ip' ? ': use geo' : ' among other text';
     this.findings.lose(
       place,
-      `this entry is left out, as a policy cannot try a pattern on $${variable}${mend}`,
+      `this entry is left out, as a policy cannot try a pattern on $${variable}${advice}`,
     );
     return undefined;
   }

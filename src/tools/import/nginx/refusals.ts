@@ -1,4 +1,5 @@
 import type { Refusal } from '../draft.ts';
+import { isRefusalStatus } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import { all, inherited, refuse } from './directive.ts';
 import { namedLocation } from './flow.ts';
@@ -6,10 +7,9 @@ import type { Location } from './locations.ts';
 import type { Family } from './zones.ts';
 
 const DEFAULT_STATUS = 503;
-const CLOSES_CONNECTION = 444;
+export const CLOSES_CONNECTION = 444;
 
-const isRefusal = (status: number): boolean =>
-  Number.isInteger(status) && status >= 400 && status <= 599;
+const isRefusal = (status: number): boolean => Number.isInteger(status) && isRefusalStatus(status);
 
 /** How a location answers a request that is over a limit. An `error_page` may change that. */
 export function refusalAt(

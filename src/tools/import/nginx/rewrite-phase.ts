@@ -2,7 +2,7 @@
 // limit. This works out what they do to which requests.
 
 import { always, type Choices, chain } from '../selection/choices.ts';
-import { TooIntricate, where } from '../selection/condition.ts';
+import { TooComplexError, where } from '../selection/condition.ts';
 import { includes, prefix } from '../selection/pattern.ts';
 import { regexOf, widerRegex } from '../selection/regex.ts';
 import { all, type Block, type Directive } from './directive.ts';
@@ -64,7 +64,7 @@ export function effectsOf(location: Location, variables: Variables): Choices<Eff
   };
   const ifs = new Set(decisiveIfs(location.block));
   const steps = location.block.filter((each) => isStep(each) || ifs.has(each));
-  if (steps.length > MAX_STEPS) throw new TooIntricate();
+  if (steps.length > MAX_STEPS) throw new TooComplexError();
   return run(steps, {});
 }
 

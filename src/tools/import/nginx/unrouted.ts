@@ -1,15 +1,15 @@
-import type { Closure } from '../closure.ts';
+import type { DenyRule } from '../deny-rule.ts';
 import type { DraftLimit } from '../draft.ts';
 import type { Findings } from '../findings.ts';
 import { NO_ROUTE, type Target } from '../routes.ts';
-import { type Choices, mapOutcomes } from '../selection/choices.ts';
+import { type Choices, mapOutcomes, outcomesOf } from '../selection/choices.ts';
 import { mayOverlap } from '../selection/condition.ts';
 import { closing } from './closing.ts';
 
 const NOT_FOUND = 404;
 
 /** Why some requests get no route. */
-export type Unrouted = Omit<Closure, 'requests'>;
+export type Unrouted = Omit<DenyRule, 'requests'>;
 
 /** Undefined stands for requests that one of the guards refuses. */
 export type Destination = Target | Unrouted | typeof NO_ROUTE | undefined;
@@ -43,13 +43,13 @@ export function unroutedLimits(
         destinations.some((later, j) => j > i && routed[j] && mayOverlap(when, later.when)),
     ),
   );
-  return [...new Set(destinations.map(({ outcome }) => outcome))].flatMap((cause) => {
+  return outcomesOf(destinations).flatMap((cause) => {
     if (!cause || cause === NO_ROUTE || isTarget(cause)) return [];
     if ([...strays].some(({ outcome }) => outcome === cause)) {
       const requests = mapOutcomes(destinations, (each) => each === cause);
       return closing({ ...cause, requests }, findings);
     }
-    if (!cause.isFaithful) {
+    if (!cause.isLossless) {
       findings.lose(cause.place, `${cause.reason}, so those requests have no route`);
     }
     return [];

@@ -1,4 +1,4 @@
-import { ALWAYS, both, type Condition, covers, mayOverlap, TooIntricate } from './condition.ts';
+import { ALWAYS, both, type Condition, covers, mayOverlap, TooComplexError } from './condition.ts';
 
 const MAX_CHOICES = 20_000;
 
@@ -32,7 +32,7 @@ export function chain<From, To>(
     for (const { when, outcome } of next(first.outcome)) {
       if (mayOverlap(first.when, when)) chained.push({ when: both(first.when, when), outcome });
     }
-    if (chained.length > MAX_CHOICES) throw new TooIntricate();
+    if (chained.length > MAX_CHOICES) throw new TooComplexError();
   }
   return chained;
 }
@@ -53,6 +53,23 @@ export function simplified<Outcome>(choices: Choices<Outcome>): Choices<Outcome>
   }
   return kept;
 }
+
+/** The same, with outcomes compared by their JSON. */
+export function simplifiedByValue<Outcome>(choices: Choices<Outcome>): Choices<Outcome> {
+  const known = new Map<string, Outcome>();
+  return simplified(
+    mapOutcomes(choices, (outcome) => {
+      const text = JSON.stringify(outcome);
+      if (!known.has(text)) known.set(text, outcome);
+      return known.get(text) as Outcome;
+    }),
+  );
+}
+
+/** The different outcomes, in the order in which they first come. */
+export const outcomesOf = <Outcome>(choices: Choices<Outcome>): Outcome[] => [
+  ...new Set(choices.map(({ outcome }) => outcome)),
+];
 
 /** Whether every request would have the same outcome with `added` put in at `index`. */
 export function changesNothing<Outcome>(

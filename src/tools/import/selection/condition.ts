@@ -25,7 +25,7 @@ export const methodIn = (methods: readonly string[]): Condition =>
     [...new Set(methods)].map((method) => is(method)),
   );
 
-export class TooIntricate extends Error {}
+export class TooComplexError extends Error {}
 
 // Conditions are compared in pairs and threes, so a file of modest size could take hours.
 const MAX_COMPARISONS = 100_000_000;
@@ -37,7 +37,7 @@ export function resetComparisons(): void {
 
 function spend(count: number): void {
   comparisons += count;
-  if (comparisons > MAX_COMPARISONS) throw new TooIntricate();
+  if (comparisons > MAX_COMPARISONS) throw new TooComplexError();
 }
 
 export function clauseCovers(wide: Clause, narrow: Clause): boolean {

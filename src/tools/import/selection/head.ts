@@ -7,8 +7,7 @@ import { accepts, is } from './pattern.ts';
 const takes = ({ field, patterns }: Clause, method: string): boolean =>
   field === 'method' && patterns.some((pattern) => accepts(pattern, method));
 
-export const lacksHead = (clause: Clause): boolean =>
-  takes(clause, 'GET') && !takes(clause, 'HEAD');
+const lacksHead = (clause: Clause): boolean => takes(clause, 'GET') && !takes(clause, 'HEAD');
 
 const withHead = (when: Condition): Condition =>
   when.map((clause) =>

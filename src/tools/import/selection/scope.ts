@@ -1,7 +1,14 @@
 import { type Choice, type Choices, changesNothing, simplified } from './choices.ts';
 import { type Condition, compacted, covers, mayOverlap } from './condition.ts';
 import { withHeadApart } from './head.ts';
-import { canBeWritten, type Fit, oneOrAll, writeMatch, writeMatches } from './written-match.ts';
+import {
+  canBeWritten,
+  type Fit,
+  oneOrAll,
+  widest,
+  writeMatch,
+  writeMatches,
+} from './written-match.ts';
 
 /** The keys of a limit that say which requests it counts. */
 export interface Scope {
@@ -37,11 +44,15 @@ export function scopeOf(
       .some(({ when, outcome }) => outcome && mayOverlap(when, lift.when));
   const overruled = lifts.filter(isOverruled);
   const exceptions = lifts.filter((lift) => !overruled.includes(lift)).map(({ when }) => when);
-  const matches = widest(list.filter(({ outcome }) => outcome).map(({ when }) => when));
+  const matches = widest(
+    list.filter(({ outcome }) => outcome).map(({ when }) => when),
+    covers,
+  );
 
   const keys: Scope['keys'] = {};
   if (matches[0]?.length) keys.match = oneOrAll(writeMatches(matches, fit));
-  if (exceptions.length > 0) keys.except = oneOrAll(writeMatches(widest(exceptions), 'exact'));
+  if (exceptions.length > 0)
+    keys.except = oneOrAll(writeMatches(widest(exceptions, covers), 'exact'));
   if (overruled.length > 0 && mayHaveCosts) keys.costs = costsOf(list, overruled);
   return { keys, isExact: isWritable && (mayHaveCosts || overruled.length === 0) };
 }
@@ -81,15 +92,6 @@ function writable(choices: Choices<boolean>): Choices<boolean> {
       when: [...new Map(when.map((clause) => [clause.field, clause])).values()],
       outcome,
     }));
-}
-
-function widest(conditions: readonly Condition[]): Condition[] {
-  return conditions.filter(
-    (inner, i) =>
-      !conditions.some(
-        (outer, j) => j !== i && covers(outer, inner) && (j < i || !covers(inner, outer)),
-      ),
-  );
 }
 
 function costsOf(list: Choices<boolean>, free: Choices<boolean>): unknown[] {

@@ -63,7 +63,8 @@ export function writeMatch(condition: Condition, fit: Fit): WrittenMatch {
   const match: WrittenMatch = {};
   for (const clause of condition.toSorted((a, b) => rank(a) - rank(b))) {
     const [, kind = '', name] = /^([^:]*)(?::(.*))?$/s.exec(clause.field) ?? [];
-    const patterns = withoutIncluded(clause.patterns);
+    const patterns =
+      clause.patterns.length > MAX_PRUNED ? clause.patterns : widest(clause.patterns, includes);
     const isAlone = condition.filter(({ field }) => field.startsWith(kind)).length === 1;
     if (name === undefined) match[kind] = gathered(writeField(kind, patterns, fit));
     else if (isAlone && patterns[0]?.kind === 'present') match[kind] = name;
@@ -72,12 +73,15 @@ export function writeMatch(condition: Condition, fit: Fit): WrittenMatch {
   return match;
 }
 
-function withoutIncluded(patterns: readonly Pattern[]): readonly Pattern[] {
-  if (patterns.length > MAX_PRUNED) return patterns;
-  return patterns.filter(
+/** Drops each item that another contains. Of two equal ones, the first stays. */
+export function widest<Item>(
+  items: readonly Item[],
+  contains: (outer: Item, inner: Item) => boolean,
+): Item[] {
+  return items.filter(
     (inner, i) =>
-      !patterns.some(
-        (outer, j) => j !== i && includes(outer, inner) && (j < i || !includes(inner, outer)),
+      !items.some(
+        (outer, j) => j !== i && contains(outer, inner) && (j < i || !contains(inner, outer)),
       ),
   );
 }

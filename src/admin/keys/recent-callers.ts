@@ -18,7 +18,7 @@ export interface LimitKey {
 }
 
 /** What the fleet has lately seen of its callers. A store cannot be searched, so a look-up asks this. */
-export interface Sightings {
+export interface RecentCallers {
   readonly keys: readonly LimitKey[];
   lastPlanOf(limit: string, key: string): SeenPlan | undefined;
 }
@@ -28,12 +28,12 @@ export const callersReport = (top: TopKeys, plans: SeenPlans): CallersReport => 
   plans: plans.latest(PLANS_TOLD_TO_FLEET),
 });
 
-export async function sightingsOf(
+export async function recentCallersOf(
   store: Store,
   reports: FleetReports,
   top: TopKeys,
   plans: SeenPlans,
-): Promise<Sightings> {
+): Promise<RecentCallers> {
   const isReachable = isInFleet(store) && isMonitored(store) && !store.state().degraded;
   const processes: ProcessReport[] = isReachable ? (await reports.readProcesses()).all : [];
   const told = processes.map((each): CallersReport | undefined => each.top);

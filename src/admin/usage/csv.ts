@@ -1,7 +1,7 @@
 // The usage report as a spreadsheet reads it.
 
 import type { UsageRow } from '../api/record-answers.ts';
-import { USAGE_PARTS, type UsagePlace } from './usage-parts.ts';
+import { USAGE_PARTS, type UsagePlace } from './parts.ts';
 
 /** How much is held back to see whether the file needs a byte order mark. */
 const LOOK_AHEAD = 2 ** 20;

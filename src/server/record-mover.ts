@@ -16,7 +16,7 @@ import {
   removeMoved,
   sharesACustomer,
 } from '../customers/move/from-folder.ts';
-import { OldRegisters } from '../customers/move/from-redis.ts';
+import { OldRedisRecords } from '../customers/move/from-redis.ts';
 import { idOf, read } from '../customers/records.ts';
 import { KEPT_DAYS } from '../customers/usage/rows.ts';
 import type { Logger } from '../observe/log.ts';
@@ -37,8 +37,8 @@ const needsDatabase = (place: string): SetupError =>
     `${place} has customers or usage, which a fleet keeps in PostgreSQL: add database: postgres://… to move them there, or database: none to go on without them`,
   ]);
 
-export class Mover {
-  private readonly registers: OldRegisters | undefined;
+export class RecordMover {
+  private readonly oldRedis: OldRedisRecords | undefined;
   private isFolderDone = false;
   private isFirstPassDone = false;
   /** When something was last moved from Redis, by `performance.now()`. */
@@ -56,20 +56,20 @@ export class Mover {
     private readonly database: (() => Promise<Database>) | undefined,
     private readonly log: Logger,
   ) {
-    this.registers = policy.store && new OldRegisters(nodeStore.store, live);
+    this.oldRedis = policy.store && new OldRedisRecords(nodeStore.store, live);
   }
 
   /** Rejects if the node must not start. What an outage keeps it from doing is done later. */
   async start(): Promise<void> {
-    const { live, database, registers, policy } = this;
+    const { live, database, oldRedis, policy } = this;
     if (policy.database !== NO_DATABASE) {
       const { folder } = this.nodeStore;
-      const copy = registers && (await this.nodeStore.disk?.existing());
+      const copy = oldRedis && (await this.nodeStore.disk?.existing());
       const hasOwn = await this.withFolder(async (records) => hasCustomersOrUsage(records));
       if (!database && (hasOwn || (copy && hasCustomersOrUsage(copy))))
         throw needsDatabase(`the state folder ${folder}`);
       this.isFolderDone = !hasOwn;
-      const isRedisNew = database && registers && !read(live.map, 'move', FLEET);
+      const isRedisNew = database && oldRedis && !read(live.map, 'move', FLEET);
       live.awaitsMove = Boolean(hasOwn || isRedisNew);
     }
     await this.run().catch((error) => {
@@ -85,7 +85,7 @@ export class Mover {
   }
 
   private runSoon(): void {
-    const isFollowing = this.database !== undefined && this.registers !== undefined;
+    const isFollowing = this.database !== undefined && this.oldRedis !== undefined;
     if (this.isClosed || (this.isFirstPassDone && !isFollowing)) return;
     this.timer = setTimeout(
       () => {
@@ -128,22 +128,22 @@ export class Mover {
   }
 
   private async checkRedis(): Promise<void> {
-    const { registers, policy } = this;
-    if (registers === undefined) return;
+    const { oldRedis, policy } = this;
+    if (oldRedis === undefined) return;
     if (
       policy.database !== NO_DATABASE &&
-      (await registers.holdRecords(await registers.find(KEPT_DAYS, false)))
+      (await oldRedis.holdRecords(await oldRedis.find(KEPT_DAYS, false)))
     )
       throw needsDatabase('Redis');
-    await registers.copyBans();
+    await oldRedis.copyBans();
   }
 
   private async moveRedis(database: Database, days: number): Promise<void> {
-    const { registers, live, nodeStore } = this;
-    if (registers === undefined) return;
-    const names = await registers.find(days, true);
-    if (names.length > 0 && (await this.claim(registers, database))) {
-      for (const name of names) if (!this.isClosed) await registers.move(name, database);
+    const { oldRedis, live, nodeStore } = this;
+    if (oldRedis === undefined) return;
+    const names = await oldRedis.find(days, true);
+    if (names.length > 0 && (await this.claim(oldRedis, database))) {
+      for (const name of names) if (!this.isClosed) await oldRedis.move(name, database);
       if (!this.isFirstPassDone)
         this.log.info({ names }, 'moved records from Redis to the database');
       this.movedAt = performance.now();
@@ -154,12 +154,12 @@ export class Mover {
   }
 
   /** One start against the wrong Redis must not make another fleet's keys valid here. */
-  private async claim(registers: OldRegisters, database: Database): Promise<boolean> {
+  private async claim(oldRedis: OldRedisRecords, database: Database): Promise<boolean> {
     const { live, nodeStore } = this;
     const { id } = await database.head(0);
     const firstRedis = read(live.map, 'move', FLEET)?.position ?? nodeStore.fleetId;
     const mayClaim = live.isEmpty || firstRedis === nodeStore.fleetId;
-    if (id === (await (mayClaim ? registers.claimFor(id) : registers.owner()))) return true;
+    if (id === (await (mayClaim ? oldRedis.claimFor(id) : oldRedis.owner()))) return true;
     const problem = 'the customers and usage in this Redis belong to another database';
     if (live.isEmpty)
       throw new SetupError([
@@ -190,10 +190,10 @@ export class Mover {
 
   /** A copy of version 0.1 does not name its fleet. It is taken if it is the only one, or agrees with the database. */
   private async moveCopy(database: Database): Promise<void> {
-    const { registers, live, nodeStore } = this;
-    const copy = registers && (await nodeStore.disk?.existing());
+    const { oldRedis, live, nodeStore } = this;
+    const copy = oldRedis && (await nodeStore.disk?.existing());
     if (!copy || !hasCustomersOrUsage(copy)) return;
-    const isOnlyCopy = live.isEmpty && (await registers.find(KEPT_DAYS, false)).length === 0;
+    const isOnlyCopy = live.isEmpty && (await oldRedis.find(KEPT_DAYS, false)).length === 0;
     if (isOnlyCopy) await this.moveFolder(database, copy);
     else if (await sharesACustomer(copy, live.map)) {
       await copyFolder(copy, live, database);
@@ -213,7 +213,7 @@ export class Mover {
     if (folder === undefined) return undefined;
     const onFault = ({ message }: Error): undefined =>
       void this.logOnce(`cannot look for customers to move: ${message}`);
-    if (this.registers) return withOwnFolder(folder, this.policy, onFault, use).catch(asSetupError);
+    if (this.oldRedis) return withOwnFolder(folder, this.policy, onFault, use).catch(asSetupError);
     const records = await disk?.existing();
     return records && use(records);
   }

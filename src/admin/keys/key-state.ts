@@ -9,7 +9,7 @@ import type { Balance, Balances } from '../api/node-answers.ts';
 import type { Candidate } from './key-finder.ts';
 
 /** What the store has for one candidate. */
-export interface Finding {
+export interface KeyState {
   readonly candidate: Candidate;
   readonly balance: Balance;
   /** What is left, less any debt. Unlike the balance, it has money in millionths. */
@@ -19,7 +19,10 @@ export interface Finding {
   readonly inUse: boolean;
 }
 
-export async function findingOf({ store, live }: Context, candidate: Candidate): Promise<Finding> {
+export async function keyStateOf(
+  { store, live }: Context,
+  candidate: Candidate,
+): Promise<KeyState> {
   const { rule, key, plan = null, allowance, planIsOpen, planSeenAt } = candidate;
   const { name, algorithm, shadow, currency } = rule.limit;
   const slots = hasSlots(rule.limit);
@@ -70,11 +73,11 @@ export async function findingOf({ store, live }: Context, candidate: Candidate):
   };
 }
 
-export function balancesOf(store: Store, findings: readonly Finding[]): Balances {
-  const degraded = findings.some((finding) => finding.degraded);
+export function balancesOf(store: Store, states: readonly KeyState[]): Balances {
+  const degraded = states.some((each) => each.degraded);
   return {
     scope: isInFleet(store) && !degraded ? 'fleet' : 'node',
     degraded,
-    balances: findings.map(({ balance }) => balance),
+    balances: states.map(({ balance }) => balance),
   };
 }

@@ -1,12 +1,14 @@
-import { withoutMark } from '../../core/key.ts';
-import { isInFleet } from '../../core/store-roles.ts';
-import { parseAddress } from '../../http/address.ts';
-import type { ProcessReport } from '../../observe/fleet-reports.ts';
-import type { RecentRefusal } from '../../observe/recent-refusals.ts';
-import type { Call, Context } from '../api/call.ts';
-import type { RefusalsBody, RefusalsQuery } from '../api/inputs.ts';
-import type { FleetNode, Nodes, Refusal, Refusals } from '../api/record-answers.ts';
-import { KeyFinder } from '../keys/key-finder.ts';
+// The routes that answer from the reports of the fleet's processes: recent refusals, and the list of nodes.
+
+import { withoutMark } from '../core/key.ts';
+import { isInFleet } from '../core/store-roles.ts';
+import { parseAddress } from '../http/address.ts';
+import type { ProcessReport } from '../observe/fleet-reports.ts';
+import type { RecentRefusal } from '../observe/recent-refusals.ts';
+import type { Call, Context } from './api/call.ts';
+import type { RefusalsBody, RefusalsQuery } from './api/inputs.ts';
+import type { FleetNode, Nodes, Refusal, Refusals } from './api/record-answers.ts';
+import { KeyFinder } from './keys/key-finder.ts';
 
 const MOST_FOUND = 100;
 
@@ -44,7 +46,7 @@ function callerFilter({ policy }: Context, text: string): Filter {
   const finder = new KeyFinder(policy);
   const fingerprints = policy.rules
     .flatMap((rule) => finder.candidates(rule, text, undefined))
-    .flatMap(({ key, conceals }) => (conceals ? key : []));
+    .flatMap(({ key, isFingerprint }) => (isFingerprint ? key : []));
   const { consumer } = finder.identityOf(text) ?? {};
   const wanted = text.toLowerCase();
   // A whole address must not find the longer ones that start with it.

@@ -14,8 +14,8 @@ import type { Context } from '../api/call.ts';
 import type * as inputs from '../api/inputs.ts';
 import type { UsageRow } from '../api/record-answers.ts';
 import { badField } from '../api-error.ts';
-import { databaseOf, knownCustomers } from './change.ts';
-import { placeInReport, type UsagePlace } from './usage-parts.ts';
+import { databaseOf, knownCustomers } from '../customers/change.ts';
+import { placeInReport, type UsagePlace } from './parts.ts';
 
 /** The longest that a month can be, from any anchor. */
 const MONTH_MS = 32 * DAY_MS;

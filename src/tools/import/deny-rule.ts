@@ -1,13 +1,11 @@
-import { type DraftLimit, slug } from './draft.ts';
+import { type DraftLimit, FORBIDDEN, slug } from './draft.ts';
 import type { Findings } from './findings.ts';
 import { always, type Choices, simplified } from './selection/choices.ts';
 import { withHeadApart } from './selection/head.ts';
 import { type Scope, scopeOf } from './selection/scope.ts';
 
-const FORBIDDEN = 403;
-
 /** Requests that the policy must refuse, because the original kept them out or may have. */
-export interface Closure {
+export interface DenyRule {
   /** A word or two for the limit's name, such as `acl`. */
   readonly label: string;
   readonly place: string;
@@ -19,19 +17,19 @@ export interface Closure {
   readonly requests: Choices<boolean>;
   readonly status?: number | undefined;
   /** Whether the original refused these very requests, so that nothing is lost. */
-  readonly isFaithful?: boolean | undefined;
+  readonly isLossless?: boolean | undefined;
 }
 
 /**
- * Limits of `0/s` on the requests, or none if there are no such requests. Unless the closure is
- * faithful, it is also reported as a loss. A limit matches every spelling of a path, and its
+ * Limits of `0/s` on the requests, or none if there are no such requests. Unless the rule
+ * `isLossless`, it is also reported as a loss. A limit matches every spelling of a path, and its
  * exceptions match only the plain one, so no spelling gets past it.
  */
-export function closingLimits(closure: Closure, findings: Findings): DraftLimit[] {
-  const { label, place, reason, remedy, requests, status = FORBIDDEN, isFaithful } = closure;
+export function closingLimits(denyRule: DenyRule, findings: Findings): DraftLimit[] {
+  const { label, place, reason, remedy, requests, status = FORBIDDEN, isLossless } = denyRule;
   const scopes = scopesOf(requests);
   if (scopes.length === 0) return [];
-  if (!isFaithful) findings.lose(place, `${reason}, so the policy refuses those requests`);
+  if (!isLossless) findings.lose(place, `${reason}, so the policy refuses those requests`);
   if (scopes.some(({ isExact }) => !isExact)) {
     findings.lose(place, 'no match can name just these requests, so the policy refuses some more');
   }

@@ -5,11 +5,11 @@ import { type Call, Content, type Context } from '../api/call.ts';
 import type * as inputs from '../api/inputs.ts';
 import type { UsageRow } from '../api/record-answers.ts';
 import { badField } from '../api-error.ts';
+import { databaseOf } from '../customers/change.ts';
 import { JSON_TYPE } from '../reply.ts';
-import { databaseOf } from './change.ts';
 import { csvOf } from './csv.ts';
-import { placeInReport } from './usage-parts.ts';
-import { reportByDay, reportByPeriod } from './usage-rows.ts';
+import { placeInReport } from './parts.ts';
+import { reportByDay, reportByPeriod } from './rows.ts';
 
 /** A report by period has no days, and ignores the one that is given. */
 const cursorOf = ({ day = dayOf(0), tenant, consumer }: UsageRow): string =>

@@ -12,7 +12,7 @@ const MAX_IN_FLIGHT = 16;
 /** The wait after a failure is this share of the event's age, within these bounds. */
 const [WAIT_PER_AGE, LEAST_WAIT_MS, LONGEST_WAIT_MS] = [0.25, 1000, 3_600_000];
 
-export class Courier {
+export class WebhookSender {
   webhooks: readonly Webhook[] = [];
   /** How many tries are running, by URL. */
   private readonly busy = new Map<string, number>();

@@ -1,6 +1,6 @@
 // The requests that an imported policy refuses, because Kong did or may have.
 
-import { closingLimits } from '../closure.ts';
+import { closingLimits } from '../deny-rule.ts';
 import type { DraftLimit, Refusal } from '../draft.ts';
 import { abridged, type Findings } from '../findings.ts';
 import { always, type Choices, chain } from '../selection/choices.ts';
@@ -19,10 +19,10 @@ export interface Cause {
 }
 
 /** Which of the requests that a route takes are refused. */
-type Refused = (taker: RoutePath) => Choices<boolean>;
+type Refused = (routePath: RoutePath) => Choices<boolean>;
 
 /** Gathers what the policy must refuse, and writes one limit of `0/s` for each reason. */
-export class Closures {
+export class DenyRules {
   private readonly byReason = new Map<string, { causes: Cause[]; parts: Refused[] }>();
   private readonly written: DraftLimit[] = [];
 
@@ -39,7 +39,7 @@ export class Closures {
   }
 
   closePath(closed: RoutePath, cause: Cause): void {
-    this.close((taker) => (taker === closed ? EVERY_REQUEST : NO_REQUEST), cause);
+    this.close((routePath) => (routePath === closed ? EVERY_REQUEST : NO_REQUEST), cause);
   }
 
   closeRoutes(isClosed: (route: Route) => boolean, cause: Cause): void {
@@ -47,9 +47,9 @@ export class Closures {
   }
 
   /** For requests that the table does not tell apart. */
-  closeRequests(requests: Choices<boolean>, cause: Cause, isFaithful = false): void {
-    const limits = closingLimits({ ...cause, requests, isFaithful }, this.findings);
-    if (limits.length === 0 && !isFaithful) this.findings.lose(cause.place, cause.reason);
+  closeRequests(requests: Choices<boolean>, cause: Cause, isLossless = false): void {
+    const limits = closingLimits({ ...cause, requests, isLossless }, this.findings);
+    if (limits.length === 0 && !isLossless) this.findings.lose(cause.place, cause.reason);
     this.written.push(...limits);
   }
 
@@ -66,8 +66,8 @@ export class Closures {
   /** Refuses the very requests that a plugin did. It gives false if there are none. */
   carryOver({ name, entity: { place } }: Plugin, refused: Refused, refusal: Refusal): boolean {
     const requests = this.requestsOf([refused]);
-    const closure = { label: name, place, reason: `${name} refused these`, isFaithful: true };
-    const limits = closingLimits({ ...closure, requests }, this.findings);
+    const denyRule = { label: name, place, reason: `${name} refused these`, isLossless: true };
+    const limits = closingLimits({ ...denyRule, requests }, this.findings);
     this.written.push(...limits.map((limit) => ({ ...limit, refusal })));
     return limits.length > 0;
   }
@@ -84,9 +84,9 @@ export class Closures {
   }
 
   private requestsOf(parts: readonly Refused[]): Choices<boolean> {
-    return chain(this.table, (taker) =>
+    return chain(this.table, (routePath) =>
       parts
-        .map((refused) => (taker ? refused(taker) : NO_REQUEST))
+        .map((refused) => (routePath ? refused(routePath) : NO_REQUEST))
         .filter((requests) => requests !== NO_REQUEST)
         .reduce((all, next) => chain(all, (is) => (is ? EVERY_REQUEST : next)), NO_REQUEST),
     );
