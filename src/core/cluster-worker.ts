@@ -5,6 +5,6 @@ export function refuseClusterWorker(): void {
   const cluster: unknown = process?.send && process.getBuiltinModule?.('node:cluster');
   if ((cluster as { isWorker?: boolean } | undefined)?.isWorker)
     throw new Error(
-      'each worker of node:cluster or PM2 would count alone: give store: redisStore(url) to share the limit, or store: memoryStore()',
+      'each worker of node:cluster or PM2 would count alone: give store: redisStore(url), or memoryStore() to allow it',
     );
 }
