@@ -68,7 +68,8 @@ export async function run() {
     Object.entries(results).map(([lines, figures]) => [Number(lines), ...Object.values(figures)]),
   );
   const [small, large] = Object.values(results);
-  target('lines a second', Math.min(small.perSecond, large.perSecond), { atLeast: 200_000 });
+  // That is 2.3 times the 130,000 of version 0.1.0.
+  target('lines a second', Math.min(small.perSecond, large.perSecond), { atLeast: 300_000 });
   target('time for 10 times the lines, ×', large.seconds / small.seconds, { atMost: 11 });
   target('memory for 10 times the lines, ×', large.peakMiB / small.peakMiB, { atMost: 1.5 });
 }

@@ -167,10 +167,11 @@ function ifBanned(head: Head, tally?: Tally): Evaluation | undefined {
 /** Exemptions that do not ask who is calling are tried first, which saves verifying a key. */
 function ifExempt(head: Head, byCaller: boolean, tally?: Tally): Evaluation | undefined {
   if (head.isQuotaQuery) return undefined;
-  const exemption = head.policy.exempt.find(
-    (match) => asksWhoCalls(match) === byCaller && matchesStrictly(match, head.request),
-  );
-  return exemption && evaluationOf(head, FREE, { exemption, tally });
+  for (const exemption of head.policy.exempt) {
+    if (asksWhoCalls(exemption) === byCaller && matchesStrictly(exemption, head.request))
+      return evaluationOf(head, FREE, { exemption, tally });
+  }
+  return undefined;
 }
 
 function evaluateFor(head: Head, holder: Identified | Unclear): Evaluation {

@@ -76,8 +76,14 @@ export function matchAny(matches: readonly Match[], request: PolicyRequest): rea
 /** Errs towards matching: there is a hit for each way of reading the path that fits. */
 export function matchLimit(match: Match, request: PolicyRequest): readonly PathMatch[] {
   if (!matchesBesidesPath(match, request, IN_ANY_READING)) return NO_HITS;
-  const { path: patterns, method: methods } = match;
-  if (patterns === undefined) return ANY_PATH;
+  return match.path === undefined ? ANY_PATH : pathHits(match.path, match.method, request);
+}
+
+function pathHits(
+  patterns: readonly PathPattern[],
+  methods: Match['method'],
+  request: PolicyRequest,
+): PathMatch[] {
   const { readings, paths } = request;
   const isCrafted = readings.length * paths.join().length > MOST_SEARCHED_CHARACTERS;
   const sure = patterns.filter(
@@ -220,6 +226,10 @@ function matchesBesidesPath(match: Match, request: PolicyRequest, standard: Stan
   if (ip && !isWithin(request.address, ip)) return false;
   if (asksWhoCalls(match) && !matchesCaller(match, request)) return false;
   if ((header ?? query ?? cookie ?? body) === undefined) return true;
+  return matchesFields(match, request, standard);
+}
+
+function matchesFields(match: Match, request: PolicyRequest, standard: Standard): boolean {
   return FIELD_KINDS.every(
     (kind) =>
       match[kind]?.some((all) => all.every((each) => standard.field(request, kind, each))) ?? true,

@@ -1,4 +1,8 @@
+// How each client fared, in memory that follows the clients who are active or were hit.
+
 import { hashOf } from '../../core/hash.ts';
+import { copyOf } from '../../core/text.ts';
+import { CountTable } from './count-table.ts';
 
 // Past twice this many, clients that were never hit and have gone quiet are forgotten.
 const GENERATION = 200_000;
@@ -11,58 +15,78 @@ export interface Client {
   delayed: number;
 }
 
-/** A key's requests in each tally. As plain numbers, they cost one wait for memory. */
-type Counts = number[];
+/** Two hashes that together stand for a key. */
+export const highHashOf = (key: string): number => hashOf(key, 1);
+export const lowHashOf = (key: string): number => hashOf(key, 0x5bd1e995);
 
-interface HitClient {
-  counts: Counts;
-  refused: number;
-  delayed: number;
-}
-
-/** The keys of one simulation, of which it remembers those that are active. */
+/** The requests of each active key, with a column for each tally of one simulation. */
 export class Registry {
   /** Whether any keys have been forgotten. */
   hasForgotten = false;
-  private columns = 0;
-  private recent = new Map<string, Counts>();
-  private earlier = new Map<string, Counts>();
-  // A request's tallies mostly share one key, and a look-up is most of what they cost.
+  private readonly beforeForgetting: (() => void)[] = [];
+  private recent = new CountTable(0);
+  private earlier = new CountTable(0);
+  // A request's tallies mostly share one key, which is then looked up once.
   private lastKey: string | undefined = undefined;
-  private last: Counts = [];
+  private lastPlace = 0;
 
-  addColumn(): number {
-    return this.columns++;
+  /** Columns must be added before anything is counted. */
+  addColumn(beforeForgetting: () => void): number {
+    this.recent = new CountTable(this.beforeForgetting.push(beforeForgetting));
+    return this.recent.columns - 1;
   }
 
-  countsOf(key: string): Counts {
-    if (key !== this.lastKey) this.last = this.recent.get(key) ?? this.recall(key);
+  /** Gives the count that there was before. */
+  add(key: string, column: number, amount: number): number {
+    if (key !== this.lastKey) this.lastPlace = this.placeOf(key);
     this.lastKey = key;
-    return this.last;
+    const { cells } = this.recent;
+    const before = cells[this.lastPlace + column] as number;
+    cells[this.lastPlace + column] = before + amount;
+    return before;
   }
 
-  private recall(key: string): Counts {
-    const counts = this.earlier.get(key) ?? new Array<number>(this.columns).fill(0);
-    if (this.recent.size >= GENERATION) {
-      this.hasForgotten ||= this.earlier.size > 0;
-      [this.earlier, this.recent] = [this.recent, new Map()];
+  /** 0 for a key that has been forgotten. */
+  countOf(key: string, column: number): number {
+    for (const table of [this.recent, this.earlier]) {
+      const place = table.find(highHashOf(key), lowHashOf(key));
+      if (place >= 0) return table.cells[place + column] as number;
     }
-    this.recent.set(key, counts);
-    return counts;
+    return 0;
+  }
+
+  private placeOf(key: string): number {
+    const high = highHashOf(key);
+    const low = lowHashOf(key);
+    const place = this.recent.find(high, low);
+    return place >= 0 ? place : this.recall(high, low);
+  }
+
+  private recall(high: number, low: number): number {
+    const { earlier } = this;
+    const { columns } = this.recent;
+    if (this.recent.size >= GENERATION) {
+      this.hasForgotten ||= earlier.size > 0;
+      for (const listener of this.beforeForgetting) listener();
+      [this.earlier, this.recent] = [this.recent, new CountTable(columns)];
+    }
+    const [from, to] = [earlier.find(high, low), this.recent.add(high, low)];
+    if (from >= 0) this.recent.cells.set(earlier.cells.subarray(from, from + columns), to);
+    return to;
   }
 }
 
-/** How each client fared. Memory follows those that are active, and those that were hit. */
+/** The clients of one tally. */
 export class Clients {
-  /** Those that had a request refused or delayed. */
-  private readonly hit = new Map<string, HitClient>();
+  /** Those that had a request refused or delayed. Their `requests` are brought up to date when needed. */
+  private readonly hit = new Map<string, Client>();
   private readonly column: number;
   private created = 0;
   private readonly sketch = new Uint8Array(SKETCH_BITS / 8);
   private bitsSet = 0;
 
   constructor(private readonly registry: Registry) {
-    this.column = registry.addColumn();
+    this.column = registry.addColumn(() => this.updateRequests());
   }
 
   /** Whether `count` is an estimate, since a client may have been forgotten and met again. */
@@ -81,36 +105,41 @@ export class Clients {
   }
 
   note(key: string, refused: boolean, delayed: boolean): void {
-    const counts = this.registry.countsOf(key);
-    counts[this.column] = (counts[this.column] || this.meet(key, counts)) + 1;
+    if (this.registry.add(key, this.column, 1) === 0) this.meet(key);
     if (!refused && !delayed) return;
-    const hit = this.hit.get(key) ?? { counts, refused: 0, delayed: 0 };
-    if (hit.refused + hit.delayed === 0) this.hit.set(key, hit);
-    if (refused) hit.refused++;
-    else hit.delayed++;
+    const client = this.hit.get(key) ?? this.addHit(copyOf(key));
+    if (refused) client.refused++;
+    else client.delayed++;
   }
 
   /** Those that were hit, the hardest first. */
   list(): Client[] {
-    const clients = Array.from(this.hit, ([key, { counts, refused, delayed }]) => {
-      return { key, requests: counts[this.column] as number, refused, delayed };
-    });
-    return clients.sort((a, b) => b.refused - a.refused || b.delayed - a.delayed);
+    this.updateRequests();
+    return [...this.hit.values()].sort((a, b) => b.refused - a.refused || b.delayed - a.delayed);
   }
 
-  /** Gives the requests so far of a client that is new, or that the registry had forgotten. */
-  private meet(key: string, counts: Counts): number {
-    const hit = this.hit.get(key);
+  private addHit(key: string): Client {
+    const client = { key, requests: 0, refused: 0, delayed: 0 };
+    this.hit.set(key, client);
+    return client;
+  }
+
+  private updateRequests(): void {
+    for (const client of this.hit.values())
+      client.requests = this.registry.countOf(client.key, this.column) || client.requests;
+  }
+
+  /** Notes a client that is new, or that the registry had forgotten. */
+  private meet(key: string): void {
+    const hit = this.isEstimate ? this.hit.get(key) : undefined;
     if (hit) {
-      const requests = hit.counts[this.column] as number;
-      hit.counts = counts;
-      return requests;
+      this.registry.add(key, this.column, hit.requests);
+      return;
     }
-    const bit = hashOf(key, 1) & (SKETCH_BITS - 1);
+    const bit = highHashOf(key) & (SKETCH_BITS - 1);
     const [byte, mask] = [this.sketch[bit >> 3] as number, 1 << (bit & 7)];
     if ((byte & mask) === 0) this.bitsSet++;
     this.sketch[bit >> 3] = byte | mask;
     this.created++;
-    return 0;
   }
 }

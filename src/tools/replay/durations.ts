@@ -2,7 +2,7 @@
 // it, it must still hold its seat for a while, or a flood would seem to cost nothing.
 
 import { MovingLatency } from '../../overload/latency.ts';
-import type { Entry } from './input/entry.ts';
+import { Entry } from './input/entry.ts';
 
 const MOST_KEYS = 100_000;
 
@@ -19,7 +19,10 @@ export class Durations {
   asServed(entry: Entry, key: string): Entry {
     const { latestByKey, all } = this;
     if (!wasServed(entry))
-      return { ...entry, status: 0, durationMs: latestByKey.get(key) ?? all.meanMs };
+      return Object.assign(new Entry(entry.time), entry, {
+        status: 0,
+        durationMs: latestByKey.get(key) ?? all.meanMs,
+      });
     if (entry.record) {
       if (latestByKey.size >= MOST_KEYS) latestByKey.clear();
       latestByKey.set(key, entry.durationMs);

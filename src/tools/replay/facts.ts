@@ -14,6 +14,9 @@ export interface Omission {
   readonly remedy: string;
 }
 
+export const lackedBy = (facts: ReadonlySet<Fact>, needed: readonly Fact[]): Fact[] =>
+  [...new Set(needed)].filter((fact) => !facts.has(fact));
+
 export function omissionFor(lacks: Fact[]): Omission {
   const flags = lacks
     .filter((fact) => !/^(body:|query$|caller$)/.test(fact))

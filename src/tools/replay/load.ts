@@ -1,3 +1,5 @@
+// Traffic over time: its peaks, and its counts in bins.
+
 export interface PeakLoad {
   readonly requests: number;
   /** When that span began. */
@@ -35,6 +37,26 @@ export class Peak {
   result(): PeakLoad {
     const { span, count } = this.best;
     return { requests: count, at: count > 0 ? new Date(span * this.spanMs).toISOString() : null };
+  }
+}
+
+export interface Peaks {
+  readonly second: PeakLoad;
+  readonly minute: PeakLoad;
+}
+
+/** The busiest second and the busiest minute. */
+export class PeakPair {
+  private readonly second = new Peak(1000);
+  private readonly minute = new Peak(60_000);
+
+  add(time: number, delayMs: number, amount = 1): void {
+    this.second.add(time, delayMs, amount);
+    this.minute.add(time, delayMs, amount);
+  }
+
+  result(): Peaks {
+    return { second: this.second.result(), minute: this.minute.result() };
   }
 }
 

@@ -1,8 +1,10 @@
+// Hands a log's entries to a policy, as a front hands it requests.
+
 import type { Limit } from '../../core/limit.ts';
 import type { FaultCode } from '../../core/observer.ts';
 import { NOWHERE } from '../../http/address.ts';
 import type { Identity } from '../../policy/directory.ts';
-import type { Evaluation } from '../../policy/evaluation.ts';
+import { type Evaluation, evaluate } from '../../policy/evaluation.ts';
 import type { Policy } from '../../policy/policy.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
 import type { Rule } from '../../policy/rule.ts';
@@ -14,6 +16,8 @@ import { isModelled } from './queue-needs.ts';
 // Those that come of what a decision log leaves out, such as a body or an operator's ban.
 const UNSEEN_FAULT =
   /^(BAD_REQUEST|BAD_BODY|BODY_TOO_LARGE|KEY_TOO_LONG|TOO_MANY_VALUES|AMBIGUOUS_CREDENTIALS|CANNOT_METER|BANNED|(KEYS|CUSTOMERS)_UNAVAILABLE)$/;
+
+const NO_OBSERVER = {};
 
 /** Evaluates logged requests under a policy, with the callers and the costs that the log names. */
 export class LogEvaluator {
@@ -50,7 +54,7 @@ export class LogEvaluator {
       entry,
     };
     const evaluation = withModelledSeats(
-      this.policy.evaluate(sent satisfies LoggedRequest) as Evaluation,
+      evaluate(this.policy, sent satisfies LoggedRequest, NO_OBSERVER) as Evaluation,
     );
     if (!record?.cause || !UNSEEN_FAULT.test(record.cause)) return evaluation;
     const charges = evaluation.charges.filter(({ limit }) =>

@@ -1,11 +1,14 @@
+// What a policy needs of a log, and which part of it a given log can feed.
+
 import type { Config } from '../../config/config.ts';
 import type { KeyPlace } from '../../policy/key-places.ts';
 import type { Match } from '../../policy/match.ts';
-import { factsForMatch, factsForRule, type Omission, omissionFor } from './facts.ts';
+import { factsForMatch, factsForRule, lackedBy, type Omission, omissionFor } from './facts.ts';
 import { asLogged, LOGGED_AS_EXEMPT } from './input/decision-format.ts';
 import { CHARGES, type Fact, FORWARDED_FOR } from './input/entry.ts';
 import { flagFor } from './input/roles.ts';
-import { showsCosts, showsUsage, usageFactsFor } from './logged-costs.ts';
+import { Traffic, type TrafficOptions } from './input/traffic.ts';
+import { columnsInMoney, showsCosts, showsUsage, usageFactsFor } from './logged-costs.ts';
 import { factsForPools, replayableQueues } from './queue-needs.ts';
 
 export const PREFLIGHT_FACTS = ['header:origin', 'header:access-control-request-method'];
@@ -31,6 +34,23 @@ export function factsWantedBy(policy: Config): Fact[] {
   ];
 }
 
+/** Opens logs, to read from them what any of these policies can use. */
+export function openTrafficFor(
+  policies: readonly Config[],
+  files: readonly string[],
+  options: Omit<TrafficOptions, 'wanted'>,
+): Promise<Traffic> {
+  return Traffic.open(files, {
+    ...options,
+    wanted: new Set(policies.flatMap(factsWantedBy)),
+    inMoney: columnsInMoney(
+      policies.flatMap(({ rules }) => rules),
+      new Set(options.fields.keys()),
+    ),
+    trustedProxies: policies.map(({ trustedProxies }) => trustedProxies),
+  });
+}
+
 const factForKeyPlace = ({ kind, name }: KeyPlace): Fact =>
   kind === 'query' ? 'path' : `header:${name}`;
 
@@ -47,8 +67,9 @@ export interface Replayable {
   readonly notes: string[];
 }
 
-export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Replayable {
-  const { rules, exempt, directory } = policy;
+/** Adds what the policy can work out from the logged facts, such as a consumer from its key. */
+function withInferred(policy: Config, logged: ReadonlySet<Fact>): Set<Fact> {
+  const { directory } = policy;
   const facts = new Set(logged);
   // The decision log has the path without its query.
   if (facts.has('path') && !facts.has(CHARGES)) facts.add('query');
@@ -60,8 +81,13 @@ export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Repla
   const hasTenants = directory.consumers().some(({ tenant }) => tenant);
   if (facts.has('consumer') && hasTenants) facts.add('tenant');
   if (facts.has('consumer') || facts.has('tenant')) facts.add('plan').add('caller');
-  const lacking = (needed: Fact[]): string =>
-    [...new Set(needed)].filter((fact) => !facts.has(fact)).join(', ');
+  return facts;
+}
+
+export function replayablePart(policy: Config, logged: ReadonlySet<Fact>): Replayable {
+  const { rules, exempt } = policy;
+  const facts = withInferred(policy, logged);
+  const lacking = (needed: Fact[]): string => lackedBy(facts, needed).join(', ');
 
   const omitted = new Map<string, Omission>();
   const estimated = new Set<string>();

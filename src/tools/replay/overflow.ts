@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, readSync, unlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { hashOf } from '../../core/hash.ts';
 import { SetupError } from '../../core/setup-error.ts';
+import { highHashOf, lowHashOf } from './clients.ts';
 
 const PARTS = 256;
 // A request is three numbers: its client, its time and its cost.
@@ -28,7 +28,7 @@ export class Overflow {
   private size = 0;
 
   add(key: string, time: number, cost: number): void {
-    const [high, low] = [hashOf(key, 1) >>> 0, hashOf(key, 0x5bd1e995) >>> 0];
+    const [high, low] = [highHashOf(key) >>> 0, lowHashOf(key) >>> 0];
     const part = this.parts[low % PARTS] as Part;
     // With the part's own 8 bits, 61 bits of hash stand for the key.
     part.block[part.used++] = high * 2 ** 21 + (low >>> 11);

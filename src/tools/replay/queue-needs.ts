@@ -3,7 +3,14 @@
 import type { Config } from '../../config/config.ts';
 import type { Limit } from '../../core/limit.ts';
 import { matchesOf, type Rule } from '../../policy/rule.ts';
-import { factsForMatch, factsForRoute, factsForRule, type Omission, omissionFor } from './facts.ts';
+import {
+  factsForMatch,
+  factsForRoute,
+  factsForRule,
+  lackedBy,
+  type Omission,
+  omissionFor,
+} from './facts.ts';
 import { queueAsLogged } from './input/decision-format.ts';
 import { CHARGES, type Fact } from './input/entry.ts';
 
@@ -34,7 +41,7 @@ export function replayableQueues(
   facts: ReadonlySet<Fact>,
   { omitted, borrowing, notes }: Findings,
 ): Rule[] {
-  const lacking = (needed: Fact[]): Fact[] => [...new Set(needed)].filter((it) => !facts.has(it));
+  const lacking = (needed: Fact[]): Fact[] => lackedBy(facts, needed);
   const lacksForPools = lacking(factsForPools(policy) ?? []);
   const queues: Rule[] = [];
   /** An earlier queue of which the log cannot say what it takes. */

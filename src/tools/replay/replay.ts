@@ -18,10 +18,10 @@ import type { Rule } from '../../policy/rule.ts';
 import { type Comparison, compare } from './compare.ts';
 import { checkReplayable } from './doubts.ts';
 import type { Omission } from './facts.ts';
-import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
-import { Peak, type PeakLoad } from './load.ts';
-import { columnsInMoney } from './logged-costs.ts';
-import { factsWantedBy, type Replayable, replayablePart } from './needs.ts';
+import { skippedIn } from './input/skipped.ts';
+import type { InputSummary, TrafficOptions } from './input/traffic.ts';
+import { PeakPair, type Peaks } from './load.ts';
+import { openTrafficFor, type Replayable, replayablePart } from './needs.ts';
 import type { QueueTotals } from './queue-tally.ts';
 import { Simulation } from './simulation.ts';
 import type { Tally, Totals } from './tally.ts';
@@ -66,11 +66,6 @@ export interface Variant extends Totals {
 
 export type LimitReport = ReplayedLimit | (LimitHeading & Omission & { replayed: false });
 
-export interface Peaks {
-  readonly second: PeakLoad;
-  readonly minute: PeakLoad;
-}
-
 export interface PolicyReport extends Totals {
   /** The name of its file. */
   readonly policy: string;
@@ -99,29 +94,22 @@ export async function replayLogs(
     if (role.startsWith('cost:') && !names.includes(role))
       throw new SetupError([`--field ${role}: the policy has no limit of that name`]);
   }
-  const wanted = new Set(policies.flatMap(factsWantedBy));
-  const traffic = await Traffic.open(files, {
-    ...options,
-    wanted,
-    inMoney: columnsInMoney(rules, new Set(options.fields.keys())),
-    trustedProxies: policies.map((each) => each.trustedProxies),
-  });
+  const traffic = await openTrafficFor(policies, files, options);
   const main = new Run(first, replayablePart(first.policy, traffic.facts), tryAlgorithms);
   const rival = other && new Run(other, replayablePart(other.policy, traffic.facts), false);
   const simulations = [...main.simulations, ...(rival?.simulations ?? [])];
-  const before = { second: new Peak(1000), minute: new Peak(60_000) };
+  const before = new PeakPair();
 
   const input = await traffic.play((entry) => {
-    before.second.add(entry.time, 0);
-    before.minute.add(entry.time, 0);
+    before.add(entry.time, 0);
     let client: string | undefined;
     for (const simulation of simulations) client = simulation.play(entry, client);
   });
   for (const simulation of simulations) simulation.finish();
   const { requests, allowed, refused, ...rest } = main.report(input, top);
   return {
-    ...{ requests, allowed, refused, skipped: input.unreadable.count + input.late.count },
-    peakBefore: peaksOf(before),
+    ...{ requests, allowed, refused, skipped: skippedIn(input) },
+    peakBefore: before.result(),
     ...rest,
     input,
     compare: rival && {
@@ -130,11 +118,6 @@ export async function replayLogs(
     },
   };
 }
-
-const peaksOf = ({ second, minute }: Simulation['peaks']): Peaks => ({
-  second: second.result(),
-  minute: minute.result(),
-});
 
 /** One limit alone, under one algorithm. */
 interface Trial {
@@ -192,7 +175,7 @@ class Run {
     return {
       ...this.whole.overall.totals(top),
       policy: this.written.name,
-      peakAfter: peaksOf(this.whole.peaks),
+      peakAfter: this.whole.peaks.result(),
       limits: Object.fromEntries(limits),
       notes: [...input.notes, ...this.part.notes, ...faults, ...cautions],
     };

@@ -8,7 +8,7 @@ import type { Config } from '../../config/config.ts';
 import type { Decision, Outcome } from '../../core/decision.ts';
 import { unescapeKeyPart } from '../../core/key.ts';
 import type { FaultCode } from '../../core/observer.ts';
-import { type Address, addressKey } from '../../http/address.ts';
+import { type Address, clientKeyOf } from '../../http/address.ts';
 import { admitOptionsOf } from '../../policy/evaluation.ts';
 import type { PolicyRequest } from '../../policy/request.ts';
 import type { Rule } from '../../policy/rule.ts';
@@ -17,7 +17,7 @@ import { Durations } from './durations.ts';
 import { CHARGES, type Entry, entryOf, type Fact } from './input/entry.ts';
 import { isAddress } from './input/peers.ts';
 import { nameOfKey } from './key-names.ts';
-import { Peak } from './load.ts';
+import { Peak, PeakPair } from './load.ts';
 import { LogClock } from './log-clock.ts';
 import { LogEvaluator } from './logged.ts';
 import { QueueTally } from './queue-tally.ts';
@@ -26,7 +26,6 @@ import { storeOn } from './store-on-clock.ts';
 import { Tally } from './tally.ts';
 import { TokenTally } from './token-tally.ts';
 
-const CLIENT_IPV6_PREFIX = 64;
 const SWITCHING_PROTOCOLS = 101;
 const OK = 200;
 
@@ -44,7 +43,7 @@ export class Simulation {
   readonly tokensByLimit: ReadonlyMap<string, TokenTally>;
   readonly byQueue: ReadonlyMap<string, QueueTally>;
   /** Of the requests that reach the upstream. */
-  readonly peaks = { second: new Peak(1000), minute: new Peak(60_000) };
+  readonly peaks = new PeakPair();
   /** Of those among them that a limit matched. */
   readonly matchedPeak = new Peak(1000);
   /** How many requests were turned away, though their limits had room. */
@@ -95,7 +94,9 @@ export class Simulation {
       grants: AMPLE_CREDITS,
     }) as Admission;
     const client =
-      named ?? request.identity?.consumer ?? (entry.peer ? nameOfAddress(request.address) : 'all');
+      named ??
+      request.identity?.consumer ??
+      (entry.client === undefined ? 'all' : nameOfAddress(request.address));
     const { allowed } = admission;
     const delayMs = allowed ? admission.delayMs : 0;
     if (admission.queuePlace) this.clock.after(admission.delayMs, () => admission.leaveQueue());
@@ -148,8 +149,7 @@ export class Simulation {
   /** Sends a request to the upstream, after a delay. */
   private serve(admission: Admission, request: PolicyRequest, entry: Entry, delayMs: number): void {
     const { clock, peaks } = this;
-    peaks.second.add(clock.now(), delayMs);
-    peaks.minute.add(clock.now(), delayMs);
+    peaks.add(clock.now(), delayMs);
     if (admission.charges.length > 0) this.matchedPeak.add(clock.now(), delayMs);
     if (!admission.awaitsAnswer) return;
     // A WebSocket gives up its seat at the head of its answer, and its logged duration is its life.
@@ -191,7 +191,7 @@ export class Simulation {
 }
 
 function nameOfAddress(address: Address): string {
-  const key = addressKey(address, CLIENT_IPV6_PREFIX);
+  const key = clientKeyOf(address);
   return isAddress(address) ? key : unescapeKeyPart(key);
 }
 

@@ -1,11 +1,14 @@
+// Finds the token bucket that would refuse nothing to nearly all of a log's clients.
+
 import type { Config } from '../../config/config.ts';
 import { SetupError } from '../../core/setup-error.ts';
 import { LADDER, type Step } from './demand.ts';
 import { type BurstCounts, Demands } from './demands.ts';
 import { checkWhole } from './doubts.ts';
-import { type InputSummary, Traffic, type TrafficOptions } from './input/traffic.ts';
+import { skippedIn } from './input/skipped.ts';
+import type { InputSummary, TrafficOptions } from './input/traffic.ts';
 import { LogEvaluator } from './logged.ts';
-import { factsWantedBy, replayablePart } from './needs.ts';
+import { openTrafficFor, replayablePart } from './needs.ts';
 
 const SLOWER_SHOWN = 5;
 
@@ -40,12 +43,7 @@ export async function suggestLimit(
   options: SuggestOptions,
 ): Promise<Suggestion> {
   const { by, percent } = options;
-  const wanted = new Set(factsWantedBy(options.policy));
-  const traffic = await Traffic.open(files, {
-    ...options,
-    wanted,
-    trustedProxies: [options.policy.trustedProxies],
-  });
+  const traffic = await openTrafficFor([options.policy], files, options);
   checkWhole(traffic.facts);
   const { policy, omitted, borrowing, notes } = replayablePart(options.policy, traffic.facts);
   if (borrowing.size > 0) throw new SetupError([`--by ${by}: a decision log does not have that`]);
@@ -82,7 +80,7 @@ export async function suggestLimit(
     ...(choices[chosen] as Choice),
     by,
     requests,
-    skipped: input.unreadable.count + input.late.count,
+    skipped: skippedIn(input),
     clients,
     tradeOff: choices.slice(Math.max(0, chosen - SLOWER_SHOWN), Math.max(useful, chosen) + 1),
     notes: [...input.notes, ...notes],

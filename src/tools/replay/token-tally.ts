@@ -1,6 +1,6 @@
 import type { Decision, Outcome } from '../../core/decision.ts';
 import { type Counted, numberOf } from '../../core/money.ts';
-import { Peak } from './load.ts';
+import { type PeakLoad, PeakPair } from './load.ts';
 
 export interface TokenPeaks {
   readonly second: { readonly tokens: number; readonly at: string | null };
@@ -19,13 +19,11 @@ export interface TokenTotals {
   readonly peakAfter: TokenPeaks;
 }
 
-const spans = (): Peak[] => [new Peak(1000), new Peak(60_000)];
-
 /** What the requests under one limit cost. */
 export class TokenTally {
   private readonly counts = { asked: 0, refused: 0, neverFit: 0 };
-  private readonly before = spans();
-  private readonly after = spans();
+  private readonly before = new PeakPair();
+  private readonly after = new PeakPair();
   private countsTokens = false;
 
   constructor(private readonly limit: Counted) {}
@@ -40,8 +38,8 @@ export class TokenTally {
     this.counts.asked += cost;
     if (!outcome.allowed) this.counts.refused += cost;
     if (outcome.retryAfterMs === Number.POSITIVE_INFINITY) this.counts.neverFit++;
-    for (const peak of this.before) peak.add(time, 0, cost);
-    if (decision.allowed) for (const peak of this.after) peak.add(time, decision.delayMs, cost);
+    this.before.add(time, 0, cost);
+    if (decision.allowed) this.after.add(time, decision.delayMs, cost);
   }
 
   /** Undefined if every request cost 1, as the figures for requests then say it all. */
@@ -59,10 +57,11 @@ export class TokenTally {
   }
 }
 
-function peaksOf(peaks: Peak[], limit: Counted): TokenPeaks {
-  const [second, minute] = peaks.map((peak) => {
-    const { requests, at } = peak.result();
-    return { tokens: numberOf(limit, requests), at };
+function peaksOf(peaks: PeakPair, limit: Counted): TokenPeaks {
+  const inTokens = ({ requests, at }: PeakLoad): TokenPeaks['second'] => ({
+    tokens: numberOf(limit, requests),
+    at,
   });
-  return { second, minute } as TokenPeaks;
+  const { second, minute } = peaks.result();
+  return { second: inTokens(second), minute: inTokens(minute) };
 }

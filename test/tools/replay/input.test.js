@@ -1,5 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
+import { seededDraws } from '../../support/random.js';
 import { combined, iso, NOON, read } from './logs.js';
 
 describe('two requests read the same from', () => {
@@ -170,7 +171,7 @@ test.each([
   [gzipSync(combined(0)).subarray(0, 30), /gzip data is damaged/],
   ['[{"time": 1}]', /one object on each line/],
   [['when,who', `${iso(0)},a`], /name its time with --time. It has: when, who/],
-  [['time,ip', '46095.416712963,a'], /looks like a spreadsheet's day number: format that column/],
+  [['time,ip', '46095.416712963,a'], /In a spreadsheet, format it as yyyy-mm-dd/],
   [['time,ip', '01/02/2030 10:00,a'], /01\/02\/2030 may have its day or its month first/],
   [['time,ip', '45000,a'], /1 of 1 lines cannot be read:\n.*:2: its time.*\n.*--time/],
   [[combined(0).replace(/^/, 'api.example.com - ')], /no known format.*--format/],
@@ -198,4 +199,19 @@ test('within a second, requests go by time, and at one time by file and line', a
   const older = ['time,ip', `${iso(0)},first`, `${iso(1.5)},b`, `${iso(1.5)},c`];
   const { entries } = await read({ files: [newer, older] });
   expect(entries.map(({ peer }) => peer.text)).toEqual(['first', 'a', 'b', 'c', 'd', 'e']);
+});
+
+test('lines of many batches come out in time order, and ties in the order of their lines', async () => {
+  const draw = seededDraws(11);
+  const lines = Array.from({ length: 9000 }, (_, i) => ({
+    second: (i >> 6) + draw(60),
+    address: draw(4) ? `203.0.${draw(256)}.${draw(256)}` : `2001:db8::${1 + draw(9)}`,
+    request: `${draw(3) ? 'GET' : 'PUT'} /${i}`,
+  }));
+  const log = lines.map(({ second, address, request }) => combined(second, address, request));
+  const expected = lines
+    .toSorted((a, b) => a.second - b.second)
+    .map(({ second, address, request }) => `${second} ${address} ${request}`);
+  expect((await read(log)).brief).toEqual(expected);
+  expect((await read(gzipSync(log.join('\n'), { level: 0 }))).brief).toEqual(expected);
 });

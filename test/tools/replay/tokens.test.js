@@ -138,7 +138,7 @@ test.each(['input', 'total'])(
 
 test('a limit in money reads amounts, and is reported in money', async () => {
   const policy = policyOf({ spend: { rate: '$1/day', by: 'global' } }, { prices: SETTINGS.prices });
-  const args = ['replay', policy, callsOf('0.75', '$0.50', '1.2e-05', '2'), '--cost', 'used'];
+  const args = ['replay', policy, callsOf('0.75', '$0.50', '1.2e-05', '２'), '--cost', 'used'];
   expect((await jsonFrom(...args)).limits.spend.tokens).toMatchObject({
     currency: 'USD',
     asked: 3.250012,

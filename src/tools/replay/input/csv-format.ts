@@ -11,7 +11,7 @@ import { type Line, MAX_LINE_LENGTH } from './text.ts';
 const DELIMITERS = [',', ';', '\t', '|'];
 // A title may stand above the header.
 const HEADER_WITHIN = 20;
-const BATCH_ROWS = 2000;
+const BATCH_ROWS = 1000;
 
 export interface CsvFormat {
   readonly format: string;
@@ -62,43 +62,49 @@ export function csvFormat(lines: readonly string[], options: ReadOptions): CsvFo
   const format: Format = formatWith(names) ?? { name: 'csv' };
   const reader = new RecordReader({ names, sample, textOf, decimalMark }, format, options);
   const isHeader = (row: string[]): boolean => names.every((name, i) => row[i]?.trim() === name);
+  const isRow = (line: string): boolean =>
+    line !== '' && reader.read(line.split(delimiter)) !== NO_TIME;
 
   return {
     format: format.name,
     facts: reader.facts,
     windowMs: format.windowMs,
     async *read(text): AsyncGenerator<Line[]> {
-      const source = Readable.from(text);
-      const parser = parse({ ...optionsFor(delimiter), raw: true });
-      source.on('error', (error) => parser.destroy(error)).pipe(parser);
-      let [batch, number, seen]: [Line[], number, number] = [[], 1, 0];
+      let [number, seen] = [1, 0];
       try {
-        for await (const { record, raw } of parser as AsyncIterable<{
-          record: string[];
-          raw: string;
-        }>) {
-          if (seen++ > at && record.some((cell) => cell.trim() !== '') && !isHeader(record)) {
-            const reading = reader.read(record);
-            if (reading !== NO_REQUEST) batch.push({ number, text: raw, reading });
+        for await (const rows of rowsOf(text, delimiter)) {
+          const batch: Line[] = [];
+          for (const row of rows) {
+            const whole = row.join(delimiter);
+            if (seen++ > at && row.some((cell) => cell.trim() !== '') && !isHeader(row)) {
+              const reading = reader.read(row);
+              if (reading !== NO_REQUEST) batch.push({ number, text: whole, reading });
+            }
+            const more = whole.includes('\n') ? whole.split('\n').slice(1) : [];
+            // A stray quote joins every row up to the next one into one cell.
+            if (seen > at && more.some(isRow)) throw unclosed(number);
+            number += 1 + more.length;
           }
-          const [, ...more] = raw.split('\n');
-          // A stray quote joins every row up to the next one into one cell.
-          if (
-            seen > at &&
-            more.some((line) => line && reader.read(line.split(delimiter)) !== NO_TIME)
-          ) {
-            throw unclosed(number);
-          }
-          number += more.length;
-          if (batch.length >= BATCH_ROWS) yield batch.splice(0);
+          yield batch;
         }
       } catch (error) {
         if (!(error as { code?: string }).code?.startsWith('CSV_')) throw error;
         throw unclosed(number);
       }
-      yield batch;
     },
   };
+}
+
+/** The rows in batches. To await every row would take longer than to parse it. */
+async function* rowsOf(text: AsyncIterable<string>, delimiter: string): AsyncGenerator<string[][]> {
+  const source = Readable.from(text);
+  const parser = parse(optionsFor(delimiter));
+  source.on('error', (error) => parser.destroy(error)).pipe(parser);
+  for await (const first of parser) {
+    const rows: string[][] = [first];
+    while (parser.readableLength > 0 && rows.length < BATCH_ROWS) rows.push(parser.read());
+    yield rows;
+  }
 }
 
 const unclosed = (line: number): SetupError =>

@@ -1,6 +1,5 @@
 import { toMillionths } from '../../../core/money.ts';
 import type { DecisionRecord, QueueRecord } from '../../../core/observer.ts';
-import { parseAddress } from '../../../http/address.ts';
 import { PRIORITIES } from '../../../overload/ticket.ts';
 import type { Match } from '../../../policy/match.ts';
 import type { SentRequest } from '../../../policy/request.ts';
@@ -17,6 +16,7 @@ import {
   type ReadOptions,
 } from './entry.ts';
 import { objectOf } from './json-format.ts';
+import { clientNamed, isAddress } from './peers.ts';
 
 const FACTS = [
   'address',
@@ -55,8 +55,8 @@ function read(line: string): ParsedLine {
   const row: object | undefined = objectOf(line);
   if (!isRecord(row)) return row ? NO_REQUEST : NOT_IN_FORMAT;
   const entry = new Entry(Date.parse(row.arrivedAt));
-  entry.peer = parseAddress(`${row.address}`);
-  if (Number.isNaN(entry.time) || entry.peer === undefined)
+  entry.client = clientNamed(`${row.address}`);
+  if (Number.isNaN(entry.time) || !isAddress(entry.client))
     return 'its time or address cannot be read';
   entry.method = row.method;
   entry.target = row.path;

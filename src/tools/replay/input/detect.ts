@@ -1,3 +1,5 @@
+// Tells a log's format from its first lines.
+
 import { stripVTControlCharacters } from 'node:util';
 import { decisionFormat } from './decision-format.ts';
 import { type LineFormat, NO_REQUEST, NOT_IN_FORMAT, type ReadOptions } from './entry.ts';

@@ -1,12 +1,14 @@
 import type { DecisionRecord } from '../../../core/observer.ts';
 import type { Address, Trust } from '../../../http/address.ts';
 import type { SentRequest } from '../../../policy/request.ts';
+import { addressOfNumber } from './ipv4.ts';
+
+/** An IPv4 address is kept as a number until it is needed. */
+export type LoggedClient = Address | number;
 
 /** One logged request. What the log lacks, or no limit needs, is left empty. */
 export class Entry {
-  /** Of requests at one time, those of the earlier file go first. */
-  fileRank = 0;
-  peer: Address | undefined = undefined;
+  client: LoggedClient | undefined = undefined;
   forwardedFor: string | undefined = undefined;
   method = 'GET';
   /** With one character for each byte, as the gateway sees it. */
@@ -27,6 +29,10 @@ export class Entry {
     /** In whole epoch milliseconds. */
     readonly time: number,
   ) {}
+
+  get peer(): Address | undefined {
+    return typeof this.client === 'number' ? addressOfNumber(this.client) : this.client;
+  }
 }
 
 const NO_HEADERS: readonly string[] = [];

@@ -1,5 +1,8 @@
+// Reads the client and the proxies that a line names.
+
 import { escapeKeyPart } from '../../../core/key.ts';
 import { SetupError } from '../../../core/setup-error.ts';
+import { copyOf } from '../../../core/text.ts';
 import {
   type Address,
   isTrusted,
@@ -7,56 +10,40 @@ import {
   parseAddress,
   type Trust,
 } from '../../../http/address.ts';
-import type { Entry } from './entry.ts';
+import type { Entry, LoggedClient } from './entry.ts';
+import { ipv4NumberOf } from './ipv4.ts';
 
-const DOT = '.'.charCodeAt(0) - 48;
 const MAX_REMEMBERED = 50_000;
 
 // Fewer lines, or more proxies, prove nothing.
 const [LEAST_FORWARDED, MOST_PROXIES] = [10, 8];
 
-const remembered = new Map<string | number, Address>();
+const remembered = new Map<string, Address>();
 
 /** A client's name that is no address, such as a host's or a user's, stands in for one. */
-export function peerNamed(text: string): Address {
-  // A port would make a new name of every connection.
-  const number = ipv4NumberOf(text.includes(':') ? text.replace(/:\d+$/, '') : text);
-  let peer = remembered.get(number ?? text);
-  if (peer === undefined) {
-    // A slice would keep a whole block of the log in memory.
-    const name = Buffer.from(text).toString();
-    peer = parseAddress(name) ?? { ip: NOWHERE.ip, text: escapeKeyPart(name) };
-    if (remembered.size >= MAX_REMEMBERED) remembered.clear();
-    remembered.set(number ?? name, peer);
-  }
-  return peer;
+export function clientNamed(text: string): LoggedClient {
+  return (
+    ipv4NumberOf(text) ??
+    ipv4NumberOf(text.replace(/:\d+$/, '')) ??
+    remembered.get(text) ??
+    remember(copyOf(text))
+  );
 }
 
-/** A number is found in a Map several times as fast as text that has just been cut from a line. */
-function ipv4NumberOf(text: string): number | undefined {
-  let [number, octet, digits, dots] = [0, 0, 0, 0];
-  for (let i = 0; i < text.length; i++) {
-    const digit = text.charCodeAt(i) - 48;
-    if (digit === DOT && digits > 0) {
-      number = (number << 8) | octet;
-      octet = digits = 0;
-      dots++;
-    } else {
-      const hasLeadingZero = digits++ > 0 && octet === 0;
-      octet = octet * 10 + digit;
-      if (digit < 0 || digit > 9 || octet > 255 || hasLeadingZero) return undefined;
-    }
-  }
-  return dots === 3 && digits > 0 ? (number << 8) | octet : undefined;
+function remember(name: string): Address {
+  const address = parseAddress(name) ?? { ip: NOWHERE.ip, text: escapeKeyPart(name) };
+  if (remembered.size >= MAX_REMEMBERED) remembered.clear();
+  remembered.set(name, address);
+  return address;
 }
 
-export const isAddress = (peer: Address | undefined): boolean =>
-  peer !== undefined && peer.ip !== NOWHERE.ip;
+export const isAddress = (client: LoggedClient | undefined): boolean =>
+  typeof client === 'number' || (client !== undefined && client.ip !== NOWHERE.ip);
 
 /** Takes one address, or a chain of them that ends with the peer. */
 export function setChain(entry: Entry, chain: string): void {
-  const comma = chain.lastIndexOf(',');
-  entry.peer = peerNamed(comma === -1 ? chain : chain.slice(comma + 1).trim());
+  const comma = chain.includes(',') ? chain.lastIndexOf(',') : -1;
+  entry.client = clientNamed(comma === -1 ? chain : chain.slice(comma + 1).trim());
   if (comma !== -1) entry.forwardedFor = chain.slice(0, comma);
 }
 

@@ -1,4 +1,4 @@
-import { parseAddress } from '../../../http/address.ts';
+import { type Address, parseAddress } from '../../../http/address.ts';
 import { splitTarget } from '../../../http/target.ts';
 import {
   Entry,
@@ -14,15 +14,25 @@ import {
   type ReadOptions,
 } from './entry.ts';
 import type { Format } from './formats.ts';
-import { checkNotProxied, isAddress, peerNamed, setChain, withoutPeer } from './peers.ts';
+import { checkNotProxied, clientNamed, isAddress, setChain, withoutPeer } from './peers.ts';
 import { factsOfRole, placesOf } from './roles.ts';
 import { Times } from './times.ts';
-import { asSent, given, REQUEST_LINE, readAmount, readDuration, readWholeCost } from './values.ts';
+import {
+  asSent,
+  given,
+  methodIn,
+  REQUEST_LINE,
+  readAmount,
+  readDuration,
+  readWholeCost,
+  targetIn,
+} from './values.ts';
 
 // nginx logs when a request ends.
 const NGINX_STEPS_MS = new Map(Object.entries({ msec: 1, time_iso8601: 1000, time_local: 1000 }));
 const NO_REQUEST_LINE = 'it has no request that a limit would see';
-const IS_NUMBER = /^(cost|input|output)/;
+const EXTRA_ROLE = /^(key$|tenant|plan|jwt:|cost|input|output|model|response:)/;
+const NUMBER_ROLE = /^(cost|input|output)/;
 const DURATION_UNITS_MS = Object.entries({ ms: 1, seconds: 1000, ns: 1e-6 });
 
 export interface Table<Row> {
@@ -51,6 +61,13 @@ type Places = Record<
   number | undefined
 >;
 
+/** A field that is kept in an entry's `extras`. */
+interface Extra {
+  readonly role: string;
+  readonly place: number;
+  readonly readNumber: typeof readAmount | undefined;
+}
+
 /** Makes entries of rows of named values, which is what every format comes down to. */
 export class RecordReader<Row> {
   readonly facts = new Set<Fact>();
@@ -63,12 +80,11 @@ export class RecordReader<Row> {
   /** Rows which would show that earlier ones should have been ignored. */
   private readonly unexpected: { place: number; value: RegExp } | undefined;
   private readonly expectsAddresses: boolean;
-  /** The roles that are kept in `extras`, and those that are headers, with their places. */
-  private readonly extras: [string, number][];
+  private readonly extras: Extra[];
+  /** The roles that are headers, with their places. */
   private readonly headers: [string, number][];
   private readonly wants: Record<'address' | 'method' | 'path' | 'duration', boolean>;
   private readonly hasRequestLines: boolean;
-  private readonly inMoney: ReadOptions['inMoney'];
 
   constructor(
     private readonly table: Table<Row>,
@@ -77,7 +93,6 @@ export class RecordReader<Row> {
   ) {
     const { wanted, fields } = options;
     const { names, sample } = table;
-    this.inMoney = options.inMoney;
     // Elsewhere, a field called `host` is the machine that wrote the line.
     const roles: Format['roles'] =
       table.isByPlace && names.includes('host') ? { host: 'host' } : {};
@@ -99,16 +114,20 @@ export class RecordReader<Row> {
       path,
       query: places.get('query'),
       host: ifWanted('host'),
-      status: places.get('status'),
+      // A queue reads the status, and so does any limit that holds a request to its end.
+      status: wanted.has('duration') ? places.get('status') : ifWanted('status'),
     };
     this.endStepMs =
       format.endStepMs ?? NGINX_STEPS_MS.get(names[this.at.time as number] as string);
     [this.duration] = DURATION_UNITS_MS.filter(([role]) => places.has(role))
       .sort(([a], [b]) => Number(fields.has(b)) - Number(fields.has(a)))
       .map(([role, unitMs]) => ({ place: places.get(role) as number, unitMs }));
-    this.extras = [...places].filter(([role]) =>
-      /^(key$|tenant|plan|jwt:|cost|input|output|model|response:)/.test(role),
-    );
+    this.extras = [...places]
+      .filter(([role]) => EXTRA_ROLE.test(role))
+      .map(([role, place]) => {
+        const readNumber = options.inMoney?.has(role) ? readAmount : readWholeCost;
+        return { role, place, readNumber: NUMBER_ROLE.test(role) ? readNumber : undefined };
+      });
     this.headers = [...places].filter(([role]) => role.startsWith('header:') && wanted.has(role));
     this.hasRequestLines = table.isByPlace === true && pathName === 'request';
 
@@ -155,14 +174,15 @@ export class RecordReader<Row> {
       ...[...Object.values(this.at), this.duration?.place, this.ignored?.place].map(
         (at) => at ?? 0,
       ),
-      ...[...this.extras, ...this.headers].map(([, at]) => at),
+      ...this.extras.map(({ place }) => place),
+      ...this.headers.map(([, place]) => place),
     );
   }
 
   /** Whether it has any of the fields that the log's requests have. */
   tellsOfRequest(row: Row): boolean {
     const { address, method, path } = this.at;
-    const places = [address, method, path, ...this.extras.map(([, place]) => place)];
+    const places = [address, method, path, ...this.extras.map(({ place }) => place)];
     return (
       places.every((place) => place === undefined) ||
       places.some((place) => place !== undefined && this.table.textOf(row, place) !== undefined)
@@ -182,7 +202,7 @@ export class RecordReader<Row> {
     if (this.wants.duration && durationMs === undefined) return 'its duration cannot be read';
     const entry = new Entry(step ? time - Math.floor((durationMs ?? 0) / step) * step : time);
     entry.durationMs = durationMs ?? 0;
-    entry.status = Number(this.text(row, at.status) ?? 0);
+    if (at.status !== undefined) entry.status = Number(this.text(row, at.status) ?? 0);
     return (
       this.addRequest(entry, row) ?? this.addClient(entry, row) ?? this.addRest(entry, row) ?? entry
     );
@@ -193,18 +213,22 @@ export class RecordReader<Row> {
     const { at, wants, hasRequestLines } = this;
     if (!hasRequestLines && !wants.method && !wants.path) return undefined;
     const path = this.text(row, at.path) ?? '';
-    const request = REQUEST_LINE.exec(path);
-    if (hasRequestLines ? request === null : wants.path && at.path !== undefined && !path)
+    const isLine = REQUEST_LINE.test(path);
+    if (hasRequestLines ? !isLine : wants.path && at.path !== undefined && !path)
       return NO_REQUEST_LINE;
     if (wants.method) {
-      const method = this.text(row, at.method)?.toUpperCase() ?? request?.[1];
+      const method =
+        this.text(row, at.method)?.toUpperCase() ?? (isLine ? methodIn(path) : undefined);
       if (method === undefined) return NO_REQUEST_LINE;
-      if (method !== entry.method) entry.method = method;
+      entry.method = method;
     }
     if (wants.path) {
-      const [logged, query] = [request?.[2] ?? path, this.text(row, at.query)];
+      const logged = isLine ? targetIn(path) : path;
+      const query = this.text(row, at.query);
       const target = asSent(query && !logged.includes('?') ? `${logged}?${query}` : logged);
-      [entry.target, entry.host] = splitTarget(target) ?? [`/${target}`];
+      const parts = splitTarget(target);
+      entry.target = parts ? parts[0] : `/${target}`;
+      entry.host = parts?.[1];
     }
     return undefined;
   }
@@ -215,13 +239,13 @@ export class RecordReader<Row> {
     entry.forwardedFor = this.headerText(row, at.chain);
     if (address) {
       setChain(entry, address);
-      if (this.format.appendsPeer && entry.peer && entry.forwardedFor)
-        entry.forwardedFor = withoutPeer(entry.forwardedFor, entry.peer);
+      if (this.format.appendsPeer && entry.forwardedFor)
+        entry.forwardedFor = withoutPeer(entry.forwardedFor, entry.peer as Address);
       const isDue = this.expectsAddresses || /^(unknown|null|undefined)$/i.test(address);
-      return wants.address && isDue && !isAddress(entry.peer) ? NOT_AN_ADDRESS : undefined;
+      return wants.address && isDue && !isAddress(entry.client) ? NOT_AN_ADDRESS : undefined;
     }
     const key = this.text(row, at.key);
-    if (key) entry.peer = peerNamed(key);
+    if (key) entry.client = clientNamed(key);
     return !key && wants.address ? NO_CLIENT : undefined;
   }
 
@@ -234,12 +258,10 @@ export class RecordReader<Row> {
         return [role.slice('header:'.length), asSent(text)];
       });
     }
-    for (const [role, place] of this.extras) {
+    for (const { role, place, readNumber } of this.extras) {
       const text = this.text(row, place);
-      const isMoney = this.inMoney?.has(role);
-      const readNumber = isMoney ? readAmount : readWholeCost;
-      const value = IS_NUMBER.test(role) ? readNumber(text ?? '', this.table.decimalMark) : text;
-      if (Number.isNaN(value)) return isMoney ? NO_AMOUNT : NO_COST;
+      const value = readNumber ? readNumber(text ?? '', this.table.decimalMark) : text;
+      if (Number.isNaN(value)) return readNumber === readAmount ? NO_AMOUNT : NO_COST;
       entry.extras ??= {};
       entry.extras[role] = value;
     }

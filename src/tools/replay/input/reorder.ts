@@ -1,33 +1,47 @@
 import TinyQueue from 'tinyqueue';
 import type { Entry } from './entry.ts';
+import { PLACES, SortedBatch } from './sorted-batch.ts';
 
-const inOrder = (a: Entry, b: Entry): number => a.time - b.time || a.fileRank - b.fileRank;
+interface Held {
+  readonly batch: SortedBatch;
+  readonly fileRank: number;
+  readonly arrival: number;
+}
 
-/** Holds entries until no earlier one can come. Each second has a list, so that sorts stay short. */
+/** Of requests at one time, those of the earlier file go first, and then those of the earlier line. */
+const inOrder = (a: Held, b: Held): number =>
+  a.batch.time < b.batch.time
+    ? -1
+    : a.batch.time > b.batch.time
+      ? 1
+      : a.fileRank - b.fileRank || a.arrival - b.arrival;
+
+/** Holds batches of entries until no earlier one can come, and merges them. */
 export class ReorderBuffer {
   size = 0;
-  private readonly bySecond = new Map<number, Entry[]>();
-  private readonly seconds = new TinyQueue<number>();
+  private readonly queue = new TinyQueue<Held>([], inOrder);
+  private arrivals = 0;
 
-  add(entry: Entry): void {
-    const second = Math.floor(entry.time / 1000);
-    const entries = this.bySecond.get(second);
-    if (entries) entries.push(entry);
-    else {
-      this.bySecond.set(second, [entry]);
-      this.seconds.push(second);
+  add(entries: Entry[], fileRank: number): void {
+    for (let from = 0; from < entries.length; from += PLACES) {
+      const batch = new SortedBatch(entries.slice(from, from + PLACES));
+      this.queue.push({ batch, fileRank, arrival: this.arrivals++ });
     }
-    this.size++;
+    this.size += entries.length;
   }
 
-  /** Gives up the seconds that are over by `time`. Equal times keep the order of their lines. */
+  /** Gives up the entries that are earlier than `time`. */
   release(time: number, visit: (entry: Entry) => void): void {
-    while (this.size > 0 && ((this.seconds.peek() as number) + 1) * 1000 <= time) {
-      const second = this.seconds.pop() as number;
-      const entries = this.bySecond.get(second) as Entry[];
-      this.bySecond.delete(second);
-      this.size -= entries.length;
-      for (const entry of entries.sort(inOrder)) visit(entry);
+    const { queue } = this;
+    while (queue.length > 0 && (queue.peek() as Held).batch.time < time) {
+      const first = queue.pop() as Held;
+      const { batch } = first;
+      const second = queue.peek();
+      do {
+        this.size--;
+        visit(batch.next());
+      } while (batch.time < time && (second === undefined || inOrder(first, second) < 0));
+      if (batch.time !== Number.POSITIVE_INFINITY) queue.push(first);
     }
   }
 }

@@ -6,7 +6,8 @@ import type { Line } from './text.ts';
 const MAX_EXAMPLES = 5;
 
 const REMEDIES: Record<string, string> = {
-  [NO_TIME]: 'Name the field that has the date and time with --time.',
+  [NO_TIME]:
+    'Name the field that has the date and time with --time. In a spreadsheet, format it as yyyy-mm-dd hh:mm:ss.',
   [NO_COST]: 'Name a field of whole numbers with --cost.',
   [NO_CLIENT]: 'Name the field that has the client with --key or --field address=NAME.',
   [NOT_AN_ADDRESS]:
@@ -49,3 +50,6 @@ export class Skipped {
     return new SetupError([headline, ...this.examples.map((each) => each.quoted()), ...remedies]);
   }
 }
+
+export const skippedIn = ({ unreadable, late }: Record<'unreadable' | 'late', Skipped>): number =>
+  unreadable.count + late.count;

@@ -1,4 +1,6 @@
-import { createReadStream } from 'node:fs';
+// Turns a file's bytes into lines.
+
+import { closeSync, openSync, readSync } from 'node:fs';
 import { pipeline } from 'node:stream';
 import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
@@ -7,8 +9,8 @@ import { type LineFormat, NO_REQUEST, type ParsedLine } from './entry.ts';
 export const STDIN = '-';
 export const MAX_LINE_LENGTH = 2 ** 20;
 
-// V8 moves a string of this size between its generations without copying it.
-const CHUNK_BYTES = 2 ** 18;
+// V8 asks the system for new memory for each string of 128 KiB or more.
+const CHUNK_BYTES = 120 * 1024;
 const GZIP = Buffer.from([0x1f, 0x8b]);
 const UTF16 = Buffer.from([0xff, 0xfe]);
 
@@ -38,28 +40,45 @@ export async function peek<Chunk extends Buffer | string>(
   return [head, whole()];
 }
 
+/**
+ * Each chunk takes the place of the one before. A replay has nothing else to do while it waits, and
+ * a read that blocks is much the cheaper.
+ */
+function* chunksOf(file: string): Generator<Buffer> {
+  const descriptor = openSync(file, 'r');
+  const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
+  try {
+    for (let length = readSync(descriptor, chunk); length > 0; length = readSync(descriptor, chunk))
+      yield chunk.subarray(0, length);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+async function* copiesOf(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  for await (const chunk of chunks) yield Buffer.from(chunk);
+}
+
 /** A file's text, gzipped or not, with every line ending as `\n`. */
 export async function* textOf(
   file: string,
   onBytes: (count: number) => void,
 ): AsyncGenerator<string> {
   async function* counted(): AsyncGenerator<Buffer> {
-    for await (const chunk of file === STDIN
-      ? process.stdin
-      : createReadStream(file, { highWaterMark: CHUNK_BYTES })) {
+    for await (const chunk of file === STDIN ? process.stdin : chunksOf(file)) {
       onBytes(chunk.length);
-      yield chunk;
+      // `peek` holds one that is too short while it reads the next.
+      yield chunk.length < GZIP.length ? Buffer.from(chunk) : chunk;
     }
   }
   const [head, stored] = await peek(counted(), GZIP.length);
-  const isGzipped = Buffer.concat(head).subarray(0, GZIP.length).equals(GZIP);
+  const mark = Buffer.concat(head, GZIP.length);
   // A fault reaches the loop below, so the pipeline's own callback has nothing to do.
-  const bytes = isGzipped
-    ? pipeline(stored, createGunzip({ chunkSize: CHUNK_BYTES }), () => {})
+  const bytes = mark.equals(GZIP)
+    ? pipeline(copiesOf(stored), createGunzip({ chunkSize: CHUNK_BYTES }), () => {})
     : stored;
   // It is what PowerShell makes of `kubectl logs > file`.
-  const isUtf16 = Buffer.concat(head).subarray(0, UTF16.length).equals(UTF16);
-  const decoder = new StringDecoder(isUtf16 ? 'utf16le' : 'utf8');
+  const decoder = new StringDecoder(mark.equals(UTF16) ? 'utf16le' : 'utf8');
   let afterReturn = false;
   for await (const chunk of bytes) {
     const decoded = decoder.write(chunk);

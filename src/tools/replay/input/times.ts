@@ -1,4 +1,5 @@
 import { SetupError } from '../../../core/setup-error.ts';
+import { copyOf } from '../../../core/text.ts';
 import type { ReadOptions } from './entry.ts';
 
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
@@ -10,8 +11,6 @@ const STAMP =
   /^\[?(.{6,30}?\d)(?:T|:|,? +(?:@ |at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s?([ap]m)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?: [A-Z]{3,5})?)?\]?$/i;
 // C's ctime puts the year last, as in `Sun Mar  6 22:56:30 2016`.
 const CTIME = /^([A-Za-z ]+\d\d?) (\d\d:\S+(?: \S+)?) (\d{4})$/;
-// What a spreadsheet exports for a time that has lost its format: the days since 1899.
-const DAY_NUMBER = /^[3-6]\d{4}[.,]\d+$/;
 const YEAR_LAST = /^(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b/;
 
 /** Reads the times of one file, as whole epoch milliseconds. */
@@ -27,12 +26,6 @@ export class Times {
   /** `samples` settle whether the day or the month comes first. */
   constructor({ dateOrder, timezone }: ReadOptions, samples: readonly string[] = []) {
     this.dateOrder = dateOrder ?? dateOrderOf(samples);
-    const dayNumber = samples.find((text) => DAY_NUMBER.test(text));
-    if (dayNumber !== undefined) {
-      throw new SetupError([
-        `the time ${dayNumber} looks like a spreadsheet's day number: format that column as yyyy-mm-dd hh:mm:ss, and export it again`,
-      ]);
-    }
     this.zone = timezone
       ? new Intl.DateTimeFormat('en-US', { timeZone: timezone, timeZoneName: 'longOffset' })
       : undefined;
@@ -44,8 +37,7 @@ export class Times {
     if (known !== undefined) return known;
     const time = this.parse(text);
     if (this.known.size >= MAX_KNOWN) this.known.clear();
-    if (time !== undefined && time % 1000 === 0 && !this.zone)
-      this.known.set(Buffer.from(text).toString(), time);
+    if (time !== undefined && time % 1000 === 0 && !this.zone) this.known.set(copyOf(text), time);
     return time;
   }
 

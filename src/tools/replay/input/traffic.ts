@@ -1,3 +1,6 @@
+// This folder reads logs. A file's text is cut into lines, its format makes an entry of each, and
+// this file merges the entries of all files in the order of their times.
+
 import { stat } from 'node:fs/promises';
 import { greatestCommonDivisor } from '../../../core/arithmetic.ts';
 import { SetupError } from '../../../core/setup-error.ts';
@@ -5,7 +8,7 @@ import { Blanks } from './blanks.ts';
 import type { Entry, Fact, ReadOptions } from './entry.ts';
 import { type LogFile, openLogFile } from './log-file.ts';
 import { ReorderBuffer } from './reorder.ts';
-import { Skipped } from './skipped.ts';
+import { Skipped, skippedIn } from './skipped.ts';
 import { type Line, STDIN } from './text.ts';
 
 const USUAL_WINDOW_MS = 120_000;
@@ -124,6 +127,7 @@ export class Traffic {
 
   private take(lines: Line[], source: Source): void {
     const { windowMs } = this;
+    const entries: Entry[] = [];
     for (const line of lines) {
       const entry = line.reading;
       if (typeof entry === 'string') {
@@ -135,11 +139,11 @@ export class Traffic {
       } else {
         source.reached = Math.max(source.reached, Math.min(source.previous, entry.time));
         source.previous = entry.time;
-        entry.fileRank = source.rank;
         this.blanks.add(entry);
-        this.held.add(entry);
+        entries.push(entry);
       }
     }
+    this.held.add(entries, source.rank);
     this.taken += lines.length;
     this.options.onProgress?.(
       this.taken,
@@ -182,7 +186,7 @@ export class Traffic {
         times.step === 60_000 && times.distinct > 2 ? times.step : times.step >= 1000 ? 1000 : 1,
       unreadable,
       late,
-      notes: this.blanks.notes(taken - unreadable.count - late.count),
+      notes: this.blanks.notes(taken - skippedIn({ unreadable, late })),
     };
   }
 }

@@ -1,3 +1,5 @@
+// Takes off what Docker, Kubernetes and syslog put round a program's lines.
+
 import { objectOf } from './json-format.ts';
 import { MAX_LINE_LENGTH } from './text.ts';
 

@@ -1,3 +1,5 @@
+// The lines at the top of a report.
+
 import { basename } from 'node:path';
 import { fairQueue } from '../../../algorithms/fair-queue.ts';
 import type { InputSummary } from '../input/traffic.ts';

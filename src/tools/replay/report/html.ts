@@ -1,5 +1,5 @@
-import type { Fate, TimelineData } from '../load.ts';
-import type { Peaks, PolicyReport, ReplayedLimit, Report } from '../replay.ts';
+import type { Fate, Peaks, TimelineData } from '../load.ts';
+import type { PolicyReport, ReplayedLimit, Report } from '../replay.ts';
 import { barChart, legendOf, tallestOf } from './chart.ts';
 import { describeInput, policiesIn, warningsOf } from './headline.ts';
 import { queueSections } from './queue-sections.ts';

@@ -1,3 +1,5 @@
+// This folder words a report. This file has its sections, which `terminal.ts` and `html.ts` lay out.
+
 import { basename } from 'node:path';
 import { formatMoney, toMillionths } from '../../../core/money.ts';
 import type { ClientChange } from '../compare.ts';

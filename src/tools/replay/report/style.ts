@@ -44,6 +44,7 @@ td:first-child { min-width: 6.5rem; overflow-wrap: anywhere; white-space: pre-wr
 @page { margin: 12mm }
 @media print {
   body { padding: 0; background: none }
+  .grid .chart { --plot: 2.5rem }
   tr, .chart, .grid > div, section { break-inside: avoid }
   h2, h3, .legend, thead { break-after: avoid }
   section > p:not(.legend), tbody tr:last-child { break-before: avoid; break-inside: avoid }
