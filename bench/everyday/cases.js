@@ -96,8 +96,7 @@ async function decisionLog(upstream) {
   const script = varying(requestText({ path: '/v1/orders/%s' }), times(50_000, String));
   function check({ requests }) {
     const lines = servers.tested.log.splice(0);
-    // The last lines of a turn may be read during the next.
-    assert.ok(lines.length > 0.9 * requests, `${lines.length} lines for ${requests} requests`);
+    assert.ok(lines.length >= requests, `${lines.length} lines for ${requests} requests`);
     assert.match(JSON.parse(lines.at(-1)).path, /^\/v1\/orders\/\d+$/);
   }
   return { ...servers, scriptFor: () => script, check };

@@ -39,18 +39,20 @@ async function visitAll(server, { text, rows }) {
 
 /** The two take turns, so that a slow moment of the machine falls on both. Gives µs of CPU for each request. */
 async function takeTurns({ reference, tested, scriptFor, connections, firstVisits, check }) {
-  async function microsecondsEach(server) {
-    const script = scriptFor(server);
-    const before = cpuSecondsOf(server.pid);
-    const served = await send(server, script, 1, connections);
-    const seconds = cpuSecondsOf(server.pid) - before;
-    if (server === tested) check?.(served);
-    return (1e6 * seconds) / served.requests;
-  }
   if (firstVisits) await visitAll(tested, firstVisits);
   const turns = [];
   for (let turn = 0; turn < WARM_UP_TURNS + TURNS; turn++) {
-    turns.push({ base: await microsecondsEach(reference), own: await microsecondsEach(tested) });
+    const servers = [tested, reference];
+    const scripts = servers.map(scriptFor);
+    // What a server saves or collects during the other's second counts too.
+    const before = servers.map(({ pid }) => cpuSecondsOf(pid));
+    const served = [await send(tested, scripts[0], 1, connections)];
+    served.push(await send(reference, scripts[1], 1, connections));
+    const [own, base] = servers.map(
+      ({ pid }, i) => (1e6 * (cpuSecondsOf(pid) - before[i])) / served[i].requests,
+    );
+    check?.(served[0]);
+    turns.push({ own, base });
   }
   return turns.slice(WARM_UP_TURNS);
 }
