@@ -28,9 +28,12 @@ export interface TokenOptions
 
 // A token whose key is withdrawn is believed for this much longer at most.
 const REMEMBER_MS = 60_000;
-const REMEMBERED_BYTES = 2 ** 24;
-/** A digest, and its place in the cache. */
-const BYTES_EACH = 128;
+const REMEMBERED_BYTES = 2 ** 25;
+// Remembering costs about as much as an HMAC. This way a token in use is soon known, and one-offs stay cheap.
+const HMACS_FOR_EACH_REMEMBERED = 16;
+
+/** Roughly what a digest, its place in the cache and the parsed claims take. */
+const bytesToRemember = ({ signed }: Jwt): number => 160 + 2 * signed.length;
 
 /** Undefined if the signature is good. */
 type SignatureFault = TokenFault | undefined;
@@ -77,17 +80,18 @@ function checkWithSigners({ claim, byName }: Signers): SignatureCheck {
   };
 }
 
+/** Remembers good tokens, since a public key's check costs more than a whole request. */
 export class TokenVerifier implements Tokens {
   readonly tenantClaim: string | undefined;
   readonly planClaim: string | undefined;
   private readonly signerClaim: string | undefined;
   private readonly checkSignature: SignatureCheck;
-  /** The digests of tokens that a public key has verified, which costs more than a whole request. */
-  private readonly wellSigned = new LRUCache<string, true>({
+  /** By the token's digest, which takes far less room than the token. */
+  private readonly verified = new LRUCache<string, Claims>({
     ttl: REMEMBER_MS,
     maxSize: REMEMBERED_BYTES,
-    sizeCalculation: () => BYTES_EACH,
   });
+  private hmacs = 0;
 
   constructor(private readonly options: TokenOptions) {
     const { keys } = options;
@@ -102,23 +106,25 @@ export class TokenVerifier implements Tokens {
   }
 
   verify(token: string, observer: Observer = {}): Claims | undefined | Promise<Claims | undefined> {
+    const digest = hash('sha256', token, 'binary');
+    const known = this.verified.get(digest);
+    if (known) {
+      const lapse = faultInClaims(known, this.options);
+      return lapse === undefined ? known : refuse(lapse, observer);
+    }
     const jwt = parseJwt(token);
     if (jwt === undefined) return refuse('malformed', observer);
-    const fault = this.signatureFault(token, jwt);
-    return fault instanceof Promise
-      ? fault.then((found) => this.claimsOf(jwt, found, observer))
-      : this.claimsOf(jwt, fault, observer);
+    const fault = this.checkSignature(jwt);
+    if (fault instanceof Promise)
+      return fault.then((found) => this.remember(digest, jwt, this.claimsOf(jwt, found, observer)));
+    const claims = this.claimsOf(jwt, fault, observer);
+    const isDue = ++this.hmacs % HMACS_FOR_EACH_REMEMBERED === 0;
+    return isDue ? this.remember(digest, jwt, claims) : claims;
   }
 
-  private signatureFault(token: string, jwt: Jwt): SignatureFault | Promise<SignatureFault> {
-    // Checking an HMAC costs no more than remembering it.
-    if (jwt.header.alg.startsWith('HS')) return this.checkSignature(jwt);
-    const digest = hash('sha256', token, 'binary');
-    if (this.wellSigned.get(digest)) return undefined;
-    return Promise.resolve(this.checkSignature(jwt)).then((fault) => {
-      if (fault === undefined) this.wellSigned.set(digest, true);
-      return fault;
-    });
+  private remember(digest: string, jwt: Jwt, claims: Claims | undefined): Claims | undefined {
+    if (claims) this.verified.set(digest, claims, { size: bytesToRemember(jwt) });
+    return claims;
   }
 
   private claimsOf(jwt: Jwt, ofSignature: SignatureFault, observer: Observer): Claims | undefined {

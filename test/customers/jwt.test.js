@@ -59,7 +59,8 @@ test('no change to a token is believed, even once the token is remembered', asyn
     ALGORITHMS.map(async (alg) => {
       const verifier = new TokenVerifier({ keys: pairFor(alg).publicKey });
       const token = await signed({ sub: 'ann' }, alg);
-      expect(await verifier.verify(token)).toEqual({ sub: 'ann' });
+      for (let i = 0; i < 20; i++) expect(await verifier.verify(token)).toEqual({ sub: 'ann' });
+      expect(verifier.verify(token), 'remembered').toBe(verifier.verify(token));
       return { alg, verifier, parts: token.split('.') };
     }),
   );
