@@ -4,8 +4,8 @@ import { seededDraws } from '../../test/support/random.js';
 export const addressOf = (n) => [10, (n >> 16) & 255, (n >> 8) & 255, n & 255].join('.');
 
 /** `length` draws from `distinct` keys, at random but the same in every run. */
-export function randomKeys(distinct, length) {
-  const keys = Array.from({ length: distinct }, (_, n) => addressOf(n));
+export function randomKeys(distinct, length, keyOf = addressOf) {
+  const keys = Array.from({ length: distinct }, (_, n) => keyOf(n));
   const draw = seededDraws(1);
   return Array.from({ length }, () => keys[draw(distinct)]);
 }

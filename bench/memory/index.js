@@ -6,14 +6,14 @@ import { contestants } from './contestants.js';
 
 const PEER = 'rate-limiter-flexible';
 
-const names = Object.keys(contestants);
+const NAMES = Object.keys(contestants);
 const [TURNS, TURN_MS] = [11, 150];
 
 /** Each has a process of its own. They take short turns, so a slow moment of the machine falls on all. */
-async function inTurns(keys) {
+async function inTurns(keys, names = NAMES, length = '') {
   const children = [];
   for (const name of names) {
-    const args = ['-c', TESTED, process.execPath, benchFile('memory/speed.js'), name, keys];
+    const args = ['-c', TESTED, process.execPath, benchFile('memory/speed.js'), name, keys, length];
     children.push(spawn('taskset', args, { stdio: ['ignore', 1, 2, 'ipc'] }));
     await once(children.at(-1), 'message');
   }
@@ -33,7 +33,7 @@ export async function run() {
   table(
     'Decisions in memory, millions a second',
     ['', 'One key', '1,000 keys', '100,000 keys'],
-    names.map((name) => [name, ...[hot, few, many].map((run) => median(run[name]) / 1e6)]),
+    NAMES.map((name) => [name, ...[hot, few, many].map((run) => median(run[name]) / 1e6)]),
   );
   const times = (run, name, peer = PEER) =>
     median(run[name].map((perSecond, i) => perSecond / run[peer][i]));
@@ -47,6 +47,13 @@ export async function run() {
     }
     const two = times(run, 'weirgate, two limits', `${PEER}, two calls`);
     target(`${keys} keys, two limits, × its two calls`, two, { atLeast: 2.5 });
+  }
+  for (const [length, atLeast] of [
+    [100, 1.5],
+    [400, 0],
+  ]) {
+    const long = await inTurns(100_000, ['weirgate', PEER], length);
+    target(`100,000 keys of ${length} characters, × ${PEER}`, times(long, 'weirgate'), { atLeast });
   }
 
   const bytesAt = (keys) =>

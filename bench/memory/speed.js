@@ -1,12 +1,13 @@
-// Usage: speed.js CONTESTANT KEYS. Decides for as many ms as each message says, and
+// Usage: speed.js CONTESTANT KEYS [LENGTH]. Decides for as many ms as each message says, and
 // answers with its decisions a second.
 import assert from 'node:assert/strict';
-import { randomKeys } from '../lib/keys.js';
+import { addressOf, randomKeys } from '../lib/keys.js';
 import { contestants } from './contestants.js';
 
-const [name, keyCount] = process.argv.slice(2);
+const [name, keyCount, length] = process.argv.slice(2);
 const BATCH = 1000;
-const drawn = randomKeys(Number(keyCount), 500 * BATCH);
+const paddedKeyOf = (n) => addressOf(n).padStart(Number(length), 'tenant/acme/user/');
+const drawn = randomKeys(Number(keyCount), 500 * BATCH, length ? paddedKeyOf : addressOf);
 const batches = Array.from({ length: 500 }, (_, i) => drawn.slice(i * BATCH, (i + 1) * BATCH));
 const decide = contestants[name]();
 

@@ -48,7 +48,7 @@ export async function run() {
   const times = (load) => results[load].weirgate.perSecond / results[load][PEER].perSecond;
   target(`100,000 keys, × ${PEER}`, times('100,000 keys'), { atLeast: 2.5 });
   target(`hot key, × ${PEER}`, times('Hot key'), { atLeast: 8 });
-  target(`one in flight, × ${PEER}`, times('One in flight'), { atLeast: 0.8 });
+  target(`one in flight, × ${PEER}`, times('One in flight'), { atLeast: 1 });
   target('one in flight, p99 in ms', results['One in flight'].weirgate.p99, { atMost: 1 });
 
   await redis.admin.flushall();

@@ -176,6 +176,7 @@ export class Admission {
     this.open(added, answer);
     if (isRefused) return;
     if (tally) this.countIn(tally);
+    if (earlier.size === 0) return;
     // A response that came before the end of the body may have settled some charges already.
     for (const payment of this.bill.payments) {
       const before = earlier.get(accountOf(payment.charge));

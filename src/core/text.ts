@@ -30,7 +30,7 @@ export function toWire(text: string): string {
 
 /** NFKC. Sorting a run of accents takes quadratic time, so long runs are first split, as Unicode advises. */
 export const compatibleForm = (text: string): string =>
-  text.replace(/[\p{M}\uff9e\uff9f]{30}/gu, '$&\u034f').normalize('NFKC');
+  isAscii(text) ? text : text.replace(/[\p{M}\uff9e\uff9f]{30}/gu, '$&\u034f').normalize('NFKC');
 
 const PERCENT = 0x25;
 const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>

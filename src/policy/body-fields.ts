@@ -63,7 +63,7 @@ export function foldedFieldName(name: string): string {
   if (/^[a-z\d_.]*$/.test(name)) return name;
   const nul = name.indexOf('\0');
   const bare = dotted((nul === -1 ? name : name.slice(0, nul)).trim());
-  return (isAscii(bare) ? bare : compatibleForm(bare)).toLowerCase();
+  return compatibleForm(bare).toLowerCase();
 }
 
 /** PHP reads a dot or a space in a name as `_`. */

@@ -52,19 +52,15 @@ export function queryValues(
 
 /** Rails, PHP and others let the query stand in for a field of the body. */
 export function bodyValues(
-  {
-    body,
-    queryFields,
-    readings,
-  }: { body: BodyFields; queryFields: Field[][]; readings: Reading[] },
+  request: { body: BodyFields; queryFields: Field[][]; readings: Reading[] },
   name: string,
 ): SentValue[] {
   const wanted = foldedFieldName(name);
-  const values = body.values(name);
-  for (const fields of queryFields)
+  const values = request.body.values(name);
+  for (const fields of request.queryFields)
     for (const field of fields)
       if (isSameName(field.foldedAsInBody, wanted)) values.push(field.value);
-  const inPath = name === 'model' ? modelsInPath(readings) : [];
+  const inPath = name === 'model' ? modelsInPath(request.readings) : [];
   return inPath.length > 0 ? [...inPath, ...values.filter(Boolean)] : values;
 }
 

@@ -1,15 +1,16 @@
 import { sha256Base64url } from '#sha256';
 import { MAX_KEY_LENGTH } from '../core/key.ts';
 
-const LONGEST_KEPT_WHOLE = 64;
+/** State folders and notices hold keys in their short form, so this is part of their formats. */
+export const LONGEST_KEPT_WHOLE = 64;
 const MARK = '\0#';
 const DIGEST_LENGTH = 22;
 // Making a buffer for each key would cost more than hashing it.
 const scratch = new Uint8Array(2 * MAX_KEY_LENGTH);
 
 /** The form in which a node keeps a key: a long one becomes its digest. Its name in Redis stays whole. */
-export function shortKey(key: string): string {
-  return isLong(key) ? digestOf(key) : key;
+export function shortKey(key: string, longestWhole = LONGEST_KEPT_WHOLE): string {
+  return key.length > longestWhole ? digestOf(key) : key;
 }
 
 export const isLong = (key: string): boolean => key.length > LONGEST_KEPT_WHOLE;

@@ -4,7 +4,8 @@ import { Meter } from '../../algorithms/meter.ts';
 import { type Clock, type ClockJump, SECOND } from '../../core/clock.ts';
 import { hasSlots, type Limit, type Usage } from '../../core/limit.ts';
 import type { StoreListener } from '../../core/store-events.ts';
-import { shortKey } from '../short-key.ts';
+import { copyOf } from '../../core/text.ts';
+import { isLong, shortKey } from '../short-key.ts';
 import { ClockJumps } from './clock-jumps.ts';
 import { Cursor } from './cursor.ts';
 import { EvictedUsage } from './evicted-usage.ts';
@@ -34,6 +35,7 @@ export class LimitTable {
     limit: Limit,
     private readonly maxKeys: number,
     readonly listener: StoreListener,
+    private readonly longestWholeKey: number,
   ) {
     this.firstLimit = limit;
     this.evicted = new EvictedUsage(maxKeys);
@@ -47,7 +49,7 @@ export class LimitTable {
 
   /** Loads a key's usage as of `now`. Each position in a call has a cursor, which it reuses. */
   open(position: number, limit: Limit, wholeKey: string, now: number): Cursor {
-    const key = shortKey(wholeKey);
+    const key = shortKey(wholeKey, this.longestWholeKey);
     this.release();
     this.cursors[position] ??= new Cursor(this);
     const cursor = this.cursors[position];
@@ -68,7 +70,7 @@ export class LimitTable {
   }
 
   put(wholeKey: string, usage: Usage): void {
-    const key = shortKey(wholeKey);
+    const key = shortKey(wholeKey, this.longestWholeKey);
     this.release();
     this.hasCopies = true;
     const place = this.entries.find(key);
@@ -83,12 +85,12 @@ export class LimitTable {
     // A state folder may have brought more keys than `maxKeys` now allows.
     if (this.entries.size > this.maxKeys) this.evictOne(usage.at);
     if (this.entries.size >= this.maxKeys) this.evictOne(usage.at);
-    this.entries.add(key, usage);
-    this.newestKey = key;
+    this.newestKey = isLong(key) ? copyOf(key) : key;
+    this.entries.add(this.newestKey, usage);
   }
 
   forget(wholeKey: string, limit: Limit, now: number): void {
-    const key = shortKey(wholeKey);
+    const key = shortKey(wholeKey, this.longestWholeKey);
     this.release();
     this.entries.delete(key);
     this.jumps?.forget(key);
@@ -102,7 +104,7 @@ export class LimitTable {
   /** Loads a key's usage as it was stored, without bringing it up to the present. */
   read(key: string, usage: Usage): boolean {
     this.release();
-    const place = this.entries.find(shortKey(key));
+    const place = this.entries.find(shortKey(key, this.longestWholeKey));
     if (place !== undefined) this.entries.read(place, usage);
     return place !== undefined;
   }

@@ -23,6 +23,7 @@ import type {
   StoreState,
   TakesClock,
 } from '../../core/store-roles.ts';
+import { LONGEST_KEPT_WHOLE } from '../short-key.ts';
 import { isInDoubt, type Original, supersedes } from './clock-jumps.ts';
 import type { Cursor } from './cursor.ts';
 import { LimitTable } from './limit-table.ts';
@@ -33,12 +34,14 @@ export interface MemoryStoreOptions {
   maxKeys?: number | undefined;
 }
 
+// A digest takes longer than the rest of a decision. Keys that are never saved or sent can do without it for longer.
+const LONGEST_WHOLE_IN_MEMORY = 128;
 const SWEEP_SLICE = 1024;
 const SWEEP_INTERVAL_MS = 500;
 
 /** Keeps usage in this process, and answers at once. */
 export function memoryStore({ maxKeys }: MemoryStoreOptions = {}): Store<false> & TakesClock {
-  return new MemoryStore(maxKeys);
+  return new MemoryStore(maxKeys, undefined, LONGEST_WHOLE_IN_MEMORY);
 }
 
 export class MemoryStore
@@ -61,7 +64,11 @@ export class MemoryStore
   private doubted: ClockJump | undefined;
   private sweeper: NodeJS.Timeout | undefined;
 
-  constructor(maxKeys = 1_000_000, events = new StoreEvents()) {
+  constructor(
+    maxKeys = 1_000_000,
+    events = new StoreEvents(),
+    private readonly longestWholeKey = LONGEST_KEPT_WHOLE,
+  ) {
     if (!Number.isInteger(maxKeys) || maxKeys < 1) {
       throw new RangeError(`maxKeys must be a whole number of 1 or more, but is ${maxKeys}`);
     }
@@ -230,7 +237,7 @@ export class MemoryStore
   private addTable(limit: Limit): LimitTable {
     // The requests in flight bound the keys that hold slots, and none of those may be forgotten.
     const maxKeys = hasSlots(limit) ? Number.POSITIVE_INFINITY : this.maxKeys;
-    const table = new LimitTable(limit, maxKeys, this.events);
+    const table = new LimitTable(limit, maxKeys, this.events, this.longestWholeKey);
     this.tables.set(limit.id, table);
     // Should the clock be put forward again, what is spent from now on must move with it.
     if (this.doubted && this.doubted.to < this.doubted.from) table.noteJump(this.doubted);
