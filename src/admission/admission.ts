@@ -196,7 +196,13 @@ export class Admission {
 
   /** Closes its bill, once no further correction can come. */
   end(): void {
-    this.ownBill?.close(this.isUnderway);
+    const closing = this.ownBill?.close(this.isUnderway);
+    // The observer may read the count next, which must no longer include what is being refunded.
+    if (closing instanceof Promise) Promise.allSettled([closing]).then(() => this.reportEnd());
+    else this.reportEnd();
+  }
+
+  private reportEnd(): void {
     this.front.observer.ended?.(this.charges);
   }
 

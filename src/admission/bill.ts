@@ -148,8 +148,9 @@ export class Bill {
       if (beyond > 0) this.overage.adopt(charge, beyond, at as number);
   }
 
-  close(isServed: boolean): void {
-    reportFailure(this.request.front, this.beyond?.close(isServed));
+  /** Gives a promise while a shared store is still making its last corrections. */
+  close(isServed: boolean): void | Promise<void> {
+    return reportFailure(this.request.front, this.beyond?.close(isServed));
   }
 
   private correct(payment: Payment, cost: number): void | Promise<void> {

@@ -1,6 +1,6 @@
 import { greatestCommonDivisor } from '../core/arithmetic.ts';
 import { HOUR, SECOND } from '../core/clock.ts';
-import { escapeKeyPart } from '../core/key.ts';
+import { escapeName } from '../core/key.ts';
 import type { BanRule, Billing, FairQueueSettings, Limit } from '../core/limit.ts';
 import { parseRate } from '../core/rate.ts';
 import { calendarWindows, epochWindows } from '../core/windows.ts';
@@ -30,7 +30,7 @@ export function defineLimit(name: string, settings: LimitSettings, billing?: Bil
   return {
     name,
     // A limit of 0 has no usage of its own, and leaves alone what was used before it.
-    id: `${escapeKeyPart(name)}:${count === 0 ? 'closed' : escapeKeyPart(kind)}`,
+    id: `${escapeName(name)}:${count === 0 ? 'closed' : escapeName(kind)}`,
     usageName: usageNameOf(name, currency),
     currency,
     algorithm,

@@ -19,9 +19,11 @@ export const GLOBAL_KEY = 'global';
 /** Makes text safe to join with `:` or `|`, so that different parts never give the same key. */
 export function escapeKeyPart(part: string): string {
   if (!/[%:|]/.test(part)) return part;
-  if (part.length > 4 * MAX_KEY_LENGTH) return escapeLongPart(part);
-  return part.replace(/[%:|]/g, encodeURIComponent);
+  return part.length > 4 * MAX_KEY_LENGTH ? escapeLongPart(part) : escapeName(part);
 }
+
+/** The same, for text that is short. */
+export const escapeName = (name: string): string => name.replace(/[%:|]/g, encodeURIComponent);
 
 const HEX = /* @__PURE__ */ utf8Of('0123456789ABCDEF');
 const [PERCENT, COLON, BAR] = [0x25, 0x3a, 0x7c];

@@ -1,7 +1,7 @@
 // Plumbing that works off Node too.
 
-const encoder = new TextEncoder();
-const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+const encoder = /* @__PURE__ */ new TextEncoder();
+const decoder = /* @__PURE__ */ new TextDecoder('utf-8', { ignoreBOM: true });
 
 export const utf8Of = (text: string): Uint8Array => encoder.encode(text);
 
@@ -33,11 +33,11 @@ export const compatibleForm = (text: string): string =>
   isAscii(text) ? text : text.replace(/[\p{M}\uff9e\uff9f]{30}/gu, '$&\u034f').normalize('NFKC');
 
 const PERCENT = 0x25;
-const HEX_DIGITS = Int8Array.from({ length: 256 }, (_, byte) =>
+const HEX_DIGITS = /* @__PURE__ */ Int8Array.from({ length: 256 }, (_, byte) =>
   '0123456789abcdef'.indexOf(String.fromCharCode(byte).toLowerCase()),
 );
 // Making a buffer for each short text would cost more than decoding it.
-const scratch = new Uint8Array(3 * 1024);
+const scratch = /* @__PURE__ */ new Uint8Array(3 * 1024);
 
 /** Leaves a malformed escape as it is. `decodeURIComponent` would throw, which is slow. */
 export function percentDecode(text: string): string {

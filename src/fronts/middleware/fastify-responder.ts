@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { SWITCHING_PROTOCOLS } from '../../admission/seat.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
@@ -7,7 +8,6 @@ import { afterCall } from './node-http.ts';
 import { type Next, NodeResponder, type Refuse } from './node-responder.ts';
 import type { Head } from './outcome.ts';
 
-const SWITCHING_PROTOCOLS = 101;
 /** How long an `onRefusal` that returns the reply has to send it, as `reply.view` does later. */
 const LATE_SEND_MS = 250;
 

@@ -2,6 +2,7 @@ import type { Admission } from '../../admission/admission.ts';
 import { Admitter } from '../../admission/admitter.ts';
 import { Bans } from '../../admission/bans.ts';
 import type { Seat, SeatRequest } from '../../admission/seat.ts';
+import { SWITCHING_PROTOCOLS } from '../../admission/seat.ts';
 import { readCost, type SettledCharge } from '../../admission/settlement.ts';
 import { MAX_GRANTED } from '../../algorithms/billing.ts';
 import type { Config } from '../../config/config.ts';
@@ -26,7 +27,6 @@ import { storeOn } from './store-on-clock.ts';
 import { Tally } from './tally.ts';
 import { TokenTally } from './token-tally.ts';
 
-const SWITCHING_PROTOCOLS = 101;
 const OK = 200;
 
 const noFields = (): undefined => undefined;

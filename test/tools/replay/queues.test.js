@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { loadOfflinePolicy } from '../../../src/tools/replay/offline-policy.ts';
+import { loadOfflinePolicy } from '../../../src/config/offline-policy.ts';
 import { replayLogs } from '../../../src/tools/replay/replay.ts';
 import { reportHtml } from '../../../src/tools/replay/report/html.ts';
 import { reportText } from '../../../src/tools/replay/report/terminal.ts';
