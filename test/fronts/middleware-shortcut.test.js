@@ -21,8 +21,8 @@ async function serve(options) {
   const app = express().use(limit, ({ rateLimit }, response) => response.json(rateLimit));
   const { url } = await startUpstream(app);
   const ask = async (sent) => {
-    const { status, headers, body } = await call(url, '/', { headers: sent });
-    return { status, headers: { ...headers, date: undefined }, body };
+    const { status, headers, text } = await call(url, '/', { headers: sent });
+    return { status, headers: { ...headers, date: undefined }, text };
   };
   return { ask, limiter: limit.limiter };
 }
