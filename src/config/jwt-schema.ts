@@ -1,7 +1,8 @@
 // The setting `jwt`: the keys that verify tokens, and the claims that name a caller.
 
-import { createPublicKey, type KeyObject } from 'node:crypto';
+import { createPublicKey, createSecretKey, type KeyObject } from 'node:crypto';
 import { z } from 'zod';
+import { SIGNING_ALGORITHMS, type SigningAlgorithm } from '../customers/signatures.ts';
 import { type Signer, TokenVerifier } from '../customers/token-verifier.ts';
 import type { Tokens } from '../policy/directory.ts';
 import { httpUrl, ifOtherwiseSound, oneOrList, section, text } from './fields.ts';
@@ -46,27 +47,14 @@ function publicKeyFrom(source: z.ZodType<string>): z.ZodType<KeyObject> {
   });
 }
 
-const ALGORITHMS = ['HS', 'RS', 'PS', 'ES']
-  .flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`))
-  .concat('EdDSA');
-const CURVES: Record<string, string> = {
-  ES256: 'prime256v1',
-  ES384: 'secp384r1',
-  ES512: 'secp521r1',
-};
-const LEAST_RSA_BITS = 2048;
+// Ed25519 is another name for EdDSA.
+const ALGORITHMS = [...SIGNING_ALGORITHMS.keys()].filter((each) => each !== 'Ed25519');
 
 /** What the algorithm needs, if the key is not that. */
 function keyNeededBy({ algorithm, key }: Signer): string | undefined {
-  if (algorithm.startsWith('HS')) return typeof key === 'string' ? undefined : 'a secret';
-  if (typeof key === 'string') return 'a publicKey, and no secret';
-  const { modulusLength = 0, namedCurve } = key.asymmetricKeyDetails ?? {};
-  const curve = CURVES[algorithm];
-  if (curve) return namedCurve === curve ? undefined : `a key on the curve ${curve}`;
-  if (algorithm === 'EdDSA')
-    return key.asymmetricKeyType === 'ed25519' ? undefined : 'an Ed25519 key';
-  const isStrongRsa = key.asymmetricKeyType === 'rsa' && modulusLength >= LEAST_RSA_BITS;
-  return isStrongRsa ? undefined : `an RSA key of at least ${LEAST_RSA_BITS} bits`;
+  const { suits, needs } = SIGNING_ALGORITHMS.get(algorithm) as SigningAlgorithm;
+  if (typeof key !== 'string') return suits(key) ? undefined : needs;
+  return suits(createSecretKey(key, 'utf8')) ? undefined : 'a publicKey, and no secret';
 }
 
 const signerSchema = section({

@@ -39,13 +39,12 @@ export function verdictOf(
 const seatWaitMsOf = ({ seats }: Admission): number =>
   seats?.find(({ request }) => !request.limit.shadow)?.waitedMs ?? 0;
 
-/** The query is left out, as it may hold a key. */
-export function recordOf(
-  evaluation: Evaluation,
-  admission: Admission,
-  arrivedAt: number,
-): DecisionRecord {
+type Draft = { -readonly [Field in keyof DecisionRecord]: DecisionRecord[Field] };
+
+/** The query is left out, as it may hold a key. Each field is spelt out, since a spread costs more than all the rest. */
+export function recordOf(evaluation: Evaluation, admission: Admission, arrivedAt: number): Draft {
   const { request, policy } = evaluation;
+  const verdict = decisionOf(evaluation, admission);
   const { decision, charges } = admission;
   return {
     log: policy.decisionLog,
@@ -56,7 +55,14 @@ export function recordOf(
     method: request.method,
     host: request.host,
     path: request.path,
-    ...decisionOf(evaluation, admission),
+    consumer: verdict.consumer,
+    tenant: verdict.tenant,
+    plan: verdict.plan,
+    allowed: verdict.allowed,
+    cause: verdict.cause,
+    limitedBy: verdict.limitedBy,
+    retryAfterMs: verdict.retryAfterMs,
+    degraded: verdict.degraded,
     delayMs: decision?.delayMs || undefined,
     limits: (decision?.outcomes ?? [])
       .filter(({ limit }) => !limit.fairQueue)
@@ -105,25 +111,21 @@ export function finalRecordOf(
   const seatWaitMs = seatWaitMsOf(admission);
   const msUntil = (time: number): number =>
     Math.max(0, Math.round(time - decidedAt - admission.delayMs - seatWaitMs));
-  return {
-    ...recordOf(
-      evaluation,
-      admission,
-      (isCounted && admission.decision?.at) || Date.now() - (now - decidedAt),
-    ),
-    exempt: evaluation.exemption && true,
-    overrides: overridesOf(evaluation),
-    status: status || undefined,
-    durationMs: msUntil(now),
-    settledAfterMs: admission.correctedAt && msUntil(admission.correctedAt),
-  };
+  const arrivedAt = (isCounted && admission.decision?.at) || Date.now() - (now - decidedAt);
+  const record = recordOf(evaluation, admission, arrivedAt);
+  record.exempt = evaluation.exemption && true;
+  record.overrides = overridesOf(evaluation);
+  record.status = status || undefined;
+  record.durationMs = msUntil(now);
+  record.settledAfterMs = admission.correctedAt && msUntil(admission.correctedAt);
+  return record;
 }
 
-function overridesOf({ request }: Evaluation): Overrides | undefined {
-  const [methods = [], hosts = [], paths = []] = [
-    request.methods,
-    request.hosts,
-    request.paths,
-  ].map((all) => [...new Set(all)].slice(1));
-  return methods.length + hosts.length + paths.length > 0 ? { methods, hosts, paths } : undefined;
+function overridesOf({ request: { methods, hosts, paths } }: Evaluation): Overrides | undefined {
+  if (!hasOthers(methods) && !hasOthers(hosts) && !hasOthers(paths)) return undefined;
+  return { methods: othersIn(methods), hosts: othersIn(hosts), paths: othersIn(paths) };
 }
+
+/** A request's own comes first in each list. */
+const hasOthers = (all: readonly string[]): boolean => all.some((each) => each !== all[0]);
+const othersIn = (all: readonly string[]): string[] => [...new Set(all)].slice(1);
