@@ -8,8 +8,8 @@ import { format, median, table, target } from '../lib/report.js';
 import { CASES, DOWNLOAD_BYTES } from './cases.js';
 import { send, varying } from './requests.js';
 
-const TURNS = Number(process.env.TURNS ?? 5);
-const WARM_UP_TURNS = 2;
+const TURNS = Number(process.env.TURNS ?? 7);
+const WARM_UP_TURNS = 5;
 
 /** nginx would answer an upload without reading it, unless it has to pass the request on. */
 const startUpstream = () =>
