@@ -2,14 +2,15 @@ import type { Path, PathProblem } from './problems.ts';
 
 // It also finds the start of one that is misspelt, which then has no name.
 const VARIABLE = /\$(\$?)\{(?:([A-Za-z_]\w*)(?::-((?:[^}$]|\$(?!\{))*))?\}|(?=\s*[A-Za-z_]))/g;
-/** A whole value in the spelling of a shell or of Kubernetes. */
-const WITHOUT_BRACES = /^\$+(?:[A-Z_][A-Z\d_]{3,}|\([A-Z_][A-Z\d_]*\))$/;
+/** A whole value, or the whole credential of an Authorization header, in the spelling of a shell or of Kubernetes. */
+const WITHOUT_BRACES =
+  /(?<=^(?:[Bb]earer |[Bb]asic |[Tt]oken )?)\$+(?:[A-Z_][A-Z\d_]{3,}|\([A-Z_][A-Z\d_]*\))$/;
 // Taken for text, such a slip would make a secret that anyone can guess.
 const MISSPELT = `is not a variable that can be filled in: write \${NAME} or \${NAME:-default}, or double the $ to mean the text`;
 
 /** The spelling of a text that `expandVariables` gives back as it is. */
 export function escapeVariables(text: string): string {
-  if (WITHOUT_BRACES.test(text)) return `$${text}`;
+  if (WITHOUT_BRACES.test(text)) return text.replace('$', () => '$$');
   return text.replace(VARIABLE, (whole) => `$${whole}`);
 }
 
@@ -33,7 +34,7 @@ export function expandVariables(
     problems.push({ path, message: MISSPELT });
     return text;
   };
-  if (WITHOUT_BRACES.test(value)) return unfilled(value);
+  if (WITHOUT_BRACES.test(value)) return value.replace(WITHOUT_BRACES, unfilled);
   return value.replace(VARIABLE, (whole, escaped: string, name?: string, fallback?: string) => {
     if (escaped || name === undefined) return unfilled(whole);
     // An empty variable is nearly always a secret that failed to arrive.

@@ -114,6 +114,10 @@ test('check names a plan that no limit has', async () => {
 test.each([
   [{ public: { path: '/login' } }, /public has no effect/],
   [{ unknownCallers: 'refuse', consumers: consumer('a'), limits: {} }, /guesses keys/],
+  [
+    { limits: { spend: { rate: '$5/day', settle: 'header:x-cost' } } },
+    /each address gets this whole budget/,
+  ],
 ])('check remarks on %j', async (policy, remark) => {
   expect((await weirgate(['check', fileOf(policy)])).stderr).toMatch(remark);
 });

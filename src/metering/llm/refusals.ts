@@ -12,7 +12,7 @@ const LONGEST_RETRY_MS = 60_000;
 /** The wait when it is other calls' reservations that fill a budget. Nobody knows when those end. */
 export const WAIT_FOR_RESERVATIONS_MS = 5000;
 
-const MESSAGE = 'Rate limit exceeded ({limit}). Retry in {retryAfter} s.';
+const MS_PER_HOUR = 3_600_000;
 
 export interface RefusedCall {
   readonly api: Api;
@@ -49,12 +49,23 @@ export function rateRefusal(
   const advice: [string, string] = isLasting
     ? ['x-should-retry', 'false']
     : ['retry-after-ms', `${refused.retryAfterMs}`];
-  const body = { text: JSON.stringify(api.maker.refusal(MESSAGE, isLasting)), isJson: true };
+  const body = {
+    text: JSON.stringify(api.maker.refusal(messageFor(refused), isLasting)),
+    isJson: true,
+  };
   return refusalAnswer(refused, quota, requestId, {
     body,
     ...own,
     headers: new Map([advice, ...(own?.headers ?? [])]),
   });
+}
+
+/** An agent shows this to its user, to whom a wait of millions of seconds would mean nothing. */
+function messageFor({ retryAfterMs }: Refused): string {
+  const hours = Math.ceil(retryAfterMs / MS_PER_HOUR);
+  if (hours < 2) return 'Rate limit exceeded ({limit}). Retry in {retryAfter} s.';
+  const wait = hours > 48 ? `${Math.ceil(hours / 24)} days` : `${hours} hours`;
+  return `The limit {limit} is spent. It has room again within ${wait}.`;
 }
 
 /** One of our own errors, in the maker's form. A body that the policy words itself is left as it is. */

@@ -14,6 +14,7 @@ import { warningsAboutQueues } from './queues.ts';
 export function* warningsAbout(policy: Config, at: Place = 'gateway'): Generator<string> {
   const { forwardAuth, trustedProxies, refusesUnknown } = policy;
   yield* costsThatNeverFit(policy);
+  yield* budgetsByAddress(policy);
   yield* warningsAboutQueues(policy.queues);
   yield* warningsAboutBilling(policy);
   const whole = { ...policy, rules: [...policy.rules, ...policy.queues] };
@@ -69,6 +70,14 @@ function* costsThatNeverFit({ rules, elsewhere }: Config): Generator<string> {
         continue;
       yield `limits.${limit.name}: a cost of ${cost} never fits, so all that it matches gets a 403`;
     }
+  }
+}
+
+/** That is the default, so it is most often a `by` that was forgotten. */
+function* budgetsByAddress({ rules }: Config): Generator<string> {
+  for (const { limit, by } of rules) {
+    if (limit.currency && by.every(({ kind }) => kind === 'ip'))
+      yield `limits.${limit.name}: each address gets this whole budget: write by: tenant to give it to a team`;
   }
 }
 

@@ -392,6 +392,9 @@ test('a model that costs nothing passes a spent budget', async () => {
   );
   const refused = await gateway.post('/chat/completions', { model: 'm' });
   expect([refused.status, refused.json().error.type]).toEqual([429, 'insufficient_quota']);
+  expect(refused.json().error.message).toMatch(
+    /^The limit money is spent. .* within \d+ (days|hours)\.$|Retry in \d{1,4} s/,
+  );
   expect((await gateway.post('/chat/completions', { model: 'free-1' })).status).toBe(200);
 });
 

@@ -8,6 +8,7 @@ import { gatewayFor, imported } from './support.js';
 const DOLLARS = [
   '$WAIT',
   '$$WAIT',
+  'Bearer $WAIT',
   '$(WAIT)',
   '\x24{x}',
   '$\x24{x}',
