@@ -11,7 +11,8 @@ export const test = new Command('test')
   .argument('<cases>', 'a YAML file of cases')
   .addOption(placeOption())
   .action(async (policyFile: string, casesFile: string, { at }: { at: Place }) => {
-    const results = await testPolicy(await loadOfflinePolicy(policyFile, at), casesFile);
+    const policy = await loadOfflinePolicy(policyFile, at, { withTimeouts: true });
+    const results = await testPolicy(policy, casesFile);
     for (const { name, differences } of results) {
       console.log(`${differences.length > 0 ? 'FAIL' : 'ok  '} ${name}`);
       for (const difference of differences) console.log(`     ${difference}`);

@@ -40,7 +40,7 @@ export class SharedGate {
   /** When the store is next worth asking, on `performance.now()`. */
   get opensAt(): number {
     const { pace } = this;
-    return Math.max(this.askAt, pace?.heldUntil ?? 0, pace?.dueAt ?? 0);
+    return Math.max(this.askAt, pace?.heldUntil ?? 0, pace?.marginEnd ?? 0);
   }
 
   /** Without slots it takes several tokens at once, since the store may be far. */

@@ -26,8 +26,8 @@ export class SharedPace {
   /** How many tokens it is worth asking for at once. */
   spare = 0;
   correction: Promise<void> | undefined = undefined;
-  /** When to ask for the token that the last call lacked. */
-  dueAt = 0;
+  /** When the token that the last call lacked is there. */
+  private tokenAt = 0;
   private activeAt = Number.NEGATIVE_INFINITY;
   private opening: Opening | undefined = undefined;
 
@@ -39,6 +39,11 @@ export class SharedPace {
   get heldUntil(): number {
     const { opening } = this;
     return opening?.wasHeld ? opening.at + LONGEST_CONNECT_MS : 0;
+  }
+
+  /** Before the token is there, asking is harmless, and finds out about a refund. */
+  get marginEnd(): number {
+    return performance.now() < this.tokenAt ? 0 : this.tokenAt + this.marginMs;
   }
 
   /** Notes the store's answer. A bucket that had to be waited for is not idle, however full it was. */
@@ -56,7 +61,7 @@ export class SharedPace {
     if (allowed) this.activeAt = now;
     // A call that only lacked a slot says nothing against the rate.
     this.spare = fits ? remaining : Math.min(remaining, cost >> 1);
-    if (!fits && cost === 1) this.dueAt = now + retryAfterMs + this.marginMs;
+    if (!fits && cost === 1) this.tokenAt = now + retryAfterMs;
 
     const { opening } = this;
     if (opening && now < opening.at + LONGEST_CONNECT_MS) {

@@ -3,11 +3,15 @@ import { isMapValue } from './fields.ts';
 import { loadPolicy, type Overrides, type Place } from './load.ts';
 
 /** A replay or a test reaches no server, so a production policy needs none of its secrets or files. */
-export function loadOfflinePolicy(file: string, at?: Place): Promise<Config> {
-  return loadPolicy(file, {}, withoutServers, at);
+export function loadOfflinePolicy(
+  file: string,
+  at?: Place,
+  { withTimeouts = false } = {},
+): Promise<Config> {
+  return loadPolicy(file, {}, (written) => withoutServers(written, withTimeouts), at);
 }
 
-function withoutServers(written: Overrides): Overrides {
+function withoutServers(written: Overrides, withTimeouts: boolean): Overrides {
   const {
     listen,
     tls,
@@ -29,7 +33,7 @@ function withoutServers(written: Overrides): Overrides {
   const standInFor = (real: unknown): Overrides => {
     const servers = serversOf(real);
     if (!standIns.has(servers)) standIns.set(servers, `http://upstream-${standIns.size}.invalid`);
-    return { url: standIns.get(servers), ...timeoutOf(real) };
+    return { url: standIns.get(servers), ...(withTimeouts && timeoutOf(real)) };
   };
   const unplugged = (route: unknown): unknown =>
     isMapValue(route) ? { ...route, upstream: standInFor(route.upstream) } : route;

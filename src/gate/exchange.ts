@@ -104,7 +104,10 @@ export class Exchange implements AdmittedRequest {
     this.phase = 'body';
     this.body = this.responder.readBody?.(this.evaluation) as BodyReading;
     this.watchResponse();
-    return this.body.run((body, isFinal) => this.chargeBody(body, isFinal));
+    return this.body.run(
+      (body, isFinal) => this.chargeBody(body, isFinal),
+      () => this.finishWork(),
+    );
   }
 
   // The body phase. A long form is read on while it goes upstream, and may then be charged again.

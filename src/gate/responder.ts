@@ -61,7 +61,8 @@ export type BodyListener = (body: BodyFields | FaultCode, isFinal: boolean) => P
 
 /** The reading of one request's body. */
 export interface BodyReading {
-  run(listener: BodyListener): Promise<void>;
+  /** It calls `onUnread` instead if the application ends the request first. The head's charges then stand. */
+  run(listener: BodyListener, onUnread: () => void): Promise<void>;
   /** No more of the body will come. */
   interrupt(): void;
   /** Frees all that it holds. */

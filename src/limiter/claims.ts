@@ -44,11 +44,6 @@ export function claim(
     throw new TypeError('clock must be a function that gives epoch milliseconds');
   }
   const names = [...new Set(limits.map(({ name }) => name))];
-  if (names.some((name) => typeof name !== 'string')) {
-    throw new TypeError(
-      "name must be a string, such as 'login'. For a bucket for each caller, use a key",
-    );
-  }
   const holderOf = (name: string): Holder | undefined => claimsByStore.get(store)?.names.get(name);
   const taken = names.find((name) => {
     const holder = holderOf(name);

@@ -24,6 +24,11 @@ function oneLimit(
   { name, ...options }: PlannedLimitOptions & { name?: string | undefined },
   shared: boolean,
 ): PlannedLimit {
+  if (typeof (name ?? '') !== 'string') {
+    throw new TypeError(
+      "name must be a string, such as 'login'. For a bucket for each caller, use a key",
+    );
+  }
   if (shared && !name) {
     throw new TypeError(
       "a limiter on a shared store needs a name, such as name: 'login', to keep its buckets apart",

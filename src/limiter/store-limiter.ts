@@ -39,6 +39,9 @@ const NONE: readonly Limit[] = [];
 const MUST_WAIT = 'a fair queue makes its callers wait for their turns: use wait or run';
 const CLOSED = 'this limiter is closed';
 
+/** The jobs of closed limiters, which their store must outlast. */
+const endsByStore = new WeakMap<Store, Promise<unknown>>();
+
 export class StoreLimiter implements Limiter<unknown> {
   private readonly store: Store;
   private readonly takesSlots: boolean;
@@ -221,11 +224,17 @@ export class StoreLimiter implements Limiter<unknown> {
     this.only = undefined;
     this.admitter.pools.use([]);
     this.lines.abortAll(new Error(CLOSED));
-    if (!this.unclaim()) return this.whenAll([]);
-    if (this.unreleased.size === 0) return this.store.close();
+    const { store, unreleased } = this;
+    const isLast = this.unclaim();
     // A job keeps its slots until it ends. Nothing tells when any other holder's work does.
-    const ends = [...this.unreleased].map(([decision, job]) => job ?? this.release(decision));
-    return Promise.allSettled(ends).then(() => this.store.close());
+    const ends = [...unreleased].flatMap(
+      ([held, job]) => job ?? (isLast ? this.release(held) : []),
+    );
+    if (ends.length > 0)
+      endsByStore.set(store, Promise.allSettled([endsByStore.get(store), ...ends]));
+    const ended = isLast || ends.length > 0 ? endsByStore.get(store) : undefined;
+    const finish = (): void | Promise<void> => (isLast ? store.close() : this.whenAll([]));
+    return ended ? ended.then(finish) : finish();
   }
 
   private demandOf(keys: unknown, options: ConsumeOptions<string> | undefined): Demand {

@@ -182,3 +182,16 @@ test.each([
     expect(refused).toHaveLength(0);
   },
 );
+
+test('a call that waits on a store finds within a minute that its bucket was reset', async () => {
+  const store = memoryStore();
+  const consume = vi.spyOn(store, 'consume');
+  const send = vi.fn(async () => new Response());
+  const fetch = createFetch({ rate: '1/h', burst: 2, store, fetch: send });
+  for (let i = 0; i < 3; i++) fetch('http://vendor.test/');
+  await vi.advanceTimersByTimeAsync(5000);
+  expect(send).toHaveBeenCalledTimes(2);
+  store.reset(consume.mock.lastCall[0]);
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(send).toHaveBeenCalledTimes(3);
+});

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
+import { Readable } from 'node:stream';
 import Fastify from 'fastify';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { RateLimitError, rateLimit } from '../../src/fastify.ts';
 import { memoryStore } from '../../src/index.ts';
 import { loadPolicy } from '../../src/policy.ts';
@@ -111,14 +112,9 @@ test('an onRefusal that only logs gives the usual refusal', async () => {
 test.each([
   ['logs', () => {}, /"RATE_LIMIT_EXCEEDED"/],
   ['gives a count', async () => 1, /"RATE_LIMIT_EXCEEDED"/],
-  ['gives what a database said', async () => ({ rowCount: 1 }), /"RATE_LIMIT_EXCEEDED"/],
-  ['gives its logger', () => new (class Logger {})(), /"RATE_LIMIT_EXCEEDED"/],
+  ['resolves to JSON', async () => ({ wait: true }), /^{"wait":true}$/],
+  ['returns a stream', () => Readable.from(['Later']), /^Later$/],
   ['only sets a header', (_, reply) => reply.header('x', 'y'), /"RATE_LIMIT_EXCEEDED"/],
-  [
-    'awaits, and sets a header',
-    async (_, reply) => reply.header('x', 'y'),
-    /"RATE_LIMIT_EXCEEDED"/,
-  ],
   ['returns JSON', () => ({ wait: true }), /^{"wait":true}$/],
   ['returns a body', () => 'Later', /^Later$/],
   ['sends', (_, reply) => void reply.send('Later'), /^Later$/],
@@ -136,6 +132,44 @@ test.each([
     expect(onSend).toHaveBeenCalledTimes(2);
   },
 );
+
+describe('under a policy that reads a body', () => {
+  const email = { rate: '2/day', by: 'body:email' };
+  const post = (payload, remoteAddress) => ({
+    method: 'POST',
+    url: '/',
+    headers: { 'content-type': 'application/json' },
+    payload,
+    remoteAddress,
+  });
+
+  test.each([
+    ['{}', '401 401 429'],
+    ['{', '400 400 429'],
+  ])('the body %s, which never reaches the limit, is charged for its head', async (body, all) => {
+    const app = newApp().addHook('preValidation', async (_, reply) => reply.code(401).send());
+    const limits = { email, everyone: { rate: '2/day', by: 'global' } };
+    await app.register(rateLimit, { policy: await loadPolicy({ limits }) });
+    app.post('/', ok);
+    expect(await statuses(app, post(body), post(body), post(body))).toBe(all);
+  });
+
+  test("a limit reads it after the route's own hooks", async () => {
+    const app = await appWith({ policy: await loadPolicy({ limits: { email } }) });
+    const preValidation = async (request) => {
+      request.body = request.body.data;
+    };
+    app.post('/', { preValidation }, ok);
+    const requests = [1, 2, 3].map((n) => post({ data: { email: 'a' } }, `192.0.2.${n}`));
+    expect(await statuses(app, ...requests)).toBe('200 200 429');
+  });
+});
+
+test('options on a prototype are all heeded', async () => {
+  const options = Object.assign(Object.create({ skip: ({ url }) => url === '/free' }), { rate });
+  const app = newApp().addHook('onRequest', rateLimit(options)).get('/', ok).get('/free', ok);
+  expect(await statuses(app, '/free', '/', '/')).toBe('200 200 429');
+});
 
 test('wrong options fail at the start, and name their route', async () => {
   await expect(appWith({ max: 5, timeWindow: 1000 })).rejects.toThrow(/timeWindow/);

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createLimiter } from '../../src/index.ts';
 import { redisStore } from '../../src/redis.ts';
 import { FleetTurns } from '../../src/stores/fleet/turns/fleet-turns.ts';
@@ -159,6 +159,24 @@ describe('processes on one Redis', () => {
     finish();
     await Promise.all([job, closing]);
     expect((await b.peek(KEY)).allowed, 'afterwards').toBe(true);
+  });
+
+  test('keep a store open for the job of a limiter that was closed earlier', async () => {
+    const redis = await forThisTest(startRedis());
+    const store = redisStore({ url: redis.url, timeout: PATIENT });
+    const [first, last] = ['first', 'last'].map((name) =>
+      createLimiter({ name, algorithm: 'concurrency', max: 1, store }),
+    );
+    let finish;
+    const job = first.run(KEY, () => new Promise((resolve) => (finish = resolve)));
+    await expect.poll(() => finish, OFTEN).toBeDefined();
+    const close = vi.spyOn(store, 'close');
+    const closings = [first.close(), last.close()];
+    await redis.admin.ping();
+    expect(close, 'while it runs').not.toHaveBeenCalled();
+    finish();
+    await Promise.all([job, ...closings]);
+    expect(close).toHaveBeenCalledOnce();
   });
 
   test('leave a held slot to lapse when its store is closed', async () => {

@@ -27,11 +27,11 @@ export function inTwoSteps(): TwoSteps {
           resolve(true);
         });
       });
-      const run: BodyReading['run'] = async (listener) => {
+      const run: BodyReading['run'] = async (listener, onUnread) => {
         const { next: goOnToParse } = this;
         this.next = () => {};
         goOnToParse();
-        await ((await isParsed) ? reading.run(listener) : listener('BAD_BODY', true));
+        await ((await isParsed) ? reading.run(listener, onUnread) : onUnread());
       };
       return { ...reading, run, interrupt };
     }

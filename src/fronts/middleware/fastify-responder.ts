@@ -3,13 +3,12 @@ import { SWITCHING_PROTOCOLS } from '../../admission/seat.ts';
 import type { Decision } from '../../core/decision.ts';
 import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import { isMap } from '../../limiter/charges.ts';
 import { afterCall } from './node-http.ts';
 import { type Next, NodeResponder, type Refuse } from './node-responder.ts';
 import type { Head } from './outcome.ts';
 
 /** How long an `onRefusal` that returns the reply has to send it, as `reply.view` does later. */
-const LATE_SEND_MS = 250;
+const LATE_SEND_MS = 2000;
 
 /** As much of Fastify's reply as is used here, so that NestJS on Express needs no Fastify. */
 export interface Reply {
@@ -33,12 +32,6 @@ export class ReplyHead implements Head {
   setHeader(name: string, value: string): void {
     this.reply.header(name, value);
   }
-}
-
-/** An `onRefusal` that only logs may return its logger, or a promise of what a database said. */
-function isBody(value: unknown): boolean {
-  if (typeof value === 'string' || value instanceof Uint8Array || Array.isArray(value)) return true;
-  return isMap(value) && Object.getPrototypeOf(value) === Object.prototype;
 }
 
 /** Answers through Fastify's reply, so that other hooks and their headers still apply. */
@@ -86,9 +79,10 @@ export class FastifyResponder extends NodeResponder {
     super.fail(error);
   }
 
+  /** An `onRefusal` that only logs gets the usual answer, even if its logger gives a count. */
   protected override sendReturned(value: unknown): void {
     if (this.unsent === undefined || this.reply.sent || this.response.headersSent) return;
-    if (isBody(value)) this.reply.send(value);
+    if (typeof value === 'string' || typeof value === 'object') this.reply.send(value);
     else this.write(this.unsent);
   }
 

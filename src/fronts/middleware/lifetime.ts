@@ -98,7 +98,7 @@ export class Lifetime {
 }
 
 /** Proxies and tracers give these a new value for each request. */
-const UNIQUE_HEADER = /request-?(id|start)|correlation|trace|b3|^cf-ray$|^x-amz-cf-id$/i;
+const UNIQUE_HEADER = /request-?(id|start)|correlation|trace|^(x-)?b3\b|^cf-ray$|^x-amz-cf-id$/i;
 
 export const lastingHeaders = (raw: HeaderList): HeaderList =>
   headersNamed(raw, (name) => !UNIQUE_HEADER.test(name));

@@ -56,7 +56,7 @@ function decoratorFor(guard: string | undefined, setting: Setting): CustomDecora
       );
     Reflect.defineMetadata(KEY, setting === true ? earlier : setting, target);
     if (method !== undefined) Reflect.defineMetadata(METHOD, name, target);
-    ordinalOf((typeof owner === 'function' ? owner : owner.constructor) as Class);
+    giveOrdinal((typeof owner === 'function' ? owner : owner.constructor) as Class);
     if (guard !== undefined && setting !== false)
       UseInterceptors(insistingOn(guard))(owner, method as string, property as PropertyDescriptor);
   };
@@ -116,7 +116,8 @@ function placeOf(owner: Class): string {
   if (known !== undefined) return known;
   const routing = ROUTING.flatMap((key) => Reflect.getMetadata(key, owner) ?? []).map(String);
   const where = routing.filter((each) => each !== '/').join();
-  const name = ordinalOf(owner) > 1 ? `${owner.name}#${ordinalOf(owner)}` : owner.name;
+  const ordinal = ordinals.get(owner) ?? 1;
+  const name = ordinal > 1 ? `${owner.name}#${ordinal}` : owner.name;
   const place = where ? `${name}(${where})` : name;
   places.set(owner, place);
   return place;
@@ -129,11 +130,9 @@ const countsByName = new Map<string, number>();
  * A guard cannot see the prefix that RouterModule gives. So classes of one name are numbered as they
  * are decorated, an order that is the same in every process.
  */
-function ordinalOf(owner: Class): number {
-  const known = ordinals.get(owner);
-  if (known !== undefined) return known;
+function giveOrdinal(owner: Class): void {
+  if (ordinals.has(owner)) return;
   const ordinal = (countsByName.get(owner.name) ?? 0) + 1;
   countsByName.set(owner.name, ordinal);
   ordinals.set(owner, ordinal);
-  return ordinal;
 }

@@ -62,13 +62,9 @@ export class NodeResponder implements Responder {
     } else if (this.refuse && decision?.allowed === false) {
       this.begin(answer.status, headersBesideBody(answer));
       const isAnswering = watchForAnswer(this.response);
-      let returned: unknown;
-      new Promise((resolve) => {
-        returned = this.refuse?.(decision, answer);
-        resolve(returned);
-      })
-        .then(() => {
-          if (this.sendReturned) this.sendReturned(returned);
+      new Promise((resolve) => resolve(this.refuse?.(decision, answer)))
+        .then((value) => {
+          if (this.sendReturned) this.sendReturned(value);
           else if (!isAnswering()) this.writeInstead(answer);
         })
         .catch((error) => this.fail(error));

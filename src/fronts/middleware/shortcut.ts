@@ -25,9 +25,12 @@ export function shortcutFor(
   { rules: [rule], trustedProxies, addressHeader }: Policy,
   { store, observer, bans }: Admitter,
 ): Shortcut | undefined {
-  const isPlain = Object.entries(options).every(
-    ([name, value]) => value === undefined || PLAIN_OPTIONS.has(name),
-  );
+  // An instance of a class may have further options on its prototype.
+  const isPlain =
+    Object.getPrototypeOf(options) === Object.prototype &&
+    Object.entries(options).every(
+      ([name, value]) => value === undefined || PLAIN_OPTIONS.has(name),
+    );
   if (!isPlain || rule === undefined || !consumesOne(store)) return undefined;
   const { limit, keysOf, cost } = rule;
   if (hasSlots(limit) || limit.queue > 0) return undefined;

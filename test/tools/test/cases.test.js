@@ -20,7 +20,9 @@ async function faultsOf(policy, cases, more = {}) {
         ? cases
         : stringify({ cases: [{ name: 'a', steps: cases, ...more }] }),
   });
-  const loaded = await loadOfflinePolicy(join(folder, 'policy.yaml'));
+  const loaded = await loadOfflinePolicy(join(folder, 'policy.yaml'), undefined, {
+    withTimeouts: true,
+  });
   const faults = await testPolicy(loaded, join(folder, 'cases.yaml')).then(
     (results) => results.flatMap(({ differences }) => differences),
     (error) => error.message.split('\n'),
