@@ -50,10 +50,13 @@ export function likePattern(glob: string): TextPattern {
 const clueOf = (wanted: Wanted): string =>
   typeof wanted === 'string' ? wanted.toLowerCase().slice(0, MAX_CLUE_LENGTH) : (wanted.clue ?? '');
 
+// Compiling a longer choice would hold up the first request that meets it.
+const MOST_CLUES = 1000;
 const cluesOfLists = new WeakMap<readonly Wanted[], RegExp>();
 
-/** Rules out most values in one pass, however long the list. A choice among plain texts cannot backtrack far. */
+/** Rules out most values in one pass. A choice among plain texts cannot backtrack far. */
 function mayHold(sent: string, wanted: readonly Wanted[]): boolean {
+  if (wanted.length > MOST_CLUES) return true;
   let clues = cluesOfLists.get(wanted);
   if (clues === undefined) {
     const escaped = wanted.map((each) => clueOf(each).replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
