@@ -78,7 +78,7 @@ export class Allowances {
   private define(numbers: Numbers): Limit | Problem[] {
     const mismatch = mismatchOfRates(this.options.rate, numbers.rate);
     if (mismatch) return [{ key: 'rate', message: mismatch }];
-    const settings = readLimitOptions({ ...this.options, ...numbers });
+    const settings = readLimitOptions({ ...this.options, ...numbers }, Boolean(numbers.overage));
     if (Array.isArray(settings)) return settings;
     const billing = this.readBilling?.(settings, numbers);
     if (Array.isArray(billing)) return billing;

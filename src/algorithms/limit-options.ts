@@ -89,9 +89,13 @@ const READERS: { [Key in LimitKey]-?: Reader<LimitSettings[Key]> } = {
 
 export const LIMIT_KEYS = Object.keys(READERS) as LimitKey[];
 
-/** Reads the keys of `LimitOptions` and no others. Gives the settings, or every problem found. */
+/**
+ * Reads the keys of `LimitOptions` and no others. Gives the settings, or every problem found.
+ * A limit that `isBilled` must be a fixed window, so it is given no other advice.
+ */
 export function readLimitOptions(
   options: Partial<Record<LimitKey, unknown>>,
+  isBilled = false,
 ): LimitSettings | Problem[] {
   const problems: Problem[] = [];
   const settings: Partial<LimitSettings> = {};
@@ -116,7 +120,7 @@ export function readLimitOptions(
     problems.push({ key: 'rate', message: 'is required: add one, such as rate: 100/min' });
   }
   if (!problems.some(({ key }) => key === 'algorithm' || key === 'sync')) {
-    problems.push(...conflictsIn(settings), ...syncConflictsIn(settings));
+    problems.push(...conflictsIn(settings, isBilled), ...syncConflictsIn(settings));
   }
   return problems.length > 0 ? problems : (settings as LimitSettings);
 }
@@ -126,6 +130,9 @@ export function calendarUnitOf({ period: { unit, multiple } }: Rate): CalendarUn
   const isCalendar = unit === 'day' || unit === 'week' || unit === 'month' || unit === 'year';
   return isCalendar && Number.isInteger(multiple) ? unit : undefined;
 }
+
+export const variesInLength = ({ period: { unit } }: Rate): boolean =>
+  unit === 'month' || unit === 'year';
 
 function* slotConflictsIn(
   written: { rate?: unknown; max?: unknown },
@@ -151,7 +158,7 @@ function* slotConflictsIn(
   }
 }
 
-function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
+function* conflictsIn(settings: Partial<LimitSettings>, isBilled: boolean): Generator<Problem> {
   const { rate, algorithm = algorithmNamed(), burst, queue, start, timezone } = settings;
   const { name, refills, resets, fixedBurst } = algorithm;
   if (burst !== undefined && burst !== (fixedBurst ?? burst)) {
@@ -170,12 +177,10 @@ function* conflictsIn(settings: Partial<LimitSettings>): Generator<Problem> {
 
   const { unit } = rate.period;
   const followsCalendar = resets && calendarUnitOf(rate) !== undefined;
-  if ((unit === 'month' || unit === 'year') && !followsCalendar) {
+  if (variesInLength(rate) && !followsCalendar) {
     const advice = resets ? `use whole ${unit}s` : 'set algorithm: fixed-window';
-    yield {
-      key: 'rate',
-      message: `a ${unit} varies in length: ${advice}, or count days, as in 30d`,
-    };
+    const orDays = isBilled && !resets ? '' : ', or count days, as in 30d';
+    yield { key: 'rate', message: `a ${unit} varies in length: ${advice}${orDays}` };
   } else if (timezone !== undefined && !followsCalendar) {
     yield {
       key: 'timezone',

@@ -108,10 +108,16 @@ const limitFields = section({
 
 export type WrittenLimit = z.output<typeof limitFields>;
 
+/** It is asked of faulty limits too, where a plan may be anything. */
+function isBilled({ overage, notifyAt, plans }: WrittenLimit): boolean {
+  const hasOverage = (plan: unknown): boolean => Boolean(Object(plan).overage);
+  return Boolean(overage || notifyAt?.length) || Object.values(plans ?? {}).some(hasOverage);
+}
+
 export const limitSchema = limitFields
   .superRefine((written, context) => {
     const faulty = new Set(context.issues.map(({ path }) => path?.[0]));
-    const settings = readLimitOptions(written);
+    const settings = readLimitOptions(written, isBilled(written));
     const problems = Array.isArray(settings) ? settings : [];
     const algorithm = algorithmIfNamed(written.algorithm);
     if (algorithm?.hasSlots) problems.push(...slotProblems(written, algorithm.name));

@@ -74,7 +74,10 @@ function ruleFrom(
     const path = ['limits', name, 'plans', plan];
     if (plans.has(plan.toLowerCase())) report(path, 'is given twice, in two letter cases');
     if (change !== UNLIMITED && !by?.some(isVerified)) {
-      report(path, 'can only be unlimited, unless the limit is by consumer, tenant or jwt:CLAIM');
+      report(
+        path,
+        'a plan with its own rate needs by: tenant, consumer or jwt:CLAIM on its limit. Without that, it can only be unlimited',
+      );
     }
     planChanges.set(plan.toLowerCase(), change);
     plans.set(plan.toLowerCase(), allowanceAt(path, change));

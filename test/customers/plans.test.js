@@ -78,7 +78,17 @@ describe('a policy is refused, with the mend,', () => {
     [byTenant({ algorithm: 'fixed-window', plans: { pro: { rate: '9/h' } } }), /another period/],
     [byTenant({ plans: { pro: { rate: '9' } } }), /plans.pro.rate: "9" has no period/],
     [byTenant({ plans: { pro: '9/s' } }), /must be unlimited, or a map/],
-    [byTenant({ by: 'ip', plans: { pro: { rate: '9/s' } } }), /can only be unlimited/],
+    [
+      byTenant({ by: 'ip', plans: { pro: { rate: '9/s' } } }),
+      /plans.pro: a plan with its own rate needs by: tenant, consumer or jwt:CLAIM/,
+    ],
+    [byTenant({ rate: '9/month' }), /set algorithm: fixed-window, or count days/],
+    ...[
+      { rate: '9/month', overage: 5 },
+      { rate: '9/month', notifyAt: '80%' },
+      { rate: '9/month', plans: { pro: { overage: 'unlimited' } } },
+      { plans: { pro: { rate: '9/month', overage: 5 } } },
+    ].map((limit) => [byTenant(limit), /varies in length: set algorithm: fixed-window$/m]),
     [byTenant({ by: 'jwt:sub' }), /needs the setting jwt/],
     [byTenant({ settle: 'X-Cost' }), /not of the form header:NAME/],
     [byTenant({ refundOn: ['2xx', 'fine'] }), /refundOn: "fine" is not a status/],
@@ -101,6 +111,20 @@ describe('a policy is refused, with the mend,', () => {
     await expect(loading).rejects.toThrow(message);
     await expect(loading).rejects.not.toThrow('wg_secret');
   });
+});
+
+test('check notes what can pass in a period, except of a monthly or yearly quota', async () => {
+  const quotas = ['day', 'month', 'year'].map((unit) => [
+    unit,
+    { rate: `9/${unit}`, algorithm: 'fixed-window' },
+  ]);
+  const { stdout } = await weirgate(['check', fileOf({ limits: Object.fromEntries(quotas) })]);
+  expect(stdout.split('\n')).toEqual([
+    expect.stringMatching(
+      /: note: limits.day: .* up to 18 can pass .* normal for a fixed-window.$/,
+    ),
+    expect.stringContaining('is valid'),
+  ]);
 });
 
 test('check names a plan that no limit has', async () => {

@@ -6,15 +6,17 @@ import type { Policy } from '../../policy/policy.ts';
 import type { Rule } from '../../policy/rule.ts';
 import { badField } from '../api-error.ts';
 
-export function checkPlan(policy: Policy, plan: string | undefined, field = 'plan'): void {
+export function checkPlan(
+  policy: Policy,
+  plan: string | undefined,
+  field = 'plan',
+  { takesNull = true } = {},
+): void {
   const known = plansOf(policy);
   if (plan === undefined || known.has(plan)) return;
-  throw badField(
-    field,
-    known.size > 0
-      ? `is not one of the policy's plans: ${[...known].join(', ')}`
-      : 'the policy names no plans',
-  );
+  if (known.size === 0) throw badField(field, 'the policy names no plans');
+  const orNull = takesNull ? ", or null for the limit's own rate" : '';
+  throw badField(field, `is not one of the policy's plans: ${[...known].join(', ')}${orNull}`);
 }
 
 export function knownLimit(policy: Policy, name: string, field = 'limits'): Rule {

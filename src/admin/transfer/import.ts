@@ -146,7 +146,7 @@ function checked({ policy, live }: Context, value: unknown, place: string): Line
   if ((line.type !== 'tenant' && line.type !== 'consumer') || !line.value) return line;
   const { plan, next, limits = {}, until = Number.POSITIVE_INFINITY } = line.value;
   checkPlan(policy, next?.plan ?? undefined, `${place}value.next.plan`);
-  checkPlan(policy, plan, `${place}value.plan`);
+  checkPlan(policy, plan, `${place}value.plan`, { takesNull: false });
   for (const name of until > live.map.now ? Object.keys(limits) : [])
     knownLimit(policy, name, `${place}value.limits`);
   return line;

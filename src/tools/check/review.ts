@@ -1,6 +1,7 @@
 // This folder is `weirgate check`. Loading a policy finds its errors. This finds what is valid, but
 // probably not what its author meant.
 
+import { variesInLength } from '../../algorithms/limit-options.ts';
 import { isOverageName } from '../../algorithms/usage-names.ts';
 import type { Config } from '../../config/config.ts';
 import type { Place } from '../../config/load.ts';
@@ -32,11 +33,14 @@ export function* warningsAbout(policy: Config, at: Place = 'gateway'): Generator
   }
 }
 
-/** One line for each limit that can admit more than its count in one period. */
+/** One note for each limit that can admit more than its count in one period. */
 export function* excessesOf({ rules }: Config): Generator<string> {
   for (const limit of limitsOf(rules)) {
-    const excess = !isOverageName(limit.name) && describeExcess(limit);
-    if (excess) yield `limits.${limit.name}: at ${describeLimit(limit)}, ${excess}`;
+    // Everyone expects a monthly or yearly quota to start afresh.
+    if (isOverageName(limit.name) || variesInLength(limit.rate)) continue;
+    const excess = describeExcess(limit);
+    if (excess)
+      yield `note: limits.${limit.name}: at ${describeLimit(limit)}, ${excess}. That is normal for a ${limit.algorithm.name}.`;
   }
 }
 
