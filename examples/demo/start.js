@@ -84,7 +84,7 @@ In another terminal, send six, and the last earns a 429:
 The customer acme has just signed up to a free plan of 3 a day, and its first requests got ${statuses.join(', ')}.
 Upgrade it, and its key works again:
 
-  curl -X PUT ${admin}/api/tenants/acme -H 'Content-Type: application/json' -d '{"plan":"pro"}'
+  curl -X PATCH ${admin}/api/tenants/acme -H 'Content-Type: application/json' -d '{"plan":"pro"}'
   curl -H 'X-API-Key: ${key}' ${url}/hello
 
 Watch it all on the dashboard: ${admin}

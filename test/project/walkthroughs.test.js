@@ -10,11 +10,13 @@ test.each(['tutorial', 'guides/protect-a-backend', 'guides/budget-an-llm'])(
   },
 );
 
-test('the guide to selling a plan leads to a mail at 80%', async () => {
+test('the guide to selling a plan leads to a mail at 80%, and to an invoice', async () => {
   const servers = await follow('docs/guides/sell-a-plan.md');
-  await expect
-    .poll(() => servers.lines)
-    .toContain('To ann@acme.example: you have used 800 of 1000 requests.');
+  const printed = () => servers.lines.join('\n');
+  await expect.poll(printed).toContain('To ann@acme.example: you have used 80 of 100 requests.');
+  await expect.poll(printed).toContain('Invoice: {"customer":"cus_42","quantity":30,');
+  expect(printed()).toContain('policy.yaml is valid');
+  expect(servers.stderr).toBe('');
 });
 
 // test/peers/walkthrough.test.js follows this guide, since it needs Envoy.
