@@ -143,6 +143,8 @@ export class ProxiedRequest implements Responder {
       body: reader?.output ?? incoming.body,
       isWebSocket: opensTunnel,
       isGrpc,
+      isSeated:
+        relay.exchange.admission.seats?.some(({ request }) => !request.limit.shadow) ?? false,
     };
     if (isGrpc) shortenDeadline(outgoing.headers, performance.now() - this.arrivedAt);
     relay.metered = meter && new MeteredAnswer(meter, isRewritten, relay);

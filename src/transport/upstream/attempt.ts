@@ -14,6 +14,8 @@ export interface UpstreamRequest {
   readonly body: RequestBody | undefined;
   readonly isWebSocket: boolean;
   readonly isGrpc: boolean;
+  /** Whether it has a seat in a fair queue, which bounds how many such requests there are. */
+  readonly isSeated: boolean;
 }
 
 /**

@@ -140,7 +140,11 @@ export class UpstreamCall implements Attempt {
   }
 
   onBody(piece: Buffer, isLast: boolean, trailers: Fields | undefined): boolean {
-    if (isLast) this.leave();
+    if (isLast) {
+      this.leave();
+      // Before the next request can take the place that this one has left.
+      this.server?.stalls.redialOldest();
+    }
     return this.listener.onBody(piece, isLast, trailers);
   }
 
@@ -181,8 +185,23 @@ export class UpstreamCall implements Attempt {
     this.server = server;
     this.connection = this.usesHttp2
       ? server.stream(connectMs)
-      : server.connection(maxIdleMs, connectMs);
+      : this.connectionTo(server, maxIdleMs, connectMs);
     this.connection.send(this);
+  }
+
+  private connectionTo(server: UpstreamServer, maxIdleMs: number, connectMs: number): Carrier {
+    const connection = server.connection(maxIdleMs, connectMs);
+    if (connection.isReused || !this.request.isSeated) return connection;
+    const redial = (): boolean => {
+      if (this.connection !== connection || performance.now() > this.sentAt + connectMs)
+        return false;
+      this.cancel();
+      connection.close();
+      this.sendTo(server, maxIdleMs);
+      return true;
+    };
+    server.stalls.watch(connection.socket, { since: this.sentAt, redial });
+    return connection;
   }
 
   private leave(): void {

@@ -7,6 +7,7 @@ import { type ConnectionPool, UpstreamConnection } from './connection.ts';
 import { Dialer } from './dialer.ts';
 import { Http2Sessions } from './http2-sessions.ts';
 import type { UpstreamTls, UpstreamUrl } from './settings.ts';
+import { Stalls } from './stalls.ts';
 
 // Each new connection looks the name up again, so this is how long a move can go unnoticed.
 const LONGEST_USE_OF_NAME_MS = 30_000;
@@ -29,6 +30,7 @@ export class UpstreamServer implements ConnectionPool {
   isUp = true;
   /** Whether it has ever answered in gRPC. Any caller can say that a request is gRPC. */
   speaksGrpc = false;
+  readonly stalls = new Stalls();
   /** The most recently used comes last. */
   private readonly idle: UpstreamConnection[] = [];
   private readonly dialer: Dialer;
@@ -98,7 +100,9 @@ export class UpstreamServer implements ConnectionPool {
   }
 
   private open(protocols: string[], onread: OnReadOpts | undefined, onReady: () => void): Socket {
+    const dialledAt = performance.now();
     const socket = this.dialer.dial(protocols, onread, () => {
+      this.stalls.noteConnected(dialledAt);
       this.report(undefined);
       onReady();
     });

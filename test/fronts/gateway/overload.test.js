@@ -6,7 +6,7 @@ import { policyFile } from '../../support/files.js';
 import { forThisTest } from '../../support/fleet.js';
 import { policyText, startGateway } from '../../support/gateway.js';
 import { call, open, startUpstream } from '../../support/http.js';
-import { serve, weirgate } from '../../support/processes.js';
+import { serve, start, weirgate } from '../../support/processes.js';
 import { startRedis } from '../../support/redis-servers.js';
 
 const QUEUE = {
@@ -363,4 +363,20 @@ test('a long form does not leave its own queue for one that only a _method could
   const answers = await Promise.all([post(), post(), post()]);
   expect(answers.map(({ status }) => status)).toEqual([200, 200, 200]);
   expect(mostAtOnce).toBe(1);
+});
+
+// TCP's own three tries within the 10 s that connecting may take would get only a few of these in.
+test('requests that a short listen queue drops are all served, in turn', async () => {
+  const oneWorker = `
+    const server = http.createServer((_, response) => {
+      response.setHeader('connection', 'close').end();
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 15);
+    });
+    server.listen({ port: 0, host: '127.0.0.1', backlog: 1 }, () => console.log('' + server.address().port));`;
+  const { lines } = start(process.execPath, ['-e', oneWorker]);
+  await expect.poll(() => lines[0]).toBeDefined();
+  const upstream = `http://127.0.0.1:${lines[0]}`;
+  const { url } = await startGateway({ upstream, limits: { backend: { ...QUEUE, max: 60 } } });
+  const answers = await Promise.all(Array.from({ length: 60 }, () => call(url)));
+  expect(answers.filter(({ status }) => status !== 200)).toHaveLength(0);
 });
