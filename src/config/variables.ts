@@ -4,7 +4,7 @@ import type { Path, PathProblem } from './problems.ts';
 const VARIABLE = /\$(\$?)\{(?:([A-Za-z_]\w*)(?::-((?:[^}$]|\$(?!\{))*))?\}|(?=\s*[A-Za-z_]))/g;
 /** A whole value, or the whole credential of an Authorization header, in the spelling of a shell or of Kubernetes. */
 const WITHOUT_BRACES =
-  /(?<=^(?:[Bb]earer |[Bb]asic |[Tt]oken )?)\$+(?:[A-Z_][A-Z\d_]{3,}|\([A-Z_][A-Z\d_]*\))$/;
+  /^\$+(?:[A-Z_][A-Z\d_]{3,}|\([A-Z_][A-Z\d_]*\))$|(?<=^(?:[Bb]earer|BEARER|[Bb]asic|[Tt]oken|Api-?[Kk]ey) +)\$+\(?[A-Za-z_]\w*\)?(?=\s*$)/;
 // Taken for text, such a slip would make a secret that anyone can guess.
 const MISSPELT = `is not a variable that can be filled in: write \${NAME} or \${NAME:-default}, or double the $ to mean the text`;
 

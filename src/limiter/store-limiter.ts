@@ -227,12 +227,10 @@ export class StoreLimiter implements Limiter<unknown> {
     const { store, unreleased } = this;
     const isLast = this.unclaim();
     // A job keeps its slots until it ends. Nothing tells when any other holder's work does.
-    const ends = [...unreleased].flatMap(
-      ([held, job]) => job ?? (isLast ? this.release(held) : []),
-    );
-    if (ends.length > 0)
-      endsByStore.set(store, Promise.allSettled([endsByStore.get(store), ...ends]));
-    const ended = isLast || ends.length > 0 ? endsByStore.get(store) : undefined;
+    const ends = [...unreleased].map(([decision, job]) => job ?? this.release(decision));
+    const own = ends.length > 0 ? Promise.allSettled(ends) : undefined;
+    if (own) endsByStore.set(store, Promise.all([endsByStore.get(store), own]));
+    const ended = isLast ? endsByStore.get(store) : own;
     const finish = (): void | Promise<void> => (isLast ? store.close() : this.whenAll([]));
     return ended ? ended.then(finish) : finish();
   }

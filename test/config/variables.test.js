@@ -7,7 +7,7 @@ function problemsIn(value) {
   return problems.map(({ message }) => message);
 }
 
-test.each(['$API_KEY', 'Bearer $API_KEY', 'Basic $(API_KEY)'])(
+test.each(['$API_KEY', 'Bearer $API_KEY', 'Basic $(API_KEY)', 'ApiKey  $key\n'])(
   '%s is not sent as text',
   (value) => {
     expect(problemsIn(value)).toEqual([expect.stringContaining('is not a variable')]);

@@ -154,14 +154,11 @@ describe('under a policy that reads a body', () => {
     expect(await statuses(app, post(body), post(body), post(body))).toBe(all);
   });
 
-  test("a limit reads it after the route's own hooks", async () => {
+  test("a limit is charged before the route's own hook can answer", async () => {
     const app = await appWith({ policy: await loadPolicy({ limits: { email } }) });
-    const preValidation = async (request) => {
-      request.body = request.body.data;
-    };
-    app.post('/', { preValidation }, ok);
-    const requests = [1, 2, 3].map((n) => post({ data: { email: 'a' } }, `192.0.2.${n}`));
-    expect(await statuses(app, ...requests)).toBe('200 200 429');
+    app.post('/', { preValidation: async (_, reply) => reply.code(401).send() }, ok);
+    const requests = [1, 2, 3].map((n) => post({ email: 'a' }, `192.0.2.${n}`));
+    expect(await statuses(app, ...requests)).toBe('401 401 429');
   });
 });
 

@@ -63,6 +63,8 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
   readHook(usualStage);
   const isBeforeBody = usualStage === 'onRequest' || usualStage === 'preParsing';
   const steps = isBeforeBody && policy?.settings && readsBody(policy.settings) && inTwoSteps();
+  // Before a route's own hooks, since one that checks a password would otherwise be unlimited.
+  if (steps) app.addHook('preValidation', steps.onParsed);
   const create = (given: RateLimitOptions<AnyRequest>): Hook =>
     createHook(given, steps ? steps.Responder : ThrowingResponder);
   const general = isGlobal ? create(common as RateLimitOptions<AnyRequest>) : undefined;
@@ -87,7 +89,6 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
     settingsRead.set(route, isMap(setting) ? { ...setting } : setting);
     Object.assign(route, { config: { ...route.config, [hasHook]: true } });
     if (limit) Object.assign(route, { [stage]: [route[stage] ?? [], at(stage, limit)].flat() });
-    if (limit && steps) route.preValidation = [route.preValidation ?? [], steps.onParsed].flat();
   });
 
   app.addHook('onReady', async () => {
@@ -118,10 +119,6 @@ export function registerPlugin(app: FastifyInstance, options: RateLimitPluginOpt
     else done(new Error(`${placeOf(route)} has its own hook, so await app.register(rateLimit)`));
   };
   app.addHook(usualStage as 'onRequest', at(usualStage, limitMissed) as never);
-  if (steps)
-    app.addHook('preValidation', (request, reply, done) =>
-      hasHook in request.routeOptions.config ? done() : steps.onParsed(request, reply, done),
-    );
 
   app.addHook('onClose', async () => {
     await Promise.all([general?.close(), routes.close()]);

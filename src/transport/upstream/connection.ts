@@ -22,6 +22,8 @@ import {
 } from './attempt.ts';
 
 export const LONGEST_IDLE_MS = 30_000;
+// A server with one worker waits for a request on each connection that it accepts, and serves nobody meanwhile.
+const UNUSED_IDLE_MS = 50;
 const EXPECTS_BODY = new Set(['POST', 'PUT', 'PATCH', 'QUERY']);
 // Some servers leave the body of these unread, and would take it for a request that no limit saw.
 const MAY_IGNORE_BODY = /^(GET|HEAD|OPTIONS|TRACE|DELETE)$/i;
@@ -152,7 +154,7 @@ export class UpstreamConnection implements BodySink, Carrier, Progress {
   private onReady(): void {
     this.isReady = true;
     if (this.attempt) this.send(this.attempt);
-    else this.rest(LONGEST_IDLE_MS);
+    else this.rest(UNUSED_IDLE_MS);
   }
 
   private onDrain(): void {

@@ -339,3 +339,13 @@ describe("an upstream's connection", () => {
     expect(upstream.requests[0].headers.transfer_encoding).toBeUndefined();
   });
 });
+
+test('a connection that has carried no request is not left to hold a worker', async () => {
+  const { server, sockets, port, url: upstream } = await startUpstream();
+  const { url } = await startGateway({ upstream, limits: { client: { rate: '100/s' } } });
+  await once(server.close(), 'close');
+  expect((await call(url)).status).toBe(502);
+  const [probe] = await once(server.listen(port, '127.0.0.1'), 'connection');
+  await expect.poll(() => probe.destroyed, { timeout: 15_000 }).toBe(true);
+  expect(sockets.size).toBe(1);
+});
