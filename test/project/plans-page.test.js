@@ -76,7 +76,11 @@ test('the job bills whom it can, says why it cannot bill others, and spares a tr
   const { period } = await shop.api('GET /api/tenants/zeta');
   expect(bills).toEqual([{ customer: 'cus_2', quantity: 3, ...period }]);
   const inGrace = await runJob(shop, url, { GRACE_SECONDS: undefined });
-  expect(inGrace).toEqual({ code: 0, stdout: '', stderr: '' });
+  expect(inGrace).toEqual({
+    code: 0,
+    stdout: expect.stringMatching(/^(\w+ is left for the next run\n?)+$/),
+    stderr: '',
+  });
 });
 
 test('the job tries every tenant when the billing system refuses connections', async () => {

@@ -183,13 +183,18 @@ test.each(SEEDS)(
           grants: sum(ledger.map(({ amount }) => amount)),
           balanceAndUsage: credits.monthly + tenant.used,
           spendableAndUsage: spendable + tenant.used,
+          unrecordedBeyondBound: Math.max(0, served.length - tenant.used - mayBeLost),
         };
       };
-      const agreed = { grants: granted, balanceAndUsage: granted, spendableAndUsage: granted };
+      const agreed = {
+        grants: granted,
+        balanceAndUsage: granted,
+        spendableAndUsage: granted,
+        unrecordedBeyondBound: 0,
+      };
       await expect
         .poll(() => Promise.all(shops.map(booksOf)), LONG)
         .toEqual(shops.map(() => agreed));
-      expect(served.length - tenant.used, 'served and not recorded').toBeLessThanOrEqual(mayBeLost);
       expect(served.length, 'served').toBeGreaterThanOrEqual(tenant.used);
     }
     const before = tenants.map(({ served }) => served.length);

@@ -171,7 +171,7 @@ describe.each(['memory', 'Redis'])('in %s', (kind) => {
       // A count without overage may go into debt, which other tests cover.
       const settled = model.termsAt(now).overage === 0 ? draw(cost + 1) : draw(12);
       admission.settle(() => settled, settled === 0 && draw(2) ? 500 : 200);
-      await admission.overage?.latest;
+      await admission.bill.overage.latest;
       model.settle(expected, settled);
       return `${cost}, settled to ${settled}`;
     }
