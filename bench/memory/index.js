@@ -50,7 +50,7 @@ export async function run() {
   }
   for (const [length, atLeast] of [
     [100, 1.5],
-    [400, 0],
+    [400, 1],
   ]) {
     const long = await inTurns(100_000, ['weirgate', PEER], length);
     target(`100,000 keys of ${length} characters, × ${PEER}`, times(long, 'weirgate'), { atLeast });

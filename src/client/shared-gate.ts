@@ -1,5 +1,6 @@
 import type { Decision, Outcome } from '../core/decision.ts';
 import type { Limit } from '../core/limit.ts';
+import { sleep } from '../core/sleep.ts';
 import type { Account, Store } from '../core/store.ts';
 import { ALONE, type Place, turnsOf } from '../core/turns.ts';
 import { SharedPace } from './shared-pace.ts';
@@ -39,8 +40,7 @@ export class SharedGate {
 
   /** When the store is next worth asking, on `performance.now()`. */
   get opensAt(): number {
-    const { pace } = this;
-    return Math.max(this.askAt, pace?.heldUntil ?? 0, pace?.marginEnd ?? 0);
+    return Math.max(this.askAt, this.pace?.heldUntil ?? 0);
   }
 
   /** Without slots it takes several tokens at once, since the store may be far. */
@@ -50,10 +50,14 @@ export class SharedGate {
     await pace?.correction;
     this.wasWoken = false;
     const cost = slot ? 1 : Math.max(1, Math.min(wanted, pace?.spare ?? 1));
+    let delayMs = 0;
     const waitMs = await this.place.tryTurn(RANK, async () => {
+      const askedAt = performance.now();
       const decision = await store.consume(this.accounts.map((each) => ({ ...each, cost })));
-      pace?.saw(decision.allowed, decision.outcomes[0] as Outcome, wanted, this.hasWaited);
+      const outcome = decision.outcomes[0] as Outcome;
+      pace?.saw(decision.allowed, outcome, wanted, this.hasWaited, askedAt);
       if (decision.allowed) {
+        delayMs = pace?.delayMsAfter(outcome) ?? 0;
         grant.calls = cost;
         grant.free = slot && this.hold(slot, decision);
       }
@@ -64,6 +68,7 @@ export class SharedGate {
     const now = performance.now();
     this.askAt = this.wasWoken ? 0 : now + Math.min(waitMs, ASK_AGAIN_WITHIN_MS);
     if (pace && pace.heldUntil > now) this.place.leave();
+    if (delayMs > 0) await sleep(delayMs);
     return grant;
   }
 

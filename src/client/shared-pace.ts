@@ -20,14 +20,14 @@ interface Opening {
  *
  * A server's bucket starts to refill only once the first call has connected, and the store's starts
  * at once. So what the store's gains during an opening is not spent, and is then taken out of it.
- * That is rounded to whole tokens, and calls make up for the rest by asking a little late.
+ * That is rounded to whole tokens, and a call that takes a token as it comes leaves a little late instead.
  */
 export class SharedPace {
   /** How many tokens it is worth asking for at once. */
   spare = 0;
   correction: Promise<void> | undefined = undefined;
-  /** When the token that the last call lacked is there. */
-  private tokenAt = 0;
+  /** The longest opening since one found the bucket full. */
+  private openingMs = 0;
   private activeAt = Number.NEGATIVE_INFINITY;
   private opening: Opening | undefined = undefined;
 
@@ -41,27 +41,22 @@ export class SharedPace {
     return opening?.wasHeld ? opening.at + LONGEST_CONNECT_MS : 0;
   }
 
-  /** Before the token is there, asking is harmless, and finds out about a refund. */
-  get marginEnd(): number {
-    return performance.now() < this.tokenAt ? 0 : this.tokenAt + this.marginMs;
-  }
-
   /** Notes the store's answer. A bucket that had to be waited for is not idle, however full it was. */
   saw(
     allowed: boolean,
-    { remaining, cost, allowed: fits, retryAfterMs }: Outcome,
+    { remaining, cost, allowed: fits }: Outcome,
     wanted: number,
     hasWaited: boolean,
+    askedAt: number,
   ): void {
     const now = performance.now();
     if (allowed && now > this.activeAt + PAUSE_MS) {
       const isFirst = !hasWaited && remaining + cost >= this.account.limit.capacity;
-      this.opening ??= { at: now, isFirst, backlog: 0, wasHeld: false };
+      this.opening ??= { at: askedAt, isFirst, backlog: 0, wasHeld: false };
     }
     if (allowed) this.activeAt = now;
     // A call that only lacked a slot says nothing against the rate.
     this.spare = fits ? remaining : Math.min(remaining, cost >> 1);
-    if (!fits && cost === 1) this.tokenAt = now + retryAfterMs;
 
     const { opening } = this;
     if (opening && now < opening.at + LONGEST_CONNECT_MS) {
@@ -71,10 +66,20 @@ export class SharedPace {
     }
   }
 
+  /** How long a call that has been granted must wait. A bucket of one token would make every call wait. */
+  delayMsAfter({ resetMs }: Outcome): number {
+    const { count, period, capacity } = this.account.limit;
+    const tokenMs = period / count / MILLISECOND;
+    const lagMs = Math.max(this.openingMs, this.opening ? performance.now() - this.opening.at : 0);
+    const aheadMs = capacity * tokenMs - resetMs;
+    return capacity > 1 ? Math.min(lagMs, tokenMs / 2, LONGEST_CONNECT_MS) - aheadMs : 0;
+  }
+
   answered(now: number): void {
     const { opening } = this;
     this.activeAt = now;
     this.opening = undefined;
+    if (opening) this.openingMs = Math.max(opening.isFirst ? 0 : this.openingMs, now - opening.at);
     // A store that has failed says so to the next call.
     if (opening) this.correction = this.correct(opening, now).catch(() => {});
   }
@@ -90,12 +95,6 @@ export class SharedPace {
     }
     this.spare = 0;
     if (cost > 0) await store.adjust([{ ...account, cost }]);
-  }
-
-  /** The most that rounding leaves. A bucket of one token would lose that time at every call. */
-  private get marginMs(): number {
-    const { count, period, capacity } = this.account.limit;
-    return capacity > 1 ? Math.min(period / count / 2, LONGEST_CONNECT) / MILLISECOND : 0;
   }
 
   private gainedIn({ at }: Opening, now: number): number {

@@ -94,14 +94,14 @@ export function evaluateWithBody(
   const needs = earlier.bodyNeeds as BodyNeeds;
   const isRead = typeof body !== 'string';
   const request = earlier.request.withBody(isRead ? body : UNREAD_BODY, needs.readsMethod);
-  const head = { ...earlier, request };
+  const { policy, destination, isQuotaQuery } = earlier;
+  const head = { policy, request, destination, isQuotaQuery };
   // A body that had to give way to others is lost, so it cannot be passed on unread either.
   if (!isRead && (needs.isRequired || body === 'TOO_MANY_WAITING'))
     return turnAway(head, body, earlier.tally);
   const priced = evaluatePrice(head, earlier.tally, false);
   if (isFinal || priced.fault) return priced;
   // A request that is underway cannot wait for a seat, so the rest of its form may ask for any method.
-  const { policy, destination } = earlier;
   const asAnyMethod = earlier.request.withBody(UNREAD_BODY, true);
   const seats = seatsOf(
     policy.queues,

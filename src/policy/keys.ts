@@ -8,7 +8,7 @@ import {
   MAX_KEYS_PER_LIMIT,
   valuePart,
 } from '../core/key.ts';
-import { compatibleForm, copyOf, toWire, utf8Of } from '../core/text.ts';
+import { compatibleForm, copyOf, toWire } from '../core/text.ts';
 import { addressKey } from '../http/address.ts';
 import { parseHeaderName } from '../http/headers.ts';
 import type { Identity } from './directory.ts';
@@ -178,7 +178,7 @@ const shortened = (path: string): string =>
 
 /** The first 132 bits of SHA-256, in base64url. */
 function fingerprintOf(value: string): string {
-  return copyOf(sha256Base64url(utf8Of(value)).slice(0, 22));
+  return copyOf(sha256Base64url(value).slice(0, 22));
 }
 
 /** One character past the longest key is enough to have it refused. */
