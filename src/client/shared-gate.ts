@@ -57,7 +57,7 @@ export class SharedGate {
       const outcome = decision.outcomes[0] as Outcome;
       pace?.saw(decision.allowed, outcome, wanted, this.hasWaited, askedAt);
       if (decision.allowed) {
-        delayMs = pace?.delayMsAfter(outcome) ?? 0;
+        delayMs = pace?.delayOf(outcome) ?? 0;
         grant.calls = cost;
         grant.free = slot && this.hold(slot, decision);
       }

@@ -27,14 +27,17 @@ export class SharedPace {
   spare = 0;
   correction: Promise<void> | undefined = undefined;
   /** The longest opening since one found the bucket full. */
-  private openingMs = 0;
+  private lagMs = 0;
+  private readonly tokenMs: number;
   private activeAt = Number.NEGATIVE_INFINITY;
   private opening: Opening | undefined = undefined;
 
   constructor(
     private readonly store: Store,
     private readonly account: Account,
-  ) {}
+  ) {
+    this.tokenMs = account.limit.period / account.limit.count / MILLISECOND;
+  }
 
   get heldUntil(): number {
     const { opening } = this;
@@ -60,34 +63,35 @@ export class SharedPace {
 
     const { opening } = this;
     if (opening && now < opening.at + LONGEST_CONNECT_MS) {
-      this.spare = Math.min(this.spare, remaining - this.gainedIn(opening, now));
+      this.spare = Math.min(this.spare, remaining - this.gained(opening, now));
       opening.backlog = Math.max(opening.backlog, wanted);
       opening.wasHeld = this.spare < 1;
     }
   }
 
   /** How long a call that has been granted must wait. A bucket of one token would make every call wait. */
-  delayMsAfter({ resetMs }: Outcome): number {
-    const { count, period, capacity } = this.account.limit;
-    const tokenMs = period / count / MILLISECOND;
-    const lagMs = Math.max(this.openingMs, this.opening ? performance.now() - this.opening.at : 0);
+  delayOf({ resetMs }: Outcome): number {
+    const { tokenMs, opening, lagMs } = this;
+    const { capacity } = this.account.limit;
+    const mostMs = Math.max(lagMs, opening ? performance.now() - opening.at : 0);
     const aheadMs = capacity * tokenMs - resetMs;
-    return capacity > 1 ? Math.min(lagMs, tokenMs / 2, LONGEST_CONNECT_MS) - aheadMs : 0;
+    return capacity > 1 ? Math.min(mostMs, tokenMs / 2, LONGEST_CONNECT_MS) - aheadMs : 0;
   }
 
   answered(now: number): void {
     const { opening } = this;
     this.activeAt = now;
     this.opening = undefined;
-    if (opening) this.openingMs = Math.max(opening.isFirst ? 0 : this.openingMs, now - opening.at);
+    if (!opening) return;
+    this.lagMs = Math.max(opening.isFirst ? 0 : this.lagMs, now - opening.at);
     // A store that has failed says so to the next call.
-    if (opening) this.correction = this.correct(opening, now).catch(() => {});
+    this.correction = this.correct(opening, now).catch(() => {});
   }
 
   private async correct(opening: Opening, now: number): Promise<void> {
     const { store, account } = this;
     // However long the answer took, a bucket cannot have gained more than it holds.
-    let cost = Math.min(this.gainedIn(opening, now), opening.backlog - 1, account.limit.capacity);
+    let cost = Math.min(this.gained(opening, now), opening.backlog - 1, account.limit.capacity);
     if (cost <= 0 || !(opening.isFirst || opening.wasHeld)) return;
     // Only the first may leave a debt, or a fleet would pay for one delay many times over.
     if (!opening.isFirst) {
@@ -97,8 +101,7 @@ export class SharedPace {
     if (cost > 0) await store.adjust([{ ...account, cost }]);
   }
 
-  private gainedIn({ at }: Opening, now: number): number {
-    const { count, period } = this.account.limit;
-    return Math.round((Math.min(now - at, LONGEST_CONNECT_MS) * MILLISECOND * count) / period);
+  private gained({ at }: Opening, now: number): number {
+    return Math.round(Math.min(now - at, LONGEST_CONNECT_MS) / this.tokenMs);
   }
 }
