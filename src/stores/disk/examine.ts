@@ -31,13 +31,16 @@ function examine(records: Records): Examination {
 async function copy(from: Records, path: string): Promise<void> {
   try {
     await from.copyTo(path);
-    // This makes its lock file.
-    await new Records(path).close();
   } catch {
     // LMDB's own copy is twenty times quicker, but refuses a file whose list of free pages is wrong.
     rmSync(path, { force: true });
     await copyEachRecord(from, new Records(path));
   }
+  // LMDB crashes on a commit that frees hundreds of pages while its list of free pages is empty, as
+  // a copy's is. Writing one record again starts the list.
+  const records = new Records(path);
+  await records.put([[FORMAT_KEY, from.get(FORMAT_KEY)?.value]]);
+  await records.close();
 }
 
 async function copyEachRecord(from: Records, to: Records): Promise<void> {

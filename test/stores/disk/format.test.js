@@ -1,6 +1,7 @@
 import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { openDatabase } from '../../../dist/stores/disk/database.js';
 import { FleetSizes } from '../../../dist/stores/disk/fleet-sizes.js';
 import { seal } from '../../../dist/stores/disk/records.js';
 import { readProjectFile, tempFolder } from '../../support/files.js';
@@ -144,6 +145,15 @@ describe('a folder that cannot be trusted', () => {
       'state.mdb-lock',
     ]);
   });
+});
+
+// Without one, a large first commit reads past LMDB's memory. Whether that crashes is luck.
+test('a folder that is opened again has a list of free pages', async () => {
+  const folder = newStateFolder();
+  await (await openDatabase(folder)).close();
+  const { records, close } = await openDatabase(folder);
+  onTestFinished(close);
+  expect(records.lmdb.getStats().free.entryCount).toBeGreaterThan(0);
 });
 
 describe("the fleet's size", () => {
