@@ -30,12 +30,23 @@ function excludedIn(mode) {
   return mode === 'quick' ? [PEERS, ...filesThatStartPrograms()] : [PEERS];
 }
 
+/**
+ * The npm scripts build first, so their tests load dist/ through Node itself, which is far quicker
+ * than compiling src/ in each worker. A plain `npx vitest` reads the source.
+ */
+const TO_BUILT = {
+  find: /^(?:\.\.\/)+src\/(?!admin\/dashboard\/)(.*)\.ts$/,
+  replacement: '/dist/$1.js',
+};
+// package.json maps this into dist/, and most tests need no build.
+const TO_SOURCE = { find: '#sha256', replacement: '/src/core/sha256-node.ts' };
+
 export default defineConfig(({ mode }) => ({
-  // package.json maps this into dist/, and most tests need no build.
-  resolve: { alias: { '#sha256': '/src/core/sha256-node.ts' } },
+  resolve: { alias: [mode === 'test' ? TO_SOURCE : TO_BUILT] },
   test: {
     include: [mode === 'llm' ? `${LLM_PEERS}/*.test.js` : 'test/**/*.test.js'],
     exclude: excludedIn(mode),
+    server: { deps: { external: [/\/dist\//] } },
     // Tests mostly wait for real servers, so four at a time are quickest even on two cores.
     maxWorkers: 4,
     sequence: { sequencer: LongestFirst },

@@ -2,7 +2,6 @@ import { Command } from 'commander';
 import type { Place } from '../config/load.ts';
 import { loadOfflinePolicy } from '../config/offline-policy.ts';
 import { counted } from '../tools/replay/report/words.ts';
-import { testPolicy } from '../tools/test/run.ts';
 import { placeOption } from './place-option.ts';
 
 export const test = new Command('test')
@@ -11,6 +10,8 @@ export const test = new Command('test')
   .argument('<cases>', 'a YAML file of cases')
   .addOption(placeOption())
   .action(async (policyFile: string, casesFile: string, { at }: { at: Place }) => {
+    // Loaded here, so that a gateway does not carry the test runner.
+    const { testPolicy } = await import('../tools/test/run.ts');
     const policy = await loadOfflinePolicy(policyFile, at, { withTimeouts: true });
     const results = await testPolicy(policy, casesFile);
     for (const { name, differences } of results) {

@@ -1,5 +1,7 @@
 import { KeyObject } from 'node:crypto';
-import { createLocalJWKSet, errors, type JSONWebKeySet } from 'jose';
+import type { JSONWebKeySet } from 'jose';
+import * as errors from 'jose/errors';
+import { createLocalJWKSet } from 'jose/jwks/local';
 import type { JwtHeader, TokenFault } from './jwt.ts';
 
 type FetchedKeys = ReturnType<typeof createLocalJWKSet>;

@@ -18,9 +18,9 @@ const SECRETS = { env: { DATABASE_URL: 'postgres://user@db/weirgate', ADMIN_TOKE
 /** The admin port and the external processor's, which tests that run at once cannot share. */
 const OTHER_PORTS = /:(9090|9002)\b/g;
 const schema = JSON.parse(readProjectFile('policy.schema.json'));
+const isValid = new Ajv({ allowUnionTypes: true }).compile(schema);
 
 test.each(examples('yaml'))('the policy $name fits the schema, and serves', async ({ code }) => {
-  const isValid = new Ajv({ allowUnionTypes: true }).compile(schema);
   expect(isValid(parse(code)), JSON.stringify(isValid.errors)).toBe(true);
   const upstream = await startUpstream();
   const redis = await forThisTest(startRedis());

@@ -121,12 +121,11 @@ test('npm start in a fresh clone survives a flood, and prints a curl line that e
   expect(demo.lines.join('\n')).toMatch(/Flood, with Weirgate +([1-9]\d*) of \1 served/);
 });
 
-test('the packed package works elsewhere, and its library and client load nothing of the command’s', {
+// npm builds and packs a git dependency as it would for a registry, so this covers both.
+test('the package works as a git dependency, and its library and client load nothing of the command’s', {
   timeout: INSTALL_TIMEOUT,
 }, async () => {
-  const clone = await freshClone();
-  const tarball = (await succeed(clone, 'npm', 'pack', '--silent')).split('\n').at(-1);
-  const project = await projectWith(join(clone, tarball));
+  const project = await projectWith(`git+${pathToFileURL(await freshClone())}`);
   await expectCommandWorks(project);
   await expectEveryPartIsPacked(project);
   await expectExamplesWork(project);
@@ -159,10 +158,4 @@ test('the dependencies are exactly the packages that the built modules import', 
   expect(new Set(imported)).toEqual(
     new Set(Object.keys({ ...dependencies, ...optionalDependencies })),
   );
-});
-
-test('the package works as a git dependency', { timeout: INSTALL_TIMEOUT }, async () => {
-  const project = await projectWith(`git+${pathToFileURL(await freshClone())}`);
-  await expectCommandWorks(project);
-  await expectExamplesWork(project);
 });

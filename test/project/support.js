@@ -2,7 +2,11 @@ import { expect } from 'vitest';
 import { run } from '../support/processes.js';
 
 export const INSTALL_TIMEOUT = 300_000;
-export const env = { npm_config_prefer_offline: 'true', npm_config_audit: 'false' };
+export const env = {
+  npm_config_prefer_offline: 'true',
+  npm_config_audit: 'false',
+  NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
+};
 
 export async function succeed(cwd, command, ...args) {
   const { code, stdout, stderr } = await run(command, args, { cwd, env });

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -9,10 +10,13 @@ export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
 export const readProjectFile = (name) => readFileSync(join(ROOT, name), 'utf8');
 
+// A busy disk can take over a minute to remove a node_modules.
+const REMOVAL_TIMEOUT = 300_000;
+
 /** A folder of these files, removed after the test. */
 export function tempFolder(files = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'weirgate-'));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  onTestFinished(() => rm(folder, { recursive: true, force: true }), REMOVAL_TIMEOUT);
   for (const [name, contents] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
     writeFileSync(join(folder, name), contents);
