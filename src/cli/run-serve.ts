@@ -11,7 +11,7 @@ import { exitDespiteExporters } from './exit.ts';
 import { passedSocketOf } from './passed-socket.ts';
 import { nextStopSignal } from './signals.ts';
 import { userStateDirectory } from './state-flags.ts';
-import { keepRequestsYoung } from './v8-tuning.ts';
+import { tuneForProxying } from './v8-tuning.ts';
 
 type Options = Omit<ServerOptions, 'role'>;
 
@@ -80,7 +80,7 @@ function reloader(starting: Promise<Server | Supervisor | undefined>): () => voi
 
 async function stopOn(stopSignal: Promise<NodeJS.Signals>, server: Server): Promise<void> {
   // Customers and balances have been loaded by now, and those do belong in the old space.
-  keepRequestsYoung();
+  tuneForProxying();
   const signal = await stopSignal;
   // Somebody who presses Ctrl+C has no load balancer to wait for.
   await server.stop({ signal, drainDelayMs: signal === 'SIGINT' ? 0 : undefined });

@@ -20,8 +20,11 @@ export function disablePretenuring(): void {
   setFlagsFromString('--no-allocation-site-pretenuring');
 }
 
-export function keepRequestsYoung(): void {
+export function tuneForProxying(): void {
   disablePretenuring();
+  // With memory to spare, V8 lets its heap grow fourfold between full collections. Under a flood of
+  // connections, that garbage takes more than the requests do.
+  setFlagsFromString('--heap-growing-percent=70');
   AsyncResource.prototype.bind = bindWithoutAccessors;
 }
 
