@@ -2,7 +2,7 @@
 // themselves. This file is the record of the credits that each has spent. The usage history is pruned, so
 // the database keeps these totals beside it, and adds to both in one transaction.
 
-import { readUsageName, usageNameOf } from '../../algorithms/usage-names.ts';
+import { isOverageName, readUsageName, usageNameOf } from '../../algorithms/usage-names.ts';
 import { idOf } from '../records.ts';
 import { SEPARATOR, type UsageRow } from '../usage/rows.ts';
 
@@ -50,6 +50,7 @@ export function spendsIn(rows: readonly UsageRow[]): StoredSpend[] {
   const sums = new Map<string, StoredSpend>();
   for (const row of rows) {
     for (const name in row.tokens) {
+      if (!isOverageName(name)) continue;
       const { of: quota, by: creditsOf, currency } = readUsageName(name);
       if (creditsOf === undefined) continue;
       const spend = {

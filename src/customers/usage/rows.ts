@@ -52,14 +52,16 @@ export function* daysBetween(from: string, to: string): Generator<string> {
   for (let at = Date.parse(from); at <= Date.parse(to); at += DAY_MS) yield dayOf(at);
 }
 
-/** A limit may be called `constructor`, so its tokens have no prototype. */
-export const noTotals = (): Totals => ({ allowed: 0, refused: 0, tokens: Object.create(null) });
+// A limit may be called `constructor`, so tokens inherit nothing. With no prototype at all, V8 would keep them as slow hash tables.
+const NOTHING = Object.create(null);
+
+export const noTotals = (): Totals => ({ allowed: 0, refused: 0, tokens: Object.create(NOTHING) });
 
 export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, tokens }: Totals): Sum {
   sum.allowed += allowed;
   sum.refused += refused;
-  for (const [limit, count] of Object.entries(tokens))
-    sum.tokens[limit] = (sum.tokens[limit] ?? 0) + count;
+  for (const limit in tokens)
+    sum.tokens[limit] = (sum.tokens[limit] ?? 0) + (tokens[limit] as number);
   return sum;
 }
 
@@ -67,14 +69,30 @@ export function addTotals<Sum extends Totals>(sum: Sum, { allowed, refused, toke
 export const placeOf = ({ hour, tenant, consumer }: UsageRow, origin = ''): string =>
   `${dayOf(hour)}/${tenant}${SEPARATOR}${consumer}${SEPARATOR}${textOf(hour).slice(11, hour % HOUR_MS === 0 ? 13 : 23)}${origin}`;
 
-/** One row for each caller and hour, in an order that every node shares, so that their transactions cannot deadlock. */
-export function summed(rows: readonly UsageRow[]): UsageRow[] {
-  const sums = new Map<string, UsageRow>();
+/** One row of our own for each caller and hour, in an order that every node shares, so that their transactions cannot deadlock. */
+export function summed(rows: readonly UsageRow[]): StoredRow[] {
+  const sums = new Map<string, StoredRow>();
   for (const row of rows) {
-    const place = `${row.hour}${SEPARATOR}${row.tenant}${SEPARATOR}${row.consumer}`;
-    sums.set(place, addTotals(sums.get(place) ?? { ...row, ...noTotals() }, row));
+    const { hour, tenant, consumer } = row;
+    const place = `${hour}${SEPARATOR}${tenant}${SEPARATOR}${consumer}`;
+    const { allowed, refused, tokens } = addTotals(sums.get(place) ?? noTotals(), row);
+    sums.set(place, { hour, tenant, consumer, allowed, refused, tokens, origin: '', version: 0 });
   }
-  return [...sums.keys()].sort().map((place) => sums.get(place) as UsageRow);
+  return [...sums.keys()].sort().map((place) => sums.get(place) as StoredRow);
+}
+
+/** The limits that charged tokens on each day, in an order that every node shares. */
+export function limitsUsedIn(rows: readonly UsageRow[]): { day: string; name: string }[] {
+  const byDay = new Map<number, Set<string>>();
+  for (const { hour, tokens } of rows) {
+    const day = hour - (hour % DAY_MS);
+    const names = byDay.get(day) ?? new Set();
+    byDay.set(day, names);
+    for (const name in tokens) names.add(name);
+  }
+  return [...byDay]
+    .sort(([a], [b]) => a - b)
+    .flatMap(([day, names]) => [...names].sort().map((name) => ({ day: dayOf(day), name })));
 }
 
 /** A token may name any tenant. One that no database could store or index keeps its start, and gains a hash. */

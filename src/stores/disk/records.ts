@@ -11,19 +11,19 @@ const CHECKSUM_BYTES = 4;
 export type SealedRecord = readonly [key: string, bytes: Buffer];
 
 // LMDB has no checksums of its own. This one covers the key too.
-const checksumOf = (key: string, json: Buffer): number => crc32(json, crc32(key));
+const checksumOf = (key: string, bytes: Buffer): number =>
+  crc32(bytes.subarray(CHECKSUM_BYTES), crc32(key));
 
 /** A value is stored as a CRC-32, and then its JSON. */
 export function seal(key: string, value: unknown): SealedRecord {
-  const json = Buffer.from(JSON.stringify(value));
-  const checksum = Buffer.alloc(CHECKSUM_BYTES);
-  checksum.writeUInt32BE(checksumOf(key, json));
-  return [key, Buffer.concat([checksum, json])];
+  const bytes = Buffer.from(' '.repeat(CHECKSUM_BYTES) + JSON.stringify(value));
+  bytes.writeUInt32BE(checksumOf(key, bytes));
+  return [key, bytes];
 }
 
 export function isIntact([key, bytes]: SealedRecord): boolean {
   if (bytes.length < CHECKSUM_BYTES) return false;
-  return bytes.readUInt32BE() === checksumOf(key, bytes.subarray(CHECKSUM_BYTES));
+  return bytes.readUInt32BE() === checksumOf(key, bytes);
 }
 
 export function openLmdb(path: string, readOnly = false): RootDatabase<Buffer, string> {

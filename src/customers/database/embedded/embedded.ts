@@ -10,19 +10,17 @@ import { randomUUID } from 'node:crypto';
 import { forEachPaced } from '../../../core/pace.ts';
 import type { Entry } from '../../../core/replicated-map.ts';
 import { EntryFile, type StoredEntry } from '../../../stores/disk/entry-file.ts';
-import { type KeyValues, under } from '../../../stores/disk/key-values.ts';
+import { under } from '../../../stores/disk/key-values.ts';
 import { spendsIn } from '../../billing/spends.ts';
 import {
   addTotals,
   DAY_MS,
-  dayOf,
   daysBetween,
-  noTotals,
+  limitsUsedIn,
   placeOf,
   SEPARATOR,
   type StoredRow,
   summed,
-  type UsageRow,
 } from '../../usage/rows.ts';
 import type {
   AuditQuery,
@@ -105,10 +103,12 @@ export class EmbeddedDatabase implements Database {
           fresh.flatMap(({ events = [] }) => events),
         ),
         ...addSpends(records, spendsIn(rows)),
+        ...limitRecordsOf(rows),
       ]);
       await forEachPaced(rows, (row) => {
-        const sum = addTotals(row, storedAt(records, row, '') ?? noTotals());
-        putRow(puts, { ...sum, origin: '', version: 0 });
+        const key = keyOf(row);
+        const stored = records.get<StoredRow>(key)?.value;
+        puts.set(key, stored ? addTotals(row, stored) : row);
       });
       puts.set(ID, this.id);
       puts.set(`writers/${writer}`, { number: fresh.at(-1)?.number, at: Date.now() });
@@ -120,16 +120,14 @@ export class EmbeddedDatabase implements Database {
     const rankOf = ({ origin, version, allowed, refused }: StoredRow): number =>
       origin === '' ? allowed + refused : version;
     return this.folder.write(async (records) => {
-      const puts = new Map<string, unknown>([[ID, this.id]]);
-      let merged = 0;
+      const newer = new Map<string, StoredRow>();
       await forEachPaced(rows, (row) => {
-        const stored = storedAt(records, row, row.origin);
-        if (stored && rankOf(stored) >= rankOf(row)) return;
-        putRow(puts, row);
-        merged++;
+        const key = keyOf(row);
+        const stored = records.get<StoredRow>(key)?.value;
+        if (stored === undefined || rankOf(stored) < rankOf(row)) newer.set(key, row);
       });
-      await records.put([...puts]);
-      return merged;
+      await records.put([[ID, this.id], ...newer, ...limitRecordsOf([...newer.values()])]);
+      return newer.size;
     });
   }
 
@@ -187,10 +185,7 @@ export class EmbeddedDatabase implements Database {
   }
 }
 
-const storedAt = (records: KeyValues, row: UsageRow, origin: string): StoredRow | undefined =>
-  records.get<StoredRow>(`hours/${placeOf(row, origin)}`)?.value;
+const keyOf = (row: StoredRow): string => `hours/${placeOf(row, row.origin)}`;
 
-function putRow(puts: Map<string, unknown>, row: StoredRow): void {
-  puts.set(`hours/${placeOf(row, row.origin)}`, row);
-  for (const limit in row.tokens) puts.set(`limits-used/${dayOf(row.hour)}/${limit}`, limit);
-}
+const limitRecordsOf = (rows: readonly StoredRow[]): [key: string, name: string][] =>
+  limitsUsedIn(rows).map(({ day, name }) => [`limits-used/${day}/${name}`, name]);

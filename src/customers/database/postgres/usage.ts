@@ -1,7 +1,7 @@
 // The queries on the usage history.
 
 import { sql, type UpdateObject } from 'kysely';
-import { dayOf, type StoredRow, type UsageRow } from '../../usage/rows.ts';
+import { dayOf, limitsUsedIn, type StoredRow } from '../../usage/rows.ts';
 import type { UsageQuery } from '../database.ts';
 import { epochMsOf, rowsFrom } from './bulk.ts';
 import type { Queries } from './connection.ts';
@@ -21,10 +21,9 @@ const OUTRANKS = sql<boolean>`case usage.origin
 export async function addUsage(
   queries: Queries,
   schema: string,
-  rows: readonly UsageRow[],
+  rows: readonly StoredRow[],
 ): Promise<void> {
-  const own = rows.map((row) => ({ ...row, origin: '', version: 0 }));
-  await upsert(queries, schema, own, {
+  await upsert(queries, schema, rows, {
     allowed: sql`usage.allowed + excluded.allowed`,
     refused: sql`usage.refused + excluded.refused`,
     tokens: SUMMED_TOKENS,
@@ -65,19 +64,13 @@ async function upsert(
         .where(condition),
     )
     .executeTakeFirstOrThrow();
-  await noteLimits(queries, stored);
+  await noteLimits(queries, rows);
   return Number(written);
 }
 
-async function noteLimits(
-  queries: Queries,
-  stored: readonly { day: string; tokens: object }[],
-): Promise<void> {
-  const used = new Set(
-    stored.flatMap(({ day, tokens }) => Object.keys(tokens).map((name) => day + name)),
-  );
-  if (used.size === 0) return;
-  const limits = [...used].sort().map((each) => ({ day: each.slice(0, 10), name: each.slice(10) }));
+async function noteLimits(queries: Queries, rows: readonly StoredRow[]): Promise<void> {
+  const limits = limitsUsedIn(rows);
+  if (limits.length === 0) return;
   await queries
     .insertInto('limits_used')
     .values(limits)
