@@ -1,4 +1,5 @@
 import type { Algorithm, Log, Usage } from '../core/limit.ts';
+import { firstAbove } from '../core/search.ts';
 import { onlyExact } from './steps.ts';
 
 // Running totals restart before they could lose precision.
@@ -87,15 +88,4 @@ function dropEmptyTail({ first, times, totals }: Log): void {
     times.pop();
     totals.pop();
   }
-}
-
-/** The first index, from `low` on, at which the ascending `values` pass `bound`. */
-export function firstAbove(values: readonly number[], bound: number, low = 0): number {
-  let high = values.length;
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if ((values[middle] as number) > bound) high = middle;
-    else low = middle + 1;
-  }
-  return low;
 }

@@ -2,12 +2,15 @@
 
 import { sha256Hex } from '#sha256';
 import { DAY, HOUR, MILLISECOND } from '../../core/clock.ts';
+import { forEachPaced } from '../../core/pace.ts';
+import { firstAbove } from '../../core/search.ts';
 import { utf8Of } from '../../core/text.ts';
 
 export const HOUR_MS = HOUR / MILLISECOND;
 export const DAY_MS = DAY / MILLISECOND;
 export const KEPT_DAYS = 400;
 const LONGEST_NAME = 200;
+const ROWS_PER_RANGE = 128;
 
 /**
  * Joins the names in a stored key, and sorts before anything that a name can have. It must be above \x05:
@@ -79,6 +82,21 @@ export function summed(rows: readonly UsageRow[]): StoredRow[] {
     sums.set(place, { hour, tenant, consumer, allowed, refused, tokens, origin: '', version: 0 });
   }
   return [...sums.keys()].sort().map((place) => sums.get(place) as StoredRow);
+}
+
+/**
+ * Puts rows beside those that are stored near them. A database rewrites a whole page to change one
+ * row, so a scattered batch writes far more. A full sort would hold up the event loop.
+ */
+export async function groupedByCaller(rows: readonly UsageRow[]): Promise<UsageRow[]> {
+  const callerOf = ({ tenant, consumer }: UsageRow): string => `${tenant}${SEPARATOR}${consumer}`;
+  const bounds = rows
+    .filter((_, i) => i % ROWS_PER_RANGE === 0)
+    .map(callerOf)
+    .sort();
+  const ranges = Array.from({ length: bounds.length + 1 }, (): UsageRow[] => []);
+  await forEachPaced(rows, (row) => ranges[firstAbove(bounds, callerOf(row))]?.push(row));
+  return ranges.flat();
 }
 
 /** The limits that charged tokens on each day, in an order that every node shares. */

@@ -10,7 +10,7 @@ import type { AuditLine } from '../../core/replicated-map.ts';
 import { sleep } from '../../core/sleep.ts';
 import type { Batch, Database } from '../database/database.ts';
 import { UsageCounter } from './counter.ts';
-import type { UsageRow } from './rows.ts';
+import { groupedByCaller, type UsageRow } from './rows.ts';
 import type { Spool, Spooled } from './spool.ts';
 
 const SAVE_EVERY_MS = 2000;
@@ -34,7 +34,7 @@ export class UsageWriter {
   private readonly timer = setInterval(() => this.tick(), SAVE_EVERY_MS).unref();
   private lastNumber = 0;
   private lastSpooled = 0;
-  private audit: AuditLine[] = [];
+  private readonly audit: AuditLine[] = [];
   private readonly events: CustomerEvent[] = [];
   /** The batches that are neither on disk nor in the database. */
   private pending: Spooled[] = [];
@@ -141,16 +141,14 @@ export class UsageWriter {
 
   private async take(): Promise<void> {
     const pause = pace();
-    let rows: UsageRow[] = [];
-    const seal = (): void => {
-      this.addPending({ rows, audit: this.audit });
-      [rows, this.audit] = [[], []];
-    };
+    const taken: UsageRow[] = [];
     for (const page of this.counter.changed.splice(0)) {
-      if (rows.push(...page.take()) >= ROWS_PER_BATCH) seal();
+      taken.push(...page.take());
       await pause();
     }
-    if (rows.length > 0 || this.audit.length > 0) seal();
+    const rows = await groupedByCaller(taken);
+    for (let at = 0; at < rows.length || this.audit.length > 0; at += ROWS_PER_BATCH)
+      this.addPending({ rows: rows.slice(at, at + ROWS_PER_BATCH), audit: this.audit.splice(0) });
   }
 
   private async send(): Promise<void> {

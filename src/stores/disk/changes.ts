@@ -1,5 +1,5 @@
-import { firstAbove } from '../../algorithms/sliding-log.ts';
 import type { Log, Usage } from '../../core/limit.ts';
+import { firstAbove } from '../../core/search.ts';
 import type { KeyWatcher } from '../memory/key-table.ts';
 import { END_OF_TIME, type LogSpan } from './page.ts';
 

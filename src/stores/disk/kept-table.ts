@@ -1,6 +1,6 @@
 import { Meter } from '../../algorithms/meter.ts';
-import { firstAbove } from '../../algorithms/sliding-log.ts';
 import type { Limit, Log } from '../../core/limit.ts';
+import { firstAbove } from '../../core/search.ts';
 import type { Original } from '../memory/clock-jumps.ts';
 import type { KeyTable } from '../memory/key-table.ts';
 import type { LimitTable } from '../memory/limit-table.ts';

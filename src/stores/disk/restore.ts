@@ -1,8 +1,8 @@
 import { Meter } from '../../algorithms/meter.ts';
-import { firstAbove } from '../../algorithms/sliding-log.ts';
 import type { ClockJump } from '../../core/clock.ts';
 import { type Limit, type Log, withAnchors } from '../../core/limit.ts';
 import { pace } from '../../core/pace.ts';
+import { firstAbove } from '../../core/search.ts';
 import type { Original } from '../memory/clock-jumps.ts';
 import type { Layer } from '../memory/evicted-usage.ts';
 import { KeyTable } from '../memory/key-table.ts';
