@@ -13,6 +13,10 @@ export const MINUTE = 60 * SECOND;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
+// For code that works in the milliseconds of `Date`.
+export const HOUR_MS = 3_600_000;
+export const DAY_MS = 24 * HOUR_MS;
+
 /** Where the time comes from. Fake timers replace `Date.now`, before this loads or after. */
 const source = {
   dateNow: undefined as (() => number) | undefined,

@@ -52,12 +52,16 @@ export function parseMoney(written: string): Money | undefined {
   return { millionths: minus || number.startsWith('-') ? 0 - millionths : millionths, currency };
 }
 
+/** `1.500` is one and a half in some countries, and fifteen hundred in others. */
+export function refuseAmbiguousPoint(number: string): void {
+  if (!/^[1-9]\d{0,2}\.\d{3}$/.test(number)) return;
+  throw new RangeError(
+    `"${number}" may be a decimal or have a thousands separator: write ${number.replace('.', '')} or ${number}0`,
+  );
+}
+
 function millionthsOf(number: string, zeros: number): number {
-  if (/^[1-9]\d{0,2}\.\d{3}$/.test(number)) {
-    throw new RangeError(
-      `"${number}" may be a decimal or have a thousands separator: write ${number.replace('.', '')} or ${number}0`,
-    );
-  }
+  refuseAmbiguousPoint(number);
   const [, whole, , decimals = ''] =
     /^(\d+|[1-9]\d{0,2}([,_'’\s])\d{3}(?:\2\d{3})*|(?=\.))(?:\.(\d+))?$/.exec(number) ?? [];
   if (whole === undefined) {

@@ -1,7 +1,7 @@
 import { greatestCommonDivisor } from './arithmetic.ts';
 import { MILLISECOND, SECOND } from './clock.ts';
 import { parseSpan, type Span, UNIT_LENGTH, type Unit } from './duration.ts';
-import { amountOf, formatMoney, type Money, parseMoney } from './money.ts';
+import { amountOf, formatMoney, type Money, parseMoney, refuseAmbiguousPoint } from './money.ts';
 
 export const MAX_COUNT = 1e12;
 const MAX_PERIOD = 10 * UNIT_LENGTH.year;
@@ -94,11 +94,7 @@ export function formatRate(rate: Rate): string {
 
 /** Gives the count as a fraction in its lowest terms. */
 function parseCount(text: string, scale = ''): [numerator: number, denominator: number] {
-  if (/^[1-9]\d{0,2}\.\d{3}$/.test(text)) {
-    throw new RangeError(
-      `"${text}" may be a decimal or have a thousands separator: write ${text.replace('.', '')} or ${text}0`,
-    );
-  }
+  refuseAmbiguousPoint(text);
   const grouped = /^[1-9]\d{0,2}([.,_'’\s])\d{3}(\1\d{3})*$/.test(text);
   const digits = grouped ? text.replace(/\D/g, '') : text;
   const [, whole, decimals = ''] = /^(\d+|(?=\.))(?:[.,](\d{1,9}))?$/.exec(digits) ?? [];

@@ -1,8 +1,6 @@
 // Converts between instants and a zone's clocks. Times are in epoch milliseconds.
 
-import { DAY, MILLISECOND } from './clock.ts';
-
-const DAY_MS = DAY / MILLISECOND;
+import { DAY_MS } from './clock.ts';
 
 interface Zone {
   readonly format: Intl.DateTimeFormat;

@@ -1,13 +1,15 @@
 import { type Counted, parseMoney, unitMismatch } from './money.ts';
 import { countOfMoney, MAX_COUNT } from './rate.ts';
 
+/** What is left of a name without its letter case and word separators. */
+export const lettersOf = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
+
 /** Reads one of `choices`, in any letter case and with any word separator. */
 export function readChoice<Choice extends string>(
   value: unknown,
   choices: readonly Choice[],
 ): Choice {
-  const letters = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
-  const choice = choices.find((candidate) => letters(candidate) === letters(String(value)));
+  const choice = choices.find((candidate) => lettersOf(candidate) === lettersOf(String(value)));
   if (choice === undefined) {
     throw new RangeError(`${JSON.stringify(value)} is not one of ${choices.join(', ')}`);
   }

@@ -14,7 +14,7 @@ const REFRESH_MS = 5 * 60_000;
 // Callers choose key ids, and so could have the keys fetched for every request.
 const PAUSE_MS = 5000;
 
-export class KeysUnavailableError extends Error {
+class KeysUnavailableError extends Error {
   override readonly name = 'KeysUnavailableError';
 }
 

@@ -2,6 +2,7 @@
 // of a record the later stands, so doing it again changes nothing.
 
 import { randomUUID } from 'node:crypto';
+import { DAY_MS } from '../core/clock.ts';
 import type { CustomerEvent } from '../core/customer-event.ts';
 import type { Entry } from '../core/replicated-map.ts';
 import { inWritingOrder, type StoredSpend } from './billing/spends.ts';
@@ -9,7 +10,6 @@ import type { Database } from './database/database.ts';
 import type { LiveCustomers } from './live-customers.ts';
 import {
   addTotals,
-  DAY_MS,
   dayOf,
   KEPT_DAYS,
   noTotals,

@@ -1,5 +1,6 @@
 import type { HttpAnswer } from './answers.ts';
 import type { HeaderList } from './fields.ts';
+import { headersNamed } from './fields.ts';
 import type { HeaderReader } from './headers.ts';
 
 export interface Cors {
@@ -61,10 +62,6 @@ export function withCors(headers: HeaderList, cors: HeaderList | undefined): Hea
   if (cors === undefined) return headers;
   const hasOwn = headers.some((text, i) => i % 2 === 0 && text === ALLOW_ORIGIN);
   return hasOwn
-    ? [...without(cors, /^access-control-allow-/), ...headers]
-    : [...cors, ...without(headers, /^access-control-allow-credentials$/)];
-}
-
-function without(headers: HeaderList, names: RegExp): HeaderList {
-  return headers.filter((_, i) => !names.test(headers[i - (i % 2)] as string));
+    ? [...headersNamed(cors, (name) => !name.startsWith('access-control-allow-')), ...headers]
+    : [...cors, ...headersNamed(headers, (name) => name !== 'access-control-allow-credentials')];
 }

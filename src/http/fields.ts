@@ -3,6 +3,9 @@
 /** Names in lower case and values, in turn. */
 export type HeaderList = string[];
 
+export const headersNamed = (headers: HeaderList, isKept: (name: string) => boolean): HeaderList =>
+  headers.filter((_, i) => isKept(headers[i - (i % 2)] as string));
+
 /** The headers or trailers of a message that has arrived. */
 export interface Fields {
   /** Names and values in turn, as they were sent. */
@@ -31,8 +34,11 @@ export function fieldValue({ names, rawHeaders }: Fields, name: string): string 
   return value;
 }
 
+export const isEventStreamType = (contentType: unknown): boolean =>
+  typeof contentType === 'string' && /^text\/event-stream/i.test(contentType);
+
 export const isEventStream = (fields: Fields): boolean =>
-  /^text\/event-stream/i.test(fieldValue(fields, 'content-type') ?? '');
+  isEventStreamType(fieldValue(fields, 'content-type'));
 
 export function mayHaveBody(method: string, status: number): boolean {
   return method !== 'HEAD' && status >= 200 && status !== 204 && status !== 304;

@@ -4,7 +4,7 @@ import type { Decision } from '../core/decision.ts';
 import { amongHttpStatuses, GrpcStatus, type GrpcStatusName } from '../core/grpc-status.ts';
 import { fromWire, toWire } from '../core/text.ts';
 import type { HttpAnswer } from './answers.ts';
-import { type Fields, fieldValue, type HeaderList } from './fields.ts';
+import { type Fields, fieldValue, type HeaderList, headersNamed } from './fields.ts';
 import { valuesOfHeader } from './headers.ts';
 import { headerText } from './quota-headers.ts';
 
@@ -66,8 +66,9 @@ export interface CallError {
 
 /** A limit's refusal is RESOURCE_EXHAUSTED, whatever status the policy gives it. A pushback that is negative forbids a retry. */
 export function grpcErrorOf({ status, headers, body }: HttpAnswer, decision?: Decision): CallError {
-  const metadata = headers.filter(
-    (_, i) => !/^(content-|grpc-status$|grpc-message$)/.test(headers[i - (i % 2)] as string),
+  const metadata = headersNamed(
+    headers,
+    (name) => !/^(content-|grpc-status$|grpc-message$)/.test(name),
   );
   const message = toWire(messageIn(fromWire(body)).slice(0, LONGEST_MESSAGE));
   if (decision?.allowed !== false || decision.reason === 'store-unavailable')

@@ -3,6 +3,7 @@ import { amountOf } from '../core/money.ts';
 import { toWire } from '../core/text.ts';
 import { faultAnswer, type HttpAnswer, jsonAnswer } from './answers.ts';
 import type { HeaderList } from './fields.ts';
+import { headersNamed } from './fields.ts';
 import { headerText } from './quota-headers.ts';
 
 /** A team's own answer to a refused request. Its texts may hold `{retryAfter}`, `{limit}` and `{requestId}`. */
@@ -106,7 +107,7 @@ function restated(usual: HttpAnswer, own: Refusal, values: Record<string, string
   const asText = /json/i.test(type) ? inJson : /html|xml/i.test(type) ? inMarkup : toWire;
   const body = own.body ? fill(own.body.text, asText) : usual.body;
   set.set('content-length', `${body.length}`);
-  const kept = usual.headers.filter((_, i) => !set.has(usual.headers[i - (i % 2)] as string));
+  const kept = headersNamed(usual.headers, (name) => !set.has(name));
   return { status: own.status ?? usual.status, headers: [...kept, ...[...set].flat()], body };
 }
 

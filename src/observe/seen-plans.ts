@@ -35,7 +35,7 @@ export class SeenPlans implements Observer {
   decided({ at }: Decision, charges: readonly Charge[]): void {
     if (this.plans.size === 0) return;
     for (const { limit, key } of charges) {
-      const plan = this.plans.get(limit);
+      const plan = this.plans.get(limit.unanchored ?? limit);
       if (plan === undefined || isFallbackPart(key)) continue;
       this.seen.set(`${limit.name}\n${key}`, { limit: limit.name, key, plan, at });
     }

@@ -103,12 +103,7 @@ export function evaluateWithBody(
   if (isFinal || priced.fault) return priced;
   // A request that is underway cannot wait for a seat, so the rest of its form may ask for any method.
   const asAnyMethod = earlier.request.withBody(UNREAD_BODY, true);
-  const seats = seatsOf(
-    policy.queues,
-    request,
-    destination?.upstream.name ?? request.sent.upstreamName ?? '',
-    asAnyMethod,
-  );
+  const seats = seatsOf(policy.queues, request, upstreamNameOf(head), asAnyMethod);
   return { ...priced, seats, bodyNeeds: needs };
 }
 
@@ -199,7 +194,7 @@ function evaluateFor(head: Head, holder: Identified | Unclear): Evaluation {
 }
 
 function evaluatePrice(head: Head, tally: Tally | undefined, awaitsBody: boolean): Evaluation {
-  const { policy, request, destination } = head;
+  const { policy, request } = head;
   const rules = candidatesAmong(policy.rules, request);
   const queues = policy.queues.length > 0 ? candidatesAmong(policy.queues, request) : undefined;
   const alsoWaiting = queues && awaitsBody ? queuesAwaitingBody(queues, request) : undefined;
@@ -211,9 +206,7 @@ function evaluatePrice(head: Head, tally: Tally | undefined, awaitsBody: boolean
   });
   if (price.fault === undefined) {
     const seats =
-      queues && !price.bodyNeeds
-        ? seatsOf(queues, request, destination?.upstream.name ?? request.sent.upstreamName ?? '')
-        : undefined;
+      queues && !price.bodyNeeds ? seatsOf(queues, request, upstreamNameOf(head)) : undefined;
     return evaluationOf(head, price, { tally, seats });
   }
   // Reading a body is work that must not be free.
@@ -230,6 +223,9 @@ function turnAway(head: Head, fault: FaultCode, tally?: Tally, cause?: string): 
   const final = charges.map(({ limit, key, cost }) => ({ limit, key, cost }));
   return evaluationOf(head, { charges: final, fault, cause }, { tally });
 }
+
+const upstreamNameOf = ({ destination, request }: Head): string =>
+  destination?.upstream.name ?? request.sent.upstreamName ?? '';
 
 function needsCredential(head: Head): boolean {
   return head.policy.refusesUnknown && publicEntryOf(head) === undefined;

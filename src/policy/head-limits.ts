@@ -9,8 +9,8 @@ export const MAX_HEAD_PARTS = 2048;
 /** The path itself, and those in X-Original-URL and X-Rewrite-URL. */
 export const MAX_PATHS = 8;
 /** These two count all the spellings of all the paths. */
-export const MAX_SPELT_LENGTH = 2 ** 15;
-export const MAX_SPELT_SEGMENTS = 4096;
+const MAX_SPELT_LENGTH = 2 ** 15;
+const MAX_SPELT_SEGMENTS = 4096;
 
 const IN_TARGET = /[/&;]/g;
 const IN_HEADER = /[,;]\s*|\s+/g;

@@ -14,8 +14,8 @@ import { asText, holdsExactly, holdsLoosely, type Wanted } from './patterns.ts';
 import type { PolicyRequest, SentRequest } from './request.ts';
 import { bodyValues, cookieValues, queryValues, type SentValue } from './sent-values.ts';
 
-export const FIELD_KINDS = ['header', 'query', 'cookie', 'body'] as const;
-export const CALLER_KINDS = ['consumer', 'tenant', 'plan', 'caller'] as const;
+const FIELD_KINDS = ['header', 'query', 'cookie', 'body'] as const;
+const CALLER_KINDS = ['consumer', 'tenant', 'plan', 'caller'] as const;
 export const MATCH_KEYS = [
   'method',
   'path',

@@ -1,14 +1,14 @@
+import { lettersOf } from '../core/values.ts';
 import type { Refusal } from '../http/refusal.ts';
 
 const PLACEHOLDERS = ['retryAfter', 'limit', 'requestId'];
-const letters = (text: string): string => text.toLowerCase().replace(/[-_\s]/g, '');
 
 /** Describes a placeholder in another spelling, which would reach callers unfilled. */
 export function misspellingIn({ headers, body }: Refusal): string | undefined {
   const text = [body?.text, ...(headers?.values() ?? [])].join();
   const names = Array.from(text.matchAll(/\{([\w -]{1,20})\}/g), ([, name]) => name as string);
   const misspelt = names.find(
-    (name) => !PLACEHOLDERS.includes(name) && PLACEHOLDERS.map(letters).includes(letters(name)),
+    (name) => !PLACEHOLDERS.includes(name) && PLACEHOLDERS.map(lettersOf).includes(lettersOf(name)),
   );
   return misspelt && `{${misspelt}} is not one of {${PLACEHOLDERS.join('}, {')}}`;
 }

@@ -3,6 +3,7 @@
 import { hash } from 'node:crypto';
 import type { Config } from '../config/config.ts';
 import { NO_DATABASE } from '../config/database-schema.ts';
+import { DAY_MS, HOUR_MS } from '../core/clock.ts';
 import { OneAtATime } from '../core/one-at-a-time.ts';
 import type { ReplicatedMap } from '../core/replicated-map.ts';
 import type { BalanceArchive } from '../core/saved-balances.ts';
@@ -14,7 +15,7 @@ import { Follower } from '../customers/database/follower.ts';
 import type { PostgresOptions } from '../customers/database/postgres/connection.ts';
 import type { LiveCustomers } from '../customers/live-customers.ts';
 import { upgradeFolder } from '../customers/move/from-folder.ts';
-import { DAY_MS, dayOf, HOUR_MS, KEPT_DAYS } from '../customers/usage/rows.ts';
+import { dayOf, KEPT_DAYS } from '../customers/usage/rows.ts';
 import { Spool } from '../customers/usage/spool.ts';
 import { UsageWriter } from '../customers/usage/writer.ts';
 import { type Logger, LogThrottle } from '../observe/log.ts';

@@ -1,4 +1,5 @@
 // Seeded. FUZZ_ROUNDS makes the run longer.
+
 import { once } from 'node:events';
 import { createServer, METHODS, request } from 'node:http';
 import { createServer as createTcpServer } from 'node:net';
@@ -7,12 +8,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { NOWHERE } from '../../src/http/address.ts';
 import { mayHaveBody } from '../../src/http/fields.ts';
-import {
-  MalformedMessage,
-  MessageReader,
-  parseRequest,
-  parseResponse,
-} from '../../src/transport/http1/parser.ts';
+import { MalformedMessage, parseRequest, parseResponse } from '../../src/transport/http1/parser.ts';
+import { MessageReader } from '../../src/transport/http1/reader.ts';
 import { sentRequestOf } from '../../src/transport/sent-request.ts';
 import { startGateway } from '../support/gateway.js';
 import { call } from '../support/http.js';

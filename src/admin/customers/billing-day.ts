@@ -1,6 +1,7 @@
 // Moves a customer's billing day without giving back what it has spent in the running period.
 
 import type { Anchors } from '../../core/billing-periods.ts';
+import { DAY_MS } from '../../core/clock.ts';
 import { inPages } from '../../core/pace.ts';
 import type { Transaction } from '../../core/replicated-map.ts';
 import {
@@ -10,7 +11,7 @@ import {
 } from '../../customers/billing/periods.ts';
 import { type CustomerName, quotasOf } from '../../customers/quotas.ts';
 import { idOf, read } from '../../customers/records.ts';
-import { DAY_MS, dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
+import { dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
 import { customerKindOf } from '../../policy/rule.ts';
 import type { Context } from '../api/call.ts';
 import { badField } from '../api-error.ts';

@@ -1,11 +1,11 @@
 import { hash } from 'node:crypto';
+import { DAY_MS } from '../../core/clock.ts';
 import {
   RemoteUnavailableError,
   type ReplicatedMap,
   type Transaction,
 } from '../../core/replicated-map.ts';
 import { idOf, type Kind, type Records, read } from '../../customers/records.ts';
-import { DAY_MS } from '../../customers/usage/rows.ts';
 import type { Actor, Call, Context, OpenDatabase } from '../api/call.ts';
 import { ApiError } from '../api-error.ts';
 

@@ -1,6 +1,6 @@
 // The rows of a usage report, by day or by billing period.
 
-import { MILLISECOND } from '../../core/clock.ts';
+import { DAY_MS, MILLISECOND } from '../../core/clock.ts';
 import { fromMillionths } from '../../core/money.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import { billingCalendarOf, type PeriodName, periodOf } from '../../customers/billing/periods.ts';
@@ -9,7 +9,7 @@ import type { UsageQuery } from '../../customers/database/database.ts';
 import { type Customer, idOf, read } from '../../customers/records.ts';
 import { type PeriodRow, usageByPeriod } from '../../customers/usage/period-report.ts';
 import { dailyUsage, type ReportRow } from '../../customers/usage/report.ts';
-import { DAY_MS, dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
+import { dayOf, KEPT_DAYS } from '../../customers/usage/rows.ts';
 import type { Context } from '../api/call.ts';
 import type * as inputs from '../api/inputs.ts';
 import type { UsageRow } from '../api/record-answers.ts';

@@ -5,14 +5,14 @@
 import type { Tally } from '../../admission/front.ts';
 import type { SettledCharge } from '../../admission/settlement.ts';
 import { readUsageName } from '../../algorithms/usage-names.ts';
-import { MILLISECOND } from '../../core/clock.ts';
+import { HOUR_MS, MILLISECOND } from '../../core/clock.ts';
 import { loneValueOf } from '../../core/key.ts';
 import type { Observer, OveragePayment } from '../../core/observer.ts';
 import { inPages } from '../../core/pace.ts';
 import type { Charge, Store } from '../../core/store.ts';
 import { AccountMap } from '../../stores/account-map.ts';
 import type { UsageQuery } from '../database/database.ts';
-import { dayOf, HOUR_MS, storableName, type UsageRow } from '../usage/rows.ts';
+import { dayOf, storableName, type UsageRow } from '../usage/rows.ts';
 
 /** No call is expected to hold a reservation for longer. */
 const KEPT_MS = 15 * 60_000;

@@ -1,6 +1,7 @@
 // Version 0.1 kept a fleet's records in replicated maps in Redis: `customers`, and `usage.DAY` for each
 // day. Its nodes write there until the last one stops, so these are only read, and followed for changes.
 
+import { DAY_MS } from '../../core/clock.ts';
 import { inPages } from '../../core/pace.ts';
 import type { Entry, RemotePage, ReplicatedMap } from '../../core/replicated-map.ts';
 import type { Store } from '../../core/store.ts';
@@ -9,7 +10,7 @@ import type { Database } from '../database/database.ts';
 import type { LiveCustomers } from '../live-customers.ts';
 import { isBan, isOfCustomer, mergeEntries, mergeRows, rowsOfPage } from '../merge.ts';
 import { idOf, read } from '../records.ts';
-import { DAY_MS, dayOf, daysBetween } from '../usage/rows.ts';
+import { dayOf, daysBetween } from '../usage/rows.ts';
 
 const CUSTOMERS = 'customers';
 const USAGE = 'usage.';

@@ -2,11 +2,11 @@
 // counts to the database, and `report.ts` adds them up.
 
 import type { Tally } from '../../admission/front.ts';
-import { MILLISECOND } from '../../core/clock.ts';
+import { HOUR_MS, MILLISECOND } from '../../core/clock.ts';
 import { SplitMap } from '../../core/split-map.ts';
 import type { Windows } from '../../core/windows.ts';
 import type { Identity } from '../../policy/directory.ts';
-import { HOUR_MS, noTotals, storableName, type UsageRow } from './rows.ts';
+import { noTotals, storableName, type UsageRow } from './rows.ts';
 
 const ROWS_PER_PAGE = 128;
 const [ALLOWED, REFUSED, FIRST_LIMIT] = [0, 1, 2];

@@ -1,13 +1,11 @@
 // Usage as it is stored: a row for each caller and hour.
 
 import { sha256Hex } from '#sha256';
-import { DAY, HOUR, MILLISECOND } from '../../core/clock.ts';
+import { DAY_MS, HOUR_MS } from '../../core/clock.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import { firstAbove } from '../../core/search.ts';
 import { utf8Of } from '../../core/text.ts';
 
-export const HOUR_MS = HOUR / MILLISECOND;
-export const DAY_MS = DAY / MILLISECOND;
 export const KEPT_DAYS = 400;
 const LONGEST_NAME = 200;
 const ROWS_PER_RANGE = 128;

@@ -3,6 +3,7 @@
 import { join } from 'node:path';
 import { Environment, parseRatio } from '../../config/environment.ts';
 import { parseEndpoint } from '../../config/network-schema.ts';
+import { HOUR_MS } from '../../core/clock.ts';
 import type { TracingChoices } from '../../core/tracing.ts';
 import { readChoice, readWholeNumber } from '../../core/values.ts';
 import { FAILURE_MODES } from '../../stores/fleet/options.ts';
@@ -22,8 +23,6 @@ import type { FolderOptions } from './rules/folder-source.ts';
 import type { XdsOptions } from './rules/xds-source.ts';
 import type { ServiceOptions } from './service.ts';
 import { readXdsSettings } from './xds-settings.ts';
-
-const HOUR_MS = 3_600_000;
 
 const LOG_LEVELS = [
   'trace',

@@ -3,8 +3,8 @@
 
 import { hashOf } from '../../core/hash.ts';
 import type { HeaderList } from '../../http/fields.ts';
+import { headersNamed } from '../../http/fields.ts';
 import type { Origin } from '../../limiter/origin.ts';
-import { headersNamed } from './outcome.ts';
 import type { AppRequest } from './questions.ts';
 
 export const MADE_IN_HANDLER =

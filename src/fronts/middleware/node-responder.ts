@@ -3,6 +3,7 @@ import type { Decision } from '../../core/decision.ts';
 import type { AdmittedRequest, BodyReading, Responder } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { HeaderList } from '../../http/fields.ts';
+import { headersNamed } from '../../http/fields.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import { awaitHandler } from './handler-work.ts';
 import { settleOn, whenHandled } from './node-http.ts';
@@ -10,7 +11,6 @@ import {
   asError,
   type Head,
   headersBesideBody,
-  headersNamed,
   noteDecision,
   setHeaders,
   setQuotaAndCors,

@@ -1,8 +1,10 @@
 // What every framework's request and response are told of a decision.
+
 import type { Decision } from '../../core/decision.ts';
 import type { AdmittedRequest } from '../../gate/responder.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
 import type { HeaderList } from '../../http/fields.ts';
+import { headersNamed } from '../../http/fields.ts';
 import { setQuota } from '../../http/quota-headers.ts';
 import type { Decided } from './options.ts';
 
@@ -37,9 +39,6 @@ export function setQuotaAndCors(
   // Where the application has said who may read its response, that stands.
   if (cors && !head.getHeader('access-control-allow-origin')) setHeaders(head, cors);
 }
-
-export const headersNamed = (headers: HeaderList, isKept: (name: string) => boolean): HeaderList =>
-  headers.filter((_, i) => isKept(headers[i - (i % 2)] as string));
 
 /** What still holds of an answer when the application gives a body of its own. */
 export function headersBesideBody({ headers }: HttpAnswer): HeaderList {

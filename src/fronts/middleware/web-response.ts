@@ -1,6 +1,7 @@
 import { bytesOf } from '../../core/text.ts';
 import type { HttpAnswer } from '../../http/answers.ts';
-import { type Head, headersBesideBody, headersNamed, setHeaders } from './outcome.ts';
+import { headersNamed } from '../../http/fields.ts';
+import { type Head, headersBesideBody, setHeaders } from './outcome.ts';
 
 export function responseOf({ status, headers, body }: HttpAnswer): Response {
   const response = new Response(body === '' ? null : bytesOf(body), { status });

@@ -1,6 +1,7 @@
 // This folder settles a request from the body of its answer. `metered-answer.ts` shows the answer to
 // `meter.ts` as it passes, which has this file read it.
 
+import { isEventStreamType } from '../../http/fields.ts';
 import { type Json, valueAt } from '../llm/api.ts';
 import type { ModelCall } from '../llm/call.ts';
 import { ReportedUsage } from '../llm/usage.ts';
@@ -11,7 +12,7 @@ import { jsonParts } from './json-parts.ts';
 export type Framing = 'events' | 'lines' | 'frames' | 'whole';
 
 export function framingOf(contentType = ''): Framing {
-  if (/^text\/event-stream/i.test(contentType)) return 'events';
+  if (isEventStreamType(contentType)) return 'events';
   if (/^application\/x-ndjson/i.test(contentType)) return 'lines';
   return /^application\/vnd\.amazon\.eventstream/i.test(contentType) ? 'frames' : 'whole';
 }

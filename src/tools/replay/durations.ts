@@ -6,7 +6,7 @@ import { Entry } from './input/entry.ts';
 
 const MOST_KEYS = 100_000;
 
-export function wasServed({ record }: Entry): boolean {
+function wasServed({ record }: Entry): boolean {
   if (record === undefined) return true;
   return !record.cause && !record.queues?.some(({ result }) => result === 'left');
 }

@@ -10,7 +10,8 @@ import { KEEP_ALIVE_MS, type ServerState, STALL_MS } from '../incoming.ts';
 import { NO_BYTES, RequestBody } from '../request-body.ts';
 import { sentRequestOf } from '../sent-request.ts';
 import { watchForReset } from './half-close.ts';
-import { headBytesOf, MalformedMessage, MessageReader, parseRequest } from './parser.ts';
+import { headBytesOf, MalformedMessage, parseRequest } from './parser.ts';
+import { MessageReader } from './reader.ts';
 import {
   answerHead,
   type ClientConnection,

@@ -2,12 +2,8 @@ import type { OnReadOpts, Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
 import { type Fields, fieldValue, isEventStream, mayHaveBody } from '../../http/fields.ts';
 import { Deadline } from '../deadline.ts';
-import {
-  MalformedMessage,
-  MessageReader,
-  type ParsedResponse,
-  parseResponse,
-} from '../http1/parser.ts';
+import { MalformedMessage, type ParsedResponse, parseResponse } from '../http1/parser.ts';
+import { MessageReader } from '../http1/reader.ts';
 import { framingLine, linesOf, MessageWriter } from '../http1/writer.ts';
 import { type BodySink, NO_BYTES, type RequestBody } from '../request-body.ts';
 import {

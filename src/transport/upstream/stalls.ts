@@ -4,6 +4,7 @@
 
 import type { Socket } from 'node:net';
 import { performance } from 'node:perf_hooks';
+import { Heap, type HeapItem } from '../../core/heap.ts';
 import { Deadline } from '../deadline.ts';
 
 const LEAST_STALL_MS = 50;
@@ -21,7 +22,7 @@ interface Dial {
 
 /** The connections to one server whose handshakes it seems to have dropped. */
 export class Stalls {
-  private readonly stalled = new Set<Dial>();
+  private readonly stalled = new Heap<Dial & HeapItem>((a, b) => a.since < b.since);
   private usualMs = Number.POSITIVE_INFINITY;
   private connectedAt = Number.NEGATIVE_INFINITY;
 
@@ -31,8 +32,9 @@ export class Stalls {
     this.usualMs = Math.min(this.connectedAt - dialledAt, 2 * this.usualMs);
   }
 
-  watch(socket: Socket, dial: Dial): void {
-    const deadline = new Deadline(() => this.stalled.add(dial));
+  watch(socket: Socket, { since, redial }: Dial): void {
+    const dial = { since, redial, heapIndex: -1 };
+    const deadline = new Deadline(() => this.stalled.update(dial));
     socket.on('connectionAttempt', () =>
       deadline.set(Math.max(LEAST_STALL_MS, STALL_IN_CONNECTS * this.usualMs)),
     );
@@ -46,8 +48,8 @@ export class Stalls {
   /** For when the server may have room again. */
   redialOldest(): void {
     const { stalled } = this;
-    while (stalled.size > 0 && performance.now() < this.connectedAt + ALIVE_MS) {
-      const oldest = [...stalled].reduce((a, b) => (b.since < a.since ? b : a));
+    while (stalled.first && performance.now() < this.connectedAt + ALIVE_MS) {
+      const oldest = stalled.first;
       stalled.delete(oldest);
       if (oldest.redial()) return;
     }

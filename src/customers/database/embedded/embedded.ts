@@ -7,6 +7,7 @@
 //   database-id                        what an export calls this database
 
 import { randomUUID } from 'node:crypto';
+import { DAY_MS } from '../../../core/clock.ts';
 import { forEachPaced } from '../../../core/pace.ts';
 import type { Entry } from '../../../core/replicated-map.ts';
 import { EntryFile, type StoredEntry } from '../../../stores/disk/entry-file.ts';
@@ -14,7 +15,6 @@ import { under } from '../../../stores/disk/key-values.ts';
 import { spendsIn } from '../../billing/spends.ts';
 import {
   addTotals,
-  DAY_MS,
   daysBetween,
   limitsUsedIn,
   placeOf,

@@ -1,10 +1,11 @@
 // This folder is the database of a fleet. It holds nothing in a session, so it works through PgBouncer in transaction mode.
 
 import { sql } from 'kysely';
+import { DAY_MS } from '../../../core/clock.ts';
 import type { Entry } from '../../../core/replicated-map.ts';
 import type { BalanceArchive, SavedBalance, TimeSpan } from '../../../core/saved-balances.ts';
 import { spendsIn } from '../../billing/spends.ts';
-import { DAY_MS, type StoredRow, summed } from '../../usage/rows.ts';
+import { type StoredRow, summed } from '../../usage/rows.ts';
 import type {
   AuditQuery,
   Batch,

@@ -118,7 +118,7 @@ export const IIS: NamedFormat = {
   decodeHeader: (logged) => logged.replaceAll('+', ' '),
 };
 
-export const NAMED_FORMATS: readonly NamedFormat[] = [
+const NAMED_FORMATS: readonly NamedFormat[] = [
   {
     name: 'caddy',
     has: ['ts', 'request.uri', 'duration'],

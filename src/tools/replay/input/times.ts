@@ -1,9 +1,10 @@
+import { DAY_MS } from '../../../core/clock.ts';
 import { SetupError } from '../../../core/setup-error.ts';
 import { copyOf } from '../../../core/text.ts';
 import type { ReadOptions } from './entry.ts';
 
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
-const [MINUTE_MS, QUARTER_HOUR_MS, DAY_MS] = [60_000, 900_000, 86_400_000];
+const [MINUTE_MS, QUARTER_HOUR_MS] = [60_000, 900_000];
 
 const MAX_KNOWN = 256;
 
