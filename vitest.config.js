@@ -55,5 +55,12 @@ export default defineConfig(({ mode }) => ({
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
     execArgv: ['--expose-gc'],
+    env: {
+      // The tests keep every core busy, so V8's helper threads would only wait for each other.
+      NODE_OPTIONS: '--v8-pool-size=1',
+      // Node takes twice as long to start with a machine's extra certificates, which only npm needs.
+      NODE_EXTRA_CA_CERTS: '',
+      REGISTRY_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS ?? '',
+    },
   },
 }));

@@ -83,6 +83,17 @@ function hashOf(settings: Overrides): string {
   return hash('sha256', JSON.stringify(Object.fromEntries(shared))).slice(0, 12);
 }
 
+let lastSchema:
+  | { folder: string; runner: Runner; schema: ReturnType<typeof policySchema> }
+  | undefined;
+
+/** Building a schema takes longer than checking most policies, and each reload needs the same one. */
+function schemaFor(folder: string, runner: Runner = 'server'): ReturnType<typeof policySchema> {
+  if (lastSchema?.folder !== folder || lastSchema.runner !== runner)
+    lastSchema = { folder, runner, schema: policySchema(folder, runner) };
+  return lastSchema.schema;
+}
+
 function check(
   written: unknown,
   folder: string,
@@ -91,7 +102,7 @@ function check(
 ): Config | undefined {
   // If a value uses an unset variable, report only that, and not the errors that it causes.
   const unset = new Set(problems.map(({ path }) => path.join('\n')));
-  const { data, error } = policySchema(folder, runner).safeParse(written);
+  const { data, error } = schemaFor(folder, runner).safeParse(written);
   for (const problem of error?.issues.flatMap(problemsOf) ?? []) {
     const isConsequence = problem.path.some((_, i, path) =>
       unset.has(path.slice(0, i + 1).join('\n')),

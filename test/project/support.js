@@ -5,7 +5,7 @@ export const INSTALL_TIMEOUT = 300_000;
 export const env = {
   npm_config_prefer_offline: 'true',
   npm_config_audit: 'false',
-  NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
+  NODE_EXTRA_CA_CERTS: process.env.REGISTRY_CA_CERTS,
 };
 
 export async function succeed(cwd, command, ...args) {

@@ -11,8 +11,7 @@ export const CLI = join(ROOT, 'dist/cli/main.js');
 export function start(command, args, { env, cwd } = {}) {
   // A gateway that is started from flags keeps its state in the working folder.
   cwd ??= args.includes('serve') ? tempFolder() : undefined;
-  // Node takes twice as long to start with a machine's extra certificates, which no test server has.
-  env = { ...process.env, WEIRGATE_STATE: undefined, NODE_EXTRA_CA_CERTS: undefined, ...env };
+  env = { ...process.env, WEIRGATE_STATE: undefined, ...env };
   const child = spawn(command, args, { cwd, env, detached: true });
   const program = { child, lines: [], stderr: '', running: true };
   createInterface(child.stdout).on('line', (line) => program.lines.push(line));
