@@ -29,6 +29,7 @@ export async function openDatabase(folder: string): Promise<Database> {
     unlock = await lockFolder(folder);
     await renewFile(folder);
     const records = new Records(join(folder, DATABASE_FILE));
+    await startFreeList(records);
     return { records, close: () => records.close().finally(unlock) };
   } catch (error) {
     await unlock?.();
@@ -59,6 +60,15 @@ async function renewFile(folder: string): Promise<void> {
   } finally {
     await clearScratch(folder);
   }
+}
+
+/**
+ * LMDB crashes on a commit that frees hundreds of pages while its list of free pages is empty, as a
+ * copy's is. Writing one record again starts the list.
+ */
+async function startFreeList(records: Records): Promise<void> {
+  // A folder on a full disk can still be read, and the next write reports the fault.
+  await records.put([[FORMAT_KEY, records.get(FORMAT_KEY)?.value]]).catch(() => {});
 }
 
 async function create(path: string): Promise<void> {

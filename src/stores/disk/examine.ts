@@ -4,7 +4,7 @@
 import { rmSync, writeSync } from 'node:fs';
 import { checkJournal } from './journal.ts';
 import { FORMAT, FORMAT_KEY } from './key-values.ts';
-import { isIntact, Records, type SealedRecord } from './records.ts';
+import { ensureRoomToOpen, isIntact, Records, type SealedRecord } from './records.ts';
 
 /** With neither field, the database is sound. */
 export interface Examination {
@@ -36,11 +36,9 @@ async function copy(from: Records, path: string): Promise<void> {
     rmSync(path, { force: true });
     await copyEachRecord(from, new Records(path));
   }
-  // LMDB crashes on a commit that frees hundreds of pages while its list of free pages is empty, as
-  // a copy's is. Writing one record again starts the list.
-  const records = new Records(path);
-  await records.put([[FORMAT_KEY, from.get(FORMAT_KEY)?.value]]);
-  await records.close();
+  await ensureRoomToOpen(path);
+  // This makes its lock file.
+  await new Records(path).close();
 }
 
 async function copyEachRecord(from: Records, to: Records): Promise<void> {

@@ -1,12 +1,10 @@
-import { appendFile, rm, writeFile } from 'node:fs/promises';
+import { appendFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { RootDatabase } from 'lmdb';
 import { PRIVATE_FILE } from './privacy.ts';
-import { openLmdb } from './records.ts';
+import { ensureRoomToOpen, openLmdb } from './records.ts';
 import { scratchPathIn } from './scratch.ts';
 import { inUse } from './state-error.ts';
-
-const ROOM_TO_OPEN = 64 * 1024;
 
 /**
  * Takes the folder for this process, and gives the function that frees it.
@@ -54,12 +52,7 @@ async function holderHasOurPid(lmdb: RootDatabase<Buffer, string>, copy: string)
 /** Throws for the faults that would crash LMDB: no access, no room, and a damaged file. */
 async function prepare(path: string): Promise<void> {
   await appendFile(`${path}-lock`, '', { mode: PRIVATE_FILE });
-  const trial = `${path}-trial`;
-  try {
-    await writeFile(trial, Buffer.alloc(ROOM_TO_OPEN), { mode: PRIVATE_FILE });
-  } finally {
-    await rm(trial, { force: true });
-  }
+  await ensureRoomToOpen(path);
   // Only the lock file matters, and a holder keeps its own copy of this one open.
   await rm(path, { force: true });
 }

@@ -1,4 +1,4 @@
-import { open as openFile } from 'node:fs/promises';
+import { open as openFile, rm, writeFile } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { crc32 } from 'node:zlib';
 import { open, type RootDatabase } from 'lmdb';
@@ -6,6 +6,7 @@ import type { KeyValues } from './key-values.ts';
 import { PRIVATE_FILE } from './privacy.ts';
 
 const CHECKSUM_BYTES = 4;
+const ROOM_TO_OPEN = 64 * 1024;
 
 /** A key, and its value as `seal` gives it. */
 export type SealedRecord = readonly [key: string, bytes: Buffer];
@@ -24,6 +25,16 @@ export function seal(key: string, value: unknown): SealedRecord {
 export function isIntact([key, bytes]: SealedRecord): boolean {
   if (bytes.length < CHECKSUM_BYTES) return false;
   return bytes.readUInt32BE() === checksumOf(key, bytes);
+}
+
+/** Throws on a disk that is nearly full, where LMDB would crash as it maps a new lock file. */
+export async function ensureRoomToOpen(path: string): Promise<void> {
+  const trial = `${path}-trial`;
+  try {
+    await writeFile(trial, Buffer.alloc(ROOM_TO_OPEN), { mode: PRIVATE_FILE });
+  } finally {
+    await rm(trial, { force: true });
+  }
 }
 
 export function openLmdb(path: string, readOnly = false): RootDatabase<Buffer, string> {
