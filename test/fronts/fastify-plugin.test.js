@@ -144,15 +144,21 @@ describe('under a policy that reads a body', () => {
   });
 
   test.each([
-    ['{}', '401 401 429'],
-    ['{', '400 400 429'],
-  ])('the body %s, which never reaches the limit, is charged for its head', async (body, all) => {
-    const app = newApp().addHook('preValidation', async (_, reply) => reply.code(401).send());
-    const limits = { email, everyone: { rate: '2/day', by: 'global' } };
-    await app.register(rateLimit, { policy: await loadPolicy({ limits }) });
-    app.post('/', ok);
-    expect(await statuses(app, post(body), post(body), post(body))).toBe(all);
-  });
+    ['{}', '401 401 429', [[expect.stringContaining('a preValidation hook answered')]]],
+    ['{', '400 400 429', []],
+  ])(
+    'the body %s, which never reaches the limit, is charged for its head',
+    async (body, all, warnings) => {
+      const warn = vi.spyOn(console, 'warn').mockImplementation(() => {});
+      onTestFinished(() => warn.mockRestore());
+      const app = newApp().addHook('preValidation', async (_, reply) => reply.code(401).send());
+      const limits = { email, everyone: { rate: '2/day', by: 'global' } };
+      await app.register(rateLimit, { policy: await loadPolicy({ limits }) });
+      app.post('/', ok);
+      expect(await statuses(app, post(body), post(body), post(body))).toBe(all);
+      expect(warn.mock.calls).toEqual(warnings);
+    },
+  );
 
   test("a limit is charged before the route's own hook can answer", async () => {
     const app = await appWith({ policy: await loadPolicy({ limits: { email } }) });

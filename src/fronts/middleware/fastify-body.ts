@@ -14,6 +14,15 @@ interface TwoSteps {
 
 export function inTwoSteps(): TwoSteps {
   const awaitingBody = new WeakMap<object, (done: Next) => void>();
+  let hasWarned = false;
+
+  function warnOfEarlierHook(): void {
+    if (!hasWarned)
+      console.warn(
+        'weirgate: a preValidation hook answered before the limits that read the body, so they were not charged. If it checks a password, add it after app.register(rateLimit)',
+      );
+    hasWarned = true;
+  }
 
   class Responder extends ThrowingResponder {
     override readBody(evaluation: Evaluation): BodyReading {
@@ -31,7 +40,10 @@ export function inTwoSteps(): TwoSteps {
         const { next: goOnToParse } = this;
         this.next = () => {};
         goOnToParse();
-        await ((await isParsed) ? reading.run(listener, onUnread) : onUnread());
+        if (await isParsed) return reading.run(listener, onUnread);
+        const wasParsed = (this.request as { body?: unknown }).body !== undefined;
+        if (wasParsed && this.response.writableEnded) warnOfEarlierHook();
+        onUnread();
       };
       return { ...reading, run, interrupt };
     }
