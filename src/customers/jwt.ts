@@ -67,9 +67,6 @@ function headerIn(text: string): JwtHeader | undefined {
 export function parseJwt(token: string): Jwt | undefined {
   const headerEnd = token.indexOf('.');
   const claimsEnd = token.indexOf('.', headerEnd + 1);
-  const signature = token.slice(claimsEnd + 1);
-  // Node would drop a lone last character, which gives one token further spellings.
-  if (signature.length % 4 === 1) return undefined;
   const header = headerIn(token.slice(0, headerEnd));
   if (header === undefined) return undefined;
   const claims = objectIn(token.slice(headerEnd + 1, claimsEnd));
@@ -78,7 +75,7 @@ export function parseJwt(token: string): Jwt | undefined {
     header,
     claims,
     signed: token.slice(0, claimsEnd),
-    signature,
+    signature: token.slice(claimsEnd + 1),
   };
 }
 

@@ -7,6 +7,7 @@ import { holdsExactly, type Wanted } from './patterns.ts';
 import {
   AMBIGUOUS,
   BURIED,
+  isRespelt,
   isTokenShaped,
   NOTHING,
   type Presented,
@@ -137,11 +138,12 @@ function holderOf(
 /** Gives only what has a token's shape, and so no opaque key. */
 function tokenIn({ offered, buried }: Presented): string | undefined | typeof AMBIGUOUS {
   if (buried.some(resemblesToken)) return AMBIGUOUS;
-  if (offered.length === 1 && isTokenShaped(offered[0] as string)) return offered[0];
-  const [token, second] = offered.filter(resemblesToken);
+  const isAlone = offered.length === 1 && isTokenShaped(offered[0] as string);
+  const [token, second] = isAlone ? offered : offered.filter(resemblesToken);
   if (token === undefined) return undefined;
-  // Lenient decoders skip padding and stray characters in a signature.
-  return second === undefined && isTokenShaped(token) ? token : AMBIGUOUS;
+  // Lenient decoders skip padding, stray characters and spare bits in a signature.
+  const isClear = second === undefined && (isAlone || isTokenShaped(token)) && !isRespelt(token);
+  return isClear ? token : AMBIGUOUS;
 }
 
 function withClaims(

@@ -41,6 +41,16 @@ export function resemblesToken(text: string): boolean {
   return !atob(base64).includes('"enc"');
 }
 
+/** What base64 can end with, by the length of its last group. Decoders drop any further bits. */
+const LAST_CHARACTERS = [undefined, '', 'AQgw', 'AEIMQUYcgkosw048'];
+
+/** Whether a token's signature is in another spelling than its issuer can have given it. */
+export function isRespelt(token: string): boolean {
+  const signatureLength = token.length - token.lastIndexOf('.') - 1;
+  const isUsual = LAST_CHARACTERS[signatureLength % 4]?.includes(token.slice(-1)) ?? true;
+  return !isUsual && resemblesToken(token);
+}
+
 export const wordsOf = (value: string): string[] => value.match(WORD) ?? [];
 
 export function presentedIn(request: HeaderReader, header: string): Presented | typeof AMBIGUOUS {

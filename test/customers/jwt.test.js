@@ -122,7 +122,6 @@ test('claims are judged as jose judges them', async () => {
 });
 
 test.each([
-  ['a stray last character', async () => `${await signed({}, 'HS384')}A`],
   ['a critical extension', () => signed({}, 'HS256', { crit: ['ours'], ours: 1 })],
   ['a list for claims', () => signed([])],
   ['null for claims', () => signed(null)],

@@ -1,3 +1,4 @@
+import { SignJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { policyFromFlags } from '../../src/config/load.ts';
 import { createLimiter } from '../../src/index.ts';
@@ -222,6 +223,26 @@ describe('a caller who guesses keys', () => {
     },
   );
 });
+
+test.each(['HS256', 'HS384', 'HS512'])(
+  'each other spelling of a token under %s is refused, and never taken for a stranger',
+  async (alg) => {
+    const secret = 's'.repeat(64);
+    const policy = policyOf({ jwt: { secret } });
+    const evaluate = (text) => policy.evaluate(requestOf('/', 'Authorization', `Bearer ${text}`));
+    const token = await new SignJWT({ sub: 'ann' })
+      .setProtectedHeader({ alg })
+      .setExpirationTime('1h')
+      .sign(Buffer.from(secret));
+    const signatureOf = (text) => Buffer.from(text.split('.')[2], 'base64url');
+    const spellings = [...'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_']
+      .flatMap((last) => [token + last, token.slice(0, -1) + last])
+      .filter((text) => text !== token && signatureOf(text).equals(signatureOf(token)));
+    expect((await evaluate(token)).request.identity.claims.sub).toBe('ann');
+    const faults = await Promise.all(spellings.map(async (text) => (await evaluate(text)).fault));
+    expect(new Set(faults)).toEqual(new Set(['AMBIGUOUS_CREDENTIALS']));
+  },
+);
 
 test('a signed token with more parts after it is refused, and an encrypted one is left alone', () => {
   const policy = policyOf({ jwt: { secret: 's'.repeat(32) } });
