@@ -7,6 +7,7 @@ import { holdsExactly, type Wanted } from './patterns.ts';
 import {
   AMBIGUOUS,
   BURIED,
+  isFollowed,
   isRespelt,
   isTokenShaped,
   NOTHING,
@@ -40,7 +41,7 @@ export function identify(
   callers: Callers,
   request: PolicyRequest,
   observer: Observer,
-): Identified | Unclear | Promise<Identified> {
+): Identified | Unclear | Promise<Identified | Unclear> {
   const { tokens } = callers;
   const directory = callers.directory?.hasKeys ? callers.directory : undefined;
   if (directory === undefined && tokens === undefined) return undefined;
@@ -55,13 +56,15 @@ export function identify(
   if (typeof consumer === 'symbol' || consumer?.isPaused) return consumer;
   const token = tokens && tokenIn(authorization);
   if (token === AMBIGUOUS) return AMBIGUOUS;
-  const claims = token === undefined ? undefined : tokens?.verify(token, observer);
+  if (token === undefined) return consumer;
+  const conclude = (claims: Claims | undefined): Identified | Unclear => {
+    if (claims) return withClaims(callers, consumer, claims, observer);
+    return resemblesToken(token) && isFollowed(token, request) ? AMBIGUOUS : consumer;
+  };
+  const claims = tokens?.verify(token, observer);
   return claims instanceof Promise
-    ? claims.then(
-        (verified) => withClaims(callers, consumer, verified, observer),
-        (error) => consumer ?? Promise.reject(error),
-      )
-    : withClaims(callers, consumer, claims, observer);
+    ? claims.then(conclude, (error) => consumer ?? Promise.reject(error))
+    : conclude(claims);
 }
 
 /** Whether the API key that a request was admitted with is paused, or no longer belongs to its consumer. */
@@ -149,10 +152,9 @@ function tokenIn({ offered, buried }: Presented): string | undefined | typeof AM
 function withClaims(
   callers: Callers,
   holder: Identified,
-  claims: Claims | undefined,
+  claims: Claims,
   observer: Observer,
 ): Identified {
-  if (claims === undefined) return holder;
   if (holder?.tenant !== undefined) return { ...holder, claims };
   const { tenantClaim, planClaim } = callers.tokens as Tokens;
   const tenant = claimOf(claims, tenantClaim);

@@ -34,12 +34,17 @@ export const isTokenShaped = (text: string): boolean => TOKEN_SHAPE.test(text);
 export function resemblesToken(text: string): boolean {
   const header = TOKEN_START.exec(text)?.[1];
   if (header === undefined || isTokenShaped(text)) return header !== undefined;
-  const base64 = header
-    .slice(0, header.length & ~3)
-    .replaceAll('-', '+')
-    .replaceAll('_', '/');
-  return !atob(base64).includes('"enc"');
+  return !decoded(header).includes('"enc"');
 }
+
+/** It leaves out an unfinished last group. */
+const decoded = (base64url: string): string =>
+  atob(
+    base64url
+      .slice(0, base64url.length & ~3)
+      .replaceAll('-', '+')
+      .replaceAll('_', '/'),
+  );
 
 /** What base64 can end with, by the length of its last group. Decoders drop any further bits. */
 const LAST_CHARACTERS = [undefined, '', 'AQgw', 'AEIMQUYcgkosw048'];
@@ -48,8 +53,14 @@ const LAST_CHARACTERS = [undefined, '', 'AQgw', 'AEIMQUYcgkosw048'];
 export function isRespelt(token: string): boolean {
   const signatureLength = token.length - token.lastIndexOf('.') - 1;
   const isUsual = LAST_CHARACTERS[signatureLength % 4]?.includes(token.slice(-1)) ?? true;
-  return !isUsual && resemblesToken(token);
+  return !isUsual && decoded(TOKEN_START.exec(token)?.[1] ?? '').includes('"alg"');
 }
+
+/** Whether more text comes after a token, which a lenient decoder may take for the rest of its signature. */
+export const isFollowed = (token: string, request: HeaderReader): boolean =>
+  request
+    .headersInAnySpelling('authorization')
+    .some((line) => /[\w+/-]/.test(line.slice(line.indexOf(token) + token.length)));
 
 export const wordsOf = (value: string): string[] => value.match(WORD) ?? [];
 

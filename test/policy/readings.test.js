@@ -229,7 +229,8 @@ test.each(['HS256', 'HS384', 'HS512'])(
   async (alg) => {
     const secret = 's'.repeat(64);
     const policy = policyOf({ jwt: { secret } });
-    const evaluate = (text) => policy.evaluate(requestOf('/', 'Authorization', `Bearer ${text}`));
+    const evaluate = (text, scheme = 'Bearer') =>
+      policy.evaluate(requestOf('/', 'Authorization', `${scheme} ${text}`));
     const token = await new SignJWT({ sub: 'ann' })
       .setProtectedHeader({ alg })
       .setExpirationTime('1h')
@@ -239,10 +240,21 @@ test.each(['HS256', 'HS384', 'HS512'])(
       .flatMap((last) => [token + last, token.slice(0, -1) + last])
       .filter((text) => text !== token && signatureOf(text).equals(signatureOf(token)));
     expect((await evaluate(token)).request.identity.claims.sub).toBe('ann');
-    const faults = await Promise.all(spellings.map(async (text) => (await evaluate(text)).fault));
+    const splitAt = token.lastIndexOf('.') + 9;
+    const split = [' ', ','].map((mark) => token.slice(0, splitAt) + mark + token.slice(splitAt));
+    const faults = [];
+    for (const scheme of ['Bearer', 'Token'])
+      for (const text of [...spellings, ...split])
+        faults.push((await evaluate(text, scheme)).fault);
     expect(new Set(faults)).toEqual(new Set(['AMBIGUOUS_CREDENTIALS']));
   },
 );
+
+test('a key that only starts as a token does is not taken for a respelt one', async () => {
+  const policy = policyOf({ jwt: { secret: 's'.repeat(32) } });
+  const request = requestOf('/', 'Authorization', 'Bearer ewallet-production.client7.k3J9x');
+  expect((await policy.evaluate(request)).fault).toBeUndefined();
+});
 
 test('a signed token with more parts after it is refused, and an encrypted one is left alone', () => {
   const policy = policyOf({ jwt: { secret: 's'.repeat(32) } });
