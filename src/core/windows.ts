@@ -1,5 +1,4 @@
 import { DAY, DAY_MS, MILLISECOND, SECOND } from './clock.ts';
-import { offsetAt } from './time-zones.ts';
 
 /** From `start` up to, and not including, `end`, in epoch microseconds. */
 export interface Window {
@@ -27,9 +26,13 @@ export function canonicalZone(timeZone: string): string {
 /** Windows of `multiple` units, counted from 1970, that begin at midnight in the zone. */
 export function calendarWindows(unit: CalendarUnit, multiple: number, timeZone: string): Windows {
   const { numberOf, firstDayOf } = UNITS[unit];
+  let format: Intl.DateTimeFormat | undefined;
+
   const localDay = (time: number): number => {
-    const epochMs = Math.floor(time / MILLISECOND);
-    return Math.floor((epochMs + offsetAt(timeZone, epochMs)) / DAY_MS);
+    format ??= new Intl.DateTimeFormat('en-US', { timeZone });
+    const parts = format.formatToParts(Math.floor(time / MILLISECOND));
+    const field = (type: string): number => Number(parts.find((p) => p.type === type)?.value);
+    return dayOf(field('year'), field('month') - 1, field('day'));
   };
 
   // A search, because daylight saving can skip midnight or have it twice.
