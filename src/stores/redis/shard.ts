@@ -90,7 +90,9 @@ export class Shard {
 
   get reach(): Reach {
     if (this.state === 'up' || this.state === 'new') return 'up';
-    if (this.client.status !== 'ready' || !this.cause || isRefusal(this.cause)) return 'down';
+    // A call on a connection that is being closed would be lost, and is never sent again.
+    const isConnected = this.client.status === 'ready' && !this.isLeaving;
+    if (!isConnected || !this.cause || isRefusal(this.cause)) return 'down';
     // After quick answers, silence means that it is gone. After slow ones, the next may be on its way.
     const { heardAt, roundTripMs } = this.connection;
     const isHeard = performance.now() - heardAt < SLOW_UNTIL_SILENT_MS + roundTripMs;

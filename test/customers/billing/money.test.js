@@ -114,17 +114,21 @@ describe.each(Object.keys(PLACES))('on %s', (place) => {
     expect(await shop.grant('$1.25')).toMatchObject({ credits: { budget: 1.25 } });
     expect((await shop.grant('-$2')).error.message).toContain('the balance of $1.25');
     await shop.grant('-$0.25');
-    expect(await shop.statuses(3)).toEqual([200, 200, 402]);
-    expect(await shop.api('GET /api/tenants/acme/credits')).toMatchObject({
-      credits: { budget: -0.000002 },
-      spent: { budget: 1.000002 },
-      currencies: { budget: 'USD' },
-      ledger: [
-        { limit: 'budget', amount: 1.25, currency: 'USD' },
-        { limit: 'budget', amount: -0.25, currency: 'USD' },
-      ],
-    });
-    expect(await shop.usage()).toMatchObject([{ credits: { budget: 1.000002 } }]);
+    expect(await shop.statuses(2)).toEqual([200, 200]);
+    // On a fleet, a settled cost reaches the credits a few round trips after its answer.
+    await expect
+      .poll(() => shop.api('GET /api/tenants/acme/credits'))
+      .toMatchObject({
+        credits: { budget: -0.000002 },
+        spent: { budget: 1.000002 },
+        currencies: { budget: 'USD' },
+        ledger: [
+          { limit: 'budget', amount: 1.25, currency: 'USD' },
+          { limit: 'budget', amount: -0.25, currency: 'USD' },
+        ],
+      });
+    expect(await shop.statuses(1)).toEqual([402]);
+    await expect.poll(shop.usage).toMatchObject([{ credits: { budget: 1.000002 } }]);
   });
 
   test('a limit that changes from tokens to money carries nothing over', async () => {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import {
   atOnce,
   balanceOf,
@@ -18,6 +18,21 @@ const HUNDRED = { rate: '1/day', burst: 100 };
 
 const spendAll = async (node, key = 'k') => admitted(await repeat(120, () => node.consume(key)));
 const untilBack = (nodes) => untilDegraded(nodes, false);
+
+test('a late answer on a connection that is being closed does not invite write-backs', async () => {
+  const redis = await forThisTest(startRedis());
+  const node = startNode({ url: redis.url, timeout }, HUNDRED);
+  await node.consume('k');
+  const [shard] = node.store.exact.node.backend.topology.shards;
+  // A socket takes a moment to close, and this draws that moment out.
+  const closing = vi.spyOn(shard.client, 'disconnect').mockImplementation(() => {});
+  redis.freeze();
+  await expect.poll(() => closing.mock.calls.length).toBeGreaterThan(0);
+  redis.thaw();
+  await expect.poll(() => shard.connection.unanswered).toBe(0);
+  closing.mockRestore();
+  expect(shard.reach).toBe('down');
+});
 
 describe.each([
   ['frozen', (redis) => redis.freeze(), (redis) => redis.thaw()],
