@@ -34,8 +34,8 @@ export function fieldValue({ names, rawHeaders }: Fields, name: string): string 
   return value;
 }
 
-export const isEventStreamType = (contentType: unknown): boolean =>
-  typeof contentType === 'string' && /^text\/event-stream/i.test(contentType);
+export const isEventStreamType = (contentType = ''): boolean =>
+  /^text\/event-stream/i.test(contentType);
 
 export const isEventStream = (fields: Fields): boolean =>
   isEventStreamType(fieldValue(fields, 'content-type'));

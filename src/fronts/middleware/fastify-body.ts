@@ -5,6 +5,7 @@ import type { BodyReading } from '../../gate/responder.ts';
 import type { Evaluation } from '../../policy/evaluation.ts';
 import { ThrowingResponder } from './fastify-error.ts';
 import type { Next } from './node-responder.ts';
+import { warnOnce } from './warn-once.ts';
 
 interface TwoSteps {
   readonly Responder: typeof ThrowingResponder;
@@ -14,15 +15,9 @@ interface TwoSteps {
 
 export function inTwoSteps(): TwoSteps {
   const awaitingBody = new WeakMap<object, (done: Next) => void>();
-  let hasWarned = false;
-
-  function warnOfEarlierHook(): void {
-    if (!hasWarned)
-      console.warn(
-        'weirgate: a preValidation hook answered before the limits that read the body, so they were not charged. If it checks a password, add it after app.register(rateLimit)',
-      );
-    hasWarned = true;
-  }
+  const warnOfEarlierHook = warnOnce(
+    'weirgate: a preValidation hook answered before the limits that read the body, so they were not charged. If it checks a password, add it after app.register(rateLimit)',
+  );
 
   class Responder extends ThrowingResponder {
     override readBody(evaluation: Evaluation): BodyReading {

@@ -13,8 +13,11 @@ import type { Evaluation } from '../../policy/evaluation.ts';
 import { TOO_LARGE, UNPARSED } from './body-sources.ts';
 import { hasOwnText } from './key-values.ts';
 import type { AppRequest } from './questions.ts';
+import { warnOnce } from './warn-once.ts';
 
-let hasWarned = false;
+const warnOfUnparsedBody = /* @__PURE__ */ warnOnce(
+  "weirgate: a limit reads a body that nothing has parsed, so the request gets a 400. Put the limiter after the body's parser, which in Fastify is the preHandler hook",
+);
 
 export function bodyReadingOf(evaluation: Evaluation): BodyReading {
   return {
@@ -37,11 +40,7 @@ async function fieldsFor({
   const body = await (request.sent as AppRequest<unknown>).body.read(policy.maxBody);
   if (body === TOO_LARGE) return 'BODY_TOO_LARGE';
   if (body === UNPARSED) {
-    if (!hasWarned)
-      console.warn(
-        "weirgate: a limit reads a body that nothing has parsed, so the request gets a 400. Put the limiter after the body's parser, which in Fastify is the preHandler hook",
-      );
-    hasWarned = true;
+    warnOfUnparsedBody();
     return 'BAD_BODY';
   }
   if (typeof body !== 'string' && !(body instanceof Uint8Array)) return fieldsIn(body, fields);
