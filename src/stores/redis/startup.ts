@@ -4,6 +4,9 @@ import { CONNECT_TIMEOUT_MS } from './clients.ts';
 import { faultOf, RedisSetupError } from './errors.ts';
 import type { Topology } from './topology.ts';
 
+// The wait is counted in ticks, so that a process which is busy loading its code loses only one.
+const TICK_MS = 200;
+
 export class Startup {
   /** Resolves when the first connection is made or given up on. */
   readonly started: Promise<void>;
@@ -22,10 +25,12 @@ export class Startup {
     this.started = new Promise((resolve) => {
       this.finish = resolve;
     });
-    const giveUp = (): void => {
-      if (this.starting) this.update(new Error(`no connection within ${CONNECT_TIMEOUT_MS} ms`));
-    };
-    this.timer = setTimeout(() => setImmediate(giveUp), CONNECT_TIMEOUT_MS);
+    let waitedMs = 0;
+    this.timer = setInterval(() => {
+      waitedMs += TICK_MS;
+      if (waitedMs >= CONNECT_TIMEOUT_MS)
+        this.update(new Error(`no connection within ${CONNECT_TIMEOUT_MS} ms`));
+    }, TICK_MS);
   }
 
   update(status = this.topology.status): void {
@@ -34,7 +39,7 @@ export class Startup {
     if (status !== 'starting') {
       this.status = status;
       this.starting = false;
-      clearTimeout(this.timer);
+      clearInterval(this.timer);
       this.finish();
     }
     this.onChange();

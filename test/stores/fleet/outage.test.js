@@ -289,12 +289,20 @@ describe('a call that is not answered', () => {
     const redis = await forThisTest(startRedis());
     const limit = { rate: '1/h' };
     const spender = startNode({ url: redis.url }, limit);
+    await spender.store.ready();
     await atOnce(100_000, (i) => spender.consume(`k${i}`));
     // All of these take far longer than this to answer.
     const node = startNode({ url: redis.url, timeout: '1s' }, limit);
     await node.store.ready();
     const decisions = await atOnce(300_000, (i) => node.consume(`k${i % 100_000}`));
     expect([admitted(decisions), node.statuses]).toEqual([0, []]);
+  });
+
+  test('because this process is still loading its code is no outage', async () => {
+    const redis = await forThisTest(startRedis());
+    const node = startNode({ url: redis.url }, HUNDRED);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
+    expect([(await node.consume('k')).degraded, node.statuses]).toEqual([false, []]);
   });
 
   test('opens the breaker, so that the next ones wait for nothing', async () => {
