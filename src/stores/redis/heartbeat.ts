@@ -178,7 +178,8 @@ export class Heartbeat {
 
   private lossSince(now: Sighting, wasAlive: boolean, reconnected: boolean): Loss | undefined {
     const { last } = this;
-    if (last === undefined) return undefined;
+    // Without INFO, Redis may be evicting at any time.
+    if (last === undefined) return now.server === '' ? 'evicting' : undefined;
     const shouldBeAlive = now.at - last.at < NODE_LIFE_MS * MILLISECOND - SECOND / 2;
     const vanished = !wasAlive && shouldBeAlive && now.tag === last.tag;
     if (now.server === '') return reconnected || vanished ? 'replaced' : 'evicting';

@@ -246,7 +246,7 @@ describe('what was deleted on purpose stays deleted', () => {
 
 test('a Redis that may be evicting undoes no reset, top-up or refund of another node', async () => {
   const redis = await forThisTest(startRedis(...NO_INFO));
-  const [a, b] = await startFleet(2, { url: redis.url }, QUOTA);
+  const [a, b] = [startNode({ url: redis.url }, QUOTA), startNode({ url: redis.url }, QUOTA)];
   const keys = ['reset', 'topped up', 'refunded'];
   const { at } = await b.consume('refunded', { cost: 30 });
   await a.consume('refunded', { cost: 5 });

@@ -43,7 +43,7 @@ export class Suspects {
     if (usedIn(now) >= seenUsed) return;
     // A log is known only by its count and its newest entry, and shrinks as old entries leave.
     const isOlder = writtenAt < (usage.log?.times.at(-1) ?? usage.at);
-    // Another node may have recreated an evicted key. A refund this large would have been broadcast.
+    // Another node may have recreated an evicted key. Refunds are broadcast while Redis is losing data.
     const hasFallen = !usage.log && usedIn(now) * 2 < seenUsed;
     if (isOlder || hasFallen) this.add(account, usage);
   }
