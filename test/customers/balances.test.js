@@ -64,7 +64,8 @@ test('Redis and both nodes are killed together, and their disks are lost', async
   const { redis, settings, startNode } = await setUp();
   const nodes = [await startNode(spawnGateway), await startNode(spawnGateway)];
   const keys = await spend(nodes[0], [60, 30]);
-  await repeat(40, () => nodes[1].send(keys[0]));
+  await expect.poll(() => nodes[1].statusFor(keys[0]), { message: 'a new key' }).toBe(200);
+  expect(await passesOf(nodes[1], keys[0])).toBe(39);
   const saved = () =>
     query(
       settings.database,

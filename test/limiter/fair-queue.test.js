@@ -36,12 +36,16 @@ test('run takes turns among keys, by priority, and frees the seat however the wo
 });
 
 test('a call that is turned away, aborted or closed out is charged to no other limit', async () => {
+  vi.useFakeTimers({ toFake: ['performance', 'setInterval', 'clearInterval'] });
+  onTestFinished(() => vi.useRealTimers());
   const limiter = limiterOf({
     limits: { quota: { rate: '9/day' }, seats: { ...QUEUE, maxWait: '50ms' } },
   });
   const keys = { quota: 'a', seats: 'a' };
   const first = await limiter.wait(keys);
-  const error = await limiter.wait(keys).catch((error) => error);
+  const turnedAway = limiter.wait(keys).catch((error) => error);
+  await vi.advanceTimersByTimeAsync(1000);
+  const error = await turnedAway;
   expect(error).toBeInstanceOf(OverloadedError);
   expect(error).toMatchObject({
     code: 'OVERLOADED',

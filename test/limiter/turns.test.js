@@ -14,12 +14,14 @@ const OFTEN = { interval: 5 };
 
 describe('priorities', () => {
   test.each([ONE_SLOT, { rate: '200/s', burst: 1 }])('order the callers of %j', async (limit) => {
+    vi.useFakeTimers();
+    onTestFinished(() => vi.useRealTimers());
     const limiter = createLimiter(limit);
     const order = [];
     const jobs = ['low 0', 'low 1', 'normal 2', 'high 3', 'normal 4', 'high 5'].map((job) =>
       limiter.run(KEY, () => order.push(job), { priority: job.split(' ')[0] }),
     );
-    await Promise.all(jobs);
+    await Promise.all([...jobs, vi.advanceTimersByTimeAsync(100)]);
     expect(order).toEqual(['low 0', 'high 3', 'high 5', 'normal 2', 'normal 4', 'low 1']);
   });
 
