@@ -181,38 +181,42 @@ export interface Observer {
 
 type Listener = (a: unknown, b: unknown, c: unknown) => void;
 
-const EVENTS = [
-  'decided',
-  'rejected',
-  'recorded',
-  'refused',
-  'banned',
-  'corrected',
-  'paidBeyond',
-  'billed',
-  'ended',
-  'queueOpened',
-  'queued',
-  'metered',
-  'unreadableCost',
-  'ignoredForwardedFor',
-  'unnamedClient',
-  'unusableClaim',
-  'badToken',
-  'keysUnavailable',
-  'upstreamAnswered',
-  'upstreamFailed',
-  'upstreamRetried',
-  'upstreamChanged',
-  'connectionCut',
-  'protocolMismatched',
-  'misconfigured',
-  'failed',
-] as const;
+type EventName = Exclude<keyof Observer, 'tracer' | 'watch'>;
+
+// A record, so that the compiler notices an event which is left out.
+const EVENTS: Record<EventName, true> = {
+  decided: true,
+  rejected: true,
+  recorded: true,
+  refused: true,
+  banned: true,
+  corrected: true,
+  paidBeyond: true,
+  billed: true,
+  ended: true,
+  queueOpened: true,
+  queued: true,
+  metered: true,
+  unreadableCost: true,
+  ignoredForwardedFor: true,
+  unnamedClient: true,
+  unusableClaim: true,
+  badToken: true,
+  keysUnavailable: true,
+  upstreamAnswered: true,
+  upstreamFailed: true,
+  upstreamRetried: true,
+  upstreamChanged: true,
+  connectionCut: true,
+  protocolMismatched: true,
+  misconfigured: true,
+  failed: true,
+};
 
 /** One observer that tells each of these. */
 export function together(...observers: (Observer | undefined)[]): Observer {
-  const entries = EVENTS.map((event): [string, Listener | undefined] => {
+  const events = Object.keys(EVENTS) as EventName[];
+  const entries = events.map((event): [string, Listener | undefined] => {
     const listeners = observers.flatMap((each) => each?.[event]?.bind(each) ?? []) as Listener[];
     const tellAll: Listener = (a, b, c) => {
       for (const listener of listeners) listener(a, b, c);
