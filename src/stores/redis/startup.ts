@@ -34,6 +34,8 @@ export class Startup {
   }
 
   update(status = this.topology.status): void {
+    // The socket's own timer counts this process's pauses too, and the client dials again by itself.
+    if (this.starting && (status as NodeJS.ErrnoException).code === 'ETIMEDOUT') return;
     if (status === 'up') this.setupError = undefined;
     else if (status !== 'starting' && this.starting) this.setupError = this.setupErrorIn(status);
     if (status !== 'starting') {

@@ -298,9 +298,13 @@ describe('a call that is not answered', () => {
     expect([admitted(decisions), node.statuses]).toEqual([0, []]);
   });
 
-  test('because this process is still loading its code is no outage', async () => {
+  test.each([
+    ['before', () => {}],
+    ['after', () => new Promise(process.nextTick)],
+  ])('because this process is busy just %s it dials is no outage', async (_, untilBusy) => {
     const redis = await forThisTest(startRedis());
     const node = startNode({ url: redis.url }, HUNDRED);
+    await untilBusy();
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
     expect([(await node.consume('k')).degraded, node.statuses]).toEqual([false, []]);
   });
