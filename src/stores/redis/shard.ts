@@ -221,6 +221,9 @@ export class Shard {
       // The other end may have gone without a word.
       this.trip(this.cause ?? new Error(`no answer for ${patienceMs} ms`));
       this.reconnectSoon();
+    } else if (this.client.status === 'end') {
+      // A user's ioredis 5 stops for good if Sentinel announces a failover while it is being asked.
+      this.client.connect().catch(() => {});
     } else if (this.beats === 0) {
       const isCalm = this.state === 'up' && now > this.waryUntil;
       if (!isCalm || now - this.beatAt >= BEAT_MS - TICK_MS / 2) this.beat();

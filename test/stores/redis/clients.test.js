@@ -70,6 +70,13 @@ test('a URL may say which IP version to use, and nothing else', async () => {
   expect(() => redisStore(`${url}?password=hunter2`)).toThrow(/^(?!.*hunter2).*only family/);
 });
 
+test('a client that gives up for good, as ioredis 5 can in a failover, is connected again', async () => {
+  const node = startNode({ url: (await forThisTest(startRedis())).url }, { rate });
+  await node.store.ready();
+  node.store.exact.node.backend.topology.shardOf(0).client.disconnect();
+  await expect.poll(() => node.statuses.map(({ degraded }) => degraded)).toEqual([true, false]);
+});
+
 describe('a script that never calls close()', () => {
   async function expectExit(storeOptions, limit, expected) {
     const script = `
