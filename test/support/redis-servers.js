@@ -191,3 +191,6 @@ export async function startCluster({ withReplica = false, config = () => [], ...
   }
   return { shards, replica, options: { cluster: [shards[0].address] }, stop: stopAll(servers) };
 }
+
+/** The arguments of `startRedis` for a server that has no INFO, as some hosted ones do not. */
+export const NO_INFO = [['rename-command INFO ""'], { admin: { enableReadyCheck: false } }];

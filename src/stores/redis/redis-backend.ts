@@ -154,14 +154,15 @@ export class RedisBackend implements Backend, ShardHost {
     this.reached = true;
     this.clock.saw(at, false);
     this.listener.countedNodes();
-    if (lanes[0] === 0 && (loss === 'replaced' || loss === 'flushed')) this.notices.rewind();
+    const wentBack = loss === 'replaced' || loss === 'flushed';
+    if (lanes[0] === 0 && wentBack) this.notices.rewind();
     if (lanes[0] === 0 && lastNotice !== undefined) this.notices.sawLast(shard, lastNotice);
     if (loss) this.listener.repairs.lostData(lanes, loss, at);
-    else if (lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
+    if (!wentBack && lanes[0] !== undefined) this.survey.begin(shard, lanes[0]);
     this.listener.repairs.heardGap(lanes, gap);
     if (lanes[0] !== 0 || lastNotice === undefined) return;
     this.definitions.compareIfDue(shard, at);
-    if (loss === 'replaced' || loss === 'flushed') this.losses++;
+    if (wentBack) this.losses++;
     for (const remote of this.remotes) {
       // Bans go with the usage that earned them. An operator's are nobody's to flush.
       if (loss === 'flushed' && remote.name === 'bans') remote.forgetAll();

@@ -11,13 +11,12 @@ import {
   usageKeys,
 } from '../../support/fleet.js';
 import { admitted, repeat } from '../../support/limits.js';
-import { startCluster, startRedis, startReplicaOf } from '../../support/redis-servers.js';
+import { NO_INFO, startCluster, startRedis, startReplicaOf } from '../../support/redis-servers.js';
 import { startRelay } from '../../support/relay.js';
 
 const timeout = '1s';
 const QUOTA = { rate: '100/3650d', algorithm: 'fixed-window' };
 const ALGORITHMS = ['token-bucket', 'fixed-window', 'sliding-window', 'sliding-log'];
-const NO_INFO = [['rename-command INFO ""'], { admin: { enableReadyCheck: false } }];
 
 const spendAll = async (node, key = 'k') => admitted(await repeat(120, () => node.consume(key)));
 
@@ -258,17 +257,24 @@ test('a Redis that may be evicting undoes no reset, top-up or refund of another 
   expect(await repeat(3, (i) => balanceOf(a, keys[i]))).toEqual([100, 90, 90]);
 });
 
-test('a key that was spent before its limit was lowered gets nothing in an outage', async () => {
-  const redis = await forThisTest(startRedis());
-  const options = { url: redis.url, timeout, prefix: 'odd[*]' };
-  const before = startNode(options, { ...QUOTA, rate: '1000/3650d' });
-  await atOnce(3000, (i) => before.consume(`k${i}`, { cost: 100 }));
-  await before.close();
-  const nodes = await startFleet(2, options, QUOTA);
-  for (const node of nodes) for (let i = 0; i < 3000; i += 100) await untilKnown(node, 0, `k${i}`);
-  redis.freeze();
-  expect(await atOnce(2, (i) => spendAll(nodes[i], 'k100'))).toEqual([0, 0]);
-});
+test.each([
+  ['with', []],
+  ['without', NO_INFO],
+])(
+  '%s INFO, a key spent before its limit was lowered gets nothing in an outage',
+  async (_, args) => {
+    const redis = await forThisTest(startRedis(...args));
+    const options = { url: redis.url, timeout, prefix: 'odd[*]' };
+    const before = startNode(options, { ...QUOTA, rate: '1000/3650d' });
+    await atOnce(3000, (i) => before.consume(`k${i}`, { cost: 100 }));
+    await before.close();
+    const nodes = await startFleet(2, options, QUOTA);
+    for (const node of nodes)
+      for (let i = 0; i < 3000; i += 100) await untilKnown(node, 0, `k${i}`);
+    redis.freeze();
+    expect(await atOnce(2, (i) => spendAll(nodes[i], 'k100'))).toEqual([0, 0]);
+  },
+);
 
 test('a little usage is put back too, after another node has made the evicted key anew', async () => {
   const redis = await forThisTest(startRedis());
