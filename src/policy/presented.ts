@@ -62,6 +62,9 @@ export const isFollowed = (token: string, request: HeaderReader): boolean =>
     .headersInAnySpelling('authorization')
     .some((line) => /[\w+/-]/.test(line.slice(line.indexOf(token) + token.length)));
 
+/** What is left for an upstream that removes the scheme wherever it stands, as in `keBearer y`. */
+export const withoutBearer = (value: string): string => value.replace(/bearer /gi, '');
+
 export const wordsOf = (value: string): string[] => value.match(WORD) ?? [];
 
 export function presentedIn(request: HeaderReader, header: string): Presented | typeof AMBIGUOUS {
@@ -81,6 +84,7 @@ export function presentedIn(request: HeaderReader, header: string): Presented | 
   if (header === 'authorization') {
     // Some upstreams cut the scheme off without looking at it.
     parts.push(value.slice(BEARER.length).trim(), value.replace(/^bearer/i, ''));
+    parts.push(withoutBearer(value));
   }
   const others = [...new Set(parts)].filter((part) => part !== '' && part !== plain);
   if (plain !== undefined) return { offered: [plain], buried: others };

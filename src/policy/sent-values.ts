@@ -5,7 +5,7 @@ import type { HeaderReader } from '../http/headers.ts';
 import { type BodyFields, foldedFieldName, isSameName } from './body-fields.ts';
 import { type Field, foldedName, unquoted } from './fields.ts';
 import { type Reading, textOf } from './paths.ts';
-import { wordsOf } from './presented.ts';
+import { withoutBearer, wordsOf } from './presented.ts';
 
 export type SentValue = string | undefined;
 
@@ -27,9 +27,10 @@ export const usualAuthorization = (sent: string): string =>
 
 function authorizationsIn(sent: string): string[] {
   const value = usualAuthorization(sent);
-  if (!value.startsWith('bearer ')) return [value, ...respellingsOf(value)];
+  const whole = /.bearer /i.test(value) ? [value, `bearer ${withoutBearer(sent)}`] : [value];
+  if (!value.startsWith('bearer ')) return [...whole, ...respellingsOf(value)];
   const tokens = [...new Set(wordsOf(value))].filter((word) => word.toLowerCase() !== 'bearer');
-  return [value, ...tokens.map((token) => `bearer ${token}`)];
+  return [...whole, ...tokens.map((token) => `bearer ${token}`)];
 }
 
 /** What is left of a credential under another scheme, for an upstream that reads it loosely. */

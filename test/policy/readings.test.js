@@ -189,6 +189,8 @@ test.each([
   ['Token K', 'token "K"'],
   ['Bearer K', 'BearerK'],
   ['Bearer K', 'xxxxxx K'],
+  ['Bearer KEY', 'KBearer EY'],
+  ['Bearer KEY', 'Bearer KBearer EBearer Y'],
 ])('by Authorization, the bucket of %j is also charged for %j', (plain, respelt) => {
   const keysOf = (value) => keysUnder({ by: 'header:Authorization' }, '/', 'Authorization', value);
   expect(keysOf(plain)).toHaveLength(1);
@@ -246,6 +248,8 @@ test.each(['HS256', 'HS384', 'HS512'])(
     for (const scheme of ['Bearer', 'Token'])
       for (const text of [...spellings, ...split])
         faults.push((await evaluate(text, scheme)).fault);
+    const interrupted = `${token.slice(0, 2)}Bearer ${token.slice(2)}`;
+    faults.push((await evaluate(interrupted)).fault);
     expect(new Set(faults)).toEqual(new Set(['AMBIGUOUS_CREDENTIALS']));
   },
 );
