@@ -1,12 +1,16 @@
 // Slow limits outlive the loss of Redis, and of the nodes that had seen their usage.
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { createRequire } from 'node:module';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { startShop } from '../support/customers.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
 import { call, startUpstream } from '../support/http.js';
 import { repeat } from '../support/limits.js';
 import { query, startPostgres } from '../support/postgres.js';
 import { spawnGateway } from '../support/processes.js';
-import { startRedis } from '../support/redis-servers.js';
+import { NO_INFO, startRedis } from '../support/redis-servers.js';
+
+const { BalanceFile } = createRequire(import.meta.url)('../../dist/stores/disk/balance-file.js');
 
 let postgres;
 beforeAll(async () => {
@@ -20,8 +24,9 @@ const QUOTAS = [
   { rate: '100/30d', algorithm: 'sliding-log' },
 ];
 
-async function setUp(quota = QUOTAS[0], more) {
-  const [redis, upstream] = [await forThisTest(startRedis()), await startUpstream()];
+async function setUp(quota = QUOTAS[0], more, redisOptions = []) {
+  const redis = await forThisTest(startRedis(...redisOptions));
+  const upstream = await startUpstream();
   const settings = {
     store: { url: redis.url, timeout: PATIENT },
     database: await postgres.newDatabase(),
@@ -105,17 +110,46 @@ test('a flush is meant, and no later node undoes it', async () => {
   expect(await passesOf(await startNode(), key)).toBe(100);
 });
 
-test('the state folder keeps the balances of other slow limits, with no database', async () => {
+describe('with no database, the state folder', () => {
   const limits = { address: { rate: '10/year', algorithm: 'fixed-window' } };
-  const { redis, startNode } = await setUp(undefined, {
-    limits,
-    database: undefined,
-    unknownCallers: undefined,
+  const reset = (shop) => shop.api('POST /api/keys/reset', { limit: 'address', key: '127.0.0.1' });
+
+  async function stoppedAfterThreeCalls(redisOptions) {
+    const more = { limits, database: undefined, unknownCallers: undefined };
+    const { redis, startNode } = await setUp(undefined, more, redisOptions);
+    const stopped = await startNode();
+    await repeat(3, () => call(stopped.url));
+    await stopped.stop();
+    return { redis, startNode, stopped };
+  }
+
+  test('keeps the balances of other slow limits', async () => {
+    const { redis, stopped } = await stoppedAfterThreeCalls();
+    await restartEmpty(redis);
+    expect(await passesOf(await stopped.restart(), '')).toBe(7);
   });
-  let shop = await startNode();
-  await repeat(3, () => call(shop.url));
-  await shop.stop();
-  await restartEmpty(redis);
-  shop = await shop.restart();
-  expect(await passesOf(shop, '')).toBe(7);
+
+  test('restores no balance that a later one has replaced', async () => {
+    const { redis, stopped } = await stoppedAfterThreeCalls();
+    const shop = await stopped.restart();
+    await reset(shop);
+    await shop.stop();
+    await restartEmpty(redis);
+    expect(await passesOf(await shop.restart(), '')).toBe(10);
+  });
+
+  test('undoes no reset that was made while its node was stopped', async () => {
+    const { redis, startNode, stopped } = await stoppedAfterThreeCalls(NO_INFO);
+    await reset(await startNode());
+    await expect
+      .poll(() => redis.admin.pttl('weirgate:v1:{53t}:notices'), { message: 'the life of a reset' })
+      .toBeGreaterThan(360 * 86_400_000);
+    // The notice has been heard, and its empty usage swept away, before the folder is read.
+    const { read } = BalanceFile.prototype;
+    vi.spyOn(BalanceFile.prototype, 'read').mockImplementationOnce(async function* () {
+      await sleep(1200);
+      yield* read.call(this);
+    });
+    expect(await passesOf(await stopped.restart(), '')).toBe(10);
+  });
 });

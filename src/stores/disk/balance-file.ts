@@ -1,6 +1,7 @@
 // Keeps the balances that a node of a fleet last saw, in its copy folder. Changes are appended in
 // pages, since a record for each key would rewrite most of the file at every save.
 
+import { pace } from '../../core/pace.ts';
 import type { SavedBalance } from '../../core/saved-balances.ts';
 import { pagesOf, under } from './key-values.ts';
 import type { Disk } from './map-file.ts';
@@ -22,12 +23,23 @@ export class BalanceFile {
     return this.count > 2 * this.countAfterRewrite + SLACK;
   }
 
-  /** The oldest first. Call it before the first write. */
+  /** The latest of each subject, since an earlier one may be from before a reset. Call it before the first write. */
   async *read(): AsyncGenerator<SavedBalance[]> {
+    const keys: string[] = [];
     for await (const { key, value } of this.pages()) {
       this.lastPage = Number(key.slice(this.name.length + 1));
       this.count += value.length;
-      yield value;
+      keys.push(key);
+    }
+    const records = await this.disk.existing();
+    const given = new Set<string>();
+    const pause = pace();
+    for (const key of keys.reverse()) {
+      const page = records?.get<SavedBalance[]>(key)?.value ?? [];
+      const latest = page.filter(({ subject }) => !given.has(subject));
+      for (const { subject } of latest) given.add(subject);
+      yield latest;
+      await pause();
     }
   }
 

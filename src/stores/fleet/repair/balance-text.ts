@@ -5,12 +5,10 @@ import type { Anchors } from '../../../core/billing-periods.ts';
 import { HOUR } from '../../../core/clock.ts';
 import { type Limit, type Log, type Usage, withAnchors } from '../../../core/limit.ts';
 import type { SavedBalance } from '../../../core/saved-balances.ts';
+import type { Account } from '../../../core/store.ts';
 import { shortKey } from '../../short-key.ts';
 import type { Census } from '../census.ts';
 import { cloneOf } from '../decide/last-seen.ts';
-
-// A node that was away must still find the notice of a reset, or it would put the usage back.
-const KEPT_AT_LEAST = HOUR;
 
 export type CreditKind = 'reset' | 'top-up' | 'refund';
 
@@ -29,18 +27,23 @@ export interface ReadBalance {
   readonly credit: CreditKind | undefined;
 }
 
+export const subjectOf = ({ limit, key }: Account): string =>
+  JSON.stringify([limit.id, shortKey(key)]);
+
 export function writeBalance(key: string, usage: Usage, credit?: CreditKind): SavedBalance {
   const { limit, at, used, carry, excess, log } = usage;
-  const { id, capacity, refillTokens, refillTime, startsEmpty, anchors } = limit;
+  const { capacity, refillTokens, refillTime, startsEmpty, anchors } = limit;
   const written: Written = {
     ...{ capacity, refillTokens, refillTime, startsEmpty },
     ...{ used, carry, excess, anchors, log, credit },
   };
+  // A node that was away must find the notice of a reset for as long as it could put the usage back.
+  const keptAtLeast = Math.max(HOUR, credit ? limit.recoveryTime : 0);
   return {
-    subject: JSON.stringify([id, shortKey(key)]),
+    subject: subjectOf({ limit, key }),
     text: JSON.stringify(written),
     at,
-    keepUntil: Math.max(cloneOf(usage).expiresAt(), at + KEPT_AT_LEAST),
+    keepUntil: Math.max(cloneOf(usage).expiresAt(), at + keptAtLeast),
   };
 }
 

@@ -1,13 +1,16 @@
 // Gives out the usage that this node has seen of slow limits, to be saved, and takes it back after a
 // start. Recovery can then put back usage that no running node has seen for itself.
 
+import { LRUCache } from 'lru-cache';
 import type { Limit, Usage } from '../../../core/limit.ts';
 import type { BalanceSource, SavedBalance, TimeSpan } from '../../../core/saved-balances.ts';
 import type { Account } from '../../../core/store.ts';
 import { cloneOf } from '../decide/last-seen.ts';
 import { putBack, type RepairContext } from './background.ts';
-import { BalanceReader, writeBalance } from './balance-text.ts';
+import { BalanceReader, subjectOf, writeBalance } from './balance-text.ts';
 import type { Recovery } from './recovery.ts';
+
+const CREDITED_CHARACTERS = 2 ** 21;
 
 export class SavedBalances implements BalanceSource {
   private onGap: ((gap: TimeSpan) => void) | undefined = undefined;
@@ -16,6 +19,11 @@ export class SavedBalances implements BalanceSource {
   private readonly gapsByLane = new Map<number, TimeSpan>();
   /** The time of the latest balance that was restored. */
   private restoredUpTo = 0;
+  /** By subject, when keys were last given tokens back. `seen` forgets a key that has no usage left. */
+  private readonly creditedAt = new LRUCache<string, number>({
+    maxSize: CREDITED_CHARACTERS,
+    sizeCalculation: (_, subject) => subject.length,
+  });
   private readonly reader: BalanceReader;
 
   constructor(
@@ -41,6 +49,12 @@ export class SavedBalances implements BalanceSource {
       if (keys.size === 0) this.changed.set(limit.id, keys);
       if (keys.size < this.fleet.seen.maxKeys) keys.add(this.fleet.seen.shorten(key));
     }
+  }
+
+  /** No balance from before this is restored. */
+  credited(account: Account, at: number): void {
+    this.creditedAt.set(subjectOf(account), at);
+    this.saw([account]);
   }
 
   /** Every heartbeat tells of its server's latest gap, if there is one. */
@@ -80,7 +94,9 @@ export class SavedBalances implements BalanceSource {
     const now = backend.expectedTime();
     const putBacks: Promise<unknown>[] = [];
     for (const balance of balances) {
-      const { key = '', usage } = (balance.keepUntil > now && this.reader.read(balance)) || {};
+      const isCurrent =
+        balance.keepUntil > now && balance.at >= (this.creditedAt.peek(balance.subject) ?? 0);
+      const { key = '', usage } = (isCurrent && this.reader.read(balance)) || {};
       if (usage === undefined) continue;
       const { limit, at } = usage;
       if (at > (seen.store.storedUsage(limit.id, key)?.at ?? 0)) seen.store.put(key, usage);
