@@ -151,8 +151,7 @@ describe('a flood', () => {
     expect(await clientOf(server)('/echo', Buffer.alloc(4 * MiB))).toHaveLength(4 * MiB);
 
     await expect.poll(() => bytes.used).toBeLessThan(MiB);
-    await expect.poll(() => reset(heads).size).toBe(2000);
-    expect(reset(bodies).size).toBe(6);
+    await expect.poll(() => [reset(heads).size, reset(bodies).size]).toEqual([2000, 6]);
     expect(server.refusals).toContain('its peer has stalled');
     expect(reset(watcher).size, 'a call that waits for its handler has no deadline').toBe(0);
   });
