@@ -64,15 +64,31 @@ async function all(pages) {
   return rows;
 }
 
+async function open(make) {
+  const database = make();
+  const map = new ReplicatedMap(() => Date.now() * 1000);
+  const follower = new Follower(database, map, { async onReached() {}, onOutage() {} });
+  await follower.start(false);
+  onTestFinished(() => database.close());
+  return { database, map, follower };
+}
+
+test('a node never has a key without its tenant, even if that changes while the node reads', async () => {
+  const make = await KINDS.PostgreSQL();
+  const [writer, { database, map, follower }] = [await open(make), await open(make)];
+  const set = (id, record) => writer.map.change((change) => change.set(id, JSON.stringify(record)));
+  await set('tenant:acme', { plan: 'prepaid' });
+  await set('consumer:ann', { tenant: 'acme' });
+  await set('key:k', { consumer: 'ann', createdAt: NOON });
+  const head = database.head.bind(database);
+  database.head = (known) => head(known).finally(() => set('tenant:acme', { plan: 'pro' }));
+  const arrived = [];
+  map.watch((id) => arrived.push(id));
+  await follower.catchUp();
+  expect(arrived).toEqual(['tenant:acme', 'consumer:ann', 'key:k']);
+});
+
 describe.each(Object.entries(KINDS))('%s', (_, prepare) => {
-  async function open(make) {
-    const database = make();
-    const map = new ReplicatedMap(() => Date.now() * 1000);
-    const follower = new Follower(database, map, { async onReached() {}, onOutage() {} });
-    await follower.start(false);
-    onTestFinished(() => database.close());
-    return { database, map };
-  }
   const fresh = async () => (await open(await prepare())).database;
 
   test('keeps every kind of record and removal, to the letter', async () => {

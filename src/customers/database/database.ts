@@ -71,8 +71,11 @@ export interface Database {
   /** Makes or upgrades its tables. It rejects with a `SetupError` for a fault that waiting will not mend. */
   open(): Promise<void>;
   head(known: number): Promise<Head>;
-  /** In pages, the entries whose latest change is after `after` and not after `upTo`. */
-  entries(after: number, upTo: number): AsyncIterable<Entry[]>;
+  /**
+   * Gives `take` the entries that have changed since `known`, in pages and all as of one moment, so that
+   * no key comes without its tenant. Resolves to the number of the last change that it gave.
+   */
+  readChanges(known: number, take: (page: Entry[]) => Promise<void>): Promise<number>;
   /**
    * Keeps every other node's changes out, and gives `decide` the entries that have changed since
    * `known`. Stores all that it returns or nothing, and gives the change's number if it did.

@@ -3,7 +3,7 @@
 import { OneAtATime } from '../../core/one-at-a-time.ts';
 import { forEachPaced } from '../../core/pace.ts';
 import type { Entry, Notes, Remote, ReplicatedMap } from '../../core/replicated-map.ts';
-import { type Database, DatabaseUnavailableError, type Head } from './database.ts';
+import { type Database, DatabaseUnavailableError } from './database.ts';
 
 // LISTEN does not work through PgBouncer in transaction mode, so nodes poll.
 const POLL_MS = 250;
@@ -132,26 +132,24 @@ export class Follower implements Remote {
       throw new DatabaseUnavailableError(
         'another database has taken its place: restart this node to use that one',
       );
-    if (!head.follows) await this.readAll(head);
-    await this.readBetween(this.sequence, head.sequence, (entry) => map.merge(entry));
-    if (head.sequence > this.sequence) this.advanceTo(head.sequence);
+    if (!head.follows) {
+      await this.readAll();
+    } else if (head.sequence > this.sequence) {
+      const sequence = await this.readSince(this.sequence, (entry) => map.merge(entry));
+      if (sequence > this.sequence) this.advanceTo(sequence);
+    }
     map.isLoaded = true;
   }
 
-  private async readBetween(
-    after: number,
-    upTo: number,
-    take: (entry: Entry) => void,
-  ): Promise<void> {
-    if (upTo <= after) return;
-    for await (const page of this.database.entries(after, upTo)) {
+  private readSince(known: number, take: (entry: Entry) => void): Promise<number> {
+    return this.database.readChanges(known, async (page) => {
       if (this.isClosed) throw new DatabaseUnavailableError('this node is stopping');
       await forEachPaced(page, take);
-    }
+    });
   }
 
   /** At the first start, or after a restore. The database is right, so whatever it lacks is dropped. */
-  private async readAll(head: Head): Promise<void> {
+  private async readAll(): Promise<void> {
     const { map } = this;
     this.sequence = 0;
     map.drop(HEAD_ID);
@@ -164,10 +162,7 @@ export class Follower implements Remote {
       // Writing a large copy would slow the start, so that comes afterwards.
       map.merge(entry, true);
     };
-    await this.readBetween(0, head.sequence, take);
-    // A record that changed during the reading was passed over, and comes now.
-    const { sequence } = await this.database.head(head.sequence);
-    await this.readBetween(head.sequence, sequence, take);
+    const sequence = await this.readSince(0, take);
     await forEachPaced(stale, (id) => map.drop(id));
     map.copy?.noteAll(map.entries.values());
     this.advanceTo(sequence);

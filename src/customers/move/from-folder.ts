@@ -46,7 +46,7 @@ const embeddedIn = (records: KeyValues): EmbeddedDatabase =>
 
 /** Whether any of a folder's customers is in this map too, from the very same change. */
 export async function sharesACustomer(records: KeyValues, map: ReplicatedMap): Promise<boolean> {
-  for await (const page of embeddedIn(records).entries(0))
+  for await (const page of embeddedIn(records).entries())
     if (
       page.some(
         (entry) => isOfCustomer(entry) && map.entries.get(entry.id)?.version === entry.version,
@@ -76,7 +76,7 @@ export async function copyFolder(
 ): Promise<void> {
   const source = embeddedIn(records);
   await source.open();
-  for await (const entries of source.entries(0)) await mergeEntries(live, entries);
+  for await (const entries of source.entries()) await mergeEntries(live, entries);
   await mergeOldUsage(records, database);
   for await (const rows of rowsToMerge(source, live.map.now)) await mergeRows(database, rows);
   for await (const spends of spendsToMerge(source, live.map.now))

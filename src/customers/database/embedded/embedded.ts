@@ -64,9 +64,16 @@ export class EmbeddedDatabase implements Database {
     return { id: this.id, sequence: this.sequence, follows: known > 0 };
   }
 
-  async *entries(after: number): AsyncGenerator<Entry[]> {
+  async *entries(): AsyncGenerator<Entry[]> {
     const records = await this.folder.existing();
-    if (records && after === 0) yield* this.customers.read(records);
+    if (records) yield* this.customers.read(records);
+  }
+
+  /** Only this process changes the folder, so after the first reading there is never more. */
+  async readChanges(known: number, take: (page: Entry[]) => Promise<void>): Promise<number> {
+    const { sequence } = this;
+    if (known === 0) for await (const page of this.entries()) await take(page);
+    return sequence;
   }
 
   commit(

@@ -1,7 +1,7 @@
 // The pool of connections to PostgreSQL, and what its errors mean.
 
 import { Socket } from 'node:net';
-import { Kysely, PostgresDialect, sql, type Transaction } from 'kysely';
+import { type IsolationLevel, Kysely, PostgresDialect, sql, type Transaction } from 'kysely';
 import pg from 'pg';
 import { SetupError } from '../../../core/setup-error.ts';
 import { DatabaseUnavailableError } from '../database.ts';
@@ -48,10 +48,11 @@ export function connect({ url, schema }: PostgresOptions): Queries {
 export function inTransaction<Result>(
   queries: Queries,
   work: (transaction: Transaction<Tables>) => Promise<Result>,
+  isolation: IsolationLevel = 'read committed',
 ): Promise<Result> {
   return queries
     .transaction()
-    .setIsolationLevel('read committed')
+    .setIsolationLevel(isolation)
     .execute(async (transaction) => {
       const setting = `${SILENCE_MS - 1000}`;
       await sql`select set_config('idle_in_transaction_session_timeout', ${setting}, true), set_config('lock_timeout', ${setting}, true)`.execute(

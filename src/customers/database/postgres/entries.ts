@@ -29,6 +29,7 @@ const CUSTOMER = {
   metadata: 'metadata',
 };
 
+/** A record is read before those that name it. */
 const TABLES: readonly Table[] = [
   { name: 'removals', kind: undefined, columns: {} },
   { name: 'tenants', kind: 'tenant', columns: CUSTOMER },
@@ -72,11 +73,8 @@ const [EARLIEST, LATEST] = [Date.parse('0001-01-01'), Date.parse('9999-12-31T23:
 const storableTime = (epochMs: number): Date =>
   new Date(Math.min(Math.max(epochMs, EARLIEST), LATEST));
 
-export async function* readEntries(
-  queries: Queries,
-  after: number,
-  upTo: number,
-): AsyncGenerator<Entry[]> {
+/** Its transaction must have a snapshot, or keep other changes out. */
+export async function* readEntries(queries: Queries, after: number): AsyncGenerator<Entry[]> {
   for (const table of TABLES) {
     const columns = Object.entries(table.columns).map(([field, column]) =>
       (isTime(column) ? epochMsOf(column) : sql.ref(column)).as(field),
@@ -90,7 +88,6 @@ export async function* readEntries(
             ? sql<boolean>`(sequence, name) > (${last.sequence}, ${last.name})`
             : sql<boolean>`sequence > ${after}`,
         )
-        .where('sequence', '<=', upTo)
         .orderBy('sequence')
         .orderBy('name')
         .limit(PAGE)

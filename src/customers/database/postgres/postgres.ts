@@ -62,8 +62,15 @@ export class PostgresDatabase implements Database, BalanceArchive {
     return head;
   }
 
-  entries(after: number, upTo: number): AsyncIterable<Entry[]> {
-    return orOutage(readEntries(this.queries, after, upTo));
+  readChanges(known: number, take: (page: Entry[]) => Promise<void>): Promise<number> {
+    const read = async (snapshot: Queries): Promise<number> => {
+      const { sequence, follows } = await headOf(snapshot, known);
+      // It has just been restored, which the caller's next `head` will show.
+      if (known > 0 && !follows) return known;
+      for await (const page of readEntries(snapshot, known)) await take(page);
+      return sequence;
+    };
+    return inTransaction(this.queries, read, 'repeatable read').catch(asOutage);
   }
 
   commit(
@@ -76,8 +83,7 @@ export class PostgresDatabase implements Database, BalanceArchive {
       if (!head.follows) return undefined;
       const missed: Entry[] = [];
       if (head.sequence > known)
-        for await (const page of readEntries(transaction, known, head.sequence))
-          missed.push(...page);
+        for await (const page of readEntries(transaction, known)) missed.push(...page);
       const change = decide(missed);
       if (change === undefined) return undefined;
       // Numbers follow the clock, so that none is used again after a restore.
