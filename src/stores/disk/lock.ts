@@ -1,4 +1,4 @@
-import { appendFile, rm } from 'node:fs/promises';
+import { appendFile, realpath, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { RootDatabase } from 'lmdb';
 import { PRIVATE_FILE } from './privacy.ts';
@@ -6,14 +6,31 @@ import { ensureRoomToOpen, openLmdb } from './records.ts';
 import { scratchPathIn } from './scratch.ts';
 import { inUse } from './state-error.ts';
 
+type Unlock = () => Promise<void>;
+
+/** The real paths of this process's folders. The kernel's locks keep out only other processes. */
+const held = new Set<string>();
+
+/** Takes the folder, and gives the function that frees it. */
+export async function lockFolder(folder: string): Promise<Unlock> {
+  const path = await realpath(folder);
+  if (held.has(path)) throw inUse(folder);
+  held.add(path);
+  try {
+    const unlock = await lockOutOtherProcesses(folder);
+    return () => unlock().finally(() => held.delete(path));
+  } catch (error) {
+    held.delete(path);
+    throw error;
+  }
+}
+
 /**
- * Takes the folder for this process, and gives the function that frees it.
- *
  * Node has no file locks, so this borrows LMDB's, by reading an empty database. Each reader holds
  * a kernel lock on the byte of the lock file that its pid numbers. The kernel frees that however
  * the process ends, and refuses it to a process with the same pid in another container.
  */
-export async function lockFolder(folder: string): Promise<() => Promise<void>> {
+async function lockOutOtherProcesses(folder: string): Promise<Unlock> {
   const path = join(folder, 'owner');
   await prepare(path);
   const lmdb = openLmdb(path);
