@@ -59,6 +59,7 @@ export function identify(
   if (token === undefined) return consumer;
   const conclude = (claims: Claims | undefined): Identified | Unclear => {
     if (claims) return withClaims(callers, consumer, claims, observer);
+    if (authorization.buried.some(resemblesToken)) return AMBIGUOUS;
     return resemblesToken(token) && isFollowed(token, request) ? AMBIGUOUS : consumer;
   };
   const claims = tokens?.verify(token, observer);
@@ -140,8 +141,9 @@ function holderOf(
 
 /** Gives only what has a token's shape, and so no opaque key. */
 function tokenIn({ offered, buried }: Presented): string | undefined | typeof AMBIGUOUS {
-  if (buried.some(resemblesToken)) return AMBIGUOUS;
   const isAlone = offered.length === 1 && isTokenShaped(offered[0] as string);
+  // A valid token may have the scheme's name in it by chance, so a lone one is verified first.
+  if (!isAlone && buried.some(resemblesToken)) return AMBIGUOUS;
   const [token, second] = isAlone ? offered : offered.filter(resemblesToken);
   if (token === undefined) return undefined;
   // Lenient decoders skip padding, stray characters and spare bits in a signature.

@@ -62,8 +62,9 @@ export const isFollowed = (token: string, request: HeaderReader): boolean =>
     .headersInAnySpelling('authorization')
     .some((line) => /[\w+/-]/.test(line.slice(line.indexOf(token) + token.length)));
 
-/** What is left for an upstream that removes the scheme wherever it stands, as in `keBearer y`. */
-export const withoutBearer = (value: string): string => value.replace(/bearer /gi, '');
+/** Some upstreams remove the scheme's name wherever it stands, and so read `keBearer y` as `key`. */
+export const hasInnerBearer = (value: string): boolean => /.bearer/i.test(value);
+export const withoutBearer = (value: string): string => value.replace(/bearer\s*/gi, '');
 
 export const wordsOf = (value: string): string[] => value.match(WORD) ?? [];
 
@@ -75,7 +76,8 @@ export function presentedIn(request: HeaderReader, header: string): Presented | 
 
   const scheme = header === 'authorization' ? /^bearer +/i.exec(value)?.[0] : '';
   const rest = scheme === undefined ? undefined : value.slice(scheme.length);
-  if (rest !== undefined && PLAIN_KEY.test(rest)) return { offered: [rest], buried: [] };
+  if (rest !== undefined && PLAIN_KEY.test(rest) && !hasInnerBearer(value))
+    return { offered: [rest], buried: [] };
   const plain = scheme === '' || /^\S+$/.test(rest ?? '') ? rest : undefined;
   const words = wordsOf(value);
   if (words.length > MAX_WORDS) return AMBIGUOUS;

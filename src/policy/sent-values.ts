@@ -5,7 +5,7 @@ import type { HeaderReader } from '../http/headers.ts';
 import { type BodyFields, foldedFieldName, isSameName } from './body-fields.ts';
 import { type Field, foldedName, unquoted } from './fields.ts';
 import { type Reading, textOf } from './paths.ts';
-import { withoutBearer, wordsOf } from './presented.ts';
+import { hasInnerBearer, withoutBearer, wordsOf } from './presented.ts';
 
 export type SentValue = string | undefined;
 
@@ -27,7 +27,7 @@ export const usualAuthorization = (sent: string): string =>
 
 function authorizationsIn(sent: string): string[] {
   const value = usualAuthorization(sent);
-  const whole = /.bearer /i.test(value) ? [value, `bearer ${withoutBearer(sent)}`] : [value];
+  const whole = hasInnerBearer(value) ? [value, `bearer ${withoutBearer(sent)}`] : [value];
   if (!value.startsWith('bearer ')) return [...whole, ...respellingsOf(value)];
   const tokens = [...new Set(wordsOf(value))].filter((word) => word.toLowerCase() !== 'bearer');
   return [...whole, ...tokens.map((token) => `bearer ${token}`)];

@@ -190,6 +190,8 @@ test.each([
   ['Bearer K', 'BearerK'],
   ['Bearer K', 'xxxxxx K'],
   ['Bearer KEY', 'KBearer EY'],
+  ['Bearer KEY', 'KBearer\tEY'],
+  ['Bearer KEY', 'Bearer KBearerEY'],
   ['Bearer KEY', 'Bearer KBearer EBearer Y'],
 ])('by Authorization, the bucket of %j is also charged for %j', (plain, respelt) => {
   const keysOf = (value) => keysUnder({ by: 'header:Authorization' }, '/', 'Authorization', value);
@@ -248,11 +250,23 @@ test.each(['HS256', 'HS384', 'HS512'])(
     for (const scheme of ['Bearer', 'Token'])
       for (const text of [...spellings, ...split])
         faults.push((await evaluate(text, scheme)).fault);
-    const interrupted = `${token.slice(0, 2)}Bearer ${token.slice(2)}`;
-    faults.push((await evaluate(interrupted)).fault);
+    for (const inner of ['Bearer', 'Bearer ', 'bearer\t'])
+      faults.push((await evaluate(token.slice(0, 2) + inner + token.slice(2))).fault);
     expect(new Set(faults)).toEqual(new Set(['AMBIGUOUS_CREDENTIALS']));
   },
 );
+
+test("a valid token that has the scheme's name in it by chance is taken", async () => {
+  const secret = 's'.repeat(32);
+  // In base64, this subject has "bearER" in it.
+  const token = await new SignJWT({ sub: 'a\u{776ac}DZ' })
+    .setProtectedHeader({ alg: 'HS256' })
+    .setExpirationTime('1h')
+    .sign(Buffer.from(secret));
+  expect(token).toMatch(/bearer/i);
+  const sent = requestOf('/', 'Authorization', `Bearer ${token}`);
+  expect((await policyOf({ jwt: { secret } }).evaluate(sent)).request.identity).toBeDefined();
+});
 
 test('a key that only starts as a token does is not taken for a respelt one', async () => {
   const policy = policyOf({ jwt: { secret: 's'.repeat(32) } });
