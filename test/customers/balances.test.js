@@ -138,6 +138,16 @@ describe('with no database, the state folder', () => {
     expect(await passesOf(await shop.restart(), '')).toBe(10);
   });
 
+  test('restores what Redis had lost before a top-up', async () => {
+    const { redis, startNode, stopped } = await stoppedAfterThreeCalls();
+    await restartEmpty(redis);
+    const other = await startNode();
+    const topUp = { limit: 'address', key: '127.0.0.1', tokens: 1 };
+    expect(await other.api('POST /api/keys/top-up', topUp)).toMatchObject({ status: 200 });
+    await expect.poll(() => redis.admin.exists('weirgate:v1:{53t}:notices')).toBe(1);
+    expect(await passesOf(await stopped.restart(), '')).toBe(7);
+  });
+
   test('undoes no reset that was made while its node was stopped', async () => {
     const { redis, startNode, stopped } = await stoppedAfterThreeCalls(NO_INFO);
     await reset(await startNode());

@@ -59,7 +59,7 @@ export class Repairs implements RepairListener {
     this.notices = new Notices(context, {
       balanceRose: (account) => fallback.shares.renew(account),
       credited: (credit) => {
-        this.balances.credited(credit, credit.at);
+        this.balances.credited(credit);
         this.onCredit(credit);
       },
     });

@@ -6,6 +6,7 @@ import type { Limit, Usage } from '../../../core/limit.ts';
 import type { BalanceSource, SavedBalance, TimeSpan } from '../../../core/saved-balances.ts';
 import type { Account } from '../../../core/store.ts';
 import { cloneOf } from '../decide/last-seen.ts';
+import type { HeardCredit } from '../operation.ts';
 import { putBack, type RepairContext } from './background.ts';
 import { BalanceReader, subjectOf, writeBalance } from './balance-text.ts';
 import type { Recovery } from './recovery.ts';
@@ -19,8 +20,8 @@ export class SavedBalances implements BalanceSource {
   private readonly gapsByLane = new Map<number, TimeSpan>();
   /** The time of the latest balance that was restored. */
   private restoredUpTo = 0;
-  /** By subject, when keys were last given tokens back. `seen` forgets a key that has no usage left. */
-  private readonly creditedAt = new LRUCache<string, number>({
+  /** By subject, the latest time that tokens were given back. `seen` forgets a key that has no usage left. */
+  private readonly credits = new LRUCache<string, Pick<HeardCredit, 'at' | 'isReset'>>({
     maxSize: CREDITED_CHARACTERS,
     sizeCalculation: (_, subject) => subject.length,
   });
@@ -51,9 +52,8 @@ export class SavedBalances implements BalanceSource {
     }
   }
 
-  /** No balance from before this is restored. */
-  credited(account: Account, at: number): void {
-    this.creditedAt.set(subjectOf(account), at);
+  credited({ at, isReset, ...account }: HeardCredit): void {
+    this.credits.set(subjectOf(account), { at, isReset });
     this.saw([account]);
   }
 
@@ -94,15 +94,17 @@ export class SavedBalances implements BalanceSource {
     const now = backend.expectedTime();
     const putBacks: Promise<unknown>[] = [];
     for (const balance of balances) {
-      const isCurrent =
-        balance.keepUntil > now && balance.at >= (this.creditedAt.peek(balance.subject) ?? 0);
-      const { key = '', usage } = (isCurrent && this.reader.read(balance)) || {};
+      const { key = '', usage } = (balance.keepUntil > now && this.reader.read(balance)) || {};
       if (usage === undefined) continue;
       const { limit, at } = usage;
+      const gap = this.gapsByLane.get(backend.lanes.laneOf({ limit, key }));
+      const isLost = gap !== undefined && at >= gap.from && at < gap.to;
+      const credit = this.credits.peek(balance.subject);
+      // A top-up or a refund takes nothing off usage that Redis had lost by then.
+      if (credit && credit.at > at && (credit.isReset || !isLost)) continue;
       if (at > (seen.store.storedUsage(limit.id, key)?.at ?? 0)) seen.store.put(key, usage);
       this.restoredUpTo = Math.max(this.restoredUpTo, at);
-      const gap = this.gapsByLane.get(backend.lanes.laneOf({ limit, key }));
-      if (gap && at >= gap.from && at < gap.to) putBacks.push(this.raise(key, usage));
+      if (isLost) putBacks.push(this.raise(key, usage));
     }
     await Promise.all(putBacks);
   }
