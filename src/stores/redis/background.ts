@@ -6,7 +6,7 @@ interface Internals {
   readonly connector?: { connectToSentinel?: (...args: unknown[]) => Redis };
 }
 
-/** Has a client's sockets and timers let the process exit, as a script that never closes its store should. */
+/** Keeps a client from holding the process open, and from crashing it. A script need not close its store. */
 export function inBackground(client: Redis): Redis {
   const internals = client as unknown as Internals;
   const { connector } = internals;
@@ -14,7 +14,20 @@ export function inBackground(client: Redis): Redis {
   if (connector && connectToSentinel) {
     connector.connectToSentinel = (...args) => inBackground(connectToSentinel(...args));
   }
+  hearEveryError(client);
   return client
     .on('connect', () => client.stream.unref?.())
     .on('reconnecting', () => internals.reconnectTimeout?.unref());
+}
+
+/** ioredis hears only a socket's first error, and a TLS handshake that is cut short can have two. */
+function hearEveryError(client: Redis): void {
+  let socket: Redis['stream'] | undefined = client.stream;
+  // No event tells of a new socket before its handshake.
+  Object.defineProperty(client, 'stream', {
+    get: () => socket,
+    set(next: typeof socket) {
+      socket = next?.on('error', () => {});
+    },
+  });
 }

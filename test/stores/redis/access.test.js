@@ -177,6 +177,24 @@ test('TLS checks the server, and presents a client certificate', async () => {
   );
 });
 
+test('a TLS handshake that fails while it is being closed throws nothing', async () => {
+  const pem = certificate();
+  const { cert, key } = pem;
+  const config = (port) => ['port 0', `tls-port ${port}`, ...tlsConfig(pem)];
+  const redis = await forThisTest(startRedis(config, { admin: { tls: { ca: cert, cert, key } } }));
+  redis.freeze();
+  const { store } = startNode({ url: `rediss://${redis.address}` }, { rate: '1/s' });
+  const { client } = store.exact.node.backend.topology.shardOf(0);
+  await expect.poll(() => client.stream?.connecting).toBe(false);
+  const { stream } = client;
+  const closed = new Promise((resolve) => stream.on('close', resolve));
+  // The socket now fails twice: for the certificate, and for Redis's alert.
+  stream.end();
+  redis.thaw();
+  await closed;
+  expect(stream.listenerCount('error')).toBeGreaterThan(0);
+});
+
 test('a Cluster works with TLS and the documented ACL, and is not taken for one Redis', async () => {
   const pem = certificate();
   const tls = { ca: pem.cert, cert: pem.cert, key: pem.key };
