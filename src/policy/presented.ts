@@ -64,7 +64,8 @@ export const isFollowed = (token: string, request: HeaderReader): boolean =>
 
 /** Some upstreams remove the scheme's name wherever it stands, and so read `keBearer y` as `key`. */
 export const hasInnerBearer = (value: string): boolean => /.bearer/i.test(value);
-export const withoutBearer = (value: string): string => value.replace(/bearer\s*/gi, '');
+export const withoutBearer = (value: string): string[] =>
+  [/bearer /gi, /bearer\s*/gi].map((name) => value.replace(name, ''));
 
 export const wordsOf = (value: string): string[] => value.match(WORD) ?? [];
 
@@ -86,7 +87,7 @@ export function presentedIn(request: HeaderReader, header: string): Presented | 
   if (header === 'authorization') {
     // Some upstreams cut the scheme off without looking at it.
     parts.push(value.slice(BEARER.length).trim(), value.replace(/^bearer/i, ''));
-    parts.push(withoutBearer(value));
+    parts.push(...withoutBearer(value));
   }
   const others = [...new Set(parts)].filter((part) => part !== '' && part !== plain);
   if (plain !== undefined) return { offered: [plain], buried: others };

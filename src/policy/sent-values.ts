@@ -27,7 +27,8 @@ export const usualAuthorization = (sent: string): string =>
 
 function authorizationsIn(sent: string): string[] {
   const value = usualAuthorization(sent);
-  const whole = hasInnerBearer(value) ? [value, `bearer ${withoutBearer(sent)}`] : [value];
+  const joined = hasInnerBearer(value) ? withoutBearer(sent) : [];
+  const whole = [value, ...joined.map((key) => `bearer ${key}`)];
   if (!value.startsWith('bearer ')) return [...whole, ...respellingsOf(value)];
   const tokens = [...new Set(wordsOf(value))].filter((word) => word.toLowerCase() !== 'bearer');
   return [...whole, ...tokens.map((token) => `bearer ${token}`)];

@@ -199,6 +199,11 @@ test.each([
   expect(keysOf(respelt)).toContain(keysOf(plain)[0]);
 });
 
+test('by Authorization, a key that itself has "bearer" in it is still found', () => {
+  const keys = keysUnder({ by: 'header:Authorization' }, '/', 'Authorization', 'flBearer agbearer');
+  expect(keys).toContain('=bearer flagbearer');
+});
+
 test('by Authorization, callers share no bucket through the name of a parameter', () => {
   const digest = 'Digest username="ann", realm="api"';
   expect(keysUnder({ by: 'header:Authorization' }, '/', 'Authorization', digest)).toHaveLength(1);
