@@ -4,8 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { startShop } from '../support/customers.js';
 import { forThisTest, PATIENT } from '../support/fleet.js';
-import { call, startUpstream } from '../support/http.js';
+import { call } from '../support/http.js';
 import { repeat } from '../support/limits.js';
+import { startPricedUpstream } from '../support/plans.js';
 import { query, startPostgres } from '../support/postgres.js';
 import { spawnGateway } from '../support/processes.js';
 import { NO_INFO, startRedis } from '../support/redis-servers.js';
@@ -26,7 +27,7 @@ const QUOTAS = [
 
 async function setUp(quota = QUOTAS[0], more, redisOptions = []) {
   const redis = await forThisTest(startRedis(...redisOptions));
-  const upstream = await startUpstream();
+  const upstream = await startPricedUpstream();
   const settings = {
     store: { url: redis.url, timeout: PATIENT },
     database: await postgres.newDatabase(),
@@ -111,7 +112,7 @@ test('a flush is meant, and no later node undoes it', async () => {
 });
 
 describe('with no database, the state folder', () => {
-  const limits = { address: { rate: '10/year', algorithm: 'fixed-window' } };
+  const limits = { address: { rate: '10/year', algorithm: 'fixed-window', refundOn: '5xx' } };
   const reset = (shop) => shop.api('POST /api/keys/reset', { limit: 'address', key: '127.0.0.1' });
 
   async function stoppedAfterThreeCalls(redisOptions) {
@@ -138,14 +139,19 @@ describe('with no database, the state folder', () => {
     expect(await passesOf(await shop.restart(), '')).toBe(10);
   });
 
-  test('restores what Redis had lost before a top-up', async () => {
-    const { redis, startNode, stopped } = await stoppedAfterThreeCalls();
+  test.each([
+    ['restores what Redis had lost before a refund', 'refund', 7],
+    ['undoes no top-up that was made after Redis lost the key', 'top-up', 10],
+  ])('%s', async (_, kind, left) => {
+    const { redis, startNode, stopped } = await stoppedAfterThreeCalls(NO_INFO);
     await restartEmpty(redis);
     const other = await startNode();
     const topUp = { limit: 'address', key: '127.0.0.1', tokens: 1 };
-    expect(await other.api('POST /api/keys/top-up', topUp)).toMatchObject({ status: 200 });
+    await (kind === 'refund'
+      ? call(other.url, '/?status=500')
+      : other.api('POST /api/keys/top-up', topUp));
     await expect.poll(() => redis.admin.exists('weirgate:v1:{53t}:notices')).toBe(1);
-    expect(await passesOf(await stopped.restart(), '')).toBe(7);
+    expect(await passesOf(await stopped.restart(), '')).toBe(left);
   });
 
   test('undoes no reset that was made while its node was stopped', async () => {

@@ -58,11 +58,13 @@ export interface PutBack extends Charge {
   readonly usage: Usage;
 }
 
+export type CreditKind = 'reset' | 'top-up' | 'refund';
+
 /** Tokens that a node has given back to a key, as its notice tells the others. The key is in its short form. */
 export interface HeardCredit extends Account {
   /** On Redis's clock. */
   readonly at: number;
-  readonly isReset: boolean;
+  readonly kind: CreditKind;
 }
 
 /** The answer to a lease request or a report. */

@@ -9,8 +9,7 @@ import type { Account } from '../../../core/store.ts';
 import { shortKey } from '../../short-key.ts';
 import type { Census } from '../census.ts';
 import { cloneOf } from '../decide/last-seen.ts';
-
-export type CreditKind = 'reset' | 'top-up' | 'refund';
+import type { CreditKind } from '../operation.ts';
 
 type Numbers = Pick<Limit, 'capacity' | 'refillTokens' | 'refillTime' | 'startsEmpty'>;
 

@@ -8,8 +8,8 @@ import type { MemoryStore } from '../../memory/memory-store.ts';
 import type { Notice } from '../backend.ts';
 import type { FleetContext } from '../context.ts';
 import { cloneOf, memoryOn } from '../decide/last-seen.ts';
-import type { HeardCredit } from '../operation.ts';
-import { BalanceReader, type CreditKind, writeBalance } from './balance-text.ts';
+import type { CreditKind, HeardCredit } from '../operation.ts';
+import { BalanceReader, writeBalance } from './balance-text.ts';
 
 const NOTICES_PER_POST = 128;
 const MAX_POSTS = 4;
@@ -83,7 +83,7 @@ export class Notices {
     const account = { limit: usage.limit, key };
     this.lastBroadcast.put(key, cloneOf(usage));
     this.recordIfNewer(account, usage);
-    if (credit) this.listener.credited({ ...account, at, isReset: credit === 'reset' });
+    if (credit) this.listener.credited({ ...account, at, kind: credit });
   }
 
   /** Forgets what was broadcast, so that each key is broadcast again when it is next seen. */

@@ -11,7 +11,7 @@ import { putBack, type RepairContext } from './background.ts';
 import { BalanceReader, subjectOf, writeBalance } from './balance-text.ts';
 import type { Recovery } from './recovery.ts';
 
-const CREDITED_CHARACTERS = 2 ** 21;
+const FORGIVEN_CHARACTERS = 2 ** 21;
 
 export class SavedBalances implements BalanceSource {
   private onGap: ((gap: TimeSpan) => void) | undefined = undefined;
@@ -20,9 +20,9 @@ export class SavedBalances implements BalanceSource {
   private readonly gapsByLane = new Map<number, TimeSpan>();
   /** The time of the latest balance that was restored. */
   private restoredUpTo = 0;
-  /** By subject, the latest time that tokens were given back. `seen` forgets a key that has no usage left. */
-  private readonly credits = new LRUCache<string, Pick<HeardCredit, 'at' | 'isReset'>>({
-    maxSize: CREDITED_CHARACTERS,
+  /** By subject, when a key was last reset or topped up. `seen` forgets one that has no usage left. */
+  private readonly forgivenAt = new LRUCache<string, number>({
+    maxSize: FORGIVEN_CHARACTERS,
     sizeCalculation: (_, subject) => subject.length,
   });
   private readonly reader: BalanceReader;
@@ -52,9 +52,10 @@ export class SavedBalances implements BalanceSource {
     }
   }
 
-  credited({ at, isReset, ...account }: HeardCredit): void {
-    this.credits.set(subjectOf(account), { at, isReset });
-    this.saw([account]);
+  /** An operator's act outranks all earlier balances. A refund does not, since any caller can bring one about. */
+  credited(credit: HeardCredit): void {
+    if (credit.kind !== 'refund') this.forgivenAt.set(subjectOf(credit), credit.at);
+    this.saw([credit]);
   }
 
   /** Every heartbeat tells of its server's latest gap, if there is one. */
@@ -97,14 +98,11 @@ export class SavedBalances implements BalanceSource {
       const { key = '', usage } = (balance.keepUntil > now && this.reader.read(balance)) || {};
       if (usage === undefined) continue;
       const { limit, at } = usage;
-      const gap = this.gapsByLane.get(backend.lanes.laneOf({ limit, key }));
-      const isLost = gap !== undefined && at >= gap.from && at < gap.to;
-      const credit = this.credits.peek(balance.subject);
-      // A top-up or a refund takes nothing off usage that Redis had lost by then.
-      if (credit && credit.at > at && (credit.isReset || !isLost)) continue;
+      if (at < (this.forgivenAt.peek(balance.subject) ?? 0)) continue;
       if (at > (seen.store.storedUsage(limit.id, key)?.at ?? 0)) seen.store.put(key, usage);
       this.restoredUpTo = Math.max(this.restoredUpTo, at);
-      if (isLost) putBacks.push(this.raise(key, usage));
+      const gap = this.gapsByLane.get(backend.lanes.laneOf({ limit, key }));
+      if (gap && at >= gap.from && at < gap.to) putBacks.push(this.raise(key, usage));
     }
     await Promise.all(putBacks);
   }

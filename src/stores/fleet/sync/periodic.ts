@@ -102,7 +102,7 @@ export class Periodic {
   credited(credit: HeardCredit): void {
     const tally = this.tallies.get(credit) ?? this.talliesByDigest.get(credit);
     // A reset also forgives what was spent here before it, and has not been reported yet.
-    if (tally === undefined || (credit.isReset && tally.spentAt < credit.at))
+    if (tally === undefined || (credit.kind === 'reset' && tally.spentAt < credit.at))
       this.reset(tally ?? credit);
     else this.schedule(tally, AT_ONCE_MS);
   }
