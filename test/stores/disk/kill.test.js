@@ -12,7 +12,9 @@ import { seededDraws } from '../../support/random.js';
 
 const VICTIM = fileURLToPath(new URL('victim.js', import.meta.url));
 // More lanes would starve the tests that run beside this one.
-const [LANES, KILLS_IN_A_LANE] = [4, 50];
+const LANES = 4;
+// Each kill costs two starts of Node. After a change to the state folder, run this with KILLS=200.
+const KILLS = Number(process.env.KILLS ?? 60);
 // A second is counted in the victim's own steps, so a busy machine cannot make it shorter.
 const BEATS_IN_A_SECOND = 100;
 
@@ -32,7 +34,7 @@ async function killOverAndOver(seed) {
   const folder = steadyFolder();
   const draw = seededDraws(seed);
   let [least, most] = [0, 0];
-  for (let kills = 0; kills <= KILLS_IN_A_LANE; kills++) {
+  for (let kills = 0; kills <= KILLS / LANES; kills++) {
     if (draw(6) === 0) {
       // One more, which falls while the folder is being opened.
       const starting = start(process.execPath, [VICTIM, folder]);
@@ -58,7 +60,7 @@ async function killOverAndOver(seed) {
 const lastOf = ({ lines }, field) =>
   lines.map((line) => JSON.parse(line)[field]).findLast((value) => value !== undefined);
 
-test('after each of 200 kills the state opens, and lacks at most the last second', {
+test(`after each of ${KILLS} kills the state opens, and lacks at most the last second`, {
   timeout: 600_000,
 }, async () => {
   const lanes = Array.from({ length: LANES }, (_, lane) => killOverAndOver(7919 * (lane + 1)));
