@@ -88,6 +88,22 @@ test('a node never has a key without its tenant, even if that changes while the 
   expect(arrived).toEqual(['tenant:acme', 'consumer:ann', 'key:k']);
 });
 
+test('a reading of changes leaves out all of a customer who is added meanwhile', async () => {
+  const { database, map } = await open(await KINDS.PostgreSQL());
+  const add = (name) =>
+    map.change((change) => {
+      change.set(`tenant:${name}`, '{}');
+      change.set(`consumer:${name}`, JSON.stringify({ tenant: name }));
+    });
+  await add('early');
+  const arrived = [];
+  await database.readChanges(0, async (page) => {
+    if (arrived.length === 0) await add('late');
+    arrived.push(...page.map(({ id }) => id));
+  });
+  expect(arrived).toEqual(['tenant:early', 'consumer:early']);
+});
+
 describe.each(Object.entries(KINDS))('%s', (_, prepare) => {
   const fresh = async () => (await open(await prepare())).database;
 
