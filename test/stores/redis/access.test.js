@@ -163,11 +163,16 @@ const tlsConfig = ({ certFile, keyFile }) => [
   `tls-ca-cert-file ${certFile}`,
 ];
 
-test('TLS checks the server, and presents a client certificate', async () => {
+async function startTlsRedis() {
   const pem = certificate();
   const { cert, key } = pem;
   const config = (port) => ['port 0', `tls-port ${port}`, ...tlsConfig(pem)];
   const redis = await forThisTest(startRedis(config, { admin: { tls: { ca: cert, cert, key } } }));
+  return { redis, cert, key };
+}
+
+test('TLS checks the server, and presents a client certificate', async () => {
+  const { redis, cert, key } = await startTlsRedis();
   const url = `rediss://${redis.address}`;
   await expectToWork({ url, tls: { ca: cert, cert, key } });
   await expectRefusal({ url }, /check the TLS settings.*self.signed/);
@@ -178,10 +183,7 @@ test('TLS checks the server, and presents a client certificate', async () => {
 });
 
 test('a TLS handshake that fails while it is being closed throws nothing', async () => {
-  const pem = certificate();
-  const { cert, key } = pem;
-  const config = (port) => ['port 0', `tls-port ${port}`, ...tlsConfig(pem)];
-  const redis = await forThisTest(startRedis(config, { admin: { tls: { ca: cert, cert, key } } }));
+  const { redis } = await startTlsRedis();
   redis.freeze();
   const { store } = startNode({ url: `rediss://${redis.address}` }, { rate: '1/s' });
   const { client } = store.exact.node.backend.topology.shardOf(0);
